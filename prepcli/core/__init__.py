@@ -1,0 +1,1 @@
+"""What every other layer builds on: the step contract, statistics, values and errors."""

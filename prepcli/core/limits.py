@@ -1,0 +1,7 @@
+"""The stated limits. Input past one is refused before it costs time or memory."""
+
+MAX_COLUMNS = 50_000
+MAX_PCA_COLUMNS = 5_000
+MAX_ROW_BYTES = 16 * 2**20
+MAX_RECIPE_BYTES = 2**20
+MAX_NESTING = 32

@@ -1,0 +1,58 @@
+"""The recipe's `read`, `split` and `write` sections."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Kind = Literal["number", "text", "date", "flag", "other"]  # "other" is Parquet's binary and nested types.
+DeclaredKind = Literal["number", "text", "date", "flag"]
+Task = Literal["classes", "number"]
+Format = Literal["csv", "parquet"]
+SplitMethod = Literal["time", "group", "stratified", "random", "hash", "column"]
+
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Options that come from YAML and go to JSON."""
+
+
+class Layout(Settings, frozen=True):
+    """How a CSV file is laid out. Whatever is not given is found per file."""
+
+    encoding: str | None = None
+    separator: Literal["comma", "semicolon", "tab", "bar"] | None = None
+    skip_rows: Count | None = None
+    skip_footer: Count | None = None
+    names: list[str] | None = None
+    short_rows: Literal["stop", "pad"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+
+
+class ReadOptions(Layout, frozen=True):
+    """The layout, and what cells mean. Meaning is settled at fit and saved per column."""
+
+    missing: list[str] | dict[str, list[str]] | None = None
+    types: dict[str, DeclaredKind] | None = None
+    dates: str | None = None
+    timezone: str | None = None
+
+
+class SplitOptions(Settings, frozen=True):
+    """How rows are shared out between train, validation and test."""
+
+    method: SplitMethod | None = None
+    train: Annotated[float, Meta(gt=0, le=1)] | None = None
+    validation: Share | None = None
+    test: Share | None = None
+    seed: Count = 0
+    gap: str | None = None
+    column: str | None = None
+
+
+class WriteOptions(Settings, frozen=True):
+    """How tables are written."""
+
+    float: Literal[64, 32] = 64
+    compression: Literal["snappy", "zstd", "gzip", "none"] = "snappy"

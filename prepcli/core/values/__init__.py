@@ -1,0 +1,1 @@
+"""What cells mean: vectorised parsers, shared by the reader and the steps."""

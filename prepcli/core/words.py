@@ -1,0 +1,37 @@
+"""The wording that messages share."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_LONGEST_QUOTE = 80
+
+
+class Note(NamedTuple):
+    """A remark on a run. `--quiet` keeps the warnings alone."""
+
+    text: str
+    warning: bool = False
+
+
+def quoted(text: object) -> str:
+    """A user's name or value, as a message shows it."""
+    shown = str(text)
+    return f'"{shown}"' if len(shown) <= _LONGEST_QUOTE else f'"{shown[:_LONGEST_QUOTE]}..."'
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[str], most: int = 8) -> str:
+    every = list(items)
+    shown = ", ".join(every[:most])
+    return shown if len(every) <= most else f"{shown} and {len(every) - most:,} more"
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
+    from difflib import get_close_matches
+
+    spellings = {choice.casefold(): choice for choice in choices}
+    close = get_close_matches(word.casefold()[:_LONGEST_QUOTE], spellings, n=1, cutoff=0.7)
+    return f"did you mean {quoted(spellings[close[0]])}?" if close else None

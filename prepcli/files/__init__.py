@@ -1,0 +1,1 @@
+"""Everything that touches a file: tables in and out, recipes and states."""

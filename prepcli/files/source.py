@@ -1,0 +1,48 @@
+"""What a reader of any format offers to the engine."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from prepcli.core.settings import Format
+from prepcli.core.values.numbers import Mark
+from prepcli.core.words import Note
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+
+class OrderedMap(Protocol):
+    """`map`, with the calls free to run on several cores."""
+
+    def __call__(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]: ...
+
+
+class Block(NamedTuple):
+    """Consecutive rows. CSV cells are trimmed text, null if blank; Parquet cells keep their type."""
+
+    cells: dict[str, pl.Series]
+    lines: NDArray[np.int64]  # From 1: the line that each row starts on or, in Parquet, its row number.
+
+
+class Source(Protocol):
+    """One open table file."""
+
+    name: str  # As the user gave it, for messages.
+    format: Format
+    columns: list[str]
+    unnamed: set[str]  # The columns that had no heading, and were named by their position.
+    marks: Mapping[str, Mark]  # The decimal mark of each column whose mark is not the point.
+    notes: list[Note]  # Whole once `read` has ended.
+    progress: float | None  # The share that has been read, if the size is known.
+
+    def sample(self) -> Block:
+        """The first rows, at little cost and without using them up."""
+        ...
+
+    def read(self, work: Callable[[Block], T], run: OrderedMap, columns: Collection[str]) -> Iterator[T]:
+        """`work` of every block in order, once. A file with no rows has one empty block."""
+        ...

@@ -1,0 +1,1 @@
+"""The steps, one module per family. `registry` lists them."""
