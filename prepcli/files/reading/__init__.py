@@ -1,0 +1,1 @@
+"""The layout half of reading: from the bytes of a file to blocks of cells."""
