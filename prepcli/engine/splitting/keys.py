@@ -1,0 +1,60 @@
+"""What a split may know about the rows."""
+
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from prepcli.engine.splitting.mixing import GOLDEN, chunks, draws, mix
+
+Codes: TypeAlias = NDArray[np.unsignedinteger[Any]]
+Counts: TypeAlias = NDArray[np.int64]
+Times: TypeAlias = NDArray[np.int64] | NDArray[np.float64]
+
+
+class Keys(NamedTuple):
+    """Each array has one value a row, and no gaps."""
+
+    rows: int
+    classes: Codes | None = None  # Small codes, in the sorted order of the classes.
+    numbers: NDArray[np.float64] | None = None  # A number target.
+    units: NDArray[np.uint64] | None = None  # Rows with equal values stay together.
+    times: Times | None = None
+
+    def take(self, mask: NDArray[np.bool_]) -> Self:
+        arrays: list[Any] = [None if array is None else array[mask] for array in self[1:]]
+        return type(self)(int(np.count_nonzero(mask)), *arrays)
+
+
+def stable_hash(text: pl.Series) -> NDArray[np.uint64]:
+    """A hash of each string that will never change. A null counts as an empty string.
+
+    The n UTF-8 bytes are padded with zeros and read as little-endian 64-bit words w[0], w[1] ... With `mix`
+    the output function of splitmix64 and G = 0x9E3779B97F4A7C15, the hash is, modulo 2**64,
+
+        mix((n + 1) * G + sum(mix(w[i] ^ mix((i + 1) * G)) for each i))
+
+    No term waits for another, so many short strings and one long one cost the same.
+    """
+    hashes = np.empty(len(text), np.uint64)
+    for chunk in chunks(len(text)):
+        hashes[chunk] = _hashes(text[chunk].cast(pl.String).fill_null(""))
+    return hashes
+
+
+def _hashes(text: pl.Series) -> NDArray[np.uint64]:
+    lengths = text.str.len_bytes().to_numpy().astype(np.int64)
+    data = text.str.join("").cast(pl.Binary).item() + bytes(8)
+    word_at = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
+
+    counts = (lengths + 7) // 8
+    ends = np.cumsum(counts)
+    places = np.arange(ends[-1]) - np.repeat(ends - counts, counts)
+    words = word_at[np.repeat(np.cumsum(lengths) - lengths, counts) + 8 * places]
+    ragged = np.flatnonzero(lengths % 8)
+    words[ends[ragged] - 1] &= ~np.uint64(0) >> (64 - 8 * (lengths[ragged] % 8)).astype(np.uint64)
+
+    sums = np.zeros(len(words) + 1, np.uint64)
+    np.cumsum(mix(words ^ draws(0, places)), out=sums[1:])
+    return mix(sums[ends] - sums[ends - counts] + (lengths + 1).astype(np.uint64) * GOLDEN)

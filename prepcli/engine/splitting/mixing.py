@@ -1,0 +1,42 @@
+"""The only source of chance. NumPy's generators may change between releases, and a split may not."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+CHUNK = 2**15  # Scratch arrays of this many rows stay in the processor's cache.
+
+
+def chunks(stop: int, start: int = 0) -> Iterator[slice]:
+    return (slice(first, min(first + CHUNK, stop)) for first in range(start, stop, CHUNK))
+
+
+def mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The output function of splitmix64: one to one, and each bit in moves half of the bits out."""
+    mixed = values ^ (values >> np.uint64(30))
+    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    mixed ^= mixed >> np.uint64(27)
+    mixed *= np.uint64(0x94D049BB133111EB)
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
+
+
+def draws(seed: int, places: NDArray[np.integer[Any]]) -> NDArray[np.uint64]:
+    """The numbers at these places, from 0, in the splitmix64 sequence of a seed."""
+    states = places.astype(np.uint64)
+    states *= GOLDEN
+    states += np.uint64((seed + int(GOLDEN)) % 2**64)
+    return mix(states)
+
+
+def fractions(seed: int, places: NDArray[np.integer[Any]]) -> NDArray[np.float64]:
+    """`draws`, scaled to lie between 0 and 1."""
+    return ((draws(seed, places) >> np.uint64(24)).astype(np.float64) + 0.5) / 2**40
+
+
+def branch(seed: int, number: int) -> int:
+    """A seed for one purpose, unrelated to those for other purposes."""
+    return int(draws(seed, np.array([number]))[0])

@@ -1,0 +1,81 @@
+"""The shuffled methods (random, stratified and group), for parts and folds alike."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from prepcli.engine.splitting.balancing import Goal, balance
+from prepcli.engine.splitting.dealing import deal
+from prepcli.engine.splitting.keys import Codes, Counts, Keys
+from prepcli.engine.splitting.mixing import branch, chunks, draws
+from prepcli.engine.splitting.strata import quantile_bins, rarest_classes, tally
+from prepcli.engine.splitting.units import Units
+
+
+class Rows(NamedTuple):
+    """The rows as a method sees them."""
+
+    units: Units
+    strata: Codes
+    by_class: bool
+    grouped: bool
+    repeats: int  # Rows that have a copy, if they are so many that they are split freely.
+
+    @classmethod
+    def of(cls, method: str, keys: Keys, smallest_part: int) -> Self:
+        grouped = method == "group"
+        by_class = method != "random" and keys.classes is not None
+        strata: Codes = np.zeros(keys.rows, np.uint8)
+        if by_class and keys.classes is not None:
+            strata = keys.classes
+        elif method == "stratified" and keys.numbers is not None:
+            strata = quantile_bins(keys.numbers, smallest_part)
+        units = Units(keys.rows) if keys.units is None else Units.of(keys.units)
+        if not grouped and 2 * (repeats := units.rows_with_company()) > keys.rows:
+            return cls(Units(keys.rows), strata, by_class, grouped, repeats)
+        return cls(units, strata, by_class, grouped, 0)
+
+
+def share_out(
+    rows: Rows, quotas_of: Callable[[Counts, Counts], Counts], kept: Counts | None, seed: int
+) -> Codes:
+    """A part for each row.
+
+    `kept` is the rows of each stratum that must stay in part 0, if that is train. `quotas_of` gives the rows
+    by stratum and part, from the size of each stratum and the rows that it can spare.
+    """
+    units, strata = rows.units, rows.strata
+    sizes = tally(strata)[:, 0]
+    quotas = quotas_of(sizes, sizes if kept is None else sizes - kept)
+    if rows.grouped and rows.by_class:
+        # A group may hold several classes, but can be dealt as only one.
+        rarest = rarest_classes(strata, units)
+        dealt = tally(rarest)[:, 0]
+        parts, movable = deal(units, rarest, quotas_of(dealt, dealt), branch(seed, 0))
+        del rarest
+    else:
+        parts, movable = deal(units, strata, quotas, branch(seed, 0))
+    if units.count < units.rows or (rows.grouped and rows.by_class):
+        if kept is not None and kept.any():
+            _keep_in_train(rows, parts, kept, quotas.shape[1], branch(seed, 1))
+        goal = Goal(quotas, kept, evenness=1 if rows.grouped else 0.001)
+        balance(units, strata, parts, movable, goal, branch(seed, 2))
+    return parts
+
+
+def _keep_in_train(rows: Rows, parts: Codes, kept: Counts, width: int, seed: int) -> None:
+    """Move to train a unit of each class that it lacks, or all of them if it must keep them all."""
+    units, strata = rows.units, rows.strata
+    lacking = tally(strata, parts, width)[:, 0] < kept
+    if not lacking.any():
+        return
+    found = np.concatenate(
+        [np.flatnonzero(lacking[strata[chunk]]) + chunk.start for chunk in chunks(units.rows)]
+    )
+    found = found[np.argsort(draws(seed, found))]
+    moving = kept[strata[found]] > 1
+    moving[np.unique(strata[found], return_index=True)[1]] = True
+    links = units.links[found[moving]]
+    parts[np.where(links > 0, links - 1, found[moving])] = 0
+    units.spread(parts)

@@ -1,0 +1,207 @@
+"""A run's output files, which appear together and whole, or not at all."""
+
+import errno
+import fcntl
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from prepcli.core.errors import MachineError, UsageError
+from prepcli.core.words import quoted
+from prepcli.files.writing.signals import signals_held
+from prepcli.files.writing.staging import Staging
+from prepcli.files.writing.streams import errors_named, opened, standard_output
+from prepcli.files.writing.swaps import Swap, stamp_of
+
+_STDOUT = ("-", "/dev/stdout", "/dev/fd/1")
+_ELSEWHERE = "choose another name for the output"
+
+
+class Outputs:
+    """Leaving the `with` block puts every created file in place, unless an exception is on its way."""
+
+    def __init__(self, inputs: Sequence[str]) -> None:
+        self._inputs = dict(_identities(inputs))
+        self._staging = Staging()
+        self._locks = ExitStack()
+        self._locked: set[Path] = set()
+        self._claimed: set[Path | None] = set()  # None is standard output.
+        self._reserved: dict[str, Path | None] = {}  # None is written directly.
+        self._created: dict[Path, tuple[str, Path]] = {}
+        self._stale: dict[Path, str] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with signals_held(), self._locks:
+            try:
+                if kind is None:
+                    self._commit()
+            finally:
+                self._staging.close()
+
+    def lock(self, folder: str) -> None:
+        """Hold a folder for this run. What a killed run left half done there is undone before it returns."""
+        real = _real(folder)
+        _refuse_file_as_folder(real, folder)
+        with signals_held(), errors_named(folder):
+            while real not in self._locked:
+                made = self._staging.make(real)
+                try:
+                    self._lock(real)
+                except BlockingIOError:
+                    self._staging.disown(made)
+                    raise MachineError(
+                        f"another run is writing to {quoted(folder)}",
+                        hint="wait for it to end, or choose another folder",
+                    ) from None
+            self._staging.enter(real)
+
+    def reserve(self, path: str) -> None:
+        """Refuse now, before any long work, what `create` would refuse later."""
+        with errors_named(path):
+            self._reserved[path] = self._check(path)
+
+    @contextmanager
+    def create(self, path: str) -> Iterator[BinaryIO]:
+        """A file to write. "-" is standard output; like a pipe or a device, it is written at once."""
+        if path not in self._reserved:
+            self.reserve(path)
+        target = self._reserved.pop(path, None)
+        if target is None:
+            with standard_output(path) if path in _STDOUT else opened(Path(path), "a", path) as file:
+                yield file
+            return
+        temporary = self._staging.name_in(target.parent)
+        self._created[target] = path, temporary
+        try:
+            with opened(temporary, "x", path) as file:
+                _copy_access(target, file.fileno())
+                yield file
+        except BaseException:
+            del self._created[target]
+            raise
+
+    def remove(self, path: str) -> None:
+        """Remove a stale file when the others are put in place, and its folder if that leaves it empty."""
+        target = _real(str(Path(path).parent)) / Path(path).name  # Of a link, only the link goes.
+        with errors_named(path):
+            if os.path.lexists(target) and not target.is_dir():
+                self._refuse_input(path, [target, *target.parents])
+                with signals_held():
+                    self._staging.enter(target.parent)
+                self._stale[target] = path
+
+    def _lock(self, folder: Path) -> None:
+        # The run that held the folder may remove it at any moment; then the caller makes it again.
+        with suppress(FileNotFoundError):
+            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            self._locks.callback(os.close, descriptor)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:  # A file system that has no locks is still worth writing to.
+                if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EBADF):
+                    raise
+            if os.path.samestat(os.fstat(descriptor), folder.stat()):
+                self._locked.add(folder)
+
+    def _check(self, path: str) -> Path | None:
+        if path in _STDOUT:
+            self._refuse_input(path, [1])
+            self._claim(path, None)
+            return None
+        target = _real(path)
+        _refuse_file_as_folder(target.parent, path)
+        mode = 0
+        with suppress(FileNotFoundError):
+            mode = Path(path).stat().st_mode
+        if stat.S_ISDIR(mode) or path.endswith(os.sep):
+            raise UsageError(f"cannot write {quoted(path)}: it is a folder", hint=_ELSEWHERE)
+        self._refuse_input(path, [target, *target.parents])
+        if mode and not os.access(path, os.W_OK):  # A rename would not ask.
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        if not stat.S_ISCHR(mode):  # Any number of outputs can go to /dev/null.
+            self._claim(path, target)
+        if mode and not stat.S_ISREG(mode):
+            return None
+        if not self._claimed.isdisjoint(target.parents):
+            raise UsageError(f"cannot write {quoted(path)}: its folder is an output file", hint=_ELSEWHERE)
+        with signals_held():
+            self._staging.enter(target.parent)
+        return target
+
+    def _claim(self, path: str, target: Path | None) -> None:
+        if target in self._claimed:
+            raise UsageError(f"two outputs would be written to {quoted(path)}", hint="give each its own name")
+        self._claimed.add(target)
+
+    def _refuse_input(self, path: str, places: Sequence[Path | int]) -> None:
+        """`places` is the output, then the folders that it lies in."""
+        for depth, place in enumerate(places):
+            if (identity := _identity(place)) and (name := self._inputs.get(identity)):
+                clash = "lies in the input folder" if depth else "is also the input"
+                raise UsageError(f"the output {quoted(path)} {clash} {quoted(name)}", hint=_ELSEWHERE)
+
+    def _commit(self) -> None:
+        staging = self._staging
+        stale = {target: name for target, name in self._stale.items() if target not in self._created}
+        # A link that an output was written through is no longer stale.
+        kept = {_real(str(Path(name).parent)) / Path(name).name for name, _ in self._created.values()}
+        swaps = [
+            Swap(name, str(target), str(staging.name_in(target.parent)))
+            for target, name in stale.items()
+            if target not in kept
+        ]
+        swaps += [
+            Swap(name, str(target), str(staging.name_in(target.parent)), str(new), stamp_of(str(new)))
+            for target, (name, new) in self._created.items()
+        ]
+        staging.commit(swaps)
+        for target in stale:
+            staging.remove_if_empty(target.parent)
+        staging.disown(self._locked)
+
+
+def _real(path: str) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _identity(place: Path | int) -> tuple[int, int] | None:
+    """What every route to a file or folder has in common. A terminal can be both input and output."""
+    try:
+        status = os.fstat(place) if isinstance(place, int) else place.stat()
+    except OSError:
+        return None
+    stored = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
+    return (status.st_dev, status.st_ino) if stored else None
+
+
+def _identities(inputs: Sequence[str]) -> Iterator[tuple[tuple[int, int], str]]:
+    for name in inputs:
+        if identity := _identity(0 if name == "-" else Path(name)):
+            yield identity, name
+        for folder, folders, files in () if name == "-" else os.walk(name):
+            for path in (Path(folder, member) for member in folders + files):
+                if path.is_symlink() and (identity := _identity(path)):  # It may lead out of the folder.
+                    yield identity, str(path)
+
+
+def _refuse_file_as_folder(folder: Path, name: str) -> None:
+    nearest = next(path for path in [folder, *folder.parents] if os.path.lexists(path))
+    if nearest.exists() and not nearest.is_dir():
+        raise UsageError(
+            f"cannot write to {quoted(name)}: {quoted(nearest.name)} is a file, not a folder", hint=_ELSEWHERE
+        )
+
+
+def _copy_access(replaced: Path, descriptor: int) -> None:
+    """Done before the first byte is written, so that private data is never open to others."""
+    with suppress(OSError):  # There is no earlier file, or the file system has no modes.
+        status = replaced.stat()
+        with suppress(OSError):
+            os.fchown(descriptor, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
+        os.fchmod(descriptor, status.st_mode & 0o777)

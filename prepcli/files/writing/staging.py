@@ -1,0 +1,167 @@
+"""One run's temporary files, and clearing up after runs that were killed.
+
+Temporary files are named `.prepcli-RUN-N`. Beside them lies `.prepcli-RUN-log`, which the run keeps locked:
+the system drops the lock however the run ends, so whoever can take it knows that the run is dead. The log
+says which folders the run used and, once it commits, which renames it began. The logs in all of a run's
+folders are hard links to one file, so they need one descriptor between them.
+"""
+
+import fcntl
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from itertools import count, takewhile
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from prepcli.files.writing.streams import errors_named
+from prepcli.files.writing.swaps import Swap, carry_out, is_whole, undo
+
+_TEMPORARY = re.compile(r"(\.prepcli-[0-9a-f]{16}-)(?:[0-9]+|log)")
+
+
+class _Entry(msgspec.Struct, omit_defaults=True):
+    """One line of a log."""
+
+    used: list[str] = []
+    made: list[str] = []
+    swaps: list[Swap] = []
+
+
+class Staging:
+    def __init__(self) -> None:
+        self._prefix = f".prepcli-{os.urandom(8).hex()}-"
+        self._numbers = count()
+        self._used: set[Path] = set()
+        self._made: set[Path] = set()
+        self._logs: dict[Path, BinaryIO] = {}
+        self._keep = False
+
+    def make(self, folder: Path) -> list[Path]:
+        """Make a folder and its parents, and say which were missing."""
+        missing = list(takewhile(lambda path: not path.exists(), [folder, *folder.parents]))
+        self._made.update(missing)
+        folder.mkdir(parents=True, exist_ok=True)
+        return missing
+
+    def disown(self, folders: Iterable[Path]) -> None:
+        self._made.difference_update(folders)
+
+    def remove_if_empty(self, folder: Path) -> None:
+        self._made.add(folder)
+
+    def enter(self, folder: Path) -> None:
+        """Make a folder ready for temporary files, which also proves that it can be written to."""
+        if folder in self._used:
+            return
+        self.make(folder)
+        self._used.add(folder)
+        self._place_log(folder / f"{self._prefix}log")
+        made = takewhile(self._made.__contains__, [folder, *folder.parents])
+        self._record(_Entry(used=[str(folder)], made=list(map(str, made))))
+        for prefix in _temporaries(folder).keys() - {self._prefix}:
+            _clear_if_dead(folder, prefix)
+
+    def name_in(self, folder: Path) -> Path:
+        return folder / f"{self._prefix}{next(self._numbers)}"
+
+    def commit(self, swaps: Sequence[Swap]) -> None:
+        if not swaps:
+            return
+        with errors_named(swaps[-1].name):
+            self._record(_Entry(used=list(map(str, self._used)), swaps=list(swaps)))
+        try:
+            carry_out(swaps)
+        except BaseException:
+            self._keep = True  # If undoing fails too, the next run needs the old files and the log.
+            undo(swaps)
+            self._keep = False
+            raise
+
+    def close(self) -> None:
+        with ExitStack() as logs:
+            for log in self._logs.values():
+                logs.enter_context(log)
+            if not self._keep:
+                _clear(self._prefix, self._used)
+        _remove_empty(self._made)
+
+    def _place_log(self, path: Path) -> None:
+        for other in self._logs:
+            with suppress(OSError):  # It is on another file system, or this one has no hard links.
+                path.hardlink_to(other)
+                return
+        while True:
+            log = self._logs[path] = path.open("xb", buffering=0)
+            with suppress(OSError):  # Where nothing can be locked, no run is ever taken for dead.
+                fcntl.flock(log, fcntl.LOCK_EX)
+            if path.exists():
+                return
+            log.close()  # Another run found it before it was locked, and cleared it away.
+
+    def _record(self, entry: _Entry) -> None:
+        # Unlike msgspec, `json` can write and read a path that is not UTF-8.
+        line = json.dumps(msgspec.to_builtins(entry)).encode() + b"\n"
+        for log in self._logs.values():
+            written = 0
+            while written < len(line):
+                written += log.write(line[written:])
+
+
+def _clear_if_dead(folder: Path, prefix: str) -> None:
+    with ExitStack() as stack:
+        try:
+            log = stack.enter_context((folder / f"{prefix}log").open("r+b"))
+            fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except FileNotFoundError:  # A live run's log is the first of its files to come and the last to go.
+            _clear(prefix, [folder])
+            return
+        except OSError:
+            return
+        if os.fstat(log.fileno()).st_uid != os.geteuid():
+            return  # A log says what to rename and delete, so another user's is not obeyed.
+        entries = _entries(log)
+        used = {Path(path) for entry in entries for path in entry.used}
+        if folder not in used:  # This is a copy of the run's folder, and the run itself may be alive.
+            _clear(prefix, [folder])
+            return
+        swaps = [swap for entry in entries for swap in entry.swaps]
+        if not is_whole(swaps):
+            undo(swaps)
+        _clear(prefix, used)
+    _remove_empty(Path(path) for entry in entries for path in entry.made)
+
+
+def _entries(log: BinaryIO) -> list[_Entry]:
+    entries = []
+    with suppress(ValueError, msgspec.ValidationError):  # The last line may have been cut short.
+        for line in log:
+            entries.append(msgspec.convert(json.loads(line), _Entry))
+    return entries
+
+
+def _temporaries(folder: Path) -> dict[str, list[Path]]:
+    """The temporary files in a folder, by the prefix of their run."""
+    found: dict[str, list[Path]] = {}
+    with suppress(OSError):
+        for path in folder.iterdir():
+            if match := _TEMPORARY.fullmatch(path.name):
+                found.setdefault(match[1], []).append(path)
+    return found
+
+
+def _clear(prefix: str, folders: Iterable[Path]) -> None:
+    paths = [path for folder in folders for path in _temporaries(folder).get(prefix, [])]
+    for path in sorted(paths, key=lambda path: path.name.endswith("log")):
+        with suppress(OSError):
+            path.unlink()
+
+
+def _remove_empty(folders: Iterable[Path]) -> None:
+    for folder in sorted(folders, reverse=True):  # A folder sorts before what it holds.
+        with suppress(OSError):
+            folder.rmdir()
