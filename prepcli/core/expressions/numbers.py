@@ -1,0 +1,72 @@
+"""Kernels for numbers. Each gives null where there is no finite answer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from prepcli.core.expressions.terms import Kernel, keep
+from prepcli.core.values.numbers import parse_numbers
+
+Floats = NDArray[np.float64]
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """NumPy does the arithmetic, as Polars takes shortcuts that round differently (49 / 49 is not 1)."""
+
+    def run(*operands: pl.Series) -> pl.Series:
+        arrays = [operand.to_numpy() for operand in operands]
+        with np.errstate(all="ignore"):
+            result = function(*arrays) + 0.0  # Turns -0.0 into 0.0.
+        result[np.isinf(result)] = np.nan
+        return pl.Series(result, nan_to_null=True)
+
+    return run
+
+
+def _power(base: Floats, exponent: Floats) -> Floats:
+    # A gap stays a gap, though C takes NaN ^ 0 and 1 ^ NaN for 1.
+    return np.where(np.isnan(base) | np.isnan(exponent), np.nan, np.float_power(base, exponent))
+
+
+def _round(x: Floats, digits: Floats | float = 0.0) -> Floats:
+    scale = np.float_power(10.0, np.minimum(np.abs(digits), 308))
+    scaled = np.where(digits < 0, x / scale, x * scale)
+    whole = np.trunc(scaled)
+    whole += np.sign(scaled) * (np.abs(scaled - whole) >= 0.5)
+    rounded = np.where(digits < 0, whole * scale, whole / scale)
+    return np.where(np.abs(scaled) >= 2**52, x, rounded)  # There, no fraction is left to round.
+
+
+add = kernel(np.add)
+subtract = kernel(np.subtract)
+multiply = kernel(np.multiply)
+divide = kernel(np.divide)
+remainder = kernel(np.fmod)
+negate = kernel(np.negative)
+truncate = kernel(np.trunc)
+power = kernel(_power)
+round_half_away = kernel(_round)
+
+
+def finite(x: pl.Series) -> pl.Series:
+    return keep(x, x.is_finite())
+
+
+def whole(x: pl.Series) -> pl.Series:
+    """A count or position. It is capped far beyond any that can matter, so that sums cannot wrap."""
+    return keep(x, x == x.floor()).clip(-(2**30), 2**30).cast(pl.Int64)
+
+
+def to_flag(x: pl.Series) -> pl.Series:
+    return keep(x == 1, (x == 0) | (x == 1))
+
+
+def to_text(x: pl.Series) -> pl.Series:
+    return x.cast(pl.String).str.strip_suffix(".0")
+
+
+def from_text(text: pl.Series) -> pl.Series:
+    return finite(parse_numbers(text.str.strip_chars(), "point"))
