@@ -1,0 +1,124 @@
+"""A CSV file as a source of blocks: cut in order, parsed anywhere, and checked as a whole in order."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import cached_property, partial
+
+from prepcli.core.errors import DataError
+from prepcli.core.settings import Format, Layout
+from prepcli.core.values.numbers import Mark
+from prepcli.core.words import Note, counted
+from prepcli.files.reading.cutter import Piece, Text, cut
+from prepcli.files.reading.decoding import Decoder
+from prepcli.files.reading.head import read_head
+from prepcli.files.reading.inputs import Input
+from prepcli.files.reading.marks import judge_marks
+from prepcli.files.reading.pieces import Facts, check_short_rows, parse_piece
+from prepcli.files.reading.plan import NO_SEPARATOR, Plan
+from prepcli.files.source import Block, OrderedMap, T
+
+SAMPLE_BYTES = 2**20
+
+
+class CsvSource:
+    def __init__(self, file: Input, layout: Layout) -> None:
+        self.name = file.name
+        self.format: Format = "csv"
+        self.notes: list[Note] = []
+        self.progress: float | None = None if file.is_pipe else 0.0
+        self._file = file
+        self._decimal = layout.decimal
+        self._decoder = Decoder(self.name, layout.encoding, self.notes)
+        with self._text() as text:
+            self._plan = read_head(text, layout, self.notes)
+        self.columns = self._plan.columns
+        self.unnamed = self._plan.unnamed
+
+    @cached_property
+    def marks(self) -> Mapping[str, Mark]:
+        if self._decimal:
+            return dict.fromkeys(self.columns, "comma") if self._decimal == "comma" else {}
+        piece = self._first_piece()
+        separator = self._plan.separator
+        if separator == "," and b'"' not in piece.data:
+            return {}
+        if separator == NO_SEPARATOR and b'"' in piece.data:
+            separator = ","  # A writer quotes a lone number only because its separator is the comma.
+        return judge_marks(self._parse_all(piece).cells, separator)
+
+    def sample(self) -> Block:
+        return self._parse_all(self._first_piece())
+
+    def read(self, work: Callable[[Block], T], run: OrderedMap, columns: Collection[str]) -> Iterator[T]:
+        if self._file.is_pipe:
+            _ = self.marks  # While the first rows are still there.
+        chosen = set(columns)
+        wanted = [at for at, name in enumerate(self.columns) if name in chosen]
+        tally = _Tally(self._plan)
+        failures: list[DataError] = []
+        with self._text(final=True) as text:
+            for result, facts in run(
+                partial(_parse_and_work, work, self._plan, wanted), self._pieces(text, failures)
+            ):
+                tally.add(facts)
+                yield result
+        if failures:
+            raise failures[0]
+        self.notes.extend(note for note in tally.notes() if note not in self.notes)
+
+    def _pieces(self, text: Text, failures: list[DataError]) -> Iterator[Piece]:
+        """The cutter runs ahead, so its error waits: the one reported must not depend on the core count."""
+        try:
+            for piece in cut(text, self._plan):
+                self.progress = self._file.progress
+                yield piece
+        except DataError as error:
+            failures.append(error)
+
+    @contextmanager
+    def _text(self, *, final: bool = False) -> Iterator[Text]:
+        with closing(self._file.chunks(final=final)) as chunks:
+            yield Text(self._decoder.to_utf8(chunks), self.name)
+
+    def _first_piece(self) -> Piece:
+        with self._text() as text:
+            return next(cut(text, self._plan, SAMPLE_BYTES))
+
+    def _parse_all(self, piece: Piece) -> Block:
+        return parse_piece(self._plan, range(len(self.columns)), piece)[0]
+
+
+def _parse_and_work(
+    work: Callable[[Block], T], plan: Plan, wanted: Sequence[int], piece: Piece
+) -> tuple[T, Facts]:
+    block, facts = parse_piece(plan, wanted, piece)
+    return work(block), facts
+
+
+class _Tally:
+    """Folds the facts of the pieces, in order."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._sum = Facts(0, 0, {}, 0, [])
+
+    def add(self, facts: Facts) -> None:
+        self._sum = Facts(
+            blank_rows=self._sum.blank_rows + facts.blank_rows,
+            short_rows=self._sum.short_rows + facts.short_rows,
+            first_short=facts.first_short | self._sum.first_short,
+            reach=max(self._sum.reach, facts.reach),
+            notes=self._sum.notes + facts.notes,
+        )
+        check_short_rows(self._plan, self._sum.first_short, self._sum.reach)
+
+    def notes(self) -> Iterator[Note]:
+        name, facts = self._plan.name, self._sum
+        if facts.blank_rows:
+            yield Note(f"{name}: skipped {counted(facts.blank_rows, 'blank row')}")
+        if facts.short_rows:
+            first = min(facts.first_short.values())
+            yield Note(
+                f"{name}: filled {counted(facts.short_rows, 'short row')} with gaps, from line {first}"
+            )
+        yield from facts.notes

@@ -1,0 +1,117 @@
+"""Cuts a stream of UTF-8 text into pieces of whole records. This is the one sequential part of reading."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from prepcli.core.errors import DataError
+from prepcli.core.limits import MAX_ROW_BYTES
+from prepcli.files.reading import bits, faults
+from prepcli.files.reading.plan import Plan
+from prepcli.files.reading.scan import Scan, line_breaks
+
+BLOCK_BYTES = 4 * 2**20
+MOST_BLOCK_BYTES = 64 * 2**20
+FEWEST_ROWS = 2000  # Polars has a cost per column per block, which only rows can spread.
+MOST_CELLS = 16 * 2**20
+FOOTER_ROWS = 200  # A footer is looked for among this many closing rows.
+
+
+class Piece(NamedTuple):
+    data: bytes
+    line: int  # The line that it starts on.
+    last: bool
+
+
+class Text:
+    """A window that moves forward over a stream and knows its line."""
+
+    def __init__(self, chunks: Iterator[bytes], name: str) -> None:
+        self.name = name
+        self.data = b""
+        self.line = 1
+        self.ended = False
+        self._chunks = chunks
+
+    def fill(self, size: int) -> None:
+        """Reads on until the window holds `size` bytes or the stream ends."""
+        parts, held = [self.data], len(self.data)
+        try:
+            # A closing CR may be half of a line ending.
+            while not self.ended and (
+                held < size or (parts[-1].endswith(b"\r") and parts[-1][-3:] != b"\r\r\r")
+            ):
+                chunk = next(self._chunks, None)
+                self.ended = chunk is None
+                if chunk:
+                    parts.append(chunk)
+                    held += len(chunk)
+        except DataError as error:
+            line = self.line + bits.count(line_breaks(b"".join(parts)))
+            raise DataError(error.message, at=f"{self.name}:{line}", hint=error.hint) from None
+        self.data = b"".join(parts)
+
+    def take(self, size: int, lines: int) -> bytes:
+        taken, self.data = self.data[:size], self.data[size:]
+        self.line += lines
+        return taken
+
+    def skip_to(self, line: int) -> None:
+        while self.line < line and (self.data or not self.ended):
+            self.fill(len(self.data) + 1)
+            breaks = bits.positions(line_breaks(self.data))[: line - self.line]
+            if len(breaks):
+                self.take(int(breaks[-1]) + 1, len(breaks))
+            elif len(self.data) > MAX_ROW_BYTES:
+                raise faults.long_row(self.name, self.line)
+            elif self.ended:
+                self.take(len(self.data), 1)
+
+
+def cut(text: Text, plan: Plan, size: int | None = None) -> Iterator[Piece]:
+    """The body of a file, in pieces of about `size` bytes or else of a size that suits its rows."""
+    text.skip_to(plan.first_line)
+    if size is None:
+        size = max(BLOCK_BYTES, min((FEWEST_ROWS + FOOTER_ROWS) * plan.row_bytes, MOST_BLOCK_BYTES))
+    most_rows = MOST_CELLS // plan.fields
+    wanted = size
+    while True:
+        text.fill(wanted)
+        line = text.line
+        scan = Scan(text.data, plan.separator)
+        ends = bits.positions(scan.ends)
+        rest = int(ends[-1]) + 1 if len(ends) else 0
+        if len(text.data) - rest > MAX_ROW_BYTES:
+            if len(ends):
+                yield Piece(text.data[:rest], line, last=False)  # An earlier fault is the likelier cause.
+            if (opening := scan.unclosed_quote()) is not None:
+                raise faults.unclosed_quote(plan.name, line + scan.line_at(opening))
+            raise faults.long_row(plan.name, line + scan.line_at(rest))
+        rows = min(_free_rows(text.data, ends, plan), most_rows)
+        if text.ended and rows < most_rows:
+            yield Piece(text.data, line, last=True)
+            return
+        if rows > 0:
+            end = int(ends[rows - 1]) + 1
+            yield Piece(text.take(end, scan.line_at(end) if scan.quoted else rows), line, last=False)
+        wanted = size if rows > 0 else 2 * len(text.data) + 1
+
+
+def _free_rows(data: bytes, ends: bits.Positions, plan: Plan) -> int:
+    """How many records are too far from the end to be a footer, wherever the file turns out to end."""
+    filled = int(np.searchsorted(ends, _end_of_content(data, plan.separator)))
+    free = filled - max(FOOTER_ROWS, plan.skip_footer or 0)
+    if free <= 0 and not plan.skip_footer and len(data) >= MOST_BLOCK_BYTES // 2:
+        return (len(ends) + 1) // 2  # Huge rows, or blank ones without end: memory comes first.
+    return free
+
+
+def _end_of_content(data: bytes, separator: str) -> int:
+    """Spreadsheets can close with a million empty rows, and the footer stands above those."""
+    blank = bytes(range(33)) + f'"\N{NO-BREAK SPACE}{separator}'.encode()
+    for end in range(len(data), 0, -4096):
+        start = max(0, end - 4096)
+        if kept := data[start:end].rstrip(blank):
+            return start + len(kept)
+    return 0

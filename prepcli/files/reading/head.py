@@ -1,0 +1,241 @@
+"""Reads the head of a CSV file and settles its layout."""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+
+from prepcli.core.errors import DataError
+from prepcli.core.limits import MAX_COLUMNS, MAX_ROW_BYTES
+from prepcli.core.settings import Layout
+from prepcli.core.words import Note, counted, quoted
+from prepcli.files.reading import bits, faults
+from prepcli.files.reading.cutter import Text
+from prepcli.files.reading.faults import option
+from prepcli.files.reading.looks import look, recurs, shape
+from prepcli.files.reading.names import name_columns, tidy
+from prepcli.files.reading.plan import NO_SEPARATOR, SEPARATORS, Plan
+from prepcli.files.reading.rows import Row, split_rows
+from prepcli.files.reading.scan import Scan, line_breaks
+from prepcli.files.reading.separators import Trial, choose_separator
+from prepcli.files.reading.titles import find_header, is_indexed, usual_fields
+
+_HEAD_BYTES = 2**16
+_HEAD_ROWS = 200
+_FEWEST_LINES = 30
+_HEAD_CELLS = 200_000
+_SEP_LINE = re.compile(rb'"?sep=([^\r\n"\w\x80-\xff])"?[,;\t ]*(?:[\r\n]|\Z)', re.IGNORECASE)
+_CONTENT = re.compile(rb'(?:\A|[\r\n])(?!#)[\t ,;|"]*+[^\r\n]')
+
+
+def read_head(text: Text, layout: Layout, notes: list[Note]) -> Plan:
+    name = text.name
+    separator = _declared_separator(text, layout)
+    start = text.line
+    text.skip_to((layout.skip_rows or 0) + 1)
+    head = _head(text)
+
+    def attempt(separator: str) -> Trial:
+        rows = _first_rows(head, separator, text.line)
+        if not rows or layout.skip_rows is not None:
+            return Trial(separator, rows, 0)
+        return Trial(
+            separator, rows, _first_named_row(rows, layout.names) if layout.names else find_header(rows)
+        )
+
+    width = len(layout.names) if layout.names else None
+    trial, rival = (attempt(separator), None) if separator else choose_separator(head, attempt, width)
+    rows = trial.rows[trial.top :]
+    if not rows and not layout.names:
+        if layout.skip_rows:
+            raise DataError(
+                f"no rows are left after line {layout.skip_rows}",
+                at=name,
+                hint=f"lower {option('skip_rows')}",
+            )
+        raise DataError("the file is empty", at=name, hint="a table needs at least a header row")
+
+    headings = layout.names or rows[0].cells
+    has_header = not layout.names or (bool(rows) and _equals(rows[0], layout.names))
+    top_line = rows[0].line if rows and (has_header or len(headings) > 1 or trial.top) else text.line
+    if len(headings) > MAX_COLUMNS:
+        raise faults.many_columns(f"{name}:{top_line}")
+    body = rows[has_header:]
+    if has_header:
+        _check_header(rows[0], trial.separator, text)
+    if top_line > start:
+        notes.append(_titles_note(name, trial, top_line - start, len(headings)))
+    doubts = [_separator_doubt(trial, rival) if not separator and not layout.names else None]
+    if not layout.names and _has_row_names(rows[0], body):
+        headings = ["", *headings]
+        doubts.append("the header is one name short, so the first column is taken for R's row names")
+    elif rows:
+        doubts.append(_header_doubt(rows, layout, has_header))
+    notes.extend(Note(f"{name}: {doubt}", warning=True) for doubt in doubts if doubt)
+
+    columns, unnamed = name_columns(headings, name, notes)
+    return Plan(
+        name=name,
+        separator=trial.separator,
+        columns=columns,
+        unnamed=unnamed,
+        fields=_whole_row(body, len(columns)),
+        first_line=rows[0].next_line if has_header else top_line,
+        row_bytes=sum(len(row.text) + 1 for row in body) // max(len(body), 1),
+        pad=layout.short_rows == "pad",
+        skip_footer=layout.skip_footer,
+    )
+
+
+def _declared_separator(text: Text, layout: Layout) -> str | None:
+    text.fill(_HEAD_BYTES)
+    found = _SEP_LINE.match(text.data)
+    if found:
+        text.skip_to(2)
+    if layout.separator:
+        return SEPARATORS[layout.separator]
+    return found[1].decode() if found else None
+
+
+def _head(text: Text) -> bytes:
+    """Enough whole lines to judge by, however long they are and whatever comments or blanks come first."""
+    size = _HEAD_BYTES
+    while True:
+        text.fill(size)
+        breaks = bits.positions(line_breaks(text.data))
+        end = int(breaks[-1]) + 1 if len(breaks) else 0
+        if len(text.data) - end > MAX_ROW_BYTES:
+            raise faults.long_row(text.name, text.line + len(breaks))
+        if text.ended:
+            return text.data
+        lines = sum(1 for _ in zip(_CONTENT.finditer(text.data, 0, end), range(_FEWEST_LINES), strict=False))
+        if lines >= (_FEWEST_LINES if size < 2**22 else 2) or size > 2 * MAX_ROW_BYTES:
+            return text.data[:end]
+        size = len(text.data) + min(len(text.data), 2**22)
+
+
+def _first_rows(head: bytes, separator: str, line: int) -> list[Row]:
+    rows: list[Row] = []
+    comments = cells = 0
+    for row in split_rows(head, separator, line):
+        comments += row.is_comment and comments == len(rows) and comments < 10_000
+        cells += row.fields
+        rows.append(row)
+        if len(rows) - comments >= _HEAD_ROWS or (cells > _HEAD_CELLS and len(rows) >= 10):
+            break
+    return rows
+
+
+def _equals(row: Row, names: Sequence[str]) -> bool:
+    def plain(cells: Sequence[str]) -> list[str]:
+        return [tidy(cell).casefold() for cell in cells]
+
+    return row.reach <= len(names) and plain(row.cells[: len(names)]) == plain(names)
+
+
+def _first_named_row(rows: list[Row], names: list[str]) -> int:
+    """With `names`, leading lines of another width are titles, as is all above a header that equals them."""
+    header = find_header(rows)
+    if _equals(rows[header], names):
+        return header
+    usual = usual_fields(rows)
+    fitting = (
+        at
+        for at, row in enumerate(rows)
+        if row.fields == len(names) or row.reach <= len(names) < row.fields == usual
+    )
+    first = next(fitting, 0)
+    # If the rows above are the many, it is the names that do not fit, and the first row will say so.
+    many = sum(row.fields == usual > 1 for row in rows[:first])
+    return 0 if many > max(2, len(rows) - first) else first
+
+
+def _check_header(header: Row, separator: str, text: Text) -> None:
+    if len(header.text) > MAX_ROW_BYTES:
+        raise faults.long_row(text.name, header.line)
+    if header.flawed:
+        fault = faults.text_after_quote(text.name, header.line, header.line)
+        if Scan(header.text.encode(), separator).unclosed_quote() is not None:
+            fault = faults.unclosed_quote(text.name, header.line)
+        hint = f"{fault.hint}; if this is not the header, set {option('skip_rows')} or {option('separator')}"
+        raise DataError(fault.message, at=fault.at, hint=hint)
+
+
+def _unbroken(body: list[Row]) -> list[Row]:
+    return [*body[:1], *takewhile(lambda row: not row.after_blank, body[1:])]
+
+
+def _whole_row(body: list[Row], columns: int) -> int:
+    """Spare separators are allowed only if every row has them: on a few, they mean that cells have shifted."""
+    rows = _unbroken(body)
+    if len(rows) > 2 and rows[-1].fields <= columns:
+        rows.pop()  # Some writers leave it off the last row.
+    if rows and all(row.reach <= columns < row.fields == rows[0].fields for row in rows):
+        return rows[0].fields
+    return columns
+
+
+def _has_row_names(header: Row, body: list[Row]) -> bool:
+    """R's `write.table` quotes its header and its row names, and gives the latter no heading."""
+    rows = _unbroken(body)
+    return (
+        header.text.count('"') == 2 * header.fields
+        and all(row.fields == header.fields + 1 and row.text.startswith('"') for row in rows)
+        and len({row.cells[0] for row in rows}) == len(rows) > 1
+        and any(row.cells[-1] for row in rows)
+    )
+
+
+def _titles_note(name: str, trial: Trial, lines: int, columns: int) -> Note:
+    titles, table = trial.rows[: trial.top], trial.rows[trial.top :]
+    text = f"{name}: skipped {counted(lines, 'line')} above the table"
+    for row in titles[-60:]:
+        if row.is_comment or row.is_prose:
+            continue
+        as_full = row.fields == columns == row.filled
+        if as_full or (2 * row.filled > columns and look(row, table[1:]) == "data"):
+            doubt = (
+                f"line {row.line} may be part of it: {quoted(row.text)}; {option('skip_rows')} settles that"
+            )
+            return Note(f"{text}, but {doubt}", warning=True)
+    return Note(f"{text}: {quoted(titles[0].text.strip(trial.separator + ' '))}" if titles else text)
+
+
+def _separator_doubt(trial: Trial, rival: str | None) -> str | None:
+    names = {mark: name for name, mark in SEPARATORS.items()}
+    if rival:
+        chosen, other = names[trial.separator], names[rival]
+        return f"split at each {chosen}, but {other} fits too; {option('separator')} settles that"
+    if trial.separator != NO_SEPARATOR:
+        return None
+    body = [row.text for row in trial.rows[trial.top + 1 :] if not row.text.startswith('"')]
+    unread = [text for text in body if shape(text.strip()) != "number" or len(text.split()) > 2]
+    split = any(2 * sum(mark in text for text in unread) > len(body) for mark in names)
+    words = [text.split() for text in [trial.rows[trial.top].text, *body]]
+    spaced = body and len(words[-1]) > 1 and all(len(row) == len(words[-1]) for row in words)
+    if split or (spaced and all(any(shape(word) == "number" for word in row) for row in words[1:])):
+        return (
+            f"read as one column; if it has more, set {option('separator')} to comma, semicolon, tab or bar"
+        )
+    return None
+
+
+def _header_doubt(rows: list[Row], layout: Layout, has_header: bool) -> str | None:
+    first, below = rows[0], rows[1:]
+    seen = look(first, below)
+    where = f"line {first.line}"
+    if layout.names:
+        if not has_header and seen == "labels":
+            return f"{where} looks like a header, but is read as data; {option('skip_rows', first.line)} drops it"
+        return None
+    if seen == "data" or (seen == "unclear" and recurs(first, below)):
+        return f"{where} is read as the header, but looks like data; if there is no header, give {option('names')}"
+    if layout.skip_rows is not None:
+        return None
+    if not is_indexed(first) and any(row.filled >= 2 * first.filled for row in below):
+        return f"{where} is read as the header, but names few columns; if it is a title, set {option('skip_rows')}"
+    for at, row in enumerate(below[:60]):
+        if row.after_blank and 1 < row.filled >= first.filled and look(row, below[at + 1 :]) == "labels":
+            return (
+                f"line {row.line} looks like a second header, but is read as data; see {option('skip_rows')}"
+            )
+    return None

@@ -1,0 +1,43 @@
+"""Judges each column's decimal mark from the first rows of a file."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from prepcli.core.values.numbers import PATTERNS, Mark
+
+_STRAY = 20  # Evidence is a stray cell if ambiguous cells outnumber it by more than this.
+
+
+def judge_marks(cells: dict[str, pl.Series], separator: str) -> dict[str, Mark]:
+    """The mark of each column whose mark is not the point."""
+    stacked = pl.concat(cells.values(), rechunk=True)
+    if (
+        separator != ";"
+        and not stacked.str.contains(r"[0-9],[0-9]|^[-+]?,[0-9]|[0-9]\.[0-9]{3}\.[0-9]{3}").any()
+    ):
+        return {}
+
+    def matching(pattern: str) -> NDArray[np.bool_]:
+        return stacked.str.contains(pattern).fill_null(False).to_numpy().reshape(len(cells), -1)
+
+    point, comma = matching(PATTERNS["point"]), matching(PATTERNS["comma"])
+    # Short words are left out of the count, since they may be markers for gaps.
+    numeric = 2 * (point | comma).sum(axis=1) > matching(r"[0-9]|.{5}").sum(axis=1)
+    points, commas = (point & ~comma).sum(axis=1) * numeric, (comma & ~point).sum(axis=1) * numeric
+    ambiguous = (point & comma & matching("[.,]")).sum(axis=1)
+    settled = (points != commas) & (np.maximum(points, commas) * _STRAY >= ambiguous)
+
+    lead = int((points - commas)[settled].sum())
+    usual: Mark
+    if lead:
+        usual = "point" if lead > 0 else "comma"
+    elif separator == "," or (separator != ";" and not ((point | comma) & matching(","))[numeric].any()):
+        usual = "point"
+    else:
+        usual = "either"
+    marks: dict[str, Mark] = {
+        name: usual if not own else "point" if is_point else "comma"
+        for name, own, is_point in zip(cells, settled, points > commas, strict=True)
+    }
+    return {name: mark for name, mark in marks.items() if mark != "point"}

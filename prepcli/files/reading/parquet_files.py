@@ -1,0 +1,132 @@
+"""One Parquet file: its footer, and its row groups as Arrow columns."""
+
+import mmap
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from prepcli.core.errors import DataError
+from prepcli.core.limits import MAX_COLUMNS
+from prepcli.core.words import Note, quoted
+from prepcli.files.reading import faults
+from prepcli.files.reading.inputs import Input
+from prepcli.files.reading.names import name_columns
+
+
+@contextmanager
+def guarded(name: str, fault: str = "the Parquet file is damaged or cut short") -> Iterator[None]:
+    """Turns whatever the libraries make of a bad file into one error."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (
+        pa.ArrowException,
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        OSError,
+        ValueError,
+    ) as error:
+        if getattr(error, "errno", None):
+            raise
+        reason = str(error).strip().partition("\n")[0][:200]
+        raise DataError(fault, at=name, hint=f"the reader said: {reason}") from error
+
+
+class Column(NamedTuple):
+    type: Any  # Arrow's.
+    leaves: range  # The Parquet columns that store it: several, if it is nested.
+    int96: bool
+
+
+class ParquetFile:
+    """Holds no handle, and of the footer only what planning needs."""
+
+    def __init__(self, name: str, content: Any = None) -> None:
+        self.name = name
+        self.notes: list[Note] = []
+        self._content = content  # An Arrow buffer, if the file is not at `name`.
+        with self.reader() as reader:
+            schema, metadata = reader.schema_arrow, reader.metadata
+            if len(schema) > MAX_COLUMNS:
+                raise faults.many_columns(name)
+            names, self.unnamed = name_columns(schema.names, name, self.notes)
+            self.notes.extend(_period_notes(name, schema))
+            stored = metadata.schema
+            ends = accumulate(_leaf_count(field.type) for field in schema)
+            self.columns: dict[str, Column] = {}
+            start = 0
+            for column, field, end in zip(names, schema, ends, strict=True):
+                leaves = range(start, end)
+                int96 = any(stored.column(leaf).physical_type == "INT96" for leaf in leaves)
+                self.columns[column] = Column(field.type, leaves, int96)
+                start = end
+            groups = map(metadata.row_group, range(metadata.num_row_groups))
+            self.groups: list[tuple[int, int]] = [(group.num_rows, group.total_byte_size) for group in groups]
+            self.rows: int = metadata.num_rows
+            if any(rows < 0 for rows, _ in self.groups) or self.rows != sum(rows for rows, _ in self.groups):
+                raise ValueError("the row counts in the footer disagree")
+
+    @contextmanager
+    def reader(self, **options: Any) -> Iterator[Any]:
+        # Arrow would take a path for a URI, expand its "~", and hide the reason that it cannot be opened.
+        source = pa.BufferReader(self._content) if self._content is not None else _open(self.name)
+        with source, guarded(self.name):
+            reader = pq.ParquetReader()
+            reader.open(
+                source,
+                pre_buffer=False,
+                arrow_extensions_enabled=False,
+                page_checksum_verification=True,
+                **options,
+            )
+            yield reader
+
+    def leaves(self, names: Sequence[str]) -> list[int]:
+        return [leaf for name in names for leaf in self.columns[name].leaves]
+
+    def batches(
+        self, names: Sequence[str], groups: Sequence[int], rows: int, unit: str
+    ) -> Iterator[list[Any]]:
+        """The columns `names`, in that order, so many rows at a time. `unit` is that of INT96 times."""
+        with self.reader(buffer_size=2**16, coerce_int96_timestamp_unit=unit) as reader:
+            for batch in reader.iter_batches(
+                rows, groups, column_indices=self.leaves(names), use_threads=False
+            ):
+                yield batch.columns
+
+
+def spool(file: Input) -> Any:
+    """Parquet is read from its end, so a stream goes first to a file with no name, which nothing can leave behind."""
+    with tempfile.TemporaryFile() as copy:
+        try:
+            copy.writelines(file.chunks(final=True))
+        except DataError as error:
+            raise DataError(error.message, at=file.name, hint=error.hint) from None
+        copy.flush()
+        return pa.py_buffer(mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+def _period_notes(name: str, schema: Any) -> Iterator[Note]:
+    for field in schema:
+        extension = getattr(field.type, "extension_name", "").encode()
+        if b"pandas.period" in (extension, (field.metadata or {}).get(b"ARROW:extension:name")):
+            text = f"column {quoted(field.name)} holds pandas periods, and is read as their count from 1970"
+            yield Note(f"{name}: {text}", warning=True)
+
+
+def _open(path: str) -> Any:
+    return pa.OSFile(bytes(Path(path).absolute()))
+
+
+def _leaf_count(kind: Any) -> int:
+    if isinstance(kind, pa.BaseExtensionType):
+        return _leaf_count(kind.storage_type)
+    return sum(_leaf_count(kind.field(at).type) for at in range(kind.num_fields)) or 1

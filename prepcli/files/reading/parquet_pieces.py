@@ -1,0 +1,116 @@
+"""Cuts a Parquet file into pieces, and decodes one."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from prepcli.core.words import quoted
+from prepcli.files.reading.parquet_files import ParquetFile, guarded
+from prepcli.files.reading.parquet_types import is_text, to_series
+from prepcli.files.source import Block
+
+BLOCK_CELLS = 2_000_000
+FEWEST_ROWS = 2000
+MOST_BLOCK_BYTES = 64 * 2**20
+
+
+class Request(NamedTuple):
+    """The columns to read."""
+
+    order: list[str]
+    types: dict[str, Any]  # Of those that the files store, as `held_type` gives them.
+    units: dict[str, list[str]]  # Those again, by the unit for their INT96 times.
+
+
+class Piece(NamedTuple):
+    file: ParquetFile
+    constants: dict[str, pl.Series]  # One cell each, from the folders above the file.
+    row: int  # The number of its first row.
+    rows: int
+    groups: list[int]  # Yet to be decoded.
+    footer: Any  # Parsed once, since a wide file's is large.
+    decoded: dict[str, list[Any]]  # Part of a row group too large to take whole, which only goes in order.
+
+
+def block_rows(file: ParquetFile) -> int:
+    row_bytes = sum(size for _, size in file.groups) // max(file.rows, 1)
+    rows = max(FEWEST_ROWS, BLOCK_CELLS // max(len(file.columns), 1))
+    return max(1, min(rows, MOST_BLOCK_BYTES // max(row_bytes, 1)))
+
+
+def cut(start: Piece, request: Request, size: int) -> Iterator[Piece]:
+    """The pieces, of about `size` rows, of the file that the empty piece `start` opens."""
+    file, row = start.file, start.row
+    with file.reader() as reader:
+        footer = reader.metadata
+    for groups in _gathered(file, size):
+        rows = sum(file.groups[group][0] for group in groups)
+        if rows <= 2 * size:
+            yield start._replace(row=row, rows=rows, groups=groups, footer=footer)
+            row += rows
+            continue
+        readers = [file.batches(names, groups, size, unit) for unit, names in request.units.items()]
+        names = [name for names in request.units.values() for name in names]
+        for done in range(0, rows, size):
+            arrays = [[array] for reader in readers for array in next(reader, [])]
+            decoded = dict(zip(names, arrays, strict=False))  # A shortfall is caught with the row counts.
+            yield start._replace(row=row + done, rows=min(size, rows - done), decoded=decoded)
+        row += rows
+
+
+def _gathered(file: ParquetFile, size: int) -> Iterator[list[int]]:
+    groups: list[int] = []
+    held = 0
+    for group, (rows, _) in enumerate(file.groups):
+        if groups and held + rows > size:
+            yield groups
+            groups, held = [], 0
+        if rows:
+            groups.append(group)
+            held += rows
+    if groups:
+        yield groups
+
+
+def decode_piece(request: Request, piece: Piece) -> Block:
+    file = piece.file
+    arrays = _read_groups(request, piece) if piece.groups else piece.decoded
+    with guarded(file.name):
+        if any(sum(map(len, arrays.get(name, []))) != piece.rows for name in request.types):
+            raise ValueError("a column does not have the rows that the footer gives")
+    cells = {}
+    for name in request.order:
+        if name in request.types:
+            with guarded(file.name, f"column {quoted(name)} cannot be read"):
+                cells[name] = to_series(name, arrays.pop(name, []), request.types[name])
+        else:
+            cells[name] = piece.constants[name].new_from_index(0, piece.rows)
+    return Block(cells, np.arange(piece.row, piece.row + piece.rows))
+
+
+def _read_groups(request: Request, piece: Piece) -> dict[str, list[Any]]:
+    file = piece.file
+    arrays = {}
+    for unit, names in request.units.items():
+        options = {"metadata": piece.footer, "read_dictionary": _coded_text(piece, names)}
+        with file.reader(coerce_int96_timestamp_unit=unit, **options) as reader:
+            table = reader.read_row_groups(piece.groups, column_indices=file.leaves(names), use_threads=False)
+            arrays.update(zip(names, (column.chunks for column in table.columns), strict=True))
+    return arrays
+
+
+def _coded_text(piece: Piece, names: Sequence[str]) -> list[int]:
+    """The text columns with few levels, which are quickest to read as codes."""
+    columns = (piece.file.columns[name] for name in names)
+    leaves = [column.leaves[0] for column in columns if is_text(column.type)]
+    with guarded(piece.file.name):
+        group = piece.footer.row_group(piece.groups[0])
+        chunks = map(group.column, leaves)
+        return [
+            leaf
+            for leaf, chunk in zip(leaves, chunks, strict=True)
+            if "RLE_DICTIONARY" in chunk.encodings or chunk.has_dictionary_page
+            if chunk.total_uncompressed_size < 4 * group.num_rows
+        ]

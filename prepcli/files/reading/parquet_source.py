@@ -1,0 +1,124 @@
+"""A Parquet file, or a folder of them, as a source of blocks."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from prepcli.core.errors import DataError
+from prepcli.core.limits import MAX_COLUMNS
+from prepcli.core.settings import Format
+from prepcli.core.values.numbers import Mark
+from prepcli.core.words import Note, listed, quoted
+from prepcli.files.reading import faults
+from prepcli.files.reading.parquet_files import ParquetFile
+from prepcli.files.reading.parquet_pieces import Piece, Request, block_rows, cut, decode_piece
+from prepcli.files.reading.parquet_types import held_type, int96_unit
+from prepcli.files.source import Block, OrderedMap, T
+
+_SAMPLE_CELLS = 100_000
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_SAME_COLUMNS = "every file of a folder must have the same columns"
+
+
+class ParquetSource:
+    def __init__(
+        self, name: str, files: list[ParquetFile], partitions: dict[str, pl.Series], notes: list[Note]
+    ) -> None:
+        self.name = name
+        self.format: Format = "parquet"
+        self.marks: Mapping[str, Mark] = {}
+        self.notes = [*notes, *files[0].notes]
+        self.progress: float | None = 0.0
+        self.unnamed = files[0].unnamed
+        self._files = files
+        self._partitions = partitions
+        self._units: dict[str, str] = {}
+        self._types = {column: self._common_type(column) for column in _common_columns(files)}
+        self.columns = list(dict.fromkeys([*self._types, *partitions]))
+        if len(self.columns) > MAX_COLUMNS:
+            raise faults.many_columns(name)
+        if not self.columns:
+            raise DataError("the table has no columns", at=name)
+        for column, stored in files[0].columns.items():
+            if column not in self._types:
+                text = f"{name}: left out {quoted(column)}, the index that pandas saved"
+                self.notes.append(Note(text, warning=not pa.types.is_integer(stored.type)))
+            elif getattr(stored.type, "tz", None) not in (None, getattr(self._types[column], "tz", None)):
+                text = f"{name}: column {quoted(column)} is read in UTC, not in the zone {stored.type.tz}"
+                self.notes.append(Note(text, warning=True))
+
+    def sample(self) -> Block:
+        request = self._request(self.columns)
+        rows = max(100, _SAMPLE_CELLS // len(self.columns))
+        return decode_piece(request, next(self._pieces(request, rows)))
+
+    def read(self, work: Callable[[Block], T], run: OrderedMap, columns: Collection[str]) -> Iterator[T]:
+        request = self._request(columns)
+        total = sum(file.rows for file in self._files)
+        for result, done in run(partial(_decode_and_work, work, request), self._pieces(request)):
+            self.progress = done / total if total else 1.0
+            yield result
+
+    def _pieces(self, request: Request, most_rows: int | None = None) -> Iterator[Piece]:
+        row = 1
+        for at, file in enumerate(self._files):
+            constants = {key: values.slice(at, 1) for key, values in self._partitions.items()}
+            start = Piece(file, constants, row, rows=0, groups=[], footer=None, decoded={})
+            rows = block_rows(file)
+            yield from cut(start, request, min(rows, most_rows or rows))
+            row += file.rows
+        if row == 1:
+            yield start
+
+    def _request(self, columns: Collection[str]) -> Request:
+        chosen = set(columns)
+        request = Request([name for name in self.columns if name in chosen], {}, {})
+        for name, kind in self._types.items():
+            if name not in chosen:
+                continue
+            if name not in self._units:
+                self._units[name] = int96_unit(self._files, name)
+            unit = self._units[name]
+            request.types[name] = kind if unit == "ns" else self._type_in(name, unit)
+            request.units.setdefault(unit, []).append(name)
+        return request
+
+    def _type_in(self, name: str, unit: str) -> Any:
+        file = next(file for file in self._files if file.columns[name].int96)
+        with file.reader(coerce_int96_timestamp_unit=unit) as reader:
+            return held_type(reader.schema_arrow.field(list(file.columns).index(name)).type)
+
+    def _common_type(self, column: str) -> Any:
+        """Writers type each file by itself, so one may have only gaps, or whole numbers, where others do not."""
+        kind = held_type(self._files[0].columns[column].type)
+        for file in self._files[1:]:
+            own = held_type(file.columns[column].type)
+            if own == kind:
+                continue
+            try:
+                schemas = [pa.schema([(column, each)]) for each in (kind, own)]
+                kind = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+            except pa.ArrowException:
+                fault = f"column {quoted(column)} is {own} here, but {kind} in the files before"
+                raise DataError(fault, at=file.name, hint=_SAME_COLUMNS) from None
+        return kind
+
+
+def _common_columns(files: list[ParquetFile]) -> list[str]:
+    def own(file: ParquetFile) -> list[str]:
+        return [name for name in file.columns if not _PANDAS_INDEX.fullmatch(name)]
+
+    columns = own(files[0])
+    for file in files[1:]:
+        if differing := sorted(set(columns).symmetric_difference(own(file))):
+            fault = f"the columns differ from those of {files[0].name}: {listed(map(quoted, differing))}"
+            raise DataError(fault, at=file.name, hint=_SAME_COLUMNS)
+    return columns
+
+
+def _decode_and_work(work: Callable[[Block], T], request: Request, piece: Piece) -> tuple[T, int]:
+    return work(decode_piece(request, piece)), piece.row + piece.rows - 1

@@ -1,0 +1,106 @@
+"""From Arrow's columns to Polars', with every value kept or else refused."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from prepcli.core.errors import DataError
+from prepcli.core.words import quoted
+from prepcli.files.reading.parquet_files import ParquetFile
+
+_NANOSECOND_RANGE = 2**63 // 10**6 - 1  # In milliseconds, either side of 1970.
+_CALENDAR_RANGE = 260_000 * 365 * 86_400_000  # Polars has no dates beyond.
+_SCAN_ROWS = 2**18
+
+
+def held_type(kind: Any) -> Any:
+    """The nearest type that Polars takes."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return held_type(kind.storage_type)
+    if pa.types.is_dictionary(kind):
+        return held_type(kind.value_type)
+    if pa.types.is_string_view(kind) or pa.types.is_large_string(kind):
+        return pa.string()
+    if pa.types.is_decimal256(kind) and kind.precision <= 38:
+        return pa.decimal128(kind.precision, kind.scale)
+    if pa.types.is_timestamp(kind) and kind.tz and not _is_known_zone(kind.tz):
+        return pa.timestamp(kind.unit, "UTC")
+    return kind
+
+
+def _is_known_zone(zone: str) -> bool:
+    try:
+        pl.from_arrow(pa.nulls(0, pa.timestamp("us", zone)))
+    except pl.exceptions.PolarsError:
+        return False
+    return True
+
+
+def is_text(kind: Any) -> bool:
+    return bool(held_type(kind) == pa.string())
+
+
+def to_series(name: str, chunks: Sequence[Any], kind: Any) -> pl.Series:
+    """One chunk of the type `kind`, which `held_type` gave."""
+    if _has_long_decimal(kind):
+        raise ValueError("decimals of more than 38 digits are not supported")
+    parts = [_convert(chunk, kind) for chunk in chunks or [pa.nulls(0, kind)]]
+    return (parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=True)).alias(name)
+
+
+def _convert(array: Any, kind: Any) -> pl.Series:
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if pa.types.is_dictionary(array.type):
+        return _convert(array.dictionary, kind).gather(pl.Series(array.indices))
+    # Polars trusts what Arrow hands it, and Arrow does not check text as it reads.
+    if is_text(array.type) or array.type.num_fields:
+        array.validate(full=True)
+    if array.type != kind and not (is_text(array.type) and is_text(kind)):
+        array = array.cast(kind)
+    return pl.Series(array)
+
+
+def _has_long_decimal(kind: Any) -> bool:
+    inner = (kind.field(at).type for at in range(kind.num_fields))
+    return pa.types.is_decimal256(kind) or any(map(_has_long_decimal, inner))
+
+
+def int96_unit(files: Sequence[ParquetFile], name: str) -> str:
+    """The unit that holds every time of an INT96 column. Arrow wraps those that its unit cannot hold."""
+    files = [file for file in files if file.columns[name].int96]
+    furthest = 0
+    for file in files:
+        for times in _all_times(file, name, "ms"):
+            furthest = max(furthest, int(times.max(initial=0)), -int(times.min(initial=0)))
+        if furthest > _CALENDAR_RANGE:
+            fault = f"column {quoted(name)} holds a time past the year 260,000, which cannot be held"
+            raise DataError(fault, at=file.name, hint="correct or drop it where the file is written")
+    if furthest <= _NANOSECOND_RANGE:
+        return "ns"
+    for file in files:
+        readings = zip(_all_times(file, name, "us"), _all_times(file, name, "ns"), strict=True)
+        # Both sides wrap alike, so they differ only by true nanoseconds.
+        if any((micro * 1000 != nano).any() for micro, nano in readings):
+            fault = f"column {quoted(name)} has both nanoseconds and times outside the years 1678 to 2261"
+            raise DataError(fault, at=file.name, hint="no one unit holds both; write them as microseconds")
+    return "us"
+
+
+def _all_times(file: ParquetFile, name: str, unit: str) -> Iterator[NDArray[np.int64]]:
+    for (array,) in file.batches([name], range(len(file.groups)), _SCAN_ROWS, unit):
+        yield from _times(array)
+
+
+def _times(array: Any) -> Iterator[NDArray[np.int64]]:
+    if pa.types.is_timestamp(array.type):
+        yield pl.Series(array.view(pa.int64())).drop_nulls().to_numpy()
+    elif pa.types.is_struct(array.type):
+        for field in array.flatten():
+            yield from _times(field)
+    elif array.type.num_fields:
+        yield from _times(array.values)

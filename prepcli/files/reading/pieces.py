@@ -1,0 +1,130 @@
+"""Parses one piece of a CSV file. It needs nothing but its arguments, so it can run anywhere."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from prepcli.core.words import Note
+from prepcli.files.reading import cutter, faults
+from prepcli.files.reading.cutter import Piece
+from prepcli.files.reading.footers import drop_lines, find_footer
+from prepcli.files.reading.plan import Plan
+from prepcli.files.reading.records import Records
+from prepcli.files.reading.rows import split_rows
+from prepcli.files.reading.scan import QUOTE_STAND_IN
+from prepcli.files.source import Block
+
+
+class Facts(NamedTuple):
+    """What a piece tells about the whole file."""
+
+    blank_rows: int
+    short_rows: int
+    first_short: dict[int, int]  # For each number of fields that is too few, the first line that has it.
+    reach: int  # The number of fields up to the last that any row fills.
+    notes: list[Note]
+
+
+def parse_piece(plan: Plan, wanted: Sequence[int], piece: Piece) -> tuple[Block, Facts]:
+    """The cells of the columns at the positions `wanted`, having checked every field of every row."""
+    data = piece.data
+    notes: list[Note] = []
+    if piece.last:
+        data = drop_lines(data, plan, notes) if plan.skip_footer else data.removesuffix(b"\x1a")
+        if data and not data.endswith((b"\n", b"\r")):
+            data += b"\n"
+    records = Records(data, plan.separator, plan.name, piece.line)
+    kept, blank_rows = _table_rows(records, plan, piece.last, notes)
+    whole = kept.all()
+    lines, fields, reach = (
+        values if whole else values[kept] for values in (records.lines, records.fields, records.reach)
+    )
+    columns = len(plan.columns)
+    facts = Facts(blank_rows, 0, {}, int(reach.max(initial=0)), notes)
+    if facts.reach > columns or (fields != plan.fields).any():
+        short = fields < columns
+        counts, firsts = np.unique(fields[short], return_index=True)
+        first_short = dict(zip(counts.tolist(), lines[short][firsts].tolist(), strict=True))
+        facts = facts._replace(short_rows=int(short.sum()), first_short=first_short)
+        if (long := (fields > plan.fields) | (reach > columns)).any():
+            at = long.argmax()
+            check_short_rows(
+                plan, {n: line for n, line in first_short.items() if line < lines[at]}, facts.reach
+            )
+            raise faults.long_fields(plan.name, lines[at], int(fields[at]), columns)
+        check_short_rows(plan, first_short, facts.reach)
+    if not wanted or not len(lines):
+        return Block(
+            {plan.columns[at]: pl.Series(plan.columns[at], [], pl.String) for at in wanted}, lines
+        ), facts
+    data = records.data if whole else records.bytes_of(kept)
+    frame = _read(data, plan, wanted, quoted=records.quoted, regular=fields[0] == plan.fields)
+    assert frame.height == len(lines), "Polars and the scan disagree on the rows"
+    untrimmed = records.untrimmed(columns)
+    frame = _trim(frame, [str(at) for at in wanted if at in untrimmed], QUOTE_STAND_IN.encode() in data)
+    frame.columns = names = [plan.columns[at] for at in wanted]
+    return Block(dict(zip(names, frame.rechunk().get_columns(), strict=True)), lines), facts
+
+
+def check_short_rows(plan: Plan, first_short: dict[int, int], reach: int) -> None:
+    """A row may lack only fields that no row fills."""
+    lacking = [
+        (line, fields) for fields, line in first_short.items() if fields < min(reach, len(plan.columns))
+    ]
+    if lacking and not plan.pad:
+        raise faults.short_fields(plan.name, *min(lacking), len(plan.columns))
+
+
+def _table_rows(records: Records, plan: Plan, last: bool, notes: list[Note]) -> tuple[NDArray[np.bool_], int]:
+    """Which records are rows of the table, and how many of the others are blank."""
+    kept = records.reach > 0
+    if len(plan.columns) == 1:
+        # An inner blank line is a gap. So is a closing "", which is how pandas writes one.
+        end = len(kept)
+        if last:
+            marked = kept | (np.frombuffer(records.data, np.uint8)[records.starts] == ord('"'))
+            end = int(np.flatnonzero(marked).max(initial=-1)) + 1
+        return np.arange(len(kept)) < end, len(kept) - end
+    blank_rows = len(kept) - int(np.count_nonzero(kept))
+    if last and plan.skip_footer is None and kept.any():
+        end = int(np.flatnonzero(kept)[-1]) + 1
+        start = max(0, end - cutter.FOOTER_ROWS)
+        if kept[start:end].all():
+            start = max(start, end - 20)  # With no blank row there is no footer, only a total to warn of.
+        tail = records.data[records.starts[start] : records.ends[end - 1] + 1]
+        rows = list(split_rows(tail, plan.separator, int(records.lines[start])))
+        if footer := find_footer(rows, plan, notes):
+            kept &= records.lines < footer[0].line
+    return kept, blank_rows
+
+
+def _read(data: bytes, plan: Plan, wanted: Sequence[int], *, quoted: bool, regular: bool) -> pl.DataFrame:
+    # Polars takes its width from the first row, drops a leading byte-order mark and unzips what starts "x^".
+    guarded = not regular or data.startswith((b"x", b"\xef"))
+    if guarded:
+        data = plan.separator.join("0" * plan.fields).encode() + b"\n" + data
+    frame = pl.read_csv(
+        data,
+        has_header=False,
+        schema=dict.fromkeys(map(str, range(plan.fields)), pl.String()),
+        columns=None if len(wanted) == plan.fields else wanted,
+        separator=plan.separator,
+        quote_char='"' if quoted else None,
+        null_values="" if quoted else None,
+        truncate_ragged_lines=True,
+    )
+    return frame.slice(1) if guarded else frame
+
+
+def _trim(frame: pl.DataFrame, untrimmed: list[str], has_stand_ins: bool) -> pl.DataFrame:
+    if has_stand_ins:
+        found = frame.select(pl.all().str.contains(QUOTE_STAND_IN, literal=True).any()).row(0)
+        names = [name for name, has in zip(frame.columns, found, strict=True) if has]
+        frame = frame.with_columns(pl.col(names).str.replace_all(QUOTE_STAND_IN, '"', literal=True))
+    if untrimmed:
+        frame = frame.with_columns(pl.col(untrimmed).str.strip_chars())
+        frame = frame.with_columns(pl.when(pl.col(untrimmed) != "").then(pl.col(untrimmed)))
+    return frame

@@ -1,0 +1,99 @@
+"""Measures every record of a piece, so that Polars is given only what it is proved to read rightly."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prepcli.core.limits import MAX_ROW_BYTES
+from prepcli.files.reading import bits, faults
+from prepcli.files.reading.bits import Positions
+from prepcli.files.reading.scan import QUOTE_STAND_IN, Scan, find
+
+
+class Records:
+    """The records of text that ends with a line ending. Bad quotes and huge rows are refused."""
+
+    def __init__(self, data: bytes, separator: str, name: str, line: int) -> None:
+        self._scan = scan = _sound_scan(data, separator, name, line)
+        self.data = scan.data
+        self.quoted = scan.quoted
+        self.ends = bits.positions(scan.ends)
+        self.starts = np.concatenate([[0], self.ends + 1])[:-1]
+        inner_breaks = scan.quoted and (scan.breaks & scan.inside).any()
+        self.lines: Positions = (
+            line + bits.rank(scan.breaks, self.starts)
+            if inner_breaks
+            else np.arange(line, line + len(self.ends))
+        )
+        if len(data) > MAX_ROW_BYTES and (long := self.ends - self.starts > MAX_ROW_BYTES).any():
+            raise faults.long_row(name, self.lines[long.argmax()])
+        self._passed = bits.rank(scan.separators, self.ends)  # The separators up to each record's end.
+        self.fields: Positions = np.diff(self._passed, prepend=0) + 1
+        self._codes = np.frombuffer(self.data, np.uint8)
+        self._white = bits.where(self._codes, lambda codes: codes <= ord(" "))
+        if QUOTE_STAND_IN.encode() in self.data:
+            self._white &= ~find(self.data, QUOTE_STAND_IN)
+        self._line_ends = scan.ends | (find(self.data, "\r") & ~scan.inside)
+        self.reach = self._reach()
+
+    def _reach(self) -> Positions:
+        """The number of fields up to the last that is filled: 0 for a blank record."""
+        scan = self._scan
+        blank = self._white | scan.separators
+        if scan.quoted:
+            blank |= scan.quotes & ~(scan.inside & bits.after(scan.quotes))  # An escaped quote is content.
+        if 0xC2 in self.data:
+            no_break = find(self.data, "\xc2") & bits.before(find(self.data, "\xa0"))
+            blank |= no_break | bits.after(no_break)
+        reach = self.fields.copy()
+        # Most records show in their last byte that their last field is filled.
+        closed = bits.after(~blank)
+        if scan.quoted:
+            closed |= bits.after(closed & scan.quotes)
+        if b"\r" in self.data:
+            closed |= bits.after(closed & self._line_ends & ~scan.ends)
+        if (scan.ends & ~closed).any():
+            rest = np.flatnonzero(~bits.has(closed, self.ends))
+            last = bits.last_before(~blank, self.ends[rest])
+            spare = self._passed[rest] - bits.rank(scan.separators, np.maximum(last, 0))
+            reach[rest] = np.where(last < self.starts[rest], 0, reach[rest] - spare)
+        return reach
+
+    def untrimmed(self, columns: int) -> set[int]:
+        """The columns in which a cell may start or end with a space of any kind."""
+        scan = self._scan
+        borders = scan.separators | self._line_ends | scan.quotes
+        doubtful = self._white if self.data.isascii() else self._white | self._wide_spaces()
+        edges = bits.after(borders) | bits.before(borders)
+        edges[0] |= np.uint64(1)
+        found = doubtful & ~borders & edges
+        count = bits.count(found)
+        if count == 0:
+            return set()
+        if 2 * count > columns * len(self.ends):
+            return set(range(columns))
+        places = bits.positions(found)
+        first_fields = (self._passed - self.fields + 1)[bits.rank(scan.ends, places)]
+        return set(np.flatnonzero(np.bincount(bits.rank(scan.separators, places) - first_fields)).tolist())
+
+    def _wide_spaces(self) -> bits.Bits:
+        """The bytes of the characters that share a first byte with a space outside ASCII."""
+        short = find(self.data, "\xc2")
+        long = find(self.data, "\xe1") | find(self.data, "\xe2") | find(self.data, "\xe3")
+        return short | long | bits.after(short | bits.after(long))
+
+    def bytes_of(self, kept: NDArray[np.bool_]) -> bytes:
+        count = int(kept.sum())
+        if kept[:count].all():
+            return self.data[: self.ends[count - 1] + 1] if count else b""
+        return self._codes[np.repeat(kept, self.ends - self.starts + 1)].tobytes()
+
+
+def _sound_scan(data: bytes, separator: str, name: str, line: int) -> Scan:
+    scan = Scan(data, separator)
+    tidied = scan.tidied()
+    if isinstance(tidied, int):
+        opened = scan.line_at(scan.opening_before(tidied))
+        raise faults.text_after_quote(name, line + scan.line_at(tidied), line + opened)
+    if (opening := scan.unclosed_quote()) is not None:
+        raise faults.unclosed_quote(name, line + scan.line_at(opening))
+    return tidied
