@@ -11,6 +11,8 @@ from prepcli.core.errors import RecipeError
 from prepcli.core.expressions import dates, numbers, texts
 from prepcli.core.expressions.terms import Call, Column, Constant, Kernel, Term, TermKind, fallible, total
 from prepcli.core.expressions.tokens import NUMBER, loses_digits
+from prepcli.core.settings import DeclaredKind
+from prepcli.core.values.dates import iso_text
 from prepcli.core.words import did_you_mean, quoted
 
 _NOUNS: dict[TermKind, str] = {
@@ -31,9 +33,16 @@ _HINTS: dict[tuple[TermKind, TermKind], str] = {
     ("number", "flag"): "compare it with something, as in x > 0",
     ("text", "flag"): "compare it with something, as in x = 'yes'",
 }
+# The reader does these, since it knows the file's decimal mark, day order and markers.
+_REREADS: dict[tuple[TermKind, TermKind], DeclaredKind] = {
+    ("text", "number"): "number",
+    ("text", "date"): "date",
+    ("text", "flag"): "flag",
+    ("number", "text"): "text",
+}
 _TO_TEXT: dict[TermKind, Kernel] = {
     "number": numbers.to_text,
-    "date": dates.to_text,
+    "date": iso_text,
     "flag": lambda flag: flag.cast(pl.String),
 }
 _FROM_TEXT: dict[TermKind, Kernel] = {
@@ -60,11 +69,10 @@ def convert(term: Term, kind: TermKind, user: str) -> Term:
         if (constant := _read(term.value, kind)) is not None:
             return constant
     elif isinstance(term, Column):
-        match term.kind, kind:
-            case ("text", "number" | "date" | "flag") | ("number", "text"):
-                return Column(kind, term.name)  # type: ignore[arg-type]
-            case "number", "flag":
-                return fallible("flag", numbers.to_flag, term)
+        if (term.kind, kind) in _REREADS:
+            return Column(_REREADS[term.kind, kind], term.name)
+        if (term.kind, kind) == ("number", "flag"):
+            return fallible("flag", numbers.to_flag, term)
     elif isinstance(term, Call) and term.remake and term.kind == "text":
         return term.remake(kind)
     if (term.kind, kind) == ("flag", "number"):

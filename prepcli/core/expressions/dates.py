@@ -10,6 +10,7 @@ from prepcli.core.errors import RecipeError
 from prepcli.core.expressions import numbers
 from prepcli.core.expressions.terms import DTYPES, Constant, TermKind, keep
 from prepcli.core.expressions.tokens import NUMBER
+from prepcli.core.values.dates import parse_dates
 from prepcli.core.words import listed, quoted
 
 DAY = 86_400e6
@@ -29,10 +30,6 @@ _UNITS: dict[str, tuple[TermKind, float, str]] = {
     "second": ("interval", 1e6, "1s"),
 }
 _AMOUNT = re.compile(rf"\s*+([-+]?{NUMBER})\s*+([a-zA-Z]++)\s*+")
-_ISO = (
-    r"^([0-9]{4})-?([0-9]{2})-?([0-9]{2})"
-    r"(?:[ T]([0-9]{2}:[0-9]{2})(?::([0-5][0-9](?:\.[0-9]{1,9})?))?)?$"
-)
 
 
 def date_literal(text: str) -> Constant:
@@ -104,12 +101,7 @@ def make(year: pl.Series, month: pl.Series, day: pl.Series) -> pl.Series:
 
 
 def from_text(text: pl.Series) -> pl.Series:
-    parts = text.str.strip_chars().str.extract_groups(_ISO).struct.unnest()
-    year, month, day, time, seconds = (pl.nth(index) for index in range(5))
-    full = pl.format("{}-{}-{} {}:{}", year, month, day, time.fill_null("00:00"), seconds.fill_null("00"))
-    parsed = full.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
-    return in_range(parts.select(parsed).to_series())
-
-
-def to_text(date: pl.Series) -> pl.Series:
-    return date.dt.strftime("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+    """The reader's spellings, but for those that need a day order or a zone to settle them."""
+    found = parse_dates(text.str.strip_chars())
+    certain = ~found.ambiguous() & found.offset.is_null()
+    return in_range(keep(found.day_first.fill_null(found.month_first), certain))

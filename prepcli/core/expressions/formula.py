@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from prepcli.core.arrays import Mask, blanked, mask
 from prepcli.core.expressions import dates, numbers
-from prepcli.core.expressions.terms import DTYPES, Call, Column, Constant, Mask, Term, Value, keep, mask
+from prepcli.core.expressions.terms import DTYPES, Call, Column, Constant, Term, Value
 from prepcli.core.settings import DeclaredKind
 
 
@@ -34,7 +35,7 @@ class Formula:
         series = series.cast(dtype).alias("")
         if bad is None or not bad.any():
             return series, None
-        return keep(series, pl.Series(~bad)), bad
+        return blanked(series, bad), bad
 
     def _run(self, inputs: dict[Column, pl.Series], rows: int) -> Value:
         # Term by term: as one Polars expression, the checks for bad rows would grow exponentially.

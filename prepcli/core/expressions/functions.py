@@ -2,94 +2,29 @@
 
 import math
 import textwrap
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import polars as pl
 
 from prepcli.core.errors import RecipeError
 from prepcli.core.expressions import dates, numbers, operators, texts
 from prepcli.core.expressions.convert import convert
 from prepcli.core.expressions.refusals import FUNCTION_HINTS
-from prepcli.core.expressions.terms import DTYPES, Constant, Kernel, Term, TermKind, fallible, total
-from prepcli.core.words import counted, did_you_mean, quoted
-
-
-@dataclass(frozen=True)
-class Function:
-    """In a signature, [x] may be left out, 'x' is fixed text, and ... stands for any number more."""
-
-    signature: str
-    doc: str
-    build: Callable[..., Term]
-
-    @property
-    def name(self) -> str:
-        return self.signature.partition("(")[0]
-
-    @property
-    def parameters(self) -> list[str]:
-        inside = self.signature.partition("(")[2].removesuffix(")")
-        return inside.split(", ") if inside else []
-
-    def check_count(self, given: int) -> None:
-        least = sum(not parameter.startswith(("[", "...")) for parameter in self.parameters)
-        most = math.inf if "..." in self.parameters else len(self.parameters)
-        if not least <= given <= most:
-            raise RecipeError(
-                f"{self.name} cannot take {counted(given, 'argument')}", hint=f"write {self.signature}"
-            )
-
-
-# A parameter's name gives its kind. Any other is a number.
-_KINDS: dict[str, TermKind] = {"text": "text", "part": "text", "date": "date"}
-_WHOLE = frozenset({"digits", "start", "length", "n", "year", "month", "day"})
-
-
-def _function(signature: str, doc: str, kind: TermKind, kernel: Kernel) -> Function:
-    def build(*arguments: Term) -> Term:
-        fixed: dict[int, str] = {}
-        operands = []
-        for index, (spelling, argument) in enumerate(zip(entry.parameters, arguments, strict=False)):
-            parameter = spelling.strip("[]")
-            if parameter.startswith("'"):
-                fixed[index] = operators.fixed_text(argument, f"{parameter} in {entry.name}")
-            else:
-                operand = convert(argument, _KINDS.get(parameter, "number"), entry.name)
-                operands.append(_whole(operand, parameter, entry.name) if parameter in _WHOLE else operand)
-
-        def run(*series: pl.Series) -> pl.Series:
-            rest = iter(series)
-            values = [fixed[index] if index in fixed else next(rest) for index in range(len(arguments))]
-            return kernel(*values).cast(DTYPES[kind])
-
-        if fixed:  # A trial run, so that a wrong pattern or unit fails before any data is read.
-            kinds = [operand.kind for operand in operands]
-            run(*(pl.Series([0]).cast(pl.Int64 if kind == "number" else DTYPES[kind]) for kind in kinds))
-        return fallible(kind, run, *operands)
-
-    entry: Function = Function(signature, doc, build)
-    return entry
-
-
-def _whole(term: Term, parameter: str, name: str) -> Term:
-    if isinstance(term, Constant) and isinstance(term.value, float) and not term.value.is_integer():
-        raise RecipeError(f"{parameter} in {name} must be a whole number, not {term.value}")
-    return fallible("number", numbers.whole, term)
+from prepcli.core.expressions.signatures import Function, from_kernel
+from prepcli.core.expressions.terms import Constant, Kernel, Term, total
+from prepcli.core.words import did_you_mean, quoted
 
 
 def _math(name: str, doc: str, function: np.ufunc) -> Function:
-    return _function(f"{name}(x)", doc, "number", numbers.kernel(function))
+    return from_kernel(f"{name}(x)", doc, "number", numbers.kernel(function))
 
 
 def _part(name: str, doc: str, kernel: Kernel) -> Function:
-    return _function(f"{name}(date)", doc, "number", kernel)
+    return from_kernel(f"{name}(date)", doc, "number", kernel)
 
 
 def _text(signature: str, doc: str, kernel: Kernel) -> Function:
-    return _function(signature, doc, "text", kernel)
+    return from_kernel(signature, doc, "text", kernel)
 
 
 def _concat(*parts: Term) -> Term:
@@ -99,12 +34,12 @@ def _concat(*parts: Term) -> Term:
 _NUMBERS = [
     _math("abs", "The size, without the sign.", np.abs),
     _math("sign", "-1, 0 or 1.", np.sign),
-    _function("round(x, [digits])", "Halves go away from zero.", "number", numbers.round_half_away),
+    from_kernel("round(x, [digits])", "Halves go away from zero.", "number", numbers.round_half_away),
     _math("floor", "Rounded down.", np.floor),
     _math("ceil", "Rounded up.", np.ceil),
     _math("trunc", "Rounded towards zero.", np.trunc),
-    _function("mod(x, y)", "The same as x % y.", "number", numbers.remainder),
-    _function("power(x, y)", "The same as x ^ y.", "number", numbers.power),
+    from_kernel("mod(x, y)", "The same as x % y.", "number", numbers.remainder),
+    from_kernel("power(x, y)", "The same as x ^ y.", "number", numbers.power),
     _math("sqrt", "The square root.", np.sqrt),
     _math("cbrt", "The cube root.", np.cbrt),
     _math("exp", "e ^ x.", np.exp),
@@ -119,7 +54,7 @@ _NUMBERS = [
     _math("asin", "The inverse sine, in radians.", np.arcsin),
     _math("acos", "The inverse cosine, in radians.", np.arccos),
     _math("atan", "The inverse tangent, in radians.", np.arctan),
-    _function("atan2(y, x)", "The angle of the point, in radians.", "number", numbers.kernel(np.arctan2)),
+    from_kernel("atan2(y, x)", "The angle of the point, in radians.", "number", numbers.kernel(np.arctan2)),
     _math("tanh", "The hyperbolic tangent.", np.tanh),
     _math("radians", "Degrees to radians.", np.radians),
     _math("degrees", "Radians to degrees.", np.degrees),
@@ -142,7 +77,7 @@ _TEXT = [
     ),
     _text("ltrim(text, ['set'])", "Trimmed at the start.", lambda t, *c: t.str.strip_chars_start(*c)),
     _text("rtrim(text, ['set'])", "Trimmed at the end.", lambda t, *c: t.str.strip_chars_end(*c)),
-    _function("length(text)", "The number of characters.", "number", lambda text: text.str.len_chars()),
+    from_kernel("length(text)", "The number of characters.", "number", lambda text: text.str.len_chars()),
     _text("substr(text, start, [length])", "The first character is 1, the last -1.", texts.substring),
     _text("left(text, n)", "The first n characters.", texts.left),
     _text("right(text, n)", "The last n characters.", texts.right),
@@ -150,10 +85,10 @@ _TEXT = [
     _text("replace(text, 'old', 'new')", "With every 'old' replaced.", texts.replace),
     _text("split_part(text, 'mark', n)", "Part n, from 1 or -1; empty if it has none.", texts.split_part),
     Function("concat(a, ...)", "Joined as text, gaps aside.", _concat),
-    _function("starts_with(text, part)", "Whether it starts with the part.", "flag", texts.starts_with),
-    _function("ends_with(text, part)", "Whether it ends with the part.", "flag", texts.ends_with),
-    _function("contains(text, part)", "Whether it holds the part.", "flag", texts.contains),
-    _function("regexp_like(text, 'pattern')", "Whether the pattern matches anywhere.", "flag", texts.matches),
+    from_kernel("starts_with(text, part)", "Whether it starts with the part.", "flag", texts.starts_with),
+    from_kernel("ends_with(text, part)", "Whether it ends with the part.", "flag", texts.ends_with),
+    from_kernel("contains(text, part)", "Whether it holds the part.", "flag", texts.contains),
+    from_kernel("regexp_like(text, 'pattern')", "Whether it matches anywhere.", "flag", texts.matches),
 ]
 _PARTS = [
     _part("year", "The calendar year.", lambda date: date.dt.year()),
@@ -184,8 +119,8 @@ _DATES = [
         "Any of the above, by name.",
         lambda name, date: date_part(operators.fixed_text(name, "'part' in date_part"), date),
     ),
-    _function("date_trunc('unit', date)", "The start of its year, month, week ...", "date", dates.truncate),
-    _function("make_date(year, month, day)", "A date from three numbers.", "date", dates.make),
+    from_kernel("date_trunc('unit', date)", "The start of its year, month, week ...", "date", dates.truncate),
+    from_kernel("make_date(year, month, day)", "A date from three numbers.", "date", dates.make),
 ]
 
 _GROUPS = {"Numbers": _NUMBERS, "Choices": _CHOICES, "Text": _TEXT, "Dates": _DATES}
@@ -232,8 +167,8 @@ _FORMS = [
     ("INTERVAL '3 hours'", "Also INTERVAL 3 DAY, n * INTERVAL '1 month'."),
     ("CASE WHEN c THEN a ELSE b END", "The first WHEN that is true."),
     ("CASE x WHEN 1 THEN a END", "The first WHEN that equals x."),
-    ("CAST(x AS NUMBER)", "Also TEXT, FLAG, TIMESTAMP (from ISO text),"),
-    ("", "INTEGER and DATE (which cut off the rest)."),
+    ("CAST(x AS NUMBER)", "Also TEXT, FLAG and TIMESTAMP; INTEGER and"),
+    ("", "DATE cut off the fraction and the time."),
     ("EXTRACT(year FROM date)", "The same as year(date)."),
 ]
 _RULES = (

@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from prepcli.core.arrays import Floats
 from prepcli.core.expressions.terms import Kernel, keep
 from prepcli.core.values.numbers import parse_numbers
-
-Floats = NDArray[np.float64]
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:

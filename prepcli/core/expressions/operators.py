@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import polars as pl
@@ -190,6 +190,7 @@ def extreme(user: str, *operands: Term) -> Term:
 
 
 def _choice(build: Callable[..., Term], branches: Sequence[Term], user: str) -> Term:
+    @cache
     def remake(kind: TermKind) -> Term:
         result = build(*(convert(branch, kind, user) for branch in branches))
         return replace(result, remake=remake) if isinstance(result, Call) else result

@@ -8,13 +8,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from prepcli.core.arrays import Mask, mask
 from prepcli.core.settings import DeclaredKind
 
 # An interval is counted in microseconds, or in months if the calendar sets its length. "null" is a bare NULL.
 TermKind = DeclaredKind | Literal["interval", "months", "null"]
-Mask = NDArray[np.bool_]
 Kernel = Callable[..., pl.Series]
 
 DTYPES: dict[TermKind, pl.DataType] = {
@@ -108,10 +107,6 @@ def connect(word: Literal["and", "or"], left: Term, right: Term) -> Call:
         return Value(left.series | right.series if word == "or" else left.series & right.series, bad)
 
     return Call("flag", run, (left, right))
-
-
-def mask(flags: pl.Series) -> Mask:
-    return flags.fill_null(False).to_numpy()
 
 
 def union(*masks: Mask | None) -> Mask | None:
