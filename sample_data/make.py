@@ -1,0 +1,131 @@
+"""Make the sample tables: `python sample_data/make.py [FOLDER]`. Every row is invented.
+
+To add a table, write a function from a `Random` to rows, and list it in TABLES.
+"""
+
+import csv
+import math
+import sys
+from collections.abc import Callable, Sequence
+from datetime import date, timedelta
+from pathlib import Path
+from random import Random
+
+Row = dict[str, object]
+
+PRICES = {"basic": 12, "standard": 29, "premium": 59}
+PLAN_RISK = {"basic": 0.5, "standard": 0.0, "premium": -0.6}
+CHANNEL_RISK = {"search": 0.0, "social": 0.6, "referral": -0.7, "email": 0.1, "partner": -0.2, "": 0.0}
+COUNTRIES = ["US", "GB", "DE", "FR", "BR", "CA", "ES", "NA", "MX", "NL", "SE", "PT", "NO"]
+COUNTRIES += ["ZA", "IE", "PL", "AU", "JP", "CH", "DK", "NZ", "CL", "KE", "FI", "IS"]
+CITY_STARTS = ["Ash", "Clear", "Grün", "Elm", "Pré", "Stone", "Sjö", "Fair", "Oak", "Mill", "Río", "Fern"]
+CITY_STARTS += ["North", "Red", "West"]
+CITY_ENDS = ["ford", "haven", "mont", "bourg", "wick", "dal", "port", "stad", "ville", " Bay"]
+CITIES = [start + end for end in CITY_ENDS for start in CITY_STARTS]
+CALM_TICKETS = [
+    "How do I change my address?",
+    "Need a copy of my invoice, thanks",
+    "Password reset, all fine now",
+    "Asked about upgrading",
+    'Where is the "export" button?',
+]
+ANGRY_TICKETS = [
+    "Charged twice, want a refund",
+    "Too expensive, thinking of leaving",
+    "App keeps crashing, third time this week",
+    "Still no reply, please cancel",
+    "Slow, unreliable connection",
+]
+
+
+# Python promises the same stream in every version for `random()` alone, so all draws are built on it.
+def normal(chance: Random) -> float:
+    return sum(chance.random() for _ in range(12)) - 6
+
+
+def below(chance: Random, limit: int) -> int:
+    return int(chance.random() * limit)
+
+
+def pick(chance: Random, choices: Sequence[str], weights: Sequence[float] | None = None) -> str:
+    weights = weights or [1] * len(choices)
+    # The earliest of exponential clocks is a weighted draw.
+    return min(zip(choices, weights, strict=True), key=lambda c: -math.log(1 - chance.random()) / c[1])[0]
+
+
+def customer(chance: Random, number: int, signed_up: date) -> Row:
+    age = round(18 + 22 * math.exp(0.45 * normal(chance)) - 4 * chance.random())
+    wealth = 0.55 * normal(chance) + 0.008 * (age - 40)
+    plan = pick(chance, list(PRICES), [4.5 * math.exp(-wealth), 3.5, 1.8 * math.exp(wealth)])
+    country = pick(chance, COUNTRIES, [rank**-1.3 for rank in range(1, len(COUNTRIES) + 1)])
+    # Each city lies in one country.
+    city = pick(chance, CITIES[COUNTRIES.index(country) :: len(COUNTRIES)])
+    channel = pick(chance, list(CHANNEL_RISK), [32, 22, 17, 13, 9, 7])
+    spend = PRICES[plan] * math.exp(0.2 * normal(chance)) * (15 if chance.random() < 0.01 else 1)
+    trouble = chance.random() ** 2
+    calls = sum(chance.random() < 0.04 + 0.4 * trouble for _ in range(9))
+    angry = chance.random() < trouble
+    ticket = pick(chance, ANGRY_TICKETS if angry else CALM_TICKETS)
+    autopay = chance.random() < 0.6
+    years = (date(2025, 1, 1) - signed_up).days / 365
+    risk = -1.25 + PLAN_RISK[plan] + CHANNEL_RISK[channel] + 0.4 * calls + 0.8 * angry
+    risk -= 1.0 * autopay + 0.3 * years + 0.02 * (age - 40) + 0.4 * wealth
+    age_fault = chance.random()
+    return {
+        "customer_id": f"{number:06}",
+        "signed_up": signed_up.isoformat(),
+        "age": "" if age_fault < 0.08 else 999 if age_fault < 0.085 else min(age, 88),
+        "income": "N/A" if chance.random() < 0.06 else f"${round(520 * math.exp(wealth)) * 100:,}",
+        "plan": plan,
+        "country": country,
+        "city": city,
+        "channel": channel,
+        "monthly_spend": f"{spend:.2f}",
+        "support_calls": calls,
+        "autopay": "true" if autopay else "false",
+        "last_ticket": ticket if calls and chance.random() < 0.65 else "",
+        "churned": int(chance.random() < 1 / (1 + math.exp(-risk))),
+    }
+
+
+def sign_ups(chance: Random, count: int, first_number: int, first_day: date, days: int) -> list[Row]:
+    offsets = sorted(below(chance, days) for _ in range(count))
+    return [
+        customer(chance, n, first_day + timedelta(offset)) for n, offset in enumerate(offsets, first_number)
+    ]
+
+
+def customers(chance: Random) -> list[Row]:
+    rows = sign_ups(chance, 2000, 1, date(2021, 1, 1), 1461)
+    for place in range(1900, 0, -160):  # A dozen rows that were exported twice.
+        rows.insert(place + 1 + below(chance, 50), rows[place])
+    return rows
+
+
+def customers_next_month(chance: Random) -> list[Row]:
+    rows = sign_ups(chance, 300, 2001, date(2025, 1, 1), 31)
+    for row in rows[20::25]:
+        row["channel"] = "podcast"
+    for row in [row for row in rows if row["plan"] == "premium"][::10]:
+        row["plan"] = "Premium"
+    order = ["customer_id", *sorted(rows[0].keys() - {"customer_id", "churned"})]
+    return [{name: row[name] for name in order} for row in rows]
+
+
+TABLES: dict[str, Callable[[Random], list[Row]]] = {
+    "customers.csv": customers,
+    "customers_next_month.csv": customers_next_month,
+}
+
+
+def write_tables(folder: Path) -> None:
+    for name, make in TABLES.items():
+        rows = make(Random(name))  # Each table has its own seed, so a new one changes no other.
+        with (folder / name).open("w", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(rows)
+
+
+if __name__ == "__main__":
+    write_tables(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent)
