@@ -15,7 +15,8 @@ _TIME = "%H:%M:%S%.f"
 _DATETIME = f"%Y-%m-%dT{_TIME}"
 _TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 _MOST_DAYS = 95_000_000  # Polars panics on a date further than about 260,000 years away.
-_SHORTEST_RUN = 8
+_SHORTEST_RUN = 8  # Joining a run of flags costs as much as writing this many.
+_QUOTING_COST = 3  # Likewise for quoting one text column ourselves.
 _OTHER_WAYS = "write Parquet instead, or `drop` the column"
 
 
@@ -33,35 +34,45 @@ class Dialect(NamedTuple):
 
 
 def write(file: BinaryIO, dialect: Dialect, names: Sequence[str], pieces: Iterable[bytes]) -> None:
-    header = _lines(
-        [_escaped(pl.Series(names, dtype=pl.String), dialect).str.join(dialect.separator)], dialect
-    )
+    cells = _escaped(pl.Series(names, dtype=pl.String), dialect)
+    header = _lines([cells.str.join(dialect.separator)], dialect, "never")
     for piece in pieces:
         # The header waits for the first piece, so that a run which fails at once prints nothing.
         file.write(header)
         file.write(piece)
+        file.flush()  # The next program in a pipe need not wait for the next piece.
         header = b""
 
 
 def encode(columns: Sequence[pl.Series], dialect: Dialect) -> bytes:
     """The rows, with no header. Compressed pieces can be joined, since gzip and zstd both allow that."""
-    cells: list[pl.Series] = []
-    for flags, neighbours in groupby(columns, _is_flag):
-        run = list(neighbours)
-        if flags and len(run) >= _SHORTEST_RUN:
-            cells.append(_joined_flags(run, dialect))
+    # Many Series methods read the name as a pattern, so the cells go without one.
+    cells = [_printable(column.alias(""), column.name) for column in columns]
+    if not cells or cells[0].is_empty():
+        return b""
+    runs = [(flags, list(run)) for flags, run in groupby(cells, _is_flag)]
+    saved = sum(len(run) - _SHORTEST_RUN for flags, run in runs if flags and len(run) > _SHORTEST_RUN)
+    if saved <= _QUOTING_COST * sum(column.dtype == pl.String for column in cells):
+        return _lines(cells, dialect, "necessary")
+    # A joined run holds separators that Polars must not quote, so text has to be quoted here.
+    joined: list[pl.Series] = []
+    for flags, run in runs:
+        if flags and len(run) > _SHORTEST_RUN:
+            joined.append(_joined_flags(run, dialect))
         else:
-            cells.extend(_printable(column, dialect) for column in run)
-    return _lines(cells, dialect) if cells and len(cells[0]) else b""
+            joined.extend(
+                _escaped(column, dialect) if column.dtype == pl.String else column for column in run
+            )
+    return _lines(joined, dialect, "never")
 
 
-def _lines(cells: Sequence[pl.Series], dialect: Dialect) -> bytes:
+def _lines(cells: Sequence[pl.Series], dialect: Dialect, quoting: Literal["necessary", "never"]) -> bytes:
     buffer = BytesIO()
     pl.DataFrame({str(place): column for place, column in enumerate(cells)}).write_csv(
         buffer,
         include_header=False,
         separator=dialect.separator,
-        quote_style="never",  # A run of flags holds separators, so text is quoted beforehand.
+        quote_style=quoting,
         null_value='""' if len(cells) == 1 else None,  # Most readers skip a blank line.
         time_format=_TIME,
         datetime_format=_DATETIME,
@@ -72,32 +83,32 @@ def _lines(cells: Sequence[pl.Series], dialect: Dialect) -> bytes:
 
 
 def _is_flag(column: pl.Series) -> bool:
-    if column.dtype != pl.Int8 or column.has_nulls() or column.is_empty():
+    if column.dtype != pl.Int8 or column.has_nulls():
         return False
     return bool(column.to_numpy().view(np.uint8).max() <= 1)
 
 
 def _joined_flags(run: Sequence[pl.Series], dialect: Dialect) -> pl.Series:
-    """Neighbouring 0/1 columns as one text column, which is several times faster to write."""
+    """Neighbouring 0/1 columns as one text column, which is over twice as fast to write."""
     text = np.full((len(run[0]), 2 * len(run) - 1), ord(dialect.separator), np.uint8)
     text[:, ::2] = (np.stack([column.to_numpy() for column in run]) + ord("0")).T
     return pl.Series(text.view(f"S{text.shape[1]}").ravel()).cast(pl.String)
 
 
-def _printable(column: pl.Series, dialect: Dialect) -> pl.Series:
+def _printable(column: pl.Series, name: str) -> pl.Series:
     dtype = column.dtype
-    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null, pl.Time):
+    if dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Null, pl.Time):
         return column
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
-        return _escaped(column.cast(pl.String), dialect)
+    if dtype in (pl.Categorical, pl.Enum):
+        return column.cast(pl.String)
     if dtype in (pl.Date, pl.Datetime):
-        return _dates(column)
+        return _dates(column, name)
     if dtype == pl.Duration:
         return column.dt.to_string("iso")
     if isinstance(dtype, pl.BaseExtension):
-        return _printable(column.ext.storage(), dialect)
+        return _printable(column.ext.storage(), name)
     held = "nested values" if dtype.is_nested() else "binary data" if dtype == pl.Binary else "objects"
-    raise DataError(f"column {quoted(column.name)} holds {held}, which CSV cannot hold", hint=_OTHER_WAYS)
+    raise DataError(f"column {quoted(name)} holds {held}, which CSV cannot hold", hint=_OTHER_WAYS)
 
 
 def _escaped(text: pl.Series, dialect: Dialect) -> pl.Series:
@@ -107,18 +118,18 @@ def _escaped(text: pl.Series, dialect: Dialect) -> pl.Series:
     return ('"' + text.str.replace_all('"', '""', literal=True) + '"').zip_with(special, text)
 
 
-def _dates(column: pl.Series) -> pl.Series:
+def _dates(column: pl.Series, name: str) -> pl.Series:
     dtype = column.dtype
     a_day = _TICKS_A_DAY[dtype.time_unit] if isinstance(dtype, pl.Datetime) else 1
     ticks = column.to_physical()
     first, last = (cast(int, end or 0) // a_day for end in (ticks.min(), ticks.max()))
     if max(-first, last) > _MOST_DAYS:
-        raise DataError(f"column {quoted(column.name)} holds a date too far off to write", hint=_OTHER_WAYS)
+        raise DataError(f"column {quoted(name)} holds a date too far off to write", hint=_OTHER_WAYS)
     if not isinstance(dtype, pl.Datetime) or dtype.time_zone is None:
         return column
     text = column.dt.to_string(f"{_DATETIME}%:z")
     if first < 3 * 365:
-        # Until 1972 some zones were off by odd seconds, which an ISO offset cannot say. UTC keeps the instant.
+        # Until 1972 some zones were off by odd seconds, which an ISO offset cannot say.
         exact = column.dt.base_utc_offset().dt.total_seconds() % 60 == 0
         text = text.zip_with(exact, column.dt.convert_time_zone("UTC").dt.to_string(f"{_DATETIME}%:z"))
     return text

@@ -88,7 +88,7 @@ class Outputs:
 
     def remove(self, path: str) -> None:
         """Remove a stale file when the others are put in place, and its folder if that leaves it empty."""
-        target = _real(str(Path(path).parent)) / Path(path).name  # Of a link, only the link goes.
+        target = _unfollowed(path)  # Of a link, only the link goes.
         with errors_named(path):
             if os.path.lexists(target) and not target.is_dir():
                 self._refuse_input(path, [target, *target.parents])
@@ -148,26 +148,27 @@ class Outputs:
 
     def _commit(self) -> None:
         staging = self._staging
-        stale = {target: name for target, name in self._stale.items() if target not in self._created}
-        # A link that an output was written through is no longer stale.
-        kept = {_real(str(Path(name).parent)) / Path(name).name for name, _ in self._created.values()}
+        # A name that was written again is not stale, even if it is a link that was written through.
+        written = self._created.keys() | {_unfollowed(name) for name, _ in self._created.values()}
         swaps = [
             Swap(name, str(target), str(staging.name_in(target.parent)))
-            for target, name in stale.items()
-            if target not in kept
+            for target, name in self._stale.items()
+            if target not in written
         ]
         swaps += [
             Swap(name, str(target), str(staging.name_in(target.parent)), str(new), stamp_of(str(new)))
             for target, (name, new) in self._created.items()
         ]
         staging.commit(swaps)
-        for target in stale:
-            staging.remove_if_empty(target.parent)
         staging.disown(self._locked)
 
 
 def _real(path: str) -> Path:
     return Path(os.path.realpath(path))
+
+
+def _unfollowed(path: str) -> Path:
+    return _real(str(Path(path).parent)) / Path(path).name
 
 
 def _identity(place: Path | int) -> tuple[int, int] | None:

@@ -17,9 +17,12 @@ from polars.io.plugins import register_io_source
 from prepcli.core.errors import DataError
 from prepcli.core.settings import WriteOptions
 from prepcli.core.words import quoted
+from prepcli.files.writing import wide_parquet
 
-_GROUP_CELLS = 2**23
 _GROUP_ROWS = 2**17
+_GROUP_BYTES = 2**26
+_SAMPLE_ROWS = 128
+_HANDOVER_BYTES = 2**20
 
 
 def encode(columns: Sequence[pl.Series]) -> pl.DataFrame:
@@ -34,13 +37,23 @@ def encode(columns: Sequence[pl.Series]) -> pl.DataFrame:
 def write(file: BinaryIO, options: WriteOptions, pieces: Iterable[pl.DataFrame]) -> None:
     frames = iter(pieces)
     first = next(frames)
-    sink = _Sink(first.schema, options, min(_GROUP_ROWS, _GROUP_CELLS // first.width))
-    frames = chain([first], frames)
+    while first.height < _SAMPLE_ROWS and (more := next(frames, None)) is not None:
+        first = first.vstack(more)
+    schema, group_rows = first.schema, _group_rows(first.head(_SAMPLE_ROWS))
+    frames = chain(iter([first]), frames)
+    del first
+    if wide_parquet.suits(schema, group_rows):
+        wide_parquet.write(file, options, schema, frames, group_rows)
+    else:
+        _serve(_Sink(schema, options, group_rows), frames, file)
+
+
+def _serve(sink: "_Sink", frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     try:
         sink.start()
         while (request := sink.requests.get()) != "done":
-            if isinstance(request, bytes):
-                file.write(request)
+            if isinstance(request, list):
+                file.writelines(request)
             elif isinstance(request, BaseException):
                 raise request
             else:
@@ -51,14 +64,26 @@ def write(file: BinaryIO, options: WriteOptions, pieces: Iterable[pl.DataFrame])
             sink.join()
 
 
+def _group_rows(sample: pl.DataFrame) -> int:
+    """Few enough rows to bound memory, and the same however the rows were cut into pieces."""
+    row_bytes = 0
+    for column in sample:
+        row_bytes += 1 if column.dtype in (pl.Int8, pl.UInt8, pl.Boolean) else 8
+        if column.dtype in (pl.String, pl.Binary):
+            row_bytes += int(column.alias("").cast(pl.Binary).bin.size().sum()) // _SAMPLE_ROWS
+    return max(1, min(_GROUP_ROWS, _GROUP_BYTES // row_bytes))
+
+
 class _Sink(Thread):
     def __init__(self, schema: pl.Schema, options: WriteOptions, group_rows: int) -> None:
         super().__init__(name="parquet")
-        self.requests: SimpleQueue[bytes | BaseException | Literal["more", "done"]] = SimpleQueue()
+        self.requests: SimpleQueue[list[bytes] | BaseException | Literal["more", "done"]] = SimpleQueue()
         self.frames: SimpleQueue[pl.DataFrame | None] = SimpleQueue()
         self._schema = schema
         self._options = options
         self._group_rows = group_rows
+        self._pages: list[bytes] = []
+        self._unsent = 0
 
     def run(self) -> None:
         compression = self._options.compression
@@ -72,6 +97,7 @@ class _Sink(Thread):
         except BaseException as error:
             self.requests.put(error)
         else:
+            self.flush()
             self.requests.put("done")
 
     def _source(self, *_: object) -> Iterator[pl.DataFrame]:
@@ -81,8 +107,12 @@ class _Sink(Thread):
             yield frame
 
     def write(self, data: bytes) -> int:
-        self.requests.put(data)
+        self._pages.append(data)
+        self._unsent += len(data)
+        if self._unsent >= _HANDOVER_BYTES:  # Waking the caller for every page is slow on wide tables.
+            self.flush()
         return len(data)
 
     def flush(self) -> None:
-        """The caller flushes the file that it owns."""
+        self.requests.put(self._pages)
+        self._pages, self._unsent = [], 0

@@ -19,7 +19,7 @@ from typing import BinaryIO
 import msgspec
 
 from prepcli.files.writing.streams import errors_named
-from prepcli.files.writing.swaps import Swap, carry_out, is_whole, undo
+from prepcli.files.writing.swaps import Swap, carry_out, is_whole, undo, vacated
 
 _TEMPORARY = re.compile(r"(\.prepcli-[0-9a-f]{16}-)(?:[0-9]+|log)")
 
@@ -37,7 +37,7 @@ class Staging:
         self._prefix = f".prepcli-{os.urandom(8).hex()}-"
         self._numbers = count()
         self._used: set[Path] = set()
-        self._made: set[Path] = set()
+        self._made: set[Path] = set()  # These folders go at the end, if they are empty.
         self._logs: dict[Path, BinaryIO] = {}
         self._keep = False
 
@@ -50,9 +50,6 @@ class Staging:
 
     def disown(self, folders: Iterable[Path]) -> None:
         self._made.difference_update(folders)
-
-    def remove_if_empty(self, folder: Path) -> None:
-        self._made.add(folder)
 
     def enter(self, folder: Path) -> None:
         """Make a folder ready for temporary files, which also proves that it can be written to."""
@@ -81,6 +78,7 @@ class Staging:
             undo(swaps)
             self._keep = False
             raise
+        self._made.update(vacated(swaps))
 
     def close(self) -> None:
         with ExitStack() as logs:
@@ -130,10 +128,13 @@ def _clear_if_dead(folder: Path, prefix: str) -> None:
             _clear(prefix, [folder])
             return
         swaps = [swap for entry in entries for swap in entry.swaps]
-        if not is_whole(swaps):
+        made = [Path(path) for entry in entries for path in entry.made]
+        if is_whole(swaps):
+            made += vacated(swaps)
+        else:
             undo(swaps)
         _clear(prefix, used)
-    _remove_empty(Path(path) for entry in entries for path in entry.made)
+    _remove_empty(made)
 
 
 def _entries(log: BinaryIO) -> list[_Entry]:

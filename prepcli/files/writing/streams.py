@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, BinaryIO
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
+_BUFFER_BYTES = 2**17
+
 
 @contextmanager
 def errors_named(name: str) -> Iterator[None]:
@@ -37,7 +39,7 @@ def opened(place: Path | int, mode: str, name: str) -> Iterator[BinaryIO]:
     with errors_named(name):
         raw = _NamedFile(place, mode, closefd=isinstance(place, Path))
     raw.shown = name
-    file = io.BufferedWriter(raw)
+    file = io.BufferedWriter(raw, _BUFFER_BYTES)
     try:
         yield file
         with errors_named(name):

@@ -50,6 +50,11 @@ def is_whole(swaps: Sequence[Swap]) -> bool:
     return not any(swap.new and os.path.lexists(swap.new) for swap in swaps)
 
 
+def vacated(swaps: Sequence[Swap]) -> list[Path]:
+    """The folders that lose a file."""
+    return [Path(swap.target).parent for swap in swaps if not swap.new]
+
+
 def undo(swaps: Sequence[Swap]) -> None:
     """Reverse as much of `carry_out` as was done. It can itself be cut short and run again."""
     for swap in reversed(swaps):

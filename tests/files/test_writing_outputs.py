@@ -1,0 +1,396 @@
+import errno
+import os
+import resource
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from prepcli.core.errors import MachineError, UsageError
+from prepcli.files.writing.outputs import Outputs
+
+PRELUDE = """
+import os, resource, signal, sys
+from pathlib import Path
+from prepcli.files.writing.outputs import Outputs
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+def put(outputs, *paths):
+    for path in paths:
+        with outputs.create(path) as file:
+            file.write(b"new")
+
+def pause():
+    print("ready", flush=True)
+    sys.stdin.readline()
+
+def signal_before_rename(number, sent):
+    replace, calls = os.replace, iter(range(99))
+    def replacing(*paths):
+        if next(calls) == number:
+            os.kill(os.getpid(), sent)
+        replace(*paths)
+    os.replace = replacing
+
+def refit():
+    with Outputs([]) as outputs:
+        outputs.lock("out")
+        outputs.remove("out/fold-2/train.csv")
+        put(outputs, "out/train.csv", "out/fold-1/train.csv", "out/state.json")
+"""
+ENDLESS = """
+import itertools, numpy, polars as pl
+from prepcli.files.writing.tables import *
+frame = pl.DataFrame({"x": numpy.random.default_rng(0).random(50_000)})
+def pieces(how):
+    for number in itertools.count():
+        if number == 6:
+            print("ready", file=sys.stderr, flush=True)
+        yield encoder(*how)(frame)
+def write_for_ever(path, format):
+    with Outputs([]) as outputs, outputs.create(path) as file:
+        how = path, format, WriteOptions()
+        write_table(file, *how, ["x"], pieces(how))
+"""
+OLD = {"out": None, "out/fold-2": None} | dict.fromkeys(
+    ["out/train.csv", "out/fold-2/train.csv", "out/state.json"], "old"
+)
+NEW = {"out": None, "out/fold-1": None} | dict.fromkeys(
+    ["out/train.csv", "out/fold-1/train.csv", "out/state.json"], "new"
+)
+RENAMES = 7  # In `refit`: four tries to move an old file away, and three new files.
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def lay(files):
+    for name, text in files.items():
+        Path(name).mkdir() if text is None else Path(name).write_text(text)
+
+
+def tree():
+    return {str(path): None if path.is_dir() else path.read_text() for path in Path().rglob("*")}
+
+
+def put(outputs, *paths):
+    for path in paths:
+        with outputs.create(path) as file:
+            file.write(b"new")
+
+
+def save(*paths, inputs=()):
+    with Outputs(inputs) as outputs:
+        put(outputs, *paths)
+
+
+def refit(outputs):
+    outputs.lock("out")
+    outputs.remove("out/fold-2/train.csv")
+    put(outputs, "out/train.csv", "out/fold-1/train.csv", "out/state.json")
+
+
+def recover():
+    with Outputs([]) as outputs:
+        outputs.lock("out")
+
+
+@contextmanager
+def started(code):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", PRELUDE + code], **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def run(code, **streams):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    return subprocess.run([sys.executable, "-c", PRELUDE + code], text=True, timeout=60, **streams)
+
+
+@contextmanager
+def live_run():
+    code = """
+with Outputs([]) as outputs:
+    outputs.lock("out")
+    put(outputs, "out/train.csv", "out/fold-1/train.csv")
+    outputs.remove("out/fold-2/train.csv")
+    pause()
+    put(outputs, "out/state.json")
+"""
+    with started(code) as process:
+        assert process.stdout.readline() == b"ready\n"
+        yield process
+
+
+def test_nothing_changes_until_the_end():
+    lay(OLD)
+    with Outputs([]) as outputs:
+        refit(outputs)
+        assert tree().items() >= OLD.items()
+    assert tree() == NEW
+
+
+@pytest.mark.parametrize("before", [{}, OLD])
+def test_a_failed_run_leaves_no_trace(before):
+    lay(before)
+    with pytest.raises(KeyboardInterrupt), Outputs([]) as outputs:
+        refit(outputs)
+        with outputs.create("deep/er/a.csv"):
+            raise KeyboardInterrupt
+    assert tree() == before
+
+
+def test_only_whole_files_are_put_in_place():
+    with Outputs([]) as outputs:
+        outputs.reserve("unused/a.csv")
+        with pytest.raises(ValueError, match="half"), outputs.create("half.csv"):
+            raise ValueError("half")
+        outputs.reserve("x" * 250)
+        put(outputs, "x" * 250)
+    assert tree() == {"x" * 250: "new"}
+
+
+def test_a_stale_name_can_be_written_again_or_be_gone_already():
+    lay({"a": "old", "kept": "old"})
+    Path("link").symlink_to("kept")
+    with Outputs([]) as outputs:
+        for path in ("a", "link", "gone/b"):
+            outputs.remove(path)
+        put(outputs, "a")
+    assert tree() == {"a": "new", "kept": "old"}
+
+
+def test_links_and_modes_are_kept():
+    lay({"private": "old"})
+    Path("private").chmod(0o600)
+    Path("link").symlink_to("private")
+    earlier = os.umask(0o027)
+    try:
+        save("link", "fresh")
+    finally:
+        os.umask(earlier)
+    assert Path("link").is_symlink()
+    assert Path("private").read_text() == "new"
+    assert [stat.S_IMODE(Path(name).stat().st_mode) for name in ("private", "fresh")] == [0o600, 0o640]
+
+
+def test_pipes_devices_and_stdout_are_written_directly(capsysbinary):
+    os.mkfifo("pipe")
+    reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
+    save("pipe", os.devnull, os.devnull, "-")
+    assert os.read(reader, 9) == capsysbinary.readouterr().out == b"new"
+    os.close(reader)
+    assert [path.is_fifo() for path in Path().iterdir()] == [True]
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("in.csv", "is also the input"),
+        ("./data/../in.csv", "is also the input"),
+        ("soft.csv", "is also the input"),
+        ("hard.csv", "is also the input"),
+        ("linked.parquet", "is also the input"),
+        ("data/new/out.parquet", "lies in the input folder"),
+        ("./first.csv", "two outputs"),
+        ("first.csv/a.csv", "its folder is an output file"),
+        ("folder", "it is a folder"),
+        ("missing/", "it is a folder"),
+        ("linked.parquet/a/b.csv", "is a file, not a folder"),
+    ],
+)
+def test_refusals(path, message):
+    lay({"in.csv": "old", "linked.parquet": "old", "data": None, "folder": None})
+    Path("soft.csv").symlink_to("in.csv")
+    Path("hard.csv").hardlink_to("in.csv")
+    Path("data/part.parquet").symlink_to("../linked.parquet")
+    before = tree()
+    with pytest.raises(UsageError, match=message), Outputs(["in.csv", "data", "absent.csv"]) as outputs:
+        outputs.reserve("first.csv")
+        outputs.reserve(path)
+    assert tree() == before
+
+
+def test_an_input_is_never_removed():
+    lay({"in.csv": "old"})
+    with pytest.raises(UsageError, match="also the input"), Outputs(["in.csv"]) as outputs:
+        outputs.remove("in.csv")
+
+
+def test_redirected_streams_count_as_files():
+    lay({"in.csv": "old"})
+    with Path("in.csv").open("r+") as file:
+        assert "also the input" in run("Outputs(['-']).reserve('in.csv')", stdin=file).stderr
+        assert "also the input" in run("Outputs(['in.csv']).reserve('-')", stdout=file).stderr
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root may write anywhere")
+@pytest.mark.parametrize("closed", ["out", "out/train.csv"])
+def test_an_unwritable_place_is_found_early(closed):
+    lay(OLD)
+    Path(closed).chmod(0o555)
+    with pytest.raises(PermissionError) as caught, Outputs([]) as outputs:
+        outputs.reserve("out/train.csv")
+    assert caught.value.filename == "out/train.csv"
+
+
+def test_an_error_in_reading_is_not_blamed_on_the_output():
+    with pytest.raises(OSError, match="Input") as caught, Outputs([]) as outputs, outputs.create("a"):
+        raise OSError(errno.EIO, "Input/output error")
+    assert caught.value.filename is None
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_a_full_disk(format):
+    lay(OLD)
+    limit = "resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))\n"
+    result = run(f"{ENDLESS}{limit}write_for_ever('out/train.csv', '{format}')")
+    assert result.stderr.endswith(f"OSError: [Errno {errno.EFBIG}] File too large: 'out/train.csv'\n")
+    assert tree() == OLD
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, -signal.SIGINT)])
+def test_a_signal_while_writing(format, sent, status):
+    lay(OLD)
+    with started(f"{ENDLESS}write_for_ever('out/train.csv', '{format}')") as process:
+        assert process.stderr.readline() == b"ready\n"
+        process.send_signal(sent)
+        assert process.wait(60) == status
+    assert tree() == OLD
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_a_closed_pipe(format):
+    with started(f"{ENDLESS}write_for_ever('-', '{format}')") as process:
+        process.stdout.read(10)
+        process.stdout.close()
+        assert process.stderr.read().endswith(b"BrokenPipeError: [Errno 32] Broken pipe: '-'\n")
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, -signal.SIGINT)])
+def test_a_signal_while_a_pipe_is_full(format, sent, status):
+    with started(f"{ENDLESS}write_for_ever('-', '{format}')") as process:
+        process.stdout.read(10_000)
+        process.send_signal(sent)
+        assert process.wait(20) == status
+
+
+@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_waits_for_the_renames(sent):
+    lay(OLD)
+    assert run(f"signal_before_rename(5, {sent}); refit()").returncode in (143, -signal.SIGINT)
+    assert tree() == NEW
+
+
+@pytest.mark.parametrize("failing", range(RENAMES))
+def test_a_failed_rename_is_rolled_back(failing, monkeypatch):
+    replace, calls = os.replace, iter(range(99))
+
+    def replacing(source, target):
+        if next(calls) == failing:
+            raise OSError(errno.EIO, "Input/output error", source, None, target)
+        replace(source, target)
+
+    lay(OLD)
+    monkeypatch.setattr(os, "replace", replacing)
+    with pytest.raises(OSError, match=r"error: 'out/[\w/-]+\.(csv|json)'$"), Outputs([]) as outputs:
+        refit(outputs)
+    assert tree() == OLD
+
+
+def test_a_folder_that_appears_in_the_way_is_left_alone():
+    with pytest.raises(IsADirectoryError), Outputs([]) as outputs:
+        put(outputs, "a", "b")
+        Path("a").mkdir()
+    assert tree() == {"a": None}
+
+
+@pytest.mark.parametrize("number", range(RENAMES))
+def test_a_kill_among_the_renames_is_undone_by_the_next_run(number):
+    lay(OLD)
+    assert run(f"signal_before_rename({number}, signal.SIGKILL); refit()").returncode == -signal.SIGKILL
+    visible = {name: text for name, text in tree().items() if text and ".prepcli" not in name}
+    assert len(set(visible.values())) <= 1
+    assert "out/state.json" not in visible or tree().items() >= OLD.items()
+    recover()
+    assert tree() == OLD
+
+
+def test_a_kill_while_recovering():
+    lay(OLD)
+    for number in (6, 1):
+        assert run(f"signal_before_rename({number}, signal.SIGKILL); refit()").returncode == -signal.SIGKILL
+    recover()
+    assert tree() == OLD
+
+
+def test_a_kill_after_the_last_rename_keeps_the_new_files():
+    lay(OLD)
+    run("os.unlink = lambda _: os.kill(os.getpid(), signal.SIGKILL); refit()")
+    recover()
+    assert tree() == NEW
+
+
+def test_recovery_spares_a_file_that_was_put_there_since():
+    lay(OLD)
+    run("signal_before_rename(6, signal.SIGKILL); refit()")
+    Path("out/train.csv").write_text("edited")
+    recover()
+    assert tree() == OLD | {"out/train.csv": "edited"}
+
+
+def test_what_a_killed_run_left_is_cleared_from_all_of_its_folders():
+    lay(OLD)
+    with live_run() as process:
+        process.kill()
+    assert tree() != OLD
+    save("out/other.csv")
+    assert tree() == OLD | {"out/other.csv": "new"}
+
+
+def test_a_live_run_is_left_alone():
+    lay(OLD)
+    with live_run() as process:
+        with pytest.raises(MachineError, match='another run is writing to "out"'):
+            recover()
+        shutil.copytree("out", "copy")
+        save("out/fold-1/other.csv", "copy/other.csv")
+        shutil.rmtree("copy")
+        process.communicate(b"\n", timeout=60)
+    assert tree() == NEW | {"out/fold-1/other.csv": "new"}
+
+
+def test_without_hard_links(monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    lay(OLD)
+    monkeypatch.setattr(os, "link", refuse)
+    with Outputs([]) as outputs:
+        refit(outputs)
+        save("out/fold-1/other.csv")
+    assert tree() == NEW | {"out/fold-1/other.csv": "new"}
+
+
+def test_many_outputs_need_few_descriptors():
+    names = [f"out/{number % 300}/{number}.csv" for number in range(1000)]
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
+    try:
+        save(*names)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert {name for name, text in tree().items() if text is not None} == set(names)
