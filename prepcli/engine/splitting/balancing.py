@@ -149,8 +149,8 @@ class _Search:
             faults += len(self.sizes) * (counts < self.goal.kept[strata, None]).sum(axis=0)
         else:
             costs += np.abs(sizes - self.wanted[part])
-        # Chi-squared, scaled so that a size gives way only for a stratum a quarter or more off its quota.
-        weights = self.rarity[strata] * (self.goal.evenness / (self.wanted[part] / 2 + 16))
+        # Chi-squared, scaled so that a size gives way only to a stratum that is off by its whole quota.
+        weights = self.rarity[strata] * (self.goal.evenness / (2 * self.wanted[part] + 32))
         counts -= self.goal.quotas[strata, part, None]
         counts *= counts
         counts *= weights[:, None]
@@ -167,7 +167,7 @@ class _Search:
         return np.argsort(keys, kind="stable")[: 3 if number % 4 == 0 else 2]
 
     def _choose_units(self, among: NDArray[np.intp], number: int, seed: int) -> NDArray[np.intp]:
-        """About as many units from each part; in turn with rare sizes first, or from a stratum that is off."""
+        """Units from each part alike; in turn with rare sizes first, or from a stratum that is off."""
         places = np.full(len(self.sizes), -1)
         places[among] = np.arange(len(among))
         candidates = np.flatnonzero(places[self.parts] >= 0)
@@ -180,10 +180,10 @@ class _Search:
             if len(off):
                 holds[self.pool.owners[self.pool.strata == off[seed % len(off)]]] = True
             kinds += len(among) * holds[candidates]
-        # The unit's number in the low bits leaves no ties, which sorts on different machines break differently.
+        # The unit's number in the low bits leaves no ties, which each machine's sort breaks its own way.
         keys = (draws(seed, candidates) >> np.uint64(44)).astype(np.int64) * np.bincount(kinds)[kinds]
-        keys = np.sort(keys << 22 | candidates)[: _HANDFUL[len(among)]]
-        return keys & (2**22 - 1)
+        handful: NDArray[np.intp] = np.sort(keys << 22 | candidates)[: _HANDFUL[len(among)]] % 2**22
+        return handful
 
 
 @cache

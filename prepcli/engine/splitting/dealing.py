@@ -68,9 +68,7 @@ def _layers(units: Units, strata: Codes, count: int, seed: int) -> list[_Layer]:
     start = 0
     while start < len(packed):
         number = packed[start] >> layer_shift
-        ends = ((number << layer_shift) | (np.arange(1, count + 1, dtype=np.uint64) << cell_shift)).astype(
-            np.uint64
-        )
+        ends = number << layer_shift | np.arange(1, count + 1, dtype=np.uint64) << cell_shift
         counts = np.diff(np.searchsorted(packed[start:], ends), prepend=0)
         keys = packed[start : start + counts.sum()]
         keys &= row_mask

@@ -33,4 +33,5 @@ def folds(method: SplitMethod, keys: Keys, count: int, seed: int) -> Codes:
 def _quotas(count: int, sizes: Counts, _spare: Counts) -> Counts:
     """As if the rows were dealt round like cards, stratum after stratum, so that no fold is two ahead."""
     dealt = np.concatenate([[0], np.cumsum(sizes)])
-    return np.diff((dealt[:, None] + np.arange(count - 1, -1, -1)) // count, axis=0)
+    quotas: Counts = np.diff((dealt[:, None] + np.arange(count - 1, -1, -1)) // count, axis=0)
+    return quotas

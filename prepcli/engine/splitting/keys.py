@@ -10,7 +10,7 @@ from prepcli.engine.splitting.mixing import GOLDEN, chunks, draws, mix
 
 Codes: TypeAlias = NDArray[np.unsignedinteger[Any]]
 Counts: TypeAlias = NDArray[np.int64]
-Times: TypeAlias = NDArray[np.int64] | NDArray[np.float64]
+Times: TypeAlias = NDArray[np.int64 | np.float64]
 
 
 class Keys(NamedTuple):

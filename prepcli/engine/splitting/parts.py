@@ -123,8 +123,7 @@ def _too_small(rows: Rows, sizes: Counts, parts: int) -> NDArray[np.bool_]:
     if rows.grouped:
         first, last = np.full(len(sizes), units.rows), np.full(len(sizes), -1)
         for chunk in chunks(units.rows):
-            links = units.links[chunk]
-            leaders = np.where(links > 0, links - 1, np.arange(chunk.start, chunk.stop))
+            leaders = units.leaders_of(chunk)
             np.minimum.at(first, classes[chunk], leaders)
             np.maximum.at(last, classes[chunk], leaders)
         small: NDArray[np.bool_] = first == last

@@ -9,7 +9,7 @@ from prepcli.engine.splitting.balancing import Goal, balance
 from prepcli.engine.splitting.dealing import deal
 from prepcli.engine.splitting.keys import Codes, Counts, Keys
 from prepcli.engine.splitting.mixing import branch, chunks, draws
-from prepcli.engine.splitting.strata import quantile_bins, rarest_classes, tally
+from prepcli.engine.splitting.strata import blends, quantile_bins, tally
 from prepcli.engine.splitting.units import Units
 
 
@@ -47,19 +47,20 @@ def share_out(
     """
     units, strata = rows.units, rows.strata
     sizes = tally(strata)[:, 0]
-    quotas = quotas_of(sizes, sizes if kept is None else sizes - kept)
+    spare = sizes if kept is None else sizes - kept
+    quotas = quotas_of(sizes, spare)
     if rows.grouped and rows.by_class:
-        # A group may hold several classes, but can be dealt as only one.
-        rarest = rarest_classes(strata, units)
-        dealt = tally(rarest)[:, 0]
-        parts, movable = deal(units, rarest, quotas_of(dealt, dealt), branch(seed, 0))
-        del rarest
+        # A group may hold several classes. If each part gets its share of each blend, classes are near even.
+        kinds = blends(strata, units, spare)
+        free, bound = tally(kinds, (spare == 0).view(np.uint8)[strata], 2).T
+        parts, movable = deal(units, kinds, quotas_of(free + bound, free * (bound == 0)), branch(seed, 0))
+        del kinds
     else:
         parts, movable = deal(units, strata, quotas, branch(seed, 0))
     if units.count < units.rows or (rows.grouped and rows.by_class):
         if kept is not None and kept.any():
             _keep_in_train(rows, parts, kept, quotas.shape[1], branch(seed, 1))
-        goal = Goal(quotas, kept, evenness=1 if rows.grouped else 0.001)
+        goal = Goal(quotas, kept, evenness=1 if rows.grouped else 0.004)
         balance(units, strata, parts, movable, goal, branch(seed, 2))
     return parts
 
@@ -76,6 +77,5 @@ def _keep_in_train(rows: Rows, parts: Codes, kept: Counts, width: int, seed: int
     found = found[np.argsort(draws(seed, found))]
     moving = kept[strata[found]] > 1
     moving[np.unique(strata[found], return_index=True)[1]] = True
-    links = units.links[found[moving]]
-    parts[np.where(links > 0, links - 1, found[moving])] = 0
+    parts[units.leaders_of(found[moving])] = 0
     units.spread(parts)

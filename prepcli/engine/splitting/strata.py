@@ -34,17 +34,28 @@ def quantile_bins(numbers: NDArray[np.float64], smallest_part: int) -> Codes:
     return bins
 
 
-def rarest_classes(classes: Codes, units: Units) -> Codes:
-    """For each row, the rarest class in its unit. That is the one which most needs spreading out."""
-    by_rarity = np.argsort(tally(classes)[:, 0], kind="stable")
-    rarest: Codes = np.empty_like(classes)
-    places = np.argsort(by_rarity).astype(classes.dtype)
+def blends(classes: Codes, units: Units, counts: Counts) -> Codes:
+    """For each row, a code for its unit's blend of classes: the one lowest in `counts`, and its share."""
+    by_rarity = np.argsort(counts, kind="stable")
+    places = np.argsort(by_rarity).astype(np.min_scalar_type(9 * len(by_rarity)))
+    codes: Codes = np.empty(units.rows, places.dtype)
     for chunk in chunks(units.rows):
-        rarest[chunk] = places[classes[chunk]]
+        codes[chunk] = places[classes[chunk]]
         rows, leaders = units.followers_in(chunk)
-        np.minimum.at(rarest, leaders, rarest[rows])
-    units.spread(rarest)
-    return rarest
+        np.minimum.at(codes, leaders, codes[rows])
+    rare_rows = np.zeros_like(units.links)
+    for chunk in chunks(units.rows):
+        leaders = units.leaders_of(chunk)
+        np.add.at(rare_rows, leaders, (places[classes[chunk]] == codes[leaders]).astype(rare_rows.dtype))
+    for chunk in chunks(units.rows):
+        leaders = units.leaders_in(chunk)
+        eighths = 8 * rare_rows[leaders].astype(np.int64) // units.sizes(leaders)
+        codes[leaders] = 9 * codes[leaders] + eighths
+    units.spread(codes)
+    without_gaps = np.cumsum(tally(codes)[:, 0] > 0) - 1
+    for chunk in chunks(units.rows):
+        codes[chunk] = without_gaps[codes[chunk]]
+    return codes
 
 
 def apportion(total: int, weights: Counts, caps: Counts, seed: int) -> Counts:

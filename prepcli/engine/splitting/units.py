@@ -68,6 +68,10 @@ class Units:
     def leaders_in(self, chunk: slice) -> NDArray[np.intp]:
         return np.flatnonzero(self.links[chunk] <= 0) + int(chunk.start)
 
+    def leaders_of(self, rows: slice | NDArray[np.intp]) -> NDArray[np.intp]:
+        links = self.links[rows]
+        return np.where(links > 0, links - 1, np.r_[rows])
+
     def followers_in(self, chunk: slice) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The followers among these rows, and the leader of each."""
         rows = np.flatnonzero(self.links[chunk] > 0) + chunk.start
