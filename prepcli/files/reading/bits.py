@@ -61,15 +61,20 @@ def runs_from(starts: Bits, runs: Bits) -> Bits:
     if not seeds.any():
         return seeds
     total = int.from_bytes(runs.tobytes(), "little") + int.from_bytes(seeds.tobytes(), "little")
-    return runs & ~np.frombuffer(total.to_bytes(runs.nbytes, "little"), "<u8")
+    carried: Bits = np.frombuffer(total.to_bytes(runs.nbytes, "little"), "<u8")
+    return runs & ~carried
 
 
 def count(bits: Bits) -> int:
     return int(np.bitwise_count(bits).sum(dtype=np.int64))
 
 
+def _counts(words: Bits) -> NDArray[np.int8]:
+    return np.asarray(np.bitwise_count(words)).view(np.int8)
+
+
 def has(bits: Bits, places: Positions) -> NDArray[np.bool_]:
-    return (bits.view(np.uint8)[places >> 3] >> (places & 7).astype(np.uint8) & 1).view(np.bool_)
+    return np.asarray(bits.view(np.uint8)[places >> 3] >> (places & 7).astype(np.uint8) & 1, np.bool_)
 
 
 def flags(bits: Bits, size: int) -> NDArray[np.bool_]:
@@ -81,7 +86,7 @@ def positions(bits: Bits) -> Positions:
     held = bits[words]
     rest = held - _ONE
     if not (held & rest).any():  # One to a word, as with the ends of all but short lines.
-        return words * 64 + np.bitwise_count(rest)
+        return words * 64 + _counts(rest)
     return np.flatnonzero(flags(bits, len(bits) * 64))
 
 
@@ -89,12 +94,13 @@ def rank(bits: Bits, places: Positions) -> Positions:
     """How many positions lie before each place."""
     words = places >> 6
     onward = bits[words] >> (places & 63).astype(np.uint64)
-    return np.cumsum(np.bitwise_count(bits), dtype=np.int64)[words] - np.bitwise_count(onward)
+    totals = np.cumsum(_counts(bits), dtype=np.int64)
+    return np.asarray(totals[words] - _counts(onward))
 
 
 def last_before(bits: Bits, places: Positions) -> Positions:
     """The last position before each place, or -1."""
-    words = places >> 6
+    words: Positions = places >> 6
     held = bits[words] & ((_ONE << (places & 63).astype(np.uint64)) - _ONE)
     earlier = np.flatnonzero((held == 0) & (words > 0))
     if len(earlier):
@@ -103,4 +109,4 @@ def last_before(bits: Bits, places: Positions) -> Positions:
         held[earlier] = bits[words[earlier]]
     for step in (1, 2, 4, 8, 16, 32):
         held |= held >> np.uint64(step)
-    return words * 64 + np.bitwise_count(held) - 1
+    return words * 64 + _counts(held) - 1

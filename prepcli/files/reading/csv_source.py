@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from functools import cached_property, partial
+from functools import partial
 
 from prepcli.core.errors import DataError
 from prepcli.core.settings import Format, Layout
@@ -28,14 +28,25 @@ class CsvSource:
         self.progress: float | None = None if file.is_pipe else 0.0
         self._file = file
         self._decimal = layout.decimal
+        self._marks: Mapping[str, Mark] | None = None
         self._decoder = Decoder(self.name, layout.encoding, self.notes)
         with self._text() as text:
             self._plan = read_head(text, layout, self.notes)
         self.columns = self._plan.columns
         self.unnamed = self._plan.unnamed
 
-    @cached_property
+    @property
     def marks(self) -> Mapping[str, Mark]:
+        """Judged when first asked for, so that opening a file stays cheap."""
+        if self._marks is None:
+            self._marks = self._judge_marks()
+        return self._marks
+
+    @marks.setter
+    def marks(self, marks: Mapping[str, Mark]) -> None:
+        self._marks = marks
+
+    def _judge_marks(self) -> Mapping[str, Mark]:
         if self._decimal:
             return dict.fromkeys(self.columns, "comma") if self._decimal == "comma" else {}
         piece = self._first_piece()

@@ -2,22 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 
 from prepcli.core.errors import DataError
 from prepcli.core.limits import MAX_COLUMNS, MAX_ROW_BYTES
 from prepcli.core.settings import Layout
-from prepcli.core.words import Note, counted, quoted
+from prepcli.core.words import Note
 from prepcli.files.reading import bits, faults
 from prepcli.files.reading.cutter import Text
+from prepcli.files.reading.doubts import header_doubt, separator_doubt, titles_note
 from prepcli.files.reading.faults import option
-from prepcli.files.reading.looks import look, recurs, shape
 from prepcli.files.reading.names import name_columns, tidy
-from prepcli.files.reading.plan import NO_SEPARATOR, SEPARATORS, Plan
-from prepcli.files.reading.rows import Row, split_rows
+from prepcli.files.reading.plan import SEPARATORS, Plan
+from prepcli.files.reading.rows import Row, first_block, split_rows
 from prepcli.files.reading.scan import Scan, line_breaks
 from prepcli.files.reading.separators import Trial, choose_separator
-from prepcli.files.reading.titles import find_header, is_indexed, usual_fields
+from prepcli.files.reading.titles import find_header, usual_fields
 
 _HEAD_BYTES = 2**16
 _HEAD_ROWS = 200
@@ -63,13 +62,13 @@ def read_head(text: Text, layout: Layout, notes: list[Note]) -> Plan:
     if has_header:
         _check_header(rows[0], trial.separator, text)
     if top_line > start:
-        notes.append(_titles_note(name, trial, top_line - start, len(headings)))
-    doubts = [_separator_doubt(trial, rival) if not separator and not layout.names else None]
+        notes.append(titles_note(name, trial, top_line - start, len(headings)))
+    doubts = [separator_doubt(trial, rival) if not separator and not layout.names else None]
     if not layout.names and _has_row_names(rows[0], body):
         headings = ["", *headings]
         doubts.append("the header is one name short, so the first column is taken for R's row names")
     elif rows:
-        doubts.append(_header_doubt(rows, layout, has_header))
+        doubts.append(header_doubt(trial, layout, has_header))
     notes.extend(Note(f"{name}: {doubt}", warning=True) for doubt in doubts if doubt)
 
     columns, unnamed = name_columns(headings, name, notes)
@@ -160,13 +159,9 @@ def _check_header(header: Row, separator: str, text: Text) -> None:
         raise DataError(fault.message, at=fault.at, hint=hint)
 
 
-def _unbroken(body: list[Row]) -> list[Row]:
-    return [*body[:1], *takewhile(lambda row: not row.after_blank, body[1:])]
-
-
 def _whole_row(body: list[Row], columns: int) -> int:
-    """Spare separators are allowed only if every row has them: on a few, they mean that cells have shifted."""
-    rows = _unbroken(body)
+    """Spare separators must be on every row: on a few, they mean that cells have shifted."""
+    rows = first_block(body)
     if len(rows) > 2 and rows[-1].fields <= columns:
         rows.pop()  # Some writers leave it off the last row.
     if rows and all(row.reach <= columns < row.fields == rows[0].fields for row in rows):
@@ -176,66 +171,10 @@ def _whole_row(body: list[Row], columns: int) -> int:
 
 def _has_row_names(header: Row, body: list[Row]) -> bool:
     """R's `write.table` quotes its header and its row names, and gives the latter no heading."""
-    rows = _unbroken(body)
+    rows = first_block(body)
     return (
         header.text.count('"') == 2 * header.fields
         and all(row.fields == header.fields + 1 and row.text.startswith('"') for row in rows)
         and len({row.cells[0] for row in rows}) == len(rows) > 1
         and any(row.cells[-1] for row in rows)
     )
-
-
-def _titles_note(name: str, trial: Trial, lines: int, columns: int) -> Note:
-    titles, table = trial.rows[: trial.top], trial.rows[trial.top :]
-    text = f"{name}: skipped {counted(lines, 'line')} above the table"
-    for row in titles[-60:]:
-        if row.is_comment or row.is_prose:
-            continue
-        as_full = row.fields == columns == row.filled
-        if as_full or (2 * row.filled > columns and look(row, table[1:]) == "data"):
-            doubt = (
-                f"line {row.line} may be part of it: {quoted(row.text)}; {option('skip_rows')} settles that"
-            )
-            return Note(f"{text}, but {doubt}", warning=True)
-    return Note(f"{text}: {quoted(titles[0].text.strip(trial.separator + ' '))}" if titles else text)
-
-
-def _separator_doubt(trial: Trial, rival: str | None) -> str | None:
-    names = {mark: name for name, mark in SEPARATORS.items()}
-    if rival:
-        chosen, other = names[trial.separator], names[rival]
-        return f"split at each {chosen}, but {other} fits too; {option('separator')} settles that"
-    if trial.separator != NO_SEPARATOR:
-        return None
-    body = [row.text for row in trial.rows[trial.top + 1 :] if not row.text.startswith('"')]
-    unread = [text for text in body if shape(text.strip()) != "number" or len(text.split()) > 2]
-    split = any(2 * sum(mark in text for text in unread) > len(body) for mark in names)
-    words = [text.split() for text in [trial.rows[trial.top].text, *body]]
-    spaced = body and len(words[-1]) > 1 and all(len(row) == len(words[-1]) for row in words)
-    if split or (spaced and all(any(shape(word) == "number" for word in row) for row in words[1:])):
-        return (
-            f"read as one column; if it has more, set {option('separator')} to comma, semicolon, tab or bar"
-        )
-    return None
-
-
-def _header_doubt(rows: list[Row], layout: Layout, has_header: bool) -> str | None:
-    first, below = rows[0], rows[1:]
-    seen = look(first, below)
-    where = f"line {first.line}"
-    if layout.names:
-        if not has_header and seen == "labels":
-            return f"{where} looks like a header, but is read as data; {option('skip_rows', first.line)} drops it"
-        return None
-    if seen == "data" or (seen == "unclear" and recurs(first, below)):
-        return f"{where} is read as the header, but looks like data; if there is no header, give {option('names')}"
-    if layout.skip_rows is not None:
-        return None
-    if not is_indexed(first) and any(row.filled >= 2 * first.filled for row in below):
-        return f"{where} is read as the header, but names few columns; if it is a title, set {option('skip_rows')}"
-    for at, row in enumerate(below[:60]):
-        if row.after_blank and 1 < row.filled >= first.filled and look(row, below[at + 1 :]) == "labels":
-            return (
-                f"line {row.line} looks like a second header, but is read as data; see {option('skip_rows')}"
-            )
-    return None

@@ -104,7 +104,7 @@ class ParquetFile:
 
 
 def spool(file: Input) -> Any:
-    """Parquet is read from its end, so a stream goes first to a file with no name, which nothing can leave behind."""
+    """Parquet is read from its end, so a stream goes first to a file. Having no name, it cannot linger."""
     with tempfile.TemporaryFile() as copy:
         try:
             copy.writelines(file.chunks(final=True))

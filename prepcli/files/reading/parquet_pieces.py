@@ -92,7 +92,7 @@ def decode_piece(request: Request, piece: Piece) -> Block:
 
 def _read_groups(request: Request, piece: Piece) -> dict[str, list[Any]]:
     file = piece.file
-    arrays = {}
+    arrays: dict[str, list[Any]] = {}
     for unit, names in request.units.items():
         options = {"metadata": piece.footer, "read_dictionary": _coded_text(piece, names)}
         with file.reader(coerce_int96_timestamp_unit=unit, **options) as reader:

@@ -93,7 +93,7 @@ class ParquetSource:
             return held_type(reader.schema_arrow.field(list(file.columns).index(name)).type)
 
     def _common_type(self, column: str) -> Any:
-        """Writers type each file by itself, so one may have only gaps, or whole numbers, where others do not."""
+        """Writers type each file by itself, so one may hold only gaps, or only whole numbers."""
         kind = held_type(self._files[0].columns[column].type)
         for file in self._files[1:]:
             own = held_type(file.columns[column].type)

@@ -1,6 +1,7 @@
 """From Arrow's columns to Polars', with every value kept or else refused."""
 
 from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def held_type(kind: Any) -> Any:
 
 def _is_known_zone(zone: str) -> bool:
     try:
-        pl.from_arrow(pa.nulls(0, pa.timestamp("us", zone)))
+        _shared(pa.nulls(0, pa.timestamp("us", zone)))
     except pl.exceptions.PolarsError:
         return False
     return True
@@ -56,13 +57,18 @@ def _convert(array: Any, kind: Any) -> pl.Series:
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
     if pa.types.is_dictionary(array.type):
-        return _convert(array.dictionary, kind).gather(pl.Series(array.indices))
+        return _convert(array.dictionary, kind).gather(_shared(array.indices))
     # Polars trusts what Arrow hands it, and Arrow does not check text as it reads.
     if is_text(array.type) or array.type.num_fields:
         array.validate(full=True)
     if array.type != kind and not (is_text(array.type) and is_text(kind)):
         array = array.cast(kind)
-    return pl.Series(array)
+    return _shared(array)
+
+
+def _shared(array: Any) -> pl.Series:
+    """Given the array itself, Polars would import `pyarrow.compute`, which takes longer than a small file."""
+    return pl.Series(SimpleNamespace(__arrow_c_array__=array.__arrow_c_array__))
 
 
 def _has_long_decimal(kind: Any) -> bool:
@@ -98,7 +104,7 @@ def _all_times(file: ParquetFile, name: str, unit: str) -> Iterator[NDArray[np.i
 
 def _times(array: Any) -> Iterator[NDArray[np.int64]]:
     if pa.types.is_timestamp(array.type):
-        yield pl.Series(array.view(pa.int64())).drop_nulls().to_numpy()
+        yield _shared(array.view(pa.int64())).drop_nulls().to_numpy()
     elif pa.types.is_struct(array.type):
         for field in array.flatten():
             yield from _times(field)

@@ -95,6 +95,7 @@ def _table_rows(records: Records, plan: Plan, last: bool, notes: list[Note]) -> 
         if kept[start:end].all():
             start = max(start, end - 20)  # With no blank row there is no footer, only a total to warn of.
         tail = records.data[records.starts[start] : records.ends[end - 1] + 1]
+        tail = tail.replace(QUOTE_STAND_IN.encode(), b'"')
         rows = list(split_rows(tail, plan.separator, int(records.lines[start])))
         if footer := find_footer(rows, plan, notes):
             kept &= records.lines < footer[0].line

@@ -16,6 +16,7 @@ class Records:
         self._scan = scan = _sound_scan(data, separator, name, line)
         self.data = scan.data
         self.quoted = scan.quoted
+        self._ascii = data.isascii()
         self.ends = bits.positions(scan.ends)
         self.starts = np.concatenate([[0], self.ends + 1])[:-1]
         inner_breaks = scan.quoted and (scan.breaks & scan.inside).any()
@@ -32,7 +33,9 @@ class Records:
         self._white = bits.where(self._codes, lambda codes: codes <= ord(" "))
         if QUOTE_STAND_IN.encode() in self.data:
             self._white &= ~find(self.data, QUOTE_STAND_IN)
-        self._line_ends = scan.ends | (find(self.data, "\r") & ~scan.inside)
+        self._line_ends = scan.ends
+        if b"\r" in self.data:
+            self._line_ends = scan.ends | (find(self.data, "\r") & ~scan.inside)
         self.reach = self._reach()
 
     def _reach(self) -> Positions:
@@ -41,7 +44,7 @@ class Records:
         blank = self._white | scan.separators
         if scan.quoted:
             blank |= scan.quotes & ~(scan.inside & bits.after(scan.quotes))  # An escaped quote is content.
-        if 0xC2 in self.data:
+        if not self._ascii and 0xC2 in self.data:
             no_break = find(self.data, "\xc2") & bits.before(find(self.data, "\xa0"))
             blank |= no_break | bits.after(no_break)
         reach = self.fields.copy()
@@ -62,7 +65,7 @@ class Records:
         """The columns in which a cell may start or end with a space of any kind."""
         scan = self._scan
         borders = scan.separators | self._line_ends | scan.quotes
-        doubtful = self._white if self.data.isascii() else self._white | self._wide_spaces()
+        doubtful = self._white if self._ascii else self._white | self._wide_spaces()
         edges = bits.after(borders) | bits.before(borders)
         edges[0] |= np.uint64(1)
         found = doubtful & ~borders & edges

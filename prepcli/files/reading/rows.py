@@ -1,7 +1,8 @@
 """The few records at either end of a file, parsed one by one so that they can be judged."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from prepcli.core.limits import MAX_COLUMNS
 
@@ -35,8 +36,22 @@ class Row:
         return bool(later) and all(cell.startswith(" ") for cell in later)
 
     @property
+    def gist(self) -> str:
+        """The filled cells, for a message."""
+        return " ".join(filter(None, self.cells[:100]))
+
+    @property
+    def is_key_and_value(self) -> bool:
+        return self.filled == 2 and [cell.endswith(":") for cell in self.cells if cell] == [True, False]
+
+    @property
     def is_comment(self) -> bool:
         return self.text.startswith("#")
+
+
+def first_block(rows: Sequence[Row]) -> list[Row]:
+    """The rows up to the first blank one."""
+    return [*rows[:1], *takewhile(lambda row: not row.after_blank, rows[1:])]
 
 
 def split_rows(data: bytes, separator: str, line: int) -> Iterator[Row]:

@@ -98,6 +98,8 @@ class Scan:
 
         Lines keep their numbers.
         """
+        if not self.quoted and b"\r" not in self.data:
+            return self
         returns = find(self.data, "\r") & ~self.inside
         spare = self._indents | (returns & ~self.breaks & bits.before(returns))
         if self.quoted:

@@ -1,13 +1,14 @@
 """Finds the separator, by trying each on the head of the file."""
 
-from collections.abc import Callable, Sequence
-from itertools import takewhile
+from collections.abc import Callable
 from typing import NamedTuple
 
 from prepcli.files.reading.looks import look, shape
 from prepcli.files.reading.plan import NO_SEPARATOR, SEPARATORS
-from prepcli.files.reading.rows import Row
+from prepcli.files.reading.rows import Row, first_block
 from prepcli.files.reading.titles import usual_fields
+
+_SOUND_SHARE = 0.9
 
 
 class Trial(NamedTuple):
@@ -17,102 +18,100 @@ class Trial(NamedTuple):
     rows: list[Row]
     top: int  # The index of the table's first row.
 
+    @property
+    def header(self) -> Row:
+        return self.rows[self.top]
+
+    @property
+    def body(self) -> list[Row]:
+        return self.rows[self.top + 1 :]
+
 
 def choose_separator(
     head: bytes, attempt: Callable[[str], Trial], width: int | None
 ) -> tuple[Trial, str | None]:
-    """The best trial, and a separator that fits as well, if there is one. `width` is the number of `names`."""
+    """The best trial, and any other separator that fits as well. `width` is the number of `names`."""
     trials = [attempt(mark) for mark in SEPARATORS.values() if width != 1 and mark.encode() in head]
-    if width:
-        trials = [trial for trial in trials if any(row.fields > 1 for row in trial.rows)]
-        best = max(
-            trials,
-            key=lambda trial: sum(row.reach <= width <= row.fields for row in trial.rows),
-            default=None,
-        )
-        return best or attempt(NO_SEPARATOR), None
+    if blank := next((trial for trial in trials if not trial.rows), None):
+        return blank, None
+    trials = [trial for trial in trials if any(row.fields > 1 for row in trial.rows)]
+    if width and trials:
+        fitting = [sum(row.reach <= width <= row.fields for row in trial.rows) for trial in trials]
+        return trials[fitting.index(max(fitting))], None
     scored = [(_score(trial), trial) for trial in trials if _is_table(trial)]
     if not scored:
         return attempt(NO_SEPARATOR), None
-    score, best = max(scored, key=lambda pair: pair[0])
-    tied = [trial for other, trial in scored if other == score and not trial.rows[trial.top].is_prose]
-    if len(tied) < 2:
-        return tied[0] if tied else best, None
-    # Decimal commas can add one field per cell; a separator that gives more than that is the real one.
-    best = tied[0]
-    widest = max(tied, key=lambda trial: trial.rows[trial.top].fields)
-    if widest.rows[widest.top].fields > best.rows[best.top].fields + 1:
-        best = widest
-    return best, next(trial.separator for trial in tied if trial is not best)
+    top_score = max(score for score, _ in scored)
+    tied = [trial for score, trial in scored if score == top_score]
+    tied = [trial for trial in tied if not trial.header.is_prose] or tied[:1]
+    # The rarer character wins, unless another gives clearly more columns.
+    widest = max(tied, key=lambda trial: trial.header.fields)
+    best = widest if widest.header.fields > tied[0].header.fields + 1 else tied[0]
+    return best, next((trial.separator for trial in tied if trial is not best), None)
 
 
 def _is_table(trial: Trial) -> bool:
     """Whether the separator parts columns, and does not merely turn up in the cells of a single one."""
-    rows, top = trial.rows, trial.top
-    if not rows:
+    header, body, first = trial.header, trial.body, trial.rows[0]
+    if header.fields == 1:
         return False
-    header, body = rows[top], rows[top + 1 :]
-    if header.fields == 1 or (header.flawed and header.text.count('"') % 2 == 0 and top > 0):
+    unsplit = all(row.fields == 1 or _is_number(row, trial.separator) for row in body)
+    if trial.top == 0:
+        # A heading such as "Price, EUR" may stand over a single column.
+        return not (header.is_prose and unsplit and any(row.fields == 1 for row in body))
+    block = first_block(body)
+    if 2 * sum(row.fields > 1 for row in block) < len(block):
         return False
-    if rows[0].fields > 1 and top == 0:
-        # A heading such as "Price, EUR" over rows that never split.
-        return not (
-            header.is_prose
-            and body
-            and all(row.fields == 1 or _is_number(row, trial) for row in body)
-            and any(row.fields == 1 for row in body)
-        )
-    if _is_number(header, trial) and all(row.fields == 1 or _is_number(row, trial) for row in body):
+    if unsplit and _is_number(header, trial.separator):
         return False
-    if 2 * sum(row.fields > 1 for row in _first_block(body)) < len(_first_block(body)):
-        return False
-    if look(header, body) == "labels":
+    if first.fields > 1 or look(header, body) == "labels":
         return True
-    if header.is_prose and trial.separator != "\t":
-        return trial.separator == "|" or rows[0].fields > 1 or all(row.is_comment for row in rows[:top])
-    return _share(trial) >= 0.9 or header.after_blank or rows[0].fields > 1
+    if header.is_prose and trial.separator in ",;":
+        return all(row.is_comment for row in trial.rows[: trial.top])
+    if not body:
+        return header.after_blank or header.fields > 2 or trial.top == 1
+    return header.after_blank or _share(_fits(trial)[: len(block)]) >= _SOUND_SHARE
 
 
-def _is_number(row: Row, trial: Trial) -> bool:
-    return (
-        trial.separator == ","
-        and shape(row.text.strip()) == "number"
-        and (row.fields == 2 or all(len(cell.partition(".")[0]) == 3 for cell in row.cells[1:]))
-        and not row.is_prose
-    )
-
-
-def _first_block(body: Sequence[Row]) -> list[Row]:
-    return [*body[:1], *takewhile(lambda row: not row.after_blank, body[1:])]
+def _is_number(row: Row, separator: str) -> bool:
+    """Whether the whole line is one number, with a decimal comma or with commas for thousands."""
+    if separator != "," or row.is_prose or shape(row.text.strip()) not in ("number", "year"):
+        return False
+    return row.fields == 2 or all(len(cell.partition(".")[0]) == 3 for cell in row.cells[1:])
 
 
 def _fits(trial: Trial) -> list[bool]:
-    header, body = trial.rows[trial.top], trial.rows[trial.top + 1 :]
-    if not body:
-        return []
-    usual = usual_fields(body)
+    """For each row of the body, whether it agrees with the header."""
+    width, body = trial.header.fields, trial.body
+    usual = usual_fields(body) if body else width
     fits = [
-        not row.flawed
-        and (row.fields == header.fields or (1 < row.fields == usual and row.reach <= header.fields))
+        not row.flawed and (row.fields == width or (1 < row.fields == usual and row.reach <= width))
         for row in body
     ]
     # Closing rows that a blank row sets off may be notes, and say nothing.
     for at in range(len(body) - 1, 0, -1):
         if fits[at]:
             break
-        if body[at].after_blank:
+        if body[at].after_blank and not _splits_otherwise(body[at:], trial.separator):
             del fits[at:]
     return fits
 
 
-def _share(trial: Trial) -> float:
+def _splits_otherwise(rows: list[Row], separator: str) -> bool:
+    """Whether rows are a table with another separator, which makes those above them its titles."""
+    others = (mark for mark in SEPARATORS.values() if mark != separator)
+    return len(rows) > 1 and any(
+        all(row.text.count(mark) > row.text.count(mark + " ") for row in rows[:2]) for mark in others
+    )
+
+
+def _share(fits: list[bool]) -> float:
+    return sum(fits) / max(len(fits), 1)
+
+
+def _score(trial: Trial) -> tuple[float, ...]:
     fits = _fits(trial)
-    return sum(fits) / len(fits) if fits else float(trial.top == 0 or trial.rows[trial.top].after_blank)
-
-
-def _score(trial: Trial) -> tuple[bool, bool, bool, bool, float]:
-    header = trial.rows[trial.top]
-    share = _share(trial)
-    sound = share >= 0.9 and all(_fits(trial)[:1]) and not header.flawed
-    has_body = trial.top + 1 < len(trial.rows)
-    return sound, sound and has_body, sound and header.reach > 1, sound and trial.top == 0, share
+    share = _share(fits) if fits else float(trial.top == 0 or trial.header.after_blank)
+    if share < _SOUND_SHARE or not all(fits[:1]) or trial.header.flawed:
+        return 0, share
+    return 1, bool(fits), trial.header.reach > 1, -trial.top, share

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from prepcli.files.reading.looks import look, shape
 from prepcli.files.reading.rows import Row
 
-_MOST_TITLES = 60  # That are as full as a header. Thin ones are not limited.
+MOST_TITLES = 60  # That are as full as a header. Thin ones are not limited.
 
 
 def usual_fields(rows: Sequence[Row]) -> int:
@@ -27,17 +27,24 @@ def find_header(rows: Sequence[Row]) -> int:
     top = next((at for at, row in enumerate(rows) if not _is_thin(row, fields, fullest)), 0)
     while (better := _better_header(rows, top, fields)) is not None:
         top = better
-    if top == 0:
+    return _reconsider(rows, top, fields) if top else top
+
+
+def _reconsider(rows: Sequence[Row], top: int, fields: int) -> int:
+    """If the row at `top` is a poor header, a thin row right above it may be all the header that there is."""
+    if rows[top].after_blank:
         return top
-    seen = look(rows[top], rows[top + 1 :])
-    above = rows[top - 1]
-    if seen != "labels" and is_indexed(above) and above.fields == fields and not rows[top].after_blank:
+    above, below = rows[top - 1], rows[top + 1 :]
+    seen = look(rows[top], below)
+    if above.fields == fields and is_indexed(above) and (seen != "labels" or fields == 2):
         return top - 1
-    if seen == "data":
-        # Thin as it is, the row above may be all the header that there is.
-        for at in range(top - 1, max(top - _MOST_TITLES, -1), -1):
+    if above.fields == fields and above.is_comment and seen == "data":
+        return top - 1 if len(above.text.split()) <= fields + 1 else top  # As NumPy writes it.
+    if seen == "data" or not below:
+        for at in range(top - 1, max(top - MOST_TITLES, -1), -1):
             row = rows[at]
-            if rows[at + 1].after_blank or row.is_prose or (row.filled == 1 and row.fields != fields):
+            is_title = row.is_prose or (row.filled == 1 and (row.fields != fields or not below))
+            if is_title or rows[at + 1].after_blank:
                 break
             if look(row, rows[at + 1 :]) != "data":
                 return at
@@ -53,34 +60,31 @@ def is_indexed(row: Row) -> bool:
 def _is_thin(row: Row, fields: int, fullest: int) -> bool:
     if row.is_comment and (row.fields != fields or row.is_prose):
         return True
-    return row.filled == 1 < fullest or 2 * row.filled < fullest
+    return row.is_key_and_value or row.filled == 1 < fullest or 2 * row.filled < fullest
 
 
 def _better_header(rows: Sequence[Row], top: int, fields: int) -> int | None:
+    """A row under `top` that differs from those above it as a header differs from titles."""
     first = rows[top]
     fullest = first.fields if is_indexed(first) else first.filled
-    for at in range(top + 1, min(top + _MOST_TITLES, len(rows))):
-        row = rows[at]
+    for at in range(top + 1, min(top + MOST_TITLES, len(rows))):
+        row, above = rows[at], rows[top:at]
         fuller = row.filled > fullest
         fullest = max(fullest, row.filled)
-        if row.flawed or row.filled < 2 or (row.fields != fields and not fuller):
+        if row.flawed or row.filled < 2 or (row.fields != fields and (row.is_prose or not fuller)):
             continue
-        after_prose = not row.is_prose and all(title.is_prose or title.filled == 1 for title in rows[top:at])
-        after_comments = first.is_comment and rows[at - 1].is_comment and not row.is_comment
-        first_to_fit = all(title.fields != fields and title.reach != row.reach for title in rows[top:at])
-        if not (fuller or row.after_blank or after_prose or after_comments or first_to_fit):
+        after_prose = not row.is_prose and all(title.is_prose or title.filled == 1 for title in above)
+        after_comments = first.is_comment and above[-1].is_comment and not row.is_comment
+        first_to_fit = all(title.fields != fields and title.reach != row.reach for title in above)
+        if not (fuller or first_to_fit or after_prose or after_comments or row.after_blank):
             continue
         seen = look(row, rows[at + 1 :])
-        if seen == "labels" and _is_wordy(row) and (fuller or first_to_fit or not _is_table(rows[top:at])):
+        if seen == "labels" and _is_wordy(row) and (fuller or first_to_fit or not is_table(above)):
             return at
         # With no numbers to go by, it takes two signs.
-        if (
-            seen != "data"
-            and row.after_blank
-            and (after_prose or (fuller and at - top > 1) or (fuller and first_to_fit))
-        ):
-            return at
-        if seen == "unclear" and after_prose and first_to_fit:
+        signs = row.after_blank + after_prose + (first_to_fit and (fuller or after_prose))
+        signs += row.after_blank and ((fuller and len(above) > 1) or (_is_wordy(row) and _has_figures(first)))
+        if seen != "data" and signs >= 2 and (after_prose or (at + 1 < len(rows) and not is_table(above))):
             return at
     return None
 
@@ -88,10 +92,14 @@ def _better_header(rows: Sequence[Row], top: int, fields: int) -> int | None:
 def _is_wordy(row: Row) -> bool:
     """Whether the cells are different words, and not a data row's "unknown, unknown"."""
     cells = [cell for cell in row.cells if cell]
-    return 3 * len(set(cells)) > 2 * len(cells) and sum(shape(cell) == "number" for cell in cells[:60]) == 0
+    return 3 * len(set(cells)) > 2 * len(cells) and "number" not in map(shape, cells[:60])
 
 
-def _is_table(rows: Sequence[Row]) -> bool:
+def _has_figures(row: Row) -> bool:
+    return row.filled == 2 and any(shape(cell) in ("number", "date") for cell in row.cells[:60])
+
+
+def is_table(rows: Sequence[Row]) -> bool:
     """Whether rows are a header with data of its own, which must not be dropped for a second table."""
     return len(rows) > 2 and look(rows[0], rows[1:]) == "labels" and not rows[0].cells[0].endswith(":")
 

@@ -1,0 +1,76 @@
+"""What to tell the user about the guesses made on the head of a file."""
+
+from prepcli.core.settings import Layout
+from prepcli.core.words import Note, counted, quoted
+from prepcli.files.reading.faults import option
+from prepcli.files.reading.looks import look, recurs, shape
+from prepcli.files.reading.plan import NO_SEPARATOR, SEPARATORS
+from prepcli.files.reading.separators import Trial
+from prepcli.files.reading.titles import MOST_TITLES, is_indexed, is_table
+
+_NAMES = {mark: name for name, mark in SEPARATORS.items()}
+
+
+def titles_note(name: str, trial: Trial, lines: int, columns: int) -> Note:
+    titles = trial.rows[: trial.top]
+    text = f"{name}: skipped {counted(lines, 'line')} above the table"
+    listed = [row for row in titles if not (row.is_comment or row.is_prose or row.is_key_and_value)][
+        -MOST_TITLES:
+    ]
+    if is_table([row for row in listed if row.filled > 1]):
+        return Note(f"{text}, which hold another table; {option('skip_rows')} settles that", warning=True)
+    for row in listed:
+        as_full = row.fields == columns == row.filled
+        if as_full or (2 * row.filled > columns and look(row, trial.body) == "data"):
+            doubt = f"line {row.line} may be part of it: {quoted(row.gist)}"
+            return Note(f"{text}, but {doubt}; {option('skip_rows')} settles that", warning=True)
+    return Note(f"{text}: {quoted(titles[0].gist)}" if titles else text)
+
+
+def separator_doubt(trial: Trial, rival: str | None) -> str | None:
+    if rival:
+        doubt = f"split at each {_NAMES[trial.separator]}, but {_NAMES[rival]} fits too"
+        return f"{doubt}; {option('separator')} settles that"
+    if trial.separator == NO_SEPARATOR and _may_have_columns(trial):
+        return f"read as one column; if it has more, set {option('separator')}"
+    return None
+
+
+def _may_have_columns(trial: Trial) -> bool:
+    lines = [row.text.strip() for row in trial.body if not row.text.startswith('"')]
+    texts = [line for line in lines if shape(line) == "text"]
+    if any(2 * sum(mark in text for text in texts) > len(lines) for mark in _NAMES):
+        return True
+    # Columns parted by spaces.
+    width = len(trial.header.text.split())
+    rows = [line.split() for line in lines]
+    return width > 1 and bool(rows) and all(len(row) == width and "number" in map(shape, row) for row in rows)
+
+
+def header_doubt(trial: Trial, layout: Layout, has_header: bool) -> str | None:
+    first, below = trial.header, trial.body
+    seen = look(first, below)
+    if layout.names:
+        if all(row.fields < len(layout.names) for row in trial.rows):
+            return f"`names` has {len(layout.names)} names, but line {first.line} has {first.fields} fields"
+        if has_header or seen != "labels":
+            return None
+        doubt = f"line {first.line} looks like a header, but is read as data"
+        return f"{doubt}; {option('skip_rows', first.line)} drops it"
+    taken = f"line {first.line} is read as the header"
+    if seen == "data" or (seen == "unclear" and recurs(first, below)):
+        return f"{taken}, but looks like data; if there is no header, give {option('names')}"
+    if layout.skip_rows is not None:
+        return None
+    if not is_indexed(first) and any(row.filled >= 2 * first.filled for row in below):
+        return f"{taken}, but names few columns; if it is a title, set {option('skip_rows')}"
+    is_sentence = first.is_prose and any(" " in cell for cell in first.cells[1:])
+    if is_sentence and below and not any(row.is_prose for row in below[:3]):
+        return f"{taken}, but reads like a title; {option('skip_rows')} settles that"
+    for at, row in enumerate(below[:MOST_TITLES]):
+        if not row.after_blank or row.is_prose or not 1 < row.filled >= first.filled:
+            continue
+        seen = look(row, below[at + 1 :])
+        if seen == "labels" or (seen == "unclear" and row.filled > first.filled and not is_indexed(first)):
+            return f"{taken}, but line {row.line} looks like one too; {option('skip_rows')} settles that"
+    return None

@@ -1,0 +1,173 @@
+"""Parquet files and folders."""
+
+import gzip
+import io
+import pickle
+import sys
+from datetime import UTC, datetime
+from decimal import Decimal
+from types import SimpleNamespace
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from prepcli.core.errors import DataError
+from prepcli.files.reading import parquet_pieces
+from tests.files.reading_helpers import read, read_path, refusal
+
+
+def parquet(columns, **options):
+    data = io.BytesIO()
+    pq.write_table(pa.table(columns), data, **options)
+    return data.getvalue()
+
+
+def folder(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content if isinstance(content, bytes) else parquet(content))
+    return root
+
+
+ARRAYS = [
+    pa.array(["x", None, "y"]).dictionary_encode(),
+    pa.array([None, None], pa.string()).dictionary_encode(),
+    pa.array(["x"] * 100 + [None]),
+    pa.array(["x", None], pa.string_view()),
+    pa.array([b"\xff", None]),
+    pa.array([Decimal("1.10"), None], pa.decimal256(20, 2)),
+    pa.array([[1, None], None]),
+    pa.array([["x"], None], pa.list_(pa.dictionary(pa.int8(), pa.string()))),
+    pa.array([{"x": 1, "y": ["z"]}, None]),
+    pa.array([2**64 - 1], pa.uint64()),
+    pa.array(["{}"], pa.json_()),
+    pa.array([datetime(2024, 1, 1)], pa.timestamp("s")),
+    pa.array([datetime(2024, 1, 1, tzinfo=UTC)], pa.timestamp("us", "+05:30")),
+    pa.nulls(2),
+    pa.array([], pa.int8()),
+]
+
+
+@pytest.mark.parametrize("array", ARRAYS, ids=lambda array: str(array.type))
+def test_values_are_kept(tmp_path, array):
+    table = read(tmp_path, parquet({"a": array, "b": pa.array(range(len(array)), pa.int64())}))
+    assert table.column("a") == array.to_pylist()
+    assert table.column("b") == list(range(len(array)))
+    assert table.blocks[0].cells["a"].dtype != pl.Categorical
+
+
+def test_a_zone_that_polars_lacks_gets_a_warning(tmp_path):
+    assert "+05:30" in read(tmp_path, parquet({"a": pa.array([0], pa.timestamp("us", "+05:30"))})).warnings
+
+
+def test_a_long_decimal_is_refused_only_if_it_is_needed(tmp_path):
+    data = parquet({"a": pa.array([Decimal(10**45)], pa.decimal256(50, 0)), "b": [1]})
+    assert "38 digits" in refusal(tmp_path, data).hint
+    assert read(tmp_path, data, columns=["b"]).rows == [[1]]
+
+
+@pytest.mark.parametrize("group", [3, 15, 100])
+def test_blocks_are_bounded_whatever_the_row_groups(tmp_path, monkeypatch, group):
+    monkeypatch.setattr(parquet_pieces, "BLOCK_CELLS", 30)
+    monkeypatch.setattr(parquet_pieces, "FEWEST_ROWS", 1)
+    rows = [[n, {"x": n, "y": "z"}, str(n % 3)] for n in range(100)]
+    data = parquet(dict(zip("abc", zip(*rows, strict=True), strict=True)), row_group_size=group)
+    table = read(tmp_path, data)
+    assert (table.rows, table.lines) == (rows, list(range(1, 101)))
+    assert all(len(block.lines) <= 20 for block in table.blocks)
+    assert len(table.blocks) <= 12
+    assert read(tmp_path, data, columns=["c"]).rows == [row[2:] for row in rows]
+    assert read(tmp_path, data, columns=[]).lines == table.lines
+    assert table.source.sample().cells["a"][0] == 0
+
+
+def test_pieces_can_be_sent_to_another_process(tmp_path):
+    def remote(work, pieces):
+        return (pickle.loads(pickle.dumps(work))(pickle.loads(pickle.dumps(piece))) for piece in pieces)
+
+    assert list(read(tmp_path, parquet({"a": ["x"]})).source.read(len, remote, ["a"])) == [2]
+
+
+@pytest.mark.parametrize("store_schema", [True, False])
+def test_int96_keeps_nanoseconds_and_far_dates(tmp_path, store_schema):
+    far = [datetime(2024, 1, 1), None, datetime(9999, 12, 31, 1, 2, 3, 4), datetime(1, 1, 1)]
+    columns = {
+        "far": far,
+        "fine": pa.array([1, 2, None, 4], pa.timestamp("ns")),
+        "nested": [[t] for t in far],
+    }
+    options = {"use_deprecated_int96_timestamps": True, "row_group_size": 2, "store_schema": store_schema}
+    (tmp_path / "t.parquet").write_bytes(parquet(columns, **options))
+    table = read_path(tmp_path / "t.parquet")
+    assert (table.column("far"), table.column("nested")) == (far, columns["nested"])
+    assert table.blocks[0].cells["fine"].to_physical().to_list() == [1, 2, None, 4]
+
+
+def test_int96_that_no_unit_holds_is_refused(tmp_path):
+    arrays = {"a.parquet": pa.array([1], pa.timestamp("ns")), "b.parquet": pa.array([datetime(9999, 1, 1)])}
+    files = {
+        name: parquet({"t": times}, use_deprecated_int96_timestamps=True) for name, times in arrays.items()
+    }
+    with pytest.raises(DataError, match="nanoseconds"):
+        read_path(folder(tmp_path, files))
+
+
+def test_names(tmp_path):
+    names = ["x", "x", "x.y", "*", "__index_level_0__"]
+    table = read(tmp_path, parquet(pa.table([[n] for n in range(5)], names=names)))
+    assert (table.columns, table.rows) == (["x_1", "x_2", "x.y", "*"], [[0, 1, 2, 3]])
+    assert "__index_level_0__" in table.notes
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_stdin(monkeypatch, pack):
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(pack(parquet({"a": [1, 2]})))))
+    table = read_path("-")
+    assert (table.source.format, table.rows) == ("parquet", [[1], [2]])
+
+
+def test_damage_is_a_clear_error(tmp_path):
+    data = parquet({"a": ["abcd", "efgh"]}, compression="none", write_statistics=False)
+    for damaged in (data[:-1], data[:20], data[:4] + b"\x15" + bytes(30) + data[35:]):
+        assert "damaged" in refusal(tmp_path, damaged).message
+    assert 'column "a"' in refusal(tmp_path, data.replace(b"abcd", b"ab\xff\xff")).message
+    with pytest.raises(DataError, match="not Parquet"):
+        read_path(folder(tmp_path, {"t.parquet": b"a,b\n"}) / "t.parquet")
+
+
+def test_a_partitioned_folder(tmp_path):
+    files = {
+        "year=2024/zip=01/part-1.parquet": {"b": [None], "a": [2.5]},
+        "year=2023/zip=a%2Fb/000000_0": {"a": [1], "b": ["x"]},
+        "year=__HIVE_DEFAULT_PARTITION__/zip=2/part-0.parquet": {"a": [3], "b": ["y"]},
+        "_SUCCESS": b"",
+        "_temporary/0/part-9.parquet": b"",
+        "year=2024/zip=01/.part-1.parquet.crc": b"",
+        "README.md": b"hello",
+    }
+    table = read_path(folder(tmp_path, files))
+    assert table.columns == ["a", "b", "year", "zip"]
+    assert table.rows == [[1, "x", 2023, "a/b"], [2.5, None, 2024, "01"], [3, "y", None, "2"]]
+    assert table.lines == [1, 2, 3]
+    assert len({tuple(cells.dtype for cells in block.cells.values()) for block in table.blocks}) == 1
+    assert "README.md" in table.warnings
+
+
+FOLDERS = {
+    "columns differ": {"1.parquet": {"a": [1]}, "2.parquet": {"b": [1]}},
+    "is string here": {"1.parquet": {"a": [1]}, "2.parquet": {"a": ["x"]}},
+    "cannot be read": {"1.parquet": {"a": [2**60 + 1]}, "2.parquet": {"a": [0.5]}},
+    "key=value": {"k=1/1.parquet": {"a": [1]}, "2.parquet": {"a": [1]}},
+    "no Parquet file": {"t.csv": b"a\n1\n"},
+    "Delta Lake": {"1.parquet": {"a": [1]}, "_delta_log/0.json": b"{}"},
+    "damaged": {"1.parquet": {"a": [1]}, "2.parquet": b""},
+}
+
+
+@pytest.mark.parametrize("message", FOLDERS)
+def test_folders_that_are_no_table(tmp_path, message):
+    with pytest.raises(DataError) as caught:
+        read_path(folder(tmp_path, FOLDERS[message]))
+    assert message in caught.value.message
