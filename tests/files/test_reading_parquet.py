@@ -133,6 +133,8 @@ def test_damage_is_a_clear_error(tmp_path):
     for damaged in (data[:-1], data[:20], data[:4] + b"\x15" + bytes(30) + data[35:]):
         assert "damaged" in refusal(tmp_path, damaged).message
     assert 'column "a"' in refusal(tmp_path, data.replace(b"abcd", b"ab\xff\xff")).message
+    nested = parquet({"a": [{"inner": 1}]}, store_schema=False)
+    assert "damaged" in refusal(tmp_path, nested.replace(b"inner", b"inn\xffr")).message
     with pytest.raises(DataError, match="not Parquet"):
         read_path(folder(tmp_path, {"t.parquet": b"a,b\n"}) / "t.parquet")
 

@@ -8,6 +8,7 @@ import pytest
 from prepcli.core.errors import DataError
 from prepcli.core.limits import MAX_COLUMNS, MAX_ROW_BYTES
 from prepcli.core.settings import Layout
+from prepcli.files.reading import cutter
 from prepcli.files.reading.tables import open_table
 from tests.files.reading_helpers import line_of, read, read_source, refusal, tiny_pieces
 
@@ -104,6 +105,17 @@ def test_the_first_fault_wins_however_far_the_cutter_runs_ahead(tmp_path):
         source = open_table(str(tmp_path / "t.csv"), Layout())
         with pytest.raises(DataError, match="3 fields"):
             list(source.read(len, lambda work, pieces: map(work, list(pieces)), ["a"]))
+
+
+def test_padded_rows_do_not_swell_a_block(tmp_path, monkeypatch):
+    monkeypatch.setattr(cutter, "MOST_CELLS", 300)
+    table = read(tmp_path, "a,b,c\n1,2,3\n" + '"4\n"\n' * 1000, short_rows="pad")
+    assert table.lines == [2, *range(3, 2003, 2)]
+    assert max(len(block.lines) for block in table.blocks) <= 100 + cutter.FOOTER_ROWS + 1
+
+
+def test_the_search_for_a_header_ends(tmp_path):
+    assert "skip_rows" in refusal(tmp_path, "\n" * 100_000 + "a\n1\n").hint
 
 
 def test_a_sample_uses_nothing_up(tmp_path):

@@ -15,6 +15,7 @@ BLOCK_BYTES = 4 * 2**20
 MOST_BLOCK_BYTES = 64 * 2**20
 FEWEST_ROWS = 2000  # Polars has a cost per column per block, which only rows can spread.
 MOST_CELLS = 16 * 2**20
+_MOST_HELD_ROWS = 2**21  # Twice what a spreadsheet has.
 FOOTER_ROWS = 200  # A footer is looked for among this many closing rows.
 
 
@@ -52,21 +53,16 @@ class Text:
             raise DataError(error.message, at=f"{self.name}:{line}", hint=error.hint) from None
         self.data = b"".join(parts)
 
-    def take(self, size: int, lines: int) -> bytes:
-        taken, self.data = self.data[:size], self.data[size:]
-        self.line += lines
-        return taken
-
     def skip_to(self, line: int) -> None:
         while self.line < line and (self.data or not self.ended):
             self.fill(len(self.data) + 1)
             breaks = bits.positions(line_breaks(self.data))[: line - self.line]
             if len(breaks):
-                self.take(int(breaks[-1]) + 1, len(breaks))
+                self.data, self.line = self.data[breaks[-1] + 1 :], self.line + len(breaks)
             elif len(self.data) > MAX_ROW_BYTES:
                 raise faults.long_row(self.name, self.line)
             elif self.ended:
-                self.take(len(self.data), 1)
+                self.data, self.line = b"", self.line + 1
 
 
 def cut(text: Text, plan: Plan, size: int | None = None) -> Iterator[Piece]:
@@ -74,7 +70,7 @@ def cut(text: Text, plan: Plan, size: int | None = None) -> Iterator[Piece]:
     text.skip_to(plan.first_line)
     if size is None:
         size = max(BLOCK_BYTES, min((FEWEST_ROWS + FOOTER_ROWS) * plan.row_bytes, MOST_BLOCK_BYTES))
-    most_rows = MOST_CELLS // plan.fields
+    most_rows = max(1, MOST_CELLS // plan.fields)
     wanted = size
     while True:
         text.fill(wanted)
@@ -88,21 +84,28 @@ def cut(text: Text, plan: Plan, size: int | None = None) -> Iterator[Piece]:
             if (opening := scan.unclosed_quote()) is not None:
                 raise faults.unclosed_quote(plan.name, line + scan.line_at(opening))
             raise faults.long_row(plan.name, line + scan.line_at(rest))
-        rows = min(_free_rows(text.data, ends, plan), most_rows)
-        if text.ended and rows < most_rows:
+        free = _free_rows(text.data, ends, plan)
+        if text.ended and free < most_rows:
             yield Piece(text.data, line, last=True)
             return
-        if rows > 0:
-            end = int(ends[rows - 1]) + 1
-            yield Piece(text.take(end, scan.line_at(end) if scan.quoted else rows), line, last=False)
-        wanted = size if rows > 0 else 2 * len(text.data) + 1
+        if free <= 0:
+            wanted = 2 * len(text.data) + 1
+            continue
+        # Short rows become whole ones in memory, so their number is bounded as well as their bytes.
+        stops = ends[[*range(most_rows - 1, free - 1, most_rows), free - 1]] + 1
+        start, window = 0, text.data
+        for stop, lines in zip(stops.tolist(), bits.rank(scan.breaks, stops).tolist(), strict=True):
+            yield Piece(window[start:stop], text.line, last=False)
+            start, text.line = stop, line + lines
+        text.data, wanted = window[start:], size
 
 
 def _free_rows(data: bytes, ends: bits.Positions, plan: Plan) -> int:
     """How many records are too far from the end to be a footer, wherever the file turns out to end."""
     filled = int(np.searchsorted(ends, _end_of_content(data, plan.separator)))
     free = filled - max(FOOTER_ROWS, plan.skip_footer or 0)
-    if free <= 0 and not plan.skip_footer and len(data) >= MOST_BLOCK_BYTES // 2:
+    is_full = len(data) >= MOST_BLOCK_BYTES // 2 or len(ends) > _MOST_HELD_ROWS
+    if free <= 0 and is_full and not plan.skip_footer:
         return (len(ends) + 1) // 2  # Huge rows, or blank ones without end: memory comes first.
     return free
 

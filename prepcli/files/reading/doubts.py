@@ -8,6 +8,7 @@ from prepcli.files.reading.plan import NO_SEPARATOR, SEPARATORS
 from prepcli.files.reading.separators import Trial
 from prepcli.files.reading.titles import MOST_TITLES, is_indexed, is_table
 
+_FEW_TITLES = 10
 _NAMES = {mark: name for name, mark in SEPARATORS.items()}
 
 
@@ -19,6 +20,8 @@ def titles_note(name: str, trial: Trial, lines: int, columns: int) -> Note:
     ]
     if is_table([row for row in listed if row.filled > 1]):
         return Note(f"{text}, which hold another table; {option('skip_rows')} settles that", warning=True)
+    if len(listed) > _FEW_TITLES and not trial.header.after_blank:
+        return Note(f"{text}, which are many for titles; {option('skip_rows')} settles that", warning=True)
     for row in listed:
         as_full = row.fields == columns == row.filled
         if as_full or (2 * row.filled > columns and look(row, trial.body) == "data"):
@@ -37,6 +40,11 @@ def separator_doubt(trial: Trial, rival: str | None) -> str | None:
 
 
 def _may_have_columns(trial: Trial) -> bool:
+    # Whole lines in quotes, as a spreadsheet saves a file that it opened with the wrong separator.
+    for mark in _NAMES:
+        counts = {row.cells[0].count(mark) for row in trial.rows[trial.top :]}
+        if len(counts) == 1 and counts != {0} and trial.body:
+            return True
     lines = [row.text.strip() for row in trial.body if not row.text.startswith('"')]
     texts = [line for line in lines if shape(line) == "text"]
     if any(2 * sum(mark in text for text in texts) > len(lines) for mark in _NAMES):
@@ -62,7 +70,7 @@ def header_doubt(trial: Trial, layout: Layout, has_header: bool) -> str | None:
         return f"{taken}, but looks like data; if there is no header, give {option('names')}"
     if layout.skip_rows is not None:
         return None
-    if not is_indexed(first) and any(row.filled >= 2 * first.filled for row in below):
+    if not is_indexed(first) and 2 * sum(row.filled >= 2 * first.filled for row in below) > len(below):
         return f"{taken}, but names few columns; if it is a title, set {option('skip_rows')}"
     is_sentence = first.is_prose and any(" " in cell for cell in first.cells[1:])
     if is_sentence and below and not any(row.is_prose for row in below[:3]):

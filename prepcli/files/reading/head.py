@@ -21,6 +21,7 @@ from prepcli.files.reading.titles import find_header, usual_fields
 _HEAD_BYTES = 2**16
 _HEAD_ROWS = 200
 _FEWEST_LINES = 30
+_MOST_LINES = 20_000
 _HEAD_CELLS = 200_000
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n"\w\x80-\xff])"?[,;\t ]*(?:[\r\n]|\Z)', re.IGNORECASE)
 _CONTENT = re.compile(rb'(?:\A|[\r\n])(?!#)[\t ,;|"]*+[^\r\n]')
@@ -104,6 +105,12 @@ def _head(text: Text) -> bytes:
         end = int(breaks[-1]) + 1 if len(breaks) else 0
         if len(text.data) - end > MAX_ROW_BYTES:
             raise faults.long_row(text.name, text.line + len(breaks))
+        if len(breaks) > _MOST_LINES:
+            head = text.data[: breaks[_MOST_LINES - 1] + 1]
+            if not head.strip(b'\r\n\t ,;|"'):
+                fault = f"the first {_MOST_LINES:,} lines are all blank"
+                raise DataError(fault, at=text.name, hint=f"if a table follows, set {option('skip_rows')}")
+            return head
         if text.ended:
             return text.data
         lines = sum(1 for _ in zip(_CONTENT.finditer(text.data, 0, end), range(_FEWEST_LINES), strict=False))
@@ -116,7 +123,7 @@ def _first_rows(head: bytes, separator: str, line: int) -> list[Row]:
     rows: list[Row] = []
     comments = cells = 0
     for row in split_rows(head, separator, line):
-        comments += row.is_comment and comments == len(rows) and comments < 10_000
+        comments += row.is_comment and comments == len(rows)
         cells += row.fields
         rows.append(row)
         if len(rows) - comments >= _HEAD_ROWS or (cells > _HEAD_CELLS and len(rows) >= 10):

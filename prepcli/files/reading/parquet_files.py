@@ -33,6 +33,7 @@ def guarded(name: str, fault: str = "the Parquet file is damaged or cut short") 
         pl.exceptions.PanicException,
         OSError,
         ValueError,
+        IndexError,
     ) as error:
         if getattr(error, "errno", None):
             raise
@@ -129,4 +130,6 @@ def _open(path: str) -> Any:
 def _leaf_count(kind: Any) -> int:
     if isinstance(kind, pa.BaseExtensionType):
         return _leaf_count(kind.storage_type)
-    return sum(_leaf_count(kind.field(at).type) for at in range(kind.num_fields)) or 1
+    # Asking for a damaged name raises here, where Polars would panic on it later.
+    inner = [(field.name, field.type) for field in map(kind.field, range(kind.num_fields))]
+    return sum(_leaf_count(each) for _, each in inner) or 1

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from statistics import median_high
 
 from prepcli.files.reading.looks import look, shape
 from prepcli.files.reading.rows import Row
@@ -23,8 +24,10 @@ def find_header(rows: Sequence[Row]) -> int:
     fields = usual_fields(rows)
     if fields == 1:
         return _one_column_header(rows)
-    fullest = max(row.filled for row in rows if row.fields == fields)
-    top = next((at for at, row in enumerate(rows) if not _is_thin(row, fields, fullest)), 0)
+    fills = [row.filled for row in rows if row.fields == fields]
+    # Not the fullest row: a few may spill into columns that have no name.
+    usual = max(median_high(fills), min(max(fills), 2))
+    top = next((at for at, row in enumerate(rows) if not _is_thin(row, fields, usual)), 0)
     while (better := _better_header(rows, top, fields)) is not None:
         top = better
     return _reconsider(rows, top, fields) if top else top
@@ -57,10 +60,10 @@ def is_indexed(row: Row) -> bool:
     return 0 < unnamed <= 2 and not any(row.cells[:unnamed])
 
 
-def _is_thin(row: Row, fields: int, fullest: int) -> bool:
+def _is_thin(row: Row, fields: int, usual_fill: int) -> bool:
     if row.is_comment and (row.fields != fields or row.is_prose):
         return True
-    return row.is_key_and_value or row.filled == 1 < fullest or 2 * row.filled < fullest
+    return row.is_key_and_value or row.filled == 1 < usual_fill or 2 * row.filled < usual_fill
 
 
 def _better_header(rows: Sequence[Row], top: int, fields: int) -> int | None:
