@@ -11,6 +11,7 @@ Format = Literal["csv", "parquet"]
 SplitMethod = Literal["time", "group", "stratified", "random", "hash", "column"]
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Marker = Annotated[str, Meta(extra={"as_typed": True})]  # Among gap markers, a bare null is the word.
 Share = Annotated[float, Meta(ge=0, lt=1)]
 
 
@@ -33,7 +34,7 @@ class Layout(Settings, frozen=True):
 class ReadOptions(Layout, frozen=True):
     """The layout, and what cells mean. Meaning is settled at fit and saved per column."""
 
-    missing: list[str] | dict[str, list[str]] | None = None
+    missing: list[Marker] | dict[str, list[Marker]] | None = None
     types: dict[str, DeclaredKind] | None = None
     dates: str | None = None
     timezone: str | None = None

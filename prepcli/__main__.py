@@ -1,0 +1,3 @@
+from prepcli.cli.main import main
+
+main()

@@ -1,0 +1,30 @@
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from prepcli.cli.options import PATH, table_command
+
+if TYPE_CHECKING:
+    from prepcli.engine.summary import Summary
+
+
+@click.command(epilog="\b\nExample:\n  prepcli apply prepared/state.json new.csv -o features.parquet")
+@click.argument("state", type=PATH)
+@click.argument("data", nargs=-1, required=True, type=PATH)
+@click.option(
+    "--out",
+    "-o",
+    default="-",
+    type=PATH,
+    metavar="OUT",
+    help="A file, a folder/, or - for stdout (the default).",
+)
+@table_command
+def apply(state: str, data: tuple[str, ...], out: str, **rest: Any) -> "Summary":
+    """Apply a fitted STATE to new DATA, row for row.
+
+    Several inputs make one table; with -o DIR/ each makes its own file. - is stdin.
+    """
+    from prepcli.api import apply_files
+
+    return apply_files(state, data, out, **rest)

@@ -1,0 +1,86 @@
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from prepcli.cli.options import PATH, json_option
+from prepcli.cli.terminal import show, show_json, table, wrapped
+from prepcli.core.words import counted, listed
+
+if TYPE_CHECKING:
+    from prepcli.engine.explaining import Explanation
+
+
+@click.command(epilog="\b\nExample:\n  prepcli explain prepared/state.json income")
+@click.argument("state", type=PATH)
+@click.argument("column", required=False)
+@json_option
+def explain(state: str, column: str | None, as_json: bool) -> None:
+    """Show what was learned, and which inputs and steps made each output.
+
+    With COLUMN, show only what leads to it or from it, at greater length. --json leaves nothing out.
+    """
+    from prepcli.api import explain_state
+
+    found = explain_state(state, column)
+    if as_json:
+        show_json(found)
+    else:
+        show("\n".join(_lines(found, most=8 if column is None else 200)))
+
+
+def _lines(found: "Explanation", most: int) -> Iterator[str]:
+    roles = [
+        f"{role} {name}" + (f" ({found.task})" if role == "target" else "")
+        for role, name in found.roles.pairs()
+    ]
+    yield wrapped("; ".join([f"Fitted on {counted(found.train_rows, 'row')}", *roles]))
+    if found.steps:
+        yield "\nSteps"
+    for step in found.steps:
+        options = step.options.get("mapping", step.options)
+        title = f"{step.step} {listed(step.columns, most)}" + (
+            f" ({_spelt(options, most)})" if options else ""
+        )
+        yield wrapped(
+            title + (f" -> {listed(step.makes, most)}" if step.makes not in ([], step.columns) else ""),
+            "  ",
+            "    ",
+        )
+        learned = (
+            step.learned
+            if isinstance(step.learned, dict)
+            else {}
+            if step.learned is None
+            else {"value": step.learned}
+        )
+        for name, value in learned.items():
+            for each in (
+                value[:most] if value and isinstance(value, list) and isinstance(value[0], dict) else [value]
+            ):
+                yield wrapped(f"{name}: {_spelt(each, most)}", "      ")
+    yield "\nOutputs"
+    yield from table(
+        [
+            [
+                output.name,
+                output.role or output.type,
+                f"{listed(output.inputs, 3)} > {' > '.join(output.steps)}"
+                if output.steps
+                else f"{output.inputs[0]}, as it came",
+            ]
+            for output in found.outputs
+        ]
+    )
+
+
+def _spelt(value: Any, most: int, nested: bool = False) -> str:
+    if isinstance(value, dict):
+        text = listed((f"{key}: {_spelt(each, most, True)}" for key, each in value.items()), most)
+        return f"{{{text}}}" if nested else text or "none"
+    if isinstance(value, list | tuple):
+        text = listed((_spelt(each, most, True) for each in value), most)
+        return f"[{text}]" if nested else text or "none"
+    if isinstance(value, bool) or value is None:
+        return {True: "true", False: "false", None: "null"}[value]
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,112 @@
+"""The options that `fit`, `apply` and `invert` share."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from prepcli.cli.summaries import print_summary
+from prepcli.cli.terminal import progress_bar
+from prepcli.core.errors import UsageError
+from prepcli.core.words import quoted
+
+if TYPE_CHECKING:
+    from prepcli.engine.summary import Summary
+
+Command = Callable[..., Any]
+
+PATH = click.Path(readable=False, allow_dash=True)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as one JSON object on stdout."
+)
+_COUNT = click.IntRange(min=0)
+_READ: dict[str, dict[str, Any]] = {
+    "encoding": {"metavar": "NAME", "help": "The encoding, if not UTF-8, UTF-16 or Windows-1252."},
+    "separator": {
+        "type": click.Choice(["comma", "semicolon", "tab", "bar"]),
+        "help": "What stands between fields.",
+    },
+    "skip_rows": {"type": _COUNT, "metavar": "N", "help": "Lines to skip above the header."},
+    "skip_footer": {"type": _COUNT, "metavar": "N", "help": "Lines to skip at the end."},
+    "names": {"metavar": "A,B,...", "help": "Column names, for a file with no header."},
+    "short_rows": {"type": click.Choice(["stop", "pad"]), "help": "What to do with a row of too few fields."},
+    "missing": {"multiple": True, "metavar": "[COLUMNS=]A,B", "help": "More gap markers. Repeatable."},
+    "types": {
+        "multiple": True,
+        "metavar": "COLUMNS=TYPE",
+        "help": "number, text, date or flag (fit only). Repeatable.",
+    },
+    "decimal": {"type": click.Choice(["point", "comma"]), "help": "The decimal mark."},
+    "dates": {"metavar": "ORDER", "help": "day-first, month-first or a format such as %d/%m/%Y."},
+    "timezone": {"metavar": "ZONE", "help": "The clock for times that have an offset."},
+}
+_SHARED = [
+    click.option(
+        "--format", type=click.Choice(["csv", "parquet"]), help="The output's format, where no name tells it."
+    ),
+    click.option(
+        "--on-bad-value",
+        type=click.Choice(["stop", "missing"]),
+        default="stop",
+        help="Stop (the default), or blank and count it.",
+    ),
+    click.option(
+        "--rejects", type=PATH, metavar="FILE", help="Move rows with a bad value here, with line and reason."
+    ),
+    click.option(
+        "--max-bad", default="5%", metavar="N|P%", help="Stop if more rows than this are bad (default 5%)."
+    ),
+    json_option,
+    click.option("--quiet", "-q", is_flag=True, help="Print only errors and warnings."),
+    *(click.option(f"--{name.replace('_', '-')}", **settings) for name, settings in _READ.items()),
+]
+
+
+def table_command(command: Callable[..., "Summary"]) -> Command:
+    """Adds the shared options, hands them to the command as `options`, and prints the summary that it
+    returns.
+    """
+
+    @wraps(command)
+    def run(
+        on_bad_value: str, rejects: str | None, max_bad: str, as_json: bool, quiet: bool, **own: Any
+    ) -> None:
+        from prepcli.api import Options
+
+        click.get_current_context().obj()  # The heavy imports are done; see `signals.listen`.
+        if as_json and "-" in (own["out"], rejects):
+            raise UsageError(
+                "--json takes standard output, so the table needs a file", hint="give one with -o"
+            )
+        read = _read_options({name: own.pop(name) for name in _READ})
+        with progress_bar(quiet) as progress:
+            summary = command(options=Options(read, on_bad_value, rejects, max_bad, progress), **own)
+        print_summary(summary, as_json, quiet)
+
+    for option in reversed(_SHARED):
+        run = option(run)
+    return run
+
+
+def assignment(text: str, flag: str, form: str) -> tuple[str, str]:
+    left, equals, right = text.rpartition("=")
+    if not (equals and left):
+        raise UsageError(f"{flag} takes {form}, not {quoted(text)}")
+    return left, right
+
+
+def _read_options(flags: dict[str, Any]) -> dict[str, Any]:
+    read = {name: value for name, value in flags.items() if value is not None and value != ()}
+    if "names" in read:
+        read["names"] = [name.strip() for name in read["names"].split(",")]
+    if "types" in read:
+        read["types"] = dict(assignment(text, "--types", "COLUMNS=TYPE") for text in read["types"])
+        if wrong := set(read["types"].values()) - {"number", "text", "date", "flag"}:
+            raise UsageError(f"--types: {quoted(min(wrong))} is not number, text, date or flag")
+    if "missing" in read:
+        markers: dict[str, list[str]] = {}
+        for columns, _, listed in (text.rpartition("=") for text in read["missing"]):
+            markers.setdefault(columns or "$all", []).extend(filter(None, listed.split(",")))
+        read["missing"] = markers
+    return read

@@ -1,0 +1,47 @@
+"""Names for the NumPy arrays that kernels pass around, and the ways between them and Polars."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]  # NaN is a gap.
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+def floats(column: pl.Series) -> Floats:
+    return column.to_numpy().astype(np.float64, copy=False)
+
+
+def mask(column: pl.Series) -> Mask:
+    return (column.fill_null(False) if column.has_nulls() else column).to_numpy()
+
+
+def present(values: Floats) -> Floats:
+    gaps = np.isnan(values)
+    return values[~gaps] if gaps.any() else values
+
+
+def surely_finite(column: pl.Series) -> bool:
+    """A quick test that holds for nearly every float column without NaN or infinity."""
+    return math.isfinite(column.sum())
+
+
+def blanked(column: pl.Series, where: Mask) -> pl.Series:
+    if not where.any():
+        return column
+    return column.clear(1).zip_with(pl.Series(where), column)
+
+
+def per_distinct(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """`change(column)`, worked out once for each distinct value. Gaps stay gaps."""
+    before = column.unique().drop_nulls()
+    after = change(before)
+    if after.dtype == before.dtype and after.equals(before):
+        return column
+    if before.is_empty():
+        return after.clear(len(column))
+    return column.replace_strict(before, after, default=None, return_dtype=after.dtype)

@@ -1,0 +1,231 @@
+"""The step contract. A step never holds the table: it asks for statistics, and changes one batch at a time.
+
+A step is a frozen struct of its options, from which come the YAML checks, the JSON Schema and the manual.
+Its docstring is its manual entry.
+"""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import polars as pl
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from prepcli.core.arrays import Mask
+from prepcli.core.batch import Batch, Folds
+from prepcli.core.columns import Column
+from prepcli.core.errors import DataError
+from prepcli.core.settings import Kind, Task
+from prepcli.core.values.forms import Form
+from prepcli.core.values.meaning import Meaning
+from prepcli.core.words import Note, listed, quoted
+
+P = TypeVar("P")
+R = TypeVar("R")
+Values = pl.Series | NDArray[Any]  # In a float array, NaN is a gap.
+
+
+class Ask(NamedTuple):
+    """A statistic. The engine measures each train partition, and merges the results in order.
+
+    The first result in a merge may be an earlier merge's, and the outcome must not depend on that.
+    """
+
+    measure: Callable[[Batch], Any]
+    merge: Callable[[list[Any]], Any]
+
+
+Learning = Generator[Ask, Any, R]
+
+
+def ask(measure: Callable[[Batch], P], merge: Callable[[list[P]], P]) -> Learning[P]:
+    found: P = yield Ask(measure, merge)
+    return found
+
+
+def total(count: Callable[[Batch], int]) -> Learning[int]:
+    found: int = yield Ask(count, sum)
+    return found
+
+
+class Made(NamedTuple):
+    """A column that a step makes."""
+
+    name: str
+    kind: Kind
+    source: int | None = 0  # Which of the step's columns it stands in for, or None if it has several.
+    side: bool = False  # It leaves the chain, as an indicator does.
+    from_level: bool = False  # Its name comes from the data, so it gives way to a name that is taken.
+    meaning: Meaning | None = None  # Given if its values are cells, still to be read as their kind.
+    numeric: bool = False  # It is text made from numbers, so its levels sort as those.
+
+
+class Unknown(NamedTuple):
+    """Columns that cannot be named before the step has learned. Each name is `stem` or starts with it."""
+
+    stem: str
+    kind: Kind
+
+
+@dataclass(slots=True)
+class Context:
+    """Where a step stands in a recipe."""
+
+    step: str
+    columns: Sequence[Column]
+    names: Sequence[str]  # What to call the results: the columns' own names, unless the recipe has `as`.
+    alias: str | None = None  # The recipe's `as`.
+    prepared: Any = None  # See `Step.prepared`.
+    target: Column | None = None
+    task: Task | None = None
+    binary: bool = False  # The target is known to have at most two classes.
+    folds: Folds | None = None
+    seed: int = 0
+    rows: int = 0  # The number of train rows.
+    room: int = 0  # How many values a statistic may gather in one place.
+    notes: list[Note] = field(default_factory=list)
+    scratch: Any = None  # From `learn` to `apply_train` or `keep`; never saved.
+
+    @property
+    def column(self) -> Column:
+        return self.columns[0]
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    def notice(self, text: str, warning: bool = False) -> None:
+        self.notes.append(Note(f"{self._subject()}: {text}", warning))
+
+    def error(self, text: str, hint: str | None = None) -> DataError:
+        return DataError(f"{self._subject()}: {text}", hint=hint)
+
+    def empty(self) -> DataError:
+        return self.error(
+            "there are no values in train to learn from", "drop the column, or fill it with a constant"
+        )
+
+    def _subject(self) -> str:
+        return f"{self.step} on {listed((quoted(column.name) for column in self.columns), 3)}"
+
+
+class Learned(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
+    """What a step learned, as the state holds it. `dict` lets it cache the arrays that `apply` needs."""
+
+
+class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What all steps share. The first field is the option that `name: value` sets."""
+
+    name: ClassVar[str]
+    example: ClassVar[str]  # A recipe, for the manual; a test runs it.
+    learned_type: ClassVar[Any] = None
+    reads: ClassVar[Form] = "number"
+    takes: ClassVar[tuple[Kind, ...]] = ("number",)  # The features that it takes when none are named.
+    is_mapping: ClassVar[bool] = False  # The item's whole value is its one option.
+    names_own_columns: ClassVar[bool] = False  # Its options name its columns; see `own_columns`.
+    uses_target: ClassVar[bool] = False
+
+    @property
+    def learns(self) -> bool:
+        return self.learned_type is not None
+
+    @property
+    def joint(self) -> bool:
+        """It takes its columns together, not one by one."""
+        return False
+
+    @property
+    def grouped_by(self) -> str | None:
+        return getattr(self, "by", None)
+
+    @property
+    def cross_folds(self) -> int | None:
+        """The number of folds that its batches carry, if it cross-fits."""
+        return None
+
+    def variant(self) -> "Step":
+        """The step that does the work, where an option decides what sort of step this is."""
+        return self
+
+    def prepared(self, context: Context) -> Any:
+        """Whatever follows from the options and the columns alone. Contexts and batches carry it."""
+
+    def default_kinds(self) -> tuple[Kind, ...]:
+        return self.takes
+
+    def own_columns(self) -> list[str] | None:
+        """The columns that its options name, if it takes those and not a choice."""
+        return None
+
+    def form(self, column: Column) -> Form:
+        return self.reads
+
+    def inputs(self, context: Context) -> list[tuple[Column, Form]]:
+        """What `Batch.columns` holds."""
+        return [(column, self.form(column)) for column in context.columns]
+
+    def check(self, context: Context, learned: Any) -> None:
+        """Raise ValueError if what a state says it learned does not fit its columns."""
+
+    def learn(self, context: Context) -> Learning[Any]:
+        """Ask for statistics of train, in as many rounds as needed, and return a `learned_type`."""
+        yield from ()
+
+
+class ColumnStep(Step, frozen=True):
+    """Makes columns from columns, row by row."""
+
+    spares_target: ClassVar[bool] = False  # On the target, it changes train only.
+    keeps_role: ClassVar[bool] = False  # It mends a column, so an id, group or time is still that.
+    keeps_values: ClassVar[bool] = False  # It only fills or blanks, so later steps say what the type is.
+    keeps_sources: ClassVar[bool] = False
+    mends: ClassVar[bool] = False  # It has no inverse but keeps the units, so `invert` can go on past it.
+
+    @property
+    def pooled(self) -> bool:
+        """It learns once from all of its columns, and then takes them one by one."""
+        return False
+
+    def outputs(self, context: Context) -> list[Made] | Unknown:
+        return [Made(context.name, "number")]
+
+    def learned_outputs(self, context: Context, learned: Any) -> list[Made]:
+        """The outputs that were `Unknown`."""
+        raise NotImplementedError
+
+    def apply(self, learned: Any, batch: Batch) -> Sequence[Values]:
+        raise NotImplementedError
+
+    def apply_train(self, learned: Any, batch: Batch, scratch: Any) -> Sequence[Values]:
+        return self.apply(learned, batch)
+
+
+class Invertible(ColumnStep, frozen=True):
+    def invert(self, learned: Any, batch: Batch) -> Sequence[Values]:
+        """From the outputs, as numbers, back to the inputs."""
+        raise NotImplementedError
+
+
+class RowStep(Step, frozen=True):
+    """Chooses rows: before the split in `prepare`, else in train alone. It never runs in `apply`."""
+
+    takes_roles: ClassVar[bool] = False  # When no columns are named, it takes those with a role too.
+
+    def keep(self, learned: Any, batch: Batch, scratch: Any) -> Mask:
+        raise NotImplementedError
+
+
+class ShapeStep(Step, frozen=True):
+    """Drops or renames columns, and changes no value."""
+
+    needs_columns: ClassVar[bool] = False  # It has no default choice.
+    sees_all: ClassVar[bool] = False  # It changes columns that it was not given.
+
+    @property
+    def joint(self) -> bool:
+        return True
+
+    def reshape(self, context: Context, learned: Any, every: Sequence[Column]) -> dict[str, str | None]:
+        """The new name of each column that changes, or None to drop it."""
+        raise NotImplementedError

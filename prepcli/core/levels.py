@@ -1,0 +1,79 @@
+"""Known levels, and the codes of a column's cells among them."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from prepcli.core.arrays import Integers, mask
+from prepcli.core.batch import Batch, Event
+from prepcli.core.columns import Column
+from prepcli.core.errors import RecipeError
+from prepcli.core.values.meaning import made
+from prepcli.core.values.reading import read_levels
+from prepcli.core.words import quoted
+
+# Negative, so that a table with two more entries at its end can be indexed by any code.
+UNSEEN, GAP = -2, -1
+
+
+class Levels:
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = names if isinstance(names, pl.Series) else pl.Series(list(names), dtype=pl.String)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def exact_codes(self, column: pl.Series) -> Integers:
+        found = column.cast(self._enum, strict=False).to_physical().cast(pl.Int64)
+        if not found.has_nulls():
+            return found.to_numpy()
+        codes = found.fill_null(GAP).to_numpy()
+        if found.null_count() > column.null_count():
+            return np.where((codes == GAP) & mask(column.is_not_null()), UNSEEN, codes)
+        return codes
+
+    def codes(self, column: pl.Series, batch: Batch) -> Integers:
+        """As `exact_codes`, but an unseen level that is exactly one known level in another case is that one."""
+        codes = self.exact_codes(column)
+        if codes.min(initial=0) == UNSEEN:
+            unseen = codes == UNSEEN
+            folded, originals = self._folded
+            matches = originals[folded.exact_codes(column.filter(unseen).str.to_lowercase())]
+            batch.count(Event.RECASED, matches >= 0)
+            codes[unseen] = matches
+        return codes
+
+    def spelt(self, codes: Integers) -> pl.Series:
+        return self.names.extend_constant(None, 2).gather(codes)
+
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(self.names)
+
+    @cached_property
+    def _folded(self) -> tuple["Levels", Integers]:
+        lower = self.names.str.to_lowercase()
+        alone = mask(lower.is_unique())
+        return Levels(lower.filter(alone)), np.append(np.flatnonzero(alone), [UNSEEN, UNSEEN])
+
+
+def declared_levels(typed: Iterable[str], column: Column) -> list[str]:
+    """Levels from a recipe, spelt as the column's own are: in a number column, 1.0 is "1"."""
+    text = pl.Series(list(typed), dtype=pl.String)
+    meaning = made(column.kind) if column.kind != "date" else column.meaning
+    levels: list[str] = read_levels(text, meaning, "point").values.fill_null(text).to_list()
+    return levels
+
+
+def distinct_levels(typed: Iterable[str], column: Column) -> list[str]:
+    levels = declared_levels(typed, column)
+    check_distinct(levels, RecipeError)
+    return levels
+
+
+def check_distinct(levels: list[str], error: type[Exception] = ValueError) -> None:
+    if len(set(levels)) < len(levels):
+        series = pl.Series(levels)
+        raise error(f"the level {quoted(series.filter(series.is_duplicated())[0])} is listed twice")

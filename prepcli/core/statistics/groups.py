@@ -1,0 +1,87 @@
+"""The levels of a `by` column, and values learned for each of them."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import polars as pl
+from msgspec.structs import astuple
+from numpy.typing import NDArray
+
+from prepcli.core.arrays import Floats, Integers
+from prepcli.core.batch import Batch, Event
+from prepcli.core.contract import Learned, Learning
+from prepcli.core.levels import UNSEEN, Levels
+from prepcli.core.statistics.counts import value_counts
+
+T = TypeVar("T")
+
+
+class Groups:
+    """Statistics give one value for each level of `by` that has any, and then one for all of train."""
+
+    def __init__(self, levels: Levels | None = None, sizes: Integers | None = None) -> None:
+        self.levels = levels
+        self.sizes = np.zeros(0, np.int64) if sizes is None else sizes
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def codes(self, batch: Batch) -> Integers:
+        """One for each of `Batch.numbers`; negative for those that are in no group."""
+        assert self.levels is not None and batch.by is not None
+        return np.tile(self.levels.exact_codes(batch.by), len(batch.columns))
+
+    def spread(self, values: Floats, batch: Batch) -> Floats:
+        """Each row's value: its group's, or else the overall one."""
+        return values[np.maximum(self.codes(batch), -1)] if len(self) else values[-1]
+
+    def learned(self, make: Callable[..., T], *arrays: Sequence[Any] | NDArray[Any]) -> "PerGroup[T]":
+        lists = (array.tolist() if isinstance(array, np.ndarray) else array for array in arrays)
+        *each, overall = map(make, *lists)
+        return PerGroup(overall, dict(zip(self.levels.names if self.levels else [], each, strict=True)))
+
+
+def groups(by: str | None) -> Learning[Groups]:
+    if by is None:
+        return Groups()
+
+    def levels_with_values(batch: Batch) -> pl.Series:
+        assert batch.by is not None
+        return pl.concat([batch.by.filter(column.is_not_null()) for column in batch.columns])
+
+    found = yield from value_counts(levels_with_values, "text")
+    return Groups(Levels(found.values), found.counts)
+
+
+class PerGroup(Learned, Generic[T], frozen=True):
+    overall: T
+    by: dict[str, T] = {}  # noqa: RUF012  # msgspec copies an empty default.
+
+    def codes(self, batch: Batch, used: Any = True) -> Integers:
+        """Indexes into `entries`. Unseen levels are counted in the rows where a value is `used`."""
+        assert batch.by is not None
+        codes = self._levels.codes(batch.by, batch)
+        batch.count(Event.UNSEEN, (codes == UNSEEN) & used)
+        return np.maximum(codes, -1)
+
+    def entries(self) -> list[T]:
+        return [*self.by.values(), self.overall]
+
+    def numbers(self, batch: Batch) -> Floats:
+        """The fields of each row's entry, as numbers: one scalar or one array a field, NaN for None."""
+        return self._table[:, self.codes(batch)] if batch.by is not None else self._table[:, -1]
+
+    @cached_property
+    def series(self) -> pl.Series:
+        """The entries, if they are plain values."""
+        return pl.Series(self.entries(), strict=False)
+
+    @cached_property
+    def _levels(self) -> Levels:
+        return Levels(self.by)
+
+    @cached_property
+    def _table(self) -> Floats:
+        return np.array([astuple(entry) for entry in self.entries()], dtype=np.float64).T  # type: ignore[arg-type]

@@ -1,0 +1,161 @@
+"""Exact quantiles in bounded memory.
+
+A column that fits is sorted once. Otherwise each round samples the stretches of values that still hold a
+wanted rank, and counts the values below each sampled one, until the stretches are small enough to fetch.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prepcli.core.arrays import Floats, Integers, present
+from prepcli.core.batch import Batch
+from prepcli.core.contract import Context, Learning, ask, total
+from prepcli.core.statistics.groups import Groups
+from prepcli.core.statistics.moments import Pick
+
+# Floats or, with groups, complex numbers: NumPy orders those by the real part (the group), then the value.
+Keys = NDArray[Any]
+_MOST_PIVOTS = 4096
+
+
+def quantiles(
+    context: Context,
+    shares: Sequence[float] | Floats,
+    groups: Groups | None = None,
+    pick: Pick = Batch.numbers,
+) -> Learning[Floats]:
+    """One row for each share. Its entries are for each group, and last for all values."""
+    wanted = np.asarray(shares, dtype=np.float64)[:, None]
+    overall = yield from overall_quantiles(context, wanted, pick)
+    if not groups:
+        return overall
+
+    def keys(batch: Batch) -> Keys:
+        values, codes = pick(batch), groups.codes(batch)
+        counted = (codes >= 0) & ~np.isnan(values)
+        both = np.empty(np.count_nonzero(counted), np.complex128)
+        both.real, both.imag = codes[counted], values[counted]
+        return both
+
+    ranks, weight = _ranks(wanted, groups.sizes)
+    ranks += np.cumsum(groups.sizes) - groups.sizes
+    found = yield from _select(keys, ranks, int(groups.sizes.sum()), context.room // 2)
+    return np.hstack([_interpolate(found.imag, weight), overall])
+
+
+def overall_quantiles(context: Context, wanted: Floats, pick: Pick) -> Learning[Floats]:
+    def keys(batch: Batch) -> Keys:
+        return present(pick(batch))
+
+    fits = context.rows * len(context.columns) <= context.room
+    if fits:
+        every = yield from all_sorted(keys)
+        size = len(every)
+    else:
+        size = yield from total(lambda batch: len(keys(batch)))
+    if not size:
+        raise context.empty()
+    ranks, weight = _ranks(wanted, np.array([size]))
+    found = every[ranks] if fits else (yield from _select(keys, ranks, size, context.room))
+    return _interpolate(found, weight)
+
+
+def _ranks(shares: Floats, sizes: Integers) -> tuple[Integers, Floats]:
+    place = shares * (sizes - 1)
+    below = np.floor(place)
+    return np.stack([below, np.ceil(place)]).astype(np.int64), place - below
+
+
+def _interpolate(pairs: Floats, weight: Floats) -> Floats:
+    # From the nearer end, as NumPy does; adding zero makes the result the same for -0.0 and 0.0.
+    low, high = pairs
+    step = high - low
+    found: Floats = np.where(weight < 0.5, low + step * weight, high - step * (1 - weight))
+    return found + 0.0
+
+
+def all_sorted(keys: Callable[[Batch], Keys]) -> Learning[Keys]:
+    parts: list[Keys] = yield from ask(
+        lambda batch: [keys(batch)], lambda runs: [p for run in runs for p in run]
+    )
+    every = np.concatenate(parts)
+    every.sort()
+    return every
+
+
+def _select(keys: Callable[[Batch], Keys], ranks: Integers, size: int, room: int) -> Learning[Keys]:
+    """The keys that would stand at these ranks if all were sorted."""
+    wanted, back = np.unique(ranks, return_inverse=True)
+    room = max(room, 8 * len(wanted))
+    # Each open rank lies strictly between two fences. `start` keys lie at or below the lower one.
+    open_ranks = np.arange(len(wanted))
+    start, stop = np.zeros(len(wanted), np.int64), np.full(len(wanted), size)
+    low = high = found = np.zeros(0)
+    while len(open_ranks):
+        first, stretch = np.unique(start[open_ranks], return_index=True, return_inverse=True)[1:]
+        leaders = open_ranks[first]
+        lengths = stop[leaders] - start[leaders]
+        inside = _between(keys, low[leaders], high[leaders]) if len(found) else keys
+        inner = int(lengths.sum())
+        stride = 1 if inner <= room else -(-inner // min(room, max(_MOST_PIVOTS, 8 * len(wanted))))
+        sample = yield from all_sorted(_every_nth(inside, stride))
+        if not len(found):
+            found = np.zeros(len(wanted), sample.dtype)
+            low, high = found - np.inf, found + np.inf
+        # Ranks among the keys inside the stretches, and what to add to get ranks among all.
+        shift = (start[leaders] - (np.cumsum(lengths) - lengths))[stretch]
+        local = wanted[open_ranks] - shift
+        if stride == 1:
+            found[open_ranks] = sample[local]
+            break
+        pivots = np.unique(sample)
+        below, up_to = yield from ask(_count_below(inside, pivots), lambda parts: np.sum(parts, axis=0))
+        above = np.searchsorted(up_to, local, side="right")  # The first pivot at or above each rank.
+        upper, lower = np.minimum(above, len(pivots) - 1), np.maximum(above - 1, 0)
+        hit = (above < len(pivots)) & (below[upper] <= local)
+        found[open_ranks[hit]] = pivots[upper[hit]]
+        closer = (above < len(pivots)) & (pivots[upper] < high[open_ranks])
+        high[open_ranks[closer]], stop[open_ranks[closer]] = (
+            pivots[upper[closer]],
+            (below[upper] + shift)[closer],
+        )
+        closer = (above > 0) & (pivots[lower] > low[open_ranks])
+        low[open_ranks[closer]], start[open_ranks[closer]] = (
+            pivots[lower[closer]],
+            (up_to[lower] + shift)[closer],
+        )
+        open_ranks = open_ranks[~hit]
+    return found[back].reshape(ranks.shape)
+
+
+def _between(keys: Callable[[Batch], Keys], low: Keys, high: Keys) -> Callable[[Batch], Keys]:
+    def inside(batch: Batch) -> Keys:
+        values = keys(batch)
+        if len(low) <= 4:
+            return values[
+                np.any([(values > a) & (values < b) for a, b in zip(low, high, strict=True)], axis=0)
+            ]
+        stretch = np.searchsorted(low, values, side="left") - 1
+        return values[(stretch >= 0) & (values < high[stretch])]
+
+    return inside
+
+
+def _every_nth(keys: Callable[[Batch], Keys], stride: int) -> Callable[[Batch], Keys]:
+    def sample(batch: Batch) -> Keys:
+        values = keys(batch)
+        # Starting in the middle keeps sorted input from giving each partition's smallest value alone.
+        return values[min(stride, len(values)) // 2 :: stride].copy()
+
+    return sample
+
+
+def _count_below(keys: Callable[[Batch], Keys], pivots: Keys) -> Callable[[Batch], Integers]:
+    def measure(batch: Batch) -> Integers:
+        values = np.sort(keys(batch))
+        return np.stack([np.searchsorted(values, pivots, "left"), np.searchsorted(values, pivots, "right")])
+
+    return measure

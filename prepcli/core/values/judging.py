@@ -1,0 +1,180 @@
+"""Judge a column's type from the whole of it: weigh each block, add up the evidence, then decide."""
+
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from prepcli.core.arrays import Floats, Integers, floats, mask, present
+from prepcli.core.settings import Kind
+from prepcli.core.values import dates
+from prepcli.core.values.meaning import MARKERS, Meaning
+from prepcli.core.values.numbers import Mark, fits_both_marks, parse_numbers, plain_numbers
+from prepcli.core.values.reading import EXACT_INTEGERS, is_marker
+from prepcli.core.values.storage import type_name
+
+_MOST = 0.95
+_DAY = 86_400_000_000
+
+
+@dataclass(slots=True)
+class Evidence:
+    """Counts of cells. Blanks and gap markers are in none of them."""
+
+    cells: int = 0
+    numbers: int = 0
+    integers: int = 0
+    codes: int = (
+        0  # Digits that are no amount: with a leading zero, a phone's plus, or too many for an integer.
+    )
+    flags: int = 0
+    dates: int = 0
+    day_first: int = 0  # Dates that fit this order only.
+    month_first: int = 0
+    ambiguous: int = 0
+    timed: int = 0
+    zoned: int = 0
+    markers: set[str] = field(default_factory=set)  # The default markers that stand in the column.
+    offsets: set[str] = field(default_factory=set)
+    types: set[pl.DataType | None] = field(default_factory=set)  # None for a CSV file.
+
+    def add(self, other: "Evidence") -> None:
+        for name in _FIELDS:
+            mine, theirs = getattr(self, name), getattr(other, name)
+            if theirs:
+                setattr(self, name, mine | theirs if isinstance(mine, set) else mine + theirs)
+
+
+_FIELDS = [entry.name for entry in fields(Evidence)]
+
+
+def weigh_text(text: pl.Series, declared: Meaning, mark: Mark) -> tuple[Evidence, pl.Series | None]:
+    """The evidence in CSV cells and, if floats hold all that they say, those floats."""
+    found = Evidence(types={None})
+    if declared.missing:
+        text = text.set(text.is_in(declared.missing), None)
+    numbers = parse_numbers(text, mark)
+    values = floats(numbers)
+    finite = present(values)
+    found.cells = found.numbers = len(finite)
+    largest = float(np.abs(finite).max(initial=0))
+    if found.numbers:
+        _weigh_numbers(
+            found, text, values, mark, whole=bool((finite == np.floor(finite)).all()), largest=largest
+        )
+    exact = numbers if largest < EXACT_INTEGERS and not found.codes and mark != "either" else None
+    if found.numbers + text.null_count() == len(text):
+        return found, exact
+    words = text.filter(np.isnan(values)).drop_nulls().rename("word").value_counts()
+    found.markers = held_markers(words["word"])
+    words = words.filter(~is_marker(words["word"], declared))
+    word, count = words["word"], words["count"].to_numpy()
+    found.cells += int(count.sum())
+    if not words.height:
+        return found, exact
+    found.flags = int(count[mask(word.str.contains("(?i)^(?:true|false)$"))].sum())
+    if mark == "either":
+        found.numbers += int(count[mask(fits_both_marks(word))].sum())
+    _weigh_dates(found, dates.parse_dates(word, declared.dates), count)
+    return found, None
+
+
+def weigh_typed(cells: pl.Series, declared: Meaning, as_dates: bool) -> Evidence:
+    """The evidence in a Parquet column. Its text is text, unless a step reads it as dates."""
+    dtype, count = cells.dtype, len(cells) - cells.null_count()
+    found = Evidence(cells=count, types=set() if dtype == pl.Null else {dtype})
+    if dtype.is_numeric():
+        found.numbers, found.integers = count, count * dtype.is_integer()
+    elif dtype == pl.Boolean:
+        found.flags = count
+    elif dtype == pl.Date or isinstance(dtype, pl.Datetime):
+        zone = getattr(dtype, "time_zone", None)
+        found.dates, found.timed, found.zoned = count, count * (dtype != pl.Date), count * bool(zone)
+        found.offsets = {zone} if zone else set()
+    elif dtype == pl.String:
+        distinct = cells.unique().str.strip_chars()
+        found.markers = held_markers(distinct)
+        if as_dates:
+            _weigh_dates(found, dates.parse_dates(distinct, declared.dates), np.ones(len(distinct), int))
+            found.dates = 0
+    return found
+
+
+def judge(found: Evidence, declared: Meaning, kind: Kind | None) -> Meaning:
+    """The meaning of a column, given what the recipe declares of it: `kind` if it says the type."""
+    native = next(iter(found.types)) if len(found.types) == 1 else None
+    own = _native_kind(native) if native is not None else _spelt_kind(found)
+    kind = kind or own
+    order = declared.dates or _day_order(found)
+    if native is not None and kind == own:
+        stored = type_name(native)
+    elif kind == "number":
+        stored = "int64" if 0 < found.integers == found.numbers else "float64"
+    elif kind == "date" and (order or not found.ambiguous) and found.zoned in (0, found.dates):
+        stored = "time(us, UTC)" if found.zoned else "time(us)" if found.timed else "date"
+    else:
+        stored = "boolean" if kind == "flag" else "text"
+    levels = tuple(sorted(found.markers)) if kind == "text" else ()
+    if kind in ("number", "flag", "other") and not declared.dates:
+        order = None
+    return replace(declared, type=kind, stored=stored, levels=levels, dates=order)
+
+
+def held_markers(text: pl.Series) -> set[str]:
+    return set(text.filter(text.is_in(MARKERS)).unique())
+
+
+def _weigh_numbers(
+    found: Evidence, text: pl.Series, values: Floats, mark: Mark, whole: bool, largest: float
+) -> None:
+    # Only a cell that starts with 0 and is no mere fraction can be a code, so few reach the pattern.
+    suspects = mask(text.str.starts_with("0")) & (values >= 1)
+    if suspects.any():
+        found.codes += int(text.filter(suspects).str.contains("^0[0-9]").sum())
+    if not whole:
+        return
+    integers = text.cast(pl.Int64, strict=False)
+    if len(text) - integers.null_count() < found.numbers:
+        rest = text.filter(integers.is_null())
+        found.integers += plain_numbers(rest, mark).cast(pl.Int64, strict=False).count()
+        found.codes += int(rest.str.contains("^[0-9]{19,}$").sum())
+    found.integers += integers.count()
+    if largest >= 1e8:
+        found.codes += int(text.str.contains(r"^\+[0-9]{9}").sum())
+
+
+def _weigh_dates(found: Evidence, read: dates.Dates, count: Integers) -> None:
+    by_day, by_month = mask(read.day_first.is_not_null()), mask(read.month_first.is_not_null())
+    found.dates = int(count[by_day | by_month].sum())
+    if not found.dates:
+        return
+    found.day_first = int(count[by_day & ~by_month].sum())
+    found.month_first = int(count[by_month & ~by_day].sum())
+    found.ambiguous = int(count[mask(read.ambiguous())].sum())
+    found.timed = int(count[mask(read.day_first.fill_null(read.month_first).to_physical() % _DAY != 0)].sum())
+    found.zoned = int(count[mask(read.offset.is_not_null())].sum())
+    found.offsets = {dates.offset_name(minutes) for minutes in read.offset.drop_nulls().unique()}
+
+
+def _native_kind(dtype: pl.DataType) -> Kind:
+    if dtype.is_numeric():
+        return "number"
+    if dtype == pl.Date or isinstance(dtype, pl.Datetime):
+        return "date"
+    return "flag" if dtype == pl.Boolean else "text" if dtype == pl.String else "other"
+
+
+def _spelt_kind(found: Evidence) -> Kind:
+    if any(dtype is not None and _native_kind(dtype) == "other" for dtype in found.types):
+        return "other"
+    most = _MOST * found.cells
+    if found.numbers > most and not found.codes:
+        return "number"
+    return "date" if found.dates > most else "flag" if found.flags > most else "text"
+
+
+def _day_order(found: Evidence) -> str | None:
+    """The order that the column shows. A few strays against it are bad values; more leave it open."""
+    most = _MOST * (found.day_first + found.month_first)
+    return "day-first" if found.day_first > most else "month-first" if found.month_first > most else None

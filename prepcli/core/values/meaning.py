@@ -1,0 +1,24 @@
+"""What a column's cells mean. This is settled at fit and saved, so that every later file is read alike."""
+
+from msgspec import Struct
+
+from prepcli.core.settings import Kind
+
+# Gaps in number, date and flag columns, in any letter case. In text, only these very spellings can be gaps.
+MARKERS = ("NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "?", "-", "#N/A")
+
+
+class Meaning(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    type: Kind
+    stored: str | None = None  # The column's type in Parquet output; see `storage`.
+    missing: tuple[str, ...] | None = (
+        None  # The markers that the recipe declares, if it speaks of this column.
+    )
+    levels: tuple[str, ...] = ()  # The default markers that train held as text, which makes them levels.
+    dates: str | None = None
+    timezone: str | None = None
+
+
+def made(kind: Kind, stored: str | None = None) -> Meaning:
+    """The meaning of a column that a step made, whose gaps are plain already."""
+    return Meaning(kind, stored, missing=(), levels=MARKERS)

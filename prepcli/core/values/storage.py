@@ -1,0 +1,150 @@
+"""A column that no step has typed, as it goes out: to CSV as it came, to Parquet in its saved type."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from prepcli.core.arrays import Mask, blanked, floats, mask, surely_finite
+from prepcli.core.settings import Format
+from prepcli.core.values import dates
+from prepcli.core.values.meaning import Meaning
+from prepcli.core.values.numbers import Mark, plain_numbers
+from prepcli.core.values.reading import (
+    EXACT_INTEGERS,
+    Reading,
+    as_text,
+    declared_gaps,
+    is_marker,
+    mark_doubt,
+    read_dates,
+    read_flags,
+    read_numbers,
+)
+
+_SIMPLE_TYPES: dict[str, pl.DataType] = {
+    "text": pl.String(),
+    "boolean": pl.Boolean(),
+    "date": pl.Date(),
+    **{f"float{bits}": getattr(pl, f"Float{bits}")() for bits in (16, 32, 64)},
+    **{f"int{bits}": getattr(pl, f"Int{bits}")() for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": getattr(pl, f"UInt{bits}")() for bits in (8, 16, 32, 64)},
+}
+_SIMPLE_NAMES = {dtype: name for name, dtype in _SIMPLE_TYPES.items()}
+
+
+def type_name(dtype: pl.DataType) -> str | None:
+    """The name that a state saves. Binary and nested types have none: they go out as they came in."""
+    if isinstance(dtype, pl.Decimal):
+        return f"decimal({dtype.precision}, {dtype.scale})"
+    if isinstance(dtype, pl.Datetime):
+        return f"time({', '.join(filter(None, [dtype.time_unit, dtype.time_zone]))})"
+    return _SIMPLE_NAMES.get(dtype)
+
+
+def named_type(name: str) -> pl.DataType:
+    if found := re.fullmatch(r"decimal\((\d\d?), (\d\d?)\)", name):
+        return pl.Decimal(int(found[1]), int(found[2]))
+    if found := re.fullmatch(r"time\((ms|us|ns)(?:, (.+))?\)", name):
+        return pl.Datetime(found[1], found[2])  # type: ignore[arg-type]
+    if name not in _SIMPLE_TYPES:
+        raise ValueError(f"{name} is not a type")
+    return _SIMPLE_TYPES[name]
+
+
+def for_output(cells: pl.Series, meaning: Meaning, mark: Mark, format: Format) -> Reading:
+    if meaning.type == "other":
+        return Reading(cells)
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None)
+    if meaning.missing:
+        cells = blanked(cells, declared_gaps(cells, meaning, mark))
+    if format == "csv" or meaning.stored is None:
+        if cells.dtype != pl.String:
+            return Reading(cells)
+        doubtful = mark == "either" and meaning.type == "number"
+        doubt = mark_doubt(cells, plain_numbers(cells, mark), mark) if doubtful else None
+        return Reading(_plain(cells, meaning, mark), doubt=doubt)
+    dtype = named_type(meaning.stored)
+    if cells.dtype == dtype:
+        return Reading(cells)
+    if dtype == pl.String:
+        return Reading(as_text(cells))
+    if dtype == pl.Boolean:
+        typed = read_flags(cells, meaning, mark)
+        typed = typed._replace(values=typed.values.cast(dtype))
+    else:
+        typed = (_stored_dates if dtype.is_temporal() else _stored_numbers)(cells, dtype, meaning, mark)
+    return typed._replace(reason=f"cannot be written as {meaning.stored}, this column's saved type")
+
+
+def _plain(text: pl.Series, meaning: Meaning, mark: Mark) -> pl.Series:
+    """Blank the gap markers of a typed column, and make local numbers plain. All else stays as typed."""
+    if meaning.type == "text":
+        return text
+    if meaning.type != "number":
+        return text.set(is_marker(text, meaning), None)
+    odd = np.arange(len(text))
+    if mark == "point":
+        numbers = text.cast(pl.Float64, strict=False)
+        if numbers.null_count() == text.null_count() and surely_finite(numbers):
+            return text
+        odd = np.flatnonzero(np.isnan(floats(numbers)))
+    cells = text.gather(odd)
+    plain = plain_numbers(cells, mark).fill_null(cells).set(is_marker(cells, meaning), None)
+    return plain if len(odd) == len(text) else text.clone().scatter(odd, plain)
+
+
+def _stored_numbers(cells: pl.Series, dtype: pl.DataType, meaning: Meaning, mark: Mark) -> Reading:
+    if dtype.is_integer() and cells.dtype == pl.String:
+        whole = cells.cast(dtype, strict=False)
+        if whole.null_count() == cells.null_count():
+            return Reading(whole)
+    typed = read_numbers(cells, meaning, mark)
+    numbers = floats(typed.values)
+    long = np.abs(numbers) >= EXACT_INTEGERS
+    values = typed.values.cast(dtype, strict=False)
+    changed = np.zeros(len(cells), bool)
+    if dtype.is_decimal() or long.any():  # Floats would lose digits that the text has.
+        digits = plain_numbers(as_text(cells), mark if cells.dtype == pl.String else "point")
+        if dtype.is_float():
+            exact = digits.cast(pl.Int128, strict=False)
+            changed = mask(exact != values.cast(pl.Int128, strict=False))
+        else:
+            values = digits.cast(dtype, strict=False).fill_null(values)
+    if dtype != pl.Float64:
+        # A short float holds a value if it equals it, or is spelt like it.
+        spelt = values.cast(pl.String).cast(pl.Float64)
+        changed = changed | (
+            ~np.isnan(numbers) & (floats(values.cast(pl.Float64)) != numbers) & (floats(spelt) != numbers)
+        )
+    return typed._replace(
+        values=blanked(values, changed), bad=changed if typed.bad is None else changed | typed.bad
+    )
+
+
+def _stored_dates(cells: pl.Series, dtype: pl.DataType, meaning: Meaning, mark: Mark) -> Reading:
+    zone = getattr(dtype, "time_zone", None)
+    if zone:  # The instant is what is kept, so any offset will do.
+        meaning = Meaning("date", missing=meaning.missing, dates=meaning.dates, timezone="UTC")
+    typed = read_dates(cells, meaning, mark)
+    values = typed.values.cast(
+        pl.Datetime(dtype.time_unit) if isinstance(dtype, pl.Datetime) else dtype, strict=False
+    )
+    changed = mask(values.cast(dates.TIME, strict=False).ne_missing(typed.values))
+    if cells.dtype == pl.String:
+        changed = changed | mask(cells.str.contains(r":[0-9]{2}[.,][0-9]{6}0*[1-9]"))
+    elif getattr(cells.dtype, "time_unit", None) == "ns":
+        changed = changed | mask(cells.to_physical() % 1000 != 0)
+    if zone:
+        values = values.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+        changed = changed | (mask(values.is_not_null()) & ~_zoned(cells, meaning))
+    return typed._replace(
+        values=blanked(values, changed), bad=changed if typed.bad is None else changed | typed.bad
+    )
+
+
+def _zoned(cells: pl.Series, meaning: Meaning) -> Mask:
+    if cells.dtype == pl.String:
+        return mask(dates.parse_dates(cells, meaning.dates).offset.is_not_null())
+    return np.full(len(cells), getattr(cells.dtype, "time_zone", None) is not None)

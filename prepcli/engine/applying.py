@@ -1,0 +1,74 @@
+"""Applies a state to tables, block by block, in flat memory."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from prepcli.core.columns import Column
+from prepcli.core.settings import Format
+from prepcli.core.words import Note
+from prepcli.engine.bad_values import Ledger
+from prepcli.engine.delivery import Pieces
+from prepcli.engine.matching import locate, read_blocks
+from prepcli.engine.partitions import Block, Origin, whole
+from prepcli.engine.plan import Plan
+from prepcli.engine.rendering import Encode, Recipient, Written, outputs_of, render
+from prepcli.engine.workspace import Workspace
+from prepcli.files.source import Source
+
+
+class Stream:
+    """Files on their way through, with their rows numbered in one count."""
+
+    def __init__(self, workspace: Workspace, ledger: Ledger, first_row: int = 0) -> None:
+        self.rows = first_row
+        self.notes: list[Note] = []
+        self._workspace, self._ledger = workspace, ledger
+
+    def origins(self, plan: Plan, sources: Sequence[Source]) -> list[Origin]:
+        """Refuses a file that lacks an input of some column other than a target."""
+        columns = plan.names.every()
+        used = plan.graph.upstream(column.slot for column in columns)[1]
+        needed = plan.graph.upstream(column.slot for column in columns if column.role != "target")[1]
+        slots = {column.name: column.slot for column in plan.inputs}
+        names = [column.name for column in plan.inputs if column.slot in needed]
+        keeps_all = self._ledger.policy.action == "reject"
+        origins = [locate(source, slots, names, self.notes, keeps_all) for source in sources]
+        if keeps_all:
+            return origins
+        return [
+            o._replace(columns={slot: name for slot, name in o.columns.items() if slot in used})
+            for o in origins
+        ]
+
+    def applied(
+        self, plan: Plan, files: Sequence[tuple[Source, Origin]], format: Format, written: Written
+    ) -> tuple[Sequence[str], Pieces]:
+        """The names and the pieces of the table that some files make together."""
+        recipient = outputs_of(plan, _possible(plan, [origin for _, origin in files]), format)
+        return recipient.names, lambda encode: self.pieces(recipient, files, encode, written)
+
+    def pieces(
+        self, recipient: Recipient, files: Sequence[tuple[Source, Origin]], encode: Encode, written: Written
+    ) -> Iterator[Any]:
+        partitions, done = map(whole, self._blocks(files)), 0
+        for run, piece in render(recipient, partitions, encode, self._workspace, self._ledger, written):
+            block = run.pieces[0][0]
+            done += len(run)
+            if done == block.size:
+                self._workspace.store.forget(block.stored)
+                done = 0
+            yield piece
+
+    def _blocks(self, files: Iterable[tuple[Source, Origin]]) -> Iterator[Block]:
+        for source, origin in files:
+            for block in read_blocks(source, origin, self._workspace, self.rows):
+                self.rows += block.size
+                yield block
+            self.notes += source.notes
+
+
+def _possible(plan: Plan, origins: Sequence[Origin]) -> list[Column]:
+    """The output columns, less the targets whose inputs no file has."""
+    present = {slot for origin in origins for slot in origin.columns}
+    lost = plan.graph.downstream(column.slot for column in plan.inputs if column.slot not in present)
+    return [column for column in plan.names.every() if column.slot not in lost]

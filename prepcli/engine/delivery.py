@@ -1,0 +1,55 @@
+"""Where a run's tables go."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from prepcli.core.settings import Format, WriteOptions
+from prepcli.engine.bad_values import Ledger
+from prepcli.engine.rendering import Encode
+from prepcli.files.source import Source
+from prepcli.files.writing.outputs import Outputs
+from prepcli.files.writing.tables import encoder, format_of, write_table
+
+# Given the way to encode a frame, gives the encoded pieces of a table.
+Pieces = Callable[[Encode], Iterator[Any]]
+
+
+class Delivery:
+    def __init__(self, outputs: Outputs, options: WriteOptions) -> None:
+        self._outputs = outputs
+        self._options = options
+        self.files: list[str] = []
+
+    def table(self, path: str | None, format: Format, columns: Sequence[str], pieces: Pieces) -> None:
+        """With no path, the rows are still made, so that bad values are found and changes counted."""
+        if path is None:
+            deque(pieces(_discard), maxlen=0)
+            return
+        with self._outputs.create(path) as file:
+            write_table(
+                file, path, format, self._options, columns, pieces(encoder(path, format, self._options))
+            )
+        self.files.append(path)
+
+    def rejects(self, path: str | None, ledger: Ledger, sources: Iterable[Source], in_order: bool) -> None:
+        """Written even if there are none, so that those of an earlier run do not linger."""
+        if path is None:
+            return
+        every = list(sources)
+        names = list(dict.fromkeys(name for source in every for name in source.columns))
+        frames = ledger.rejects(names, len(every) > 1, in_order)
+        first = next(frames)
+        exact = Delivery(self._outputs, WriteOptions(compression=self._options.compression))
+        exact.table(path, format_of(path), first.columns, lambda encode: map(encode, chain([first], frames)))
+        self.files.append(path)
+
+    def content(self, path: str, content: bytes) -> None:
+        with self._outputs.create(path) as file:
+            file.write(content)
+        self.files.append(path)
+
+
+def _discard(frame: object) -> None:
+    return None

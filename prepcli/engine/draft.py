@@ -1,0 +1,107 @@
+"""Plans a recipe without learning anything, to find all its mistakes and how it reads each input."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from prepcli.core.columns import Column, Slot
+from prepcli.core.contract import ColumnStep, RowStep, Unknown
+from prepcli.core.errors import DataError, RecipeError
+from prepcli.core.recipe import Item, Recipe
+from prepcli.core.values.forms import Form
+from prepcli.core.values.meaning import Meaning, made
+from prepcli.engine.graph import Lesson, Read, Use
+from prepcli.engine.plan import Plan
+from prepcli.engine.planner import Planner
+
+
+class NoData:
+    """A teacher for the steps that need no data, such as `ordinal`."""
+
+    def start(self, plan: Plan, lesson: Lesson) -> None:
+        if not lesson.step.learns and not isinstance(lesson.step, RowStep):
+            with suppress(DataError, StopIteration):  # What is wrong with the data is told once it is read.
+                next(lesson.step.learn(lesson.context))
+
+    def finish(self, plan: Plan) -> None:
+        pass
+
+    def change_rows(self, plan: Plan, uses: Sequence[Use]) -> None:
+        pass
+
+
+class Draft(Planner):
+    """A name that some step may yet make is given the benefit of the doubt.
+
+    With `guessed`, the types come from a sample, so a choice by type may yet take or leave any input.
+    """
+
+    def __init__(
+        self, recipe: Recipe, inputs: Mapping[str, Meaning], table: str, guessed: bool = False
+    ) -> None:
+        super().__init__(recipe, Plan(inputs, recipe.roles, NoData(), table))
+        self.scope = self
+        self.mistakes: list[RecipeError] = []
+        self._guessed = guessed
+        self.prepare()
+        self.rest()
+
+    def mistake(self, error: RecipeError) -> None:
+        self.mistakes.append(error)
+
+    def broken(self, item: Item, columns: Sequence[Column]) -> None:
+        own = getattr(item.step, "mapping", {})
+        aliases = [(item.alias or "$column").replace("$column", column.name) for column in columns]
+        for stem in [*aliases, *item.might_make, *own, *own.values(), getattr(item.step, "prefix", None)]:
+            if stem:
+                self.plan.names.expect(Unknown(stem, "number"))
+
+    def find(self, name: str) -> Column | None:
+        names = self.plan.names
+        if name not in names.columns and not set(name) & set(",*") and (unknown := names.stem_of(name)):
+            names.columns[name] = Column(
+                name, made(unknown.kind), self.plan.graph.new_slot(), (-1,), typed=True
+            )
+        return names.columns.get(name)
+
+    def features(self, kind: str | None = None, prefix: str = "") -> list[Column]:
+        if kind and self._guessed:
+            self._guessed = False
+            for column in self.plan.inputs:
+                self.plan.names.expect(Unknown(column.name, "number"))
+        return self.plan.names.features(kind, prefix)
+
+    def unclaimed(self) -> list[Column]:
+        return self.plan.names.unclaimed()
+
+    def unknown(self, name: str, at: str) -> RecipeError:
+        return self.plan.names.unknown(name, at)
+
+    def forms(self) -> dict[str, set[Form]]:
+        """How each input's own cells are read. "csv" stands for going out as they came."""
+        forms: dict[Slot, set[Form]] = defaultdict(set)
+        for node in self.plan.graph.nodes:
+            if isinstance(node, Read):
+                forms[node.column.slot].add(node.form)
+        for column in self.plan.names.columns.values():
+            forms[column.slot].add("csv")
+        return {column.name: forms[column.slot] for column in self.plan.inputs}
+
+    def needs(self) -> dict[str, set[Form]]:
+        """What steps need each input as, looking through those that only fill or blank it."""
+        origin = {column.slot: column.name for column in self.plan.inputs}
+        needs: dict[str, set[Form]] = {name: set() for name in origin.values()}
+        for use in self.plan.uses:
+            step = use.step
+            if not use.inputs:
+                continue
+            passes = isinstance(step, ColumnStep) and step.keeps_values
+            for column, form in step.inputs(use.context):
+                if column.slot in origin and (not passes or form in ("number", "date")):
+                    needs[origin[column.slot]].add(form)
+            if passes and use.context.column.slot in origin:
+                origin.update({column.slot: origin[use.context.column.slot] for column in use.chain})
+        for column in self.plan.role("time"):
+            if column.slot in origin and column.kind == "text":
+                needs[origin[column.slot]].add("date")
+        return needs

@@ -1,0 +1,213 @@
+"""Reads the data for `fit`: checks the recipe on a sample, then reads each file once and judges its columns."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import polars as pl
+from msgspec.structs import replace
+
+from prepcli.core.columns import Slot
+from prepcli.core.errors import DataError, RecipeError, RecipeErrors
+from prepcli.core.recipe import Recipe
+from prepcli.core.values.judging import Evidence, weigh_text, weigh_typed
+from prepcli.core.values.meaning import Meaning
+from prepcli.core.words import Note, counted
+from prepcli.engine.draft import Draft
+from prepcli.engine.matching import locate, slotted
+from prepcli.engine.meanings import Declared, settle, with_offsets
+from prepcli.engine.partitions import Block, Origin, Partition
+from prepcli.engine.store import Store, Stored
+from prepcli.engine.workspace import Workspace
+from prepcli.files import source as files
+
+_SAMPLE_CELLS = 50_000
+
+
+@dataclass
+class Loaded:
+    blocks: list[Block] = field(default_factory=list)
+    evidence: dict[str, Evidence] = field(default_factory=dict)
+    meanings: dict[str, Meaning] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+
+    @property
+    def rows(self) -> int:
+        return self.blocks[-1].first + self.blocks[-1].size if self.blocks else 0
+
+    @property
+    def table(self) -> str:
+        return self.blocks[0].origin.name
+
+
+class _Weighing(NamedTuple):
+    declared: dict[Slot, Meaning]
+    as_dates: Collection[Slot] = ()  # Parquet text that steps read as dates.
+    as_floats: Collection[Slot] = ()  # CSV text that only its number is wanted of, so that it is parsed once.
+
+
+def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, as_it_came: bool) -> Loaded:
+    """With `as_it_came`, every cell's text is kept, as rejected rows need."""
+    first, names = sources[0], list(sources[0].columns)
+    slots = {name: slot for slot, name in enumerate(names)}
+    named = [name for name in names if name not in first.unnamed]
+    notes: list[Note] = []
+    origins = [locate(source, slots, named, notes, as_it_came) for source in sources]
+    declared = Declared(recipe, dict.fromkeys(names, "other"), first.name).meanings
+    weighing = _Weighing(dict(enumerate(declared.values())))
+
+    sample = {
+        slot: cells.head(max(_SAMPLE_CELLS // len(names), 20))
+        for slot, cells in slotted(origins[0], first.sample()).items()
+    }
+    draft = _checked(
+        recipe, dict(zip(names, _weigh(sample, origins[0], weighing), strict=True)), first.name, guessed=True
+    )
+    as_dates = {slots[name] for name, forms in draft.needs().items() if "date" in forms}
+    can_reread = not as_it_came and all(source.progress is not None for source in sources)
+    as_floats = {slots[name] for name in _only_numbers(draft)} if can_reread else set()
+    while True:
+        loaded = _read(
+            sources, origins, weighing._replace(as_dates=as_dates, as_floats=as_floats), names, workspace
+        )
+        if not loaded.rows:
+            raise DataError(f"{first.name} has a header but no rows")
+        empty = [
+            name
+            for name in first.unnamed
+            if not (loaded.evidence[name].cells or loaded.evidence[name].markers)
+        ]
+        evidence = {name: found for name, found in loaded.evidence.items() if name not in empty}
+        draft = _checked(recipe, evidence, first.name)
+        sure = {slots[name] for name in _only_numbers(draft)}
+        if as_floats <= sure:
+            break
+        as_floats &= sure  # The sample misled: the text of some column is needed after all.
+        for block in loaded.blocks:
+            workspace.store.forget(block.stored)
+    if empty:
+        loaded.blocks = _renumbered(loaded.blocks, [slots[name] for name in evidence], workspace.store)
+        notes.append(Note(f"{first.name}: skipped {counted(len(empty), 'unnamed empty column')}"))
+    loaded.evidence, loaded.notes = evidence, [*(note for source in sources for note in source.notes), *notes]
+    loaded.meanings = {column.name: column.meaning for column in draft.plan.inputs}
+    return loaded
+
+
+def meanings_before_split(loaded: Loaded) -> dict[str, Meaning]:
+    """Before there is a train part, any one clock will do to put times in order."""
+    return {
+        name: with_offsets(meaning, loaded.evidence[name].offsets, "UTC")
+        for name, meaning in loaded.meanings.items()
+    }
+
+
+def meanings_in_train(loaded: Loaded, train: Sequence[Partition], workspace: Workspace) -> dict[str, Meaning]:
+    """Which markers are levels, and which offset is the clock, is up to train alone."""
+    meanings, found = dict(loaded.meanings), dict(loaded.evidence)
+    names = list(meanings)
+    doubtful = [
+        slot for slot, name in enumerate(names) if meanings[name].levels or len(found[name].offsets) > 1
+    ]
+    if doubtful and sum(map(len, train)) < loaded.rows:
+        weighing = _Weighing({slot: meanings[names[slot]] for slot in doubtful}, as_dates=doubtful)
+        found |= {names[slot]: Evidence() for slot in doubtful}
+        for parts in workspace.map(partial(_weigh_partition, weighing), train):
+            for slot, part in zip(doubtful, parts, strict=True):
+                found[names[slot]].add(part)
+    return {
+        name: with_offsets(
+            replace(meaning, levels=tuple(m for m in meaning.levels if m in found[name].markers)),
+            found[name].offsets,
+        )
+        for name, meaning in meanings.items()
+    }
+
+
+def _checked(recipe: Recipe, evidence: Mapping[str, Evidence], table: str, guessed: bool = False) -> Draft:
+    draft = settle(recipe, evidence, table, guessed)
+    refuse(draft.mistakes)
+    return draft
+
+
+def refuse(mistakes: Sequence[RecipeError]) -> None:
+    def line(error: RecipeError) -> int:
+        number = (error.at or "").rpartition(":")[2]
+        return int(number) if number.isdecimal() else 0
+
+    if mistakes:
+        raise RecipeErrors(sorted({str(error): error for error in mistakes}.values(), key=line))
+
+
+def _only_numbers(draft: Draft) -> list[str]:
+    forms = draft.forms()
+    return [
+        c.name
+        for c in draft.plan.inputs
+        if c.kind == "number" and forms[c.name] <= {"number", "level", "key"}
+    ]
+
+
+def _read(
+    sources: Sequence[files.Source],
+    origins: Sequence[Origin],
+    weighing: _Weighing,
+    names: list[str],
+    workspace: Workspace,
+) -> Loaded:
+    loaded = Loaded(evidence={name: Evidence() for name in names})
+    for source, origin in zip(sources, origins, strict=True):
+        take = partial(_take, origin, weighing, workspace.store)
+        for stored, size, parts in source.read(take, workspace.map, origin.columns.values()):
+            loaded.blocks.append(Block(stored, origin, loaded.rows, size))
+            for found, part in zip(loaded.evidence.values(), parts, strict=True):
+                found.add(part)
+            workspace.progress(f"reading {source.name}", source.progress)
+    return loaded
+
+
+def _take(
+    origin: Origin, weighing: _Weighing, store: Store, block: files.Block
+) -> tuple[Stored, int, list[Evidence]]:
+    columns = slotted(origin, block)
+    found = _weigh(columns, origin, weighing)
+    return store.put(columns), len(block.lines), found
+
+
+def _weigh_partition(weighing: _Weighing, partition: Partition) -> list[Evidence]:
+    return _weigh(partition.load(weighing.declared), next(partition.origins())[0], weighing)
+
+
+def _weigh(columns: dict[Slot, pl.Series], origin: Origin, weighing: _Weighing) -> list[Evidence]:
+    """Also turns the columns that may be floats into those."""
+    every = []
+    for slot, declared in weighing.declared.items():
+        if slot not in columns:
+            found = Evidence()
+        elif origin.unit == "row":
+            found = weigh_typed(columns[slot], declared, slot in weighing.as_dates)
+        else:
+            found, numbers = weigh_text(columns[slot], declared, origin.marks.get(slot, "point"))
+            if numbers is not None and slot in weighing.as_floats:
+                columns[slot] = numbers
+        every.append(found)
+    return every
+
+
+def _renumbered(blocks: Sequence[Block], kept: Sequence[Slot], store: Store) -> list[Block]:
+    """The inputs must have the first slots, without holes."""
+    moves = {old: new for new, old in enumerate(kept)}
+
+    def moved(by_slot: Mapping[Slot, object]) -> dict:  # type: ignore[type-arg]
+        return {moves.get(slot, slot): value for slot, value in by_slot.items() if slot < 0 or slot in moves}
+
+    origins = {
+        id(b.origin): b.origin._replace(columns=moved(b.origin.columns), marks=moved(b.origin.marks))
+        for b in blocks
+    }
+    renumbered = []
+    for block in blocks:
+        stored = store.put(moved(block.stored.load(block.stored.slots)))
+        store.forget(block.stored)
+        renumbered.append(block._replace(stored=stored, origin=origins[id(block.origin)]))
+    return renumbered

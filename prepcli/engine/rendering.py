@@ -1,0 +1,103 @@
+"""The last pass over some partitions: makes the output columns, and encodes them for a file."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from prepcli.core.columns import Column, Slot
+from prepcli.core.settings import Format
+from prepcli.engine.bad_values import Ledger, Policy, Trouble, bad_rows, trouble
+from prepcli.engine.partitions import Partition
+from prepcli.engine.plan import Plan
+from prepcli.engine.program import Program, Run, Tally
+from prepcli.engine.store import Store
+from prepcli.engine.workspace import Workspace
+
+Encode = Callable[[pl.DataFrame], Any]
+
+
+@dataclass
+class Written:
+    """What went into one table."""
+
+    rows: int = 0
+    tally: Tally = field(default_factory=Tally)
+    gaps: Counter[str] = field(default_factory=Counter)
+
+
+class Recipient(NamedTuple):
+    """How a partition becomes the columns of a table."""
+
+    names: Sequence[str]
+    slots: Sequence[Slot]
+    run: Callable[[Partition], Run]
+    width: int  # The most columns that are held at once.
+
+
+def outputs_of(
+    plan: Plan,
+    columns: Sequence[Column],
+    format: Format,
+    training: bool = False,
+    ready: Collection[Slot] = (),
+) -> Recipient:
+    slots = [plan.graph.view(column, format) for column in columns]
+    program = Program(plan.graph, slots, ready)
+    width = max([len(slots), *(len(node.fills) for node in program.nodes)])
+    return Recipient(
+        [column.name for column in columns], slots, partial(program.run, training=training), width
+    )
+
+
+def render(
+    recipient: Recipient,
+    partitions: Iterable[Partition],
+    encode: Encode,
+    workspace: Workspace,
+    ledger: Ledger,
+    written: Written,
+) -> Iterator[tuple[Partition, Any]]:
+    """Each run of rows, in order, with its encoded piece."""
+    most = workspace.partition_rows(recipient.width)
+    runs = (run for partition in partitions for run in partition.in_runs(most))
+    waiting: list[Partition] = []
+
+    def noted(runs: Iterable[Partition]) -> Iterator[Partition]:
+        for run in runs:
+            waiting.append(run)
+            yield run
+
+    for done in workspace.map(
+        partial(_render, recipient, encode, ledger.policy, workspace.store), noted(runs)
+    ):
+        ledger.add(done.trouble)
+        written.rows += done.rows
+        written.tally.add(done.tally)
+        written.gaps.update(done.gaps)
+        yield waiting.pop(0), done.piece
+
+
+class _Done(NamedTuple):
+    piece: Any
+    rows: int
+    tally: Tally
+    gaps: dict[str, int]
+    trouble: Trouble | None
+
+
+def _render(
+    recipient: Recipient, encode: Encode, policy: Policy, store: Store, partition: Partition
+) -> _Done:
+    run = recipient.run(partition)
+    found = trouble(run.faults, partition, policy, store)
+    if found and found.stops:
+        return _Done(None, 0, Tally(), {}, found)
+    if found and policy.action == "reject":  # Once more without them, so that the counts leave them out too.
+        run = recipient.run(partition.narrowed(~bad_rows(run.faults)))
+    columns = {name: run.values[slot] for name, slot in zip(recipient.names, recipient.slots, strict=True)}
+    gaps = {name: count for name, column in columns.items() if (count := column.null_count())}
+    return _Done(encode(pl.DataFrame(columns)), len(run.rows), run.tally, gaps, found)

@@ -1,0 +1,222 @@
+"""Learning from train, pass by pass. Only train's partitions are given to it, so no step can leak."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prepcli.core.batch import Event, Folds
+from prepcli.core.columns import Slot
+from prepcli.core.contract import Ask, Learning, RowStep
+from prepcli.core.errors import DataError
+from prepcli.engine.bad_values import Ledger, Policy, Trouble, trouble
+from prepcli.engine.graph import Lesson, Read, Use
+from prepcli.engine.partitions import Partition
+from prepcli.engine.plan import Plan
+from prepcli.engine.program import Program, Run, Tally
+from prepcli.engine.store import Store, Stored
+from prepcli.engine.workspace import Workspace
+
+T = TypeVar("T")
+
+
+class Trainer:
+    """A plan's teacher. Each pass answers every lesson whose columns can be made, so the number of passes
+    grows with a recipe's depth and not with its length.
+    """
+
+    def __init__(
+        self,
+        partitions: list[Partition],
+        workspace: Workspace,
+        ledger: Ledger,
+        seed: int = 0,
+        folds: Mapping[int, Folds] | None = None,
+        before_split: bool = False,
+        by_columns: Collection[str] = (),
+    ) -> None:
+        self.partitions = partitions
+        self.tally = Tally()
+        self.stored: set[Slot] = set()
+        self.passes = 0
+        self._workspace, self._ledger = workspace, ledger
+        self._seed, self._folds = seed, folds or {}
+        self._before_split = before_split
+        self._by_columns = by_columns
+        self._learning: dict[Lesson, Learning[Any]] = {}
+        self._asks: dict[Lesson, Ask] = {}
+        self._choosing: Sequence[Use] = ()
+        self._size = sum(map(len, partitions))
+
+    def __len__(self) -> int:
+        return self._size
+
+    def start(self, plan: Plan, lesson: Lesson) -> None:
+        if self._skips(lesson):
+            return
+        context = lesson.context
+        context.seed, context.rows, context.folds = (
+            self._seed,
+            len(self),
+            self._folds.get(lesson.step.cross_folds or 0),
+        )
+        context.room = self._workspace.room * len(context.columns) // max(len(plan.names.columns), 1)
+        self._learning[lesson] = lesson.step.learn(context)
+        self._advance((lesson, None))
+
+    def finish(self, plan: Plan) -> None:
+        while self._asks:
+            waiting = plan.graph.downstream(
+                slot
+                for node in plan.graph.nodes
+                if isinstance(node, Use) and not node.lesson.done
+                for slot in node.fills
+            )
+            asks = [(lesson, ask) for lesson, ask in self._asks.items() if waiting.isdisjoint(lesson.needs)]
+            found: list[list[Any]] = [[] for _ in asks]
+            backlog = min(max(512 // len(asks), 2), 16)
+            wanted = [slot for lesson, _ in asks for slot in lesson.needs]
+            for parts in self.scan(
+                plan, wanted, partial(_measure, [(lesson, ask.measure) for lesson, ask in asks])
+            ):
+                for (_, ask), so_far, part in zip(asks, found, parts, strict=True):
+                    so_far.append(part)
+                    if len(so_far) > backlog:
+                        so_far[:] = [_merge(ask, so_far)]
+            answers = [(lesson, found.pop()) for lesson, _ in reversed(asks)][::-1]
+            # A thread pays only where a lesson has much to merge.
+            heavy = len(self.partitions) > 1 and len(asks) < 100
+            for _ in (self._workspace.threads.map if heavy else map)(self._advance, _drained(answers)):
+                pass
+
+    def change_rows(self, plan: Plan, uses: Sequence[Use]) -> None:
+        if self._skips(uses[0].lesson):
+            return
+        self._choosing = uses
+        plan.settle()
+        self._choosing = ()
+        kept = self.scan(plan, [slot for use in uses for slot in use.needs], partial(_keep, uses))
+        self.narrow(list(kept))
+        if not len(self):
+            raise uses[0].context.error("no rows are left")
+
+    def narrow(self, kept: Sequence[NDArray[np.uint8]]) -> None:
+        """Keep the rows whose bits are set, partition by partition."""
+        masks = (
+            np.unpackbits(bits, count=len(p)).view(bool)
+            for bits, p in zip(kept, self.partitions, strict=True)
+        )
+        self.partitions = [p.narrowed(keep) for p, keep in zip(self.partitions, masks, strict=True)]
+        self._size = sum(map(len, self.partitions))
+
+    def scan(
+        self, plan: Plan, wanted: Sequence[Slot], look: Callable[[Run], T], last: bool = False
+    ) -> Iterator[T]:
+        """One pass: make the wanted columns, look at them, and store what later passes may need."""
+        self.passes += 1
+        live = set() if last else self._live(plan, Program(plan.graph, wanted, self.stored).nodes)
+        program = Program(plan.graph, wanted, self.stored, kept=live)
+        store, keep = self._workspace.store, [slot for slot in program.fills if slot in live]
+        task = partial(_pass, program, look, keep, self._ledger.policy, store)
+        for index, done in enumerate(self._workspace.map(task, list(self.partitions))):
+            for layer in [] if last else self.partitions[index].layers:
+                store.forget(layer.stored, set(layer.stored.slots) - live)
+            self.partitions[index] = self.partitions[index].with_layer(done.stored)
+            self.tally.add(done.tally)
+            self._ledger.add(done.trouble)
+            doing = "preparing" if self._before_split else f"learning, pass {self.passes}"
+            self._workspace.progress(doing, (index + 1) / len(self.partitions))
+            yield done.result
+        if not last:
+            self.stored = (self.stored | set(keep)) & live
+
+    def close(self) -> None:
+        for layer in (layer for partition in self.partitions for layer in partition.layers):
+            self._workspace.store.forget(layer.stored)
+
+    def _skips(self, lesson: Lesson) -> bool:
+        """The row steps of `prepare` have done their work before the split."""
+        skips = isinstance(lesson.step, RowStep) and lesson.section == "prepare" and not self._before_split
+        lesson.done = lesson.done or skips
+        return skips
+
+    def _advance(self, answer: tuple[Lesson, list[Any] | None]) -> None:
+        lesson, parts = answer
+        try:
+            with np.errstate(all="ignore"):
+                result = None if parts is None else _merge(self._asks[lesson], parts)
+                if parts:
+                    parts.clear()
+                self._asks[lesson] = self._learning[lesson].send(result)
+        except StopIteration as end:
+            lesson.learned, lesson.done = end.value, True
+            self._asks.pop(lesson, None)
+            del self._learning[lesson]
+        except DataError as error:
+            error.at = error.at or lesson.at
+            raise
+
+    def _live(self, plan: Plan, running: Sequence[Read | Use]) -> set[Slot]:
+        """The slots that something after this pass may read."""
+        columns = [*plan.names.columns.values(), *plan.roles.values(), *filter(None, [plan.target])]
+        columns += [column for name in self._by_columns if (column := (plan.prepared or {}).get(name))]
+        named = {column.slot for column in columns}
+        wanted = named | {slot for lesson in self._asks for slot in lesson.needs}
+        # Steps whose outputs have no names yet, and row steps, have no slots to be traced back from.
+        wanted.update(slot for use in (*plan.unnamed, *self._choosing) for slot in use.needs)
+        if not self._before_split:
+            wanted.update(n.slot for n in plan.graph.nodes if isinstance(n, Read) and n.column.slot in named)
+        made = self.stored | {slot for node in running for slot in node.fills}
+        return plan.graph.upstream(wanted, made)[1] & made
+
+
+class _Done(NamedTuple):
+    result: Any
+    stored: Stored | None
+    tally: Tally
+    trouble: Trouble | None
+
+
+def _pass(
+    program: Program,
+    look: Callable[[Run], Any],
+    keep: list[Slot],
+    policy: Policy,
+    store: Store,
+    partition: Partition,
+) -> _Done:
+    run = program.run(partition, training=True)
+    with np.errstate(all="ignore"):
+        result = look(run)
+    stored = store.put({slot: run.values[slot] for slot in keep}) if keep else None
+    return _Done(result, stored, run.tally, trouble(run.faults, partition, policy, store))
+
+
+def _measure(asks: Sequence[tuple[Lesson, Callable[..., Any]]], run: Run) -> list[Any]:
+    return [measure(run.batch(lesson.inputs, lesson)) for lesson, measure in asks]
+
+
+def _merge(ask: Ask, parts: list[Any]) -> Any:
+    with np.errstate(all="ignore"):
+        return ask.merge(parts)
+
+
+def _keep(uses: Sequence[Use], run: Run) -> NDArray[np.uint8]:
+    kept = np.ones(len(run.rows), bool)
+    for use in uses:
+        assert isinstance(use.step, RowStep)
+        batch = run.batch(use.inputs, use.lesson, use)
+        dropped = kept & ~use.step.keep(use.lesson.learned, batch, use.lesson.context.scratch)
+        batch.count(Event.DROPPED, int(dropped.sum()) - batch.counts.get(Event.UNKNOWN, 0))
+        run.account(use, batch, use.sources)
+        kept &= ~dropped
+    return np.packbits(kept)
+
+
+def _drained(items: list[T]) -> Iterator[T]:
+    """Lets go of each item as it is taken."""
+    items.reverse()
+    while items:
+        yield items.pop()

@@ -1,0 +1,1 @@
+"""Recipes: from YAML to checked values, and the JSON Schema for editors."""

@@ -1,0 +1,46 @@
+"""Steps that drop rows."""
+
+import numpy as np
+import polars as pl
+
+from prepcli.core.arrays import Mask, mask
+from prepcli.core.batch import Batch
+from prepcli.core.contract import Context, Learning, RowStep
+from prepcli.core.statistics.copies import Firsts, first_copies
+from prepcli.steps.options import EVERY_KIND
+
+
+class _WholeRows(RowStep, frozen=True):
+    reads = "key"
+    takes = (*EVERY_KIND, "other")
+    takes_roles = True
+
+    @property
+    def joint(self) -> bool:
+        return True
+
+
+class Dedupe(_WholeRows, frozen=True):
+    """Keep the first of the rows that are equal in the chosen columns: by default all, roles included."""
+
+    name = "dedupe"
+    example = "prepare: [dedupe]"
+
+    def learn(self, context: Context) -> Learning[None]:
+        context.scratch = yield from first_copies(context)
+
+    def keep(self, learned: None, batch: Batch, scratch: Firsts) -> Mask:
+        return ~scratch.later_copies(batch)
+
+
+class DropMissing(_WholeRows, frozen=True):
+    """Drop the rows with a gap in any of the chosen columns: by default all, roles included."""
+
+    name = "drop_missing"
+    example = "prepare: [drop_missing: [income, age]]"
+
+    def keep(self, learned: None, batch: Batch, scratch: None) -> Mask:
+        whole = np.ones(len(batch), bool)
+        for column in filter(pl.Series.has_nulls, batch.columns):
+            whole &= mask(column.is_not_null())
+        return whole
