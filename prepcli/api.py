@@ -40,6 +40,8 @@ class Options:
     max_bad: str = "5%"
     progress: Progress | None = None
     partition_rows: int | None = None
+    memory: str | None = None
+    cluster: str | None = None
 
     def ledger(self) -> Ledger:
         if self.rejects is not None and self.on_bad_value != "stop":
@@ -49,8 +51,8 @@ class Options:
         )
         return Ledger(Policy(action, self.max_bad))  # type: ignore[arg-type]
 
-    def workspace(self) -> Workspace:
-        return Workspace(self.progress, self.partition_rows)
+    def workspace(self, streaming: bool = True) -> Workspace:
+        return Workspace(self.memory, self.cluster, self.progress, self.partition_rows, streaming)
 
     def outputs(self, inputs: Sequence[str]) -> Outputs:
         if list(inputs).count("-") > 1:
@@ -83,7 +85,7 @@ def fit_files(
         raise UsageError("`fit` writes several files, so -o must be a folder")
     with (
         options.outputs([recipe_path, *data, *supplied.values()]) as outputs,
-        options.workspace() as workspace,
+        options.workspace(streaming=False) as workspace,
     ):
         try:
             sources = [open_table(path, recipe.read) for path in data]
@@ -95,9 +97,9 @@ def fit_files(
         place = FitFolder(folder, outputs, force)
         place.reserve([] if state_only else [f"train.{request.format}"])
         _reserve_rejects(options, outputs)
-        summary = Fitting(recipe, request, workspace, ledger, Delivery(outputs, recipe.write)).run(
-            sources, place.reserve
-        )
+        summary = Fitting(
+            recipe, request, workspace, ledger, Delivery(outputs, recipe.write, workspace.executor)
+        ).run(sources, place.reserve)
         place.remove_stale()
     return summary
 
@@ -115,7 +117,7 @@ def apply_files(
     ledger, written = options.ledger(), Written()
     with options.outputs([path, *data]) as outputs, options.workspace() as workspace:
         sources = [open_table(each, state.read) for each in data]
-        stream, delivery = Stream(workspace, ledger), Delivery(outputs, state.write)
+        stream, delivery = Stream(workspace, ledger), Delivery(outputs, state.write, workspace.executor)
         files = list(zip(sources, stream.origins(plan, sources), strict=True))
         if out.endswith("/") or (out != "-" and Path(out).is_dir()):
             tables = [
@@ -162,7 +164,7 @@ def invert_file(
         recipient = inversion.recipient(format)
         outputs.reserve(out)
         _reserve_rejects(options, outputs)
-        stream, delivery = Stream(workspace, ledger), Delivery(outputs, state.write)
+        stream, delivery = Stream(workspace, ledger), Delivery(outputs, state.write, workspace.executor)
         files = [(source, inversion.origin)]
         delivery.table(
             out, format, recipient.names, lambda encode: stream.pieces(recipient, files, encode, written)

@@ -1,6 +1,5 @@
 """The `prepcli` command, and the one place where errors become messages and exit statuses."""
 
-import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -10,7 +9,7 @@ from typing import NoReturn
 import click
 
 from prepcli import __version__
-from prepcli.cli import signals
+from prepcli.cli import process, signals
 from prepcli.cli.terminal import tell
 from prepcli.core.errors import MachineError, PrepcliError, RecipeErrors, UsageError
 
@@ -40,10 +39,7 @@ def prepcli() -> None:
 
 
 def main() -> NoReturn:
-    # The engine shares out the cores itself, and a matrix product must round alike on any number of them.
-    os.environ.update(
-        dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
-    )
+    process.tune()
     signals.listen()
     try:
         status = run(sys.argv[1:], after_imports=signals.listen)
@@ -52,7 +48,7 @@ def main() -> NoReturn:
         status = -stop.signal
     if status < 0:
         signals.end_by(-status)
-    sys.exit(status)
+    process.end(status)
 
 
 def run(arguments: Sequence[str], after_imports: Callable[[], None] = lambda: None) -> int:

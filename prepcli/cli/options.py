@@ -57,6 +57,10 @@ _SHARED = [
     click.option(
         "--max-bad", default="5%", metavar="N|P%", help="Stop if more rows than this are bad (default 5%)."
     ),
+    click.option("--memory", metavar="SIZE", help="A budget such as 2GB (default: half of what there is)."),
+    click.option(
+        "--cluster", metavar="local|ADDRESS", help="Run on Dask: a cluster on this machine, or a scheduler."
+    ),
     json_option,
     click.option("--quiet", "-q", is_flag=True, help="Print only errors and warnings."),
     *(click.option(f"--{name.replace('_', '-')}", **settings) for name, settings in _READ.items()),
@@ -81,7 +85,8 @@ def table_command(command: Callable[..., "Summary"]) -> Command:
             )
         read = _read_options({name: own.pop(name) for name in _READ})
         with progress_bar(quiet) as progress:
-            summary = command(options=Options(read, on_bad_value, rejects, max_bad, progress), **own)
+            means = {name: own.pop(name) for name in ("memory", "cluster")}
+            summary = command(options=Options(read, on_bad_value, rejects, max_bad, progress, **means), **own)
         print_summary(summary, as_json, quiet)
 
     for option in reversed(_SHARED):

@@ -17,7 +17,11 @@ def floats(column: pl.Series) -> Floats:
 
 
 def mask(column: pl.Series) -> Mask:
-    return (column.fill_null(False) if column.has_nulls() else column).to_numpy()
+    """Gaps are false.
+
+    Most Series methods plan a query, at some 50 microseconds; casts and comparisons do not.
+    """
+    return column.cast(pl.UInt8).to_numpy() == 1 if column.has_nulls() else column.to_numpy()
 
 
 def present(values: Floats) -> Floats:

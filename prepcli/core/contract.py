@@ -34,6 +34,7 @@ class Ask(NamedTuple):
 
     measure: Callable[[Batch], Any]
     merge: Callable[[list[Any]], Any]
+    per_bucket: Callable[[pl.DataFrame], Any] | None = None  # See `bucketed`.
 
 
 Learning = Generator[Ask, Any, R]
@@ -41,6 +42,23 @@ Learning = Generator[Ask, Any, R]
 
 def ask(measure: Callable[[Batch], P], merge: Callable[[list[P]], P]) -> Learning[P]:
     found: P = yield Ask(measure, merge)
+    return found
+
+
+def joined(runs: list[list[P]]) -> list[P]:
+    """A merge for lists."""
+    return [part for run in runs for part in run]
+
+
+def bucketed(
+    measure: Callable[[Batch], pl.DataFrame], reduce: Callable[[pl.DataFrame], list[P]]
+) -> Learning[list[P]]:
+    """For what must see all rows with one key together, however many keys there are.
+
+    `measure` gives rows with a hash of their key in `bucket`. The engine deals them, in order, into as many
+    buckets as memory needs, so the caller must not depend on that number or on the buckets' order.
+    """
+    found: list[P] = yield Ask(measure, joined, reduce)
     return found
 
 

@@ -31,7 +31,7 @@ class Levels:
             return found.to_numpy()
         codes = found.fill_null(GAP).to_numpy()
         if found.null_count() > column.null_count():
-            return np.where((codes == GAP) & mask(column.is_not_null()), UNSEEN, codes)
+            codes = codes - ((codes == GAP) & mask(column.is_not_null()))
         return codes
 
     def codes(self, column: pl.Series, batch: Batch) -> Integers:
@@ -40,7 +40,7 @@ class Levels:
         if codes.min(initial=0) == UNSEEN:
             unseen = codes == UNSEEN
             folded, originals = self._folded
-            matches = originals[folded.exact_codes(column.filter(unseen).str.to_lowercase())]
+            matches = originals[folded.exact_codes(column.filter(pl.Series(unseen)).str.to_lowercase())]
             batch.count(Event.RECASED, matches >= 0)
             codes[unseen] = matches
         return codes

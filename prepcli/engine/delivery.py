@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, BinaryIO
 
 from prepcli.core.settings import Format, WriteOptions
 from prepcli.engine.bad_values import Ledger
+from prepcli.engine.executor import Executor, Threads
 from prepcli.engine.rendering import Encode
 from prepcli.files.source import Source
 from prepcli.files.writing.outputs import Outputs
@@ -17,8 +19,8 @@ Pieces = Callable[[Encode], Iterator[Any]]
 
 
 class Delivery:
-    def __init__(self, outputs: Outputs, options: WriteOptions) -> None:
-        self._outputs = outputs
+    def __init__(self, outputs: Outputs, options: WriteOptions, executor: Executor) -> None:
+        self._outputs, self._executor = outputs, executor
         self._options = options
         self.files: list[str] = []
 
@@ -27,10 +29,9 @@ class Delivery:
         if path is None:
             deque(pieces(_discard), maxlen=0)
             return
+        encode = self._executor.parked(encoder(path, format, self._options))
         with self._outputs.create(path) as file:
-            write_table(
-                file, path, format, self._options, columns, pieces(encoder(path, format, self._options))
-            )
+            self._executor.write(file, partial(_write, path, format, self._options, columns), pieces(encode))
         self.files.append(path)
 
     def rejects(self, path: str | None, ledger: Ledger, sources: Iterable[Source], in_order: bool) -> None:
@@ -41,7 +42,7 @@ class Delivery:
         names = list(dict.fromkeys(name for source in every for name in source.columns))
         frames = ledger.rejects(names, len(every) > 1, in_order)
         first = next(frames)
-        exact = Delivery(self._outputs, WriteOptions(compression=self._options.compression))
+        exact = Delivery(self._outputs, WriteOptions(compression=self._options.compression), Threads(1))
         exact.table(path, format_of(path), first.columns, lambda encode: map(encode, chain([first], frames)))
         self.files.append(path)
 
@@ -49,6 +50,17 @@ class Delivery:
         with self._outputs.create(path) as file:
             file.write(content)
         self.files.append(path)
+
+
+def _write(
+    path: str,
+    format: Format,
+    options: WriteOptions,
+    columns: Sequence[str],
+    file: BinaryIO,
+    pieces: Iterable[Any],
+) -> None:
+    write_table(file, path, format, options, columns, pieces)
 
 
 def _discard(frame: object) -> None:

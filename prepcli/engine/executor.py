@@ -1,10 +1,12 @@
-"""Runs work on partitions, on all of this machine's cores."""
+"""What runs the work on partitions.
 
-import os
+Here, this machine's cores; `cluster` offers the same on many machines.
+"""
+
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,9 +14,21 @@ if TYPE_CHECKING:
 A = TypeVar("A")
 T = TypeVar("T")
 
+Write = Callable[[BinaryIO, Iterable[Any]], None]
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+class Executor(Protocol):
+    def map(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]:
+        """Results in order, with only a few items under way at a time."""
+        ...
+
+    def parked(self, encode: Callable[[A], Any]) -> Callable[[A], Any]:
+        """The same function, but its result is only good for `write`, and so need not travel."""
+        ...
+
+    def write(self, file: BinaryIO, write: Write, pieces: Iterable[Any]) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Threads:
@@ -25,11 +39,9 @@ class Threads:
         self._pool: ThreadPoolExecutor | None = None
 
     def map(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]:
-        """Results in order, with only a few items under way at a time."""
         items = iter(items)
-        first = list(islice(items, 2))
-        items, alone = chain(first, items), len(first) < 2
-        del first
+        first = deque(islice(items, 2))
+        items, alone = chain((first.popleft() for _ in range(len(first))), items), len(first) < 2
         if alone or self._count == 1:
             yield from map(work, items)
             return
@@ -41,6 +53,7 @@ class Threads:
         try:
             for item in items:
                 running.append(self._pool.submit(work, item))
+                del item
                 if len(running) > self._count:
                     yield running.popleft().result()
             while running:
@@ -48,6 +61,12 @@ class Threads:
         finally:
             for future in running:
                 future.cancel()
+
+    def parked(self, encode: Callable[[A], Any]) -> Callable[[A], Any]:
+        return encode
+
+    def write(self, file: BinaryIO, write: Write, pieces: Iterable[Any]) -> None:
+        write(file, pieces)
 
     def close(self) -> None:
         if self._pool:

@@ -18,6 +18,7 @@ from prepcli.core.state import FORMAT, State, TrainSummary
 from prepcli.core.words import Note
 from prepcli.engine.applying import Stream
 from prepcli.engine.bad_values import Ledger
+from prepcli.engine.budget import SPLIT_BYTES_PER_ROW
 from prepcli.engine.crossing import Crossing, inner_folds, outer_folds
 from prepcli.engine.delivery import Delivery
 from prepcli.engine.dividing import PARTS, Divider
@@ -100,13 +101,14 @@ class Fitting:
         )
         self._delivery.content(self._path(STATE_NAME), state)
         summary.rows_read, summary.files = self._stream.rows, self._delivery.files
-        summary.note(self._stream.notes)
+        summary.note([*self._stream.notes, *self._workspace.notes])
         summary.describe_bad_values(ledger, request.rejects)
         return summary
 
     def _divide(self) -> list[_Job]:
         request, summary, seed = self._request, self._summary, self._seed
         counts = {count for step in self._recipe.steps() if (count := step.cross_folds)}
+        self._workspace.store.make_room(self._loaded.rows * SPLIT_BYTES_PER_ROW)
         divider = Divider(self._recipe, self._loaded, self._workspace, self._ledger)
         division = divider.divide(list(request.supplied), needs_folds=bool(counts or request.folds))
         self._task, self._binary, self._prepared = division.task, division.binary, division.tally

@@ -205,9 +205,7 @@ def _renumbered(blocks: Sequence[Block], kept: Sequence[Slot], store: Store) -> 
         id(b.origin): b.origin._replace(columns=moved(b.origin.columns), marks=moved(b.origin.marks))
         for b in blocks
     }
-    renumbered = []
     for block in blocks:
-        stored = store.put(moved(block.stored.load(block.stored.slots)))
-        store.forget(block.stored)
-        renumbered.append(block._replace(stored=stored, origin=origins[id(block.origin)]))
-    return renumbered
+        store.forget(block.stored, [slot for slot in block.stored.slots if slot >= 0 and slot not in moves])
+        block.stored.renumber(moves)
+    return [block._replace(origin=origins[id(block.origin)]) for block in blocks]

@@ -62,7 +62,7 @@ def render(
     written: Written,
 ) -> Iterator[tuple[Partition, Any]]:
     """Each run of rows, in order, with its encoded piece."""
-    most = workspace.partition_rows(recipient.width)
+    most = workspace.run_rows(recipient.width)
     runs = (run for partition in partitions for run in partition.in_runs(most))
     waiting: list[Partition] = []
 

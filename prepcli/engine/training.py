@@ -1,5 +1,6 @@
 """Learning from train, pass by pass. Only train's partitions are given to it, so no step can leak."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -12,6 +13,7 @@ from prepcli.core.columns import Slot
 from prepcli.core.contract import Ask, Learning, RowStep
 from prepcli.core.errors import DataError
 from prepcli.engine.bad_values import Ledger, Policy, Trouble, trouble
+from prepcli.engine.buckets import Buckets
 from prepcli.engine.graph import Lesson, Read, Use
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
@@ -76,20 +78,21 @@ class Trainer:
             )
             asks = [(lesson, ask) for lesson, ask in self._asks.items() if waiting.isdisjoint(lesson.needs)]
             found: list[list[Any]] = [[] for _ in asks]
-            backlog = min(max(512 // len(asks), 2), 16)
+            backlog = min(max(512 // len(asks), 2), 8)
             wanted = [slot for lesson, _ in asks for slot in lesson.needs]
-            for parts in self.scan(
-                plan, wanted, partial(_measure, [(lesson, ask.measure) for lesson, ask in asks])
-            ):
+            buckets = Buckets(self._workspace.store, len(self), self._workspace.room)
+            for parts in self.scan(plan, wanted, partial(_measure, asks, buckets)):
                 for (_, ask), so_far, part in zip(asks, found, parts, strict=True):
                     so_far.append(part)
-                    if len(so_far) > backlog:
+                    if len(so_far) > backlog and not ask.per_bucket:
                         so_far[:] = [_merge(ask, so_far)]
-            answers = [(lesson, found.pop()) for lesson, _ in reversed(asks)][::-1]
+            for (_, ask), so_far in zip(asks, found, strict=True):
+                if ask.per_bucket:
+                    so_far[:] = buckets.reduce(ask.per_bucket, so_far, self._workspace.map)
+            answers = [(lesson, parts) for (lesson, _), parts in zip(asks, found, strict=True)]
             # A thread pays only where a lesson has much to merge.
             heavy = len(self.partitions) > 1 and len(asks) < 100
-            for _ in (self._workspace.threads.map if heavy else map)(self._advance, _drained(answers)):
-                pass
+            deque((self._workspace.threads.map if heavy else map)(self._advance, answers), maxlen=0)
 
     def change_rows(self, plan: Plan, uses: Sequence[Use]) -> None:
         if self._skips(uses[0].lesson):
@@ -194,8 +197,11 @@ def _pass(
     return _Done(result, stored, run.tally, trouble(run.faults, partition, policy, store))
 
 
-def _measure(asks: Sequence[tuple[Lesson, Callable[..., Any]]], run: Run) -> list[Any]:
-    return [measure(run.batch(lesson.inputs, lesson)) for lesson, measure in asks]
+def _measure(asks: Sequence[tuple[Lesson, Ask]], buckets: Buckets, run: Run) -> list[Any]:
+    found = (ask.measure(run.batch(lesson.inputs, lesson)) for lesson, ask in asks)
+    return [
+        buckets.deal(part) if ask.per_bucket else part for (_, ask), part in zip(asks, found, strict=True)
+    ]
 
 
 def _merge(ask: Ask, parts: list[Any]) -> Any:
@@ -213,10 +219,3 @@ def _keep(uses: Sequence[Use], run: Run) -> NDArray[np.uint8]:
         run.account(use, batch, use.sources)
         kept &= ~dropped
     return np.packbits(kept)
-
-
-def _drained(items: list[T]) -> Iterator[T]:
-    """Lets go of each item as it is taken."""
-    items.reverse()
-    while items:
-        yield items.pop()

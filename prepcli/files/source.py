@@ -1,7 +1,7 @@
 """What a reader of any format offers to the engine."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import polars as pl
@@ -19,6 +19,17 @@ class OrderedMap(Protocol):
     """`map`, with the calls free to run on several cores."""
 
     def __call__(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]: ...
+
+
+class Feed(Generic[A]):
+    """Items that are cut from files one after another. A cluster has a worker do the cutting."""
+
+    def __init__(self, cut: Callable[[], Iterator[A]], paths: Sequence[str]) -> None:
+        self.paths = paths
+        self._cut = cut
+
+    def __iter__(self) -> Iterator[A]:
+        return self._cut()
 
 
 class Block(NamedTuple):

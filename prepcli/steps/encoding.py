@@ -11,7 +11,7 @@ from prepcli.core.arrays import Floats, Integers, blanked
 from prepcli.core.batch import Batch, Event
 from prepcli.core.contract import Context, Invertible, Learned, Learning, Made, Unknown, Values, total
 from prepcli.core.levels import GAP, UNSEEN, Levels, check_distinct, distinct_levels
-from prepcli.core.statistics.counts import level_counts
+from prepcli.core.statistics.counts import commonest, level_counts
 from prepcli.core.words import counted, listed, quoted
 from prepcli.steps import options
 from prepcli.steps.options import AtLeastOne
@@ -84,10 +84,10 @@ class OneHot(Invertible, frozen=True):
         if self.levels:
             gaps = yield from total(lambda batch: batch.column.null_count())
             return KnownWithGaps(distinct_levels(self.levels, context.column), gaps > 0)
-        found = yield from level_counts(context)
+        found = yield from level_counts(context, commonest("text", self.max_levels + 1))
         if len(found.values) > self.max_levels:
             raise context.error(
-                f"train has {counted(len(found.values), 'level')}, and `max_levels` is {self.max_levels:,}",
+                f"train has more than the {counted(self.max_levels, 'level')} that `max_levels` allows",
                 "put `rare` first, use `target_encode`, or raise `max_levels`",
             )
         return KnownWithGaps(found.values.to_list(), found.gaps > 0)

@@ -12,7 +12,7 @@ from prepcli.core.contract import ColumnStep, Context, Learned, Learning, Made, 
 from prepcli.core.errors import RecipeError
 from prepcli.core.levels import GAP, UNSEEN, Levels, check_distinct, declared_levels, distinct_levels
 from prepcli.core.settings import Kind
-from prepcli.core.statistics.counts import level_counts, sorts_as
+from prepcli.core.statistics.counts import commonest, level_counts, sorts_as
 from prepcli.core.values.forms import READERS
 from prepcli.core.values.meaning import made
 from prepcli.core.values.numbers import parse_numbers
@@ -72,8 +72,12 @@ class Rare(ColumnStep, frozen=True):
         allowed = distinct_levels(self.levels or [], context.column)
         if not self.learns:
             return Kept(allowed)
-        levels, counts, gaps = yield from level_counts(context)
-        stays = (counts >= (self.min_count or 0)) & (counts / (counts.sum() + gaps) >= (self.min_share or 0))
+        least = max(self.min_count or 0, (self.min_share or 0) * context.rows - 1)
+        prune = (
+            None if context.column.role == "target" else commonest(sorts_as(context.column), self.top, least)
+        )
+        levels, counts, _ = yield from level_counts(context, prune)
+        stays = (counts >= (self.min_count or 0)) & (counts / context.rows >= (self.min_share or 0))
         if self.top:
             stays[np.argsort(-counts, kind="stable")[self.top :]] = False
         if allowed:

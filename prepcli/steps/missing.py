@@ -159,12 +159,21 @@ def _modes(context: Context, levels: Groups) -> Learning[pl.Series]:
     def pick(batch: Batch) -> dict[str, pl.Series]:
         return {"value": batch.column, **({"group": pl.Series(levels.codes(batch))} if levels else {})}
 
-    found = (yield from row_counts(pick)).drop_nulls()
+    def commonest(found: pl.DataFrame) -> pl.DataFrame:
+        """The rows of the values that lead, overall or in a group."""
+        found = found.drop_nulls()
+        return found.filter(pl.col("value").is_in(_leaders(found, order, len(levels) > 0).implode()))
+
+    order = [-pl.col("count"), *value_order(sorts_as(context.column))]
+    found = (yield from row_counts(pick, commonest)).drop_nulls()
     if found.is_empty():
         raise context.empty()
-    order = [-pl.col("count"), *value_order(sorts_as(context.column))]
+    return _leaders(found, order, len(levels) > 0)
+
+
+def _leaders(found: pl.DataFrame, order: list[pl.Expr], grouped: bool) -> pl.Series:
     overall = found.group_by("value").agg(pl.col("count").sum()).sort(order, nulls_last=True)["value"].head(1)
-    if not levels:
+    if not grouped:
         return overall
     each = found.filter(pl.col("group") >= 0).sort("group", *order, nulls_last=True)
     return pl.concat([each.filter(pl.col("group").is_first_distinct())["value"], overall])

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from prepcli.core.arrays import Mask, mask
+from prepcli.core.arrays import Integers, Mask, mask
 from prepcli.core.batch import Batch
 from prepcli.core.contract import Context, Learning, RowStep
-from prepcli.core.statistics.copies import Firsts, first_copies
+from prepcli.core.statistics.copies import later_copies
 from prepcli.steps.options import EVERY_KIND
 
 
@@ -27,10 +27,11 @@ class Dedupe(_WholeRows, frozen=True):
     example = "prepare: [dedupe]"
 
     def learn(self, context: Context) -> Learning[None]:
-        context.scratch = yield from first_copies(context)
+        context.scratch = yield from later_copies()
 
-    def keep(self, learned: None, batch: Batch, scratch: Firsts) -> Mask:
-        return ~scratch.later_copies(batch)
+    def keep(self, learned: None, batch: Batch, scratch: Integers) -> Mask:
+        nearby = np.searchsorted(scratch, [batch.rows.min(initial=2**62), batch.rows.max(initial=-1) + 1])
+        return ~np.isin(batch.rows, scratch[nearby[0] : nearby[1]])
 
 
 class DropMissing(_WholeRows, frozen=True):

@@ -8,9 +8,12 @@ import polars as pl
 from prepcli.core.arrays import Integers
 from prepcli.core.batch import Batch
 from prepcli.core.columns import Column
-from prepcli.core.contract import Context, Learning, ask
+from prepcli.core.contract import Context, Learning, ask, bucketed
 from prepcli.core.settings import Kind
 from prepcli.core.words import listed, quoted
+
+Prune = Callable[[pl.DataFrame], pl.DataFrame]
+MOST_AT_ONCE = 100_000
 
 
 class Counts(NamedTuple):
@@ -19,8 +22,14 @@ class Counts(NamedTuple):
     gaps: int
 
 
-def row_counts(pick: Callable[[Batch], dict[str, pl.Series]]) -> Learning[pl.DataFrame]:
-    """The distinct rows of some columns, in no order, with their `count`."""
+def row_counts(
+    pick: Callable[[Batch], dict[str, pl.Series]], prune: Prune | None = None
+) -> Learning[pl.DataFrame]:
+    """The distinct rows of some columns, one of them `value`, in no order and with their `count`.
+
+    A step that needs only the commonest gives `prune`, and memory is then bounded however many there are.
+    It may be called on a share of the rows: all of those for some values, in whatever letter case.
+    """
 
     def measure(batch: Batch) -> pl.DataFrame:
         columns = pick(batch)
@@ -29,14 +38,53 @@ def row_counts(pick: Callable[[Batch], dict[str, pl.Series]]) -> Learning[pl.Dat
     def merge(parts: list[pl.DataFrame]) -> pl.DataFrame:
         return pl.concat(parts).group_by(parts[0].columns[:-1]).agg(pl.col("count").sum())
 
-    return (yield from ask(measure, merge))
+    if prune is None:
+        return (yield from ask(measure, merge))
+
+    def measure_few(batch: Batch) -> pl.DataFrame | None:
+        return merge_few([measure(batch)])
+
+    def merge_few(parts: list[pl.DataFrame | None]) -> pl.DataFrame | None:
+        few = [part for part in parts if part is not None]
+        found = None if len(few) < len(parts) else few[0] if len(few) == 1 else merge(few)
+        return found if found is not None and found.height <= MOST_AT_ONCE else None
+
+    def measure_many(batch: Batch) -> pl.DataFrame:
+        found = measure(batch)
+        value = pl.col("value").str.to_lowercase() if found["value"].dtype == pl.String else pl.col("value")
+        return found.with_columns(bucket=value.hash())
+
+    if (found := (yield from ask(measure_few, merge_few))) is not None:
+        return found
+    return pl.concat((yield from bucketed(measure_many, lambda rows: [prune(merge([rows.drop("bucket")]))])))
 
 
-def value_counts(pick: Callable[[Batch], pl.Series], kind: Kind) -> Learning[Counts]:
-    found = yield from row_counts(lambda batch: {"value": pick(batch)})
+def value_counts(
+    pick: Callable[[Batch], pl.Series], kind: Kind, prune: Prune | None = None
+) -> Learning[Counts]:
+    def keep_gaps(found: pl.DataFrame) -> pl.DataFrame:
+        assert prune is not None
+        return pl.concat([prune(found.drop_nulls()), found.filter(pl.col("value").is_null())])
+
+    found = yield from row_counts(lambda batch: {"value": pick(batch)}, prune and keep_gaps)
     gaps = int(found.filter(pl.col("value").is_null())["count"].sum())
     found = found.drop_nulls().sort(value_order(kind), nulls_last=True)
     return Counts(found["value"], found["count"].to_numpy(), gaps)
+
+
+def commonest(kind: Kind, top: int | None, min_count: float = 0) -> Prune:
+    """Keeps the `top` values that stand `min_count` times, their twins by letter case, and one value at
+    least.
+    """
+
+    def prune(found: pl.DataFrame) -> pl.DataFrame:
+        found = found.sort(-pl.col("count"), *value_order(kind), nulls_last=True)
+        common = (pl.col("count") >= min_count) & (pl.row_index() < (top or found.height)) | (
+            pl.row_index() == 0
+        )
+        return found.filter(common.any().over(pl.col("value").str.to_lowercase()))
+
+    return prune
 
 
 def value_order(kind: Kind) -> list[pl.Expr]:
@@ -49,9 +97,9 @@ def sorts_as(column: Column) -> Kind:
     return "number" if column.numeric else column.kind
 
 
-def level_counts(context: Context) -> Learning[Counts]:
+def level_counts(context: Context, prune: Prune | None = None) -> Learning[Counts]:
     """The levels of the step's column, which must have some."""
-    found = yield from value_counts(lambda batch: batch.column, sorts_as(context.column))
+    found = yield from value_counts(lambda batch: batch.column, sorts_as(context.column), prune)
     if found.values.is_empty():
         raise context.empty()
     twins = found.values.filter(found.values.str.to_lowercase().is_duplicated())

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from prepcli.core.arrays import Floats, Integers, present
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Context, Learning, ask, total
+from prepcli.core.contract import Context, Learning, ask, joined, total
 from prepcli.core.statistics.groups import Groups
 from prepcli.core.statistics.moments import Pick
 
 # Floats or, with groups, complex numbers: NumPy orders those by the real part (the group), then the value.
 Keys = NDArray[Any]
-_MOST_PIVOTS = 4096
+_LEAST_ROOM, _MOST_PIVOTS = 256, 4096
 
 
 def quantiles(
@@ -52,7 +52,7 @@ def overall_quantiles(context: Context, wanted: Floats, pick: Pick) -> Learning[
 
     fits = context.rows * len(context.columns) <= context.room
     if fits:
-        every = yield from all_sorted(keys)
+        every = yield from _sorted(keys)
         size = len(every)
     else:
         size = yield from total(lambda batch: len(keys(batch)))
@@ -77,11 +77,10 @@ def _interpolate(pairs: Floats, weight: Floats) -> Floats:
     return found + 0.0
 
 
-def all_sorted(keys: Callable[[Batch], Keys]) -> Learning[Keys]:
-    parts: list[Keys] = yield from ask(
-        lambda batch: [keys(batch)], lambda runs: [p for run in runs for p in run]
-    )
+def _sorted(keys: Callable[[Batch], Keys]) -> Learning[Keys]:
+    parts: list[Keys] = yield from ask(lambda batch: [keys(batch)], joined)
     every = np.concatenate(parts)
+    parts.clear()
     every.sort()
     return every
 
@@ -89,7 +88,7 @@ def all_sorted(keys: Callable[[Batch], Keys]) -> Learning[Keys]:
 def _select(keys: Callable[[Batch], Keys], ranks: Integers, size: int, room: int) -> Learning[Keys]:
     """The keys that would stand at these ranks if all were sorted."""
     wanted, back = np.unique(ranks, return_inverse=True)
-    room = max(room, 8 * len(wanted))
+    room = max(room, 8 * len(wanted), _LEAST_ROOM)
     # Each open rank lies strictly between two fences. `start` keys lie at or below the lower one.
     open_ranks = np.arange(len(wanted))
     start, stop = np.zeros(len(wanted), np.int64), np.full(len(wanted), size)
@@ -101,7 +100,7 @@ def _select(keys: Callable[[Batch], Keys], ranks: Integers, size: int, room: int
         inside = _between(keys, low[leaders], high[leaders]) if len(found) else keys
         inner = int(lengths.sum())
         stride = 1 if inner <= room else -(-inner // min(room, max(_MOST_PIVOTS, 8 * len(wanted))))
-        sample = yield from all_sorted(_every_nth(inside, stride))
+        sample = yield from _sorted(_every_nth(inside, stride))
         if not len(found):
             found = np.zeros(len(wanted), sample.dtype)
             low, high = found - np.inf, found + np.inf

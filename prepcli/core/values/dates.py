@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from prepcli.core.arrays import blanked, mask
+
 ORDERS = ("day-first", "month-first")
 TIME = pl.Datetime("us")
 
@@ -60,6 +62,11 @@ def parse_dates(text: pl.Series, spelling: str | None = None) -> Dates:
     plain = usual.day_first.set(usual.day_first.ne_missing(usual.month_first), None)
     clock = own.day_first.fill_null(plain)
     return Dates(clock, clock, own.offset.fill_null(usual.offset))
+
+
+def is_fixed_width(cell: str) -> bool:
+    """Whether cells spelt like this one are quick to read."""
+    return _FIXED_WIDTH.fullmatch(cell) is not None
 
 
 def check_spelling(spelling: str) -> None:
@@ -132,7 +139,7 @@ def _fixed_width(text: pl.Series) -> Dates:
     iso, mark, gap, seconds = shape.groups()
     clock = f"{gap}%H:%M{':%S' if seconds else ''}" if gap else ""
     # %Y also takes a year of two digits, which the width rules out.
-    cells = text.set(text.str.len_bytes() != len(first), None)
+    cells = blanked(text, mask(text.str.len_bytes() != len(first)))
     orders = ["%Y-%m-%d"] if iso else [f"%d{mark}%m{mark}%Y", f"%m{mark}%d{mark}%Y"]
     read = [_strptime(cells, order + clock) for order in orders]
     return Dates(read[0], read[-1], no_offset)

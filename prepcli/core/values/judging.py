@@ -54,6 +54,8 @@ def weigh_text(text: pl.Series, declared: Meaning, mark: Mark) -> tuple[Evidence
     found = Evidence(types={None})
     if declared.missing:
         text = text.set(text.is_in(declared.missing), None)
+    if (wordy := _weigh_wordy(text, declared, mark)) is not None:
+        return wordy, None
     numbers = parse_numbers(text, mark)
     values = floats(numbers)
     finite = present(values)
@@ -66,18 +68,8 @@ def weigh_text(text: pl.Series, declared: Meaning, mark: Mark) -> tuple[Evidence
     exact = numbers if largest < EXACT_INTEGERS and not found.codes and mark != "either" else None
     if found.numbers + text.null_count() == len(text):
         return found, exact
-    words = text.filter(np.isnan(values)).drop_nulls().rename("word").value_counts()
-    found.markers = held_markers(words["word"])
-    words = words.filter(~is_marker(words["word"], declared))
-    word, count = words["word"], words["count"].to_numpy()
-    found.cells += int(count.sum())
-    if not words.height:
-        return found, exact
-    found.flags = int(count[mask(word.str.contains("(?i)^(?:true|false)$"))].sum())
-    if mark == "either":
-        found.numbers += int(count[mask(fits_both_marks(word))].sum())
-    _weigh_dates(found, dates.parse_dates(word, declared.dates), count)
-    return found, None
+    _weigh_words(found, _distinct(text.filter(np.isnan(values))), declared, mark)
+    return found, exact if found.cells == len(finite) else None
 
 
 def weigh_typed(cells: pl.Series, declared: Meaning, as_dates: bool) -> Evidence:
@@ -125,11 +117,46 @@ def held_markers(text: pl.Series) -> set[str]:
     return set(text.filter(text.is_in(MARKERS)).unique())
 
 
+def _weigh_wordy(text: pl.Series, declared: Meaning, mark: Mark) -> Evidence | None:
+    """A shorter way to the same evidence, for cells that are all dates of one spelling, or hold no number."""
+    first = next((cell for cell in text.head(8).to_list() if cell), "0")
+    if not (first[0].isalpha() or dates.is_fixed_width(first)):
+        return None
+    found = Evidence(types={None})
+    if not first[0].isalpha():
+        read = dates.parse_dates(text, declared.dates)
+        _weigh_dates(found, read, np.ones(len(text), np.int64))
+        found.cells = found.dates
+        return found if found.dates == text.count() else None
+    words = _distinct(text)
+    if parse_numbers(words["word"], mark).count():
+        return None
+    _weigh_words(found, words, declared, mark)
+    return found
+
+
+def _distinct(text: pl.Series) -> pl.DataFrame:
+    return text.drop_nulls().rename("word").value_counts()
+
+
+def _weigh_words(found: Evidence, words: pl.DataFrame, declared: Meaning, mark: Mark) -> None:
+    found.markers = held_markers(words["word"])
+    words = words.filter(~is_marker(words["word"], declared))
+    if not words.height:
+        return
+    word, count = words["word"], words["count"].to_numpy()
+    found.cells += int(count.sum())
+    found.flags = int(count[mask(word.str.contains("(?i)^(?:true|false)$"))].sum())
+    if mark == "either":
+        found.numbers += int(count[mask(fits_both_marks(word))].sum())
+    _weigh_dates(found, dates.parse_dates(word, declared.dates), count)
+
+
 def _weigh_numbers(
     found: Evidence, text: pl.Series, values: Floats, mark: Mark, whole: bool, largest: float
 ) -> None:
     # Only a cell that starts with 0 and is no mere fraction can be a code, so few reach the pattern.
-    suspects = mask(text.str.starts_with("0")) & (values >= 1)
+    suspects = mask(text < "1") & (values >= 1)
     if suspects.any():
         found.codes += int(text.filter(suspects).str.contains("^0[0-9]").sum())
     if not whole:

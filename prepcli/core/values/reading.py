@@ -4,7 +4,7 @@ Every function here works row by row, from the cell, the column's meaning and it
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -145,17 +145,19 @@ def read_keys(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
     if meaning.type == "text":
         return read_text(cells, meaning, mark)
     typed = _TYPED_READERS[meaning.type](cells, meaning, mark)
-    odd = np.zeros(len(cells), bool) if typed.bad is None else typed.bad
-    if typed.doubt:
-        odd = odd | typed.doubt.rows
-    if meaning.type == "number":
-        numbers = floats(typed.values) + 0.0  # Adding zero makes -0.0 and 0.0 one value.
-        keys = pl.Series(numbers, nan_to_null=True).reinterpret(dtype=pl.Int64)
-        odd = odd | (np.abs(numbers) >= EXACT_INTEGERS)
-    else:
-        keys = typed.values.to_physical().cast(pl.Int64)
-    if odd.any():
-        keys = as_text(cells).hash().reinterpret(signed=True).zip_with(pl.Series(odd), keys)
+    keys, odd = (
+        typed.values,
+        [rows for rows in (typed.bad, typed.doubt and typed.doubt.rows) if rows is not None],
+    )
+    if meaning.type != "number":
+        keys = keys.to_physical().cast(pl.Int64)
+    elif max(cast(float, keys.max() or 0), -cast(float, keys.min() or 0)) >= EXACT_INTEGERS:
+        odd.append(np.abs(floats(keys)) >= EXACT_INTEGERS)
+    if any(rows.any() for rows in odd):  # Less two bits, a hash is also the bits of some finite float.
+        hashes = (as_text(cells).hash().to_numpy() >> np.uint64(2)).view(
+            "f8" if meaning.type == "number" else "i8"
+        )
+        keys = pl.Series(hashes).zip_with(pl.Series(np.logical_or.reduce(odd)), keys)
     return Reading(keys)
 
 
@@ -211,11 +213,12 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def _tidy_text(text: pl.Series, meaning: Meaning) -> pl.Series:
-    text = text.str.strip_chars().str.normalize("NFC")
+    if text.str.contains(r"^\s|\s$|[^\x00-\x7f]").any():
+        text = text.str.strip_chars().str.normalize("NFC")
     if meaning.type != "text":
         return text.set(is_marker(text, meaning), None)
     gaps = ["", *(marker for marker in MARKERS if marker not in meaning.levels), *(meaning.missing or ())]
-    return text.set(text.is_in(gaps), None)
+    return blanked(text, mask(text.is_in(gaps)))
 
 
 def _number_levels(cells: pl.Series, numbers: pl.Series, mark: Mark) -> pl.Series:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
+from typing import NamedTuple
 
 from prepcli.core.errors import DataError
 from prepcli.core.settings import Format, Layout
@@ -15,7 +16,7 @@ from prepcli.files.reading.inputs import Input
 from prepcli.files.reading.marks import judge_marks
 from prepcli.files.reading.pieces import Facts, check_short_rows, parse_piece
 from prepcli.files.reading.plan import NO_SEPARATOR, Plan
-from prepcli.files.source import Block, OrderedMap, T
+from prepcli.files.source import Block, Feed, OrderedMap, T
 
 SAMPLE_BYTES = 2**20
 
@@ -66,25 +67,21 @@ class CsvSource:
         chosen = set(columns)
         wanted = [at for at, name in enumerate(self.columns) if name in chosen]
         tally = _Tally(self._plan)
-        failures: list[DataError] = []
-        with self._text(final=True) as text:
-            for result, facts in run(
-                partial(_parse_and_work, work, self._plan, wanted), self._pieces(text, failures)
-            ):
-                tally.add(facts)
-                yield result
-        if failures:
-            raise failures[0]
+        pieces = self._pieces() if self._file.is_pipe else Feed(self._pieces, [self._file.path])
+        for result, facts, progress in run(partial(_parse_and_work, work, self._plan, wanted), pieces):
+            self.progress = progress
+            tally.add(facts)
+            yield result
         self.notes.extend(note for note in tally.notes() if note not in self.notes)
 
-    def _pieces(self, text: Text, failures: list[DataError]) -> Iterator[Piece]:
-        """The cutter runs ahead, so its error waits: the one reported must not depend on the core count."""
+    def _pieces(self) -> Iterator["_Cut | DataError"]:
+        """The cutter runs ahead, so its error takes its turn: the one told must not depend on the cores."""
         try:
-            for piece in cut(text, self._plan):
-                self.progress = self._file.progress
-                yield piece
+            with self._text(final=True) as text:
+                for piece in cut(text, self._plan):
+                    yield _Cut(piece, self._file.progress, list(self.notes) if piece.last else [])
         except DataError as error:
-            failures.append(error)
+            yield error
 
     @contextmanager
     def _text(self, *, final: bool = False) -> Iterator[Text]:
@@ -99,11 +96,21 @@ class CsvSource:
         return parse_piece(self._plan, range(len(self.columns)), piece)[0]
 
 
+class _Cut(NamedTuple):
+    """A piece, and what the cutter knows. It may be on another machine."""
+
+    piece: Piece
+    progress: float | None
+    notes: list[Note]
+
+
 def _parse_and_work(
-    work: Callable[[Block], T], plan: Plan, wanted: Sequence[int], piece: Piece
-) -> tuple[T, Facts]:
-    block, facts = parse_piece(plan, wanted, piece)
-    return work(block), facts
+    work: Callable[[Block], T], plan: Plan, wanted: Sequence[int], item: _Cut | DataError
+) -> tuple[T, Facts, float | None]:
+    if isinstance(item, DataError):
+        raise item
+    block, facts = parse_piece(plan, wanted, item.piece)
+    return work(block), facts._replace(notes=item.notes + facts.notes), item.progress
 
 
 class _Tally:

@@ -23,7 +23,7 @@ class Input:
     def __init__(self, path: str) -> None:
         self.name = "stdin" if path == "-" else path
         self.compressed = False
-        self._path = path
+        self.path = path if path == "-" else str(Path(path).absolute())
         self._size: int | None = None
         self._position = 0
         self._kept: list[bytes] = []
@@ -62,8 +62,8 @@ class Input:
             raise
 
     def _read(self) -> Chunks:
-        if self._path != "-":
-            with Path(self._path).open("rb") as file:
+        if self.path != "-":
+            with Path(self.path).open("rb") as file:
                 yield from self._unpack(file)
         elif sys.stdin is None:
             raise UsageError("stdin is closed")

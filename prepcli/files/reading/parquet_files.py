@@ -1,6 +1,7 @@
 """One Parquet file: its footer, and its row groups as Arrow columns."""
 
 import mmap
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -52,6 +53,7 @@ class ParquetFile:
 
     def __init__(self, name: str, content: Any = None) -> None:
         self.name = name
+        self.path = str(Path(name).absolute()) if content is None else None
         self.notes: list[Note] = []
         self._content = content  # An Arrow buffer, if the file is not at `name`.
         with self.reader() as reader:
@@ -78,7 +80,7 @@ class ParquetFile:
     @contextmanager
     def reader(self, **options: Any) -> Iterator[Any]:
         # Arrow would take a path for a URI, expand its "~", and hide the reason that it cannot be opened.
-        source = pa.BufferReader(self._content) if self._content is not None else _open(self.name)
+        source = pa.BufferReader(self._content) if self.path is None else pa.OSFile(os.fsencode(self.path))
         with source, guarded(self.name):
             reader = pq.ParquetReader()
             reader.open(
@@ -121,10 +123,6 @@ def _period_notes(name: str, schema: Any) -> Iterator[Note]:
         if b"pandas.period" in (extension, (field.metadata or {}).get(b"ARROW:extension:name")):
             text = f"column {quoted(field.name)} holds pandas periods, and is read as their count from 1970"
             yield Note(f"{name}: {text}", warning=True)
-
-
-def _open(path: str) -> Any:
-    return pa.OSFile(bytes(Path(path).absolute()))
 
 
 def _leaf_count(kind: Any) -> int:

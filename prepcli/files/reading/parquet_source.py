@@ -17,7 +17,7 @@ from prepcli.files.reading import faults
 from prepcli.files.reading.parquet_files import ParquetFile
 from prepcli.files.reading.parquet_pieces import Piece, Request, block_rows, cut, decode_piece
 from prepcli.files.reading.parquet_types import held_type, int96_unit
-from prepcli.files.source import Block, OrderedMap, T
+from prepcli.files.source import Block, Feed, OrderedMap, T
 
 _SAMPLE_CELLS = 100_000
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -59,7 +59,8 @@ class ParquetSource:
     def read(self, work: Callable[[Block], T], run: OrderedMap, columns: Collection[str]) -> Iterator[T]:
         request = self._request(columns)
         total = sum(file.rows for file in self._files)
-        for result, done in run(partial(_decode_and_work, work, request), self._pieces(request)):
+        pieces = Feed(partial(self._pieces, request), [file.path for file in self._files[:1] if file.path])
+        for result, done in run(partial(_decode_and_work, work, request), pieces):
             self.progress = done / total if total else 1.0
             yield result
 

@@ -1,0 +1,34 @@
+"""Settings of the whole process. A command may choose them; a library must leave them to its caller."""
+
+import ctypes
+import gc
+import os
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from prepcli.core.limits import BLAS_THREADS
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def tune() -> None:
+    """Call it before NumPy and Polars load."""
+    os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # One allocator fewer to keep freed memory.
+    # glibc would map and unmap each column of a partition, and the page faults cost more than the arithmetic.
+    with suppress(AttributeError):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 132 * 2**20)
+    gc.set_threshold(200_000)  # Imports and plans make many objects and little garbage.
+
+
+def end(status: int) -> NoReturn:
+    """All files are closed by now, and tearing the interpreter down would take as long as a small job."""
+    if "distributed" in sys.modules or sys.gettrace() or sys.getprofile():  # These have work to do at exit.
+        sys.exit(status)
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):
+            stream.flush()
+    os._exit(status)

@@ -1,0 +1,59 @@
+"""How a run shares out its memory."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from prepcli.core.errors import UsageError
+from prepcli.core.words import quoted
+
+_MB = 10**6
+_LIBRARIES = 140 * _MB  # Python, Polars, NumPy and PyArrow, before any data.
+_PER_THREAD = 100 * _MB  # A partition at work, and its share of those that wait.
+FLOOR = _LIBRARIES + _PER_THREAD
+SPLIT_BYTES_PER_ROW = 26  # At the height of the split; two or three stay after it.
+
+
+class Budget(NamedTuple):
+    threads: int
+    held: int  # Bytes of columns that may wait in memory. The rest go to disk.
+    room: int  # Values that all statistics together may gather.
+
+    @classmethod
+    def of(cls, total: int) -> "Budget":
+        threads = min(max((total - _LIBRARIES) // _PER_THREAD, 1), cores())
+        threads = min(
+            threads, max(total // (4 * _PER_THREAD), 2)
+        )  # Leave most of a modest budget to the data.
+        spare = max(total - _LIBRARIES - threads * _PER_THREAD, 0)
+        # A gathered value takes 8 bytes, and as many again while the parts are joined.
+        return cls(threads, spare * 2 // 3, spare // 3 // 16)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def parse_size(text: str) -> int:
+    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) *([kmgt])(i?)b?", text.strip().lower())
+    if not found or not float(found[1]):
+        raise UsageError(f"--memory must be a size such as 500MB or 2GB, not {quoted(text)}")
+    return int(float(found[1]) * int((1024 if found[3] else 1000) ** ("kmgt".index(found[2]) + 1)))
+
+
+def allowed_memory(system: Path = Path("/")) -> int:
+    """What the machine has or, if it is less, what this process's container or any above it allows."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    with suppress(OSError):
+        for line in (system / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers and "memory" not in controllers.split(","):
+                continue
+            root, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+            own = Path(group.lstrip("/"))
+            for folder in (own, *own.parents):
+                with suppress(OSError, ValueError):  # No limit is spelt "max".
+                    limits.append(int((system / "sys/fs/cgroup" / root / folder / name).read_text()))
+    return min(limits)
