@@ -20,7 +20,7 @@ def tune() -> None:
     with suppress(AttributeError):
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(_M_TRIM_THRESHOLD, 132 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
     gc.set_threshold(200_000)  # Imports and plans make many objects and little garbage.
 
 

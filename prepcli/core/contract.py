@@ -84,6 +84,7 @@ class Unknown(NamedTuple):
 
     stem: str
     kind: Kind
+    about: int = 16  # How many to expect, so that partitions of wide results get fewer rows.
 
 
 @dataclass(slots=True)
@@ -94,6 +95,7 @@ class Context:
     columns: Sequence[Column]
     names: Sequence[str]  # What to call the results: the columns' own names, unless the recipe has `as`.
     alias: str | None = None  # The recipe's `as`.
+    using: Sequence[Column] = ()  # See `Step.also_reads`.
     prepared: Any = None  # See `Step.prepared`.
     target: Column | None = None
     task: Task | None = None
@@ -176,12 +178,16 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """The columns that its options name, if it takes those and not a choice."""
         return None
 
+    def also_reads(self) -> list[str] | None:
+        """A choice of columns that it reads and leaves as they are. They follow its own in a batch."""
+        return getattr(self, "using", None)
+
     def form(self, column: Column) -> Form:
         return self.reads
 
     def inputs(self, context: Context) -> list[tuple[Column, Form]]:
         """What `Batch.columns` holds."""
-        return [(column, self.form(column)) for column in context.columns]
+        return [(column, self.form(column)) for column in (*context.columns, *context.using)]
 
     def check(self, context: Context, learned: Any) -> None:
         """Raise ValueError if what a state says it learned does not fit its columns."""
@@ -198,6 +204,7 @@ class ColumnStep(Step, frozen=True):
     keeps_role: ClassVar[bool] = False  # It mends a column, so an id, group or time is still that.
     keeps_values: ClassVar[bool] = False  # It only fills or blanks, so later steps say what the type is.
     keeps_sources: ClassVar[bool] = False
+    checks: ClassVar[bool] = False  # It looks for bad values, so it runs even if its column is dropped.
     mends: ClassVar[bool] = False  # It has no inverse but keeps the units, so `invert` can go on past it.
 
     @property

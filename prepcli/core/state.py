@@ -22,6 +22,7 @@ class SavedStep(Record, frozen=True, rename={"alias": "as"}):
     step: str
     section: Section
     columns: list[str]
+    using: list[str] = []
     alias: str | None = None
     options: dict[str, Any] = {}  # With the defaults, so that a new default alters no old state.
     learned: Raw = NOTHING

@@ -26,7 +26,7 @@ class Stream:
 
     def origins(self, plan: Plan, sources: Sequence[Source]) -> list[Origin]:
         """Refuses a file that lacks an input of some column other than a target."""
-        columns = plan.names.every()
+        columns = [*plan.names.every(), *plan.checked()]
         used = plan.graph.upstream(column.slot for column in columns)[1]
         needed = plan.graph.upstream(column.slot for column in columns if column.role != "target")[1]
         slots = {column.name: column.slot for column in plan.inputs}

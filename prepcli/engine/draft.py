@@ -77,6 +77,12 @@ class Draft(Planner):
     def unknown(self, name: str, at: str) -> RecipeError:
         return self.plan.names.unknown(name, at)
 
+    def width(self) -> int:
+        """About how many columns are held at once."""
+        expected = sum(unknown.about for unknown in self.plan.names.stems.values() if unknown.about > 16)
+        made = max((len(use.made) for use in self.plan.uses), default=0)
+        return max(len(self.plan.inputs), expected, made)
+
     def forms(self) -> dict[str, set[Form]]:
         """How each input's own cells are read. "csv" stands for going out as they came."""
         forms: dict[Slot, set[Form]] = defaultdict(set)

@@ -192,7 +192,7 @@ class Fitting:
             trainer.close()
 
     def _cut(self, rows: Mask) -> list[Partition]:
-        return cut(self._loaded.blocks, rows, self._workspace.partition_rows(len(self._loaded.meanings)))
+        return cut(self._loaded.blocks, rows, self._workspace.partition_rows(self._loaded.width))
 
     def _write(
         self, job: _Job, name: str | None, recipient: Recipient, partitions: list[Partition], written: Written

@@ -31,6 +31,7 @@ class Loaded:
     evidence: dict[str, Evidence] = field(default_factory=dict)
     meanings: dict[str, Meaning] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
+    width: int = 0  # See `Draft.width`.
 
     @property
     def rows(self) -> int:
@@ -90,6 +91,7 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
         loaded.blocks = _renumbered(loaded.blocks, [slots[name] for name in evidence], workspace.store)
         notes.append(Note(f"{first.name}: skipped {counted(len(empty), 'unnamed empty column')}"))
     loaded.evidence, loaded.notes = evidence, [*(note for source in sources for note in source.notes), *notes]
+    loaded.width = draft.width()
     loaded.meanings = {column.name: column.meaning for column in draft.plan.inputs}
     return loaded
 

@@ -57,7 +57,7 @@ def locate(
     marks = {slot: mark for slot, name in columns.items() if (mark := source.marks.get(name))}
     if source.format == "csv":
         return Origin(source.name, "line", columns, marks, marks)
-    cells = source.sample().cells
+    cells = source.sample(columns.values()).cells
     return Origin(
         source.name, "row", columns, marks, {slot: cells[name].dtype for slot, name in columns.items()}
     )

@@ -51,6 +51,7 @@ class Plan:
         self.target: Column | None = None  # As it stands.
         self.prepared: dict[str, Column] | None = None  # The columns as `prepare` left them.
         self.absent_roles = roles.pairs()
+        self.adding: list[Use] = []  # Those of the step that is being added.
         self._teacher = teacher
         self.unnamed: list[Use] = []  # Those whose outputs wait for what they learn.
         self._give_roles()
@@ -65,15 +66,16 @@ class Plan:
         section: Section,
         alias: str | None = None,
         at: str | None = None,
+        using: Sequence[Column] = (),
     ) -> list[Use]:
         if section != "prepare":
             self.end_prepare()
         groups = [list(columns)] if step.joint else [[column] for column in columns]
         pooled = isinstance(step, ColumnStep) and step.pooled and len(columns) > 1
-        shared = self._use(step, columns, section, alias, at).lesson if pooled else None
-        uses: list[Use] = []
+        shared = self._use(step, columns, section, alias, at, using).lesson if pooled else None
+        uses = self.adding = []
         for group in groups:
-            use = self._use(step, group, section, alias, at)
+            use = self._use(step, group, section, alias, at, using)
             use.lesson = shared or use.lesson
             outputs = step.outputs(use.context) if isinstance(step, ColumnStep) else None
             if not (shared and uses):
@@ -88,7 +90,19 @@ class Plan:
         if isinstance(step, RowStep):
             self._teacher.change_rows(self, uses)
         self._give_roles()
+        self.adding = []
         return uses
+
+    def checked(self) -> list[Column]:
+        """The results of steps that look for bad values, and that no output is made from."""
+        found = [
+            c for use in self.uses if isinstance(use.step, ColumnStep) and use.step.checks for c in use.made
+        ]
+        if not found:
+            return []
+        nodes, _ = self.graph.upstream(column.slot for column in self.names.columns.values())
+        reached = {slot for node in nodes for slot in node.fills}
+        return [column for column in found if column.slot not in reached]
 
     def end_prepare(self) -> None:
         if self.prepared is None:
@@ -110,14 +124,22 @@ class Plan:
                     ) from None
 
     def _use(
-        self, step: Step, columns: Sequence[Column], section: Section, alias: str | None, at: str | None
+        self,
+        step: Step,
+        columns: Sequence[Column],
+        section: Section,
+        alias: str | None,
+        at: str | None,
+        using: Sequence[Column],
     ) -> Use:
         names = [alias.replace("$column", column.name) if alias else column.name for column in columns]
         alias = alias if alias is None or len(names) != 1 else names[0]
-        context = Context(step.name, columns, names, alias, task=self.task, binary=self.binary)
+        context = Context(step.name, columns, names, alias, using, task=self.task, binary=self.binary)
         self._guard_target(step, columns)
+        if leaked := next((column for column in using if column.role == "target"), None):
+            raise _leak(leaked)
         context.prepared = step.prepared(context)
-        wanted = [] if isinstance(step, ShapeStep) else step.inputs(context)
+        wanted = [] if isinstance(step, ShapeStep) and not step.learns else step.inputs(context)
         inputs = [self.graph.view(column, form, step.name) for column, form in wanted]
         by, by_slot, target = self._by(step), None, None
         if by:

@@ -64,8 +64,11 @@ class Planner:
         if step is None or taken is None:
             self.broken(item, columns)
             return []
+        also, own_slots = step.also_reads(), {column.slot for column in taken}
+        using = self._choose(Choice(tuple(also), item.at)) if also else []
         try:
-            uses = self.plan.add(step, taken, section, item.alias, item.at)
+            using = [column for column in using if not (step.joint and column.slot in own_slots)]
+            uses = self.plan.add(step, taken, section, item.alias, item.at, using)
         except RecipeError as error:
             if error.at:  # It comes from an earlier step, which had to learn first.
                 raise

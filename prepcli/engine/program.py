@@ -89,7 +89,7 @@ class Run:
         if doubt := reading.doubt:
             self.faults.append(Fault(doubt.rows, cells, name, step, doubt.reason, doubt.hint, doubt=True))
         if reading.bad is not None and reading.bad.any():
-            self.faults.append(Fault(reading.bad, cells, name, step, reading.reason))
+            self.faults.append(Fault(reading.bad, cells, name, step, reading.reason, reading.hint))
         return reading
 
     def finite(self, values: Values, kind: Kind, batch: Batch) -> pl.Series:

@@ -45,8 +45,11 @@ def outputs_of(
     training: bool = False,
     ready: Collection[Slot] = (),
 ) -> Recipient:
+    # A check on a column that is dropped runs too, unless it is of a target that is absent.
+    has_target = any(column.role == "target" for column in columns)
+    checked = [c for c in plan.checked() if (training or has_target or c.role != "target")]
     slots = [plan.graph.view(column, format) for column in columns]
-    program = Program(plan.graph, slots, ready)
+    program = Program(plan.graph, [*slots, *(column.slot for column in checked)], ready)
     width = max([len(slots), *(len(node.fills) for node in program.nodes)])
     return Recipient(
         [column.name for column in columns], slots, partial(program.run, training=training), width

@@ -40,16 +40,19 @@ def restore(state: State, name: str) -> Plan:
             record = teacher.record
             if record.step not in MODULES:
                 raise ValueError(f"there is no step {quoted(record.step)}")
-            if absent := [column for column in record.columns if column not in plan.names.columns]:
+            if absent := [
+                column for column in record.columns + record.using if column not in plan.names.columns
+            ]:
                 raise ValueError(f"{record.step} takes {quoted(absent[0])}, which nothing makes")
             step = msgspec.convert(record.options, step_type(record.step)).variant()
             if step.own_columns() not in (None, record.columns) or not (
                 step.joint or len(record.columns) == 1
             ):
                 raise ValueError(f"{record.step} has the wrong columns")
-            plan.add(
-                step, [plan.names.columns[column] for column in record.columns], record.section, record.alias
+            columns, using = (
+                [plan.names.columns[name] for name in names] for names in (record.columns, record.using)
             )
+            plan.add(step, columns, record.section, record.alias, using=using)
         plan.end_prepare()
         if [(column.name, column.kind) for column in plan.names.every()] != list(state.outputs.items()):
             raise ValueError("its steps do not make its outputs")
@@ -91,6 +94,7 @@ def _saved(use: Use) -> SavedStep:
         step=use.step.name,
         section=lesson.section,
         columns=[column.name for column in use.context.columns],
+        using=[column.name for column in use.context.using],
         alias=use.context.alias,
         options=_options(use.step),
         learned=learned,

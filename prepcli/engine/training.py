@@ -49,7 +49,6 @@ class Trainer:
         self._by_columns = by_columns
         self._learning: dict[Lesson, Learning[Any]] = {}
         self._asks: dict[Lesson, Ask] = {}
-        self._choosing: Sequence[Use] = ()
         self._size = sum(map(len, partitions))
 
     def __len__(self) -> int:
@@ -97,9 +96,7 @@ class Trainer:
     def change_rows(self, plan: Plan, uses: Sequence[Use]) -> None:
         if self._skips(uses[0].lesson):
             return
-        self._choosing = uses
         plan.settle()
-        self._choosing = ()
         kept = self.scan(plan, [slot for use in uses for slot in use.needs], partial(_keep, uses))
         self.narrow(list(kept))
         if not len(self):
@@ -168,7 +165,7 @@ class Trainer:
         named = {column.slot for column in columns}
         wanted = named | {slot for lesson in self._asks for slot in lesson.needs}
         # Steps whose outputs have no names yet, and row steps, have no slots to be traced back from.
-        wanted.update(slot for use in (*plan.unnamed, *self._choosing) for slot in use.needs)
+        wanted.update(slot for use in (*plan.unnamed, *plan.adding) for slot in use.needs)
         if not self._before_split:
             wanted.update(n.slot for n in plan.graph.nodes if isinstance(n, Read) and n.column.slot in named)
         made = self.stored | {slot for node in running for slot in node.fills}

@@ -50,8 +50,8 @@ class Source(Protocol):
     notes: list[Note]  # Whole once `read` has ended.
     progress: float | None  # The share that has been read, if the size is known.
 
-    def sample(self) -> Block:
-        """The first rows, at little cost and without using them up."""
+    def sample(self, columns: Collection[str] | None = None) -> Block:
+        """The first rows, of `columns` at least, at little cost and without using them up."""
         ...
 
     def read(self, work: Callable[[Block], T], run: OrderedMap, columns: Collection[str]) -> Iterator[T]:

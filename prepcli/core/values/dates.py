@@ -14,7 +14,7 @@ _MONTHS = "january february march april may june july august september october n
 _MONTH_NUMBERS = {name[:n]: f"{i:02}" for i, name in enumerate(_MONTHS, 1) for n in (3, len(name))}
 _MONTH_NUMBERS["sept"] = "09"
 _MONTH = "|".join(_MONTH_NUMBERS)
-_OFFSET = r"z|(?:utc|gmt)?[-+][0-9]{2}(?::?[0-9]{2})?|utc|gmt"
+_OFFSET = r"z|(?:utc|gmt)?[-+][01][0-9](?::?[0-5][0-9])?|utc|gmt"
 
 # Each spelling names its groups y, m and d, or a and b where the day order decides which is which.
 _SPELLINGS = (
@@ -138,8 +138,10 @@ def _fixed_width(text: pl.Series) -> Dates:
         return Dates(nothing, nothing, no_offset)
     iso, mark, gap, seconds = shape.groups()
     clock = f"{gap}%H:%M{':%S' if seconds else ''}" if gap else ""
-    # %Y also takes a year of two digits, which the width rules out.
-    cells = blanked(text, mask(text.str.len_bytes() != len(first)))
+    # That parser also takes signs, padding and short years, and the first cell must not decide what is a
+    # date.
+    alike = re.sub(r"\d", "[0-9]", first.replace(".", r"\."))
+    cells = blanked(text, ~mask(text.str.contains(f"^{alike}$")))
     orders = ["%Y-%m-%d"] if iso else [f"%d{mark}%m{mark}%Y", f"%m{mark}%d{mark}%Y"]
     read = [_strptime(cells, order + clock) for order in orders]
     return Dates(read[0], read[-1], no_offset)

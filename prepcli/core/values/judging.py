@@ -1,6 +1,7 @@
 """Judge a column's type from the whole of it: weigh each block, add up the evidence, then decide."""
 
 from dataclasses import dataclass, field, fields
+from fractions import Fraction
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ from prepcli.core.values.numbers import Mark, fits_both_marks, parse_numbers, pl
 from prepcli.core.values.reading import EXACT_INTEGERS, is_marker
 from prepcli.core.values.storage import type_name
 
-_MOST = 0.95
+_MOST = Fraction(95, 100)
 _DAY = 86_400_000_000
 
 
@@ -65,7 +66,9 @@ def weigh_text(text: pl.Series, declared: Meaning, mark: Mark) -> tuple[Evidence
         _weigh_numbers(
             found, text, values, mark, whole=bool((finite == np.floor(finite)).all()), largest=largest
         )
-    exact = numbers if largest < EXACT_INTEGERS and not found.codes and mark != "either" else None
+    # With no decimal mark to go by, only whole numbers can be spelt again without raising a doubt.
+    spellable = mark != "either" or found.integers == found.numbers
+    exact = numbers if largest < EXACT_INTEGERS and not found.codes and spellable else None
     if found.numbers + text.null_count() == len(text):
         return found, exact
     _weigh_words(found, _distinct(text.filter(np.isnan(values))), declared, mark)
@@ -110,7 +113,8 @@ def judge(found: Evidence, declared: Meaning, kind: Kind | None) -> Meaning:
     levels = tuple(sorted(found.markers)) if kind == "text" else ()
     if kind in ("number", "flag", "other") and not declared.dates:
         order = None
-    return replace(declared, type=kind, stored=stored, levels=levels, dates=order)
+    padded = kind == "number" and found.codes > 0
+    return replace(declared, type=kind, stored=stored, levels=levels, dates=order, padded=padded)
 
 
 def held_markers(text: pl.Series) -> set[str]:
@@ -161,6 +165,8 @@ def _weigh_numbers(
         found.codes += int(text.filter(suspects).str.contains("^0[0-9]").sum())
     if not whole:
         return
+    if (values == 0).any():
+        found.codes += int(text.str.starts_with("00").filter(values == 0).sum())
     integers = text.cast(pl.Int64, strict=False)
     if len(text) - integers.null_count() < found.numbers:
         rest = text.filter(integers.is_null())

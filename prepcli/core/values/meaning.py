@@ -11,12 +11,11 @@ MARKERS = ("NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "?", "-", "
 class Meaning(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     type: Kind
     stored: str | None = None  # The column's type in Parquet output; see `storage`.
-    missing: tuple[str, ...] | None = (
-        None  # The markers that the recipe declares, if it speaks of this column.
-    )
+    missing: tuple[str, ...] | None = None  # The recipe's markers, if it speaks of this column.
     levels: tuple[str, ...] = ()  # The default markers that train held as text, which makes them levels.
     dates: str | None = None
     timezone: str | None = None
+    padded: bool = False  # It had leading zeros and was still asked for as numbers, so they mean nothing.
 
 
 def made(kind: Kind, stored: str | None = None) -> Meaning:

@@ -33,6 +33,7 @@ class Reading(NamedTuple):
     bad: Mask | None = None
     reason: str = ""
     doubt: Doubt | None = None
+    hint: str | None = None  # For the bad cells.
 
 
 def read_numbers(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
@@ -64,13 +65,15 @@ def read_dates(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
     """Clock times without a zone, to the microsecond."""
     reason = f"is not a {meaning.dates} date" if meaning.dates else "is not a date"
     if cells.dtype == pl.Date or isinstance(cells.dtype, pl.Datetime):
+        doubt = None
         if own_zone := getattr(cells.dtype, "time_zone", None):
+            doubt = _zone_doubt(cells.is_not_null(), meaning)
             utc = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(dates.TIME)
             cells = dates.in_zone(utc, meaning.timezone or own_zone)
         values = cells.cast(dates.TIME, strict=False)
         if meaning.missing:
             values = blanked(values, mask(dates.iso_text(values).is_in(meaning.missing)))
-        return Reading(values)
+        return Reading(values, doubt=doubt)
     text = as_text(cells)
     found = dates.parse_dates(text, meaning.dates)
     if found.day_first.null_count() > text.null_count():
@@ -84,9 +87,7 @@ def read_dates(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
         values = values.fill_null(found.month_first).set(found.ambiguous(), None)
     if found.offset.null_count() < len(text):
         zoned = found.offset.is_not_null()
-        if meaning.timezone is None:
-            hint = "say which clock to use, with `read: {timezone: UTC}` or --timezone Europe/Paris"
-            doubt = doubt or _doubt(mask(zoned), "has an offset, and train has none or several", hint)
+        doubt = doubt or _zone_doubt(zoned, meaning)
         local = dates.in_zone(dates.shifted(values, -found.offset), meaning.timezone or "UTC")
         values = local.zip_with(zoned, values)
     bad = _unread(text, values, meaning) if values.null_count() > text.null_count() else None
@@ -162,12 +163,19 @@ def read_keys(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
 
 
 def mark_doubt(text: pl.Series, numbers: pl.Series, mark: Mark) -> Doubt | None:
-    if mark != "either":
+    if mark != "either" or numbers.null_count() == text.null_count():
         return None
     hint = "say which is the decimal mark, with `read: {decimal: comma}` or --decimal point"
     return _doubt(
         mask(numbers.is_null() & fits_both_marks(text)), "may have a decimal or a thousands mark", hint
     )
+
+
+def _zone_doubt(zoned: pl.Series, meaning: Meaning) -> Doubt | None:
+    if meaning.timezone is not None:
+        return None
+    hint = "say which clock to use, with `read: {timezone: UTC}` or --timezone Europe/Paris"
+    return _doubt(mask(zoned), "has an offset, and train has none or several", hint)
 
 
 def is_marker(text: pl.Series, meaning: Meaning) -> pl.Series:
@@ -178,6 +186,8 @@ def is_marker(text: pl.Series, meaning: Meaning) -> pl.Series:
 def declared_gaps(cells: pl.Series, meaning: Meaning, mark: Mark) -> Mask:
     """The cells that `read: missing` names."""
     text = as_text(cells).str.strip_chars()
+    if meaning.type != "number":  # The code 000 is not the marker 0.
+        return mask(text.is_in(meaning.missing or ()))
     return _declared(text, parse_numbers(text, mark), meaning.missing or ())
 
 

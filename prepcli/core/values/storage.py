@@ -9,7 +9,7 @@ from prepcli.core.arrays import Mask, blanked, floats, mask, surely_finite
 from prepcli.core.settings import Format
 from prepcli.core.values import dates
 from prepcli.core.values.meaning import Meaning
-from prepcli.core.values.numbers import Mark, plain_numbers
+from prepcli.core.values.numbers import Mark, parse_numbers, plain_numbers
 from prepcli.core.values.reading import (
     EXACT_INTEGERS,
     Reading,
@@ -63,7 +63,7 @@ def for_output(cells: pl.Series, meaning: Meaning, mark: Mark, format: Format) -
         if cells.dtype != pl.String:
             return Reading(cells)
         doubtful = mark == "either" and meaning.type == "number"
-        doubt = mark_doubt(cells, plain_numbers(cells, mark), mark) if doubtful else None
+        doubt = mark_doubt(cells, parse_numbers(cells, mark), mark) if doubtful else None
         return Reading(_plain(cells, meaning, mark), doubt=doubt)
     dtype = named_type(meaning.stored)
     if cells.dtype == dtype:
@@ -73,9 +73,26 @@ def for_output(cells: pl.Series, meaning: Meaning, mark: Mark, format: Format) -
     if dtype == pl.Boolean:
         typed = read_flags(cells, meaning, mark)
         typed = typed._replace(values=typed.values.cast(dtype))
+    elif dtype.is_temporal():
+        typed = _stored_dates(cells, dtype, meaning, mark)
     else:
-        typed = (_stored_dates if dtype.is_temporal() else _stored_numbers)(cells, dtype, meaning, mark)
-    return typed._replace(reason=f"cannot be written as {meaning.stored}, this column's saved type")
+        typed = _without_codes(_stored_numbers(cells, dtype, meaning, mark), cells, meaning)
+    return typed._replace(
+        reason=f"cannot be written as {meaning.stored}, this column's saved type",
+        hint="name it under `read: missing` if it marks a gap, or fit the column as text with `read: types`",
+    )
+
+
+def _without_codes(typed: Reading, cells: pl.Series, meaning: Meaning) -> Reading:
+    """As a number, 00501 would lose its zeros."""
+    if cells.dtype != pl.String or meaning.padded:
+        return typed
+    codes = mask((cells >= "00") & (cells < "0:"))  # The colon follows 9, and comparing is quick.
+    if not codes.any():
+        return typed
+    return typed._replace(
+        values=blanked(typed.values, codes), bad=codes if typed.bad is None else codes | typed.bad
+    )
 
 
 def _plain(text: pl.Series, meaning: Meaning, mark: Mark) -> pl.Series:
@@ -84,12 +101,11 @@ def _plain(text: pl.Series, meaning: Meaning, mark: Mark) -> pl.Series:
         return text
     if meaning.type != "number":
         return text.set(is_marker(text, meaning), None)
-    odd = np.arange(len(text))
-    if mark == "point":
-        numbers = text.cast(pl.Float64, strict=False)
-        if numbers.null_count() == text.null_count() and surely_finite(numbers):
-            return text
-        odd = np.flatnonzero(np.isnan(floats(numbers)))
+    # Whole numbers are plain under any decimal mark.
+    numbers = text.cast(pl.Float64 if mark == "point" else pl.Int64, strict=False).cast(pl.Float64)
+    if numbers.null_count() == text.null_count() and surely_finite(numbers):
+        return text
+    odd = np.flatnonzero(np.isnan(floats(numbers)))
     cells = text.gather(odd)
     plain = plain_numbers(cells, mark).fill_null(cells).set(is_marker(cells, meaning), None)
     return plain if len(odd) == len(text) else text.clone().scatter(odd, plain)

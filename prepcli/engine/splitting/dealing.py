@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from prepcli.core.mixing import branch, chunks, draws, fractions
 from prepcli.engine.splitting.keys import Codes, Counts
-from prepcli.engine.splitting.mixing import branch, chunks, draws, fractions
 from prepcli.engine.splitting.strata import apportion
 from prepcli.engine.splitting.units import Units
 

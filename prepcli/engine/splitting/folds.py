@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
+from prepcli.core.mixing import branch
 from prepcli.core.settings import SplitMethod
 from prepcli.engine.splitting.keys import Codes, Counts, Keys
-from prepcli.engine.splitting.mixing import branch
 from prepcli.engine.splitting.sharing import Rows, share_out
 from prepcli.engine.splitting.timeline import cut_evenly, labelled
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.engine.splitting.mixing import GOLDEN, chunks, draws, mix
+from prepcli.core.mixing import GOLDEN, chunks, draws, mix
 
 Codes: TypeAlias = NDArray[np.unsignedinteger[Any]]
 Counts: TypeAlias = NDArray[np.int64]

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prepcli.core.errors import DataError
+from prepcli.core.mixing import branch, chunks, mix
 from prepcli.core.settings import SplitMethod
 from prepcli.core.words import Note, counted
 from prepcli.engine.splitting.keys import Counts, Keys, Times
-from prepcli.engine.splitting.mixing import branch, chunks, mix
 from prepcli.engine.splitting.sharing import Rows, share_out
 from prepcli.engine.splitting.strata import apportion, tally
 from prepcli.engine.splitting.timeline import cut_from_end, labelled

@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from prepcli.core.mixing import branch, chunks, draws
 from prepcli.engine.splitting.balancing import Goal, balance
 from prepcli.engine.splitting.dealing import deal
 from prepcli.engine.splitting.keys import Codes, Counts, Keys
-from prepcli.engine.splitting.mixing import branch, chunks, draws
 from prepcli.engine.splitting.strata import blends, quantile_bins, tally
 from prepcli.engine.splitting.units import Units
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from prepcli.core.mixing import chunks, draws
 from prepcli.engine.splitting.keys import Codes, Counts
-from prepcli.engine.splitting.mixing import chunks, draws
 from prepcli.engine.splitting.units import Units
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from prepcli.core.mixing import chunks
 from prepcli.engine.splitting.keys import Codes, Times
-from prepcli.engine.splitting.mixing import chunks
 
 
 def cut_from_end(ordered: Times, sizes: Sequence[int], gap: float) -> list[tuple[int, int]]:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from prepcli.engine.splitting.mixing import GOLDEN, chunks
+from prepcli.core.mixing import GOLDEN, chunks
 
 
 class Units:

@@ -14,11 +14,10 @@ from prepcli.files.reading.inputs import Chunks
 
 _NAMES = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 _HINT = "name the file's encoding with `encoding` under `read:` (--encoding)"
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _LOOK_BYTES = 2048
+# A UTF-16 mark says it all. A long line is cut, but not within a UTF-8 character.
+_LINE = re.compile(rb"\xff\xfe|\xfe\xff|[^\r\n]{1,2000}[\x80-\xbf]{0,3}[\r\n]?")
 _FOREIGN = re.compile(rb"[\x80-\xff]")
-# Western text seldom has four such bytes in a row; Cyrillic, Greek, Arabic and East Asian text always does.
-_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")
 
 
 class Decoder:
@@ -75,25 +74,19 @@ class Decoder:
         encoding = next((encoding for encoding in _NAMES if encoding in fitting), None)
         if encoding is None:
             raise DataError("the text is not UTF-8, UTF-16 or Windows-1252", hint=_HINT)
-        if encoding == "cp1252" and _OTHER_SCRIPT.search(line):
+        if encoding == "cp1252":  # Nearly any bytes fit it, so the user is shown what came out.
             text = f"{self._name}: read as Windows-1252, which gives {quoted(line.decode(encoding).strip())}"
-            self._notes.append(Note(f"{text}; if that is wrong, {_HINT}", warning=True))
-        elif encoding != "utf_8":
-            self._notes.append(Note(f"{self._name}: read as {_NAMES[encoding]}"))
+            self._notes.append(Note(f"{text}; if that is wrong, {_HINT}"))
+        elif encoding == "utf_16":
+            self._notes.append(Note(f"{self._name}: read as UTF-16"))
         return encoding
 
 
 def _first_line(data: bytes) -> bytes:
     """One line alone, so that a bad byte further on is an error and cannot turn UTF-8 into Windows-1252."""
-    found = re.search(rb"[\r\n]", data[:_LOOK_BYTES])
-    end = found.end() if found else _LOOK_BYTES - 4
-    if data.startswith(_UTF16_MARKS):
-        end += end % 2
-        high = data[end - 1 : end] if data.startswith(codecs.BOM_UTF16_LE) else data[end - 2 : end - 1]
-        return data[: end + 2 if b"\xd8" <= high <= b"\xdb" else end]  # Not half a surrogate pair.
-    while not found and end < _LOOK_BYTES and b"\x80" <= data[end : end + 1] <= b"\xbf":
-        end += 1  # Nor part of a UTF-8 character.
-    return data[:end]
+    found = _LINE.match(data)
+    assert found
+    return found[0]
 
 
 def _transcode(chunks: Iterator[bytes], encoding: str) -> Chunks:

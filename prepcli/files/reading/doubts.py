@@ -5,6 +5,7 @@ from prepcli.core.words import Note, counted, quoted
 from prepcli.files.reading.faults import option
 from prepcli.files.reading.looks import look, recurs, shape
 from prepcli.files.reading.plan import NO_SEPARATOR, SEPARATORS
+from prepcli.files.reading.rows import Row
 from prepcli.files.reading.separators import Trial
 from prepcli.files.reading.titles import MOST_TITLES, is_indexed, is_table
 
@@ -22,12 +23,23 @@ def titles_note(name: str, trial: Trial, lines: int, columns: int) -> Note:
         return Note(f"{text}, which hold another table; {option('skip_rows')} settles that", warning=True)
     if len(listed) > _FEW_TITLES and not trial.header.after_blank:
         return Note(f"{text}, which are many for titles; {option('skip_rows')} settles that", warning=True)
+    if len(titles) == 1 and _may_head_lists(titles[0], trial):
+        doubt = f"{quoted(titles[0].gist)} may head a single column; {option('names')} settles that"
+        return Note(f"{text}, but {doubt}", warning=True)
     for row in listed:
         as_full = row.fields == columns == row.filled
         if as_full or (2 * row.filled > columns and look(row, trial.body) == "data"):
             doubt = f"line {row.line} may be part of it: {quoted(row.gist)}"
             return Note(f"{text}, but {doubt}; {option('skip_rows')} settles that", warning=True)
     return Note(f"{text}: {quoted(titles[0].gist)}" if titles else text)
+
+
+def _may_head_lists(title: Row, trial: Trial) -> bool:
+    """One word, right above a row whose cells come again further down, as tags do and names do not."""
+    if title.fields > 1 or len(title.text.split()) > 1 or title.is_comment or trial.header.after_blank:
+        return False
+    below = {cell for row in trial.body for cell in row.cells}
+    return 2 * sum(cell in below for cell in trial.header.cells if cell) >= trial.header.filled
 
 
 def separator_doubt(trial: Trial, rival: str | None) -> str | None:
@@ -55,6 +67,17 @@ def _may_have_columns(trial: Trial) -> bool:
     return width > 1 and bool(rows) and all(len(row) == width and "number" in map(shape, row) for row in rows)
 
 
+def _is_subheading(row: Row, below: list[Row]) -> bool:
+    """Words alone, where every other row has figures."""
+
+    def has_figures(row: Row) -> bool:
+        return any(shape(cell) in ("number", "year", "date") for cell in row.cells[:60])
+
+    if row.filled < 2 or row.after_blank or has_figures(row):
+        return False
+    return look(row, below) == "labels" and all(map(has_figures, below[:20]))
+
+
 def header_doubt(trial: Trial, layout: Layout, has_header: bool) -> str | None:
     first, below = trial.header, trial.body
     seen = look(first, below)
@@ -68,6 +91,9 @@ def header_doubt(trial: Trial, layout: Layout, has_header: bool) -> str | None:
     taken = f"line {first.line} is read as the header"
     if seen == "data" or (seen == "unclear" and recurs(first, below)):
         return f"{taken}, but looks like data; if there is no header, give {option('names')}"
+    if len(below) > 2 and _is_subheading(below[0], below[1:]):
+        doubt = f"line {below[0].line} is read as data, but looks like units or a second header"
+        return f"{doubt}; {option('skip_rows', below[0].line)} with {option('names')} drops it"
     if layout.skip_rows is not None:
         return None
     if not is_indexed(first) and 2 * sum(row.filled >= 2 * first.filled for row in below) > len(below):

@@ -83,6 +83,7 @@ def read_head(text: Text, layout: Layout, notes: list[Note]) -> Plan:
         row_bytes=sum(len(row.text) + 1 for row in body) // max(len(body), 1),
         pad=layout.short_rows == "pad",
         skip_footer=layout.skip_footer,
+        header=rows[0].cells if has_header else [],
     )
 
 

@@ -9,9 +9,11 @@ from prepcli.core.values.numbers import PATTERNS, Mark
 _STRAY = 20  # Evidence is a stray cell if ambiguous cells outnumber it by more than this.
 
 
-def judge_marks(cells: dict[str, pl.Series], separator: str) -> dict[str, Mark]:
-    """The mark of each column whose mark is not the point."""
+def judge_marks(cells: dict[str, pl.Series], separator: str, whole: bool) -> dict[str, Mark]:
+    """The mark of each column whose mark is not the point. `whole` says that the file has no more rows."""
     stacked = pl.concat(cells.values(), rechunk=True)
+    if separator != "," and not whole and not stacked.str.contains(r"[.,][0-9]").any():
+        return dict.fromkeys(cells, "either")  # The first fractions are yet to come.
     if (
         separator != ";"
         and not stacked.str.contains(r"[0-9],[0-9]|^[-+]?,[0-9]|[0-9]\.[0-9]{3}\.[0-9]{3}").any()
@@ -40,4 +42,7 @@ def judge_marks(cells: dict[str, pl.Series], separator: str) -> dict[str, Mark]:
         name: usual if not own else "point" if is_point else "comma"
         for name, own, is_point in zip(cells, settled, points > commas, strict=True)
     }
+    if usual == "comma":  # $38,100 is hardly 38.1, whatever the other columns say.
+        dollars = matching(r"[$£][0-9]{1,3},[0-9]{3}\)?$").any(axis=1) & ~settled
+        marks |= {name: "either" for name, doubtful in zip(cells, dollars, strict=True) if doubtful}
     return {name: mark for name, mark in marks.items() if mark != "point"}

@@ -51,8 +51,8 @@ class ParquetSource:
                 text = f"{name}: column {quoted(column)} is read in UTC, not in the zone {stored.type.tz}"
                 self.notes.append(Note(text, warning=True))
 
-    def sample(self) -> Block:
-        request = self._request(self.columns)
+    def sample(self, columns: Collection[str] | None = None) -> Block:
+        request = self._request(self.columns if columns is None else columns)
         rows = max(100, _SAMPLE_CELLS // len(self.columns))
         return decode_piece(request, next(self._pieces(request, rows)))
 

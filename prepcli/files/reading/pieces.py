@@ -65,6 +65,9 @@ def parse_piece(plan: Plan, wanted: Sequence[int], piece: Piece) -> tuple[Block,
     assert frame.height == len(lines), "Polars and the scan disagree on the rows"
     untrimmed = records.untrimmed(columns)
     frame = _trim(frame, [str(at) for at in wanted if at in untrimmed], QUOTE_STAND_IN.encode() in data)
+    if (again := _header_again(frame, plan, wanted)) is not None:
+        text = f"{plan.name}: line {lines[again]} repeats the header, and is read as data"
+        notes.append(Note(f"{text}; if files were joined, give them one by one instead", warning=True))
     frame.columns = names = [plan.columns[at] for at in wanted]
     return Block(dict(zip(names, frame.rechunk().get_columns(), strict=True)), lines), facts
 
@@ -100,6 +103,21 @@ def _table_rows(records: Records, plan: Plan, last: bool, notes: list[Note]) -> 
         if footer := find_footer(rows, plan, notes):
             kept &= records.lines < footer[0].line
     return kept, blank_rows
+
+
+def _header_again(frame: pl.DataFrame, plan: Plan, wanted: Sequence[int]) -> int | None:
+    """The first row that equals the header.
+
+    The first column is left out if it can be, for a byte-order mark.
+    """
+    named = [at for at in wanted[:8] if at < len(plan.header) and plan.header[at]]
+    same = None
+    for at in named[1:] if len(named) > 2 else named:
+        equal = frame[str(at)] == plan.header[at]
+        same = equal if same is None else same & equal
+        if not same.any():
+            return None
+    return None if same is None else same.arg_max()
 
 
 def _read(data: bytes, plan: Plan, wanted: Sequence[int], *, quoted: bool, regular: bool) -> pl.DataFrame:

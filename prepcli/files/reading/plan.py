@@ -16,3 +16,4 @@ class Plan(NamedTuple):
     row_bytes: int  # A typical row's length.
     pad: bool
     skip_footer: int | None
+    header: list[str]  # Its cells as they were typed, if the file has one.

@@ -1,5 +1,6 @@
 """Finds the separator, by trying each on the head of the file."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from prepcli.files.reading.rows import Row, first_block
 from prepcli.files.reading.titles import usual_fields
 
 _SOUND_SHARE = 0.9
+_ADDRESS = re.compile(r"\w+://\S+")
 
 
 class Trial(NamedTuple):
@@ -59,6 +61,8 @@ def _is_table(trial: Trial) -> bool:
     if trial.top == 0:
         # A heading such as "Price, EUR" may stand over a single column.
         return not (header.is_prose and unsplit and any(row.fields == 1 for row in body))
+    if first.fields == 1 and _ADDRESS.fullmatch(header.text):
+        return False
     block = first_block(body)
     if 2 * sum(row.fields > 1 for row in block) < len(block):
         return False
