@@ -1,0 +1,63 @@
+"""The five laws, over every step. case.py says how to add one."""
+
+import pytest
+
+from prepcli.api import Options
+from prepcli.core.contract import Invertible
+from prepcli.steps.registry import MODULES, step_type
+from tests.conformance import hostile, laws
+from tests.conformance.case import CASES
+from tests.conformance.trial import Trial
+
+# Other ways to run a fit. Each must give the same state and values.
+WAYS = {"one_row_partitions": Options(partition_rows=1)}
+LAWS = [
+    laws.held_out_rows_teach_nothing,
+    laws.own_target_reaches_no_feature,
+    laws.apply_is_row_wise,
+    laws.fit_writes_held_out_rows_as_apply_does,
+    laws.every_row_is_written_or_counted,
+    laws.every_change_is_counted,
+    laws.extreme_numbers_are_kept_or_counted,
+    laws.a_failed_run_changes_nothing,
+    laws.the_bytes_are_the_same_on_any_cores,
+    hostile.names_are_not_patterns,
+    hostile.cells_stay_text,
+]
+
+
+def new_trial(case, folder):
+    for module in case.needs:
+        pytest.importorskip(module)
+    return Trial(case, folder)
+
+
+@pytest.fixture(scope="module", params=CASES, ids=str)
+def trial(request, tmp_path_factory):
+    return new_trial(request.param, tmp_path_factory.mktemp("trial"))
+
+
+@pytest.mark.parametrize("law", LAWS, ids=lambda law: law.__name__)
+def test_law(trial, law):
+    law(trial)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_every_way_to_fit_gives_the_same_values(trial, way):
+    laws.the_values_are_the_same(trial, WAYS[way])
+
+
+def test_a_case_uses_its_step(trial):
+    assert trial.case.step in {step["step"] for step in trial.fitted.state["steps"]}
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.inverts], ids=str)
+def test_round_trip(case, tmp_path):
+    laws.invert_brings_the_inputs_back(new_trial(case, tmp_path))
+
+
+@pytest.mark.parametrize("step", MODULES)
+def test_every_step_has_a_case(step):
+    cases = [case for case in CASES if case.step == step]
+    assert cases, "add one to tests/conformance/cases"
+    assert not issubclass(step_type(step), Invertible) or any(case.inverts for case in cases)
