@@ -9,16 +9,21 @@ from typing import NoReturn
 
 from prepcli.core.limits import BLAS_THREADS
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def tune() -> None:
     """Call it before NumPy and Polars load."""
+    pools = max((os.cpu_count() or 1) // 4, 1)
     os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # One allocator fewer to keep freed memory.
+    # Fresh memory is slow, and counts against the budget. With few pools, any thread reuses what another
+    # freed.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{pools}")
     # glibc would map and unmap each column of a partition, and the page faults cost more than the arithmetic.
     with suppress(AttributeError):
         mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, pools)
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
     gc.set_threshold(200_000)  # Imports and plans make many objects and little garbage.

@@ -10,6 +10,7 @@ from prepcli.core.arrays import Integers, mask
 from prepcli.core.batch import Batch, Event
 from prepcli.core.columns import Column
 from prepcli.core.errors import RecipeError
+from prepcli.core.values.coding import decoded, is_coded, levels_of
 from prepcli.core.values.meaning import made
 from prepcli.core.values.reading import read_levels
 from prepcli.core.words import quoted
@@ -22,16 +23,17 @@ class Levels:
     def __init__(self, names: Iterable[str]) -> None:
         self.names = names if isinstance(names, pl.Series) else pl.Series(list(names), dtype=pl.String)
 
+    def __reduce__(self) -> tuple[type["Levels"], tuple[pl.Series]]:
+        return Levels, (self.names,)
+
     def __len__(self) -> int:
         return len(self.names)
 
     def exact_codes(self, column: pl.Series) -> Integers:
-        found = column.cast(self._enum, strict=False).to_physical().cast(pl.Int64)
-        if not found.has_nulls():
-            return found.to_numpy()
-        codes = found.fill_null(GAP).to_numpy()
-        if found.null_count() > column.null_count():
-            codes = codes - ((codes == GAP) & mask(column.is_not_null()))
+        if is_coded(column):
+            table = np.append(self.exact_codes(levels_of(column)), GAP)
+            return table.take(column.to_physical().fill_null(len(table) - 1).to_numpy())
+        codes: Integers = column.to_frame().select(self._coded).to_series().to_numpy(writable=True)
         return codes
 
     def codes(self, column: pl.Series, batch: Batch) -> Integers:
@@ -40,7 +42,9 @@ class Levels:
         if codes.min(initial=0) == UNSEEN:
             unseen = codes == UNSEEN
             folded, originals = self._folded
-            matches = originals[folded.exact_codes(column.filter(pl.Series(unseen)).str.to_lowercase())]
+            matches = originals[
+                folded.exact_codes(decoded(column.filter(pl.Series(unseen))).str.to_lowercase())
+            ]
             batch.count(Event.RECASED, matches >= 0)
             codes[unseen] = matches
         return codes
@@ -49,8 +53,10 @@ class Levels:
         return self.names.extend_constant(None, 2).gather(codes)
 
     @cached_property
-    def _enum(self) -> pl.Enum:
-        return pl.Enum(self.names)
+    def _coded(self) -> pl.Expr:
+        # An expression keeps its hash table, which a cast to the Enum itself would build again each time.
+        known = pl.first().cast(pl.Enum(self.names), strict=False).to_physical().cast(pl.Int64)
+        return known.fill_null(GAP - pl.first().is_not_null().cast(pl.Int64))
 
     @cached_property
     def _folded(self) -> tuple["Levels", Integers]:

@@ -1,6 +1,6 @@
 """Before the split: runs `prepare` as far as the rows' fate needs, and shares the rows out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,28 +10,25 @@ import polars as pl
 from numpy.typing import NDArray
 
 from prepcli.core.arrays import Floats, Mask, floats, mask, present
-from prepcli.core.columns import Column, Slot
+from prepcli.core.columns import Slot
 from prepcli.core.errors import DataError, RecipeError
 from prepcli.core.levels import Levels
 from prepcli.core.recipe import Recipe
 from prepcli.core.settings import SplitMethod, Task
-from prepcli.core.statistics.copies import row_hashes
 from prepcli.core.statistics.counts import value_order
 from prepcli.core.values.durations import microseconds
-from prepcli.core.values.forms import Form
 from prepcli.core.words import Note, counted, quoted
 from prepcli.engine.bad_values import Ledger
 from prepcli.engine.loading import Loaded, meanings_before_split
 from prepcli.engine.partitions import cut
 from prepcli.engine.plan import Plan
 from prepcli.engine.planner import Planner
-from prepcli.engine.program import Fault, Run, Tally
-from prepcli.engine.splitting.keys import Keys, stable_hash
+from prepcli.engine.program import Run, Tally
+from prepcli.engine.split_keys import PARTS, KeyGatherer
+from prepcli.engine.splitting.keys import Keys
 from prepcli.engine.splitting.parts import LEFT_OUT, TRAIN, split
 from prepcli.engine.training import Trainer
 from prepcli.engine.workspace import Workspace
-
-PARTS = ("train", "validation", "test")
 
 
 @dataclass
@@ -50,6 +47,7 @@ class Division:
 class Divider:
     def __init__(self, recipe: Recipe, loaded: Loaded, workspace: Workspace, ledger: Ledger) -> None:
         self._recipe, self._rows, self._ledger = recipe, loaded.rows, ledger
+        self._workspace = workspace
         partitions = cut(loaded.blocks, None, workspace.partition_rows(len(loaded.meanings)))
         self._table = Trainer(partitions, workspace, ledger, before_split=True)
         self._plan = Plan(meanings_before_split(loaded), recipe.roles, self._table, loaded.table)
@@ -70,7 +68,7 @@ class Divider:
         ]
         method = method if any(shares) or method == "column" else None
         wanted = {method, fold_method if needs_folds else None}
-        found = self._gather(self._key_makers(wanted, task))
+        found = self._gather(wanted)
         size = len(self._table)
         keys = Keys(size, found.get("classes"), found.get("numbers"), found.get("units"), found.get("times"))
         parts = found.get("parts", np.full(size, TRAIN, np.uint8))
@@ -139,48 +137,11 @@ class Divider:
             else 0
         )
 
-    def _key_makers(self, methods: set[SplitMethod | None], task: Task | None) -> dict[str, "_Maker"]:
-        plan, makers = self._plan, {}
-
-        def maker(
-            columns: Sequence[Column], form: Form, make: Callable[..., NDArray[Any]], why: str | None = None
-        ) -> _Maker:
-            return _Maker(list(columns), [plan.graph.view(column, form) for column in columns], make, why)
-
-        if plan.target and self._classes is not None and methods & {"stratified", "group"}:
-            makers["classes"] = maker([plan.target], "level", partial(_class_codes, self._classes))
-        elif plan.target and "stratified" in methods:
-            makers["numbers"] = maker([plan.target], "number", lambda columns: floats(columns[0]))
-        if "group" in methods:
-            makers["units"] = maker(plan.role("group"), "key", row_hashes)
-        elif methods & {"random", "stratified"}:
-            ids = {column.slot for column in plan.role("id")}
-            if compared := [column for column in plan.names.every() if column.slot not in ids]:
-                makers["units"] = maker(compared, "key", row_hashes)
-        if "time" in methods:
-            form: Form = "number" if plan.role("time")[0].kind == "number" else "date"
-            makers["times"] = maker(plan.role("time"), form, _moments_in_time, "a split by time")
-        if "hash" in methods:
-            makers["hashes"] = maker(
-                plan.role("group") or plan.role("id"), "level", _stable_hashes, "a split by hash"
-            )
-        if "column" in methods and self._planner.part_column:
-            makers["parts"] = maker([self._planner.part_column], "text", _part_codes, "a split by column")
-        return makers
-
-    def _gather(self, makers: dict[str, "_Maker"]) -> dict[str, NDArray[Any]]:
-        """One array for each key, over all the rows that are left."""
-        table, found, start = self._table, {}, 0
-        slots = [slot for maker in makers.values() for slot in maker.slots]
-        for size, keys in table.scan(
-            self._plan, slots, partial(_make_keys, makers, self._ledger.policy.action), last=True
-        ):
-            for name, values in keys.items():
-                if name not in found:
-                    found[name] = np.empty(len(table), values.dtype)
-                found[name][start : start + size] = values
-            start += size
-        if self._ledger.policy.action != "reject" or not len(bad := self._ledger.rows()):
+    def _gather(self, methods: set[SplitMethod | None]) -> dict[str, NDArray[Any]]:
+        table, rejecting = self._table, self._ledger.policy.action == "reject"
+        gatherer = KeyGatherer(self._plan, table, self._workspace, rejecting)
+        found = gatherer.gather(methods, self._classes, self._planner.part_column)
+        if not rejecting or not len(bad := self._ledger.rows()):
             return found
         good = [~np.isin(partition.rows(), bad) for partition in table.partitions]
         table.narrow([np.packbits(rows) for rows in good])
@@ -211,61 +172,13 @@ class Divider:
             self._left_out[why] = rows
 
 
-@dataclass
-class _Maker:
-    columns: list[Column]
-    slots: list[Slot]
-    make: Callable[[list[pl.Series]], NDArray[Any]]
-    needed_by: str | None  # Given if no cell may be a gap.
-
-
 def _look_at_target(slot: Slot, run: Run) -> tuple[NDArray[np.uint8], pl.Series]:
     """Which rows have a target, and its values; three numbers are enough to tell that it is no two classes."""
     target = run.values[slot]
     if target.dtype == pl.String:
         return np.packbits(mask(target.is_not_null())), target.unique().drop_nulls()
     values: Floats = floats(target)
-    return np.packbits(~np.isnan(values)), pl.Series(np.unique(present(values) + 0.0)[:3])
-
-
-def _make_keys(makers: dict[str, _Maker], action: str, run: Run) -> tuple[int, dict[str, NDArray[Any]]]:
-    keys = {}
-    for name, maker in makers.items():
-        columns = [run.values[slot] for slot in maker.slots]
-        keys[name] = maker.make(columns)
-        if maker.needed_by is None:
-            continue
-        wrong = (
-            keys[name] > 2 if name == "parts" else np.logical_or.reduce([mask(c.is_null()) for c in columns])
-        )
-        for fault in run.faults if action != "missing" else []:
-            wrong = wrong & ~fault.rows
-        if wrong.any():
-            reason = (
-                "is not train, validation or test"
-                if name == "parts"
-                else f"is empty, and {maker.needed_by} needs it"
-            )
-            hint = "fill it in, or put `drop_missing` on this column in `prepare`"
-            # Blanking it would not place the row, so only --rejects can go on.
-            run.faults.append(
-                Fault(wrong, columns[0], maker.columns[0].name, None, reason, hint, doubt=action != "reject")
-            )
-    return len(run.rows), keys
-
-
-def _class_codes(classes: Levels, columns: list[pl.Series]) -> NDArray[Any]:
-    return classes.exact_codes(columns[0]).astype(np.min_scalar_type(len(classes)))
-
-
-def _moments_in_time(columns: list[pl.Series]) -> NDArray[Any]:
-    return columns[0].to_physical().fill_null(0).to_numpy()
-
-
-def _stable_hashes(columns: list[pl.Series]) -> NDArray[Any]:
-    joined = pl.select(pl.concat_str([pl.lit(column).fill_null("") for column in columns], separator="\x1f"))
-    return stable_hash(joined.to_series())
-
-
-def _part_codes(columns: list[pl.Series]) -> NDArray[Any]:
-    return Levels(PARTS).exact_codes(columns[0].str.to_lowercase()).astype(np.uint8)
+    known = present(values)
+    low, high = known.min(initial=np.inf), known.max(initial=-np.inf)
+    some = np.concatenate([[low, high][: len(known)], known[(known > low) & (known < high)][:1]])
+    return np.packbits(~np.isnan(values)), pl.Series(some + 0.0)

@@ -21,13 +21,14 @@ from prepcli.engine.bad_values import Ledger
 from prepcli.engine.budget import SPLIT_BYTES_PER_ROW
 from prepcli.engine.crossing import Crossing, inner_folds, outer_folds
 from prepcli.engine.delivery import Delivery
-from prepcli.engine.dividing import PARTS, Divider
+from prepcli.engine.dividing import Divider
 from prepcli.engine.loading import load, meanings_in_train
 from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
 from prepcli.engine.planner import Planner
 from prepcli.engine.rendering import Encode, Recipient, Written, outputs_of, render
 from prepcli.engine.saving import restore, saved_steps
+from prepcli.engine.split_keys import PARTS
 from prepcli.engine.splitting.parts import TRAIN
 from prepcli.engine.summary import Summary
 from prepcli.engine.training import Trainer

@@ -43,7 +43,7 @@ class Inversion:
         slots = {name: LINE - 1 - index for index, name in enumerate(source.columns)}
         marks = {slots[name]: mark for name, mark in source.marks.items()}
         unit = "line" if source.format == "csv" else "row"
-        self.origin = Origin(source.name, unit, {slot: name for name, slot in slots.items()}, marks, None)
+        self.origin = Origin(source.name, unit, {slot: name for name, slot in slots.items()}, marks)
         # Each column stands for a slot of the plan, or else for its own.
         self._held = {
             slot: _Held(name, (index,), slot, made("text"))
@@ -116,7 +116,7 @@ class Inversion:
         for index, column in enumerate(sources):
             meaning = (
                 made(column.kind, column.meaning.stored)
-                if use.step.form(column) == "level"
+                if use.step.form(column) in ("level", "code")
                 else made("number")
             )
             name = inputs[0].name if in_place else column.name

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from prepcli.core.columns import Slot
 from prepcli.core.errors import DataError, RecipeError, RecipeErrors
 from prepcli.core.recipe import Recipe
+from prepcli.core.values.coding import decoded, is_coded
 from prepcli.core.values.judging import Evidence, weigh_text, weigh_typed
 from prepcli.core.values.meaning import Meaning
 from prepcli.core.words import Note, counted
@@ -146,7 +147,7 @@ def _only_numbers(draft: Draft) -> list[str]:
     return [
         c.name
         for c in draft.plan.inputs
-        if c.kind == "number" and forms[c.name] <= {"number", "level", "key"}
+        if c.kind == "number" and forms[c.name] <= {"number", "level", "code", "key"}
     ]
 
 
@@ -161,7 +162,7 @@ def _read(
     for source, origin in zip(sources, origins, strict=True):
         take = partial(_take, origin, weighing, workspace.store)
         for stored, size, parts in source.read(take, workspace.map, origin.columns.values()):
-            loaded.blocks.append(Block(stored, origin, loaded.rows, size))
+            loaded.blocks.append(Block(stored, origin, loaded.rows, size, [part.types for part in parts]))
             for found, part in zip(loaded.evidence.values(), parts, strict=True):
                 found.add(part)
             workspace.progress(f"reading {source.name}", source.progress)
@@ -181,7 +182,7 @@ def _weigh_partition(weighing: _Weighing, partition: Partition) -> list[Evidence
 
 
 def _weigh(columns: dict[Slot, pl.Series], origin: Origin, weighing: _Weighing) -> list[Evidence]:
-    """Also turns the columns that may be floats into those."""
+    """Also puts columns in their compact forms."""
     every = []
     for slot, declared in weighing.declared.items():
         if slot not in columns:
@@ -189,9 +190,9 @@ def _weigh(columns: dict[Slot, pl.Series], origin: Origin, weighing: _Weighing) 
         elif origin.unit == "row":
             found = weigh_typed(columns[slot], declared, slot in weighing.as_dates)
         else:
-            found, numbers = weigh_text(columns[slot], declared, origin.marks.get(slot, "point"))
-            if numbers is not None and slot in weighing.as_floats:
-                columns[slot] = numbers
+            found, compact = weigh_text(decoded(columns[slot]), declared, origin.marks.get(slot, "point"))
+            if compact is not None and (is_coded(compact) or slot in weighing.as_floats):
+                columns[slot] = compact
         every.append(found)
     return every
 

@@ -55,12 +55,7 @@ def locate(
         slot_of |= {name: LINE - 1 - index for index, name in enumerate(extra)}
     columns = {slot_of[name]: name for name in source.columns if name in slot_of}
     marks = {slot: mark for slot, name in columns.items() if (mark := source.marks.get(name))}
-    if source.format == "csv":
-        return Origin(source.name, "line", columns, marks, marks)
-    cells = source.sample(columns.values()).cells
-    return Origin(
-        source.name, "row", columns, marks, {slot: cells[name].dtype for slot, name in columns.items()}
-    )
+    return Origin(source.name, "line" if source.format == "csv" else "row", columns, marks)
 
 
 def read_blocks(source: files.Source, origin: Origin, workspace: Workspace, first: int) -> Iterator[Block]:
@@ -76,7 +71,7 @@ def slotted(origin: Origin, block: files.Block) -> dict[Slot, pl.Series]:
     """The columns lose their names here, because many Series methods would read `^x$` as a pattern."""
     return {
         LINE: pl.Series(block.lines),
-        **{slot: block.cells[name].alias("") for slot, name in origin.columns.items()},
+        **{slot: block.coded.get(name, block.cells[name]).alias("") for slot, name in origin.columns.items()},
     }
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from prepcli.core.arrays import Integers, Mask
 from prepcli.core.columns import Slot
+from prepcli.core.values.coding import decoded
 from prepcli.core.values.numbers import Mark
 from prepcli.core.values.reading import as_text
 from prepcli.engine.store import Stored
@@ -24,7 +25,6 @@ class Origin(NamedTuple):
     unit: str  # "line", or "row" in Parquet.
     columns: dict[Slot, str]
     marks: dict[Slot, Mark]
-    likeness: object  # Blocks may share a partition only if this is equal.
 
 
 class Block(NamedTuple):
@@ -34,6 +34,11 @@ class Block(NamedTuple):
     origin: Origin
     first: int  # The number of its first row, counting through all the files.
     size: int
+    types: object = None  # Those of a Parquet file's columns.
+
+    def is_like(self, other: "Block") -> bool:
+        """Whether their cells are read alike, so that they can share a partition."""
+        return self.origin.marks == other.origin.marks and self.types == other.types
 
 
 class Slice(NamedTuple):
@@ -149,7 +154,7 @@ def cut(blocks: Sequence[Block], chosen: Mask | None, size: int) -> list[Partiti
             np.arange(block.size) if chosen is None else np.flatnonzero(chosen[block.first :][: block.size])
         )
         while len(positions):
-            if not free or partitions[-1][0][0].origin.likeness != block.origin.likeness:
+            if not free or not block.is_like(partitions[-1][0][0]):
                 partitions.append([])
                 free = size
             taken, positions = positions[:free], positions[free:]
@@ -162,9 +167,14 @@ def _joined(parts: list[pl.Series], mark: Mark | None) -> pl.Series:
     if len(parts) == 1:
         return parts[0]
     if any(part.dtype != parts[0].dtype for part in parts):
+        parts = list(map(decoded, parts))
+    if any(part.dtype != parts[0].dtype for part in parts):
         # Some blocks were clean enough to be kept as floats. Spelt again, those read as the same floats.
         point = "," if mark == "comma" else "."
         parts = [
             p if p.dtype == pl.String else as_text(p).str.replace(".", point, literal=True) for p in parts
         ]
-    return pl.concat(parts, rechunk=True)
+    joined = parts[0].clone()
+    for part in parts[1:]:  # Without a copy: the first step to read it makes one anyway.
+        joined.append(part)
+    return joined

@@ -143,7 +143,7 @@ class Plan:
         inputs = [self.graph.view(column, form, step.name) for column, form in wanted]
         by, by_slot, target = self._by(step), None, None
         if by:
-            by_slot = self.graph.view(by, "level", step.name)
+            by_slot = self.graph.view(by, "code", step.name)
         if step.uses_target and self.target:
             context.target = self.target
             target = self.graph.view(self.target, "number" if self.task == "number" else "level", step.name)

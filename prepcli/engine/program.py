@@ -1,5 +1,6 @@
 """Runs nodes on one partition. Train, validation, test and new files all pass through here."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from prepcli.core.columns import Slot
 from prepcli.core.contract import ColumnStep, Values
 from prepcli.core.errors import DataError
 from prepcli.core.settings import Kind
+from prepcli.core.values.coding import decoded
 from prepcli.core.values.forms import READERS, Form
 from prepcli.core.values.meaning import Meaning
 from prepcli.core.values.reading import Reading
@@ -81,7 +83,7 @@ class Run:
             self.faults.append(Fault(rows, cells, name, use.step.name, reason, hint))
 
     def read(self, slot: Slot, name: str, meaning: Meaning, form: Form, step: str | None) -> Reading:
-        cells = self.values[slot]
+        cells = self.values[slot] if form == "code" else decoded(self.values[slot])
         try:
             reading = READERS[form](cells, meaning, self.partition.marks.get(slot, "point"))
         except DataError as error:
@@ -95,6 +97,8 @@ class Run:
     def finite(self, values: Values, kind: Kind, batch: Batch) -> pl.Series:
         """A step's result as a column. Whatever has overflowed is a bad value, whichever step it was."""
         if not isinstance(values, pl.Series):
+            if kind == "number" and values.dtype == np.float64 and math.isfinite(values.sum()):
+                return pl.Series(values)
             values = pl.Series(values.view(np.int8) if values.dtype == bool else values, nan_to_null=True)
         if values.dtype == pl.Float64:
             if kind == "flag":

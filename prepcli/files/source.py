@@ -37,6 +37,7 @@ class Block(NamedTuple):
 
     cells: dict[str, pl.Series]
     lines: NDArray[np.int64]  # From 1: the line that each row starts on or, in Parquet, its row number.
+    coded: Mapping[str, pl.Series] = {}  # Some text columns again as Enums, where the file held them so.
 
 
 class Source(Protocol):

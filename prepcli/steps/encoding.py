@@ -65,7 +65,7 @@ class OneHot(Invertible, frozen=True):
     name = "one_hot"
     example = "columns:\n  channel: [one_hot]"
     learned_type = KnownWithGaps
-    reads = "level"
+    reads = "code"
     takes = ("text",)
 
     drop: Literal["none", "first", "binary"] = "none"
@@ -93,7 +93,9 @@ class OneHot(Invertible, frozen=True):
         return KnownWithGaps(found.values.to_list(), found.gaps > 0)
 
     def apply(self, learned: KnownWithGaps, batch: Batch) -> list[Values]:
-        codes = learned.codes(batch, self.unseen == "stop").astype(np.int32)
+        codes = learned.codes(batch, self.unseen == "stop").astype(
+            np.min_scalar_type(-len(learned.levels) - 2)
+        )
         wanted = [*range(self._dropped(learned), len(learned.levels)), *[GAP] * learned.gaps]
         flags = [codes == code for code in wanted]
         if learned.gaps:
@@ -116,7 +118,7 @@ class OneHot(Invertible, frozen=True):
 
 class _Codes(Invertible, frozen=True):
     learned_type = Known
-    reads = "level"
+    reads = "code"
     takes = ("text",)
 
     def _coded(self, learned: Known, batch: Batch, unseen: str) -> list[Values]:

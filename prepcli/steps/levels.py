@@ -45,7 +45,7 @@ class Rare(ColumnStep, frozen=True):
     name = "rare"
     example = "columns:\n  country: [rare: 20, one_hot]"
     learned_type = Kept
-    reads = "level"
+    reads = "code"
     takes = ("text",)
     mends = True
 

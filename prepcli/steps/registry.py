@@ -18,6 +18,7 @@ FAMILIES = {
     "patterns": ("Text", "extract"),
     "pca": ("Several columns", "pca"),
     "formulas": ("Expressions", "derive", "filter"),
+    "pruning": ("Selection", "drop_constant", "drop_sparse", "drop_correlated"),
     "shape": ("Columns", "drop", "keep", "rename"),
     "rows": ("Rows", "dedupe", "drop_missing"),
 }

@@ -54,7 +54,7 @@ class TargetEncode(ColumnStep, frozen=True):
     name = "target_encode"
     example = "target: churned\ncolumns:\n  city: [target_encode]"
     learned_type = Encodings
-    reads = "level"
+    reads = "code"
     takes = ("text",)
     uses_target = True
 

@@ -10,6 +10,7 @@ from prepcli.core.batch import Batch
 from prepcli.core.columns import Column
 from prepcli.core.contract import Context, Learning, ask, bucketed
 from prepcli.core.settings import Kind
+from prepcli.core.values.coding import decoded
 from prepcli.core.words import listed, quoted
 
 Prune = Callable[[pl.DataFrame], pl.DataFrame]
@@ -33,7 +34,11 @@ def row_counts(
 
     def measure(batch: Batch) -> pl.DataFrame:
         columns = pick(batch)
-        return pl.DataFrame(columns).group_by(list(columns)).agg(pl.len().cast(pl.Int64).alias("count"))
+        if len(columns) == 1:
+            found = columns["value"].alias("value").value_counts()
+        else:
+            found = pl.DataFrame(columns).group_by(list(columns)).len("count")
+        return pl.DataFrame([decoded(column) for column in found[:, :-1]] + [found["count"].cast(pl.Int64)])
 
     def merge(parts: list[pl.DataFrame]) -> pl.DataFrame:
         return pl.concat(parts).group_by(parts[0].columns[:-1]).agg(pl.col("count").sum())

@@ -52,8 +52,8 @@ def overall_quantiles(context: Context, wanted: Floats, pick: Pick) -> Learning[
 
     fits = context.rows * len(context.columns) <= context.room
     if fits:
-        every = yield from _sorted(keys)
-        size = len(every)
+        every = yield from _sorted(pick)
+        size = int(np.searchsorted(every, np.nan))  # Gaps sort last.
     else:
         size = yield from total(lambda batch: len(keys(batch)))
     if not size:

@@ -6,7 +6,8 @@ from typing import Literal
 from prepcli.core.values import reading
 from prepcli.core.values.storage import for_output
 
-Form = Literal["number", "date", "flag", "text", "level", "key", "csv", "parquet"]
+# "code" is "level" for a step that only counts levels or looks them up, and so can take an Enum too.
+Form = Literal["number", "date", "flag", "text", "level", "code", "key", "csv", "parquet"]
 
 READERS: dict[Form, reading.Reader] = {
     "number": reading.read_numbers,
@@ -14,6 +15,7 @@ READERS: dict[Form, reading.Reader] = {
     "flag": reading.read_flags,
     "text": reading.read_text,
     "level": reading.read_levels,
+    "code": reading.read_codes,
     "key": reading.read_keys,
     "csv": partial(for_output, format="csv"),
     "parquet": partial(for_output, format="parquet"),

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from prepcli.core.arrays import Floats, Integers, floats, mask, present
 from prepcli.core.settings import Kind
 from prepcli.core.values import dates
+from prepcli.core.values.coding import FEW_LEVELS, coded, decoded, is_coded
 from prepcli.core.values.meaning import MARKERS, Meaning
 from prepcli.core.values.numbers import Mark, fits_both_marks, parse_numbers, plain_numbers
 from prepcli.core.values.reading import EXACT_INTEGERS, is_marker
@@ -51,12 +52,12 @@ _FIELDS = [entry.name for entry in fields(Evidence)]
 
 
 def weigh_text(text: pl.Series, declared: Meaning, mark: Mark) -> tuple[Evidence, pl.Series | None]:
-    """The evidence in CSV cells and, if floats hold all that they say, those floats."""
+    """The evidence in CSV cells and, if floats or codes hold all that they say, those."""
     found = Evidence(types={None})
+    if (wordy := _weigh_wordy(text, declared, mark)) is not None:
+        return wordy
     if declared.missing:
         text = text.set(text.is_in(declared.missing), None)
-    if (wordy := _weigh_wordy(text, declared, mark)) is not None:
-        return wordy, None
     numbers = parse_numbers(text, mark)
     values = floats(numbers)
     finite = present(values)
@@ -77,7 +78,7 @@ def weigh_text(text: pl.Series, declared: Meaning, mark: Mark) -> tuple[Evidence
 
 def weigh_typed(cells: pl.Series, declared: Meaning, as_dates: bool) -> Evidence:
     """The evidence in a Parquet column. Its text is text, unless a step reads it as dates."""
-    dtype, count = cells.dtype, len(cells) - cells.null_count()
+    dtype, count = pl.String() if is_coded(cells) else cells.dtype, len(cells) - cells.null_count()
     found = Evidence(cells=count, types=set() if dtype == pl.Null else {dtype})
     if dtype.is_numeric():
         found.numbers, found.integers = count, count * dtype.is_integer()
@@ -88,7 +89,7 @@ def weigh_typed(cells: pl.Series, declared: Meaning, as_dates: bool) -> Evidence
         found.dates, found.timed, found.zoned = count, count * (dtype != pl.Date), count * bool(zone)
         found.offsets = {zone} if zone else set()
     elif dtype == pl.String:
-        distinct = cells.unique().str.strip_chars()
+        distinct = decoded(cells.unique()).str.strip_chars()
         found.markers = held_markers(distinct)
         if as_dates:
             _weigh_dates(found, dates.parse_dates(distinct, declared.dates), np.ones(len(distinct), int))
@@ -121,7 +122,7 @@ def held_markers(text: pl.Series) -> set[str]:
     return set(text.filter(text.is_in(MARKERS)).unique())
 
 
-def _weigh_wordy(text: pl.Series, declared: Meaning, mark: Mark) -> Evidence | None:
+def _weigh_wordy(text: pl.Series, declared: Meaning, mark: Mark) -> tuple[Evidence, pl.Series | None] | None:
     """A shorter way to the same evidence, for cells that are all dates of one spelling, or hold no number."""
     first = next((cell for cell in text.head(8).to_list() if cell), "0")
     if not (first[0].isalpha() or dates.is_fixed_width(first)):
@@ -131,12 +132,12 @@ def _weigh_wordy(text: pl.Series, declared: Meaning, mark: Mark) -> Evidence | N
         read = dates.parse_dates(text, declared.dates)
         _weigh_dates(found, read, np.ones(len(text), np.int64))
         found.cells = found.dates
-        return found if found.dates == text.count() else None
+        return (found, None) if found.dates == text.count() and not declared.missing else None
     words = _distinct(text)
     if parse_numbers(words["word"], mark).count():
         return None
-    _weigh_words(found, words, declared, mark)
-    return found
+    _weigh_words(found, words.filter(~pl.col("word").is_in(declared.missing or ())), declared, mark)
+    return found, text.cast(coded(words["word"])) if words.height <= FEW_LEVELS < len(text) else None
 
 
 def _distinct(text: pl.Series) -> pl.DataFrame:

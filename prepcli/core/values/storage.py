@@ -43,9 +43,11 @@ def type_name(dtype: pl.DataType) -> str | None:
 
 
 def named_type(name: str) -> pl.DataType:
-    if found := re.fullmatch(r"decimal\((\d\d?), (\d\d?)\)", name):
+    found = re.fullmatch(r"decimal\(([1-9]\d?), (\d\d?)\)", name)
+    if found and int(found[2]) <= int(found[1]) <= 38:
         return pl.Decimal(int(found[1]), int(found[2]))
     if found := re.fullmatch(r"time\((ms|us|ns)(?:, (.+))?\)", name):
+        dates.check_zone(found[2] or "UTC")
         return pl.Datetime(found[1], found[2])  # type: ignore[arg-type]
     if name not in _SIMPLE_TYPES:
         raise ValueError(f"{name} is not a type")

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from prepcli.core.errors import DataError
+from prepcli.core.values.coding import FEW_LEVELS, coded
 from prepcli.core.words import quoted
 from prepcli.files.reading.parquet_files import ParquetFile
 
@@ -51,6 +52,16 @@ def to_series(name: str, chunks: Sequence[Any], kind: Any) -> pl.Series:
         raise ValueError("decimals of more than 38 digits are not supported")
     parts = [_convert(chunk, kind) for chunk in chunks or [pa.nulls(0, kind)]]
     return (parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=True)).alias(name)
+
+
+def to_codes(chunks: Sequence[Any]) -> pl.Series | None:
+    """Text that was read as a small dictionary, as an Enum."""
+    if len(chunks) != 1 or not pa.types.is_dictionary(chunks[0].type) or not is_text(chunks[0].type):
+        return None
+    if not 0 < len(chunks[0].dictionary) <= FEW_LEVELS:
+        return None
+    levels = _convert(chunks[0].dictionary, pa.string())
+    return levels.cast(coded(levels)).gather(_shared(chunks[0].indices))
 
 
 def _convert(array: Any, kind: Any) -> pl.Series:

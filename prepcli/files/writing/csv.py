@@ -1,9 +1,8 @@
 """Columns as CSV text."""
 
 from collections.abc import Iterable, Sequence
-from io import BytesIO
 from itertools import groupby
-from typing import BinaryIO, Literal, NamedTuple, Self, cast
+from typing import IO, BinaryIO, Literal, NamedTuple, Self, cast
 
 import numpy as np
 import polars as pl
@@ -33,23 +32,22 @@ class Dialect(NamedTuple):
         )
 
 
-def write(file: BinaryIO, dialect: Dialect, names: Sequence[str], pieces: Iterable[bytes]) -> None:
+def write(file: BinaryIO, dialect: Dialect, names: Sequence[str], pieces: Iterable[list[bytes]]) -> None:
     cells = _escaped(pl.Series(names, dtype=pl.String), dialect)
     header = _lines([cells.str.join(dialect.separator)], dialect, "never")
     for piece in pieces:
         # The header waits for the first piece, so that a run which fails at once prints nothing.
-        file.write(header)
-        file.write(piece)
+        file.writelines(header + piece)
         file.flush()  # The next program in a pipe need not wait for the next piece.
-        header = b""
+        header = []
 
 
-def encode(columns: Sequence[pl.Series], dialect: Dialect) -> bytes:
+def encode(columns: Sequence[pl.Series], dialect: Dialect) -> list[bytes]:
     """The rows, with no header. Compressed pieces can be joined, since gzip and zstd both allow that."""
     # Many Series methods read the name as a pattern, so the cells go without one.
     cells = [_printable(column.alias(""), column.name) for column in columns]
     if not cells or cells[0].is_empty():
-        return b""
+        return []
     runs = [(flags, list(run)) for flags, run in groupby(cells, _is_flag)]
     saved = sum(len(run) - _SHORTEST_RUN for flags, run in runs if flags and len(run) > _SHORTEST_RUN)
     if saved <= _QUOTING_COST * sum(column.dtype == pl.String for column in cells):
@@ -66,10 +64,12 @@ def encode(columns: Sequence[pl.Series], dialect: Dialect) -> bytes:
     return _lines(joined, dialect, "never")
 
 
-def _lines(cells: Sequence[pl.Series], dialect: Dialect, quoting: Literal["necessary", "never"]) -> bytes:
-    buffer = BytesIO()
+def _lines(
+    cells: Sequence[pl.Series], dialect: Dialect, quoting: Literal["necessary", "never"]
+) -> list[bytes]:
+    buffer = _Chunks()
     pl.DataFrame({str(place): column for place, column in enumerate(cells)}).write_csv(
-        buffer,
+        cast(IO[bytes], buffer),
         include_header=False,
         separator=dialect.separator,
         quote_style=quoting,
@@ -79,7 +79,21 @@ def _lines(cells: Sequence[pl.Series], dialect: Dialect, quoting: Literal["neces
         compression=dialect.compression,
         check_extension=False,
     )
-    return buffer.getvalue()
+    return buffer.chunks
+
+
+class _Chunks:
+    """Takes what Polars writes without copying it again, as a BytesIO would."""
+
+    def __init__(self) -> None:
+        self.chunks: list[bytes] = []
+
+    def write(self, data: bytes) -> int:
+        self.chunks.append(data)
+        return len(data)
+
+    def flush(self) -> None:
+        pass
 
 
 def _is_flag(column: pl.Series) -> bool:
@@ -91,7 +105,7 @@ def _is_flag(column: pl.Series) -> bool:
 def _joined_flags(run: Sequence[pl.Series], dialect: Dialect) -> pl.Series:
     """Neighbouring 0/1 columns as one text column, which is over twice as fast to write."""
     text = np.full((len(run[0]), 2 * len(run) - 1), ord(dialect.separator), np.uint8)
-    text[:, ::2] = (np.stack([column.to_numpy() for column in run]) + ord("0")).T
+    text[:, ::2] = (np.stack([column.to_numpy().view(np.uint8) for column in run]) + ord("0")).T
     return pl.Series(text.view(f"S{text.shape[1]}").ravel()).cast(pl.String)
 
 

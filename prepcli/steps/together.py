@@ -1,0 +1,68 @@
+"""What the steps that take several number columns together share."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from prepcli.core.arrays import Floats
+from prepcli.core.columns import Column
+from prepcli.core.contract import Context, Learning, Step
+from prepcli.core.statistics.columns import PickColumns, deviations, moments_of_each, own_columns
+from prepcli.core.statistics.samples import sample
+from prepcli.core.values.forms import Form
+from prepcli.core.words import listed, quoted
+from prepcli.steps.options import require
+
+_SAMPLE_CELLS, _FEWEST_ROWS = 2**22, 2_000
+
+
+class Together(Step, frozen=True):
+    """Takes numbers, and flags as 0 and 1."""
+
+    @property
+    def joint(self) -> bool:
+        return True
+
+    def form(self, column: Column) -> Form:
+        return "flag" if column.kind == "flag" else "number"
+
+
+def input_names(context: Context) -> list[str]:
+    return [column.name for column in (*context.columns, *context.using)]
+
+
+def limit_columns(context: Context, most: int) -> None:
+    width = len(context.columns) + len(context.using)
+    require(width <= most, f"it takes at most {most:,} columns, not {width:,}")
+
+
+def check_names(context: Context, saved: Iterable[str]) -> None:
+    if list(saved) != input_names(context):
+        raise ValueError("it is about other columns")
+
+
+def affordable_rows(context: Context, most: int) -> int:
+    """Fewer rows of a wide table, so that a sample of it stays small."""
+    return min(most, max(_SAMPLE_CELLS // len(input_names(context)), _FEWEST_ROWS))
+
+
+def noted_sample(context: Context, most: int, pick: PickColumns = own_columns) -> Learning[list[pl.Series]]:
+    if context.rows > most:
+        context.notice(f"it learns from a seeded sample of {most:,} of train's {context.rows:,} rows")
+    return (yield from sample(context, most, pick))
+
+
+def standards(context: Context, columns: Sequence[pl.Series]) -> tuple[Floats, Floats]:
+    """The centre and the scale of each sampled column."""
+    found, names = moments_of_each(columns), np.array(input_names(context), object)
+    if len(empty := names[found.size == 0]):
+        where = "train" if len(columns[0]) == context.rows else "the sample of train"
+        raise context.error(
+            f"there are no values of {listed(map(quoted, empty), 3)} in {where} to learn from",
+            "drop the column, or fill it with a constant",
+        )
+    scales = deviations(context, found, list(names))
+    if len(flat := names[scales == 0]):
+        context.notice(f"the spread of {listed(map(quoted, flat), 3)} in train is zero, so the scale is 1")
+    return found.mean, np.where(scales == 0, 1.0, scales)
