@@ -35,6 +35,7 @@ class Ask(NamedTuple):
     measure: Callable[[Batch], Any]
     merge: Callable[[list[Any]], Any]
     per_bucket: Callable[[pl.DataFrame], Any] | None = None  # See `bucketed`.
+    rows: int = 0  # Likewise.
 
 
 Learning = Generator[Ask, Any, R]
@@ -51,20 +52,25 @@ def joined(runs: list[list[P]]) -> list[P]:
 
 
 def bucketed(
-    measure: Callable[[Batch], pl.DataFrame], reduce: Callable[[pl.DataFrame], list[P]]
+    measure: Callable[[Batch], pl.DataFrame], reduce: Callable[[pl.DataFrame], list[P]], rows: int = 0
 ) -> Learning[list[P]]:
     """For what must see all rows with one key together, however many keys there are.
 
     `measure` gives rows with a hash of their key in `bucket`. The engine deals them, in order, into as many
     buckets as memory needs, so the caller must not depend on that number or on the buckets' order.
+    If `measure` gives more rows than train has, `rows` says about how many in all.
     """
-    found: list[P] = yield Ask(measure, joined, reduce)
+    found: list[P] = yield Ask(measure, joined, reduce, rows)
     return found
 
 
 def total(count: Callable[[Batch], int]) -> Learning[int]:
     found: int = yield Ask(count, sum)
     return found
+
+
+def is_explicit_path(text: str) -> bool:
+    return text.partition("/")[0] in ("", ".", "..")
 
 
 class Made(NamedTuple):
@@ -145,6 +151,10 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     is_mapping: ClassVar[bool] = False  # The item's whole value is its one option.
     names_own_columns: ClassVar[bool] = False  # Its options name its columns; see `own_columns`.
     uses_target: ClassVar[bool] = False
+    # Options that are paths. The engine keeps them such that they can be opened; see engine/paths.py.
+    paths: ClassVar[tuple[str, ...]] = ()
+    # Options that are paths if something is there, and else names. `is_explicit_path` tells a step which.
+    paths_or_names: ClassVar[tuple[str, ...]] = ()
 
     @property
     def learns(self) -> bool:

@@ -79,7 +79,8 @@ class Trainer:
             found: list[list[Any]] = [[] for _ in asks]
             backlog = min(max(512 // len(asks), 2), 8)
             wanted = [slot for lesson, _ in asks for slot in lesson.needs]
-            buckets = Buckets(self._workspace.store, len(self), self._workspace.room)
+            rows = max(len(self), *(ask.rows for _, ask in asks))
+            buckets = Buckets(self._workspace.store, rows, self._workspace.room)
             for parts in self.scan(plan, wanted, partial(_measure, asks, buckets)):
                 for (_, ask), so_far, part in zip(asks, found, parts, strict=True):
                     so_far.append(part)

@@ -26,7 +26,8 @@ CELLS = [
     'two\nlines, "quoted"',
 ]
 _NAMES = [n for n in TABLE.columns if n not in ("id", "part", "clock", *TARGETS) and not n.startswith("px_")]
-_NAME = re.compile(rf"(?<![\w.])({'|'.join(_NAMES)})(?![A-Za-z0-9.])")
+_OPTION = "weight: (?:count|binary|tfidf)"  # Of `ngrams`, and not the column.
+_NAME = re.compile(rf"(?<![\w.])(?!{_OPTION})({'|'.join(_NAMES)})(?![A-Za-z0-9.])")
 
 
 def names_are_not_patterns(trial):
