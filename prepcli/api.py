@@ -14,6 +14,7 @@ from prepcli.core.words import quoted
 from prepcli.engine.applying import Stream
 from prepcli.engine.bad_values import Ledger, Policy
 from prepcli.engine.delivery import Delivery
+from prepcli.engine.paths import folder_of, locate_recipe, paths_of
 from prepcli.engine.plan import Plan
 from prepcli.engine.rendering import Written
 from prepcli.engine.saving import restore
@@ -81,10 +82,11 @@ def fit_files(
     options, supplied = options or Options(), supplied or {}
     recipe, ledger = read_recipe(recipe_path), options.ledger()
     recipe.read = _overridden(recipe.read, options.read)
+    locate_recipe(recipe, folder_of(recipe_path))
     if folder == "-":
         raise UsageError("`fit` writes several files, so -o must be a folder")
     with (
-        options.outputs([recipe_path, *data, *supplied.values()]) as outputs,
+        options.outputs([recipe_path, *data, *supplied.values(), *paths_of(recipe.steps())]) as outputs,
         options.workspace(streaming=False) as workspace,
     ):
         try:
@@ -115,7 +117,8 @@ def apply_files(
     options, path = options or Options(), state_path(path)
     state, plan = _load(path, options)
     ledger, written = options.ledger(), Written()
-    with options.outputs([path, *data]) as outputs, options.workspace() as workspace:
+    named = paths_of(use.step for use in plan.uses)
+    with options.outputs([path, *data, *named]) as outputs, options.workspace() as workspace:
         sources = [open_table(each, state.read) for each in data]
         stream, delivery = Stream(workspace, ledger), Delivery(outputs, state.write, workspace.executor)
         files = list(zip(sources, stream.origins(plan, sources), strict=True))
@@ -156,7 +159,8 @@ def invert_file(
     options, path = options or Options(), state_path(path)
     state, plan = _load(path, options)
     ledger, written = options.ledger(), Written()
-    with options.outputs([path, data]) as outputs, options.workspace() as workspace:
+    named = paths_of(use.step for use in plan.uses)
+    with options.outputs([path, data, *named]) as outputs, options.workspace() as workspace:
         # The table is one that a model wrote, so the layout of the inputs says nothing about it.
         source = open_table(data, _overridden(ReadOptions(), options.read))
         inversion = Inversion(plan, source, aliases or {})
@@ -193,7 +197,7 @@ def _load(path: str, options: Options) -> tuple[State, Plan]:
         state = replace(
             state, read=replace(state.read, **layout), inputs=overridden_inputs(state.inputs, flags)
         )
-    return state, restore(state, path)
+    return state, restore(state, path, folder_of(path))
 
 
 def _overridden(options: ReadOptions, flags: Mapping[str, Any]) -> ReadOptions:

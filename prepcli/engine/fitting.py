@@ -136,11 +136,12 @@ class Fitting:
         written["train"].tally.add(trainer.tally)
         trainer.close()
         own = [self._table_name("", name) for name in names if not self._request.state_only]
-        content = encode_state(self._state(plan, written["train"], own if job.prefix else self._tables))
+        folder, tables = self._path(job.prefix), own if job.prefix else self._tables
+        content = encode_state(self._state(plan, written["train"], tables, folder))
 
         # From here on, only what a later `apply` will have.
         state = decode_state(content, STATE_NAME)
-        restored = restore(state, STATE_NAME)
+        restored = restore(state, STATE_NAME, folder)
         for name in names[1:]:
             if not job.prefix and (source := self._request.supplied.get(name)):
                 files = list(zip([source], self._stream.origins(restored, [source]), strict=True))
@@ -211,7 +212,7 @@ class Fitting:
             name and self._table_path(job, name), self._request.format, recipient.names, pieces
         )
 
-    def _state(self, plan: Plan, train: Written, tables: list[str]) -> State:
+    def _state(self, plan: Plan, train: Written, tables: list[str], folder: str) -> State:
         recipe, gaps = self._recipe, train.tally.input_gaps()
         return State(
             format=FORMAT,
@@ -221,7 +222,7 @@ class Fitting:
             read=Layout(**{name: getattr(recipe.read, name) for name in Layout.__struct_fields__}),
             write=recipe.write,
             inputs={column.name: column.meaning for column in plan.inputs},
-            steps=saved_steps(plan),
+            steps=saved_steps(plan, folder),
             outputs={column.name: column.kind for column in plan.names.every()},
             train=TrainSummary(
                 rows=train.rows, gaps={c.name: gaps[c.slot] for c in plan.inputs if gaps.get(c.slot)}

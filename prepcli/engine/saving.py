@@ -11,19 +11,21 @@ from prepcli.core.errors import PrepcliError
 from prepcli.core.state import NOTHING, SavedStep, State
 from prepcli.core.values.dates import check_spelling, check_zone
 from prepcli.core.values.storage import named_type
-from prepcli.core.words import quoted
+from prepcli.core.words import listed, quoted
 from prepcli.engine.graph import Lesson, Use
+from prepcli.engine.paths import found_from, seen_from
 from prepcli.engine.plan import Plan
 from prepcli.files.states import damaged
 from prepcli.steps.registry import MODULES, step_type
 
 
-def saved_steps(plan: Plan) -> list[SavedStep]:
-    return [_saved(use) for use in plan.uses]
+def saved_steps(plan: Plan, folder: str = ".") -> list[SavedStep]:
+    """For a state that will lie in `folder`."""
+    return [_saved(use, folder) for use in plan.uses]
 
 
-def restore(state: State, name: str) -> Plan:
-    """The plan that a state describes. Whatever does not fit together is a damaged state."""
+def restore(state: State, name: str, folder: str = ".") -> Plan:
+    """The plan that a state in `folder` describes. Whatever does not fit together is a damaged state."""
     teacher = _Saved()
     try:
         for meaning in state.inputs.values():
@@ -44,7 +46,7 @@ def restore(state: State, name: str) -> Plan:
                 column for column in record.columns + record.using if column not in plan.names.columns
             ]:
                 raise ValueError(f"{record.step} takes {quoted(absent[0])}, which nothing makes")
-            step = msgspec.convert(record.options, step_type(record.step)).variant()
+            step = found_from(folder, msgspec.convert(record.options, step_type(record.step))).variant()
             if step.own_columns() not in (None, record.columns) or not (
                 step.joint or len(record.columns) == 1
             ):
@@ -73,7 +75,7 @@ class _Saved:
                 lesson.step.check(lesson.context, lesson.learned)
             except (ValueError, msgspec.MsgspecError) as error:
                 raise ValueError(
-                    f"what {lesson.step.name} learned of {quoted(self.record.columns[0])}: {error}"
+                    f"what {lesson.step.name} learned of {listed(map(quoted, self.record.columns))}: {error}"
                 ) from None
         lesson.names, lesson.done = self.record.makes, True
 
@@ -84,7 +86,7 @@ class _Saved:
         pass
 
 
-def _saved(use: Use) -> SavedStep:
+def _saved(use: Use, folder: str) -> SavedStep:
     lesson, learned = use.lesson, NOTHING
     if lesson.step.learned_type is not None:
         learned = msgspec.Raw(msgspec.json.encode(lesson.learned))
@@ -96,7 +98,7 @@ def _saved(use: Use) -> SavedStep:
         columns=[column.name for column in use.context.columns],
         using=[column.name for column in use.context.using],
         alias=use.context.alias,
-        options=_options(use.step),
+        options=_options(seen_from(folder, use.step)),
         learned=learned,
         makes=[column.name for column in use.made],
     )
