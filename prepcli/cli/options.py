@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
@@ -74,7 +74,7 @@ def table_command(command: Callable[..., "Summary"]) -> Command:
 
     @wraps(command)
     def run(
-        on_bad_value: str, rejects: str | None, max_bad: str, as_json: bool, quiet: bool, **own: Any
+        on_bad_value: Literal["stop", "missing"], rejects: str | None, max_bad: str, as_json: bool, quiet: bool, **own: Any
     ) -> None:
         from prepcli.api import Options
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from prepcli.core.columns import Column
-from prepcli.core.settings import Format
+from prepcli.core.settings import Output
 from prepcli.core.words import Note
 from prepcli.engine.bad_values import Ledger
 from prepcli.engine.delivery import Pieces
@@ -41,7 +41,7 @@ class Stream:
         ]
 
     def applied(
-        self, plan: Plan, files: Sequence[tuple[Source, Origin]], format: Format, written: Written
+        self, plan: Plan, files: Sequence[tuple[Source, Origin]], format: Output, written: Written
     ) -> tuple[Sequence[str], Pieces]:
         """The names and the pieces of the table that some files make together."""
         recipient = outputs_of(plan, _possible(plan, [origin for _, origin in files]), format)

@@ -6,13 +6,15 @@ from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
 
+import polars as pl
+
 from prepcli.core.settings import Format, WriteOptions
 from prepcli.engine.bad_values import Ledger
 from prepcli.engine.executor import Executor, Threads
-from prepcli.engine.rendering import Encode
+from prepcli.engine.rendering import Encode, discard
 from prepcli.files.source import Source
 from prepcli.files.writing.outputs import Outputs
-from prepcli.files.writing.tables import encoder, format_of, write_table
+from prepcli.files.writing.tables import encoder, format_of, narrowed, write_table
 
 # Given the way to encode a frame, gives the encoded pieces of a table.
 Pieces = Callable[[Encode], Iterator[Any]]
@@ -27,7 +29,7 @@ class Delivery:
     def table(self, path: str | None, format: Format, columns: Sequence[str], pieces: Pieces) -> None:
         """With no path, the rows are still made, so that bad values are found and changes counted."""
         if path is None:
-            deque(pieces(_discard), maxlen=0)
+            deque(pieces(discard), maxlen=0)
             return
         encode = self._executor.parked(encoder(path, format, self._options))
         with self._outputs.create(path) as file:
@@ -63,5 +65,7 @@ def _write(
     write_table(file, path, format, options, columns, pieces)
 
 
-def _discard(frame: object) -> None:
-    return None
+def collected(pieces: Pieces, options: WriteOptions) -> pl.DataFrame:
+    """A table as one frame, in the chunks that it was made in."""
+    frames: list[pl.DataFrame] = list(pieces(partial(narrowed, options)))
+    return pl.concat(frames, how="vertical_relaxed")

@@ -12,7 +12,7 @@ from prepcli.core.batch import Batch
 from prepcli.core.columns import Column, Slot
 from prepcli.core.contract import ColumnStep, Invertible
 from prepcli.core.errors import DataError, UsageError
-from prepcli.core.settings import Format
+from prepcli.core.settings import Output
 from prepcli.core.values.forms import Form
 from prepcli.core.values.meaning import Meaning, made
 from prepcli.core.words import Note, did_you_mean, listed, quoted
@@ -60,7 +60,7 @@ class Inversion:
             )
             raise DataError(f"{source.name} has no column that a step can undo", hint=hint)
 
-    def recipient(self, format: Format) -> Recipient:
+    def recipient(self, format: Output) -> Recipient:
         held = sorted(self._held.values(), key=lambda column: column.position)
         names = [column.name for column in held]
         if len(set(names)) < len(names):
@@ -69,7 +69,13 @@ class Inversion:
                 f"the result would have two columns {quoted(twice)}", hint="take one out of the table"
             )
         run = partial(_undo, self._moves, list(self.origin.columns), held, format)
-        return Recipient(names, [column.values for column in held], run, len(self._plan.inputs) + len(held))
+        return Recipient(
+            names,
+            [column.values for column in held],
+            run,
+            len(self._plan.inputs) + len(held),
+            format == "frame",
+        )
 
     def _walk_back(self) -> None:
         """From the last step to the first. A step with `by` may have to wait until that column is undone."""
@@ -167,7 +173,7 @@ def _undo(
     moves: list[tuple[Use, list[_Held], _Held | None, list[_Held]]],
     starts: list[Slot],
     outputs: list[_Held],
-    format: Format,
+    format: Output,
     partition: Partition,
 ) -> Run:
     run = Run(partition, partition.load(starts), training=False)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from prepcli.core.columns import Column, Slot
-from prepcli.core.settings import Format
+from prepcli.core.settings import Output
 from prepcli.engine.bad_values import Ledger, Policy, Trouble, bad_rows, trouble
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
@@ -17,6 +17,7 @@ from prepcli.engine.program import Program, Run, Tally
 from prepcli.engine.store import Store
 from prepcli.engine.workspace import Workspace
 
+ROW_NUMBER = "\0row"  # No file can have this name.
 Encode = Callable[[pl.DataFrame], Any]
 
 
@@ -36,12 +37,13 @@ class Recipient(NamedTuple):
     slots: Sequence[Slot]
     run: Callable[[Partition], Run]
     width: int  # The most columns that are held at once.
+    numbered: bool = False  # The rows' numbers follow, as one more column.
 
 
 def outputs_of(
     plan: Plan,
     columns: Sequence[Column],
-    format: Format,
+    format: Output,
     training: bool = False,
     ready: Collection[Slot] = (),
 ) -> Recipient:
@@ -52,7 +54,11 @@ def outputs_of(
     program = Program(plan.graph, [*slots, *(column.slot for column in checked)], ready)
     width = max([len(slots), *(len(node.fills) for node in program.nodes)])
     return Recipient(
-        [column.name for column in columns], slots, partial(program.run, training=training), width
+        [column.name for column in columns],
+        slots,
+        partial(program.run, training=training),
+        width,
+        format == "frame",
     )
 
 
@@ -84,6 +90,10 @@ def render(
         yield waiting.pop(0), done.piece
 
 
+def discard(frame: pl.DataFrame) -> None:
+    """The way to encode rows that are made only to be checked and counted."""
+
+
 class _Done(NamedTuple):
     piece: Any
     rows: int
@@ -103,4 +113,5 @@ def _render(
         run = recipient.run(partition.narrowed(~bad_rows(run.faults)))
     columns = {name: run.values[slot] for name, slot in zip(recipient.names, recipient.slots, strict=True)}
     gaps = {name: count for name, column in columns.items() if (count := column.null_count())}
+    columns |= {ROW_NUMBER: pl.Series(run.rows)} if recipient.numbered else {}
     return _Done(encode(pl.DataFrame(columns)), len(run.rows), run.tally, gaps, found)

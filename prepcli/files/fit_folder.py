@@ -23,29 +23,29 @@ class _Listing(msgspec.Struct):
 class FitFolder:
     def __init__(self, path: str, outputs: Outputs, force: bool) -> None:
         outputs.lock(path)
-        self._path, self._outputs, self._force = Path(path), outputs, force
+        self.path, self._outputs, self._force = Path(path), outputs, force
         self._own = self._last_written()
         self._reserved: set[str] = set()
 
     def reserve(self, names: Sequence[str]) -> None:
         names = [name for name in (*names, STATE_NAME) if name not in self._reserved]
         for name in names:
-            self._outputs.reserve(str(self._path / name))
+            self._outputs.reserve(str(self.path / name))
         self._reserved.update(names)
-        strangers = [name for name in names if name not in self._own and _exists(self._path / name)]
+        strangers = [name for name in names if name not in self._own and _exists(self.path / name)]
         if strangers and not self._force:
             raise UsageError(
-                f"{self._path} holds {listed(map(quoted, strangers))}, which no `fit` there wrote",
+                f"{self.path} holds {listed(map(quoted, strangers))}, which no `fit` there wrote",
                 hint="choose another folder, move the files, or replace them with --force",
             )
 
     def remove_stale(self) -> None:
         for name in sorted(self._own - self._reserved):
-            self._outputs.remove(str(self._path / name))
+            self._outputs.remove(str(self.path / name))
 
     def _last_written(self) -> set[str]:
         try:
-            listing = msgspec.json.decode((self._path / STATE_NAME).read_bytes(), type=_Listing)
+            listing = msgspec.json.decode((self.path / STATE_NAME).read_bytes(), type=_Listing)
         except (
             FileNotFoundError,
             IsADirectoryError,

@@ -7,7 +7,7 @@ from prepcli.core.values import reading
 from prepcli.core.values.storage import for_output
 
 # "code" is "level" for a step that only counts levels or looks them up, and so can take an Enum too.
-Form = Literal["number", "date", "flag", "text", "level", "code", "key", "csv", "parquet"]
+Form = Literal["number", "date", "flag", "text", "level", "code", "key", "csv", "parquet", "frame"]
 
 READERS: dict[Form, reading.Reader] = {
     "number": reading.read_numbers,
@@ -19,4 +19,5 @@ READERS: dict[Form, reading.Reader] = {
     "key": reading.read_keys,
     "csv": partial(for_output, format="csv"),
     "parquet": partial(for_output, format="parquet"),
+    "frame": partial(for_output, format="frame"),
 }

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from prepcli.core.arrays import Mask, blanked, floats, mask, surely_finite
-from prepcli.core.settings import Format
+from prepcli.core.settings import Output
 from prepcli.core.values import dates
 from prepcli.core.values.meaning import Meaning
 from prepcli.core.values.numbers import Mark, parse_numbers, plain_numbers
@@ -54,14 +54,14 @@ def named_type(name: str) -> pl.DataType:
     return _SIMPLE_TYPES[name]
 
 
-def for_output(cells: pl.Series, meaning: Meaning, mark: Mark, format: Format) -> Reading:
+def for_output(cells: pl.Series, meaning: Meaning, mark: Mark, format: Output) -> Reading:
     if meaning.type == "other":
         return Reading(cells)
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
     if meaning.missing:
         cells = blanked(cells, declared_gaps(cells, meaning, mark))
-    if format == "csv" or meaning.stored is None:
+    if format == "csv" or meaning.stored is None or (format == "frame" and cells.dtype != pl.String):
         if cells.dtype != pl.String:
             return Reading(cells)
         doubtful = mark == "either" and meaning.type == "number"

@@ -18,7 +18,7 @@ from prepcli.core.values.durations import microseconds
 from prepcli.core.words import did_you_mean, quoted
 from prepcli.files.reading.decoding import Decoder
 from prepcli.files.recipes.items import read_choice, read_items
-from prepcli.files.recipes.nodes import Node, parse_yaml
+from prepcli.files.recipes.nodes import Node, node_of, parse_yaml
 from prepcli.files.recipes.values import Misfit, build, convert, fields_of
 from prepcli.steps.registry import MODULES
 
@@ -49,7 +49,15 @@ def read_recipe(path: str) -> Recipe:
 
 def parse_recipe(text: str, name: str) -> Recipe:
     recipe = Recipe(name)
-    root = parse_yaml(text, name, recipe.mistakes)
+    return _filled(recipe, parse_yaml(text, name, recipe.mistakes))
+
+
+def recipe_from_values(values: object) -> Recipe:
+    """From the dicts and lists that YAML would give."""
+    return _filled(Recipe("recipe"), node_of(values, "recipe"))
+
+
+def _filled(recipe: Recipe, root: Node) -> Recipe:
     if root.pairs is None:
         hint = "it starts with keys such as `target:` and `columns:`; the recipe comes first, then the data"
         raise RecipeError("this is not a recipe", at=root.at, hint=hint)

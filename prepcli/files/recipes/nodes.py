@@ -1,6 +1,7 @@
 """YAML as a tree that keeps each scalar's spelling and line. What a scalar means is up to its option."""
 
 import unicodedata
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import yaml
@@ -10,6 +11,7 @@ from prepcli.core.limits import MAX_NESTING, MAX_RECIPE_BYTES
 from prepcli.core.words import quoted
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TOO_DEEP = f"the recipe is nested deeper than the limit of {MAX_NESTING} levels"
 _STARTS = {
     "%": "put a format in quotes, as in '%d/%m/%Y'",
     "`": 'put an expression that starts with a backtick in quotes, as in "`1st` + 1"',
@@ -81,6 +83,26 @@ def parse_yaml(text: str, name: str, mistakes: list[RecipeError]) -> Node:
     return documents[0] if documents else Node(name, pairs=[])
 
 
+def node_of(value: object, at: str, depth: int = 0) -> Node:
+    """The same tree from Python values. A place is then a path of keys, such as recipe.columns.age."""
+    _check_size(0, depth, at)
+    if isinstance(value, Mapping):
+        places = [(key, each, f"{at}.{key}") for key, each in value.items()]
+        pairs = [
+            (node_of(key, here, depth + 1), node_of(each, here, depth + 1)) for key, each, here in places
+        ]
+        return Node(at, pairs=pairs)
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes) and getattr(value, "ndim", None) != 0:
+        return Node(
+            at, items=[node_of(each, f"{at}[{index}]", depth + 1) for index, each in enumerate(value)]
+        )
+    if value is None:
+        return Node(at, "null", plain=True)
+    return Node(
+        at, str(value).lower() if isinstance(value, bool) else unicodedata.normalize("NFC", str(value))
+    )
+
+
 def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
@@ -89,7 +111,7 @@ def _check_size(size: int, depth: int, at: str) -> None:
     if size > MAX_RECIPE_BYTES:
         raise RecipeError("with its aliases expanded, the recipe is over the limit of 1 MiB", at=at)
     if depth > MAX_NESTING:
-        raise RecipeError(f"the recipe is nested deeper than the limit of {MAX_NESTING} levels", at=at)
+        raise RecipeError(_TOO_DEEP, at=at)
 
 
 def _collection(event: Any, children: list[Node], at: str, mistakes: list[RecipeError]) -> Node:
@@ -124,6 +146,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, name: str) -> RecipeError:
     here = [lines[at.line][at.column : at.column + 1] for at in (mark, start) if at.line < len(lines)]
     hint = next((_STARTS[character] for character in here if character in _STARTS), None)
     problem = str(getattr(error, "problem", ""))
+    if "nesting depth" in problem:  # Some builds of libyaml look ahead, and meet a limit of their own first.
+        return RecipeError(_TOO_DEEP, at=f"{name}:{line + 1}")
     if "escape" in problem:
         hint = "put a pattern in single quotes, where a backslash is just a backslash"
     elif hint is None and start.line < line:

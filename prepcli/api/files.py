@@ -1,64 +1,28 @@
-"""What the commands call. These functions return results and print nothing."""
+"""`fit`, `apply`, `invert` and `explain`, from files to files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
-from prepcli.core.errors import PrepcliError, UsageError
-from prepcli.core.settings import Format, Layout, ReadOptions
-from prepcli.core.state import State
+from prepcli.api.options import Options, load_recipe, load_state, opened, overridden
+from prepcli.core.errors import UsageError
+from prepcli.core.settings import Format, ReadOptions
 from prepcli.core.words import quoted
 from prepcli.engine.applying import Stream
-from prepcli.engine.bad_values import Ledger, Policy
+from prepcli.engine.bad_values import Ledger
 from prepcli.engine.delivery import Delivery
-from prepcli.engine.paths import folder_of, locate_recipe, paths_of
-from prepcli.engine.plan import Plan
+from prepcli.engine.paths import paths_of
 from prepcli.engine.rendering import Written
-from prepcli.engine.saving import restore
 from prepcli.engine.summary import Summary
-from prepcli.engine.workspace import Progress, Workspace
 from prepcli.files.reading.tables import open_table
 from prepcli.files.source import Source
-from prepcli.files.states import read_state, state_path
+from prepcli.files.states import state_path
 from prepcli.files.writing.outputs import Outputs
 from prepcli.files.writing.tables import format_of
 
 if TYPE_CHECKING:
     from prepcli.engine.explaining import Explanation
     from prepcli.engine.fitting import FitSummary
-
-
-@dataclass(frozen=True)
-class Options:
-    """What `fit`, `apply` and `invert` share."""
-
-    read: Mapping[str, Any] = field(default_factory=dict)  # `read:` options, which win over the recipe's.
-    on_bad_value: str = "stop"
-    rejects: str | None = None
-    max_bad: str = "5%"
-    progress: Progress | None = None
-    partition_rows: int | None = None
-    memory: str | None = None
-    cluster: str | None = None
-
-    def ledger(self) -> Ledger:
-        if self.rejects is not None and self.on_bad_value != "stop":
-            raise UsageError("--on-bad-value and --rejects exclude each other")
-        action = (
-            "reject" if self.rejects is not None else "missing" if self.on_bad_value == "missing" else "stop"
-        )
-        return Ledger(Policy(action, self.max_bad))  # type: ignore[arg-type]
-
-    def workspace(self, streaming: bool = True) -> Workspace:
-        return Workspace(self.memory, self.cluster, self.progress, self.partition_rows, streaming)
-
-    def outputs(self, inputs: Sequence[str]) -> Outputs:
-        if list(inputs).count("-") > 1:
-            raise UsageError("standard input can be read only once")
-        return Outputs(inputs)
 
 
 def fit_files(
@@ -74,35 +38,38 @@ def fit_files(
     force: bool = False,
 ) -> "FitSummary":
     """`supplied` maps "validation" or "test" to the file that is that part."""
-    from prepcli.engine.fitting import Fitting, Request
-    from prepcli.engine.loading import refuse
+    from prepcli.engine.destinations import ToFolder
+    from prepcli.engine.fitting import Fitting
+    from prepcli.engine.jobs import Dataset
     from prepcli.files.fit_folder import FitFolder
-    from prepcli.files.recipes.loading import read_recipe
 
     options, supplied = options or Options(), supplied or {}
-    recipe, ledger = read_recipe(recipe_path), options.ledger()
-    recipe.read = _overridden(recipe.read, options.read)
-    locate_recipe(recipe, folder_of(recipe_path))
+    recipe, ledger = load_recipe(recipe_path, options), options.ledger()
     if folder == "-":
         raise UsageError("`fit` writes several files, so -o must be a folder")
     with (
         options.outputs([recipe_path, *data, *supplied.values(), *paths_of(recipe.steps())]) as outputs,
         options.workspace(streaming=False) as workspace,
     ):
-        try:
-            sources = [open_table(path, recipe.read) for path in data]
-            held_out = {part: open_table(path, recipe.read) for part, path in supplied.items()}
-        except PrepcliError:
-            refuse(recipe.mistakes)
-            raise
-        request = Request(folder, format or sources[0].format, held_out, folds, state_only, options.rejects)
-        place = FitFolder(folder, outputs, force)
-        place.reserve([] if state_only else [f"train.{request.format}"])
+        sources, held_out = (
+            opened(recipe, data),
+            dict(zip(supplied, opened(recipe, supplied.values()), strict=True)),
+        )
+        place, delivery = (
+            FitFolder(folder, outputs, force),
+            Delivery(outputs, recipe.write, workspace.executor),
+        )
+        destination = ToFolder(place, delivery, format or sources[0].format, state_only)
+        destination.expect(["train"], [])  # Before the long read, as far as the files are known.
         _reserve_rejects(options, outputs)
-        summary = Fitting(
-            recipe, request, workspace, ledger, Delivery(outputs, recipe.write, workspace.executor)
-        ).run(sources, place.reserve)
+        state, summary = Fitting(Dataset(recipe, sources, workspace, ledger), destination, held_out).run(
+            folds
+        )
+        delivery.rejects(options.rejects, ledger, [*sources, *held_out.values()], in_order=False)
+        destination.state("", state)
         place.remove_stale()
+    summary.files = delivery.files
+    summary.describe_bad_values(ledger, options.rejects)
     return summary
 
 
@@ -115,7 +82,7 @@ def apply_files(
 ) -> Summary:
     """Several inputs make one table, unless `out` is a folder."""
     options, path = options or Options(), state_path(path)
-    state, plan = _load(path, options)
+    state, plan = load_state(path, options)
     ledger, written = options.ledger(), Written()
     named = paths_of(use.step for use in plan.uses)
     with options.outputs([path, *data, *named]) as outputs, options.workspace() as workspace:
@@ -157,12 +124,12 @@ def invert_file(
     from prepcli.engine.inverting import Inversion
 
     options, path = options or Options(), state_path(path)
-    state, plan = _load(path, options)
+    state, plan = load_state(path, options)
     ledger, written = options.ledger(), Written()
     named = paths_of(use.step for use in plan.uses)
     with options.outputs([path, data, *named]) as outputs, options.workspace() as workspace:
         # The table is one that a model wrote, so the layout of the inputs says nothing about it.
-        source = open_table(data, _overridden(ReadOptions(), options.read))
+        source = open_table(data, overridden(ReadOptions(), options.read))
         inversion = Inversion(plan, source, aliases or {})
         format = _format(out, format)
         recipient = inversion.recipient(format)
@@ -184,30 +151,7 @@ def invert_file(
 def explain_state(path: str, column: str | None = None) -> "Explanation":
     from prepcli.engine.explaining import explain
 
-    return explain(*_load(state_path(path), Options()), column)
-
-
-def _load(path: str, options: Options) -> tuple[State, Plan]:
-    state = read_state(path)
-    if options.read:
-        from prepcli.engine.meanings import overridden_inputs
-
-        flags = _overridden(ReadOptions(), options.read)
-        layout = {name: value for name, value in options.read.items() if name in Layout.__struct_fields__}
-        state = replace(
-            state, read=replace(state.read, **layout), inputs=overridden_inputs(state.inputs, flags)
-        )
-    return state, restore(state, path, folder_of(path))
-
-
-def _overridden(options: ReadOptions, flags: Mapping[str, Any]) -> ReadOptions:
-    if not flags:
-        return options
-    from prepcli.files.recipes.loading import read_problems
-
-    for option, problem in read_problems(ReadOptions(**flags)):
-        raise UsageError(f"--{option} {problem}")
-    return replace(options, **flags)
+    return explain(*load_state(state_path(path), Options()), column)
 
 
 def _format(out: str, asked: Format | None) -> Format:
