@@ -55,17 +55,18 @@ def _lines(found: "Explanation", most: int) -> Iterator[str]:
             else {"value": step.learned}
         )
         for name, value in learned.items():
-            for each in (
-                value[:most] if value and isinstance(value, list) and isinstance(value[0], dict) else [value]
-            ):
+            records = value if value and isinstance(value, list) and isinstance(value[0], dict) else [value]
+            for each in records[:most]:
                 yield wrapped(f"{name}: {_spelt(each, most)}", "      ")
+            if len(records) > most:
+                yield wrapped(f"{name}: and {len(records) - most:,} more", "      ")
     yield "\nOutputs"
     yield from table(
         [
             [
                 output.name,
                 output.role or output.type,
-                f"{listed(output.inputs, 3)} > {' > '.join(output.steps)}"
+                " > ".join(filter(None, [listed(output.inputs, 3), *output.steps]))
                 if output.steps
                 else f"{output.inputs[0]}, as it came",
             ]

@@ -90,6 +90,8 @@ class OneHot(Invertible, frozen=True):
                 f"train has more than the {counted(self.max_levels, 'level')} that `max_levels` allows",
                 "put `rare` first, use `target_encode`, or raise `max_levels`",
             )
+        if self.drop == "first" and len(found.values) == 1 and not found.gaps:
+            context.notice("train has one level, so `drop: first` leaves no column")
         return KnownWithGaps(found.values.to_list(), found.gaps > 0)
 
     def apply(self, learned: KnownWithGaps, batch: Batch) -> list[Values]:

@@ -25,6 +25,8 @@ from prepcli.steps.options import EVERY_KIND, require
 
 Fills = PerGroup[float | str]
 
+_DAY = 86_400_000_000
+
 
 class Impute(ColumnStep, frozen=True):
     """Fill gaps with a value learned from train, or with a constant.
@@ -67,9 +69,14 @@ class Impute(ColumnStep, frozen=True):
             return "level"
         return column.kind
 
+    def prepared(self, context: Context) -> bool:
+        return self._in_days(context.column)
+
     def outputs(self, context: Context) -> list[Made]:
         form, numeric = self.form(context.column), sorts_as(context.column) == "number"
         filled = Made(context.name, "text" if form == "level" else form, numeric=numeric)  # type: ignore[arg-type]
+        if self._in_days(context.column):
+            filled = filled._replace(meaning=made("date", "date"))
         return [filled, Made(f"{context.name}_missing", "flag", side=True)][: 1 + self.indicator]
 
     def learn(self, context: Context) -> Learning[Fills]:
@@ -85,6 +92,8 @@ class Impute(ColumnStep, frozen=True):
                 middle = (yield from moments(context, levels, _magnitudes)).mean
             else:
                 middle = (yield from quantiles(context, [0.5], levels, _magnitudes))[0]
+            if self._in_days(column):
+                middle = middle // _DAY * _DAY
             fills = (
                 pl.Series(middle.round().astype(np.int64)).cast(TIME) if form == "date" else pl.Series(middle)
             )
@@ -106,8 +115,16 @@ class Impute(ColumnStep, frozen=True):
             fills = _fills(learned, column.dtype)
             fills = fills if batch.by is None else fills.gather(learned.codes(batch, gaps))
             filled = fills.zip_with(pl.Series(gaps), column.cast(fills.dtype))
+            if batch.prepared:
+                filled = iso_text(filled)
         batch.count(Event.FILLED, gaps)
         return [filled, gaps][: 1 + self.indicator]
+
+    def _in_days(self, column: Column) -> bool:
+        """Dates that came without a time of day go out without one."""
+        if self.form(column) != "date" or column.meaning.stored != "date":
+            return False
+        return self.value is None or self._constant(column).to_physical()[0] % _DAY == 0
 
     def _constant(self, column: Column) -> pl.Series:
         meaning = Meaning(column.kind, dates=column.meaning.dates, timezone=column.meaning.timezone)

@@ -37,6 +37,10 @@ class _Rule(Step, frozen=True):
         require(self.percentiles[0] < self.percentiles[1], "`percentiles` must go from low to high")
         if self.method == "percentile":
             require(self.factor is None, "`factor` has no use with method percentile")
+            # Shares in their place would make outliers of nearly all values.
+            require(
+                self.percentiles[1] > 1, "`percentiles` go from 0 to 100", "for 1% at each end, write [1, 99]"
+            )
         else:
             require(self.percentiles == (1, 99), "`percentiles` needs `method: percentile`")
 

@@ -92,7 +92,11 @@ def node_of(value: object, at: str, depth: int = 0) -> Node:
             (node_of(key, here, depth + 1), node_of(each, here, depth + 1)) for key, each, here in places
         ]
         return Node(at, pairs=pairs)
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes) and getattr(value, "ndim", None) != 0:
+    if (
+        isinstance(value, Iterable)
+        and not isinstance(value, str | bytes)
+        and getattr(value, "ndim", None) != 0
+    ):
         return Node(
             at, items=[node_of(each, f"{at}[{index}]", depth + 1) for index, each in enumerate(value)]
         )
