@@ -33,7 +33,7 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data set
 def read(path, **options):
     if path.suffix == ".parquet":
         return pl.read_parquet(path.read_bytes())
-    return pl.read_csv(path.read_bytes(), infer_schema_length=None, **options)
+    return pl.read_csv(path.read_bytes(), infer_schema_length=None, null_values="", **options)
 
 
 @dataclasses.dataclass

@@ -1,0 +1,151 @@
+"""Steps broken on purpose, to show that the checks can fail."""
+
+import itertools
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from prepcli.api import Options
+from prepcli.core.arrays import floats
+from prepcli.core.contract import ColumnStep, Invertible, Made, ask
+from prepcli.steps import registry
+from prepcli.steps.target_encoding import TargetEncode
+from tests.conformance import hostile, laws
+from tests.conformance.case import Case
+from tests.conformance.trial import Trial
+
+_runs = itertools.count()
+
+
+class Sound(ColumnStep, frozen=True):
+    name = "broken"
+
+    def apply(self, learned, batch):
+        return [batch.numbers()]
+
+
+class Learns(Sound, frozen=True):
+    learned_type = float
+
+    def apply(self, learned, batch):
+        return [batch.numbers() - learned]
+
+
+class PeeksAtTheFile(Learns, frozen=True):
+    def learn(self, context):
+        yield from ()
+        return pl.read_csv("data.csv")[context.column.name].mean()
+
+
+class EncodesInSample(TargetEncode, frozen=True):
+    name = "broken"
+
+    def apply_train(self, learned, batch, scratch):
+        return self.apply(learned, batch)
+
+
+class CentresEachBatch(Sound, frozen=True):
+    def apply(self, learned, batch):
+        return [batch.numbers() - batch.numbers().mean()]
+
+
+class FillsUncounted(Sound, frozen=True):
+    def apply(self, learned, batch):
+        return [np.nan_to_num(batch.numbers())]
+
+
+class ClipsUncounted(Sound, frozen=True):
+    def apply(self, learned, batch):
+        return [np.minimum(batch.numbers(), 180)]
+
+
+class LosesNegatives(Sound, frozen=True):
+    def apply(self, learned, batch):
+        return [np.sqrt(batch.numbers())]
+
+
+class LearnsByChance(Learns, frozen=True):
+    def learn(self, context):
+        yield from ()
+        return float(next(_runs))
+
+
+class LearnsPerCore(Learns, frozen=True):
+    def learn(self, context):
+        yield from ()
+        return float(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1)
+
+
+class LearnsFromOnePartition(Learns, frozen=True):
+    def learn(self, context):
+        return (yield from ask(lambda batch: float(batch.numbers().mean()), lambda parts: parts[0]))
+
+
+class OpensCells(Sound, frozen=True):
+    reads = "text"
+
+    def apply(self, learned, batch):
+        sizes = [len(pl.read_csv(cell)) if cell and os.path.isfile(cell) else 0.0 for cell in batch.column]  # noqa: PTH113
+        return [np.array(sizes, float)]
+
+
+class TakesNamesForPatterns(Sound, frozen=True):
+    def prepared(self, context):
+        return context.column.name
+
+    def outputs(self, context):
+        return [Made(context.name, "number")]
+
+    def apply(self, learned, batch):
+        found = batch.column.to_frame(batch.prepared).select(pl.col(batch.prepared))
+        return [floats(found.to_series()) if found.width else np.zeros(len(batch))]
+
+
+class ForgetsTheSign(Invertible, frozen=True):
+    name = "broken"
+
+    def apply(self, learned, batch):
+        return [np.abs(batch.numbers())]
+
+    invert = apply
+
+
+def in_one_row_partitions(trial):
+    laws.the_values_are_the_same(trial, Options(partition_rows=1))
+
+
+BROKEN = [
+    (PeeksAtTheFile, "height", laws.held_out_rows_teach_nothing, {}),
+    (EncodesInSample, "town", laws.own_target_reaches_no_feature, {}),
+    (EncodesInSample, "town", laws.own_target_reaches_no_feature, {"target": "price"}),
+    (CentresEachBatch, "height", laws.apply_is_row_wise, {}),
+    (CentresEachBatch, "height", laws.fit_writes_held_out_rows_as_apply_does, {}),
+    (FillsUncounted, "age", laws.every_change_is_counted, {}),
+    (ClipsUncounted, "height", laws.every_change_is_counted, {"counts": {"clipped": "height > 180"}}),
+    (LosesNegatives, "height", laws.extreme_numbers_are_kept_or_counted, {}),
+    (LearnsByChance, "height", laws.the_bytes_are_the_same_on_any_cores, {}),
+    (LearnsPerCore, "height", laws.the_bytes_are_the_same_on_any_cores, {}),
+    (LearnsFromOnePartition, "height", in_one_row_partitions, {}),
+    (TakesNamesForPatterns, "height", hostile.names_are_not_patterns, {}),
+    pytest.param(
+        *(OpensCells, "town", hostile.cells_stay_text, {}),
+        marks=pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells what is opened"),
+    ),
+    (ForgetsTheSign, "change", laws.invert_brings_the_inputs_back, {"inverts": ["change"]}),
+]
+
+
+@pytest.mark.parametrize(("step", "column", "law", "fields"), BROKEN)
+def test_a_broken_step_fails_its_law(step, column, law, fields, monkeypatch, tmp_path):
+    monkeypatch.setitem(registry.MODULES, "broken", "scaling")
+    monkeypatch.setattr("prepcli.steps.scaling.Broken", step, raising=False)
+    trial = Trial(Case("broken", "", f"columns: {{{column}: [broken]}}", **fields), tmp_path)
+    assert trial.applied.status == 0
+    with pytest.raises(AssertionError) as failure:
+        law(trial)
+    # It must be the law that objects, and not a run that ended badly.
+    assert Path(failure.traceback[-1].path).name != "support.py"
