@@ -1,0 +1,231 @@
+"""What each command writes and prints, and how it ends."""
+
+import json
+import re
+
+import polars as pl
+import pytest
+
+from prepcli.steps.registry import MODULES
+from tests.support import read
+
+RECIPE = "target: y\ncolumns: {x: [impute: mean, scale: minmax], c: [one_hot]}"
+TABLE = "x,c,note,y\n0,a,hi,0\n,b,,1\n4,a,ho,0\n2,b,hm,1\n"
+CLEAN = "x,c,note\n2,a,hi\n"
+FIT = "fit", "recipe.yaml", "data.csv", "-o", "fitted"
+APPLY = "apply", "fitted/state.json"
+
+
+@pytest.fixture
+def fitted(project):
+    project.write("clean.csv", CLEAN)
+    return project.fit(RECIPE, TABLE)
+
+
+def files(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
+
+
+class TestFit:
+    def test_the_summary_goes_to_stderr(self, project, fitted):
+        result = project.run(*FIT)
+        assert result.stdout == ""
+        for line in (
+            r"train +4",
+            r"impute +x +filled +1",
+            r"still text.*: note",
+            r"still with gaps: note \(1\)",
+        ):
+            assert re.search(line, result.stderr)
+
+    def test_json(self, fitted):
+        assert fitted.summary["rows"] == {"train": 4}
+        assert fitted.summary["features"] == ["x", "c_a", "c_b", "note"]
+        assert fitted.stderr == ""
+
+    @pytest.mark.parametrize(
+        ("name", "arguments", "written"),
+        [
+            ("data.parquet", [], "train.parquet"),
+            ("data.csv", ["--format", "parquet"], "train.parquet"),
+            ("data.parquet", ["--format", "csv"], "train.csv"),
+        ],
+    )
+    def test_formats(self, project, fitted, name, arguments, written):
+        other = project.fit(RECIPE, read(project.folder / "data.csv"), *arguments, name=name, out="other")
+        assert files(other.out) == ["state.json", written]
+        assert other.train.rows() == fitted.train.rows()
+
+    def test_write_options_last_into_apply(self, project):
+        project.fit(RECIPE + "\nwrite: {float: 32, compression: zstd}", TABLE)
+        assert project.apply(CLEAN, out="out.parquet").table.schema["x"] == pl.Float32
+
+    def test_several_inputs_are_one_table(self, project):
+        names = (
+            project.write("recipe.yaml", "split: none\nfinish: [scale]"),
+            project.write("a.csv", "k,x\np,1\n"),
+        )
+        more = project.write("b.parquet", {"x": [3], "k": ["q"]})
+        assert project.run("fit", *names, more, "-o", "fitted").train.rows() == [("p", -1), ("q", 1)]
+
+    def test_state_only_learns_the_same_and_removes_the_old_tables(self, project, fitted):
+        steps = fitted.state["steps"]
+        alone = project.run(*FIT, "--state-only")
+        assert files(alone.out) == ["state.json"]
+        assert alone.state["steps"] == steps
+
+    def test_the_next_fit_removes_its_own_stale_tables_alone(self, project):
+        project.fit("split: {test: 0.25}", TABLE, "--folds", 2)
+        project.write("fitted/validation.csv", "mine")
+        project.write("fitted/fold-1/notes.txt", "mine")
+        again = project.fit("", TABLE, "--format", "parquet")
+        assert files(again.out) == [
+            "fold-1",
+            "fold-1/notes.txt",
+            "state.json",
+            "train.parquet",
+            "validation.csv",
+        ]
+
+    @pytest.mark.parametrize("name", ["train.csv", "test.csv", "state.json"])
+    def test_another_file_in_the_way_needs_force(self, project, name):
+        project.write(f"fitted/{name}", "mine")
+        error = project.fit("split: {test: 0.25}", TABLE, status=2).stderr
+        assert name in error
+        assert "--force" in error
+        assert files(project.folder / "fitted") == [name]
+        assert (project.run(*FIT, "--force").out / name).read_text() != "mine"
+
+    def test_an_input_is_not_replaced_even_by_force(self, project):
+        project.fit(RECIPE, TABLE, "--force", name="fitted/train.csv", status=2)
+        assert (project.folder / "fitted/train.csv").read_text() == TABLE
+
+
+@pytest.mark.usefixtures("fitted")
+class TestApply:
+    @pytest.mark.parametrize("arguments", [["clean.csv"], ["-"], ["-", "-o", "-"]])
+    def test_standard_streams(self, project, arguments):
+        result = project.run(*APPLY, *arguments, stdin=CLEAN)
+        assert result.stdout == "x,c_a,c_b,note\n0.5,1,0,hi\n"
+        assert "1 row" in result.stderr
+
+    def test_several_inputs_make_one_table_or_a_file_each(self, project):
+        more = project.write("in/more.parquet", {"note": ["ho"], "c": ["b"], "x": [8]})
+        assert project.run(*APPLY, more, "clean.csv", "-o", "out.csv").table["x"].to_list() == [2, 0.5]
+        folder = project.run(*APPLY, more, "clean.csv", "-o", "each/").out
+        assert {name: read(folder / name)["x"][0] for name in files(folder)} == {
+            "clean.csv": 0.5,
+            "more.parquet": 2,
+        }
+
+    def test_inputs_with_and_without_the_target_make_one_table(self, project):
+        table = project.run(*APPLY, "clean.csv", "data.csv", "-o", "out.csv").table
+        assert table["y"].to_list() == [None, 0, 1, 0, 1]
+
+    def test_two_inputs_of_one_name_cannot_share_a_folder(self, project):
+        twin = project.write("twin/clean.csv", CLEAN)
+        assert "clean.csv" in project.run(*APPLY, twin, "clean.csv", "-o", "each/", status=2).stderr
+
+    @pytest.mark.parametrize(
+        ("table", "warning"),
+        [
+            ("x,c,note,extra\n,a,,1\n", None),
+            ("x,c,note\n1,new,hi\n", '"c"'),
+            ("x,c,note\n1,,hi\n", "gaps"),
+            ("x,c,note\nno,a,hi\n", "bad value"),
+        ],
+    )
+    def test_quiet_speaks_only_when_something_happened(self, project, table, warning):
+        tolerant = "--on-bad-value", "missing", "--max-bad", "1"
+        said = project.run(*APPLY, "-", "--quiet", *tolerant, stdin=table).stderr
+        assert re.fullmatch(f"warning: .*{warning}.*\n" if warning else "", said)
+
+
+@pytest.mark.usefixtures("fitted")
+class TestExplain:
+    def test_what_was_learned_and_what_made_each_output(self, project):
+        text = project.run("explain", "fitted/state.json").stdout
+        for line in (
+            "4 rows",
+            "scale: 4",
+            "levels: a, b",
+            r"x +number +x > impute > scale",
+            "note, as it came",
+        ):
+            assert re.search(line, text)
+
+    @pytest.mark.parametrize(("column", "outputs"), [("c", ["c_a", "c_b"]), ("c_b", ["c_b"])])
+    def test_one_column(self, project, column, outputs):
+        found = project.run("explain", "fitted/state.json", column, "--json").summary
+        assert [step["step"] for step in found["steps"]] == ["one_hot"]
+        assert [output["name"] for output in found["outputs"]] == outputs
+
+    def test_a_column_made_from_no_input(self, project):
+        project.fit("prepare: [derive: {one: '1'}]", TABLE)
+        assert re.search(r"one +number +derive", project.run("explain", "fitted/state.json").stdout)
+
+    def test_a_long_list_says_that_it_is_cut(self, project):
+        project.fit("finish: [pca]", {f"x{i}": [(i + 2) ** j % 31 for j in range(12)] for i in range(10)})
+        assert re.search("components: .*2 more", project.run("explain", "fitted/state.json").stdout)
+
+
+def test_the_manual_has_every_step(project):
+    listing = project.run("steps").stdout
+    assert all(re.search(rf"^  {name} +\S", listing, re.MULTILINE) for name in MODULES)
+    assert [step["name"] for step in json.loads(project.run("steps", "--json").stdout)["steps"]] == list(
+        MODULES
+    )
+    for name in MODULES:
+        assert "Example" in project.run("steps", name).stdout
+    assert "default standard" in project.run("steps", "scale").stdout
+    assert "nullif" in project.run("steps", "derive").stdout
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "words"),
+    [
+        ("fitt", 2, "fit"),
+        ("fit recipe.yaml data.csv", 2, "-o"),
+        ("fit absent.yaml data.csv -o out", 2, "absent.yaml"),
+        ("fit recipe.yaml absent.csv -o out", 2, "absent.csv"),
+        ("fit data.csv recipe.yaml -o out", 2, "recipe comes first"),
+        ("fit recipe.yaml data.csv -o out --folds 1", 2, "--folds"),
+        ("fit recipe.yaml data.csv -o out --folds 9", 1, "fold"),
+        ("fit recipe.yaml data.csv -o clean.csv", 2, "clean.csv"),
+        ("apply fitted/state.json clean.csv -o clean.csv", 2, "input"),
+        ("apply fitted/state.json clean.csv -o fitted/../clean.csv", 2, "input"),
+        ("apply fitted/state.json clean.csv --rejects clean.csv", 2, "input"),
+        ("apply fitted/state.json clean.csv -o out.csv --rejects out.csv", 2, "out.csv"),
+        ("apply fitted/state.json clean.csv -o out.xlsx", 2, "parquet"),
+        ("apply fitted/state.json clean.csv --json", 2, "-o"),
+        ("apply fitted/state.json clean.csv --rejects r.csv --on-bad-value missing", 2, "--rejects"),
+        ("apply fitted/state.json - -", 2, "once"),
+        ("apply fitted/state.json fitted/train.csv", 1, '"c"'),
+        ("explain fitted/state.json nots", 2, '"note"'),
+        ("steps scael", 2, '"scale"'),
+    ],
+)
+def test_refusals(project, fitted, command, status, words):
+    before = files(project.folder)
+    result = project.run(*command.split(), status=status)
+    assert result.stderr.startswith("error: ")
+    assert words in result.stderr
+    assert result.stdout == ""
+    assert files(project.folder) == before
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "words"),
+    [
+        (MemoryError(), 3, "memory"),
+        (OSError(28, "No space left"), 3, "No space"),
+        (KeyError(1), 70, "Traceback"),
+    ],
+)
+def test_the_machine_and_bugs_have_their_own_statuses(project, fitted, monkeypatch, error, status, words):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr("prepcli.steps.scaling.Scale.apply", fail)
+    assert words in project.apply(CLEAN, status=status).stderr
+    assert not (project.folder / "out.csv").exists()

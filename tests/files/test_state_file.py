@@ -1,0 +1,73 @@
+import json
+import shutil
+
+import pytest
+
+from tests.conformance.trial import assert_same_cells, cells
+from tests.support import ROOT, SAMPLES
+
+RECIPE = "target: y\ncolumns: {x: [scale], c: [one_hot]}"
+TABLE = "x,c,y\n1,a,0\n3,b,1\n"
+KEPT = sorted(path.parent for path in (ROOT / "tests/states").glob("*/state.json"))
+
+
+@pytest.mark.parametrize("folder", KEPT, ids=lambda folder: folder.name)
+def test_a_state_of_an_earlier_release_still_applies(project, folder):
+    project.run("apply", folder / "state.json", folder / "input.csv", "-o", "out.csv")
+    assert_same_cells(cells(project.folder / "out.csv"), cells(folder / "expected.csv"), 1e-12)
+    assert "Outputs" in project.run("explain", folder / "state.json").stdout
+
+
+def test_the_current_format_has_a_kept_state(project):
+    assert f"format-{project.fit(RECIPE, TABLE).state['format']}" in [folder.name for folder in KEPT]
+
+
+def test_it_is_strict_json_with_no_path_or_training_row(project):
+    fitted = project.fit((ROOT / "recipes/customers.yaml").read_text(), SAMPLES / "customers.csv")
+    text = (fitted.out / "state.json").read_text(encoding="utf-8")
+    assert json.loads(text, parse_constant=pytest.fail)["format"] == 1
+    assert not any(
+        private in text for private in (str(SAMPLES), str(project.folder), "000002", "please cancel")
+    )
+    assert max(map(len, text.splitlines())) < 120
+
+
+def test_apply_needs_the_state_alone(project):
+    shutil.copy(project.fit(RECIPE, TABLE).out / "state.json", project.folder / "model.json")
+    shutil.rmtree(project.folder / "fitted")
+    (project.folder / "recipe.yaml").unlink()
+    (project.folder / "data.csv").unlink()
+    assert project.run("apply", "model.json", "-", stdin="x,c\n5,b\n").stdout == "x,c_a,c_b\n3.0,0,1\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('"format": 1', '"format": 2, "novel": []', "format 2"),
+        ('"format": 1,', "", "not a prepcli state"),
+        ('"tables"', "", "damaged"),
+        ('"step": "scale"', '"step": "os.system"', "os.system"),
+        ('"scale": 1.0', '"scale": 0', "scale"),
+        ('"scale": 1.0', '"scale": NaN', "damaged"),
+        ('"center": 2.0', '"center": "2"', "center"),
+        ('"method": "standard"', '"method": "other"', "method"),
+        ('"b"', '"a"', "one_hot"),
+        ('"b"', '"b", "c"', "damaged"),
+        ('"c_b": "flag"', '"c_z": "flag"', "outputs"),
+    ],
+)
+def test_a_newer_or_damaged_state_is_refused(project, old, new, words):
+    path = project.fit(RECIPE, TABLE).out / "state.json"
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+    assert words in project.apply(TABLE, status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["recipe.yaml", "data.csv", "absent.json"])
+def test_another_file_in_its_place(project, name):
+    project.fit(RECIPE, TABLE)
+    assert "prepcli fit" in project.run("apply", name, "fitted/train.csv", status=2).stderr
+
+
+def test_values_too_large_to_save_are_refused(project):
+    assert '"x"' in project.fit("finish: [scale: minmax]", "x\n-1.7e308\n1.7e308\n", status=1).stderr
