@@ -23,3 +23,4 @@ columns:
 
 finish:
   - drop: [Name, Cabin]
+  - drop_correlated: {above: 0.95, columns: $number}
