@@ -1,3 +1,42 @@
-"""Prepare tables for machine learning: split, fit on train alone, apply anywhere."""
+"""Prepare tables for machine learning: split, fit on train alone, apply anywhere.
+
+fitted = prepcli.fit("recipe.yaml", frame_or_path)   # .train, .validation, .test, .state
+fitted.state.save("state.json")
+prepcli.load("state.json").apply(frame)              # also .invert
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from prepcli.core.errors import DataError, MachineError, PrepcliError, RecipeError, StateError, UsageError
+
+if TYPE_CHECKING:
+    from prepcli.api.frames import Applied, Fitted, Fold, State, fit, load
 
 __version__ = "0.1.0"
+__all__ = [
+    "Applied",
+    "DataError",
+    "Fitted",
+    "Fold",
+    "MachineError",
+    "PrepcliError",
+    "RecipeError",
+    "State",
+    "StateError",
+    "UsageError",
+    "fit",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The API loads on first use, so that `prepcli --help` does not wait for Polars."""
+    if name in __all__:
+        from prepcli.api import frames
+
+        return getattr(frames, name)
+    if name == "sklearn":
+        from importlib import import_module
+
+        return import_module("prepcli.sklearn")
+    raise AttributeError(f"module 'prepcli' has no attribute {name!r}")

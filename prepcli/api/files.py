@@ -106,9 +106,7 @@ def apply_files(
             delivery.table(name, own_format, columns, pieces)
             names |= dict.fromkeys(columns)
         summary = _finish(stream, ledger, delivery, sources, options, written)
-    summary.describe_columns(plan, names, written.gaps)
-    summary.describe_changes(plan, {"output": written.tally})
-    summary.describe_new_gaps(plan, state, [written.tally])
+    summary.describe_applied(plan, state, names, written)
     return summary
 
 
@@ -187,7 +185,6 @@ def _finish(
 ) -> Summary:
     ledger.limit(stream.rows)
     delivery.rejects(options.rejects, ledger, sources, in_order=True)
-    summary = Summary(rows_read=stream.rows, rows={"output": written.rows}, files=delivery.files)
-    summary.note(stream.notes)
-    summary.describe_bad_values(ledger, options.rejects)
+    summary = stream.summary(written, options.rejects)
+    summary.files = delivery.files
     return summary

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
@@ -20,9 +20,6 @@ from prepcli.files.reading.tables import open_table
 from prepcli.files.source import Source
 from prepcli.files.states import read_state
 from prepcli.files.writing.outputs import Outputs
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ def run(arguments: Sequence[str], after_imports: Callable[[], None] = lambda: No
     except MemoryError:
         return _report(MachineError("out of memory"))
     except OSError as error:
-        return _report(MachineError(error.strerror or str(error), at=error.filename and str(error.filename)))
+        return _report(MachineError.of(error))
     except (signals.Stopped, SystemExit):
         raise
     except BaseException as error:  # A panic in Polars is no Exception.

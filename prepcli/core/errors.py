@@ -43,6 +43,9 @@ class RecipeErrors(RecipeError):
         super().__init__(errors[0].message, at=errors[0].at, hint=errors[0].hint)
         self.errors = errors
 
+    def __reduce__(self) -> tuple[type["RecipeErrors"], tuple[Sequence[RecipeError]]]:
+        return RecipeErrors, (self.errors,)  # So that it can come back from a parallel grid search.
+
     def __str__(self) -> str:
         return "\n".join(map(str, self.errors))
 
@@ -55,3 +58,7 @@ class MachineError(PrepcliError):
     """The machine failed: a full disk, a permission, memory."""
 
     status = 3
+
+    @classmethod
+    def of(cls, error: OSError) -> "MachineError":
+        return cls(error.strerror or str(error), at=None if error.filename is None else str(error.filename))

@@ -1,9 +1,11 @@
 """Applies a state to tables, block by block, in flat memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from threading import Lock
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from prepcli.core.columns import Column
+from prepcli.core.columns import Slot
 from prepcli.core.settings import Output
 from prepcli.core.words import Note
 from prepcli.engine.bad_values import Ledger
@@ -12,6 +14,7 @@ from prepcli.engine.matching import locate, read_blocks
 from prepcli.engine.partitions import Block, Origin, whole
 from prepcli.engine.plan import Plan
 from prepcli.engine.rendering import Encode, Recipient, Written, outputs_of, render
+from prepcli.engine.summary import Summary
 from prepcli.engine.workspace import Workspace
 from prepcli.files.source import Source
 
@@ -26,11 +29,8 @@ class Stream:
 
     def origins(self, plan: Plan, sources: Sequence[Source]) -> list[Origin]:
         """Refuses a file that lacks an input of some column other than a target."""
-        columns = [*plan.names.every(), *plan.checked()]
-        used = plan.graph.upstream(column.slot for column in columns)[1]
-        needed = plan.graph.upstream(column.slot for column in columns if column.role != "target")[1]
-        slots = {column.name: column.slot for column in plan.inputs}
-        names = [column.name for column in plan.inputs if column.slot in needed]
+        routes = _routes(plan)
+        slots, names, used = routes.slots, routes.needed, routes.used
         keeps_all = self._ledger.policy.action == "reject"
         origins = [locate(source, slots, names, self.notes, keeps_all) for source in sources]
         if keeps_all:
@@ -44,7 +44,9 @@ class Stream:
         self, plan: Plan, files: Sequence[tuple[Source, Origin]], format: Output, written: Written
     ) -> tuple[Sequence[str], Pieces]:
         """The names and the pieces of the table that some files make together."""
-        recipient = outputs_of(plan, _possible(plan, [origin for _, origin in files]), format)
+        recipient = _routes(plan).recipient(
+            plan, frozenset(slot for _, origin in files for slot in origin.columns), format
+        )
         return recipient.names, lambda encode: self.pieces(recipient, files, encode, written)
 
     def pieces(
@@ -59,6 +61,12 @@ class Stream:
                 done = 0
             yield piece
 
+    def summary(self, written: Written, rejects: str | None) -> Summary:
+        summary = Summary(rows_read=self.rows, rows={"output": written.rows})
+        summary.note([*self.notes, *self._workspace.notes])
+        summary.describe_bad_values(self._ledger, rejects)
+        return summary
+
     def _blocks(self, files: Iterable[tuple[Source, Origin]]) -> Iterator[Block]:
         for source, origin in files:
             for block in read_blocks(source, origin, self._workspace, self.rows):
@@ -67,8 +75,38 @@ class Stream:
             self.notes += source.notes
 
 
-def _possible(plan: Plan, origins: Sequence[Origin]) -> list[Column]:
-    """The output columns, less the targets whose inputs no file has."""
-    present = {slot for origin in origins for slot in origin.columns}
-    lost = plan.graph.downstream(column.slot for column in plan.inputs if column.slot not in present)
-    return [column for column in plan.names.every() if column.slot not in lost]
+class _Routes:
+    """What a finished plan needs of a file, and its programs.
+
+    They are worked out once, for any number of files.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        columns = [*plan.names.every(), *plan.checked()]
+        needed = plan.graph.upstream(column.slot for column in columns if column.role != "target")[1]
+        self.used = plan.graph.upstream(column.slot for column in columns)[1]
+        self.slots = {column.name: column.slot for column in plan.inputs}
+        self.needed = [column.name for column in plan.inputs if column.slot in needed]
+        self._recipients: dict[tuple[frozenset[Slot], Output], Recipient] = {}
+
+    def recipient(self, plan: Plan, present: frozenset[Slot], format: Output) -> Recipient:
+        """For the output columns, less the targets whose inputs are absent."""
+        key = present & self.used, format
+        with _LOCK:
+            if key not in self._recipients:
+                lost = plan.graph.downstream(self.used - present)
+                self._recipients[key] = outputs_of(
+                    plan, [c for c in plan.names.every() if c.slot not in lost], format
+                )
+            return self._recipients[key]
+
+
+_LOCK = Lock()
+_ROUTES: WeakKeyDictionary[Plan, _Routes] = WeakKeyDictionary()
+
+
+def _routes(plan: Plan) -> _Routes:
+    with _LOCK:
+        if plan not in _ROUTES:
+            _ROUTES[plan] = _Routes(plan)
+        return _ROUTES[plan]

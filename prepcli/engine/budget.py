@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,6 +44,7 @@ def parse_size(text: str) -> int:
     return int(float(found[1]) * int((1024 if found[3] else 1000) ** ("kmgt".index(found[2]) + 1)))
 
 
+@cache
 def allowed_memory(system: Path = Path("/")) -> int:
     """What the machine has or, if it is less, what this process's container or any above it allows."""
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]

@@ -37,6 +37,7 @@ class Fitting:
         self._data, self._destination, self._supplied = data, destination, supplied or {}
         self._stream = Stream(data.workspace, data.ledger, data.loaded.rows)
         self._summary = FitSummary()
+        self.first_rows: dict[str, int] = {}  # The number of each supplied part's first row.
 
     def run(self, folds: int = 0) -> tuple[bytes, FitSummary]:
         """The main state is not delivered, so that the caller can put it in place last."""
@@ -78,6 +79,7 @@ class Fitting:
         restored = restore(state, STATE_NAME, folder)
         for name in names[1:]:
             if not job.prefix and (source := self._supplied.get(name)):
+                self.first_rows[name] = self._stream.rows
                 (origin,) = self._stream.origins(restored, [source])
                 self._destination.table(
                     name, *self._stream.applied(restored, [(source, origin)], format, written[name])

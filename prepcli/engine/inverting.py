@@ -77,6 +77,11 @@ class Inversion:
             format == "frame",
         )
 
+    def untouched(self) -> dict[str, str]:
+        """The table's own name for each column that passes through."""
+        theirs = self.origin.columns
+        return {held.name: theirs[held.values] for held in self._held.values() if held.values in theirs}
+
     def _walk_back(self) -> None:
         """From the last step to the first. A step with `by` may have to wait until that column is undone."""
         skipped: list[Use] = []

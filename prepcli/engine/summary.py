@@ -12,6 +12,7 @@ from prepcli.engine.bad_values import Ledger
 from prepcli.engine.graph import Use
 from prepcli.engine.plan import Plan
 from prepcli.engine.program import Tally
+from prepcli.engine.rendering import Written
 
 
 class Change(Struct):
@@ -74,6 +75,11 @@ class Summary(Struct, kw_only=True):
                 name = quoted(use.by.name if use.by else use.context.column.name)
                 text = f"{use.step.name}: {counted(total, 'cell')} of {name} had a level that it has not seen"
                 self.note([Note(text, warning=True)])
+
+    def describe_applied(self, plan: Plan, state: State, names: Iterable[str], written: Written) -> None:
+        self.describe_columns(plan, names, written.gaps)
+        self.describe_changes(plan, {"output": written.tally})
+        self.describe_new_gaps(plan, state, [written.tally])
 
     def describe_undone(self, uses: Iterable[Use], rows: int) -> None:
         self.changes += [

@@ -1,5 +1,6 @@
 """The means of one run: an executor, a place for columns, and somebody to tell of progress."""
 
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Self
@@ -28,8 +29,12 @@ class Workspace:
         progress: Progress | None = None,
         partition_rows: int | None = None,
         streaming: bool = False,
+        in_memory: bool = False,
     ) -> None:
-        """`partition_rows` is for tests: results may differ in their last bits with it."""
+        """`in_memory` is for results that stay in memory, so that spilling would gain nothing.
+
+        `partition_rows` is for tests: results may differ in their last bits with it.
+        """
         total = allowed_memory() // 2 if memory is None else parse_size(memory)
         budget = Budget.of(total)
         self.notes = (
@@ -41,14 +46,15 @@ class Workspace:
         self.executor: Executor = self.threads
         self._cluster, self._partition_rows = cluster, partition_rows
         self._scratch, self._stack = Scratch(), ExitStack()
-        self.store = Store(
-            self._scratch.path, 0 if cluster else _STREAMING_BYTES if streaming else budget.held
-        )
+        self._in_memory = in_memory
+        held = 0 if cluster else sys.maxsize if in_memory else _STREAMING_BYTES if streaming else budget.held
+        self.store = Store(self._scratch.path, held)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self._scratch.sweep()
-            stack.callback(self._scratch.close)
+            if not self._in_memory:
+                self._scratch.sweep()
+                stack.callback(self._scratch.close)
             stack.enter_context(one_blas_thread())
             stack.callback(self.threads.close)
             if self._cluster is not None:

@@ -1,0 +1,274 @@
+"""The Python API: `fit` and `load`, on tables in memory or in files."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, overload
+
+import polars as pl
+from msgspec.structs import replace
+
+from prepcli.api.options import Options, load_recipe, opened
+from prepcli.core import state as records
+from prepcli.core.errors import MachineError, UsageError
+from prepcli.core.recipe import Recipe
+from prepcli.core.settings import Layout
+from prepcli.engine.applying import Stream
+from prepcli.engine.bad_values import Action, Ledger
+from prepcli.engine.delivery import collected
+from prepcli.engine.paths import folder_of, paths_of
+from prepcli.engine.plan import Plan
+from prepcli.engine.rendering import ROW_NUMBER, Written
+from prepcli.engine.saving import restore, saved_steps
+from prepcli.engine.summary import Summary
+from prepcli.engine.workspace import Workspace
+from prepcli.files.frames import FrameSource, open_frame
+from prepcli.files.reading.tables import open_table
+from prepcli.files.source import Source
+from prepcli.files.states import decode_state, encode_state, read_state, state_path
+
+if TYPE_CHECKING:
+    from prepcli.engine.explaining import Explanation
+    from prepcli.engine.fitting import FitSummary
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Table = TypeVar("Table")  # A pandas, PyArrow or Polars table.
+
+
+@dataclass(frozen=True)
+class Applied(Generic[Table]):
+    table: Table
+    summary: Summary
+    rejects: pl.DataFrame | None  # With `on_bad_value="reject"`: the rows as they came, with line and reason.
+
+
+class State:
+    """What a fit learned. It never changes, so several threads can use one."""
+
+    def __init__(self, record: records.State, name: str = "state", folder: str = ".") -> None:
+        self._record = record
+        self._plan = restore(record, name, str(Path(folder).absolute()))
+
+    def __repr__(self) -> str:
+        return f"<prepcli.State: {len(self._record.inputs)} inputs, {len(self._record.outputs)} outputs>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the JSON alone, so it opens in every later release."""
+        return _unpickled, (self._json("."),)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._record.outputs)
+
+    @property
+    def features(self) -> list[str]:
+        return [column.name for column in self._plan.names.every() if column.role is None]
+
+    @property
+    def targets(self) -> list[str]:
+        return [column.name for column in self._plan.names.every() if column.role == "target"]
+
+    def save(self, path: PathLike) -> None:
+        path, named = os.fspath(path), paths_of(use.step for use in self._plan.uses)
+        with _machine_errors(), Options().outputs(named) as outputs, outputs.create(path) as file:
+            file.write(self._json(folder_of(path)))
+
+    def explain(self, column: str | None = None) -> "Explanation":
+        from prepcli.engine.explaining import explain
+
+        return explain(self._record, self._plan, column)
+
+    @overload
+    def apply(
+        self, data: PathLike, *, on_bad_value: Action = ..., max_bad: int | str = ...
+    ) -> pl.DataFrame: ...
+    @overload
+    def apply(self, data: Table, *, on_bad_value: Action = ..., max_bad: int | str = ...) -> Table: ...
+    def apply(self, data: Any, *, on_bad_value: Action = "stop", max_bad: int | str = "5%") -> Any:
+        """One output row for each input row. A path gives a Polars frame."""
+        if on_bad_value == "reject":
+            raise UsageError("`apply` could not give the rejected rows back", hint="use `run`, which does")
+        return self._apply(data, Options(on_bad_value=on_bad_value, max_bad=str(max_bad)), told=False).table
+
+    def run(self, data: Any, *, on_bad_value: Action = "stop", max_bad: int | str = "5%") -> Applied[Any]:
+        """`apply`, with its summary: what was filled, clipped or unseen, and the warnings."""
+        return self._apply(data, Options(on_bad_value=on_bad_value, max_bad=str(max_bad)), told=True)
+
+    @overload
+    def invert(self, data: PathLike, aliases: Mapping[str, str] | None = ...) -> pl.DataFrame: ...
+    @overload
+    def invert(self, data: Table, aliases: Mapping[str, str] | None = ...) -> Table: ...
+    def invert(self, data: Any, aliases: Mapping[str, str] | None = None) -> Any:
+        """Undo the steps for whichever outputs `data` has.
+
+        `{"prediction": "price"}` undoes one as another.
+        """
+        from prepcli.engine.inverting import Inversion
+
+        with _machine_errors(), Workspace(in_memory=True) as workspace:
+            source = _source(data, Layout(), "the table")
+            inversion, stream = (
+                Inversion(self._plan, source, aliases or {}),
+                Stream(workspace, Options().ledger()),
+            )
+            recipient, files = inversion.recipient("frame"), [(source, inversion.origin)]
+            table = collected(
+                lambda encode: stream.pieces(recipient, files, encode, Written()), self._record.write
+            )
+            return _like(source, table, inversion.untouched(), every_row=True)
+
+    def _apply(self, data: Any, options: Options, told: bool) -> Applied[Any]:
+        plan, ledger, written, summary = self._plan, options.ledger(), Written(), Summary()
+        with _machine_errors(), Workspace(in_memory=True) as workspace:
+            source, stream = _source(data, self._record.read, "the table"), Stream(workspace, ledger)
+            (origin,) = stream.origins(plan, [source])
+            names, pieces = stream.applied(plan, [(source, origin)], "frame", written)
+            table = collected(pieces, self._record.write)
+            ledger.limit(stream.rows)
+            if told:
+                summary = stream.summary(written, _rejects_name(ledger))
+                summary.describe_applied(plan, self._record, names, written)
+            result = _like(
+                source, table, _untouched(plan, origin.columns), every_row=written.rows == stream.rows
+            )
+            return Applied(result, summary, _rejects(ledger, [source]))
+
+    def _json(self, folder: str) -> bytes:
+        """With no tables listed, so that a later `fit` in that folder takes no stranger's files for its own."""
+        return encode_state(replace(self._record, steps=saved_steps(self._plan, folder), tables=[]))
+
+
+@dataclass(frozen=True)
+class Fold(Generic[Table]):
+    train: Table
+    validation: Table
+    state: State
+
+
+@dataclass(frozen=True)
+class Fitted(Generic[Table]):
+    train: Table
+    validation: Table | None  # None if the recipe makes no such part.
+    test: Table | None
+    state: State
+    folds: list[Fold[Table]]
+    summary: "FitSummary"
+    rejects: pl.DataFrame | None
+
+
+def load(path: PathLike) -> State:
+    """From a state file, or from the folder that `prepcli fit` wrote."""
+    with _machine_errors():
+        path = state_path(os.fspath(path))
+        return State(read_state(path), path, folder_of(path))
+
+
+def fit(
+    recipe: PathLike | Mapping[str, Any],
+    data: Any,
+    *,
+    validation: Any = None,
+    test: Any = None,
+    folds: int = 0,
+    on_bad_value: Action = "stop",
+    max_bad: int | str = "5%",
+) -> Fitted[Any]:
+    """Split `data`, fit the recipe on train, and prepare each part.
+
+    The parts are tables of the kind that `data` is; for a path, or a list of paths, they are Polars frames.
+    """
+    options = Options(on_bad_value=on_bad_value, max_bad=str(max_bad))
+    if folds and not 2 <= folds <= 1000:
+        raise UsageError(f"folds must be from 2 to 1,000, not {folds}")
+    return fit_recipe(checked_recipe(recipe), data, {"validation": validation, "test": test}, folds, options)
+
+
+def checked_recipe(recipe: PathLike | Mapping[str, Any]) -> Recipe:
+    if not isinstance(recipe, str | os.PathLike | Mapping):
+        raise UsageError(
+            f"the recipe is a {type(recipe).__name__}", hint="give a path or a dict, and then the data"
+        )
+    with _machine_errors():
+        return load_recipe(recipe if isinstance(recipe, Mapping) else os.fspath(recipe), Options())
+
+
+def fit_recipe(
+    recipe: Recipe, data: Any, held_out: Mapping[str, Any], folds: int, options: Options
+) -> Fitted[Any]:
+    from prepcli.engine.destinations import ToFrames
+    from prepcli.engine.fitting import Fitting
+    from prepcli.engine.jobs import Dataset
+    from prepcli.engine.matching import locate
+
+    ledger, frames = options.ledger(), ToFrames(recipe.write)
+    with _machine_errors(), Workspace(in_memory=True) as workspace:
+        paths = data if isinstance(data, list | tuple) else [data]
+        is_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)
+        sources = opened(recipe, map(os.fspath, paths)) if is_paths else [open_frame(data, "the table")]
+        supplied = {
+            part: _source(each, recipe.read, part) for part, each in held_out.items() if each is not None
+        }
+        fitting = Fitting(Dataset(recipe, sources, workspace, ledger), frames, supplied)
+        content, summary = fitting.run(folds)
+        summary.describe_bad_values(ledger, _rejects_name(ledger))
+        states = {prefix: _unpickled(each) for prefix, each in {"": content, **frames.states}.items()}
+        slots = {column.name: column.slot for column in states[""]._plan.inputs}
+        parts = {}
+        for part in list(frames.frames):
+            table, source = frames.frames.pop(part), supplied.get(part, sources[0])
+            table = table.with_columns(pl.last() - fitting.first_rows.get(part, 0))
+            plan = states["".join(part.rpartition("/")[:2])]._plan
+            parts[part] = _like(source, table, _untouched(plan, locate(source, slots, [], [], False).columns))
+        each = [
+            Fold(parts[f"{prefix}train"], parts[f"{prefix}validation"], states[prefix])
+            for prefix in frames.states
+        ]
+        rejects = _rejects(ledger, [*sources, *supplied.values()])
+    return Fitted(
+        parts["train"], parts.get("validation"), parts.get("test"), states[""], each, summary, rejects
+    )
+
+
+def _unpickled(content: bytes) -> State:
+    return State(decode_state(content, "state"))
+
+
+def _source(data: Any, layout: Layout, name: str) -> Source:
+    return (
+        open_table(os.fspath(data), layout) if isinstance(data, str | os.PathLike) else open_frame(data, name)
+    )
+
+
+def _untouched(plan: Plan, theirs: Mapping[int, str]) -> dict[str, str]:
+    columns = plan.names.columns.values()
+    return {c.name: theirs[c.slot] for c in columns if c.slot in theirs and not c.meaning.missing}
+
+
+def _like(source: Source, table: pl.DataFrame, untouched: Mapping[str, str], every_row: bool = False) -> Any:
+    rows = table.drop_in_place(ROW_NUMBER)
+    if not isinstance(source, FrameSource):
+        return table
+    present = set(table.columns)
+    untouched = {ours: theirs for ours, theirs in untouched.items() if ours in present}
+    return source.result(table, None if every_row else rows.to_numpy(), untouched)
+
+
+def _rejects_name(ledger: Ledger) -> str | None:
+    return "the rejects" if ledger.policy.action == "reject" else None
+
+
+def _rejects(ledger: Ledger, sources: Sequence[Source]) -> pl.DataFrame | None:
+    if ledger.policy.action != "reject":
+        return None
+    names = list(dict.fromkeys(name for source in sources for name in source.columns))
+    return pl.concat(ledger.rejects(names, len(sources) > 1, in_order=False))
+
+
+@contextmanager
+def _machine_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise MachineError.of(error) from error

@@ -1,0 +1,194 @@
+"""Tables in memory, from pandas, PyArrow or Polars, as a source. They are read as Parquet files are."""
+
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from prepcli.core.arrays import Integers
+from prepcli.core.errors import DataError, UsageError
+from prepcli.core.limits import MAX_COLUMNS
+from prepcli.core.settings import Format
+from prepcli.core.values.coding import FEW_LEVELS
+from prepcli.core.values.numbers import Mark
+from prepcli.core.words import Note, quoted
+from prepcli.files.reading import faults
+from prepcli.files.reading.names import name_columns
+from prepcli.files.source import Block, OrderedMap, T
+
+_BLOCK_CELLS = 2**21
+_SAMPLE_ROWS = 200
+
+
+class FrameSource:
+    """A Polars frame. The subclasses say how their library's columns come in and go out."""
+
+    format: Format = "parquet"
+    marks: Mapping[str, Mark] = {}
+    progress: float | None = 0.0
+
+    def __init__(self, frame: Any, name: str) -> None:
+        self.frame, self.name = frame, name
+        self.notes: list[Note] = []
+        headings = self._headings()
+        if len(headings) > MAX_COLUMNS:
+            raise faults.many_columns(name)
+        if not headings:
+            raise DataError(f"{name} has no columns")
+        self.columns, self.unnamed = name_columns(headings, name, self.notes)
+        self._places = {column: place for place, column in enumerate(self.columns)}
+        self._held: dict[str, Any] = {}
+
+    def sample(self, columns: Collection[str] | None = None) -> Block:
+        return self.block(columns, _SAMPLE_ROWS)
+
+    def block(self, columns: Collection[str] | None = None, most_rows: int | None = None) -> Block:
+        size = min(len(self.frame), most_rows or len(self.frame))
+        return _block(_sliced(self._hold(self.columns if columns is None else columns), 0, size), 0, size)
+
+    def read(self, work: Callable[[Block], T], run: OrderedMap, columns: Collection[str]) -> Iterator[T]:
+        held, rows = self._hold(columns), len(self.frame)
+        size = min(max(_BLOCK_CELLS // max(len(held), 1), 2**11), 2**17)
+        runs = ((start, min(size, rows - start)) for start in range(0, max(rows, 1), size))
+        return run(partial(_work_on, work), ((_sliced(held, *run), *run) for run in runs))
+
+    def result(self, table: pl.DataFrame, rows: Integers | None, as_came: Mapping[str, str]) -> Any:
+        """A table of this kind. `rows` are this frame's that it holds, or None for all.
+
+        `as_came` gives this frame's name for each column that no step touched, and those keep their own
+        types.
+        """
+        kept = {
+            ours: self._places[theirs]
+            for ours, theirs in as_came.items()
+            if self._is_text(theirs) == (table[ours].dtype == pl.String) and table[ours].dtype != pl.Float32
+        }
+        return self._result(table, rows, kept)
+
+    def _hold(self, columns: Collection[str]) -> dict[str, Any]:
+        self._held.update(
+            (name, self._column(self._places[name])) for name in columns if name not in self._held
+        )
+        return {name: self._held[name] for name in columns}
+
+    def _is_text(self, name: str) -> bool:
+        column = self._hold([name])[name]
+        if isinstance(column, pl.Series):
+            return column.dtype in (pl.String, pl.Categorical, pl.Enum)
+        from prepcli.files.reading.parquet_types import is_text
+
+        return is_text(column.type)
+
+    def _headings(self) -> Sequence[str]:
+        return list(map(str, self.frame.columns))
+
+    def _column(self, place: int) -> Any:
+        """A Polars series, or else an Arrow chunked array."""
+        return self.frame.to_series(place)
+
+    def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, int]) -> Any:
+        own = {name: self.frame.to_series(place).alias("") for name, place in kept.items()}
+        own = {name: column if rows is None else column.gather(rows) for name, column in own.items()}
+        return pl.DataFrame({column.name: own.get(column.name, column) for column in table})
+
+
+class ArrowSource(FrameSource):
+    def _headings(self) -> Sequence[str]:
+        return list(self.frame.column_names)
+
+    def _column(self, place: int) -> Any:
+        return self.frame.column(place)
+
+    def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, int]) -> Any:
+        result = table.to_arrow(compat_level=pl.CompatLevel.oldest())
+        for name, place in kept.items():
+            column = self.frame.column(place)
+            result = result.set_column(
+                table.get_column_index(name), name, column if rows is None else column.take(rows)
+            )
+        return result
+
+
+class PandasSource(FrameSource):
+    def _column(self, place: int) -> Any:
+        import pyarrow as pa
+
+        column = self.frame.iloc[:, place]
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+            return pl.Series(column.to_numpy(), nan_to_null=True)
+        try:
+            array = pa.array(column, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # Objects of several types, as in a CSV file's cells.
+            array = pa.array(column.astype("string"), from_pandas=True)
+        return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+    def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, int]) -> Any:
+        import pandas as pd
+
+        def values(column: pl.Series) -> Any:
+            if column.name in kept:
+                own = self.frame.iloc[:, kept[column.name]].array
+                return own.copy() if rows is None else own.take(rows)
+            if column.dtype.is_float() or (column.dtype.is_integer() and not column.has_nulls()):
+                return column.to_numpy(writable=True)
+            return column.to_pandas().array
+
+        index = self.frame.index if rows is None else self.frame.index.take(rows)
+        result = pd.DataFrame({column.name: values(column) for column in table}, index=index, copy=False)
+        # pandas warns at each later insert into a frame that is held in over 100 pieces.
+        return result.copy() if table.width > 80 else result
+
+
+def open_frame(frame: Any, name: str) -> FrameSource:
+    """A library that has not been imported cannot have made it, so none is imported here."""
+    pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return FrameSource(frame.collect() if isinstance(frame, pl.LazyFrame) else frame, name)
+    if pandas and isinstance(frame, pandas.DataFrame):
+        return PandasSource(frame, name)
+    if arrow and isinstance(frame, arrow.Table | arrow.RecordBatch):
+        return ArrowSource(
+            frame if isinstance(frame, arrow.Table) else arrow.Table.from_batches([frame]), name
+        )
+    hint = "give a pandas, PyArrow or Polars table, or a file's path"
+    raise UsageError(f"{name} is a {type(frame).__name__}, not a table", hint=hint)
+
+
+def _sliced(held: Mapping[str, Any], start: int, size: int) -> dict[str, Any]:
+    return {name: column.slice(start, size) for name, column in held.items()}
+
+
+def _work_on(work: Callable[[Block], T], run: tuple[dict[str, Any], int, int]) -> T:
+    return work(_block(*run))
+
+
+def _block(held: Mapping[str, Any], start: int, size: int) -> Block:
+    cells, coded = {}, {}
+    for name, column in held.items():
+        cells[name], codes = (
+            _from_polars(name, column) if isinstance(column, pl.Series) else _from_arrow(name, column)
+        )
+        if codes is not None:
+            coded[name] = codes
+    return Block(cells, np.arange(start + 1, start + size + 1), coded)
+
+
+def _from_polars(name: str, column: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+    dtype = column.dtype
+    if dtype == pl.Object:
+        raise DataError(f"column {quoted(name)} holds Python objects", hint="cast it, or leave it out")
+    if not isinstance(dtype, pl.Enum | pl.Categorical):
+        return column, None
+    few = isinstance(dtype, pl.Enum) and 0 < len(dtype.categories) <= FEW_LEVELS
+    return column.cast(pl.String), column if few else None
+
+
+def _from_arrow(name: str, column: Any) -> tuple[pl.Series, pl.Series | None]:
+    from prepcli.files.reading.parquet_files import guarded
+    from prepcli.files.reading.parquet_types import held_type, to_codes, to_series
+
+    with guarded("the table", f"column {quoted(name)} cannot be read"):
+        return to_series(name, column.chunks, held_type(column.type)), to_codes(column.chunks)
