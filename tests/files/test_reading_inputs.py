@@ -50,7 +50,7 @@ def test_a_bad_byte_in_utf8_gives_its_line(tmp_path, tail):
 
 def test_other_scripts_need_the_option(tmp_path):
     data = "город,n\nМосква,1\n".encode("cp1251")
-    assert "encoding" in read(tmp_path, data).warnings
+    assert "ãîðîä" in read(tmp_path, data).source.notes[0].text
     assert read(tmp_path, data, encoding="cp1251").rows == [["Москва", "1"]]
     assert "encoding" in refusal(tmp_path, b"a,b\n1,\x81\x8d\n").hint
 

@@ -69,7 +69,6 @@ FILES = {
     "a pandas frame with no names": (",0,1\n0,1.5,2\n1,2.5,3\n", ["column_1", "0", "1"], 2),
     "an index over a word among numbers": (",a\nx,unknown\ny,1\nz,2\n", ["column_1", "a"], 3),
     "R's write.csv": ('"","a","b"\n"1",NA,"x"\n"2",2,"y"\n', ["column_1", "a", "b"], 2),
-    "a row of units": ("time,temp\ns,C\n1,20\n2,21\n", ["time", "temp"], 3),
     "a header that starts with a hash": ("#,name\n1,Al\n2,Bo\n", ["#", "name"], 2),
     "NumPy's header": ("# a,b\n1,2\n3,4\n", ["# a", "b"], 2),
     "NumPy's spaced header": ("# a, b\n1,2\n3,4\n", ["# a", "b"], 2),

@@ -4,6 +4,7 @@ import gzip
 import io
 import pickle
 import sys
+from copy import copy
 from datetime import UTC, datetime
 from decimal import Decimal
 from types import SimpleNamespace
@@ -87,7 +88,8 @@ def test_pieces_can_be_sent_to_another_process(tmp_path):
     def remote(work, pieces):
         return (pickle.loads(pickle.dumps(work))(pickle.loads(pickle.dumps(piece))) for piece in pieces)
 
-    assert list(read(tmp_path, parquet({"a": ["x"]})).source.read(len, remote, ["a"])) == [2]
+    source = read(tmp_path, parquet({"a": ["x"]})).source
+    assert [block.cells["a"].to_list() for block in source.read(copy, remote, ["a"])] == [["x"]]
 
 
 @pytest.mark.parametrize("store_schema", [True, False])

@@ -2,6 +2,7 @@
 
 import pickle
 from contextlib import nullcontext
+from copy import copy
 
 import pytest
 
@@ -96,7 +97,7 @@ def test_pieces_can_be_sent_to_another_process(tmp_path):
         return (pickle.loads(pickle.dumps(work))(pickle.loads(pickle.dumps(piece))) for piece in pieces)
 
     source = read(tmp_path, "a,b\n1,2\n").source
-    assert list(source.read(len, remote, ["a"])) == [2]
+    assert [block.cells["a"].to_list() for block in source.read(copy, remote, ["a"])] == [["1"]]
 
 
 def test_the_first_fault_wins_however_far_the_cutter_runs_ahead(tmp_path):

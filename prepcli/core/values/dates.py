@@ -9,6 +9,7 @@ from prepcli.core.arrays import blanked, mask
 
 ORDERS = ("day-first", "month-first")
 TIME = pl.Datetime("us")
+FINER = r":[0-9]{2}[.,][0-9]{6}0*[1-9]"  # Seconds with digits that `TIME` has no place for.
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NUMBERS = {name[:n]: f"{i:02}" for i, name in enumerate(_MONTHS, 1) for n in (3, len(name))}
@@ -36,6 +37,10 @@ _CLOCK = (
     rf"\s*(?:(?<half>[ap])\.?m\.?)?\s*(?<offset>{_OFFSET})?)?"
 )
 _PATTERNS = [f"(?i)^{_WEEKDAY}{spelling}{_CLOCK}$" for spelling in _SPELLINGS]
+_PATTERNS.append(  # ISO's basic form: 20240102T101112Z.
+    r"(?i)^(?<y>[0-9]{4})(?<m>[0-9]{2})(?<d>[0-9]{2})t(?<hour>[0-9]{2})(?<minute>[0-9]{2})"
+    rf"(?:(?<second>[0-9]{{2}})(?:[.,](?<fraction>[0-9]{{1,6}}))?)?(?:(?<half>[ap])m)?(?<offset>{_OFFSET})?$"
+)
 _ANY_PATTERN = "|".join(re.sub(r"\?<\w+>", "?:", pattern) for pattern in _PATTERNS)
 _FIXED_WIDTH = re.compile(
     r"(?:(\d{4}-\d\d-\d\d)|\d\d([-/.])\d\d\2\d{4})(?:([ T])\d\d:\d\d(:\d\d)?)?", re.ASCII

@@ -27,9 +27,7 @@ class Evidence:
     cells: int = 0
     numbers: int = 0
     integers: int = 0
-    codes: int = (
-        0  # Digits that are no amount: with a leading zero, a phone's plus, or too many for an integer.
-    )
+    codes: int = 0  # No amounts: they have a leading zero, a phone's plus, or too many digits.
     flags: int = 0
     dates: int = 0
     day_first: int = 0  # Dates that fit this order only.
@@ -37,6 +35,7 @@ class Evidence:
     ambiguous: int = 0
     timed: int = 0
     zoned: int = 0
+    finer: int = 0  # Spellings of times finer than a microsecond.
     markers: set[str] = field(default_factory=set)  # The default markers that stand in the column.
     offsets: set[str] = field(default_factory=set)
     types: set[pl.DataType | None] = field(default_factory=set)  # None for a CSV file.
@@ -107,7 +106,7 @@ def judge(found: Evidence, declared: Meaning, kind: Kind | None) -> Meaning:
         stored = type_name(native)
     elif kind == "number":
         stored = "int64" if 0 < found.integers == found.numbers else "float64"
-    elif kind == "date" and (order or not found.ambiguous) and found.zoned in (0, found.dates):
+    elif kind == "date" and _are_storable_dates(found, order):
         stored = "time(us, UTC)" if found.zoned else "time(us)" if found.timed else "date"
     else:
         stored = "boolean" if kind == "flag" else "text"
@@ -132,6 +131,8 @@ def _weigh_wordy(text: pl.Series, declared: Meaning, mark: Mark) -> tuple[Eviden
         read = dates.parse_dates(text, declared.dates)
         _weigh_dates(found, read, np.ones(len(text), np.int64))
         found.cells = found.dates
+        if mask(text.str.len_bytes() > 26).any():
+            found.finer = int(text.str.contains(dates.FINER).sum())
         return (found, None) if found.dates == text.count() and not declared.missing else None
     words = _distinct(text)
     if parse_numbers(words["word"], mark).count():
@@ -155,6 +156,8 @@ def _weigh_words(found: Evidence, words: pl.DataFrame, declared: Meaning, mark: 
     if mark == "either":
         found.numbers += int(count[mask(fits_both_marks(word))].sum())
     _weigh_dates(found, dates.parse_dates(word, declared.dates), count)
+    if found.dates:
+        found.finer = int(word.str.contains(dates.FINER).sum())
 
 
 def _weigh_numbers(
@@ -206,6 +209,11 @@ def _spelt_kind(found: Evidence) -> Kind:
     if found.numbers > most and not found.codes:
         return "number"
     return "date" if found.dates > most else "flag" if found.flags > most else "text"
+
+
+def _are_storable_dates(found: Evidence, order: str | None) -> bool:
+    """Others go out as text, which guesses nothing and loses nothing."""
+    return bool(order or not found.ambiguous) and found.zoned in (0, found.dates) and not found.finer
 
 
 def _day_order(found: Evidence) -> str | None:

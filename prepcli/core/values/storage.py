@@ -119,6 +119,8 @@ def _stored_numbers(cells: pl.Series, dtype: pl.DataType, meaning: Meaning, mark
         if whole.null_count() == cells.null_count():
             return Reading(whole)
     typed = read_numbers(cells, meaning, mark)
+    if dtype.is_float() and typed.bad is not None and typed.bad.any():
+        typed = _with_infinities(typed, as_text(cells), typed.bad)
     numbers = floats(typed.values)
     long = np.abs(numbers) >= EXACT_INTEGERS
     values = typed.values.cast(dtype, strict=False)
@@ -141,6 +143,13 @@ def _stored_numbers(cells: pl.Series, dtype: pl.DataType, meaning: Meaning, mark
     )
 
 
+def _with_infinities(typed: Reading, text: pl.Series, bad: Mask) -> Reading:
+    """No step can take one, but a float column holds it."""
+    spelt = bad & mask(text.str.contains("(?i)^[-+]?inf(?:inity)?$"))
+    values = text.cast(pl.Float64, strict=False).zip_with(pl.Series(spelt), typed.values)
+    return typed._replace(values=values, bad=bad & ~spelt)
+
+
 def _stored_dates(cells: pl.Series, dtype: pl.DataType, meaning: Meaning, mark: Mark) -> Reading:
     zone = getattr(dtype, "time_zone", None)
     if zone:  # The instant is what is kept, so any offset will do.
@@ -151,7 +160,7 @@ def _stored_dates(cells: pl.Series, dtype: pl.DataType, meaning: Meaning, mark: 
     )
     changed = mask(values.cast(dates.TIME, strict=False).ne_missing(typed.values))
     if cells.dtype == pl.String:
-        changed = changed | mask(cells.str.contains(r":[0-9]{2}[.,][0-9]{6}0*[1-9]"))
+        changed = changed | mask(cells.str.contains(dates.FINER))
     elif getattr(cells.dtype, "time_unit", None) == "ns":
         changed = changed | mask(cells.to_physical() % 1000 != 0)
     if zone:

@@ -68,14 +68,17 @@ def _may_have_columns(trial: Trial) -> bool:
 
 
 def _is_subheading(row: Row, below: list[Row]) -> bool:
-    """Words alone, where every other row has figures."""
+    """Words or dashes alone, where every other row has figures."""
 
-    def has_figures(row: Row) -> bool:
-        return any(shape(cell) in ("number", "year", "date") for cell in row.cells[:60])
+    def figures(row: Row) -> int:
+        return sum(shape(cell) in ("number", "year", "date") for cell in row.cells[:60])
 
-    if row.filled < 2 or row.after_blank or has_figures(row):
+    if row.fields < 2 or row.after_blank or figures(row) or not all(map(figures, below[:20])):
         return False
-    return look(row, below) == "labels" and all(map(has_figures, below[:20]))
+    if set(row.cells) <= {"", "-"}:
+        return True
+    # One word beside a label is as likely a bad value.
+    return (row.filled == 1 or min(map(figures, below[:20])) > 1) and look(row, below) == "labels"
 
 
 def header_doubt(trial: Trial, layout: Layout, has_header: bool) -> str | None:

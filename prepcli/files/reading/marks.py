@@ -42,7 +42,10 @@ def judge_marks(cells: dict[str, pl.Series], separator: str, whole: bool) -> dic
         name: usual if not own else "point" if is_point else "comma"
         for name, own, is_point in zip(cells, settled, points > commas, strict=True)
     }
-    if usual == "comma":  # $38,100 is hardly 38.1, whatever the other columns say.
-        dollars = matching(r"[$£][0-9]{1,3},[0-9]{3}\)?$").any(axis=1) & ~settled
-        marks |= {name: "either" for name, doubtful in zip(cells, dollars, strict=True) if doubtful}
+    if usual == "comma" and (doubtful := ~settled & (ambiguous > 0)).any():
+        # Whatever the other columns say, $38,100 is hardly 38.1, nor 1,360 beside 983 1.36.
+        dollars = matching(r"[$£][0-9]{1,3},[0-9]{3}\)?$").any(axis=1)
+        counts = matching(",[0-9]{2}0$").any(axis=1) & matching("^[1-9][0-9]{2}$").any(axis=1)
+        if (doubtful & (dollars | counts)).any():
+            marks |= {name: "either" for name, unsure in zip(cells, doubtful, strict=True) if unsure}
     return {name: mark for name, mark in marks.items() if mark != "point"}

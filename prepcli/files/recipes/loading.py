@@ -75,10 +75,10 @@ def _filled(recipe: Recipe, root: Node) -> Recipe:
         except Misfit as misfit:
             recipe.mistakes.append(misfit.error(f"`{key.text}`"))
     recipe.roles = Roles(**roles)
-    recipe.mistakes += [
-        RecipeError(f"read: `{option}` {problem}", at=recipe.at(f"read.{option}"))
-        for option, problem in read_problems(recipe.read)
-    ]
+    for option, problem in read_problems(recipe.read):
+        recipe.mistakes.append(RecipeError(f"read: `{option}` {problem}", at=recipe.at(f"read.{option}")))
+        if option == "dates":  # The data is still sampled, to find the recipe's other mistakes.
+            recipe.read = replace(recipe.read, dates=None)
     _check_roles(recipe)
     if recipe.split:
         recipe.split = _settled_split(recipe, recipe.split)

@@ -1,0 +1,141 @@
+"""Numbers and dates against Python's own, and the rule that no cell's reading depends on its neighbours."""
+
+import random
+from datetime import datetime, timedelta, timezone
+from decimal import Decimal
+
+import polars as pl
+import pytest
+
+from prepcli.core.values.judging import Evidence, judge, weigh_text
+from prepcli.core.values.meaning import Meaning
+from prepcli.core.values.reading import read_dates, read_numbers
+from prepcli.core.values.storage import for_output
+
+NUMBER = Meaning("number")
+DATE_FORMATS = [
+    *("%Y-%m-%d", "%Y/%m/%d", "%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%a, %d %b %Y", "%Y%m%d"),
+    *("{a}/{b}/%Y", "{a}.{b}.%Y", "{a}-{b}-%Y", "{a}/{b}/%y"),
+]
+CLOCKS = ["", "", " %H:%M", " %H:%M:%S", "T%H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %H:%M:%S%z"]
+
+
+def spelt_number(rng, mark):
+    """A cell and its value."""
+    value = Decimal(rng.randrange(10 ** rng.randint(1, 12))).scaleb(-rng.choice([0, 0, 1, 2, 3, 6]))
+    thousands = rng.choice(["", "", "," if mark == "point" else ".", " ", "\xa0", "\u202f", "'"])
+    text = f"{value:,f}".translate({ord(","): thousands, ord("."): "." if mark == "point" else ","})
+    dress = rng.choice(["{}", "{}", "${}", "{} €", "£ {}", "{}%", "{} %", "{}E-3"])
+    if "E" in dress or "%" in dress:
+        value = value.scaleb(-3 if "E" in dress else -2)
+    sign = rng.choice(["{}", "{}", "-{}", "−{}", "({})"])
+    return sign.format(dress.format(text)), float(value if sign == "{}" else -value)
+
+
+def spelt_date(rng, order):
+    """A cell and its time in UTC."""
+    a, b = ("%d", "%m") if order == "day-first" else ("%m", "%d")
+    spelling = rng.choice(DATE_FORMATS).format(a=a, b=b) + rng.choice(CLOCKS)
+    zone = timezone(timedelta(minutes=rng.choice([0, 60, -300, 330])))
+    moment = datetime(1970, 1, 1, tzinfo=zone) + timedelta(microseconds=rng.randrange(3 * 10**15))
+    text = moment.strftime(spelling)
+    read = datetime.strptime(text, spelling)
+    return text, read.replace(tzinfo=None) - (read.utcoffset() or timedelta())
+
+
+def mangled(rng, text):
+    at = rng.randrange(len(text))
+    return (text[:at] + rng.choice([*" +-0169.,/:eT", ""]) + text[at + rng.randrange(2) :]).strip() or "x"
+
+
+def outcomes(reading):
+    size = len(reading.values)
+    bad = [False] * size if reading.bad is None else reading.bad.tolist()
+    doubted = [False] * size if reading.doubt is None else reading.doubt.rows.tolist()
+    return list(zip(reading.values.to_list(), bad, doubted, strict=True))
+
+
+def judged(*blocks):
+    found = Evidence()
+    for cells in blocks:
+        found.add(weigh_text(pl.Series(cells, dtype=pl.String), Meaning("text"), "point")[0])
+    return judge(found, Meaning("text"), None)
+
+
+@pytest.mark.parametrize("mark", ["point", "comma"])
+def test_numbers_are_what_decimal_says(mark):
+    rng = random.Random(1)
+    cells, values = zip(*(spelt_number(rng, mark) for _ in range(5000)), strict=True)
+    assert read_numbers(pl.Series(cells), NUMBER, mark).values.to_list() == list(values)
+    plain = for_output(pl.Series(cells), NUMBER, mark, "csv").values
+    assert list(map(float, plain)) == list(values)
+
+
+@pytest.mark.parametrize("order", ["day-first", "month-first"])
+def test_dates_are_what_strptime_says(order):
+    rng = random.Random(2)
+    cells, values = zip(*(spelt_date(rng, order) for _ in range(5000)), strict=True)
+    meaning = Meaning("date", dates=order, timezone="UTC")
+    assert read_dates(pl.Series(cells), meaning, "point").values.to_list() == list(values)
+
+
+@pytest.mark.parametrize("mark", ["point", "comma", "either"])
+@pytest.mark.parametrize("form", ["number", "csv", "int64", "float64"])
+def test_a_number_reads_alike_alone_and_among_others(mark, form):
+    def read(cells):
+        if form == "number":
+            return outcomes(read_numbers(pl.Series(cells), NUMBER, mark))
+        meaning, format = (NUMBER, "csv") if form == "csv" else (Meaning("number", form), "parquet")
+        return outcomes(for_output(pl.Series(cells), meaning, mark, format))
+
+    rng = random.Random(3)
+    cells = [mangled(rng, spelt_number(rng, rng.choice(["point", "comma"]))[0]) for _ in range(50)]
+    cells += ["1", "+5", "007", "-0", "1.", ".5", "1.0", "1e3", "1e999", "inf", "nan", "NA", "1_0", "1,234"]
+    cells += ["9007199254740993", "9223372036854775807", "12345678901234567890"]
+    assert read(cells) == [read([cell])[0] for cell in cells]
+
+
+@pytest.mark.parametrize("order", [None, "day-first", "month-first"])
+@pytest.mark.parametrize(
+    "first", ["2024-01-02", "2024-11-12T10:20:30", "01/02/2024", "11.12.2024 10:20", "01-02-2024 23:59:59"]
+)
+def test_a_date_reads_alike_whatever_comes_first(first, order):
+    rng = random.Random(4)
+    cells = [mangled(rng, mangled(rng, first)) for _ in range(3000)]
+    meaning = Meaning("date", dates=order, timezone="UTC")
+    quick, slow = (read_dates(pl.Series([top, *cells]), meaning, "point") for top in (first, "x"))
+    assert outcomes(quick)[1:] == outcomes(slow)[1:]
+
+
+@pytest.mark.parametrize(
+    "cell", ["2023-02-29", "2024-13-01", "2024-01-01 25:00", "2024-01-01 10:00+99:00", "+024-01-01", "45292"]
+)
+def test_impossible_dates_are_bad(cell):
+    reading = read_dates(pl.Series(["2024-01-01", cell]), Meaning("date", timezone="UTC"), "point")
+    assert reading.bad.tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "stored"),
+    [
+        (["1"] * 57 + ["x"] * 3, "text", "text"),
+        (["1"] * 58 + ["x"] * 3, "number", "int64"),
+        (["1", None, "NA", "?", "#N/A", "none"], "number", "int64"),
+        (["1", "2.5"], "number", "float64"),
+        (["0", "0.5", "10"], "number", "float64"),
+        (["10", "00501"], "text", "text"),
+        (["10", "00"], "text", "text"),
+        (["12345678901234567890", "1"], "text", "text"),
+        (["+4712345678", "+4787654321"], "text", "text"),
+        (["True", "false", "NA"], "flag", "boolean"),
+        (["2024-01-01"] * 20 + ["soon"], "date", "date"),
+        (["2024-01-01", "2024-01-01 10:00"], "date", "time(us)"),
+        (["20240102T101112Z", "20240102T1011+0100"], "date", "time(us, UTC)"),
+        (["2024-01-01", "2024-01-01T10:00:00.123456789"], "date", "text"),
+        (["01/02/2024", "03/04/2024"], "date", "text"),
+    ],
+)
+def test_a_column_is_judged_alike_however_it_is_cut(cells, kind, stored):
+    for blocks in ([cells], [cells[::-1]], [[cell] for cell in cells]):
+        meaning = judged(*blocks)
+        assert (meaning.type, meaning.stored) == (kind, stored)
