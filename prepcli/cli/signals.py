@@ -1,9 +1,15 @@
 """Signals that ask the process to end become an exception, so that every clean-up runs first."""
 
+import os
 import signal
+import sys
+import threading
+import time
+from functools import cache
 from types import FrameType
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_stopping = False
 
 
 class Stopped(BaseException):
@@ -13,6 +19,7 @@ class Stopped(BaseException):
 
 def listen() -> None:
     """Call it again after importing Polars, which puts in a SIGINT handler of its own."""
+    _watch()
     for number in _ENDING:
         if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler, _stop):
             signal.signal(number, _stop)
@@ -25,6 +32,35 @@ def end_by(number: int) -> None:
 
 
 def _stop(number: int, frame: FrameType | None) -> None:
-    for each in _ENDING:  # A second one must not cut the clean-up short.
-        signal.signal(each, signal.SIG_IGN)
-    raise Stopped(number)
+    global _stopping
+    if not _stopping:  # A second one must not cut the clean-up short.
+        _stopping = True
+        raise Stopped(number)
+
+
+@cache
+def _watch() -> None:
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
+    threading.Thread(target=_insist, args=(reading, threading.get_ident()), daemon=True).start()
+    sys.unraisablehook = _rearm
+
+
+def _insist(arrivals: int, main_thread: int) -> None:
+    """A signal that lands on another thread, or between two reads, leaves the main one waiting on a pipe."""
+    while (number := os.read(arrivals, 1)[0]) not in _ENDING:
+        pass
+    while True:
+        time.sleep(0.1)
+        if not _stopping:
+            signal.pthread_kill(main_thread, number)
+
+
+def _rearm(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception that is raised in a finaliser, so the signal must come again."""
+    global _stopping
+    if isinstance(lost.exc_value, Stopped):
+        _stopping = False
+    else:
+        sys.__unraisablehook__(lost)
