@@ -68,7 +68,7 @@ class DropConstant(Pruning, frozen=True):
     variance: Annotated[float, Meta(ge=0)] = 0.0
 
     def form(self, column: Column) -> Form:
-        return column.kind if column.kind in ("number", "flag") else "level"  # type: ignore[return-value]
+        return column.kind if column.kind in ("number", "flag") else "level"
 
     def learn(self, context: Context) -> Learning[Constants]:
         names, variances = input_names(context), np.zeros(len(context.columns))
@@ -126,9 +126,9 @@ class Correlated(Learned, frozen=True):
 class DropCorrelated(Together, Pruning, frozen=True):
     """Drop each column that is correlated with one that stays by more than `above`, in either direction.
 
-    Columns are taken in the order of their names, so of a pair, the name that sorts first stays. A correlation
-    is Pearson's, over the train rows in which both have a value; it takes three such rows. At most 5,000
-    columns.
+    Columns are taken in the order of their names, so of a pair, the name that sorts first stays. The
+    correlation is Pearson's, over the train rows in which both have a value; it needs three such rows. It
+    takes at most 5,000 columns.
     """
 
     name = "drop_correlated"

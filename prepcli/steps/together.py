@@ -1,13 +1,15 @@
 """What the steps that take several number columns together share."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from prepcli.core.arrays import Floats
+from prepcli.core.arrays import Floats, Mask
+from prepcli.core.batch import Batch, Event
 from prepcli.core.columns import Column
-from prepcli.core.contract import Context, Learning, Step
+from prepcli.core.contract import ColumnStep, Context, Learning, Made, Step, Values
 from prepcli.core.statistics.columns import PickColumns, deviations, moments_of_each, own_columns
 from prepcli.core.statistics.samples import sample
 from prepcli.core.values.forms import Form
@@ -26,6 +28,41 @@ class Together(Step, frozen=True):
 
     def form(self, column: Column) -> Form:
         return "flag" if column.kind == "flag" else "number"
+
+
+class Filling(Together, ColumnStep, frozen=True):
+    """Fills each gap from the rest of its row."""
+
+    spares_target = keeps_role = mends = True
+
+    def prepared(self, context: Context) -> int:
+        """How many of a batch's columns are its own."""
+        return len(context.columns)
+
+    def outputs(self, context: Context) -> list[Made]:
+        return one_for_each(context)
+
+    def fills(self, learned: Any, rows: Floats, wanted: Mask) -> Floats:
+        """The rows, with a value at least where one is wanted. Each wants some."""
+        raise NotImplementedError
+
+    def apply(self, learned: Any, batch: Batch) -> list[Values]:
+        values, own = batch.matrix(), batch.prepared
+        gaps = np.isnan(values)
+        gaps[own:] = False
+        batch.count(Event.FILLED, gaps)
+        if len(lacking := np.flatnonzero(gaps.any(axis=0))):
+            wanted = gaps.T[lacking]
+            filled = self.fills(learned, np.ascontiguousarray(values.T[lacking]), wanted)
+            rows, columns = np.nonzero(wanted)
+            # NaN comes of overflow here, and the engine refuses infinity where it would take NaN for a gap.
+            found = filled[rows, columns]
+            values[columns, lacking[rows]] = np.where(np.isnan(found), np.inf, found)
+        return list(values[:own])
+
+
+def one_for_each(context: Context) -> list[Made]:
+    return [Made(name, "number", index) for index, name in enumerate(context.names)]
 
 
 def input_names(context: Context) -> list[str]:

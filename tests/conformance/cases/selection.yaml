@@ -8,3 +8,15 @@ drop_correlated:
   gaps and flags:
     recipe: "finish: [drop_correlated: {above: 0.9, columns: [weight, height, age, rating, steady, member]}]"
   in a chain: "columns: {'height, weight, change': [drop_correlated: 0.9, scale]}"
+select:
+  correlation with a number:
+    recipe: "finish: [select: {top: 2, columns: [change, height, weight, age, steady, member]}]"
+    target: price
+  f score of three classes:
+    recipe: "finish: [select: {method: f_score, top: 2, columns: [change, height, age, steady]}]"
+    target: species
+  mutual information: "columns: {'change, height, age, visits': [select: {method: mutual_info, top: 2}, scale]}"
+  importance:
+    recipe: "finish: [select: {method: importance, top: 1, columns: [height, age]}]"
+    target: price
+    needs: [sklearn]
