@@ -11,7 +11,7 @@ from prepcli.core.words import quoted
 from prepcli.engine.applying import Stream
 from prepcli.engine.bad_values import Ledger
 from prepcli.engine.delivery import Delivery
-from prepcli.engine.paths import paths_of
+from prepcli.engine.paths import paths_of, stem_of
 from prepcli.engine.rendering import Written
 from prepcli.engine.summary import Summary
 from prepcli.files.reading.tables import open_table
@@ -79,12 +79,17 @@ def apply_files(
     out: str = "-",
     options: Options | None = None,
     format: Format | None = None,
+    side_tables: Mapping[str, str] | None = None,
 ) -> Summary:
-    """Several inputs make one table, unless `out` is a folder."""
+    """Several inputs make one table, unless `out` is a folder.
+
+    `side_tables` maps the stem of a side table's name to the file to read in its place.
+    """
     options, path = options or Options(), state_path(path)
     state, plan = load_state(path, options)
     ledger, written = options.ledger(), Written()
-    named = paths_of(use.step for use in plan.uses)
+    plan.tables.redirect(plan.uses, side_tables or {})
+    named = [*paths_of(use.step for use in plan.uses), *(side_tables or {}).values()]
     with options.outputs([path, *data, *named]) as outputs, options.workspace() as workspace:
         sources = [open_table(each, state.read) for each in data]
         stream, delivery = Stream(workspace, ledger), Delivery(outputs, state.write, workspace.executor)
@@ -165,8 +170,7 @@ def _own_file(folder: str, path: str, source: Source, format: Format | None) -> 
         raise UsageError(
             "standard input has no name to give a file in a folder", hint="give -o a file's name"
         )
-    stem = PurePath(Path(path).absolute().name.removesuffix(".gz").removesuffix(".zst")).stem
-    return str(PurePath(folder, f"{stem}.{format or source.format}"))
+    return str(PurePath(folder, f"{stem_of(path)}.{format or source.format}"))
 
 
 def _reserve_rejects(options: Options, outputs: Outputs) -> None:

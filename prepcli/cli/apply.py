@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from prepcli.cli.options import PATH, table_command
+from prepcli.cli.options import PATH, assignment, table_command
 
 if TYPE_CHECKING:
     from prepcli.engine.summary import Summary
@@ -19,12 +19,19 @@ if TYPE_CHECKING:
     metavar="OUT",
     help="A file, a folder/, or - for stdout (the default).",
 )
+@click.option(
+    "--table",
+    multiple=True,
+    metavar="STEM=FILE",
+    help="Join FILE in place of the table STEM.csv. Repeatable.",
+)
 @table_command
-def apply(state: str, data: tuple[str, ...], out: str, **rest: Any) -> "Summary":
+def apply(state: str, data: tuple[str, ...], out: str, table: tuple[str, ...], **rest: Any) -> "Summary":
     """Apply a fitted STATE to new DATA, row for row.
 
     Several inputs make one table; with -o DIR/ each makes its own file. - is stdin.
     """
     from prepcli.api import apply_files
 
-    return apply_files(state, data, out, **rest)
+    side_tables = dict(assignment(text, "--table", "STEM=FILE", first=True) for text in table)
+    return apply_files(state, data, out, side_tables=side_tables, **rest)

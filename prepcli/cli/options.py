@@ -74,7 +74,12 @@ def table_command(command: Callable[..., "Summary"]) -> Command:
 
     @wraps(command)
     def run(
-        on_bad_value: Literal["stop", "missing"], rejects: str | None, max_bad: str, as_json: bool, quiet: bool, **own: Any
+        on_bad_value: Literal["stop", "missing"],
+        rejects: str | None,
+        max_bad: str,
+        as_json: bool,
+        quiet: bool,
+        **own: Any,
     ) -> None:
         from prepcli.api import Options
 
@@ -94,8 +99,9 @@ def table_command(command: Callable[..., "Summary"]) -> Command:
     return run
 
 
-def assignment(text: str, flag: str, form: str) -> tuple[str, str]:
-    left, equals, right = text.rpartition("=")
+def assignment(text: str, flag: str, form: str, first: bool = False) -> tuple[str, str]:
+    """Cut at the last `=`, which a column's name may hold, or at the `first`, for a path."""
+    left, equals, right = text.partition("=") if first else text.rpartition("=")
     if not (equals and left):
         raise UsageError(f"{flag} takes {form}, not {quoted(text)}")
     return left, right

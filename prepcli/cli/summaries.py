@@ -31,7 +31,8 @@ def print_summary(summary: "Summary", as_json: bool, quiet: bool) -> None:
 def _lines(summary: "Summary") -> Iterator[str]:
     split = getattr(summary, "split", "none")
     yield f"Read {counted(summary.rows_read, 'row')}" + ("" if split == "none" else f"; split: {split}")
-    rows = [(part, f"{count:,}") for part, count in summary.rows.items()]
+    rows = [(f"made: {step}", f"{count:,}") for step, count in summary.rows_made.items()]
+    rows += [(part, f"{count:,}") for part, count in summary.rows.items()]
     rows += [(f"left out: {cause}", f"{count:,}") for cause, count in summary.left_out.items()]
     rows += [
         (f"fold-{number}", " + ".join(f"{count:,}" for count in fold.values()))

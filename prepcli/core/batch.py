@@ -14,6 +14,7 @@ from prepcli.core.arrays import Floats, Integers, Mask, floats
 class Event(StrEnum):
     FILLED = "filled"
     CLIPPED = "clipped"
+    ROUNDED = "rounded"
     FLAGGED = "flagged"
     BLANKED = "blanked"
     REPLACED = "replaced"
@@ -24,6 +25,7 @@ class Event(StrEnum):
     ZEROED = "gaps as zeros"
     DROPPED = "dropped"
     UNKNOWN = "dropped as unknown"
+    MADE = "made"
 
 
 class Refusal(NamedTuple):
@@ -31,6 +33,15 @@ class Refusal(NamedTuple):
     reason: str  # Follows the value in a message: "is not positive".
     column: int | None  # Which of the batch's columns is at fault, if it is one.
     hint: str | None = None
+    doubt: bool = False  # Only the user can settle it, so it always stops the run.
+
+
+class Copies(NamedTuple):
+    """New train rows, before a step varies them."""
+
+    sources: Integers  # The place of each one's source in the batch.
+    rows: Integers  # Their own numbers, to draw chances by.
+    values: Floats  # One row for each of the step's columns.
 
 
 class Folds(NamedTuple):
@@ -71,7 +82,9 @@ class Batch:
         if number := rows if isinstance(rows, int) else int(np.count_nonzero(rows)):
             self.counts[event] = self.counts.get(event, 0) + number
 
-    def refuse(self, rows: Mask, reason: str, column: int | None = 0, hint: str | None = None) -> None:
+    def refuse(
+        self, rows: Mask, reason: str, column: int | None = 0, hint: str | None = None, doubt: bool = False
+    ) -> None:
         """Report bad values. The step must leave them as gaps."""
         if rows.any():
-            self.refusals.append(Refusal(rows, reason, column, hint))
+            self.refusals.append(Refusal(rows, reason, column, hint, doubt))

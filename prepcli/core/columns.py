@@ -12,6 +12,13 @@ Role = Literal["target", "id", "group", "time"]
 Slot = int
 
 
+class Cycle(NamedTuple):
+    """Values that come round again, as months do."""
+
+    period: float
+    start: float = 0
+
+
 class Column(NamedTuple):
     name: str
     meaning: Meaning
@@ -20,6 +27,7 @@ class Column(NamedTuple):
     role: Role | None = None
     typed: bool = False  # A step made its values, so they need no reading to be of its type.
     numeric: bool = False  # It is text made from numbers, so its levels sort as those.
+    cycle: Cycle | None = None
 
     @property
     def kind(self) -> Kind:

@@ -4,7 +4,7 @@ A step is a frozen struct of its options, from which come the YAML checks, the J
 Its docstring is its manual entry.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -12,9 +12,9 @@ import polars as pl
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from prepcli.core.arrays import Mask
-from prepcli.core.batch import Batch, Folds
-from prepcli.core.columns import Column
+from prepcli.core.arrays import Floats, Integers, Mask
+from prepcli.core.batch import Batch, Copies, Folds
+from prepcli.core.columns import Column, Cycle
 from prepcli.core.errors import DataError
 from prepcli.core.settings import Kind, Task
 from prepcli.core.values.forms import Form
@@ -83,6 +83,7 @@ class Made(NamedTuple):
     from_level: bool = False  # Its name comes from the data, so it gives way to a name that is taken.
     meaning: Meaning | None = None  # Given if its values are cells, still to be read as their kind.
     numeric: bool = False  # It is text made from numbers, so its levels sort as those.
+    cycle: Cycle | None = None
 
 
 class Unknown(NamedTuple):
@@ -91,6 +92,20 @@ class Unknown(NamedTuple):
     stem: str
     kind: Kind
     about: int = 16  # How many to expect, so that partitions of wide results get fewer rows.
+
+
+class SideColumn(NamedTuple):
+    """A column that a step wants of another table."""
+
+    name: str
+    form: Form
+    like: Column | None = None  # The data's column that it is compared with, and so is read like.
+
+
+class SideTable(NamedTuple):
+    file: str
+    columns: list[pl.Series]  # As the step asked for them.
+    lines: pl.Series
 
 
 @dataclass(slots=True)
@@ -104,10 +119,14 @@ class Context:
     using: Sequence[Column] = ()  # See `Step.also_reads`.
     prepared: Any = None  # See `Step.prepared`.
     target: Column | None = None
+    time: Column | None = None  # See `Step.uses_time`.
+    table: Mapping[str, Meaning] = field(default_factory=dict)  # See `TableStep`.
+    is_sure: bool = True  # False in a draft that cannot yet know which columns a choice will take.
     task: Task | None = None
     binary: bool = False  # The target is known to have at most two classes.
     folds: Folds | None = None
     seed: int = 0
+    own_seed: int = 0  # Unrelated to that of any other use of a step.
     rows: int = 0  # The number of train rows.
     room: int = 0  # How many values a statistic may gather in one place.
     notes: list[Note] = field(default_factory=list)
@@ -133,7 +152,8 @@ class Context:
         )
 
     def _subject(self) -> str:
-        return f"{self.step} on {listed((quoted(column.name) for column in self.columns), 3)}"
+        names = listed((quoted(column.name) for column in self.columns), 3)
+        return f"{self.step} on {names}" if names else self.step
 
 
 class Learned(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
@@ -151,6 +171,7 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     is_mapping: ClassVar[bool] = False  # The item's whole value is its one option.
     names_own_columns: ClassVar[bool] = False  # Its options name its columns; see `own_columns`.
     uses_target: ClassVar[bool] = False
+    task_rows: ClassVar[int | None] = None  # Given if rows are costly, so that few keep every core busy.
     # Options that are paths. The engine keeps them such that they can be opened; see engine/paths.py.
     paths: ClassVar[tuple[str, ...]] = ()
     # Options that are paths if something is there, and else names. `is_explicit_path` tells a step which.
@@ -168,6 +189,11 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def grouped_by(self) -> str | None:
         return getattr(self, "by", None)
+
+    @property
+    def uses_time(self) -> bool:
+        """It needs the recipe's `time`, which its context then has."""
+        return False
 
     @property
     def cross_folds(self) -> int | None:
@@ -207,6 +233,11 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         yield from ()
 
 
+def task_rows(steps: Sequence[Step], usual: int) -> int:
+    """How many rows one task takes through some steps."""
+    return min([usual, *(step.task_rows for step in steps if step.task_rows)])
+
+
 class ColumnStep(Step, frozen=True):
     """Makes columns from columns, row by row."""
 
@@ -242,12 +273,44 @@ class Invertible(ColumnStep, frozen=True):
         raise NotImplementedError
 
 
+class TableStep(ColumnStep, frozen=True):
+    """Looks values up in another table, which the engine reads for it.
+
+    `Context.table` has the meanings of the columns that it wants. They are judged at fit and saved, so only
+    `apply` needs the file.
+    """
+
+    paths = ("file",)
+
+    file: str
+
+    def side_columns(self, context: Context, names: Sequence[str]) -> list[SideColumn]:
+        """Which of the table's columns it wants. Given just those, it must want the same."""
+        raise NotImplementedError
+
+    def index(self, context: Context, table: SideTable) -> Any:
+        """What its batches carry as `prepared`."""
+        raise NotImplementedError
+
+
 class RowStep(Step, frozen=True):
     """Chooses rows: before the split in `prepare`, else in train alone. It never runs in `apply`."""
 
     takes_roles: ClassVar[bool] = False  # When no columns are named, it takes those with a role too.
 
     def keep(self, learned: Any, batch: Batch, scratch: Any) -> Mask:
+        raise NotImplementedError
+
+
+class RowMaker(RowStep, frozen=True):
+    """Adds copies of train rows, and may vary them in its own columns. Those become floats in every part."""
+
+    def copies_of(self, learned: Any, batch: Batch, scratch: Any) -> Integers:
+        """How many to make of each row."""
+        raise NotImplementedError
+
+    def vary(self, batch: Batch, copies: Copies, scratch: Any) -> Floats:
+        """New `copies.values`. Each may depend on its source and its own number, but on no other row."""
         raise NotImplementedError
 
 

@@ -1,7 +1,7 @@
 """A recipe, as checked values. Each part knows where it was typed."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from prepcli.core.choice import Choice
 from prepcli.core.columns import Role
@@ -58,6 +58,7 @@ class Recipe:
     mistakes: list[RecipeError] = field(
         default_factory=list
     )  # Held back, to be told with those that need the data.
+    opened: dict[Any, Any] = field(default_factory=dict)  # Its side tables, which all of its plans share.
 
     def at(self, key: str) -> str:
         return self.places.get(key) or self.places.get(key.partition(".")[0]) or self.name

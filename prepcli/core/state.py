@@ -25,6 +25,7 @@ class SavedStep(Record, frozen=True, rename={"alias": "as"}):
     using: list[str] = []
     alias: str | None = None
     options: dict[str, Any] = {}  # With the defaults, so that a new default alters no old state.
+    table: dict[str, Meaning] = {}  # How the columns of its side table are read.
     learned: Raw = NOTHING
     makes: list[str] = []
 

@@ -47,6 +47,7 @@ class Stream:
         recipient = _routes(plan).recipient(
             plan, frozenset(slot for _, origin in files for slot in origin.columns), format
         )
+        self.notes += plan.tables.notes
         return recipient.names, lambda encode: self.pieces(recipient, files, encode, written)
 
     def pieces(

@@ -56,7 +56,7 @@ def trouble(faults: Sequence[Fault], partition: Partition, policy: Policy, store
     doubts = [fault for fault in faults if fault.doubt]
     stops = bool(doubts) or policy.action == "stop"
     first = min(doubts or faults, key=lambda fault: int(fault.rows.argmax()))
-    numbers = partition.rows()
+    numbers = partition.source_rows()
     rows: dict[tuple[str, str], Integers] = {}
     for fault in faults:
         key = fault.column, fault.reason
@@ -102,7 +102,7 @@ def _rejects(
         rows, origin = Partition([pair]), pair[0].origin
         raw = rows.load([LINE, *origin.columns])
         facts = {
-            _ROW: pl.Series(rows.rows()),
+            _ROW: pl.Series(rows.source_rows()),
             _FILE: pl.Series([origin.name]).new_from_index(0, len(rows)),
             _LINE: raw.pop(LINE),
             _REASON: reasons.slice(start, len(rows)),

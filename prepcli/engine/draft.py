@@ -40,7 +40,7 @@ class Draft(Planner):
         self, recipe: Recipe, inputs: Mapping[str, Meaning], table: str, guessed: bool = False
     ) -> None:
         super().__init__(recipe, Plan(inputs, recipe.roles, NoData(), table))
-        self.scope = self
+        self.scope, self.plan.is_draft = self, True
         self.mistakes: list[RecipeError] = []
         self._guessed = guessed
         self.prepare()

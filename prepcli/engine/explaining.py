@@ -69,7 +69,8 @@ def explain(state: State, plan: Plan, column: str | None) -> Explanation:
         )
         for each in outputs
     ]
-    return Explanation(state.roles, state.task, state.train.rows, inputs, list(map(_story, uses)), lineages)
+    stories = [_story(use, state.steps[use.number].options) for use in uses]
+    return Explanation(state.roles, state.task, state.train.rows, inputs, stories, lineages)
 
 
 def _histories(plan: Plan) -> dict[Slot, tuple[set[Slot], set[int]]]:
@@ -84,10 +85,13 @@ def _histories(plan: Plan) -> dict[Slot, tuple[set[Slot], set[int]]]:
     return history
 
 
-def _story(use: Use) -> StepStory:
+def _story(use: Use, saved: dict[str, Any]) -> StepStory:
     fields = msgspec.structs.fields(use.step)
     chosen = {f.encode_name: value for f in fields if (value := getattr(use.step, f.name)) != f.default}
+    chosen |= {name: saved[name] for name in (*use.step.paths, *use.step.paths_or_names) if name in chosen}
     learned = msgspec.to_builtins(use.lesson.learned)
+    if table := use.context.table:
+        learned = {"types": {name: meaning.type for name, meaning in table.items()}}
     if isinstance(learned, dict) and list(learned) == ["overall"]:
         learned = learned["overall"]
     columns, makes = [column.name for column in use.context.columns], [column.name for column in use.made]

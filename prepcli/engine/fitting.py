@@ -76,7 +76,7 @@ class Fitting:
 
         # From here on, only what a later `apply` will have.
         state = decode_state(content, STATE_NAME)
-        restored = restore(state, STATE_NAME, folder)
+        restored = restore(state, STATE_NAME, folder, self._data.recipe.opened)
         for name in names[1:]:
             if not job.prefix and (source := self._supplied.get(name)):
                 self.first_rows[name] = self._stream.rows

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from prepcli.core.batch import Batch
 from prepcli.core.columns import Column, Slot
-from prepcli.core.contract import ColumnStep, Invertible
+from prepcli.core.contract import ColumnStep, Invertible, RowMaker
 from prepcli.core.errors import DataError, UsageError
 from prepcli.core.settings import Output
 from prepcli.core.values.forms import Form
@@ -108,17 +108,15 @@ class Inversion:
 
     def _step_back(self, use: Use, skipped: list[Use]) -> bool:
         held, sources = self._held, use.context.columns
+        if isinstance(use.step, RowMaker):  # It changed no value, so each column goes back on its own.
+            pairs = zip(sources, use.made, strict=True)
+            held |= {old.slot: held.pop(new.slot) for old, new in pairs if new.slot in held}
+            return all(column.slot in held for column in sources)
+        if not isinstance(use.step, Invertible):
+            return self._step_past(use, skipped)
         if not all(column.slot in held for column in use.chain) or self._has_sources(use):
             return False
         in_place = len(sources) == len(use.chain) == 1 and sources[0].name == use.chain[0].name
-        if not isinstance(use.step, Invertible):
-            # Earlier steps can be undone only through one that mends values, not one that makes others of
-            # them.
-            if not (in_place and isinstance(use.step, ColumnStep) and use.step.mends):
-                return False
-            held[sources[0].slot] = held.pop(use.chain[0].slot)
-            skipped.append(use)
-            return True
         by = self._by(use)
         if use.by and by is None:
             return False
@@ -136,6 +134,18 @@ class Inversion:
         self._moves.append((use, inputs, by, results))
         self.undone.append(use)
         return True
+
+    def _step_past(self, use: Use, skipped: list[Use]) -> bool:
+        """Earlier steps can be undone through one that mends values, not one that makes others of them."""
+        sources = use.context.columns
+        in_place = [column.name for column in sources] == [column.name for column in use.chain]
+        if not (in_place and isinstance(use.step, ColumnStep) and use.step.mends):
+            return False
+        found = [pair for pair in zip(sources, use.chain, strict=True) if pair[1].slot in self._held]
+        for source, mended in found:
+            self._held[source.slot] = self._held.pop(mended.slot)
+        skipped += [use] if found else []
+        return bool(found)
 
     def _by(self, use: Use) -> _Held | None:
         if use.by is None:

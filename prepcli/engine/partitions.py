@@ -16,6 +16,9 @@ from prepcli.core.values.reading import as_text
 from prepcli.engine.store import Stored
 
 LINE: Slot = -1  # Each row's line in its file. The slots below it are for columns that no step uses.
+SOURCE: Slot = -(
+    2**31
+)  # In blocks that hold made rows: the number that each row, or its source, was read as.
 
 
 class Origin(NamedTuple):
@@ -35,6 +38,7 @@ class Block(NamedTuple):
     first: int  # The number of its first row, counting through all the files.
     size: int
     types: object = None  # Those of a Parquet file's columns.
+    is_made: bool = False  # See engine/copying.py.
 
     def is_like(self, other: "Block") -> bool:
         """Whether their cells are read alike, so that they can share a partition."""
@@ -98,6 +102,10 @@ class Partition:
 
     def rows(self) -> Integers:
         return np.concatenate([block.first + piece.positions() for block, piece in self.pieces])
+
+    def source_rows(self) -> Integers:
+        """As `rows`, but counting the rows that were read. A copy has its source's number."""
+        return self.load([SOURCE])[SOURCE].to_numpy() if self.pieces[0][0].is_made else self.rows()
 
     def origins(self) -> Iterator[tuple[Origin, int]]:
         return ((block.origin, piece.size) for block, piece in self.pieces)

@@ -40,6 +40,11 @@ def paths_of(steps: Iterable[Step]) -> list[str]:
     return list(dict.fromkeys(getattr(step, option) for step in steps for option in _path_options(step)))
 
 
+def stem_of(path: str) -> str:
+    """A table's name, without its folder and endings."""
+    return PurePath(Path(path).absolute().name.removesuffix(".gz").removesuffix(".zst")).stem
+
+
 def _located(step: Step, folder: str) -> Step:
     """Only here does it matter what is on disk: from now on, a path is spelt so that it shows."""
     there = [name for name in step.paths_or_names if os.path.exists(Path(folder, getattr(step, name)))]  # noqa: PTH110

@@ -4,10 +4,20 @@
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from prepcli.core.columns import Column, Role
-from prepcli.core.contract import ColumnStep, Context, Made, RowStep, ShapeStep, Step, Unknown
+from prepcli.core.contract import (
+    ColumnStep,
+    Context,
+    Made,
+    RowMaker,
+    RowStep,
+    ShapeStep,
+    Step,
+    TableStep,
+    Unknown,
+)
 from prepcli.core.errors import RecipeError
 from prepcli.core.limits import MAX_COLUMNS
 from prepcli.core.recipe import Roles, Section
@@ -15,8 +25,11 @@ from prepcli.core.settings import Task
 from prepcli.core.values import meaning as meanings
 from prepcli.core.values.meaning import Meaning
 from prepcli.core.words import did_you_mean, quoted
-from prepcli.engine.graph import Graph, Lesson, Use
+from prepcli.engine.graph import Graph, Lesson, Read, Use
 from prepcli.engine.names import Names
+
+if TYPE_CHECKING:
+    from prepcli.engine.side_tables import SideTables
 
 _AT_THE_END = MAX_COLUMNS + 1
 
@@ -34,6 +47,9 @@ class Teacher(Protocol):
 
 
 class Plan:
+    tables: "SideTables"  # Whoever adds the steps gives it.
+    is_draft = False
+
     def __init__(
         self, inputs: Mapping[str, Meaning], roles: Roles, teacher: Teacher, table: str = "the data"
     ) -> None:
@@ -87,6 +103,8 @@ class Plan:
                 self._make(use, outputs)
             elif isinstance(step, ShapeStep):
                 self._reshape(use, step)
+            elif isinstance(step, RowMaker):
+                self._renew(use)
         if isinstance(step, RowStep):
             self._teacher.change_rows(self, uses)
         self._give_roles()
@@ -138,6 +156,10 @@ class Plan:
         self._guard_target(step, columns)
         if leaked := next((column for column in using if column.role == "target"), None):
             raise _leak(leaked)
+        context.is_sure = not (self.is_draft and self.names.stems)
+        context.time = self._time() if step.uses_time else None
+        if isinstance(step, TableStep):
+            context.table = self.tables.meanings(step, context, self.graph, self.inputs)
         context.prepared = step.prepared(context)
         wanted = [] if isinstance(step, ShapeStep) and not step.learns else step.inputs(context)
         inputs = [self.graph.view(column, form, step.name) for column, form in wanted]
@@ -168,6 +190,15 @@ class Plan:
             and any(c.role != "target" for c in columns)
         ):
             raise _leak(target)
+
+    def _time(self) -> Column:
+        if not (times := self.role("time")):
+            raise RecipeError(
+                "it needs a `time`", hint="name one at the top of the recipe, and make it first"
+            )
+        if times[0].role == "target":
+            raise _leak(times[0])
+        return times[0]
 
     def _by(self, step: Step) -> Column | None:
         if (name := step.grouped_by) is None:
@@ -237,8 +268,17 @@ class Plan:
                 stays = each.side or source.name in self.names.columns
                 position = (*source.position, use.number if stays else -1, index)
             meaning = each.meaning or meanings.made(each.kind)
+            mended = isinstance(use.step, ColumnStep) and use.step.mends and not each.side
+            cycle = each.cycle or (source.cycle if source and mended else None)
             column = Column(
-                name, meaning, self.graph.new_slot(), position, role, each.meaning is None, each.numeric
+                name,
+                meaning,
+                self.graph.new_slot(),
+                position,
+                role,
+                each.meaning is None,
+                each.numeric,
+                cycle,
             )
             self.names.add(column)
             if use.lesson.section != "prepare":
@@ -247,6 +287,22 @@ class Plan:
             use.chain += [] if each.side else [column]
             if source and name == source.name:
                 self._follow(source, column)
+
+    def _renew(self, use: Use) -> None:
+        """Give a row maker's columns slots of their own. They are plain copies but for train's new rows."""
+        if not use.context.columns and use.step.own_columns() is None and use.context.is_sure:
+            raise RecipeError("it finds no number column to vary", hint="encode some first, or choose them")
+        number = meanings.made("number")
+        for column, view in zip(use.context.columns, use.inputs, strict=True):
+            if column.role:
+                raise RecipeError(f"it cannot vary the {column.role} {quoted(column.name)}")
+            new = column._replace(meaning=number, slot=self.graph.new_slot(), typed=True, numeric=False)
+            self.graph.nodes.append(Read(new._replace(slot=view), "number", new.slot, use.step.name))
+            self.names.columns[column.name] = new
+            if column.slot in self.names.claimed:
+                self.names.claimed.add(new.slot)
+            use.made.append(new)
+        use.chain = list(use.made)
 
     def _reshape(self, use: Use, step: ShapeStep) -> None:
         if step.learns:

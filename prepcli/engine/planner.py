@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from prepcli.core.choice import Choice, Scope, choose
 from prepcli.core.columns import Column
-from prepcli.core.contract import ColumnStep, RowStep, Step
+from prepcli.core.contract import ColumnStep, RowMaker, RowStep, Step
 from prepcli.core.errors import RecipeError
 from prepcli.core.recipe import Item, Recipe, Section
 from prepcli.core.words import Note
 from prepcli.engine.plan import Plan
+from prepcli.engine.side_tables import SideTables
 from prepcli.steps.registry import step_type
 
 
@@ -16,6 +17,7 @@ class Planner:
     def __init__(self, recipe: Recipe, plan: Plan) -> None:
         self.recipe = recipe
         self.plan = plan
+        plan.tables = SideTables(recipe.read, recipe.opened)
         self.scope: Scope = plan.names
         self.notes: list[Note] = []
         self.part_column: Column | None = None  # For a split by column.
@@ -59,7 +61,11 @@ class Planner:
         if step is not None:
             own = step.own_columns()
             taken = columns if own is None else self._named(own, item.at)
-            if not taken and own is None and not getattr(step, "sees_all", False):
+            if (
+                not taken
+                and own is None
+                and not (getattr(step, "sees_all", False) or isinstance(step, RowMaker))
+            ):
                 return []
         if step is None or taken is None:
             self.broken(item, columns)
@@ -76,7 +82,7 @@ class Planner:
             self.broken(item, taken)
             return []
         if not goes_on or isinstance(step, RowStep):
-            return columns
+            return (goes_on and uses[0].chain) or columns
         if isinstance(step, ColumnStep):
             if not all(use.made for use in uses):
                 self.plan.settle()

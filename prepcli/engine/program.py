@@ -77,10 +77,10 @@ class Run:
     def account(self, use: Use, batch: Batch, names: Sequence[str]) -> None:
         for event, count in batch.counts.items():
             self.tally.counts[use.number, event] += count
-        for rows, reason, index, hint in batch.refusals:
+        for rows, reason, index, hint, doubt in batch.refusals:
             cells = None if index is None else batch.columns[index]
             name = names[index] if index is not None else use.made[0].name if use.made else ", ".join(names)
-            self.faults.append(Fault(rows, cells, name, use.step.name, reason, hint))
+            self.faults.append(Fault(rows, cells, name, use.step.name, reason, hint, doubt))
 
     def read(self, slot: Slot, name: str, meaning: Meaning, form: Form, step: str | None) -> Reading:
         cells = self.values[slot] if form == "code" else decoded(self.values[slot])

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from prepcli.core.columns import Column, Slot
+from prepcli.core.contract import Step, task_rows
 from prepcli.core.settings import Output
 from prepcli.engine.bad_values import Ledger, Policy, Trouble, bad_rows, trouble
+from prepcli.engine.graph import Use
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
 from prepcli.engine.program import Program, Run, Tally
@@ -38,6 +40,7 @@ class Recipient(NamedTuple):
     run: Callable[[Partition], Run]
     width: int  # The most columns that are held at once.
     numbered: bool = False  # The rows' numbers follow, as one more column.
+    steps: Sequence[Step] = ()
 
 
 def outputs_of(
@@ -52,6 +55,7 @@ def outputs_of(
     checked = [c for c in plan.checked() if (training or has_target or c.role != "target")]
     slots = [plan.graph.view(column, format) for column in columns]
     program = Program(plan.graph, [*slots, *(column.slot for column in checked)], ready)
+    plan.tables.hand_over_all(program.nodes)
     width = max([len(slots), *(len(node.fills) for node in program.nodes)])
     return Recipient(
         [column.name for column in columns],
@@ -59,6 +63,7 @@ def outputs_of(
         partial(program.run, training=training),
         width,
         format == "frame",
+        [node.step for node in program.nodes if isinstance(node, Use)],
     )
 
 
@@ -71,7 +76,7 @@ def render(
     written: Written,
 ) -> Iterator[tuple[Partition, Any]]:
     """Each run of rows, in order, with its encoded piece."""
-    most = workspace.run_rows(recipient.width)
+    most = task_rows(recipient.steps, workspace.run_rows(recipient.width))
     runs = (run for partition in partitions for run in partition.in_runs(most))
     waiting: list[Partition] = []
 
@@ -113,5 +118,5 @@ def _render(
         run = recipient.run(partition.narrowed(~bad_rows(run.faults)))
     columns = {name: run.values[slot] for name, slot in zip(recipient.names, recipient.slots, strict=True)}
     gaps = {name: count for name, column in columns.items() if (count := column.null_count())}
-    columns |= {ROW_NUMBER: pl.Series(run.rows)} if recipient.numbered else {}
+    columns |= {ROW_NUMBER: pl.Series(run.partition.source_rows())} if recipient.numbered else {}
     return _Done(encode(pl.DataFrame(columns)), len(run.rows), run.tally, gaps, found)

@@ -1,20 +1,24 @@
 """From a plan that has learned to the records of a state, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
 import msgspec
 
-from prepcli.core.contract import Step
+from prepcli.core.columns import Column
+from prepcli.core.contract import Context, Step, TableStep
 from prepcli.core.errors import PrepcliError
+from prepcli.core.settings import Layout
 from prepcli.core.state import NOTHING, SavedStep, State
 from prepcli.core.values.dates import check_spelling, check_zone
+from prepcli.core.values.meaning import Meaning
 from prepcli.core.values.storage import named_type
 from prepcli.core.words import listed, quoted
-from prepcli.engine.graph import Lesson, Use
+from prepcli.engine.graph import Graph, Lesson, Use
 from prepcli.engine.paths import found_from, seen_from
 from prepcli.engine.plan import Plan
+from prepcli.engine.side_tables import SideTables
 from prepcli.files.states import damaged
 from prepcli.steps.registry import MODULES, step_type
 
@@ -24,20 +28,16 @@ def saved_steps(plan: Plan, folder: str = ".") -> list[SavedStep]:
     return [_saved(use, folder) for use in plan.uses]
 
 
-def restore(state: State, name: str, folder: str = ".") -> Plan:
-    """The plan that a state in `folder` describes. Whatever does not fit together is a damaged state."""
+def restore(state: State, name: str, folder: str = ".", opened: dict[Any, Any] | None = None) -> Plan:
+    """The plan that a state in `folder` describes. Whatever does not fit together is a damaged state.
+
+    Side tables are not read until it is applied, nor then if they are among those `opened` for a recipe.
+    """
     teacher = _Saved()
     try:
-        for meaning in state.inputs.values():
-            for value, check in (
-                (meaning.stored, named_type),
-                (meaning.dates, check_spelling),
-                (meaning.timezone, check_zone),
-            ):
-                if value is not None:
-                    check(value)
+        _check_meanings(state.inputs.values())
         plan = Plan(state.inputs, state.roles, teacher, "its inputs")
-        plan.task = state.task
+        plan.task, plan.tables = state.task, _SavedTables(state.read, teacher, opened)
         for teacher.record in state.steps:
             record = teacher.record
             if record.step not in MODULES:
@@ -86,6 +86,32 @@ class _Saved:
         pass
 
 
+class _SavedTables(SideTables):
+    def __init__(self, options: Layout, teacher: _Saved, opened: dict[Any, Any] | None) -> None:
+        super().__init__(options, opened)
+        self._teacher = teacher
+
+    def meanings(
+        self, step: TableStep, context: Context, graph: Graph, inputs: Sequence[Column]
+    ) -> dict[str, Meaning]:
+        saved = self._teacher.record.table
+        _check_meanings(saved.values())
+        if {column.name for column in step.side_columns(context, list(saved))} != saved.keys():
+            raise ValueError(f"{step.name} has the types of other columns than it reads")
+        return saved
+
+
+def _check_meanings(meanings: Iterable[Meaning]) -> None:
+    for meaning in meanings:
+        for value, check in (
+            (meaning.stored, named_type),
+            (meaning.dates, check_spelling),
+            (meaning.timezone, check_zone),
+        ):
+            if value is not None:
+                check(value)
+
+
 def _saved(use: Use, folder: str) -> SavedStep:
     lesson, learned = use.lesson, NOTHING
     if lesson.step.learned_type is not None:
@@ -99,6 +125,7 @@ def _saved(use: Use, folder: str) -> SavedStep:
         using=[column.name for column in use.context.using],
         alias=use.context.alias,
         options=_options(seen_from(folder, use.step)),
+        table=dict(use.context.table),
         learned=learned,
         makes=[column.name for column in use.made],
     )

@@ -34,6 +34,7 @@ class Summary(Struct, kw_only=True):
     rows_read: int = 0
     rows: dict[str, int] = field(default_factory=dict)  # Written, per part.
     left_out: dict[str, int] = field(default_factory=dict)  # The other rows, by cause.
+    rows_made: dict[str, int] = field(default_factory=dict)  # By step. Read + made = written + left out.
     columns: list[str] = field(default_factory=list)
     features: list[str] = field(default_factory=list)
     targets: list[str] = field(default_factory=list)
@@ -71,6 +72,8 @@ class Summary(Struct, kw_only=True):
             total = sum(rows.values())
             if event in (Event.DROPPED, Event.UNKNOWN):
                 self.left_out[use.step.name] = self.left_out.get(use.step.name, 0) + total
+            elif event == Event.MADE:
+                self.rows_made[use.step.name] = self.rows_made.get(use.step.name, 0) + total
             elif event == Event.UNSEEN:
                 name = quoted(use.by.name if use.by else use.context.column.name)
                 text = f"{use.step.name}: {counted(total, 'cell')} of {name} had a level that it has not seen"

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from prepcli.core.batch import Event, Folds
 from prepcli.core.columns import Slot
-from prepcli.core.contract import Ask, Learning, RowStep
+from prepcli.core.contract import Ask, Learning, RowMaker, RowStep, TableStep
 from prepcli.core.errors import DataError
+from prepcli.core.mixing import branch
 from prepcli.engine.bad_values import Ledger, Policy, Trouble, trouble
 from prepcli.engine.buckets import Buckets
+from prepcli.engine.copying import count_copies, with_copies
 from prepcli.engine.graph import Lesson, Read, Use
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
@@ -50,6 +52,7 @@ class Trainer:
         self._learning: dict[Lesson, Learning[Any]] = {}
         self._asks: dict[Lesson, Ask] = {}
         self._size = sum(map(len, partitions))
+        self._made: list[Stored] = []  # The cells of train, once rows have been added to it.
 
     def __len__(self) -> int:
         return self._size
@@ -64,6 +67,9 @@ class Trainer:
             self._folds.get(lesson.step.cross_folds or 0),
         )
         context.room = self._workspace.room * len(context.columns) // max(len(plan.names.columns), 1)
+        context.own_seed = branch(self._seed, 2**32 + len(plan.uses))
+        if isinstance(lesson.step, TableStep):
+            plan.tables.hand_over(lesson.step, context)
         self._learning[lesson] = lesson.step.learn(context)
         self._advance((lesson, None))
 
@@ -98,7 +104,10 @@ class Trainer:
         if self._skips(uses[0].lesson):
             return
         plan.settle()
-        kept = self.scan(plan, [slot for use in uses for slot in use.needs], partial(_keep, uses))
+        if isinstance(uses[0].step, RowMaker):
+            self._make_rows(plan, uses[0])
+            return
+        kept = self.scan(plan, [slot for use in uses for slot in use.lesson.needs], partial(_keep, uses))
         self.narrow(list(kept))
         if not len(self):
             raise uses[0].context.error("no rows are left")
@@ -136,6 +145,19 @@ class Trainer:
     def close(self) -> None:
         for layer in (layer for partition in self.partitions for layer in partition.layers):
             self._workspace.store.forget(layer.stored)
+        while self._made:
+            self._workspace.store.forget(self._made.pop())
+
+    def _make_rows(self, plan: Plan, use: Use) -> None:
+        """Every step above runs first, so that it counts each row once and a copy has its source's values."""
+        named = self._named(plan)
+        wanted = [*use.lesson.needs, *sorted(named - set(use.fills))]
+        counts = list(self.scan(plan, wanted, partial(count_copies, use, self._workspace.store)))
+        self.stored = self.stored - (set(use.inputs) - named) | set(use.fills)
+        made = with_copies(use, self.partitions, counts, self.stored, self._workspace)
+        self.close()
+        self.partitions, self._size = made, sum(map(len, made))
+        self._made = [partition.pieces[0][0].stored for partition in made]
 
     def _skips(self, lesson: Lesson) -> bool:
         """The row steps of `prepare` have done their work before the split."""
@@ -159,11 +181,15 @@ class Trainer:
             error.at = error.at or lesson.at
             raise
 
-    def _live(self, plan: Plan, running: Sequence[Read | Use]) -> set[Slot]:
-        """The slots that something after this pass may read."""
+    def _named(self, plan: Plan) -> set[Slot]:
+        """The slots of the columns that a later step can ask for."""
         columns = [*plan.names.columns.values(), *plan.roles.values(), *filter(None, [plan.target])]
         columns += [column for name in self._by_columns if (column := (plan.prepared or {}).get(name))]
-        named = {column.slot for column in columns}
+        return {column.slot for column in columns}
+
+    def _live(self, plan: Plan, running: Sequence[Read | Use]) -> set[Slot]:
+        """The slots that something after this pass may read."""
+        named = self._named(plan)
         wanted = named | {slot for lesson in self._asks for slot in lesson.needs}
         # Steps whose outputs have no names yet, and row steps, have no slots to be traced back from.
         wanted.update(slot for use in (*plan.unnamed, *plan.adding) for slot in use.needs)
@@ -212,6 +238,7 @@ def _keep(uses: Sequence[Use], run: Run) -> NDArray[np.uint8]:
     for use in uses:
         assert isinstance(use.step, RowStep)
         batch = run.batch(use.inputs, use.lesson, use)
+        batch.target = None if use.lesson.target is None else run.values[use.lesson.target]
         dropped = kept & ~use.step.keep(use.lesson.learned, batch, use.lesson.context.scratch)
         batch.count(Event.DROPPED, int(dropped.sum()) - batch.counts.get(Event.UNKNOWN, 0))
         run.account(use, batch, use.sources)

@@ -6,6 +6,7 @@ import polars as pl
 from msgspec import Meta
 
 from prepcli.core.batch import Batch
+from prepcli.core.columns import Cycle
 from prepcli.core.contract import ColumnStep, Context, Made, Values
 from prepcli.steps.options import require
 
@@ -26,6 +27,16 @@ _PARTS = {
     "minute": _date.minute(),
     "weekend": (_date.weekday() > 5).cast(pl.Int8),
 }
+_CYCLES = {
+    "quarter": Cycle(4, 1),
+    "month": Cycle(12, 1),
+    "week": Cycle(53, 1),
+    "day_of_year": Cycle(366, 1),
+    "day": Cycle(31, 1),
+    "weekday": Cycle(7),
+    "hour": Cycle(24),
+    "minute": Cycle(60),
+}
 
 
 class DateParts(ColumnStep, frozen=True):
@@ -43,7 +54,8 @@ class DateParts(ColumnStep, frozen=True):
 
     def outputs(self, context: Context) -> list[Made]:
         return [
-            Made(f"{context.name}_{part}", "flag" if part == "weekend" else "number") for part in self.parts
+            Made(f"{context.name}_{part}", "flag" if part == "weekend" else "number", cycle=_CYCLES.get(part))
+            for part in self.parts
         ]
 
     def apply(self, learned: None, batch: Batch) -> list[Values]:

@@ -1,6 +1,7 @@
 """What a column's cells mean. This is settled at fit and saved, so that every later file is read alike."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from prepcli.core.settings import Kind
 
@@ -21,3 +22,8 @@ class Meaning(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
 def made(kind: Kind, stored: str | None = None) -> Meaning:
     """The meaning of a column that a step made, whose gaps are plain already."""
     return Meaning(kind, stored, missing=(), levels=MARKERS)
+
+
+def once_blanked(meaning: Meaning) -> Meaning:
+    """For cells that were read as they go out, so that the recipe's markers are gaps by now."""
+    return replace(meaning, missing=meaning.missing and ())

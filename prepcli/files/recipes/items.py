@@ -3,7 +3,7 @@
 from msgspec import inspect as types
 
 from prepcli.core.choice import Choice
-from prepcli.core.contract import ColumnStep, ShapeStep, Step
+from prepcli.core.contract import ColumnStep, RowMaker, ShapeStep, Step
 from prepcli.core.errors import RecipeError
 from prepcli.core.recipe import Item, Section
 from prepcli.core.words import did_you_mean, quoted
@@ -105,6 +105,11 @@ def _other_option(kind: type[Step], value: Node, exact: bool) -> str | None:
 
 
 def _misplaced(step: Step, section: Section, shared: dict[str, Node]) -> tuple[str, str | None] | None:
+    if section == "prepare" and isinstance(step, RowMaker):
+        return (
+            "makes rows, so it cannot run in `prepare`: copies would cross the split",
+            "move it to `finish`",
+        )
     if section == "prepare" and step.learns:
         return (
             "learns from the data, so it cannot run in `prepare`, before the split",
