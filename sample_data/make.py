@@ -112,9 +112,63 @@ def customers_next_month(chance: Random) -> list[Row]:
     return [{name: row[name] for name in order} for row in rows]
 
 
+def plans(chance: Random) -> list[Row]:
+    return [{"plan": plan, "list_price": PRICES[plan], "seats": 3**rank} for rank, plan in enumerate(PRICES)]
+
+
+def credit_scores(chance: Random) -> list[Row]:
+    rows: list[Row] = []
+    for number in range(1, 61):
+        score, day = 650 + 60 * normal(chance), date(2023, 10, 1) + timedelta(below(chance, 150))
+        while day.year < 2025:
+            rows.append({"borrower": f"B{number:02}", "scored_on": day.isoformat(), "score": round(score)})
+            score, day = score + 25 * normal(chance), day + timedelta(30 + below(chance, 90))
+    return rows
+
+
+def loans(chance: Random) -> list[Row]:
+    scores = credit_scores(Random("credit_scores.csv"))
+    rows: list[Row] = []
+    for number, offset in enumerate(sorted(below(chance, 366) for _ in range(400)), 1):
+        borrower, day = f"B{1 + below(chance, 62):02}", (date(2024, 1, 1) + timedelta(offset)).isoformat()
+        known = [
+            row["score"] for row in scores if row["borrower"] == borrower and str(row["scored_on"]) < day
+        ]
+        amount = round(40 * math.exp(0.7 * normal(chance))) * 100
+        risk = -1.6 - 0.02 * (float(str(known[-1])) - 650 if known else -20) + 0.4 * math.log(amount / 4000)
+        late = int(chance.random() < 1 / (1 + math.exp(-risk)))
+        rows.append(
+            {"loan_id": number, "borrower": borrower, "applied_on": day, "amount": amount, "late": late}
+        )
+    return rows
+
+
+def shapes(chance: Random) -> list[Row]:
+    # How far a point is from each shape's line, when that is centred on 0.
+    distances: dict[str, Callable[[float, float], float]] = {
+        "ring": lambda y, x: abs(math.hypot(y, x) - 2.2),
+        "cross": lambda y, x: min(abs(y), abs(x)) + max(abs(y) - 2.5, abs(x) - 2.5, 0),
+        "bar": lambda y, x: abs(y) + max(abs(x) - 2.5, 0),
+    }
+    rows: list[Row] = []
+    for number in range(1, 151):
+        shape, top, left = pick(chance, list(distances)), 3 + chance.random(), 3 + chance.random()
+        ink = 170 + 70 * chance.random()
+        row: Row = {"image_id": number, "shape": shape}
+        for place in range(64):
+            distance = distances[shape](place // 8 - top, place % 8 - left)
+            row[f"pixel_{place}"] = round(ink * max(1 - distance / 1.2, 0) + 12 * chance.random())
+        rows.append(row)
+    return rows
+
+
 TABLES: dict[str, Callable[[Random], list[Row]]] = {
     "customers.csv": customers,
     "customers_next_month.csv": customers_next_month,
+    "plans.csv": plans,
+    "loans.csv": loans,
+    "credit_scores.csv": credit_scores,
+    "shapes.csv": shapes,
 }
 
 

@@ -1,0 +1,24 @@
+# `sklearn` is null where scikit-learn has no such step. Its estimators are fitted with the column `y`.
+- {step: rare, recipe: "columns: {city: [rare: {top: 50}]}", columns: [city], sklearn: "OrdinalEncoder(max_categories=51)", most_rows: null}
+- {step: replace, recipe: "columns: {plan: [replace: {p0: free, p1: free}]}", columns: [plan], sklearn: null, most_rows: null}
+- {step: one_hot, recipe: "columns: {plan: [one_hot]}", columns: [plan], sklearn: "OneHotEncoder(sparse_output=False)", most_rows: null}
+- {step: ordinal, recipe: "columns: {plan: [ordinal: [p0, p1, p2, p3]]}", columns: [plan], sklearn: "OrdinalEncoder(categories=[['p0', 'p1', 'p2', 'p3']])", most_rows: null}
+- {step: label, recipe: "columns: {city: [label]}", columns: [city], sklearn: "OrdinalEncoder()", most_rows: null}
+- {step: target_encode, recipe: "target: y\ncolumns: {city: [target_encode]}", columns: [city, y], sklearn: "TargetEncoder()", most_rows: null}
+- {step: date_parts, recipe: "columns: {when: [date_parts]}", columns: [when], sklearn: null, most_rows: null}
+- {step: cyclical, recipe: "columns: {n0: [cyclical: 24]}", columns: [n0], sklearn: null, most_rows: null}
+- {step: elapsed, recipe: "columns: {when: [elapsed: 2020-01-01]}", columns: [when], sklearn: null, most_rows: null}
+- {step: extract, recipe: "columns: {url: [extract: '://([^/]+)']}", columns: [url], sklearn: null, most_rows: null}
+- {step: as_missing, recipe: "columns: {'x*': [as_missing: [0, -200]]}", columns: [x0, x1, x2, x3, x4, x5, x6, x7, x8, x9], sklearn: null, most_rows: null}
+- {step: derive, recipe: "prepare: [derive: {ratio: (n0 + n1) / n2}]", columns: [n0, n1, n2], sklearn: null, most_rows: null}
+- {step: filter, recipe: "prepare: [filter: n0 > n1 AND plan <> 'p0']", columns: [n0, n1, plan], sklearn: null, most_rows: null}
+- {step: drop, recipe: "finish: [drop: [n0]]", columns: [n0, n1], sklearn: null, most_rows: null}
+- {step: keep, recipe: "finish: [keep: [n0]]", columns: [n0, n1], sklearn: null, most_rows: null}
+- {step: rename, recipe: "prepare: [rename: {n0: first}]", columns: [n0, n1], sklearn: null, most_rows: null}
+- {step: cast, recipe: "columns: {n0: [cast: number], when: [cast: date]}", columns: [n0, when], sklearn: null, most_rows: null}
+- {step: require, recipe: "columns: {n0: [require: {min: 0, present: true}], plan: [require: {levels: [p0, p1, p2, p3]}]}", columns: [n0, plan], sklearn: null, most_rows: null}
+- {step: join, recipe: "prepare: [join: {file: cities.csv, key: city}]", columns: [city], sklearn: null, most_rows: null}
+- {step: dedupe, recipe: "prepare: [dedupe]", columns: [n0, city, plan], sklearn: null, most_rows: null}
+- {step: drop_missing, recipe: "prepare: [drop_missing: [x0, x1]]", columns: [x0, x1], sklearn: null, most_rows: null}
+- {step: balance, recipe: "target: y\nfinish: [balance: {method: smote, columns: 'n*'}]", columns: [n0, n1, n2, n3, n4, n5, n6, n7, n8, n9, y], sklearn: null, most_rows: null}
+- {step: augment, recipe: "finish: [augment: {copies: 1, noise: 0.1, columns: 'n*'}]", columns: [n0, n1, n2, n3, n4, n5, n6, n7, n8, n9], sklearn: null, most_rows: null}

@@ -1,0 +1,128 @@
+"""Changing types, and checking values."""
+
+from datetime import datetime
+
+import polars as pl
+import pytest
+
+LENIENT = "--on-bad-value", "missing", "--max-bad", "100%"
+
+
+def table(cells):
+    return {"k": list(range(len(cells))), "x": cells}
+
+
+@pytest.mark.parametrize(
+    ("options", "cells", "wanted"),
+    [
+        ("number", ["$1,200", "12%", "007", "NA"], [1200.0, 0.12, 7.0, None]),
+        ("integer", ["3.0", "9007199254740993", "-4", None], [3, 2**53 + 1, -4, None]),
+        ("text", ["1.0", "1", "2.50"], ["1", "1", "2.5"]),
+        ("flag", ["1", "0", None], [1, 0, None]),
+        ("date", ["20240131", "20231201"], [datetime(2024, 1, 31), datetime(2023, 12, 1)]),
+        ("{to: date, format: day-first}", ["01/02/2024"], [datetime(2024, 2, 1)]),
+        ("{to: date, format: '%d%m%Y'}", ["01022024", None], [datetime(2024, 2, 1), None]),
+        ("{to: text, format: '%m/%Y'}", ["2024-02-29", None], ["02/2024", None]),
+    ],
+)
+def test_cast(project, options, cells, wanted):
+    found = project.fit(f"columns: {{x: [cast: {options}]}}", table(cells), "--format", "parquet").train["x"]
+    assert [(value, type(value)) for value in found] == [(value, type(value)) for value in wanted]
+
+
+@pytest.mark.parametrize(
+    ("options", "good", "bad"),
+    [
+        ("integer", "1", "1.5"),
+        ("integer", "1", "1e19"),
+        ("number", "1", "many"),
+        ("flag", "true", "2"),
+        ("{to: date, format: '%d.%m.%y'}", "01.02.24", "31.02.24"),
+    ],
+)
+def test_a_cell_that_cannot_be_cast_is_a_bad_value(project, options, good, bad):
+    project.fit(f"columns: {{x: [cast: {options}]}}", table([good]))
+    error = project.apply(table([good, bad]), status=1).stderr
+    assert bad in error
+    assert "new.csv:3" in error
+    assert project.apply(table([good, bad]), *LENIENT).table["x"].is_null().to_list() == [False, True]
+
+
+def test_an_offset_with_no_clock_is_never_blanked(project):
+    recipe, cells = (
+        "columns: {x: [cast: {to: date, format: '%d|%m|%Y %H:%M %z'}]}",
+        ["01|02|2024 10:00 +0200"],
+    )
+    assert "timezone" in project.fit(recipe, table(cells), *LENIENT, status=1).stderr
+    fitted = project.fit(f"read: {{timezone: UTC}}\n{recipe}", table(cells), "--format", "parquet")
+    assert fitted.train["x"].to_list() == [datetime(2024, 2, 1, 8)]
+
+
+def test_a_cast_id_is_still_the_id(project):
+    fitted = project.fit("id: x\ncolumns: {x: [cast: text]}", table([1, 2]))
+    assert (fitted.summary["columns"], fitted.summary["features"]) == (["k", "x"], ["k"])
+
+
+RULES = [
+    ("min: 0", ["0", "1.10", None], "-1", "below the minimum 0"),
+    ("max: 2.5", ["2.50"], "2.6", "above the maximum 2.5"),
+    ("min: 2024-01-01", ["25 Sep 2024", "2024-01-01"], "2023-12-31", "below the minimum 2024-01-01"),
+    ("levels: [1, 2]", ["1.0", "2"], "3", "not one of"),
+    ("levels: [a, b]", ["a", None], "A", "not one of"),
+    ("pattern: '\\d{5}|none'", ["00501", "none"], "005012", "does not match"),
+]
+
+
+@pytest.mark.parametrize(
+    ("rule", "good", "bad", "reason"), [*RULES, ("present: true", ["a"], None, "required")]
+)
+def test_a_breach_stops_at_its_line_and_the_rest_stay_as_they_came(project, rule, good, bad, reason):
+    fitted = project.fit(f"columns: {{x: [require: {{{rule}}}]}}", table(good))
+    assert fitted.part("train", infer_schema=False)["x"].to_list() == good
+    error = project.apply(table([*good, bad]), status=1).stderr
+    assert reason in error
+    assert f"new.csv:{len(good) + 2}" in error
+
+
+@pytest.mark.parametrize(("rule", "good", "bad", "reason"), RULES)
+def test_otherwise_missing_blanks_and_counts(project, rule, good, bad, reason):
+    fitted = project.fit(f"columns: {{x: [require: {{{rule}, otherwise: missing}}]}}", table([*good, bad]))
+    assert fitted.part("train", infer_schema=False)["x"].to_list() == [*good, None]
+    assert fitted.count("blanked") == 1
+
+
+def test_a_check_runs_on_a_dropped_column_and_can_reject_rows(project):
+    project.fit("columns: {x: [require: {min: 0}, drop]}", table([1, 2]))
+    applied = project.apply(table([1, -1, 3]), "--rejects", "bad.csv", "--max-bad", "1")
+    assert applied.table.to_dict(as_series=False) == {"k": [0, 2]}
+    assert pl.read_csv(project.folder / "bad.csv")["x"].to_list() == [-1]
+
+
+def test_a_check_on_the_target_is_skipped_with_it(project):
+    project.fit("target: x\ncolumns: {x: [require: {present: true}]}", table([1, 2]))
+    assert project.apply({"k": [5]}).table.columns == ["k"]
+
+
+def test_a_word_under_a_bound_is_blanked_once(project):
+    project.fit("columns: {x: [require: {min: 0, present: true}]}", table([1, 2]))
+    applied = project.apply(table(["1", "many"]), *LENIENT)
+    assert applied.table["x"].to_list() == [1, None]
+    assert [bad["count"] for bad in applied.summary["bad_values"]] == [1]
+
+
+@pytest.mark.parametrize(
+    ("item", "words"),
+    [
+        ("cast: {to: number, format: '%Y'}", "`format` is for"),
+        ("cast: {to: date, format: iso}", "must be day-first"),
+        ("cast: {to: text, format: '%Q'}", "cannot be used"),
+        ("require", "give `min`"),
+        ("require: {min: 2, max: 1}", "above `max`"),
+        ("require: {min: soon}", "neither a number nor a date"),
+        ("require: {min: 1, max: 2024-01-01}", "one bound is a date"),
+        ("require: {pattern: '('}", "cannot be read"),
+        ("require: {present: true, otherwise: missing}", "blanking"),
+    ],
+)
+def test_mistakes(project, item, words):
+    assert words in project.fit(f"columns: {{x: [{item}]}}", table([1]), status=2).stderr

@@ -1,0 +1,173 @@
+"""`join`, and the paths that recipes and states hold."""
+
+import json
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+
+import prepcli
+from prepcli.api import Options
+from tests.support import Project
+
+RECIPE = "prepare: [join: {file: towns.csv, key: town}]"
+TOWNS = "town,size\nOslo,7\nBergen,3\n"
+DATA = "town,x\nOslo,1\nRome,2\nBergen,3\n"
+
+
+@pytest.fixture
+def fitted(project):
+    project.write("towns.csv", TOWNS)
+    return project.fit(RECIPE, DATA)
+
+
+def test_a_left_join_counts_what_it_does_not_match(fitted):
+    assert fitted.train.rows() == [("Oslo", 1, 7), ("Rome", 2, None), ("Bergen", 3, 3)]
+    assert fitted.count("not matched") == 1
+
+
+def test_keys_are_levels_and_values_stay_as_they_came(project):
+    project.write("t.csv", "n;zip;price;day\n1,0;00501;1,10;25 Sep 2014\n2,5;10001;NA;\n;1;1;\n;2;2;\n")
+    fitted = project.fit("prepare: [join: {file: t.csv, key: n, as: t}]", "k,n\na,1\nb,2.50\nc,\n")
+    assert (fitted.out / "train.csv").read_text() == (
+        "k,n,t_zip,t_price,t_day\na,1,00501,1.10,25 Sep 2014\nb,2.50,10001,,\nc,,,,\n"
+    )
+
+
+def test_types_are_those_of_the_fit_in_any_later_table(project, fitted):
+    project.write("later.parquet", {"SIZE": [8.0], "town": ["Rome"], "more": [0]})
+    applied = project.apply(DATA, "--table", "towns=later.parquet", out="out.parquet")
+    assert (applied.table["size"].to_list(), applied.table["size"].dtype) == ([None, 8, None], pl.Int64)
+
+
+@pytest.mark.parametrize("as_of", [False, True])
+def test_several_keys_against_a_plain_search(project, as_of):
+    rng = np.random.default_rng(0)
+
+    def rows(count):
+        a, b, t = (rng.integers(0, limit, count).tolist() for limit in (6, 5, 9))
+        return [(f"a{i}", j or None, k if as_of else 0) for i, j, k in zip(a, b, t, strict=True)]
+
+    side = [(*row, value) for value, row in enumerate(dict.fromkeys(rows(90 if as_of else 20)))]
+    data = rows(300)
+    project.write("side.csv", pl.DataFrame(side, ["a", "b", "since", "v"], orient="row"))
+    recipe = f"time: t\nprepare: [join: {{file: side.csv, key: [a, b], take: v{', as_of: since' * as_of}}}]"
+    found = project.fit(recipe, pl.DataFrame(data, ["a", "b", "t"], orient="row")).train["v"].to_list()
+    matches = [[s[2:] for s in side if b and s[:2] == (a, b) and (s[2] < t or not as_of)] for a, b, t in data]
+    assert found == [max(each)[1] if each else None for each in matches]
+    assert 50 < found.count(None) < 250
+
+
+def test_as_of_compares_instants_and_a_gap_in_time_matches_nothing(project):
+    project.write("s.csv", "u,since,v\na,2024-01-01 09:30Z,1\na,2024-01-01 10:00Z,2\n")
+    recipe = "time: t\nprepare: [join: {file: s.csv, key: u, as_of: since}]"
+    fitted = project.fit(recipe, "u,t\na,2024-01-01 11:00+02:00\na,2024-01-01 12:00+02:00\na,\n")
+    assert fitted.train["v"].to_list() == [None, 1, None]
+
+
+def test_a_table_with_no_rows_matches_nothing(project, fitted):
+    project.write("towns.csv", "town,size\n")
+    assert project.apply(DATA).count("not matched") == 3
+
+
+def test_a_joined_column_can_be_the_target_or_be_learned_from(project):
+    project.write("towns.csv", "town,size,big\nOslo,7,yes\nBergen,3,no\n")
+    fitted = project.fit(f"target: big\n{RECIPE}\ncolumns: {{size: [scale]}}", DATA)
+    assert fitted.train.rows() == [("Oslo", 1, 1, "yes"), ("Bergen", 3, -1, "no")]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "towns", "status", "words"),
+    [
+        (RECIPE, TOWNS + "Oslo,8\n", 1, ['"Oslo" is repeated', "towns.csv:2", "towns.csv:4"]),
+        (RECIPE, "town,x\nOslo,1\n", 2, ['already a column "x"']),
+        (RECIPE, "towns,size\nOslo,1\n", 2, ['no column "town"', 'mean "towns"']),
+        (RECIPE, "town\nOslo\n", 2, ["no column to take"]),
+        (f"target: town\n{RECIPE}", TOWNS, 2, ["cannot be a key"]),
+        ("prepare: [join: {file: absent.csv, key: town}]", TOWNS, 2, ["no file", "absent.csv"]),
+        (
+            "prepare: [join: {file: towns.csv, key: town, as_of: size}]",
+            "town,size,v\n",
+            2,
+            ["needs a `time`"],
+        ),
+        (
+            "time: x\nprepare: [join: {file: towns.csv, key: town, as_of: at}]",
+            "town,at,v\nOslo,1,1\nOslo,soon,2\n",
+            1,
+            ['"soon"', "towns.csv:3"],
+        ),
+    ],
+)
+def test_refusals(project, recipe, towns, status, words):
+    project.write("towns.csv", towns)
+    error = project.fit(recipe, DATA, status=status).stderr
+    assert [word for word in words if word not in error] == []
+
+
+def test_a_table_over_the_limit_is_refused(project, monkeypatch):
+    monkeypatch.setattr("prepcli.engine.side_tables.MAX_SIDE_CELLS", 3)
+    project.write("towns.csv", TOWNS)
+    assert "over the limit" in project.fit(RECIPE, DATA, status=1).stderr
+
+
+def test_paths_follow_the_recipe_and_then_each_state(project, tmp_path_factory):
+    project.write("tables/towns.csv", TOWNS)
+    absolute = project.folder / "tables/towns.csv"
+    for file in ("../tables/towns.csv", absolute):
+        recipe = project.write(
+            "recipes/r.yaml", f"split: none\nprepare: [join: {{file: '{file}', key: town}}]"
+        )
+        project.run("fit", recipe, project.write("data.csv", DATA), "-o", "out/a", "--folds", 2)
+        states = [json.loads((project.folder / f"out/a/{n}state.json").read_text()) for n in ("", "fold-2/")]
+        saved = [state["steps"][0]["options"]["file"] for state in states]
+        assert saved == ["../../tables/towns.csv", "../../../tables/towns.csv"]
+    moved = Project(shutil.copytree(project.folder, tmp_path_factory.mktemp("moved") / "here") / "recipes")
+    absolute.unlink()
+    assert moved.run("apply", "../out/a/fold-2", "../data.csv", "-o", "o.csv").table["size"][0] == 7
+
+
+def test_a_state_behind_a_link_finds_its_table(project):
+    (project.folder / "far/away").mkdir(parents=True)
+    (project.folder / "fitted").symlink_to("far/away")
+    project.write("towns.csv", TOWNS)
+    project.fit(RECIPE, DATA)
+    assert project.apply(DATA).table["size"][0] == 7
+
+
+def test_no_output_replaces_a_table(project, fitted):
+    project.write("other.csv", TOWNS)
+    project.apply(DATA, out="towns.csv", status=2)
+    project.apply(DATA, "--table", "towns=other.csv", out="other.csv", status=2)
+    project.fit(RECIPE, DATA, "--rejects", "towns.csv", status=2)
+    assert {(project.folder / name).read_text() for name in ("towns.csv", "other.csv")} == {TOWNS}
+
+
+def test_only_apply_needs_the_file(project):
+    project.write("towns.csv", TOWNS)
+    project.fit(f"{RECIPE}\ncolumns: {{size: [scale]}}", DATA)
+    (project.folder / "towns.csv").unlink()
+    assert "size: number" in project.run("explain", "fitted").stdout
+    assert project.invert({"size": [1]}).table["size"].to_list() == [7]
+    assert "--table towns=FILE" in project.apply(DATA, status=2).stderr
+    assert "its tables are towns" in project.apply(DATA, "--table", "town=new.csv", status=2).stderr
+
+
+def test_a_loaded_state_reads_its_table_once(project, fitted):
+    state, rows = prepcli.load(fitted.out), pl.DataFrame({"town": ["Bergen"], "x": [0]})
+    assert state.apply(rows)["size"].to_list() == [3]
+    (project.folder / "towns.csv").unlink()
+    assert state.apply(rows)["size"].to_list() == [3]
+
+
+@pytest.mark.parametrize("table", [{}, {"town": {"type": "text"}}, {"size": {"type": "number"}}])
+def test_a_state_without_the_types_is_damaged(project, fitted, table):
+    fitted.state["steps"][0]["table"] = table
+    project.write("fitted/state.json", json.dumps(fitted.state))
+    assert "damaged" in project.apply(DATA, status=2).stderr
+
+
+def test_spilled_partitions_give_the_same(fitted, tmp_path):
+    spilled = Project(fitted.out.parent, Options(partition_rows=1, memory="1MB")).fit(RECIPE, DATA, out="b")
+    assert spilled.train.equals(fitted.train)
