@@ -26,6 +26,7 @@ _PENALTY = 1.0
 class Regression(Learned, frozen=True):
     """Of one standardised column on the others."""
 
+    name: str
     mean: float
     scale: Positive
     gaps: int  # In the rows that it learned from. Columns with fewer are filled first.
@@ -34,20 +35,20 @@ class Regression(Learned, frozen=True):
 
 
 class Chain(Learned, frozen=True):
-    columns: dict[str, Regression]
+    columns: list[Regression]
 
     def __post_init__(self) -> None:
-        for name, each in self.columns.items():
-            if list(each.weights) != [other for other in self.columns if other != name]:
+        for each in self.columns:
+            if list(each.weights) != [other.name for other in self.columns if other is not each]:
                 raise ValueError("a column has the wrong weights")
 
     @cached_property
     def arrays(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Means, scales, gaps, and each column's weights, its intercept last."""
-        every = self.columns.values()
+        every = self.columns
         means, scales, gaps = np.array([(each.mean, each.scale, each.gaps) for each in every]).T
         weights = [
-            [*(each.weights.get(name, 0.0) for name in self.columns), each.intercept] for each in every
+            [*(each.weights.get(other.name, 0.0) for other in every), each.intercept] for each in every
         ]
         return means, scales, gaps, np.array(weights)
 
@@ -78,15 +79,15 @@ class ImputeIterative(Filling, frozen=True):
         columns = yield from noted_sample(context, affordable_rows(context, _MOST_ROWS))
         names, (means, scales) = input_names(context), standards(context, columns)
         table, holes = _start(np.column_stack([floats(column) for column in columns]), means, scales)
-        weights, found = self._fit(table, holes), {}
+        weights, found = self._fit(table, holes), []
         for index, (name, (*slopes, intercept)) in enumerate(zip(names, weights.tolist(), strict=True)):
             others = {other: slope for other, slope in zip(names, slopes, strict=True) if other != name}
             center, scale = float(means[index]), float(scales[index])
-            found[name] = Regression(center, scale, len(holes[index]), intercept, others)
+            found.append(Regression(name, center, scale, len(holes[index]), intercept, others))
         return Chain(found)
 
     def check(self, context: Context, learned: Chain) -> None:
-        check_names(context, learned.columns)
+        check_names(context, (column.name for column in learned.columns))
 
     def fills(self, learned: Chain, rows: Floats, wanted: Mask) -> Floats:
         means, scales, gaps, weights = learned.arrays

@@ -15,6 +15,7 @@ from prepcli.steps.together import Filling, check_names, input_names, noted_samp
 
 
 class Held(Learned, frozen=True):
+    name: str
     mean: float
     scale: Positive
     values: list[float | None]
@@ -22,20 +23,20 @@ class Held(Learned, frozen=True):
 
 class Rows(Learned, frozen=True):
     rows: AtLeastOne
-    columns: dict[str, Held]
+    columns: list[Held]
 
     def __post_init__(self) -> None:
-        if any(len(column.values) != self.rows for column in self.columns.values()):
+        if any(len(column.values) != self.rows for column in self.columns):
             raise ValueError("a column has too few or too many values")
 
     @cached_property
     def means(self) -> Floats:
-        return np.array([column.mean for column in self.columns.values()])
+        return np.array([column.mean for column in self.columns])
 
     def donors(self, neighbors: int) -> Donors:
         if neighbors not in self._donors:
-            values = np.array([column.values for column in self.columns.values()], np.float64)
-            scales = np.array([column.scale for column in self.columns.values()])
+            values = np.array([column.values for column in self.columns], np.float64)
+            scales = np.array([column.scale for column in self.columns])
             self._donors[neighbors] = Donors(values, self.means, scales, neighbors)
         return self._donors[neighbors]
 
@@ -68,11 +69,11 @@ class ImputeKnn(Filling, frozen=True):
         means, scales = standards(context, columns)
         context.notice(f"the state holds these values of {counted(len(columns[0]), 'train row')}")
         values = (column.cast(float).to_list() for column in columns)
-        held = map(Held, means.tolist(), scales.tolist(), values)
-        return Rows(len(columns[0]), dict(zip(input_names(context), held, strict=True)))
+        held = map(Held, input_names(context), means.tolist(), scales.tolist(), values)
+        return Rows(len(columns[0]), list(held))
 
     def check(self, context: Context, learned: Rows) -> None:
-        check_names(context, learned.columns)
+        check_names(context, (column.name for column in learned.columns))
 
     def fills(self, learned: Rows, rows: Floats, wanted: Mask) -> Floats:
         # Equal rows are searched once: with few distinct values, each ties with many donors and costs more.

@@ -12,7 +12,7 @@ from prepcli.core.batch import Batch
 from prepcli.core.columns import Column
 from prepcli.core.contract import Context, Learned, Learning, ShapeStep, ask
 from prepcli.core.limits import MAX_PCA_COLUMNS
-from prepcli.core.statistics.columns import column_moments, correlations, deviations
+from prepcli.core.statistics.columns import column_moments, correlations, deviations, spreads
 from prepcli.core.values.forms import Form
 from prepcli.core.words import counted, listed, quoted
 from prepcli.steps.options import EVERY_KIND, Fraction, require
@@ -22,7 +22,7 @@ _PAIRS_AT_ONCE = 2**20
 
 
 class Pruning(ShapeStep, frozen=True):
-    """Drops the columns that it learned to, which are the keys of `dropped`."""
+    """Drops the columns that it learned to."""
 
     def prepared(self, context: Context) -> None:
         for column in context.columns:
@@ -77,8 +77,7 @@ class DropConstant(Pruning, frozen=True):
         if len(numbers):
             found = yield from column_moments(lambda batch: [batch.columns[index] for index in numbers])
             # Squares that overflow belong to a column that varies, and there is no more to know of it.
-            squares = np.nan_to_num(found.squares, nan=np.finfo(np.float64).max)
-            variances[numbers] = deviations(context, found._replace(squares=squares), names) ** 2
+            variances[numbers] = np.where(np.isfinite(found.squares), spreads(found) ** 2, np.inf)
         if len(texts):
             variances[texts] = np.where((yield from _varies(texts)), np.inf, 0.0)
         # To 12 digits, so that a variance that equals the limit does not pass it by rounding.
@@ -115,12 +114,13 @@ class DropSparse(Pruning, frozen=True):
 
 
 class Twin(Learned, frozen=True):
-    kept: str
+    name: str
+    kept: str  # The column that stays, and stands in for it.
     correlation: float
 
 
 class Correlated(Learned, frozen=True):
-    dropped: dict[str, Twin]
+    dropped: list[Twin]
 
 
 class DropCorrelated(Together, Pruning, frozen=True):
@@ -142,12 +142,15 @@ class DropCorrelated(Together, Pruning, frozen=True):
         super().prepared(context)
         limit_columns(context, MAX_PCA_COLUMNS)
 
+    def dropped(self, learned: Correlated) -> list[str]:
+        return [twin.name for twin in learned.dropped]
+
     def learn(self, context: Context) -> Learning[Correlated]:
         names, found = input_names(context), (yield from column_moments())
         varied = np.flatnonzero(deviations(context, found, names)).tolist()
         varied.sort(key=names.__getitem__)
         kept: list[int] = []
-        dropped = {}
+        dropped = []
         # A pass for each stripe of the table of pairs, which for 5,000 columns is too large to hold whole.
         width = _PAIRS_AT_ONCE // len(names)
         for start in range(0, len(varied), width):
@@ -159,7 +162,7 @@ class DropCorrelated(Together, Pruning, frozen=True):
             for place, (index, row) in enumerate(zip(stripe, values, strict=True)):
                 strengths = np.abs(row) * stays
                 if strengths[nearest := strengths.argmax()] > self.above:
-                    dropped[names[index]] = Twin(names[others[nearest]], float(row[nearest]))
+                    dropped.append(Twin(names[index], names[others[nearest]], float(row[nearest])))
                 else:
                     kept.append(index)
                     stays[before + place] = True

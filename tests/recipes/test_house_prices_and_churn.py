@@ -50,7 +50,7 @@ def test_churn_features_are_complete_and_predict(project):
     fitted = fit(project, "churn.yaml", "telco_churn.csv")
     features, held = fitted.summary["features"], fitted.test
     assert "InternetService_No" in features
-    assert list(fitted.learned("drop_correlated")["dropped"]) == ["PhoneService_Yes"]
+    assert [each["name"] for each in fitted.learned("drop_correlated")["dropped"]] == ["PhoneService_Yes"]
     model = LogisticRegression(max_iter=500).fit(complete(fitted.train, features), fitted.train["Churn"])
     assert roc_auc_score(held["Churn"], model.decision_function(complete(held, features))) > 0.8
     assert len(complete(project.apply(REAL / "telco_churn.csv").table, features)) == 7043

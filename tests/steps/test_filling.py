@@ -76,7 +76,7 @@ def test_knn_holds_a_seeded_sample(project):
         recipe = f"split: {{column: part, seed: {seed}}}\nfinish: [impute_knn: {{max_rows: 20}}]"
         fitted = project.fit(recipe, {"x0": range(100), "x1": range(100), "part": ["train"] * 99 + ["test"]})
         assert "sample of 20 of train's 99 rows" in " ".join(fitted.summary["notices"])
-        return fitted.learned("impute_knn")["columns"]["x0"]["values"]
+        return fitted.learned("impute_knn")["columns"][0]["values"]
 
     first = held(0)
     assert len(set(first)) == 20
@@ -115,6 +115,6 @@ def test_refusals(project, step):
     assert 'no values of "none"' in project.fit(f"columns: {{'a, none': [{step}]}}", table, status=1).stderr
     assert "leak" in project.fit(f"target: y\ncolumns: {{a: [{step}: {{using: y}}]}}", table, status=2).stderr
     fitted = project.fit(f"columns: {{'a, b': [{step}]}}", table)
-    del fitted.learned(step)["columns"]["b"]
+    del fitted.learned(step)["columns"][1]
     project.write("fitted/state.json", json.dumps(fitted.state))
     assert "damaged" in project.apply(table, status=2).stderr

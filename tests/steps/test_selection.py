@@ -29,7 +29,7 @@ def test_drop_constant_is_as_variance_threshold(project):
 
 
 def test_drop_constant_takes_every_type_and_apply_needs_no_dropped_input(project):
-    table = "k,same,word,words,yes,none,holed,huge\n1,0.1,a,a,true,,5,1e300\n1,0.1,a,b,true,,,-1e300\n"
+    table = "k,same,word,words,yes,none,holed,huge\n1,0.1,a,a,true,,5,1e300\n1,0.1,a,b,true,,,2e300\n"
     assert project.fit("id: k\nfinish: [drop_constant]", table).train.columns == ["k", "words", "huge"]
     assert project.apply("k,words,huge\n7,c,1\n").table.rows() == [(7, "c", 1)]
 
@@ -48,11 +48,12 @@ def test_drop_correlated_is_a_greedy_walk_over_pairwise_correlations(tmp_path, m
     values[:, ::2][rng.random((200, 6)) < 0.2] = np.nan
     values[:, 3] += 1e6
     table = pl.DataFrame(values, list("lkjihgfedcba"), nan_to_null=True)
-    wanted, kept, dropped = table.to_pandas().corr(), [], {}
+    wanted, kept, dropped = table.to_pandas().corr(), [], []
     for name in sorted(table.columns):
         nearest = max(kept, key=lambda other: abs(wanted[name][other]), default=None)
         if nearest and abs(wanted[name][nearest]) > 0.9:
-            dropped[name] = {"kept": nearest, "correlation": pytest.approx(wanted[name][nearest], abs=1e-9)}
+            correlation = pytest.approx(wanted[name][nearest], abs=1e-9)
+            dropped.append({"name": name, "kept": nearest, "correlation": correlation})
         else:
             kept.append(name)
     fitted = Project(tmp_path, Options(partition_rows=64)).fit("finish: [drop_correlated: 0.9]", table)
@@ -68,7 +69,7 @@ def test_columns_that_barely_overlap_or_are_flat_there_are_not_correlated(projec
 
 def test_explain_says_what_was_dropped_for_what(project):
     project.fit("finish: [drop_correlated]", "b,a\n-2,1\n-4,2\n-6,3\n")
-    assert "b: {kept: a, correlation: -1}" in project.run("explain", "fitted/state.json").stdout
+    assert "dropped: name: b, kept: a, correlation: -1" in project.run("explain", "fitted/state.json").stdout
 
 
 def test_a_state_may_not_drop_a_column_that_the_step_never_had(project):

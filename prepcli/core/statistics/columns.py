@@ -29,13 +29,18 @@ def column_moments(pick: PickColumns = own_columns) -> Learning[Moments]:
     return (yield from ask(lambda batch: moments_of_each(pick(batch)), merge_moments))
 
 
+def spreads(found: Moments) -> Floats:
+    """Standard deviations, with zero for a column that has no values, or no spread beyond rounding."""
+    return np.where((found.size == 0) | is_flat(found.deviation, found.mean), 0.0, found.deviation)
+
+
 def deviations(context: Context, found: Moments, names: Sequence[str]) -> Floats:
-    """Zero for a column with no values, or with no spread beyond rounding."""
+    """`spreads`, for a step that cannot do with one that overflowed."""
     if (huge := np.flatnonzero(~np.isfinite(found.squares))).size:
         raise context.error(
             f"the values of {quoted(names[huge[0]])} are too large to square", "take their log first"
         )
-    return np.where((found.size == 0) | is_flat(found.deviation, found.mean), 0.0, found.deviation)
+    return spreads(found)
 
 
 class Correlations(NamedTuple):
@@ -52,8 +57,7 @@ def correlations(
 
     Values are first centred on their columns' means, so that the sums of products lose nothing.
     """
-    flat = (found.size == 0) | is_flat(found.deviation, found.mean)
-    means, factors = found.mean, np.where(flat, 0.0, 1 / found.deviation)
+    means, factors = found.mean, np.where(spreads(found) == 0, 0.0, 1 / found.deviation)
 
     def standard(columns: Sequence[pl.Series], chosen: Sequence[int]) -> Floats:
         values = np.stack([floats(columns[index]) for index in chosen])
