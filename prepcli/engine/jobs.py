@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prepcli.core.arrays import Mask
+from prepcli.core.contract import task_rows
 from prepcli.core.errors import DataError
 from prepcli.core.recipe import Recipe
 from prepcli.core.settings import Output
@@ -67,13 +68,15 @@ class Dataset:
             jobs.append(self.job(f"fold-{number}/", parts))
         if not keep_keys:
             division.keys = Keys(0)
+        self.workspace.store.make_room(0)
         return jobs
 
     def job(self, prefix: str, parts: NDArray[np.uint8]) -> Job:
         return Job(prefix, parts, inner_folds(self.division, parts == TRAIN, self._fold_counts, self._seed))
 
     def cut(self, rows: Mask) -> list[Partition]:
-        return cut(self.loaded.blocks, rows, self.workspace.partition_rows(self.loaded.width))
+        size = task_rows(self.recipe.steps(), self.workspace.partition_rows(self.loaded.width))
+        return cut(self.loaded.blocks, rows, size)
 
     def learn(self, job: Job, format: Output) -> Trained:
         """A row that is rejected on the way has been learned from, so learning starts again without it."""
