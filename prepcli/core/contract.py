@@ -218,6 +218,10 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """A choice of columns that it reads and leaves as they are. They follow its own in a batch."""
         return getattr(self, "using", None)
 
+    def named_levels(self) -> Sequence[str]:
+        """The levels that its options name. They are levels even if they look like gap markers."""
+        return getattr(self, "levels", None) or ()
+
     def form(self, column: Column) -> Form:
         return self.reads
 

@@ -1,5 +1,6 @@
 """How a run shares out its memory."""
 
+import ctypes
 import os
 import re
 from contextlib import suppress
@@ -31,6 +32,12 @@ class Budget(NamedTuple):
         spare = max(total - _LIBRARIES - threads * _PER_THREAD, 0)
         # A gathered value takes 8 bytes, and as many again while the parts are joined.
         return cls(threads, spare * 2 // 3, spare // 3 // 16)
+
+
+def give_back() -> None:
+    """glibc keeps freed memory for itself, where Polars' own allocator cannot use it."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def cores() -> int:

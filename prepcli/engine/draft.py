@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from prepcli.core.columns import Column, Slot
-from prepcli.core.contract import ColumnStep, RowStep, Unknown
+from prepcli.core.contract import ColumnStep, RowStep, TableStep, Unknown
 from prepcli.core.errors import DataError, RecipeError
 from prepcli.core.recipe import Item, Recipe
 from prepcli.core.values.forms import Form
-from prepcli.core.values.meaning import Meaning, made
+from prepcli.core.values.meaning import MARKERS, Meaning, made
 from prepcli.engine.graph import Lesson, Read, Use
 from prepcli.engine.plan import Plan
 from prepcli.engine.planner import Planner
@@ -50,6 +50,8 @@ class Draft(Planner):
         self.mistakes.append(error)
 
     def broken(self, item: Item, columns: Sequence[Column]) -> None:
+        if isinstance(item.step, TableStep):  # Its table might have had any column.
+            self.plan.names.expect(Unknown("", "number"), loose=True)
         own = getattr(item.step, "mapping", {})
         aliases = [(item.alias or "$column").replace("$column", column.name) for column in columns]
         for stem in [*aliases, *item.might_make, *own, *own.values(), getattr(item.step, "prefix", None)]:
@@ -95,19 +97,36 @@ class Draft(Planner):
 
     def needs(self) -> dict[str, set[Form]]:
         """What steps need each input as, looking through those that only fill or blank it."""
-        origin = {column.slot: column.name for column in self.plan.inputs}
-        needs: dict[str, set[Form]] = {name: set() for name in origin.values()}
+        origin = self._origins()
+        needs: dict[str, set[Form]] = {column.name: set() for column in self.plan.inputs}
         for use in self.plan.uses:
-            step = use.step
-            if not use.inputs:
-                continue
-            passes = isinstance(step, ColumnStep) and step.keeps_values
-            for column, form in step.inputs(use.context):
+            passes = isinstance(use.step, ColumnStep) and use.step.keeps_values
+            for column, form in use.step.inputs(use.context) if use.inputs else []:
                 if column.slot in origin and (not passes or form in ("number", "date")):
                     needs[origin[column.slot]].add(form)
-            if passes and use.context.column.slot in origin:
-                origin.update({column.slot: origin[use.context.column.slot] for column in use.chain})
         for column in self.plan.role("time"):
             if column.slot in origin and column.kind == "text":
                 needs[origin[column.slot]].add("date")
         return needs
+
+    def named_markers(self) -> dict[str, set[str]]:
+        """For each input, the gap markers that steps name as its levels, as in `ordinal: [None, Low]`."""
+        origin, found = self._origins(), defaultdict(set)
+        for use in self.plan.uses:
+            if named := set(MARKERS).intersection(use.step.named_levels()):
+                for column in use.context.columns:
+                    if column.slot in origin:
+                        found[origin[column.slot]] |= named
+        return found
+
+    def _origins(self) -> dict[Slot, str]:
+        """The input behind each column that is one, or one that was only filled or blanked."""
+        origin = {column.slot: column.name for column in self.plan.inputs}
+        for use in self.plan.uses:
+            if (
+                isinstance(use.step, ColumnStep)
+                and use.step.keeps_values
+                and use.context.column.slot in origin
+            ):
+                origin.update({column.slot: origin[use.context.column.slot] for column in use.chain})
+        return origin

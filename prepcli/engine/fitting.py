@@ -8,6 +8,7 @@ import msgspec
 
 from prepcli.core.settings import Layout
 from prepcli.core.state import FORMAT, State, TrainSummary
+from prepcli.core.words import Note, counted, quoted
 from prepcli.engine.applying import Stream
 from prepcli.engine.destinations import Destination
 from prepcli.engine.jobs import Dataset, Job
@@ -143,4 +144,8 @@ class Fitting:
         summary.describe_new_gaps(
             plan, state, [part.tally for name, part in written.items() if name != "train"]
         )
+        for name in summary.targets:
+            if gaps := written["train"].gaps[name]:
+                text = f"steps left {counted(gaps, 'train row')} with no value for the target {quoted(name)}"
+                summary.note([Note(f"{text}; `drop_missing` after them would drop those", warning=True)])
         summary.note([*planner.notes, *(note for use in plan.uses for note in use.lesson.context.notes)])

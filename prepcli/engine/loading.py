@@ -15,9 +15,10 @@ from prepcli.core.values.coding import decoded, is_coded
 from prepcli.core.values.judging import Evidence, weigh_text, weigh_typed
 from prepcli.core.values.meaning import Meaning
 from prepcli.core.words import Note, counted
+from prepcli.engine.declared import Declared
 from prepcli.engine.draft import Draft
 from prepcli.engine.matching import locate, slotted
-from prepcli.engine.meanings import Declared, settle, with_offsets
+from prepcli.engine.meanings import settle, with_offsets
 from prepcli.engine.partitions import Block, Origin, Partition
 from prepcli.engine.store import Store, Stored
 from prepcli.engine.workspace import Workspace
@@ -32,6 +33,7 @@ class Loaded:
     evidence: dict[str, Evidence] = field(default_factory=dict)
     meanings: dict[str, Meaning] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
+    named_markers: dict[str, set[str]] = field(default_factory=dict)
     width: int = 0  # See `Draft.width`.
 
     @property
@@ -92,7 +94,7 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
         loaded.blocks = _renumbered(loaded.blocks, [slots[name] for name in evidence], workspace.store)
         notes.append(Note(f"{first.name}: skipped {counted(len(empty), 'unnamed empty column')}"))
     loaded.evidence, loaded.notes = evidence, [*(note for source in sources for note in source.notes), *notes]
-    loaded.width = draft.width()
+    loaded.width, loaded.named_markers = draft.width(), draft.named_markers()
     loaded.meanings = {column.name: column.meaning for column in draft.plan.inputs}
     return loaded
 
@@ -120,11 +122,18 @@ def meanings_in_train(loaded: Loaded, train: Sequence[Partition], workspace: Wor
                 found[names[slot]].add(part)
     return {
         name: with_offsets(
-            replace(meaning, levels=tuple(m for m in meaning.levels if m in found[name].markers)),
+            _with_levels(meaning, found[name].markers, loaded.named_markers.get(name, set())),
             found[name].offsets,
         )
         for name, meaning in meanings.items()
     }
+
+
+def _with_levels(meaning: Meaning, held: set[str], named: set[str]) -> Meaning:
+    if meaning.type != "text" or not (meaning.levels or named):
+        return meaning
+    settled = () if meaning.missing is None and named and held <= named else meaning.missing
+    return replace(meaning, levels=tuple(sorted(held | named)), missing=settled)
 
 
 def _checked(recipe: Recipe, evidence: Mapping[str, Evidence], table: str, guessed: bool = False) -> Draft:

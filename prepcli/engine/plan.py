@@ -162,6 +162,9 @@ class Plan:
             context.table = self.tables.meanings(step, context, self.graph, self.inputs)
         context.prepared = step.prepared(context)
         wanted = [] if isinstance(step, ShapeStep) and not step.learns else step.inputs(context)
+        if date := next((c for c, form in wanted if (c.kind, form) == ("date", "number")), None):
+            hint = "make numbers of it with `date_parts` or `elapsed`"
+            raise RecipeError(f"it needs numbers, and {quoted(date.name)} holds dates", hint=hint)
         inputs = [self.graph.view(column, form, step.name) for column, form in wanted]
         by, by_slot, target = self._by(step), None, None
         if by:

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from prepcli.core.columns import Slot
+from prepcli.engine.budget import give_back
 from prepcli.files.spills import Span, new_file, read_columns, write_columns
 
 
@@ -49,6 +50,7 @@ class Store:
         self._folder, self._allowance = folder, allowance
         self._held: dict[Stored, int] = {}
         self._size = 0
+        self._overflowed = False
         self._lock = Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -61,6 +63,7 @@ class Store:
             if self._allowance and self._size + size <= self._allowance:
                 self._held[stored], self._size = size, self._size + size
                 return stored
+            self._overflowed = True
         stored.spill(self._folder())
         return stored
 
@@ -76,11 +79,16 @@ class Store:
                     del self._held[stored]
 
     def make_room(self, size: int) -> None:
-        """Spill, between passes, until so many bytes of the allowance are free for something else."""
-        while self._held and self._size + size > self._allowance:
-            stored, held = self._held.popitem()
-            self._size -= held
-            stored.spill(self._folder())
+        """Between passes, set so many bytes of the allowance aside.
+
+        A table that does not fit then goes to disk whole. The system's own cache keeps that fast, and memory
+        that is held in part, in many small pieces, is hard to give back.
+        """
+        if self._overflowed or self._size + size > self._allowance:
+            self._allowance = self._size = 0
+            while self._held:
+                self._held.popitem()[0].spill(self._folder())
+            give_back()
 
 
 def _bytes(columns: Iterable[pl.Series]) -> int:

@@ -126,6 +126,9 @@ class Replace(ColumnStep, frozen=True):
     def learns(self) -> bool:
         return False
 
+    def named_levels(self) -> list[str]:
+        return list(self.mapping)
+
     def default_kinds(self) -> tuple[Kind, ...]:
         keys = pl.Series(list(self.mapping), dtype=pl.String)
         return ("text", "number") if parse_numbers(keys, "point").count() else ("text",)

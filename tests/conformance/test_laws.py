@@ -7,10 +7,8 @@ from prepcli.core.contract import Invertible
 from prepcli.steps.registry import MODULES, step_type
 from tests.conformance import hostile, laws
 from tests.conformance.case import CASES
-from tests.conformance.trial import Trial
+from tests.conformance.trial import Trial, contents
 
-# Other ways to run a fit. Each must give the same state and values.
-WAYS = {"one_row_partitions": Options(partition_rows=1)}
 LAWS = [
     laws.held_out_rows_teach_nothing,
     laws.own_target_reaches_no_feature,
@@ -42,9 +40,17 @@ def test_law(trial, law):
     law(trial)
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_every_way_to_fit_gives_the_same_values(trial, way):
-    laws.the_values_are_the_same(trial, WAYS[way])
+def test_one_row_partitions_give_the_same_values(trial):
+    laws.the_values_are_the_same(trial, Options(partition_rows=1))
+
+
+@pytest.mark.parametrize("way", ["spilled", "on a cluster"])
+def test_every_way_to_fit_gives_the_same_bytes(trial, way, request):
+    means = {"memory": "1MB"} if way == "spilled" else {"cluster": request.getfixturevalue("cluster")}
+    # In a few partitions, so that there is something to merge.
+    here, there = (trial.fit(options=Options(partition_rows=25, **each)) for each in ({}, means))
+    assert contents(there.out) == contents(here.out)
+    assert there.summary["changes"] == here.summary["changes"]
 
 
 def test_a_case_uses_its_step(trial):

@@ -91,3 +91,12 @@ def test_the_task_is_settled_and_saved(project, values, declared, task):
 def test_an_unseen_level_of_the_target_stops_the_run(project, step):
     project.fit(f"target: y\ncolumns: {{y: [{step}]}}", "x,y\n1,a\n2,b\n")
     assert '"zebra"' in project.apply("x,y\n1,zebra\n", status=1).stderr
+
+
+def test_a_target_that_steps_blank_gets_a_warning(project):
+    fitted = project.fit("target: y\ncolumns: {y: [as_missing: 5]}", "x,y\n1,5\n2,6\n3,7\n")
+    assert "1 train row with no value for the target" in fitted.stderr
+
+
+def test_a_number_step_on_dates_names_the_cure(project):
+    assert "date_parts" in project.fit("columns: {d: [scale]}", "d\n2024-01-01\n", status=2).stderr

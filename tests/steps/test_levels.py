@@ -75,3 +75,12 @@ def test_twins_by_letter_case_get_a_warning(project):
 def test_inverting_predictions(project, step, scores, wanted):
     project.fit(f"columns: {{x: [{step}]}}", "x\na\nb\nc\n")
     assert project.invert(scores).table["x"].to_list() == wanted
+
+
+@pytest.mark.parametrize(
+    ("steps", "wanted"),
+    [("ordinal: [None, low]", 0), ("impute, ordinal: [None, low]", 0), ("replace: {None: '7'}", 7)],
+)
+def test_a_marker_that_a_step_names_is_a_level_even_if_train_never_held_it(project, steps, wanted):
+    project.fit(f"columns: {{q: [{steps}]}}", "k,q\n1,low\n")
+    assert project.apply("k,q\n2,None\n").table["q"].to_list() == [wanted]

@@ -1,0 +1,148 @@
+import json
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from polars.testing import assert_frame_equal
+
+import prepcli
+from tests.support import ROOT, SAMPLES
+
+RECIPE = ROOT / "recipes" / "customers.yaml"
+SCALE = {"split": "none", "columns": {"x": ["scale"]}}
+KINDS = {"pandas": pd.DataFrame, "pyarrow": pa.table, "polars": pl.DataFrame}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_same_kind_comes_out_with_the_command_lines_values(project, kind):
+    typed = project.fit("", SAMPLES / "customers.csv", "--format", "parquet", out="typed")
+    table = typed.train
+    wanted = project.run("fit", RECIPE, typed.out / "train.parquet", "-o", "fitted")
+    frame = {"pandas": table.to_pandas, "pyarrow": table.to_arrow, "polars": table.clone}[kind]()
+    fitted = prepcli.fit(RECIPE, frame)
+    for part in ("train", "validation", "test"):
+        assert type(getattr(fitted, part)) is type(frame)
+        assert_frame_equal(pl.DataFrame(getattr(fitted, part)), wanted.part(part), check_exact=True)
+    applied = project.apply(typed.out / "train.parquet", out="out.parquet").table
+    assert_frame_equal(pl.DataFrame(prepcli.load(wanted.out).apply(frame)), applied, check_exact=True)
+
+
+def test_a_path_gives_polars_and_the_command_lines_state(project):
+    wanted = project.run("fit", RECIPE, SAMPLES / "customers.csv", "-o", "fitted", "--format", "parquet")
+    fitted = prepcli.fit(RECIPE, SAMPLES / "customers.csv")
+    assert_frame_equal(fitted.train, wanted.train, check_exact=True)
+    fitted.state.save(project.folder / "saved.json")
+    assert json.loads((project.folder / "saved.json").read_text()) == {**wanted.state, "tables": []}
+
+
+def test_pandas_keeps_its_index_through_the_split_and_the_folds():
+    frame = pd.DataFrame({"x": np.arange(40.0), "n": np.arange(40)}, index=[f"r{n}" for n in range(40)])
+    extra = pd.DataFrame({"x": [1.0], "n": [99]}, index=["r99"])
+    fitted = prepcli.fit({"columns": {"x": ["scale"]}}, frame, test=extra, folds=2)
+    parts = [fitted.train, fitted.validation, fitted.test, fitted.folds[1].train, fitted.folds[1].validation]
+    for part in [*parts, fitted.state.apply(frame[::-1]), fitted.state.invert(fitted.validation)]:
+        assert list(part.index) == [f"r{n}" for n in part["n"]]
+    assert [len(part) for part in parts] == [34, 6, 1, 20, 20]
+
+
+def test_untouched_pandas_columns_keep_their_types():
+    frame = pd.DataFrame(
+        {
+            "x": pd.array([1, 3, None], "Int64"),
+            "kind": pd.Categorical(["b", "a", None], ["b", "a"], ordered=True),
+            "count": pd.array([1, None, 3], "Int16"),
+            "flag": pd.array([True, None, False], "boolean"),
+            "share": pd.array([0.5, None, 1], "double[pyarrow]"),
+            "when": pd.date_range("2024-01-01", periods=3, tz="Europe/Paris"),
+            "note": ["a", None, "NA"],
+        }
+    )
+    fitted = prepcli.fit(SCALE, frame)
+    for result in (fitted.train, fitted.state.apply(frame)):
+        pd.testing.assert_frame_equal(result, frame.assign(x=[-1, 1, np.nan]))
+
+
+@pytest.mark.parametrize("dtype", ["category", "object", "string", "string[pyarrow]"])
+def test_levels_are_the_same_in_any_pandas_type(dtype):
+    frame = pd.DataFrame({"c": pd.Series(["b", "a", None], dtype=dtype)})
+    train = prepcli.fit({"split": "none", "columns": {"c": ["one_hot"]}}, frame).train
+    assert train.to_dict("list") == {"c_a": [0, 1, 0], "c_b": [1, 0, 0], "c_missing": [0, 0, 1]}
+
+
+def test_mixed_objects_and_numbers_for_names():
+    frame = pd.DataFrame({0: [1, "3", None]})
+    assert prepcli.fit({"split": "none", "columns": {0: [{"impute": "mean"}]}}, frame).train[
+        "0"
+    ].tolist() == [1, 3, 2]
+
+
+def test_the_input_is_left_alone_and_the_result_is_the_callers_own():
+    frame = pd.DataFrame({"x": [1.0, 3.0], "n": [1, 2]})
+    result = prepcli.fit(SCALE, frame).state.apply(frame)
+    result.iloc[0] = 7
+    assert frame.to_dict("list") == {"x": [1, 3], "n": [1, 2]}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_rows(kind):
+    state = prepcli.fit(SCALE, KINDS[kind]({"x": [1, 3]})).state
+    assert state.apply(KINDS[kind]({"x": [1]})[:0]).shape == (0, 1)
+
+
+def test_predictions_are_inverted():
+    recipe = {"target": "price", "split": "none", "columns": {"price": [{"log": 10}]}}
+    state = prepcli.fit(recipe, pl.DataFrame({"x": [1, 2], "price": [10.0, 1000.0]})).state
+    assert state.invert(pl.DataFrame({"p": [2.0]}), {"p": "price"}).to_dicts() == [{"price": 100}]
+    assert (state.features, state.targets) == (["x"], ["price"])
+
+
+def test_bad_values(capsys):
+    state, frame = prepcli.fit(SCALE, pd.DataFrame({"x": [1, 3]})).state, pd.DataFrame({"x": ["5", "five"]})
+    with pytest.raises(prepcli.DataError, match="five"):
+        state.apply(frame)
+    assert state.apply(frame, on_bad_value="missing", max_bad=1)["x"].isna().tolist() == [False, True]
+    run = state.run(frame, on_bad_value="reject", max_bad="50%")
+    assert run.table["x"].to_dict() == {0: 3}
+    assert run.rejects.select("x", "line").rows() == [("five", 2)]
+    assert run.summary.left_out == {"rejected": 1}
+    assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (
+            lambda: prepcli.fit({"columns": {"y": ["scael"]}}, pl.DataFrame({"x": [1]})),
+            prepcli.RecipeError,
+            r"(?s)scael.*\"y\" is not in",
+        ),
+        (lambda: prepcli.fit(SCALE, [[1, 2]]), prepcli.UsageError, "not a table"),
+        (lambda: prepcli.fit(pl.DataFrame({"x": [1]}), SCALE), prepcli.UsageError, "recipe"),
+        (lambda: prepcli.load(SAMPLES / "customers.csv"), prepcli.StateError, "not a prepcli state"),
+        (
+            lambda: prepcli.fit(SCALE, pl.DataFrame({"x": [1]})).state.save("/dev/full"),
+            prepcli.MachineError,
+            "space",
+        ),
+    ],
+)
+def test_errors_are_one_family(call, error, words):
+    with pytest.raises(error, match=words) as caught:
+        call()
+    assert isinstance(caught.value, prepcli.PrepcliError)
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+def test_threads_share_a_state_and_repeat_no_set_up(monkeypatch):
+    fitted = prepcli.fit(RECIPE, SAMPLES / "customers.csv")
+    state = pickle.loads(pickle.dumps(fitted.state))
+    table = pl.read_csv(SAMPLES / "customers_next_month.csv", infer_schema=False).head(40)
+    with ThreadPoolExecutor(8) as pool:
+        rows = list(pool.map(state.apply, table.iter_slices(1)))
+    assert_frame_equal(pl.concat(rows), fitted.state.apply(table), check_exact=True)
+    monkeypatch.setattr("prepcli.engine.graph.Graph.upstream", lambda *_: pytest.fail("planned again"))
+    assert state.apply(table).height == 40

@@ -1,0 +1,97 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, TargetEncoder
+
+import prepcli
+from prepcli.sklearn import RecipeTransformer
+
+RECIPE = {"id": "id", "columns": {"x": ["scale"], "plan": ["one_hot"], "shop": ["target_encode"]}}
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(0)
+    columns = {"id": range(200), "x": rng.normal(size=200), "plan": rng.choice(["a", "b"], 200)}
+    frame = pd.DataFrame({**columns, "shop": [f"s{n // 2}" for n in range(200)]}, index=range(500, 700))
+    return frame, (frame["x"] + rng.normal(size=200) > 0).astype(int)
+
+
+def test_transform_equals_scikit_learns_and_fit_transform_cross_fits(data):
+    X, y = data
+    step = RecipeTransformer(RECIPE)
+    crossed, plain = step.fit_transform(X, y), step.transform(X)
+    assert list(step.get_feature_names_out()) == ["x", "plan_a", "plan_b", "shop"]
+    np.testing.assert_allclose(plain[:, :1], StandardScaler().fit_transform(X[["x"]]))
+    np.testing.assert_allclose(plain[:, 3:], TargetEncoder().fit(X[["shop"]], y).transform(X[["shop"]]))
+    # The shops are noise, so only a row's own target could make them predict it.
+    assert abs(np.corrcoef(crossed[:, 3], y)[0, 1]) < 0.25 < np.corrcoef(plain[:, 3], y)[0, 1]
+
+
+def test_set_output(data):
+    X, y = data
+    step = clone(RecipeTransformer(RECIPE).set_output(transform="pandas"))
+    for result in (step.fit_transform(X, y), step.transform(X)):
+        assert result.index.equals(X.index)
+        assert result.dtypes.astype(str).to_dict() == {
+            "x": "float64",
+            "plan_a": "int8",
+            "plan_b": "int8",
+            "shop": "float64",
+        }
+    assert isinstance(step.set_output(transform="polars").transform(X), pl.DataFrame)
+
+
+def test_inverse_transform(data):
+    X = data[0][["x", "plan"]]
+    step = RecipeTransformer({"columns": {"x": ["scale"], "plan": ["one_hot"]}})
+    undone = step.inverse_transform(step.fit_transform(X))
+    pd.testing.assert_frame_equal(undone, X.reset_index(drop=True))
+
+
+def test_arrays():
+    X = np.array([[1.0, np.nan], [3.0, 4.0], [5.0, 8.0]])
+    step = RecipeTransformer({"columns": {"x0": [{"scale": "minmax"}], "x1": ["impute"]}})
+    np.testing.assert_array_equal(step.fit_transform(X), [[0, 6], [0.5, 4], [1, 8]])
+    np.testing.assert_array_equal(step.inverse_transform([[0.25, 1]]), [[2, 1]])
+    with pytest.raises(prepcli.DataError, match="2 columns"):
+        step.transform([[1.0]])
+
+
+def test_grid_search_over_recipes(data):
+    blind = {"finish": [{"keep": "plan"}, "one_hot"]}
+    pipeline = make_pipeline(RecipeTransformer(blind), LogisticRegression())
+    search = GridSearchCV(pipeline, {"recipetransformer__recipe": [blind, RECIPE]}, cv=3).fit(*data)
+    assert search.best_params_ == {"recipetransformer__recipe": RECIPE}
+    assert pickle.loads(pickle.dumps(search)).score(*data) == search.score(*data)
+
+
+def test_y_is_the_recipes_target_and_never_a_feature(data):
+    X, y = data
+    step = RecipeTransformer({**RECIPE, "target": "won", "split": {"test": 0.5}})
+    assert step.fit_transform(X.assign(won=y), y).shape == step.transform(X).shape == (200, 4)
+
+
+@pytest.mark.parametrize("item", ["dedupe", {"filter": "x > 0"}, {"outliers": {"action": "drop"}}])
+def test_rows_are_never_dropped_behind_ys_back(data, item):
+    with pytest.raises(prepcli.RecipeError, match="y would not follow"):
+        RecipeTransformer({"finish": [item]}).fit_transform(*data)
+
+
+def test_a_gap_in_y_is_refused(data):
+    X, y = data
+    with pytest.raises(prepcli.DataError, match="no value for the target"):
+        RecipeTransformer(RECIPE).fit_transform(X, y.where(y.index > 500))
+
+
+def test_it_must_be_fitted_first(data):
+    with pytest.raises(NotFittedError):
+        RecipeTransformer(RECIPE).transform(data[0])

@@ -1,0 +1,105 @@
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from prepcli.engine.budget import allowed_memory, parse_size
+from prepcli.engine.store import Stored
+from tests.conformance.trial import contents
+from tests.scale.orders import RECIPE, orders
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    path = tmp_path_factory.mktemp("orders") / "orders.csv"
+    orders(500_000).write_csv(path)
+    return path
+
+
+@pytest.fixture
+def spills(monkeypatch):
+    found, spill = [], Stored.spill
+    monkeypatch.setattr(Stored, "spill", lambda self, folder: (found.append(folder), spill(self, folder)))
+    return found
+
+
+def test_a_spilled_fit_writes_the_same_bytes(project, table, spills, scratch):
+    held = project.fit(RECIPE, table, out="held")
+    assert not spills
+    spilled = project.fit(RECIPE, table, "--memory", "200MB", out="spilled")
+    assert {folder.parent for folder in spills} == {scratch}
+    assert contents(spilled.out) == contents(held.out)
+
+
+@pytest.mark.parametrize(
+    "split", ["group: shop\nsplit: group", "time: id\nsplit: time", "id: id\nsplit: hash", "split: random"]
+)
+def test_every_split_and_its_folds_work_spilled(project, split, spills):
+    recipe, data = f"target: y\n{split}\ncolumns: {{kind: [target_encode]}}", orders(3000)
+    held = project.fit(recipe, data, "--folds", "3", out="held")
+    spilled = project.fit(recipe, data, "--folds", "3", "--memory", "1MB", out="spilled")
+    assert spills
+    assert contents(spilled.out) == contents(held.out)
+
+
+def test_a_failed_fit_leaves_no_spill(project, spills):
+    project.fit("columns: {x: [scale, log]}", "x\n1\n2\n", "--memory", "1MB", status=1)
+    assert spills
+
+
+def start(project, table, **settings):
+    recipe = project.write("recipe.yaml", RECIPE)
+    command = [sys.executable, "-m", "prepcli", "fit", recipe, table, "-o", "out", "--memory", "1MB"]
+    return subprocess.Popen(command, cwd=project.folder, stderr=subprocess.PIPE, text=True, **settings)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_spills_do_not_outlive_a_stopped_run(project, table, scratch, ending):
+    with start(project, table) as process:
+        while not list(scratch.glob("*/*")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.send_signal(ending)
+    assert process.returncode == -ending
+    if ending == signal.SIGKILL:
+        assert list(scratch.iterdir())
+        project.fit("", "x\n1\n")
+    assert not list(scratch.iterdir())
+
+
+def test_a_full_temporary_disk_is_the_machines_fault(project, table, scratch):
+    with start(
+        project, table, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**5,) * 2)
+    ) as run:
+        assert str(scratch) in run.stderr.read()
+    assert run.returncode == 3
+    assert not (project.folder / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("500MB", 5 * 10**8), ("1.5 gb", 15 * 10**8), ("2GiB", 2**31), ("2G", 2 * 10**9)]
+)
+def test_sizes(text, size):
+    assert parse_size(text) == size
+
+
+@pytest.mark.parametrize("text", ["2", "lots", "0GB", "-1GB"])
+def test_what_is_no_size_is_refused(project, text):
+    assert "500MB" in project.fit("", "x\n1\n", "--memory", text, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("groups", "limits"),
+    [
+        ("0::/jobs/mine", {"jobs/memory.max": "1000000", "jobs/mine/memory.max": "max"}),
+        ("3:cpu:/\n2:memory:/box", {"memory/box/memory.limit_in_bytes": "1000000"}),
+    ],
+)
+def test_a_container_limits_the_default(project, groups, limits):
+    project.write("proc/self/cgroup", groups)
+    for name, limit in limits.items():
+        project.write(f"sys/fs/cgroup/{name}", limit)
+    assert allowed_memory(project.folder) == 1_000_000
