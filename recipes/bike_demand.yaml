@@ -21,5 +21,5 @@ columns:
   temp, atemp, hum, windspeed: [scale]
 
 finish:
-  - elapsed: {since: 2011-01-01, unit: weeks, columns: at, as: trend}   # The scheme grew.
+  - elapsed: {since: '2011-01-01', unit: weeks, columns: at, as: trend}   # The scheme grew.
   - scale: {columns: trend}

@@ -39,7 +39,7 @@ def _lines(found: "Explanation", most: int) -> Iterator[str]:
         yield "\nSteps"
     for step in found.steps:
         options = step.options.get("mapping", step.options)
-        title = f"{step.step} {listed(step.columns, most)}" + (
+        title = f"{step.step} {listed(step.columns, most)}".rstrip() + (
             f" ({_spelt(options, most)})" if options else ""
         )
         yield wrapped(

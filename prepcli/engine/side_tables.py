@@ -12,13 +12,15 @@ from prepcli.core.columns import Column
 from prepcli.core.contract import Context, SideColumn, SideTable, TableStep
 from prepcli.core.errors import DataError, RecipeError, UsageError
 from prepcli.core.limits import MAX_SIDE_BYTES, MAX_SIDE_CELLS
-from prepcli.core.settings import Layout, ReadOptions
+from prepcli.core.recipe import Recipe
+from prepcli.core.settings import Kind, Layout, ReadOptions
 from prepcli.core.values.forms import READERS
 from prepcli.core.values.judging import Evidence, judge, weigh_text, weigh_typed
 from prepcli.core.values.meaning import Meaning
 from prepcli.core.values.numbers import Mark
 from prepcli.core.values.reading import as_text
 from prepcli.core.words import Note, did_you_mean, listed, quoted
+from prepcli.engine.declared import Declared
 from prepcli.engine.graph import Graph, Node, Use
 from prepcli.engine.matching import match_names
 from prepcli.engine.paths import stem_of
@@ -50,16 +52,24 @@ class SideTables:
         self, step: TableStep, context: Context, graph: Graph, inputs: Sequence[Column]
     ) -> dict[str, Meaning]:
         """Judges the columns that a step wants. One that is matched with the data's is read like that one."""
-        source = self._source(step.file)
+        try:
+            source = self._source(step.file)
+        except UsageError as error:
+            raise RecipeError(error.message, hint=error.hint or "a path is relative to the recipe") from None
         named = [name for name in source.columns if name not in source.unnamed]
         wanted = step.side_columns(context, named)
         if absent := [column.name for column in wanted if column.name not in source.columns]:
             hint = did_you_mean(absent[0], named) or f"its columns are {listed(map(quoted, named))}"
             raise RecipeError(f"{source.name} has no column {listed(map(quoted, absent))}", hint=hint)
         cells, meanings = self._cells(step.file, wanted), {}
-        for name, _, like in wanted:
-            found = self._once(("evidence", step.file, name), partial(self._weigh, cells, name))
-            meaning = judge(found, self._declared(), like and like.kind)
+        likes = {column.name: column.like for column in wanted if column.like}
+        evidence = self._once(("evidence", step.file, *cells.columns), partial(self._weigh, cells))
+        declared = self._declared(
+            {n: judge(found, Meaning("text"), None).type for n, found in evidence.items()}
+        )
+        for name, found in evidence.items():
+            like = likes.get(name)
+            meaning = judge(found, declared.meanings[name], like.kind if like else declared.kinds.get(name))
             # Times are compared on the clock that the data is read by.
             sources = graph.upstream([like.slot])[1] if like else ()
             zones = {zone for slot in sources if (zone := inputs[slot].meaning.timezone)} or found.offsets
@@ -112,7 +122,7 @@ class SideTables:
         return source
 
     def _cells(self, file: str, wanted: Sequence[SideColumn]) -> _Cells:
-        names = tuple(column.name for column in wanted)
+        names = tuple(dict.fromkeys(column.name for column in wanted))
         cells: _Cells = self._once(("cells", file, names), partial(self._load, file, names))
         return cells
 
@@ -141,16 +151,19 @@ class SideTables:
         lines = pl.concat([pl.Series(block.lines) for block in blocks])
         return _Cells(source.name, source.format == "csv", columns, marks, lines, source.notes)
 
-    def _declared(self) -> Meaning:
-        """What `read` says of all columns. Its choices of columns are choices among the data's."""
+    def _declared(self, kinds: Mapping[str, Kind]) -> Declared:
+        """Names that match nothing here may be the data's, so they are no mistake."""
         read = self._options if isinstance(self._options, ReadOptions) else ReadOptions()
-        missing = tuple(marker.strip() for marker in read.missing) if isinstance(read.missing, list) else None
-        return Meaning("text", missing=missing, dates=read.dates, timezone=read.timezone)
+        return Declared(Recipe("the recipe", read=read), kinds, "the side table")
 
-    def _weigh(self, cells: _Cells, name: str) -> Evidence:
-        if cells.is_csv:
-            return weigh_text(cells.columns[name], self._declared(), cells.marks[name])[0]
-        return weigh_typed(cells.columns[name], self._declared(), as_dates=True)
+    def _weigh(self, cells: _Cells) -> dict[str, Evidence]:
+        declared = self._declared(dict.fromkeys(cells.columns, "other")).meanings
+        return {
+            name: weigh_text(column, declared[name], cells.marks[name])[0]
+            if cells.is_csv
+            else weigh_typed(column, declared[name], as_dates=True)
+            for name, column in cells.columns.items()
+        }
 
     def _once(self, key: object, make: Any) -> Any:
         if key not in self._opened:

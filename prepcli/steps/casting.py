@@ -1,22 +1,30 @@
 """Changing a column's type."""
 
-from typing import Literal
+import re
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from prepcli.core.arrays import blanked, floats, mask
+from prepcli.core.arrays import blanked, floats, mask, per_distinct
 from prepcli.core.batch import Batch
 from prepcli.core.columns import Column
 from prepcli.core.contract import ColumnStep, Context, Made, Values
 from prepcli.core.errors import RecipeError
-from prepcli.core.values.dates import TIME, check_spelling
+from prepcli.core.values.dates import ORDERS, TIME, check_spelling, iso_text
 from prepcli.core.values.forms import Form
-from prepcli.core.values.meaning import Meaning
+from prepcli.core.values.meaning import Meaning, made
 from prepcli.core.values.numbers import plain_numbers
 from prepcli.core.values.reading import EXACT_INTEGERS, as_text, read_dates
 from prepcli.steps.options import EVERY_KIND, require
+
+_DAYS_ONLY = r"(?:[^%]|%[-_0]?[YymbBdejaAFD%])*"  # A format with no time of day.
+
+
+class _Dates(NamedTuple):
+    meaning: Meaning
+    in_days: bool  # Dates that came without a time of day go out without one.
 
 
 class Cast(ColumnStep, frozen=True):
@@ -62,11 +70,17 @@ class Cast(ColumnStep, frozen=True):
             return [(column, "date" if self.format else "level")]
         return [(column, "csv" if self.format else self.to)]
 
-    def prepared(self, context: Context) -> Meaning:
-        return replace(context.column.meaning, type="date", dates=self.format)
+    def prepared(self, context: Context) -> _Dates:
+        meaning = context.column.meaning
+        if self.format is None or self.format in ORDERS or meaning.type == "date":
+            in_days = meaning.stored == "date"
+        else:
+            in_days = re.fullmatch(_DAYS_ONLY, self.format) is not None
+        return _Dates(replace(meaning, type="date", dates=self.format), in_days and self.to == "date")
 
     def outputs(self, context: Context) -> list[Made]:
-        return [Made(context.name, "number" if self.to == "integer" else self.to)]
+        meaning = made("date", "date") if context.prepared.in_days else None
+        return [Made(context.name, "number" if self.to == "integer" else self.to, meaning=meaning)]
 
     def apply(self, learned: None, batch: Batch) -> list[Values]:
         column = batch.column
@@ -74,16 +88,19 @@ class Cast(ColumnStep, frozen=True):
             return [_integers(batch)]
         if self.to == "number":
             return [column.cast(pl.Float64)]
-        if self.format is None:
-            return [column]
-        if self.to == "text":
-            return [column.dt.to_string(self.format).str.strip_chars()]
-        read = read_dates(column, batch.prepared, "point")
-        if read.doubt:
-            batch.refuse(read.doubt.rows, read.doubt.reason, hint=read.doubt.hint, doubt=True)
-        if read.bad is not None:
-            batch.refuse(read.bad, read.reason)
-        return [read.values]
+        if self.to == "date":
+            dates = _formatted(batch) if self.format else column
+            return [per_distinct(dates, iso_text) if batch.prepared.in_days else dates]
+        return [column.dt.to_string(self.format).str.strip_chars() if self.format else column]
+
+
+def _formatted(batch: Batch) -> pl.Series:
+    read = read_dates(batch.column, batch.prepared.meaning, "point")
+    if read.doubt:
+        batch.refuse(read.doubt.rows, read.doubt.reason, hint=read.doubt.hint, doubt=True)
+    if read.bad is not None:
+        batch.refuse(read.bad, read.reason)
+    return read.values
 
 
 def _integers(batch: Batch) -> pl.Series:

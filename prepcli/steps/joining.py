@@ -38,7 +38,8 @@ class Join(TableStep, frozen=True):
 
     Every row stays; one that matches none gets gaps, and is counted. Keys are compared as levels of the
     data's type, so 1 matches 1.0, and a gap matches nothing. A repeated key is an error, as is a name that is
-    taken; `as` puts a prefix on the new names. `take` defaults to every other column.
+    taken; `as` puts a prefix on the new names. `take` defaults to every other column. The recipe's `read` may
+    name the table's columns, but its layout is found on its own.
 
     `as_of` names the table's time column. Each row then gets the latest one of its key that is strictly
     before the recipe's `time`, so that nothing comes from the future.

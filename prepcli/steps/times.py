@@ -53,7 +53,7 @@ class Cyclical(Invertible, frozen=True):
         centre = (sin == 0) & (cos == 0)
         batch.refuse(centre, "and its cosine are both 0, which is no angle")
         # Rounding keeps whole numbers whole, and the start from coming back as the end.
-        digits = 12 - math.ceil(math.log10(period))
+        digits = min(12 - math.ceil(math.log10(period)), 308)
         values = ((np.arctan2(sin, cos) / math.tau * period - start) % period).round(digits)
         return [np.where(centre, np.nan, np.where(values >= period * (1 - 1e-7), 0, values) + start)]
 
@@ -65,7 +65,7 @@ class Elapsed(ColumnStep, frozen=True):
     """
 
     name = "elapsed"
-    example = "columns:\n  signed_up: [elapsed: {since: 2021-01-01, unit: weeks}]"
+    example = "columns:\n  signed_up: [elapsed: {since: '2021-01-01', unit: weeks}]"
     reads = "date"
     takes = ("date",)
 

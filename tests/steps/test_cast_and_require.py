@@ -1,6 +1,6 @@
 """Changing types, and checking values."""
 
-from datetime import datetime
+from datetime import date, datetime
 
 import polars as pl
 import pytest
@@ -18,10 +18,11 @@ def table(cells):
         ("number", ["$1,200", "12%", "007", "NA"], [1200.0, 0.12, 7.0, None]),
         ("integer", ["3.0", "9007199254740993", "-4", None], [3, 2**53 + 1, -4, None]),
         ("text", ["1.0", "1", "2.50"], ["1", "1", "2.5"]),
+        ("date", ["25 Sep 2014", None], [date(2014, 9, 25), None]),
         ("flag", ["1", "0", None], [1, 0, None]),
         ("date", ["20240131", "20231201"], [datetime(2024, 1, 31), datetime(2023, 12, 1)]),
         ("{to: date, format: day-first}", ["01/02/2024"], [datetime(2024, 2, 1)]),
-        ("{to: date, format: '%d%m%Y'}", ["01022024", None], [datetime(2024, 2, 1), None]),
+        ("{to: date, format: '%d%m%Y'}", ["01022024", None], [date(2024, 2, 1), None]),
         ("{to: text, format: '%m/%Y'}", ["2024-02-29", None], ["02/2024", None]),
     ],
 )

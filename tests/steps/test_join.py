@@ -66,6 +66,26 @@ def test_as_of_compares_instants_and_a_gap_in_time_matches_nothing(project):
     assert fitted.train["v"].to_list() == [None, 1, None]
 
 
+def test_a_time_that_is_also_taken_is_still_compared_on_the_datas_clock(project):
+    project.write("s.csv", "u,since\na,2024-01-01 09:30Z\n")
+    recipe = "time: t\nprepare: [join: {file: s.csv, key: u, as_of: since, take: since}]"
+    fitted = project.fit(recipe, "u,t\na,2024-01-01 11:00+02:00\na,2024-01-01 12:00+02:00\n")
+    assert fitted.train["since"].to_list() == [None, "2024-01-01 09:30Z"]
+
+
+def test_read_speaks_of_the_tables_columns_too(project):
+    project.write("towns.csv", "town,kind,size,code\nOslo,NA,-1,7\nBergen,port,3,8\n")
+    read = "read: {missing: {kind: [NA], size: [-1]}, types: {code: text}}"
+    fitted = project.fit(f"{read}\n{RECIPE}\ncolumns: {{kind: [impute]}}", DATA, "--format", "parquet")
+    assert fitted.train.row(0) == ("Oslo", 1, "port", None, "7")
+
+
+def test_a_missing_table_is_one_mistake_at_its_line(project):
+    error = project.fit(f"{RECIPE}\ncolumns: {{size: [scale]}}", DATA, status=2).stderr
+    assert error.count("error:") == 1
+    assert "recipe.yaml:1" in error
+
+
 def test_a_table_with_no_rows_matches_nothing(project, fitted):
     project.write("towns.csv", "town,size\n")
     assert project.apply(DATA).count("not matched") == 3

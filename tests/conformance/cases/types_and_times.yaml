@@ -21,7 +21,7 @@ cyclical:
   date parts: "columns: {joined: [date_parts: [month, hour], cyclical]}"
 
 elapsed:
-  since a date: "columns: {joined: [elapsed: {since: 2020-01-01, unit: hours}]}"
+  since a date: "columns: {joined: [elapsed: {since: '2020-01-01', unit: hours}]}"
   since a column:
     recipe: "columns: {joined: [elapsed: clock]}"
     time: true
