@@ -1,0 +1,1 @@
+"""What a table holds, column by column, and what in it looks wrong."""
