@@ -8,11 +8,11 @@ prepcli.load("state.json").apply(frame)              # also .invert
 from typing import TYPE_CHECKING, Any
 
 from prepcli.core.errors import DataError, MachineError, PrepcliError, RecipeError, StateError, UsageError
+from prepcli.core.version import __version__
 
 if TYPE_CHECKING:
     from prepcli.api.frames import Applied, Fitted, Fold, State, fit, load
 
-__version__ = "0.1.0"
 __all__ = [
     "Applied",
     "DataError",
@@ -24,6 +24,7 @@ __all__ = [
     "State",
     "StateError",
     "UsageError",
+    "__version__",
     "fit",
     "load",
 ]

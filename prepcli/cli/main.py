@@ -8,10 +8,10 @@ from typing import NoReturn
 
 import click
 
-from prepcli import __version__
 from prepcli.cli import process, signals
 from prepcli.cli.terminal import tell
 from prepcli.core.errors import MachineError, PrepcliError, RecipeErrors, UsageError
+from prepcli.core.version import __version__
 
 COMMANDS = ("fit", "apply", "invert", "explain", "steps", "schema")
 _BUG = 70

@@ -11,8 +11,13 @@ Floats = NDArray[np.float64]  # NaN is a gap.
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
+_NAN = pl.Series([math.nan])
+
 
 def floats(column: pl.Series) -> Floats:
+    if column.has_nulls():  # `to_numpy` would put in the NaNs itself, but takes ten times as long.
+        column = column.cast(pl.Float64)
+        column = column.zip_with(column == column, _NAN)
     return column.to_numpy().astype(np.float64, copy=False)
 
 

@@ -14,9 +14,9 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from prepcli import __version__
 from prepcli.core.errors import MachineError, PrepcliError, UsageError
 from prepcli.core.extras import needs_extra
+from prepcli.core.version import __version__
 from prepcli.engine.blas import one_blas_thread
 from prepcli.engine.executor import A, T, Write
 from prepcli.files.source import Feed
@@ -55,10 +55,11 @@ class Cluster:
 
         # A closure goes by value, so it runs even where prepcli is absent.
         def probe() -> tuple[str | None, list[str]]:
+            import importlib
             import os
 
             try:
-                from prepcli import __version__ as version
+                version = importlib.import_module("prepcli").__version__
             except ImportError:
                 return None, []
             return version, [path for path in paths if not os.access(path, os.R_OK)]

@@ -111,7 +111,8 @@ class Draft(Planner):
 
     def named_markers(self) -> dict[str, set[str]]:
         """For each input, the gap markers that steps name as its levels, as in `ordinal: [None, Low]`."""
-        origin, found = self._origins(), defaultdict(set)
+        origin = self._origins()
+        found: dict[str, set[str]] = defaultdict(set)
         for use in self.plan.uses:
             if named := set(MARKERS).intersection(use.step.named_levels()):
                 for column in use.context.columns:

@@ -1,4 +1,4 @@
-"""Reads the data for `fit`: checks the recipe on a sample, then reads each file once and judges its columns."""
+"""Reads the data for `fit`: checks the recipe on a sample, then reads each file once and judges it."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from prepcli.core.columns import Slot
 from prepcli.core.errors import DataError, RecipeError, RecipeErrors
 from prepcli.core.recipe import Recipe
-from prepcli.core.values.coding import decoded, is_coded
+from prepcli.core.values.coding import is_coded
 from prepcli.core.values.judging import Evidence, weigh_text, weigh_typed
 from prepcli.core.values.meaning import Meaning
+from prepcli.core.values.reading import as_text
 from prepcli.core.words import Note, counted
 from prepcli.engine.declared import Declared
 from prepcli.engine.draft import Draft
@@ -48,7 +49,7 @@ class Loaded:
 class _Weighing(NamedTuple):
     declared: dict[Slot, Meaning]
     as_dates: Collection[Slot] = ()  # Parquet text that steps read as dates.
-    as_floats: Collection[Slot] = ()  # CSV text that only its number is wanted of, so that it is parsed once.
+    as_values: Collection[Slot] = ()  # CSV text that only its value is wanted of, so that it is parsed once.
 
 
 def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, as_it_came: bool) -> Loaded:
@@ -70,10 +71,10 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
     )
     as_dates = {slots[name] for name, forms in draft.needs().items() if "date" in forms}
     can_reread = not as_it_came and all(source.progress is not None for source in sources)
-    as_floats = {slots[name] for name in _only_numbers(draft)} if can_reread else set()
+    as_values = {slots[name] for name in _only_values(draft)} if can_reread else set()
     while True:
         loaded = _read(
-            sources, origins, weighing._replace(as_dates=as_dates, as_floats=as_floats), names, workspace
+            sources, origins, weighing._replace(as_dates=as_dates, as_values=as_values), names, workspace
         )
         if not loaded.rows:
             raise DataError(f"{first.name} has a header but no rows")
@@ -84,10 +85,10 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
         ]
         evidence = {name: found for name, found in loaded.evidence.items() if name not in empty}
         draft = _checked(recipe, evidence, first.name)
-        sure = {slots[name] for name in _only_numbers(draft)}
-        if as_floats <= sure:
+        sure = {slots[name] for name in _only_values(draft)}
+        if as_values <= sure:
             break
-        as_floats &= sure  # The sample misled: the text of some column is needed after all.
+        as_values &= sure  # The sample misled: the text of some column is needed after all.
         for block in loaded.blocks:
             workspace.store.forget(block.stored)
     if empty:
@@ -143,20 +144,25 @@ def _checked(recipe: Recipe, evidence: Mapping[str, Evidence], table: str, guess
 
 
 def refuse(mistakes: Sequence[RecipeError]) -> None:
-    def line(error: RecipeError) -> int:
-        number = (error.at or "").rpartition(":")[2]
-        return int(number) if number.isdecimal() else 0
-
     if mistakes:
-        raise RecipeErrors(sorted({str(error): error for error in mistakes}.values(), key=line))
+        raise RecipeErrors(in_line_order(mistakes))
 
 
-def _only_numbers(draft: Draft) -> list[str]:
+def in_line_order(mistakes: Sequence[RecipeError]) -> list[RecipeError]:
+    return sorted({str(error): error for error in mistakes}.values(), key=lambda error: line_of(error.at))
+
+
+def line_of(place: str | None) -> int:
+    number = (place or "").rpartition(":")[2]
+    return int(number) if number.isdecimal() else 0
+
+
+def _only_values(draft: Draft) -> list[str]:
     forms = draft.forms()
     return [
         c.name
         for c in draft.plan.inputs
-        if c.kind == "number" and forms[c.name] <= {"number", "level", "code", "key"}
+        if c.kind in ("number", "date") and forms[c.name] <= {c.kind, "level", "code", "key"}
     ]
 
 
@@ -199,8 +205,8 @@ def _weigh(columns: dict[Slot, pl.Series], origin: Origin, weighing: _Weighing) 
         elif origin.unit == "row":
             found = weigh_typed(columns[slot], declared, slot in weighing.as_dates)
         else:
-            found, compact = weigh_text(decoded(columns[slot]), declared, origin.marks.get(slot, "point"))
-            if compact is not None and (is_coded(compact) or slot in weighing.as_floats):
+            found, compact = weigh_text(as_text(columns[slot]), declared, origin.marks.get(slot, "point"))
+            if compact is not None and (is_coded(compact) or slot in weighing.as_values):
                 columns[slot] = compact
         every.append(found)
     return every

@@ -177,7 +177,7 @@ def _joined(parts: list[pl.Series], mark: Mark | None) -> pl.Series:
     if any(part.dtype != parts[0].dtype for part in parts):
         parts = list(map(decoded, parts))
     if any(part.dtype != parts[0].dtype for part in parts):
-        # Some blocks were clean enough to be kept as floats. Spelt again, those read as the same floats.
+        # Some blocks were clean enough to be kept as values. Spelt again, those read as the same values.
         point = "," if mark == "comma" else "."
         parts = [
             p if p.dtype == pl.String else as_text(p).str.replace(".", point, literal=True) for p in parts

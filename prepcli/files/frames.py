@@ -191,4 +191,8 @@ def _from_arrow(name: str, column: Any) -> tuple[pl.Series, pl.Series | None]:
     from prepcli.files.reading.parquet_types import held_type, to_codes, to_series
 
     with guarded("the table", f"column {quoted(name)} cannot be read"):
-        return to_series(name, column.chunks, held_type(column.type)), to_codes(column.chunks)
+        kind = held_type(column.type)
+        if column.type in ("string", "large_string") and len(column) > 8 * FEW_LEVELS:
+            head = to_series(name, column[: 4 * FEW_LEVELS].chunks, kind)
+            column = column.dictionary_encode() if head.n_unique() < FEW_LEVELS // 2 else column
+        return to_series(name, column.chunks, kind), to_codes(column.chunks)

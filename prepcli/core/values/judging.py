@@ -51,7 +51,7 @@ _FIELDS = [entry.name for entry in fields(Evidence)]
 
 
 def weigh_text(text: pl.Series, declared: Meaning, mark: Mark) -> tuple[Evidence, pl.Series | None]:
-    """The evidence in CSV cells and, if floats or codes hold all that they say, those."""
+    """The evidence in CSV cells and, if floats, times or codes hold all that they say, those."""
     found = Evidence(types={None})
     if (wordy := _weigh_wordy(text, declared, mark)) is not None:
         return wordy
@@ -91,7 +91,7 @@ def weigh_typed(cells: pl.Series, declared: Meaning, as_dates: bool) -> Evidence
         distinct = decoded(cells.unique()).str.strip_chars()
         found.markers = held_markers(distinct)
         if as_dates:
-            _weigh_dates(found, dates.parse_dates(distinct, declared.dates), np.ones(len(distinct), int))
+            _weigh_dates(found, dates.parse_dates(distinct, declared.dates))
             found.dates = 0
     return found
 
@@ -129,11 +129,14 @@ def _weigh_wordy(text: pl.Series, declared: Meaning, mark: Mark) -> tuple[Eviden
     found = Evidence(types={None})
     if not first[0].isalpha():
         read = dates.parse_dates(text, declared.dates)
-        _weigh_dates(found, read, np.ones(len(text), np.int64))
+        _weigh_dates(found, read)
         found.cells = found.dates
         if mask(text.str.len_bytes() > 26).any():
             found.finer = int(text.str.contains(dates.FINER).sum())
-        return (found, None) if found.dates == text.count() and not declared.missing else None
+        if found.dates < text.count() or declared.missing:
+            return None
+        is_iso = read.day_first is read.month_first and not (declared.dates or found.zoned or found.finer)
+        return found, read.day_first if is_iso else None
     words = _distinct(text)
     if parse_numbers(words["word"], mark).count():
         return None
@@ -181,7 +184,12 @@ def _weigh_numbers(
         found.codes += int(text.str.contains(r"^\+[0-9]{9}").sum())
 
 
-def _weigh_dates(found: Evidence, read: dates.Dates, count: Integers) -> None:
+def _weigh_dates(found: Evidence, read: dates.Dates, count: Integers | None = None) -> None:
+    if count is None and read.day_first is read.month_first and not read.offset.count():  # Plain ISO.
+        found.dates = read.day_first.count()
+        found.timed = int((read.day_first.to_physical() % _DAY != 0).sum())
+        return
+    count = np.ones(len(read.offset), np.int64) if count is None else count
     by_day, by_month = mask(read.day_first.is_not_null()), mask(read.month_first.is_not_null())
     found.dates = int(count[by_day | by_month].sum())
     if not found.dates:

@@ -11,7 +11,7 @@ from prepcli.files.reading import bits, faults
 from prepcli.files.reading.plan import Plan
 from prepcli.files.reading.scan import Scan, line_breaks
 
-BLOCK_BYTES = 6 * 2**20
+BLOCK_BYTES = 8 * 2**20
 MOST_BLOCK_BYTES = 64 * 2**20
 FEWEST_ROWS = 2000  # Polars has a cost per column per block, which only rows can spread.
 MOST_CELLS = 16 * 2**20

@@ -1,0 +1,122 @@
+"""Rewrites what the manual takes from the code: two reference pages, and the output under each `$` line.
+
+Run it with `make docs`. A test fails when a page is not as this would leave it.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from prepcli.cli.main import prepcli
+from prepcli.files.recipes.manual import Entry, entries
+
+ROOT = Path(__file__).parent.parent
+GENERATED = "<!-- Generated from the code by `make docs`. -->"
+_BLOCK = re.compile(r"^```(console|python|yaml)(?: title=\"(.+)\")?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def pages_with_examples() -> list[Path]:
+    pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    return [page for page in pages if re.search("^```(console|python)", page.read_text(), re.MULTILINE)]
+
+
+def references() -> dict[Path, str]:
+    return {ROOT / "docs/steps.md": _steps(), ROOT / "docs/commands.md": _commands()}
+
+
+def with_fresh_output(page: Path, folder: Path) -> str:
+    """Runs a page's blocks from top to bottom, in a folder that has the sample data and the recipes."""
+    for name in ("sample_data", "recipes"):
+        shutil.copytree(ROOT / name, folder / name)
+    program: list[str] = []
+
+    def run(block: re.Match[str]) -> str:
+        language, title, body = block.groups()
+        if title:
+            (folder / title).write_text(body)
+        elif language == "python":
+            program.append(body)
+        elif language == "console":
+            commands = re.findall(r"^\$ ((?:.*\\\n)*.*)", body, re.MULTILINE)
+            return "```console\n" + "".join(f"$ {each}\n{_output(each, folder)}" for each in commands) + "```"
+        return block[0]
+
+    text = _BLOCK.sub(run, page.read_text())
+    if program:
+        (folder / "examples.py").write_text("\n".join(program))
+        _output("python -W error examples.py", folder)
+    return text
+
+
+def _output(command: str, folder: Path) -> str:
+    """A command may fail only if its line ends in a comment that says so: `# status 1`."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    settings = os.environ | {"PATH": path, "COLUMNS": "80"}
+    done = subprocess.run(
+        ["bash", "-c", command],
+        cwd=folder,
+        env=settings,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    wanted = re.search(r"# status (\d+)$", command)
+    if done.returncode != (int(wanted[1]) if wanted else 0):
+        raise RuntimeError(f"`{command}` ended with status {done.returncode}:\n{done.stdout}")
+    return done.stdout
+
+
+def _steps() -> str:
+    every = entries()
+    families = {each.family: [one for one in every if one.family == each.family] for each in every}
+    lines = [
+        f"{GENERATED}\n# Steps\n",
+        "`prepcli steps NAME` prints the same entries. The first option is the one that `name: value` sets, and `c`",
+        "stands for the column's name. [Recipes](recipes.md) has the options and rules that all steps share.\n",
+        "| family | steps |\n|---|---|",
+        *(
+            f"| {family} | {', '.join(f'[{s.name}](#{s.name})' for s in steps)} |"
+            for family, steps in families.items()
+        ),
+    ]
+    for family, steps in families.items():
+        lines += [f"\n## {family}", *map(_step, steps)]
+    return "\n".join(lines) + "\n"
+
+
+def _step(step: Entry) -> str:
+    parts = [f"\n### {step.name}", *step.text, f"*{'; '.join(step.traits).capitalize()}.*"]
+    if step.options:
+        defaults = ("required" if o.required else f"`{o.default}`" if o.default else "" for o in step.options)
+        rows = (
+            f"| `{o.name}` | {o.takes} | {default} |"
+            for o, default in zip(step.options, defaults, strict=True)
+        )
+        parts.append("\n".join(["| option | takes | default |", "|---|---|---|", *rows]))
+    return "\n\n".join(
+        [*parts, f"```yaml\n{step.example}\n```", *filter(None, [step.appendix and step.appendix.strip()])]
+    )
+
+
+def _commands() -> str:
+    top = click.Context(prepcli, info_name="prepcli", terminal_width=100, **prepcli.context_settings)
+    parts = [f"{GENERATED}\n# Commands", f"```text\n{top.get_help()}\n```"]
+    for name in prepcli.list_commands(top):
+        command = prepcli.get_command(top, name)
+        assert command is not None
+        parts += [f"## {name}", f"```text\n{click.Context(command, top, name).get_help()}\n```"]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    for reference, content in references().items():
+        reference.write_text(content)
+    for example_page in pages_with_examples():
+        with tempfile.TemporaryDirectory() as scratch:
+            example_page.write_text(with_fresh_output(example_page, Path(scratch)))
