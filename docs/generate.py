@@ -77,8 +77,9 @@ def _steps() -> str:
     families = {each.family: [one for one in every if one.family == each.family] for each in every}
     lines = [
         f"{GENERATED}\n# Steps\n",
-        "`prepcli steps NAME` prints the same entries. The first option is the one that `name: value` sets, and `c`",
-        "stands for the column's name. [Recipes](recipes.md) has the options and rules that all steps share.\n",
+        "`prepcli steps NAME` prints the same entries. The first option is the one that `name: value`",
+        "sets, and `c` stands for the column's name. [Recipes](recipes.md) has the options and rules",
+        "that all steps share.\n",
         "| family | steps |\n|---|---|",
         *(
             f"| {family} | {', '.join(f'[{s.name}](#{s.name})' for s in steps)} |"

@@ -158,11 +158,17 @@ class Fitted(Generic[Table]):
     rejects: pl.DataFrame | None
 
 
-def load(path: PathLike) -> State:
-    """From a state file, or from the folder that `prepcli fit` wrote."""
+def load(path: PathLike, tables: Mapping[str, PathLike] | None = None) -> State:
+    """From a state file, or from the folder that `prepcli fit` wrote.
+
+    `tables` maps the stem of a joined table's name to the file to read in its place.
+    """
     with _machine_errors():
         path = state_path(os.fspath(path))
-        return State(read_state(path), path, folder_of(path))
+        state = State(read_state(path), path, folder_of(path))
+        plan = state._plan
+        plan.tables.redirect(plan.uses, {stem: os.fspath(file) for stem, file in (tables or {}).items()})
+        return state
 
 
 def fit(

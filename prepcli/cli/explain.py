@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.argument("column", required=False)
 @json_option
 def explain(state: str, column: str | None, as_json: bool) -> None:
-    """Show what was learned, and which inputs and steps made each output.
+    """Show what was learned, and where each output comes from.
 
     With COLUMN, show only what leads to it or from it, at greater length. --json leaves nothing out.
     """

@@ -34,7 +34,7 @@ def fit(
     folds: int | None,
     **rest: Any,
 ) -> "Summary":
-    """Split DATA, fit RECIPE on train, and write the state and each part.
+    """Split DATA, fit RECIPE on train, and write each part.
 
     DIR gets state.json, train.csv, validation.csv and test.csv; the tables are Parquet if DATA is.
     """

@@ -23,9 +23,10 @@ if TYPE_CHECKING:
 )
 @table_command
 def invert(state: str, data: str, out: str, aliases: tuple[str, ...], **rest: Any) -> "Summary":
-    """Undo the steps for whichever outputs DATA has, such as predictions.
+    """Undo the steps, as for predictions in log or scaled units.
 
-    Other columns pass through. Steps with no inverse are skipped and named.
+    It undoes whichever outputs DATA has. Other columns pass through. Steps with no inverse are skipped and
+    named.
     """
     from prepcli.api import invert_file
 

@@ -1,5 +1,6 @@
 """The `prepcli` command, and the one place where errors become messages and exit statuses."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ from prepcli.core.version import __version__
 
 COMMANDS = ("fit", "apply", "invert", "explain", "steps", "schema")
 _BUG = 70
+_COMPLETE = "_PREPCLI_COMPLETE"
 
 
 class _Commands(click.Group):
@@ -35,6 +37,10 @@ def prepcli() -> None:
     \b
     Exit status: 0 done; 1 the data is at fault; 2 the command line, recipe or
     state is; 3 the machine failed; 70 a bug (--debug shows the traceback).
+
+    \b
+    Completion, in ~/.bashrc (or with zsh_source, in ~/.zshrc):
+      eval "$(_PREPCLI_COMPLETE=bash_source prepcli)"
     """
 
 
@@ -84,7 +90,10 @@ def run(arguments: Sequence[str], after_imports: Callable[[], None] = lambda: No
 
 def _invoke(arguments: list[str], after_imports: Callable[[], None]) -> int:
     # Click's own `main` would turn a closed pipe into status 1, which here means bad data.
-    prepcli._main_shell_completion({}, "prepcli")
+    if request := os.environ.get(_COMPLETE):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(prepcli, {}, "prepcli", _COMPLETE, request)
     try:
         with prepcli.make_context("prepcli", arguments, obj=after_imports) as context:
             prepcli.invoke(context)

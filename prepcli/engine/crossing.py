@@ -32,6 +32,8 @@ def outer_folds(division: Division, count: int, seed: int) -> list[NDArray[np.ui
         parts = np.full(len(pool), LEFT_OUT, np.uint8)
         parts[pool & ((codes < fold) if rolling else (codes != fold))] = TRAIN
         parts[pool & (codes == fold)] = VALIDATION
+        if division.gap and (parts == VALIDATION).any():
+            _leave_gap(parts, division)
         if not ((parts == TRAIN).any() and (parts == VALIDATION).any()):
             raise DataError(
                 f"there are too few rows, groups or times for {count} folds", hint="ask for fewer"
@@ -55,6 +57,13 @@ def inner_folds(division: Division, train: Mask, counts: Collection[int], seed: 
         sources[:count, count], sources[count, 1:] = True, False
         crossings[count] = Crossing(codes, Folds(sources, np.isin(np.arange(count + 1), [0, count])))
     return crossings
+
+
+def _leave_gap(parts: NDArray[np.uint8], division: Division) -> None:
+    times, own = division.keys.times, parts[division.splittable]
+    assert times is not None
+    own[(own == TRAIN) & (times[own == VALIDATION].min() - times <= division.gap)] = LEFT_OUT
+    parts[division.splittable] = own
 
 
 def _codes(division: Division, rows: Mask, count: int, seed: int) -> NDArray[np.unsignedinteger]:

@@ -42,6 +42,7 @@ class Division:
     tally: Tally
     left_out: dict[str, int] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
+    gap: float = 0  # In the units of the times.
 
 
 class Divider:
@@ -87,7 +88,16 @@ class Divider:
         self._table.close()
         binary = self._classes is not None and len(self._classes) <= 2
         return Division(
-            every, splittable, keys, fold_method, task, binary, self._table.tally, self._left_out, self._notes
+            every,
+            splittable,
+            keys,
+            fold_method,
+            task,
+            binary,
+            self._table.tally,
+            self._left_out,
+            self._notes,
+            self._gap(),
         )
 
     def _settle_target(self) -> Task | None:

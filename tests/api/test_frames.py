@@ -146,3 +146,17 @@ def test_threads_share_a_state_and_repeat_no_set_up(monkeypatch):
     assert_frame_equal(pl.concat(rows), fitted.state.apply(table), check_exact=True)
     monkeypatch.setattr("prepcli.engine.graph.Graph.upstream", lambda *_: pytest.fail("planned again"))
     assert state.apply(table).height == 40
+
+
+def test_a_joined_table_follows_a_saved_state_or_is_replaced(project):
+    sizes, other = (
+        project.folder / project.write(f"{name}.csv", f"k,size\na,{n}\n")
+        for name, n in (("sizes", 1), ("other", 2))
+    )
+    frame, saved = pl.DataFrame({"k": ["a"]}), project.folder / "deep/down/state.json"
+    prepcli.fit({"split": "none", "prepare": [{"join": {"file": sizes, "key": "k"}}]}, frame).state.save(
+        saved
+    )
+    assert "../../sizes.csv" in saved.read_text()
+    assert prepcli.load(saved).apply(frame)["size"].to_list() == [1]
+    assert prepcli.load(saved, tables={"sizes": other}).apply(frame)["size"].to_list() == [2]

@@ -6,6 +6,7 @@ import re
 import polars as pl
 import pytest
 
+from prepcli.cli import main
 from prepcli.steps.registry import MODULES
 from tests.support import read
 
@@ -229,3 +230,19 @@ def test_the_machine_and_bugs_have_their_own_statuses(project, fitted, monkeypat
     monkeypatch.setattr("prepcli.steps.scaling.Scale.apply", fail)
     assert words in project.apply(CLEAN, status=status).stderr
     assert not (project.folder / "out.csv").exists()
+
+
+def test_shell_completion(project, monkeypatch):
+    monkeypatch.setenv("_PREPCLI_COMPLETE", "bash_complete")
+    monkeypatch.setenv("COMP_WORDS", "prepcli fit --state")
+    monkeypatch.setenv("COMP_CWORD", "2")
+    assert project.run().stdout.split() == ["plain,--state-only"]
+
+
+@pytest.mark.parametrize("command", main.COMMANDS)
+def test_every_command_has_an_example_and_a_whole_summary(project, command):
+    assert f"\n    prepcli {command}" in project.run(command, "--help").stdout
+    (summary,) = (
+        line for line in project.run("--help").stdout.splitlines() if line.startswith(f"  {command} ")
+    )
+    assert not summary.endswith("...")

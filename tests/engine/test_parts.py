@@ -169,3 +169,10 @@ def test_without_a_split_folds_follow_the_roles(project):
     fitted = project.fit("group: shop", TABLE, "--folds", 2)
     one, other = (set(read(fitted.out / f"fold-{k}/validation.csv")["shop"]) for k in (1, 2))
     assert one ^ other == set(TABLE["shop"])
+
+
+def test_folds_in_time_leave_the_gap_too(project):
+    recipe = "time: t\nsplit: {test: 0.2, gap: 3}"
+    fold = project.fit(recipe, {"t": range(50)}, "--folds", "2").out / "fold-2"
+    train, validation = (pl.read_csv(fold / f"{part}.csv")["t"] for part in ("train", "validation"))
+    assert validation.min() - train.max() == 4
