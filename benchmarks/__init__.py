@@ -1,0 +1,1 @@
+"""Every published figure, repeated by `python -m benchmarks`."""
