@@ -30,9 +30,23 @@ class SavedStep(Record, frozen=True, rename={"alias": "as"}):
     makes: list[str] = []
 
 
+class ColumnSummary(Record, frozen=True):
+    """An input in the sample of train. Of dates and IDs, which always move on, there is only `values`."""
+
+    values: Count  # The other rows of the sample have a gap.
+    range: tuple[float, float] | None = None
+    range_of_sample: bool = False  # No step read all of train as numbers, so that may reach further.
+    free_text: bool = False  # The cuts are of its length.
+    cuts: list[float] = []
+    up_to: list[Count] = []  # How many values are at most each cut.
+    levels: dict[str, Count] = {}  # The common ones alone.
+
+
 class TrainSummary(Record, frozen=True):
     rows: Count
     gaps: dict[str, Count]  # Per input that has any.
+    sample: Count = 0  # The number of rows that `columns` describes.
+    columns: Raw = NOTHING  # A `ColumnSummary` by name. Only `check` takes the time to decode them.
 
 
 class State(Record, frozen=True):

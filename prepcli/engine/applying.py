@@ -29,7 +29,7 @@ class Stream:
 
     def origins(self, plan: Plan, sources: Sequence[Source]) -> list[Origin]:
         """Refuses a file that lacks an input of some column other than a target."""
-        routes = _routes(plan)
+        routes = routes_of(plan)
         slots, names, used = routes.slots, routes.needed, routes.used
         keeps_all = self._ledger.policy.action == "reject"
         origins = [locate(source, slots, names, self.notes, keeps_all) for source in sources]
@@ -44,7 +44,7 @@ class Stream:
         self, plan: Plan, files: Sequence[tuple[Source, Origin]], format: Output, written: Written
     ) -> tuple[Sequence[str], Pieces]:
         """The names and the pieces of the table that some files make together."""
-        recipient = _routes(plan).recipient(
+        recipient = routes_of(plan).recipient(
             plan, frozenset(slot for _, origin in files for slot in origin.columns), format
         )
         self.notes += plan.tables.notes
@@ -106,7 +106,7 @@ _LOCK = Lock()
 _ROUTES: WeakKeyDictionary[Plan, _Routes] = WeakKeyDictionary()
 
 
-def _routes(plan: Plan) -> _Routes:
+def routes_of(plan: Plan) -> _Routes:
     with _LOCK:
         if plan not in _ROUTES:
             _ROUTES[plan] = _Routes(plan)

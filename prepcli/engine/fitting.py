@@ -1,25 +1,27 @@
 """`fit`, from the split on: learn from each train part, save the state, and deliver each part."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from prepcli.core.settings import Layout
 from prepcli.core.state import FORMAT, State, TrainSummary
 from prepcli.core.words import Note, counted, quoted
 from prepcli.engine.applying import Stream
 from prepcli.engine.destinations import Destination
-from prepcli.engine.jobs import Dataset, Job
+from prepcli.engine.jobs import Dataset, Job, Trained
 from prepcli.engine.partitions import Partition
-from prepcli.engine.plan import Plan
 from prepcli.engine.planner import Planner
 from prepcli.engine.program import Tally
 from prepcli.engine.rendering import Encode, Recipient, Written, outputs_of, render
+from prepcli.engine.sampling import sample_of
 from prepcli.engine.saving import restore, saved_steps
 from prepcli.engine.split_keys import PARTS
 from prepcli.engine.summary import Summary
+from prepcli.engine.train_summary import summarise, watched
 from prepcli.files.source import Source
 from prepcli.files.states import STATE_NAME, decode_state, encode_state
 
@@ -39,6 +41,8 @@ class Fitting:
         self._stream = Stream(data.workspace, data.ledger, data.loaded.rows)
         self._summary = FitSummary()
         self.first_rows: dict[str, int] = {}  # The number of each supplied part's first row.
+        # For a report: a look at the main job's train rows, while they are still held.
+        self.on_trained: Callable[[Trained], None] | None = None
 
     def run(self, folds: int = 0) -> tuple[bytes, FitSummary]:
         """The main state is not delivered, so that the caller can put it in place last."""
@@ -68,12 +72,14 @@ class Fitting:
     def fit(self, job: Job, names: Sequence[str], files: Sequence[str] = ()) -> bytes:
         """Learn, deliver the job's parts of these names, train first, and give its state."""
         format, folder = self._destination.format, self._destination.folder(job.prefix)
-        planner, trainer = trained = self._data.learn(job, format)
+        planner, trainer, _ = trained = self._data.learn(job, format)
         written = {name: Written() for name in names}
         self._deliver(job.prefix + "train", trained.recipient(format), trainer.partitions, written["train"])
         written["train"].tally.add(trainer.tally)
+        if self.on_trained and not job.prefix:
+            self.on_trained(trained)
         trainer.close()
-        content = encode_state(self._state(planner.plan, written["train"], list(files), folder))
+        content = encode_state(self._state(trained, written["train"], list(files), folder))
 
         # From here on, only what a later `apply` will have.
         state = decode_state(content, STATE_NAME)
@@ -111,8 +117,8 @@ class Fitting:
 
         self._destination.table(part, recipient.names, pieces)
 
-    def _state(self, plan: Plan, train: Written, tables: list[str], folder: str) -> State:
-        recipe, gaps = self._data.recipe, train.tally.input_gaps()
+    def _state(self, trained: Trained, train: Written, tables: list[str], folder: str) -> State:
+        recipe, plan = self._data.recipe, trained.planner.plan
         return State(
             format=FORMAT,
             roles=recipe.roles,
@@ -123,10 +129,20 @@ class Fitting:
             inputs={column.name: column.meaning for column in plan.inputs},
             steps=saved_steps(plan, folder),
             outputs={column.name: column.kind for column in plan.names.every()},
-            train=TrainSummary(
-                rows=train.rows, gaps={c.name: gaps[c.slot] for c in plan.inputs if gaps.get(c.slot)}
-            ),
+            train=self._train_summary(trained, train),
             tables=tables,
+        )
+
+    def _train_summary(self, trained: Trained, train: Written) -> TrainSummary:
+        data, plan, gaps = self._data, trained.planner.plan, train.tally.input_gaps()
+        columns = watched(plan)
+        size, sample = sample_of(data.loaded.blocks, trained.rows, columns, data.workspace)
+        found = summarise(plan, columns, sample, int(np.count_nonzero(trained.rows)), train.tally.ranges)
+        return TrainSummary(
+            rows=train.rows,
+            gaps={c.name: gaps[c.slot] for c in plan.inputs if gaps.get(c.slot)},
+            sample=size,
+            columns=msgspec.Raw(msgspec.json.encode(found)),
         )
 
     def _describe(self, planner: Planner, state: State, written: dict[str, Written]) -> None:

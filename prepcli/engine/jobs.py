@@ -40,6 +40,7 @@ class Job(NamedTuple):
 class Trained(NamedTuple):
     planner: Planner
     trainer: Trainer
+    rows: Mask  # Train's among all that were read, before any step drops or adds some.
 
     def recipient(self, format: Output) -> Recipient:
         """For the trainer's partitions, which hold the train rows as the steps have left them."""
@@ -116,4 +117,4 @@ class Dataset:
         planner = Planner(recipe, plan)
         planner.prepare()
         planner.rest()
-        return Trained(planner, trainer)
+        return Trained(planner, trainer, rows)

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -40,10 +40,14 @@ class Fault(NamedTuple):
 class Tally:
     counts: Counter[tuple[int, Event]] = field(default_factory=Counter)  # By the number of a use.
     gaps: Counter[tuple[Slot, Slot]] = field(default_factory=Counter)  # By an input and one reading of it.
+    ranges: dict[Slot, tuple[float, float]] = field(default_factory=dict)  # Of train's inputs, as numbers.
 
     def add(self, other: "Tally") -> None:
         self.counts.update(other.counts)
         self.gaps.update(other.gaps)
+        for slot, (low, high) in other.ranges.items():
+            least, most = self.ranges.get(slot, (low, high))
+            self.ranges[slot] = min(low, least), max(high, most)
 
     def input_gaps(self) -> dict[Slot, int]:
         most: dict[Slot, int] = {}
@@ -125,6 +129,8 @@ class Run:
             gaps := reading.values.null_count() - (0 if reading.bad is None else int(reading.bad.sum()))
         ):
             self.tally.gaps[column.slot, node.slot] += gaps
+        if is_input and self.training and node.form == "number" and (low := reading.values.min()) is not None:
+            self.tally.ranges[column.slot] = cast(tuple[float, float], (low, reading.values.max()))
 
     def _apply(self, use: Use) -> None:
         step, lesson, batch = use.step, use.lesson, self.batch(use.inputs, use.lesson, use)

@@ -1,5 +1,6 @@
 """The state as a JSON file."""
 
+import re
 from pathlib import Path
 
 import msgspec
@@ -17,7 +18,11 @@ class _Header(msgspec.Struct):
 
 
 def encode_state(state: State) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(state), indent=2) + b"\n"
+    text = msgspec.json.format(msgspec.json.encode(state), indent=2) + b"\n"
+    # In the summary of train, each list of numbers takes one line.
+    steps, heading, train = text.rpartition(b'\n  "train": {')
+    train = train.replace(b"[\n" + b" " * 10, b"[").replace(b"\n" + b" " * 8 + b"]", b"]")
+    return steps + heading + re.sub(rb',\n {10}(?!")', b", ", train)
 
 
 def decode_state(content: bytes, name: str) -> State:
