@@ -14,7 +14,20 @@ from prepcli.cli.terminal import tell
 from prepcli.core.errors import MachineError, PrepcliError, RecipeErrors, UsageError
 from prepcli.core.version import __version__
 
-COMMANDS = ("fit", "apply", "invert", "explain", "steps", "schema")
+COMMANDS = (
+    "profile",
+    "init",
+    "fit",
+    "apply",
+    "invert",
+    "explain",
+    "check",
+    "lint",
+    "audit",
+    "compare",
+    "steps",
+    "schema",
+)
 _BUG = 70
 _COMPLETE = "_PREPCLI_COMPLETE"
 

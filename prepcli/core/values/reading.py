@@ -51,13 +51,13 @@ def read_numbers(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
         values = values.fill_null(parse_numbers(text.set(values.is_not_null(), None), mark))
         bad = _unread(text, values, meaning)
         doubt = mark_doubt(text, values, mark)
+    declared = _declared(cells, values, meaning.missing) if meaning.missing else None  # It may name infinity.
     if not surely_finite(values):
         numbers = floats(values)
         infinite = np.isinf(numbers)
         values = pl.Series(np.where(infinite, np.nan, numbers), nan_to_null=True)
         bad = infinite if bad is None else bad | infinite
-    if meaning.missing:
-        declared = _declared(cells, values, meaning.missing)
+    if declared is not None:
         values, bad = blanked(values, declared), None if bad is None else bad & ~declared
     return Reading(values, bad, "is not a finite number", doubt)
 

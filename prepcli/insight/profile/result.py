@@ -20,6 +20,7 @@ SuspectKind = Literal[
     "day_order",
     "decimal_mark",
     "offsets",
+    "date_number",  # Dates stored as numbers, such as 20240131.
     "copy",  # Of an earlier column.
 ]
 
@@ -67,6 +68,8 @@ class Text(Struct):
     characters: float
     words: float
     separator: str | None = None  # Given if the cells look like lists of tags.
+    markup: bool = False  # Some hold HTML or links.
+    unspaced: bool = False  # Most are in a script that puts no spaces between words.
 
 
 class Suspect(Struct):
@@ -74,6 +77,7 @@ class Suspect(Struct):
     message: str  # It follows the column's name.
     values: list[str] = field(default_factory=list)
     rows: int = 0
+    more: int = 0  # The values that are not listed.
 
 
 class TargetByGap(Struct):
@@ -96,6 +100,9 @@ class ColumnProfile(Struct):
     text: Text | None = None
     target: TargetByGap | None = None
     suspects: list[Suspect] = field(default_factory=list)
+
+    def suspect(self, kind: SuspectKind) -> Suspect | None:
+        return next((each for each in self.suspects if each.kind == kind), None)
 
 
 class Target(Struct):

@@ -1,0 +1,186 @@
+"""A profile, for a person to read in 80 columns."""
+
+import math
+import shutil
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from prepcli.cli.terminal import one_line, wrapped
+from prepcli.core.words import counted, listed, quoted
+
+if TYPE_CHECKING:
+    from prepcli.insight.profile.result import ColumnProfile, Histogram, Level, Profile, Target
+
+_BARS, _BINS = "▁▂▃▄▅▆▇█", 10
+_MOST_RATES = 20
+Row = Sequence[str]  # A name, then figures, then a last cell that is not aligned.
+
+
+def profile_lines(found: "Profile") -> Iterator[str]:
+    size = f"{counted(found.rows, 'row')}, {counted(len(found.columns), 'column')}"
+    copies = counted(found.duplicates, "duplicate row") if found.duplicates else "no duplicate rows"
+    if found.duplicates_but_for_ids > found.duplicates:
+        copies += f" ({found.duplicates_but_for_ids:,} but for the id)"
+    yield wrapped(
+        f"{listed(('stdin' if name == '-' else name for name in found.files), 3)}: {size}, {copies}"
+    )
+
+    def start(column: "ColumnProfile") -> Row:
+        distinct = "?" if column.distinct is None else _count(column.distinct)
+        return column.name, _share(column.gaps, found.rows), distinct
+
+    columns = found.columns
+    yield from _table(
+        ("Numbers", "gaps", "values", "min", "max", "skew", "outl.", "var.", ""),
+        [(*start(c), *_numbers(c, found.rows)) for c in columns if c.numbers],
+    )
+    yield from _table(
+        ("Dates", "gaps", "values", "first", "last", ""),
+        [
+            (*start(c), c.dates.min[:10], c.dates.max[:10], _bars(c.dates.histogram))
+            for c in columns
+            if c.dates
+        ],
+    )
+    for title, kinds in (("Text", ("text",)), ("Flags", ("flag",)), ("Other", ("other", "number", "date"))):
+        chosen = [c for c in columns if c.type in kinds and not (c.numbers or c.dates)]
+        rows = [(*start(c), _levels(c.top, found.rows)) for c in chosen]
+        yield from _table((title, "gaps", "values", "commonest"), rows, last=40)
+    if any(c.numbers for c in columns):
+        yield "\noutl.: over 1.5 IQR beyond a quartile; var.: share of the total variance"
+    if found.target:
+        yield from _target(found, found.target)
+    yield from _suspects(found)
+
+
+def _numbers(column: "ColumnProfile", rows: int) -> Row:
+    numbers = column.numbers
+    assert numbers is not None
+    skew = "?" if numbers.skew is None else f"{numbers.skew:z.{int(abs(numbers.skew) < 9.95)}f}"
+    variance = "" if numbers.variance_share is None else _share(numbers.variance_share, 1)
+    outliers = _share(numbers.outliers, rows - column.gaps - column.bad)
+    return _figure(numbers.min), _figure(numbers.max), skew, outliers, variance, _bars(numbers.histogram)
+
+
+def _target(found: "Profile", target: "Target") -> Iterator[str]:
+    column = next(each for each in found.columns if each.name == target.name)
+    size = found.rows - column.gaps - column.bad
+    if target.task == "classes":
+        shares = [
+            f"{quoted(each.value)} {_share(each.count, size)} ({each.count:,})" for each in target.classes
+        ]
+        balance = f"{counted(column.distinct or 0, 'class', 'classes')}, {', '.join(shares)}"
+    elif column.numbers and column.numbers.mean is not None:
+        balance = (
+            f"a number with mean {_figure(column.numbers.mean)} and median {_figure(column.numbers.median)}"
+        )
+    else:
+        balance = "a number"
+    gaps = f"; missing in {counted(target.gaps, 'row')}" if target.gaps else ""
+    yield "\n" + wrapped(f"Target {target.name}: {balance}{gaps}")
+
+    def spelt(rate: float) -> str:
+        return _figure(rate) if target.rate_of is None else f"{rate:.0%}"
+
+    # The largest differences first, weighed by how many rows they rest on.
+    rates = sorted(
+        ((each.name, each.target) for each in found.columns if each.target),
+        key=lambda pair: (
+            -abs(pair[1].missing - pair[1].present) * math.sqrt(min(pair[1].rows, size - pair[1].rows))
+        ),
+    )
+    title = "Its mean" if target.rate_of is None else f"Share of {quoted(target.rate_of[:20])}"
+    rows = [(name, spelt(each.missing), spelt(each.present), f"{each.rows:,}", "") for name, each in rates]
+    yield from _table(
+        (title, "where missing", "where present", "rows missing", ""), rows[:_MOST_RATES], last=0
+    )
+    if len(rows) > _MOST_RATES:
+        yield f"  and {len(rows) - _MOST_RATES:,} more, which --json lists"
+
+
+def _suspects(found: "Profile") -> Iterator[str]:
+    alike: dict[str, list[tuple[str, int]]] = {}
+    for column in found.columns:
+        for suspect in column.suspects:
+            counts = suspect.kind in ("sentinel", "marker", "marker_level", "bad_values", "mixed")
+            alike.setdefault(suspect.message, []).append((column.name, suspect.rows * counts))
+    yield "\nSuspects" if alike else "\nNo suspects"
+    for message, columns in alike.items():
+        cells = sum(rows for _, rows in columns)
+        names = listed((name for name, _ in columns), 20)
+        yield wrapped(f"{names}: {message}" + (f" ({counted(cells, 'cell')})" if cells else ""), "  ")
+
+
+def _table(heading: Row, rows: Sequence[Row], last: int = _BINS) -> Iterator[str]:
+    """A name that would leave under `last` characters for the last cell gets a line of its own."""
+    if not rows:
+        return
+    every = [[one_line(cell) for cell in row] for row in (heading, *(("  " + r[0], *r[1:]) for r in rows))]
+    widths = [max(map(len, cells)) + 1 for cells in list(zip(*every, strict=True))[1:-1]]
+    screen = min(max(shutil.get_terminal_size().columns, 80), 120)
+    names = [_width(row[0]) for row in every]
+    room = screen - sum(widths) - 2 - last
+    if room - len(widths) >= max(names):
+        widths, room = [width + 1 for width in widths], room - len(widths)
+    first = max((width for width in names if width <= room), default=0)
+    yield ""
+    for (name, *figures, end), width in zip(every, names, strict=True):
+        if width > first:
+            yield _cut(name, screen)
+            name, width = "", 0
+        cells = "".join(map(str.rjust, figures, widths))
+        yield _cut(f"{name}{' ' * (first - width)}{cells}  {end}".rstrip(), screen)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _cut(text: str, most: int) -> str:
+    if _width(text) <= most:
+        return text
+    text = text[:most]
+    while _width(text) >= most:
+        text = text[:-1]
+    return text + "…"
+
+
+def _levels(levels: Sequence["Level"], rows: int) -> str:
+    shown: list[str] = []
+    for level in levels:
+        share = _share(level.count, rows) if level.count > 1 else "(once)"
+        text = f"{_cut(one_line(level.value), 22)} {share}"
+        if shown and _width(", ".join([*shown, text])) > 38:
+            return ", ".join(shown) + " …"
+        shown.append(text)
+    return ", ".join(shown)
+
+
+def _bars(histogram: "Histogram") -> str:
+    step = -(-len(histogram.counts) // _BINS)
+    counts = [sum(histogram.counts[start : start + step]) for start in range(0, len(histogram.counts), step)]
+    return "".join(_BARS[round((len(_BARS) - 1) * count / max(counts))] if count else " " for count in counts)
+
+
+def _share(part: float, whole: float) -> str:
+    """Only none is a dot, and only all is 100%."""
+    share = part / whole
+    return "." if not part else "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _count(count: int) -> str:
+    return f"{count:,}" if count < 100_000 else _figure(count)
+
+
+def _figure(value: float) -> str:
+    """In about six characters."""
+    size = abs(value)
+    if 1000 <= size < 99_999.5:
+        return f"{value:.0f}"
+    for unit, suffix in ((1e3, "k"), (1e6, "M"), (1e9, "G"), (1e12, "T")):
+        if 1000 <= size < 999.5 * unit:
+            return f"{value / unit:.3g}{suffix}"
+    return f"{value:.4g}" if 1 <= size < 1000 else f"{value:.{3 if 0.1 <= size < 1 else 2}g}"

@@ -1,0 +1,92 @@
+"""What the reader will not guess. To give any figures, a profile takes the likelier reading and says so."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import polars as pl
+from msgspec import structs
+
+from prepcli.core.batch import Batch
+from prepcli.core.contract import Context, Learning, total
+from prepcli.core.statistics.samples import sample
+from prepcli.core.values.dates import parse_dates
+from prepcli.core.values.numbers import fits_both_marks
+from prepcli.core.words import counted, listed
+from prepcli.engine.partitions import Block
+from prepcli.insight.profile.result import Suspect
+from prepcli.insight.survey import Question, Survey
+
+_SAMPLE = 2000
+
+
+class Settled(NamedTuple):
+    survey: Survey  # Of the whole table, with no doubt left.
+    suspects: dict[str, list[Suspect]]
+
+
+def settled(survey: Survey) -> Settled:
+    loaded, suspects = survey.loaded, {name: list[Suspect]() for name in survey.inputs}
+    meanings, evidence = dict(loaded.meanings), loaded.evidence
+    dates = [name for name, meaning in meanings.items() if meaning.type == "date"]
+    unordered = [n for n in dates if evidence[n].ambiguous and not meanings[n].dates]
+    orders = survey.ask({name: Question(_likelier_order, [(name, "text")]) for name in unordered})
+    for name, order in orders.items():
+        found = evidence[name]
+        meanings[name] = structs.replace(meanings[name], dates=order)
+        cause = "mixes" if found.day_first and found.month_first else "fits both"
+        message = f"{cause} day-first and month-first dates; taken as {order}, which --dates can change"
+        suspects[name].append(Suspect("day_order", message, [order], found.ambiguous))
+    for name in dates:
+        found = evidence[name]
+        if not meanings[name].timezone and (len(found.offsets) > 1 or 0 < found.zoned < found.dates):
+            meanings[name], offsets = structs.replace(meanings[name], timezone="UTC"), sorted(found.offsets)
+            spelt = listed([*offsets, *["none"] * (found.zoned < found.dates)], 4)
+            message = f"has several offsets ({spelt}); taken in UTC, which --timezone can change"
+            suspects[name].append(Suspect("offsets", message, offsets, found.zoned))
+    unmarked = {
+        slot for block in loaded.blocks for slot, mark in block.origin.marks.items() if mark == "either"
+    }
+    numbers = [c.name for c in survey.inputs.values() if c.slot in unmarked and c.kind == "number"]
+    doubtful = survey.ask({n: Question(_count_doubtful, [(n, "text"), (n, "number")]) for n in numbers})
+    blocks = loaded.blocks
+    for name, rows in doubtful.items():
+        if rows:
+            message = (
+                f"has {counted(rows, 'number')} whose mark may be a decimal or a thousands mark; "
+                "the point is taken as the decimal one, which --decimal can change"
+            )
+            suspects[name].append(Suspect("decimal_mark", message, ["point"], rows))
+            blocks = [_with_point(block, survey.inputs[name].slot) for block in blocks]
+    if any(suspects.values()):
+        survey.close()
+        survey = Survey(survey.recipe, replace(loaded, meanings=meanings, blocks=blocks), survey.workspace)
+    return Settled(survey, suspects)
+
+
+def _likelier_order(context: Context) -> Learning[str]:
+    """The one that more cells fit; else the one that makes monthly dates; else that of the shorter span."""
+    (cells,) = yield from sample(context, _SAMPLE, lambda batch: [batch.column.cast(pl.String)])
+    read = parse_dates(cells)
+
+    def merits(dates: pl.Series) -> tuple[int, bool, int]:
+        times = dates.drop_nulls().to_physical().to_numpy()
+        return (
+            len(times),
+            bool((dates.dt.day() == 1).all()),
+            -int(times.max() - times.min()) if len(times) else 0,
+        )
+
+    return "day-first" if merits(read.day_first) >= merits(read.month_first) else "month-first"
+
+
+def _count_doubtful(context: Context) -> Learning[int]:
+    def count(batch: Batch) -> int:
+        text, numbers = batch.columns
+        return int(fits_both_marks(text.filter(numbers.is_null())).sum())
+
+    return (yield from total(count))
+
+
+def _with_point(block: Block, slot: int) -> Block:
+    marks = {at: mark for at, mark in block.origin.marks.items() if (at, mark) != (slot, "either")}
+    return block._replace(origin=block.origin._replace(marks=marks))
