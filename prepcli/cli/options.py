@@ -20,6 +20,9 @@ PATH = click.Path(readable=False, allow_dash=True)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON object on stdout."
 )
+report_option = click.option(
+    "--report", type=PATH, metavar="FILE.html", help="Also write a report: one HTML file, with plots."
+)
 _COUNT = click.IntRange(min=0)
 _READ: dict[str, dict[str, Any]] = {
     "encoding": {"metavar": "NAME", "help": "The encoding, if not UTF-8, UTF-16 or Windows-1252."},
@@ -97,6 +100,33 @@ def table_command(command: Callable[..., "Summary"]) -> Command:
     for option in reversed(_SHARED):
         run = option(run)
     return run
+
+
+def review_command(
+    report: Callable[[Any, bool, bool], int], bad_values: bool = True
+) -> Callable[[Command], Command]:
+    """For a command that writes no table. `report(result, as_json, quiet)` prints, and gives the status."""
+    unwanted = {"format", "rejects", "cluster"} | (set() if bad_values else {"on_bad_value", "max_bad"})
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(as_json: bool, quiet: bool, **own: Any) -> None:
+            from prepcli.api import Options
+
+            context = click.get_current_context()
+            context.obj()
+            read = _read_options({name: own.pop(name) for name in _READ})
+            means = {name: own.pop(name) for name in ("memory", "on_bad_value", "max_bad") if name in own}
+            with progress_bar(quiet) as progress:
+                result = command(options=Options(read, progress=progress, **means), **own)
+            context.exit(report(result, as_json, quiet))
+
+        for option in reversed(_SHARED):
+            run = option(run)
+        run.__click_params__ = [p for p in run.__click_params__ if p.name not in unwanted]  # type: ignore[attr-defined]
+        return run
+
+    return decorate
 
 
 def assignment(text: str, flag: str, form: str, first: bool = False) -> tuple[str, str]:

@@ -18,10 +18,11 @@ def print_summary(summary: "Summary", as_json: bool, quiet: bool) -> None:
         show_json(summary)
     elif not quiet:
         tell("\n".join(_lines(summary)))
-    for label, notes in (
-        ("notice", [] if quiet or as_json else summary.notices),
-        ("warning", summary.warnings),
-    ):
+    print_notes([] if quiet or as_json else summary.notices, summary.warnings)
+
+
+def print_notes(notices: list[str], warnings: list[str]) -> None:
+    for label, notes in (("notice", notices), ("warning", warnings)):
         for note in notes[:_MOST_NOTES]:
             tell(f"{label}: {one_line(note)}")
         if len(notes) > _MOST_NOTES:

@@ -61,6 +61,8 @@ class Draft(Planner):
     def find(self, name: str) -> Column | None:
         names = self.plan.names
         if name not in names.columns and not set(name) & set(",*") and (unknown := names.stem_of(name)):
+            if unknown.kind == "flag" and name == unknown.stem:  # Flags are named after a level too.
+                return None
             names.columns[name] = Column(
                 name, made(unknown.kind), self.plan.graph.new_slot(), (-1,), typed=True
             )

@@ -135,7 +135,7 @@ class Plan:
             for use in waiting:
                 assert isinstance(use.step, ColumnStep)
                 try:
-                    self._place(use, use.step.learned_outputs(use.context, use.lesson.learned))
+                    self.place(use, use.step.learned_outputs(use.context, use.lesson.learned))
                 except RecipeError as error:
                     raise RecipeError(
                         f"{use.step.name}: {error.message}", at=use.lesson.at, hint=error.hint
@@ -230,7 +230,7 @@ class Plan:
                     raise _leak(next(c for c in context.columns if c.role == "target"))
                 self.names.remove(column.name, f"{step.name} made other columns of it; `as` would keep it")
         if not isinstance(outputs, Unknown):
-            self._place(use, outputs)
+            self.place(use, outputs)
             return
         self.names.touch(outputs.stem)
         self.unnamed.append(use)
@@ -244,7 +244,8 @@ class Plan:
         mends = in_place and (use.step.keeps_role or use.lesson.section == "prepare")
         return column.role not in (None, "target") and not mends
 
-    def _place(self, use: Use, made: list[Made]) -> None:
+    def place(self, use: Use, made: list[Made]) -> None:
+        """Give a use's outputs their names, slots and positions."""
         sources = use.context.columns
         from_target = any(column.role == "target" for column in sources)
         for index, each in enumerate(made):

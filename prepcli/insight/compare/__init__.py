@@ -1,0 +1,1 @@
+"""`compare`: how well baseline models do under each of several recipes."""

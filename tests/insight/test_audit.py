@@ -1,0 +1,280 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from prepcli import api
+from tests.support import ROOT, SAMPLES, SHARED, Project, needs_shared
+
+REAL = SHARED / "data/real"
+
+
+def noise(rows=600, seed=0):
+    random = np.random.default_rng(seed)
+    numbers = {f"x{index}": random.normal(size=rows).round(4) for index in range(8)}
+    return pl.DataFrame(
+        {**numbers, "kind": random.choice(list("abcd"), rows), "y": random.integers(0, 2, rows)}
+    )
+
+
+def audit(project, table, recipe="target: y", *flags, status=1, **supplied):
+    files = project.write("recipe.yaml", recipe), project.write("data.csv", table)
+    more = [
+        word for part, rows in supplied.items() for word in (f"--{part}", project.write(f"{part}.csv", rows))
+    ]
+    return project.run("audit", *files, *more, *flags, "--json", status=status).summary
+
+
+def checks(found):
+    return [(each["check"], *each.get("columns", [])) for each in found["findings"]]
+
+
+CLASS_LEAKS = {
+    "copy": lambda y, random: y,
+    "renamed": lambda y, random: np.where(y == 1, "closed", "open"),
+    "scaled": lambda y, random: 3.5 - 1000 * y,
+    "noisy": lambda y, random: y + random.normal(0, 0.2, len(y)),
+    "flipped": lambda y, random: np.where(random.random(len(y)) < 0.03, 1 - y, y),
+    "gaps": lambda y, random: np.where(y == 1, random.normal(size=len(y)), np.nan),
+    "middle": lambda y, random: random.choice([-1, 1], len(y)) * (random.random(len(y)) + y),
+    "prefix": lambda y, random: [f"{'RQ'[own]}-{row}" for row, own in enumerate(y)],
+}
+NUMBER_LEAKS = {
+    "scaled": lambda y, random: y * 0.92 + 7,
+    "noisy": lambda y, random: y + random.normal(0, 0.25 * y.std(), len(y)),
+    "falling": lambda y, random: 1 / y,
+    "two-sided": lambda y, random: random.choice([-1, 1], len(y)) * y,
+}
+
+
+@pytest.mark.parametrize("leak", CLASS_LEAKS)
+def test_a_planted_copy_of_classes(project, leak):
+    table = noise()
+    planted = pl.Series("leak", CLASS_LEAKS[leak](table["y"].to_numpy(), np.random.default_rng(1)))
+    found = audit(
+        project, table.with_columns(planted.fill_nan(None) if planted.dtype.is_float() else planted)
+    )
+    assert checks(found) == [("giveaway", "leak")]
+    assert 'drop: "leak"' in found["findings"][0]["hint"]
+
+
+@pytest.mark.parametrize("leak", NUMBER_LEAKS)
+def test_a_planted_copy_of_a_number(project, leak):
+    random = np.random.default_rng(1)
+    y = random.lognormal(3, 0.5, 600)
+    table = noise().with_columns(y=y, leak=NUMBER_LEAKS[leak](y, random))
+    assert checks(audit(project, table)) == [("giveaway", "leak")]
+
+
+def test_the_score_is_that_of_leaving_each_row_out(project):
+    table = pl.DataFrame({"kind": list("aabbb") * 8, "y": [0, 0, 1, 1, 0] * 8})
+    y, kind = table["y"].to_numpy(), table["kind"].to_numpy()
+    rest = [(kind == kind[row]) & (np.arange(40) != row) for row in range(40)]
+    guesses = np.array([(y[rows].sum() + 0.1 * y.mean()) / (rows.sum() + 0.1) for rows in rest])
+    found = audit(project, table, "target: y\nsplit: none", status=0)
+    assert found["scores"]["kind"] == pytest.approx(1 - np.mean((y - guesses) ** 2) / y.var(), abs=1e-4)
+
+
+def test_only_columns_that_reach_a_feature_can_leak(project):
+    table = noise().with_columns(leak=pl.col("y"))
+    assert audit(project, table, "target: y\nfinish: [drop: leak]", status=0)["passed"]
+    recipe = "target: y\ncolumns:\n  leak: [scale: {as: other}]\nfinish: [drop: leak]"
+    assert checks(audit(project, table, recipe)) == [("giveaway", "leak")]
+
+
+def test_a_joined_column_can_leak(project):
+    table = noise().with_row_index("key")
+    project.write("side.csv", table.select("key", outcome="y"))
+    found = audit(project, table, "target: y\nid: key\nfinish: [join: {file: side.csv, key: key}]")
+    assert checks(found) == [("giveaway", "outcome")]
+
+
+def test_an_id_that_follows_the_target(project):
+    table = noise().sort(pl.col("y") + 0.6 * pl.col("x0")).drop("x0").with_row_index("key")
+    assert checks(audit(project, table, "target: y\nid: key")) == [("giveaway", "key")]
+
+
+@pytest.mark.parametrize(
+    ("target", "text"),
+    [
+        (pl.col("x1") + pl.col("x4") - 2 * pl.col("x6"), '"x1" + "x4" - 2 * "x6"'),
+        (pl.col("x1") * pl.col("x4") / pl.col("x6"), '"x1" * "x4" * "x6"^-1'),
+    ],
+)
+def test_features_that_make_up_the_target(project, target, text):
+    table = noise().with_columns(pl.col("x1", "x4", "x6") + 5).with_columns(y=target)
+    (finding,) = audit(project, table)["findings"]
+    assert finding["message"].endswith(text)
+
+
+@needs_shared
+def test_casual_and_registered_add_up_to_the_bike_count(project):
+    found = audit(project, REAL / "bike_hour.csv", "target: cnt\nid: instant\ntime: dteday")
+    assert checks(found) == [("giveaway", "registered"), ("formula", "casual", "registered")]
+
+
+def visits(name, seed=0):
+    random = np.random.default_rng(seed)
+    who = random.integers(0, 150, 600)
+    return noise().with_columns(pl.Series(name, [f"k{number:03}" for number in who])), who
+
+
+@pytest.mark.parametrize("name", ["customer", "patientID", "shop_id"])
+def test_a_shared_group_that_is_named_like_a_key(project, name):
+    table, _ = visits(name)
+    found = audit(project, table)
+    parts = project.fit("target: y\nsplit: {}", table)
+    train, validation, test = (set(part[name]) for part in (parts.train, parts.validation, parts.test))
+    expected = sum(key in train for key in parts.validation[name])
+    expected += sum(key in train | validation for key in parts.test[name])
+    assert test and checks(found) == [("shared-group", name)]
+    assert found["findings"][0]["rows"] == expected
+    assert f'group: "{name}"' in found["findings"][0]["hint"]
+    assert audit(project, table, f"target: y\ngroup: {name}", status=0)["passed"]
+
+
+def test_a_shared_group_is_known_by_what_it_fixes(project):
+    table, who = visits("c7")
+    table = table.with_columns(height=150 + who * 37 % 50, town=who % 9)
+    assert ("shared-group", "c7") in checks(audit(project, table))
+
+
+def test_a_shared_group_is_known_by_its_like_targets(project):
+    table, who = visits("c7")
+    random = np.random.default_rng(5)
+    table = table.with_columns(y=random.normal(0, 2, 150)[who] + random.normal(size=600))
+    assert checks(audit(project, table)) == [("shared-group", "c7")]
+
+
+def test_a_named_group_shared_with_a_supplied_part(project):
+    table = noise().with_columns(ward=pl.int_range(600) // 7)
+    found = audit(project, table[:500], "target: y\ngroup: ward", test=table[500:])
+    assert checks(found) == [("shared-group", "ward")]
+    assert found["findings"][0]["rows"] == 4  # Ward 71 has rows 497 to 503.
+
+
+def test_rows_shared_with_a_supplied_part_that_has_no_target(project):
+    table = noise().with_row_index("key")
+    test = pl.concat([table[500:], table[10:13].with_columns(pl.col("key") + 1000)]).drop("y")
+    found = audit(project, table[:500], "target: y\nid: key\nsplit: none", test=test)
+    assert checks(found) == [("shared-rows",)]
+    assert found["findings"][0]["rows"] == 3
+    assert found["findings"][0]["example"] == "test.csv:102 (test) and data.csv:12 (train)"
+
+
+def test_a_file_that_was_appended_to_itself_and_the_cure(project):
+    table = pl.concat([noise(300), noise(300)])
+    assert checks(audit(project, table)) == [("shared-rows",)]
+    assert audit(project, table, "target: y\nprepare: [dedupe: {columns: $all}]", status=0)["passed"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pl.col("x3") + 9,
+        pl.col("kind").str.to_uppercase(),
+        pl.col("^x.$") + pl.Series(np.random.default_rng(3).normal(0, 0.005, 20)),
+    ],
+    ids=["one cell", "letter case", "jitter"],
+)
+def test_near_copies(project, change):
+    table = noise()
+    test = pl.concat([table[500:], table[:20].with_columns(change)])
+    found = audit(project, table[:500], "target: y\nsplit: none", test=test)
+    assert checks(found) == [("near-copies",)]
+    assert found["findings"][0]["rows"] == 20
+
+
+def test_time_overlap(project):
+    table = noise().with_columns(day=pl.date(2024, 1, 1) + pl.duration(days=pl.int_range(600)))
+    recipe = "target: y\ntime: day"
+    assert audit(project, table[:500], recipe, status=0, test=table[500:])["passed"]
+    found = audit(
+        project, table[:500], recipe, test=table[500:].with_columns(pl.col("day").dt.offset_by("-3d"))
+    )
+    assert "test starts at 2025-05-12 and validation ends at 2025-05-14" in found["findings"][0]["message"]
+    assert checks(audit(project, table, recipe + "\nsplit: random")) == [("time-overlap", "day")]
+
+
+def columns(count, make):
+    return {f"c{index}": make(index) for index in range(count)}
+
+
+def waves(cause):
+    return columns(12, lambda index: np.sin(cause * (1 + index % 3) + index))
+
+
+def multiples(own):
+    return columns(20, lambda index: own[index % len(own)] * (index + 1))
+
+
+SHAPES = {
+    "tiny": lambda r: columns(5, lambda _: r.normal(size=30)),
+    "wide": lambda r: columns(150, lambda _: r.normal(size=60).round(2)),
+    "one column": lambda r: columns(1, lambda _: r.normal(size=800).round(3)),
+    "few levels": lambda r: columns(4, lambda _: r.choice(list("abc"), 2000)),
+    "flags": lambda r: columns(22, lambda _: r.integers(0, 2, 2000)),
+    "sparse flags": lambda r: columns(40, lambda _: (r.random(1500) < 0.04).astype(int)),
+    "ratings": lambda r: columns(9, lambda _: r.integers(1, 6, 2000)),
+    "many levels": lambda r: columns(3, lambda _: np.char.add("v", r.integers(0, 200, 1500).astype(str))),
+    "skewed": lambda r: columns(6, lambda _: np.where(r.random(1000) < 0.6, np.nan, r.lognormal(0, 3, 1000))),
+    "one cause": lambda r: waves(r.normal(size=1000)),
+    "said twice": lambda r: multiples(r.integers(0, 4, (5, 1500))),
+}
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("shape", SHAPES)
+def test_noise_passes(project, shape, seed):
+    random = np.random.default_rng(seed)
+    table = SHAPES[shape](random)
+    rows = len(table["c0"])
+    y = random.normal(size=rows) if seed % 2 else random.integers(0, 2, rows)
+    assert (
+        audit(project, {"key": range(rows), **table, "y": y}, "target: y\nid: key", status=None)["findings"]
+        == []
+    )
+
+
+@pytest.mark.parametrize(
+    ("recipe", "data"),
+    [
+        ("customers", SAMPLES / "customers.csv"),
+        ("point_in_time", SAMPLES / "loans.csv"),
+        pytest.param("titanic", REAL / "titanic_train.csv", marks=needs_shared),
+        pytest.param("churn", REAL / "telco_churn.csv", marks=needs_shared),
+    ],
+)
+def test_the_example_recipes_pass(project, recipe, data):
+    assert project.run("audit", ROOT / f"recipes/{recipe}.yaml", data).stdout.endswith(
+        "Passed: found no leak\n"
+    )
+
+
+def test_spilled_partitions_give_the_same_findings(project, tmp_path):
+    table, _ = visits("customer")
+    table = pl.concat([table, table[:40].with_columns(y=1 - pl.col("y")), table[40:80].with_columns(x2=9.0)])
+    whole = audit(project, table)
+    assert [check for check, *_ in checks(whole)] == ["shared-rows", "near-copies", "shared-group"]
+    small = Project(tmp_path / "small", api.Options(partition_rows=97, memory="1MB"))
+    assert audit(small, table)["findings"] == whole["findings"]
+
+
+def test_quiet_prints_the_findings_alone(project):
+    files = project.write("recipe.yaml", "target: y"), project.write("data.csv", noise())
+    passed = project.run("audit", *files, "--quiet")
+    assert passed.stdout == passed.stderr == ""
+    project.write("data.csv", noise().with_columns(pl.col("y").alias("\x1b[2Jleak")))
+    assert project.run("audit", *files, "--quiet", status=1).stdout.startswith(
+        'giveaway: "\\x1b[2Jleak" alone'
+    )
+
+
+def test_with_nothing_to_check_it_says_so(project):
+    found = audit(project, noise(), "split: none", status=0)
+    assert found["checks"] == [] and len(found["notices"]) == 2
+
+
+def test_a_supplied_file_must_have_the_features(project):
+    files = project.write("recipe.yaml", "target: y"), project.write("data.csv", noise())
+    test = project.write("test.csv", noise(seed=1).drop("x1"))
+    assert 'test.csv has no column "x1"' in project.run("audit", *files, "--test", test, status=1).stderr
