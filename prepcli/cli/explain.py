@@ -30,6 +30,8 @@ def explain(state: str, column: str | None, as_json: bool) -> None:
 
 
 def _lines(found: "Explanation", most: int) -> Iterator[str]:
+    from prepcli.steps.registry import step_type
+
     roles = [
         f"{role} {name}" + (f" ({found.task})" if role == "target" else "")
         for role, name in found.roles.pairs()
@@ -55,6 +57,10 @@ def _lines(found: "Explanation", most: int) -> Iterator[str]:
             else {"value": step.learned}
         )
         for name, value in learned.items():
+            if value and name in step_type(step.step).explains_each:
+                yield f"      {name}:"
+                yield from (wrapped(f"{old} -> {new}", "        ") for old, new in value.items())
+                continue
             records = value if value and isinstance(value, list) and isinstance(value[0], dict) else [value]
             for each in records[:most]:
                 yield wrapped(f"{name}: {_spelt(each, most)}", "      ")

@@ -171,6 +171,7 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     is_mapping: ClassVar[bool] = False  # The item's whole value is its one option.
     names_own_columns: ClassVar[bool] = False  # Its options name its columns; see `own_columns`.
     uses_target: ClassVar[bool] = False
+    explains_each: ClassVar[tuple[str, ...]] = ()  # Learned mappings that `explain` lists in full.
     task_rows: ClassVar[int | None] = None  # Given if rows are costly, so that few keep every core busy.
     # Options that are paths. The engine keeps them such that they can be opened; see engine/paths.py.
     paths: ClassVar[tuple[str, ...]] = ()

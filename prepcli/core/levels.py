@@ -65,6 +65,18 @@ class Levels:
         return Levels(lower.filter(alone)), np.append(np.flatnonzero(alone), [UNSEEN, UNSEEN])
 
 
+def distinct_codes(column: pl.Series) -> tuple[pl.Series, Integers]:
+    """The levels of some text, in no fixed order, and each cell's code among them."""
+    if is_coded(column):
+        levels = levels_of(column)
+    else:
+        categories = pl.Categories.random()  # The default ones are shared by the process, and never shrink.
+        column = column.rechunk().cast(pl.Categorical(categories))
+        levels = categories.to_series()
+    codes = column.to_physical().cast(pl.Int64)
+    return levels, (codes.fill_null(GAP) if codes.has_nulls() else codes).to_numpy()
+
+
 def declared_levels(typed: Iterable[str], column: Column) -> list[str]:
     """Levels from a recipe, spelt as the column's own are: in a number column, 1.0 is "1"."""
     text = pl.Series(list(typed), dtype=pl.String)

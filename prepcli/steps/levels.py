@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from prepcli.core.arrays import blanked, mask
+from prepcli.core.arrays import Mask, blanked, mask
 from prepcli.core.batch import Batch, Event
 from prepcli.core.columns import Column
 from prepcli.core.contract import ColumnStep, Context, Learned, Learning, Made, Values
@@ -29,6 +29,13 @@ class Kept(Learned, frozen=True):
 
     def __post_init__(self) -> None:
         check_distinct(self.levels + self.pooled)
+
+    @classmethod
+    def of(cls, context: Context, levels: pl.Series, stays: Mask) -> "Kept":
+        kept, pooled = levels.filter(stays), levels.filter(~stays)
+        if context.column.role != "target":
+            pooled = pooled.filter(pooled.str.to_lowercase().is_in(kept.str.to_lowercase().implode()))
+        return cls(kept.to_list(), pooled.to_list())
 
     @cached_property
     def table(self) -> Levels:
@@ -82,10 +89,7 @@ class Rare(ColumnStep, frozen=True):
             stays[np.argsort(-counts, kind="stable")[self.top :]] = False
         if allowed:
             stays &= mask(levels.is_in(allowed))
-        kept, pooled = levels.filter(stays), levels.filter(~stays)
-        if context.column.role != "target":
-            pooled = pooled.filter(pooled.str.to_lowercase().is_in(kept.str.to_lowercase().implode()))
-        return Kept(kept.to_list(), pooled.to_list())
+        return Kept.of(context, levels, stays)
 
     def apply(self, learned: Kept, batch: Batch) -> list[Values]:
         codes, other = learned.table.codes(batch.column, batch), len(learned.levels)

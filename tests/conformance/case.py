@@ -29,6 +29,7 @@ class Case:
     target: str = "churned"  # Or species, or price.
     time: bool = False  # The recipe has `time: clock`, a row a day from 2021-01-01.
     files: dict = field(default_factory=dict)  # Names and texts of the files beside the recipe.
+    setup: str | None = None  # A function, by its dotted name, that writes more into the recipe's folder.
     # Events, each with an SQL condition for the rows that `apply` counts. An output is `new_NAME` there.
     counts: dict = field(default_factory=dict)
     inverts: list = field(default_factory=list)  # The inputs that `invert` brings back.

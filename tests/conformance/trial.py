@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import pkgutil
 from functools import cached_property
 
 import polars as pl
@@ -25,6 +26,8 @@ class Trial:
         project = Project(self.folder / str(next(self._numbers)), options)
         for name, text in self.case.files.items():
             project.write(name, text)
+        if self.case.setup:
+            pkgutil.resolve_name(self.case.setup)(project.folder)
         return project
 
     def fit(self, table=None, *arguments, options=None, **changes):

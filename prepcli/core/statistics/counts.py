@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from prepcli.core.arrays import Integers
@@ -102,9 +103,23 @@ def sorts_as(column: Column) -> Kind:
     return "number" if column.numeric else column.kind
 
 
-def level_counts(context: Context, prune: Prune | None = None) -> Learning[Counts]:
+def top_levels(context: Context, most: int) -> Learning[Counts]:
+    """The commonest levels of the step's column, which must have some. Ties go to the smallest."""
+    kind = sorts_as(context.column)
+    levels, counts, gaps = yield from value_counts(lambda batch: batch.column, kind, commonest(kind, most))
+    if levels.is_empty():
+        raise context.empty()
+    top = np.sort(np.argsort(-counts, kind="stable")[:most])
+    return Counts(levels.gather(top), counts[top], gaps)
+
+
+def level_counts(
+    context: Context,
+    prune: Prune | None = None,
+    pick: Callable[[Batch], pl.Series] = lambda batch: batch.column,
+) -> Learning[Counts]:
     """The levels of the step's column, which must have some."""
-    found = yield from value_counts(lambda batch: batch.column, sorts_as(context.column), prune)
+    found = yield from value_counts(pick, sorts_as(context.column), prune)
     if found.values.is_empty():
         raise context.empty()
     twins = found.values.filter(found.values.str.to_lowercase().is_duplicated())

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from prepcli.core.arrays import Integers
-from prepcli.core.levels import Levels
+from prepcli.core.levels import Levels, distinct_codes
 
 Unit = Literal["word", "char"]
 
@@ -83,13 +83,6 @@ def known_tally(text: pl.Series, unit: Unit, sizes: tuple[int, int], known: Leve
     return tally(np.concatenate(rows), np.concatenate(codes), len(known))
 
 
-def coded(values: pl.Series) -> tuple[pl.Series, Integers]:
-    """The distinct values of text without gaps, and each cell's place among them."""
-    categories = pl.Categories.random()  # The default ones are shared by the process, and never shrink.
-    found = values.cast(pl.Categorical(categories))
-    return categories.to_series(), found.to_physical().to_numpy().astype(np.int64)
-
-
 def owners(sizes: pl.Series) -> Integers:
     """The row of each item, given how many each row has."""
     return np.repeat(np.arange(len(sizes)), sizes.to_numpy())
@@ -98,10 +91,10 @@ def owners(sizes: pl.Series) -> Integers:
 def _words(text: pl.Series) -> Terms:
     """Splitting at spaces is far faster than a pattern, which then has only the distinct chunks to search."""
     split = text.str.split(" ")
-    chunks, chunk_codes = coded(split.explode(empty_as_null=False))
+    chunks, chunk_codes = distinct_codes(split.explode(empty_as_null=False))
     rows = owners(split.list.len())
     found = chunks.str.to_lowercase().str.extract_all(f"{WORD_START}{WORD_REST}+")
-    names, codes = coded(found.explode(empty_as_null=False))
+    names, codes = distinct_codes(found.explode(empty_as_null=False))
     sizes = found.list.len().to_numpy().astype(np.int64)
     if (sizes == 1).all():
         return Terms(rows, codes[chunk_codes], names)

@@ -1,0 +1,147 @@
+"""frequency, hash, multi_hot, similarity and fix_typos."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.preprocessing import MultiLabelBinarizer
+
+from prepcli.core.statistics import counts
+from tests.steps.texts import apply, error_of_damaged, fit
+
+LEVELS = ["Oslo", "oslo fjord", "पानी", "東京", "👩\u200d💻", "Việt", "aaaaaa", "x" * 3000]
+TOWNS = ["London"] * 20 + ["Ireland"] * 10 + ["Iceland"] * 3 + ["Room 101"] * 9
+SLIPS = ["Londn", "Lodnon", "LONDON", "Room 102", "Rom 101", "Paris", None]
+
+
+def test_frequency(project):
+    assert fit(project, "frequency", ["a", "a", "b", None]).train["t"].to_list() == [0.5, 0.5, 0.25, None]
+    applied = apply(project, ["B", "c", None])
+    assert applied.table["t"].to_list() == [0.25, 0, None]
+    assert applied.count("unseen") == applied.count("matched by letter case") == 1
+
+
+def test_hash_known_answers(project):
+    # MurmurHash3's published values: 0x248bfa47, 0xf6a5c420 (so -156908512) and 0x2e4ff723.
+    made = fit(project, "hash: 100", ["hello", "foo", "The quick brown fox jumps over the lazy dog"]).train
+    assert made.columns == ["k", *(f"t_{index}" for index in range(100))]
+    assert np.argwhere(made.drop("k").to_numpy()).tolist() == [[0, 51], [1, 12], [2, 47]]
+
+
+@pytest.mark.parametrize("more", [0, 300])
+def test_hash_as_scikit_learn(project, more):
+    cells = LEVELS * 2 + [f"level {number}" for number in range(more)]
+    made = fit(project, "hash", [*cells, None]).train.drop("k")
+    peer = FeatureHasher(32, input_type="string", alternate_sign=False).transform([[cell] for cell in cells])
+    assert (made[:-1].to_numpy() == peer.toarray()).all()
+    assert made.row(-1) == (None,) * 32
+
+
+def test_hash_takes_a_number_by_its_value(project):
+    assert project.fit("columns: {x: [hash]}", "x\n1\n1.0\n1e0\n").train.n_unique() == 1
+
+
+def test_multi_hot_as_scikit_learn(project):
+    rng = np.random.default_rng(0)
+    tags = [rng.choice(LEVELS, rng.integers(5)).tolist() for _ in range(50)]
+    fitted, peer = fit(project, "multi_hot: '|'", [" | ".join(row) for row in tags]), MultiLabelBinarizer()
+    assert (fitted.train.drop("k").to_numpy() == peer.fit_transform(tags)).all()
+    assert fitted.train.columns[1:] == [f"t_{tag}" for tag in peer.classes_]
+    assert fitted.count("gaps as zeros") == tags.count([]) > 0
+    assert apply(project, ["new|newer|Oslo", "Oslo"]).count("unseen") == 1
+
+
+def test_multi_hot_counts_rows_and_keeps_twins_apart(project):
+    fitted = fit(project, "multi_hot: {min_count: 2}", ["a,b,b,,b", "a", "A", ","])
+    assert fitted.train.drop("k").to_dict(as_series=False) == {"t_a": [1, 1, 0, 0]}
+    assert fitted.count("not matched") == 2
+
+
+def test_multi_hot_on_the_target_stops_at_an_unseen_tag(project):
+    project.fit("target: t\ncolumns: {t: [multi_hot: ;]}", "k,t\n1,a;b\n2,b\n")
+    assert project.apply("k,t\n1,a\n2,\n").table.rows() == [(1, 1, 0), (2, None, None)]
+    assert "tag that is not known" in project.apply("k,t\n1,a;c\n", status=1).stderr
+
+
+def test_similarity(project):
+    def score(*pair):
+        a, b = (
+            Counter(text[at : at + n] for n in (2, 3, 4) for at in range(len(text) - n + 1))
+            for text in (f" {each.lower()} " for each in pair)
+        )
+        return (a & b).total() / (a | b).total()
+
+    fit(project, "similarity", LEVELS)
+    new = [*LEVELS, "OSLO", "Olso", "a", "aaa", "東京都"]
+    made = apply(project, [*new, None]).table.drop("k")
+    wanted = [[score(cell, level) for level in sorted(LEVELS)] for cell in new]
+    np.testing.assert_allclose(made[:-1].to_numpy(), wanted, atol=1e-15)
+    assert made.row(-1) == (None,) * len(LEVELS)
+
+
+def test_similarity_takes_the_commonest(project):
+    assert fit(project, "similarity: 2", list("zzcba")).train.columns == ["k", "t_a", "t_z"]
+
+
+@pytest.mark.parametrize("at_once", [2, 100_000])
+def test_fix_typos(project, monkeypatch, at_once):
+    monkeypatch.setattr(counts, "MOST_AT_ONCE", at_once)
+    fitted = fit(project, "fix_typos", TOWNS + SLIPS)
+    assert fitted.train["t"].to_list() == [*TOWNS, *["London"] * 3, "Room 102", "Room 101", "Paris", None]
+    assert fitted.count("replaced") == 4
+    applied = apply(project, ["Irelnad", "Iceland", "Lisbon", "Londn", "London" * 50])
+    assert applied.table["t"].to_list() == ["Ireland", "Iceland", "Lisbon", "London", "London" * 50]
+
+
+def test_no_fix_leads_to_another(project):
+    fitted = fit(project, "fix_typos", ["abcdefghij"] * 30 + ["abcdefghix"] * 6 + ["abcdefghxx"])
+    assert set(fitted.train["t"]) == {"abcdefghij"}
+
+
+def test_fix_typos_with_nothing_common(project):
+    assert fit(project, "fix_typos", ["London", "Londn"]).train["t"].to_list() == ["London", "Londn"]
+
+
+def test_fix_typos_with_levels_and_a_threshold(project):
+    cells = ["Rom", "Rom", "Ram", "東京部", "Rome"]
+    fitted = fit(project, "fix_typos: {similarity: 0.6, levels: [Rome, 東京都]}", cells)
+    assert fitted.train["t"].to_list() == ["Rome", "Rome", "Ram", "東京都", "Rome"]
+
+
+def test_explain_lists_each_fix(project):
+    slips = [f"London{letter}" for letter in "abcdefghijkl"]
+    fit(project, "fix_typos", TOWNS + slips)
+    lines = [line.strip() for line in project.run("explain", "fitted/state.json").stdout.splitlines()]
+    assert {f"{slip} -> London" for slip in slips} <= set(lines)
+
+
+@pytest.mark.parametrize("step", ["frequency", "multi_hot", "similarity", "fix_typos"])
+def test_gaps_alone_teach_nothing_but_can_be_applied(project, step):
+    assert "no values in train" in fit(project, step, [None, None], status=1).stderr
+    fit(project, step, TOWNS)
+    assert set(apply(project, [None]).table.drop("k").row(0)) == {0 if step == "multi_hot" else None}
+    assert apply(project, []).table.is_empty()
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [("multi_hot: {max_levels: 2}", "`max_levels`"), ("multi_hot: {min_count: 50}", "no tag")],
+)
+def test_too_many_tags_or_none(project, step, words):
+    assert words in fit(project, step, TOWNS, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("step", "damage", "words"),
+    [
+        ("frequency", {"shares": [0.5]}, "differ in length"),
+        ("frequency", {"shares": [2, 2, 2, 2]}, "shares"),
+        ("multi_hot", {"levels": ["a"] * 4}, "twice"),
+        ("similarity", {"levels": []}, "levels"),
+        ("fix_typos", {"fixes": {"a": "b"}}, "not among the levels"),
+    ],
+)
+def test_a_damaged_state(project, step, damage, words):
+    fit(project, step, TOWNS)
+    assert words in error_of_damaged(project, **damage)
