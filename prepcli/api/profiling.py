@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from prepcli.api.options import Options, opened, overridden
+from prepcli.api.reporting import reserve_report, write_report
 from prepcli.core.errors import UsageError
 from prepcli.core.recipe import Recipe
 from prepcli.core.settings import ReadOptions
@@ -16,10 +17,19 @@ from prepcli.insight.suggest.recipe import suggest
 from prepcli.insight.survey import Survey
 
 
-def profile_files(data: Sequence[str], options: Options | None = None, target: str | None = None) -> Profile:
+def profile_files(
+    data: Sequence[str], options: Options | None = None, target: str | None = None, report: str | None = None
+) -> Profile:
     options = options or Options()
-    with options.outputs(data), _surveyed(data, options) as survey:
-        return profile_table(survey, data, target)
+    with options.outputs(data) as outputs:
+        reserve_report(report, outputs)
+        with _surveyed(data, options) as survey:
+            found = profile_table(survey, data, target)
+        if report is not None:
+            from prepcli.insight.report.profile_page import profile_page
+
+            write_report(report, profile_page(found), outputs)
+    return found
 
 
 def suggest_recipe(

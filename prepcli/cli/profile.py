@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from prepcli.cli.options import PATH, review_command
+from prepcli.cli.options import PATH, report_option, review_command
 from prepcli.cli.profile_text import profile_lines
 from prepcli.cli.summaries import print_notes
 from prepcli.cli.terminal import show, show_json
@@ -25,6 +25,7 @@ def _report(found: "Profile", as_json: bool, quiet: bool) -> int:
 @click.option(
     "--target", metavar="COLUMN", help="Also show its balance, and its rate where others have gaps."
 )
+@report_option
 @review_command(_report, bad_values=False)
 def profile(data: tuple[str, ...], **rest: Any) -> "Profile":
     """Show each column's type, gaps and spread, and what looks wrong.

@@ -59,7 +59,7 @@ def why_codes(each: Measured) -> str | None:
         return f"it holds just 1 to {distinct}"
     digits = {len(str(int(numbers.min))), len(str(int(numbers.max)))}
     are_round = sum(level.value.endswith(("0", "99")) for level in each.levels) > len(each.levels) / 2
-    is_sparse = distinct * 10 <= min(each.size, numbers.max - numbers.min)
+    is_sparse = distinct <= min(each.size / 4, (numbers.max - numbers.min) / 10)
     if len(digits) == 1 and 5 <= min(digits) <= 9 and is_sparse and not are_round:
         return f"a few {min(digits)}-digit values recur"
     return None

@@ -94,7 +94,7 @@ def _measured(column: Column, found: Spread | Frequencies | int | None, cells: p
         profile.distinct, profile.text = found.distinct, None if cells is None else look_of(cells)
         return Measured(profile, column, found.size, _as_levels(found))
     numbers, profile.distinct = found.numbers, found.frequencies.distinct
-    values, counts = zip(*found.frequencies.commonest(2 * TOP), strict=True)
+    values, counts = zip(*found.frequencies.commonest(_KEPT_LEVELS), strict=True)
     if column.kind == "date":
         first, last, *names = iso_text(
             pl.Series(np.array([numbers.min, numbers.max, *values], int)).cast(TIME)

@@ -17,7 +17,7 @@ from prepcli.insight.profile.result import Histogram, Numbers
 
 DAY = 86_400_000_000
 _BINS = 20
-_KEPT = 32
+_KEPT = 50
 _QUARTILES = [0.25, 0.5, 0.75]
 
 

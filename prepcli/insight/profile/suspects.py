@@ -63,7 +63,7 @@ def _words(each: Measured, evidence: Evidence) -> Iterator[Suspect]:
 
 def _levels(each: Measured) -> Iterator[Suspect]:
     meaning = each.column.meaning
-    if meaning.missing is None and meaning.levels and not each.words:
+    if meaning.missing is None and meaning.levels:
         rows = sum(level.count for level in each.levels if level.value in meaning.levels)
         message = f"{_shown(meaning.levels)} is read as a level, and may be a gap"
         yield Suspect("marker_level", message, list(meaning.levels), rows)

@@ -55,7 +55,8 @@ def _level_steps(each: Measured, setting: Setting) -> list[Advice]:
     recurs = distinct <= 0.9 * each.size
     if recurs and setting.can_encode:
         why = "Too many levels for a column each; train rows get out-of-fold means."
-        return [Advice("target_encode", None, why), *setting.scaling()]
+        level = Advice("impute", {"value": "(missing)"}, "A gap is a level of its own.")
+        return [level, Advice("target_encode", None, why), *setting.scaling()]
     if sum(common[:_TOP]) + gaps >= 0.2 * setting.rows:
         why = "Too many levels for a column each, so only the commonest stay."
         return [Advice("rare", {"min_count": least, "top": _TOP}, why), _ONE_HOT]

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
+from msgspec.structs import replace
+
 from prepcli.core.words import quoted
 from prepcli.insight.profile.measuring import Measured
 from prepcli.insight.suggest.advice import Advice, Setting, Treatment
@@ -46,7 +48,7 @@ def _steps(
         yield _LEVELS, name, text_steps(each, setting)
     elif profile.suspect("code") and not is_typed:
         first, *rest = text_steps(each, setting)
-        yield _LEVELS, name, [Advice(first.name, first.value, f"Codes, not amounts. {first.why}"), *rest]
+        yield _LEVELS, name, [replace(first, why=f"These numbers look like codes. {first.why}"), *rest]
     else:
         yield _NUMBERS, name, number_steps(each, setting)
 

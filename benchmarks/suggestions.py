@@ -1,0 +1,80 @@
+"""A linear model on the recipe that `init` writes, against the same model on skrub's preprocessing.
+
+    pip install skrub
+    python benchmarks/suggestions.py FOLDER
+
+FOLDER holds titanic_train.csv, telco_churn.csv and ames_train.csv. In each fold, `init` and both pipelines
+see the fold's training rows alone. skrub is spared the id column, which `init` must find for itself.
+"""
+
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import skrub
+import yaml
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.model_selection import KFold, StratifiedKFold
+
+import prepcli
+from prepcli.api.profiling import suggest_recipe
+
+FOLDS = 5
+CASES = [  # Name, file, target, id, and what the model predicts.
+    ("Titanic, AUC", "titanic_train.csv", "Survived", "PassengerId", lambda y: y == 1),
+    ("Telco, AUC", "telco_churn.csv", "Churn", "customerID", lambda y: y == "Yes"),
+    ("Ames price, R2", "ames_train.csv", "SalePrice", "Id", lambda y: y),
+    ("Ames log price, R2", "ames_train.csv", "SalePrice", "Id", np.log),
+]
+
+
+def model_for(y):
+    return LogisticRegression(max_iter=5000) if y.dtype == bool else RidgeCV(np.logspace(-2, 4, 13))
+
+
+def score(model, features, y):
+    if y.dtype == bool:
+        return roc_auc_score(y, model.predict_proba(features)[:, 1])
+    return r2_score(y, model.predict(features))
+
+
+def with_init(cells, target, y, train, test):
+    with tempfile.TemporaryDirectory() as folder:
+        seen, new = Path(folder, "seen.csv"), Path(folder, "new.csv")
+        cells.iloc[train].to_csv(seen, index=False)
+        cells.iloc[test].to_csv(new, index=False)
+        recipe = yaml.safe_load(suggest_recipe([str(seen)], target=target).recipe)
+        fitted = prepcli.fit({**recipe, "split": "none"}, seen)  # Both sides learn from the same rows.
+        features = fitted.state.features
+        model = model_for(y).fit(fitted.train.select(features).to_numpy(), y[train])
+        return score(model, fitted.state.apply(new).select(features).to_numpy(), y[test])
+
+
+def with_skrub(table, y, train, test):
+    np.random.seed(0)  # Its string encoder draws from the global generator.
+    with warnings.catch_warnings(action="ignore"):  # It warns of each unseen level.
+        pipeline = skrub.tabular_pipeline(model_for(y)).fit(table.iloc[train], y[train])
+        return score(pipeline, table.iloc[test], y[test])
+
+
+def main(folder):
+    print(f"skrub {skrub.__version__}; mean and standard deviation over {FOLDS} folds")
+    print(f"{'':20}{'init':>16}{'skrub':>16}{'difference':>17}")
+    for name, file, target, identifier, outcome in CASES:
+        table = pd.read_csv(folder / file)
+        cells = pd.read_csv(folder / file, dtype=str, keep_default_na=False)
+        y = outcome(table[target]).to_numpy()
+        splitter = (StratifiedKFold if y.dtype == bool else KFold)(FOLDS, shuffle=True, random_state=0)
+        folds = list(splitter.split(table, y))
+        ours = np.array([with_init(cells, target, y, *fold) for fold in folds])
+        theirs = np.array([with_skrub(table.drop(columns=[target, identifier]), y, *fold) for fold in folds])
+        figures = (f"{each.mean():8.3f} ± {each.std():.3f}" for each in (ours, theirs, ours - theirs))
+        print(f"{name:20}{''.join(figures)}", flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
