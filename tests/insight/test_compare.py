@@ -147,3 +147,8 @@ def test_without_scikit_learn_it_names_the_extra(project):
         for name in [name for name in sys.modules if name.startswith("prepcli.insight.compare.")]:
             del sys.modules[name]
         assert "needs the extra `sklearn`" in run(project, [SCALED], table(), status=2).stderr
+
+
+def test_values_too_large_for_the_models_are_named(project):
+    found = run(project, [HEAD], table().with_columns(pl.col("b") * 1e200), status=1)
+    assert 'the values of "b" are too large' in found.stderr

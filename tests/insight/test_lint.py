@@ -42,6 +42,8 @@ UNWISE = [
     ("edges-after-scale", "columns:\n  x:\n  - scale\n  - bin: {edges: [2, 5]}"),
     ("scaled-twice", "columns:\n  x:\n  - scale\n  - scale: minmax"),
     ("variance-after-scale", "columns:\n  x: [scale]\nfinish:\n- drop_constant: 0.1"),
+    ("stop-words-after-stem", "columns:\n  city:\n  - stem\n  - stop_words"),
+    ("impute-after-encoding", "columns:\n  y: [label, impute: mean]"),
     ("label-on-feature", "columns:\n  city: [label]"),
     ("pca-on-unscaled", "columns:\n  x: [impute, scale]\nfinish:\n- pca: {components: 1, columns: [x, w]}"),
     ("encoded-key", "id: key\ncolumns:\n  key: [target_encode]"),

@@ -21,7 +21,7 @@ from prepcli.insight.audit.sharing import Sharing, sharing
 from prepcli.insight.values import sampled
 
 _FEWEST_PROBES, _MOST_PROBES = 1_000, 5_000
-_FEWEST_NEAR, _LEAST_NEAR_SHARE = 3, 0.01
+_FEWEST_NEAR, _LEAST_NEAR_SHARE = 3, 0.02
 _BLOCKS = 4
 
 

@@ -18,6 +18,8 @@ from prepcli.engine.plan import Plan
 from prepcli.insight.lineage import Lineage, can_be_undone
 from prepcli.insight.values import values_of
 
+LARGEST = 1e100  # Sums of squares stay finite.
+
 
 def original_target(plan: Plan) -> Column:
     """As `prepare` left it, but for steps there that can be undone, such as `log`."""
@@ -63,7 +65,7 @@ class WayBack:
         """A prediction that has no inverse, or overflows, becomes the nearest target that train had."""
         found = self._undo(predicted)
         bounded = self._undo(predicted.clip(learned_from.min(), learned_from.max()))
-        return np.where(np.abs(found) < 1e150, found, bounded)
+        return np.where(np.abs(found) < LARGEST, found, bounded)
 
     def _undo(self, values: Floats) -> Floats:
         for use, by in self._steps:

@@ -20,7 +20,7 @@ from prepcli.engine.split_keys import PARTS
 from prepcli.engine.splitting.parts import VALIDATION
 from prepcli.files.states import STATE_NAME, decode_state
 from prepcli.insight.compare.models import MODELS, predict, scores
-from prepcli.insight.compare.targets import WayBack, original_classes, target_outputs
+from prepcli.insight.compare.targets import LARGEST, WayBack, original_classes, target_outputs
 
 
 class Truth(NamedTuple):
@@ -58,6 +58,7 @@ class Trial:
         else:
             way_back = WayBack(plan, outputs[0], self._data.cut(parts == VALIDATION), self.name)
             target = floats(train[outputs[0].name])
+            self._check_size(outputs[0].name, np.concatenate([target, self._truth.values]))
         known, unknown = self._matrices(plan, train, held)
         for model in MODELS:
             self._data.workspace.progress(f"{self.name}, fold {number}: {model}", None)
@@ -89,6 +90,11 @@ class Trial:
         plan = restore(state, STATE_NAME, frames.folder(prefix), data.recipe.opened)
         return plan, frames.frames[f"{prefix}train"], frames.frames[f"{prefix}validation"]
 
+    def _check_size(self, name: str, values: Floats) -> None:
+        if (np.abs(values) > LARGEST).any():
+            message = f"{self.name}: the values of {quoted(name)} are too large for the models to square"
+            raise DataError(message, hint="give them in a larger unit, or take their log")
+
     def _matrices(self, plan: Plan, train: pl.DataFrame, held: pl.DataFrame) -> tuple[Floats, Floats]:
         usable = []
         for column in plan.names.features():
@@ -99,6 +105,7 @@ class Trial:
                 self.left_out[column.name] = None
                 continue
             usable.append([floats(values.cast(pl.Float64)) for values in (known, unknown)])
+            self._check_size(column.name, np.concatenate(usable[-1]))
             if known.has_nulls() or unknown.has_nulls():
                 self.with_gaps[column.name] = None
         if not usable:
