@@ -68,13 +68,18 @@ class Levels:
 def distinct_codes(column: pl.Series) -> tuple[pl.Series, Integers]:
     """The levels of some text, in no fixed order, and each cell's code among them."""
     if is_coded(column):
-        levels = levels_of(column)
-    else:
-        categories = pl.Categories.random()  # The default ones are shared by the process, and never shrink.
-        column = column.rechunk().cast(pl.Categorical(categories))
-        levels = categories.to_series()
+        return levels_of(column), _physical(column)
+    # The default categories are shared by the process, and never shrink.
+    codes = _physical(column.rechunk().cast(pl.Categorical(pl.Categories.random())))
+    # Polars would list the categories one by one in Python, so take each from a row. The last is the gap's.
+    rows = np.zeros(codes.max(initial=GAP) + 2, np.uint32)
+    rows[codes] = np.arange(len(codes), dtype=np.uint32)
+    return column.gather(rows[:-1]).alias(""), codes
+
+
+def _physical(column: pl.Series) -> Integers:
     codes = column.to_physical().cast(pl.Int64)
-    return levels, (codes.fill_null(GAP) if codes.has_nulls() else codes).to_numpy()
+    return (codes.fill_null(GAP) if codes.has_nulls() else codes).to_numpy()
 
 
 def declared_levels(typed: Iterable[str], column: Column) -> list[str]:

@@ -67,7 +67,7 @@ def test_gaps_short_rows_and_no_rows(project, unit):
 def test_runs_partitions_and_buckets_change_nothing(project, tmp_path, monkeypatch, unit):
     step = f"ngrams: {{max_features: 25, unit: {unit}, range: [1, 2], min_count: 3, weight: tfidf}}"
     whole = fit(project, step, documents(2))
-    monkeypatch.setattr(tokens, "_RUN_BYTES", 100)
+    monkeypatch.setitem(tokens._RUN_BYTES, unit, 100)
     monkeypatch.setattr(buckets, "_FEWEST_ROWS", 50)
     monkeypatch.setattr(buckets, "_VALUES_PER_ROW", 2**60)
     pieces = fit(Project(tmp_path / "pieces", Options(partition_rows=13)), step, documents(2))

@@ -85,7 +85,7 @@ class Ngrams(TextStep, frozen=True):
     def apply(self, learned: Vocabulary, batch: Batch) -> list[Values]:
         table = np.zeros((len(learned.terms), len(batch)), _STORED[self.weight])
         idf, matched = np.array(learned.idf), np.zeros(len(batch), bool)
-        for first, text in runs(batch.column):
+        for first, text in runs(batch.column, self.unit):
             rows, codes, counts = known_tally(text, self.unit, self.range, learned.table)
             places = codes * len(batch) + (rows + first)
             if self.weight == "tfidf":
@@ -103,7 +103,7 @@ class Ngrams(TextStep, frozen=True):
         return "flag" if self.weight == "binary" else "number"
 
     def _measure(self, batch: Batch) -> pl.DataFrame:
-        parts, pieces = [], list(runs(batch.column))
+        parts, pieces = [], list(runs(batch.column, self.unit))
         for _, text in pieces:
             for rows, codes, names in grams(text, self.unit, self.range):
                 holders = np.bincount(tally(rows, codes, len(names)).codes, minlength=len(names))

@@ -75,7 +75,7 @@ class Similarity(ColumnStep, frozen=True):
     def apply(self, learned: Prototypes, batch: Batch) -> list[Values]:
         levels, codes = distinct_codes(batch.column)
         gap = np.full((len(learned.levels), 1), np.nan)
-        scores = np.hstack([*(learned.scores(run) for _, run in runs(levels)), gap])
+        scores = np.hstack([*(learned.scores(run) for _, run in runs(levels, "char")), gap])
         return [each[codes] for each in scores]
 
 

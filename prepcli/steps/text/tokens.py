@@ -14,7 +14,8 @@ Unit = Literal["word", "char"]
 
 # Python's \w, and combining marks after it.
 WORD_START, WORD_REST = r"[\p{L}\p{N}_]", r"[\p{L}\p{M}\p{N}_]"
-_RUN_BYTES = 2**21
+# Long runs share the work on distinct words. Characters have few kinds, and gain more from fitting the cache.
+_RUN_BYTES = {"word": 2**22, "char": 2**18}
 
 
 class Terms(NamedTuple):
@@ -33,10 +34,10 @@ class Tally(NamedTuple):
     counts: Integers
 
 
-def runs(text: pl.Series) -> Iterator[tuple[int, pl.Series]]:
+def runs(text: pl.Series, unit: Unit) -> Iterator[tuple[int, pl.Series]]:
     """Runs of rows, each with its first row's number. Tokens take many times the memory of their text."""
     ends = np.cumsum(text.str.len_bytes().fill_null(0).to_numpy(), dtype=np.int64)
-    cuts = np.flatnonzero(np.diff(ends // _RUN_BYTES)) + 1
+    cuts = np.flatnonzero(np.diff(ends // _RUN_BYTES[unit])) + 1
     for start, end in pairwise([0, *cuts.tolist(), len(text)]):
         yield start, text.slice(start, end - start)
 
@@ -45,7 +46,7 @@ def grams(text: pl.Series, unit: Unit, sizes: tuple[int, int]) -> Iterator[Terms
     """The n-grams of each size, in lower case."""
     text = text.fill_null("")
     single = _words(text) if unit == "word" else _characters(text)
-    joined = (" " if unit == "word" else "") + single.names
+    joined = " " + single.names if unit == "word" and sizes[1] > 1 else single.names
     terms, starts, base = single, np.arange(len(single.rows) if sizes[1] > 1 else 0), max(len(joined), 1)
     for size in range(1, sizes[1] + 1):
         if size > 1:  # An n-gram is a shorter one and the next token in its row.

@@ -106,7 +106,7 @@ class FixTypos(ColumnStep, frozen=True):
     def _nearest(
         self, values: pl.Series, levels: pl.Series, counts: tuple[Integers, Integers] | None = None
     ) -> Integers:
-        """For each value, the most similar level, or -1. With the counts of both, it must be much commoner."""
+        """For each value, the most similar level, or -1. Given both counts, it must be much commoner."""
         from rapidfuzz.distance import OSA
         from rapidfuzz.process import cdist
 

@@ -26,7 +26,7 @@ class _WordByWord(Rewrite, frozen=True):
 
     def rewritten(self, text: pl.Series) -> pl.Series:
         # Splitting at spaces is far faster than a pattern, which then has only distinct chunks to search.
-        return pl.concat([_joined(run.str.split(" "), self._chunks, " ") for _, run in runs(text)])
+        return pl.concat([_joined(run.str.split(" "), self._chunks, " ") for _, run in runs(text, "word")])
 
     def _chunks(self, chunks: pl.Series) -> pl.Series:
         after = _joined(chunks.str.extract_all(f"{_WORD}|[^{WORD_START}]+"), self._pieces, "")
