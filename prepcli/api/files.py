@@ -5,6 +5,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from prepcli.api.options import Options, load_recipe, load_state, opened, overridden
+from prepcli.api.reporting import FitReport
 from prepcli.core.errors import UsageError
 from prepcli.core.settings import Format, ReadOptions
 from prepcli.core.words import quoted
@@ -36,6 +37,7 @@ def fit_files(
     format: Format | None = None,
     state_only: bool = False,
     force: bool = False,
+    report: str | None = None,
 ) -> "FitSummary":
     """`supplied` maps "validation" or "test" to the file that is that part."""
     from prepcli.engine.destinations import ToFolder
@@ -62,14 +64,17 @@ def fit_files(
         destination = ToFolder(place, delivery, format or sources[0].format, state_only)
         destination.expect(["train"], [])  # Before the long read, as far as the files are known.
         _reserve_rejects(options, outputs)
-        state, summary = Fitting(Dataset(recipe, sources, workspace, ledger), destination, held_out).run(
-            folds
-        )
+        page = None if report is None else FitReport(report, outputs)
+        fitting = Fitting(Dataset(recipe, sources, workspace, ledger), destination, held_out)
+        fitting.on_trained = page.look if page else None
+        state, summary = fitting.run(folds)
+        summary.describe_bad_values(ledger, options.rejects)
         delivery.rejects(options.rejects, ledger, [*sources, *held_out.values()], in_order=False)
+        if page:
+            delivery.content(page.path, page.content(recipe_path, data, state, summary))
         destination.state("", state)
         place.remove_stale()
     summary.files = delivery.files
-    summary.describe_bad_values(ledger, options.rejects)
     return summary
 
 

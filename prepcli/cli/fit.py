@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from prepcli.cli.options import PATH, table_command
+from prepcli.cli.options import PATH, report_option, table_command
 
 if TYPE_CHECKING:
     from prepcli.engine.summary import Summary
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 )
 @click.option("--state-only", is_flag=True, help="Write no tables.")
 @click.option("--force", is_flag=True, help="Replace files in DIR that no earlier fit wrote.")
+@report_option
 @table_command
 def fit(
     recipe: str,

@@ -19,7 +19,7 @@ def cuts_of(numbers: Floats) -> Floats:
     if skipped.any():
         ranks += skipped * (ranks >= _count(numbers < 0)[:, None])
     cuts = _rounded(np.take_along_axis(ordered, ranks, axis=1))
-    return np.sort(np.hstack([cuts, np.where(skipped, 0.0, cuts[:, :1])]), axis=1) + 0.0
+    return np.sort(np.hstack([cuts, np.where(skipped, 0.0, cuts[:, :1])]) + 0.0, axis=1)
 
 
 def up_to(numbers: Floats, cuts: Floats) -> Integers:
@@ -30,13 +30,13 @@ def up_to(numbers: Floats, cuts: Floats) -> Integers:
 
 def leeway(cuts: Floats) -> Floats:
     """0.1 as a short float is a little more than 0.1, and must not fall on the other side of it."""
-    return np.minimum(np.abs(cuts) * 2**-23, _span(cuts) * 1e-4)  # type: ignore[no-any-return]
+    return np.minimum(np.abs(cuts) * 2**-23, _span(cuts) * 1e-4)
 
 
 def extremes(numbers: Floats) -> Floats:
     """The least and the greatest value, or NaN."""
     ends = [end.reduce(numbers, axis=1, initial=np.nan) for end in (np.fmin, np.fmax)]
-    return np.stack(ends, axis=1) + 0.0
+    return np.stack([end + 0.0 for end in ends], axis=1)
 
 
 def _count(rows: np.ndarray) -> Integers:

@@ -62,7 +62,7 @@ def trouble(faults: Sequence[Fault], partition: Partition, policy: Policy, store
         key = fault.column, fault.reason
         rows[key] = np.union1d(rows.get(key, numbers[:0]), numbers[fault.rows])
     rejects = list(_rejects(faults, partition, store)) if policy.action == "reject" and not stops else []
-    return Trouble(_error(first, partition), stops, rows, rejects)
+    return Trouble(fault_error(first, partition), stops, rows, rejects)
 
 
 def place_of(partition: Partition, position: int) -> str:
@@ -71,7 +71,7 @@ def place_of(partition: Partition, position: int) -> str:
     return f"{origin.name}:{line} ({origin.unit} {line})" if origin.unit == "row" else f"{origin.name}:{line}"
 
 
-def _error(fault: Fault, partition: Partition) -> DataError:
+def fault_error(fault: Fault, partition: Partition) -> DataError:
     position = int(fault.rows.argmax())
     cell = None if fault.cells is None else as_text(fault.cells[position : position + 1])[0]
     subject = "" if fault.cells is None else "the cell " if cell is None else f"{quoted(cell)} "

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from prepcli.core.errors import DataError, RecipeError
 from prepcli.core.settings import Layout
 from prepcli.core.state import FORMAT, State, TrainSummary
 from prepcli.core.words import Note, counted, quoted
@@ -42,7 +43,7 @@ class Fitting:
         self._summary = FitSummary()
         self.first_rows: dict[str, int] = {}  # The number of each supplied part's first row.
         # For a report: a look at the main job's train rows, while they are still held.
-        self.on_trained: Callable[[Trained], None] | None = None
+        self.on_trained: Callable[[Dataset, Trained], None] | None = None
 
     def run(self, folds: int = 0) -> tuple[bytes, FitSummary]:
         """The main state is not delivered, so that the caller can put it in place last."""
@@ -59,11 +60,17 @@ class Fitting:
         parts = [*held, *(job.prefix + name for job in others for name in PARTS[:2])]
         files = destination.expect(parts, [job.prefix for job in others])
         state = self.fit(main, held, files)
+        rejected = len(data.ledger.rows())
         for job in others:
             own = [name.removeprefix(job.prefix) for name in files if name.startswith(job.prefix)]
-            destination.state(
-                job.prefix, self.fit(job, PARTS[:2], [name for name in own if name != STATE_NAME])
-            )
+            try:
+                content = self.fit(job, PARTS[:2], [name for name in own if name != STATE_NAME])
+            except (DataError, RecipeError) as error:  # The main fit passed, so say what is different.
+                error.message = f"in {job.prefix.rstrip('/')}: {error.message}"
+                raise
+            destination.state(job.prefix, content)
+        if data.ledger.policy.action == "reject":
+            self._count_rejected(rejected)
         data.ledger.limit(self._stream.rows)
         summary.rows_read = self._stream.rows
         summary.note([*self._stream.notes, *data.workspace.notes])
@@ -77,7 +84,7 @@ class Fitting:
         self._deliver(job.prefix + "train", trained.recipient(format), trainer.partitions, written["train"])
         written["train"].tally.add(trainer.tally)
         if self.on_trained and not job.prefix:
-            self.on_trained(trained)
+            self.on_trained(self._data, trained)
         trainer.close()
         content = encode_state(self._state(trained, written["train"], list(files), folder))
 
@@ -104,6 +111,14 @@ class Fitting:
         else:
             self._describe(planner, state, written)
         return content
+
+    def _count_rejected(self, rejected: int) -> None:
+        """A row that only a fold could not take has its place in the main parts, so it is not left out."""
+        if rejected:
+            self._summary.left_out["rejected"] = rejected
+        if more := len(self._data.ledger.rows()) - rejected:
+            text = f"{counted(more, 'row was', 'rows were')} rejected in folds alone, not in the main parts"
+            self._summary.note([Note(text)])
 
     def _deliver(
         self, part: str, recipient: Recipient, partitions: list[Partition], written: Written
@@ -164,4 +179,8 @@ class Fitting:
             if gaps := written["train"].gaps[name]:
                 text = f"steps left {counted(gaps, 'train row')} with no value for the target {quoted(name)}"
                 summary.note([Note(f"{text}; `drop_missing` after them would drop those", warning=True)])
+            for part in list(written)[1:]:
+                if gaps := written[part].gaps[name]:
+                    text = f"the target {quoted(name)} has no value in {counted(gaps, f'{part} row')}"
+                    summary.note([Note(text, warning=True)])
         summary.note([*planner.notes, *(note for use in plan.uses for note in use.lesson.context.notes)])

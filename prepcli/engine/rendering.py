@@ -49,12 +49,13 @@ def outputs_of(
     format: Output,
     training: bool = False,
     ready: Collection[Slot] = (),
+    kept: Collection[Slot] = (),
 ) -> Recipient:
     # A check on a column that is dropped runs too, unless it is of a target that is absent.
     has_target = any(column.role == "target" for column in columns)
     checked = [c for c in plan.checked() if (training or has_target or c.role != "target")]
     slots = [plan.graph.view(column, format) for column in columns]
-    program = Program(plan.graph, [*slots, *(column.slot for column in checked)], ready)
+    program = Program(plan.graph, [*slots, *(column.slot for column in checked)], ready, kept)
     plan.tables.hand_over_all(program.nodes)
     width = max([len(slots), *(len(node.fills) for node in program.nodes)])
     return Recipient(

@@ -21,14 +21,16 @@ from prepcli.engine.workspace import Workspace
 
 _SEED = 0x5A3B1E  # Not the recipe's: a sample must be unrelated to the split.
 _CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 600, 10_000
-_FORMS: dict[str, Form] = {"number": "number", "flag": "level", "text": "level"}
+FORMS: dict[str, Form] = {"number": "number", "flag": "level", "text": "level"}
 
 
 class Cells(NamedTuple):
     """Some rows of some columns. A cell that cannot be read is a gap here."""
 
     numbers: Floats  # One row for each number column, in their order.
-    others: dict[Slot, pl.Series]  # The levels of text and flags. Of the rest, only the gaps mean anything.
+    others: dict[
+        Slot, pl.Series
+    ]  # The levels of text and flags. Where there is no form, only the gaps count.
 
 
 def sample_size(columns: int) -> int:
@@ -44,7 +46,11 @@ def spread_over(rows: int, most: int) -> Integers:
 
 
 def sample_of(
-    blocks: Sequence[Block], chosen: Mask, columns: Sequence[Column], workspace: Workspace
+    blocks: Sequence[Block],
+    chosen: Mask,
+    columns: Sequence[Column],
+    workspace: Workspace,
+    forms: Mapping[str, Form] = FORMS,
 ) -> tuple[int, Cells]:
     """Its size and its cells. A row is taken for its place among the chosen ones, so no other has a say."""
     places = spread_over(int(np.count_nonzero(chosen)), sample_size(len(columns)))
@@ -57,7 +63,7 @@ def sample_of(
     # Reading has a cost per call, so the rows of like blocks are read together.
     for (marks, _), like in groupby(taken, lambda pair: (pair[0][0].origin.marks, pair[1].dtypes)):
         frame = pl.concat([frame for _, frame in like])
-        parts.append(read_cells(dict(zip(slots, frame, strict=True)), columns, marks))
+        parts.append(read_cells(dict(zip(slots, frame, strict=True)), columns, marks, forms))
     return len(places), parts[0] if len(parts) == 1 else joined_cells(parts)
 
 
@@ -69,7 +75,10 @@ def joined_cells(parts: Sequence[Cells]) -> Cells:
 
 
 def read_cells(
-    cells: Mapping[Slot, pl.Series], columns: Sequence[Column], marks: Mapping[Slot, Mark]
+    cells: Mapping[Slot, pl.Series],
+    columns: Sequence[Column],
+    marks: Mapping[Slot, Mark],
+    forms: Mapping[str, Form] = FORMS,
 ) -> Cells:
     """Columns that are read alike are put end to end, so that a wide table costs a few calls."""
     rows = len(next(iter(cells.values()), ()))
@@ -79,7 +88,7 @@ def read_cells(
     for column in columns:
         alike[column.meaning, cells[column.slot].dtype, marks.get(column.slot, "point")].append(column.slot)
     for (meaning, _, mark), slots in alike.items():
-        form = _FORMS.get(meaning.type, "key")
+        form = forms.get(meaning.type, "key")
         stacked = decoded(pl.concat([cells[slot] for slot in slots]).alias(""))
         try:
             values = READERS[form](stacked, meaning, mark).values

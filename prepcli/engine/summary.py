@@ -22,12 +22,26 @@ class Change(Struct):
     columns: list[str]
     event: str
     rows: dict[str, int]  # Per part.
+    number: int  # The step's place in the state's list, from 0.
 
 
 class BadValues(Struct):
     column: str
     reason: str
     count: int
+
+
+def new_gaps(plan: Plan, state: State, tallies: Iterable[Tally]) -> dict[str, int]:
+    """Those of the inputs that had none in train, the target aside."""
+    gaps: Counter[int] = Counter()
+    for tally in tallies:
+        gaps.update(tally.input_gaps())
+    targets = plan.graph.upstream(column.slot for column in plan.role("target"))[1]
+    return {
+        column.name: gaps[column.slot]
+        for column in plan.inputs
+        if gaps[column.slot] and column.name not in state.train.gaps and column.slot not in targets
+    }
 
 
 class Summary(Struct, kw_only=True):
@@ -67,7 +81,7 @@ class Summary(Struct, kw_only=True):
             use = plan.uses[number]
             rows = {part: count for part, tally in tallies.items() if (count := tally.counts[number, event])}
             self.changes.append(
-                Change(use.step.name, [c.name for c in use.context.columns], event.value, rows)
+                Change(use.step.name, [c.name for c in use.context.columns], event.value, rows, number)
             )
             total = sum(rows.values())
             if event in (Event.DROPPED, Event.UNKNOWN):
@@ -86,20 +100,12 @@ class Summary(Struct, kw_only=True):
 
     def describe_undone(self, uses: Iterable[Use], rows: int) -> None:
         self.changes += [
-            Change(u.step.name, [c.name for c in u.context.columns], "undone", {"output": rows}) for u in uses
+            Change(u.step.name, [c.name for c in u.context.columns], "undone", {"output": rows}, u.number)
+            for u in uses
         ]
 
     def describe_new_gaps(self, plan: Plan, state: State, tallies: Iterable[Tally]) -> None:
-        gaps: Counter[int] = Counter()
-        for tally in tallies:
-            gaps.update(tally.input_gaps())
-        targets = plan.graph.upstream(column.slot for column in plan.role("target"))[1]
-        new = [
-            f"{quoted(column.name)} ({gaps[column.slot]:,})"
-            for column in plan.inputs
-            if gaps[column.slot] and column.name not in state.train.gaps and column.slot not in targets
-        ]
-        if new:
+        if new := [f"{quoted(name)} ({rows:,})" for name, rows in new_gaps(plan, state, tallies).items()]:
             self.note([Note(f"there are gaps where train had none: {listed(new)}", warning=True)])
 
     def describe_bad_values(self, ledger: Ledger, rejects: str | None) -> None:
@@ -112,5 +118,3 @@ class Summary(Struct, kw_only=True):
             )
             for bad in self.bad_values
         )
-        if rejects is not None and self.bad_values:
-            self.left_out["rejected"] = len(ledger.rows())

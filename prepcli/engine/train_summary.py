@@ -85,7 +85,7 @@ def _are_counters(numbers: Floats, rows: int) -> list[bool]:
             in_order = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
             dense = (np.diff(ordered, axis=1) >= 1).all(axis=1) & (ordered[:, -1] - ordered[:, 0] < 3 * rows)
         found[suspects] = in_order | dense
-    return found.tolist()  # type: ignore[no-any-return]
+    return found.tolist()
 
 
 def _levels(text: pl.Series) -> ColumnSummary:

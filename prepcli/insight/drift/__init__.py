@@ -1,0 +1,1 @@
+"""`check`: a new file against a state alone."""

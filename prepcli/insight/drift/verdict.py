@@ -1,0 +1,140 @@
+"""From the counts of a whole file to findings per column."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from prepcli.core.batch import Event
+from prepcli.core.columns import Column, Slot
+from prepcli.core.state import State
+from prepcli.core.words import counted, quoted
+from prepcli.engine.bad_values import Policy
+from prepcli.engine.plan import Plan
+from prepcli.engine.summary import new_gaps
+from prepcli.insight.drift.baseline import Baseline
+from prepcli.insight.drift.comparing import Comparison, bins, of_gaps, of_values, other_levels, out_of_range
+from prepcli.insight.drift.counting import EXAMPLES
+from prepcli.insight.drift.result import LEVELS, Check, ColumnCheck, Finding, Level, Problem
+from prepcli.insight.drift.scanning import Scanned, known_levels
+from prepcli.insight.drift.significance import Share, evidence, evidence_needed
+
+
+class Verdict:
+    def __init__(self, state: State, plan: Plan, baseline: Baseline, scanned: Scanned) -> None:
+        self._state, self._plan, self._baseline, self._scanned = state, plan, baseline, scanned
+        self._targets = self._inputs_of([column.slot for column in plan.role("target")])
+
+    def check(self, file: str, policy: Policy, fail_on_drift: bool, ignored: Collection[str]) -> Check:
+        scanned, baseline = self._scanned, self._baseline
+        problems = scanned.faults.problems(policy, scanned.rows)
+        findings: dict[str, list[Finding]] = defaultdict(list)
+        for name, finding in (*self._faults(problems), *self._drift(ignored), *self._changes()):
+            findings[name].append(finding)
+        columns = [self._column(c, findings.pop(c.name, []), c.name in ignored) for c in baseline.columns]
+        drifted = [c.name for c in columns if any(finding.level == "drift" for finding in c.findings)]
+        # What is left concerns columns that steps make.
+        warnings = [
+            f"{name}: {f.message}" for name, own in findings.items() for f in own if f.level != "error"
+        ]
+        warnings += [note.text for note in scanned.notes if note.warning]
+        warnings += [] if scanned.rows or problems else [f"{file} has no rows"]
+        return Check(
+            file=file,
+            passed=not (problems or (fail_on_drift and drifted)),
+            rows=scanned.rows,
+            train_rows=baseline.rows,
+            train_sample=baseline.sample,
+            problems=problems,
+            drifted=drifted,
+            columns=columns,
+            notices=[note.text for note in scanned.notes if not note.warning],
+            warnings=warnings,
+        )
+
+    def _faults(self, problems: list[Problem]) -> Iterator[tuple[str, Finding]]:
+        for name in self._scanned.missing:
+            yield name, Finding("missing", "error", "is not in the file")
+        stopping = set(map(id, problems))
+        for (name, reason), bad in self._scanned.faults.cells.items():
+            text = f"{counted(bad.first.rows, 'bad value')}, the first at {bad.first.at}: it {reason}"
+            level: Level = "error" if id(bad.first) in stopping else "warning"
+            yield name, Finding("bad_values", level, text, bad.first.rows)
+
+    def _drift(self, ignored: Collection[str]) -> Iterator[tuple[str, Finding]]:
+        """For each column, the strongest evidence about its gaps, and about its values."""
+        every = {c.name: list(self._comparisons(c)) for c in self._baseline.columns if c.name not in ignored}
+        needed = evidence_needed(sum(map(len, every.values())))
+        for name, comparisons in every.items():
+            weighed = sorted(((_weight(each), each) for each in comparisons), key=lambda pair: pair[0])
+            strongest = {each.kind: each for weight, each in weighed if weight > needed}
+            yield from ((name, strongest[kind].finding()) for kind in sorted(strongest))
+
+    def _comparisons(self, column: Column) -> Iterator[Comparison]:
+        train, new = self._baseline.summaries[column.name], self._scanned.counted.get(column.slot)
+        if new is None:
+            return
+        if column.slot not in self._targets:  # Train has lost its rows with no target.
+            yield of_gaps(train, self._baseline.sample, new, self._scanned.rows)
+        yield from of_values(train, new)
+
+    def _changes(self) -> Iterator[tuple[str, Finding]]:
+        plan, scanned = self._plan, self._scanned
+        for name, rows in new_gaps(plan, self._state, [scanned.tally]).items():
+            if name not in scanned.missing:
+                yield (
+                    name,
+                    Finding("new_gaps", "warning", f"{counted(rows, 'gap')}, where train had none", rows),
+                )
+        yield from self._unseen_by_steps()
+        looked_up = self._inputs_of([use.inputs[0] for use in plan.uses if known_levels(use) is not None])
+        for column in self._baseline.columns:
+            train, new = self._baseline.summaries[column.name], scanned.counted.get(column.slot)
+            if new and (finding := out_of_range(train, new)):
+                yield column.name, finding
+            if new and new.examples and not other_levels(train) and column.slot not in looked_up:
+                rows, is_sure = (
+                    new.values - int(new.counts.sum()),
+                    self._baseline.sample >= self._baseline.rows,
+                )
+                text = f"{counted(rows, 'cell')} with a level that {'' if is_sure else 'the sample of '}train"
+                text += f" did not have{_examples(new.examples)}"
+                yield column.name, Finding("unseen", "warning" if is_sure else "notice", text, rows)
+
+    def _unseen_by_steps(self) -> Iterator[tuple[str, Finding]]:
+        for (number, event), rows in sorted(self._scanned.tally.counts.items()):
+            if event == Event.UNSEEN and rows:
+                use = self._plan.uses[number]
+                column = use.by or use.context.column
+                inputs = self._inputs_of([column.slot])
+                name = self._plan.inputs[min(inputs)].name if len(inputs) == 1 else column.name
+                level = "a level" if name == column.name else f"a level of {quoted(column.name)}"
+                text = f"{counted(rows, 'cell')} with {level} that {use.step.name} has not seen"
+                examples = _examples(self._scanned.unseen.get(number, []))
+                yield name, Finding("unseen", "warning", text + examples, rows)
+
+    def _column(self, column: Column, findings: list[Finding], is_ignored: bool) -> ColumnCheck:
+        train, new = self._baseline.summaries[column.name], self._scanned.counted.get(column.slot)
+        found = ColumnCheck(column.name, column.kind, "nothing", train_range=train.range)
+        found.findings = sorted(findings, key=lambda finding: LEVELS.index(finding.level))
+        found.status = found.findings[0].level if findings else "ok"
+        found.train_gaps = round(Share(train.values, self._baseline.sample).rest.value, 5)
+        if new and self._scanned.rows:
+            found.new_gaps = round(Share(new.values, self._scanned.rows).rest.value, 5)
+            found.new_range, found.bins = new.range if train.range else None, bins(train, new)
+            if not is_ignored:
+                found.compared = "levels" if train.levels else "gaps"
+            if train.cuts and not is_ignored:
+                found.compared = "lengths" if train.free_text else "values"
+        return found
+
+    def _inputs_of(self, slots: Collection[Slot]) -> set[Slot]:
+        return self._plan.graph.upstream(slots)[1]
+
+
+def _weight(comparison: Comparison) -> float:
+    fair = comparison.fair_train
+    return 0.0 if comparison.slack and fair.value >= comparison.new.value else evidence(fair, comparison.new)
+
+
+def _examples(levels: list[str]) -> str:
+    shown = ", ".join(map(quoted, levels[: EXAMPLES - 1]))
+    return f": {shown}{' and others' if len(levels) == EXAMPLES else ''}" if levels else ""
