@@ -12,7 +12,7 @@ from prepcli.insight.report.page import Panel
 from prepcli.insight.report.plots import Plot, bars, date_ticks, histogram, number_ticks
 
 MOST_BARS = 8
-_BINS, _FEW_VALUES = 32, 6
+_BINS, _FEW_VALUES, _FINEST_GRID = 32, 6, 2000
 _LEAST_COUNT, _LONGEST_LEVEL = 5, 60  # A rarer or longer level may tell of one person.
 
 
@@ -55,9 +55,12 @@ def _others(values: pl.Series) -> tuple[Plot | None, list[str]]:
 
 
 def _counts(values: Floats) -> list[int]:
-    low, high = float(values.min()), float(values.max())
-    span = high / 2 - low / 2  # Halved, so that it cannot overflow.
-    if 0 < span < 1000 and (values == np.floor(values)).all():  # Uneven bins would draw a comb.
-        return np.bincount((values - low).astype(np.int64) // math.ceil((2 * span + 1) / _BINS)).tolist()  # type: ignore[no-any-return]
-    places = (values / 2 - low / 2) / (span or 1) * _BINS
-    return np.bincount(np.minimum(places.astype(np.int64), _BINS - 1), minlength=_BINS).tolist()  # type: ignore[no-any-return]
+    offsets = values / 2 - values.min() / 2  # Halved, so that they cannot overflow.
+    span = float(offsets.max())
+    step = float(np.diff(np.unique(offsets)).min(initial=span))
+    if span / _FINEST_GRID < step and np.allclose(grid := offsets / step, grid.round(), rtol=0, atol=1e-6):
+        # Counts, scaled or not. Bins that held unequal numbers of them would draw a comb.
+        places = grid.round().astype(np.int64) // math.ceil((round(span / step) + 1) / _BINS)
+    else:
+        places = np.minimum((offsets / (span or 1) * _BINS).astype(np.int64), _BINS - 1)
+    return np.bincount(places).tolist()
