@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from prepcli.api.frames import Fitted, PathLike, checked_recipe, fit_recipe
 from prepcli.api.options import Options
+from prepcli.core.choice import Choice
 from prepcli.core.contract import RowStep
 from prepcli.core.errors import DataError, RecipeError
 from prepcli.core.extras import needs_extra
-from prepcli.core.recipe import Recipe
+from prepcli.core.recipe import Item, Recipe
 from prepcli.files.frames import open_frame
+from prepcli.steps.shape import Drop
 
 with needs_extra("sklearn", "prepcli.sklearn"):
     import sklearn
@@ -62,6 +64,7 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: Any, y: Any) -> Fitted[pl.DataFrame]:
         table, recipe = _as_polars(X, None), checked_recipe(self.recipe)
         inputs = table.columns
+        _drop_part_column(recipe, inputs)
         _keep_every_row(recipe)
         if y is not None:
             target = recipe.roles.target or "_" * max(map(len, inputs)) + "y"
@@ -83,6 +86,16 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         chosen = getattr(self, "_sklearn_output_config", {}).get("transform")
         features = pl.DataFrame([table[name] for name in self.state_.features])
         return _as_kind(features, chosen or sklearn.get_config()["transform_output"], X)
+
+
+def _drop_part_column(recipe: Recipe, inputs: list[str]) -> None:
+    """It is no feature, though nothing is split by it here. X need not have it."""
+    if recipe.split is None or (name := recipe.split.column) is None:
+        return
+    mappings = [getattr(item.step, "mapping", {}) for item in recipe.prepare]
+    if name in inputs or any(name in (*mapping, *mapping.values()) for mapping in mappings):
+        at = recipe.at("split.column")
+        recipe.prepare.append(Item(Drop(), at, Choice((name,), at)))
 
 
 def _keep_every_row(recipe: Recipe) -> None:

@@ -1,6 +1,8 @@
 """Applies a state to tables, block by block, in flat memory."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
 from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,7 +13,7 @@ from prepcli.core.words import Note
 from prepcli.engine.bad_values import Ledger
 from prepcli.engine.delivery import Pieces
 from prepcli.engine.matching import locate, read_blocks
-from prepcli.engine.partitions import Block, Origin, whole
+from prepcli.engine.partitions import Block, Origin, Partition, gathered, whole
 from prepcli.engine.plan import Plan
 from prepcli.engine.rendering import Encode, Recipient, Written, outputs_of, render
 from prepcli.engine.summary import Summary
@@ -44,29 +46,48 @@ class Stream:
         self, plan: Plan, files: Sequence[tuple[Source, Origin]], format: Output, written: Written
     ) -> tuple[Sequence[str], Pieces]:
         """The names and the pieces of the table that some files make together."""
-        recipient = routes_of(plan).recipient(
-            plan, frozenset(slot for _, origin in files for slot in origin.columns), format
-        )
-        self.notes += plan.tables.notes
+        recipient = self._recipient(plan, files, format)
         return recipient.names, lambda encode: self.pieces(recipient, files, encode, written)
+
+    def applied_apart(
+        self, plan: Plan, files: Sequence[tuple[Source, Origin]], format: Output, written: Written
+    ) -> Iterator[tuple[Sequence[str], Pieces]]:
+        """A table for each file. They are made in one stream, so they must be encoded alike, and in turn."""
+        for _, group in groupby(files, lambda file: file[1].columns.keys()):
+            like = list(group)
+            recipient = self._recipient(plan, like, format)._replace(apart=True)
+            tables = _InTurn(partial(self._runs, recipient, like, written=written))
+            yield from [(recipient.names, tables.next)] * len(like)
 
     def pieces(
         self, recipient: Recipient, files: Sequence[tuple[Source, Origin]], encode: Encode, written: Written
     ) -> Iterator[Any]:
-        partitions, done = map(whole, self._blocks(files)), 0
-        for run, piece in render(recipient, partitions, encode, self._workspace, self._ledger, written):
-            block = run.pieces[0][0]
-            done += len(run)
-            if done == block.size:
-                self._workspace.store.forget(block.stored)
-                done = 0
-            yield piece
+        return (piece for _, piece in self._runs(recipient, files, encode, written))
 
     def summary(self, written: Written, rejects: str | None) -> Summary:
         summary = Summary(rows_read=self.rows, rows={"output": written.rows})
         summary.note([*self.notes, *self._workspace.notes])
         summary.describe_bad_values(self._ledger, rejects)
+        if rejects is not None and summary.bad_values:
+            summary.left_out["rejected"] = len(self._ledger.rows())
         return summary
+
+    def _recipient(self, plan: Plan, files: Sequence[tuple[Source, Origin]], format: Output) -> Recipient:
+        present = frozenset(slot for _, origin in files for slot in origin.columns)
+        recipient = routes_of(plan).recipient(plan, present, format)
+        self.notes += plan.tables.notes
+        return recipient
+
+    def _runs(
+        self, recipient: Recipient, files: Sequence[tuple[Source, Origin]], encode: Encode, written: Written
+    ) -> Iterator[tuple[Partition, Any]]:
+        blocks = self._blocks(files)
+        partitions = gathered(blocks) if len(files) > 1 else map(whole, blocks)  # A pipe must not wait.
+        for run, piece in render(recipient, partitions, encode, self._workspace, self._ledger, written):
+            for block, rows in run.pieces:
+                if rows.stop == block.size:
+                    self._workspace.store.forget(block.stored)
+            yield run, piece
 
     def _blocks(self, files: Iterable[tuple[Source, Origin]]) -> Iterator[Block]:
         for source, origin in files:
@@ -74,6 +95,24 @@ class Stream:
                 self.rows += block.size
                 yield block
             self.notes += source.notes
+
+
+class _InTurn:
+    """Gives the pieces of one file after another, from a stream that starts when the first are asked for."""
+
+    def __init__(self, runs: Callable[[Encode], Iterator[tuple[Partition, Any]]]) -> None:
+        self._runs = runs
+        self._files: Iterator[tuple[int, Iterator[tuple[Origin, Any]]]] | None = None
+
+    def next(self, encode: Encode) -> Iterator[Any]:
+        if self._files is None:
+            pieces = (
+                (block.origin, piece)
+                for run, each in self._runs(encode)
+                for (block, _), piece in zip(run.pieces, each, strict=True)
+            )
+            self._files = groupby(pieces, lambda pair: id(pair[0]))
+        return (piece for _, piece in next(self._files)[1])
 
 
 class _Routes:

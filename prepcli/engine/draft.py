@@ -7,7 +7,7 @@ from contextlib import suppress
 from prepcli.core.columns import Column, Slot
 from prepcli.core.contract import ColumnStep, RowStep, TableStep, Unknown
 from prepcli.core.errors import DataError, RecipeError
-from prepcli.core.recipe import Item, Recipe
+from prepcli.core.recipe import Item, Recipe, Section
 from prepcli.core.values.forms import Form
 from prepcli.core.values.meaning import MARKERS, Meaning, made
 from prepcli.engine.graph import Lesson, Read, Use
@@ -42,9 +42,13 @@ class Draft(Planner):
         super().__init__(recipe, Plan(inputs, recipe.roles, NoData(), table))
         self.scope, self.plan.is_draft = self, True
         self.mistakes: list[RecipeError] = []
-        self._guessed = guessed
+        self._guessed, self._doubted = guessed, False
         self.prepare()
         self.rest()
+
+    def holds_for(self, inputs: Mapping[str, Meaning]) -> bool:
+        """Whether a draft that is sure of these inputs would be the same."""
+        return not self._doubted and [(c.name, c.meaning) for c in self.plan.inputs] == list(inputs.items())
 
     def mistake(self, error: RecipeError) -> None:
         self.mistakes.append(error)
@@ -54,9 +58,31 @@ class Draft(Planner):
             self.plan.names.expect(Unknown("", "number"), loose=True)
         own = getattr(item.step, "mapping", {})
         aliases = [(item.alias or "$column").replace("$column", column.name) for column in columns]
-        for stem in [*aliases, *item.might_make, *own, *own.values(), getattr(item.step, "prefix", None)]:
+        for stem in [*aliases, *item.might_make, *own, *own.values()]:
             if stem:
                 self.plan.names.expect(Unknown(stem, "number"))
+        self._expect_more(item, columns)
+
+    def _run(
+        self, item: Item, columns: list[Column], section: Section, goes_on: bool = False
+    ) -> list[Column]:
+        unsure = bool(self.plan.names.stems)
+        chain = super()._run(item, columns, section, goes_on)
+        if unsure and item.step and item.step.own_columns() is None:
+            self._expect_more(item, columns)
+        return chain
+
+    def _expect_more(self, item: Item, columns: Sequence[Column]) -> None:
+        """The step may take columns that have no names yet, and make others that lie under no stem."""
+        names, alias = self.plan.names, item.alias or ""
+        if start := alias.partition("$column")[0] or getattr(item.step, "prefix", None):
+            names.expect(Unknown(start, "number"), loose=True)
+        elif alias and not alias.startswith("$column_"):
+            for stem in list(names.stems):
+                names.expect(Unknown(alias.replace("$column", stem), "number"))
+        if isinstance(item.step, ColumnStep) and item.step.joint and item.step.keeps_sources:
+            for column in columns:  # A product's name starts with that of any factor.
+                names.expect(Unknown(column.name, "number"))
 
     def find(self, name: str) -> Column | None:
         names = self.plan.names
@@ -69,8 +95,8 @@ class Draft(Planner):
         return names.columns.get(name)
 
     def features(self, kind: str | None = None, prefix: str = "") -> list[Column]:
-        if kind and self._guessed:
-            self._guessed = False
+        if kind and self._guessed and not self._doubted:
+            self._doubted = True
             for column in self.plan.inputs:
                 self.plan.names.expect(Unknown(column.name, "number"))
         return self.plan.names.features(kind, prefix)

@@ -53,12 +53,14 @@ class Inversion:
             meaning = made(column.kind) if column.typed else replace(column.meaning, missing=None, levels=())
             name = aliases.get(theirs, column.name)
             self._held[column.slot] = self._held.pop(slots[theirs])._replace(name=name, meaning=meaning)
+        self._given = set(self._held)
         self._walk_back()
         if not self.undone:
             hint = "if a column holds predictions of the target, say so: --as prediction=" + (
                 plan.target.name if plan.target else "NAME"
             )
-            raise DataError(f"{source.name} has no column that a step can undo", hint=hint)
+            why = f": {self.notes[0].text}" if self.notes else ""
+            raise DataError(f"{source.name} has no column that a step can undo{why}", hint=hint)
 
     def recipient(self, format: Output) -> Recipient:
         held = sorted(self._held.values(), key=lambda column: column.position)
@@ -93,6 +95,9 @@ class Inversion:
         for use in waiting:
             found = [column for column in use.chain if column.slot in self._held]
             if isinstance(use.step, Invertible) and found and not self._has_sources(use):
+                if why := self._obstacle(use):
+                    self.notes.append(Note(f"skipped {use.step.name} on {quoted(found[0].name)}, as {why}"))
+                    continue
                 lacking = [column.name for column in use.chain if column not in found] or [
                     use.by.name if use.by else ""
                 ]
@@ -106,6 +111,23 @@ class Inversion:
             names = listed(quoted(use.chain[0].name) for use in reversed(skipped) if use.step.name == step)
             self.notes.append(Note(f"skipped {step} on {names}, as it has no inverse"))
 
+    def _obstacle(self, use: Use) -> str | None:
+        """Why a step cannot be undone, if no column that the table could add would help."""
+        absent = {c.slot for c in self._plan.names.columns.values()} - self._given
+        for column in use.chain:
+            if column.slot not in self._held and absent.isdisjoint(
+                self._plan.graph.downstream([column.slot])
+            ):
+                return f"later steps left no way back to {quoted(column.name)}"
+        name = self._taken_name(use)
+        return name and f"another output has the name {quoted(name)}"
+
+    def _taken_name(self, use: Use) -> str | None:
+        """A source may have left its name to a column that cannot be undone."""
+        sources = {column.name for column in use.context.columns} - {column.name for column in use.chain}
+        others = (held.name for slot, held in self._held.items() if slot >= 0 and held.name in sources)
+        return next(others, None) if sources else None
+
     def _step_back(self, use: Use, skipped: list[Use]) -> bool:
         held, sources = self._held, use.context.columns
         if isinstance(use.step, RowMaker):  # It changed no value, so each column goes back on its own.
@@ -115,6 +137,8 @@ class Inversion:
         if not isinstance(use.step, Invertible):
             return self._step_past(use, skipped)
         if not all(column.slot in held for column in use.chain) or self._has_sources(use):
+            return False
+        if self._taken_name(use):
             return False
         in_place = len(sources) == len(use.chain) == 1 and sources[0].name == use.chain[0].name
         by = self._by(use)

@@ -152,7 +152,9 @@ class Plan:
     ) -> Use:
         names = [alias.replace("$column", column.name) if alias else column.name for column in columns]
         alias = alias if alias is None or len(names) != 1 else names[0]
-        context = Context(step.name, columns, names, alias, using, task=self.task, binary=self.binary)
+        # A step on the target may have made more classes of two.
+        binary = self.binary and step.uses_target and self.target in self.role("target")
+        context = Context(step.name, columns, names, alias, using, task=self.task, binary=binary)
         self._guard_target(step, columns)
         if leaked := next((column for column in using if column.role == "target"), None):
             raise _leak(leaked)

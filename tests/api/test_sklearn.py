@@ -95,3 +95,10 @@ def test_a_gap_in_y_is_refused(data):
 def test_it_must_be_fitted_first(data):
     with pytest.raises(NotFittedError):
         RecipeTransformer(RECIPE).transform(data[0])
+
+
+def test_the_column_of_a_split_is_no_feature():
+    table = pd.DataFrame({"x": [1, 3], "part": ["train", "test"]})
+    for given in table, table[["x"]]:
+        transformer = RecipeTransformer({"split": {"column": "part"}, "finish": ["scale"]})
+        assert transformer.fit_transform(given).tolist() == [[-1], [1]]

@@ -124,3 +124,20 @@ def test_apply_does_not_guess_between_names_that_differ_by_case(project):
     project.fit("columns: {age: [scale]}", "age\n1\n3\n")
     assert project.apply("AGE,age\n9,5\n").table["age"].to_list() == [3]
     assert '"age"' in project.apply("AGE,Age\n9,5\n", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("recipe", "name"),
+    [
+        ("columns: {word: [one_hot, pca: 1]}", "pc1"),
+        ("columns: {word: [one_hot], word_*: [pca: {components: 1, as: mix}]}", "mix1"),
+        ("columns: {word: [one_hot, scale: {as: z_$column}]}", "z_word_p"),
+        ("columns: {word: [one_hot], 'n1, word_*': [polynomial]}", "n1_x_word_p"),
+        ("columns: {word: [target_encode, scale: {as: z}]}", "z"),
+        ("columns: {word: [target_encode, scale: {as: $column2}]}", "word2"),
+    ],
+)
+def test_what_is_made_from_columns_that_the_data_names_can_be_named(project, recipe, name):
+    table = {"word": ["p", "q"] * 5, "n1": range(10), "y": [1, 2, 4, 3, 5] * 2}
+    fitted = project.fit(f"target: y\n{recipe}\nfinish: [keep: {name}]", table)
+    assert fitted.summary["features"] == [name]

@@ -51,3 +51,17 @@ def test_by_waits_for_its_column_to_be_undone(project):
 def test_refusals(project, table, arguments, status, words):
     project.fit(PRICE, TABLE)
     assert words in project.invert(table, *arguments, status=status).stderr
+
+
+@pytest.mark.parametrize("later", ["drop: shop_a", "bin: {bins: 2, columns: shop_a}"])
+def test_a_step_that_has_lost_an_output_is_skipped(project, later):
+    fitted = project.fit(f"columns: {{shop: [one_hot], x: [scale: minmax]}}\nfinish: [{later}]", TABLE)
+    undone = project.invert(fitted.train)
+    assert undone.table.select("x", "shop_b").rows() == [(1, 0), (3, 0), (5, 1), (7, 1)]
+    assert any("one_hot" in notice and '"shop_a"' in notice for notice in undone.summary["notices"])
+
+
+def test_a_copy_is_not_undone_onto_the_name_of_another_output(project):
+    recipe = "columns: {x: [scale: {method: minmax, as: z}], price: [log: 10]}\nfinish: [derive: {x: -x}]"
+    undone = project.invert(project.fit(recipe, TABLE).train)
+    assert undone.table.select("x", "z", "price").row(-1) == pytest.approx((-7, 1, 1000))

@@ -100,3 +100,15 @@ def test_a_target_that_steps_blank_gets_a_warning(project):
 
 def test_a_number_step_on_dates_names_the_cure(project):
     assert "date_parts" in project.fit("columns: {d: [scale]}", "d\n2024-01-01\n", status=2).stderr
+
+
+def test_held_out_rows_that_are_left_with_no_target_get_a_warning(project):
+    recipe = "target: y\nsplit: {column: part}\nprepare: [impute: {value: 0, columns: y}]"
+    fitted = project.fit(recipe, "y,part\n1,train\n,train\n1,test\n,test\n")
+    assert fitted.summary["warnings"] == ['the target "y" has no value in 1 test row']
+
+
+def test_target_encode_follows_a_step_that_makes_three_classes_of_two(project):
+    recipe = "target: y\ncolumns: {y: [scale: {by: g}], c: [target_encode], g: [drop]}"
+    table = {"c": [*"ab"] * 6, "g": [*"ppq"] * 4, "y": [0, 1, 1] * 4}
+    assert project.fit(recipe, table).summary["features"] == ["c_-1", "c_0", "c_1"]
