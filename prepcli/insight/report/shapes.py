@@ -63,4 +63,5 @@ def _counts(values: Floats) -> list[int]:
         places = grid.round().astype(np.int64) // math.ceil((round(span / step) + 1) / _BINS)
     else:
         places = np.minimum((offsets / (span or 1) * _BINS).astype(np.int64), _BINS - 1)
-    return np.bincount(places).tolist()
+    counts: list[int] = np.bincount(places).tolist()
+    return counts
