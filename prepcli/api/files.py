@@ -1,6 +1,7 @@
 """`fit`, `apply`, `invert` and `explain`, from files to files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from prepcli.core.settings import Format, ReadOptions
 from prepcli.core.words import quoted
 from prepcli.engine.applying import Stream
 from prepcli.engine.bad_values import Ledger
-from prepcli.engine.delivery import Delivery
+from prepcli.engine.delivery import Delivery, Pieces
 from prepcli.engine.paths import paths_of, stem_of
 from prepcli.engine.rendering import Written
 from prepcli.engine.summary import Summary
@@ -100,19 +101,21 @@ def apply_files(
         stream, delivery = Stream(workspace, ledger), Delivery(outputs, state.write, workspace.executor)
         files = list(zip(sources, stream.origins(plan, sources), strict=True))
         if out.endswith("/") or (out != "-" and Path(out).is_dir()):
-            tables = [
-                (_own_file(out, each, file[0], format), [file])
-                for each, file in zip(data, files, strict=True)
-            ]
+            paths = [_own_file(out, *pair, format) for pair in zip(data, sources, strict=True)]
+            tables: Iterable[tuple[Sequence[str], Pieces]] = (
+                table
+                for own_format, like in groupby(files, lambda file: format or file[0].format)
+                for table in stream.applied_apart(plan, list(like), own_format, written)
+            )
         else:
-            tables = [(out, files)]
-        formats = [_format(name, format) for name, _ in tables]
-        for name, _ in tables:
+            paths = [out]
+            tables = (stream.applied(plan, files, _format(name, format), written) for name in paths)
+        formats = [_format(name, format) for name in paths]
+        for name in paths:
             outputs.reserve(name)
         _reserve_rejects(options, outputs)
         names: dict[str, None] = {}
-        for (name, group), own_format in zip(tables, formats, strict=True):
-            columns, pieces = stream.applied(plan, group, own_format, written)
+        for name, own_format, (columns, pieces) in zip(paths, formats, tables, strict=True):
             delivery.table(name, own_format, columns, pieces)
             names |= dict.fromkeys(columns)
         summary = _finish(stream, ledger, delivery, sources, options, written)

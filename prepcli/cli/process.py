@@ -26,7 +26,7 @@ def tune() -> None:
         mallopt(_M_ARENA_MAX, pools)
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
-    gc.set_threshold(200_000)  # Imports and plans make many objects and little garbage.
+    gc.set_threshold(200_000, 100)  # Imports and plans make many objects and little garbage.
 
 
 def end(status: int) -> NoReturn:

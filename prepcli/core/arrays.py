@@ -12,13 +12,25 @@ Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 _NAN = pl.Series([math.nan])
+_SHORT = 2048  # Below this many rows, a call costs more than its work.
 
 
 def floats(column: pl.Series) -> Floats:
-    if column.has_nulls():  # `to_numpy` would put in the NaNs itself, but takes ten times as long.
+    # `to_numpy` would put in the NaNs itself, but takes ten times as long.
+    if column.has_nulls() and (len(column) > _SHORT or not column.dtype.is_float()):
         column = column.cast(pl.Float64)
         column = column.zip_with(column == column, _NAN)
     return column.to_numpy().astype(np.float64, copy=False)
+
+
+def float_column(values: Floats) -> pl.Series:
+    """`pl.Series(values)`, whose checks take ten times as long as the work, and longer than most steps."""
+    if values.flags.carray and values.ndim == 1:
+        try:
+            return pl.Series._from_pyseries(type(_NAN._s).new_f64("", values, False))
+        except (AttributeError, TypeError):  # This way in is private, so a later Polars may close it.
+            pass
+    return pl.Series(values)
 
 
 def mask(column: pl.Series) -> Mask:

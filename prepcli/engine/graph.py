@@ -103,10 +103,13 @@ class Graph:
         """The nodes that lead to some slots, in order, and the slots that they start from."""
         open_slots, nodes = set(wanted), []
         for node in reversed(self.nodes):
-            if any(slot in open_slots and slot not in ready for slot in node.fills):
-                nodes.append(node)
-                open_slots.difference_update(node.fills)
-                open_slots.update(node.needs)
+            fills = node.fills
+            for slot in fills:
+                if slot in open_slots and slot not in ready:
+                    nodes.append(node)
+                    open_slots.difference_update(fills)
+                    open_slots.update(node.needs)
+                    break
         return nodes[::-1], open_slots
 
     def downstream(self, slots: Iterable[Slot]) -> set[Slot]:

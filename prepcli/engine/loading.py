@@ -1,5 +1,6 @@
 """Reads the data for `fit`: checks the recipe on a sample, then reads each file once and judges it."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,7 +13,7 @@ from prepcli.core.columns import Slot
 from prepcli.core.errors import DataError, RecipeError, RecipeErrors
 from prepcli.core.recipe import Recipe
 from prepcli.core.values.coding import is_coded
-from prepcli.core.values.judging import Evidence, weigh_text, weigh_typed
+from prepcli.core.values.judging import Evidence, weigh_texts, weigh_typed
 from prepcli.core.values.meaning import Meaning
 from prepcli.core.values.reading import as_text
 from prepcli.core.words import Note, counted
@@ -84,7 +85,7 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
             if not (loaded.evidence[name].cells or loaded.evidence[name].markers)
         ]
         evidence = {name: found for name, found in loaded.evidence.items() if name not in empty}
-        draft = _checked(recipe, evidence, first.name)
+        draft = _checked(recipe, evidence, first.name, earlier=draft)
         sure = {slots[name] for name in _only_values(draft)}
         if as_values <= sure:
             break
@@ -137,8 +138,14 @@ def _with_levels(meaning: Meaning, held: set[str], named: set[str]) -> Meaning:
     return replace(meaning, levels=tuple(sorted(held | named)), missing=settled)
 
 
-def _checked(recipe: Recipe, evidence: Mapping[str, Evidence], table: str, guessed: bool = False) -> Draft:
-    draft = settle(recipe, evidence, table, guessed)
+def _checked(
+    recipe: Recipe,
+    evidence: Mapping[str, Evidence],
+    table: str,
+    guessed: bool = False,
+    earlier: Draft | None = None,
+) -> Draft:
+    draft = settle(recipe, evidence, table, guessed, earlier)
     refuse(draft.mistakes)
     return draft
 
@@ -198,18 +205,21 @@ def _weigh_partition(weighing: _Weighing, partition: Partition) -> list[Evidence
 
 def _weigh(columns: dict[Slot, pl.Series], origin: Origin, weighing: _Weighing) -> list[Evidence]:
     """Also puts columns in their compact forms."""
-    every = []
+    found, alike = {}, defaultdict(list)
     for slot, declared in weighing.declared.items():
         if slot not in columns:
-            found = Evidence()
+            found[slot] = Evidence()
         elif origin.unit == "row":
-            found = weigh_typed(columns[slot], declared, slot in weighing.as_dates)
+            found[slot] = weigh_typed(columns[slot], declared, slot in weighing.as_dates)
         else:
-            found, compact = weigh_text(as_text(columns[slot]), declared, origin.marks.get(slot, "point"))
-            if compact is not None and (is_coded(compact) or slot in weighing.as_values):
+            alike[declared, origin.marks.get(slot, "point")].append(slot)
+    for (declared, mark), slots in alike.items():
+        weighed = weigh_texts([as_text(columns[slot]) for slot in slots], declared, mark)
+        for slot, (evidence, compact) in zip(slots, weighed, strict=True):
+            found[slot] = evidence
+            if compact is not None and (slot in weighing.as_values or is_coded(compact)):
                 columns[slot] = compact
-        every.append(found)
-    return every
+    return [found[slot] for slot in weighing.declared]
 
 
 def _renumbered(blocks: Sequence[Block], kept: Sequence[Slot], store: Store) -> list[Block]:

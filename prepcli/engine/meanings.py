@@ -13,14 +13,23 @@ from prepcli.engine.declared import Declared
 from prepcli.engine.draft import Draft
 
 
-def settle(recipe: Recipe, evidence: Mapping[str, Evidence], table: str, guessed: bool = False) -> Draft:
-    """A draft of the recipe, whose inputs have their meanings and whose mistakes are all there are."""
+def settle(
+    recipe: Recipe,
+    evidence: Mapping[str, Evidence],
+    table: str,
+    guessed: bool = False,
+    earlier: Draft | None = None,
+) -> Draft:
+    """A draft of the recipe, whose inputs have their meanings and whose mistakes are all there are.
+
+    An `earlier` draft of it, with no mistakes, is used again if the evidence has changed nothing.
+    """
     kinds = {name: judge(found, Meaning("text"), None).type for name, found in evidence.items()}
     declared = Declared(recipe, kinds, table)
     meanings = {
         name: _judged(found, declared, name, declared.kinds.get(name)) for name, found in evidence.items()
     }
-    draft = Draft(recipe, meanings, table, guessed)
+    draft = earlier if earlier and earlier.holds_for(meanings) else Draft(recipe, meanings, table, guessed)
     # Text that steps need as numbers or dates, and as nothing else, is that for every step.
     retyped = {
         name: _judged(evidence[name], declared, name, kind)

@@ -19,6 +19,7 @@ LINE: Slot = -1  # Each row's line in its file. The slots below it are for colum
 SOURCE: Slot = -(
     2**31
 )  # In blocks that hold made rows: the number that each row, or its source, was read as.
+_GATHERED_BYTES = 2**24
 
 
 class Origin(NamedTuple):
@@ -148,6 +149,29 @@ class Partition:
 
 def whole(block: Block) -> Partition:
     return Partition([(block, Slice(block.stored, 0, block.size, block.size))])
+
+
+def gathered(blocks: Iterable[Block]) -> Iterator[Partition]:
+    """Whole blocks. The small ones of like CSV files share a partition, since each call has a cost."""
+    pieces: list[tuple[Block, Slice]] = []
+    size = 0
+    for block in blocks:
+        size += block.stored.size
+        if pieces and not (size <= _GATHERED_BYTES and _go_together(pieces[-1][0], block)):
+            yield Partition(pieces)
+            pieces, size = [], block.stored.size
+        pieces += whole(block).pieces
+    if pieces:
+        yield Partition(pieces)
+
+
+def _go_together(one: Block, other: Block) -> bool:
+    return (
+        one.origin.unit == other.origin.unit == "line"
+        and one.origin.columns.keys() == other.origin.columns.keys()
+        and one.is_like(other)
+        and min(one.size, other.size) > 0
+    )
 
 
 def cut(blocks: Sequence[Block], chosen: Mask | None, size: int) -> list[Partition]:

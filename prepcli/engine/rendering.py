@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -41,6 +42,7 @@ class Recipient(NamedTuple):
     width: int  # The most columns that are held at once.
     numbered: bool = False  # The rows' numbers follow, as one more column.
     steps: Sequence[Step] = ()
+    apart: bool = False  # A piece is then a list, with the rows of each block encoded on their own.
 
 
 def outputs_of(
@@ -120,4 +122,9 @@ def _render(
     columns = {name: run.values[slot] for name, slot in zip(recipient.names, recipient.slots, strict=True)}
     gaps = {name: count for name, column in columns.items() if (count := column.null_count())}
     columns |= {ROW_NUMBER: pl.Series(run.partition.source_rows())} if recipient.numbered else {}
-    return _Done(encode(pl.DataFrame(columns)), len(run.rows), run.tally, gaps, found)
+    frame = pl.DataFrame(columns)
+    if not recipient.apart:
+        return _Done(encode(frame), len(run.rows), run.tally, gaps, found)
+    ends = run.rows.searchsorted([block.first + block.size for block, _ in partition.pieces]).tolist()
+    pieces = [encode(frame.slice(start, end - start)) for start, end in pairwise([0, *ends])]
+    return _Done(pieces, len(run.rows), run.tally, gaps, found)

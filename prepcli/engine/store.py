@@ -17,6 +17,7 @@ class Stored:
 
     def __init__(self, columns: Mapping[Slot, pl.Series]) -> None:
         self.path: Path | None = None
+        self.size = _bytes(columns.values())  # In memory, at first.
         self._columns: dict[Slot, Any] = dict(columns)  # Series, or their spans in the file.
 
     @property
@@ -58,7 +59,8 @@ class Store:
         return Store, (self._folder().absolute, 0)
 
     def put(self, columns: Mapping[Slot, pl.Series]) -> Stored:
-        stored, size = Stored(columns), _bytes(columns.values())
+        stored = Stored(columns)
+        size = stored.size
         with self._lock:
             if self._allowance and self._size + size <= self._allowance:
                 self._held[stored], self._size = size, self._size + size

@@ -75,4 +75,4 @@ class Workspace:
 
     def run_rows(self, columns: int) -> int:
         """How many rows are made ready for a file at a time."""
-        return self._partition_rows or min(max(_RUN_CELLS // max(columns, 1), 2**8), 2**17)
+        return self._partition_rows or min(max(_RUN_CELLS // max(columns, 1), 2**9), 2**17)

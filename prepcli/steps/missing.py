@@ -197,7 +197,8 @@ def _leaders(found: pl.DataFrame, order: list[pl.Expr], grouped: bool) -> pl.Ser
 
 
 def _magnitudes(batch: Batch) -> Floats:
-    return floats(batch.column.to_physical())
+    column = batch.column
+    return floats(column.to_physical() if column.dtype.is_temporal() else column)
 
 
 def _saved(values: pl.Series) -> list[Any]:

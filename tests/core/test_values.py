@@ -7,7 +7,7 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from prepcli.core.values.judging import Evidence, judge, weigh_text
+from prepcli.core.values.judging import Evidence, judge, weigh_text, weigh_texts
 from prepcli.core.values.meaning import Meaning
 from prepcli.core.values.reading import read_dates, read_numbers
 from prepcli.core.values.storage import for_output
@@ -139,3 +139,20 @@ def test_a_column_is_judged_alike_however_it_is_cut(cells, kind, stored):
     for blocks in ([cells], [cells[::-1]], [[cell] for cell in cells]):
         meaning = judged(*blocks)
         assert (meaning.type, meaning.stored) == (kind, stored)
+
+
+def test_columns_that_are_weighed_together_keep_their_own_evidence():
+    cells = [
+        ["1", "2"],
+        ["1.5", None],
+        ["007", "3"],
+        ["0", "00"],
+        ["4", "NA"],
+        ["a", "b"],
+        ["1,000", "9" * 20],
+    ]
+    columns = [pl.Series(each, dtype=pl.String) for each in cells]
+    for column, (found, values) in zip(columns, weigh_texts(columns, Meaning("text"), "point"), strict=True):
+        alone, own = weigh_text(column, Meaning("text"), "point")
+        assert found == alone
+        assert values is own or values.equals(own)

@@ -1,13 +1,13 @@
 """Judge a column's type from the whole of it: weigh each block, add up the evidence, then decide."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
-from fractions import Fraction
 
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from prepcli.core.arrays import Floats, Integers, floats, mask, present
+from prepcli.core.arrays import Floats, Integers, Mask, floats, mask
 from prepcli.core.settings import Kind
 from prepcli.core.values import dates
 from prepcli.core.values.coding import FEW_LEVELS, coded, decoded, is_coded
@@ -16,7 +16,8 @@ from prepcli.core.values.numbers import Mark, fits_both_marks, parse_numbers, pl
 from prepcli.core.values.reading import EXACT_INTEGERS, is_marker
 from prepcli.core.values.storage import type_name
 
-_MOST = Fraction(95, 100)
+_MOST_PERCENT = 95
+_STACK_CELLS = 2**16
 _DAY = 86_400_000_000
 
 
@@ -48,31 +49,23 @@ class Evidence:
 
 
 _FIELDS = [entry.name for entry in fields(Evidence)]
+# The evidence in CSV cells and, if floats, times or codes hold all that they say, those.
+Weighed = tuple[Evidence, pl.Series | None]
 
 
-def weigh_text(text: pl.Series, declared: Meaning, mark: Mark) -> tuple[Evidence, pl.Series | None]:
-    """The evidence in CSV cells and, if floats, times or codes hold all that they say, those."""
-    found = Evidence(types={None})
-    if (wordy := _weigh_wordy(text, declared, mark)) is not None:
-        return wordy
-    if declared.missing:
-        text = text.set(text.is_in(declared.missing), None)
-    numbers = parse_numbers(text, mark)
-    values = floats(numbers)
-    finite = present(values)
-    found.cells = found.numbers = len(finite)
-    largest = float(np.abs(finite).max(initial=0))
-    if found.numbers:
-        _weigh_numbers(
-            found, text, values, mark, whole=bool((finite == np.floor(finite)).all()), largest=largest
-        )
-    # With no decimal mark to go by, only whole numbers can be spelt again without raising a doubt.
-    spellable = mark != "either" or found.integers == found.numbers
-    exact = numbers if largest < EXACT_INTEGERS and not found.codes and spellable else None
-    if found.numbers + text.null_count() == len(text):
-        return found, exact
-    _weigh_words(found, _distinct(text.filter(np.isnan(values))), declared, mark)
-    return found, exact if found.cells == len(finite) else None
+def weigh_text(text: pl.Series, declared: Meaning, mark: Mark) -> Weighed:
+    return weigh_texts([text], declared, mark)[0]
+
+
+def weigh_texts(columns: Sequence[pl.Series], declared: Meaning, mark: Mark) -> list[Weighed]:
+    """For CSV columns of one length. Short ones are put end to end, because each call has a cost."""
+    found = {at: own for at, text in enumerate(columns) if (own := _weigh_wordy(text, declared, mark))}
+    rest = [at for at in range(len(columns)) if at not in found]
+    count = max(_STACK_CELLS // max(len(columns[0]), 1), 1)
+    for start in range(0, len(rest), count):
+        stack = rest[start : start + count]
+        found.update(zip(stack, _weigh_stack([columns[at] for at in stack], declared, mark), strict=True))
+    return [found[at] for at in range(len(columns))]
 
 
 def weigh_typed(cells: pl.Series, declared: Meaning, as_dates: bool) -> Evidence:
@@ -121,7 +114,7 @@ def held_markers(text: pl.Series) -> set[str]:
     return set(text.filter(text.is_in(MARKERS)).unique())
 
 
-def _weigh_wordy(text: pl.Series, declared: Meaning, mark: Mark) -> tuple[Evidence, pl.Series | None] | None:
+def _weigh_wordy(text: pl.Series, declared: Meaning, mark: Mark) -> Weighed | None:
     """A shorter way to the same evidence, for cells that are all dates of one spelling, or hold no number."""
     first = next((cell for cell in text.head(8).to_list() if cell), "0")
     if not (first[0].isalpha() or dates.is_fixed_width(first)):
@@ -163,25 +156,58 @@ def _weigh_words(found: Evidence, words: pl.DataFrame, declared: Meaning, mark: 
         found.finer = int(word.str.contains(dates.FINER).sum())
 
 
-def _weigh_numbers(
-    found: Evidence, text: pl.Series, values: Floats, mark: Mark, whole: bool, largest: float
-) -> None:
+def _weigh_stack(columns: Sequence[pl.Series], declared: Meaning, mark: Mark) -> Iterator[Weighed]:
+    text, rows = pl.concat(columns), len(columns[0])
+    if declared.missing:
+        text = text.set(text.is_in(declared.missing), None)
+    numbers = parse_numbers(text, mark)
+    values = floats(numbers).reshape(len(columns), rows)
+    largest = np.fmax.reduce(np.abs(values), axis=1, initial=0)
+    counts = np.stack(_count_numbers(text, values, mark, largest), axis=1).tolist()
+    for at, (count, integers, codes) in enumerate(counts):
+        found, own = Evidence(count, count, integers, codes, types={None}), text.slice(at * rows, rows)
+        if count + own.null_count() < rows:
+            _weigh_words(found, _distinct(own.filter(np.isnan(values[at]))), declared, mark)
+        # With no decimal mark to go by, only whole numbers can be spelt again without raising a doubt.
+        spellable = mark != "either" or integers == count
+        is_exact = largest[at] < EXACT_INTEGERS and not codes and spellable and found.cells == count
+        yield found, numbers.slice(at * rows, rows) if is_exact else None
+
+
+def _count_numbers(text: pl.Series, values: Floats, mark: Mark, largest: Floats) -> list[Integers]:
+    """How many numbers, integers and codes each column has. A column is a row of `values`."""
+
+    def per_column(cells: Mask) -> Integers:
+        return np.array([np.count_nonzero(own) for own in cells])
+
+    def where(test: pl.Series) -> Mask:
+        return mask(test).reshape(values.shape)
+
+    def passing(cells: Mask, test: Callable[[pl.Series], pl.Series]) -> Integers:
+        places = np.flatnonzero(cells)
+        if len(places):
+            places = places[mask(test(text.gather(places)))]
+        return np.bincount(places // max(values.shape[1], 1), minlength=len(values))
+
+    def matching(cells: Mask, pattern: str) -> Integers:
+        return passing(cells, lambda chosen: chosen.str.contains(pattern))
+
+    is_number = ~np.isnan(values)
+    numbers = per_column(is_number)
     # Only a cell that starts with 0 and is no mere fraction can be a code, so few reach the pattern.
-    suspects = mask(text < "1") & (values >= 1)
-    if suspects.any():
-        found.codes += int(text.filter(suspects).str.contains("^0[0-9]").sum())
-    if not whole:
-        return
-    if (values == 0).any():
-        found.codes += int(text.str.starts_with("00").filter(values == 0).sum())
-    integers = text.cast(pl.Int64, strict=False)
-    if len(text) - integers.null_count() < found.numbers:
-        rest = text.filter(integers.is_null())
-        found.integers += plain_numbers(rest, mark).cast(pl.Int64, strict=False).count()
-        found.codes += int(rest.str.contains("^[0-9]{19,}$").sum())
-    found.integers += integers.count()
-    if largest >= 1e8:
-        found.codes += int(text.str.contains(r"^\+[0-9]{9}").sum())
+    codes = matching(where(text < "1") & (values >= 1), "^0[0-9]")
+    whole = ((numbers > 0) & ~(values > np.floor(values)).any(axis=1))[:, None]
+    if not whole.any():
+        return [numbers, np.zeros_like(numbers), codes]
+    if (zeros := whole & (values == 0)).any():
+        codes += matching(zeros & where(text >= "00"), "^00")
+    plain = whole & where(text.cast(pl.Int64, strict=False).is_not_null())
+    rest = whole & is_number & ~plain
+    integers = passing(rest, lambda odd: plain_numbers(odd, mark).cast(pl.Int64, strict=False).is_not_null())
+    codes += matching(rest, "^[0-9]{19,}$")
+    if (long := whole & (largest >= 1e8)[:, None]).any():
+        codes += per_column(long & where(text.str.contains(r"^\+[0-9]{9}")))
+    return [numbers, integers + per_column(plain), codes]
 
 
 def _weigh_dates(found: Evidence, read: dates.Dates, count: Integers | None = None) -> None:
@@ -213,7 +239,7 @@ def _native_kind(dtype: pl.DataType) -> Kind:
 def _spelt_kind(found: Evidence) -> Kind:
     if any(dtype is not None and _native_kind(dtype) == "other" for dtype in found.types):
         return "other"
-    most = _MOST * found.cells
+    most = _MOST_PERCENT * found.cells // 100
     if found.numbers > most and not found.codes:
         return "number"
     return "date" if found.dates > most else "flag" if found.flags > most else "text"
@@ -226,5 +252,5 @@ def _are_storable_dates(found: Evidence, order: str | None) -> bool:
 
 def _day_order(found: Evidence) -> str | None:
     """The order that the column shows. A few strays against it are bad values; more leave it open."""
-    most = _MOST * (found.day_first + found.month_first)
+    most = _MOST_PERCENT * (found.day_first + found.month_first) // 100
     return "day-first" if found.day_first > most else "month-first" if found.month_first > most else None

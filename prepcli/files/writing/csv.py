@@ -1,6 +1,7 @@
 """Columns as CSV text."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import IO, BinaryIO, Literal, NamedTuple, Self, cast
 
@@ -33,8 +34,7 @@ class Dialect(NamedTuple):
 
 
 def write(file: BinaryIO, dialect: Dialect, names: Sequence[str], pieces: Iterable[list[bytes]]) -> None:
-    cells = _escaped(pl.Series(names, dtype=pl.String), dialect)
-    header = _lines([cells.str.join(dialect.separator)], dialect, "never")
+    header = _header(tuple(names), dialect)
     for piece in pieces:
         # The header waits for the first piece, so that a run which fails at once prints nothing.
         file.writelines(header + piece)
@@ -62,6 +62,12 @@ def encode(columns: Sequence[pl.Series], dialect: Dialect) -> list[bytes]:
                 _escaped(column, dialect) if column.dtype == pl.String else column for column in run
             )
     return _lines(joined, dialect, "never")
+
+
+@lru_cache(maxsize=1)  # A run may write a thousand small files with one header.
+def _header(names: tuple[str, ...], dialect: Dialect) -> list[bytes]:
+    cells = _escaped(pl.Series(names, dtype=pl.String), dialect)
+    return _lines([cells.str.join(dialect.separator)], dialect, "never")
 
 
 def _lines(

@@ -1,0 +1,50 @@
+"""Small files share partitions, and each must still come out as it would alone."""
+
+import polars as pl
+import pytest
+
+from prepcli import api
+
+FILES = {
+    "a.csv": "x,y\n1,0\n3,1\n",
+    "b.csv": "y,x\n1,5\n0,oops\n1,7\n",
+    "empty.csv": "x,y\n",
+    "c.csv": "x,y\n9,0\n",
+    "all-bad.csv": "x,y\noops,0\n",
+    "d.csv": "x;y\n1,5;0\n",
+    "no-target.csv": "x\n11\n",
+    "e.csv": "x,y\n13,0\n",
+}
+
+
+@pytest.fixture
+def state(project):
+    return str(project.fit("target: y\nsplit: none\ncolumns: {x: [scale]}", FILES["a.csv"]).out)
+
+
+@pytest.fixture
+def paths(tmp_path):
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
+    pl.DataFrame({"x": [15], "y": [1]}).write_parquet(tmp_path / "f.parquet")
+    return [str(tmp_path / name) for name in [*FILES, "f.parquet"]]
+
+
+@pytest.mark.parametrize("partition_rows", [None, 1, 2])
+def test_each_file_comes_out_as_it_would_alone(state, paths, tmp_path, partition_rows):
+    options = api.Options(rejects=str(tmp_path / "bad.csv"), max_bad="100%", partition_rows=partition_rows)
+    for path in paths:
+        api.apply_files(state, [path], f"{tmp_path}/alone/", options)
+    api.apply_files(state, paths, f"{tmp_path}/together/", options)
+    alone, together = (
+        {file.name: file.read_bytes() for file in (tmp_path / name).iterdir()}
+        for name in ("alone", "together")
+    )
+    assert together == alone
+    assert pl.read_csv(tmp_path / "bad.csv")["line"].to_list() == [3, 2]
+
+
+def test_one_table_has_the_rows_in_order(state, paths, tmp_path):
+    out = tmp_path / "all.csv"
+    api.apply_files(state, paths, str(out), api.Options(on_bad_value="missing", max_bad="100%"))
+    assert pl.read_csv(out)["x"].to_list() == [-1, 1, 3, None, 5, 7, None, -0.5, 9, 11, 13]
