@@ -1,13 +1,9 @@
 """A linear model on the recipe that `init` writes, against the same model on skrub's preprocessing.
 
-    pip install skrub
-    python benchmarks/suggestions.py FOLDER
-
-FOLDER holds titanic_train.csv, telco_churn.csv and ames_train.csv. In each fold, `init` and both pipelines
-see the fold's training rows alone. skrub is spared the id column, which `init` must find for itself.
+In each fold, `init` and both pipelines see the fold's training rows alone. skrub is spared the id column,
+which `init` must find for itself.
 """
 
-import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -21,15 +17,17 @@ from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import prepcli
+from benchmarks import reports
 from prepcli.api.profiling import suggest_recipe
 
+RUNS = 1  # Scores do not vary.
 FOLDS = 5
-CASES = [  # Name, file, target, id, and what the model predicts.
-    ("Titanic, AUC", "titanic_train.csv", "Survived", "PassengerId", lambda y: y == 1),
-    ("Telco, AUC", "telco_churn.csv", "Churn", "customerID", lambda y: y == "Yes"),
-    ("Ames price, R2", "ames_train.csv", "SalePrice", "Id", lambda y: y),
-    ("Ames log price, R2", "ames_train.csv", "SalePrice", "Id", np.log),
-]
+CASES = {  # Title, file, target, id, and what the model predicts.
+    "titanic": ("Titanic, AUC", "titanic_train.csv", "Survived", "PassengerId", lambda y: y == 1),
+    "telco": ("Telco, AUC", "telco_churn.csv", "Churn", "customerID", lambda y: y == "Yes"),
+    "ames": ("Ames price, R2", "ames_train.csv", "SalePrice", "Id", lambda y: y),
+    "ames-log": ("Ames log price, R2", "ames_train.csv", "SalePrice", "Id", np.log),
+}
 
 
 def model_for(y):
@@ -61,20 +59,20 @@ def with_skrub(table, y, train, test):
         return score(pipeline, table.iloc[test], y[test])
 
 
-def main(folder):
-    print(f"skrub {skrub.__version__}; mean and standard deviation over {FOLDS} folds")
-    print(f"{'':20}{'init':>16}{'skrub':>16}{'difference':>17}")
-    for name, file, target, identifier, outcome in CASES:
+def run(settings):
+    rows, folder = [], settings.data
+    for job, _ in settings.jobs(CASES):
+        name, file, target, identifier, outcome = CASES[job]
         table = pd.read_csv(folder / file)
         cells = pd.read_csv(folder / file, dtype=str, keep_default_na=False)
         y = outcome(table[target]).to_numpy()
-        splitter = (StratifiedKFold if y.dtype == bool else KFold)(FOLDS, shuffle=True, random_state=0)
+        splitter = (StratifiedKFold if y.dtype == bool else KFold)(
+            FOLDS, shuffle=True, random_state=settings.seed
+        )
         folds = list(splitter.split(table, y))
         ours = np.array([with_init(cells, target, y, *fold) for fold in folds])
         theirs = np.array([with_skrub(table.drop(columns=[target, identifier]), y, *fold) for fold in folds])
-        figures = (f"{each.mean():8.3f} ± {each.std():.3f}" for each in (ours, theirs, ours - theirs))
-        print(f"{name:20}{''.join(figures)}", flush=True)
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+        scores = {"`init`": ours, f"skrub {skrub.__version__}": theirs, "difference": ours - theirs}
+        rows.append({f"mean and deviation over {FOLDS} folds": name})
+        rows[-1] |= {tool: f"{each.mean():.3f} ± {each.std():.3f}" for tool, each in scores.items()}
+    return reports.table(rows)
