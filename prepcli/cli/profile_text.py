@@ -90,7 +90,7 @@ def _target(found: "Profile", target: "Target") -> Iterator[str]:
             -abs(pair[1].missing - pair[1].present) * math.sqrt(min(pair[1].rows, size - pair[1].rows))
         ),
     )
-    title = "Its mean" if target.rate_of is None else f"Share of {quoted(target.rate_of[:20])}"
+    title = "Its mean" if target.rate_of is None else f"Share of {quoted(_cut(target.rate_of, 20))}"
     rows = [(name, spelt(each.missing), spelt(each.present), f"{each.rows:,}", "") for name, each in rates]
     yield from _table(
         (title, "where missing", "where present", "rows missing", ""), rows[:_MOST_RATES], last=0

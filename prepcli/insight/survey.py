@@ -105,7 +105,9 @@ class Survey:
 
     def ask(self, questions: Mapping[K, Question]) -> dict[K, Any]:
         """Every question's answer. They share their passes, and a column is read once in each form."""
-        lessons = {key: self._lesson(question) for key, question in questions.items()}
+        width = len({name for question in questions.values() for name, _ in question.columns})
+        room = self.workspace.room // max(width, 1)
+        lessons = {key: self._lesson(question, room) for key, question in questions.items()}
         for lesson in lessons.values():
             self._trainer.start(self._plan, lesson)
         self._trainer.finish(self._plan)
@@ -115,7 +117,7 @@ class Survey:
         """Free the columns that were kept between passes. Ask nothing after it."""
         self._trainer.close()
 
-    def _lesson(self, question: Question) -> Lesson:
+    def _lesson(self, question: Question, room: int) -> Lesson:
         def slot(name: str, form: Form) -> int:
             return self._plan.graph.view(self._column(name), form)
 
@@ -125,7 +127,7 @@ class Survey:
         inputs = [slot(*pair) for pair in question.columns]
         by = None if question.by is None else slot(question.by, "code")
         target = slot(*question.target) if question.target else None
-        return Lesson(_Asking(question.learn), context, inputs, by, target, "finish", None)
+        return Lesson(_Asking(question.learn, room), context, inputs, by, target, "finish", None)
 
     def _column(self, name: str) -> Column:
         return self.columns.get(name) or self.inputs[name]
@@ -135,8 +137,10 @@ class _Asking(Step, frozen=True):
     name = "survey"
 
     question: Callable[[Context], Learning[Any]]
+    room: int  # For each column. Only those that are asked about share it, so few at a time get more.
 
     def learn(self, context: Context) -> Learning[Any]:
+        context.room = self.room * len(context.columns)
         return self.question(context)
 
 

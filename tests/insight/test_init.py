@@ -252,6 +252,16 @@ def test_tiny_and_barren_tables(project, table):
     assert sum(fit.summary["rows"].values()) == table.count("\n") - 1
 
 
+def test_a_table_with_nothing_to_use_is_refused(project):
+    assert "can be made a feature" in project.run("init", "-", stdin="x,y\n1,\n1,\n", status=1).stderr
+
+
+def test_a_target_is_never_retyped_as_dates(project, random):
+    table = {"x": random.random(60), "date": [20200101 + number % 28 for number in range(60)]}
+    recipe, _, _ = fitted(project, table, "--target", "date")
+    assert "read" not in recipe
+
+
 def test_parquet(project, random):
     days = [datetime.date(2020, 1, 1) + datetime.timedelta(day) for day in range(100)]
     table = {

@@ -114,6 +114,7 @@ def test_suspects_are_found_and_ordinary_columns_have_none(project):
         "mood": random.integers(-1, 2, rows),
         "price": random.choice([9, 19, 29, 49, 99], rows),
         "grade": random.choice(["A", "A-", "A+", "B"], rows),
+        "fuse": planted(["FuseA", "group a"] * 100, "FuseP", "group b"),
         "age": planted(random.integers(18, 80, rows), "999", "999", "998"),
         "ozone": planted(random.normal(5, 9, rows).round(1), "-200", "-200.0"),
         "rain": planted(random.random(rows).round(2), *["****"] * 40),
@@ -124,10 +125,9 @@ def test_suspects_are_found_and_ordinary_columns_have_none(project):
         "nothing": [None] * rows,
         "token": [f"k{number:x}" for number in random.permutation(rows)],
         "zip_code": random.choice([10115, 20095, 80331], rows),
-        "sold": random.choice([20240131, 20240201], rows).tolist(),
+        "sold_date": random.choice([20240131, 20240201], rows),
         "stature": height,
     }
-    table["sold_date"] = table.pop("sold")
     found = profile(project, table)
     assert suspects(found) == {
         "age": {"sentinel": ["998", "999"]},

@@ -22,6 +22,7 @@ from prepcli.insight.profile.words import look_of
 from prepcli.insight.survey import Question, Survey
 
 TOP = 10
+_FEW_COLUMNS = 8
 _KEPT_LEVELS, _KEPT_WORDS, _SAMPLE = 1000, 50, 1000
 FORMS: dict[str, Form] = {"number": "number", "date": "date", "flag": "flag", "text": "code", "other": "key"}
 
@@ -38,9 +39,12 @@ class Measured:
 
 def measure(survey: Survey, names: Collection[str]) -> dict[str, Measured]:
     columns = [survey.inputs[name] for name in names]
-    questions = {(c.name, key): question for c in columns for key, question in _questions(c).items()}
-    found = survey.ask(questions)
-    every = {c.name: _measured(c, found[c.name, "values"], found.get((c.name, "look"))) for c in columns}
+    # As many at a time as can each be sorted whole. If not even one can, a few share their passes.
+    every: dict[str, Measured] = {}
+    step = survey.workspace.room // len(survey) or _FEW_COLUMNS
+    for some in (columns[start : start + step] for start in range(0, len(columns), step)):
+        found = survey.ask({(c.name, key): each for c in some for key, each in _questions(c).items()})
+        every |= {c.name: _measured(c, found[c.name, "values"], found.get((c.name, "look"))) for c in some}
 
     # Few columns have words where values should be, so only those are read as text too.
     unread = {name for name, _ in survey.ledger.counts()}

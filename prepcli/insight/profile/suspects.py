@@ -65,7 +65,7 @@ def _levels(each: Measured) -> Iterator[Suspect]:
     meaning = each.column.meaning
     if meaning.missing is None and meaning.levels:
         rows = sum(level.count for level in each.levels if level.value in meaning.levels)
-        message = f"{_shown(meaning.levels)} is read as a level, and may be a gap"
+        message = f"has levels that may be gaps: {_shown(meaning.levels)}"
         yield Suspect("marker_level", message, list(meaning.levels), rows)
     if is_categorical(each) and (groups := _alike(each.levels)):
         message = "has spellings that look alike: " + "; ".join(

@@ -1,5 +1,6 @@
 """What the cells of a text column look like, and which of its levels are one level spelt in several ways."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -12,6 +13,7 @@ from prepcli.insight.profile.result import Level, Text
 _SEPARATORS = "|;,"
 _LONGEST = 5000  # Characters of a cell that are looked at.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_SERIES = re.compile(r"(?<=[a-z])[A-Z]$|(?<=[ _-])\w$")  # FuseA and FuseP, or "group a" and "group b".
 _TYPO_LENGTH, _TYPO_RATIO, _TYPO_MODELS = 5, 10, 50
 
 
@@ -49,6 +51,8 @@ def typos(levels: Sequence[Level]) -> list[list[Level]]:
         matcher = SequenceMatcher(b=common.value.lower())
         for rare in words:
             if rare.count * _TYPO_RATIO > common.count or abs(len(rare.value) - len(common.value)) > 1:
+                continue
+            if _SERIES.sub("", rare.value) == _SERIES.sub("", common.value):
                 continue
             matcher.set_seq1(rare.value.lower())
             least = 1 - 2.01 / (len(rare.value) + len(common.value))

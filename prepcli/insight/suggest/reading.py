@@ -21,13 +21,14 @@ _PLACES = {"AF", "BR", "BW", "CN", "DE", "EU", "FR", "GB", "JP", "US", "ZA"}
 class Reading:
     """Each `learn` method says whether it changed anything, so that the table must be looked at again."""
 
-    def __init__(self, flags: Mapping[str, Any], typed: Collection[str]) -> None:
+    def __init__(self, flags: Mapping[str, Any], typed: Collection[str], target: str | None) -> None:
         """`typed` are the columns whose type the flags declare."""
         self.options = {name: Advice(name, value, "As on the command line.") for name, value in flags.items()}
         self.typed = set(typed)
         self.types: dict[str, Advice] = {}  # These three are by column.
         self.markers: dict[str, Advice] = {}
         self.checks: dict[str, Advice] = {}  # Steps for `prepare`.
+        self._target = target
         self._guesses: list[str] = []
         self._blanked: dict[str, list[str]] = {}  # The columns in which some values are taken for gaps.
         self._searched: set[str] = set()  # For sentinels; a second search would peel off real values.
@@ -67,9 +68,9 @@ class Reading:
         for name, each in columns.items():
             profile = each.profile
             words = profile.suspect("marker") or profile.suspect("bad_values") or profile.suspect("mixed")
-            if profile.suspect("date_number"):
+            if profile.suspect("date_number") and name != self._target:
                 self._type(name, "date", "Dates written as numbers.")
-            elif profile.type == "text" and name not in self.typed:
+            if profile.type == "text" and name not in self.typed:
                 self._retype(each, words, survey)
             elif profile.type == "text" or not words:
                 continue
@@ -98,14 +99,16 @@ class Reading:
 
     def _retype(self, each: Measured, words: Suspect | None, survey: Survey) -> None:
         name = each.profile.name
+        kind = hidden_type(survey.loaded.evidence[name]) if words else _stored_as_text(each, survey)
+        if kind is None or (kind == "date" and name == self._target):  # A target cannot hold dates.
+            return
         if words is None:
-            if kind := _stored_as_text(each, survey):
-                self._type(name, kind, "The file stores these as text.")
+            self._type(name, kind, "The file stores these as text.")
             return
         values = (each.profile.distinct or 0) - len(words.values)
         # With few numbers, as in 0, 1, 2, 3+, the words are levels like them.
         if words.kind == "marker" or (not words.more and values > 20 and words.rows <= 0.2 * each.size):
-            self._type(name, str(hidden_type(survey.loaded.evidence[name])), "But for the gap markers.")
+            self._type(name, kind, "But for the gap markers.")
             self._mark(name, words)
 
     def _mark(self, name: str, found: Suspect) -> None:

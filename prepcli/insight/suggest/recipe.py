@@ -29,7 +29,7 @@ def suggest(survey: Survey, flags: Mapping[str, Any], target: str | None, model:
     """`flags` are the `read` options that the table was opened with."""
     check_target(target, survey)
     kinds = {name: column.kind for name, column in survey.inputs.items()}
-    reading = Reading(flags, Declared(survey.recipe, kinds, survey.loaded.table).kinds)
+    reading = Reading(flags, Declared(survey.recipe, kinds, survey.loaded.table).kinds, target)
     # Each round declares more, so it ends; a clean file takes one.
     while True:
         survey, doubts = settled(survey.under(_recipe(reading)))
@@ -49,6 +49,11 @@ def suggest(survey: Survey, flags: Mapping[str, Any], target: str | None, model:
     features = {name: each for name, each in train.items() if name not in (target, roles.group, *roles.id)}
     can_encode = target is not None and len(part) >= _FEWEST_TO_ENCODE and _suits(train[target], part.recipe)
     setting = Setting(model, len(part), whole.keys(), can_encode)
+    chosen = treatments(features, setting, roles.time, reading.typed)
+    if not roles.pairs() and all(each.steps[0].name == "drop" for each in chosen):
+        raise DataError(
+            f"no column of {survey.loaded.table} can be made a feature", hint="`prepcli profile` shows why"
+        )
     notes = [*survey.loaded.notes, *survey.workspace.notes]
     found = Suggestion(
         "",
@@ -56,7 +61,7 @@ def suggest(survey: Survey, flags: Mapping[str, Any], target: str | None, model:
         len(survey),
         len(part),
         settings,
-        treatments(features, setting, roles.time, reading.typed),
+        chosen,
         notices=[note.text for note in notes if not note.warning],
         warnings=[*(note.text for note in notes if note.warning), *reading.warnings()],
     )
