@@ -154,9 +154,7 @@ class Divider:
         if not rejecting or not len(bad := self._ledger.rows()):
             return found
         good = [~np.isin(partition.rows(), bad) for partition in table.partitions]
-        table.narrow([np.packbits(rows) for rows in good])
-        if not len(table):
-            raise DataError("every row has a bad value")
+        table.drop_rejected()
         return {name: values[np.concatenate(good)] for name, values in found.items()}
 
     def _check_given(self, parts: NDArray[np.uint8], supplied: Sequence[str]) -> None:
@@ -183,7 +181,7 @@ class Divider:
 
 
 def _look_at_target(slot: Slot, run: Run) -> tuple[NDArray[np.uint8], pl.Series]:
-    """Which rows have a target, and its values; three numbers are enough to tell that it is no two classes."""
+    """Which rows have a target, and its values; three numbers are enough to rule out two classes."""
     target = run.values[slot]
     if target.dtype == pl.String:
         return np.packbits(mask(target.is_not_null())), target.unique().drop_nulls()

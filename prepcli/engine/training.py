@@ -52,6 +52,7 @@ class Trainer:
         self._learning: dict[Lesson, Learning[Any]] = {}
         self._asks: dict[Lesson, Ask] = {}
         self._size = sum(map(len, partitions))
+        self._checked = 0  # How many of the plan's uses `_run_checks` has seen.
         self._made: list[Stored] = []  # The cells of train, once rows have been added to it.
 
     def __len__(self) -> int:
@@ -103,14 +104,31 @@ class Trainer:
     def change_rows(self, plan: Plan, uses: Sequence[Use]) -> None:
         if self._skips(uses[0].lesson):
             return
+        if not self._before_split:
+            plan.settle()
+        self._run_checks(plan)
         plan.settle()
         if isinstance(uses[0].step, RowMaker):
             self._make_rows(plan, uses[0])
             return
-        kept = self.scan(plan, [slot for use in uses for slot in use.lesson.needs], partial(_keep, uses))
-        self.narrow(list(kept))
+        wanted, before = [slot for use in uses for slot in use.lesson.needs], self.tally.counts.copy()
+        kept = list(self.scan(plan, wanted, partial(_keep, uses)))
+        if self._before_split and self.drop_rejected():  # Once more, or they would count as dropped too.
+            self.tally.counts = before
+            kept = list(self.scan(plan, wanted, partial(_keep, uses)))
+        self.narrow(kept)
         if not len(self):
             raise uses[0].context.error("no rows are left")
+
+    def drop_rejected(self) -> bool:
+        """Take out the rows that have been rejected so far, and tell whether there were any."""
+        if self._ledger.policy.action != "reject" or not len(bad := self._ledger.rows()):
+            return False
+        before = len(self)
+        self.narrow([np.packbits(~np.isin(partition.rows(), bad)) for partition in self.partitions])
+        if not len(self):
+            raise DataError("every row has a bad value")
+        return len(self) < before
 
     def narrow(self, kept: Sequence[NDArray[np.uint8]]) -> None:
         """Keep the rows whose bits are set, partition by partition."""
@@ -147,6 +165,18 @@ class Trainer:
             self._workspace.store.forget(layer.stored)
         while self._made:
             self._workspace.store.forget(self._made.pop())
+
+    def _run_checks(self, plan: Plan) -> None:
+        """A check above a row step is meant for the rows that go too, and a reject must not oust its copy."""
+        checks = [use for use in plan.uses[self._checked :] if getattr(use.step, "checks", False)]
+        self._checked = len(plan.uses)
+        unchecked = [use for use in checks if self.stored.isdisjoint(plan.graph.downstream(use.fills))]
+        if wanted := [slot for use in unchecked for slot in use.fills]:
+            tally, self.tally = self.tally, Tally()  # Nothing is stored, so a later pass does the counting.
+            deque(self.scan(plan, wanted, _nothing, last=True), maxlen=0)
+            self.tally = tally
+        if self._before_split:
+            self.drop_rejected()
 
     def _make_rows(self, plan: Plan, use: Use) -> None:
         """Every step above runs first, so that it counts each row once and a copy has its source's values."""
@@ -219,6 +249,10 @@ def _pass(
         result = look(run)
     stored = store.put({slot: run.values[slot] for slot in keep}) if keep else None
     return _Done(result, stored, run.tally, trouble(run.faults, partition, policy, store))
+
+
+def _nothing(run: Run) -> None:
+    pass
 
 
 def _measure(asks: Sequence[tuple[Lesson, Ask]], buckets: Buckets, run: Run) -> list[Any]:

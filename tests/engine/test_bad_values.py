@@ -85,3 +85,36 @@ def test_each_bad_value_is_counted_once_in_any_part_and_with_folds(project):
 def test_a_column_that_reaches_no_output_has_no_bad_values_in_apply(project):
     project.fit(RECIPE + "\nfinish: [drop: x]", TRAIN)
     assert project.apply("x,w\nno,1\n").table.rows() == [(1,)]
+
+
+def test_a_rejected_row_is_not_counted_as_dropped_too(project):
+    table = "a,b\n1,1\n2,0\nno,1\n-1,1\n,1\n"
+    fitted = project.fit("prepare: [filter: a / b > 0]", table, "--rejects", "bad.csv", *ANY)
+    assert fitted.summary["rows"] == {"train": 1}
+    assert fitted.summary["left_out"] == {"filter": 2, "rejected": 2}
+
+
+@pytest.mark.parametrize("section", ["prepare", "finish"])
+def test_require_sees_the_rows_that_a_later_step_drops(project, section):
+    recipe, table = (
+        f"{section}: [require: {{max: 5, columns: x}}, dedupe: key]",
+        "key,x\na,9\na,1\nb,2\nb,8\n",
+    )
+    fitted = project.fit(recipe, table, "--rejects", "bad.csv", *ANY)
+    assert fitted.train.rows() == [("a", 1), ("b", 2)]
+    assert fitted.summary["left_out"] == {"rejected": 2}
+    assert "data.csv:3" in project.fit(recipe, "key,x\nb,2\nb,8\n", status=1).stderr
+
+
+def test_a_value_that_is_bad_in_a_fold_alone(project):
+    recipe, table = "columns: {c: [one_hot: {unseen: stop}]}", {"c": [*"ab" * 10, "z"]}
+    assert "error: in fold-" in project.fit(recipe, table, "--folds", 2, status=1).stderr
+    summary = project.fit(recipe, table, "--folds", 2, "--rejects", "bad.csv").summary
+    assert (summary["rows"], summary["left_out"]) == ({"train": 21}, {})
+    assert any("1 row was rejected in folds alone" in notice for notice in summary["notices"])
+
+
+def test_steps_above_a_check_and_a_row_step_count_each_cell_once(project):
+    recipe = "columns: {x: [impute: {value: 1}, require: {max: 5, otherwise: missing}, impute: {value: 2}]}"
+    fitted = project.fit(recipe + "\nfinish: [dedupe: key]", "key,x\na,9\nb,\nc,3\n")
+    assert (fitted.count("filled"), fitted.count("blanked")) == (2, 1)
