@@ -12,7 +12,7 @@ Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 _NAN = pl.Series([math.nan])
-_SHORT = 2048  # Below this many rows, a call costs more than its work.
+_SHORT = 4096  # Below this many rows, a call costs more than its work.
 
 
 def floats(column: pl.Series) -> Floats:

@@ -131,10 +131,18 @@ def _weigh_wordy(text: pl.Series, declared: Meaning, mark: Mark) -> Weighed | No
         is_iso = read.day_first is read.month_first and not (declared.dates or found.zoned or found.finer)
         return found, read.day_first if is_iso else None
     words = _distinct(text)
-    if parse_numbers(words["word"], mark).count():
+    word = words["word"]
+    if (parse_numbers(word, mark) if _has_digits(word) else word.cast(pl.Float64, strict=False)).count():
         return None
-    _weigh_words(found, words.filter(~pl.col("word").is_in(declared.missing or ())), declared, mark)
-    return found, text.cast(coded(words["word"])) if words.height <= FEW_LEVELS < len(text) else None
+    _weigh_words(
+        found, words.filter(~word.is_in(declared.missing)) if declared.missing else words, declared, mark
+    )
+    return found, text.cast(coded(word)) if words.height <= FEW_LEVELS < len(text) else None
+
+
+def _has_digits(text: pl.Series) -> bool:
+    """Words without any are spared the many calls that look for dates and for numbers with trimmings."""
+    return text.str.contains(r"\d").any()
 
 
 def _distinct(text: pl.Series) -> pl.DataFrame:
@@ -149,6 +157,8 @@ def _weigh_words(found: Evidence, words: pl.DataFrame, declared: Meaning, mark: 
     word, count = words["word"], words["count"].to_numpy()
     found.cells += int(count.sum())
     found.flags = int(count[mask(word.str.contains("(?i)^(?:true|false)$"))].sum())
+    if not _has_digits(word):
+        return
     if mark == "either":
         found.numbers += int(count[mask(fits_both_marks(word))].sum())
     _weigh_dates(found, dates.parse_dates(word, declared.dates), count)
