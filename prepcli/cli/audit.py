@@ -38,7 +38,10 @@ def _lines(found: "Audit") -> Iterator[str]:
         yield from table([(n, f"{s:.0%}") for n, s in list(found.scores.items())[:_MOST_SCORES]], right=[1])
     yield ""
     yield from _findings(found)
-    yield "Passed: found no leak" if found.passed else f"Failed: {counted(len(found.findings), 'finding')}"
+    if found.passed:
+        yield "Passed: found no leak" if found.checks else "Passed, but nothing could be checked"
+    else:
+        yield f"Failed: {counted(len(found.findings), 'finding')}"
 
 
 def _findings(found: "Audit") -> Iterator[str]:

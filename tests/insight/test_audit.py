@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 from prepcli import api
+from prepcli.insight.audit.rarity import Rarity
 from tests.support import ROOT, SAMPLES, SHARED, Project, needs_shared
 
 REAL = SHARED / "data/real"
@@ -278,3 +279,14 @@ def test_a_supplied_file_must_have_the_features(project):
     files = project.write("recipe.yaml", "target: y"), project.write("data.csv", noise())
     test = project.write("test.csv", noise(seed=1).drop("x1"))
     assert 'test.csv has no column "x1"' in project.run("audit", *files, "--test", test, status=1).stderr
+
+
+def test_no_check_is_not_told_as_no_leak(project):
+    files = project.write("recipe.yaml", "target: y\nsplit: none"), project.write("data.csv", "x,y\n1,0\n")
+    assert project.run("audit", *files).stdout.endswith("Passed, but nothing could be checked\n")
+
+
+def test_a_long_tail_does_not_make_ordinary_amounts_alike():
+    amounts = pl.Series([*range(500, 5000, 10), *range(10**6, 3 * 10**6, 10**5)], dtype=pl.Float64)
+    points = Rarity([amounts], pairs=1).points([pl.Series([700.0, 701.0, 4700.0])])[:, 0]
+    assert points[1] - points[0] < 1 < points[2] - points[0]

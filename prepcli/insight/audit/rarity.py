@@ -15,7 +15,7 @@ from prepcli.engine.splitting.keys import stable_hash
 
 _MOST_COLUMNS = 48
 _FEW_VALUES = 50  # A number column with no more is taken for levels.
-_TOLERANCE = 0.05  # In standard deviations.
+_TOLERANCE = 0.05  # In standard deviations, or interquartile ranges where those are smaller.
 _REACHES = np.array([0, 0.02, 0.1, 0.3, 1])  # In tolerances.
 _ODDS = 1000  # Against one chance match among all pairs of rows.
 _MORE_ODDS = 200
@@ -120,9 +120,10 @@ def _scale(column: pl.Series) -> tuple[float, float] | None:
     if not column.dtype.is_float():
         return None
     values = present(floats(column))
-    low, middle, high = np.quantile(values, [0.01, 0.5, 0.99])
+    low, lower, middle, upper, high = np.quantile(values, [0.01, 0.25, 0.5, 0.75, 0.99])
     with np.errstate(all="ignore"):
-        spread = float(values.clip(low, high).std())
+        # A long tail swells the deviation until most ordinary values would count as alike.
+        spread = min(float(values.clip(low, high).std()), float(upper - lower) or np.inf)
     return (float(middle), _TOLERANCE * spread) if 0 < spread < np.inf else None
 
 
