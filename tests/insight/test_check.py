@@ -128,3 +128,15 @@ def test_a_damaged_summary_stops_check_and_not_apply(home, old, new):
     path.write_text(path.read_text().replace(old, new))
     assert "damaged" in check(home, TRAIN, status=2).stderr
     assert home.apply(TRAIN).table.height == 40
+
+
+@pytest.mark.parametrize("method", ["oversample", "undersample"])
+def test_train_is_counted_before_balance(project, method):
+    project.fit(f"target: y\nfinish: [balance: {method}]", "c,y\n" + "a,0\nb,0\nb,0\na,1\n" * 20)
+    result = check(project, "c\na\nnew\n", "--json")
+    assert result.summary["train_rows"] == 80
+    assert findings(result)["c", "unseen"]["level"] == "warning"
+
+
+def test_a_file_with_no_rows_is_not_said_to_be_free_of_drift(home):
+    assert check(home, HEAD).stdout.endswith("nothing would stop apply; drift was not tested\n")

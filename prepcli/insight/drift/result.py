@@ -66,4 +66,7 @@ class Check(Struct):
 def outcome(found: Check) -> str:
     stops = f"{counted(len(found.problems), 'problem') if found.problems else 'nothing'} would stop apply"
     drift = f"drift in {len(found.drifted):,} of {counted(len(found.columns), 'column')}"
-    return f"{stops}; {drift if found.drifted else 'no drift'}"
+    if not found.drifted:
+        is_tested = any(column.compared != "nothing" for column in found.columns)
+        drift = "no drift" if is_tested else "drift was not tested"
+    return f"{stops}; {drift}"
