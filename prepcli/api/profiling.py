@@ -29,6 +29,7 @@ def profile_files(
             from prepcli.insight.report.profile_page import profile_page
 
             write_report(report, profile_page(found), outputs)
+            found.report = report
     return found
 
 

@@ -65,7 +65,12 @@ def _cell(score: "Score", digits: int) -> str:
 @click.command(epilog="\b\nExample:\n  prepcli compare plain.yaml scaled.yaml --data customers.csv")
 @click.argument("recipes", metavar="RECIPE...", nargs=-1, required=True, type=PATH)
 @click.option(
-    "--data", multiple=True, required=True, type=PATH, metavar="DATA", help="The table. Repeatable."
+    "--data",
+    multiple=True,
+    required=True,
+    type=PATH,
+    metavar="DATA",
+    help="The table. Repeat the flag for each further file.",
 )
 @click.option("--folds", type=click.IntRange(2, 100), default=5, metavar="K", help="How many (default 5).")
 @click.option(
@@ -77,10 +82,11 @@ def _cell(score: "Score", digits: int) -> str:
 )
 @review_command(_report)
 def compare(recipes: tuple[str, ...], data: tuple[str, ...], **rest: Any) -> "Comparison":
-    """Cross-validate linear, neighbour and tree models under each RECIPE.
+    """Cross-validate baseline models under each RECIPE.
 
-    All get the first recipe's split and folds, are fitted anew in each fold, and are scored on the original
-    target. The test rows stay untouched. It needs the extra `sklearn`.
+    The models are linear, nearest neighbours and boosted trees. All recipes get the first one's split and
+    folds, are fitted anew in each fold, and are scored on the original target. The test rows stay untouched.
+    It needs the extra `sklearn`.
     """
     from prepcli.api.reviewing import compare_recipes
 

@@ -17,8 +17,9 @@ def _report(found: "Suggestion", as_json: bool, quiet: bool) -> int:
     elif found.file is None:
         show(found.recipe.removesuffix("\n"))
     elif not quiet:
-        rows = f"{found.train_rows:,} train rows of {counted(found.rows, 'row')}"
-        tell(wrapped(f"Wrote {found.file}, from {rows}. Read it, then run `prepcli fit` with it."))
+        rows = f"{counted(found.train_rows, 'train row')} of {found.rows:,}"
+        tell(wrapped(f"Wrote {found.file}, from {rows}."))
+        tell("Read it, then run `prepcli fit` with it.")
     print_notes([] if quiet or as_json else found.notices, found.warnings)
     return 0
 

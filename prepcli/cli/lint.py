@@ -53,7 +53,7 @@ def _lines(found: "Lint") -> Iterator[str]:
 @click.argument("data", required=False, type=PATH)
 @review_command(_report, bad_values=False)
 def lint(recipe: str, data: str | None, options: "Options") -> "Lint":
-    """List every mistake in RECIPE, and advise on unwise steps and order.
+    """List every mistake in RECIPE, and advise on unwise steps.
 
     With DATA, it also checks the columns, and names those that no step changes. Mistakes end with status 2;
     advice alone with 0.

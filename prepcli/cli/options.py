@@ -38,7 +38,7 @@ _READ: dict[str, dict[str, Any]] = {
     "types": {
         "multiple": True,
         "metavar": "COLUMNS=TYPE",
-        "help": "number, text, date or flag (fit only). Repeatable.",
+        "help": "number, text, date or flag. Repeatable. Not with a STATE, whose types are settled.",
     },
     "decimal": {"type": click.Choice(["point", "comma"]), "help": "The decimal mark."},
     "dates": {"metavar": "ORDER", "help": "day-first, month-first or a format such as %d/%m/%Y."},

@@ -5,7 +5,7 @@ import click
 from prepcli.cli.options import PATH, report_option, review_command
 from prepcli.cli.profile_text import profile_lines
 from prepcli.cli.summaries import print_notes
-from prepcli.cli.terminal import show, show_json
+from prepcli.cli.terminal import show, show_json, wrapped
 
 if TYPE_CHECKING:
     from prepcli.insight.profile.result import Profile
@@ -16,6 +16,8 @@ def _report(found: "Profile", as_json: bool, quiet: bool) -> int:
         show_json(found)
     elif not quiet:
         show("\n".join(profile_lines(found)))
+        if found.report:
+            show("\n" + wrapped(f"Wrote {found.report}"))
     print_notes([] if quiet or as_json else found.notices, found.warnings)
     return 0
 

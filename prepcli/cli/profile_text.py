@@ -71,6 +71,8 @@ def _target(found: "Profile", target: "Target") -> Iterator[str]:
             f"{quoted(each.value)} {_share(each.count, size)} ({each.count:,})" for each in target.classes
         ]
         balance = f"{counted(column.distinct or 0, 'class', 'classes')}, {', '.join(shares)}"
+        if (others := (column.distinct or 0) - len(shares)) > 0:
+            balance += f" and {others:,} more"
     elif column.numbers and column.numbers.mean is not None:
         balance = (
             f"a number with mean {_figure(column.numbers.mean)} and median {_figure(column.numbers.median)}"

@@ -320,3 +320,8 @@ def test_real_files(project, name):
     _, _, fit = fitted(project, SHARED / f"data/real/{name}.csv", *arguments)
     table = project.apply(SHARED / f"data/real/{new}.csv").table if new else fit.test
     assert np.isfinite(table.select(fit.summary["features"]).to_numpy().astype(float)).all()
+
+
+def test_a_recipe_with_no_feature_gets_a_warning(project):
+    result = project.run("init", "-", "--target", "y", stdin="x,y\n" + "1,a\n1,b\n" * 15)
+    assert "warning: no column of stdin can be made a feature" in result.stderr

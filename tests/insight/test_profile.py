@@ -215,3 +215,10 @@ def test_real_files(project):
         assert (column["gaps"], column["distinct"]) == (cells.count(""), len(set(cells) - {""}))
     air = profile(project, SHARED / "data/real/air_quality_uci.csv")["columns"].values()
     assert sum(each["rows"] for column in air for each in column["suspects"]) == 16_244 + 457
+
+
+def test_classes_that_are_not_listed_are_counted(project):
+    table = "y\n" + "".join(f"k{number}\n" for number in range(26)) * 2
+    assert "(2) and 6 more" in " ".join(
+        project.run("profile", "-", "--target", "y", stdin=table).stdout.split()
+    )

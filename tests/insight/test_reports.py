@@ -181,3 +181,16 @@ def test_bars_are_to_scale_and_one_value_among_thousands_shows():
     ]
     long, short = map(int, re.findall(r"h(\d+)", bars([("a", 0.6), ("b", 0.2)]).paths[0][1]))
     assert long == pytest.approx(3 * short, abs=2)
+
+
+def test_profile_names_its_report(project):
+    command = "profile", project.write("data.csv", "x\n1\n2\n"), "--report", "page.html"
+    assert project.run(*command).stdout.endswith("\nWrote page.html\n")
+    assert project.run(*command, "--json").summary["report"] == "page.html"
+    assert project.run(*command, "--quiet").stdout == ""
+
+
+def test_a_step_that_a_card_has_twice_names_its_columns(project):
+    recipe = "columns: {d: [date_parts: [year, month], scale]}"
+    project.fit(recipe, "d\n2001-01-01\n2003-05-01\n", "--report", "fit.html")
+    assert "scale d_month center: 3, scale: 2" in words(project.folder / "fit.html")

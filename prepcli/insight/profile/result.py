@@ -122,3 +122,4 @@ class Profile(Struct):
     target: Target | None = None
     notices: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    report: str | None = None

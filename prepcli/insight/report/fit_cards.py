@@ -38,10 +38,17 @@ def fit_cards(taken: Snapshot, stories: Sequence[StepStory]) -> list[Card]:
             else _of_several(key, made, taken)
         )
         card.steps = list(dict.fromkeys(use.step.name for use in uses[key]))
-        learned = [(use.step.name, described(stories[use.number].learned)) for use in uses[key]]
+        learned = [(_step_label(use, uses[key]), described(stories[use.number].learned)) for use in uses[key]]
         card.facts = [fact for fact in learned if fact[1]][:_MOST_FACTS]
         cards.append(card)
     return cards
+
+
+def _step_label(use: Use, others: Sequence[Use]) -> str:
+    """A step that stands on a card more than once is told apart by its column."""
+    if sum(other.step.name == use.step.name for other in others) == 1:
+        return use.step.name
+    return f"{use.step.name} {listed((column.name for column in use.context.columns), 2)}"
 
 
 def described(value: Any, key: str = "") -> str:

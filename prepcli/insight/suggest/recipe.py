@@ -50,11 +50,16 @@ def suggest(survey: Survey, flags: Mapping[str, Any], target: str | None, model:
     can_encode = target is not None and len(part) >= _FEWEST_TO_ENCODE and _suits(train[target], part.recipe)
     setting = Setting(model, len(part), whole.keys(), can_encode)
     chosen = treatments(features, setting, roles.time, reading.typed)
-    if not roles.pairs() and all(each.steps[0].name == "drop" for each in chosen):
-        raise DataError(
-            f"no column of {survey.loaded.table} can be made a feature", hint="`prepcli profile` shows why"
-        )
     notes = [*survey.loaded.notes, *survey.workspace.notes]
+    warnings = [*(note.text for note in notes if note.warning), *reading.warnings()]
+    if all(each.steps[0].name == "drop" for each in chosen):
+        barren, hint = (
+            f"no column of {survey.loaded.table} can be made a feature",
+            "`prepcli profile` shows why",
+        )
+        if not roles.pairs():
+            raise DataError(barren, hint=hint)
+        warnings.append(f"{barren}; {hint}")  # The recipe fits, but writes its roles alone.
     found = Suggestion(
         "",
         model,
@@ -63,7 +68,7 @@ def suggest(survey: Survey, flags: Mapping[str, Any], target: str | None, model:
         settings,
         chosen,
         notices=[note.text for note in notes if not note.warning],
-        warnings=[*(note.text for note in notes if note.warning), *reading.warnings()],
+        warnings=warnings,
     )
     found.recipe = recipe_text(found, reading, prepare, whole.keys())
     return found
