@@ -18,7 +18,7 @@ def scalar(text: str, commas: bool = False) -> str:
     if not text.isprintable():
         escapes = (c if c.isprintable() and c not in '"\\' else _escaped(c) for c in text)
         return f'"{"".join(escapes)}"'
-    is_text = _resolver.resolve(yaml.ScalarNode, text, (True, False)).endswith(":str")  # type: ignore[no-untyped-call]
+    is_text = _resolver.resolve(yaml.ScalarNode, text, (True, False)).endswith(":str")  # type: ignore[no-untyped-call, unused-ignore]
     if is_text and _PLAIN.fullmatch(text.replace(",", "_") if commas else text):
         return text
     return "'" + text.replace("'", "''") + "'"
