@@ -16,6 +16,7 @@ from prepcli.core.arrays import Floats, Integers, Mask
 from prepcli.core.batch import Batch, Copies, Folds
 from prepcli.core.columns import Column, Cycle
 from prepcli.core.errors import DataError
+from prepcli.core.mixing import branch
 from prepcli.core.settings import Kind, Task
 from prepcli.core.values.forms import Form
 from prepcli.core.values.meaning import Meaning
@@ -126,7 +127,7 @@ class Context:
     binary: bool = False  # The target is known to have at most two classes.
     folds: Folds | None = None
     seed: int = 0
-    own_seed: int = 0  # Unrelated to that of any other use of a step.
+    number: int = 0  # Of this use of a step.
     rows: int = 0  # The number of train rows.
     room: int = 0  # How many values a statistic may gather in one place.
     notes: list[Note] = field(default_factory=list)
@@ -139,6 +140,11 @@ class Context:
     @property
     def name(self) -> str:
         return self.names[0]
+
+    @property
+    def own_seed(self) -> int:
+        """Unrelated to that of any other use of a step."""
+        return branch(self.seed, 2**32 + self.number)
 
     def notice(self, text: str, warning: bool = False) -> None:
         self.notes.append(Note(f"{self._subject()}: {text}", warning))

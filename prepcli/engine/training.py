@@ -12,7 +12,6 @@ from prepcli.core.batch import Event, Folds
 from prepcli.core.columns import Slot
 from prepcli.core.contract import Ask, Learning, RowMaker, RowStep, TableStep
 from prepcli.core.errors import DataError
-from prepcli.core.mixing import branch
 from prepcli.engine.bad_values import Ledger, Policy, Trouble, trouble
 from prepcli.engine.buckets import Buckets
 from prepcli.engine.copying import count_copies, with_copies
@@ -68,7 +67,7 @@ class Trainer:
             self._folds.get(lesson.step.cross_folds or 0),
         )
         context.room = self._workspace.room * len(context.columns) // max(len(plan.names.columns), 1)
-        context.own_seed = branch(self._seed, 2**32 + len(plan.uses))
+        context.number = len(plan.uses)
         if isinstance(lesson.step, TableStep):
             plan.tables.hand_over(lesson.step, context)
         self._learning[lesson] = lesson.step.learn(context)
