@@ -18,7 +18,9 @@ from prepcli.files.recipes.manual import Entry, entries
 
 ROOT = Path(__file__).parent.parent
 GENERATED = "<!-- Generated from the code by `make docs`. -->"
-_BLOCK = re.compile(r"^```(console|python|yaml)(?: title=\"([\w.]+)\")?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+_BLOCK = re.compile(
+    r"^```(console|python|yaml)(?: title=\"([\w.]+)\")?\n(.*?)^```$", re.MULTILINE | re.DOTALL
+)
 
 
 def pages_with_examples() -> list[Path]:

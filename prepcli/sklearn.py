@@ -16,7 +16,7 @@ from prepcli.core.errors import DataError, RecipeError
 from prepcli.core.extras import needs_extra
 from prepcli.core.recipe import Item, Recipe
 from prepcli.files.frames import open_frame
-from prepcli.steps.shape import Drop
+from prepcli.steps.columns.shape import Drop
 
 with needs_extra("sklearn", "prepcli.sklearn"):
     import sklearn

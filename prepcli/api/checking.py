@@ -7,7 +7,7 @@ from prepcli.api.reporting import reserve_report, write_report
 from prepcli.core.errors import DataError, UsageError
 from prepcli.core.settings import Format
 from prepcli.core.words import did_you_mean, quoted
-from prepcli.engine.paths import paths_of
+from prepcli.engine.planning.paths import paths_of
 from prepcli.files.reading.tables import open_table
 from prepcli.files.states import state_path
 from prepcli.insight.drift.baseline import Baseline

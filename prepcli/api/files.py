@@ -10,12 +10,12 @@ from prepcli.api.reporting import FitReport
 from prepcli.core.errors import UsageError
 from prepcli.core.settings import Format, ReadOptions
 from prepcli.core.words import quoted
-from prepcli.engine.applying import Stream
-from prepcli.engine.bad_values import Ledger
-from prepcli.engine.delivery import Delivery, Pieces
-from prepcli.engine.paths import paths_of, stem_of
-from prepcli.engine.rendering import Written
-from prepcli.engine.summary import Summary
+from prepcli.engine.planning.paths import paths_of, stem_of
+from prepcli.engine.running.applying import Stream
+from prepcli.engine.running.bad_values import Ledger
+from prepcli.engine.running.delivery import Delivery, Pieces
+from prepcli.engine.running.rendering import Written
+from prepcli.engine.running.summary import Summary
 from prepcli.files.reading.tables import open_table
 from prepcli.files.source import Source
 from prepcli.files.states import state_path
@@ -23,8 +23,8 @@ from prepcli.files.writing.outputs import Outputs
 from prepcli.files.writing.tables import format_of
 
 if TYPE_CHECKING:
-    from prepcli.engine.explaining import Explanation
-    from prepcli.engine.fitting import FitSummary
+    from prepcli.engine.fitting.fit import FitSummary
+    from prepcli.engine.planning.explaining import Explanation
 
 
 def fit_files(
@@ -41,9 +41,9 @@ def fit_files(
     report: str | None = None,
 ) -> "FitSummary":
     """`supplied` maps "validation" or "test" to the file that is that part."""
-    from prepcli.engine.destinations import ToFolder
-    from prepcli.engine.fitting import Fitting
-    from prepcli.engine.jobs import Dataset
+    from prepcli.engine.fitting.destinations import ToFolder
+    from prepcli.engine.fitting.fit import Fitting
+    from prepcli.engine.fitting.jobs import Dataset
     from prepcli.files.fit_folder import FitFolder
 
     options, supplied = options or Options(), supplied or {}
@@ -132,7 +132,7 @@ def invert_file(
     format: Format | None = None,
 ) -> Summary:
     """`aliases` maps a column of the table to the output that it is to be undone as."""
-    from prepcli.engine.inverting import Inversion
+    from prepcli.engine.running.inverting import Inversion
 
     options, path = options or Options(), state_path(path)
     state, plan = load_state(path, options)
@@ -160,7 +160,7 @@ def invert_file(
 
 
 def explain_state(path: str, column: str | None = None) -> "Explanation":
-    from prepcli.engine.explaining import explain
+    from prepcli.engine.planning.explaining import explain
 
     return explain(*load_state(state_path(path), Options()), column)
 

@@ -15,23 +15,23 @@ from prepcli.core import state as records
 from prepcli.core.errors import MachineError, UsageError
 from prepcli.core.recipe import Recipe
 from prepcli.core.settings import Layout
-from prepcli.engine.applying import Stream
-from prepcli.engine.bad_values import Action, Ledger
-from prepcli.engine.delivery import collected
-from prepcli.engine.paths import folder_of, paths_of
-from prepcli.engine.plan import Plan
-from prepcli.engine.rendering import ROW_NUMBER, Written
-from prepcli.engine.saving import restore, saved_steps
-from prepcli.engine.summary import Summary
-from prepcli.engine.workspace import Workspace
+from prepcli.engine.planning.paths import folder_of, paths_of
+from prepcli.engine.planning.plan import Plan
+from prepcli.engine.planning.saving import restore, saved_steps
+from prepcli.engine.resources.workspace import Workspace
+from prepcli.engine.running.applying import Stream
+from prepcli.engine.running.bad_values import Action, Ledger
+from prepcli.engine.running.delivery import collected
+from prepcli.engine.running.rendering import ROW_NUMBER, Written
+from prepcli.engine.running.summary import Summary
 from prepcli.files.frames import FrameSource, open_frame
 from prepcli.files.reading.tables import open_table
 from prepcli.files.source import Source
 from prepcli.files.states import decode_state, encode_state, read_state, state_path
 
 if TYPE_CHECKING:
-    from prepcli.engine.explaining import Explanation
-    from prepcli.engine.fitting import FitSummary
+    from prepcli.engine.fitting.fit import FitSummary
+    from prepcli.engine.planning.explaining import Explanation
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Table = TypeVar("Table")  # A pandas, PyArrow or Polars table.
@@ -76,7 +76,7 @@ class State:
             file.write(self._json(folder_of(path)))
 
     def explain(self, column: str | None = None) -> "Explanation":
-        from prepcli.engine.explaining import explain
+        from prepcli.engine.planning.explaining import explain
 
         return explain(self._record, self._plan, column)
 
@@ -105,7 +105,7 @@ class State:
 
         `{"prediction": "price"}` undoes one as another.
         """
-        from prepcli.engine.inverting import Inversion
+        from prepcli.engine.running.inverting import Inversion
 
         with _machine_errors(), Workspace(in_memory=True) as workspace:
             source = _source(data, Layout(), "the table")
@@ -203,10 +203,10 @@ def checked_recipe(recipe: PathLike | Mapping[str, Any]) -> Recipe:
 def fit_recipe(
     recipe: Recipe, data: Any, held_out: Mapping[str, Any], folds: int, options: Options
 ) -> Fitted[Any]:
-    from prepcli.engine.destinations import ToFrames
-    from prepcli.engine.fitting import Fitting
-    from prepcli.engine.jobs import Dataset
-    from prepcli.engine.matching import locate
+    from prepcli.engine.fitting.destinations import ToFrames
+    from prepcli.engine.fitting.fit import Fitting
+    from prepcli.engine.fitting.jobs import Dataset
+    from prepcli.engine.running.intake import locate
 
     ledger, frames = options.ledger(), ToFrames(recipe.write)
     with _machine_errors(), Workspace(in_memory=True) as workspace:

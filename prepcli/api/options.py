@@ -11,11 +11,11 @@ from prepcli.core.recipe import Recipe
 from prepcli.core.settings import Layout, ReadOptions
 from prepcli.core.state import State
 from prepcli.core.words import quoted
-from prepcli.engine.bad_values import Action, Ledger, Policy
-from prepcli.engine.paths import folder_of, locate_recipe
-from prepcli.engine.plan import Plan
-from prepcli.engine.saving import restore
-from prepcli.engine.workspace import Progress, Workspace
+from prepcli.engine.planning.paths import folder_of, locate_recipe
+from prepcli.engine.planning.plan import Plan
+from prepcli.engine.planning.saving import restore
+from prepcli.engine.resources.workspace import Progress, Workspace
+from prepcli.engine.running.bad_values import Action, Ledger, Policy
 from prepcli.files.reading.tables import open_table
 from prepcli.files.source import Source
 from prepcli.files.states import read_state
@@ -62,7 +62,7 @@ def load_recipe(recipe: str | Mapping[str, Any], options: Options) -> Recipe:
 
 
 def opened(recipe: Recipe, paths: Iterable[str]) -> list[Source]:
-    from prepcli.engine.loading import refuse
+    from prepcli.engine.fitting.loading import refuse
 
     try:
         return [open_table(path, recipe.read) for path in paths]
@@ -74,7 +74,7 @@ def opened(recipe: Recipe, paths: Iterable[str]) -> list[Source]:
 def load_state(path: str, options: Options) -> tuple[State, Plan]:
     state = read_state(path)
     if options.read:
-        from prepcli.engine.meanings import overridden_inputs
+        from prepcli.engine.planning.meanings import overridden_inputs
 
         flags = overridden(ReadOptions(), options.read)
         layout = {name: value for name, value in options.read.items() if name in Layout.__struct_fields__}

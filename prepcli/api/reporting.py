@@ -9,8 +9,8 @@ from prepcli.files.states import STATE_NAME, decode_state
 from prepcli.files.writing.outputs import Outputs
 
 if TYPE_CHECKING:
-    from prepcli.engine.fitting import FitSummary
-    from prepcli.engine.jobs import Dataset, Trained
+    from prepcli.engine.fitting.fit import FitSummary
+    from prepcli.engine.fitting.jobs import Dataset, Trained
 
 
 def reserve_report(path: str | None, outputs: Outputs) -> None:

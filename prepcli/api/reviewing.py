@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from prepcli.api.options import Options, load_recipe, opened
 from prepcli.core.errors import RecipeError, UsageError
-from prepcli.engine.bad_values import Ledger
-from prepcli.engine.jobs import Dataset
-from prepcli.engine.loading import refuse
-from prepcli.engine.summary import Summary
+from prepcli.engine.fitting.jobs import Dataset
+from prepcli.engine.fitting.loading import refuse
+from prepcli.engine.running.bad_values import Ledger
+from prepcli.engine.running.summary import Summary
 
 if TYPE_CHECKING:
     from prepcli.insight.audit.results import Audit

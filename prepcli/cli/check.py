@@ -86,5 +86,5 @@ def _verdict(found: "Check") -> str:
     from prepcli.insight.drift.result import outcome
 
     size = f"{counted(found.rows, 'row')} of {found.file} against {found.train_rows:,} of train"
-    lines = [f"Checked {size}", f"{'Passed' if found.passed else 'FAILED'}: {outcome(found)}"]
+    lines = [f"Checked {size}", f"{'Passed' if found.passed else 'Failed'}: {outcome(found)}"]
     return "\n".join(map(wrapped, lines + ([f"Wrote {found.report}"] if found.report else [])))

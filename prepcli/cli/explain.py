@@ -8,7 +8,7 @@ from prepcli.cli.terminal import show, show_json, table, wrapped
 from prepcli.core.words import counted, listed
 
 if TYPE_CHECKING:
-    from prepcli.engine.explaining import Explanation
+    from prepcli.engine.planning.explaining import Explanation
 
 
 @click.command(epilog="\b\nExample:\n  prepcli explain prepared/state.json income")

@@ -112,6 +112,8 @@ def _invoke(arguments: list[str], after_imports: Callable[[], None]) -> int:
             prepcli.invoke(context)
     except click.exceptions.Exit as end:
         return end.exit_code
+    finally:
+        signals.obey()
     return 0
 
 

@@ -12,7 +12,7 @@ from prepcli.core.errors import UsageError
 from prepcli.core.words import quoted
 
 if TYPE_CHECKING:
-    from prepcli.engine.summary import Summary
+    from prepcli.engine.running.summary import Summary
 
 Command = Callable[..., Any]
 

@@ -9,7 +9,7 @@ from functools import cache
 from types import FrameType
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_stopping = False
+_stopping = 0  # The signal that is being obeyed.
 
 
 class Stopped(BaseException):
@@ -25,6 +25,12 @@ def listen() -> None:
             signal.signal(number, _stop)
 
 
+def obey() -> None:
+    """A library that calls back into Python may have turned `Stopped` into an error of its own."""
+    if _stopping:
+        raise Stopped(_stopping)
+
+
 def end_by(number: int) -> None:
     """A shell or Make can tell a signal from a failure only if the signal itself ends the process."""
     signal.signal(number, signal.SIG_DFL)
@@ -34,7 +40,7 @@ def end_by(number: int) -> None:
 def _stop(number: int, frame: FrameType | None) -> None:
     global _stopping
     if not _stopping:  # A second one must not cut the clean-up short.
-        _stopping = True
+        _stopping = number
         raise Stopped(number)
 
 
@@ -61,6 +67,6 @@ def _rearm(lost: "sys.UnraisableHookArgs") -> None:
     """Python drops an exception that is raised in a finaliser, so the signal must come again."""
     global _stopping
     if isinstance(lost.exc_value, Stopped):
-        _stopping = False
+        _stopping = 0
     else:
         sys.__unraisablehook__(lost)

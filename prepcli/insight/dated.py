@@ -3,7 +3,7 @@
 import re
 
 from prepcli.core.recipe import Recipe
-from prepcli.engine.plan import Plan
+from prepcli.engine.planning.plan import Plan
 
 # Such a date describes a row's subject, as an age does, and does not say when the row happened.
 _ATTRIBUTE = re.compile(r"birth|born|\bdob\b|sign(ed)? ?up|join|regist|hire|founded|built|since|expir")

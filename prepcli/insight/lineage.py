@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from prepcli.core.columns import Column, Slot
 from prepcli.core.contract import ColumnStep, Invertible, RowMaker
-from prepcli.engine.graph import Use
-from prepcli.engine.plan import Plan
+from prepcli.engine.planning.graph import Use
+from prepcli.engine.planning.plan import Plan
 
 
 class Lineage:

@@ -10,23 +10,25 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from prepcli.core.arrays import Mask
+from prepcli.core.asking import Learning
 from prepcli.core.choice import Choice
 from prepcli.core.columns import Column
-from prepcli.core.contract import Context, Learning, Step
+from prepcli.core.context import Context
+from prepcli.core.contract import Step
 from prepcli.core.recipe import Item, Recipe
 from prepcli.core.values.forms import Form
-from prepcli.engine.bad_values import Ledger, Policy, Trouble
-from prepcli.engine.budget import SPLIT_BYTES_PER_ROW
-from prepcli.engine.dividing import Divider, Division
-from prepcli.engine.graph import Lesson
-from prepcli.engine.loading import Loaded, load, meanings_before_split, meanings_in_train, refuse
-from prepcli.engine.meanings import settle
-from prepcli.engine.partitions import cut
-from prepcli.engine.plan import Plan
-from prepcli.engine.planner import Planner
+from prepcli.engine.fitting.dividing import Divider, Division
+from prepcli.engine.fitting.loading import Loaded, load, meanings_before_split, meanings_in_train, refuse
+from prepcli.engine.fitting.training import Trainer
+from prepcli.engine.planning.graph import Lesson
+from prepcli.engine.planning.meanings import settle
+from prepcli.engine.planning.plan import Plan
+from prepcli.engine.planning.planner import Planner
+from prepcli.engine.resources.budget import SPLIT_BYTES_PER_ROW
+from prepcli.engine.resources.workspace import Workspace
+from prepcli.engine.running.bad_values import Ledger, Policy, Trouble
+from prepcli.engine.running.partitions import cut
 from prepcli.engine.splitting.parts import TRAIN
-from prepcli.engine.training import Trainer
-from prepcli.engine.workspace import Workspace
 from prepcli.files.source import Source
 from prepcli.steps.registry import step_type
 

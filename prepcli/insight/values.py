@@ -9,9 +9,9 @@ from prepcli.core.arrays import Mask
 from prepcli.core.columns import Column
 from prepcli.core.mixing import chunks, fractions
 from prepcli.core.values.forms import Form
-from prepcli.engine.partitions import Partition
-from prepcli.engine.plan import Plan
-from prepcli.engine.program import Program
+from prepcli.engine.planning.plan import Plan
+from prepcli.engine.running.partitions import Partition
+from prepcli.engine.running.program import Program
 
 
 def values_of(

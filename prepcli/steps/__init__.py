@@ -1,1 +1,1 @@
-"""The steps, one module per family. `registry` lists them."""
+"""The steps, one package per family. `registry` lists them."""

@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 
 from prepcli.core.arrays import Floats, Mask
+from prepcli.core.asking import Learning
 from prepcli.core.batch import Batch, Event
 from prepcli.core.columns import Column
-from prepcli.core.contract import ColumnStep, Context, Learning, Made, Step, Values
+from prepcli.core.context import Context, Made
+from prepcli.core.contract import ColumnStep, Step, Values
 from prepcli.core.statistics.columns import PickColumns, deviations, moments_of_each, own_columns
 from prepcli.core.statistics.samples import sample
 from prepcli.core.values.forms import Form

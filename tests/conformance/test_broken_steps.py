@@ -11,9 +11,11 @@ import pytest
 
 from prepcli.api import Options
 from prepcli.core.arrays import floats
-from prepcli.core.contract import ColumnStep, Invertible, Made, ask
+from prepcli.core.asking import ask
+from prepcli.core.context import Made
+from prepcli.core.contract import ColumnStep, Invertible
 from prepcli.steps import registry
-from prepcli.steps.target_encoding import TargetEncode
+from prepcli.steps.categories.target_encoding import TargetEncode
 from tests.conformance import hostile, laws
 from tests.conformance.case import Case
 from tests.conformance.trial import Trial
@@ -141,8 +143,8 @@ BROKEN = [
 
 @pytest.mark.parametrize(("step", "column", "law", "fields"), BROKEN)
 def test_a_broken_step_fails_its_law(step, column, law, fields, monkeypatch, tmp_path):
-    monkeypatch.setitem(registry.MODULES, "broken", "scaling")
-    monkeypatch.setattr("prepcli.steps.scaling.Broken", step, raising=False)
+    monkeypatch.setitem(registry.MODULES, "broken", "numbers.scaling")
+    monkeypatch.setattr("prepcli.steps.numbers.scaling.Broken", step, raising=False)
     trial = Trial(Case("broken", "", f"columns: {{{column}: [broken]}}", **fields), tmp_path)
     assert trial.applied.status == 0
     with pytest.raises(AssertionError) as failure:

@@ -6,7 +6,7 @@ import pytest
 
 from prepcli.api import Options, fit_files
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Context
+from prepcli.core.context import Context
 from prepcli.core.statistics.groups import groups
 from prepcli.core.statistics.quantiles import quantiles
 

@@ -112,3 +112,9 @@ def test_target_encode_follows_a_step_that_makes_three_classes_of_two(project):
     recipe = "target: y\ncolumns: {y: [scale: {by: g}], c: [target_encode], g: [drop]}"
     table = {"c": [*"ab"] * 6, "g": [*"ppq"] * 4, "y": [0, 1, 1] * 4}
     assert project.fit(recipe, table).summary["features"] == ["c_-1", "c_0", "c_1"]
+
+
+@pytest.mark.parametrize(("finish", "warned"), [("[]", True), ("[drop: price]", False)])
+def test_the_one_source_of_a_made_target_gets_a_warning(project, finish, warned):
+    recipe = f"target: dear\nprepare: [derive: {{dear: price > 1}}]\nfinish: {finish}"
+    assert ('made from "price" alone' in project.fit(recipe, "x,price\n1,1\n2,2\n").stderr) == warned

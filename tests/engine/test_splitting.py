@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 from prepcli.core.errors import DataError
+from prepcli.core.mixing import GOLDEN, draws
 from prepcli.engine.splitting.folds import folds
 from prepcli.engine.splitting.keys import Keys, stable_hash
-from prepcli.core.mixing import GOLDEN, draws
 from prepcli.engine.splitting.parts import LEFT_OUT, TEST, TRAIN, VALIDATION, split
 from prepcli.engine.splitting.units import Units
 

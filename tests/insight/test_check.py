@@ -89,7 +89,7 @@ def test_gaps_levels_and_ranges_are_reported_and_do_not_fail(home):
 def test_drift_fails_only_when_asked_to(home):
     table = HEAD + "1,1000,a,p\n2,2000,b,q\n" * 25
     assert "n: 100% lie outside 10 to 20, against 0% in train" in check(home, table).stdout
-    assert "FAILED" in check(home, table, "--fail-on", "drift", status=1).stdout
+    assert "Failed" in check(home, table, "--fail-on", "drift", status=1).stdout
     assert "no drift" in check(home, table, "--fail-on", "drift", "--ignore", "n").stdout
     assert 'did you mean "note"' in check(home, table, "--ignore", "notes", status=2).stderr
 

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from prepcli.engine.budget import allowed_memory, parse_size
-from prepcli.engine.store import Stored
+from prepcli.engine.resources.budget import allowed_memory, parse_size
+from prepcli.engine.resources.store import Stored
 from tests.conformance.trial import contents
 from tests.scale.orders import RECIPE, orders
 

@@ -5,7 +5,7 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from prepcli.api import Options
-from prepcli.engine import buckets
+from prepcli.engine.resources import buckets
 from prepcli.steps.text import tokens
 from tests.steps.texts import apply, error_of_damaged, fit
 from tests.support import Project

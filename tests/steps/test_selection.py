@@ -42,7 +42,7 @@ def test_drop_sparse_keeps_a_share_at_the_limit(project):
 
 @pytest.mark.parametrize("pairs", [2**20, 36])
 def test_drop_correlated_is_a_greedy_walk_over_pairwise_correlations(tmp_path, monkeypatch, pairs):
-    monkeypatch.setattr("prepcli.steps.pruning._PAIRS_AT_ONCE", pairs)
+    monkeypatch.setattr("prepcli.steps.selection.pruning._PAIRS_AT_ONCE", pairs)
     rng = np.random.default_rng(1)
     values = rng.normal(size=(200, 2)) @ rng.normal(size=(2, 12)) + rng.normal(0, 0.2, (200, 12))
     values[:, ::2][rng.random((200, 6)) < 0.2] = np.nan
@@ -165,5 +165,5 @@ def test_refusals(project, table, recipe, status, words):
 
 
 def test_drop_correlated_refuses_too_many_columns(project, table, monkeypatch):
-    monkeypatch.setattr("prepcli.steps.pruning.MAX_PCA_COLUMNS", 4)
+    monkeypatch.setattr("prepcli.steps.selection.pruning.MAX_PCA_COLUMNS", 4)
     assert "at most 4 columns, not 5" in project.fit("finish: [drop_correlated]", table, status=2).stderr

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from prepcli.core.arrays import Integers, Mask
+from prepcli.core.asking import Learning, ask, joined
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Context, Learning, ask, joined
+from prepcli.core.context import Context
 from prepcli.core.levels import Levels
 from prepcli.core.mixing import branch, draws
 from prepcli.core.statistics.counts import sorts_as, value_counts

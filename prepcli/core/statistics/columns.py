@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from prepcli.core.arrays import Floats, floats, present
+from prepcli.core.asking import Learning, ask
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Context, Learning, ask
+from prepcli.core.context import Context
 from prepcli.core.statistics.moments import Moments, is_flat, merge_moments, moments_of
 from prepcli.core.words import quoted
 

@@ -7,8 +7,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from prepcli.core.arrays import Integers
+from prepcli.core.asking import Learning, bucketed
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Learning, bucketed
 
 
 def row_hashes(columns: Sequence[pl.Series], seed: int = 0) -> NDArray[np.uint64]:

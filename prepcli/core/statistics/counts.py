@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from prepcli.core.arrays import Integers
+from prepcli.core.asking import Learning, ask, bucketed
 from prepcli.core.batch import Batch
 from prepcli.core.columns import Column
-from prepcli.core.contract import Context, Learning, ask, bucketed
+from prepcli.core.context import Context
 from prepcli.core.settings import Kind
 from prepcli.core.values.coding import decoded
 from prepcli.core.words import listed, quoted

@@ -10,8 +10,9 @@ from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from prepcli.core.arrays import Floats, Integers
+from prepcli.core.asking import Learning
 from prepcli.core.batch import Batch, Event
-from prepcli.core.contract import Learned, Learning
+from prepcli.core.contract import Learned
 from prepcli.core.levels import UNSEEN, Levels
 from prepcli.core.statistics.counts import value_counts
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from prepcli.core.arrays import Floats, Integers, Mask, present
+from prepcli.core.asking import Learning, ask
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Context, Learning, ask
+from prepcli.core.context import Context
 from prepcli.core.statistics.groups import Groups
 
 Pick = Callable[[Batch], Floats]

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prepcli.core.arrays import Floats, Integers, present
+from prepcli.core.asking import Learning, ask, joined, total
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Context, Learning, ask, joined, total
+from prepcli.core.context import Context
 from prepcli.core.statistics.groups import Groups
 from prepcli.core.statistics.moments import Pick
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
+from prepcli.core.asking import Learning, ask
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Context, Learning, ask
+from prepcli.core.context import Context
 from prepcli.core.mixing import draws
 
 

@@ -9,7 +9,7 @@ from prepcli.core.contract import Invertible, RowStep, ShapeStep
 from prepcli.core.errors import UsageError
 from prepcli.core.words import did_you_mean, quoted
 from prepcli.files.recipes.values import describe, fields_of
-from prepcli.steps.registry import FAMILIES, MODULES, step_type
+from prepcli.steps.registry import MODULES, family, step_type
 
 
 class Option(Struct):
@@ -56,7 +56,7 @@ def entry(name: str) -> Entry:
 
         appendix = manual()
     summary = text[0].partition(". ")[0].rstrip(".") + "."
-    return Entry(name, FAMILIES[MODULES[name]][0], summary, text, traits, options, step.example, appendix)
+    return Entry(name, family(name), summary, text, traits, options, step.example, appendix)
 
 
 def _spelt(default: Any) -> str | None:
@@ -64,10 +64,6 @@ def _spelt(default: Any) -> str | None:
         return None
     if isinstance(default, tuple):
         return f"[{', '.join(str(_spelt(each)) for each in default)}]"
-    return (
-        f"{default:g}"
-        if isinstance(default, float)
-        else str(default).lower()
-        if isinstance(default, bool)
-        else str(default)
-    )
+    if isinstance(default, bool):
+        return str(default).lower()
+    return f"{default:g}" if isinstance(default, float) else str(default)

@@ -50,6 +50,12 @@ def opened(place: Path | int, mode: str, name: str) -> Iterator[BinaryIO]:
             raw.close()
 
 
+def shown_name(file: BinaryIO) -> str:
+    """What the user calls a file that `opened` gave."""
+    assert isinstance(file, io.BufferedWriter) and isinstance(file.raw, _NamedFile)
+    return file.raw.shown
+
+
 @contextmanager
 def standard_output(name: str) -> Iterator[BinaryIO]:
     with errors_named(name):

@@ -7,9 +7,9 @@ import polars as pl
 from scipy.spatial import KDTree
 
 from prepcli.core.arrays import Floats, Integers, Mask
+from prepcli.core.asking import Learning, ask
 from prepcli.core.batch import Batch
 from prepcli.core.columns import Column
-from prepcli.core.contract import Learning, ask
 from prepcli.core.mixing import chunks
 from prepcli.core.statistics.copies import row_hashes
 from prepcli.core.words import counted

@@ -8,7 +8,7 @@ from prepcli.core.arrays import floats
 from prepcli.core.columns import Column
 from prepcli.core.values.forms import Form
 from prepcli.core.words import quoted
-from prepcli.engine.plan import Plan
+from prepcli.engine.planning.plan import Plan
 from prepcli.insight.audit.formulas import find_formula
 from prepcli.insight.audit.predicting import Target
 from prepcli.insight.audit.results import Audit, Finding

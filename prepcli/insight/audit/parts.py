@@ -8,15 +8,16 @@ import numpy as np
 import polars as pl
 
 from prepcli.core.arrays import Mask
+from prepcli.core.asking import Learning, ask, joined
 from prepcli.core.batch import Batch
 from prepcli.core.columns import Column, Slot
-from prepcli.core.contract import Context, Learning, ask, joined
-from prepcli.engine.bad_values import place_of
-from prepcli.engine.jobs import Dataset
-from prepcli.engine.matching import locate, read_blocks
-from prepcli.engine.partitions import cut
-from prepcli.engine.plan import Plan
-from prepcli.engine.split_keys import PARTS
+from prepcli.core.context import Context
+from prepcli.engine.fitting.jobs import Dataset
+from prepcli.engine.fitting.split_keys import PARTS
+from prepcli.engine.planning.plan import Plan
+from prepcli.engine.running.bad_values import place_of
+from prepcli.engine.running.intake import locate, read_blocks
+from prepcli.engine.running.partitions import cut
 from prepcli.engine.splitting.parts import LEFT_OUT
 from prepcli.files.source import Source
 from prepcli.insight.survey import Question, Survey

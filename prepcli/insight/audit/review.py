@@ -9,8 +9,8 @@ from prepcli.core.columns import Column
 from prepcli.core.statistics.copies import row_hashes
 from prepcli.core.values.forms import Form
 from prepcli.core.words import listed, quoted
-from prepcli.engine.jobs import Dataset
-from prepcli.engine.plan import Plan
+from prepcli.engine.fitting.jobs import Dataset
+from prepcli.engine.planning.plan import Plan
 from prepcli.engine.splitting.parts import TRAIN
 from prepcli.files.source import Source
 from prepcli.insight.audit.copies import check_copies

@@ -8,11 +8,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from prepcli.core.arrays import Mask, mask
+from prepcli.core.asking import Learning, bucketed
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Learning, bucketed
 from prepcli.core.statistics.copies import row_hashes
 from prepcli.core.words import counted
-from prepcli.engine.split_keys import PARTS
+from prepcli.engine.fitting.split_keys import PARTS
 from prepcli.engine.splitting.parts import TRAIN
 
 _KEY = ("bucket", "check")  # Two hashes make 128 bits, so that no keys are equal by chance.

@@ -4,12 +4,12 @@ from typing import Any
 
 import polars as pl
 
+from prepcli.core.asking import ask
 from prepcli.core.batch import Batch
 from prepcli.core.columns import Column
-from prepcli.core.contract import ask
 from prepcli.core.values.reading import as_text
 from prepcli.core.words import quoted
-from prepcli.engine.split_keys import PARTS
+from prepcli.engine.fitting.split_keys import PARTS
 from prepcli.insight.audit.parts import Parts
 from prepcli.insight.audit.results import Audit, Finding
 from prepcli.insight.survey import Question

@@ -13,13 +13,13 @@ from prepcli.core.arrays import Mask, floats
 from prepcli.core.errors import DataError, RecipeError
 from prepcli.core.mixing import branch
 from prepcli.core.words import Note, counted, quoted
-from prepcli.engine.crossing import outer_folds
-from prepcli.engine.jobs import Dataset
-from prepcli.engine.loading import meanings_before_split
-from prepcli.engine.plan import Plan
-from prepcli.engine.planner import Planner
+from prepcli.engine.fitting.crossing import outer_folds
+from prepcli.engine.fitting.jobs import Dataset
+from prepcli.engine.fitting.loading import meanings_before_split
+from prepcli.engine.fitting.training import Trainer
+from prepcli.engine.planning.plan import Plan
+from prepcli.engine.planning.planner import Planner
 from prepcli.engine.splitting.parts import LEFT_OUT, TEST, TRAIN, VALIDATION
-from prepcli.engine.training import Trainer
 from prepcli.insight.compare.models import LOWER_IS_BETTER, MODELS, scores
 from prepcli.insight.compare.results import Comparison, Contender, Score
 from prepcli.insight.compare.targets import original_target

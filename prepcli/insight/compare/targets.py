@@ -12,9 +12,9 @@ from prepcli.core.contract import Invertible
 from prepcli.core.errors import RecipeError
 from prepcli.core.statistics.copies import row_hashes
 from prepcli.core.words import quoted
-from prepcli.engine.graph import Use
-from prepcli.engine.partitions import Partition
-from prepcli.engine.plan import Plan
+from prepcli.engine.planning.graph import Use
+from prepcli.engine.planning.plan import Plan
+from prepcli.engine.running.partitions import Partition
 from prepcli.insight.lineage import Lineage, can_be_undone
 from prepcli.insight.values import values_of
 

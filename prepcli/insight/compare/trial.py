@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from prepcli.core.arrays import Floats, Integers, floats
 from prepcli.core.errors import DataError, RecipeError
 from prepcli.core.words import Note, listed, quoted
-from prepcli.engine.destinations import ToFrames
-from prepcli.engine.fitting import Fitting
-from prepcli.engine.jobs import Dataset
-from prepcli.engine.plan import Plan
-from prepcli.engine.rendering import ROW_NUMBER
-from prepcli.engine.saving import restore
-from prepcli.engine.split_keys import PARTS
+from prepcli.engine.fitting.destinations import ToFrames
+from prepcli.engine.fitting.fit import Fitting
+from prepcli.engine.fitting.jobs import Dataset
+from prepcli.engine.fitting.split_keys import PARTS
+from prepcli.engine.planning.plan import Plan
+from prepcli.engine.planning.saving import restore
+from prepcli.engine.running.rendering import ROW_NUMBER
 from prepcli.engine.splitting.parts import VALIDATION
 from prepcli.files.states import STATE_NAME, decode_state
 from prepcli.insight.compare.models import MODELS, predict, scores

@@ -10,17 +10,14 @@ from prepcli.core.levels import Levels
 from prepcli.core.spread import leeway
 from prepcli.core.state import ColumnSummary, State
 from prepcli.core.words import quoted
-from prepcli.engine.plan import Plan
-from prepcli.engine.sampling import sample_size
+from prepcli.engine.planning.plan import Plan
 from prepcli.files.states import damaged
 
 
 class Baseline:
     def __init__(self, state: State, plan: Plan, name: str) -> None:
         self.sample, self.summaries = state.train.sample, _decoded(state, name)
-        # The state counts train after `balance` and the like; the sample is of the rows before them.
-        is_whole = 0 < self.sample < sample_size(len(self.summaries))
-        self.rows = self.sample if is_whole else max(state.train.rows, self.sample)
+        self.rows = state.train.rows
         self.columns = [column for column in plan.inputs if column.name in self.summaries]
         self.numeric = [column for column in self.columns if column.kind == "number"]
         numbers = [self.summaries[column.name] for column in self.numeric]

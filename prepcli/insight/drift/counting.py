@@ -12,8 +12,8 @@ from prepcli.core.columns import Slot
 from prepcli.core.levels import UNSEEN, Levels
 from prepcli.core.spread import extremes, up_to
 from prepcli.core.values.coding import decoded
-from prepcli.engine.sampling import Cells
-from prepcli.engine.train_summary import lengths
+from prepcli.engine.fitting.sampling import Cells
+from prepcli.engine.fitting.train_summary import lengths
 from prepcli.insight.drift.baseline import Baseline
 
 EXAMPLES = 4

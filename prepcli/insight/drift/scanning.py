@@ -8,17 +8,18 @@ from prepcli.core.columns import Slot
 from prepcli.core.contract import task_rows
 from prepcli.core.errors import DataError
 from prepcli.core.levels import Levels
+from prepcli.core.matching import match_names
 from prepcli.core.settings import Format, WriteOptions
 from prepcli.core.words import Note
-from prepcli.engine.applying import routes_of
-from prepcli.engine.graph import Use
-from prepcli.engine.matching import locate, match_names, read_blocks
-from prepcli.engine.partitions import Block, Origin, Partition, whole
-from prepcli.engine.plan import Plan
-from prepcli.engine.program import Tally
-from prepcli.engine.rendering import outputs_of
-from prepcli.engine.sampling import read_cells
-from prepcli.engine.workspace import Workspace
+from prepcli.engine.fitting.sampling import read_cells
+from prepcli.engine.planning.graph import Use
+from prepcli.engine.planning.plan import Plan
+from prepcli.engine.resources.workspace import Workspace
+from prepcli.engine.running.applying import routes_of
+from prepcli.engine.running.intake import locate, read_blocks
+from prepcli.engine.running.partitions import Block, Origin, Partition, whole
+from prepcli.engine.running.program import Tally
+from prepcli.engine.running.rendering import outputs_of
 from prepcli.files.source import Source
 from prepcli.insight.drift.baseline import Baseline
 from prepcli.insight.drift.counting import Counted, count, first_few, unseen_among

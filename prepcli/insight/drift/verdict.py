@@ -7,9 +7,9 @@ from prepcli.core.batch import Event
 from prepcli.core.columns import Column, Slot
 from prepcli.core.state import State
 from prepcli.core.words import counted, quoted
-from prepcli.engine.bad_values import Policy
-from prepcli.engine.plan import Plan
-from prepcli.engine.summary import new_gaps
+from prepcli.engine.planning.plan import Plan
+from prepcli.engine.running.bad_values import Policy
+from prepcli.engine.running.summary import new_gaps
 from prepcli.insight.drift.baseline import Baseline
 from prepcli.insight.drift.comparing import Comparison, bins, of_gaps, of_values, other_levels, out_of_range
 from prepcli.insight.drift.counting import EXAMPLES

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from prepcli.core.columns import Column
 from prepcli.core.words import listed, quoted
-from prepcli.engine.graph import Use
-from prepcli.engine.plan import Plan
+from prepcli.engine.planning.graph import Use
+from prepcli.engine.planning.plan import Plan
 from prepcli.insight.lineage import Lineage, keeps_units
 from prepcli.insight.lint.results import Advice
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from prepcli.core.columns import Column
 from prepcli.core.contract import RowMaker
 from prepcli.core.recipe import Recipe
-from prepcli.engine.graph import Use
-from prepcli.engine.plan import Plan
+from prepcli.engine.planning.graph import Use
+from prepcli.engine.planning.plan import Plan
 from prepcli.insight.dated import shuffled_dates
 from prepcli.insight.lineage import Lineage, can_be_undone, keeps_units
 from prepcli.insight.lint.chains import option, shown

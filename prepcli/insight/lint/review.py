@@ -6,11 +6,11 @@ from prepcli.core.errors import DataError, RecipeError, RecipeErrors
 from prepcli.core.recipe import Recipe
 from prepcli.core.settings import Kind
 from prepcli.core.words import Note
-from prepcli.engine.bad_values import Ledger
-from prepcli.engine.jobs import Dataset
-from prepcli.engine.loading import in_line_order, line_of
-from prepcli.engine.plan import Plan
-from prepcli.engine.workspace import Workspace
+from prepcli.engine.fitting.jobs import Dataset
+from prepcli.engine.fitting.loading import in_line_order, line_of
+from prepcli.engine.planning.plan import Plan
+from prepcli.engine.resources.workspace import Workspace
+from prepcli.engine.running.bad_values import Ledger
 from prepcli.files.source import Source
 from prepcli.insight.lineage import Lineage
 from prepcli.insight.lint.chains import chain_advice

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 from prepcli.core.choice import TYPES
 from prepcli.core.columns import Column
-from prepcli.core.contract import ColumnStep, Made, Unknown
+from prepcli.core.context import Made, Unknown
+from prepcli.core.contract import ColumnStep
 from prepcli.core.errors import RecipeError
 from prepcli.core.recipe import Item, Recipe, Roles, Section
 from prepcli.core.settings import Kind
 from prepcli.core.values.judging import Evidence
 from prepcli.core.values.meaning import Meaning
-from prepcli.engine.draft import Draft
-from prepcli.engine.meanings import settle
+from prepcli.engine.planning.draft import Draft
+from prepcli.engine.planning.meanings import settle
 
 TABLE = "the data"
 _KINDS: tuple[Kind, ...] = ("number", "text", "date", "flag")

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from prepcli.core.asking import Learning, total
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Context, Learning, total
+from prepcli.core.context import Context
 from prepcli.core.statistics.copies import later_copies
 from prepcli.core.values.forms import Form
 from prepcli.insight.profile.measuring import Measured

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import polars as pl
 from msgspec import structs
 
+from prepcli.core.asking import Learning, total
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Context, Learning, total
+from prepcli.core.context import Context
 from prepcli.core.statistics.samples import sample
 from prepcli.core.values.dates import parse_dates
 from prepcli.core.values.numbers import fits_both_marks
 from prepcli.core.words import counted, listed
-from prepcli.engine.partitions import Block
+from prepcli.engine.running.partitions import Block
 from prepcli.insight.profile.result import Suspect
 from prepcli.insight.survey import Question, Survey
 

@@ -8,8 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from prepcli.core.arrays import Floats, Integers
+from prepcli.core.asking import Learning
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Learning
 from prepcli.core.statistics.counts import row_counts
 
 ENDS = 4  # Values kept at each end, where markers for gaps hide.

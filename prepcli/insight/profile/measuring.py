@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from prepcli.core.asking import Learning, ask, joined, total
 from prepcli.core.batch import Batch
 from prepcli.core.columns import Column
-from prepcli.core.contract import Context, Learning, ask, joined, total
+from prepcli.core.context import Context
 from prepcli.core.values.coding import decoded
 from prepcli.core.values.dates import TIME, iso_text
 from prepcli.core.values.forms import Form

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from prepcli.core.arrays import Floats, Integers, floats, present
+from prepcli.core.asking import Learning, ask, joined
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Context, Learning, ask, joined
+from prepcli.core.context import Context
 from prepcli.core.statistics.moments import Moments, is_flat, moments_of
 from prepcli.core.statistics.quantiles import quantiles
 from prepcli.insight.profile.frequencies import Frequencies, frequencies, frequencies_of_sorted

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from prepcli.core.arrays import Floats, floats, mask
+from prepcli.core.asking import Learning, ask
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Context, Learning, ask
+from prepcli.core.context import Context
 from prepcli.core.errors import UsageError
 from prepcli.core.settings import Task
 from prepcli.core.statistics.moments import Moments, merge_moments, moments_per_code

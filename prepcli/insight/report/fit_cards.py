@@ -9,9 +9,9 @@ import polars as pl
 from prepcli.core.columns import Column, Slot
 from prepcli.core.contract import RowStep
 from prepcli.core.words import counted, listed
-from prepcli.engine.explaining import StepStory
-from prepcli.engine.graph import Use
-from prepcli.engine.plan import Plan
+from prepcli.engine.planning.explaining import StepStory
+from prepcli.engine.planning.graph import Use
+from prepcli.engine.planning.plan import Plan
 from prepcli.insight.figures import figure
 from prepcli.insight.report.page import Card, Panel
 from prepcli.insight.report.plots import bars

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from prepcli.core.state import State
-from prepcli.engine.explaining import StepStory, explain
-from prepcli.engine.fitting import FitSummary
-from prepcli.engine.summary import Change
+from prepcli.engine.fitting.fit import FitSummary
+from prepcli.engine.planning.explaining import StepStory, explain
+from prepcli.engine.running.summary import Change
 from prepcli.insight.report.fit_cards import described, fit_cards
 from prepcli.insight.report.page import file_names, page
 from prepcli.insight.report.snapshot import Snapshot

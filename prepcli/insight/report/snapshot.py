@@ -10,11 +10,11 @@ import polars as pl
 from prepcli.core.arrays import Floats
 from prepcli.core.columns import Column, Slot
 from prepcli.core.values.forms import Form
-from prepcli.engine.jobs import Dataset, Trained
-from prepcli.engine.partitions import Partition
-from prepcli.engine.plan import Plan
-from prepcli.engine.rendering import Recipient
-from prepcli.engine.sampling import FORMS, Cells, joined_cells, read_cells, sample_of, spread_over
+from prepcli.engine.fitting.jobs import Dataset, Trained
+from prepcli.engine.fitting.sampling import FORMS, Cells, joined_cells, read_cells, sample_of, spread_over
+from prepcli.engine.planning.plan import Plan
+from prepcli.engine.running.partitions import Partition
+from prepcli.engine.running.rendering import Recipient
 
 Values = dict[Slot, Floats | pl.Series]
 _FORMS: dict[str, Form] = {**FORMS, "date": "date"}

@@ -6,8 +6,8 @@ from typing import Any
 from prepcli.core.errors import DataError
 from prepcli.core.recipe import Recipe
 from prepcli.core.words import counted, quoted
-from prepcli.engine.declared import Declared
-from prepcli.engine.meanings import settle
+from prepcli.engine.planning.declared import Declared
+from prepcli.engine.planning.meanings import settle
 from prepcli.files.recipes.loading import recipe_from_values
 from prepcli.insight.dated import shuffled_dates
 from prepcli.insight.profile.doubts import settled

@@ -8,8 +8,10 @@ import numpy as np
 from msgspec import Meta
 
 from prepcli.core.arrays import Floats
+from prepcli.core.asking import Learning
 from prepcli.core.batch import Batch, Event
-from prepcli.core.contract import Context, Learned, Learning, Made, Unknown, Values, is_explicit_path
+from prepcli.core.context import Context, Made, Unknown
+from prepcli.core.contract import Learned, Values, is_explicit_path
 from prepcli.core.errors import StateError
 from prepcli.core.levels import distinct_codes
 from prepcli.core.limits import MAX_COLUMNS

@@ -6,7 +6,8 @@ import polars as pl
 from msgspec import Meta
 
 from prepcli.core.batch import Batch
-from prepcli.core.contract import Context, Made, Values
+from prepcli.core.context import Context, Made
+from prepcli.core.contract import Values
 from prepcli.steps.options import require
 from prepcli.steps.text.cleaning import LINK, PUNCTUATION
 from prepcli.steps.text.rewriting import TextStep

@@ -7,12 +7,14 @@ import numpy as np
 import polars as pl
 from msgspec import Meta
 
+from prepcli.core.asking import Learning, bucketed, total
 from prepcli.core.batch import Batch, Event
-from prepcli.core.contract import Context, Learned, Learning, Made, Unknown, Values, bucketed, total
+from prepcli.core.context import Context, Made, Unknown
+from prepcli.core.contract import Learned, Values
 from prepcli.core.levels import Levels, check_distinct
 from prepcli.core.limits import MAX_COLUMNS
 from prepcli.core.words import counted
-from prepcli.steps.encoding import level_column, safe_name
+from prepcli.steps.categories.encoding import level_column, safe_name
 from prepcli.steps.options import AtLeastOne, require
 from prepcli.steps.text.rewriting import TextStep
 from prepcli.steps.text.tokens import Unit, grams, known_tally, runs, tally

@@ -6,7 +6,8 @@ import polars as pl
 from msgspec import field
 
 from prepcli.core.batch import Batch, Event
-from prepcli.core.contract import Context, Made, Values
+from prepcli.core.context import Context, Made
+from prepcli.core.contract import Values
 from prepcli.steps.options import pattern_groups, require
 from prepcli.steps.text.rewriting import Rewrite, TextStep
 

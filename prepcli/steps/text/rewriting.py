@@ -4,7 +4,8 @@ import polars as pl
 
 from prepcli.core.arrays import blanked, mask, per_distinct
 from prepcli.core.batch import Batch, Event
-from prepcli.core.contract import ColumnStep, Context, Made, Values
+from prepcli.core.context import Context, Made
+from prepcli.core.contract import ColumnStep, Values
 
 
 class TextStep(ColumnStep, frozen=True):

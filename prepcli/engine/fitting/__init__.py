@@ -1,0 +1,1 @@
+"""What only `fit` does: load the table, divide its rows, and learn from train."""

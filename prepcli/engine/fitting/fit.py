@@ -1,0 +1,190 @@
+"""`fit`, from the split on: learn from each train part, save the state, and deliver each part."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from prepcli.core.errors import DataError, RecipeError
+from prepcli.core.settings import Layout
+from prepcli.core.state import FORMAT, State, TrainSummary
+from prepcli.core.words import Note, counted, quoted
+from prepcli.engine.fitting.destinations import Destination
+from prepcli.engine.fitting.jobs import Dataset, Job, Trained
+from prepcli.engine.fitting.sampling import sample_of
+from prepcli.engine.fitting.split_keys import PARTS
+from prepcli.engine.fitting.train_summary import summarise, watched
+from prepcli.engine.planning.leaks import sole_source
+from prepcli.engine.planning.planner import Planner
+from prepcli.engine.planning.saving import restore, saved_steps
+from prepcli.engine.running.applying import Stream
+from prepcli.engine.running.partitions import Partition
+from prepcli.engine.running.program import Tally
+from prepcli.engine.running.rendering import Encode, Recipient, Written, outputs_of, render
+from prepcli.engine.running.summary import Summary
+from prepcli.files.source import Source
+from prepcli.files.states import STATE_NAME, decode_state, encode_state
+
+
+class FitSummary(Summary, kw_only=True):
+    task: str | None = None
+    split: str = "none"
+    folds: list[dict[str, int]] = msgspec.field(default_factory=list)  # The rows of each fold's parts.
+
+
+class Fitting:
+    def __init__(
+        self, data: Dataset, destination: Destination, supplied: Mapping[str, Source] | None = None
+    ) -> None:
+        """`supplied` are the held-out parts that come as files of their own."""
+        self._data, self._destination, self._supplied = data, destination, supplied or {}
+        self._stream = Stream(data.workspace, data.ledger, data.loaded.rows)
+        self._summary = FitSummary()
+        self.first_rows: dict[str, int] = {}  # The number of each supplied part's first row.
+        # For a report: a look at the main job's train rows, while they are still held.
+        self.on_trained: Callable[[Dataset, Trained], None] | None = None
+
+    def run(self, folds: int = 0) -> tuple[bytes, FitSummary]:
+        """The main state is not delivered, so that the caller can put it in place last."""
+        data, destination, summary = self._data, self._destination, self._summary
+        if not self._supplied:
+            data.ledger.limit(data.loaded.rows)
+        main, *others = data.divide(list(self._supplied), folds)
+        summary.task, summary.left_out = data.division.task, data.division.left_out
+        summary.split = (data.recipe.split and data.recipe.split.method) or "none"
+        summary.note([*data.loaded.notes, *data.division.notes])
+        held = [
+            name for code, name in enumerate(PARTS) if name in self._supplied or (main.parts == code).any()
+        ]
+        parts = [*held, *(job.prefix + name for job in others for name in PARTS[:2])]
+        files = destination.expect(parts, [job.prefix for job in others])
+        state = self.fit(main, held, files)
+        rejected = len(data.ledger.rows())
+        for job in others:
+            own = [name.removeprefix(job.prefix) for name in files if name.startswith(job.prefix)]
+            try:
+                content = self.fit(job, PARTS[:2], [name for name in own if name != STATE_NAME])
+            except (DataError, RecipeError) as error:  # The main fit passed, so say what is different.
+                error.message = f"in {job.prefix.rstrip('/')}: {error.message}"
+                raise
+            destination.state(job.prefix, content)
+        if data.ledger.policy.action == "reject":
+            self._count_rejected(rejected)
+        data.ledger.limit(self._stream.rows)
+        summary.rows_read = self._stream.rows
+        summary.note([*self._stream.notes, *data.workspace.notes])
+        return state, summary
+
+    def fit(self, job: Job, names: Sequence[str], files: Sequence[str] = ()) -> bytes:
+        """Learn, deliver the job's parts of these names, train first, and give its state."""
+        format, folder = self._destination.format, self._destination.folder(job.prefix)
+        planner, trainer, _ = trained = self._data.learn(job, format)
+        written = {name: Written() for name in names}
+        self._deliver(job.prefix + "train", trained.recipient(format), trainer.partitions, written["train"])
+        written["train"].tally.add(trainer.tally)
+        if self.on_trained and not job.prefix:
+            self.on_trained(self._data, trained)
+        trainer.close()
+        content = encode_state(self._state(trained, written["train"], list(files), folder))
+
+        # From here on, only what a later `apply` will have.
+        state = decode_state(content, STATE_NAME)
+        restored = restore(state, STATE_NAME, folder, self._data.recipe.opened)
+        for name in names[1:]:
+            if not job.prefix and (source := self._supplied.get(name)):
+                self.first_rows[name] = self._stream.rows
+                (origin,) = self._stream.origins(restored, [source])
+                self._destination.table(
+                    name, *self._stream.applied(restored, [(source, origin)], format, written[name])
+                )
+            else:
+                recipient = outputs_of(restored, restored.names.every(), format)
+                self._deliver(
+                    job.prefix + name,
+                    recipient,
+                    self._data.cut(job.parts == PARTS.index(name)),
+                    written[name],
+                )
+        if job.prefix:
+            self._summary.folds.append({name: part.rows for name, part in written.items()})
+        else:
+            self._describe(planner, state, written)
+        return content
+
+    def _count_rejected(self, rejected: int) -> None:
+        """A row that only a fold could not take has its place in the main parts, so it is not left out."""
+        if rejected:
+            self._summary.left_out["rejected"] = rejected
+        if more := len(self._data.ledger.rows()) - rejected:
+            text = f"{counted(more, 'row was', 'rows were')} rejected in folds alone, not in the main parts"
+            self._summary.note([Note(text)])
+
+    def _deliver(
+        self, part: str, recipient: Recipient, partitions: list[Partition], written: Written
+    ) -> None:
+        workspace, total = self._data.workspace, max(sum(map(len, partitions)), 1)
+
+        def pieces(encode: Encode) -> Iterator[Any]:
+            for _, piece in render(recipient, partitions, encode, workspace, self._data.ledger, written):
+                workspace.progress(f"writing {part}", written.rows / total)
+                yield piece
+
+        self._destination.table(part, recipient.names, pieces)
+
+    def _state(self, trained: Trained, train: Written, tables: list[str], folder: str) -> State:
+        recipe, plan = self._data.recipe, trained.planner.plan
+        return State(
+            format=FORMAT,
+            roles=recipe.roles,
+            task=plan.task,
+            split=recipe.split,
+            read=Layout(**{name: getattr(recipe.read, name) for name in Layout.__struct_fields__}),
+            write=recipe.write,
+            inputs={column.name: column.meaning for column in plan.inputs},
+            steps=saved_steps(plan, folder),
+            outputs={column.name: column.kind for column in plan.names.every()},
+            train=self._train_summary(trained, train),
+            tables=tables,
+        )
+
+    def _train_summary(self, trained: Trained, train: Written) -> TrainSummary:
+        data, plan, gaps = self._data, trained.planner.plan, train.tally.input_gaps()
+        columns = watched(plan)
+        size, sample = sample_of(data.loaded.blocks, trained.rows, columns, data.workspace)
+        rows = int(np.count_nonzero(trained.rows))
+        found = summarise(plan, columns, sample, rows, train.tally.ranges)
+        return TrainSummary(
+            rows=rows,
+            gaps={c.name: gaps[c.slot] for c in plan.inputs if gaps.get(c.slot)},
+            sample=size,
+            columns=msgspec.Raw(msgspec.json.encode(found)),
+        )
+
+    def _describe(self, planner: Planner, state: State, written: dict[str, Written]) -> None:
+        summary, plan = self._summary, planner.plan
+        summary.rows = {name: part.rows for name, part in written.items()}
+        summary.describe_columns(
+            plan, state.outputs, sum((part.gaps for part in written.values()), Counter())
+        )
+        # The other steps of `prepare` run again in each part, and are counted there.
+        counts = self._data.division.tally.counts
+        before = Tally(Counter({key: count for key, count in counts.items() if not plan.uses[key[0]].made}))
+        summary.describe_changes(
+            plan, {"all": before, **{name: part.tally for name, part in written.items()}}
+        )
+        summary.describe_new_gaps(
+            plan, state, [part.tally for name, part in written.items() if name != "train"]
+        )
+        for name in summary.targets:
+            if gaps := written["train"].gaps[name]:
+                text = f"steps left {counted(gaps, 'train row')} with no value for the target {quoted(name)}"
+                summary.note([Note(f"{text}; `drop_missing` after them would drop those", warning=True)])
+            for part in list(written)[1:]:
+                if gaps := written[part].gaps[name]:
+                    text = f"the target {quoted(name)} has no value in {counted(gaps, f'{part} row')}"
+                    summary.note([Note(text, warning=True)])
+        for target in plan.role("target"):
+            summary.note(sole_source(plan.graph, plan.inputs, target, plan.names.every()))
+        summary.note([*planner.notes, *(note for use in plan.uses for note in use.lesson.context.notes)])

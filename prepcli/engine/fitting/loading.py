@@ -1,0 +1,239 @@
+"""Reads the data for `fit`: checks the recipe on a sample, then reads each file once and judges it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import polars as pl
+from msgspec.structs import replace
+
+from prepcli.core.columns import Slot
+from prepcli.core.errors import DataError, RecipeError, RecipeErrors
+from prepcli.core.recipe import Recipe
+from prepcli.core.values.coding import is_coded
+from prepcli.core.values.judging import Evidence, weigh_texts, weigh_typed
+from prepcli.core.values.meaning import Meaning
+from prepcli.core.values.reading import as_text
+from prepcli.core.words import Note, counted
+from prepcli.engine.planning.declared import Declared
+from prepcli.engine.planning.draft import Draft
+from prepcli.engine.planning.meanings import settle, with_offsets
+from prepcli.engine.resources.store import Store, Stored
+from prepcli.engine.resources.workspace import Workspace
+from prepcli.engine.running.intake import locate, slotted
+from prepcli.engine.running.partitions import Block, Origin, Partition
+from prepcli.files import source as files
+
+_SAMPLE_CELLS = 50_000
+
+
+@dataclass
+class Loaded:
+    blocks: list[Block] = field(default_factory=list)
+    evidence: dict[str, Evidence] = field(default_factory=dict)
+    meanings: dict[str, Meaning] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+    named_markers: dict[str, set[str]] = field(default_factory=dict)
+    width: int = 0  # See `Draft.width`.
+
+    @property
+    def rows(self) -> int:
+        return self.blocks[-1].first + self.blocks[-1].size if self.blocks else 0
+
+    @property
+    def table(self) -> str:
+        return self.blocks[0].origin.name
+
+
+class _Weighing(NamedTuple):
+    declared: dict[Slot, Meaning]
+    as_dates: Collection[Slot] = ()  # Parquet text that steps read as dates.
+    as_values: Collection[Slot] = ()  # CSV text that only its value is wanted of, so that it is parsed once.
+
+
+def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, as_it_came: bool) -> Loaded:
+    """With `as_it_came`, every cell's text is kept, as rejected rows need."""
+    first, names = sources[0], list(sources[0].columns)
+    slots = {name: slot for slot, name in enumerate(names)}
+    named = [name for name in names if name not in first.unnamed]
+    notes: list[Note] = []
+    origins = [locate(source, slots, named, notes, as_it_came) for source in sources]
+    declared = Declared(recipe, dict.fromkeys(names, "other"), first.name).meanings
+    weighing = _Weighing(dict(enumerate(declared.values())))
+
+    sample = {
+        slot: cells.head(max(_SAMPLE_CELLS // len(names), 20))
+        for slot, cells in slotted(origins[0], first.sample()).items()
+    }
+    draft = _checked(
+        recipe, dict(zip(names, _weigh(sample, origins[0], weighing), strict=True)), first.name, guessed=True
+    )
+    as_dates = {slots[name] for name, forms in draft.needs().items() if "date" in forms}
+    can_reread = not as_it_came and all(source.progress is not None for source in sources)
+    as_values = {slots[name] for name in _only_values(draft)} if can_reread else set()
+    while True:
+        loaded = _read(
+            sources, origins, weighing._replace(as_dates=as_dates, as_values=as_values), names, workspace
+        )
+        if not loaded.rows:
+            raise DataError(f"{first.name} has a header but no rows")
+        empty = [
+            name
+            for name in first.unnamed
+            if not (loaded.evidence[name].cells or loaded.evidence[name].markers)
+        ]
+        evidence = {name: found for name, found in loaded.evidence.items() if name not in empty}
+        draft = _checked(recipe, evidence, first.name, earlier=draft)
+        sure = {slots[name] for name in _only_values(draft)}
+        if as_values <= sure:
+            break
+        as_values &= sure  # The sample misled: the text of some column is needed after all.
+        for block in loaded.blocks:
+            workspace.store.forget(block.stored)
+    if empty:
+        loaded.blocks = _renumbered(loaded.blocks, [slots[name] for name in evidence], workspace.store)
+        notes.append(Note(f"{first.name}: skipped {counted(len(empty), 'unnamed empty column')}"))
+    loaded.evidence, loaded.notes = evidence, [*(note for source in sources for note in source.notes), *notes]
+    loaded.width, loaded.named_markers = draft.width(), draft.named_markers()
+    loaded.meanings = {column.name: column.meaning for column in draft.plan.inputs}
+    return loaded
+
+
+def meanings_before_split(loaded: Loaded) -> dict[str, Meaning]:
+    """Before there is a train part, any one clock will do to put times in order."""
+    return {
+        name: with_offsets(meaning, loaded.evidence[name].offsets, "UTC")
+        for name, meaning in loaded.meanings.items()
+    }
+
+
+def meanings_in_train(loaded: Loaded, train: Sequence[Partition], workspace: Workspace) -> dict[str, Meaning]:
+    """Which markers are levels, and which offset is the clock, is up to train alone."""
+    meanings, found = dict(loaded.meanings), dict(loaded.evidence)
+    names = list(meanings)
+    doubtful = [
+        slot for slot, name in enumerate(names) if meanings[name].levels or len(found[name].offsets) > 1
+    ]
+    if doubtful and sum(map(len, train)) < loaded.rows:
+        weighing = _Weighing({slot: meanings[names[slot]] for slot in doubtful}, as_dates=doubtful)
+        found |= {names[slot]: Evidence() for slot in doubtful}
+        for parts in workspace.map(partial(_weigh_partition, weighing), train):
+            for slot, part in zip(doubtful, parts, strict=True):
+                found[names[slot]].add(part)
+    return {
+        name: with_offsets(
+            _with_levels(meaning, found[name].markers, loaded.named_markers.get(name, set())),
+            found[name].offsets,
+        )
+        for name, meaning in meanings.items()
+    }
+
+
+def _with_levels(meaning: Meaning, held: set[str], named: set[str]) -> Meaning:
+    if meaning.type != "text" or not (meaning.levels or named):
+        return meaning
+    settled = () if meaning.missing is None and named and held <= named else meaning.missing
+    return replace(meaning, levels=tuple(sorted(held | named)), missing=settled)
+
+
+def _checked(
+    recipe: Recipe,
+    evidence: Mapping[str, Evidence],
+    table: str,
+    guessed: bool = False,
+    earlier: Draft | None = None,
+) -> Draft:
+    draft = settle(recipe, evidence, table, guessed, earlier)
+    refuse(draft.mistakes)
+    return draft
+
+
+def refuse(mistakes: Sequence[RecipeError]) -> None:
+    if mistakes:
+        raise RecipeErrors(in_line_order(mistakes))
+
+
+def in_line_order(mistakes: Sequence[RecipeError]) -> list[RecipeError]:
+    return sorted({str(error): error for error in mistakes}.values(), key=lambda error: line_of(error.at))
+
+
+def line_of(place: str | None) -> int:
+    number = (place or "").rpartition(":")[2]
+    return int(number) if number.isdecimal() else 0
+
+
+def _only_values(draft: Draft) -> list[str]:
+    forms = draft.forms()
+    return [
+        c.name
+        for c in draft.plan.inputs
+        if c.kind in ("number", "date") and forms[c.name] <= {c.kind, "level", "code", "key"}
+    ]
+
+
+def _read(
+    sources: Sequence[files.Source],
+    origins: Sequence[Origin],
+    weighing: _Weighing,
+    names: list[str],
+    workspace: Workspace,
+) -> Loaded:
+    loaded = Loaded(evidence={name: Evidence() for name in names})
+    for source, origin in zip(sources, origins, strict=True):
+        take = partial(_take, origin, weighing, workspace.store)
+        for stored, size, parts in source.read(take, workspace.map, origin.columns.values()):
+            loaded.blocks.append(Block(stored, origin, loaded.rows, size, [part.types for part in parts]))
+            for found, part in zip(loaded.evidence.values(), parts, strict=True):
+                found.add(part)
+            workspace.progress(f"reading {source.name}", source.progress)
+    return loaded
+
+
+def _take(
+    origin: Origin, weighing: _Weighing, store: Store, block: files.Block
+) -> tuple[Stored, int, list[Evidence]]:
+    columns = slotted(origin, block)
+    found = _weigh(columns, origin, weighing)
+    return store.put(columns), len(block.lines), found
+
+
+def _weigh_partition(weighing: _Weighing, partition: Partition) -> list[Evidence]:
+    return _weigh(partition.load(weighing.declared), next(partition.origins())[0], weighing)
+
+
+def _weigh(columns: dict[Slot, pl.Series], origin: Origin, weighing: _Weighing) -> list[Evidence]:
+    """Also puts columns in their compact forms."""
+    found, alike = {}, defaultdict(list)
+    for slot, declared in weighing.declared.items():
+        if slot not in columns:
+            found[slot] = Evidence()
+        elif origin.unit == "row":
+            found[slot] = weigh_typed(columns[slot], declared, slot in weighing.as_dates)
+        else:
+            alike[declared, origin.marks.get(slot, "point")].append(slot)
+    for (declared, mark), slots in alike.items():
+        weighed = weigh_texts([as_text(columns[slot]) for slot in slots], declared, mark)
+        for slot, (evidence, compact) in zip(slots, weighed, strict=True):
+            found[slot] = evidence
+            if compact is not None and (slot in weighing.as_values or is_coded(compact)):
+                columns[slot] = compact
+    return [found[slot] for slot in weighing.declared]
+
+
+def _renumbered(blocks: Sequence[Block], kept: Sequence[Slot], store: Store) -> list[Block]:
+    """The inputs must have the first slots, without holes."""
+    moves = {old: new for new, old in enumerate(kept)}
+
+    def moved(by_slot: Mapping[Slot, object]) -> dict:  # type: ignore[type-arg]
+        return {moves.get(slot, slot): value for slot, value in by_slot.items() if slot < 0 or slot in moves}
+
+    origins = {
+        id(b.origin): b.origin._replace(columns=moved(b.origin.columns), marks=moved(b.origin.marks))
+        for b in blocks
+    }
+    for block in blocks:
+        store.forget(block.stored, [slot for slot in block.stored.slots if slot >= 0 and slot not in moves])
+        block.stored.renumber(moves)
+    return [block._replace(origin=origins[id(block.origin)]) for block in blocks]

@@ -1,0 +1,124 @@
+"""A seeded sample of rows, and many columns read at once in the form that says how they are spread."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from prepcli.core.arrays import Floats, Integers, Mask, floats
+from prepcli.core.columns import Column, Slot
+from prepcli.core.errors import DataError
+from prepcli.core.mixing import fractions
+from prepcli.core.values.coding import decoded
+from prepcli.core.values.forms import READERS, Form
+from prepcli.core.values.numbers import Mark
+from prepcli.engine.resources.workspace import Workspace
+from prepcli.engine.running.partitions import Block
+
+_SEED = 0x5A3B1E  # Not the recipe's: a sample must be unrelated to the split.
+_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 600, 10_000
+FORMS: dict[str, Form] = {"number": "number", "flag": "level", "text": "level"}
+
+
+class Cells(NamedTuple):
+    """Some rows of some columns. A cell that cannot be read is a gap here."""
+
+    numbers: Floats  # One row for each number column, in their order.
+    others: dict[
+        Slot, pl.Series
+    ]  # The levels of text and flags. Where there is no form, only the gaps count.
+
+
+def sample_size(columns: int) -> int:
+    return min(max(_CELLS // max(columns, 1), _FEWEST_ROWS), _MOST_ROWS)
+
+
+def spread_over(rows: int, most: int) -> Integers:
+    """One place from each of `most` equal stretches of the rows, in order, or all if there are no more."""
+    if rows <= most:
+        return np.arange(rows)
+    bounds = np.arange(most + 1) * rows // most
+    return bounds[:-1] + (fractions(_SEED, np.arange(most)) * np.diff(bounds)).astype(np.int64)
+
+
+def sample_of(
+    blocks: Sequence[Block],
+    chosen: Mask,
+    columns: Sequence[Column],
+    workspace: Workspace,
+    forms: Mapping[str, Form] = FORMS,
+) -> tuple[int, Cells]:
+    """Its size and its cells. A row is taken for its place among the chosen ones, so no other has a say."""
+    places = spread_over(int(np.count_nonzero(chosen)), sample_size(len(columns)))
+    slots = [column.slot for column in columns]
+    if not slots:
+        return len(places), Cells(np.empty((0, len(places))), {})
+    picks = list(_picks(blocks, chosen, places))
+    taken = zip(picks, workspace.map(partial(_take, slots), picks), strict=True)
+    parts = []
+    # Reading has a cost per call, so the rows of like blocks are read together.
+    for (marks, _), like in groupby(taken, lambda pair: (pair[0][0].origin.marks, pair[1].dtypes)):
+        frame = pl.concat([frame for _, frame in like])
+        parts.append(read_cells(dict(zip(slots, frame, strict=True)), columns, marks, forms))
+    return len(places), parts[0] if len(parts) == 1 else joined_cells(parts)
+
+
+def joined_cells(parts: Sequence[Cells]) -> Cells:
+    return Cells(
+        np.concatenate([part.numbers for part in parts], axis=1),
+        {s: pl.concat([part.others[s] for part in parts], how="vertical") for s in parts[0].others},
+    )
+
+
+def read_cells(
+    cells: Mapping[Slot, pl.Series],
+    columns: Sequence[Column],
+    marks: Mapping[Slot, Mark],
+    forms: Mapping[str, Form] = FORMS,
+) -> Cells:
+    """Columns that are read alike are put end to end, so that a wide table costs a few calls."""
+    rows = len(next(iter(cells.values()), ()))
+    places = {c.slot: place for place, c in enumerate(c for c in columns if c.kind == "number")}
+    found = Cells(np.empty((len(places), rows)), {})
+    alike = defaultdict(list)
+    for column in columns:
+        alike[column.meaning, cells[column.slot].dtype, marks.get(column.slot, "point")].append(column.slot)
+    for (meaning, _, mark), slots in alike.items():
+        form = forms.get(meaning.type, "key")
+        stacked = decoded(pl.concat([cells[slot] for slot in slots]).alias(""))
+        try:
+            values = READERS[form](stacked, meaning, mark).values
+        except DataError:  # Lists and the like, where train had plain values.
+            values = pl.Series(dtype=pl.String).clear(len(stacked))
+        if form == "number":
+            numbers = floats(values.cast(pl.Float64))
+            found.numbers[[places[slot] for slot in slots]] = numbers.reshape(len(slots), rows)
+        else:
+            if form == "key":
+                values = pl.Series(np.where(values.is_null().to_numpy(), np.nan, 0), nan_to_null=True)
+            found.others.update({slot: values.slice(i * rows, rows) for i, slot in enumerate(slots)})
+    return found
+
+
+def _picks(blocks: Sequence[Block], chosen: Mask, places: Integers) -> Iterator[tuple[Block, Integers]]:
+    before = 0
+    for block in blocks:
+        positions = np.flatnonzero(chosen[block.first :][: block.size])
+        start, stop = np.searchsorted(places, [before, before + len(positions)])
+        if stop > start:
+            yield block, positions[places[start:stop] - before]
+        before += len(positions)
+
+
+def _take(slots: Sequence[Slot], pick: tuple[Block, Integers]) -> pl.DataFrame:
+    block, positions = pick
+    held = block.stored.load(slot for slot in slots if slot in block.stored.slots)
+    absent = pl.Series(dtype=pl.String).clear(block.size if len(held) < len(slots) else 0)
+    frame = pl.DataFrame([held.get(slot, absent) for slot in slots], schema=list(map(str, slots)))[positions]
+    # Each block has codes of its own.
+    has_codes = pl.Enum in map(type, frame.dtypes)
+    return frame.cast({pl.selectors.enum(): pl.String}) if has_codes else frame

@@ -1,0 +1,165 @@
+"""Gathers what the split methods need to know of each row: a few small arrays, and never the table."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from prepcli.core.arrays import floats, mask
+from prepcli.core.columns import Column, Slot
+from prepcli.core.levels import Levels
+from prepcli.core.settings import SplitMethod
+from prepcli.core.statistics.copies import row_hashes
+from prepcli.core.values.forms import Form
+from prepcli.engine.fitting.training import Trainer
+from prepcli.engine.planning.plan import Plan
+from prepcli.engine.resources.workspace import Workspace
+from prepcli.engine.running.partitions import Partition
+from prepcli.engine.running.program import Fault, Program, Run
+from prepcli.engine.splitting.keys import stable_hash
+from prepcli.engine.splitting.units import Units
+
+PARTS = ("train", "validation", "test")
+_SIEVE_COLUMNS = 5
+
+
+class _Maker(NamedTuple):
+    name: str  # Of its first column.
+    slots: list[Slot]
+    make: Callable[[list[pl.Series]], NDArray[Any]]
+    needed_by: str | None  # Given if no cell may be a gap.
+
+
+class KeyGatherer:
+    def __init__(self, plan: Plan, table: Trainer, workspace: Workspace, rejecting: bool) -> None:
+        self._plan, self._table, self._workspace, self._rejecting = plan, table, workspace, rejecting
+        self._makers: dict[str, _Maker] = {}
+
+    def gather(
+        self, methods: Collection[SplitMethod | None], classes: Levels | None, part_column: Column | None
+    ) -> dict[str, NDArray[Any]]:
+        """One array for each key, over all the rows that are left."""
+        plan, compared, sieve = self._plan, [], []
+        if plan.target and classes is not None and ("stratified" in methods or "group" in methods):
+            self._want("classes", [plan.target], "level", partial(_class_codes, classes))
+        elif plan.target and "stratified" in methods:
+            self._want("numbers", [plan.target], "number", lambda columns: floats(columns[0]))
+        if "group" in methods:
+            self._want("units", plan.role("group"), "key", row_hashes)
+        elif "random" in methods or "stratified" in methods:
+            ids = {column.slot for column in plan.role("id")}
+            compared = [column for column in plan.names.every() if column.slot not in ids]
+            # Rows that differ in a few measurements are no copies, and most tables have no other rows.
+            sieve = [c for c in compared if (c.meaning.stored or "").startswith(("float", "time"))][
+                :_SIEVE_COLUMNS
+            ]
+            if compared:
+                self._want("units", sieve or compared, "key", row_hashes)
+        if "time" in methods:
+            form: Form = "number" if plan.role("time")[0].kind == "number" else "date"
+            self._want("times", plan.role("time"), form, _times, "a split by time")
+        if "hash" in methods:
+            self._want(
+                "hashes", plan.role("group") or plan.role("id"), "level", _stable_hashes, "a split by hash"
+            )
+        if "column" in methods and part_column:
+            self._want("parts", [part_column], "text", _part_codes, "a split by column")
+        found = self._scan()
+        if compared and not self._compare(found["units"], compared if 0 < len(sieve) < len(compared) else []):
+            del found["units"]
+        return found
+
+    def _want(
+        self,
+        key: str,
+        columns: Sequence[Column],
+        form: Form,
+        make: Callable[..., NDArray[Any]],
+        why: str | None = None,
+    ) -> None:
+        self._makers[key] = _Maker(
+            columns[0].name, [self._plan.graph.view(c, form) for c in columns], make, why
+        )
+
+    def _scan(self) -> dict[str, NDArray[Any]]:
+        found: dict[str, NDArray[Any]] = {}
+        slots, start = [slot for maker in self._makers.values() for slot in maker.slots], 0
+        look = partial(_make_keys, self._makers, self._rejecting)
+        for size, keys in self._table.scan(self._plan, slots, look, last=True) if slots else []:
+            for name, values in keys.items():
+                if name not in found:
+                    found[name] = np.empty(len(self._table), values.dtype)
+                found[name][start : start + size] = values
+            start += size
+        return found
+
+    def _compare(self, hashes: NDArray[np.uint64], columns: Sequence[Column]) -> bool:
+        """Whether any rows share a hash. Those that do get one of all these columns instead."""
+        suspects = Units.of(hashes).links != 0
+        if not (columns and suspects.any()):
+            return bool(suspects.any())
+        program = Program(
+            self._plan.graph, [self._plan.graph.view(c, "key") for c in columns], self._table.stored
+        )
+        partitions = self._table.partitions
+        cuts = np.cumsum([len(partition) for partition in partitions[:-1]], dtype=np.int64)
+        runs = [
+            run
+            for run in zip(partitions, np.split(suspects, cuts), np.split(hashes, cuts), strict=True)
+            if run[1].any()
+        ]
+        found = self._workspace.map(
+            partial(_hash_rows, program), (partition.narrowed(rows) for partition, rows, _ in runs)
+        )
+        for (_, rows, own), values in zip(runs, found, strict=True):
+            own[rows] = values
+        return True
+
+
+def _hash_rows(program: Program, partition: Partition) -> NDArray[np.uint64]:
+    values = program.run(partition, training=False).values
+    return row_hashes([values[slot] for slot in program.wanted])
+
+
+def _make_keys(makers: dict[str, _Maker], rejecting: bool, run: Run) -> tuple[int, dict[str, NDArray[Any]]]:
+    keys = {}
+    for key, maker in makers.items():
+        columns = [run.values[slot] for slot in maker.slots]
+        keys[key] = maker.make(columns)
+        if maker.needed_by is None:
+            continue
+        if key == "parts":
+            wrong, reason = keys[key] >= len(PARTS), "is not train, validation or test"
+        else:
+            wrong = np.logical_or.reduce([mask(column.is_null()) for column in columns])
+            reason = f"is empty, and {maker.needed_by} needs it"
+        # Blanking would not place the row, so only --rejects can go on.
+        run.faults[:] = [
+            f._replace(doubt=f.doubt or (not rejecting and bool((f.rows & wrong).any()))) for f in run.faults
+        ]
+        for fault in run.faults:
+            wrong = wrong & ~fault.rows
+        if wrong.any():
+            hint = "fill it in, put `drop_missing` on this column in `prepare`, or use --rejects FILE"
+            run.faults.append(Fault(wrong, columns[0], maker.name, None, reason, hint, doubt=not rejecting))
+    return len(run.rows), keys
+
+
+def _class_codes(classes: Levels, columns: list[pl.Series]) -> NDArray[Any]:
+    return classes.exact_codes(columns[0]).astype(np.min_scalar_type(len(classes)))
+
+
+def _times(columns: list[pl.Series]) -> NDArray[Any]:
+    return columns[0].to_physical().fill_null(0).to_numpy()
+
+
+def _stable_hashes(columns: list[pl.Series]) -> NDArray[Any]:
+    joined = pl.select(pl.concat_str([pl.lit(column).fill_null("") for column in columns], separator="\x1f"))
+    return stable_hash(joined.to_series())
+
+
+def _part_codes(columns: list[pl.Series]) -> NDArray[Any]:
+    return Levels(PARTS).exact_codes(columns[0].str.to_lowercase()).astype(np.uint8)

@@ -1,0 +1,122 @@
+"""The work that a recipe comes to: nodes that fill slots from other slots."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from prepcli.core.columns import Column, Slot
+from prepcli.core.context import Context
+from prepcli.core.contract import Step
+from prepcli.core.recipe import Section
+from prepcli.core.values.forms import Form
+
+
+@dataclass(slots=True, eq=False)
+class Read:
+    """Reads a column's cells in one form."""
+
+    column: Column
+    form: Form
+    slot: Slot
+    step: str | None  # The first step that asked, for messages.
+
+    @property
+    def needs(self) -> Sequence[Slot]:
+        return (self.column.slot,)
+
+    @property
+    def fills(self) -> Sequence[Slot]:
+        return (self.slot,)
+
+
+@dataclass(slots=True, eq=False)
+class Lesson:
+    """What a step learns from some columns."""
+
+    step: Step
+    context: Context
+    inputs: list[Slot]
+    by: Slot | None
+    target: Slot | None
+    section: Section
+    at: str | None
+    learned: Any = None
+    done: bool = False
+    names: list[str] | None = None  # Those of its outputs, if a state gives them.
+
+    @property
+    def needs(self) -> Sequence[Slot]:
+        return [slot for slot in (*self.inputs, self.by, self.target) if slot is not None]
+
+
+@dataclass(slots=True, eq=False)
+class Use:
+    """A step at work on one column, or on several together."""
+
+    number: int  # The same in every plan of one recipe, and in the state.
+    lesson: Lesson
+    context: Context
+    sources: list[str]  # The name of the column behind each input.
+    inputs: list[Slot]
+    by: Column | None
+    made: list[Column] = field(default_factory=list)
+    chain: list[Column] = field(default_factory=list)  # The made columns that are no side columns.
+
+    @property
+    def step(self) -> Step:
+        return self.lesson.step
+
+    @property
+    def needs(self) -> Sequence[Slot]:
+        return self.inputs if self.lesson.by is None else [*self.inputs, self.lesson.by]
+
+    @property
+    def fills(self) -> Sequence[Slot]:
+        return [column.slot for column in self.made]
+
+
+Node = Read | Use
+
+
+class Graph:
+    def __init__(self, inputs: int) -> None:
+        self.inputs = inputs  # The input columns have the first slots.
+        self.nodes: list[Node] = []
+        self._slots = count(inputs)
+        self._reads: dict[tuple[Slot, Form], Slot] = {}
+
+    def new_slot(self) -> Slot:
+        return next(self._slots)
+
+    def view(self, column: Column, form: Form, step: str | None = None) -> Slot:
+        """The slot with a column in a form. Each is read once, however many steps ask."""
+        if column.typed and (
+            form in (column.kind, "csv", "parquet", "frame") or (column.kind, form) == ("flag", "number")
+        ):
+            return column.slot
+        if (column.slot, form) not in self._reads:
+            self._reads[column.slot, form] = slot = self.new_slot()
+            self.nodes.append(Read(column, form, slot, step))
+        return self._reads[column.slot, form]
+
+    def upstream(self, wanted: Iterable[Slot], ready: Collection[Slot] = ()) -> tuple[list[Node], set[Slot]]:
+        """The nodes that lead to some slots, in order, and the slots that they start from."""
+        open_slots, nodes = set(wanted), []
+        for node in reversed(self.nodes):
+            fills = node.fills
+            for slot in fills:
+                if slot in open_slots and slot not in ready:
+                    nodes.append(node)
+                    open_slots.difference_update(fills)
+                    open_slots.update(node.needs)
+                    break
+        return nodes[::-1], open_slots
+
+    def downstream(self, slots: Iterable[Slot]) -> set[Slot]:
+        """These slots, and all that are made from them."""
+        reached = set(slots)
+        for node in self.nodes:
+            if not reached.isdisjoint(node.needs):
+                reached.update(node.fills)
+        return reached

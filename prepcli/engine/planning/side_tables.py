@@ -1,0 +1,192 @@
+"""Reads the tables that steps look values up in. Steps open no files, so they are handed the columns."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import polars as pl
+from msgspec.structs import replace
+
+from prepcli.core.arrays import Mask
+from prepcli.core.columns import Column
+from prepcli.core.context import Context, SideColumn, SideTable
+from prepcli.core.contract import TableStep
+from prepcli.core.errors import DataError, RecipeError, UsageError
+from prepcli.core.limits import MAX_SIDE_BYTES, MAX_SIDE_CELLS
+from prepcli.core.matching import match_names
+from prepcli.core.recipe import Recipe
+from prepcli.core.settings import Kind, Layout, ReadOptions
+from prepcli.core.values.forms import READERS
+from prepcli.core.values.judging import Evidence, judge, weigh_text, weigh_typed
+from prepcli.core.values.meaning import Meaning
+from prepcli.core.values.numbers import Mark
+from prepcli.core.values.reading import as_text
+from prepcli.core.words import Note, did_you_mean, listed, quoted
+from prepcli.engine.planning.declared import Declared
+from prepcli.engine.planning.graph import Graph, Node, Use
+from prepcli.engine.planning.paths import stem_of
+from prepcli.files.reading.tables import open_table
+from prepcli.files.source import Block, Source
+
+
+class _Cells(NamedTuple):
+    """Some columns of a file, as they came."""
+
+    file: str
+    is_csv: bool
+    columns: dict[str, pl.Series]
+    marks: dict[str, Mark]
+    lines: pl.Series
+    notes: list[Note]
+
+
+class SideTables:
+    """Each file is read once, however many plans share `opened`."""
+
+    def __init__(self, options: Layout, opened: dict[Any, Any] | None = None) -> None:
+        self._elsewhere: Mapping[str, str] = {}
+        self.notes: list[Note] = []
+        self._options = options
+        self._opened = {} if opened is None else opened
+
+    def meanings(
+        self, step: TableStep, context: Context, graph: Graph, inputs: Sequence[Column]
+    ) -> dict[str, Meaning]:
+        """Judges the columns that a step wants. One that is matched with the data's is read like that one."""
+        try:
+            source = self._source(step.file)
+        except UsageError as error:
+            raise RecipeError(error.message, hint=error.hint or "a path is relative to the recipe") from None
+        named = [name for name in source.columns if name not in source.unnamed]
+        wanted = step.side_columns(context, named)
+        if absent := [column.name for column in wanted if column.name not in source.columns]:
+            hint = did_you_mean(absent[0], named) or f"its columns are {listed(map(quoted, named))}"
+            raise RecipeError(f"{source.name} has no column {listed(map(quoted, absent))}", hint=hint)
+        cells, meanings = self._cells(step.file, wanted), {}
+        likes = {column.name: column.like for column in wanted if column.like}
+        evidence = self._once(("evidence", step.file, *cells.columns), partial(self._weigh, cells))
+        declared = self._declared(
+            {n: judge(found, Meaning("text"), None).type for n, found in evidence.items()}
+        )
+        for name, found in evidence.items():
+            like = likes.get(name)
+            meaning = judge(found, declared.meanings[name], like.kind if like else declared.kinds.get(name))
+            # Times are compared on the clock that the data is read by.
+            sources = graph.upstream([like.slot])[1] if like else ()
+            zones = {zone for slot in sources if (zone := inputs[slot].meaning.timezone)} or found.offsets
+            zone = meaning.timezone or (next(iter(zones)) if len(zones) == 1 else None)
+            meanings[name] = replace(meaning, timezone=zone)
+        return meanings
+
+    def hand_over(self, step: TableStep, context: Context, file: str | None = None) -> None:
+        """Reads the table, or `file` in its place, and leaves the step's index of it in the context."""
+        file, wanted = file or step.file, step.side_columns(context, list(context.table))
+        cells = self._cells(file, wanted)
+
+        def index() -> Any:
+            values = [_read(cells, column, context.table[column.name]) for column in wanted]
+            return step.index(context, SideTable(cells.file, values, cells.lines))
+
+        context.prepared = self._once(("index", file, repr(step), *context.table.items()), index)
+        context.notes[:] = cells.notes
+        self.notes += [note for note in cells.notes if note not in self.notes]
+
+    def hand_over_all(self, nodes: Iterable[Node]) -> None:
+        """A plan from a state reads its tables only now, so one that is explained or inverted needs none."""
+        for use in nodes:
+            if isinstance(use, Use) and isinstance(use.step, TableStep):
+                stem = stem_of(use.step.file)
+                try:
+                    self.hand_over(use.step, use.context, self._elsewhere.get(stem))
+                except UsageError as error:
+                    hint = (
+                        error.hint if stem in self._elsewhere else f"say where it is now: --table {stem}=FILE"
+                    )
+                    raise UsageError(f"{use.step.name}: {error.message}", hint=hint) from None
+
+    def redirect(self, uses: Iterable[Use], elsewhere: Mapping[str, str]) -> None:
+        """Have other files read in place of some, by the stems of their names."""
+        known = sorted(map(stem_of, {use.step.file for use in uses if isinstance(use.step, TableStep)}))
+        for stem in elsewhere:
+            if stem not in known:
+                hint = f"its tables are {listed(known)}" if known else "it has no step that reads one"
+                raise UsageError(f"--table: the state has no table {quoted(stem)}", hint=hint)
+            if known.count(stem) > 1:
+                hint = "rename one, and fit again"
+                raise UsageError(f"--table: several tables are called {quoted(stem)}", hint=hint)
+        self._elsewhere = elsewhere
+
+    def _source(self, file: str) -> Source:
+        # How lines are laid out is a matter of one file, but one program tends to have written them all.
+        layout = Layout(encoding=self._options.encoding)
+        source: Source = self._once(("source", file), partial(open_table, file, layout))
+        return source
+
+    def _cells(self, file: str, wanted: Sequence[SideColumn]) -> _Cells:
+        names = tuple(dict.fromkeys(column.name for column in wanted))
+        cells: _Cells = self._once(("cells", file, names), partial(self._load, file, names))
+        return cells
+
+    def _load(self, file: str, names: Sequence[str]) -> _Cells:
+        source = self._source(file)
+        del self._opened["source", file]  # It can be read only once.
+        theirs = match_names(names, source.columns)
+        if absent := [name for name in names if name not in theirs]:
+            raise DataError(f"{source.name} has no column {listed(map(quoted, absent))}")
+        blocks: list[Block] = []
+        cells = size = 0.0
+        for block in source.read(lambda block: block, map, list(theirs.values())):
+            blocks.append(block)
+            cells += len(block.lines) * len(names)
+            size += sum(block.cells[name].estimated_size() for name in theirs.values())
+            if cells > MAX_SIDE_CELLS or size > MAX_SIDE_BYTES:
+                raise DataError(
+                    f"{source.name} is over the limit of a side table: {MAX_SIDE_CELLS:,} cells "
+                    f"and {MAX_SIDE_BYTES // 10**6:,} MB in the columns that are used",
+                    hint="take fewer columns, or join it beforehand",
+                )
+        columns = {n: pl.concat([b.cells[theirs[n]].alias("") for b in blocks], rechunk=True) for n in names}
+        marks = {name: source.marks.get(theirs[name], "point") for name in names}
+        if decimal := self._options.decimal:
+            marks |= {name: decimal for name, mark in marks.items() if mark == "either"}
+        lines = pl.concat([pl.Series(block.lines) for block in blocks])
+        return _Cells(source.name, source.format == "csv", columns, marks, lines, source.notes)
+
+    def _declared(self, kinds: Mapping[str, Kind]) -> Declared:
+        """Names that match nothing here may be the data's, so they are no mistake."""
+        read = self._options if isinstance(self._options, ReadOptions) else ReadOptions()
+        return Declared(Recipe("the recipe", read=read), kinds, "the side table")
+
+    def _weigh(self, cells: _Cells) -> dict[str, Evidence]:
+        declared = self._declared(dict.fromkeys(cells.columns, "other")).meanings
+        return {
+            name: weigh_text(column, declared[name], cells.marks[name])[0]
+            if cells.is_csv
+            else weigh_typed(column, declared[name], as_dates=True)
+            for name, column in cells.columns.items()
+        }
+
+    def _once(self, key: object, make: Any) -> Any:
+        if key not in self._opened:
+            self._opened[key] = make()
+        return self._opened[key]
+
+
+def _read(cells: _Cells, column: SideColumn, meaning: Meaning) -> pl.Series:
+    """A bad cell always stops the run: it belongs to no row of the data that could be set aside."""
+    raw = cells.columns[column.name]
+
+    def error(rows: Mask, reason: str, hint: str | None) -> DataError:
+        row = int(rows.argmax())
+        message = f"column {quoted(column.name)}: {quoted(as_text(raw[row : row + 1])[0])} {reason}"
+        return DataError(message, at=f"{cells.file}:{cells.lines[row]}", hint=hint)
+
+    try:
+        reading = READERS[column.form](raw, meaning, cells.marks[column.name])
+    except DataError as cause:
+        raise DataError(f"column {quoted(column.name)} {cause.message}", at=cells.file) from None
+    if reading.doubt:
+        raise error(*reading.doubt)
+    if reading.bad is not None and reading.bad.any():
+        raise error(reading.bad, reading.reason, reading.hint)
+    return reading.values

@@ -1,0 +1,1 @@
+"""The means of a run: cores or a cluster, memory, and the disk beyond it."""

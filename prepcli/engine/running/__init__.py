@@ -1,0 +1,1 @@
+"""Runs a plan on partitions: `apply`, `invert`, and the last pass of `fit`."""

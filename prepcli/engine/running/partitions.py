@@ -1,0 +1,212 @@
+"""Runs of rows. A partition only points at stored columns, so choosing rows copies nothing."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from prepcli.core.arrays import Integers, Mask
+from prepcli.core.columns import Slot
+from prepcli.core.values.coding import decoded
+from prepcli.core.values.numbers import Mark
+from prepcli.core.values.reading import as_text
+from prepcli.engine.resources.store import Stored
+
+LINE: Slot = -1  # Each row's line in its file. The slots below it are for columns that no step uses.
+SOURCE: Slot = -(
+    2**31
+)  # In blocks that hold made rows: the number that each row, or its source, was read as.
+_GATHERED_BYTES = 2**24
+
+
+class Origin(NamedTuple):
+    """A file, and how its columns are stored."""
+
+    name: str
+    unit: str  # "line", or "row" in Parquet.
+    columns: dict[Slot, str]
+    marks: dict[Slot, Mark]
+
+
+class Block(NamedTuple):
+    """Rows as they were read."""
+
+    stored: Stored
+    origin: Origin
+    first: int  # The number of its first row, counting through all the files.
+    size: int
+    types: object = None  # Those of a Parquet file's columns.
+    is_made: bool = False  # See engine/fitting/copying.py.
+
+    def is_like(self, other: "Block") -> bool:
+        """Whether their cells are read alike, so that they can share a partition."""
+        return self.origin.marks == other.origin.marks and self.types == other.types
+
+
+class Slice(NamedTuple):
+    """Some rows of stored columns: those from `start` to `stop` that `bits` marks, or all of them."""
+
+    stored: Stored
+    start: int
+    stop: int
+    size: int
+    bits: NDArray[np.uint8] | None = None
+
+    def positions(self) -> Integers:
+        if self.bits is None:
+            return np.arange(self.start, self.stop)
+        return self.start + np.flatnonzero(np.unpackbits(self.bits, count=self.stop - self.start).view(bool))
+
+    def narrowed(self, keep: Mask) -> "Slice":
+        return self if keep.all() else _slice_at(self.stored, self.positions()[keep])
+
+    def load(self, slots: Collection[Slot]) -> dict[Slot, pl.Series]:
+        found = self.stored.load(slot for slot in slots if slot in self.stored.slots)
+        if self.bits is not None:
+            chosen = pl.Series(np.unpackbits(self.bits, count=self.stop - self.start).view(bool))
+            found = {
+                slot: column.slice(self.start, len(chosen)).filter(chosen) for slot, column in found.items()
+            }
+        elif any(len(column) != self.size for column in found.values()):
+            found = {slot: column.slice(self.start, self.size) for slot, column in found.items()}
+        # A file may lack a column that its rows can do without, such as the target.
+        return {
+            slot: found[slot] if slot in found else pl.Series(dtype=pl.String).clear(self.size)
+            for slot in slots
+        }
+
+
+def _slice_at(stored: Stored, positions: Integers) -> Slice:
+    start, stop = (int(positions[0]), int(positions[-1]) + 1) if len(positions) else (0, 0)
+    if stop - start == len(positions):
+        return Slice(stored, start, stop, len(positions))
+    chosen = np.zeros(stop - start, bool)
+    chosen[positions - start] = True
+    return Slice(stored, start, stop, len(positions), np.packbits(chosen))
+
+
+@dataclass(frozen=True, slots=True)
+class Partition:
+    pieces: Sequence[tuple[Block, Slice]]
+    layers: Sequence[Slice] = ()  # What earlier passes made of these rows.
+    folds: Mapping[int, NDArray[np.uint8]] = field(default_factory=dict)  # Per fold count, each row's fold.
+
+    def __len__(self) -> int:
+        return sum(piece.size for _, piece in self.pieces)
+
+    @property
+    def marks(self) -> Mapping[Slot, Mark]:
+        return self.pieces[0][0].origin.marks
+
+    def rows(self) -> Integers:
+        return np.concatenate([block.first + piece.positions() for block, piece in self.pieces])
+
+    def source_rows(self) -> Integers:
+        """As `rows`, but counting the rows that were read. A copy has its source's number."""
+        return self.load([SOURCE])[SOURCE].to_numpy() if self.pieces[0][0].is_made else self.rows()
+
+    def origins(self) -> Iterator[tuple[Origin, int]]:
+        return ((block.origin, piece.size) for block, piece in self.pieces)
+
+    def load(self, slots: Iterable[Slot]) -> dict[Slot, pl.Series]:
+        raw, found = set(slots), {}
+        for layer in self.layers:
+            if here := raw.intersection(layer.stored.slots):
+                found.update(layer.load(here))
+                raw -= here
+        if not raw:
+            return found
+        parts = [piece.load(raw) for _, piece in self.pieces]
+        return found | {slot: _joined([part[slot] for part in parts], self.marks.get(slot)) for slot in raw}
+
+    def with_layer(self, stored: Stored | None) -> "Partition":
+        layers = [layer for layer in self.layers if layer.stored.slots]
+        return replace(self, layers=[*layers, Slice(stored, 0, len(self), len(self))] if stored else layers)
+
+    def narrowed(self, keep: Mask) -> "Partition":
+        ends = np.cumsum([piece.size for _, piece in self.pieces])
+        pieces = [
+            (block, piece.narrowed(part))
+            for (block, piece), part in zip(self.pieces, np.split(keep, ends[:-1]), strict=True)
+        ]
+        return Partition(
+            [pair for pair in pieces if pair[1].size] or pieces[:1],
+            [layer.narrowed(keep) for layer in self.layers],
+            {count: codes[keep] for count, codes in self.folds.items()},
+        )
+
+    def in_runs(self, most: int) -> Iterator["Partition"]:
+        """As several, where the rows are about to grow too wide for one."""
+        if (size := len(self)) <= most:
+            yield self
+            return
+        runs = np.arange(size) // -(-size // -(-size // most))
+        yield from (self.narrowed(runs == run) for run in range(runs[-1] + 1))
+
+
+def whole(block: Block) -> Partition:
+    return Partition([(block, Slice(block.stored, 0, block.size, block.size))])
+
+
+def gathered(blocks: Iterable[Block]) -> Iterator[Partition]:
+    """Whole blocks. The small ones of like CSV files share a partition, since each call has a cost."""
+    pieces: list[tuple[Block, Slice]] = []
+    size = 0
+    for block in blocks:
+        size += block.stored.size
+        if pieces and not (size <= _GATHERED_BYTES and _go_together(pieces[-1][0], block)):
+            yield Partition(pieces)
+            pieces, size = [], block.stored.size
+        pieces += whole(block).pieces
+    if pieces:
+        yield Partition(pieces)
+
+
+def _go_together(one: Block, other: Block) -> bool:
+    return (
+        one.origin.unit == other.origin.unit == "line"
+        and one.origin.columns.keys() == other.origin.columns.keys()
+        and one.is_like(other)
+        and min(one.size, other.size) > 0
+    )
+
+
+def cut(blocks: Sequence[Block], chosen: Mask | None, size: int) -> list[Partition]:
+    """Partitions of `size` chosen rows each.
+
+    Their bounds depend on the chosen rows alone. There is at least one.
+    """
+    partitions: list[list[tuple[Block, Slice]]] = []
+    free = 0
+    for block in blocks:
+        positions = (
+            np.arange(block.size) if chosen is None else np.flatnonzero(chosen[block.first :][: block.size])
+        )
+        while len(positions):
+            if not free or not block.is_like(partitions[-1][0][0]):
+                partitions.append([])
+                free = size
+            taken, positions = positions[:free], positions[free:]
+            partitions[-1].append((block, _slice_at(block.stored, taken)))
+            free -= len(taken)
+    return list(map(Partition, partitions or [[(blocks[0], Slice(blocks[0].stored, 0, 0, 0))]]))
+
+
+def _joined(parts: list[pl.Series], mark: Mark | None) -> pl.Series:
+    if len(parts) == 1:
+        return parts[0]
+    if any(part.dtype != parts[0].dtype for part in parts):
+        parts = list(map(decoded, parts))
+    if any(part.dtype != parts[0].dtype for part in parts):
+        # Some blocks were clean enough to be kept as values. Spelt again, those read as the same values.
+        point = "," if mark == "comma" else "."
+        parts = [
+            p if p.dtype == pl.String else as_text(p).str.replace(".", point, literal=True) for p in parts
+        ]
+    joined = parts[0].clone()
+    for part in parts[1:]:  # Without a copy: the first step to read it makes one anyway.
+        joined.append(part)
+    return joined

@@ -1,0 +1,167 @@
+"""Levels to other levels."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from prepcli.core.arrays import Mask, blanked, mask
+from prepcli.core.asking import Learning
+from prepcli.core.batch import Batch, Event
+from prepcli.core.columns import Column
+from prepcli.core.context import Context, Made
+from prepcli.core.contract import ColumnStep, Learned, Values
+from prepcli.core.errors import RecipeError
+from prepcli.core.levels import GAP, UNSEEN, Levels, check_distinct, declared_levels, distinct_levels
+from prepcli.core.settings import Kind
+from prepcli.core.statistics.counts import commonest, level_counts, sorts_as
+from prepcli.core.values.forms import READERS
+from prepcli.core.values.meaning import made
+from prepcli.core.values.numbers import parse_numbers
+from prepcli.steps import options
+from prepcli.steps.options import AtLeastOne, Fraction, require
+
+_STORED = {"number": "float64", "date": "time(us)", "flag": "boolean"}
+
+
+class Kept(Learned, frozen=True):
+    levels: list[str]
+    # Rare levels are not saved, but for those that must not be taken for a kept level or for an unseen class.
+    pooled: list[str] = []  # noqa: RUF012
+
+    def __post_init__(self) -> None:
+        check_distinct(self.levels + self.pooled)
+
+    @classmethod
+    def of(cls, context: Context, levels: pl.Series, stays: Mask) -> "Kept":
+        kept, pooled = levels.filter(stays), levels.filter(~stays)
+        if context.column.role != "target":
+            pooled = pooled.filter(pooled.str.to_lowercase().is_in(kept.str.to_lowercase().implode()))
+        return cls(kept.to_list(), pooled.to_list())
+
+    @cached_property
+    def table(self) -> Levels:
+        return Levels(self.levels + self.pooled)
+
+
+class Rare(ColumnStep, frozen=True):
+    """Pool rare and unseen levels into one.
+
+    A level stays if it passes every option given: it stands in `min_count` train rows, in `min_share` of
+    them, among the `top` commonest, or in `levels`.
+    """
+
+    name = "rare"
+    example = "columns:\n  country: [rare: 20, one_hot]"
+    learned_type = Kept
+    reads = "code"
+    takes = ("text",)
+    mends = True
+
+    min_count: AtLeastOne | None = None
+    min_share: Fraction | None = None
+    top: AtLeastOne | None = None
+    levels: options.Values | None = None
+    other: str = "other"
+
+    def __post_init__(self) -> None:
+        require(
+            self.learns or self.levels, "give `min_count`, `min_share`, `top` or `levels`", "try `rare: 10`"
+        )
+        require(self.other.strip(), "`other` is blank")
+
+    @property
+    def learns(self) -> bool:
+        return (self.min_count, self.min_share, self.top) != (None, None, None)
+
+    def outputs(self, context: Context) -> list[Made]:
+        return [Made(context.name, "text", numeric=sorts_as(context.column) == "number")]
+
+    def learn(self, context: Context) -> Learning[Kept]:
+        allowed = distinct_levels(self.levels or [], context.column)
+        if not self.learns:
+            return Kept(allowed)
+        least = max(self.min_count or 0, (self.min_share or 0) * context.rows - 1)
+        prune = (
+            None if context.column.role == "target" else commonest(sorts_as(context.column), self.top, least)
+        )
+        levels, counts, _ = yield from level_counts(context, prune)
+        stays = (counts >= (self.min_count or 0)) & (counts / context.rows >= (self.min_share or 0))
+        if self.top:
+            stays[np.argsort(-counts, kind="stable")[self.top :]] = False
+        if allowed:
+            stays &= mask(levels.is_in(allowed))
+        return Kept.of(context, levels, stays)
+
+    def apply(self, learned: Kept, batch: Batch) -> list[Values]:
+        codes, other = learned.table.codes(batch.column, batch), len(learned.levels)
+        if batch.on_target and self.learns:
+            batch.refuse(codes == UNSEEN, "is not a known level")
+            codes = np.maximum(codes, GAP)
+        pooled = (codes == UNSEEN) | (codes >= other)
+        batch.count(Event.POOLED, pooled)
+        names = learned.table.names[:other].extend_constant(self.other, 1).extend_constant(None, 1)
+        return [names.gather(np.where(pooled, other, codes))]
+
+
+class Replacements(Learned, frozen=True):
+    values: dict[str, str | None]
+
+    @cached_property
+    def table(self) -> tuple[Levels, pl.Series]:
+        return Levels(self.values), pl.Series(list(self.values.values()), dtype=pl.String)
+
+
+class Replace(ColumnStep, frozen=True):
+    """Replace whole values, by a mapping from old to new; `null` makes a gap.
+
+    Other values stay. Text stays text, even if all the new values are numbers: `ordinal` makes those. A
+    number column stays one if the new values are numbers. In `prepare` and `finish` it takes the text
+    features, and the numbers too if a key is a number; `replace: {plan: {old: new}}` names the column.
+    """
+
+    name = "replace"
+    example = "columns:\n  plan: [replace: {standard: paid, premium: paid}, one_hot]"
+    learned_type = Replacements
+    reads = "level"
+    is_mapping = keeps_role = mends = True
+
+    mapping: dict[str, str | None]
+
+    @property
+    def learns(self) -> bool:
+        return False
+
+    def named_levels(self) -> list[str]:
+        return list(self.mapping)
+
+    def default_kinds(self) -> tuple[Kind, ...]:
+        keys = pl.Series(list(self.mapping), dtype=pl.String)
+        return ("text", "number") if parse_numbers(keys, "point").count() else ("text",)
+
+    def outputs(self, context: Context) -> list[Made]:
+        if self._keeps_kind(context.column):
+            kind = context.column.kind
+            return [Made(context.name, kind, meaning=made(kind, _STORED[kind]))]
+        return [Made(context.name, "text", numeric=sorts_as(context.column) == "number")]
+
+    def learn(self, context: Context) -> Learning[Replacements]:
+        yield from ()
+        old = declared_levels(self.mapping, context.column)
+        check_distinct(old, RecipeError)
+        return Replacements(dict(zip(old, self.mapping.values(), strict=True)))
+
+    def apply(self, learned: Replacements, batch: Batch) -> list[Values]:
+        old, new = learned.table
+        codes = old.exact_codes(batch.column)
+        found = codes >= 0
+        batch.count(Event.REPLACED, found)
+        if not found.any():
+            return [batch.column]
+        return [blanked(batch.column, found).fill_null(new.extend_constant(None, 2).gather(codes))]
+
+    def _keeps_kind(self, column: Column) -> bool:
+        if column.kind not in _STORED:
+            return False
+        new = pl.Series(list(self.mapping.values()), dtype=pl.String)
+        return READERS[column.kind](new, made(column.kind), "point").values.count() == new.count()  # type: ignore[index]

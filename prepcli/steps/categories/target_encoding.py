@@ -1,0 +1,189 @@
+"""Levels to the target's mean, cross-fitted so that no train row sees its own target."""
+
+from functools import cached_property, reduce
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec import Meta
+
+from prepcli.core.arrays import Floats, Integers, floats
+from prepcli.core.asking import Learning, ask
+from prepcli.core.batch import Batch, Event, Folds
+from prepcli.core.context import Context, Made, Unknown
+from prepcli.core.contract import ColumnStep, Learned, Values
+from prepcli.core.levels import UNSEEN, Levels
+from prepcli.core.statistics.counts import level_counts, value_counts
+from prepcli.core.statistics.moments import Moments, merge_moments, moments_per_code
+from prepcli.core.words import counted
+from prepcli.steps.categories.encoding import level_column, safe_name
+
+_MOST_MEANS = 20_000_000
+
+
+class Means(Learned, frozen=True):
+    overall: float
+    levels: dict[str, float]
+    of_class: str | None = None
+
+
+class Encodings(Learned, frozen=True):
+    means: Annotated[list[Means], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        if any(list(other.levels) != list(self.means[0].levels) for other in self.means[1:]):
+            raise ValueError("the classes have different levels")
+
+    @cached_property
+    def known(self) -> Levels:
+        return Levels(self.means[0].levels)
+
+    @cached_property
+    def tables(self) -> list[Floats]:
+        """Indexed by code, so each ends with the values for an unseen level and for a gap."""
+        return [np.array([*means.levels.values(), means.overall, np.nan]) for means in self.means]
+
+
+class TargetEncode(ColumnStep, frozen=True):
+    """The target's mean for each level, shrunk towards the overall mean, as TargetEncoder does.
+
+    Train rows get out-of-fold values, and later steps learn from those. All other rows get the full mapping,
+    and unseen levels the overall mean. The folds follow the split's method. In time, a row learns from
+    earlier folds; in the first fold, each half gets the overall mean of the other. Two classes give the share
+    of the one that sorts last; three or more make `c_class` each.
+    """
+
+    name = "target_encode"
+    example = "target: churned\ncolumns:\n  city: [target_encode]"
+    learned_type = Encodings
+    reads = "code"
+    takes = ("text",)
+    uses_target = True
+
+    smoothing: Literal["auto"] | Annotated[float, Meta(ge=0)] = "auto"
+    folds: Annotated[int, Meta(ge=2, le=100)] = 5
+
+    @property
+    def cross_folds(self) -> int:
+        return self.folds
+
+    def outputs(self, context: Context) -> list[Made] | Unknown:
+        if context.task == "number" or context.binary:
+            return [Made(context.name, "number")]
+        return Unknown(safe_name(context.name), "number")
+
+    def learned_outputs(self, context: Context, learned: Encodings) -> list[Made]:
+        if len(learned.means) == 1:
+            return [Made(context.name, "number")]
+        return [level_column(context.name, means.of_class or "", "number") for means in learned.means]
+
+    def learn(self, context: Context) -> Learning[Encodings]:
+        assert context.folds is not None and context.target is not None
+        levels, folds = Levels((yield from level_counts(context)).values), context.folds
+        classes: list[str | None] = [None]
+        if context.task == "classes":
+            classes = (yield from value_counts(_target, context.target.kind)).values.to_list()
+            classes = classes if len(classes) > 2 else classes[-1:]
+        if len(classes) * len(levels) > _MOST_MEANS or len(classes) > 1000:
+            what = f"{counted(len(levels), 'level')} by {counted(len(classes), 'class', 'classes')}"
+            raise context.error(
+                f"{what} are too many", "put `rare` first; for a number target, say `task: number`"
+            )
+        means, context.scratch = [], []
+        for label, per_fold in zip(classes, (yield from _moments(levels, classes, folds)), strict=True):
+            if np.count_nonzero([fold.size.sum() for fold in per_fold]) < 2:
+                raise context.error(
+                    "train has too few rows with a target, or too few groups or times, for two folds"
+                )
+            *each, overall, _ = self._table(merge_moments(per_fold)).tolist()
+            means.append(Means(overall, dict(zip(levels.names.to_list(), each, strict=True)), label))
+            context.scratch.append(self._out_of_fold(per_fold, folds))
+        return Encodings(means)
+
+    def apply(self, learned: Encodings, batch: Batch) -> list[Values]:
+        codes = learned.known.codes(batch.column, batch)
+        batch.count(Event.UNSEEN, codes == UNSEEN)
+        return [table[codes] for table in learned.tables]
+
+    def apply_train(self, learned: Encodings, batch: Batch, scratch: list[Floats]) -> list[Values]:
+        codes = learned.known.exact_codes(batch.column)
+        return [table[batch.fold, codes] for table in scratch]
+
+    def _out_of_fold(self, per_fold: list[Moments], folds: Folds) -> Floats:
+        tables = []
+        for fold, (sources, blind) in enumerate(zip(folds.sources, folds.blind, strict=True)):
+            known = [
+                moments
+                for moments, used in zip(per_fold, sources, strict=True)
+                if used and moments.size.any()
+            ]
+            # A fold with nothing before it takes the overall mean of the nearest other rows.
+            others = (
+                moments for other, moments in enumerate(per_fold) if other != fold and moments.size.any()
+            )
+            table = self._table(merge_moments(known or [next(others)]))
+            if blind or not known:
+                table[:-1] = table[UNSEEN]
+            tables.append(table)
+        return np.array(tables)
+
+    def _table(self, found: Moments) -> Floats:
+        """From moments per level, the gap's last, to a table as in `Encodings.tables`."""
+        size, mean = found.size, found.mean
+        overall = (size * mean).sum() / size.sum()
+        if self.smoothing == "auto":
+            variance = (found.squares + size * (mean - overall) ** 2).sum() / size.sum()
+            trust = variance * size / (variance * size + found.variance)
+        else:
+            trust = size / (size + self.smoothing)
+        values = np.where(np.isnan(trust), overall, trust * mean + (1 - trust) * overall)
+        return np.append(values[:-1], [overall, np.nan])
+
+
+class _Cells(NamedTuple):
+    """Moments of the target in some cells of the table of folds by levels; `places` is None for all cells."""
+
+    places: Integers | None
+    moments: list[Moments]  # One for each class.
+
+
+def _target(batch: Batch) -> pl.Series:
+    assert batch.target is not None
+    return batch.target
+
+
+def _moments(levels: Levels, classes: list[str | None], folds: Folds) -> Learning[list[list[Moments]]]:
+    """For each class and fold, the target's moments per level."""
+    width, count = len(levels) + 1, len(folds.sources)
+
+    def measure(batch: Batch) -> _Cells:
+        target = _target(batch)
+        cells = levels.exact_codes(batch.column) % width + width * np.asarray(batch.fold, np.int64)
+        if target.has_nulls():
+            cells, target = cells[target.is_not_null().to_numpy()], target.drop_nulls()
+        places, codes = np.unique(cells, return_inverse=True)
+        values = (floats(target if label is None else (target == label).cast(pl.Int8)) for label in classes)
+        return _Cells(places, [moments_per_code(each, codes, len(places), ranges=False) for each in values])
+
+    def add(total: _Cells, part: _Cells) -> _Cells:
+        for whole, moments in zip(total.moments, part.moments, strict=True):
+            merged = Moments(*(field[part.places] for field in whole)).merged(moments)
+            for field, values in zip(whole[:3], merged, strict=False):
+                field[part.places] = values
+        return total
+
+    def merge(parts: list[_Cells]) -> _Cells:
+        if parts[0].places is None:
+            return reduce(add, parts)
+        unused = np.broadcast_to(0.0, width * count)
+        return reduce(
+            add,
+            parts,
+            _Cells(None, [Moments._make([*np.zeros((3, width * count)), unused, unused]) for _ in classes]),
+        )
+
+    total = yield from ask(measure, merge)
+    return [
+        [Moments(*(field[fold * width : (fold + 1) * width] for field in whole)) for fold in range(count)]
+        for whole in total.moments
+    ]

@@ -1,0 +1,1 @@
+"""Steps that make, mend, check, rename and drop columns, and learn nothing."""

@@ -1,0 +1,182 @@
+"""Columns from another table."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from prepcli.core.arrays import Integers, Mask, mask
+from prepcli.core.batch import Batch, Event
+from prepcli.core.columns import Column
+from prepcli.core.context import Context, Made, SideColumn, SideTable
+from prepcli.core.contract import TableStep, Values
+from prepcli.core.errors import DataError
+from prepcli.core.levels import Levels
+from prepcli.core.values.forms import Form
+from prepcli.core.values.meaning import once_blanked
+from prepcli.core.values.reading import as_text
+from prepcli.core.words import quoted
+from prepcli.steps import options
+from prepcli.steps.options import require
+
+
+class _Index(NamedTuple):
+    """A side table, ready to be searched. Several keys become one code, a key at a time."""
+
+    levels: list[Levels]  # Of each key.
+    pairs: list[Integers]  # For each key but the first, its pairs with the code so far, sorted.
+    times: NDArray[Any] | None  # The distinct times, sorted.
+    stamps: Integers  # Each row's code and time as one number, sorted.
+    rows: Integers  # The row of each stamp.
+    taken: list[pl.Series]  # Each ends with a gap, for the rows that match none.
+
+
+class Join(TableStep, frozen=True):
+    """Add the columns of another table, from the row that has the same `key`.
+
+    Every row stays; one that matches none gets gaps, and is counted. Keys are compared as levels of the
+    data's type, so 1 matches 1.0, and a gap matches nothing. A repeated key is an error, as is a name that is
+    taken; `as` puts a prefix on the new names. `take` defaults to every other column. The recipe's `read` may
+    name the table's columns, but its layout is found on its own.
+
+    `as_of` names the table's time column. Each row then gets the latest one of its key that is strictly
+    before the recipe's `time`, so that nothing comes from the future.
+
+    The path is relative to the recipe. The state holds the table's types and its path relative to the state,
+    and `apply` reads it afresh: `--table STEM=FILE` points elsewhere, where STEM is its name without folder
+    or ending. It is held in memory, up to 20 million cells and 1,000 MB in the columns that are used.
+    """
+
+    name = "join"
+    example = "prepare:\n  - join: {file: plans.csv, key: plan, take: [list_price]}"
+    reads = "level"
+    names_own_columns = keeps_sources = True
+
+    key: options.Values
+    take: options.Values | None = None
+    as_of: str | None = None
+
+    def __post_init__(self) -> None:
+        names = [*self.key, *(self.take or []), *filter(None, [self.as_of])]
+        if self.as_of in (self.take or []):  # How old the match is may well be a feature.
+            names.pop()
+        require(len(set(names)) == len(names), "a column is listed twice in `key`, `take` and `as_of`")
+        require(self.file, "`file` is empty")
+
+    @property
+    def joint(self) -> bool:
+        return True
+
+    @property
+    def uses_time(self) -> bool:
+        return self.as_of is not None
+
+    def own_columns(self) -> list[str]:
+        return self.key
+
+    def inputs(self, context: Context) -> list[tuple[Column, Form]]:
+        times = [(context.time, _time_form(context.time))] if context.time else []
+        return [*super().inputs(context), *times]
+
+    def side_columns(self, context: Context, names: Sequence[str]) -> list[SideColumn]:
+        for column in context.columns:
+            message = f"the target {quoted(column.name)} cannot be a key"
+            require(column.role != "target", message, "that would leak it, and new data has none")
+        wanted = [SideColumn(column.name, "level", column) for column in context.columns]
+        if self.as_of and (time := context.time):
+            like = time._replace(meaning=replace(time.meaning, type=_time_form(time)))
+            wanted.append(SideColumn(self.as_of, _time_form(time), like))
+        taken = self._taken(names)
+        require(taken, "the table has no column to take")
+        return wanted + [SideColumn(name, "csv") for name in taken]
+
+    def outputs(self, context: Context) -> list[Made]:
+        made = []
+        for name in self._taken(list(context.table)):
+            meaning = once_blanked(context.table[name])
+            made.append(
+                Made(f"{context.name}_{name}" if context.alias else name, meaning.type, None, meaning=meaning)
+            )
+        return made
+
+    def index(self, context: Context, table: SideTable) -> _Index:
+        count = len(self.key) + self.uses_time
+        levels = [Levels(key.unique().drop_nulls()) for key in table.columns[: len(self.key)]]
+        rows = np.flatnonzero(_whole(table.columns[:count]))
+        codes, pairs, times = levels[0].exact_codes(table.columns[0])[rows], [], None
+        for known, key in zip(levels[1:], table.columns[1:], strict=False):
+            distinct, codes = np.unique(
+                codes * len(known) + known.exact_codes(key)[rows], return_inverse=True
+            )
+            pairs.append(distinct)
+        if self.as_of:
+            times, ranks = np.unique(_moments(table.columns[count - 1])[rows], return_inverse=True)
+            codes = codes * len(times) + ranks
+        order = np.argsort(codes, kind="stable")
+        stamps, rows = codes[order], rows[order]
+        if len(repeats := np.flatnonzero(stamps[1:] == stamps[:-1])):
+            first = repeats[rows[repeats + 1].argmin()]
+            raise self._repeated(table, int(rows[first]), int(rows[first + 1]))
+        taken = [column.extend_constant(None, 1).rechunk() for column in table.columns[count:]]
+        return _Index(levels, pairs, times, stamps, rows, taken)
+
+    def apply(self, learned: None, batch: Batch) -> list[Values]:
+        index: _Index = batch.prepared
+        rows = np.full(len(batch), len(index.taken[0]) - 1)
+        found = np.zeros(len(batch), bool)
+        if len(index.rows):
+            places, found = _search(index, batch.columns)
+            rows[found] = index.rows[places[found]]
+        batch.count(Event.UNMATCHED, ~found)
+        picks = pl.Series(rows).cast(pl.get_index_type())
+        return [column.gather(picks) for column in index.taken]
+
+    def _taken(self, names: Sequence[str]) -> list[str]:
+        return self.take or [name for name in names if name not in (*self.key, self.as_of)]
+
+    def _repeated(self, table: SideTable, first: int, second: int) -> DataError:
+        names = [*self.key, *filter(None, [self.as_of])]
+        cells = (as_text(column[first : first + 1])[0] for column in table.columns)
+        key = ", ".join(f"{name} {quoted(cell)}" for name, cell in zip(names, cells, strict=False))
+        return DataError(
+            f"join: {key} is repeated, after {table.file}:{table.lines[first]}",
+            at=f"{table.file}:{table.lines[second]}",
+            hint="a row can match only one: remove the other, or add to `key`"
+            + ("" if self.as_of else ", or name the table's time with `as_of`"),
+        )
+
+
+def _search(index: _Index, columns: list[pl.Series]) -> tuple[Integers, Mask]:
+    """Each row's place among the stamps, and whether it has one."""
+    codes = index.levels[0].exact_codes(columns[0])
+    found = codes >= 0
+    for known, pairs, key in zip(index.levels[1:], index.pairs, columns[1:], strict=False):
+        own = known.exact_codes(key)
+        codes, there = _places(pairs, codes * len(known) + own)
+        found &= there & (own >= 0)
+    if index.times is None:  # Then each code is one row's, and so is its own stamp and place.
+        return codes, found
+    start = codes * len(index.times)
+    places = np.searchsorted(index.stamps, start + np.searchsorted(index.times, _moments(columns[-1]))) - 1
+    return places, found & _whole(columns[-1:]) & (places >= 0) & (index.stamps[places] >= start)
+
+
+def _places(known: Integers, values: Integers) -> tuple[Integers, Mask]:
+    places = np.searchsorted(known, values).clip(max=len(known) - 1)
+    return places, known[places] == values
+
+
+def _whole(columns: Sequence[pl.Series]) -> Mask:
+    whole: Mask = np.logical_and.reduce([mask(column.is_not_null()) for column in columns])
+    return whole
+
+
+def _moments(times: pl.Series) -> NDArray[Any]:
+    return times.to_physical().fill_null(0).to_numpy()
+
+
+def _time_form(time: Column) -> Literal["number", "date"]:
+    return "number" if time.kind == "number" else "date"

@@ -1,0 +1,1 @@
+"""Steps that make numbers of several number columns together."""

@@ -1,0 +1,1 @@
+"""Steps on dates and times."""

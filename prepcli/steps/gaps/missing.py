@@ -1,0 +1,220 @@
+"""Gaps: filling them, and finding those in disguise."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import polars as pl
+from msgspec import Meta
+from msgspec.structs import replace
+
+from prepcli.core.arrays import Floats, blanked, floats, mask
+from prepcli.core.asking import Learning
+from prepcli.core.batch import Batch, Event
+from prepcli.core.columns import Column
+from prepcli.core.context import Context, Made
+from prepcli.core.contract import ColumnStep, Values
+from prepcli.core.settings import Kind, Marker
+from prepcli.core.statistics.counts import row_counts, sorts_as, value_order
+from prepcli.core.statistics.groups import Groups, PerGroup, groups
+from prepcli.core.statistics.moments import moments
+from prepcli.core.statistics.quantiles import quantiles
+from prepcli.core.values.dates import TIME, iso_text
+from prepcli.core.values.forms import READERS, Form
+from prepcli.core.values.meaning import Meaning, made
+from prepcli.core.values.reading import declared_gaps
+from prepcli.core.words import listed, quoted
+from prepcli.steps.options import EVERY_KIND, require
+
+Fills = PerGroup[float | str]
+
+_DAY = 86_400_000_000
+
+
+class Impute(ColumnStep, frozen=True):
+    """Fill gaps with a value learned from train, or with a constant.
+
+    Numbers and dates default to the median; text and flags to the mode, with ties going to the smallest
+    value. `value` alone means `constant`. `indicator` also makes the flag `c_missing`, even if train has no
+    gaps. On the target, it changes train only.
+    """
+
+    name = "impute"
+    example = "columns:\n  income: [impute: {method: median, indicator: true, by: plan}]"
+    learned_type = Fills
+    spares_target = keeps_role = keeps_values = mends = True
+
+    method: Literal["median", "mean", "mode", "constant"] | None = None
+    value: str | None = None
+    indicator: bool = False
+    by: str | None = None
+
+    def __post_init__(self) -> None:
+        require(self.method != "constant" or self.value is not None, "method constant needs a `value`")
+        if self.value is not None:
+            require(self.method in (None, "constant"), f"`value` has no use with method {self.method}")
+            require(self.by is None, "`by` has no use with a constant")
+            require(self.value.strip(), "`value` is blank, which is a gap itself")
+
+    @property
+    def learns(self) -> bool:
+        return self.value is None
+
+    def default_kinds(self) -> tuple[Kind, ...]:
+        return ("number",) if self.method in ("median", "mean") else EVERY_KIND
+
+    def form(self, column: Column) -> Form:
+        if self.method in ("median", "mean"):
+            return "date" if column.kind == "date" else "number"
+        if column.kind in ("text", "other") or (
+            self.value is not None and self._constant(column).has_nulls()
+        ):
+            return "level"
+        return column.kind
+
+    def prepared(self, context: Context) -> bool:
+        return self._in_days(context.column)
+
+    def outputs(self, context: Context) -> list[Made]:
+        form, numeric = self.form(context.column), sorts_as(context.column) == "number"
+        filled = Made(context.name, "text" if form == "level" else form, numeric=numeric)  # type: ignore[arg-type]
+        if self._in_days(context.column):
+            filled = filled._replace(meaning=made("date", "date"))
+        return [filled, Made(f"{context.name}_missing", "flag", side=True)][: 1 + self.indicator]
+
+    def learn(self, context: Context) -> Learning[Fills]:
+        column, form = context.column, self.form(context.column)
+        _check_markers(context)
+        if self.value is not None:
+            return PerGroup(self.value.strip() if form == "level" else _saved(self._constant(column))[0])
+        levels = yield from groups(self.by)
+        if self.method == "mode" or form in ("level", "flag"):
+            fills = yield from _modes(context, levels)
+        else:
+            if self.method == "mean":
+                middle = (yield from moments(context, levels, _magnitudes)).mean
+            else:
+                middle = (yield from quantiles(context, [0.5], levels, _magnitudes))[0]
+            if self._in_days(column):
+                middle = middle // _DAY * _DAY
+            fills = (
+                pl.Series(middle.round().astype(np.int64)).cast(TIME) if form == "date" else pl.Series(middle)
+            )
+        return levels.learned(lambda fill: fill, _saved(fills))
+
+    def check(self, context: Context, learned: Fills) -> None:
+        wanted = str if self.form(context.column) in ("level", "date") else float
+        if not all(isinstance(fill, wanted) for fill in learned.entries()):
+            raise ValueError("a value is not of the column's type")
+
+    def apply(self, learned: Fills, batch: Batch) -> list[Values]:
+        column = batch.column
+        if column.dtype.is_numeric() and batch.by is None:
+            values = batch.numbers()
+            gaps = np.isnan(values)
+            filled: Values = np.where(gaps, float(learned.overall), values) if column.has_nulls() else values
+        else:
+            gaps = mask(column.is_null())
+            fills = _fills(learned, column.dtype)
+            fills = fills if batch.by is None else fills.gather(learned.codes(batch, gaps))
+            filled = fills.zip_with(pl.Series(gaps), column.cast(fills.dtype))
+            if batch.prepared:
+                filled = iso_text(filled)
+        batch.count(Event.FILLED, gaps)
+        return [filled, gaps][: 1 + self.indicator]
+
+    def _in_days(self, column: Column) -> bool:
+        """Dates that came without a time of day go out without one."""
+        if self.form(column) != "date" or column.meaning.stored != "date":
+            return False
+        return self.value is None or self._constant(column).to_physical()[0] % _DAY == 0
+
+    def _constant(self, column: Column) -> pl.Series:
+        meaning = Meaning(column.kind, dates=column.meaning.dates, timezone=column.meaning.timezone)
+        return READERS[column.kind](pl.Series([self.value]), meaning, "point").values  # type: ignore[index]
+
+
+class AsMissing(ColumnStep, frozen=True):
+    """Blank the values that are gaps in disguise, such as 0, -200 or 999.
+
+    Numbers match by value. Every other cell stays as it was.
+    """
+
+    name = "as_missing"
+    example = "columns:\n  age: [as_missing: 999, impute]"
+    takes = EVERY_KIND
+    reads = "csv"
+    keeps_role = keeps_values = mends = True
+
+    values: Annotated[list[Marker], Meta(min_length=1)]
+
+    def outputs(self, context: Context) -> list[Made]:
+        column = context.column
+        if column.typed:
+            return [Made(context.name, column.kind, numeric=column.numeric)]
+        levels = tuple(level for level in column.meaning.levels if level not in self.values)
+        missing = None if column.meaning.missing is None else ()
+        return [
+            Made(context.name, column.kind, meaning=replace(column.meaning, levels=levels, missing=missing))
+        ]
+
+    def apply(self, learned: None, batch: Batch) -> list[Values]:
+        found = declared_gaps(batch.column, replace(made("number"), missing=tuple(self.values)), "point")
+        batch.count(Event.BLANKED, found)
+        return [blanked(batch.column, found)]
+
+
+def _check_markers(context: Context) -> None:
+    column = context.column
+    if column.kind == "text" and column.meaning.missing is None and (held := column.meaning.levels):
+        name = quoted(column.name)
+        raise context.error(
+            f"train holds {listed(map(quoted, held))}, which may be a level or a gap",
+            f"for a gap, add `read: {{missing: {{{name}: [{', '.join(map(quoted, held))}]}}}}`; "
+            f"for a level, `read: {{missing: {{{name}: []}}}}`",
+        )
+
+
+def _modes(context: Context, levels: Groups) -> Learning[pl.Series]:
+    def pick(batch: Batch) -> dict[str, pl.Series]:
+        return {"value": batch.column, **({"group": pl.Series(levels.codes(batch))} if levels else {})}
+
+    def commonest(found: pl.DataFrame) -> pl.DataFrame:
+        """The rows of the values that lead, overall or in a group."""
+        found = found.drop_nulls()
+        return found.filter(pl.col("value").is_in(_leaders(found, order, len(levels) > 0).implode()))
+
+    order = [-pl.col("count"), *value_order(sorts_as(context.column))]
+    found = (yield from row_counts(pick, commonest)).drop_nulls()
+    if found.is_empty():
+        raise context.empty()
+    return _leaders(found, order, len(levels) > 0)
+
+
+def _leaders(found: pl.DataFrame, order: list[pl.Expr], grouped: bool) -> pl.Series:
+    overall = found.group_by("value").agg(pl.col("count").sum()).sort(order, nulls_last=True)["value"].head(1)
+    if not grouped:
+        return overall
+    each = found.filter(pl.col("group") >= 0).sort("group", *order, nulls_last=True)
+    return pl.concat([each.filter(pl.col("group").is_first_distinct())["value"], overall])
+
+
+def _magnitudes(batch: Batch) -> Floats:
+    column = batch.column
+    return floats(column.to_physical() if column.dtype.is_temporal() else column)
+
+
+def _saved(values: pl.Series) -> list[Any]:
+    return (
+        iso_text(values)
+        if values.dtype == TIME
+        else values.cast(pl.Float64)
+        if values.dtype.is_numeric()
+        else values
+    ).to_list()
+
+
+def _fills(learned: Fills, dtype: pl.DataType) -> pl.Series:
+    fills = learned.series
+    if dtype == TIME:
+        return READERS["date"](fills, made("date"), "point").values
+    return fills.cast(pl.Float64 if dtype.is_numeric() else pl.String)

@@ -1,0 +1,1 @@
+"""Steps from one number column to another."""

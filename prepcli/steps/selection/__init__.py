@@ -1,0 +1,1 @@
+"""Steps that learn which columns to keep."""
