@@ -11,7 +11,8 @@ Floats = NDArray[np.float64]  # NaN is a gap.
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-_NAN = pl.Series([math.nan])
+# From an array, so that Polars meets NumPy here: its lazy import of it breaks if two threads race for it.
+_NAN = pl.Series(np.array([math.nan]))
 _SHORT = 4096  # Below this many rows, a call costs more than its work.
 
 
@@ -21,16 +22,6 @@ def floats(column: pl.Series) -> Floats:
         column = column.cast(pl.Float64)
         column = column.zip_with(column == column, _NAN)
     return column.to_numpy().astype(np.float64, copy=False)
-
-
-def float_column(values: Floats) -> pl.Series:
-    """`pl.Series(values)`, whose checks take ten times as long as the work, and longer than most steps."""
-    if values.flags.carray and values.ndim == 1:
-        try:
-            return pl.Series._from_pyseries(type(_NAN._s).new_f64("", values, False))
-        except (AttributeError, TypeError):  # This way in is private, so a later Polars may close it.
-            pass
-    return pl.Series(values)
 
 
 def mask(column: pl.Series) -> Mask:

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from prepcli.files.source import Block, OrderedMap, T
 
 _BLOCK_CELLS = 2**21
 _SAMPLE_ROWS = 200
+_INTRODUCING = Lock()
 
 
 class FrameSource:
@@ -148,13 +150,22 @@ def open_frame(frame: Any, name: str) -> FrameSource:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return FrameSource(frame.collect() if isinstance(frame, pl.LazyFrame) else frame, name)
     if pandas and isinstance(frame, pandas.DataFrame):
+        _introduce("pandas")
         return PandasSource(frame, name)
     if arrow and isinstance(frame, arrow.Table | arrow.RecordBatch):
+        _introduce("pyarrow")
         return ArrowSource(
             frame if isinstance(frame, arrow.Table) else arrow.Table.from_batches([frame]), name
         )
     hint = "give a pandas, PyArrow or Polars table, or a file's path"
     raise UsageError(f"{name} is a {type(frame).__name__}, not a table", hint=hint)
+
+
+@cache
+def _introduce(library: str) -> None:
+    """Polars imports these lazily, and that breaks if two threads race for it."""
+    with _INTRODUCING:
+        pl.Series([""]).to_pandas() if library == "pandas" else pl.DataFrame({"": [0]}).to_arrow()
 
 
 def _sliced(held: Mapping[str, Any], start: int, size: int) -> dict[str, Any]:
@@ -166,33 +177,30 @@ def _work_on(work: Callable[[Block], T], run: tuple[dict[str, Any], int, int]) -
 
 
 def _block(held: Mapping[str, Any], start: int, size: int) -> Block:
-    cells, coded = {}, {}
-    for name, column in held.items():
-        cells[name], codes = (
-            _from_polars(name, column) if isinstance(column, pl.Series) else _from_arrow(name, column)
-        )
-        if codes is not None:
-            coded[name] = codes
-    return Block(cells, np.arange(start + 1, start + size + 1), coded)
+    cells = {
+        name: _from_polars(name, column) if isinstance(column, pl.Series) else _from_arrow(name, column)
+        for name, column in held.items()
+    }
+    return Block(cells, np.arange(start + 1, start + size + 1))
 
 
-def _from_polars(name: str, column: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+def _from_polars(name: str, column: pl.Series) -> pl.Series:
     dtype = column.dtype
     if dtype == pl.Object:
         raise DataError(f"column {quoted(name)} holds Python objects", hint="cast it, or leave it out")
     if not isinstance(dtype, pl.Enum | pl.Categorical):
-        return column, None
+        return column
     few = isinstance(dtype, pl.Enum) and 0 < len(dtype.categories) <= FEW_LEVELS
-    return column.cast(pl.String), column if few else None
+    return column if few else column.cast(pl.String)
 
 
-def _from_arrow(name: str, column: Any) -> tuple[pl.Series, pl.Series | None]:
+def _from_arrow(name: str, column: Any) -> pl.Series:
     from prepcli.files.reading.parquet_files import guarded
-    from prepcli.files.reading.parquet_types import held_type, to_codes, to_series
+    from prepcli.files.reading.parquet_types import held_type, to_series
 
     with guarded("the table", f"column {quoted(name)} cannot be read"):
         kind = held_type(column.type)
         if column.type in ("string", "large_string") and len(column) > 8 * FEW_LEVELS:
             head = to_series(name, column[: 4 * FEW_LEVELS].chunks, kind)
             column = column.dictionary_encode() if head.n_unique() < FEW_LEVELS // 2 else column
-        return to_series(name, column.chunks, kind), to_codes(column.chunks)
+        return to_series(name, column.chunks, kind)

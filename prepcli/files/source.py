@@ -33,11 +33,13 @@ class Feed(Generic[A]):
 
 
 class Block(NamedTuple):
-    """Consecutive rows. CSV cells are trimmed text, null if blank; Parquet cells keep their type."""
+    """Consecutive rows. CSV cells are trimmed text, null if blank; Parquet cells keep their type.
+
+    Text that a file holds as a small dictionary comes as an Enum; see `core/values/coding.py`.
+    """
 
     cells: dict[str, pl.Series]
     lines: NDArray[np.int64]  # From 1: the line that each row starts on or, in Parquet, its row number.
-    coded: Mapping[str, pl.Series] = {}  # Some text columns again as Enums, where the file held them so.
 
 
 class Source(Protocol):

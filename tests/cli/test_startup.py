@@ -41,3 +41,9 @@ def test_no_command_imports_pandas_or_scikit_learn(tmp_path):
     )
     assert "polars" in modules
     assert not modules & {"pandas", "sklearn", "scipy", "dask"}
+
+
+def test_polars_has_met_numpy_before_any_thread_starts():
+    """Its lazy import fails, now and then, when two threads race for it."""
+    code = "import polars._dependencies as lazy, prepcli.api, numpy; assert lazy.numpy is numpy"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -52,7 +52,7 @@ def slotted(origin: Origin, block: files.Block) -> dict[Slot, pl.Series]:
     """The columns lose their names here, because many Series methods would read `^x$` as a pattern."""
     return {
         LINE: pl.Series(block.lines),
-        **{slot: block.coded.get(name, block.cells[name]).alias("") for slot, name in origin.columns.items()},
+        **{slot: block.cells[name].alias("") for slot, name in origin.columns.items()},
     }
 
 

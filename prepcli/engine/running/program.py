@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import polars as pl
 
-from prepcli.core.arrays import Integers, Mask, blanked, float_column, floats, surely_finite
+from prepcli.core.arrays import Integers, Mask, blanked, floats, surely_finite
 from prepcli.core.batch import Batch, Event
 from prepcli.core.columns import Slot
 from prepcli.core.contract import ColumnStep, Values
@@ -102,7 +102,7 @@ class Run:
         """A step's result as a column. Whatever has overflowed is a bad value, whichever step it was."""
         if not isinstance(values, pl.Series):
             if kind == "number" and values.dtype == np.float64 and math.isfinite(values.sum()):
-                return float_column(values)
+                return pl.Series(values)
             values = pl.Series(values.view(np.int8) if values.dtype == bool else values, nan_to_null=True)
         if values.dtype == pl.Float64:
             if kind == "flag":

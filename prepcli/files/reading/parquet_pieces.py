@@ -8,7 +8,7 @@ import polars as pl
 
 from prepcli.core.words import quoted
 from prepcli.files.reading.parquet_files import ParquetFile, guarded
-from prepcli.files.reading.parquet_types import is_text, to_codes, to_series
+from prepcli.files.reading.parquet_types import is_text, to_series
 from prepcli.files.source import Block
 
 BLOCK_CELLS = 2_000_000
@@ -80,17 +80,14 @@ def decode_piece(request: Request, piece: Piece) -> Block:
     with guarded(file.name):
         if any(sum(map(len, arrays.get(name, []))) != piece.rows for name in request.types):
             raise ValueError("a column does not have the rows that the footer gives")
-    cells, coded = {}, {}
+    cells = {}
     for name in request.order:
         if name in request.types:
             with guarded(file.name, f"column {quoted(name)} cannot be read"):
-                chunks = arrays.pop(name, [])
-                cells[name] = to_series(name, chunks, request.types[name])
-                if (codes := to_codes(chunks)) is not None:
-                    coded[name] = codes
+                cells[name] = to_series(name, arrays.pop(name, []), request.types[name])
         else:
             cells[name] = piece.constants[name].new_from_index(0, piece.rows)
-    return Block(cells, np.arange(piece.row, piece.row + piece.rows), coded)
+    return Block(cells, np.arange(piece.row, piece.row + piece.rows))
 
 
 def _read_groups(request: Request, piece: Piece) -> dict[str, list[Any]]:

@@ -47,21 +47,27 @@ def is_text(kind: Any) -> bool:
 
 
 def to_series(name: str, chunks: Sequence[Any], kind: Any) -> pl.Series:
-    """One chunk of the type `kind`, which `held_type` gave."""
+    """One chunk of the type `kind`, which `held_type` gave; for text, it may be an Enum."""
     if _has_long_decimal(kind):
         raise ValueError("decimals of more than 38 digits are not supported")
+    if (codes := _as_codes(chunks)) is not None:
+        return codes.alias(name)
     parts = [_convert(chunk, kind) for chunk in chunks or [pa.nulls(0, kind)]]
     return (parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=True)).alias(name)
 
 
-def to_codes(chunks: Sequence[Any]) -> pl.Series | None:
+def _as_codes(chunks: Sequence[Any]) -> pl.Series | None:
     """Text that was read as a small dictionary, as an Enum."""
-    if len(chunks) != 1 or not pa.types.is_dictionary(chunks[0].type) or not is_text(chunks[0].type):
+    if not chunks or not pa.types.is_dictionary(chunks[0].type) or not is_text(chunks[0].type):
         return None
-    if not 0 < len(chunks[0].dictionary) <= FEW_LEVELS:
+    if not all(0 < len(chunk.dictionary) <= FEW_LEVELS for chunk in chunks):
         return None
-    levels = _convert(chunks[0].dictionary, pa.string())
-    return levels.cast(coded(levels)).gather(_shared(chunks[0].indices))
+    levels = [_convert(chunk.dictionary, pa.string()) for chunk in chunks]
+    dtype = coded(pl.concat(levels))
+    parts = [
+        own.cast(dtype).gather(_shared(chunk.indices)) for own, chunk in zip(levels, chunks, strict=True)
+    ]
+    return pl.concat(parts, rechunk=True)
 
 
 def _convert(array: Any, kind: Any) -> pl.Series:

@@ -2,13 +2,16 @@
 
 from typing import Annotated, Literal
 
+import numpy as np
 import polars as pl
 from msgspec import Meta
 
+from prepcli.core.arrays import Integers, blanked, mask
 from prepcli.core.batch import Batch
 from prepcli.core.columns import Cycle
 from prepcli.core.context import Context, Made
 from prepcli.core.contract import ColumnStep, Values
+from prepcli.core.values.durations import UNITS
 from prepcli.steps.options import require
 
 Part = Literal[
@@ -16,7 +19,7 @@ Part = Literal[
 ]
 
 _date = pl.first().dt
-_PARTS = {
+_OF_DAYS = {
     "year": _date.year(),
     "month": _date.month(),
     "day": _date.day(),
@@ -24,10 +27,9 @@ _PARTS = {
     "quarter": _date.quarter(),
     "week": _date.week(),
     "day_of_year": _date.ordinal_day(),
-    "hour": _date.hour(),
-    "minute": _date.minute(),
-    "weekend": (_date.weekday() > 5).cast(pl.Int8),
+    "weekend": _date.weekday() > 5,
 }
+_OF_CLOCKS = {"hour": (UNITS["hours"], 24), "minute": (UNITS["minutes"], 60)}
 _CYCLES = {
     "quarter": Cycle(4, 1),
     "month": Cycle(12, 1),
@@ -60,8 +62,24 @@ class DateParts(ColumnStep, frozen=True):
         ]
 
     def apply(self, learned: None, batch: Batch) -> list[Values]:
+        column = batch.column.to_physical()
+        ticks = column.fill_null(column.min() or 0).to_numpy()
+        found = _calendar(ticks // UNITS["days"], [part for part in self.parts if part in _OF_DAYS])
+        found |= {
+            part: ticks // unit % size for part, (unit, size) in _OF_CLOCKS.items() if part in self.parts
+        }
+        gaps = mask(column.is_null())
         # Bytes would overflow in whatever arithmetic the user goes on to do.
-        parts = (
-            _PARTS[part].cast(pl.Int8 if part == "weekend" else pl.Int32).alias(part) for part in self.parts
-        )
-        return list(batch.column.to_frame().select(parts))
+        typed = (found[part].astype(np.int8 if part == "weekend" else np.int32) for part in self.parts)
+        return [blanked(pl.Series(values), gaps) for values in typed]
+
+
+def _calendar(days: Integers, parts: list[Part]) -> dict[str, Integers]:
+    """Worked out once for each day of the span, where that has fewer days than there are rows."""
+    first, last = (days.min(), days.max()) if len(days) else (0, 0)
+    asked, places = (
+        (np.arange(first, last + 1), days - first) if last - first < len(days) else (days, slice(None))
+    )
+    dates = pl.Series(asked.astype(np.int32)).cast(pl.Date).to_frame()
+    found = dates.select(_OF_DAYS[part].cast(pl.Int32).alias(part) for part in parts)
+    return {column.name: column.to_numpy()[places] for column in found}
