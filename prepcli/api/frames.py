@@ -136,7 +136,7 @@ class State:
             return Applied(result, summary, _rejects(ledger, [source]))
 
     def _json(self, folder: str) -> bytes:
-        """With no tables listed, so that a later `fit` in that folder takes no stranger's files for its own."""
+        """With no tables listed, or a later `fit` in that folder would take others' files for its own."""
         return encode_state(replace(self._record, steps=saved_steps(self._plan, folder), tables=[]))
 
 

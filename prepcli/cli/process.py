@@ -16,8 +16,7 @@ def tune() -> None:
     """Call it before NumPy and Polars load."""
     pools = max((os.cpu_count() or 1) // 4, 1)
     os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
-    # Fresh memory is slow, and counts against the budget. With few pools, any thread reuses what another
-    # freed.
+    # Fresh memory is slow, and counts against the budget. With few pools, threads reuse each other's.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{pools}")
     # glibc would map and unmap each column of a partition, and the page faults cost more than the arithmetic.

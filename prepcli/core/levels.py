@@ -37,7 +37,7 @@ class Levels:
         return codes
 
     def codes(self, column: pl.Series, batch: Batch) -> Integers:
-        """As `exact_codes`, but an unseen level that is exactly one known level in another case is that one."""
+        """As `exact_codes`, but an unseen level that is just one known level in another case is that."""
         codes = self.exact_codes(column)
         if codes.min(initial=0) == UNSEEN:
             unseen = codes == UNSEEN

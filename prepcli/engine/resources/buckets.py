@@ -1,4 +1,4 @@
-"""Brings the rows with one key together, a bucket at a time, for statistics that have too many keys to merge."""
+"""Brings the rows with one key together, a bucket at a time, where there are too many keys to merge."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
