@@ -71,9 +71,8 @@ def _match(term: str, scope: Scope, at: str, chosen: Chosen) -> list[Column]:
     elif "*" in term or "?" in term:
         from fnmatch import translate
 
-        fits = re.compile(
-            translate(term.replace("[", "[[]"))
-        ).match  # Brackets are common in names: "kg [net]".
+        # Brackets are common in names: "kg [net]".
+        fits = re.compile(translate(term.replace("[", "[[]"))).match
         found = [column for column in scope.features(prefix=re.split(r"[*?]", term)[0]) if fits(column.name)]
     else:
         found = []

@@ -55,9 +55,8 @@ class Recipe:
     columns: list[Entry] = field(default_factory=list)
     finish: list[Item] = field(default_factory=list)
     places: dict[str, str] = field(default_factory=dict)  # Where keys such as "split.gap" stand.
-    mistakes: list[RecipeError] = field(
-        default_factory=list
-    )  # Held back, to be told with those that need the data.
+    # Held back, to be told with those that need the data.
+    mistakes: list[RecipeError] = field(default_factory=list)
     opened: dict[Any, Any] = field(default_factory=dict)  # Its side tables, which all of its plans share.
 
     def at(self, key: str) -> str:

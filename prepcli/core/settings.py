@@ -8,9 +8,8 @@ Kind = Literal["number", "text", "date", "flag", "other"]  # "other" is Parquet'
 DeclaredKind = Literal["number", "text", "date", "flag"]
 Task = Literal["classes", "number"]
 Format = Literal["csv", "parquet"]
-Output = Literal[
-    "csv", "parquet", "frame"
-]  # A frame is typed as Parquet is, but keeps any type that it came in.
+# A frame is typed as Parquet is, but keeps any type that it came in.
+Output = Literal["csv", "parquet", "frame"]
 SplitMethod = Literal["time", "group", "stratified", "random", "hash", "column"]
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]

@@ -143,8 +143,7 @@ def _fixed_width(text: pl.Series) -> Dates:
         return Dates(nothing, nothing, no_offset)
     iso, mark, gap, seconds = shape.groups()
     clock = f"{gap}%H:%M{':%S' if seconds else ''}" if gap else ""
-    # That parser also takes signs, padding and short years, and the first cell must not decide what is a
-    # date.
+    # That parser also takes signs, padding and short years, and the first cell must not decide on those.
     alike = re.sub(r"\d", "[0-9]", first.replace(".", r"\."))
     cells = blanked(text, ~mask(text.str.contains(f"^{alike}$")))
     orders = ["%Y-%m-%d"] if iso else [f"%d{mark}%m{mark}%Y", f"%m{mark}%d{mark}%Y"]

@@ -245,9 +245,8 @@ def _number_levels(cells: pl.Series, numbers: pl.Series, mark: Mark) -> pl.Serie
         return as_text(cells + 0.0).set(numbers.is_null(), None)
     levels = as_text(pl.Series(floats(numbers) + 0.0))
     long = numbers.abs() >= 1e15
-    if (
-        long.any() and not cells.dtype.is_float()
-    ):  # Floats would merge long codes that differ in the last digit.
+    # Floats would merge long codes that differ in the last digit.
+    if long.any() and not cells.dtype.is_float():
         digits = plain_numbers(as_text(cells).str.strip_chars(), mark)
         levels = digits.zip_with((long & digits.str.contains("^-?[0-9]+$")).fill_null(False), levels)
     return levels

@@ -49,8 +49,7 @@ def inner_folds(division: Division, train: Mask, counts: Collection[int], seed: 
         if division.fold_method != "time":
             crossings[count] = Crossing(codes, Folds(~np.eye(count, dtype=bool), np.zeros(count, bool)))
             continue
-        # The first fold has no past. Its later half becomes one more fold, and each half learns from the
-        # other.
+        # The first fold has no past. Its later half becomes one more fold, and each learns from the other.
         first = np.flatnonzero(train & (codes == 0))
         codes[first[len(first) // 2 :]] = count
         sources = np.tri(count + 1, k=-1, dtype=bool)

@@ -28,9 +28,8 @@ class Cells(NamedTuple):
     """Some rows of some columns. A cell that cannot be read is a gap here."""
 
     numbers: Floats  # One row for each number column, in their order.
-    others: dict[
-        Slot, pl.Series
-    ]  # The levels of text and flags. Where there is no form, only the gaps count.
+    # The levels of text and flags. Where there is no form, only the gaps count.
+    others: dict[Slot, pl.Series]
 
 
 def sample_size(columns: int) -> int:

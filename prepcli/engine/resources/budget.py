@@ -26,9 +26,8 @@ class Budget(NamedTuple):
     @classmethod
     def of(cls, total: int) -> "Budget":
         threads = min(max((total - _LIBRARIES) // _PER_THREAD, 1), cores())
-        threads = min(
-            threads, max(total // (4 * _PER_THREAD), 2)
-        )  # Leave most of a modest budget to the data.
+        # Leave most of a modest budget to the data.
+        threads = min(threads, max(total // (4 * _PER_THREAD), 2))
         spare = max(total - _LIBRARIES - threads * _PER_THREAD, 0)
         # A gathered value takes 8 bytes, and as many again while the parts are joined.
         return cls(threads, spare * 2 // 3, spare // 3 // 16)

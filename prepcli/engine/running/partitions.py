@@ -16,9 +16,8 @@ from prepcli.core.values.reading import as_text
 from prepcli.engine.resources.store import Stored
 
 LINE: Slot = -1  # Each row's line in its file. The slots below it are for columns that no step uses.
-SOURCE: Slot = -(
-    2**31
-)  # In blocks that hold made rows: the number that each row, or its source, was read as.
+# In blocks that hold made rows: the number that each row, or its source, was read as.
+SOURCE: Slot = -(2**31)
 _GATHERED_BYTES = 2**24
 
 

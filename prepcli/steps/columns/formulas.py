@@ -87,6 +87,5 @@ class Derive(Evaluates, ColumnStep, frozen=True):
 
     def apply(self, learned: None, batch: Batch) -> list[Values]:
         values = self.evaluate(batch)
-        return [
-            values.replace("", None) if values.dtype == pl.String else values
-        ]  # CSV could not tell the two apart.
+        # CSV could not tell the two apart.
+        return [values.replace("", None) if values.dtype == pl.String else values]
