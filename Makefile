@@ -28,7 +28,7 @@ wheel: $(VENV)/dev
 # The tests again, with each dependency at its lower bound.
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
-	grep -oE '"[A-Za-z-]+(\[[a-z]+\])?>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-oldest/pins
+	grep -oE '"[A-Za-z0-9-]+(\[[a-z]+\])?>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-oldest/pins
 	.venv-oldest/bin/pip install -q -c .venv-oldest/pins -e ".[dev]"
 	.venv-oldest/bin/pytest -q -n auto --dist loadfile
 
