@@ -61,7 +61,7 @@ def customers(random):
         "zip": random.choice([10115, 20095, 80331], ROWS),
         "tags": ["|".join(random.choice(words[:8], random.integers(1, 4))) for _ in range(ROWS)],
         "review": [" ".join(random.choice(words, 9)) for _ in range(ROWS)],
-        "born": (np.datetime64("1980-01-01") + random.integers(0, 9000, ROWS)).astype(str),
+        "born": (np.datetime64("1980-01-01") + random.integers(0, 9000, ROWS).astype("m8[D]")).astype(str),
         "clock": [f"{minute // 60:02}:{minute % 60:02}" for minute in random.integers(0, 1440, ROWS)],
         "country": ["fr"] * ROWS,
         "blank": [None] * ROWS,
@@ -128,7 +128,7 @@ def test_every_choice_has_a_reason(project, customers):
 
 
 def test_held_out_rows_change_no_choice(project, random):
-    days = (np.datetime64("2020-01-01") + np.arange(ROWS)).astype(str)
+    days = (np.datetime64("2020-01-01") + np.arange(ROWS).astype("m8[D]")).astype(str)
     table = {"day": days, "x": random.normal(size=ROWS), "kind": ["a", "b"] * 150, "late": [None] * ROWS}
     plain = project.run("init", project.write("data.csv", table)).stdout
     table["x"][210:] = [*[-999] * 10, *[np.nan] * 10, *random.lognormal(3, 3, 70)]

@@ -33,7 +33,7 @@ def orders():
         "amount": np.where(random.random(rows) < 0.1, np.nan, random.lognormal(3, 1, rows).round(2)),
         "items": random.poisson(2, rows),
         "shop": [f"shop {number}" for number in random.zipf(1.1, rows)],
-        "day": (np.datetime64("2020-01-01") + random.integers(0, 700, rows)).astype(str),
+        "day": (np.datetime64("2020-01-01") + random.integers(0, 700, rows).astype("m8[D]")).astype(str),
         "paid": random.choice(["yes", "no"], rows, p=[0.8, 0.2]),
     }
 

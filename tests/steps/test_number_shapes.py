@@ -67,8 +67,10 @@ def test_quantile_is_as_scikit_learn_with_ties_and_gaps(project, to, rows, knots
 
     train, new = table(0, 1), table(1, 2)
     reference = sk.QuantileTransformer(n_quantiles=min(rows, knots), output_distribution=to, subsample=None)
+    # Up to 1.9, these are the knots that scikit-learn finds. Later ones no longer interpolate.
+    reference.quantiles_ = np.nanpercentile(train, 100 * reference.fit(train).references_, axis=0)
     fitted = project.fit(f"finish: [quantile: {{to: {to}, knots: {knots}}}]", frame(train))
-    assert_allclose(fitted.train.to_numpy(), reference.fit_transform(train), atol=1e-9)
+    assert_allclose(fitted.train.to_numpy(), reference.transform(train), atol=1e-9)
     applied = project.apply(frame(new))
     assert_allclose(applied.table.to_numpy(), reference.transform(new), atol=1e-9)
     assert applied.count("clipped") == ((new < np.nanmin(train, 0)) | (new > np.nanmax(train, 0))).sum()
