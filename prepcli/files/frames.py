@@ -18,7 +18,7 @@ from prepcli.core.values.numbers import Mark
 from prepcli.core.words import Note, quoted
 from prepcli.files.reading import faults
 from prepcli.files.reading.names import name_columns
-from prepcli.files.source import Block, OrderedMap, T
+from prepcli.files.source import NO_NUMBERS, Block, Numbers, OrderedMap, T
 
 _BLOCK_CELLS = 2**21
 _SAMPLE_ROWS = 200
@@ -51,7 +51,13 @@ class FrameSource:
         size = min(len(self.frame), most_rows or len(self.frame))
         return _block(_sliced(self._hold(self.columns if columns is None else columns), 0, size), 0, size)
 
-    def read(self, work: Callable[[Block], T], run: OrderedMap, columns: Collection[str]) -> Iterator[T]:
+    def read(
+        self,
+        work: Callable[[Block], T],
+        run: OrderedMap,
+        columns: Collection[str],
+        numbers: Numbers = NO_NUMBERS,
+    ) -> Iterator[T]:
         held, rows = self._hold(columns), len(self.frame)
         size = min(max(_BLOCK_CELLS // max(len(held), 1), 2**11), 2**17)
         runs = ((start, min(size, rows - start)) for start in range(0, max(rows, 1), size))

@@ -15,6 +15,10 @@ A = TypeVar("A")
 T = TypeVar("T")
 
 
+Numbers = Mapping[str, pl.DataType]
+NO_NUMBERS: Numbers = {}
+
+
 class OrderedMap(Protocol):
     """`map`, with the calls free to run on several cores."""
 
@@ -57,6 +61,16 @@ class Source(Protocol):
         """The first rows, of `columns` at least, at little cost and without using them up."""
         ...
 
-    def read(self, work: Callable[[Block], T], run: OrderedMap, columns: Collection[str]) -> Iterator[T]:
-        """`work` of every block in order, once. A file with no rows has one empty block."""
+    def read(
+        self,
+        work: Callable[[Block], T],
+        run: OrderedMap,
+        columns: Collection[str],
+        numbers: Numbers = NO_NUMBERS,
+    ) -> Iterator[T]:
+        """`work` of every block in order, once. A file with no rows has one empty block.
+
+        `numbers` are columns whose spelling nobody needs. A CSV block in which those hold nothing but plain
+        numbers of these types, with no leading zero or plus, may give them typed.
+        """
         ...

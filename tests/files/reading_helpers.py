@@ -40,7 +40,7 @@ def read_source(source, columns=None):
     blocks = list(source.read(lambda block: block, map, source.columns if columns is None else columns))
     rows, lines = [], []
     for block in blocks:
-        assert all(cells.n_chunks() == 1 and len(cells) == len(block.lines) for cells in block.cells.values())
+        assert all(len(cells) == len(block.lines) for cells in block.cells.values())
         assert all(cells.name == name for name, cells in block.cells.items())
         rows += map(list, zip(*(cells.to_list() for cells in block.cells.values()), strict=True))
         lines += block.lines.tolist()

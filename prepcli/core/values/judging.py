@@ -68,6 +68,12 @@ def weigh_texts(columns: Sequence[pl.Series], declared: Meaning, mark: Mark) -> 
     return [found[at] for at in range(len(columns))]
 
 
+def weigh_parsed(numbers: pl.Series) -> Evidence:
+    """For CSV cells that were all plain numbers. They are floats only if the column has shown a fraction."""
+    count = numbers.count()
+    return Evidence(count, count, count * numbers.dtype.is_integer(), types={None})
+
+
 def weigh_typed(cells: pl.Series, declared: Meaning, as_dates: bool) -> Evidence:
     """The evidence in a Parquet column. Its text is text, unless a step reads it as dates."""
     dtype, count = pl.String() if is_coded(cells) else cells.dtype, len(cells) - cells.null_count()

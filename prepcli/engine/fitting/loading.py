@@ -13,9 +13,10 @@ from prepcli.core.columns import Slot
 from prepcli.core.errors import DataError, RecipeError, RecipeErrors
 from prepcli.core.recipe import Recipe
 from prepcli.core.values.coding import is_coded
-from prepcli.core.values.judging import Evidence, weigh_texts, weigh_typed
+from prepcli.core.values.judging import Evidence, weigh_parsed, weigh_texts, weigh_typed
 from prepcli.core.values.meaning import Meaning
 from prepcli.core.values.reading import as_text
+from prepcli.core.values.storage import named_type
 from prepcli.core.words import Note, counted
 from prepcli.engine.planning.declared import Declared
 from prepcli.engine.planning.draft import Draft
@@ -67,15 +68,20 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
         slot: cells.head(max(_SAMPLE_CELLS // len(names), 20))
         for slot, cells in slotted(origins[0], first.sample()).items()
     }
-    draft = _checked(
-        recipe, dict(zip(names, _weigh(sample, origins[0], weighing), strict=True)), first.name, guessed=True
-    )
+    sampled = dict(zip(names, _weigh(sample, origins[0], weighing), strict=True))
+    draft = _checked(recipe, sampled, first.name, guessed=True)
     as_dates = {slots[name] for name, forms in draft.needs().items() if "date" in forms}
     can_reread = not as_it_came and all(source.progress is not None for source in sources)
     as_values = {slots[name] for name in _only_values(draft)} if can_reread else set()
+    plain = _plain_numbers(draft, sampled)
     while True:
+        numbers = {slot: dtype for slot, dtype in plain.items() if slot in as_values}
         loaded = _read(
-            sources, origins, weighing._replace(as_dates=as_dates, as_values=as_values), names, workspace
+            sources,
+            [origin._replace(numbers=numbers) for origin in origins],
+            weighing._replace(as_dates=as_dates, as_values=as_values),
+            names,
+            workspace,
         )
         if not loaded.rows:
             raise DataError(f"{first.name} has a header but no rows")
@@ -173,6 +179,19 @@ def _only_values(draft: Draft) -> list[str]:
     ]
 
 
+def _plain_numbers(draft: Draft, sampled: Mapping[str, Evidence]) -> dict[Slot, pl.DataType]:
+    """The columns that the parser itself may read, as the types that the sample shows."""
+    forms = draft.forms()
+    return {
+        c.slot: named_type(c.meaning.stored)
+        for c in draft.plan.inputs
+        if c.meaning.stored in ("int64", "float64")
+        and sampled[c.name].numbers
+        and not c.meaning.missing
+        and forms[c.name] <= {"number", "key"}
+    }
+
+
 def _read(
     sources: Sequence[files.Source],
     origins: Sequence[Origin],
@@ -183,7 +202,7 @@ def _read(
     loaded = Loaded(evidence={name: Evidence() for name in names})
     for source, origin in zip(sources, origins, strict=True):
         take = partial(_take, origin, weighing, workspace.store)
-        for stored, size, parts in source.read(take, workspace.map, origin.columns.values()):
+        for stored, size, parts in source.read(take, workspace.map, origin.columns.values(), origin.typed()):
             loaded.blocks.append(Block(stored, origin, loaded.rows, size, [part.types for part in parts]))
             for found, part in zip(loaded.evidence.values(), parts, strict=True):
                 found.add(part)
@@ -211,6 +230,9 @@ def _weigh(columns: dict[Slot, pl.Series], origin: Origin, weighing: _Weighing) 
             found[slot] = Evidence()
         elif origin.unit == "row":
             found[slot] = weigh_typed(columns[slot], declared, slot in weighing.as_dates)
+        elif slot in origin.numbers and columns[slot].dtype.is_numeric():
+            found[slot] = weigh_parsed(columns[slot])
+            columns[slot] = columns[slot].cast(pl.Float64)
         else:
             alike[declared, origin.marks.get(slot, "point")].append(slot)
     for (declared, mark), slots in alike.items():
@@ -230,7 +252,9 @@ def _renumbered(blocks: Sequence[Block], kept: Sequence[Slot], store: Store) -> 
         return {moves.get(slot, slot): value for slot, value in by_slot.items() if slot < 0 or slot in moves}
 
     origins = {
-        id(b.origin): b.origin._replace(columns=moved(b.origin.columns), marks=moved(b.origin.marks))
+        id(b.origin): b.origin._replace(
+            columns=moved(b.origin.columns), marks=moved(b.origin.marks), numbers={}
+        )
         for b in blocks
     }
     for block in blocks:

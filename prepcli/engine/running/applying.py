@@ -7,9 +7,12 @@ from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import polars as pl
+
 from prepcli.core.columns import Slot
 from prepcli.core.settings import Output
 from prepcli.core.words import Note
+from prepcli.engine.planning.graph import Read
 from prepcli.engine.planning.plan import Plan
 from prepcli.engine.resources.workspace import Workspace
 from prepcli.engine.running.bad_values import Ledger
@@ -38,7 +41,10 @@ class Stream:
         if keeps_all:
             return origins
         return [
-            o._replace(columns={slot: name for slot, name in o.columns.items() if slot in used})
+            o._replace(
+                columns={slot: name for slot, name in o.columns.items() if slot in used},
+                numbers=routes.numbers,
+            )
             for o in origins
         ]
 
@@ -127,6 +133,12 @@ class _Routes:
         self.used = plan.graph.upstream(column.slot for column in columns)[1]
         self.slots = {column.name: column.slot for column in plan.inputs}
         self.needed = [column.name for column in plan.inputs if column.slot in needed]
+        spelt = {column.slot for column in columns}
+        spelt |= {
+            node.column.slot for node in plan.graph.nodes if isinstance(node, Read) and node.form != "number"
+        }
+        plain = (c.slot for c in plan.inputs if c.kind == "number" and not c.meaning.missing)
+        self.numbers = dict.fromkeys(set(plain) - spelt, pl.Float64())
         self._recipients: dict[tuple[frozenset[Slot], Output], Recipient] = {}
 
     def recipient(self, plan: Plan, present: frozenset[Slot], format: Output) -> Recipient:

@@ -41,7 +41,7 @@ def locate(
 
 def read_blocks(source: files.Source, origin: Origin, workspace: Workspace, first: int) -> Iterator[Block]:
     for stored, size in source.read(
-        partial(_store, origin, workspace.store), workspace.map, origin.columns.values()
+        partial(_store, origin, workspace.store), workspace.map, origin.columns.values(), origin.typed()
     ):
         workspace.progress(f"reading {source.name}", source.progress)
         yield Block(stored, origin, first, size)

@@ -28,6 +28,12 @@ class Origin(NamedTuple):
     unit: str  # "line", or "row" in Parquet.
     columns: dict[Slot, str]
     marks: dict[Slot, Mark]
+    numbers: Mapping[Slot, pl.DataType] = {}  # Columns of which only the values are wanted.
+
+    def typed(self) -> dict[str, pl.DataType]:
+        """For `Source.read`. Plain numbers are those with a decimal point."""
+        plain = self.numbers.keys() & self.columns.keys() - self.marks.keys()
+        return {self.columns[slot]: self.numbers[slot] for slot in plain}
 
 
 class Block(NamedTuple):

@@ -14,9 +14,9 @@ from prepcli.files.reading.decoding import Decoder
 from prepcli.files.reading.head import read_head
 from prepcli.files.reading.inputs import Input
 from prepcli.files.reading.marks import judge_marks
-from prepcli.files.reading.pieces import Facts, check_short_rows, parse_piece
+from prepcli.files.reading.pieces import Facts, Typed, check_short_rows, parse_piece
 from prepcli.files.reading.plan import NO_SEPARATOR, Plan
-from prepcli.files.source import Block, Feed, OrderedMap, T
+from prepcli.files.source import NO_NUMBERS, Block, Feed, Numbers, OrderedMap, T
 
 SAMPLE_BYTES = 2**20
 
@@ -61,14 +61,23 @@ class CsvSource:
     def sample(self, columns: Collection[str] | None = None) -> Block:
         return self._parse_all(self._first_piece())
 
-    def read(self, work: Callable[[Block], T], run: OrderedMap, columns: Collection[str]) -> Iterator[T]:
+    def read(
+        self,
+        work: Callable[[Block], T],
+        run: OrderedMap,
+        columns: Collection[str],
+        numbers: Numbers = NO_NUMBERS,
+    ) -> Iterator[T]:
         if self._file.is_pipe:
             _ = self.marks  # While the first rows are still there.
         chosen = set(columns)
         wanted = [at for at, name in enumerate(self.columns) if name in chosen]
+        typed = {
+            at: numbers[name] for at, name in enumerate(self.columns) if name in numbers and name in chosen
+        }
         tally = _Tally(self._plan)
         pieces = self._pieces() if self._file.is_pipe else Feed(self._pieces, [self._file.path])
-        for result, facts, progress in run(partial(_parse_and_work, work, self._plan, wanted), pieces):
+        for result, facts, progress in run(partial(_parse_and_work, work, self._plan, wanted, typed), pieces):
             self.progress = progress
             tally.add(facts)
             yield result
@@ -105,11 +114,11 @@ class _Cut(NamedTuple):
 
 
 def _parse_and_work(
-    work: Callable[[Block], T], plan: Plan, wanted: Sequence[int], item: _Cut | DataError
+    work: Callable[[Block], T], plan: Plan, wanted: Sequence[int], typed: Typed, item: _Cut | DataError
 ) -> tuple[T, Facts, float | None]:
     if isinstance(item, DataError):
         raise item
-    block, facts = parse_piece(plan, wanted, item.piece)
+    block, facts = parse_piece(plan, wanted, item.piece, typed)
     return work(block), facts._replace(notes=item.notes + facts.notes), item.progress
 
 

@@ -17,7 +17,7 @@ from prepcli.files.reading import faults
 from prepcli.files.reading.parquet_files import ParquetFile
 from prepcli.files.reading.parquet_pieces import Piece, Request, block_rows, cut, decode_piece
 from prepcli.files.reading.parquet_types import held_type, int96_unit
-from prepcli.files.source import Block, Feed, OrderedMap, T
+from prepcli.files.source import NO_NUMBERS, Block, Feed, Numbers, OrderedMap, T
 
 _SAMPLE_CELLS = 100_000
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -56,7 +56,13 @@ class ParquetSource:
         rows = max(100, _SAMPLE_CELLS // len(self.columns))
         return decode_piece(request, next(self._pieces(request, rows)))
 
-    def read(self, work: Callable[[Block], T], run: OrderedMap, columns: Collection[str]) -> Iterator[T]:
+    def read(
+        self,
+        work: Callable[[Block], T],
+        run: OrderedMap,
+        columns: Collection[str],
+        numbers: Numbers = NO_NUMBERS,
+    ) -> Iterator[T]:
         request = self._request(columns)
         total = sum(file.rows for file in self._files)
         pieces = Feed(partial(self._pieces, request), [file.path for file in self._files[:1] if file.path])

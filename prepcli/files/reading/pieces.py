@@ -1,12 +1,16 @@
 """Parses one piece of a CSV file. It needs nothing but its arguments, so it can run anywhere."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from prepcli.core.values.reading import EXACT_INTEGERS
 from prepcli.core.words import Note
 from prepcli.files.reading import cutter, faults
 from prepcli.files.reading.cutter import Piece
@@ -16,6 +20,9 @@ from prepcli.files.reading.records import Records
 from prepcli.files.reading.rows import split_rows
 from prepcli.files.reading.scan import QUOTE_STAND_IN
 from prepcli.files.source import Block
+
+Typed = Mapping[int, pl.DataType]  # By position; see `Source.read`.
+_LONG = 10_000  # Rows of a block whose columns are not worth the copy into one chunk.
 
 
 class Facts(NamedTuple):
@@ -28,7 +35,9 @@ class Facts(NamedTuple):
     notes: list[Note]
 
 
-def parse_piece(plan: Plan, wanted: Sequence[int], piece: Piece) -> tuple[Block, Facts]:
+def parse_piece(
+    plan: Plan, wanted: Sequence[int], piece: Piece, typed: Typed | None = None
+) -> tuple[Block, Facts]:
     """The cells of the columns at the positions `wanted`, having checked every field of every row."""
     data = piece.data
     notes: list[Note] = []
@@ -61,15 +70,19 @@ def parse_piece(plan: Plan, wanted: Sequence[int], piece: Piece) -> tuple[Block,
             {plan.columns[at]: pl.Series(plan.columns[at], [], pl.String) for at in wanted}, lines
         ), facts
     data = records.data if whole else records.bytes_of(kept)
-    frame = _read(data, plan, wanted, quoted=records.quoted, regular=fields[0] == plan.fields)
-    assert frame.height == len(lines), "Polars and the scan disagree on the rows"
     untrimmed = records.untrimmed(columns)
+    spelt = untrimmed | records.with_codes(columns) if typed else set()
+    typed = {at: dtype for at, dtype in (typed or {}).items() if at not in spelt}
+    read = partial(_read, data, plan, wanted, quoted=records.quoted, regular=fields[0] == plan.fields)
+    frame = _with_numbers(read, typed)
+    assert frame.height == len(lines), "Polars and the scan disagree on the rows"
     frame = _trim(frame, [str(at) for at in wanted if at in untrimmed], QUOTE_STAND_IN.encode() in data)
     if (again := _header_again(frame, plan, wanted)) is not None:
         text = f"{plan.name}: line {lines[again]} repeats the header, and is read as data"
         notes.append(Note(f"{text}; if files were joined, give them one by one instead", warning=True))
     frame.columns = names = [plan.columns[at] for at in wanted]
-    return Block(dict(zip(names, frame.rechunk().get_columns(), strict=True)), lines), facts
+    frame = frame if len(lines) >= _LONG else frame.rechunk()
+    return Block(dict(zip(names, frame.get_columns(), strict=True)), lines), facts
 
 
 def check_short_rows(plan: Plan, first_short: dict[int, int], reach: int) -> None:
@@ -113,6 +126,8 @@ def _header_again(frame: pl.DataFrame, plan: Plan, wanted: Sequence[int]) -> int
     named = [at for at in wanted[:8] if at < len(plan.header) and plan.header[at]]
     same = None
     for at in named[1:] if len(named) > 2 else named:
+        if frame[str(at)].dtype != pl.String:
+            return None
         equal = frame[str(at)] == plan.header[at]
         same = equal if same is None else same & equal
         if not same.any():
@@ -120,7 +135,9 @@ def _header_again(frame: pl.DataFrame, plan: Plan, wanted: Sequence[int]) -> int
     return None if same is None else same.arg_max()
 
 
-def _read(data: bytes, plan: Plan, wanted: Sequence[int], *, quoted: bool, regular: bool) -> pl.DataFrame:
+def _read(
+    data: bytes, plan: Plan, wanted: Sequence[int], typed: Typed, *, quoted: bool, regular: bool
+) -> pl.DataFrame:
     # Polars takes its width from the first row, drops a leading byte-order mark and unzips what starts "x^".
     guarded = not regular or data.startswith((b"x", b"\xef"))
     if guarded:
@@ -128,7 +145,7 @@ def _read(data: bytes, plan: Plan, wanted: Sequence[int], *, quoted: bool, regul
     frame = pl.read_csv(
         data,
         has_header=False,
-        schema=dict.fromkeys(map(str, range(plan.fields)), pl.String()),
+        schema={str(at): typed.get(at, pl.String()) for at in range(plan.fields)},
         columns=None if len(wanted) == plan.fields else wanted,
         separator=plan.separator,
         quote_char='"' if quoted else None,
@@ -138,10 +155,23 @@ def _read(data: bytes, plan: Plan, wanted: Sequence[int], *, quoted: bool, regul
     return frame.slice(1) if guarded else frame
 
 
+def _with_numbers(read: Callable[[Typed], pl.DataFrame], typed: Typed) -> pl.DataFrame:
+    """Typed only if every such cell is a number that a float holds; else its text must say what it is."""
+    if typed:
+        with suppress(pl.exceptions.ComputeError):
+            frame = read(typed)
+            numbers = pl.DataFrame([column for column in frame if column.dtype != pl.String])
+            ends = (*numbers.min().row(0), *numbers.max().row(0))
+            has_nan = any(map(math.isnan, numbers.sum().row(0)))  # The ends pass it over.
+            if not has_nan and all(abs(end or 0) < EXACT_INTEGERS for end in ends):
+                return frame
+    return read({})
+
+
 def _trim(frame: pl.DataFrame, untrimmed: list[str], has_stand_ins: bool) -> pl.DataFrame:
     if has_stand_ins:
-        found = frame.select(pl.all().str.contains(QUOTE_STAND_IN, literal=True).any()).row(0)
-        names = [name for name, has in zip(frame.columns, found, strict=True) if has]
+        found = frame.select(pl.col(pl.String).str.contains(QUOTE_STAND_IN, literal=True).any())
+        names = [column.name for column in found if column[0]]
         frame = frame.with_columns(pl.col(names).str.replace_all(QUOTE_STAND_IN, '"', literal=True))
     if untrimmed:
         frame = frame.with_columns(pl.col(untrimmed).str.strip_chars())

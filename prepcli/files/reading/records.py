@@ -68,7 +68,19 @@ class Records:
         doubtful = self._white if self._ascii else self._white | self._wide_spaces()
         edges = bits.after(borders) | bits.before(borders)
         edges[0] |= np.uint64(1)
-        found = doubtful & ~borders & edges
+        return self._columns_of(doubtful & ~borders & edges, columns)
+
+    def with_codes(self, columns: int) -> set[int]:
+        """The columns in which a cell starts as no amount does: with a plus, or a zero and another digit."""
+        starts = bits.after(self._scan.separators | self._scan.ends | self._scan.quotes)
+        starts[0] |= np.uint64(1)
+        digits = bits.where(self._codes, lambda codes: codes - np.uint8(ord("0")) < 10)
+        return self._columns_of(
+            starts & ((find(self.data, "0") & bits.before(digits)) | find(self.data, "+")), columns
+        )
+
+    def _columns_of(self, found: bits.Bits, columns: int) -> set[int]:
+        scan = self._scan
         count = bits.count(found)
         if count == 0:
             return set()

@@ -1,5 +1,7 @@
 """Where the quotes, separators and record ends of some CSV text lie, with no loop over its rows."""
 
+from functools import cached_property
+
 import numpy as np
 
 from prepcli.files.reading import bits
@@ -33,7 +35,6 @@ class Scan:
         self.data = data
         self.separator = separator
         self.breaks = self.ends = line_breaks(data)
-        self.separators = find(data, separator)
         self.quotes = find(data, '"')  # Those that open, close or escape.
         self.quoted = b'"' in data
         # `inside` holds a field's opening quote but not its closing one.
@@ -42,6 +43,11 @@ class Scan:
             self._follow_quotes()
             self.ends = self.breaks & ~self.inside
             self.separators &= ~self.inside
+
+    @cached_property
+    def separators(self) -> Bits:
+        """The cutter needs these only where there are quotes."""
+        return find(self.data, self.separator)
 
     def _follow_quotes(self) -> None:
         starts = bits.after(self.separators | self.breaks)

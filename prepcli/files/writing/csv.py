@@ -132,9 +132,11 @@ def _printable(column: pl.Series, name: str) -> pl.Series:
 
 
 def _escaped(text: pl.Series, dialect: Dialect) -> pl.Series:
-    special = text.str.contains(f'[{dialect.separator}"\r\n]') | (text == "")
-    if not special.any():
+    # One search through all the cells end to end is far quicker than one in each.
+    joined, empty = text.str.join("").item(), text == ""
+    if not (empty.any() or any(character in joined for character in f'{dialect.separator}"\r\n')):
         return text
+    special = text.str.contains(f'[{dialect.separator}"\r\n]') | empty
     return ('"' + text.str.replace_all('"', '""', literal=True) + '"').zip_with(special, text)
 
 
