@@ -1,6 +1,5 @@
 """The parser reads plain numbers itself. A cell far below the first rows must still have its say."""
 
-import polars as pl
 import pytest
 
 from prepcli.engine.running.partitions import Origin
@@ -58,5 +57,5 @@ def test_long_numbers_that_one_float_stands_for_are_not_duplicates(project):
 def test_whole_numbers_below_an_empty_start_stay_whole(project):
     recipe = "read: {types: {x: number}}\ncolumns: {x: [impute: {value: 0}]}"
     fitted = project.fit(recipe, table("", "4"), "--format", "parquet")
-    assert fitted.train["x"].dtype == pl.Int64
+    assert fitted.state["inputs"]["x"]["stored"] == "int64"
     assert fitted.train["x"].sum() == 4
