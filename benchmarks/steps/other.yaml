@@ -1,9 +1,9 @@
 # `sklearn` is null where scikit-learn has no such step. Its estimators are fitted with the column `y`.
-- {step: rare, recipe: "columns: {city: [rare: {top: 50}]}", columns: [city], sklearn: "OrdinalEncoder(max_categories=51)", most_rows: null}
+- {step: rare, recipe: "columns: {city: [rare: {top: 50}]}", columns: [city], sklearn: "OrdinalEncoder(max_categories=51, handle_unknown='use_encoded_value', unknown_value=-1)", most_rows: null}
 - {step: replace, recipe: "columns: {plan: [replace: {p0: free, p1: free}]}", columns: [plan], sklearn: null, most_rows: null}
 - {step: one_hot, recipe: "columns: {plan: [one_hot]}", columns: [plan], sklearn: "OneHotEncoder(sparse_output=False)", most_rows: null}
 - {step: ordinal, recipe: "columns: {plan: [ordinal: [p0, p1, p2, p3]]}", columns: [plan], sklearn: "OrdinalEncoder(categories=[['p0', 'p1', 'p2', 'p3']])", most_rows: null}
-- {step: label, recipe: "columns: {city: [label]}", columns: [city], sklearn: "OrdinalEncoder()", most_rows: null}
+- {step: label, recipe: "columns: {city: [label]}", columns: [city], sklearn: "OrdinalEncoder(handle_unknown='use_encoded_value', unknown_value=-1)", most_rows: null}
 - {step: target_encode, recipe: "target: y\ncolumns: {city: [target_encode]}", columns: [city, y], sklearn: "TargetEncoder()", most_rows: null}
 - {step: date_parts, recipe: "columns: {when: [date_parts]}", columns: [when], sklearn: null, most_rows: null}
 - {step: cyclical, recipe: "columns: {n0: [cyclical: 24]}", columns: [n0], sklearn: null, most_rows: null}

@@ -22,7 +22,8 @@ from prepcli.files.reading.scan import QUOTE_STAND_IN
 from prepcli.files.source import Block
 
 Typed = Mapping[int, pl.DataType]  # By position; see `Source.read`.
-_LONG = 10_000  # Rows of a block whose columns are not worth the copy into one chunk.
+# In a block of fewer rows, the calls for each column outweigh its cells: it is read as text, in one chunk.
+_LONG = 10_000
 
 
 class Facts(NamedTuple):
@@ -71,8 +72,9 @@ def parse_piece(
         ), facts
     data = records.data if whole else records.bytes_of(kept)
     untrimmed = records.untrimmed(columns)
+    typed = typed if typed and len(lines) >= _LONG else {}
     spelt = untrimmed | records.with_codes(columns) if typed else set()
-    typed = {at: dtype for at, dtype in (typed or {}).items() if at not in spelt}
+    typed = {at: dtype for at, dtype in typed.items() if at not in spelt}
     read = partial(_read, data, plan, wanted, quoted=records.quoted, regular=fields[0] == plan.fields)
     frame = _with_numbers(read, typed)
     assert frame.height == len(lines), "Polars and the scan disagree on the rows"
