@@ -69,7 +69,8 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
         for slot, cells in slotted(origins[0], first.sample()).items()
     }
     sampled = dict(zip(names, _weigh(sample, origins[0], weighing), strict=True))
-    draft = _checked(recipe, sampled, first.name, guessed=True)
+    draft = settle(recipe, sampled, first.name, guessed=True)
+    refuse(draft.mistakes)
     as_dates = {slots[name] for name, forms in draft.needs().items() if "date" in forms}
     can_reread = not as_it_came and all(source.progress is not None for source in sources)
     as_values = {slots[name] for name in _only_values(draft)} if can_reread else set()
@@ -91,7 +92,8 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
             if not (loaded.evidence[name].cells or loaded.evidence[name].markers)
         ]
         evidence = {name: found for name, found in loaded.evidence.items() if name not in empty}
-        draft = _checked(recipe, evidence, first.name, earlier=draft)
+        draft = settle(recipe, evidence, first.name, earlier=draft)
+        refuse(draft.mistakes)
         sure = {slots[name] for name in _only_values(draft)}
         if as_values <= sure:
             break
@@ -142,18 +144,6 @@ def _with_levels(meaning: Meaning, held: set[str], named: set[str]) -> Meaning:
         return meaning
     settled = () if meaning.missing is None and named and held <= named else meaning.missing
     return replace(meaning, levels=tuple(sorted(held | named)), missing=settled)
-
-
-def _checked(
-    recipe: Recipe,
-    evidence: Mapping[str, Evidence],
-    table: str,
-    guessed: bool = False,
-    earlier: Draft | None = None,
-) -> Draft:
-    draft = settle(recipe, evidence, table, guessed, earlier)
-    refuse(draft.mistakes)
-    return draft
 
 
 def refuse(mistakes: Sequence[RecipeError]) -> None:

@@ -72,18 +72,20 @@ def parse_piece(
         ), facts
     data = records.data if whole else records.bytes_of(kept)
     untrimmed = records.untrimmed(columns)
-    typed = typed if typed and len(lines) >= _LONG else {}
-    spelt = untrimmed | records.with_codes(columns) if typed else set()
-    typed = {at: dtype for at, dtype in typed.items() if at not in spelt}
     read = partial(_read, data, plan, wanted, quoted=records.quoted, regular=fields[0] == plan.fields)
-    frame = _with_numbers(read, typed)
+    is_long = len(lines) >= _LONG
+    if typed and is_long:
+        spelt = untrimmed | records.with_codes(columns)
+        frame = _with_numbers(read, {at: dtype for at, dtype in typed.items() if at not in spelt})
+    else:
+        frame = read({})
     assert frame.height == len(lines), "Polars and the scan disagree on the rows"
     frame = _trim(frame, [str(at) for at in wanted if at in untrimmed], QUOTE_STAND_IN.encode() in data)
     if (again := _header_again(frame, plan, wanted)) is not None:
         text = f"{plan.name}: line {lines[again]} repeats the header, and is read as data"
         notes.append(Note(f"{text}; if files were joined, give them one by one instead", warning=True))
     frame.columns = names = [plan.columns[at] for at in wanted]
-    frame = frame if len(lines) >= _LONG else frame.rechunk()
+    frame = frame if is_long else frame.rechunk()
     return Block(dict(zip(names, frame.get_columns(), strict=True)), lines), facts
 
 
