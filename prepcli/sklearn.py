@@ -125,7 +125,7 @@ def _is_table(X: Any) -> bool:
 def _as_polars(X: Any, names: list[str] | None) -> pl.DataFrame:
     if _is_table(X):
         source = open_frame(X, "X")
-        return pl.DataFrame(source.block().cells)
+        return pl.DataFrame(source.block().series())
     array = (
         X.toarray()
         if hasattr(X, "toarray")

@@ -37,6 +37,17 @@ def present(values: Floats) -> Floats:
     return values[~gaps] if gaps.any() else values
 
 
+def count_each(rows: Mask) -> Integers:
+    """Along the last axis, which `count_nonzero` is slow at."""
+    if rows.size == rows.shape[-1] and rows.size:
+        return np.full(rows.shape[:-1], np.count_nonzero(rows))
+    return np.bitwise_count(np.packbits(rows, axis=-1)).sum(axis=-1, dtype=np.int64)  # type: ignore[no-any-return]
+
+
+def count_gaps(values: Floats) -> Integers:
+    return count_each(np.isnan(values))
+
+
 def surely_finite(column: pl.Series) -> bool:
     """A quick test that holds for nearly every float column without NaN or infinity."""
     return math.isfinite(column.sum())
@@ -46,6 +57,16 @@ def blanked(column: pl.Series, where: Mask) -> pl.Series:
     if not where.any():
         return column
     return column.clear(1).zip_with(pl.Series(where), column)
+
+
+def distinct(keys: Integers) -> tuple[Integers, Integers]:
+    """As np.unique with the inverse, but by a table where that is cheaper than a sort."""
+    size = keys.max(initial=0) + 1
+    if size > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    seen = np.zeros(size, bool)
+    seen[keys] = True
+    return np.flatnonzero(seen), (np.cumsum(seen) - 1)[keys]
 
 
 def per_distinct(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:

@@ -1,6 +1,6 @@
 """How a step asks for a statistic of train. `statistics` has those that several steps share."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
@@ -21,6 +21,8 @@ class Ask(NamedTuple):
     merge: Callable[[list[Any]], Any]
     per_bucket: Callable[[pl.DataFrame], Any] | None = None  # See `bucketed`.
     rows: int = 0  # Likewise.
+    alike: Hashable = None  # See `for_each`.
+    answers: Callable[[Any], Sequence[Any]] | None = None  # Likewise.
 
 
 Learning = Generator[Ask, Any, R]
@@ -28,6 +30,21 @@ Learning = Generator[Ask, Any, R]
 
 def ask(measure: Callable[[Batch], P], merge: Callable[[list[P]], P]) -> Learning[P]:
     found: P = yield Ask(measure, merge)
+    return found
+
+
+def for_each(
+    measure: Callable[[Batch], P],
+    merge: Callable[[list[P]], P],
+    answers: Callable[[P], Sequence[R]],
+    alike: Hashable,
+) -> Learning[R]:
+    """For a statistic that can be taken of a `Band`. From the last merge, `answers` gives one a column.
+
+    Lessons that ask with equal `alike`, other than None, may be measured at once, by the functions of any one
+    of them. A column's answer must not depend on the others.
+    """
+    found: R = yield Ask(measure, merge, alike=alike, answers=answers)
     return found
 
 

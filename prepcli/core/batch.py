@@ -1,6 +1,6 @@
 """Some rows of a step's columns, and the account that the step gives of what it did to them."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -8,7 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.core.arrays import Floats, Integers, Mask, floats
+from prepcli.core.arrays import Floats, Integers, Mask, count_each
+from prepcli.core.held import Held, as_floats, as_series, stacked
+
+_BAND_CELLS = 2**17  # A band and its results stay in the processor's cache.
 
 
 class Event(StrEnum):
@@ -51,32 +54,66 @@ class Folds(NamedTuple):
     blind: Mask  # The folds that come first in time. They have no past, so they may not learn per level.
 
 
-@dataclass(slots=True)
 class Batch:
-    columns: list[pl.Series]
-    rows: Integers  # Row numbers, in file order.
-    prepared: Any = None
-    by: pl.Series | None = None
-    target: pl.Series | None = None  # Only when learning.
-    fold: NDArray[np.uint8] | None = None  # Only in train.
-    on_target: bool = False
-    counts: dict[Event, int] = field(default_factory=dict)
-    refusals: list[Refusal] = field(default_factory=list)
+    """`held` has the columns as the engine holds them. Making series of them takes time, so it waits."""
+
+    __slots__ = (
+        "_columns",
+        "by",
+        "counts",
+        "fold",
+        "held",
+        "held_target",
+        "on_target",
+        "prepared",
+        "refusals",
+        "rows",
+    )
+
+    def __init__(
+        self, held: Sequence[Held], rows: Integers, prepared: Any = None, by: Held | None = None
+    ) -> None:
+        self.held = held
+        self.rows = rows  # Row numbers, in file order.
+        self.prepared = prepared
+        self.by = by
+        self.held_target: Held | None = None  # Only when learning.
+        self.fold: NDArray[np.uint8] | None = None  # Only in train.
+        self.on_target = False
+        self.counts: dict[Event, Any] = {}
+        self.refusals: list[Refusal] = []
+        self._columns: list[pl.Series] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
+    def columns(self) -> list[pl.Series]:
+        if self._columns is None:
+            self._columns = list(map(as_series, self.held))
+        return self._columns
+
+    @property
     def column(self) -> pl.Series:
         return self.columns[0]
 
+    @property
+    def cells(self) -> Held:
+        """The one column, for what counts its levels or looks them up."""
+        return self.held[0]
+
+    @property
+    def target(self) -> Held:
+        assert self.held_target is not None
+        return self.held_target
+
     def numbers(self) -> Floats:
         """The values of the one column or, when a step learns from several as one, of all in a row."""
-        return floats(self.column) if len(self.columns) == 1 else self.matrix().ravel()
+        return as_floats(self.held[0]) if len(self.held) == 1 else self.matrix().ravel()
 
     def matrix(self) -> Floats:
         """One row of the result for each column."""
-        return np.stack([floats(column) for column in self.columns])
+        return stacked(self.held)
 
     def count(self, event: Event, rows: Mask | int) -> None:
         if number := rows if isinstance(rows, int) else int(np.count_nonzero(rows)):
@@ -88,3 +125,24 @@ class Batch:
         """Report bad values. The step must leave them as gaps."""
         if rows.any():
             self.refusals.append(Refusal(rows, reason, column, hint, doubt))
+
+
+class Band(Batch):
+    """Columns that a step takes one by one, side by side: a call costs more than a short column's work.
+
+    `numbers` has a row for each, and so has whatever is counted.
+    """
+
+    __slots__ = ()
+
+    def numbers(self) -> Floats:
+        return self.matrix() if len(self.held) > 1 else as_floats(self.held[0])[None]
+
+    def count(self, event: Event, rows: Mask | int) -> None:
+        assert not isinstance(rows, int)
+        self.counts[event] = self.counts.get(event, 0) + count_each(rows)
+
+
+def band_width(rows: int) -> int:
+    """How many columns of this length to take at once."""
+    return max(_BAND_CELLS // max(rows, 1), 1)

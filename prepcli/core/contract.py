@@ -123,6 +123,9 @@ class ColumnStep(Step, frozen=True):
     keeps_sources: ClassVar[bool] = False
     checks: ClassVar[bool] = False  # It looks for bad values, so it runs even if its column is dropped.
     mends: ClassVar[bool] = False  # It has no inverse but keeps the units, so `invert` can go on past it.
+    # On numbers, its `apply` is NumPy's arithmetic on `batch.numbers()` and, if it learns a `PerGroup`, on
+    # `learned.numbers(batch)`, and nothing else. So it can be given a `Band`.
+    broadcasts: ClassVar[bool] = False
 
     @property
     def pooled(self) -> bool:

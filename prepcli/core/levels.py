@@ -10,7 +10,7 @@ from prepcli.core.arrays import Integers, mask
 from prepcli.core.batch import Batch, Event
 from prepcli.core.columns import Column
 from prepcli.core.errors import RecipeError
-from prepcli.core.values.coding import decoded, is_coded, levels_of
+from prepcli.core.held import Coded, Held, as_series
 from prepcli.core.values.meaning import made
 from prepcli.core.values.reading import read_levels
 from prepcli.core.words import quoted
@@ -29,25 +29,24 @@ class Levels:
     def __len__(self) -> int:
         return len(self.names)
 
-    def exact_codes(self, column: pl.Series) -> Integers:
-        if is_coded(column):
-            table = np.append(self.exact_codes(levels_of(column)), GAP)
-            return table.take(column.to_physical().fill_null(len(table) - 1).to_numpy())
-        codes: Integers = column.to_frame().select(self._coded).to_series().to_numpy(writable=True)
+    def exact_codes(self, column: Held) -> Integers:
+        if isinstance(column, Coded):
+            return column.spread(self.exact_codes(column.levels))
+        codes: Integers = as_series(column).to_frame().select(self._coded).to_series().to_numpy(writable=True)
         return codes
 
-    def codes(self, column: pl.Series, batch: Batch) -> Integers:
+    def codes(self, column: Held, batch: Batch) -> Integers:
         """As `exact_codes`, but an unseen level that is just one known level in another case is that."""
-        codes = self.exact_codes(column)
+        text = column.levels if isinstance(column, Coded) else as_series(column)
+        codes, recased = self.exact_codes(text), None
         if codes.min(initial=0) == UNSEEN:
             unseen = codes == UNSEEN
             folded, originals = self._folded
-            matches = originals[
-                folded.exact_codes(decoded(column.filter(pl.Series(unseen))).str.to_lowercase())
-            ]
-            batch.count(Event.RECASED, matches >= 0)
-            codes[unseen] = matches
-        return codes
+            codes[unseen] = originals[folded.exact_codes(text.filter(pl.Series(unseen)).str.to_lowercase())]
+            recased = unseen & (codes >= 0)
+        if recased is not None and recased.any():
+            batch.count(Event.RECASED, column.spread(recased) if isinstance(column, Coded) else recased)
+        return column.spread(codes) if isinstance(column, Coded) else codes
 
     def spelt(self, codes: Integers) -> pl.Series:
         return self.names.extend_constant(None, 2).gather(codes)
@@ -63,23 +62,6 @@ class Levels:
         lower = self.names.str.to_lowercase()
         alone = mask(lower.is_unique())
         return Levels(lower.filter(alone)), np.append(np.flatnonzero(alone), [UNSEEN, UNSEEN])
-
-
-def distinct_codes(column: pl.Series) -> tuple[pl.Series, Integers]:
-    """The levels of some text, in no fixed order, and each cell's code among them."""
-    if is_coded(column):
-        return levels_of(column), _physical(column)
-    # The default categories are shared by the process, and never shrink.
-    codes = _physical(column.rechunk().cast(pl.Categorical(pl.Categories.random())))
-    # Polars would list the categories one by one in Python, so take each from a row. The last is the gap's.
-    rows = np.zeros(codes.max(initial=GAP) + 2, np.uint32)
-    rows[codes] = np.arange(len(codes), dtype=np.uint32)
-    return column.gather(rows[:-1]).alias(""), codes
-
-
-def _physical(column: pl.Series) -> Integers:
-    codes = column.to_physical().cast(pl.Int64)
-    return (codes.fill_null(GAP) if codes.has_nulls() else codes).to_numpy()
 
 
 def declared_levels(typed: Iterable[str], column: Column) -> list[str]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from prepcli.core.arrays import Floats, Integers
+from prepcli.core.arrays import Floats, Integers, count_each
 
 _SHARES = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
 _DIGITS = 4
@@ -12,12 +12,12 @@ _MANY_ZEROS = 0.2
 def cuts_of(numbers: Floats) -> Floats:
     """Rounded quantiles, in order and with repeats. NaN for a column with no values."""
     ordered = np.sort(numbers, axis=1)
-    values, zeros = _count(numbers == numbers), _count(numbers == 0)
+    values, zeros = count_each(numbers == numbers), count_each(numbers == 0)
     # Zeros would take up most of the cuts and hide the other values, so they get just one.
     skipped = np.where((zeros > _MANY_ZEROS * values) & (zeros < values), zeros, 0)[:, None]
     ranks = (_SHARES * (values[:, None] - skipped)).astype(np.int64)
     if skipped.any():
-        ranks += skipped * (ranks >= _count(numbers < 0)[:, None])
+        ranks += skipped * (ranks >= count_each(numbers < 0)[:, None])
     cuts = _rounded(np.take_along_axis(ordered, ranks, axis=1))
     return np.sort(np.hstack([cuts, np.where(skipped, 0.0, cuts[:, :1])]) + 0.0, axis=1)
 
@@ -25,7 +25,7 @@ def cuts_of(numbers: Floats) -> Floats:
 def up_to(numbers: Floats, cuts: Floats) -> Integers:
     """How many values are at most each cut."""
     edges = cuts + leeway(cuts)
-    return np.stack([_count(numbers <= edge[:, None]) for edge in edges.T], axis=1)
+    return np.stack([count_each(numbers <= edge[:, None]) for edge in edges.T], axis=1)
 
 
 def leeway(cuts: Floats) -> Floats:
@@ -37,10 +37,6 @@ def extremes(numbers: Floats) -> Floats:
     """The least and the greatest value, or NaN."""
     ends = [end.reduce(numbers, axis=1, initial=np.nan) for end in (np.fmin, np.fmax)]
     return np.stack([end + 0.0 for end in ends], axis=1)
-
-
-def _count(rows: np.ndarray) -> Integers:
-    return np.bitwise_count(np.packbits(rows, axis=1)).sum(axis=1, dtype=np.int64)  # type: ignore[no-any-return]
 
 
 def _span(cuts: Floats) -> Floats:

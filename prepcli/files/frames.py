@@ -11,9 +11,9 @@ import polars as pl
 
 from prepcli.core.arrays import Integers
 from prepcli.core.errors import DataError, UsageError
+from prepcli.core.held import Coded, Held, as_series
 from prepcli.core.limits import MAX_COLUMNS
 from prepcli.core.settings import Format
-from prepcli.core.values.coding import FEW_LEVELS
 from prepcli.core.values.numbers import Mark
 from prepcli.core.words import Note, quoted
 from prepcli.files.reading import faults
@@ -22,6 +22,7 @@ from prepcli.files.source import NO_NUMBERS, Block, Numbers, OrderedMap, T
 
 _BLOCK_CELLS = 2**21
 _SAMPLE_ROWS = 200
+_LOOK_AT = 1024
 _INTRODUCING = Lock()
 
 
@@ -190,23 +191,24 @@ def _block(held: Mapping[str, Any], start: int, size: int) -> Block:
     return Block(cells, np.arange(start + 1, start + size + 1))
 
 
-def _from_polars(name: str, column: pl.Series) -> pl.Series:
+def _from_polars(name: str, column: pl.Series) -> Held:
     dtype = column.dtype
     if dtype == pl.Object:
         raise DataError(f"column {quoted(name)} holds Python objects", hint="cast it, or leave it out")
     if not isinstance(dtype, pl.Enum | pl.Categorical):
         return column
-    few = isinstance(dtype, pl.Enum) and 0 < len(dtype.categories) <= FEW_LEVELS
-    return column if few else column.cast(pl.String)
+    if isinstance(dtype, pl.Enum) and len(dtype.categories) < len(column):
+        return Coded.of(dtype.categories, column.to_physical())
+    return column.cast(pl.String)
 
 
-def _from_arrow(name: str, column: Any) -> pl.Series:
+def _from_arrow(name: str, column: Any) -> Held:
     from prepcli.files.reading.parquet_files import guarded
-    from prepcli.files.reading.parquet_types import held_type, to_series
+    from prepcli.files.reading.parquet_types import held_type, to_cells
 
     with guarded("the table", f"column {quoted(name)} cannot be read"):
         kind = held_type(column.type)
-        if column.type in ("string", "large_string") and len(column) > 8 * FEW_LEVELS:
-            head = to_series(name, column[: 4 * FEW_LEVELS].chunks, kind)
-            column = column.dictionary_encode() if head.n_unique() < FEW_LEVELS // 2 else column
-        return to_series(name, column.chunks, kind)
+        if column.type in ("string", "large_string") and len(column) > 2 * _LOOK_AT:
+            head = as_series(to_cells(column[:_LOOK_AT].chunks, kind))
+            column = column.dictionary_encode() if head.n_unique() < _LOOK_AT // 2 else column
+        return to_cells(column.chunks, kind)

@@ -1,12 +1,13 @@
 """What a reader of any format offers to the engine."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from prepcli.core.held import Held, named
 from prepcli.core.settings import Format
 from prepcli.core.values.numbers import Mark
 from prepcli.core.words import Note
@@ -15,7 +16,9 @@ A = TypeVar("A")
 T = TypeVar("T")
 
 
-Numbers = Mapping[str, pl.DataType]
+# What a parser may make of plain numbers: floats, floats if all are whole, or integers that spell the same.
+Parsed = Literal["floats", "whole floats", "integers"]
+Numbers = Mapping[str, Parsed]
 NO_NUMBERS: Numbers = {}
 
 
@@ -39,11 +42,14 @@ class Feed(Generic[A]):
 class Block(NamedTuple):
     """Consecutive rows. CSV cells are trimmed text, null if blank; Parquet cells keep their type.
 
-    Text that a file holds as a small dictionary comes as an Enum; see `core/values/coding.py`.
+    Text that a file holds as a dictionary may come as codes; see `core/held.py`.
     """
 
-    cells: dict[str, pl.Series]
+    cells: dict[str, Held]
     lines: NDArray[np.int64]  # From 1: the line that each row starts on or, in Parquet, its row number.
+
+    def series(self) -> dict[str, pl.Series]:
+        return {name: named(name, cells) for name, cells in self.cells.items()}
 
 
 class Source(Protocol):
@@ -70,7 +76,7 @@ class Source(Protocol):
     ) -> Iterator[T]:
         """`work` of every block in order, once. A file with no rows has one empty block.
 
-        `numbers` are columns whose spelling nobody needs. A CSV block in which those hold nothing but plain
-        numbers of these types, with no leading zero or plus, may give them typed.
+        A CSV block in which the columns of `numbers` hold nothing but plain numbers, with no leading zero or
+        plus, may give them parsed.
         """
         ...

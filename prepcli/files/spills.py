@@ -3,41 +3,58 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import IO, BinaryIO, cast
+from typing import IO, Any, BinaryIO, NamedTuple, cast
 
+import numpy as np
 import polars as pl
 
+from prepcli.core.held import Coded, Held
 from prepcli.files.writing.streams import opened
 
-Span = tuple[int, int]  # An offset and a length.
+
+class Span(NamedTuple):
+    offset: int
+    length: int
+    dtype: str | None = None  # Given if the bytes are an array's, and not a series.
+    levels: "Span | None" = None  # Given if that array is of codes.
 
 
 def new_file(folder: Path) -> Path:
     return folder / os.urandom(12).hex()
 
 
-def write_columns(path: Path, columns: Mapping[int, pl.Series]) -> dict[int, Span]:
-    spans = {}
+def write_columns(path: Path, columns: Mapping[int, Held]) -> dict[int, Span]:
     with opened(path, "x", str(path.parent.parent)) as file:
         sink = _Sink(file)
-        for key, column in columns.items():
-            start = sink.size
-            try:
-                column.to_frame("").write_ipc_stream(cast(IO[bytes], sink))
-            finally:
-                if sink.failure:  # Polars would hide what went wrong, such as a full disk.
-                    raise sink.failure
-            spans[key] = start, sink.size - start
-    return spans
+        return {key: _write(sink, column) for key, column in columns.items()}
 
 
-def read_columns(path: Path, spans: Iterable[tuple[int, Span]]) -> dict[int, pl.Series]:
-    columns = {}
+def read_columns(path: Path, spans: Iterable[tuple[int, Span]]) -> dict[int, Held]:
     with path.open("rb") as file:
-        for key, (offset, length) in spans:
-            file.seek(offset)
-            columns[key] = pl.read_ipc_stream(file.read(length)).to_series().alias("")
-    return columns
+        return {key: _read(file, span) for key, span in spans}
+
+
+def _write(sink: "_Sink", column: Any) -> Span:
+    if isinstance(column, Coded):
+        return _write(sink, column.codes)._replace(levels=_write(sink, column.levels))
+    start = sink.size
+    if isinstance(column, np.ndarray):
+        return Span(start, sink.write(np.ascontiguousarray(column).view(np.uint8).data), column.dtype.str)
+    try:
+        column.to_frame("").write_ipc_stream(cast(IO[bytes], sink))
+    finally:
+        if sink.failure:  # Polars would hide what went wrong, such as a full disk.
+            raise sink.failure
+    return Span(start, sink.size - start)
+
+
+def _read(file: BinaryIO, span: Span) -> Any:
+    file.seek(span.offset)
+    data = file.read(span.length)
+    if span.dtype is None:
+        return pl.read_ipc_stream(data).to_series().alias("")
+    values = np.frombuffer(data, span.dtype)
+    return values if span.levels is None else Coded(_read(file, span.levels), values)
 
 
 class _Sink:
@@ -46,7 +63,7 @@ class _Sink:
         self.failure: BaseException | None = None
         self._file = file
 
-    def write(self, data: bytes) -> int:
+    def write(self, data: bytes | memoryview) -> int:
         try:
             self._file.write(data)
         except BaseException as error:

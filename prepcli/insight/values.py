@@ -20,8 +20,8 @@ def values_of(
     """A cell that cannot be read is a gap here: whether it stops the run is for the fit to say."""
     program = Program(plan.graph, [plan.graph.view(column, form) for column, form in wanted])
     plan.tables.hand_over_all(program.nodes)
-    runs = [program.run(partition, training=False).values for partition in rows]
-    return [pl.concat([run[slot] for run in runs]) for slot in program.wanted]
+    runs = [program.run(partition, training=False) for partition in rows]
+    return [pl.concat([run.column(slot) for run in runs]) for slot in program.wanted]
 
 
 def sampled(rows: Mask, most: int, seed: int) -> Mask:

@@ -7,6 +7,7 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
+from prepcli.core.held import as_series
 from prepcli.core.values.judging import Evidence, judge, weigh_text, weigh_texts
 from prepcli.core.values.meaning import Meaning
 from prepcli.core.values.reading import read_dates, read_numbers
@@ -155,4 +156,4 @@ def test_columns_that_are_weighed_together_keep_their_own_evidence():
     for column, (found, values) in zip(columns, weigh_texts(columns, Meaning("text"), "point"), strict=True):
         alone, own = weigh_text(column, Meaning("text"), "point")
         assert found == alone
-        assert values is own or values.equals(own)
+        assert values is own or as_series(values).equals(as_series(own))

@@ -2,9 +2,11 @@
 
 import pytest
 
+import prepcli
 from prepcli.engine.running.partitions import Origin
+from prepcli.files.reading import csv_source, cutter, inputs, pieces
 
-ROWS = 30_000
+ROWS = 3_000
 RECIPE = "prepare: [dedupe]\ncolumns: {x: [impute: {value: 0}], y: [scale]}"
 LATE = [
     "007",
@@ -23,6 +25,17 @@ LATE = [
     "call",
 ]
 LATE += ["9007199254740993", "12345678901234567890", "1_000", "0x1F", ".5", "5.", "1e400", "1e", "-", "1 2"]
+LATE += ["-007", "-0.0", "+1", "-9223372036854775808", "9223372036854775808"]
+
+
+@pytest.fixture(autouse=True)
+def short_blocks(monkeypatch):
+    monkeypatch.setattr(pieces, "_MANY_NUMBERS", 1)
+    monkeypatch.setattr(csv_source, "SAMPLE_BYTES", 4096)
+    monkeypatch.setattr(cutter, "FEWEST_ROWS", 1)
+    monkeypatch.setattr(cutter, "BLOCK_BYTES", 4096)
+    monkeypatch.setattr(inputs, "FIRST_CHUNK_BYTES", 4096)
+    monkeypatch.setattr(inputs, "CHUNK_BYTES", 4096)
 
 
 def table(first, *late):
@@ -47,6 +60,29 @@ def test_a_late_cell_means_what_it_does_when_all_is_read_as_text(project, monkey
     typed = outcome(project, early, text)
     monkeypatch.setattr(Origin, "typed", lambda _: {})
     assert typed == outcome(project, early, text)
+
+
+@pytest.mark.parametrize("late", LATE)
+def test_a_whole_number_that_no_step_takes_goes_out_as_it_came(project, monkeypatch, late):
+    recipe, text = "split: none\ncolumns: {y: [scale]}", table("-3", late)
+    paths = [project.folder / project.write(*file) for file in (("r.yaml", recipe), ("t.csv", text))]
+
+    def outputs():
+        try:
+            frame = prepcli.fit(*paths).train
+            made = frame.schema, frame.rows()
+        except prepcli.DataError as error:
+            made = str(error)
+        fitted = project.fit(recipe, text)
+        return (
+            made,
+            (fitted.out / "train.csv").read_text(),
+            project.apply(text).out.read_text(),
+        )
+
+    typed = outputs()
+    monkeypatch.setattr(Origin, "typed", lambda _: {})
+    assert typed == outputs()
 
 
 def test_long_numbers_that_one_float_stands_for_are_not_duplicates(project):

@@ -9,7 +9,6 @@ import pytest
 
 from prepcli.core.errors import DataError
 from prepcli.core.settings import Layout
-from prepcli.core.values.coding import decoded
 from prepcli.files.reading import cutter, inputs
 from prepcli.files.reading.tables import open_table
 
@@ -41,10 +40,9 @@ def read_source(source, columns=None):
     rows, lines = [], []
     for block in blocks:
         assert all(len(cells) == len(block.lines) for cells in block.cells.values())
-        assert all(cells.name == name for name, cells in block.cells.items())
-        rows += map(list, zip(*(cells.to_list() for cells in block.cells.values()), strict=True))
+        rows += map(list, zip(*(cells.to_list() for cells in block.series().values()), strict=True))
         lines += block.lines.tolist()
-    blocks = [b._replace(cells={name: decoded(cells) for name, cells in b.cells.items()}) for b in blocks]
+    blocks = [b._replace(cells=b.series()) for b in blocks]
     return Table(list(blocks[0].cells), rows, lines, source, blocks)
 
 

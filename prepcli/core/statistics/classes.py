@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from prepcli.core.arrays import Integers, Mask
 from prepcli.core.asking import Learning, ask, joined
@@ -25,7 +24,7 @@ class Classes(NamedTuple):
 
     def codes(self, batch: Batch) -> Integers:
         """Negative for a row with no class."""
-        return self.levels.exact_codes(_target(batch))
+        return self.levels.exact_codes(batch.target)
 
     def chosen(self, batch: Batch, codes: Integers, wanted: Integers, seed: int) -> Mask:
         """Whether each row is among so many of its class, all rows of which have the same chance.
@@ -49,7 +48,7 @@ class Classes(NamedTuple):
 
 def classes(context: Context) -> Learning[Classes]:
     assert context.target is not None
-    counts = yield from value_counts(_target, sorts_as(context.target))
+    counts = yield from value_counts(lambda batch: batch.target, sorts_as(context.target))
     levels = Levels(counts.values)
     if not len(levels):
         raise context.empty()
@@ -57,7 +56,7 @@ def classes(context: Context) -> Learning[Classes]:
         raise context.error(f"the target has more than {_MOST_CLASSES:,} classes", "put `rare` on it first")
 
     def measure(batch: Batch) -> list[tuple[int, Integers]]:
-        codes = levels.exact_codes(_target(batch))
+        codes = levels.exact_codes(batch.target)
         return (
             [(int(batch.rows[0]), np.bincount(codes[codes >= 0], minlength=len(levels)))]
             if len(batch)
@@ -66,11 +65,6 @@ def classes(context: Context) -> Learning[Classes]:
 
     firsts, each = zip(*(yield from ask(measure, joined)), strict=True)
     return Classes(levels, counts.counts, dict(zip(firsts, np.cumsum(each, axis=0) - each, strict=True)))
-
-
-def _target(batch: Batch) -> pl.Series:
-    assert batch.target is not None
-    return batch.target
 
 
 def _ranks(codes: Integers, count: int) -> Integers:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from prepcli.core.arrays import Floats, floats, present
+from prepcli.core.arrays import Floats, floats
 from prepcli.core.asking import Learning, ask
 from prepcli.core.batch import Batch
 from prepcli.core.context import Context
@@ -21,7 +21,7 @@ def own_columns(batch: Batch) -> Sequence[pl.Series]:
 
 
 def moments_of_each(columns: Sequence[pl.Series]) -> Moments:
-    each = [moments_of(present(floats(column))) for column in columns]
+    each = [moments_of(floats(column)) for column in columns]
     return Moments(*map(np.concatenate, zip(*each, strict=True)))
 
 

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from prepcli.core.arrays import Integers
 from prepcli.core.asking import Learning, bucketed
 from prepcli.core.batch import Batch
+from prepcli.core.held import Held, as_series
 
 
-def row_hashes(columns: Sequence[pl.Series], seed: int = 0) -> NDArray[np.uint64]:
+def row_hashes(columns: Sequence[Held], seed: int = 0) -> NDArray[np.uint64]:
     """Equal for equal rows. The values change with the Polars version, so nothing may hang on their order."""
-    frame = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
+    frame = pl.DataFrame({str(index): as_series(column) for index, column in enumerate(columns)})
     return frame.hash_rows(seed).to_numpy()
 
 

@@ -11,8 +11,8 @@ from prepcli.core.asking import Learning, ask, bucketed
 from prepcli.core.batch import Batch
 from prepcli.core.columns import Column
 from prepcli.core.context import Context
+from prepcli.core.held import Coded, Held, as_series
 from prepcli.core.settings import Kind
-from prepcli.core.values.coding import decoded
 from prepcli.core.words import listed, quoted
 
 Prune = Callable[[pl.DataFrame], pl.DataFrame]
@@ -26,7 +26,7 @@ class Counts(NamedTuple):
 
 
 def row_counts(
-    pick: Callable[[Batch], dict[str, pl.Series]], prune: Prune | None = None
+    pick: Callable[[Batch], dict[str, Held]], prune: Prune | None = None
 ) -> Learning[pl.DataFrame]:
     """The distinct rows of some columns, one of them `value`, in no order and with their `count`.
 
@@ -36,11 +36,15 @@ def row_counts(
 
     def measure(batch: Batch) -> pl.DataFrame:
         columns = pick(batch)
-        if len(columns) == 1:
-            found = columns["value"].alias("value").value_counts()
+        if len(columns) > 1:
+            frame = pl.DataFrame({name: as_series(column) for name, column in columns.items()})
+            found = frame.group_by(list(columns)).len("count")
+        elif isinstance(value := columns["value"], Coded):
+            counts = value.counts()
+            return pl.DataFrame({"value": value.levels, "count": counts})[np.flatnonzero(counts)]
         else:
-            found = pl.DataFrame(columns).group_by(list(columns)).len("count")
-        return pl.DataFrame([decoded(column) for column in found[:, :-1]] + [found["count"].cast(pl.Int64)])
+            found = as_series(value).alias("value").value_counts()
+        return pl.DataFrame([*found[:, :-1], found["count"].cast(pl.Int64)])
 
     def merge(parts: list[pl.DataFrame]) -> pl.DataFrame:
         return pl.concat(parts).group_by(parts[0].columns[:-1]).agg(pl.col("count").sum())
@@ -49,11 +53,12 @@ def row_counts(
         return (yield from ask(measure, merge))
 
     def measure_few(batch: Batch) -> pl.DataFrame | None:
-        return merge_few([measure(batch)])
+        found = measure(batch)
+        return found if found.height <= MOST_AT_ONCE else merge_few([found])
 
     def merge_few(parts: list[pl.DataFrame | None]) -> pl.DataFrame | None:
         few = [part for part in parts if part is not None]
-        found = None if len(few) < len(parts) else few[0] if len(few) == 1 else merge(few)
+        found = None if len(few) < len(parts) else merge(few)
         return found if found is not None and found.height <= MOST_AT_ONCE else None
 
     def measure_many(batch: Batch) -> pl.DataFrame:
@@ -66,9 +71,7 @@ def row_counts(
     return pl.concat((yield from bucketed(measure_many, lambda rows: [prune(merge([rows.drop("bucket")]))])))
 
 
-def value_counts(
-    pick: Callable[[Batch], pl.Series], kind: Kind, prune: Prune | None = None
-) -> Learning[Counts]:
+def value_counts(pick: Callable[[Batch], Held], kind: Kind, prune: Prune | None = None) -> Learning[Counts]:
     def keep_gaps(found: pl.DataFrame) -> pl.DataFrame:
         assert prune is not None
         return pl.concat([prune(found.drop_nulls()), found.filter(pl.col("value").is_null())])
@@ -107,7 +110,7 @@ def sorts_as(column: Column) -> Kind:
 def top_levels(context: Context, most: int) -> Learning[Counts]:
     """The commonest levels of the step's column, which must have some. Ties go to the smallest."""
     kind = sorts_as(context.column)
-    levels, counts, gaps = yield from value_counts(lambda batch: batch.column, kind, commonest(kind, most))
+    levels, counts, gaps = yield from value_counts(lambda batch: batch.cells, kind, commonest(kind, most))
     if levels.is_empty():
         raise context.empty()
     top = np.sort(np.argsort(-counts, kind="stable")[:most])
@@ -117,7 +120,7 @@ def top_levels(context: Context, most: int) -> Learning[Counts]:
 def level_counts(
     context: Context,
     prune: Prune | None = None,
-    pick: Callable[[Batch], pl.Series] = lambda batch: batch.column,
+    pick: Callable[[Batch], Held] = lambda batch: batch.cells,
 ) -> Learning[Counts]:
     """The levels of the step's column, which must have some."""
     found = yield from value_counts(pick, sorts_as(context.column), prune)

@@ -9,10 +9,11 @@ import polars as pl
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from prepcli.core.arrays import Floats, Integers
+from prepcli.core.arrays import Floats, Integers, mask
 from prepcli.core.asking import Learning
 from prepcli.core.batch import Batch, Event
 from prepcli.core.contract import Learned
+from prepcli.core.held import Coded, Held
 from prepcli.core.levels import UNSEEN, Levels
 from prepcli.core.statistics.counts import value_counts
 
@@ -32,7 +33,7 @@ class Groups:
     def codes(self, batch: Batch) -> Integers:
         """One for each of `Batch.numbers`; negative for those that are in no group."""
         assert self.levels is not None and batch.by is not None
-        return np.tile(self.levels.exact_codes(batch.by), len(batch.columns))
+        return np.tile(self.levels.exact_codes(batch.by), len(batch.held))
 
     def spread(self, values: Floats, batch: Batch) -> Floats:
         """Each row's value: its group's, or else the overall one."""
@@ -48,9 +49,11 @@ def groups(by: str | None) -> Learning[Groups]:
     if by is None:
         return Groups()
 
-    def levels_with_values(batch: Batch) -> pl.Series:
+    def levels_with_values(batch: Batch) -> Held:
         assert batch.by is not None
-        return pl.concat([batch.by.filter(column.is_not_null()) for column in batch.columns])
+        rows = np.concatenate([np.flatnonzero(mask(column.is_not_null())) for column in batch.columns])
+        by = batch.by
+        return Coded(by.levels, by.codes[rows]) if isinstance(by, Coded) else by[rows]
 
     found = yield from value_counts(levels_with_values, "text")
     return Groups(Levels(found.values), found.counts)
@@ -85,4 +88,19 @@ class PerGroup(Learned, Generic[T], frozen=True):
 
     @cached_property
     def _table(self) -> Floats:
-        return np.array([astuple(entry) for entry in self.entries()], dtype=np.float64).T  # type: ignore[arg-type]
+        return _fields(self.entries())
+
+
+class SideBySide:
+    """Stands in for the `PerGroup` of each column of a `Band`. They have no `by`."""
+
+    def __init__(self, each: Sequence[PerGroup[Any]]) -> None:
+        self._table = _fields([learned.overall for learned in each])[:, :, None]
+
+    def numbers(self, batch: Batch) -> Floats:
+        return self._table
+
+
+def _fields(entries: Sequence[Any]) -> Floats:
+    rows = map(astuple, entries) if isinstance(entries[0], Learned) else zip(entries)
+    return np.array(list(rows), dtype=np.float64).T

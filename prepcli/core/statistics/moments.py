@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prepcli.core.arrays import Floats, Integers, Mask, present
-from prepcli.core.asking import Learning, ask
+from prepcli.core.arrays import Floats, Integers, Mask, count_each
+from prepcli.core.asking import Learning, ask, for_each
 from prepcli.core.batch import Batch
 from prepcli.core.context import Context
 from prepcli.core.statistics.groups import Groups
 
 Pick = Callable[[Batch], Floats]
+
+_ROUNDING = 16 * np.finfo(np.float64).eps
 
 
 class Moments(NamedTuple):
@@ -42,18 +44,30 @@ class Moments(NamedTuple):
         return Moments(size, self.mean + gap * share, squares, low, high)
 
 
+def numbers_of(batch: Batch) -> Floats:
+    return batch.numbers()
+
+
 def merge_moments(parts: list[Moments]) -> Moments:
     return reduce(Moments.merged, parts)
 
 
 def moments_of(values: Floats) -> Moments:
-    """Of one set of values, with no gaps."""
-    if not len(values):
-        return Moments(*np.array([[0], [0], [0], [np.inf], [-np.inf]]))
-    low, high = values.min(), values.max()
-    mean = low if low == high else values.mean()
-    centred = values - mean
-    return Moments(*np.array([[len(values)], [mean], [np.square(centred, out=centred).sum()], [low], [high]]))
+    """Of each row of a matrix, or of one set of values. NaN is a gap."""
+    values = np.atleast_2d(values)
+    gaps = np.isnan(values)
+    size = (values.shape[1] - count_each(gaps)).astype(np.float64)
+    low, high = (
+        np.fmin.reduce(values, axis=1, initial=np.inf),
+        np.fmax.reduce(values, axis=1, initial=-np.inf),
+    )
+    has_gaps = size.min() < values.shape[1]
+    total = (np.where(gaps, 0.0, values) if has_gaps else values).sum(axis=1)
+    mean = np.where(low == high, low, total / np.maximum(size, 1))
+    centred = values - mean[:, None]
+    if has_gaps:
+        np.putmask(centred, gaps, 0.0)
+    return Moments(size, mean, np.square(centred, out=centred).sum(axis=1), low, high)
 
 
 def moments_per_code(values: Floats, codes: Integers, count: int, ranges: bool = True) -> Moments:
@@ -67,12 +81,12 @@ def moments_per_code(values: Floats, codes: Integers, count: int, ranges: bool =
     return Moments(size, mean, squares, low, high)
 
 
-def moments(context: Context, groups: Groups | None = None, pick: Pick = Batch.numbers) -> Learning[Moments]:
+def moments(context: Context, groups: Groups | None = None, pick: Pick = numbers_of) -> Learning[Moments]:
     """Of each group, and last of all values; there must be some."""
 
     def measure(batch: Batch) -> Moments:
         values = pick(batch)
-        overall = moments_of(present(values))
+        overall = moments_of(values)
         if not groups:
             return overall
         codes = groups.codes(batch)
@@ -80,7 +94,12 @@ def moments(context: Context, groups: Groups | None = None, pick: Pick = Batch.n
         each = moments_per_code(values[counted], codes[counted], len(groups))
         return Moments(*map(np.append, each, overall))
 
-    found = yield from ask(measure, merge_moments)
+    if groups:
+        found = yield from ask(measure, merge_moments)
+    else:
+        found = yield from for_each(
+            measure, merge_moments, _one_by_one, "moments" if pick is numbers_of else None
+        )
     if not found.size[-1]:
         raise context.empty()
     if not np.isfinite(found.squares).all():
@@ -88,6 +107,10 @@ def moments(context: Context, groups: Groups | None = None, pick: Pick = Batch.n
     return found
 
 
+def _one_by_one(found: Moments) -> list[Moments]:
+    return list(map(Moments, *(field[:, None] for field in found)))
+
+
 def is_flat(spread: Floats, size: Floats) -> Mask:
     """Whether a spread is no more than the rounding error in values of this size."""
-    return spread <= 16 * np.finfo(np.float64).eps * np.abs(size)
+    return spread <= _ROUNDING * np.abs(size)

@@ -1,32 +1,34 @@
 """Exact quantiles in bounded memory.
 
-A column that fits is sorted once. Otherwise each round samples the stretches of values that still hold a
+A column that fits is gathered once. Otherwise each round samples the stretches of values that still hold a
 wanted rank, and counts the values below each sampled one, until the stretches are small enough to fetch.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prepcli.core.arrays import Floats, Integers, present
-from prepcli.core.asking import Learning, ask, joined, total
+from prepcli.core.arrays import Floats, Integers, count_gaps, present
+from prepcli.core.asking import Learning, ask, for_each, joined, total
 from prepcli.core.batch import Batch
 from prepcli.core.context import Context
 from prepcli.core.statistics.groups import Groups
-from prepcli.core.statistics.moments import Pick
+from prepcli.core.statistics.moments import Pick, numbers_of
 
 # Floats or, with groups, complex numbers: NumPy orders those by the real part (the group), then the value.
 Keys = NDArray[Any]
 _LEAST_ROOM, _MOST_PIVOTS = 256, 4096
+_FEW_SHARES = 3
 
 
 def quantiles(
     context: Context,
     shares: Sequence[float] | Floats,
     groups: Groups | None = None,
-    pick: Pick = Batch.numbers,
+    pick: Pick = numbers_of,
 ) -> Learning[Floats]:
     """One row for each share. Its entries are for each group, and last for all values."""
     wanted = np.asarray(shares, dtype=np.float64)[:, None]
@@ -51,17 +53,47 @@ def overall_quantiles(context: Context, wanted: Floats, pick: Pick) -> Learning[
     def keys(batch: Batch) -> Keys:
         return present(pick(batch))
 
-    fits = context.rows * len(context.columns) <= context.room
-    if fits:
-        every = yield from _sorted(pick)
-        size = int(np.searchsorted(every, np.nan))  # Gaps sort last.
+    if context.rows * len(context.columns) <= context.room:
+        found = yield from for_each(
+            lambda batch: [np.atleast_2d(pick(batch))],
+            joined,
+            partial(_of_whole_columns, wanted),
+            wanted.tobytes() if pick is numbers_of else None,
+        )
+    elif size := (yield from total(lambda batch: len(keys(batch)))):
+        ranks, weight = _ranks(wanted, np.array([size]))
+        found = _interpolate((yield from _select(keys, ranks, size, context.room)), weight)
     else:
-        size = yield from total(lambda batch: len(keys(batch)))
-    if not size:
+        found = None
+    if found is None:
         raise context.empty()
-    ranks, weight = _ranks(wanted, np.array([size]))
-    found = every[ranks] if fits else (yield from _select(keys, ranks, size, context.room))
-    return _interpolate(found, weight)
+    return found
+
+
+def _of_whole_columns(wanted: Floats, parts: list[Floats]) -> list[Floats | None]:
+    """Each part has a row for each column. A column with no values gives None."""
+    every = np.concatenate(parts, axis=1)
+    parts.clear()
+    sizes = every.shape[1] - count_gaps(every)
+    if not sizes.any():
+        return [None] * len(every)
+    ranks, weight = _ranks(wanted, sizes)
+    if len(every) == 1 and len(wanted) <= _FEW_SHARES:
+        _put_in_place(every[0], np.unique(ranks))
+    else:
+        every.sort()
+    found = _interpolate(every[np.arange(len(every)), ranks], weight).T[:, :, None]
+    return [own if size else None for own, size in zip(found, sizes.tolist(), strict=True)]
+
+
+def _put_in_place(values: Floats, ranks: Integers) -> None:
+    """Put at these places what a sort would, with gaps last. NumPy is quick for one place at a time alone."""
+    if len(ranks):
+        middle = int(np.abs(ranks - len(values) // 2).argmin())
+        rank = int(ranks[middle])
+        values.partition(rank)
+        _put_in_place(values[:rank], ranks[:middle])
+        _put_in_place(values[rank + 1 :], ranks[middle + 1 :] - rank - 1)
 
 
 def _ranks(shares: Floats, sizes: Integers) -> tuple[Integers, Floats]:

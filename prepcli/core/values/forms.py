@@ -1,12 +1,20 @@
 """The forms in which a step, or an output file, can ask for a column."""
 
 from functools import partial
-from typing import Literal
+from typing import Literal, TypeGuard
 
+import numpy as np
+import polars as pl
+
+from prepcli.core.arrays import Floats, floats
+from prepcli.core.held import Coded, Held, as_series, coded_numbers, coded_text
 from prepcli.core.values import reading
+from prepcli.core.values.meaning import Meaning
+from prepcli.core.values.numbers import Mark
+from prepcli.core.values.reading import Reading
 from prepcli.core.values.storage import for_output
 
-# "code" is "level" for a step that only counts levels or looks them up, and so can take an Enum too.
+# "code" is "level" for a step that only counts levels or looks them up, and so can take codes too.
 Form = Literal["number", "date", "flag", "text", "level", "code", "key", "csv", "parquet", "frame"]
 
 READERS: dict[Form, reading.Reader] = {
@@ -15,9 +23,43 @@ READERS: dict[Form, reading.Reader] = {
     "flag": reading.read_flags,
     "text": reading.read_text,
     "level": reading.read_levels,
-    "code": reading.read_codes,
+    "code": reading.read_levels,
     "key": reading.read_keys,
     "csv": partial(for_output, format="csv"),
     "parquet": partial(for_output, format="parquet"),
     "frame": partial(for_output, format="frame"),
 }
+
+
+def read_held(cells: Held, form: Form, meaning: Meaning, mark: Mark) -> tuple[Held, Reading | None]:
+    """A column in a form, and the reading that tells of its bad cells, if it may have any."""
+    if form == "number" and are_numbers(cells, meaning):
+        return cells, None
+    if form == "code":
+        cells = _as_codes(cells, meaning)
+    if isinstance(cells, Coded):
+        return _read_each_level(cells, form, meaning, mark)
+    found = READERS[form](as_series(cells), meaning, mark)
+    return floats(found.values) if form == "number" else found.values, found
+
+
+def are_numbers(cells: Held, meaning: Meaning) -> TypeGuard[Floats]:
+    """Whether reading them as numbers would change nothing."""
+    return isinstance(cells, np.ndarray) and meaning.type == "number" and not meaning.missing
+
+
+def _as_codes(cells: Held, meaning: Meaning) -> Held:
+    if isinstance(cells, pl.Series) and cells.dtype == pl.String:
+        return coded_text(cells)
+    return coded_numbers(cells) if meaning.type == "number" else cells
+
+
+def _read_each_level(cells: Coded, form: Form, meaning: Meaning, mark: Mark) -> tuple[Held, Reading]:
+    found = READERS[form](cells.levels, meaning, mark)
+    bad, doubt = None if found.bad is None else cells.spread(found.bad), None
+    if found.doubt and (rows := cells.spread(found.doubt.rows)).any():
+        doubt = found.doubt._replace(rows=rows)
+    values: Held = Coded(found.values, cells.codes)
+    if form != "code":
+        values = cells.spread(floats(found.values)) if form == "number" else as_series(values)
+    return values, found._replace(bad=bad, doubt=doubt)

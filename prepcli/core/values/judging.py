@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import compress
+from operator import attrgetter
 
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
 from prepcli.core.arrays import Floats, Integers, Mask, floats, mask
+from prepcli.core.held import Coded, Held, as_series, coded_text, gap_count
 from prepcli.core.settings import Kind
 from prepcli.core.values import dates
-from prepcli.core.values.coding import FEW_LEVELS, coded, decoded, is_coded
 from prepcli.core.values.meaning import MARKERS, Meaning
 from prepcli.core.values.numbers import Mark, fits_both_marks, parse_numbers, plain_numbers
 from prepcli.core.values.reading import EXACT_INTEGERS, is_marker
@@ -42,15 +44,16 @@ class Evidence:
     types: set[pl.DataType | None] = field(default_factory=set)  # None for a CSV file.
 
     def add(self, other: "Evidence") -> None:
-        for name in _FIELDS:
-            mine, theirs = getattr(self, name), getattr(other, name)
-            if theirs:
-                setattr(self, name, mine | theirs if isinstance(mine, set) else mine + theirs)
+        values = _VALUES(other)
+        for name, theirs in compress(zip(_FIELDS, values, strict=True), values):
+            mine = getattr(self, name)
+            setattr(self, name, mine | theirs if isinstance(mine, set) else mine + theirs)
 
 
 _FIELDS = [entry.name for entry in fields(Evidence)]
+_VALUES = attrgetter(*_FIELDS)
 # The evidence in CSV cells and, if floats, times or codes hold all that they say, those.
-Weighed = tuple[Evidence, pl.Series | None]
+Weighed = tuple[Evidence, Held | None]
 
 
 def weigh_text(text: pl.Series, declared: Meaning, mark: Mark) -> Weighed:
@@ -68,15 +71,16 @@ def weigh_texts(columns: Sequence[pl.Series], declared: Meaning, mark: Mark) -> 
     return [found[at] for at in range(len(columns))]
 
 
-def weigh_parsed(numbers: pl.Series) -> Evidence:
-    """For CSV cells that were all plain numbers. They are floats only if the column has shown a fraction."""
-    count = numbers.count()
-    return Evidence(count, count, count * numbers.dtype.is_integer(), types={None})
+def weigh_parsed(numbers: Held, whole: bool) -> Evidence:
+    """For CSV cells that were all plain numbers. They are all `whole`, or the column has shown a fraction."""
+    count = len(numbers) - gap_count(numbers)
+    return Evidence(count, count, count * whole, types={None})
 
 
-def weigh_typed(cells: pl.Series, declared: Meaning, as_dates: bool) -> Evidence:
+def weigh_typed(cells: Held, declared: Meaning, as_dates: bool) -> Evidence:
     """The evidence in a Parquet column. Its text is text, unless a step reads it as dates."""
-    dtype, count = pl.String() if is_coded(cells) else cells.dtype, len(cells) - cells.null_count()
+    values = cells.in_use().levels if isinstance(cells, Coded) else as_series(cells)
+    dtype, count = values.dtype, len(cells) - gap_count(cells)
     found = Evidence(cells=count, types=set() if dtype == pl.Null else {dtype})
     if dtype.is_numeric():
         found.numbers, found.integers = count, count * dtype.is_integer()
@@ -87,7 +91,7 @@ def weigh_typed(cells: pl.Series, declared: Meaning, as_dates: bool) -> Evidence
         found.dates, found.timed, found.zoned = count, count * (dtype != pl.Date), count * bool(zone)
         found.offsets = {zone} if zone else set()
     elif dtype == pl.String:
-        distinct = decoded(cells.unique()).str.strip_chars()
+        distinct = (values if isinstance(cells, Coded) else values.unique()).str.strip_chars()
         found.markers = held_markers(distinct)
         if as_dates:
             _weigh_dates(found, dates.parse_dates(distinct, declared.dates))
@@ -136,14 +140,15 @@ def _weigh_wordy(text: pl.Series, declared: Meaning, mark: Mark) -> Weighed | No
             return None
         is_iso = read.day_first is read.month_first and not (declared.dates or found.zoned or found.finer)
         return found, read.day_first if is_iso else None
-    words = _distinct(text)
+    compact = coded_text(text)
+    words = _distinct(compact)
     word = words["word"]
     if (parse_numbers(word, mark) if _has_digits(word) else word.cast(pl.Float64, strict=False)).count():
         return None
     _weigh_words(
         found, words.filter(~word.is_in(declared.missing)) if declared.missing else words, declared, mark
     )
-    return found, text.cast(coded(word)) if words.height <= FEW_LEVELS < len(text) else None
+    return found, compact if isinstance(compact, Coded) else None
 
 
 def _has_digits(text: pl.Series) -> bool:
@@ -151,7 +156,9 @@ def _has_digits(text: pl.Series) -> bool:
     return text.str.contains(r"\d").any()
 
 
-def _distinct(text: pl.Series) -> pl.DataFrame:
+def _distinct(text: pl.Series | Coded) -> pl.DataFrame:
+    if isinstance(text, Coded):
+        return pl.DataFrame({"word": text.levels, "count": text.counts()}).drop_nulls()
     return text.drop_nulls().rename("word").value_counts()
 
 
@@ -187,7 +194,7 @@ def _weigh_stack(columns: Sequence[pl.Series], declared: Meaning, mark: Mark) ->
         # With no decimal mark to go by, only whole numbers can be spelt again without raising a doubt.
         spellable = mark != "either" or integers == count
         is_exact = largest[at] < EXACT_INTEGERS and not codes and spellable and found.cells == count
-        yield found, numbers.slice(at * rows, rows) if is_exact else None
+        yield found, values[at] if is_exact else None
 
 
 def _count_numbers(text: pl.Series, values: Floats, mark: Mark, largest: Floats) -> list[Integers]:

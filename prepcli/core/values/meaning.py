@@ -1,5 +1,7 @@
 """What a column's cells mean. This is settled at fit and saved, so that every later file is read alike."""
 
+from functools import cache
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -19,6 +21,7 @@ class Meaning(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     padded: bool = False  # It had leading zeros and was still asked for as numbers, so they mean nothing.
 
 
+@cache
 def made(kind: Kind, stored: str | None = None) -> Meaning:
     """The meaning of a column that a step made, whose gaps are plain already."""
     return Meaning(kind, stored, missing=(), levels=MARKERS)

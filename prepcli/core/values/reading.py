@@ -12,7 +12,6 @@ import polars as pl
 from prepcli.core.arrays import Mask, blanked, floats, mask, per_distinct, surely_finite
 from prepcli.core.errors import DataError
 from prepcli.core.values import dates
-from prepcli.core.values.coding import decoded, is_coded, levels_of
 from prepcli.core.values.meaning import MARKERS, Meaning
 from prepcli.core.values.numbers import Mark, fits_both_marks, parse_numbers, plain_numbers
 
@@ -138,14 +137,6 @@ def read_levels(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
 
     levels = per_distinct(cells, spell)
     return Reading(levels, doubt=reader(cells, meaning, mark).doubt if any(doubtful) else None)
-
-
-def read_codes(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
-    if is_coded(cells):
-        levels = levels_of(cells)
-        if read_levels(levels, meaning, mark).values.equals(levels):
-            return Reading(cells)
-    return read_levels(decoded(cells), meaning, mark)
 
 
 def read_keys(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:

@@ -85,7 +85,7 @@ def _store_piece(use: Use, carried: Collection[Slot], store: Store, piece: _Piec
     cells = store.put({slot: values[slot].gather(picks) for slot in (*raw, SOURCE)})
     layer = {slot: values[slot].gather(picks) for slot in carried if slot not in use.fills}
     if use.fills:
-        varied = _varied(use, Run(old, values, training=True), sources, is_copy, piece.first)
+        varied = _varied(use, Run(old, {**values}, training=True), sources, is_copy, piece.first)
         layer |= {s: pl.Series(row, nan_to_null=True) for s, row in zip(use.fills, varied, strict=True)}
 
     # Rows from different files stay in blocks of their own, so that messages can name the file.

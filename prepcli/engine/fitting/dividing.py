@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.core.arrays import Floats, Mask, floats, mask, present
+from prepcli.core.arrays import Floats, Mask, mask, present
 from prepcli.core.columns import Slot
 from prepcli.core.errors import DataError, RecipeError
+from prepcli.core.held import Coded, as_floats
 from prepcli.core.levels import Levels
 from prepcli.core.recipe import Recipe
 from prepcli.core.settings import SplitMethod, Task
@@ -110,7 +111,7 @@ class Divider:
                 f"the target {quoted(target.name)} must hold numbers or classes", at=self._recipe.at("target")
             )
         as_number = task == "number" or (task is None and kind == "number")
-        slot = self._plan.graph.view(target, "number" if as_number else "level")
+        slot = self._plan.graph.view(target, "number" if as_number else "code")
         kept, distinct = zip(
             *self._table.scan(self._plan, [slot], partial(_look_at_target, slot)), strict=True
         )
@@ -183,9 +184,11 @@ class Divider:
 def _look_at_target(slot: Slot, run: Run) -> tuple[NDArray[np.uint8], pl.Series]:
     """Which rows have a target, and its values; three numbers are enough to rule out two classes."""
     target = run.values[slot]
-    if target.dtype == pl.String:
+    if isinstance(target, Coded):
+        return np.packbits(~target.gaps()), target.in_use().levels.drop_nulls()
+    if isinstance(target, pl.Series) and target.dtype == pl.String:
         return np.packbits(mask(target.is_not_null())), target.unique().drop_nulls()
-    values: Floats = floats(target)
+    values: Floats = as_floats(target)
     known = present(values)
     low, high = known.min(initial=np.inf), known.max(initial=-np.inf)
     some = np.concatenate([[low, high][: len(known)], known[(known > low) & (known < high)][:1]])

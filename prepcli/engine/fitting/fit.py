@@ -1,11 +1,12 @@
 """`fit`, from the split on: learn from each train part, save the state, and deliver each part."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from prepcli.core.errors import DataError, RecipeError
 from prepcli.core.settings import Layout
@@ -13,16 +14,17 @@ from prepcli.core.state import FORMAT, State, TrainSummary
 from prepcli.core.words import Note, counted, quoted
 from prepcli.engine.fitting.destinations import Destination
 from prepcli.engine.fitting.jobs import Dataset, Job, Trained
+from prepcli.engine.fitting.parts import Parts
 from prepcli.engine.fitting.sampling import sample_of
 from prepcli.engine.fitting.split_keys import PARTS
 from prepcli.engine.fitting.train_summary import summarise, watched
 from prepcli.engine.planning.leaks import sole_source
+from prepcli.engine.planning.plan import Plan
 from prepcli.engine.planning.planner import Planner
 from prepcli.engine.planning.saving import restore, saved_steps
 from prepcli.engine.running.applying import Stream
-from prepcli.engine.running.partitions import Partition
 from prepcli.engine.running.program import Tally
-from prepcli.engine.running.rendering import Encode, Recipient, Written, outputs_of, render
+from prepcli.engine.running.rendering import Order, Recipient, Written, outputs_of
 from prepcli.engine.running.summary import Summary
 from prepcli.files.source import Source
 from prepcli.files.states import STATE_NAME, decode_state, encode_state
@@ -79,39 +81,49 @@ class Fitting:
 
     def fit(self, job: Job, names: Sequence[str], files: Sequence[str] = ()) -> bytes:
         """Learn, deliver the job's parts of these names, train first, and give its state."""
-        format, folder = self._destination.format, self._destination.folder(job.prefix)
-        planner, trainer, _ = trained = self._data.learn(job, format)
-        written = {name: Written() for name in names}
-        self._deliver(job.prefix + "train", trained.recipient(format), trainer.partitions, written["train"])
+        data, format, folder = self._data, self._destination.format, self._destination.folder(job.prefix)
+        planner, trainer, _ = trained = data.learn(job, format)
+        state, written = self._state(planner.plan, list(files), folder), {name: Written() for name in names}
+        supplied = {} if job.prefix else self._supplied
+
+        @cache
+        def restored() -> Plan:
+            """The other parts get only what a later `apply` will have."""
+            saved = decode_state(msgspec.json.encode(state), STATE_NAME)
+            return restore(saved, STATE_NAME, folder, data.recipe.opened)
+
+        @cache
+        def held_out() -> Recipient:
+            return outputs_of(restored(), restored().names.every(), format)
+
+        def order_of(name: str) -> Order:
+            if name == "train":
+                return Order.of(trained.recipient(format), trainer.partitions, data.workspace, written[name])
+            return Order.of(
+                held_out(), data.cut(job.parts == PARTS.index(name)), data.workspace, written[name]
+            )
+
+        parts = Parts([name for name in names if name not in supplied], order_of, data.workspace, data.ledger)
+        self._destination.table(job.prefix + "train", *parts.table("train", job.prefix + "train"))
         written["train"].tally.add(trainer.tally)
         if self.on_trained and not job.prefix:
-            self.on_trained(self._data, trained)
+            self.on_trained(data, trained)
         trainer.close()
-        content = encode_state(self._state(trained, written["train"], list(files), folder))
-
-        # From here on, only what a later `apply` will have.
-        state = decode_state(content, STATE_NAME)
-        restored = restore(state, STATE_NAME, folder, self._data.recipe.opened)
+        whole = replace(state, train=self._train_summary(trained, written["train"]))
+        plan = restored()  # Even with no other part: a state that cannot be opened must not be written.
         for name in names[1:]:
-            if not job.prefix and (source := self._supplied.get(name)):
+            if source := supplied.get(name):
                 self.first_rows[name] = self._stream.rows
-                (origin,) = self._stream.origins(restored, [source])
-                self._destination.table(
-                    name, *self._stream.applied(restored, [(source, origin)], format, written[name])
-                )
+                (origin,) = self._stream.origins(plan, [source])
+                table = self._stream.applied(plan, [(source, origin)], format, written[name])
             else:
-                recipient = outputs_of(restored, restored.names.every(), format)
-                self._deliver(
-                    job.prefix + name,
-                    recipient,
-                    self._data.cut(job.parts == PARTS.index(name)),
-                    written[name],
-                )
+                table = parts.table(name, job.prefix + name)
+            self._destination.table(job.prefix + name, *table)
         if job.prefix:
             self._summary.folds.append({name: part.rows for name, part in written.items()})
         else:
-            self._describe(planner, state, written)
-        return content
+            self._describe(planner, whole, written)
+        return encode_state(whole)
 
     def _count_rejected(self, rejected: int) -> None:
         """A row that only a fold could not take has its place in the main parts, so it is not left out."""
@@ -121,20 +133,9 @@ class Fitting:
             text = f"{counted(more, 'row was', 'rows were')} rejected in folds alone, not in the main parts"
             self._summary.note([Note(text)])
 
-    def _deliver(
-        self, part: str, recipient: Recipient, partitions: list[Partition], written: Written
-    ) -> None:
-        workspace, total = self._data.workspace, max(sum(map(len, partitions)), 1)
-
-        def pieces(encode: Encode) -> Iterator[Any]:
-            for _, piece in render(recipient, partitions, encode, workspace, self._data.ledger, written):
-                workspace.progress(f"writing {part}", written.rows / total)
-                yield piece
-
-        self._destination.table(part, recipient.names, pieces)
-
-    def _state(self, trained: Trained, train: Written, tables: list[str], folder: str) -> State:
-        recipe, plan = self._data.recipe, trained.planner.plan
+    def _state(self, plan: Plan, tables: list[str], folder: str) -> State:
+        """All but the summary of train, which is known once train has been written."""
+        recipe = self._data.recipe
         return State(
             format=FORMAT,
             roles=recipe.roles,
@@ -145,7 +146,7 @@ class Fitting:
             inputs={column.name: column.meaning for column in plan.inputs},
             steps=saved_steps(plan, folder),
             outputs={column.name: column.kind for column in plan.names.every()},
-            train=self._train_summary(trained, train),
+            train=TrainSummary(rows=0, gaps={}),
             tables=tables,
         )
 

@@ -23,7 +23,7 @@ from prepcli.engine.resources.budget import SPLIT_BYTES_PER_ROW
 from prepcli.engine.resources.workspace import Workspace
 from prepcli.engine.running.bad_values import Ledger
 from prepcli.engine.running.partitions import Partition, cut
-from prepcli.engine.running.rendering import Recipient, Written, discard, outputs_of, render
+from prepcli.engine.running.rendering import Order, Recipient, Written, discard, outputs_of, render
 from prepcli.engine.splitting.keys import Keys
 from prepcli.engine.splitting.parts import TRAIN
 from prepcli.files.source import Source
@@ -90,11 +90,8 @@ class Dataset:
             if not rows.any():
                 raise DataError("every train row has a bad value")
             trained = self._learn_from(rows, job)
-            partitions = trained.trainer.partitions
-            deque(
-                render(trained.recipient(format), partitions, discard, self.workspace, ledger, Written()),
-                maxlen=0,
-            )
+            order = Order.of(trained.recipient(format), trained.trainer.partitions, self.workspace, Written())
+            deque(render([order], discard, self.workspace, ledger), maxlen=0)
             if len(ledger.rows()) == len(bad):
                 return trained
             trained.trainer.close()

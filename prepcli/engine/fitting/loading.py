@@ -6,17 +6,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-import polars as pl
+import numpy as np
 from msgspec.structs import replace
 
 from prepcli.core.columns import Slot
 from prepcli.core.errors import DataError, RecipeError, RecipeErrors
+from prepcli.core.held import Coded, Held, are_integers, as_series
 from prepcli.core.recipe import Recipe
-from prepcli.core.values.coding import is_coded
 from prepcli.core.values.judging import Evidence, weigh_parsed, weigh_texts, weigh_typed
 from prepcli.core.values.meaning import Meaning
 from prepcli.core.values.reading import as_text
-from prepcli.core.values.storage import named_type
 from prepcli.core.words import Note, counted
 from prepcli.engine.planning.declared import Declared
 from prepcli.engine.planning.draft import Draft
@@ -64,8 +63,8 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
     declared = Declared(recipe, dict.fromkeys(names, "other"), first.name).meanings
     weighing = _Weighing(dict(enumerate(declared.values())))
 
-    sample = {
-        slot: cells.head(max(_SAMPLE_CELLS // len(names), 20))
+    sample: dict[Slot, Held] = {
+        slot: as_series(cells).head(max(_SAMPLE_CELLS // len(names), 20))
         for slot, cells in slotted(origins[0], first.sample()).items()
     }
     sampled = dict(zip(names, _weigh(sample, origins[0], weighing), strict=True))
@@ -74,9 +73,9 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
     as_dates = {slots[name] for name, forms in draft.needs().items() if "date" in forms}
     can_reread = not as_it_came and all(source.progress is not None for source in sources)
     as_values = {slots[name] for name in _only_values(draft)} if can_reread else set()
-    plain = _plain_numbers(draft, sampled)
+    plain = {} if as_it_came else _plain_numbers(draft, sampled)
     while True:
-        numbers = {slot: dtype for slot, dtype in plain.items() if slot in as_values}
+        numbers = {slot: kind for slot, kind in plain.items() if slot in as_values or kind == "integers"}
         loaded = _read(
             sources,
             [origin._replace(numbers=numbers) for origin in origins],
@@ -169,17 +168,18 @@ def _only_values(draft: Draft) -> list[str]:
     ]
 
 
-def _plain_numbers(draft: Draft, sampled: Mapping[str, Evidence]) -> dict[Slot, pl.DataType]:
-    """The columns that the parser itself may read, as the types that the sample shows."""
-    forms = draft.forms()
-    return {
-        c.slot: named_type(c.meaning.stored)
-        for c in draft.plan.inputs
-        if c.meaning.stored in ("int64", "float64")
-        and sampled[c.name].numbers
-        and not c.meaning.missing
-        and forms[c.name] <= {"number", "key"}
-    }
+def _plain_numbers(draft: Draft, sampled: Mapping[str, Evidence]) -> dict[Slot, files.Parsed]:
+    """The columns that the parser itself may read, as the sample shows them."""
+    forms, found = draft.forms(), dict[Slot, files.Parsed]()
+    for column in draft.plan.inputs:
+        seen, stored = sampled[column.name], column.meaning.stored
+        if not seen.numbers or seen.numbers < seen.cells or seen.markers or column.meaning.missing:
+            continue
+        if stored in ("int64", "float64") and forms[column.name] <= {"number", "key"}:
+            found[column.slot] = "whole floats" if stored == "int64" else "floats"
+        elif stored == "int64":
+            found[column.slot] = "integers"
+    return found
 
 
 def _read(
@@ -209,10 +209,10 @@ def _take(
 
 
 def _weigh_partition(weighing: _Weighing, partition: Partition) -> list[Evidence]:
-    return _weigh(partition.load(weighing.declared), next(partition.origins())[0], weighing)
+    return _weigh(partition.held(weighing.declared), next(partition.origins())[0], weighing)
 
 
-def _weigh(columns: dict[Slot, pl.Series], origin: Origin, weighing: _Weighing) -> list[Evidence]:
+def _weigh(columns: dict[Slot, Held], origin: Origin, weighing: _Weighing) -> list[Evidence]:
     """Also puts columns in their compact forms."""
     found, alike = {}, defaultdict(list)
     for slot, declared in weighing.declared.items():
@@ -220,16 +220,17 @@ def _weigh(columns: dict[Slot, pl.Series], origin: Origin, weighing: _Weighing) 
             found[slot] = Evidence()
         elif origin.unit == "row":
             found[slot] = weigh_typed(columns[slot], declared, slot in weighing.as_dates)
-        elif slot in origin.numbers and columns[slot].dtype.is_numeric():
-            found[slot] = weigh_parsed(columns[slot])
-            columns[slot] = columns[slot].cast(pl.Float64)
+        elif slot in origin.numbers and (
+            isinstance(columns[slot], np.ndarray) or are_integers(columns[slot])
+        ):
+            found[slot] = weigh_parsed(columns[slot], whole=origin.numbers[slot] != "floats")
         else:
             alike[declared, origin.marks.get(slot, "point")].append(slot)
     for (declared, mark), slots in alike.items():
-        weighed = weigh_texts([as_text(columns[slot]) for slot in slots], declared, mark)
+        weighed = weigh_texts([as_text(as_series(columns[slot])) for slot in slots], declared, mark)
         for slot, (evidence, compact) in zip(slots, weighed, strict=True):
             found[slot] = evidence
-            if compact is not None and (slot in weighing.as_values or is_coded(compact)):
+            if isinstance(compact, Coded) or (compact is not None and slot in weighing.as_values):
                 columns[slot] = compact
     return [found[slot] for slot in weighing.declared]
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +11,16 @@ import polars as pl
 from prepcli.core.arrays import Floats, Integers, Mask, floats
 from prepcli.core.columns import Column, Slot
 from prepcli.core.errors import DataError
+from prepcli.core.held import Held, as_series
 from prepcli.core.mixing import fractions
-from prepcli.core.values.coding import decoded
-from prepcli.core.values.forms import READERS, Form
+from prepcli.core.values.forms import READERS, Form, are_numbers
 from prepcli.core.values.numbers import Mark
 from prepcli.engine.resources.workspace import Workspace
-from prepcli.engine.running.partitions import Block
+from prepcli.engine.running.partitions import Block, Partition, cut
 
 _SEED = 0x5A3B1E  # Not the recipe's: a sample must be unrelated to the split.
 _CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 600, 10_000
+_BLOCKS_AT_ONCE = 16
 FORMS: dict[str, Form] = {"number": "number", "flag": "level", "text": "level"}
 
 
@@ -53,16 +53,14 @@ def sample_of(
 ) -> tuple[int, Cells]:
     """Its size and its cells. A row is taken for its place among the chosen ones, so no other has a say."""
     places = spread_over(int(np.count_nonzero(chosen)), sample_size(len(columns)))
-    slots = [column.slot for column in columns]
-    if not slots:
+    if not columns:
         return len(places), Cells(np.empty((0, len(places))), {})
-    picks = list(_picks(blocks, chosen, places))
-    taken = zip(picks, workspace.map(partial(_take, slots), picks), strict=True)
-    parts = []
+    wanted = np.zeros(len(chosen), bool)
+    for block, positions in _picks(blocks, chosen, places):
+        wanted[block.first + positions] = True
     # Reading has a cost per call, so the rows of like blocks are read together.
-    for (marks, _), like in groupby(taken, lambda pair: (pair[0][0].origin.marks, pair[1].dtypes)):
-        frame = pl.concat([frame for _, frame in like])
-        parts.append(read_cells(dict(zip(slots, frame, strict=True)), columns, marks, forms))
+    size = max(len(places) * _BLOCKS_AT_ONCE // len(blocks), 1)
+    parts = list(workspace.map(partial(_read, columns, forms), cut(blocks, wanted, size)))
     return len(places), parts[0] if len(parts) == 1 else joined_cells(parts)
 
 
@@ -74,7 +72,7 @@ def joined_cells(parts: Sequence[Cells]) -> Cells:
 
 
 def read_cells(
-    cells: Mapping[Slot, pl.Series],
+    cells: Mapping[Slot, Held],
     columns: Sequence[Column],
     marks: Mapping[Slot, Mark],
     forms: Mapping[str, Form] = FORMS,
@@ -83,12 +81,17 @@ def read_cells(
     rows = len(next(iter(cells.values()), ()))
     places = {c.slot: place for place, c in enumerate(c for c in columns if c.kind == "number")}
     found = Cells(np.empty((len(places), rows)), {})
-    alike = defaultdict(list)
+    alike, series = defaultdict(list), {}
     for column in columns:
-        alike[column.meaning, cells[column.slot].dtype, marks.get(column.slot, "point")].append(column.slot)
+        own, slot = cells[column.slot], column.slot
+        if forms.get(column.kind) == "number" and are_numbers(own, column.meaning):
+            found.numbers[places[slot]] = own
+        else:
+            series[slot] = as_series(own)
+            alike[column.meaning, series[slot].dtype, marks.get(slot, "point")].append(slot)
     for (meaning, _, mark), slots in alike.items():
         form = forms.get(meaning.type, "key")
-        stacked = decoded(pl.concat([cells[slot] for slot in slots]).alias(""))
+        stacked = pl.concat([series[slot] for slot in slots]).alias("")
         try:
             values = READERS[form](stacked, meaning, mark).values
         except DataError:  # Lists and the like, where train had plain values.
@@ -113,11 +116,5 @@ def _picks(blocks: Sequence[Block], chosen: Mask, places: Integers) -> Iterator[
         before += len(positions)
 
 
-def _take(slots: Sequence[Slot], pick: tuple[Block, Integers]) -> pl.DataFrame:
-    block, positions = pick
-    held = block.stored.load(slot for slot in slots if slot in block.stored.slots)
-    absent = pl.Series(dtype=pl.String).clear(block.size if len(held) < len(slots) else 0)
-    frame = pl.DataFrame([held.get(slot, absent) for slot in slots], schema=list(map(str, slots)))[positions]
-    # Each block has codes of its own.
-    has_codes = pl.Enum in map(type, frame.dtypes)
-    return frame.cast({pl.selectors.enum(): pl.String}) if has_codes else frame
+def _read(columns: Sequence[Column], forms: Mapping[str, Form], partition: Partition) -> Cells:
+    return read_cells(partition.held(column.slot for column in columns), columns, partition.marks, forms)

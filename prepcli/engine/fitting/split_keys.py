@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.core.arrays import floats, mask
+from prepcli.core.arrays import mask
 from prepcli.core.columns import Column, Slot
+from prepcli.core.held import Held, as_floats, as_series
 from prepcli.core.levels import Levels
 from prepcli.core.settings import SplitMethod
 from prepcli.core.statistics.copies import row_hashes
@@ -29,7 +30,7 @@ _SIEVE_COLUMNS = 5
 class _Maker(NamedTuple):
     name: str  # Of its first column.
     slots: list[Slot]
-    make: Callable[[list[pl.Series]], NDArray[Any]]
+    make: Callable[[list[Held]], NDArray[Any]]
     needed_by: str | None  # Given if no cell may be a gap.
 
 
@@ -44,9 +45,9 @@ class KeyGatherer:
         """One array for each key, over all the rows that are left."""
         plan, compared, sieve = self._plan, [], []
         if plan.target and classes is not None and ("stratified" in methods or "group" in methods):
-            self._want("classes", [plan.target], "level", partial(_class_codes, classes))
+            self._want("classes", [plan.target], "code", partial(_class_codes, classes))
         elif plan.target and "stratified" in methods:
-            self._want("numbers", [plan.target], "number", lambda columns: floats(columns[0]))
+            self._want("numbers", [plan.target], "number", lambda columns: as_floats(columns[0]))
         if "group" in methods:
             self._want("units", plan.role("group"), "key", row_hashes)
         elif "random" in methods or "stratified" in methods:
@@ -134,7 +135,7 @@ def _make_keys(makers: dict[str, _Maker], rejecting: bool, run: Run) -> tuple[in
         if key == "parts":
             wrong, reason = keys[key] >= len(PARTS), "is not train, validation or test"
         else:
-            wrong = np.logical_or.reduce([mask(column.is_null()) for column in columns])
+            wrong = np.logical_or.reduce([mask(as_series(column).is_null()) for column in columns])
             reason = f"is empty, and {maker.needed_by} needs it"
         # Blanking would not place the row, so only --rejects can go on.
         run.faults[:] = [
@@ -144,22 +145,26 @@ def _make_keys(makers: dict[str, _Maker], rejecting: bool, run: Run) -> tuple[in
             wrong = wrong & ~fault.rows
         if wrong.any():
             hint = "fill it in, put `drop_missing` on this column in `prepare`, or use --rejects FILE"
-            run.faults.append(Fault(wrong, columns[0], maker.name, None, reason, hint, doubt=not rejecting))
+            run.faults.append(
+                Fault(wrong, as_series(columns[0]), maker.name, None, reason, hint, doubt=not rejecting)
+            )
     return len(run.rows), keys
 
 
-def _class_codes(classes: Levels, columns: list[pl.Series]) -> NDArray[Any]:
+def _class_codes(classes: Levels, columns: list[Held]) -> NDArray[Any]:
     return classes.exact_codes(columns[0]).astype(np.min_scalar_type(len(classes)))
 
 
-def _times(columns: list[pl.Series]) -> NDArray[Any]:
-    return columns[0].to_physical().fill_null(0).to_numpy()
+def _times(columns: list[Held]) -> NDArray[Any]:
+    return as_series(columns[0]).to_physical().fill_null(0).to_numpy()
 
 
-def _stable_hashes(columns: list[pl.Series]) -> NDArray[Any]:
-    joined = pl.select(pl.concat_str([pl.lit(column).fill_null("") for column in columns], separator="\x1f"))
+def _stable_hashes(columns: list[Held]) -> NDArray[Any]:
+    joined = pl.select(
+        pl.concat_str([pl.lit(as_series(column)).fill_null("") for column in columns], separator="\x1f")
+    )
     return stable_hash(joined.to_series())
 
 
-def _part_codes(columns: list[pl.Series]) -> NDArray[Any]:
-    return Levels(PARTS).exact_codes(columns[0].str.to_lowercase()).astype(np.uint8)
+def _part_codes(columns: list[Held]) -> NDArray[Any]:
+    return Levels(PARTS).exact_codes(as_series(columns[0]).str.to_lowercase()).astype(np.uint8)

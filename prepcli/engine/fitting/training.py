@@ -14,6 +14,7 @@ from prepcli.core.columns import Slot
 from prepcli.core.contract import RowMaker, RowStep, TableStep
 from prepcli.core.errors import DataError
 from prepcli.engine.fitting.copying import count_copies, with_copies
+from prepcli.engine.fitting.questions import Question, measure, questions
 from prepcli.engine.planning.graph import Lesson, Read, Use
 from prepcli.engine.planning.plan import Plan
 from prepcli.engine.resources.buckets import Buckets
@@ -24,6 +25,8 @@ from prepcli.engine.running.partitions import Partition
 from prepcli.engine.running.program import Program, Run, Tally
 
 T = TypeVar("T")
+
+_MANY_QUESTIONS = 200
 
 
 class Trainer:
@@ -72,7 +75,8 @@ class Trainer:
         if isinstance(lesson.step, TableStep):
             plan.tables.hand_over(lesson.step, context)
         self._learning[lesson] = lesson.step.learn(context)
-        self._advance((lesson, None))
+        with np.errstate(all="ignore"):
+            self._advance(lesson, None)
 
     def finish(self, plan: Plan) -> None:
         while self._asks:
@@ -82,24 +86,8 @@ class Trainer:
                 if isinstance(node, Use) and not node.lesson.done
                 for slot in node.fills
             )
-            asks = [(lesson, ask) for lesson, ask in self._asks.items() if waiting.isdisjoint(lesson.needs)]
-            found: list[list[Any]] = [[] for _ in asks]
-            backlog = min(max(512 // len(asks), 2), 8)
-            wanted = [slot for lesson, _ in asks for slot in lesson.needs]
-            rows = max(len(self), *(ask.rows for _, ask in asks))
-            buckets = Buckets(self._workspace.store, rows, self._workspace.room)
-            for parts in self.scan(plan, wanted, partial(_measure, asks, buckets)):
-                for (_, ask), so_far, part in zip(asks, found, parts, strict=True):
-                    so_far.append(part)
-                    if len(so_far) > backlog and not ask.per_bucket:
-                        so_far[:] = [_merge(ask, so_far)]
-            for (_, ask), so_far in zip(asks, found, strict=True):
-                if ask.per_bucket:
-                    so_far[:] = buckets.reduce(ask.per_bucket, so_far, self._workspace.map)
-            answers = [(lesson, parts) for (lesson, _), parts in zip(asks, found, strict=True)]
-            # A thread pays only where a lesson has much to merge.
-            heavy = len(self.partitions) > 1 and len(asks) < 100
-            deque((self._workspace.threads.map if heavy else map)(self._advance, answers), maxlen=0)
+            ready = [(lesson, ask) for lesson, ask in self._asks.items() if waiting.isdisjoint(lesson.needs)]
+            self._answer(plan, questions(ready, len(self)))
 
     def change_rows(self, plan: Plan, uses: Sequence[Use]) -> None:
         if self._skips(uses[0].lesson):
@@ -166,6 +154,28 @@ class Trainer:
         while self._made:
             self._workspace.store.forget(self._made.pop())
 
+    def _answer(self, plan: Plan, asked: Sequence[Question]) -> None:
+        """In one pass."""
+        found: list[list[Any]] = [[] for _ in asked]
+        backlog = min(max(512 // len(asked), 2), 8)
+        wanted = [slot for lessons, _ in asked for lesson in lessons for slot in lesson.needs]
+        rows = max(len(self), *(ask.rows for _, ask in asked))
+        buckets = Buckets(self._workspace.store, rows, self._workspace.room)
+        for parts in self.scan(plan, wanted, partial(measure, asked, buckets)):
+            for (_, ask), so_far, part in zip(asked, found, parts, strict=True):
+                so_far.append(part)
+                if len(so_far) > backlog and not ask.per_bucket:
+                    so_far[:] = [_merge(ask, so_far)]
+        for (_, ask), so_far in zip(asked, found, strict=True):
+            if ask.per_bucket:
+                so_far[:] = buckets.reduce(ask.per_bucket, so_far, self._workspace.map)
+        # A thread pays only where a question has much to merge.
+        heavy = len(self.partitions) > 1 and len(asked) < _MANY_QUESTIONS
+        deque(
+            (self._workspace.threads.map if heavy else map)(self._tell, zip(asked, found, strict=True)),
+            maxlen=0,
+        )
+
     def _run_checks(self, plan: Plan) -> None:
         """A check above a row step is meant for the rows that go too, and a reject must not oust its copy."""
         checks = [use for use in plan.uses[self._checked :] if getattr(use.step, "checks", False)]
@@ -195,14 +205,19 @@ class Trainer:
         lesson.done = lesson.done or skips
         return skips
 
-    def _advance(self, answer: tuple[Lesson, list[Any] | None]) -> None:
-        lesson, parts = answer
+    def _tell(self, measured: tuple[Question, list[Any]]) -> None:
+        (lessons, ask), parts = measured
+        with np.errstate(all="ignore"):
+            answers = [ask.merge(parts)]
+            parts.clear()
+            if ask.answers:
+                answers = list(ask.answers(answers.pop()))
+            for lesson in lessons:
+                self._advance(lesson, answers.pop(0))
+
+    def _advance(self, lesson: Lesson, answer: Any) -> None:
         try:
-            with np.errstate(all="ignore"):
-                result = None if parts is None else _merge(self._asks[lesson], parts)
-                if parts:
-                    parts.clear()
-                self._asks[lesson] = self._learning[lesson].send(result)
+            self._asks[lesson] = self._learning[lesson].send(answer)
         except StopIteration as end:
             lesson.learned, lesson.done = end.value, True
             self._asks.pop(lesson, None)
@@ -255,13 +270,6 @@ def _nothing(run: Run) -> None:
     pass
 
 
-def _measure(asks: Sequence[tuple[Lesson, Ask]], buckets: Buckets, run: Run) -> list[Any]:
-    found = (ask.measure(run.batch(lesson.inputs, lesson)) for lesson, ask in asks)
-    return [
-        buckets.deal(part) if ask.per_bucket else part for (_, ask), part in zip(asks, found, strict=True)
-    ]
-
-
 def _merge(ask: Ask, parts: list[Any]) -> Any:
     with np.errstate(all="ignore"):
         return ask.merge(parts)
@@ -272,7 +280,7 @@ def _keep(uses: Sequence[Use], run: Run) -> NDArray[np.uint8]:
     for use in uses:
         assert isinstance(use.step, RowStep)
         batch = run.batch(use.inputs, use.lesson, use)
-        batch.target = None if use.lesson.target is None else run.values[use.lesson.target]
+        batch.held_target = None if use.lesson.target is None else run.values[use.lesson.target]
         dropped = kept & ~use.step.keep(use.lesson.learned, batch, use.lesson.context.scratch)
         batch.count(Event.DROPPED, int(dropped.sum()) - batch.counts.get(Event.UNKNOWN, 0))
         run.account(use, batch, use.sources)

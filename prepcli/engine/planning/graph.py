@@ -20,14 +20,11 @@ class Read:
     form: Form
     slot: Slot
     step: str | None  # The first step that asked, for messages.
+    needs: Sequence[Slot] = field(init=False)
+    fills: Sequence[Slot] = field(init=False)
 
-    @property
-    def needs(self) -> Sequence[Slot]:
-        return (self.column.slot,)
-
-    @property
-    def fills(self) -> Sequence[Slot]:
-        return (self.slot,)
+    def __post_init__(self) -> None:
+        self.needs, self.fills = (self.column.slot,), (self.slot,)
 
 
 @dataclass(slots=True, eq=False)
@@ -47,6 +44,8 @@ class Lesson:
 
     @property
     def needs(self) -> Sequence[Slot]:
+        if self.by is None and self.target is None:
+            return self.inputs
         return [slot for slot in (*self.inputs, self.by, self.target) if slot is not None]
 
 
@@ -60,20 +59,15 @@ class Use:
     sources: list[str]  # The name of the column behind each input.
     inputs: list[Slot]
     by: Column | None
+    step: Step
+    needs: Sequence[Slot]
     made: list[Column] = field(default_factory=list)
+    fills: list[Slot] = field(default_factory=list)  # Their slots.
     chain: list[Column] = field(default_factory=list)  # The made columns that are no side columns.
 
-    @property
-    def step(self) -> Step:
-        return self.lesson.step
-
-    @property
-    def needs(self) -> Sequence[Slot]:
-        return self.inputs if self.lesson.by is None else [*self.inputs, self.lesson.by]
-
-    @property
-    def fills(self) -> Sequence[Slot]:
-        return [column.slot for column in self.made]
+    def makes(self, column: Column) -> None:
+        self.made.append(column)
+        self.fills.append(column.slot)
 
 
 Node = Read | Use
@@ -92,7 +86,8 @@ class Graph:
     def view(self, column: Column, form: Form, step: str | None = None) -> Slot:
         """The slot with a column in a form. Each is read once, however many steps ask."""
         if column.typed and (
-            form in (column.kind, "csv", "parquet", "frame") or (column.kind, form) == ("flag", "number")
+            form in (column.meaning.type, "csv", "parquet", "frame")
+            or (column.kind, form) == ("flag", "number")
         ):
             return column.slot
         if (column.slot, form) not in self._reads:

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Protocol
 
 from prepcli.core.columns import Column, Role
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from prepcli.engine.planning.side_tables import SideTables
 
 _AT_THE_END = MAX_COLUMNS + 1
+_ROLE = attrgetter("role")
 
 
 class Teacher(Protocol):
@@ -156,18 +158,22 @@ class Plan:
             context.table = self.tables.meanings(step, context, self.graph, self.inputs)
         context.prepared = step.prepared(context)
         wanted = [] if isinstance(step, ShapeStep) and not step.learns else step.inputs(context)
-        if date := next((c for c, form in wanted if (c.kind, form) == ("date", "number")), None):
-            hint = "make numbers of it with `date_parts` or `elapsed`"
-            raise RecipeError(f"it needs numbers, and {quoted(date.name)} holds dates", hint=hint)
+        for column, form in wanted:
+            if form == "number" and column.kind == "date":
+                hint = "make numbers of it with `date_parts` or `elapsed`"
+                raise RecipeError(f"it needs numbers, and {quoted(column.name)} holds dates", hint=hint)
         inputs = [self.graph.view(column, form, step.name) for column, form in wanted]
         by, by_slot, target = self._by(step), None, None
         if by:
             by_slot = self.graph.view(by, "code", step.name)
         if step.uses_target and self.target:
             context.target = self.target
-            target = self.graph.view(self.target, "number" if self.task == "number" else "level", step.name)
+            target = self.graph.view(self.target, "number" if self.task == "number" else "code", step.name)
         lesson = Lesson(step, context, inputs, by_slot, target, section, at)
-        return Use(len(self.uses), lesson, context, [column.name for column, _ in wanted], inputs, by)
+        needs = inputs if by_slot is None else [*inputs, by_slot]
+        return Use(
+            len(self.uses), lesson, context, [column.name for column, _ in wanted], inputs, by, step, needs
+        )
 
     def _time(self) -> Column:
         if not (times := self.role("time")):
@@ -213,18 +219,20 @@ class Plan:
 
     def _stays(self, use: Use, column: Column, in_place: bool) -> bool:
         """What is made from an id, group or time is a feature, and stands beside it."""
+        if column.role in (None, "target"):
+            return False
         assert isinstance(use.step, ColumnStep)
-        mends = in_place and (use.step.keeps_role or use.lesson.section == "prepare")
-        return column.role not in (None, "target") and not mends
+        return not (in_place and (use.step.keeps_role or use.lesson.section == "prepare"))
 
     def place(self, use: Use, made: list[Made]) -> None:
         """Give a use's outputs their names, slots and positions."""
         sources = use.context.columns
-        from_target = any(column.role == "target" for column in sources)
+        from_target = "target" in map(_ROLE, sources)
         for index, each in enumerate(made):
             source = None if each.source is None else sources[each.source]
             if (
                 source
+                and source.role
                 and each.name == source.name
                 and use.context.alias is None
                 and self._stays(use, source, True)
@@ -260,7 +268,7 @@ class Plan:
             self.names.add(column)
             if use.lesson.section != "prepare":
                 self.names.claimed.add(column.slot)
-            use.made.append(column)
+            use.makes(column)
             use.chain += [] if each.side else [column]
             if source and name == source.name:
                 self._follow(source, column)
@@ -278,7 +286,7 @@ class Plan:
             self.names.columns[column.name] = new
             if column.slot in self.names.claimed:
                 self.names.claimed.add(new.slot)
-            use.made.append(new)
+            use.makes(new)
         use.chain = list(use.made)
 
     def _reshape(self, use: Use, step: ShapeStep) -> None:

@@ -26,7 +26,11 @@ from prepcli.steps.registry import MODULES, step_type
 
 def saved_steps(plan: Plan, folder: str = ".") -> list[SavedStep]:
     """For a state that will lie in `folder`."""
-    return [_saved(use, folder) for use in plan.uses]
+    steps = {id(use.step): use.step for use in plan.uses}
+    written = {
+        key: _options(seen_from(folder, step)) for key, step in steps.items()
+    }  # Once for all its columns.
+    return [_saved(use, written[id(use.step)]) for use in plan.uses]
 
 
 def restore(state: State, name: str, folder: str = ".", opened: dict[Any, Any] | None = None) -> Plan:
@@ -39,6 +43,7 @@ def restore(state: State, name: str, folder: str = ".", opened: dict[Any, Any] |
         _check_meanings(state.inputs.values())
         plan = Plan(state.inputs, state.roles, teacher, "its inputs")
         plan.task, plan.tables = state.task, _SavedTables(state.read, teacher, opened)
+        last = None
         for teacher.record in state.steps:
             record = teacher.record
             if record.step not in MODULES:
@@ -47,14 +52,15 @@ def restore(state: State, name: str, folder: str = ".", opened: dict[Any, Any] |
                 column for column in record.columns + record.using if column not in plan.names.columns
             ]:
                 raise ValueError(f"{record.step} takes {quoted(absent[0])}, which nothing makes")
-            step = found_from(folder, msgspec.convert(record.options, step_type(record.step))).variant()
+            if last != (written := (record.step, msgspec.json.encode(record.options))):
+                step = found_from(folder, msgspec.convert(record.options, step_type(record.step))).variant()
+                last = written
             if step.own_columns() not in (None, record.columns) or not (
                 step.joint or len(record.columns) == 1
             ):
                 raise ValueError(f"{record.step} has the wrong columns")
-            columns, using = (
-                [plan.names.columns[name] for name in names] for names in (record.columns, record.using)
-            )
+            find = plan.names.columns.__getitem__
+            columns, using = list(map(find, record.columns)), list(map(find, record.using))
             plan.add(step, columns, record.section, record.alias, using=using)
         plan.end_prepare()
         if [(column.name, column.kind) for column in plan.names.every()] != list(state.outputs.items()):
@@ -113,7 +119,7 @@ def _check_meanings(meanings: Iterable[Meaning]) -> None:
                 check(value)
 
 
-def _saved(use: Use, folder: str) -> SavedStep:
+def _saved(use: Use, options: dict[str, Any]) -> SavedStep:
     lesson, learned = use.lesson, NOTHING
     if lesson.step.learned_type is not None:
         learned = msgspec.Raw(msgspec.json.encode(lesson.learned))
@@ -125,7 +131,7 @@ def _saved(use: Use, folder: str) -> SavedStep:
         columns=[column.name for column in use.context.columns],
         using=[column.name for column in use.context.using],
         alias=use.context.alias,
-        options=_options(seen_from(folder, use.step)),
+        options=options,
         table=dict(use.context.table),
         learned=learned,
         makes=[column.name for column in use.made],

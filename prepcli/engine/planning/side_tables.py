@@ -12,11 +12,11 @@ from prepcli.core.columns import Column
 from prepcli.core.context import Context, SideColumn, SideTable
 from prepcli.core.contract import TableStep
 from prepcli.core.errors import DataError, RecipeError, UsageError
+from prepcli.core.held import as_series
 from prepcli.core.limits import MAX_SIDE_BYTES, MAX_SIDE_CELLS
 from prepcli.core.matching import match_names
 from prepcli.core.recipe import Recipe
 from prepcli.core.settings import Kind, Layout, ReadOptions
-from prepcli.core.values.coding import decoded
 from prepcli.core.values.forms import READERS
 from prepcli.core.values.judging import Evidence, judge, weigh_text, weigh_typed
 from prepcli.core.values.meaning import Meaning
@@ -139,7 +139,7 @@ class SideTables:
         for block in source.read(lambda block: block, map, list(theirs.values())):
             blocks.append(block)
             cells += len(block.lines) * len(names)
-            size += sum(decoded(block.cells[name]).estimated_size() for name in theirs.values())
+            size += sum(as_series(block.cells[name]).estimated_size() for name in theirs.values())
             if cells > MAX_SIDE_CELLS or size > MAX_SIDE_BYTES:
                 raise DataError(
                     f"{source.name} is over the limit of a side table: {MAX_SIDE_CELLS:,} cells "
@@ -147,7 +147,8 @@ class SideTables:
                     hint="take fewer columns, or join it beforehand",
                 )
         columns = {
-            n: pl.concat([decoded(b.cells[theirs[n]]).alias("") for b in blocks], rechunk=True) for n in names
+            n: pl.concat([as_series(b.cells[theirs[n]]).alias("") for b in blocks], rechunk=True)
+            for n in names
         }
         marks = {name: source.marks.get(theirs[name], "point") for name in names}
         if decimal := self._options.decimal:

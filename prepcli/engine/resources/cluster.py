@@ -78,6 +78,9 @@ class Cluster:
             return self._map_parked(work, self._call(partial(cluster_tasks.park_each, self._folder), items))
         return self._map(work, items)
 
+    def map_each(self, jobs: Iterable[tuple[Callable[[A], T], Iterable[A]]]) -> Iterator[T]:
+        return (result for work, items in jobs for result in self.map(work, items))
+
     def parked(self, encode: Callable[[A], Any]) -> Callable[[A], Any]:
         return partial(cluster_tasks.park_result, self._folder, encode)
 

@@ -5,7 +5,9 @@ Here, this machine's cores; `cluster` offers the same on many machines.
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, islice, repeat
+from operator import call
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, TypeVar
 
 if TYPE_CHECKING:
@@ -20,6 +22,10 @@ Write = Callable[[BinaryIO, Iterable[Any]], None]
 class Executor(Protocol):
     def map(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]:
         """Results in order, with only a few items under way at a time."""
+        ...
+
+    def map_each(self, jobs: Iterable[tuple[Callable[[A], T], Iterable[A]]]) -> Iterator[T]:
+        """One `map` after another. The next may start before the last results of one are taken."""
         ...
 
     def parked(self, encode: Callable[[A], Any]) -> Callable[[A], Any]:
@@ -39,11 +45,16 @@ class Threads:
         self._pool: ThreadPoolExecutor | None = None
 
     def map(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]:
-        items = iter(items)
-        first = deque(islice(items, 2))
-        items, alone = chain((first.popleft() for _ in range(len(first))), items), len(first) < 2
+        return self.map_each([(work, items)])
+
+    def map_each(self, jobs: Iterable[tuple[Callable[[A], T], Iterable[A]]]) -> Iterator[T]:
+        tasks: Iterator[Callable[[], T]] = chain.from_iterable(
+            map(partial, repeat(work), items) for work, items in jobs
+        )
+        first = deque(islice(tasks, 2))
+        tasks, alone = chain((first.popleft() for _ in range(len(first))), tasks), len(first) < 2
         if alone or self._count == 1:
-            yield from map(work, items)
+            yield from map(call, tasks)
             return
         if self._pool is None:
             from concurrent.futures import ThreadPoolExecutor
@@ -51,9 +62,9 @@ class Threads:
             self._pool = ThreadPoolExecutor(self._count)
         running: deque[Future[T]] = deque()
         try:
-            for item in items:
-                running.append(self._pool.submit(work, item))
-                del item
+            for task in tasks:
+                running.append(self._pool.submit(task))
+                del task
                 if len(running) > self._count:
                     yield running.popleft().result()
             while running:

@@ -1,6 +1,6 @@
 """Where columns wait between passes: in memory while the budget lasts, and then on disk."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from prepcli.core.columns import Slot
+from prepcli.core.held import Held, as_series, size_in_bytes
 from prepcli.engine.resources.budget import give_back
 from prepcli.files.spills import Span, new_file, read_columns, write_columns
 
@@ -15,16 +16,19 @@ from prepcli.files.spills import Span, new_file, read_columns, write_columns
 class Stored:
     """Some columns. Once they are in a file this is a small handle, which can go to another machine."""
 
-    def __init__(self, columns: Mapping[Slot, pl.Series]) -> None:
+    def __init__(self, columns: Mapping[Slot, Held]) -> None:
         self.path: Path | None = None
         self.size = _bytes(columns.values())  # In memory, at first.
-        self._columns: dict[Slot, Any] = dict(columns)  # Series, or their spans in the file.
+        self._columns: dict[Slot, Any] = dict(columns)  # Columns, or their spans in the file.
 
     @property
-    def slots(self) -> Collection[Slot]:
+    def slots(self) -> Set[Slot]:
         return self._columns.keys()
 
     def load(self, slots: Iterable[Slot]) -> dict[Slot, pl.Series]:
+        return {slot: as_series(column) for slot, column in self.held(slots).items()}
+
+    def held(self, slots: Iterable[Slot]) -> dict[Slot, Held]:
         if self.path is None:
             return {slot: self._columns[slot] for slot in slots}
         spans: list[tuple[Slot, Span]] = [(slot, self._columns[slot]) for slot in slots]
@@ -58,7 +62,7 @@ class Store:
         """On another machine, everything goes to the shared folder."""
         return Store, (self._folder().absolute, 0)
 
-    def put(self, columns: Mapping[Slot, pl.Series]) -> Stored:
+    def put(self, columns: Mapping[Slot, Held]) -> Stored:
         stored = Stored(columns)
         size = stored.size
         with self._lock:
@@ -93,6 +97,5 @@ class Store:
             give_back()
 
 
-def _bytes(columns: Iterable[pl.Series]) -> int:
-    # Polars' estimate leaves out the 16-byte view that each text cell has.
-    return sum(int(c.estimated_size()) + 16 * len(c) * (c.dtype == pl.String) for c in columns)
+def _bytes(columns: Iterable[Held]) -> int:
+    return sum(map(size_in_bytes, columns))

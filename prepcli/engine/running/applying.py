@@ -7,8 +7,6 @@ from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import polars as pl
-
 from prepcli.core.columns import Slot
 from prepcli.core.settings import Output
 from prepcli.core.words import Note
@@ -19,9 +17,9 @@ from prepcli.engine.running.bad_values import Ledger
 from prepcli.engine.running.delivery import Pieces
 from prepcli.engine.running.intake import locate, read_blocks
 from prepcli.engine.running.partitions import Block, Origin, Partition, gathered, whole
-from prepcli.engine.running.rendering import Encode, Recipient, Written, outputs_of, render
+from prepcli.engine.running.rendering import Encode, Order, Recipient, Written, outputs_of, render
 from prepcli.engine.running.summary import Summary
-from prepcli.files.source import Source
+from prepcli.files.source import Parsed, Source
 
 
 class Stream:
@@ -89,7 +87,8 @@ class Stream:
     ) -> Iterator[tuple[Partition, Any]]:
         blocks = self._blocks(files)
         partitions = gathered(blocks) if len(files) > 1 else map(whole, blocks)  # A pipe must not wait.
-        for run, piece in render(recipient, partitions, encode, self._workspace, self._ledger, written):
+        order = Order.of(recipient, partitions, self._workspace, written)
+        for run, piece in render([order], encode, self._workspace, self._ledger):
             for block, rows in run.pieces:
                 if rows.stop == block.size:
                     self._workspace.store.forget(block.stored)
@@ -137,8 +136,12 @@ class _Routes:
         spelt |= {
             node.column.slot for node in plan.graph.nodes if isinstance(node, Read) and node.form != "number"
         }
-        plain = (c.slot for c in plan.inputs if c.kind == "number" and not c.meaning.missing)
-        self.numbers = dict.fromkeys(set(plain) - spelt, pl.Float64())
+        self.numbers: dict[Slot, Parsed] = {
+            c.slot: "integers" if c.slot in spelt else "floats"
+            for c in plan.inputs
+            if c.kind == "number" and not c.meaning.missing
+            if c.slot not in spelt or c.meaning.stored == "int64"
+        }
         self._recipients: dict[tuple[frozenset[Slot], Output], Recipient] = {}
 
     def recipient(self, plan: Plan, present: frozenset[Slot], format: Output) -> Recipient:

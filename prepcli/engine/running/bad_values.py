@@ -10,7 +10,6 @@ import polars as pl
 
 from prepcli.core.arrays import Integers, Mask
 from prepcli.core.errors import DataError, UsageError
-from prepcli.core.values.coding import decoded
 from prepcli.core.values.reading import as_text
 from prepcli.core.words import counted, quoted
 from prepcli.engine.resources.store import Store, Stored
@@ -110,7 +109,7 @@ def _rejects(
         start += len(rows)
         yield (
             list(origin.columns.values()),
-            store.put(facts | dict(enumerate(decoded(raw[slot]) for slot in origin.columns))),
+            store.put(facts | dict(enumerate(raw[slot] for slot in origin.columns))),
         )
 
 

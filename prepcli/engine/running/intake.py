@@ -7,6 +7,7 @@ import polars as pl
 
 from prepcli.core.columns import Slot
 from prepcli.core.errors import DataError
+from prepcli.core.held import Held
 from prepcli.core.matching import match_names
 from prepcli.core.words import Note, did_you_mean, listed, quoted
 from prepcli.engine.resources.store import Store, Stored
@@ -48,11 +49,12 @@ def read_blocks(source: files.Source, origin: Origin, workspace: Workspace, firs
         first += size
 
 
-def slotted(origin: Origin, block: files.Block) -> dict[Slot, pl.Series]:
+def slotted(origin: Origin, block: files.Block) -> dict[Slot, Held]:
     """The columns lose their names here, because many Series methods would read `^x$` as a pattern."""
+    cells = ((slot, block.cells[name]) for slot, name in origin.columns.items())
     return {
         LINE: pl.Series(block.lines),
-        **{slot: block.cells[name].alias("") for slot, name in origin.columns.items()},
+        **{slot: each.alias("") if isinstance(each, pl.Series) else each for slot, each in cells},
     }
 
 

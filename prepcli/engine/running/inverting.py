@@ -5,13 +5,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 from msgspec.structs import replace
 
 from prepcli.core.batch import Batch
 from prepcli.core.columns import Column, Slot
 from prepcli.core.contract import ColumnStep, Invertible, RowMaker
 from prepcli.core.errors import DataError, UsageError
+from prepcli.core.held import Held
 from prepcli.core.matching import match_names
 from prepcli.core.settings import Output
 from prepcli.core.values.forms import Form
@@ -215,10 +215,10 @@ def _undo(
     format: Output,
     partition: Partition,
 ) -> Run:
-    run = Run(partition, partition.load(starts), training=False)
+    run = Run(partition, partition.held(starts), training=False)
 
-    def read(held: _Held, form: Form, step: str | None) -> pl.Series:
-        return run.read(held.values, held.name, held.meaning, form, step).values
+    def read(held: _Held, form: Form, step: str | None) -> Held:
+        return run.read(held.values, held.name, held.meaning, form, step)[0]
 
     with np.errstate(all="ignore"):
         for use, inputs, by, results in moves:

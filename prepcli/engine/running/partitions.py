@@ -1,8 +1,8 @@
 """Runs of rows. A partition only points at stored columns, so choosing rows copies nothing."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from prepcli.core.arrays import Integers, Mask
 from prepcli.core.columns import Slot
-from prepcli.core.values.coding import decoded
+from prepcli.core.held import Coded, Held, Selection, as_series, joined_codes
 from prepcli.core.values.numbers import Mark
 from prepcli.core.values.reading import as_text
 from prepcli.engine.resources.store import Stored
+from prepcli.files.source import Parsed
 
 LINE: Slot = -1  # Each row's line in its file. The slots below it are for columns that no step uses.
 # In blocks that hold made rows: the number that each row, or its source, was read as.
@@ -28,9 +29,9 @@ class Origin(NamedTuple):
     unit: str  # "line", or "row" in Parquet.
     columns: dict[Slot, str]
     marks: dict[Slot, Mark]
-    numbers: Mapping[Slot, pl.DataType] = {}  # Columns of which only the values are wanted.
+    numbers: Mapping[Slot, Parsed] = {}  # Columns that the parser may read as numbers.
 
-    def typed(self) -> dict[str, pl.DataType]:
+    def typed(self) -> dict[str, Parsed]:
         """For `Source.read`. Plain numbers are those with a decimal point."""
         plain = self.numbers.keys() & self.columns.keys() - self.marks.keys()
         return {self.columns[slot]: self.numbers[slot] for slot in plain}
@@ -68,20 +69,17 @@ class Slice(NamedTuple):
     def narrowed(self, keep: Mask) -> "Slice":
         return self if keep.all() else _slice_at(self.stored, self.positions()[keep])
 
-    def load(self, slots: Collection[Slot]) -> dict[Slot, pl.Series]:
-        found = self.stored.load(slot for slot in slots if slot in self.stored.slots)
-        if self.bits is not None:
-            chosen = pl.Series(np.unpackbits(self.bits, count=self.stop - self.start).view(bool))
-            found = {
-                slot: column.slice(self.start, len(chosen)).filter(chosen) for slot, column in found.items()
-            }
-        elif any(len(column) != self.size for column in found.values()):
-            found = {slot: column.slice(self.start, self.size) for slot, column in found.items()}
-        # A file may lack a column that its rows can do without, such as the target.
-        return {
-            slot: found[slot] if slot in found else pl.Series(dtype=pl.String).clear(self.size)
-            for slot in slots
-        }
+    def held(self, slots: set[Slot]) -> dict[Slot, Held]:
+        found = self.stored.held(slots & self.stored.slots)
+        if found and len(next(iter(found.values()))) != self.size:
+            chosen = None if self.bits is None else np.unpackbits(self.bits, count=self.stop - self.start)
+            rows = Selection(self.start, self.stop, None if chosen is None else chosen.view(bool))
+            found = dict(zip(found, map(rows.of, found.values()), strict=True))
+        if len(found) < len(
+            slots
+        ):  # A file may lack a column that its rows can do without, such as the target.
+            found = dict.fromkeys(slots, pl.Series(dtype=pl.String).clear(self.size)) | found
+        return found
 
 
 def _slice_at(stored: Stored, positions: Integers) -> Slice:
@@ -106,6 +104,10 @@ class Partition:
     def marks(self) -> Mapping[Slot, Mark]:
         return self.pieces[0][0].origin.marks
 
+    @property
+    def is_csv(self) -> bool:
+        return self.pieces[0][0].origin.unit == "line"
+
     def rows(self) -> Integers:
         return np.concatenate([block.first + piece.positions() for block, piece in self.pieces])
 
@@ -116,16 +118,21 @@ class Partition:
     def origins(self) -> Iterator[tuple[Origin, int]]:
         return ((block.origin, piece.size) for block, piece in self.pieces)
 
-    def load(self, slots: Iterable[Slot]) -> dict[Slot, pl.Series]:
+    def held(self, slots: Iterable[Slot]) -> dict[Slot, Held]:
         raw, found = set(slots), {}
         for layer in self.layers:
             if here := raw.intersection(layer.stored.slots):
-                found.update(layer.load(here))
+                found.update(layer.held(here))
                 raw -= here
         if not raw:
             return found
-        parts = [piece.load(raw) for _, piece in self.pieces]
-        return found | {slot: _joined([part[slot] for part in parts], self.marks.get(slot)) for slot in raw}
+        parts, marks = [piece.held(raw) for _, piece in self.pieces], self.marks
+        if len(parts) == 1:
+            return found | parts[0]
+        return found | {slot: _joined([part[slot] for part in parts], marks.get(slot)) for slot in raw}
+
+    def load(self, slots: Iterable[Slot]) -> dict[Slot, pl.Series]:
+        return {slot: as_series(column) for slot, column in self.held(slots).items()}
 
     def with_layer(self, stored: Stored | None) -> "Partition":
         layers = [layer for layer in self.layers if layer.stored.slots]
@@ -200,11 +207,13 @@ def cut(blocks: Sequence[Block], chosen: Mask | None, size: int) -> list[Partiti
     return list(map(Partition, partitions or [[(blocks[0], Slice(blocks[0].stored, 0, 0, 0))]]))
 
 
-def _joined(parts: list[pl.Series], mark: Mark | None) -> pl.Series:
-    if len(parts) == 1:
-        return parts[0]
-    if any(part.dtype != parts[0].dtype for part in parts):
-        parts = list(map(decoded, parts))
+def _joined(held: list[Any], mark: Mark | None) -> Held:
+    kinds = set(map(type, held))
+    if kinds == {np.ndarray}:
+        return np.concatenate(held)
+    if kinds == {Coded}:
+        return joined_codes(held)
+    parts = list(map(as_series, held))
     if any(part.dtype != parts[0].dtype for part in parts):
         # Some blocks were clean enough to be kept as values. Spelt again, those read as the same values.
         point = "," if mark == "comma" else "."

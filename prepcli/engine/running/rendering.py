@@ -1,6 +1,6 @@
 """The last pass over some partitions: makes the output columns, and encodes them for a file."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,6 +11,7 @@ import polars as pl
 
 from prepcli.core.columns import Column, Slot
 from prepcli.core.contract import Step, task_rows
+from prepcli.core.held import named
 from prepcli.core.settings import Output
 from prepcli.engine.planning.graph import Use
 from prepcli.engine.planning.plan import Plan
@@ -70,32 +71,43 @@ def outputs_of(
     )
 
 
+class Order(NamedTuple):
+    """The rows of one table."""
+
+    recipient: Recipient
+    runs: Iterable[Partition]
+    written: Written
+
+    @classmethod
+    def of(
+        cls, recipient: Recipient, partitions: Iterable[Partition], workspace: Workspace, written: Written
+    ) -> "Order":
+        most = task_rows(recipient.steps, workspace.run_rows(recipient.width))
+        return cls(recipient, (run for partition in partitions for run in partition.in_runs(most)), written)
+
+
 def render(
-    recipient: Recipient,
-    partitions: Iterable[Partition],
-    encode: Encode,
-    workspace: Workspace,
-    ledger: Ledger,
-    written: Written,
+    orders: Iterable[Order], encode: Encode, workspace: Workspace, ledger: Ledger
 ) -> Iterator[tuple[Partition, Any]]:
     """Each run of rows, in order, with its encoded piece."""
-    most = task_rows(recipient.steps, workspace.run_rows(recipient.width))
-    runs = (run for partition in partitions for run in partition.in_runs(most))
-    waiting: list[Partition] = []
+    waiting: deque[tuple[Partition, Written]] = deque()
 
-    def noted(runs: Iterable[Partition]) -> Iterator[Partition]:
-        for run in runs:
-            waiting.append(run)
+    def noted(order: Order) -> Iterator[Partition]:
+        for run in order.runs:
+            waiting.append((run, order.written))
             yield run
 
-    for done in workspace.map(
-        partial(_render, recipient, encode, ledger.policy, workspace.store), noted(runs)
-    ):
+    jobs = (
+        (partial(_render, order.recipient, encode, ledger.policy, workspace.store), noted(order))
+        for order in orders
+    )
+    for done in workspace.executor.map_each(jobs):
+        run, written = waiting.popleft()
         ledger.add(done.trouble)
         written.rows += done.rows
         written.tally.add(done.tally)
         written.gaps.update(done.gaps)
-        yield waiting.pop(0), done.piece
+        yield run, done.piece
 
 
 def discard(frame: pl.DataFrame) -> None:
@@ -119,9 +131,9 @@ def _render(
         return _Done(None, 0, Tally(), {}, found)
     if found and policy.action == "reject":  # Once more without them, so that the counts leave them out too.
         run = recipient.run(partition.narrowed(~bad_rows(run.faults)))
-    columns = {name: run.values[slot] for name, slot in zip(recipient.names, recipient.slots, strict=True)}
-    gaps = {name: count for name, column in columns.items() if (count := column.null_count())}
-    columns |= {ROW_NUMBER: pl.Series(run.partition.source_rows())} if recipient.numbered else {}
+    columns = list(map(named, recipient.names, map(run.values.__getitem__, recipient.slots)))
+    gaps = {column.name: count for column in columns if (count := column.null_count())}
+    columns += [pl.Series(ROW_NUMBER, run.partition.source_rows())] if recipient.numbered else []
     frame = pl.DataFrame(columns)
     if not recipient.apart:
         return _Done(encode(frame), len(run.rows), run.tally, gaps, found)

@@ -87,7 +87,10 @@ def positions(bits: Bits) -> Positions:
     rest = held - _ONE
     if not (held & rest).any():  # One to a word, as with the ends of all but short lines.
         return words * 64 + _counts(rest)
-    return np.flatnonzero(flags(bits, len(bits) * 64))
+    if 2 * len(words) > len(bits):
+        return np.flatnonzero(flags(bits, len(bits) * 64))
+    places = np.flatnonzero(flags(held, len(held) * 64))
+    return np.asarray(words[places >> 6] * 64 + (places & 63))
 
 
 def rank(bits: Bits, places: Positions) -> Positions:

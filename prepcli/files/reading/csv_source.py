@@ -56,7 +56,7 @@ class CsvSource:
             return {}
         if separator == NO_SEPARATOR and b'"' in piece.data:
             separator = ","  # A writer quotes a lone number only because its separator is the comma.
-        return judge_marks(self._parse_all(piece).cells, separator, piece.last)
+        return judge_marks(self._parse_all(piece).series(), separator, piece.last)
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
         return self._parse_all(self._first_piece())

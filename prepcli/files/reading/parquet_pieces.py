@@ -8,7 +8,7 @@ import polars as pl
 
 from prepcli.core.words import quoted
 from prepcli.files.reading.parquet_files import ParquetFile, guarded
-from prepcli.files.reading.parquet_types import is_text, to_series
+from prepcli.files.reading.parquet_types import is_text, to_cells
 from prepcli.files.source import Block
 
 BLOCK_CELLS = 2_000_000
@@ -84,7 +84,7 @@ def decode_piece(request: Request, piece: Piece) -> Block:
     for name in request.order:
         if name in request.types:
             with guarded(file.name, f"column {quoted(name)} cannot be read"):
-                cells[name] = to_series(name, arrays.pop(name, []), request.types[name])
+                cells[name] = to_cells(arrays.pop(name, []), request.types[name])
         else:
             cells[name] = piece.constants[name].new_from_index(0, piece.rows)
     return Block(cells, np.arange(piece.row, piece.row + piece.rows))

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from prepcli.core.errors import DataError
-from prepcli.core.values.coding import FEW_LEVELS, coded
+from prepcli.core.held import Coded, Held, joined_codes
 from prepcli.core.words import quoted
 from prepcli.files.reading.parquet_files import ParquetFile
 
@@ -46,28 +46,24 @@ def is_text(kind: Any) -> bool:
     return bool(held_type(kind) == pa.string())
 
 
-def to_series(name: str, chunks: Sequence[Any], kind: Any) -> pl.Series:
-    """One chunk of the type `kind`, which `held_type` gave; for text, it may be an Enum."""
+def to_cells(chunks: Sequence[Any], kind: Any) -> Held:
+    """One chunk of the type `kind`, which `held_type` gave, or codes if it is text with a dictionary."""
     if _has_long_decimal(kind):
         raise ValueError("decimals of more than 38 digits are not supported")
-    if (codes := _as_codes(chunks)) is not None:
-        return codes.alias(name)
+    if (
+        chunks
+        and pa.types.is_dictionary(chunks[0].type)
+        and is_text(chunks[0].type)
+        and all(len(chunk.dictionary) < len(chunk) for chunk in chunks)
+    ):
+        return joined_codes(list(map(_as_codes, chunks)))
     parts = [_convert(chunk, kind) for chunk in chunks or [pa.nulls(0, kind)]]
-    return (parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=True)).alias(name)
+    return parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=True)
 
 
-def _as_codes(chunks: Sequence[Any]) -> pl.Series | None:
-    """Text that was read as a small dictionary, as an Enum."""
-    if not chunks or not pa.types.is_dictionary(chunks[0].type) or not is_text(chunks[0].type):
-        return None
-    if not all(0 < len(chunk.dictionary) <= FEW_LEVELS for chunk in chunks):
-        return None
-    levels = [_convert(chunk.dictionary, pa.string()) for chunk in chunks]
-    dtype = coded(pl.concat(levels))
-    parts = [
-        own.cast(dtype).gather(_shared(chunk.indices)) for own, chunk in zip(levels, chunks, strict=True)
-    ]
-    return pl.concat(parts, rechunk=True)
+def _as_codes(chunk: Any) -> Coded:
+    chunk.validate(full=True)  # Its codes, too.
+    return Coded.of(_shared(chunk.dictionary), _shared(chunk.indices))
 
 
 def _convert(array: Any, kind: Any) -> pl.Series:

@@ -1,6 +1,5 @@
 """Parses one piece of a CSV file. It needs nothing but its arguments, so it can run anywhere."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -10,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from prepcli.core.arrays import Floats, floats
 from prepcli.core.values.reading import EXACT_INTEGERS
 from prepcli.core.words import Note
 from prepcli.files.reading import cutter, faults
@@ -19,11 +19,12 @@ from prepcli.files.reading.plan import Plan
 from prepcli.files.reading.records import Records
 from prepcli.files.reading.rows import split_rows
 from prepcli.files.reading.scan import QUOTE_STAND_IN
-from prepcli.files.source import Block
+from prepcli.files.source import Block, Parsed
 
-Typed = Mapping[int, pl.DataType]  # By position; see `Source.read`.
-# In a block of fewer rows, the calls for each column outweigh its cells: it is read as text, in one chunk.
-_LONG = 10_000
+Typed = Mapping[int, Parsed]  # By position; see `Source.read`.
+_TYPES = {"floats": pl.Float64(), "whole floats": pl.Int64(), "integers": pl.Int64(), None: pl.String()}
+_MANY_NUMBERS = 50_000  # Fewer are read as text, which takes fewer calls.
+_LONG = 10_000  # A block of fewer rows is put in one chunk.
 
 
 class Facts(NamedTuple):
@@ -73,20 +74,21 @@ def parse_piece(
     data = records.data if whole else records.bytes_of(kept)
     untrimmed = records.untrimmed(columns)
     read = partial(_read, data, plan, wanted, quoted=records.quoted, regular=fields[0] == plan.fields)
-    is_long = len(lines) >= _LONG
-    if typed and is_long:
-        spelt = untrimmed | records.with_codes(columns)
-        frame = _with_numbers(read, {at: dtype for at, dtype in typed.items() if at not in spelt})
+    numbers: dict[int, Floats] = {}
+    if typed and len(typed) * len(lines) >= _MANY_NUMBERS:
+        spelt = untrimmed | records.with_codes(columns, signed="integers" in typed.values())
+        frame, numbers = _with_numbers(read, {at: kind for at, kind in typed.items() if at not in spelt})
     else:
         frame = read({})
-    assert frame.height == len(lines), "Polars and the scan disagree on the rows"
+    assert len(next(iter(numbers.values()), frame)) == len(lines), "Polars and the scan disagree on the rows"
     frame = _trim(frame, [str(at) for at in wanted if at in untrimmed], QUOTE_STAND_IN.encode() in data)
-    if (again := _header_again(frame, plan, wanted)) is not None:
+    if not numbers and (again := _header_again(frame, plan, wanted)) is not None:
         text = f"{plan.name}: line {lines[again]} repeats the header, and is read as data"
         notes.append(Note(f"{text}; if files were joined, give them one by one instead", warning=True))
-    frame.columns = names = [plan.columns[at] for at in wanted]
-    frame = frame if is_long else frame.rechunk()
-    return Block(dict(zip(names, frame.get_columns(), strict=True)), lines), facts
+    others = iter((frame if len(lines) >= _LONG else frame.rechunk()).get_columns())
+    return Block(
+        {plan.columns[at]: numbers[at] if at in numbers else next(others) for at in wanted}, lines
+    ), facts
 
 
 def check_short_rows(plan: Plan, first_short: dict[int, int], reach: int) -> None:
@@ -149,7 +151,7 @@ def _read(
     frame = pl.read_csv(
         data,
         has_header=False,
-        schema={str(at): typed.get(at, pl.String()) for at in range(plan.fields)},
+        schema={str(at): _TYPES[typed.get(at)] for at in range(plan.fields)},
         columns=None if len(wanted) == plan.fields else wanted,
         separator=plan.separator,
         quote_char='"' if quoted else None,
@@ -159,17 +161,27 @@ def _read(
     return frame.slice(1) if guarded else frame
 
 
-def _with_numbers(read: Callable[[Typed], pl.DataFrame], typed: Typed) -> pl.DataFrame:
-    """Typed only if every such cell is a number that a float holds; else its text must say what it is."""
+def _with_numbers(
+    read: Callable[[Typed], pl.DataFrame], typed: Typed
+) -> tuple[pl.DataFrame, dict[int, Floats]]:
+    """The other columns, and the floats. If a cell is no number that a float holds, all are read as text."""
+    places = [at for at, kind in typed.items() if kind != "integers"]
     if typed:
         with suppress(pl.exceptions.ComputeError):
             frame = read(typed)
-            numbers = pl.DataFrame([column for column in frame if column.dtype != pl.String])
-            ends = (*numbers.min().row(0), *numbers.max().row(0))
-            has_nan = any(map(math.isnan, numbers.sum().row(0)))  # The ends pass it over.
-            if not has_nan and all(abs(end or 0) < EXACT_INTEGERS for end in ends):
-                return frame
-    return read({})
+            if not places:
+                return frame, {}
+            names = list(map(str, places))
+            numbers = pl.concat([frame.get_column(name).cast(pl.Float64) for name in names], rechunk=True)
+            values = floats(numbers).reshape(len(names), -1)
+            has_nan = np.count_nonzero(np.isnan(values)) > numbers.null_count()
+            largest = max(np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0))
+            if not has_nan and largest < EXACT_INTEGERS:
+                others = [name for name in frame.columns if typed.get(int(name), "integers") == "integers"]
+                return pl.DataFrame(list(map(frame.get_column, others))), dict(
+                    zip(places, values, strict=True)
+                )
+    return read({}), {}
 
 
 def _trim(frame: pl.DataFrame, untrimmed: list[str], has_stand_ins: bool) -> pl.DataFrame:

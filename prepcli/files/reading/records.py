@@ -70,14 +70,21 @@ class Records:
         edges[0] |= np.uint64(1)
         return self._columns_of(doubtful & ~borders & edges, columns)
 
-    def with_codes(self, columns: int) -> set[int]:
-        """The columns in which a cell starts as no amount does: with a plus, or a zero and another digit."""
+    def with_codes(self, columns: int, signed: bool) -> set[int]:
+        """The columns in which a cell starts as no amount does: with a plus, a zero and another digit.
+
+        With `signed`, also those with a minus and a zero that no point follows, which an integer cannot
+        spell.
+        """
         starts = bits.after(self._scan.separators | self._scan.ends | self._scan.quotes)
         starts[0] |= np.uint64(1)
         digits = bits.where(self._codes, lambda codes: codes - np.uint8(ord("0")) < 10)
-        return self._columns_of(
-            starts & ((find(self.data, "0") & bits.before(digits)) | find(self.data, "+")), columns
-        )
+        zeros = find(self.data, "0")
+        found = (zeros & bits.before(digits)) | find(self.data, "+")
+        if signed:
+            places = bits.positions(starts & find(self.data, "-") & bits.before(zeros))
+            found |= bits.of(places[self._codes[places + 2] != ord(".")], len(self.data))
+        return self._columns_of(starts & found, columns)
 
     def _columns_of(self, found: bits.Bits, columns: int) -> set[int]:
         scan = self._scan

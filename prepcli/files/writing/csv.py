@@ -1,7 +1,8 @@
 """Columns as CSV text."""
 
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import IO, BinaryIO, Literal, NamedTuple, Self, cast
 
@@ -15,8 +16,10 @@ _TIME = "%H:%M:%S%.f"
 _DATETIME = f"%Y-%m-%dT{_TIME}"
 _TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 _MOST_DAYS = 95_000_000  # Polars panics on a date further than about 260,000 years away.
-_SHORTEST_RUN = 8  # Joining a run of flags costs as much as writing this many.
+_SHORTEST_RUN = 4  # Joining a run of flags costs as much as writing this many.
 _QUOTING_COST = 3  # Likewise for quoting one text column ourselves.
+_FEWEST_JOINED, _MOST_JOINED = 2_000, 14  # Rows, and flags in one look-up.
+_PLAIN = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int8, pl.String}
 _OTHER_WAYS = "write Parquet instead, or `drop` the column"
 
 
@@ -42,44 +45,50 @@ def write(file: BinaryIO, dialect: Dialect, names: Sequence[str], pieces: Iterab
         header = []
 
 
-def encode(columns: Sequence[pl.Series], dialect: Dialect) -> list[bytes]:
+def encode(frame: pl.DataFrame, dialect: Dialect) -> list[bytes]:
     """The rows, with no header. Compressed pieces can be joined, since gzip and zstd both allow that."""
+    types = Counter(map(type, frame.dtypes))
+    may_join = types[pl.Int8] > _SHORTEST_RUN and frame.height >= _FEWEST_JOINED
+    if types.keys() <= _PLAIN and not may_join:
+        return _lines(frame, dialect, "necessary")
     # Many Series methods read the name as a pattern, so the cells go without one.
-    cells = [_printable(column.alias(""), column.name) for column in columns]
-    if not cells or cells[0].is_empty():
-        return []
-    runs = [(flags, list(run)) for flags, run in groupby(cells, _is_flag)]
+    cells = [_printable(column.alias(""), column.name) for column in frame]
+    runs = [(flags, list(run)) for flags, run in groupby(cells, _is_flag)] if may_join else []
     saved = sum(len(run) - _SHORTEST_RUN for flags, run in runs if flags and len(run) > _SHORTEST_RUN)
     if saved <= _QUOTING_COST * sum(column.dtype == pl.String for column in cells):
-        return _lines(cells, dialect, "necessary")
+        return _lines(_frame(cells), dialect, "necessary")
     # A joined run holds separators that Polars must not quote, so text has to be quoted here.
     joined: list[pl.Series] = []
     for flags, run in runs:
         if flags and len(run) > _SHORTEST_RUN:
-            joined.append(_joined_flags(run, dialect))
+            joined.extend(_joined_flags(run, dialect))
         else:
             joined.extend(
                 _escaped(column, dialect) if column.dtype == pl.String else column for column in run
             )
-    return _lines(joined, dialect, "never")
+    return _lines(_frame(joined), dialect, "never")
 
 
 @lru_cache(maxsize=1)  # A run may write a thousand small files with one header.
 def _header(names: tuple[str, ...], dialect: Dialect) -> list[bytes]:
     cells = _escaped(pl.Series(names, dtype=pl.String), dialect)
-    return _lines([cells.str.join(dialect.separator)], dialect, "never")
+    return _lines(_frame([cells.str.join(dialect.separator)]), dialect, "never")
 
 
-def _lines(
-    cells: Sequence[pl.Series], dialect: Dialect, quoting: Literal["necessary", "never"]
-) -> list[bytes]:
+def _frame(cells: Sequence[pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame([column.alias(str(place)) for place, column in enumerate(cells)])
+
+
+def _lines(frame: pl.DataFrame, dialect: Dialect, quoting: Literal["necessary", "never"]) -> list[bytes]:
+    if frame.is_empty():
+        return []
     buffer = _Chunks()
-    pl.DataFrame({str(place): column for place, column in enumerate(cells)}).write_csv(
+    frame.write_csv(
         cast(IO[bytes], buffer),
         include_header=False,
         separator=dialect.separator,
         quote_style=quoting,
-        null_value='""' if len(cells) == 1 else None,  # Most readers skip a blank line.
+        null_value='""' if frame.width == 1 else None,  # Most readers skip a blank line.
         time_format=_TIME,
         datetime_format=_DATETIME,
         compression=dialect.compression,
@@ -108,10 +117,22 @@ def _is_flag(column: pl.Series) -> bool:
     return bool(column.to_numpy().view(np.uint8).max() <= 1)
 
 
-def _joined_flags(run: Sequence[pl.Series], dialect: Dialect) -> pl.Series:
-    """Neighbouring 0/1 columns as one text column, which is over twice as fast to write."""
-    text = np.full((len(run[0]), 2 * len(run) - 1), ord(dialect.separator), np.uint8)
-    text[:, ::2] = (np.stack([column.to_numpy().view(np.uint8) for column in run]) + ord("0")).T
+def _joined_flags(run: Sequence[pl.Series], dialect: Dialect) -> Iterator[pl.Series]:
+    """Neighbouring 0/1 columns as a few of text, which are far quicker to write. Each is looked up whole."""
+    size = -(-len(run) // -(-len(run) // _MOST_JOINED))
+    for some in (run[start : start + size] for start in range(0, len(run), size)):
+        patterns = np.zeros(len(some[0]), np.uint16)
+        for column in some:
+            patterns += patterns
+            patterns += column.to_numpy().view(np.uint8)
+        yield _spellings(len(some), dialect.separator)[patterns]
+
+
+@cache
+def _spellings(flags: int, separator: str) -> pl.Series:
+    """Every pattern of so many flags, in the order of the binary numbers."""
+    text = np.full((2**flags, 2 * flags - 1), ord(separator), np.uint8)
+    text[:, ::2] = (np.arange(2**flags)[:, None] >> np.arange(flags)[::-1] & 1) + ord("0")
     return pl.Series(text.view(f"S{text.shape[1]}").ravel()).cast(pl.String)
 
 

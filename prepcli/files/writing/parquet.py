@@ -5,7 +5,7 @@ signal. So it runs on a thread of its own and does no I/O: it asks the calling t
 hands it the bytes to write.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from queue import SimpleQueue
 from threading import Thread
@@ -25,13 +25,11 @@ _SAMPLE_ROWS = 128
 _HANDOVER_BYTES = 2**20
 
 
-def encode(columns: Sequence[pl.Series]) -> pl.DataFrame:
-    for column in columns:
-        if column.dtype == pl.Object:
-            raise DataError(
-                f"column {quoted(column.name)} holds objects, which Parquet cannot hold", hint="`drop` it"
-            )
-    return pl.DataFrame({column.name: column for column in columns})
+def encode(frame: pl.DataFrame) -> pl.DataFrame:
+    if pl.Object in (types := list(map(type, frame.dtypes))):
+        name = quoted(frame.columns[types.index(pl.Object)])
+        raise DataError(f"column {name} holds objects, which Parquet cannot hold", hint="`drop` it")
+    return frame
 
 
 def write(file: BinaryIO, options: WriteOptions, pieces: Iterable[pl.DataFrame]) -> None:

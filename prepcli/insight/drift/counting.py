@@ -11,7 +11,6 @@ from prepcli.core.batch import Batch
 from prepcli.core.columns import Slot
 from prepcli.core.levels import UNSEEN, Levels
 from prepcli.core.spread import extremes, up_to
-from prepcli.core.values.coding import decoded
 from prepcli.engine.fitting.sampling import Cells
 from prepcli.engine.fitting.train_summary import lengths
 from prepcli.insight.drift.baseline import Baseline
@@ -59,7 +58,7 @@ def first_few(*lists: list[str]) -> list[str]:
 
 
 def unseen_among(text: pl.Series, known: Levels) -> list[str]:
-    distinct = decoded(text.unique(maintain_order=True))
+    distinct = text.unique(maintain_order=True)
     return distinct.filter(_codes(distinct, known) == UNSEEN).head(EXAMPLES).to_list()
 
 

@@ -114,15 +114,15 @@ class Scan:
         recipient, columns = self._recipient, self._baseline.columns
         run = recipient.run(partition)
         faults = faults_in([fault for fault in run.faults if fault.column not in self._lost], partition)
-        made = {name: run.values[slot] for name, slot in zip(recipient.names, recipient.slots, strict=True)}
+        made = {name: run.column(slot) for name, slot in zip(recipient.names, recipient.slots, strict=True)}
         for error, name in unwritable(made, self._format, self._write):
             faults.stop(error, name)
         unseen = {
-            use.number: unseen_among(run.values[use.inputs[0]], levels)
+            use.number: unseen_among(run.column(use.inputs[0]), levels)
             for use, levels in self._known.items()
             if run.tally.counts[use.number, Event.UNSEEN] and not use.by
         }
-        cells = read_cells(partition.load([column.slot for column in columns]), columns, partition.marks)
+        cells = read_cells(partition.held([column.slot for column in columns]), columns, partition.marks)
         counted = count(cells, self._baseline, self._of_inputs)
         present = {slot: counts for slot, counts in counted.items() if slot in self._present}
         return Scanned(len(partition), faults, run.tally, present, unseen)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from prepcli.core.arrays import Floats, Integers
 from prepcli.core.asking import Learning
 from prepcli.core.batch import Batch
+from prepcli.core.held import Held
 from prepcli.core.statistics.counts import row_counts
 
 ENDS = 4  # Values kept at each end, where markers for gaps hide.
@@ -28,7 +29,7 @@ class Frequencies(NamedTuple):
         return list(zip(self.values[places].tolist(), self.counts[places].tolist(), strict=True))
 
 
-def frequencies(pick: Callable[[Batch], pl.Series], most: int) -> Learning[Frequencies]:
+def frequencies(pick: Callable[[Batch], Held], most: int) -> Learning[Frequencies]:
     def prune(found: pl.DataFrame) -> pl.DataFrame:
         """A gap stands for the values that go: it counts their cells, and `values` counts them."""
         found = found.drop_nulls().with_columns(values=pl.lit(1, pl.Int64))

@@ -11,7 +11,7 @@ from prepcli.core.asking import Learning, ask, joined, total
 from prepcli.core.batch import Batch
 from prepcli.core.columns import Column
 from prepcli.core.context import Context
-from prepcli.core.values.coding import decoded
+from prepcli.core.held import Held
 from prepcli.core.values.dates import TIME, iso_text
 from prepcli.core.values.forms import Form
 from prepcli.core.values.judging import Evidence
@@ -122,9 +122,9 @@ def _as_levels(found: Frequencies) -> list[Level]:
 
 
 def _levels(context: Context) -> Learning[Frequencies]:
-    def pick(batch: Batch) -> pl.Series:
+    def pick(batch: Batch) -> Held:
         is_flag = context.column.kind == "flag"
-        return batch.column.cast(pl.Boolean).cast(pl.String) if is_flag else batch.column
+        return batch.column.cast(pl.Boolean).cast(pl.String) if is_flag else batch.cells
 
     return frequencies(pick, _KEPT_LEVELS)
 
@@ -139,7 +139,7 @@ def _sample(context: Context) -> Learning[pl.Series]:
 
     def measure(batch: Batch) -> list[pl.Series]:
         cells = batch.column.drop_nulls()
-        return [decoded(cells.gather_every(max(int(len(cells) / max(share * len(batch), 1)), 1)))]
+        return [cells.gather_every(max(int(len(cells) / max(share * len(batch), 1)), 1))]
 
     return pl.concat((yield from ask(measure, joined)))
 

@@ -11,6 +11,7 @@ from prepcli.core.asking import Learning, ask
 from prepcli.core.batch import Batch
 from prepcli.core.context import Context
 from prepcli.core.errors import UsageError
+from prepcli.core.held import as_series
 from prepcli.core.settings import Task
 from prepcli.core.statistics.moments import Moments, merge_moments, moments_per_code
 from prepcli.core.words import did_you_mean, listed, quoted
@@ -59,8 +60,7 @@ def describe_target(survey: Survey, target: Measured, others: Iterable[Measured]
 
 def _by_gap(level: str | None, context: Context) -> Learning[TargetByGap | None]:
     def measure(batch: Batch) -> Moments:
-        assert batch.target is not None
-        values = _outcomes(batch.target, level)
+        values = _outcomes(as_series(batch.target), level)
         known = ~np.isnan(values)
         return moments_per_code(values[known], mask(batch.column.is_null())[known].astype(np.int64), 2, False)
 

@@ -12,6 +12,7 @@ from prepcli.core.asking import Learning, total
 from prepcli.core.batch import Batch, Event
 from prepcli.core.context import Context, Made, Unknown
 from prepcli.core.contract import Invertible, Learned, Values
+from prepcli.core.held import gap_count
 from prepcli.core.levels import GAP, UNSEEN, Levels, check_distinct, distinct_levels
 from prepcli.core.statistics.counts import commonest, level_counts
 from prepcli.core.words import counted, listed, quoted
@@ -33,7 +34,7 @@ class Known(Learned, frozen=True):
 
     def codes(self, batch: Batch, stop: bool = False) -> Integers:
         """Unseen levels are counted, or are bad values if `stop` or on the target."""
-        codes = self.table.codes(batch.column, batch)
+        codes = self.table.codes(batch.cells, batch)
         unseen = codes == UNSEEN
         if not (stop or batch.on_target):
             batch.count(Event.UNSEEN, unseen)
@@ -84,7 +85,7 @@ class OneHot(Invertible, frozen=True):
 
     def learn(self, context: Context) -> Learning[KnownWithGaps]:
         if self.levels:
-            gaps = yield from total(lambda batch: batch.column.null_count())
+            gaps = yield from total(lambda batch: gap_count(batch.cells))
             return KnownWithGaps(distinct_levels(self.levels, context.column), gaps > 0)
         found = yield from level_counts(context, commonest("text", self.max_levels + 1))
         if len(found.values) > self.max_levels:
@@ -106,7 +107,7 @@ class OneHot(Invertible, frozen=True):
             return list(flags)
         if batch.on_target and (codes == GAP).any():  # A row with no label must not look like a class.
             return [np.where(codes == GAP, np.nan, flag) for flag in flags]
-        batch.count(Event.ZEROED, batch.column.null_count())
+        batch.count(Event.ZEROED, gap_count(batch.cells))
         return list(flags)
 
     def invert(self, learned: KnownWithGaps, batch: Batch) -> list[Values]:

@@ -10,7 +10,8 @@ from prepcli.core.arrays import blanked
 from prepcli.core.batch import Batch
 from prepcli.core.context import Context, Made
 from prepcli.core.contract import ColumnStep, Values
-from prepcli.core.levels import GAP, distinct_codes
+from prepcli.core.held import distinct_codes
+from prepcli.core.levels import GAP
 from prepcli.core.limits import MAX_COLUMNS
 
 
@@ -35,10 +36,10 @@ class Hash(ColumnStep, frozen=True):
     def apply(self, learned: None, batch: Batch) -> list[Values]:
         import mmh3
 
-        levels, codes = distinct_codes(batch.column)
+        levels, codes = distinct_codes(batch.cells)
         hashes = np.array([*map(mmh3.hash, levels.to_list()), 0], np.int64)
         buckets = (np.abs(hashes) % self.buckets).astype(np.uint16)[codes]
-        if not batch.column.has_nulls():
+        if codes.min(initial=0) != GAP:
             return [buckets == bucket for bucket in range(self.buckets)]
         with_gaps = blanked(pl.Series(buckets), codes == GAP)
         return [(with_gaps == bucket).cast(pl.Int8) for bucket in range(self.buckets)]

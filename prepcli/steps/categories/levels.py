@@ -94,14 +94,14 @@ class Rare(ColumnStep, frozen=True):
         return Kept.of(context, levels, stays)
 
     def apply(self, learned: Kept, batch: Batch) -> list[Values]:
-        codes, other = learned.table.codes(batch.column, batch), len(learned.levels)
+        codes, other = learned.table.codes(batch.cells, batch), len(learned.levels)
         if batch.on_target and self.learns:
             batch.refuse(codes == UNSEEN, "is not a known level")
             codes = np.maximum(codes, GAP)
         pooled = (codes == UNSEEN) | (codes >= other)
         batch.count(Event.POOLED, pooled)
         names = learned.table.names[:other].extend_constant(self.other, 1).extend_constant(None, 1)
-        return [names.gather(np.where(pooled, other, codes))]
+        return [names[np.where(pooled, other, codes)]]
 
 
 class Replacements(Learned, frozen=True):

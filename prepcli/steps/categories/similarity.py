@@ -12,7 +12,8 @@ from prepcli.core.asking import Learning
 from prepcli.core.batch import Batch
 from prepcli.core.context import Context, Made, Unknown
 from prepcli.core.contract import ColumnStep, Learned, Values
-from prepcli.core.levels import Levels, check_distinct, distinct_codes
+from prepcli.core.held import distinct_codes
+from prepcli.core.levels import Levels, check_distinct
 from prepcli.core.statistics.counts import top_levels
 from prepcli.steps.categories.encoding import level_column, safe_name
 from prepcli.steps.text.tokens import Tally, grams, known_tally, runs

@@ -11,7 +11,8 @@ from prepcli.core.asking import Learning
 from prepcli.core.batch import Batch, Event
 from prepcli.core.context import Context, Made, Unknown
 from prepcli.core.contract import ColumnStep, Values
-from prepcli.core.levels import UNSEEN, distinct_codes
+from prepcli.core.held import distinct_codes
+from prepcli.core.levels import UNSEEN
 from prepcli.core.statistics.counts import commonest, level_counts
 from prepcli.core.words import counted
 from prepcli.steps.categories.encoding import level_column, safe_name

@@ -1,18 +1,18 @@
 """Levels to the target's mean, cross-fitted so that no train row sees its own target."""
 
 from functools import cached_property, reduce
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-import polars as pl
 from msgspec import Meta
 
-from prepcli.core.arrays import Floats, Integers, floats
+from prepcli.core.arrays import Floats, Integers, distinct
 from prepcli.core.asking import Learning, ask
 from prepcli.core.batch import Batch, Event, Folds
 from prepcli.core.context import Context, Made, Unknown
 from prepcli.core.contract import ColumnStep, Learned, Values
-from prepcli.core.levels import UNSEEN, Levels
+from prepcli.core.held import as_floats
+from prepcli.core.levels import GAP, UNSEEN, Levels
 from prepcli.core.statistics.counts import level_counts, value_counts
 from prepcli.core.statistics.moments import Moments, merge_moments, moments_per_code
 from prepcli.core.words import counted
@@ -82,7 +82,9 @@ class TargetEncode(ColumnStep, frozen=True):
         levels, folds = Levels((yield from level_counts(context)).values), context.folds
         classes: list[str | None] = [None]
         if context.task == "classes":
-            classes = (yield from value_counts(_target, context.target.kind)).values.to_list()
+            classes = (
+                yield from value_counts(lambda batch: batch.target, context.target.kind)
+            ).values.to_list()
             classes = classes if len(classes) > 2 else classes[-1:]
         if len(classes) * len(levels) > _MOST_MEANS or len(classes) > 1000:
             what = f"{counted(len(levels), 'level')} by {counted(len(classes), 'class', 'classes')}"
@@ -101,13 +103,13 @@ class TargetEncode(ColumnStep, frozen=True):
         return Encodings(means)
 
     def apply(self, learned: Encodings, batch: Batch) -> list[Values]:
-        codes = learned.known.codes(batch.column, batch)
+        codes = learned.known.codes(batch.cells, batch)
         batch.count(Event.UNSEEN, codes == UNSEEN)
         return [table[codes] for table in learned.tables]
 
     def apply_train(self, learned: Encodings, batch: Batch, scratch: list[Floats]) -> list[Values]:
-        codes = learned.known.exact_codes(batch.column)
-        return [table[batch.fold, codes] for table in scratch]
+        places = _places(learned.known.exact_codes(batch.cells), scratch[0].shape[1], batch)
+        return [table.take(places) for table in scratch]
 
     def _out_of_fold(self, per_fold: list[Moments], folds: Folds) -> Floats:
         tables = []
@@ -147,22 +149,23 @@ class _Cells(NamedTuple):
     moments: list[Moments]  # One for each class.
 
 
-def _target(batch: Batch) -> pl.Series:
-    assert batch.target is not None
-    return batch.target
+def _places(codes: Integers, width: int, batch: Batch) -> Integers:
+    """In a table of folds by levels. Negative codes count from the end of a fold's row."""
+    return codes + width * (np.asarray(batch.fold, np.int64) + (codes < 0))
 
 
 def _moments(levels: Levels, classes: list[str | None], folds: Folds) -> Learning[list[list[Moments]]]:
     """For each class and fold, the target's moments per level."""
     width, count = len(levels) + 1, len(folds.sources)
+    labels = None if classes == [None] else Levels(map(str, classes))
 
     def measure(batch: Batch) -> _Cells:
-        target = _target(batch)
-        cells = levels.exact_codes(batch.column) % width + width * np.asarray(batch.fold, np.int64)
-        if target.has_nulls():
-            cells, target = cells[target.is_not_null().to_numpy()], target.drop_nulls()
-        places, codes = np.unique(cells, return_inverse=True)
-        values = (floats(target if label is None else (target == label).cast(pl.Int8)) for label in classes)
+        cells = _places(levels.exact_codes(batch.cells), width, batch)
+        target: Any = as_floats(batch.target) if labels is None else labels.exact_codes(batch.target)
+        if (gaps := np.isnan(target) if labels is None else target == GAP).any():
+            cells, target = cells[~gaps], target[~gaps]
+        places, codes = distinct(cells)
+        values = [target] if labels is None else ((target == code) * 1.0 for code in range(len(labels)))
         return _Cells(places, [moments_per_code(each, codes, len(places), ranges=False) for each in values])
 
     def add(total: _Cells, part: _Cells) -> _Cells:

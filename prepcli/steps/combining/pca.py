@@ -127,11 +127,10 @@ class Pca(Invertible, frozen=True):
 def refuse_gaps(batch: Batch, values: Floats) -> None:
     """For steps in which one gap would blank a whole row. Each row is refused for its first."""
     seen: Mask = np.zeros(len(batch), bool)
-    for index, column in enumerate(batch.columns):
-        if column.has_nulls():
-            gaps = np.isnan(values[index])
-            batch.refuse(gaps & ~seen, "is a gap, which this step cannot take", index, _CURE)
-            seen |= gaps
+    gaps = np.isnan(values)
+    for index in np.flatnonzero(gaps.any(axis=1)).tolist():
+        batch.refuse(gaps[index] & ~seen, "is a gap, which this step cannot take", index, _CURE)
+        seen |= gaps[index]
 
 
 class _Factor(NamedTuple):
@@ -148,8 +147,8 @@ def _triangle(rows: Floats) -> Floats:
 
 def _factor(batch: Batch) -> _Factor:
     values = batch.matrix()
-    if any(column.has_nulls() for column in batch.columns):
-        values = values[:, ~np.isnan(values).any(axis=0)]
+    if (gaps := np.isnan(values)).any():
+        values = values[:, ~gaps.any(axis=0)]
     if not (size := values.shape[1]):
         return _Factor(0, np.zeros(len(values)), values.T)
     means = values.mean(axis=1)

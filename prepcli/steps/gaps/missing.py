@@ -13,10 +13,11 @@ from prepcli.core.batch import Batch, Event
 from prepcli.core.columns import Column
 from prepcli.core.context import Context, Made
 from prepcli.core.contract import ColumnStep, Values
+from prepcli.core.held import Held
 from prepcli.core.settings import Kind, Marker
 from prepcli.core.statistics.counts import row_counts, sorts_as, value_order
 from prepcli.core.statistics.groups import Groups, PerGroup, groups
-from prepcli.core.statistics.moments import moments
+from prepcli.core.statistics.moments import moments, numbers_of
 from prepcli.core.statistics.quantiles import quantiles
 from prepcli.core.values.dates import TIME, iso_text
 from prepcli.core.values.forms import READERS, Form
@@ -41,7 +42,7 @@ class Impute(ColumnStep, frozen=True):
     name = "impute"
     example = "columns:\n  income: [impute: {method: median, indicator: true, by: plan}]"
     learned_type = Fills
-    spares_target = keeps_role = keeps_values = mends = True
+    spares_target = keeps_role = keeps_values = mends = broadcasts = True
 
     method: Literal["median", "mean", "mode", "constant"] | None = None
     value: str | None = None
@@ -90,15 +91,16 @@ class Impute(ColumnStep, frozen=True):
         if self.method == "mode" or form in ("level", "flag"):
             fills = yield from _modes(context, levels)
         else:
+            pick = _ticks if form == "date" else numbers_of
             if self.method == "mean":
-                middle = (yield from moments(context, levels, _magnitudes)).mean
+                middle = (yield from moments(context, levels, pick)).mean
             else:
-                middle = (yield from quantiles(context, [0.5], levels, _magnitudes))[0]
+                middle = (yield from quantiles(context, [0.5], levels, pick))[0]
+            if form == "number":
+                return levels.learned(float, middle)
             if self._in_days(column):
                 middle = middle // _DAY * _DAY
-            fills = (
-                pl.Series(middle.round().astype(np.int64)).cast(TIME) if form == "date" else pl.Series(middle)
-            )
+            fills = pl.Series(middle.round().astype(np.int64)).cast(TIME)
         return levels.learned(lambda fill: fill, _saved(fills))
 
     def check(self, context: Context, learned: Fills) -> None:
@@ -107,12 +109,12 @@ class Impute(ColumnStep, frozen=True):
             raise ValueError("a value is not of the column's type")
 
     def apply(self, learned: Fills, batch: Batch) -> list[Values]:
-        column = batch.column
-        if column.dtype.is_numeric() and batch.by is None:
-            values = batch.numbers()
+        if batch.by is None and (isinstance(batch.cells, np.ndarray) or batch.column.dtype.is_numeric()):
+            values, (fill,) = batch.numbers(), learned.numbers(batch)
             gaps = np.isnan(values)
-            filled: Values = np.where(gaps, float(learned.overall), values) if column.has_nulls() else values
+            filled: Values = np.where(gaps, fill, values) if gaps.any() else values
         else:
+            column = batch.column
             gaps = mask(column.is_null())
             fills = _fills(learned, column.dtype)
             fills = fills if batch.by is None else fills.gather(learned.codes(batch, gaps))
@@ -175,7 +177,7 @@ def _check_markers(context: Context) -> None:
 
 
 def _modes(context: Context, levels: Groups) -> Learning[pl.Series]:
-    def pick(batch: Batch) -> dict[str, pl.Series]:
+    def pick(batch: Batch) -> dict[str, Held]:
         return {"value": batch.column, **({"group": pl.Series(levels.codes(batch))} if levels else {})}
 
     def commonest(found: pl.DataFrame) -> pl.DataFrame:
@@ -198,9 +200,8 @@ def _leaders(found: pl.DataFrame, order: list[pl.Expr], grouped: bool) -> pl.Ser
     return pl.concat([each.filter(pl.col("group").is_first_distinct())["value"], overall])
 
 
-def _magnitudes(batch: Batch) -> Floats:
-    column = batch.column
-    return floats(column.to_physical() if column.dtype.is_temporal() else column)
+def _ticks(batch: Batch) -> Floats:
+    return floats(batch.column.to_physical())
 
 
 def _saved(values: pl.Series) -> list[Any]:

@@ -39,6 +39,7 @@ class Log(Curve, frozen=True):
     name = "log"
     example = "columns:\n  income: [log: 10]"
     cure = "log needs values above 0; log1p takes zeros, and power takes any number"
+    broadcasts = True
 
     base: Positive | None = None
     offset: float = 0.0
@@ -63,6 +64,7 @@ class Log1p(Curve, frozen=True):
     name = "log1p"
     example = "columns:\n  support_calls: [log1p]"
     cure = "log1p needs values above -1; power takes any number"
+    broadcasts = True
 
     def forward(self, learned: None, values: Floats) -> Floats:
         return np.log1p(values)
@@ -77,6 +79,7 @@ class Sqrt(Curve, frozen=True):
     name = "sqrt"
     example = "columns:\n  support_calls: [sqrt]"
     cure = "sqrt needs values of 0 or more; power takes any number"
+    broadcasts = True
 
     def forward(self, learned: None, values: Floats) -> Floats:
         return np.sqrt(values)

@@ -88,7 +88,7 @@ class Outliers(_Rule, ColumnStep, frozen=True):
     """
 
     example = "columns:\n  monthly_spend: [outliers: {method: iqr, factor: 3, action: clip}]"
-    spares_target = mends = True
+    spares_target = mends = broadcasts = True
 
     def variant(self) -> Step:
         return DropOutliers(**asdict(self)) if self.action == "drop" else self
@@ -123,7 +123,7 @@ class Clip(ColumnStep, frozen=True):
 
     name = "clip"
     example = "columns:\n  support_calls: [clip: {min: 0, max: 5}]"
-    spares_target = mends = True
+    spares_target = mends = broadcasts = True
 
     min: float | None = None
     max: float | None = None

@@ -31,6 +31,7 @@ class Scale(Invertible, frozen=True):
     name = "scale"
     example = "columns:\n  monthly_spend: [scale: robust]"
     learned_type = PerGroup[Spread]
+    broadcasts = True
 
     method: Literal["standard", "minmax", "robust", "maxabs"] = "standard"
     range: tuple[float, float] = (0.0, 1.0)

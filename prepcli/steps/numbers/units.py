@@ -15,6 +15,7 @@ class Linear(Invertible, frozen=True):
 
     name = "linear"
     example = "columns:\n  income: [linear: 0.001]"
+    broadcasts = True
 
     multiply: float = 1.0
     add: float = 0.0
@@ -35,7 +36,7 @@ class Round(ColumnStep, frozen=True):
 
     name = "round"
     example = "columns:\n  monthly_spend: [round: 1]"
-    mends = True
+    mends = broadcasts = True
 
     digits: Annotated[int, Meta(ge=-300, le=300)] = 0
 

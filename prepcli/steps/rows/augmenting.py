@@ -5,11 +5,12 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from msgspec import Meta
 
-from prepcli.core.arrays import Floats, Integers, floats, present
+from prepcli.core.arrays import Floats, Integers
 from prepcli.core.asking import Learning, ask
 from prepcli.core.batch import Batch, Copies
 from prepcli.core.context import Context
 from prepcli.core.contract import Learned, RowMaker
+from prepcli.core.held import as_floats
 from prepcli.core.mixing import branch, fractions, normals
 from prepcli.core.statistics.moments import Moments, merge_moments, moments, moments_of
 from prepcli.steps.options import AtLeastOne, require
@@ -134,5 +135,5 @@ def _between(start: Floats, end: Floats, share: Floats) -> Floats:
 
 
 def _each_column(batch: Batch) -> Moments:
-    each = (moments_of(present(floats(column))) for column in batch.columns)
+    each = (moments_of(as_floats(column)) for column in batch.held)
     return Moments(*map(np.concatenate, zip(*each, strict=True)))

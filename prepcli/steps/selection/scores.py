@@ -10,6 +10,7 @@ from prepcli.core.arrays import Floats, Integers, floats, present
 from prepcli.core.asking import Learning, ask
 from prepcli.core.batch import Batch
 from prepcli.core.context import Context
+from prepcli.core.held import as_series
 from prepcli.core.levels import Levels
 from prepcli.core.statistics.columns import column_moments, correlations, deviations
 from prepcli.core.statistics.counts import value_counts
@@ -37,8 +38,7 @@ class Explained(NamedTuple):
 
 
 def with_target(batch: Batch) -> list[pl.Series]:
-    assert batch.target is not None
-    return [*batch.columns, batch.target]
+    return [*batch.columns, as_series(batch.target)]
 
 
 def target_classes(context: Context) -> Learning[Levels | None]:

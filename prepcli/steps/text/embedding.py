@@ -13,7 +13,7 @@ from prepcli.core.batch import Batch, Event
 from prepcli.core.context import Context, Made, Unknown
 from prepcli.core.contract import Learned, Values, is_explicit_path
 from prepcli.core.errors import StateError
-from prepcli.core.levels import distinct_codes
+from prepcli.core.held import distinct_codes
 from prepcli.core.limits import MAX_COLUMNS
 from prepcli.steps.text.model_files import ModelFiles
 from prepcli.steps.text.network import network

@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from prepcli.core.arrays import Integers
-from prepcli.core.levels import Levels, distinct_codes
+from prepcli.core.arrays import Integers, distinct
+from prepcli.core.held import distinct_codes
+from prepcli.core.levels import Levels
 
 Unit = Literal["word", "char"]
 
@@ -52,7 +53,7 @@ def grams(text: pl.Series, unit: Unit, sizes: tuple[int, int]) -> Iterator[Terms
         if size > 1:  # An n-gram is a shorter one and the next token in its row.
             goes_on = np.append(single.rows, -1)[starts + size - 1] == terms.rows
             starts = starts[goes_on]
-            keys, codes = _distinct(terms.codes[goes_on] * base + single.codes[starts + size - 1])
+            keys, codes = distinct(terms.codes[goes_on] * base + single.codes[starts + size - 1])
             names = terms.names.gather(keys // base) + joined.gather(keys % base)
             terms = Terms(terms.rows[goes_on], codes, names)
         if size >= sizes[0]:
@@ -108,15 +109,5 @@ def _words(text: pl.Series) -> Terms:
 def _characters(text: pl.Series) -> Terms:
     text = text.str.to_lowercase().str.replace_all(r"\s\s+", " ")
     whole: str = text.str.join("").item()
-    points, codes = _distinct(np.frombuffer(whole.encode("utf-32-le"), "<u4").astype(np.int64))
+    points, codes = distinct(np.frombuffer(whole.encode("utf-32-le"), "<u4").astype(np.int64))
     return Terms(owners(text.str.len_chars()), codes, pl.Series(list(map(chr, points)), dtype=pl.String))
-
-
-def _distinct(keys: Integers) -> tuple[Integers, Integers]:
-    """As np.unique with the inverse, but by a table where that is cheaper than a sort."""
-    size = keys.max(initial=0) + 1
-    if size > 4 * len(keys):
-        return np.unique(keys, return_inverse=True)
-    seen = np.zeros(size, bool)
-    seen[keys] = True
-    return np.flatnonzero(seen), (np.cumsum(seen) - 1)[keys]
