@@ -18,6 +18,7 @@ def tune() -> None:
     os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
     # Fresh memory is slow, and counts against the budget. With few pools, threads reuse each other's.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # A virtual machine's host must first find each one.
     os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{pools}")
     # glibc would map and unmap each column of a partition, and the page faults cost more than the arithmetic.
     with suppress(AttributeError):
@@ -25,7 +26,7 @@ def tune() -> None:
         mallopt(_M_ARENA_MAX, pools)
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
-    gc.set_threshold(200_000, 100)  # Imports and plans make many objects and little garbage.
+    gc.set_threshold(1_000_000, 100)  # Imports and plans make many objects and little garbage.
 
 
 def end(status: int) -> NoReturn:

@@ -17,6 +17,8 @@ from prepcli.core.arrays import Floats, Integers, Mask, floats, mask
 
 Codes = NDArray[np.unsignedinteger[Any]]
 
+GAP = -1
+
 _FEWEST_CELLS = 256
 _LOOK_AT = 2048
 _MOST_SPAN = 255
@@ -35,8 +37,7 @@ class Coded:
     @classmethod
     def of(cls, levels: pl.Series, codes: pl.Series) -> "Coded":
         """A null code is a gap."""
-        with_gap = levels.alias("").append(levels.clear(1))
-        return cls(with_gap, _filled(codes, len(levels)).astype(np.min_scalar_type(len(levels))))
+        return cls(_with_gap(levels), _filled(codes, len(levels)))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -48,9 +49,9 @@ class Coded:
         return per_level.take(self.codes)
 
     def gaps(self) -> Mask:
-        gaps = mask(self.levels.is_null())
-        (places,) = np.nonzero(gaps)
-        return self.codes == int(places[0]) if len(places) == 1 else self.spread(gaps)
+        if self.levels.null_count() == 1 and self.levels[-1] is None:
+            return self.codes == len(self.levels) - 1  # type: ignore[no-any-return]
+        return self.spread(mask(self.levels.is_null()))
 
     def in_use(self) -> "Coded":
         """Without the levels that no cell has."""
@@ -134,21 +135,22 @@ def size_in_bytes(held: Held) -> int:
 
 
 def distinct_codes(text: Held) -> tuple[pl.Series, Integers]:
-    """The levels of some text, in no fixed order, and each cell's code among them, or -1 for a gap."""
+    """The levels of some text, in no fixed order, and each cell's code among them, or `GAP`."""
     if isinstance(text, Coded):
         used = text.in_use()
         levels, codes = distinct_codes(used.levels)
         return levels, used.spread(codes)
-    levels, physical = _categories(as_series(text))
-    return levels, _filled(physical, -1).astype(np.int64, copy=False)
+    coded = _coded(as_series(text))
+    codes = coded.codes.astype(np.int64)
+    return coded.levels[:-1], np.where(coded.gaps(), GAP, codes) if as_series(text).has_nulls() else codes
 
 
 def coded_text(text: pl.Series) -> pl.Series | Coded:
     """As it is, if it is short or mostly distinct: making codes would then cost more than they save."""
     if len(text) < _FEWEST_CELLS:
         return text
-    some = text.gather_every(max(len(text) // _LOOK_AT, 1))
-    return text if 3 * some.n_unique() > 2 * len(some) else Coded.of(*_categories(text))
+    some = text.slice(max(len(text) - _LOOK_AT, 0) // 2, _LOOK_AT)
+    return text if 3 * some.n_unique() > 2 * len(some) else _coded(text)
 
 
 def coded_numbers(numbers: Held) -> Held:
@@ -180,20 +182,24 @@ def joined_codes(parts: Sequence[Coded]) -> Coded:
     return Coded(pl.concat([part.levels for part in parts], rechunk=True), codes)
 
 
-def _categories(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _coded(text: pl.Series) -> Coded:
+    """Its levels are distinct, and the last is the gap."""
     # The default categories are shared by the process, and never shrink.
-    physical = text.rechunk().cast(pl.Categorical(pl.Categories.random())).to_physical()
-    count = physical.max()
-    if not isinstance(count, int):
-        return text.clear().alias(""), physical
-    # Polars would list the categories one by one in Python, so take each from a row. The last is the gap's.
-    rows = np.zeros(count + 2, np.uint32)
-    rows[_filled(physical, count + 1)] = np.arange(len(text), dtype=np.uint32)
-    return text[rows[:-1]].alias(""), physical
+    physical = text.cast(pl.Categorical(pl.Categories.random())).to_physical()
+    count = last + 1 if isinstance(last := physical.max(), int) else 0
+    codes = _filled(physical, count)
+    # Polars would list the categories one by one in Python, so take each from a row.
+    rows = np.zeros(count + 1, np.uint32)
+    rows[codes] = np.arange(len(codes), dtype=np.uint32)
+    return Coded(_with_gap(text[rows[:-1]]), codes)
 
 
-def _filled(codes: pl.Series, gap: int) -> NDArray[Any]:
-    if codes.has_nulls():
-        codes = codes.cast(pl.Int64)
-        codes = codes.zip_with(codes == codes, pl.Series([gap]))  # `fill_null` would plan a query.
-    return codes.to_numpy()
+def _with_gap(levels: pl.Series) -> pl.Series:
+    return levels.alias("").append(pl.Series([None], dtype=levels.dtype))
+
+
+def _filled(codes: pl.Series, gap: int) -> Codes:
+    if codes.has_nulls():  # `fill_null` would plan a query.
+        codes = codes if codes.dtype in (pl.UInt32, pl.Int32) else codes.cast(pl.UInt32)
+        codes = codes.zip_with(codes == codes, pl.Series([gap], dtype=codes.dtype))
+    return codes.to_numpy().astype(np.min_scalar_type(gap))

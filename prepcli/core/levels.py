@@ -10,13 +10,13 @@ from prepcli.core.arrays import Integers, mask
 from prepcli.core.batch import Batch, Event
 from prepcli.core.columns import Column
 from prepcli.core.errors import RecipeError
-from prepcli.core.held import Coded, Held, as_series
+from prepcli.core.held import GAP, Coded, Held, as_series
 from prepcli.core.values.meaning import made
 from prepcli.core.values.reading import read_levels
 from prepcli.core.words import quoted
 
 # Negative, so that a table with two more entries at its end can be indexed by any code.
-UNSEEN, GAP = -2, -1
+UNSEEN = GAP - 1
 
 
 class Levels:
@@ -32,7 +32,9 @@ class Levels:
     def exact_codes(self, column: Held) -> Integers:
         if isinstance(column, Coded):
             return column.spread(self.exact_codes(column.levels))
-        codes: Integers = as_series(column).to_frame().select(self._coded).to_series().to_numpy(writable=True)
+        codes: Integers = (
+            as_series(column).to_frame().select_seq(self._coded).to_series().to_numpy(writable=True)
+        )
         return codes
 
     def codes(self, column: Held, batch: Batch) -> Integers:

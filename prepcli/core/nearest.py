@@ -19,7 +19,7 @@ from prepcli.core.arrays import Floats, Integers
 Rough = NDArray[np.float32]
 
 _MOST_GROUPS = 2048
-_TILE_CELLS = 2**16  # A tile of distances and its scratch arrays stay in the processor's cache.
+_TILE_CELLS = 2**18  # A tile of distances and its scratch arrays stay in the processor's cache.
 _EXACT_CELLS = 2**17
 _FARTHEST = 1e15  # In deviations. From there all donors are alike, and a square still fits in 32 bits.
 
@@ -57,7 +57,7 @@ class Donors:
         queries = np.clip(queries, self._centers - reach, self._centers + reach)
         found = np.empty(len(owners))
         rows = max(_TILE_CELLS // self._groups, 64)
-        most = min(rows * len(owners) // len(queries), 32 * _TILE_CELLS // self._groups + 1)
+        most = min(rows * len(owners) // len(queries), 8 * _TILE_CELLS // self._groups + 1)
         for start in range(0, len(owners), most):
             tile = slice(start, start + most)
             own, wanted = owners[tile], columns[tile]
@@ -86,15 +86,17 @@ class Donors:
         terms, shared = np.hstack([standard, has, standard**2]).astype(np.float32), has.astype(np.float32)
         sums, counts, whole = np.full((3, len(queries), self._groups), np.nan, np.float32)
         least = np.full((len(owners), self._groups), np.nan, np.float32)
+        varying = 2 * queries.shape[1]
         for slab in self._slabs:
-            np.matmul(terms, slab.terms, out=sums)
-            if slab.has is None:
-                np.fmin(whole, sums, out=whole)
+            if slab.has is None:  # Each of these adds the same q², so that waits until the least is known.
+                np.fmin(whole, np.matmul(terms[:, :varying], slab.terms[:varying], out=sums), out=whole)
                 continue
+            np.matmul(terms, slab.terms, out=sums)
             sums /= np.matmul(shared, slab.has, out=counts)  # NaN if no column is shared.
             each = sums[owners]
             each += slab.bars[columns]
             np.fmin(least, each, out=least)
+        whole += terms[:, varying:].sum(axis=1, keepdims=True)
         whole /= shared.sum(axis=1, keepdims=True)
         np.fmin(least, whole[owners], out=least)
         # The k-th least group holds a donor at least as far as the k-th neighbour.

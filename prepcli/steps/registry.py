@@ -1,6 +1,5 @@
 """Every step by name. A family's module is imported when one of its steps is first asked for."""
 
-from functools import cache
 from importlib import import_module
 
 from prepcli.core.contract import Step
@@ -56,7 +55,6 @@ def family(name: str) -> str:
     return MODULES[name].partition(".")[0].capitalize()
 
 
-@cache
 def step_type(name: str) -> type[Step]:
     """A step's class is named after it: `one_hot` is `OneHot`."""
     module = import_module(f"prepcli.steps.{MODULES[name]}")

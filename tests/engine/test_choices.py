@@ -141,3 +141,9 @@ def test_what_is_made_from_columns_that_the_data_names_can_be_named(project, rec
     table = {"word": ["p", "q"] * 5, "n1": range(10), "y": [1, 2, 4, 3, 5] * 2}
     fitted = project.fit(f"target: y\n{recipe}\nfinish: [keep: {name}]", table)
     assert fitted.summary["features"] == [name]
+
+
+def test_columns_that_wait_for_names_keep_their_place_when_their_source_goes(project):
+    recipe = "target: y\ncolumns:\n  c: [target_encode: {as: rate}]\nfinish:\n  - one_hot: {columns: c}"
+    fitted = project.fit(recipe, {"c": list("ab") * 15, "y": list("pqr") * 10})
+    assert fitted.train.columns == ["c_a", "c_b", "rate_p", "rate_q", "rate_r", "y"]

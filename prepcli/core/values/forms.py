@@ -1,6 +1,6 @@
 """The forms in which a step, or an output file, can ask for a column."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Literal, TypeGuard
 
 import numpy as np
@@ -31,6 +31,9 @@ READERS: dict[Form, reading.Reader] = {
 }
 
 
+_FEW_LEVELS = 256
+
+
 def read_held(cells: Held, form: Form, meaning: Meaning, mark: Mark) -> tuple[Held, Reading | None]:
     """A column in a form, and the reading that tells of its bad cells, if it may have any."""
     if form == "number" and are_numbers(cells, meaning):
@@ -54,7 +57,10 @@ def _as_codes(cells: Held, meaning: Meaning) -> Held:
     return coded_numbers(cells) if meaning.type == "number" else cells
 
 
-def _read_each_level(cells: Coded, form: Form, meaning: Meaning, mark: Mark) -> tuple[Held, Reading]:
+def _read_each_level(cells: Coded, form: Form, meaning: Meaning, mark: Mark) -> tuple[Held, Reading | None]:
+    is_few_words = cells.levels.dtype == pl.String and len(cells.levels) <= _FEW_LEVELS
+    if form == "code" and is_few_words and _are_tidy(frozenset(cells.levels.to_list()), meaning, mark):
+        return cells, None
     found = READERS[form](cells.levels, meaning, mark)
     bad, doubt = None if found.bad is None else cells.spread(found.bad), None
     if found.doubt and (rows := cells.spread(found.doubt.rows)).any():
@@ -63,3 +69,9 @@ def _read_each_level(cells: Coded, form: Form, meaning: Meaning, mark: Mark) -> 
     if form != "code":
         values = cells.spread(floats(found.values)) if form == "number" else as_series(values)
     return values, found._replace(bad=bad, doubt=doubt)
+
+
+@lru_cache(maxsize=256)  # Block after block has the same few levels, and the calls cost more than its cells.
+def _are_tidy(levels: frozenset[str | None], meaning: Meaning, mark: Mark) -> bool:
+    text = pl.Series(list(levels), dtype=pl.String)
+    return reading.read_levels(text, meaning, mark).values.equals(text)

@@ -91,10 +91,10 @@ def weigh_typed(cells: Held, declared: Meaning, as_dates: bool) -> Evidence:
         found.dates, found.timed, found.zoned = count, count * (dtype != pl.Date), count * bool(zone)
         found.offsets = {zone} if zone else set()
     elif dtype == pl.String:
-        distinct = (values if isinstance(cells, Coded) else values.unique()).str.strip_chars()
-        found.markers = held_markers(distinct)
+        text = values.str.strip_chars()
+        found.markers = held_markers(text)
         if as_dates:
-            _weigh_dates(found, dates.parse_dates(distinct, declared.dates))
+            _weigh_dates(found, dates.parse_dates(text.unique(), declared.dates))
             found.dates = 0
     return found
 

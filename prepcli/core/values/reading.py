@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import polars as pl
 
-from prepcli.core.arrays import Mask, blanked, floats, mask, per_distinct, surely_finite
+from prepcli.core.arrays import Floats, Mask, blanked, floats, mask, per_distinct, surely_finite
 from prepcli.core.errors import DataError
 from prepcli.core.values import dates
 from prepcli.core.values.meaning import MARKERS, Meaning
@@ -59,6 +59,12 @@ def read_numbers(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
     if declared is not None:
         values, bad = blanked(values, declared), None if bad is None else bad & ~declared
     return Reading(values, bad, "is not a finite number", doubt)
+
+
+def are_exact(values: Floats) -> bool:
+    """Whether all are finite, and so small that no whole number was rounded to give one."""
+    ends = np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0)
+    return bool(max(ends) < EXACT_INTEGERS)
 
 
 def read_dates(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
@@ -113,7 +119,7 @@ def read_text(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
     """Text as it was typed, but trimmed and in NFC."""
     if cells.dtype != pl.String and meaning.type != "text":
         return read_levels(cells, meaning, mark)
-    return Reading(per_distinct(as_text(cells), lambda text: _tidy_text(text, meaning)))
+    return Reading(_tidy_text(as_text(cells), meaning))
 
 
 def read_levels(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
@@ -223,10 +229,11 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def _tidy_text(text: pl.Series, meaning: Meaning) -> pl.Series:
-    if text.str.contains(r"^\s|\s$|[^\x00-\x7f]").any():
-        text = text.str.strip_chars().str.normalize("NFC")
+    # Only trimmed ASCII has as many characters as it came with bytes, and a pattern is far slower on prose.
+    if (text.str.strip_chars().str.len_chars() != text.str.len_bytes()).any():
+        text = per_distinct(text, lambda text: text.str.strip_chars().str.normalize("NFC"))
     if meaning.type != "text":
-        return text.set(is_marker(text, meaning), None)
+        return per_distinct(text, lambda text: text.set(is_marker(text, meaning), None))
     gaps = ["", *(marker for marker in MARKERS if marker not in meaning.levels), *(meaning.missing or ())]
     return blanked(text, mask(text.is_in(gaps)))
 

@@ -47,7 +47,8 @@ def named_type(name: str) -> pl.DataType:
     if found and int(found[2]) <= int(found[1]) <= 38:
         return pl.Decimal(int(found[1]), int(found[2]))
     if found := re.fullmatch(r"time\((ms|us|ns)(?:, (.+))?\)", name):
-        dates.check_zone(found[2] or "UTC")
+        if found[2]:
+            dates.check_zone(found[2])
         return pl.Datetime(found[1], found[2])  # type: ignore[arg-type]
     if name not in _SIMPLE_TYPES:
         raise ValueError(f"{name} is not a type")

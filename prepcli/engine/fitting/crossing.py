@@ -11,6 +11,7 @@ from prepcli.core.batch import Folds
 from prepcli.core.errors import DataError
 from prepcli.engine.fitting.dividing import Division
 from prepcli.engine.splitting.folds import folds
+from prepcli.engine.splitting.keys import placed
 from prepcli.engine.splitting.parts import LEFT_OUT, TRAIN, VALIDATION
 
 
@@ -67,6 +68,4 @@ def _leave_gap(parts: NDArray[np.uint8], division: Division) -> None:
 
 def _codes(division: Division, rows: Mask, count: int, seed: int) -> NDArray[np.unsignedinteger]:
     found = folds(division.fold_method, division.keys.take(rows[division.splittable]), count, seed)
-    codes = np.zeros(len(rows), found.dtype)
-    codes[rows] = found
-    return codes
+    return placed(found, rows)

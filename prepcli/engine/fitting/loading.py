@@ -7,15 +7,17 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from msgspec.structs import replace
 
+from prepcli.core.arrays import floats
 from prepcli.core.columns import Slot
 from prepcli.core.errors import DataError, RecipeError, RecipeErrors
 from prepcli.core.held import Coded, Held, are_integers, as_series
 from prepcli.core.recipe import Recipe
 from prepcli.core.values.judging import Evidence, weigh_parsed, weigh_texts, weigh_typed
 from prepcli.core.values.meaning import Meaning
-from prepcli.core.values.reading import as_text
+from prepcli.core.values.reading import are_exact, as_text
 from prepcli.core.words import Note, counted
 from prepcli.engine.planning.declared import Declared
 from prepcli.engine.planning.draft import Draft
@@ -50,7 +52,7 @@ class Loaded:
 class _Weighing(NamedTuple):
     declared: dict[Slot, Meaning]
     as_dates: Collection[Slot] = ()  # Parquet text that steps read as dates.
-    as_values: Collection[Slot] = ()  # CSV text that only its value is wanted of, so that it is parsed once.
+    as_values: Collection[Slot] = ()  # Only their values are wanted, so they are read once.
 
 
 def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, as_it_came: bool) -> Loaded:
@@ -220,6 +222,8 @@ def _weigh(columns: dict[Slot, Held], origin: Origin, weighing: _Weighing) -> li
             found[slot] = Evidence()
         elif origin.unit == "row":
             found[slot] = weigh_typed(columns[slot], declared, slot in weighing.as_dates)
+            if slot in weighing.as_values:
+                columns[slot] = _as_floats(columns[slot])
         elif slot in origin.numbers and (
             isinstance(columns[slot], np.ndarray) or are_integers(columns[slot])
         ):
@@ -233,6 +237,14 @@ def _weigh(columns: dict[Slot, Held], origin: Origin, weighing: _Weighing) -> li
             if isinstance(compact, Coded) or (compact is not None and slot in weighing.as_values):
                 columns[slot] = compact
     return [found[slot] for slot in weighing.declared]
+
+
+def _as_floats(cells: Held) -> Held:
+    """A typed column as a float array, if that loses nothing."""
+    if not (isinstance(cells, pl.Series) and cells.dtype in (pl.Float64, pl.Int64)):
+        return cells
+    values = floats(cells)
+    return values if are_exact(values) else cells
 
 
 def _renumbered(blocks: Sequence[Block], kept: Sequence[Slot], store: Store) -> list[Block]:

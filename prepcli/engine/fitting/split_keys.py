@@ -99,9 +99,9 @@ class KeyGatherer:
 
     def _compare(self, hashes: NDArray[np.uint64], columns: Sequence[Column]) -> bool:
         """Whether any rows share a hash. Those that do get one of all these columns instead."""
+        if not (repeats := _has_repeats(hashes)) or not columns:
+            return repeats
         suspects = Units.of(hashes).links != 0
-        if not (columns and suspects.any()):
-            return bool(suspects.any())
         program = Program(
             self._plan.graph, [self._plan.graph.view(c, "key") for c in columns], self._table.stored
         )
@@ -118,6 +118,11 @@ class KeyGatherer:
         for (_, rows, own), values in zip(runs, found, strict=True):
             own[rows] = values
         return True
+
+
+def _has_repeats(hashes: NDArray[np.uint64]) -> bool:
+    ordered = np.sort(hashes)
+    return bool((ordered[1:] == ordered[:-1]).any())
 
 
 def _hash_rows(program: Program, partition: Partition) -> NDArray[np.uint64]:

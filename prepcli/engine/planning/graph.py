@@ -64,6 +64,7 @@ class Use:
     made: list[Column] = field(default_factory=list)
     fills: list[Slot] = field(default_factory=list)  # Their slots.
     chain: list[Column] = field(default_factory=list)  # The made columns that are no side columns.
+    spared: Collection[str] = ()  # The sources that it left in the table.
 
     def makes(self, column: Column) -> None:
         self.made.append(column)

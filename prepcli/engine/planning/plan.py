@@ -208,6 +208,8 @@ class Plan:
                 if in_place and column.role != "target":
                     refuse_target(context.columns)
                 self.names.remove(column.name, f"{step.name} made other columns of it; `as` would keep it")
+        # Noted now, as a later step may take a source away before the outputs have names.
+        use.spared = self.names.columns.keys() & [column.name for column in context.columns]
         if not isinstance(outputs, Unknown):
             self.place(use, outputs)
             return
@@ -241,6 +243,7 @@ class Plan:
         names = use.lesson.names or self.names.free_names(made)
         if len(names) != len(made):
             raise RecipeError(f"it makes {len(made)} columns, not {len(names)}")
+        standing = set(use.spared)
         for index, (each, name) in enumerate(zip(made, names, strict=True)):
             source = None if each.source is None else sources[each.source]
             role: Role | None = "target" if from_target else None
@@ -250,7 +253,7 @@ class Plan:
             elif name == source.name:
                 position, role = source.position, source.role or role
             else:
-                stays = each.side or source.name in self.names.columns
+                stays = each.side or source.name in standing
                 position = (*source.position, use.number if stays else -1, index)
             meaning = each.meaning or meanings.made(each.kind)
             mended = isinstance(use.step, ColumnStep) and use.step.mends and not each.side
@@ -268,6 +271,7 @@ class Plan:
             self.names.add(column)
             if use.lesson.section != "prepare":
                 self.names.claimed.add(column.slot)
+            standing.add(name)
             use.makes(column)
             use.chain += [] if each.side else [column]
             if source and name == source.name:

@@ -119,7 +119,9 @@ class Run:
         if not isinstance(values, pl.Series):
             if kind == "number" and values.dtype == np.float64 and not np.isinf(values).any():
                 return values
-            values = pl.Series(values.view(np.int8) if values.dtype == bool else values, nan_to_null=True)
+            if values.dtype == bool:
+                return pl.Series(values.view(np.int8))
+            values = pl.Series(values, nan_to_null=True)
         if values.dtype == pl.Float64:
             if kind == "flag":
                 return values.cast(pl.Int8)

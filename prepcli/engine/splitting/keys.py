@@ -1,5 +1,6 @@
 """What a split may know about the rows."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -23,8 +24,32 @@ class Keys(NamedTuple):
     times: Times | None = None
 
     def take(self, mask: NDArray[np.bool_]) -> Self:
-        arrays: list[Any] = [None if array is None else array[mask] for array in self[1:]]
+        arrays: list[Any] = [None if array is None else picked(array, mask) for array in self[1:]]
         return type(self)(int(np.count_nonzero(mask)), *arrays)
+
+
+def picked(values: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[Any]:
+    """`values[chosen]`, which is several times slower for a mask with no pattern."""
+    found = np.empty(np.count_nonzero(chosen), values.dtype)
+    for chunk, places, own in _places(chosen):
+        found[own] = values[chunk][places]
+    return found
+
+
+def placed(values: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[Any]:
+    """The values at the chosen places, and zeros between."""
+    found = np.zeros(len(chosen), values.dtype)
+    for chunk, places, own in _places(chosen):
+        found[chunk][places] = values[own]
+    return found
+
+
+def _places(chosen: NDArray[np.bool_]) -> Iterator[tuple[slice, NDArray[np.intp], slice]]:
+    """Chunk by chunk, the chosen places in it, and where those stand among all that are chosen."""
+    start = 0
+    for chunk in chunks(len(chosen)):
+        places = np.flatnonzero(chosen[chunk])
+        yield chunk, places, slice(start, start := start + len(places))
 
 
 def stable_hash(text: pl.Series) -> NDArray[np.uint64]:

@@ -9,7 +9,7 @@ from prepcli.engine.splitting.units import Units
 
 
 def tally(strata: Codes, parts: Codes | None = None, width: int = 1) -> Counts:
-    """Rows by stratum and part. In chunks, because `bincount` copies its input at 8 bytes a row."""
+    """Rows by stratum and part. In chunks, because the cells take 8 bytes a row."""
     counts = np.zeros((int(strata.max()) + 1) * width, np.int64)
     for chunk in chunks(len(strata)):
         cells = strata[chunk].astype(np.intp)

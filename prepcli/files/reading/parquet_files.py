@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
+from pyarrow._parquet import ParquetReader  # `pyarrow.parquet` has it too, but loads every file system.
 
 from prepcli.core.errors import DataError
 from prepcli.core.limits import MAX_COLUMNS
@@ -82,7 +82,7 @@ class ParquetFile:
         # Arrow would take a path for a URI, expand its "~", and hide the reason that it cannot be opened.
         source = pa.BufferReader(self._content) if self.path is None else pa.OSFile(os.fsencode(self.path))
         with source, guarded(self.name):
-            reader = pq.ParquetReader()
+            reader = ParquetReader()
             reader.open(
                 source,
                 pre_buffer=False,

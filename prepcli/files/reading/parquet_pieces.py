@@ -13,7 +13,7 @@ from prepcli.files.source import Block
 
 BLOCK_CELLS = 2_000_000
 FEWEST_ROWS = 2000
-MOST_BLOCK_BYTES = 64 * 2**20
+BLOCK_BYTES, MOST_BLOCK_BYTES = 16 * 2**20, 64 * 2**20
 
 
 class Request(NamedTuple):
@@ -36,7 +36,7 @@ class Piece(NamedTuple):
 
 def block_rows(file: ParquetFile) -> int:
     row_bytes = sum(size for _, size in file.groups) // max(file.rows, 1)
-    rows = max(FEWEST_ROWS, BLOCK_CELLS // max(len(file.columns), 1))
+    rows = max(FEWEST_ROWS, min(BLOCK_CELLS // max(len(file.columns), 1), BLOCK_BYTES // max(row_bytes, 1)))
     return max(1, min(rows, MOST_BLOCK_BYTES // max(row_bytes, 1)))
 
 

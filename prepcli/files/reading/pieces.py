@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from prepcli.core.arrays import Floats, floats
-from prepcli.core.values.reading import EXACT_INTEGERS
+from prepcli.core.values.reading import are_exact
 from prepcli.core.words import Note
 from prepcli.files.reading import cutter, faults
 from prepcli.files.reading.cutter import Piece
@@ -175,8 +175,7 @@ def _with_numbers(
             numbers = pl.concat([frame.get_column(name).cast(pl.Float64) for name in names], rechunk=True)
             values = floats(numbers).reshape(len(names), -1)
             has_nan = np.count_nonzero(np.isnan(values)) > numbers.null_count()
-            largest = max(np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0))
-            if not has_nan and largest < EXACT_INTEGERS:
+            if not has_nan and are_exact(values):
                 others = [name for name in frame.columns if typed.get(int(name), "integers") == "integers"]
                 return pl.DataFrame(list(map(frame.get_column, others))), dict(
                     zip(places, values, strict=True)

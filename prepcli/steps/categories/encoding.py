@@ -12,8 +12,8 @@ from prepcli.core.asking import Learning, total
 from prepcli.core.batch import Batch, Event
 from prepcli.core.context import Context, Made, Unknown
 from prepcli.core.contract import Invertible, Learned, Values
-from prepcli.core.held import gap_count
-from prepcli.core.levels import GAP, UNSEEN, Levels, check_distinct, distinct_levels
+from prepcli.core.held import GAP, gap_count
+from prepcli.core.levels import UNSEEN, Levels, check_distinct, distinct_levels
 from prepcli.core.statistics.counts import commonest, level_counts
 from prepcli.core.words import counted, listed, quoted
 from prepcli.steps import options

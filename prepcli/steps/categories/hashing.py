@@ -10,8 +10,7 @@ from prepcli.core.arrays import blanked
 from prepcli.core.batch import Batch
 from prepcli.core.context import Context, Made
 from prepcli.core.contract import ColumnStep, Values
-from prepcli.core.held import distinct_codes
-from prepcli.core.levels import GAP
+from prepcli.core.held import GAP, distinct_codes
 from prepcli.core.limits import MAX_COLUMNS
 
 

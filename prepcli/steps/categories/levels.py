@@ -12,7 +12,8 @@ from prepcli.core.columns import Column
 from prepcli.core.context import Context, Made
 from prepcli.core.contract import ColumnStep, Learned, Values
 from prepcli.core.errors import RecipeError
-from prepcli.core.levels import GAP, UNSEEN, Levels, check_distinct, declared_levels, distinct_levels
+from prepcli.core.held import GAP
+from prepcli.core.levels import UNSEEN, Levels, check_distinct, declared_levels, distinct_levels
 from prepcli.core.settings import Kind
 from prepcli.core.statistics.counts import commonest, level_counts, sorts_as
 from prepcli.core.values.forms import READERS

@@ -11,8 +11,8 @@ from prepcli.core.asking import Learning, ask
 from prepcli.core.batch import Batch, Event, Folds
 from prepcli.core.context import Context, Made, Unknown
 from prepcli.core.contract import ColumnStep, Learned, Values
-from prepcli.core.held import as_floats
-from prepcli.core.levels import GAP, UNSEEN, Levels
+from prepcli.core.held import GAP, as_floats
+from prepcli.core.levels import UNSEEN, Levels
 from prepcli.core.statistics.counts import level_counts, value_counts
 from prepcli.core.statistics.moments import Moments, merge_moments, moments_per_code
 from prepcli.core.words import counted

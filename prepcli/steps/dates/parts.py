@@ -66,7 +66,10 @@ class DateParts(ColumnStep, frozen=True):
         ticks = column.fill_null(column.min() or 0).to_numpy()
         found = _calendar(ticks // UNITS["days"], [part for part in self.parts if part in _OF_DAYS])
         found |= {
-            part: ticks // unit % size for part, (unit, size) in _OF_CLOCKS.items() if part in self.parts
+            part: ticks // unit
+            - ticks // (unit * size) * size  # NumPy divides far faster than it takes remainders.
+            for part, (unit, size) in _OF_CLOCKS.items()
+            if part in self.parts
         }
         gaps = mask(column.is_null())
         # Bytes would overflow in whatever arithmetic the user goes on to do.
@@ -81,5 +84,5 @@ def _calendar(days: Integers, parts: list[Part]) -> dict[str, Integers]:
         (np.arange(first, last + 1), days - first) if last - first < len(days) else (days, slice(None))
     )
     dates = pl.Series(asked.astype(np.int32)).cast(pl.Date).to_frame()
-    found = dates.select(_OF_DAYS[part].cast(pl.Int32).alias(part) for part in parts)
+    found = dates.select_seq(_OF_DAYS[part].cast(pl.Int32).alias(part) for part in parts)
     return {column.name: column.to_numpy()[places] for column in found}
