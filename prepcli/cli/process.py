@@ -7,9 +7,12 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
+from prepcli.cli.deferring import defer
 from prepcli.core.limits import BLAS_THREADS
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+# Polars and NumPy import these for cloud storage and the like, which takes a fifteenth of a small job.
+_SELDOM_USED = ("importlib.metadata", "hashlib", "pickle", "random", "socket", "subprocess", "tempfile")
 
 
 def tune() -> None:
@@ -26,6 +29,8 @@ def tune() -> None:
         mallopt(_M_ARENA_MAX, pools)
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+    for name in _SELDOM_USED:
+        defer(name)
     gc.set_threshold(1_000_000, 100)  # Imports and plans make many objects and little garbage.
 
 

@@ -53,10 +53,15 @@ def surely_finite(column: pl.Series) -> bool:
     return math.isfinite(column.sum())
 
 
+def only_gaps(dtype: pl.DataType, size: int) -> pl.Series:
+    """`Series.clear` would wait for one of Polars' threads."""
+    return pl.Series([None], dtype=dtype).new_from_index(0, size)
+
+
 def blanked(column: pl.Series, where: Mask) -> pl.Series:
     if not where.any():
         return column
-    return column.clear(1).zip_with(pl.Series(where), column)
+    return only_gaps(column.dtype, 1).zip_with(pl.Series(where), column)
 
 
 def distinct(keys: Integers) -> tuple[Integers, Integers]:
@@ -76,5 +81,5 @@ def per_distinct(column: pl.Series, change: Callable[[pl.Series], pl.Series]) ->
     if after.dtype == before.dtype and after.equals(before):
         return column
     if before.is_empty():
-        return after.clear(len(column))
+        return only_gaps(after.dtype, len(column))
     return column.replace_strict(before, after, default=None, return_dtype=after.dtype)

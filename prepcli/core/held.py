@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.core.arrays import Floats, Integers, Mask, floats, mask
+from prepcli.core.arrays import Floats, Integers, Mask, floats, mask, only_gaps
 
 Codes = NDArray[np.unsignedinteger[Any]]
 
@@ -195,7 +195,7 @@ def _coded(text: pl.Series) -> Coded:
 
 
 def _with_gap(levels: pl.Series) -> pl.Series:
-    return levels.alias("").append(pl.Series([None], dtype=levels.dtype))
+    return levels.alias("").append(only_gaps(levels.dtype, 1))
 
 
 def _filled(codes: pl.Series, gap: int) -> Codes:

@@ -64,7 +64,7 @@ class Source(Protocol):
     progress: float | None  # The share that has been read, if the size is known.
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
-        """The first rows, of `columns` at least, at little cost and without using them up."""
+        """Enough of the first rows to guess the types of `columns` by, without using them up."""
         ...
 
     def read(

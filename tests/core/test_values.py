@@ -157,3 +157,42 @@ def test_columns_that_are_weighed_together_keep_their_own_evidence():
         alone, own = weigh_text(column, Meaning("text"), "point")
         assert found == alone
         assert values is own or as_series(values).equals(as_series(own))
+
+
+def test_plain_words_have_the_evidence_that_every_check_gives(monkeypatch):
+    starts = [
+        "",
+        "R",
+        "US",
+        "é",
+        "na",
+        "N/A",
+        "None",
+        "inf",
+        "Infinity",
+        "nan",
+        "true",
+        "Sept",
+        "mon",
+        "Friday, ",
+        "ſep",
+    ]
+    ends = [
+        "",
+        "$5",
+        " $5",
+        "€",
+        "x",
+        "5",
+        " 3 2021",
+        ". 3, 21",
+        " 2021",
+        "3 May 2021",
+        "\n3 2021",
+        "-2021",
+        "e5",
+    ]
+    columns = [pl.Series(["word", start + end or None, None]) for start in starts for end in ends]
+    quick = [weigh_text(column, Meaning("text"), "point")[0] for column in columns]
+    monkeypatch.setattr("prepcli.core.values.judging._MAY_BE_MORE", "")
+    assert quick == [weigh_text(column, Meaning("text"), "point")[0] for column in columns]

@@ -81,7 +81,7 @@ def test_blocks_are_bounded_whatever_the_row_groups(tmp_path, monkeypatch, group
     assert len(table.blocks) <= 12
     assert read(tmp_path, data, columns=["c"]).rows == [row[2:] for row in rows]
     assert read(tmp_path, data, columns=[]).lines == table.lines
-    assert table.source.sample().cells["a"][0] == 0
+    assert table.source.sample().series()["a"].dtype == pl.Int64
 
 
 def test_pieces_can_be_sent_to_another_process(tmp_path):

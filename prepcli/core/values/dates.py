@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from prepcli.core.arrays import blanked, mask
+from prepcli.core.arrays import blanked, mask, only_gaps
 
 ORDERS = ("day-first", "month-first")
 TIME = pl.Datetime("us")
@@ -30,7 +30,9 @@ _SPELLINGS = (
     r"(?<y>[0-9]{4})-(?<m>[0-9]{2})",
     rf"(?<m>{_MONTH})[-\s.,]+(?<y>[0-9]{{4}})",
 )
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
+_WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
+_WEEKDAY = rf"(?:(?:{_WEEKDAYS})[a-z]*\.?,?\s+)?"
+FIRST_WORD = f"(?:{_WEEKDAYS}|{_MONTH})"  # How a date starts if it does with a letter, in any letter case.
 _CLOCK = (
     r"(?:(?:t|[\s,]+)(?<hour>[0-9]{1,2})[:.](?<minute>[0-9]{2})"
     r"(?:[:.](?<second>[0-9]{2})(?:[.,](?<fraction>[0-9]+))?)?"
@@ -136,10 +138,10 @@ def _any_spelling(text: pl.Series) -> Dates:
 
 def _fixed_width(text: pl.Series) -> Dates:
     """Read the cells that are spelt like the first, if Polars has a fast parser for that."""
-    no_offset = pl.Series(dtype=pl.Int32).clear(len(text))
+    no_offset = only_gaps(pl.Int32(), len(text))
     first = text.drop_nulls()[0] if text.null_count() < len(text) else ""
     if not (shape := _FIXED_WIDTH.fullmatch(first)):
-        nothing = pl.Series(dtype=TIME).clear(len(text))
+        nothing = only_gaps(TIME, len(text))
         return Dates(nothing, nothing, no_offset)
     iso, mark, gap, seconds = shape.groups()
     clock = f"{gap}%H:%M{':%S' if seconds else ''}" if gap else ""
@@ -177,7 +179,7 @@ def _from_groups(text: pl.Series, pattern: str) -> pl.DataFrame:
 
 
 def _formatted(text: pl.Series, spelling: str) -> Dates:
-    clock, offset = _strptime(text, spelling), pl.Series(dtype=pl.Int32).clear(len(text))
+    clock, offset = _strptime(text, spelling), only_gaps(pl.Int32(), len(text))
     if clock.dtype != TIME:  # The format has an offset, and Polars has gone to UTC.
         offset = _minutes(text.str.extract(f"(?i)({_OFFSET})$")).fill_null(0)
         clock = shifted(clock.dt.replace_time_zone(None), offset)

@@ -21,6 +21,11 @@ from prepcli.core.values.storage import type_name
 _MOST_PERCENT = 95
 _STACK_CELLS = 2**16
 _DAY = 86_400_000_000
+_TELLING_WORDS = "|".join(
+    [*(marker for marker in MARKERS if marker[0].isalpha()), "inf", "infinity", "true", "false"]
+)
+# What starts otherwise is no number, date, flag or marker, and is spared the many calls that look for those.
+_MAY_BE_MORE = rf"(?i)^(?:[^a-z]|[a-z]{{1,2}}\p{{Sc}}|(?:{_TELLING_WORDS})$|{dates.FIRST_WORD}[^0-9]*[0-9])"
 
 
 @dataclass(slots=True)
@@ -141,6 +146,14 @@ def _weigh_wordy(text: pl.Series, declared: Meaning, mark: Mark) -> Weighed | No
         is_iso = read.day_first is read.month_first and not (declared.dates or found.zoned or found.finer)
         return found, read.day_first if is_iso else None
     compact = coded_text(text)
+    codes = compact if isinstance(compact, Coded) else None
+    if not (
+        declared.missing
+        or declared.dates
+        or (codes.levels if codes else text).str.contains(_MAY_BE_MORE).any()
+    ):
+        found.cells = text.count()
+        return found, codes
     words = _distinct(compact)
     word = words["word"]
     if (parse_numbers(word, mark) if _has_digits(word) else word.cast(pl.Float64, strict=False)).count():
@@ -148,7 +161,7 @@ def _weigh_wordy(text: pl.Series, declared: Meaning, mark: Mark) -> Weighed | No
     _weigh_words(
         found, words.filter(~word.is_in(declared.missing)) if declared.missing else words, declared, mark
     )
-    return found, compact if isinstance(compact, Coded) else None
+    return found, codes
 
 
 def _has_digits(text: pl.Series) -> bool:

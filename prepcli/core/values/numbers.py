@@ -4,6 +4,8 @@ from typing import Literal
 
 import polars as pl
 
+from prepcli.core.arrays import only_gaps
+
 # "either" is for a file that gives no clue: a cell is then read only if both marks agree on it.
 Mark = Literal["point", "comma", "either"]
 
@@ -39,7 +41,7 @@ def plain_numbers(text: pl.Series, mark: Mark) -> pl.Series:
     if mark == "either":
         point, comma = plain_numbers(text, "point"), plain_numbers(text, "comma")
         return point.fill_null(comma).set((point != comma).fill_null(False), None)
-    plain = text.clear(len(text))
+    plain = only_gaps(text.dtype, len(text))
     found = text.str.contains(PATTERNS[mark]).arg_true()
     if found.is_empty():
         return plain

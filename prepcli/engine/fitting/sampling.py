@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from prepcli.core.arrays import Floats, Integers, Mask, floats
+from prepcli.core.arrays import Floats, Integers, Mask, floats, only_gaps
 from prepcli.core.columns import Column, Slot
 from prepcli.core.errors import DataError
 from prepcli.core.held import Held, as_series
@@ -95,7 +95,7 @@ def read_cells(
         try:
             values = READERS[form](stacked, meaning, mark).values
         except DataError:  # Lists and the like, where train had plain values.
-            values = pl.Series(dtype=pl.String).clear(len(stacked))
+            values = only_gaps(pl.String(), len(stacked))
         if form == "number":
             numbers = floats(values.cast(pl.Float64))
             found.numbers[[places[slot] for slot in slots]] = numbers.reshape(len(slots), rows)

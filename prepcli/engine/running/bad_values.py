@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from prepcli.core.arrays import Integers, Mask
+from prepcli.core.arrays import Integers, Mask, only_gaps
 from prepcli.core.errors import DataError, UsageError
 from prepcli.core.values.reading import as_text
 from prepcli.core.words import counted, quoted
@@ -86,7 +86,7 @@ def _rejects(
     faults: Sequence[Fault], partition: Partition, store: Store
 ) -> Iterator[tuple[list[str], Stored]]:
     bad = bad_rows(faults)
-    reasons = pl.Series(dtype=pl.String).clear(int(bad.sum()))
+    reasons = only_gaps(pl.String(), int(bad.sum()))
     for fault in faults:
         cells = (
             pl.Series([""])
@@ -170,7 +170,7 @@ class Ledger:
         self, own: list[str], stored: Stored, names: Sequence[str], extras: dict[int, str], text: bool
     ) -> pl.DataFrame:
         columns = stored.load(stored.slots)
-        gaps = pl.Series(dtype=pl.String).clear(len(columns[_ROW]))
+        gaps = only_gaps(pl.String(), len(columns[_ROW]))
         # Files may differ in their types, and one table holds them all.
         cells = {name: as_text(columns[index]) if text else columns[index] for index, name in enumerate(own)}
         frame = {name: cells.get(name, gaps) for name in names} | {

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.core.arrays import Integers, Mask
+from prepcli.core.arrays import Integers, Mask, only_gaps
 from prepcli.core.columns import Slot
 from prepcli.core.held import Coded, Held, Selection, as_series, joined_codes
 from prepcli.core.values.numbers import Mark
@@ -78,7 +78,7 @@ class Slice(NamedTuple):
         if len(found) < len(
             slots
         ):  # A file may lack a column that its rows can do without, such as the target.
-            found = dict.fromkeys(slots, pl.Series(dtype=pl.String).clear(self.size)) | found
+            found = dict.fromkeys(slots, only_gaps(pl.String(), self.size)) | found
         return found
 
 

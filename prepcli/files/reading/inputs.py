@@ -10,7 +10,7 @@ from typing import IO, Any
 from prepcli.core.errors import DataError, UsageError
 
 FIRST_CHUNK_BYTES = 2**16
-CHUNK_BYTES = 2**18
+CHUNK_BYTES = 2**20
 
 Chunks = Generator[bytes, None, None]
 

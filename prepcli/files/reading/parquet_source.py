@@ -19,7 +19,6 @@ from prepcli.files.reading.parquet_pieces import Piece, Request, block_rows, cut
 from prepcli.files.reading.parquet_types import held_type, int96_unit
 from prepcli.files.source import NO_NUMBERS, Block, Feed, Numbers, OrderedMap, T
 
-_SAMPLE_CELLS = 100_000
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _SAME_COLUMNS = "every file of a folder must have the same columns"
 
@@ -52,9 +51,8 @@ class ParquetSource:
                 self.notes.append(Note(text, warning=True))
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
-        request = self._request(self.columns if columns is None else columns)
-        rows = max(100, _SAMPLE_CELLS // len(self.columns))
-        return decode_piece(request, next(self._pieces(request, rows)))
+        """No rows: the footer has the types, and the first row would cost a page of every column."""
+        return decode_piece(self._request(self.columns if columns is None else columns), self._start(0, 1))
 
     def read(
         self,
@@ -70,16 +68,17 @@ class ParquetSource:
             self.progress = done / total if total else 1.0
             yield result
 
-    def _pieces(self, request: Request, most_rows: int | None = None) -> Iterator[Piece]:
+    def _pieces(self, request: Request) -> Iterator[Piece]:
         row = 1
         for at, file in enumerate(self._files):
-            constants = {key: values.slice(at, 1) for key, values in self._partitions.items()}
-            start = Piece(file, constants, row, rows=0, groups=[], footer=None, decoded={})
-            rows = block_rows(file)
-            yield from cut(start, request, min(rows, most_rows or rows))
+            yield from cut(self._start(at, row), request, block_rows(file))
             row += file.rows
         if row == 1:
-            yield start
+            yield self._start(0, row)
+
+    def _start(self, at: int, row: int) -> Piece:
+        constants = {key: values.slice(at, 1) for key, values in self._partitions.items()}
+        return Piece(self._files[at], constants, row, rows=0, groups=[], footer=None, decoded={})
 
     def _request(self, columns: Collection[str]) -> Request:
         chosen = set(columns)
