@@ -61,7 +61,7 @@ def main() -> NoReturn:
     process.tune()
     signals.listen()
     try:
-        status = run(sys.argv[1:], after_imports=signals.listen)
+        status = process.with_roomy_stack(lambda: run(sys.argv[1:], after_imports=signals.listen))
     except signals.Stopped as stop:
         tell(f"error: stopped by {stop.signal.name}")
         status = -stop.signal

@@ -4,11 +4,14 @@ import ctypes
 import gc
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from prepcli.cli.deferring import defer
 from prepcli.core.limits import BLAS_THREADS
+
+T = TypeVar("T")
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 # Polars and NumPy import these for cloud storage and the like, which takes a fifteenth of a small job.
@@ -32,6 +35,18 @@ def tune() -> None:
     for name in _SELDOM_USED:
         defer(name)
     gc.set_threshold(1_000_000, 100)  # Imports and plans make many objects and little garbage.
+
+
+def with_roomy_stack(work: Callable[[], T]) -> T:
+    """CPython maps and unmaps memory whenever a call crosses the end of a 16 KB piece of its stack, as nested
+    imports do thousands of times. A frame that claims much room gets a piece with nearly as much to spare.
+    """
+
+    def call() -> T:
+        return work()
+
+    call.__code__ = call.__code__.replace(co_stacksize=2**15)
+    return call()
 
 
 def end(status: int) -> NoReturn:

@@ -16,6 +16,7 @@ from prepcli.core.words import counted
 from prepcli.steps.options import AtLeastOne, Positive, require
 
 _CURE = "put `impute` before it"
+_PANEL_CELLS = 2**15
 
 
 class Component(Learned, frozen=True):
@@ -142,6 +143,11 @@ class _Factor(NamedTuple):
 
 
 def _triangle(rows: Floats) -> Floats:
+    """Tall rows are first reduced a panel at a time, which stays in the processor's cache."""
+    width = rows.shape[1]
+    if (height := _PANEL_CELLS // width) > 4 * width and (tall := len(rows) // height * height) > height:
+        panels = np.linalg.qr(rows[:tall].reshape(-1, height, width), mode="r")
+        rows = np.vstack([*panels, rows[tall:]])
     return np.asarray(np.linalg.qr(rows, mode="r"))
 
 

@@ -14,7 +14,8 @@ from prepcli.core.asking import Learning, ask
 from prepcli.core.batch import Batch
 from prepcli.core.context import Context
 from prepcli.core.contract import Learned
-from prepcli.core.statistics.moments import is_flat, moments
+from prepcli.core.spread import extremes
+from prepcli.core.statistics.moments import is_flat
 from prepcli.steps.numbers.curves import Curve
 
 _BINS = 2048
@@ -43,15 +44,19 @@ class Power(Curve, frozen=True):
     method: Literal["yeo-johnson", "box-cox"] = "yeo-johnson"
 
     def learn(self, context: Context) -> Learning[Exponent]:
-        found = yield from moments(context, pick=self._batch_logs)
-        mean, low, high = float(found.mean[0]), float(found.low[0]), float(found.high[0])
-        if is_flat(found.high - found.low, np.maximum(np.abs(found.mean), 1e-300))[0]:
+        ends = self._logs((yield from ask(self._extremes, lambda parts: extremes(np.hstack(parts))))[0])
+        low, high = ends.tolist()
+        if not low <= high:
+            raise context.empty()
+        if is_flat(np.diff(ends), np.maximum(np.abs(ends).max(), 1e-300))[0]:
             context.notice("the spread in train is zero, so lambda is 1")
             return Exponent(1.0)
         points, weights = yield from self._histogram(low, high)
+        mean = float((weights * points).sum())
+        deviation = np.sqrt((weights * (points - mean) ** 2).sum())
         centre = 0.0 if self.method == "yeo-johnson" and low < 0 < high else mean
         power = self._likeliest(points, weights, centre, self._powers(low, high, centre, _FINITE))
-        floor = _SAFE[0] - min(0.0, float(np.log(found.deviation[0])))  # Close values merge sooner.
+        floor = _SAFE[0] - min(0.0, float(np.log(deviation)))  # Close values merge sooner.
         least, most = self._powers(low, high, 0.0, (min(floor, -1.0), _SAFE[1]))
         if least <= power <= most:
             return Exponent(power)
@@ -129,7 +134,9 @@ class Power(Curve, frozen=True):
         width = (high - low) / _BINS
 
         def measure(batch: Batch) -> Floats:
-            places = (present(self._batch_logs(batch)) - low) / width
+            places = present(self._logs(batch.numbers()))
+            places -= low
+            places /= width
             bins = places.astype(np.int64)
             places -= bins
             return np.array([np.bincount(bins, w, _BINS + 1) for w in (None, places, places**2)], np.float64)
@@ -142,13 +149,15 @@ class Power(Curve, frozen=True):
         points = low + width * np.concatenate([bins + mean - deviation, bins + mean + deviation])
         return points, np.tile(size, 2) / (2 * size.sum())
 
-    def _batch_logs(self, batch: Batch) -> Floats:
-        return self._logs(batch.numbers())
+    def _extremes(self, batch: Batch) -> Floats:
+        """Of the values that have a logarithm, which keeps their order."""
+        values = batch.numbers()[None]
+        return extremes(np.where(values > 0, values, np.nan) if self.method == "box-cox" else values)
 
     def _logs(self, values: Floats) -> Floats:
         if self.method == "box-cox":
             return np.log(np.where(values > 0, values, np.nan))
-        return np.copysign(np.log1p(np.abs(values)), values)
+        return np.copysign(np.log1p(np.abs(values)), values) if (values < 0).any() else np.log1p(values)
 
     def _from_logs(self, logs: Floats) -> Floats:
         return np.exp(logs) if self.method == "box-cox" else np.copysign(np.expm1(np.abs(logs)), logs)
@@ -158,7 +167,10 @@ class Power(Curve, frozen=True):
 
 
 def _bend(logs: Floats, power: float) -> Floats:
-    return np.expm1(power * logs) / power if power else logs.copy()
+    if not power:
+        return logs.copy()
+    bent = np.asarray(power * logs)
+    return np.divide(np.expm1(bent, out=bent), power, out=bent)  # type: ignore[no-any-return]
 
 
 def _unbend(values: Floats, power: float) -> Floats:
