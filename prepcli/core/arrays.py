@@ -14,6 +14,7 @@ Mask = NDArray[np.bool_]
 # From an array, so that Polars meets NumPy here: its lazy import of it breaks if two threads race for it.
 _NAN = pl.Series(np.array([math.nan]))
 _SHORT = 4096  # Below this many rows, a call costs more than its work.
+_CACHED_BITS = 16  # A table of this many bits stays in the processor's cache.
 
 
 def floats(column: pl.Series) -> Floats:
@@ -72,6 +73,32 @@ def distinct(keys: Integers) -> tuple[Integers, Integers]:
     seen = np.zeros(size, bool)
     seen[keys] = True
     return np.flatnonzero(seen), (np.cumsum(seen) - 1)[keys]
+
+
+def distinct_cells(column: pl.Series) -> tuple[pl.Series, Integers]:
+    """The distinct cells, a gap among them, in no fixed order, and the place of each cell among those.
+
+    The last cell with a hash leads it, and those that differ from their leader try again with another. A cast
+    to categories takes two to four times as long.
+    """
+    rest, found = column.rechunk().alias(""), list[pl.Series]()
+    codes, places = np.empty(0, np.int64), np.arange(len(column))
+    while len(rest) or not found:
+        bits = min(len(rest).bit_length() + 1, _CACHED_BITS + 2 * len(found))
+        hashes = (rest.hash(len(found)).to_numpy() >> np.uint64(64 - bits)).view(np.int64)
+        leaders = np.full(2**bits, -1)
+        leaders[hashes] = np.arange(len(rest))
+        taken = np.flatnonzero(leaders >= 0)
+        cells = rest[leaders[taken]]
+        leaders[taken] = np.arange(len(taken))
+        own = leaders.take(hashes)
+        differs = np.flatnonzero(cells[own].ne_missing(rest).to_numpy())
+        if found:
+            codes[places] = own + sum(map(len, found))
+        else:
+            codes = own
+        rest, places, found = rest[differs], places[differs], [*found, cells]
+    return pl.concat(found, rechunk=True), codes
 
 
 def per_distinct(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:

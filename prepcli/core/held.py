@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.core.arrays import Floats, Integers, Mask, floats, mask, only_gaps
+from prepcli.core.arrays import Floats, Integers, Mask, distinct_cells, floats, mask, only_gaps
 
 Codes = NDArray[np.unsignedinteger[Any]]
 
@@ -37,7 +37,11 @@ class Coded:
     @classmethod
     def of(cls, levels: pl.Series, codes: pl.Series) -> "Coded":
         """A null code is a gap."""
-        return cls(_with_gap(levels), _filled(codes, len(levels)))
+        if codes.has_nulls():
+            codes = codes.cast(pl.Int32)
+            codes = codes.zip_with(codes == codes, pl.Series([len(levels)], dtype=pl.Int32))
+            levels = pl.concat([levels, only_gaps(levels.dtype, 1)])
+        return cls(levels.alias(""), codes.to_numpy().astype(np.min_scalar_type(len(levels))))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -49,9 +53,8 @@ class Coded:
         return per_level.take(self.codes)
 
     def gaps(self) -> Mask:
-        if self.levels.null_count() == 1 and self.levels[-1] is None:
-            return self.codes == len(self.levels) - 1  # type: ignore[no-any-return]
-        return self.spread(mask(self.levels.is_null()))
+        gaps = mask(self.levels.is_null())
+        return self.codes == int(gaps.argmax()) if self.levels.null_count() == 1 else self.spread(gaps)
 
     def in_use(self) -> "Coded":
         """Without the levels that no cell has."""
@@ -140,9 +143,11 @@ def distinct_codes(text: Held) -> tuple[pl.Series, Integers]:
         used = text.in_use()
         levels, codes = distinct_codes(used.levels)
         return levels, used.spread(codes)
-    coded = _coded(as_series(text))
-    codes = coded.codes.astype(np.int64)
-    return coded.levels[:-1], np.where(coded.gaps(), GAP, codes) if as_series(text).has_nulls() else codes
+    levels, codes = distinct_cells(as_series(text))
+    if not levels.has_nulls():
+        return levels, codes
+    filled = mask(levels.is_not_null())
+    return levels.drop_nulls(), np.where(filled, np.cumsum(filled) - 1, GAP).take(codes)
 
 
 def coded_text(text: pl.Series) -> pl.Series | Coded:
@@ -150,7 +155,10 @@ def coded_text(text: pl.Series) -> pl.Series | Coded:
     if len(text) < _FEWEST_CELLS:
         return text
     some = text.slice(max(len(text) - _LOOK_AT, 0) // 2, _LOOK_AT)
-    return text if 3 * some.n_unique() > 2 * len(some) else _coded(text)
+    if 3 * some.n_unique() > 2 * len(some):
+        return text
+    levels, codes = distinct_cells(text)
+    return Coded(levels, codes.astype(np.min_scalar_type(len(levels))))
 
 
 def coded_numbers(numbers: Held) -> Held:
@@ -180,26 +188,3 @@ def joined_codes(parts: Sequence[Coded]) -> Coded:
         codes[start : start + len(part)] += before
         start, before = start + len(part), before + size
     return Coded(pl.concat([part.levels for part in parts], rechunk=True), codes)
-
-
-def _coded(text: pl.Series) -> Coded:
-    """Its levels are distinct, and the last is the gap."""
-    # The default categories are shared by the process, and never shrink.
-    physical = text.cast(pl.Categorical(pl.Categories.random())).to_physical()
-    count = last + 1 if isinstance(last := physical.max(), int) else 0
-    codes = _filled(physical, count)
-    # Polars would list the categories one by one in Python, so take each from a row.
-    rows = np.zeros(count + 1, np.uint32)
-    rows[codes] = np.arange(len(codes), dtype=np.uint32)
-    return Coded(_with_gap(text[rows[:-1]]), codes)
-
-
-def _with_gap(levels: pl.Series) -> pl.Series:
-    return levels.alias("").append(only_gaps(levels.dtype, 1))
-
-
-def _filled(codes: pl.Series, gap: int) -> Codes:
-    if codes.has_nulls():  # `fill_null` would plan a query.
-        codes = codes if codes.dtype in (pl.UInt32, pl.Int32) else codes.cast(pl.UInt32)
-        codes = codes.zip_with(codes == codes, pl.Series([gap], dtype=codes.dtype))
-    return codes.to_numpy().astype(np.min_scalar_type(gap))

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.core.arrays import Floats, floats
+from prepcli.core.arrays import Floats, count_gaps, floats
+from prepcli.core.batch import band_width
 from prepcli.core.values.reading import are_exact
 from prepcli.core.words import Note
 from prepcli.files.reading import cutter, faults
@@ -165,22 +166,25 @@ def _with_numbers(
     read: Callable[[Typed], pl.DataFrame], typed: Typed
 ) -> tuple[pl.DataFrame, dict[int, Floats]]:
     """The other columns, and the floats. If a cell is no number that a float holds, all are read as text."""
-    places = [at for at, kind in typed.items() if kind != "integers"]
     if typed:
         with suppress(pl.exceptions.ComputeError):
-            frame = read(typed)
-            if not places:
-                return frame, {}
-            names = list(map(str, places))
-            numbers = pl.concat([frame.get_column(name).cast(pl.Float64) for name in names], rechunk=True)
-            values = floats(numbers).reshape(len(names), -1)
-            has_nan = np.count_nonzero(np.isnan(values)) > numbers.null_count()
-            if not has_nan and are_exact(values):
-                others = [name for name in frame.columns if typed.get(int(name), "integers") == "integers"]
-                return pl.DataFrame(list(map(frame.get_column, others))), dict(
-                    zip(places, values, strict=True)
-                )
+            columns = {int(column.name): column for column in read(typed).get_columns()}
+            places = [at for at, kind in typed.items() if kind != "integers"]
+            if (values := _exact_floats([columns.pop(at) for at in places])) is not None:
+                return pl.DataFrame(list(columns.values())), dict(zip(places, values, strict=True))
     return read({}), {}
+
+
+def _exact_floats(columns: list[pl.Series]) -> list[Floats] | None:
+    found: list[Floats] = []
+    width = band_width(len(columns[0])) if columns else 1
+    for band in (columns[start : start + width] for start in range(0, len(columns), width)):
+        numbers = pl.concat([column.cast(pl.Float64) for column in band], rechunk=True)
+        values = floats(numbers)
+        if count_gaps(values) > numbers.null_count() or not are_exact(values):
+            return None
+        found.extend(values.reshape(len(band), -1))
+    return found
 
 
 def _trim(frame: pl.DataFrame, untrimmed: list[str], has_stand_ins: bool) -> pl.DataFrame:

@@ -170,7 +170,7 @@ def _bend(logs: Floats, power: float) -> Floats:
     if not power:
         return logs.copy()
     bent = np.asarray(power * logs)
-    return np.divide(np.expm1(bent, out=bent), power, out=bent)  # type: ignore[no-any-return]
+    return np.divide(np.expm1(bent, out=bent), power, out=bent)
 
 
 def _unbend(values: Floats, power: float) -> Floats:
