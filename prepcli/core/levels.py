@@ -17,6 +17,7 @@ from prepcli.core.words import quoted
 
 # Negative, so that a table with two more entries at its end can be indexed by any code.
 UNSEEN = GAP - 1
+_UNSEEN, _GAP = pl.Series([UNSEEN]), pl.Series([GAP])
 
 
 class Levels:
@@ -32,10 +33,12 @@ class Levels:
     def exact_codes(self, column: Held) -> Integers:
         if isinstance(column, Coded):
             return column.spread(self.exact_codes(column.levels))
-        codes: Integers = (
-            as_series(column).to_frame().select_seq(self._coded).to_series().to_numpy(writable=True)
-        )
-        return codes
+        text = as_series(column)
+        known = text.to_frame().select_seq(self._coded).to_series().cast(pl.Int64)
+        if known.has_nulls():  # `fill_null` would wait for one of Polars' threads.
+            known = known.zip_with(known == known, _UNSEEN)
+            known = known.zip_with(text.is_not_null(), _GAP) if text.has_nulls() else known
+        return known.to_numpy(writable=True)
 
     def codes(self, column: Held, batch: Batch) -> Integers:
         """As `exact_codes`, but an unseen level that is just one known level in another case is that."""
@@ -56,8 +59,7 @@ class Levels:
     @cached_property
     def _coded(self) -> pl.Expr:
         # An expression keeps its hash table, which a cast to the Enum itself would build again each time.
-        known = pl.first().cast(pl.Enum(self.names), strict=False).to_physical().cast(pl.Int64)
-        return known.fill_null(GAP - pl.first().is_not_null().cast(pl.Int64))
+        return pl.first().cast(pl.Enum(self.names), strict=False).to_physical()
 
     @cached_property
     def _folded(self) -> tuple["Levels", Integers]:

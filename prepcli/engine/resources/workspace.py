@@ -16,7 +16,7 @@ from prepcli.files.scratch import Scratch
 Progress = Callable[[str, float | None], None]
 
 _PARTITION_CELLS = 2**22
-_RUN_CELLS = 2**22  # As floats, just few enough for the allocator to keep their memory for the next run.
+_RUN_CELLS = 2**23
 _STREAMING_BYTES = 200 * 10**6  # The blocks under way, and rejected rows until they fill it.
 _CLUSTER_ROOM = 2**18  # Samples only: whole columns must not come to the client.
 

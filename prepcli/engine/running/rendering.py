@@ -60,8 +60,7 @@ def outputs_of(
     slots = [plan.graph.view(column, format) for column in columns]
     program = Program(plan.graph, [*slots, *(column.slot for column in checked)], ready, kept)
     plan.tables.hand_over_all(program.nodes)
-    made = (node.made for node in program.nodes if isinstance(node, Use) and len(node.made) > 1)
-    width = max(map(_width, [columns, *made]))
+    width = max([len(slots), *(len(node.fills) for node in program.nodes)])
     return Recipient(
         [column.name for column in columns],
         slots,
@@ -70,12 +69,6 @@ def outputs_of(
         format == "frame",
         [node.step for node in program.nodes if isinstance(node, Use)],
     )
-
-
-def _width(columns: Sequence[Column]) -> int:
-    """A flag takes far less room than another cell, in memory and in a file."""
-    flags = sum(column.kind == "flag" for column in columns)
-    return len(columns) - 2 * flags // 3
 
 
 class Order(NamedTuple):

@@ -96,10 +96,10 @@ class ParquetFile:
         return [leaf for name in names for leaf in self.columns[name].leaves]
 
     def batches(
-        self, names: Sequence[str], groups: Sequence[int], rows: int, unit: str
+        self, names: Sequence[str], groups: Sequence[int], rows: int, unit: str, **options: Any
     ) -> Iterator[list[Any]]:
         """The columns `names`, in that order, so many rows at a time. `unit` is that of INT96 times."""
-        with self.reader(buffer_size=2**16, coerce_int96_timestamp_unit=unit) as reader:
+        with self.reader(buffer_size=2**16, coerce_int96_timestamp_unit=unit, **options) as reader:
             for batch in reader.iter_batches(
                 rows, groups, column_indices=self.leaves(names), use_threads=False
             ):

@@ -51,7 +51,11 @@ def cut(start: Piece, request: Request, size: int) -> Iterator[Piece]:
             yield start._replace(row=row, rows=rows, groups=groups, footer=footer)
             row += rows
             continue
-        readers = [file.batches(names, groups, size, unit) for unit, names in request.units.items()]
+        whole = start._replace(groups=groups, footer=footer)
+        readers = [
+            file.batches(names, groups, size, unit, read_dictionary=_coded_text(whole, names, size))
+            for unit, names in request.units.items()
+        ]
         names = [name for names in request.units.values() for name in names]
         for done in range(0, rows, size):
             arrays = [[array] for reader in readers for array in next(reader, [])]
@@ -94,15 +98,15 @@ def _read_groups(request: Request, piece: Piece) -> dict[str, list[Any]]:
     file = piece.file
     arrays: dict[str, list[Any]] = {}
     for unit, names in request.units.items():
-        options = {"metadata": piece.footer, "read_dictionary": _coded_text(piece, names)}
+        options = {"metadata": piece.footer, "read_dictionary": _coded_text(piece, names, piece.rows)}
         with file.reader(coerce_int96_timestamp_unit=unit, **options) as reader:
             table = reader.read_row_groups(piece.groups, column_indices=file.leaves(names), use_threads=False)
             arrays.update(zip(names, (column.chunks for column in table.columns), strict=True))
     return arrays
 
 
-def _coded_text(piece: Piece, names: Sequence[str]) -> list[int]:
-    """The text columns with few levels, which are quickest to read as codes."""
+def _coded_text(piece: Piece, names: Sequence[str], rows: int) -> list[int]:
+    """The text columns with few levels for a block of so many rows. They are quickest to read as codes."""
     columns = (piece.file.columns[name] for name in names)
     leaves = [column.leaves[0] for column in columns if is_text(column.type)]
     with guarded(piece.file.name):
@@ -112,5 +116,5 @@ def _coded_text(piece: Piece, names: Sequence[str]) -> list[int]:
             leaf
             for leaf, chunk in zip(leaves, chunks, strict=True)
             if "RLE_DICTIONARY" in chunk.encodings or chunk.has_dictionary_page
-            if chunk.total_uncompressed_size < 4 * group.num_rows
+            if chunk.total_uncompressed_size < 2 * group.num_rows + 2 * min(rows, group.num_rows)
         ]
