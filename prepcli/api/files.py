@@ -16,7 +16,7 @@ from prepcli.engine.running.bad_values import Ledger
 from prepcli.engine.running.delivery import Delivery, Pieces
 from prepcli.engine.running.rendering import Written
 from prepcli.engine.running.summary import Summary
-from prepcli.files.reading.tables import open_table
+from prepcli.files.reading.tables import open_table, open_tables
 from prepcli.files.source import Source
 from prepcli.files.states import state_path
 from prepcli.files.writing.outputs import Outputs
@@ -97,7 +97,7 @@ def apply_files(
     plan.tables.redirect(plan.uses, side_tables or {})
     named = [*paths_of(use.step for use in plan.uses), *(side_tables or {}).values()]
     with options.outputs([path, *data, *named]) as outputs, options.workspace() as workspace:
-        sources = [open_table(each, state.read) for each in data]
+        sources = open_tables(data, state.read)
         stream, delivery = Stream(workspace, ledger), Delivery(outputs, state.write, workspace.executor)
         files = list(zip(sources, stream.origins(plan, sources), strict=True))
         if out.endswith("/") or (out != "-" and Path(out).is_dir()):

@@ -16,7 +16,7 @@ from prepcli.engine.planning.plan import Plan
 from prepcli.engine.planning.saving import restore
 from prepcli.engine.resources.workspace import Progress, Workspace
 from prepcli.engine.running.bad_values import Action, Ledger, Policy
-from prepcli.files.reading.tables import open_table
+from prepcli.files.reading.tables import open_tables
 from prepcli.files.source import Source
 from prepcli.files.states import read_state
 from prepcli.files.writing.outputs import Outputs
@@ -65,7 +65,7 @@ def opened(recipe: Recipe, paths: Iterable[str]) -> list[Source]:
     from prepcli.engine.fitting.loading import refuse
 
     try:
-        return [open_table(path, recipe.read) for path in paths]
+        return open_tables(paths, recipe.read)
     except PrepcliError:
         refuse(recipe.mistakes)
         raise

@@ -14,6 +14,9 @@ FILES = {
     "d.csv": "x;y\n1,5;0\n",
     "no-target.csv": "x\n11\n",
     "e.csv": "x,y\n13,0\n",
+    "spare-commas.csv": "x,y\n17,0,\n19,1,\n",
+    "late-header.csv": "\n\nx,y\n21,0\n",
+    "titled.csv": "Sales\nx,y\n23,0\n25,1\n",
 }
 
 
@@ -47,4 +50,21 @@ def test_each_file_comes_out_as_it_would_alone(state, paths, tmp_path, partition
 def test_one_table_has_the_rows_in_order(state, paths, tmp_path):
     out = tmp_path / "all.csv"
     api.apply_files(state, paths, str(out), api.Options(on_bad_value="missing", max_bad="100%"))
-    assert pl.read_csv(out)["x"].to_list() == [-1, 1, 3, None, 5, 7, None, -0.5, 9, 11, 13]
+    assert pl.read_csv(out)["x"].to_list() == [
+        -1,
+        1,
+        3,
+        None,
+        5,
+        7,
+        None,
+        -0.5,
+        9,
+        11,
+        15,
+        17,
+        19,
+        21,
+        23,
+        13,
+    ]

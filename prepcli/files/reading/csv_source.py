@@ -22,7 +22,7 @@ SAMPLE_BYTES = 2**20
 
 
 class CsvSource:
-    def __init__(self, file: Input, layout: Layout) -> None:
+    def __init__(self, file: Input, layout: Layout, like: "CsvSource | None" = None) -> None:
         self.name = file.name
         self.format: Format = "csv"
         self.notes: list[Note] = []
@@ -32,7 +32,7 @@ class CsvSource:
         self._marks: Mapping[str, Mark] | None = None
         self._decoder = Decoder(self.name, layout.encoding, self.notes)
         with self._text() as text:
-            self._plan = read_head(text, layout, self.notes)
+            self._plan: Plan = read_head(text, layout, self.notes, like._plan if like else None)
         self.columns = self._plan.columns
         self.unnamed = self._plan.unnamed
 

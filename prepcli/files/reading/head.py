@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 from prepcli.core.errors import DataError
 from prepcli.core.limits import MAX_COLUMNS, MAX_ROW_BYTES
@@ -27,7 +28,8 @@ _SEP_LINE = re.compile(rb'"?sep=([^\r\n"\w\x80-\xff])"?[,;\t ]*(?:[\r\n]|\Z)', r
 _CONTENT = re.compile(rb'(?:\A|[\r\n])(?!#)[\t ,;|"]*+[^\r\n]')
 
 
-def read_head(text: Text, layout: Layout, notes: list[Note]) -> Plan:
+def read_head(text: Text, layout: Layout, notes: list[Note], like: Plan | None = None) -> Plan:
+    """`like` is the plan of another file of the same table."""
     name = text.name
     separator = _declared_separator(text, layout)
     start = text.line
@@ -43,7 +45,16 @@ def read_head(text: Text, layout: Layout, notes: list[Note]) -> Plan:
         )
 
     width = len(layout.names) if layout.names else None
-    trial, rival = (attempt(separator), None) if separator else choose_separator(head, attempt, width)
+    known = (
+        like
+        and not layout.names
+        and separator in (None, like.separator)
+        and _same_start(head, like, text.line)
+    )
+    if known:
+        trial, rival = known, None
+    else:
+        trial, rival = (attempt(separator), None) if separator else choose_separator(head, attempt, width)
     rows = trial.rows[trial.top :]
     if not rows and not layout.names:
         if layout.skip_rows:
@@ -64,11 +75,11 @@ def read_head(text: Text, layout: Layout, notes: list[Note]) -> Plan:
         _check_header(rows[0], trial.separator, text)
     if top_line > start:
         notes.append(titles_note(name, trial, top_line - start, len(headings)))
-    doubts = [separator_doubt(trial, rival) if not separator and not layout.names else None]
+    doubts = [separator_doubt(trial, rival) if not (known or separator or layout.names) else None]
     if not layout.names and _has_row_names(rows[0], body):
         headings = ["", *headings]
         doubts.append("the header is one name short, so the first column is taken for R's row names")
-    elif rows:
+    elif rows and not known:
         doubts.append(header_doubt(trial, layout, has_header))
     notes.extend(Note(f"{name}: {doubt}", warning=True) for doubt in doubts if doubt)
 
@@ -85,6 +96,14 @@ def read_head(text: Text, layout: Layout, notes: list[Note]) -> Plan:
         skip_footer=layout.skip_footer,
         header=rows[0].cells if has_header else [],
     )
+
+
+def _same_start(head: bytes, like: Plan, line: int) -> Trial | None:
+    """The same header over a plain row leaves nothing to judge, which costs more than reading a small file."""
+    rows = list(islice(split_rows(head, like.separator, line), 2))
+    if len(rows) < 2 or len(like.header) < 2 or rows[0].cells != like.header:
+        return None
+    return Trial(like.separator, rows, 0) if rows[1].fields == rows[1].reach == len(like.header) else None
 
 
 def _declared_separator(text: Text, layout: Layout) -> str | None:
