@@ -7,7 +7,7 @@ import pytest
 from prepcli import api
 from prepcli.core import batch
 from prepcli.core.statistics import quantiles
-from prepcli.engine.running.program import Run
+from prepcli.engine.running.run import Run
 from tests.support import Project
 
 ROWS, WIDTH = 400, 12

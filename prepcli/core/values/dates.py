@@ -3,9 +3,10 @@
 import re
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from prepcli.core.arrays import blanked, mask, only_gaps
+from prepcli.core.arrays import Mask, blanked, mask, only_gaps
 
 ORDERS = ("day-first", "month-first")
 TIME = pl.Datetime("us")
@@ -146,11 +147,22 @@ def _fixed_width(text: pl.Series) -> Dates:
     iso, mark, gap, seconds = shape.groups()
     clock = f"{gap}%H:%M{':%S' if seconds else ''}" if gap else ""
     # That parser also takes signs, padding and short years, and the first cell must not decide on those.
-    alike = re.sub(r"\d", "[0-9]", first.replace(".", r"\."))
-    cells = blanked(text, ~mask(text.str.contains(f"^{alike}$")))
+    cells = blanked(text, ~_spelt_like(first, text))
     orders = ["%Y-%m-%d"] if iso else [f"%d{mark}%m{mark}%Y", f"%m{mark}%d{mark}%Y"]
     read = [_strptime(cells, order + clock) for order in orders]
     return Dates(read[0], read[-1], no_offset)
+
+
+def _spelt_like(model: str, text: pl.Series) -> Mask:
+    """The cells that differ from it in their digits alone. A pattern takes four times as long."""
+    alike = mask(text.str.len_bytes() == len(model)).copy()
+    chosen = text if alike.all() else text.filter(alike)
+    codes = np.frombuffer(chosen.str.join("").cast(pl.Binary).item(), np.uint8)
+    lowest = np.frombuffer(re.sub(r"\d", "0", model).encode() * len(chosen), np.uint8)
+    odd = codes - lowest > (lowest == ord("0")) * np.uint8(9)
+    if odd.any():
+        alike[alike] = ~odd.reshape(-1, len(model)).any(axis=1)
+    return alike
 
 
 def _from_groups(text: pl.Series, pattern: str) -> pl.DataFrame:

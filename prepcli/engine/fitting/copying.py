@@ -18,7 +18,7 @@ from prepcli.engine.planning.graph import Use
 from prepcli.engine.resources.store import Store, Stored
 from prepcli.engine.resources.workspace import Workspace
 from prepcli.engine.running.partitions import LINE, SOURCE, Block, Partition, Slice
-from prepcli.engine.running.program import Run
+from prepcli.engine.running.run import Run
 
 
 class Counted(NamedTuple):

@@ -27,7 +27,7 @@ from prepcli.engine.planning.planner import Planner
 from prepcli.engine.resources.workspace import Workspace
 from prepcli.engine.running.bad_values import Ledger
 from prepcli.engine.running.partitions import cut
-from prepcli.engine.running.program import Run, Tally
+from prepcli.engine.running.run import Run, Tally
 from prepcli.engine.splitting.keys import Keys
 from prepcli.engine.splitting.parts import LEFT_OUT, TRAIN, split
 

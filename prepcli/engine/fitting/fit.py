@@ -14,7 +14,7 @@ from prepcli.core.state import FORMAT, State, TrainSummary
 from prepcli.core.words import Note, counted, quoted
 from prepcli.engine.fitting.destinations import Destination
 from prepcli.engine.fitting.jobs import Dataset, Job, Trained
-from prepcli.engine.fitting.parts import Parts
+from prepcli.engine.fitting.part_stream import PartStream
 from prepcli.engine.fitting.sampling import sample_of
 from prepcli.engine.fitting.split_keys import PARTS
 from prepcli.engine.fitting.train_summary import summarise, watched
@@ -23,8 +23,8 @@ from prepcli.engine.planning.plan import Plan
 from prepcli.engine.planning.planner import Planner
 from prepcli.engine.planning.saving import restore, saved_steps
 from prepcli.engine.running.applying import Stream
-from prepcli.engine.running.program import Tally
 from prepcli.engine.running.rendering import Order, Recipient, Written, outputs_of
+from prepcli.engine.running.run import Tally
 from prepcli.engine.running.summary import Summary
 from prepcli.files.source import Source
 from prepcli.files.states import STATE_NAME, decode_state, encode_state
@@ -103,7 +103,9 @@ class Fitting:
                 held_out(), data.cut(job.parts == PARTS.index(name)), data.workspace, written[name]
             )
 
-        parts = Parts([name for name in names if name not in supplied], order_of, data.workspace, data.ledger)
+        parts = PartStream(
+            [name for name in names if name not in supplied], order_of, data.workspace, data.ledger
+        )
         self._destination.table(job.prefix + "train", *parts.table("train", job.prefix + "train"))
         written["train"].tally.add(trainer.tally)
         if self.on_trained and not job.prefix:

@@ -7,7 +7,7 @@ from prepcli.core.asking import Ask
 from prepcli.core.batch import band_width
 from prepcli.engine.planning.graph import Lesson
 from prepcli.engine.resources.buckets import Buckets
-from prepcli.engine.running.program import Run
+from prepcli.engine.running.run import Run
 
 
 class Question(NamedTuple):

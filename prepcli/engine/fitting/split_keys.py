@@ -19,7 +19,8 @@ from prepcli.engine.fitting.training import Trainer
 from prepcli.engine.planning.plan import Plan
 from prepcli.engine.resources.workspace import Workspace
 from prepcli.engine.running.partitions import Partition
-from prepcli.engine.running.program import Fault, Program, Run
+from prepcli.engine.running.program import Program
+from prepcli.engine.running.run import Fault, Run
 from prepcli.engine.splitting.keys import stable_hash
 from prepcli.engine.splitting.units import Units
 

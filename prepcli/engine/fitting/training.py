@@ -22,7 +22,8 @@ from prepcli.engine.resources.store import Store, Stored
 from prepcli.engine.resources.workspace import Workspace
 from prepcli.engine.running.bad_values import Ledger, Policy, Trouble, trouble
 from prepcli.engine.running.partitions import Partition
-from prepcli.engine.running.program import Program, Run, Tally
+from prepcli.engine.running.program import Program
+from prepcli.engine.running.run import Run, Tally
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from prepcli.core.values.reading import as_text
 from prepcli.core.words import counted, quoted
 from prepcli.engine.resources.store import Store, Stored
 from prepcli.engine.running.partitions import LINE, Partition
-from prepcli.engine.running.program import Fault
+from prepcli.engine.running.run import Fault
 
 Action = Literal["stop", "missing", "reject"]
 

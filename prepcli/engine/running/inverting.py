@@ -20,8 +20,8 @@ from prepcli.core.words import Note, did_you_mean, listed, quoted
 from prepcli.engine.planning.graph import Use
 from prepcli.engine.planning.plan import Plan
 from prepcli.engine.running.partitions import LINE, Origin, Partition
-from prepcli.engine.running.program import Run
 from prepcli.engine.running.rendering import Recipient
+from prepcli.engine.running.run import Run
 from prepcli.files.source import Source
 
 

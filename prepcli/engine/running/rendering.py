@@ -19,7 +19,8 @@ from prepcli.engine.resources.store import Store
 from prepcli.engine.resources.workspace import Workspace
 from prepcli.engine.running.bad_values import Ledger, Policy, Trouble, bad_rows, trouble
 from prepcli.engine.running.partitions import Partition
-from prepcli.engine.running.program import Program, Run, Tally
+from prepcli.engine.running.program import Program
+from prepcli.engine.running.run import Run, Tally
 
 ROW_NUMBER = "\0row"  # No file can have this name.
 Encode = Callable[[pl.DataFrame], Any]

@@ -11,8 +11,8 @@ from prepcli.core.words import Note, counted, listed, quoted
 from prepcli.engine.planning.graph import Use
 from prepcli.engine.planning.plan import Plan
 from prepcli.engine.running.bad_values import Ledger
-from prepcli.engine.running.program import Tally
 from prepcli.engine.running.rendering import Written
+from prepcli.engine.running.run import Tally
 
 
 class Change(Struct):

@@ -11,7 +11,7 @@ from prepcli.core.settings import Format, WriteOptions
 from prepcli.core.words import counted, did_you_mean, quoted
 from prepcli.engine.running.bad_values import Policy, bad_rows, fault_error
 from prepcli.engine.running.partitions import Partition
-from prepcli.engine.running.program import Fault
+from prepcli.engine.running.run import Fault
 from prepcli.files.writing.tables import encoder
 from prepcli.insight.drift.result import Problem
 

@@ -18,8 +18,8 @@ from prepcli.engine.resources.workspace import Workspace
 from prepcli.engine.running.applying import routes_of
 from prepcli.engine.running.intake import locate, read_blocks
 from prepcli.engine.running.partitions import Block, Origin, Partition, whole
-from prepcli.engine.running.program import Tally
 from prepcli.engine.running.rendering import outputs_of
+from prepcli.engine.running.run import Tally
 from prepcli.files.source import Source
 from prepcli.insight.drift.baseline import Baseline
 from prepcli.insight.drift.counting import Counted, count, first_few, unseen_among

@@ -11,8 +11,8 @@ from prepcli.engine.running.delivery import Pieces
 from prepcli.engine.running.rendering import Encode, Order, render
 
 
-class Parts:
-    """They must be asked for in turn, and be encoded alike. A part's order is made when work gets to it."""
+class PartStream:
+    """Parts must be asked for in turn, and be encoded alike. A part's order is made when work gets to it."""
 
     def __init__(
         self, names: Sequence[str], order_of: Callable[[str], Order], workspace: Workspace, ledger: Ledger
