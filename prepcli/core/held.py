@@ -110,7 +110,10 @@ def named(name: str, held: Held) -> pl.Series:
 
 
 def as_floats(held: Held) -> Floats:
-    return held if isinstance(held, np.ndarray) else floats(as_series(held))
+    """Not to be written to: other steps may read the same memory."""
+    values = held.view() if isinstance(held, np.ndarray) else floats(as_series(held))
+    values.flags.writeable = False
+    return values
 
 
 def stacked(columns: Sequence[Held]) -> Floats:
