@@ -3,30 +3,31 @@
 import sys
 from importlib.util import find_spec, module_from_spec
 from threading import RLock
+from types import ModuleType
 from typing import Any
 
 
 def defer(name: str) -> None:
     """`import name` now costs nothing, and the module's code runs when something in it is first asked for.
 
-    `importlib.util.LazyLoader` cannot do this before Python 3.12: there the import itself wakes the module.
+    `importlib.util.LazyLoader` cannot do this in Python 3.11: there the import itself wakes the module.
     """
     spec = None if name in sys.modules else find_spec(name)
-    if spec is None or (loader := spec.loader) is None:
+    if spec is None or spec.loader is None:
         return
-    module, lock, waiting = module_from_spec(spec), RLock(), [loader]
+    lock, waiting = RLock(), [spec.loader]
 
-    def look_up(attribute: str) -> Any:
-        with lock:
-            if waiting:
-                waiting.pop().exec_module(module)
-        try:
-            return vars(module)[attribute]
-        except KeyError:
-            raise AttributeError(f"module {name!r} has no attribute {attribute!r}") from None
+    class Waiting(ModuleType):
+        def __getattribute__(self, attribute: str) -> Any:
+            if attribute not in ("__spec__", "__class__"):
+                with lock:  # No other thread may see it half run.
+                    if waiting:
+                        waiting.pop().exec_module(self)
+                        self.__class__ = ModuleType  # type: ignore[assignment]
+            return ModuleType.__getattribute__(self, attribute)
 
-    vars(module)["__getattr__"] = look_up
-    sys.modules[name] = module
+    module = sys.modules[name] = module_from_spec(spec)
+    module.__class__ = Waiting
     parent, _, own = name.rpartition(".")
     if parent:
         setattr(sys.modules[parent], own, module)

@@ -1,10 +1,10 @@
 """What a step is told of its place in a recipe, and what it tells of the columns that it makes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import polars as pl
+from msgspec import Struct, field
 
 from prepcli.core.batch import Folds
 from prepcli.core.columns import Column, Cycle
@@ -51,8 +51,7 @@ class SideTable(NamedTuple):
     lines: pl.Series
 
 
-@dataclass(slots=True)
-class Context:
+class Context(Struct):
     """Where a step stands in a recipe."""
 
     step: str

@@ -5,12 +5,12 @@ repeat are held as codes, so that they are hashed once and read once for each le
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from prepcli.core.arrays import Floats, Integers, Mask, distinct_cells, floats, mask, only_gaps
@@ -24,8 +24,7 @@ _LOOK_AT = 2048
 _MOST_SPAN = 255
 
 
-@dataclass(frozen=True, slots=True)
-class Coded:
+class Coded(Struct, frozen=True):
     """Each cell is the level that its code points at.
 
     A level may be null, stand twice, or be that of no cell, so a count must go by the codes.

@@ -22,7 +22,7 @@ from prepcli.files.source import NO_NUMBERS, Block, Numbers, OrderedMap, T
 
 _BLOCK_CELLS = 2**21
 _SAMPLE_ROWS = 200
-_LOOK_AT = 1024
+_HEAD_ROWS = 1024
 _INTRODUCING = Lock()
 
 
@@ -208,7 +208,7 @@ def _from_arrow(name: str, column: Any) -> Held:
 
     with guarded("the table", f"column {quoted(name)} cannot be read"):
         kind = held_type(column.type)
-        if column.type in ("string", "large_string") and len(column) > 2 * _LOOK_AT:
-            head = as_series(to_cells(column[:_LOOK_AT].chunks, kind))
-            column = column.dictionary_encode() if head.n_unique() < _LOOK_AT // 2 else column
+        if column.type in ("string", "large_string") and len(column) > 2 * _HEAD_ROWS:
+            head = as_series(to_cells(column[:_HEAD_ROWS].chunks, kind))
+            column = column.dictionary_encode() if head.n_unique() < _HEAD_ROWS // 2 else column
         return to_cells(column.chunks, kind)

@@ -98,3 +98,10 @@ def test_each_distinct_cell_has_one_code(rows, levels):
     found, codes = held.distinct_codes(text)
     assert sorted(found) == sorted(set(text) - {None})
     assert found.extend_constant(None, 1).gather(codes).to_list() == text.to_list()
+
+
+def test_the_doubt_of_an_unused_level_hides_no_other(project):
+    levels = ["2020-01-01T00:00:00+02:00", "2020-01-02T00:00:00+01:00", "03/04/2020"]
+    path = project.folder / "data.parquet"
+    pq.write_table(pa.table({"c": pa.DictionaryArray.from_arrays([0, 1] * 200, levels)}), path)
+    assert "has an offset" in project.fit("columns: {c: [date_parts: [hour]]}", path, status=1).stderr

@@ -1,9 +1,13 @@
 """Small files share partitions, and each must still come out as it would alone."""
 
+from pathlib import Path
+
 import polars as pl
 import pytest
 
 from prepcli import api
+from prepcli.core.settings import Layout
+from prepcli.files.reading.tables import open_table, open_tables
 
 FILES = {
     "a.csv": "x,y\n1,0\n3,1\n",
@@ -68,3 +72,24 @@ def test_one_table_has_the_rows_in_order(state, paths, tmp_path):
         23,
         13,
     ]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "no,kg,cm\n",
+        "-,-,-\n",
+        "# a,b,c\n",
+        "1,2,3\n\nname,weight,height\n",
+        "1,2,3\n,,\nname,weight,height\n",
+        "",
+    ],
+)
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_later_file_is_judged_as_it_would_be_alone(tmp_path, start, ending):
+    body = "".join(f"{row},{row}.5,7\n" for row in range(50))
+    paths = [str(tmp_path / name) for name in ("a.csv", "b.csv")]
+    for path, text in zip(paths, ["", start], strict=True):
+        Path(path).write_bytes(f"id,w,h\n{text}{body}".replace("\n", ending).encode())
+    later, alone = open_tables(paths, Layout())[1], open_table(paths[1], Layout())
+    assert (later.columns, later.notes) == (alone.columns, alone.notes)

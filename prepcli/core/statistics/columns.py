@@ -10,6 +10,7 @@ from prepcli.core.arrays import Floats, floats
 from prepcli.core.asking import Learning, ask
 from prepcli.core.batch import Batch
 from prepcli.core.context import Context
+from prepcli.core.held import Held, as_floats
 from prepcli.core.statistics.moments import Moments, is_flat, merge_moments, moments_of
 from prepcli.core.words import quoted
 
@@ -20,12 +21,12 @@ def own_columns(batch: Batch) -> Sequence[pl.Series]:
     return batch.columns
 
 
-def moments_of_each(columns: Sequence[pl.Series]) -> Moments:
-    each = [moments_of(floats(column)) for column in columns]
+def moments_of_each(columns: Sequence[Held]) -> Moments:
+    each = [moments_of(as_floats(column)) for column in columns]
     return Moments(*map(np.concatenate, zip(*each, strict=True)))
 
 
-def column_moments(pick: PickColumns = own_columns) -> Learning[Moments]:
+def column_moments(pick: Callable[[Batch], Sequence[Held]] = lambda batch: batch.held) -> Learning[Moments]:
     """An entry for each column, which may have no values."""
     return (yield from ask(lambda batch: moments_of_each(pick(batch)), merge_moments))
 

@@ -63,7 +63,7 @@ def moments_of(values: Floats) -> Moments:
     )
     has_gaps = size.min() < values.shape[1]
     total = (np.where(gaps, 0.0, values) if has_gaps else values).sum(axis=1)
-    mean = np.where(low == high, low, total / np.maximum(size, 1))
+    mean = np.where(low == high, low + 0.0, total / np.maximum(size, 1))
     centred = values - mean[:, None]
     if has_gaps:
         np.putmask(centred, gaps, 0.0)

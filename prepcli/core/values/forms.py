@@ -62,9 +62,11 @@ def _read_each_level(cells: Coded, form: Form, meaning: Meaning, mark: Mark) -> 
     if form == "code" and is_few_words and _are_tidy(frozenset(cells.levels.to_list()), meaning, mark):
         return cells, None
     found = READERS[form](cells.levels, meaning, mark)
-    bad, doubt = None if found.bad is None else cells.spread(found.bad), None
-    if found.doubt and (rows := cells.spread(found.doubt.rows)).any():
-        doubt = found.doubt._replace(rows=rows)
+    if found.doubt:  # A reading has just one, and that of a level which no cell has must not hide another.
+        cells = cells.in_use()
+        found = READERS[form](cells.levels, meaning, mark)
+    bad = None if found.bad is None else cells.spread(found.bad)
+    doubt = found.doubt._replace(rows=cells.spread(found.doubt.rows)) if found.doubt else None
     values: Held = Coded(found.values, cells.codes)
     if form != "code":
         values = cells.spread(floats(found.values)) if form == "number" else as_series(values)

@@ -1,13 +1,12 @@
 """Judge a column's type from the whole of it: weigh each block, add up the evidence, then decide."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
 from itertools import compress
-from operator import attrgetter
 
 import numpy as np
 import polars as pl
-from msgspec.structs import replace
+from msgspec import Struct, field
+from msgspec.structs import astuple, replace
 
 from prepcli.core.arrays import Floats, Integers, Mask, floats, mask
 from prepcli.core.held import Coded, Held, as_series, coded_text, gap_count
@@ -28,8 +27,7 @@ _TELLING_WORDS = "|".join(
 _MAY_BE_MORE = rf"(?i)^(?:[^a-z]|[a-z]{{1,2}}\p{{Sc}}|(?:{_TELLING_WORDS})$|{dates.FIRST_WORD}[^0-9]*[0-9])"
 
 
-@dataclass(slots=True)
-class Evidence:
+class Evidence(Struct):
     """Counts of cells. Blanks and gap markers are in none of them."""
 
     cells: int = 0
@@ -49,14 +47,13 @@ class Evidence:
     types: set[pl.DataType | None] = field(default_factory=set)  # None for a CSV file.
 
     def add(self, other: "Evidence") -> None:
-        values = _VALUES(other)
+        values = astuple(other)
         for name, theirs in compress(zip(_FIELDS, values, strict=True), values):
             mine = getattr(self, name)
             setattr(self, name, mine | theirs if isinstance(mine, set) else mine + theirs)
 
 
-_FIELDS = [entry.name for entry in fields(Evidence)]
-_VALUES = attrgetter(*_FIELDS)
+_FIELDS = Evidence.__struct_fields__
 # The evidence in CSV cells and, if floats, times or codes hold all that they say, those.
 Weighed = tuple[Evidence, Held | None]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import islice
 from typing import Any
 
 from prepcli.engine.resources.workspace import Workspace
@@ -24,13 +23,14 @@ class PartStream:
     def table(self, name: str, label: str) -> tuple[Sequence[str], Pieces]:
         """A part's columns and pieces."""
         order = self._order_of(name)
-        sizes = list(map(len, order.runs))
+        rows = max(sum(map(len, order.runs)), 1)
 
         def pieces(encode: Encode) -> Iterator[Any]:
             if self._stream is None:
                 self._stream = render(map(self._order_of, self._names), encode, self._workspace, self._ledger)
-            for _, piece in islice(self._stream, len(sizes)):
-                self._workspace.progress(f"writing {label}", order.written.rows / max(sum(sizes), 1))
+            for wanted, (run, piece) in zip(order.runs, self._stream, strict=False):
+                assert run is wanted, "the parts were not taken in turn"
+                self._workspace.progress(f"writing {label}", order.written.rows / rows)
                 yield piece
 
         return order.recipient.names, pieces

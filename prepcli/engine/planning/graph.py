@@ -1,9 +1,10 @@
 """The work that a recipe comes to: nodes that fill slots from other slots."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
+
+from msgspec import Struct, field
 
 from prepcli.core.columns import Column, Slot
 from prepcli.core.context import Context
@@ -12,23 +13,21 @@ from prepcli.core.recipe import Section
 from prepcli.core.values.forms import Form
 
 
-@dataclass(slots=True, eq=False)
-class Read:
+class Read(Struct, eq=False):
     """Reads a column's cells in one form."""
 
     column: Column
     form: Form
     slot: Slot
     step: str | None  # The first step that asked, for messages.
-    needs: Sequence[Slot] = field(init=False)
-    fills: Sequence[Slot] = field(init=False)
+    needs: Sequence[Slot] = ()
+    fills: Sequence[Slot] = ()
 
     def __post_init__(self) -> None:
         self.needs, self.fills = (self.column.slot,), (self.slot,)
 
 
-@dataclass(slots=True, eq=False)
-class Lesson:
+class Lesson(Struct, eq=False):
     """What a step learns from some columns."""
 
     step: Step
@@ -49,8 +48,7 @@ class Lesson:
         return [slot for slot in (*self.inputs, self.by, self.target) if slot is not None]
 
 
-@dataclass(slots=True, eq=False)
-class Use:
+class Use(Struct, eq=False):
     """A step at work on one column, or on several together."""
 
     number: int  # The same in every plan of one recipe, and in the state.

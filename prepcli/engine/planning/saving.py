@@ -26,10 +26,8 @@ from prepcli.steps.registry import MODULES, step_type
 
 def saved_steps(plan: Plan, folder: str = ".") -> list[SavedStep]:
     """For a state that will lie in `folder`."""
-    steps = {id(use.step): use.step for use in plan.uses}
-    written = {
-        key: _options(seen_from(folder, step)) for key, step in steps.items()
-    }  # Once for all its columns.
+    steps = {id(use.step): use.step for use in plan.uses}  # One may have thousands of uses.
+    written = {key: _options(seen_from(folder, step)) for key, step in steps.items()}
     return [_saved(use, written[id(use.step)]) for use in plan.uses]
 
 

@@ -14,16 +14,11 @@ def stages(nodes: Sequence[Node]) -> Iterator[Stage]:
     uses: list[Use] = []
     filled: set[int] = set()
     for node in nodes:
-        if isinstance(node, Read):
-            joins = node.form == "number"
-            goes_on = node.column.slot not in filled and (not uses or node.step == uses[0].step.name)
-        else:
-            joins = _broadcasts(node)
-            goes_on = not uses or (_is_like(node, uses[0]) and filled.isdisjoint(node.inputs))
-        if not (joins and goes_on):
+        may_share = node.form == "number" if isinstance(node, Read) else _broadcasts(node)
+        if not may_share or (uses and not (_goes_with(node, uses[0]) and filled.isdisjoint(node.needs))):
             yield from filter(None, [reads, uses])
             reads, uses, filled = [], [], set()
-        if not joins:
+        if not may_share:
             yield [node]  # type: ignore[misc]
         elif isinstance(node, Read):
             reads.append(node)
@@ -41,5 +36,8 @@ def _broadcasts(use: Use) -> bool:
     return column.role != "target" and step.form(column) == "number"
 
 
-def _is_like(use: Use, other: Use) -> bool:
-    return use.step is other.step or use.step == other.step
+def _goes_with(node: Node, first: Use) -> bool:
+    """Whether it is a use of the same step, or reads a column for one."""
+    if isinstance(node, Read):
+        return node.step == first.step.name
+    return node.step is first.step or node.step == first.step

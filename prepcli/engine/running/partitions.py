@@ -1,11 +1,12 @@
 """Runs of rows. A partition only points at stored columns, so choosing rows copies nothing."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from msgspec import Struct, field
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from prepcli.core.arrays import Integers, Mask, only_gaps
@@ -75,9 +76,8 @@ class Slice(NamedTuple):
             chosen = None if self.bits is None else np.unpackbits(self.bits, count=self.stop - self.start)
             rows = Selection(self.start, self.stop, None if chosen is None else chosen.view(bool))
             found = dict(zip(found, map(rows.of, found.values()), strict=True))
-        if len(found) < len(
-            slots
-        ):  # A file may lack a column that its rows can do without, such as the target.
+        # A file may lack a column that its rows can do without, such as the target.
+        if len(found) < len(slots):
             found = dict.fromkeys(slots, only_gaps(pl.String(), self.size)) | found
         return found
 
@@ -91,8 +91,7 @@ def _slice_at(stored: Stored, positions: Integers) -> Slice:
     return Slice(stored, start, stop, len(positions), np.packbits(chosen))
 
 
-@dataclass(frozen=True, slots=True)
-class Partition:
+class Partition(Struct, frozen=True):
     pieces: Sequence[tuple[Block, Slice]]
     layers: Sequence[Slice] = ()  # What earlier passes made of these rows.
     folds: Mapping[int, NDArray[np.uint8]] = field(default_factory=dict)  # Per fold count, each row's fold.

@@ -2,12 +2,12 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import polars as pl
+from msgspec import Struct, field
 
 from prepcli.core.columns import Column, Slot
 from prepcli.core.contract import Step, task_rows
@@ -26,8 +26,7 @@ ROW_NUMBER = "\0row"  # No file can have this name.
 Encode = Callable[[pl.DataFrame], Any]
 
 
-@dataclass
-class Written:
+class Written(Struct):
     """What went into one table."""
 
     rows: int = 0

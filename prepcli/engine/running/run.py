@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from msgspec import Struct, field
 
 from prepcli.core.arrays import Integers, Mask, blanked, count_gaps, floats, surely_finite
 from prepcli.core.batch import Band, Batch, Event
@@ -36,8 +36,7 @@ class Fault(NamedTuple):
     doubt: bool = False  # Only the user can settle it, so it always stops the run.
 
 
-@dataclass(slots=True)
-class Tally:
+class Tally(Struct):
     counts: Counter[tuple[int, Event]] = field(default_factory=Counter)  # By the number of a use.
     gaps: Counter[tuple[Slot, Slot]] = field(default_factory=Counter)  # By an input and one reading of it.
     ranges: dict[Slot, tuple[float, float]] = field(default_factory=dict)  # Of train's inputs, as numbers.
@@ -134,30 +133,31 @@ class Run:
 
     def read_all(self, nodes: Sequence[Read], inputs: int) -> None:
         """Several are all of numbers. The first so many slots are `inputs`, whose gaps are counted."""
-        watched, bad = [], []
+        bad: dict[Read, int] = {}  # The number of bad cells of each input.
         for node in nodes:
             column = node.column
             self.values[node.slot], count = self.read(
                 column.slot, column.name, column.meaning, node.form, node.step
             )
             if column.slot < inputs:
-                watched.append(node)
-                bad.append(count)
-        if not watched:
+                bad[node] = count
+        if not bad:
             return
-        if nodes[0].form == "number":
-            numbers = self.band(node.slot for node in watched).numbers()
-            gaps = count_gaps(numbers).tolist()
-            for node, (low, high) in zip(
-                watched, extremes(numbers).tolist() if self.training else [], strict=False
-            ):
-                if low <= high:
-                    self.tally.ranges[node.column.slot] = low, high
-        else:
-            gaps = [gap_count(self.values[nodes[0].slot])]
-        for node, empty, count in zip(watched, gaps, bad, strict=True):
+        gaps = (
+            self._measure(list(bad)) if nodes[0].form == "number" else [gap_count(self.values[nodes[0].slot])]
+        )
+        for (node, count), empty in zip(bad.items(), gaps, strict=True):
             if empty > count:
                 self.tally.gaps[node.column.slot, node.slot] = empty - count
+
+    def _measure(self, nodes: Sequence[Read]) -> list[int]:
+        """Notes the ranges of train's number inputs, and gives how many gaps each has."""
+        numbers = self.band(node.slot for node in nodes).numbers()
+        if self.training:
+            for node, (low, high) in zip(nodes, extremes(numbers).tolist(), strict=True):
+                if low <= high:
+                    self.tally.ranges[node.column.slot] = low, high
+        return list(count_gaps(numbers).tolist())
 
     def apply_all(self, uses: Sequence[Use]) -> None:
         """Several are of one step that broadcasts."""

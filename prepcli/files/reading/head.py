@@ -23,8 +23,10 @@ _HEAD_BYTES = 2**16
 _HEAD_ROWS = 200
 _FEWEST_LINES = 30
 _MOST_LINES = 20_000
+_FEW_ROWS = 26  # Enough for the doubts about a header that is in its place.
 _HEAD_CELLS = 200_000
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n"\w\x80-\xff])"?[,;\t ]*(?:[\r\n]|\Z)', re.IGNORECASE)
+_BLANK_LINE = re.compile(rb"\n[^\w\n]*\n")
 _CONTENT = re.compile(rb'(?:\A|[\r\n])(?!#)[\t ,;|"]*+[^\r\n]')
 
 
@@ -45,16 +47,18 @@ def read_head(text: Text, layout: Layout, notes: list[Note], like: Plan | None =
         )
 
     width = len(layout.names) if layout.names else None
-    known = (
+    rival = None
+    if (
         like
         and not layout.names
         and separator in (None, like.separator)
-        and _same_start(head, like, text.line)
-    )
-    if known:
-        trial, rival = known, None
+        and (few := _same_start(head, like, text.line))
+    ):
+        separator, trial = like.separator, few
+    elif separator:
+        trial = attempt(separator)
     else:
-        trial, rival = (attempt(separator), None) if separator else choose_separator(head, attempt, width)
+        trial, rival = choose_separator(head, attempt, width)
     rows = trial.rows[trial.top :]
     if not rows and not layout.names:
         if layout.skip_rows:
@@ -75,11 +79,11 @@ def read_head(text: Text, layout: Layout, notes: list[Note], like: Plan | None =
         _check_header(rows[0], trial.separator, text)
     if top_line > start:
         notes.append(titles_note(name, trial, top_line - start, len(headings)))
-    doubts = [separator_doubt(trial, rival) if not (known or separator or layout.names) else None]
+    doubts = [separator_doubt(trial, rival) if not separator and not layout.names else None]
     if not layout.names and _has_row_names(rows[0], body):
         headings = ["", *headings]
         doubts.append("the header is one name short, so the first column is taken for R's row names")
-    elif rows and not known:
+    elif rows:
         doubts.append(header_doubt(trial, layout, has_header))
     notes.extend(Note(f"{name}: {doubt}", warning=True) for doubt in doubts if doubt)
 
@@ -99,11 +103,20 @@ def read_head(text: Text, layout: Layout, notes: list[Note], like: Plan | None =
 
 
 def _same_start(head: bytes, like: Plan, line: int) -> Trial | None:
-    """The same header over a plain row leaves nothing to judge, which costs more than reading a small file."""
-    rows = list(islice(split_rows(head, like.separator, line), 2))
-    if len(rows) < 2 or len(like.header) < 2 or rows[0].cells != like.header:
+    """Under the same whole header, with no blank line to set another off, a few rows tell what all would.
+
+    Judging the usual number takes longer than reading a small file.
+    """
+    rows = list(islice(split_rows(head, like.separator, line), _FEW_ROWS))
+    if len(rows) < 2 or rows[0].cells != like.header or b"\n" not in head or _BLANK_LINE.search(head):
         return None
-    return Trial(like.separator, rows, 0) if rows[1].fields == rows[1].reach == len(like.header) else None
+    header = rows[0]
+    is_plain = 1 < header.filled == header.fields and not (header.is_prose or header.is_comment)
+    return (
+        Trial(like.separator, rows, 0)
+        if is_plain and all(row.fields == header.fields for row in rows)
+        else None
+    )
 
 
 def _declared_separator(text: Text, layout: Layout) -> str | None:

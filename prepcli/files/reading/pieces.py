@@ -78,12 +78,14 @@ def parse_piece(
     numbers: dict[int, Floats] = {}
     if typed and len(typed) * len(lines) >= _MANY_NUMBERS:
         spelt = untrimmed | records.with_codes(columns, signed="integers" in typed.values())
+        # A header that comes again would be parsed as numbers if it is made of years, and so go unnoticed.
+        spelt |= {at for at in _telling(plan, wanted) if plan.header[at][0] in "-.0123456789"}
         frame, numbers = _with_numbers(read, {at: kind for at, kind in typed.items() if at not in spelt})
     else:
         frame = read({})
     assert len(next(iter(numbers.values()), frame)) == len(lines), "Polars and the scan disagree on the rows"
     frame = _trim(frame, [str(at) for at in wanted if at in untrimmed], QUOTE_STAND_IN.encode() in data)
-    if not numbers and (again := _header_again(frame, plan, wanted)) is not None:
+    if (again := _header_again(frame, plan, wanted)) is not None:
         text = f"{plan.name}: line {lines[again]} repeats the header, and is read as data"
         notes.append(Note(f"{text}; if files were joined, give them one by one instead", warning=True))
     others = iter((frame if len(lines) >= _LONG else frame.rechunk()).get_columns())
@@ -125,15 +127,17 @@ def _table_rows(records: Records, plan: Plan, last: bool, notes: list[Note]) -> 
     return kept, blank_rows
 
 
-def _header_again(frame: pl.DataFrame, plan: Plan, wanted: Sequence[int]) -> int | None:
-    """The first row that equals the header.
-
-    The first column is left out if it can be, for a byte-order mark.
-    """
+def _telling(plan: Plan, wanted: Sequence[int]) -> list[int]:
+    """The columns to know a header by. The first is left out if it can be, for a byte-order mark."""
     named = [at for at in wanted[:8] if at < len(plan.header) and plan.header[at]]
+    return named[1:] if len(named) > 2 else named
+
+
+def _header_again(frame: pl.DataFrame, plan: Plan, wanted: Sequence[int]) -> int | None:
+    """The first row that equals the header."""
     same = None
-    for at in named[1:] if len(named) > 2 else named:
-        if frame[str(at)].dtype != pl.String:
+    for at in _telling(plan, wanted):
+        if str(at) not in frame or frame[str(at)].dtype != pl.String:
             return None
         equal = frame[str(at)] == plan.header[at]
         same = equal if same is None else same & equal

@@ -1,5 +1,6 @@
 """Columns as CSV text."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
@@ -119,7 +120,8 @@ def _is_flag(column: pl.Series) -> bool:
 
 def _joined_flags(run: Sequence[pl.Series], dialect: Dialect) -> Iterator[pl.Series]:
     """Neighbouring 0/1 columns as a few of text, which are far quicker to write. Each is looked up whole."""
-    size = -(-len(run) // -(-len(run) // _MOST_JOINED))
+    look_ups = math.ceil(len(run) / _MOST_JOINED)
+    size = math.ceil(len(run) / look_ups)
     for some in (run[start : start + size] for start in range(0, len(run), size)):
         patterns = np.zeros(len(some[0]), np.uint16)
         for column in some:

@@ -6,13 +6,13 @@ import numpy as np
 from msgspec import Meta
 
 from prepcli.core.arrays import Floats, Integers
-from prepcli.core.asking import Learning, ask
+from prepcli.core.asking import Learning
 from prepcli.core.batch import Batch, Copies
 from prepcli.core.context import Context
 from prepcli.core.contract import Learned, RowMaker
-from prepcli.core.held import as_floats
 from prepcli.core.mixing import branch, fractions, normals
-from prepcli.core.statistics.moments import Moments, merge_moments, moments, moments_of
+from prepcli.core.statistics.columns import column_moments
+from prepcli.core.statistics.moments import moments
 from prepcli.steps.options import AtLeastOne, require
 
 NotNegative = Annotated[float, Meta(ge=0)]
@@ -77,7 +77,7 @@ class Augment(RowMaker, frozen=True):
     def learn(self, context: Context) -> Learning[Noise]:
         noise: Floats = np.zeros(0)
         if self._share:
-            found = yield from (moments(context) if self.image else ask(_each_column, merge_moments))
+            found = yield from (moments(context) if self.image else column_moments())
             noise = self._share * np.where(found.size > 0, found.deviation, 0)
         context.scratch = _Scratch(noise, context.own_seed)
         return Noise(noise.tolist())
@@ -132,8 +132,3 @@ class Augment(RowMaker, frozen=True):
 
 def _between(start: Floats, end: Floats, share: Floats) -> Floats:
     return start + share * (end - start)
-
-
-def _each_column(batch: Batch) -> Moments:
-    each = (moments_of(as_floats(column)) for column in batch.held)
-    return Moments(*map(np.concatenate, zip(*each, strict=True)))
