@@ -143,3 +143,10 @@ def test_the_row_limit(tmp_path, start, line):
 def test_an_unclosed_quote_does_not_swallow_a_large_file(tmp_path):
     error = refusal(tmp_path, 'a,b\n1,2\n3,"x\n' + ("4," + "y" * 97 + "\n") * 400_000)
     assert ("never closed" in error.message, line_of(error)) == (True, 3)
+
+
+@pytest.mark.parametrize("cell", ['say "hi" now', ' "a"', '"a" ', '" "', ' " ', '""\u00a0', '\u00a0""', " "])
+def test_spaces_beside_escaped_quotes_are_trimmed_at_the_ends_alone(tmp_path, cell):
+    escaped = cell.replace('"', '""')
+    table = read(tmp_path, f'a,b\n1,"{escaped}"\n')
+    assert table.rows == [["1", cell.strip() or None]]

@@ -64,7 +64,10 @@ class Records:
     def untrimmed(self, columns: int) -> set[int]:
         """The columns in which a cell may start or end with a space of any kind."""
         scan = self._scan
-        borders = scan.separators | self._line_ends | scan.quotes
+        borders = scan.separators | self._line_ends
+        if scan.quoted:  # A space beside an escaped quote is within its cell.
+            escaping = scan.quotes & ~scan.inside & bits.before(scan.quotes)
+            borders |= scan.quotes & ~escaping & ~bits.after(escaping)
         doubtful = self._white if self._ascii else self._white | self._wide_spaces()
         edges = bits.after(borders) | bits.before(borders)
         edges[0] |= np.uint64(1)
