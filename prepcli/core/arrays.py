@@ -79,7 +79,7 @@ def distinct_cells(column: pl.Series) -> tuple[pl.Series, Integers]:
     """The distinct cells, a gap among them, in no fixed order, and the place of each cell among those.
 
     The last cell with a hash leads it, and those that differ from their leader try again with another. A cast
-    to categories takes two to four times as long.
+    to categories is slower.
     """
     rest, found = column.rechunk().alias(""), list[pl.Series]()
     codes, places = np.empty(0, np.int64), np.arange(len(column))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from prepcli.core.arrays import Floats, floats
+from prepcli.core.arrays import Floats, count_each, floats
 from prepcli.core.columns import Column, Slot
 from prepcli.core.spread import cuts_of, extremes, up_to
 from prepcli.core.state import ColumnSummary
@@ -67,7 +67,7 @@ def _numbers(slots: Sequence[Slot], numbers: Floats, rows: int, ranges: Ranges) 
 
 def _spreads(numbers: Floats) -> Iterator[tuple[int, list[float], list[int]]]:
     cuts = cuts_of(numbers)
-    values = np.count_nonzero(numbers == numbers, axis=1)
+    values = count_each(~np.isnan(numbers))
     for size, own, counts in zip(values.tolist(), cuts.tolist(), up_to(numbers, cuts).tolist(), strict=True):
         distinct = dict(zip(own, counts, strict=True))
         yield size, list(distinct), list(distinct.values())

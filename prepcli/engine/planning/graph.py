@@ -85,8 +85,7 @@ class Graph:
     def view(self, column: Column, form: Form, step: str | None = None) -> Slot:
         """The slot with a column in a form. Each is read once, however many steps ask."""
         if column.typed and (
-            form in (column.meaning.type, "csv", "parquet", "frame")
-            or (column.kind, form) == ("flag", "number")
+            form in (column.kind, "csv", "parquet", "frame") or (column.kind, form) == ("flag", "number")
         ):
             return column.slot
         if (column.slot, form) not in self._reads:

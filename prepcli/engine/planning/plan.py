@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
 from typing import TYPE_CHECKING, Protocol
 
 from prepcli.core.columns import Column, Role
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
     from prepcli.engine.planning.side_tables import SideTables
 
 _AT_THE_END = MAX_COLUMNS + 1
-_ROLE = attrgetter("role")
 
 
 class Teacher(Protocol):
@@ -229,7 +227,7 @@ class Plan:
     def place(self, use: Use, made: list[Made]) -> None:
         """Give a use's outputs their names, slots and positions."""
         sources = use.context.columns
-        from_target = "target" in map(_ROLE, sources)
+        from_target = any(column.role == "target" for column in sources)
         for index, each in enumerate(made):
             source = None if each.source is None else sources[each.source]
             if (

@@ -57,8 +57,8 @@ def restore(state: State, name: str, folder: str = ".", opened: dict[Any, Any] |
                 step.joint or len(record.columns) == 1
             ):
                 raise ValueError(f"{record.step} has the wrong columns")
-            find = plan.names.columns.__getitem__
-            columns, using = list(map(find, record.columns)), list(map(find, record.using))
+            columns = [plan.names.columns[name] for name in record.columns]
+            using = [plan.names.columns[name] for name in record.using]
             plan.add(step, columns, record.section, record.alias, using=using)
         plan.end_prepare()
         if [(column.name, column.kind) for column in plan.names.every()] != list(state.outputs.items()):

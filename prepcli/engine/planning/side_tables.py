@@ -12,7 +12,6 @@ from prepcli.core.columns import Column
 from prepcli.core.context import Context, SideColumn, SideTable
 from prepcli.core.contract import TableStep
 from prepcli.core.errors import DataError, RecipeError, UsageError
-from prepcli.core.held import as_series
 from prepcli.core.limits import MAX_SIDE_BYTES, MAX_SIDE_CELLS
 from prepcli.core.matching import match_names
 from prepcli.core.recipe import Recipe
@@ -27,7 +26,7 @@ from prepcli.engine.planning.declared import Declared
 from prepcli.engine.planning.graph import Graph, Node, Use
 from prepcli.engine.planning.paths import stem_of
 from prepcli.files.reading.tables import open_table
-from prepcli.files.source import Block, Source
+from prepcli.files.source import Source
 
 
 class _Cells(NamedTuple):
@@ -134,26 +133,25 @@ class SideTables:
         theirs = match_names(names, source.columns)
         if absent := [name for name in names if name not in theirs]:
             raise DataError(f"{source.name} has no column {listed(map(quoted, absent))}")
-        blocks: list[Block] = []
+        taken: list[dict[str, pl.Series]] = []
+        line_numbers: list[pl.Series] = []
         cells = size = 0.0
         for block in source.read(lambda block: block, map, list(theirs.values())):
-            blocks.append(block)
+            taken.append(block.series())
+            line_numbers.append(pl.Series(block.lines))
             cells += len(block.lines) * len(names)
-            size += sum(as_series(block.cells[name]).estimated_size() for name in theirs.values())
+            size += sum(taken[-1][name].estimated_size() for name in theirs.values())
             if cells > MAX_SIDE_CELLS or size > MAX_SIDE_BYTES:
                 raise DataError(
                     f"{source.name} is over the limit of a side table: {MAX_SIDE_CELLS:,} cells "
                     f"and {MAX_SIDE_BYTES // 10**6:,} MB in the columns that are used",
                     hint="take fewer columns, or join it beforehand",
                 )
-        columns = {
-            n: pl.concat([as_series(b.cells[theirs[n]]).alias("") for b in blocks], rechunk=True)
-            for n in names
-        }
+        columns = {n: pl.concat([each[theirs[n]] for each in taken], rechunk=True).alias("") for n in names}
         marks = {name: source.marks.get(theirs[name], "point") for name in names}
         if decimal := self._options.decimal:
             marks |= {name: decimal for name, mark in marks.items() if mark == "either"}
-        lines = pl.concat([pl.Series(block.lines) for block in blocks])
+        lines = pl.concat(line_numbers)
         return _Cells(source.name, source.format == "csv", columns, marks, lines, source.notes)
 
     def _declared(self, kinds: Mapping[str, Kind]) -> Declared:

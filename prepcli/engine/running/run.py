@@ -105,7 +105,7 @@ class Run:
             return values, 0
         if doubt := reading.doubt:
             self.faults.append(
-                Fault(doubt.rows, as_series(cells), name, step, doubt.reason, doubt.hint, True)
+                Fault(doubt.rows, as_series(cells), name, step, doubt.reason, doubt.hint, doubt=True)
             )
         if reading.bad is None or not (bad := int(np.count_nonzero(reading.bad))):
             return values, 0

@@ -74,7 +74,7 @@ class Records:
         return self._columns_of(doubtful & ~borders & edges, columns)
 
     def with_codes(self, columns: int, signed: bool) -> set[int]:
-        """The columns in which a cell starts as no amount does: with a plus, a zero and another digit.
+        """The columns in which a cell starts as no amount does: with a plus, or a zero and a digit.
 
         With `signed`, also those with a minus and a zero that no point follows, which an integer cannot
         spell.

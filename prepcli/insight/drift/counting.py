@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from prepcli.core.arrays import Floats, Integers
+from prepcli.core.arrays import Floats, Integers, count_each
 from prepcli.core.batch import Batch
 from prepcli.core.columns import Slot
 from prepcli.core.levels import UNSEEN, Levels
@@ -63,10 +63,8 @@ def unseen_among(text: pl.Series, known: Levels) -> list[str]:
 
 
 def _numbers(numbers: Floats, baseline: Baseline) -> list[Counted]:
-    values = np.count_nonzero(numbers == numbers, axis=1).tolist()
-    outside = np.count_nonzero(
-        (numbers < baseline.bounds[:, :1]) | (numbers > baseline.bounds[:, 1:]), axis=1
-    )
+    values = count_each(~np.isnan(numbers)).tolist()
+    outside = count_each((numbers < baseline.bounds[:, :1]) | (numbers > baseline.bounds[:, 1:]))
     every = zip(
         values, up_to(numbers, baseline.cuts), outside.tolist(), extremes(numbers).tolist(), strict=True
     )

@@ -65,9 +65,9 @@ class DateParts(ColumnStep, frozen=True):
         column = batch.column.to_physical()
         ticks = column.fill_null(column.min() or 0).to_numpy()
         found = _calendar(ticks // UNITS["days"], [part for part in self.parts if part in _OF_DAYS])
+        # NumPy divides far faster than it takes remainders.
         found |= {
-            part: ticks // unit
-            - ticks // (unit * size) * size  # NumPy divides far faster than it takes remainders.
+            part: ticks // unit - ticks // (unit * size) * size
             for part, (unit, size) in _OF_CLOCKS.items()
             if part in self.parts
         }
