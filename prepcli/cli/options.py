@@ -30,10 +30,13 @@ _READ: dict[str, dict[str, Any]] = {
         "type": click.Choice(["comma", "semicolon", "tab", "bar"]),
         "help": "What stands between fields.",
     },
+    "quote": {"type": click.Choice(["double", "none"]), "help": "Whether cells may be in quotes."},
     "skip_rows": {"type": _COUNT, "metavar": "N", "help": "Lines to skip above the header."},
+    "header_rows": {"type": click.IntRange(0, 10), "metavar": "N", "help": "How many rows the header has."},
     "skip_footer": {"type": _COUNT, "metavar": "N", "help": "Lines to skip at the end."},
     "names": {"metavar": "A,B,...", "help": "Column names, for a file with no header."},
     "short_rows": {"type": click.Choice(["stop", "pad"]), "help": "What to do with a row of too few fields."},
+    "blank_rows": {"type": click.Choice(["keep", "skip"]), "help": "What to do with a row of empty cells."},
     "missing": {"multiple": True, "metavar": "[COLUMNS=]A,B", "help": "More gap markers. Repeatable."},
     "types": {
         "multiple": True,
@@ -41,8 +44,17 @@ _READ: dict[str, dict[str, Any]] = {
         "help": "number, text, date or flag. Repeatable. Not with a STATE, whose types are settled.",
     },
     "decimal": {"type": click.Choice(["point", "comma"]), "help": "The decimal mark."},
-    "dates": {"metavar": "ORDER", "help": "day-first, month-first or a format such as %d/%m/%Y."},
-    "timezone": {"metavar": "ZONE", "help": "The clock for times that have an offset."},
+    "dates": {"metavar": "ORDER", "help": "day-first, month-first, year-first or a format like %d/%m/%Y."},
+    "years_from": {
+        "type": click.IntRange(1000, 9000),
+        "metavar": "YEAR",
+        "help": "The earliest year that a two-digit year can mean.",
+    },
+    "timezone": {"metavar": "ZONE", "help": "The time zone to convert times with an offset to."},
+    "naive_times": {
+        "type": click.Choice(["utc", "local"]),
+        "help": "What times with no offset are, in a column that has a time zone.",
+    },
 }
 _SHARED = [
     click.option(

@@ -26,11 +26,21 @@ class Layout(Settings, frozen=True):
 
     encoding: str | None = None
     separator: Literal["comma", "semicolon", "tab", "bar"] | None = None
+    quote: Literal["double", "none"] | None = None
     skip_rows: Count | None = None
+    header_rows: Annotated[int, Meta(ge=0, le=10)] | None = None
     skip_footer: Count | None = None
     names: list[str] | None = None
     short_rows: Literal["stop", "pad"] | None = None
+    blank_rows: Literal["keep", "skip"] | None = None
     decimal: Literal["point", "comma"] | None = None
+
+
+class SavedLayout(Layout, frozen=True):
+    """The layout options that `fit` was given, and what it detected in its file."""
+
+    fit_separator: str | None = None  # The character, if the file was CSV.
+    fit_code_page: str | None = None  # The encoding, if it was not Unicode.
 
 
 class ReadOptions(Layout, frozen=True):
@@ -39,7 +49,9 @@ class ReadOptions(Layout, frozen=True):
     missing: list[Marker] | dict[str, list[Marker]] | None = None
     types: dict[str, DeclaredKind] | None = None
     dates: str | None = None
+    years_from: Annotated[int, Meta(ge=1000, le=9000)] | None = None
     timezone: str | None = None
+    naive_times: Literal["utc", "local"] | None = None
 
 
 class SplitOptions(Settings, frozen=True):
@@ -52,6 +64,7 @@ class SplitOptions(Settings, frozen=True):
     seed: Count = 0
     gap: str | None = None
     column: str | None = None
+    duplicates: Literal["together", "free"] | None = None
 
 
 class WriteOptions(Settings, frozen=True):

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from prepcli.core.recipe import Roles, Section
-from prepcli.core.settings import Count, Kind, Layout, SplitOptions, Task, WriteOptions
+from prepcli.core.settings import Count, Kind, SavedLayout, SplitOptions, Task, WriteOptions
 from prepcli.core.values.meaning import Meaning
 
 FORMAT = 1
@@ -54,7 +54,7 @@ class State(Record, frozen=True):
     roles: Roles
     task: Task | None
     split: SplitOptions | None
-    read: Layout
+    read: SavedLayout
     write: WriteOptions
     inputs: dict[str, Meaning]
     steps: list[SavedStep]

@@ -14,11 +14,10 @@ from prepcli.core.errors import DataError, UsageError
 from prepcli.core.held import Coded, Held, as_series
 from prepcli.core.limits import MAX_COLUMNS
 from prepcli.core.settings import Format
-from prepcli.core.values.numbers import Mark
 from prepcli.core.words import Note, quoted
 from prepcli.files.reading import faults
 from prepcli.files.reading.names import name_columns
-from prepcli.files.source import NO_NUMBERS, Block, Numbers, OrderedMap, T
+from prepcli.files.source import NO_MARKS, NO_NUMBERS, Block, Numbers, OrderedMap, T
 
 _BLOCK_CELLS = 2**21
 _SAMPLE_ROWS = 200
@@ -30,7 +29,10 @@ class FrameSource:
     """A Polars frame. The subclasses say how their library's columns come in and go out."""
 
     format: Format = "parquet"
-    marks: Mapping[str, Mark] = {}
+    marks = NO_MARKS
+    separator: str | None = None
+    code_page: str | None = None
+    blank_rows = 0
     progress: float | None = 0.0
 
     def __init__(self, frame: Any, name: str) -> None:

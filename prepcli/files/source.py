@@ -20,6 +20,8 @@ T = TypeVar("T")
 Parsed = Literal["floats", "whole floats", "integers"]
 Numbers = Mapping[str, Parsed]
 NO_NUMBERS: Numbers = {}
+Marks = Mapping[str, Mark]  # The decimal mark of each column whose mark is not the point.
+NO_MARKS: Marks = {}
 
 
 class OrderedMap(Protocol):
@@ -59,9 +61,18 @@ class Source(Protocol):
     format: Format
     columns: list[str]
     unnamed: set[str]  # The columns that had no heading, and were named by their position.
-    marks: Mapping[str, Mark]  # The decimal mark of each column whose mark is not the point.
-    notes: list[Note]  # Whole once `read` has ended.
+    separator: str | None  # None unless it is CSV.
     progress: float | None  # The share that has been read, if the size is known.
+    # These are complete once `read` has ended.
+    notes: list[Note]
+    blank_rows: int  # How many rows of empty cells were skipped with no `blank_rows` option to say so.
+
+    @property
+    def marks(self) -> Marks: ...
+
+    @property
+    def code_page(self) -> str | None:
+        """The encoding, if it was detected and is not Unicode. It is known once `read` has ended."""
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
         """Enough of the first rows to guess the types of `columns` by, without using them up."""

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from prepcli.core.errors import DataError, RecipeError
-from prepcli.core.settings import Layout
+from prepcli.core.settings import Layout, SavedLayout
 from prepcli.core.state import FORMAT, State, TrainSummary
 from prepcli.core.words import Note, counted, quoted
 from prepcli.engine.fitting.destinations import Destination
@@ -143,7 +143,11 @@ class Fitting:
             roles=recipe.roles,
             task=plan.task,
             split=recipe.split,
-            read=Layout(**{name: getattr(recipe.read, name) for name in Layout.__struct_fields__}),
+            read=SavedLayout(
+                **{name: getattr(recipe.read, name) for name in Layout.__struct_fields__},
+                fit_separator=self._data.sources[0].separator,
+                fit_code_page=next(filter(None, (source.code_page for source in self._data.sources)), None),
+            ),
             write=recipe.write,
             inputs={column.name: column.meaning for column in plan.inputs},
             steps=saved_steps(plan, folder),

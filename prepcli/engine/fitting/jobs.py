@@ -54,7 +54,7 @@ class Dataset:
     def __init__(
         self, recipe: Recipe, sources: Sequence[Source], workspace: Workspace, ledger: Ledger
     ) -> None:
-        self.recipe, self.workspace, self.ledger = recipe, workspace, ledger
+        self.recipe, self.sources, self.workspace, self.ledger = recipe, sources, workspace, ledger
         self.loaded = load(recipe, sources, workspace, as_it_came=ledger.policy.action == "reject")
         self._seed = recipe.split.seed if recipe.split else 0
         self._fold_counts = {count for step in recipe.steps() if (count := step.cross_folds)}

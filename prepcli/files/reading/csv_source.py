@@ -1,22 +1,21 @@
 """A CSV file as a source of blocks: cut in order, parsed anywhere, and checked as a whole in order."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from prepcli.core.errors import DataError
 from prepcli.core.settings import Format, Layout
-from prepcli.core.values.numbers import Mark
 from prepcli.core.words import Note, counted
 from prepcli.files.reading.cutter import Piece, Text, cut
 from prepcli.files.reading.decoding import Decoder
 from prepcli.files.reading.head import read_head
 from prepcli.files.reading.inputs import Input
-from prepcli.files.reading.marks import judge_marks
+from prepcli.files.reading.marks import file_marks
 from prepcli.files.reading.pieces import Facts, Typed, check_short_rows, parse_piece
-from prepcli.files.reading.plan import NO_SEPARATOR, Plan
-from prepcli.files.source import NO_NUMBERS, Block, Feed, Numbers, OrderedMap, T
+from prepcli.files.reading.plan import Plan
+from prepcli.files.source import NO_NUMBERS, Block, Feed, Marks, Numbers, OrderedMap, T
 
 SAMPLE_BYTES = 2**20
 
@@ -29,34 +28,22 @@ class CsvSource:
         self.progress: float | None = None if file.is_pipe else 0.0
         self._file = file
         self._decimal = layout.decimal
-        self._marks: Mapping[str, Mark] | None = None
-        self._decoder = Decoder(self.name, layout.encoding, self.notes)
+        self._decoder = Decoder(self.name, layout, self.notes)
         with self._text() as text:
             self._plan: Plan = read_head(text, layout, self.notes, like._plan if like else None)
         self.columns = self._plan.columns
         self.unnamed = self._plan.unnamed
+        self.separator: str | None = self._plan.separator
+        self.blank_rows = 0
+
+    @cached_property
+    def marks(self) -> Marks:
+        """Worked out when first asked for, so that opening a file stays cheap."""
+        return file_marks(self._plan, self._decimal, self._first_piece, self._parse_all)
 
     @property
-    def marks(self) -> Mapping[str, Mark]:
-        """Judged when first asked for, so that opening a file stays cheap."""
-        if self._marks is None:
-            self._marks = self._judge_marks()
-        return self._marks
-
-    @marks.setter
-    def marks(self, marks: Mapping[str, Mark]) -> None:
-        self._marks = marks
-
-    def _judge_marks(self) -> Mapping[str, Mark]:
-        if self._decimal:
-            return dict.fromkeys(self.columns, "comma") if self._decimal == "comma" else {}
-        piece = self._first_piece()
-        separator = self._plan.separator
-        if separator == "," and b'"' not in piece.data:
-            return {}
-        if separator == NO_SEPARATOR and b'"' in piece.data:
-            separator = ","  # A writer quotes a lone number only because its separator is the comma.
-        return judge_marks(self._parse_all(piece).series(), separator, piece.last)
+    def code_page(self) -> str | None:
+        return self._decoder.code_page
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
         return self._parse_all(self._first_piece())
@@ -82,6 +69,7 @@ class CsvSource:
             tally.add(facts)
             yield result
         self.notes.extend(note for note in tally.notes() if note not in self.notes)
+        self.blank_rows = tally.blank_rows
 
     def _pieces(self) -> Iterator["_Cut | DataError"]:
         """The cutter runs ahead, so its error takes its turn: the one told must not depend on the cores."""
@@ -138,6 +126,10 @@ class _Tally:
             notes=self._sum.notes + facts.notes,
         )
         check_short_rows(self._plan, self._sum.first_short, self._sum.reach)
+
+    @property
+    def blank_rows(self) -> int:
+        return self._sum.blank_rows
 
     def notes(self) -> Iterator[Note]:
         name, facts = self._plan.name, self._sum

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from prepcli.core.errors import DataError, UsageError
+from prepcli.core.settings import Layout
 from prepcli.core.words import Note, quoted
 from prepcli.files.reading.inputs import Chunks
 
@@ -23,10 +24,11 @@ _FOREIGN = re.compile(rb"[\x80-\xff]")
 class Decoder:
     """Remembers a file's encoding, which is unknown for as long as the file is ASCII."""
 
-    def __init__(self, name: str, encoding: str | None, notes: list[Note]) -> None:
+    def __init__(self, name: str, layout: Layout, notes: list[Note]) -> None:
         self._notes = notes
         self._name = name
-        self._encoding = encoding
+        self._encoding = encoding = layout.encoding
+        self.code_page: str | None = None  # The detected encoding, unless it is Unicode.
         if encoding is not None:
             try:
                 "".encode(encoding)
@@ -75,6 +77,7 @@ class Decoder:
         if encoding is None:
             raise DataError("the text is not UTF-8, UTF-16 or Windows-1252", hint=_HINT)
         if encoding == "cp1252":  # Nearly any bytes fit it, so the user is shown what came out.
+            self.code_page = encoding
             text = f"{self._name}: read as Windows-1252, which gives {quoted(line.decode(encoding).strip())}"
             self._notes.append(Note(f"{text}; if that is wrong, {_HINT}"))
         elif encoding == "utf_16":

@@ -1,12 +1,30 @@
 """Judges each column's decimal mark from the first rows of a file."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from prepcli.core.values.numbers import PATTERNS, Mark
+from prepcli.files.reading.cutter import Piece
+from prepcli.files.reading.plan import NO_SEPARATOR, Plan
+from prepcli.files.source import Block, Marks
 
 _STRAY = 20  # Evidence is a stray cell if ambiguous cells outnumber it by more than this.
+
+
+def file_marks(
+    plan: Plan, decimal: Mark | None, first_piece: Callable[[], Piece], parse: Callable[[Piece], Block]
+) -> Marks:
+    if decimal:
+        return dict.fromkeys(plan.columns, "comma") if decimal == "comma" else {}
+    piece, separator = first_piece(), plan.separator
+    if separator == "," and b'"' not in piece.data:
+        return {}
+    if separator == NO_SEPARATOR and b'"' in piece.data:
+        separator = ","  # A writer quotes a lone number only because its separator is the comma.
+    return judge_marks(parse(piece).series(), separator, piece.last)
 
 
 def judge_marks(cells: dict[str, pl.Series], separator: str, whole: bool) -> dict[str, Mark]:

@@ -1,7 +1,7 @@
 """A Parquet file, or a folder of them, as a source of blocks."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,13 +11,12 @@ import pyarrow as pa
 from prepcli.core.errors import DataError
 from prepcli.core.limits import MAX_COLUMNS
 from prepcli.core.settings import Format
-from prepcli.core.values.numbers import Mark
 from prepcli.core.words import Note, listed, quoted
 from prepcli.files.reading import faults
 from prepcli.files.reading.parquet_files import ParquetFile
 from prepcli.files.reading.parquet_pieces import Piece, Request, block_rows, cut, decode_piece
 from prepcli.files.reading.parquet_types import held_type, int96_unit
-from prepcli.files.source import NO_NUMBERS, Block, Feed, Numbers, OrderedMap, T
+from prepcli.files.source import NO_MARKS, NO_NUMBERS, Block, Feed, Numbers, OrderedMap, T
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _SAME_COLUMNS = "every file of a folder must have the same columns"
@@ -29,7 +28,10 @@ class ParquetSource:
     ) -> None:
         self.name = name
         self.format: Format = "parquet"
-        self.marks: Mapping[str, Mark] = {}
+        self.marks = NO_MARKS
+        self.separator: str | None = None
+        self.code_page: str | None = None
+        self.blank_rows = 0
         self.notes = [*notes, *files[0].notes]
         self.progress: float | None = 0.0
         self.unnamed = files[0].unnamed

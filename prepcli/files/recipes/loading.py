@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from prepcli.core.errors import DataError, RecipeError, UsageError
 from prepcli.core.limits import MAX_RECIPE_BYTES
 from prepcli.core.recipe import Entry, Recipe, Roles
-from prepcli.core.settings import ReadOptions, SplitOptions, Task, WriteOptions
+from prepcli.core.settings import Layout, ReadOptions, SplitOptions, Task, WriteOptions
 from prepcli.core.values.dates import check_spelling, check_zone
 from prepcli.core.values.durations import microseconds
 from prepcli.core.words import did_you_mean, quoted
@@ -41,7 +41,7 @@ def read_recipe(path: str) -> Recipe:
             "the recipe is over the limit of 1 MiB", at=path, hint="the recipe comes first, then the data"
         )
     try:
-        text = b"".join(Decoder(path, None, []).to_utf8(iter([content] if content else []))).decode()
+        text = b"".join(Decoder(path, Layout(), []).to_utf8(iter([content] if content else []))).decode()
     except DataError:
         raise RecipeError("the recipe is not text", at=path, hint="save it as UTF-8") from None
     return parse_recipe(text, path)
