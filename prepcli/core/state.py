@@ -8,7 +8,7 @@ from prepcli.core.recipe import Roles, Section
 from prepcli.core.settings import Count, Kind, SavedLayout, SplitOptions, Task, WriteOptions
 from prepcli.core.values.meaning import Meaning
 
-FORMAT = 1
+FORMAT = 2
 NOTHING = Raw()
 
 

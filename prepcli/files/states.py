@@ -8,6 +8,7 @@ import msgspec
 from prepcli.core.errors import StateError, UsageError
 from prepcli.core.state import FORMAT, State
 from prepcli.core.words import quoted
+from prepcli.files.migration import migrate
 
 STATE_NAME = "state.json"
 REFIT = "restore the file, or run `prepcli fit` again"
@@ -36,7 +37,7 @@ def decode_state(content: bytes, name: str) -> State:
         if version > FORMAT:
             message = f"{name} has state format {version}, and this prepcli reads up to format {FORMAT}"
             raise StateError(message, hint="upgrade prepcli")
-        return msgspec.json.decode(content, type=State)
+        return msgspec.json.decode(migrate(content) if version == 1 else content, type=State)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         if content.strip()[:1] not in (b"", b"{"):
             raise StateError(
