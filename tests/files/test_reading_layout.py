@@ -178,6 +178,20 @@ def test_blank_rows_are_counted_and_lines_stay_true(tmp_path):
     assert "5 blank rows" in table.notes
 
 
+@pytest.mark.parametrize("size", [1, 1000])
+def test_blank_rows_keeps_or_skips_rows_of_separators(tmp_path, size):
+    text, none = 'a,b,c\n,,\n1,2,3\n\n,\n"", ,,,\n4,5,6\n,,\n7,,\n,,\n\n', [None] * 3
+    with tiny_pieces(size, footer_rows=1):
+        kept = read(tmp_path, text, blank_rows="keep")
+    assert kept.rows == [none, list("123"), none, none, list("456"), none, ["7", None, None], none]
+    assert (kept.lines, kept.source.blank_rows) == ([2, 3, 5, 6, 7, 8, 9, 10], 0)
+    assert read(tmp_path, text).source.blank_rows == 5
+    assert read(tmp_path, text, blank_rows="skip").source.blank_rows == 0
+    assert read(tmp_path, ",\n1,2\n", names=["a", "b"], blank_rows="keep").rows == [[None, None], ["1", "2"]]
+    assert read(tmp_path, "a,b\n,\n", blank_rows="keep").rows == [[None, None]]
+    assert read(tmp_path, "x\n1\n\n2\n", blank_rows="skip").column("x") == ["1", "2"]
+
+
 def test_one_column_keeps_inner_gaps(tmp_path):
     assert read(tmp_path, 'x\n\n1\n\n2\n""\n\n\n').column("x") == [None, "1", None, "2", None]
     assert read(tmp_path, "x\r\r\n1\r\r\n2\r\r\n").column("x") == ["1", "2"]

@@ -115,11 +115,12 @@ class _Tally:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._sum = Facts(0, 0, {}, 0, [])
+        self._sum = Facts(0, 0, 0, {}, 0, [])
 
     def add(self, facts: Facts) -> None:
         self._sum = Facts(
             blank_rows=self._sum.blank_rows + facts.blank_rows,
+            separator_rows=self._sum.separator_rows + facts.separator_rows,
             short_rows=self._sum.short_rows + facts.short_rows,
             first_short=facts.first_short | self._sum.first_short,
             reach=max(self._sum.reach, facts.reach),
@@ -129,7 +130,7 @@ class _Tally:
 
     @property
     def blank_rows(self) -> int:
-        return self._sum.blank_rows
+        return 0 if self._plan.blank_rows else self._sum.separator_rows
 
     def notes(self) -> Iterator[Note]:
         name, facts = self._plan.name, self._sum

@@ -71,7 +71,7 @@ def read_head(text: Text, layout: Layout, notes: list[Note], like: Plan | None =
 
     headings = layout.names or rows[0].cells
     has_header = not layout.names or (bool(rows) and _equals(rows[0], layout.names))
-    top_line = rows[0].line if rows and (has_header or len(headings) > 1 or trial.top) else text.line
+    top_line = rows[0].line if rows and (has_header or trial.top) else text.line
     if len(headings) > MAX_COLUMNS:
         raise faults.many_columns(f"{name}:{top_line}")
     body = rows[has_header:]
@@ -97,6 +97,7 @@ def read_head(text: Text, layout: Layout, notes: list[Note], like: Plan | None =
         first_line=rows[0].next_line if has_header else top_line,
         row_bytes=sum(len(row.text) + 1 for row in body) // max(len(body), 1),
         pad=layout.short_rows == "pad",
+        blank_rows=layout.blank_rows,
         skip_footer=layout.skip_footer,
         header=rows[0].cells if has_header else [],
     )

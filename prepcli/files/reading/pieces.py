@@ -31,7 +31,8 @@ _LONG = 10_000  # A block of fewer rows is put in one chunk.
 class Facts(NamedTuple):
     """What a piece tells about the whole file."""
 
-    blank_rows: int
+    blank_rows: int  # Skipped, whether they are empty lines or have separators.
+    separator_rows: int  # Those of them that have separators.
     short_rows: int
     first_short: dict[int, int]  # For each number of fields that is too few, the first line that has it.
     reach: int  # The number of fields up to the last that any row fills.
@@ -49,13 +50,18 @@ def parse_piece(
         if data and not data.endswith((b"\n", b"\r")):
             data += b"\n"
     records = Records(data, plan.separator, plan.name, piece.line)
-    kept, blank_rows = _table_rows(records, plan, piece.last, notes)
+    kept = _table_rows(records, plan, piece.last, notes)
+    blank = ~kept & (records.reach == 0)
     whole = kept.all()
     lines, fields, reach = (
         values if whole else values[kept] for values in (records.lines, records.fields, records.reach)
     )
     columns = len(plan.columns)
-    facts = Facts(blank_rows, 0, {}, int(reach.max(initial=0)), notes)
+    regular = bool(len(fields)) and fields[0] == plan.fields
+    if plan.blank_rows == "keep":
+        fields = np.where(reach == 0, plan.fields, fields)
+    separator_rows = int(np.count_nonzero(records.fields[blank] > 1))
+    facts = Facts(int(np.count_nonzero(blank)), separator_rows, 0, {}, int(reach.max(initial=0)), notes)
     if facts.reach > columns or (fields != plan.fields).any():
         short = fields < columns
         counts, firsts = np.unique(fields[short], return_index=True)
@@ -74,7 +80,7 @@ def parse_piece(
         ), facts
     data = records.data if whole else records.bytes_of(kept)
     untrimmed = records.untrimmed(columns)
-    read = partial(_read, data, plan, wanted, quoted=records.quoted, regular=fields[0] == plan.fields)
+    read = partial(_read, data, plan, wanted, quoted=records.quoted, regular=regular)
     numbers: dict[int, Floats] = {}
     if typed and len(typed) * len(lines) >= _MANY_NUMBERS:
         spelt = untrimmed | records.with_codes(columns, signed="integers" in typed.values())
@@ -103,17 +109,20 @@ def check_short_rows(plan: Plan, first_short: dict[int, int], reach: int) -> Non
         raise faults.short_fields(plan.name, *min(lacking), len(plan.columns))
 
 
-def _table_rows(records: Records, plan: Plan, last: bool, notes: list[Note]) -> tuple[NDArray[np.bool_], int]:
-    """Which records are rows of the table, and how many of the others are blank."""
+def _table_rows(records: Records, plan: Plan, last: bool, notes: list[Note]) -> NDArray[np.bool_]:
+    """Which records are rows of the table."""
     kept = records.reach > 0
     if len(plan.columns) == 1:
+        if plan.blank_rows == "skip":
+            return kept
         # An inner blank line is a gap. So is a closing "", which is how pandas writes one.
         end = len(kept)
         if last:
             marked = kept | (np.frombuffer(records.data, np.uint8)[records.starts] == ord('"'))
             end = int(np.flatnonzero(marked).max(initial=-1)) + 1
-        return np.arange(len(kept)) < end, len(kept) - end
-    blank_rows = len(kept) - int(np.count_nonzero(kept))
+        return np.arange(len(kept)) < end
+    if plan.blank_rows == "keep":
+        kept |= records.fields > 1
     if last and plan.skip_footer is None and kept.any():
         end = int(np.flatnonzero(kept)[-1]) + 1
         start = max(0, end - cutter.FOOTER_ROWS)
@@ -122,9 +131,13 @@ def _table_rows(records: Records, plan: Plan, last: bool, notes: list[Note]) -> 
         tail = records.data[records.starts[start] : records.ends[end - 1] + 1]
         tail = tail.replace(QUOTE_STAND_IN.encode(), b'"')
         rows = list(split_rows(tail, plan.separator, int(records.lines[start])))
+        if plan.blank_rows == "keep":  # Only an empty line sets a footer off.
+            above = np.searchsorted(records.lines, [row.line for row in rows]) - 1
+            for row, at in zip(rows, above, strict=True):
+                row.after_blank &= not kept[at]
         if footer := find_footer(rows, plan, notes):
             kept &= records.lines < footer[0].line
-    return kept, blank_rows
+    return kept
 
 
 def _telling(plan: Plan, wanted: Sequence[int]) -> list[int]:
