@@ -114,16 +114,37 @@ def test_a_column_gives_the_parts_and_is_not_written_or_needed(project):
 
 
 @pytest.mark.parametrize("method", ["random", "stratified"])
-def test_copies_stay_together_unless_most_rows_have_one(project, method):
-    def fit(copies):
-        table = pl.concat([TABLE, TABLE.head(copies).with_columns(pl.col("id") + 200)])
-        fitted = project.fit(METHODS[method] + "\nid: id", table)
-        return sum(part["x"].n_unique() for part in parts(fitted)), fitted.summary["notices"]
+@pytest.mark.parametrize("copies", [50, 200])
+def test_duplicates_stay_together_even_if_every_row_has_one(project, method, copies):
+    table = pl.concat([TABLE, TABLE.head(copies).with_columns(pl.col("id") + 200)])
+    fitted = project.fit(METHODS[method] + "\nid: id", table)
+    assert sum(part["x"].n_unique() for part in parts(fitted)) == 200
+    assert fitted.summary["notices"] == []
 
-    assert fit(50) == (200, [])
-    spread, notices = fit(150)
-    assert spread > 200
-    assert notices
+
+def test_a_table_of_few_categories_is_split_freely(project):
+    table = pl.DataFrame(np.random.default_rng(0).integers(0, 6, (600, 3)))
+    fitted = project.fit("split: {}", table)
+    assert "natural repeats" in fitted.summary["notices"][0]
+    assert fitted.test.equals(project.fit("split: {duplicates: free}", table, out="free").test)
+
+
+@pytest.mark.parametrize("method", ["random", "stratified"])
+def test_equal_features_are_not_split_by_their_target(project, method):
+    block = TABLE.head(60).with_columns(pl.col("id") + 200, x=-9.0, shop=0, day=date(2024, 1, 1))
+    table = pl.concat([TABLE, block.with_columns(y=pl.col("id") % 2), TABLE.head(20)], how="vertical_relaxed")
+
+    def fit(option):
+        recipe = f"target: y\nid: id\nsplit: {{method: {method}, test: 0.4, {option}}}"
+        fitted = project.fit(recipe, table, "--folds", 2)
+        fold = [read(fitted.out / f"fold-1/{name}.csv") for name in ("train", "validation")]
+        labels = [set(part.filter(x=-9)["y"]) for part in (fitted.test, *fold)]
+        return labels, set(fitted.train["id"]) & set(fitted.test["id"])
+
+    assert fit("") == ([{0, 1}] * 3, set())
+    labels, shared = fit("duplicates: together")
+    assert (sorted(map(len, labels)), shared) == ([0, 0, 2], set())
+    assert fit("duplicates: free")[1]
 
 
 def test_an_empty_part_is_an_error(project):

@@ -155,14 +155,49 @@ def test_units_that_agree_in_the_sorted_bits_are_told_apart():
     assert np.array_equal(units.sizes(firsts), np.bincount(which))
 
 
-def test_natural_repeats_are_split_freely():
-    half, more = groups([50] + [1] * 50), groups([51] + [1] * 49)
-    parts, notes = split("random", half, 0, 0.3, 0)
-    assert together(half.units, parts) and not notes
-    parts, notes = split("random", more, 0, 0.3, 0)
-    assert not together(more.units, parts) and "51 of 100 rows have a copy" in notes[0].text
-    assert not together(more.units, folds("random", more, 2, 0))
-    assert together(more.units, parts_of("group", more))
+def test_only_large_sets_of_duplicates_are_split_freely():
+    keys = groups([21, 20, 2] + [1] * 357)
+    parts, notes = split("random", keys, 0, 0.5, 0)
+    assert "21 of 400 rows have the same features" in notes[0].text
+    for labels in (parts, folds("random", keys, 2, 0)):
+        assert len(set(labels[:21])) == 2 and together(keys.units[21:], labels[21:])
+    assert together(keys.units, parts_of("group", keys))
+    assert together(keys.units, parts_of("random", keys._replace(keep_duplicates=True)))
+
+
+def test_dividing_large_units_leaves_the_others():
+    values = np.random.default_rng(0).integers(0, 30_000, 100_000).astype(np.uint64)
+    units = Units.of(values)
+    units.divide_above(3)
+    alone = np.bincount(values.astype(int))[values] > 3
+    expected = Units.of(np.where(alone, np.arange(100_000, dtype=np.uint64) + 30_000, values))
+    assert np.array_equal(units.links, expected.links) and units.count == expected.count
+
+
+@seeds
+@pytest.mark.parametrize("target", ["classes", "numbers"])
+def test_sets_of_one_size_are_treated_alike_whatever_their_targets(seed, target):
+    keys = groups([2] * 150 + [3] * 20 + [14] * 5 + [1] * 570)
+    values = np.random.default_rng(seed).integers(0, 2, 1000).astype(np.uint8)
+    keys = keys._replace(**{target: values if target == "classes" else values * 1.0})
+    parts, fold = parts_of("stratified", keys, seed=seed), folds("stratified", keys, 5, seed)
+    assert np.bincount(parts).tolist() == wanted(1000)
+    for labels in (parts, fold):
+        assert together(keys.units[:360], labels[:360])
+        assert not together(keys.units[360:430], labels[360:430])
+        assert unevenness(values, labels) < 2
+
+
+@seeds
+def test_any_duplicates_with_any_targets_fill_every_split(seed):
+    random = np.random.default_rng(seed)
+    for rows in random.integers(40, 400, 6).tolist():
+        units = random.integers(0, rows * random.integers(1, 4), rows).astype(np.uint64)
+        classes = (random.random(rows) ** 3 * random.integers(2, 6)).astype(np.uint8)
+        keys = Keys(rows, classes, units=units, keep_duplicates=True)
+        parts = parts_of("stratified", keys, seed=seed)
+        assert together(units, parts) and set(classes[parts == TRAIN]) == set(classes)
+        assert np.abs(np.bincount(parts) - wanted(rows)).max() <= 2
 
 
 @seeds

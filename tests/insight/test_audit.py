@@ -164,8 +164,19 @@ def test_rows_shared_with_a_supplied_part_that_has_no_target(project):
 
 def test_a_file_that_was_appended_to_itself_and_the_cure(project):
     table = pl.concat([noise(300), noise(300)])
-    assert checks(audit(project, table)) == [("shared-rows",)]
-    assert audit(project, table, "target: y\nprepare: [dedupe: {columns: $all}]", status=0)["passed"]
+    assert audit(project, table, status=0)["passed"]
+    free = "target: y\nsplit: {duplicates: free}"
+    found = audit(project, table, free)
+    assert checks(found) == [("shared-rows",)] and "duplicates: together" in str(found["findings"])
+    assert audit(project, table, f"{free}\nprepare: [dedupe: {{columns: $all}}]", status=0)["passed"]
+
+
+@pytest.mark.parametrize("size", [15, 60])
+def test_natural_repeats_that_the_split_divides_are_no_finding(project, size):
+    table = noise()
+    repeats = table[[0] * size].with_columns(y=pl.Series([0, 1] * size)[:size].cast(table["y"].dtype))
+    found = audit(project, pl.concat([table, repeats]), status=0)
+    assert any("stood in another part" in notice for notice in found["notices"])
 
 
 @pytest.mark.parametrize(

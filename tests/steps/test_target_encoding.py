@@ -50,14 +50,31 @@ def test_later_steps_learn_from_the_out_of_fold_values(project):
     assert_allclose(train["scaled"], (encoded - encoded.mean()) / encoded.std())
 
 
-def test_in_time_a_row_learns_nothing_from_later_folds(project):
-    def encoded(target):
-        table = {"shop": SHOP, "y": target, "day": np.arange(120)}
-        return project.fit("target: y\ntime: day\ncolumns: {shop: [target_encode]}", table).train["shop"]
+def test_in_time_the_first_rows_are_encoded_like_the_rest(project):
+    table = {"shop": ["a"] * 10 + ["b"] * 10 + ["a", "b"] * 40, "day": range(100)}
+    table["y"] = sales = [100.0 if shop == "a" else 1.0 for shop in table["shop"]]
+    recipe = "target: y\ntask: number\ntime: day\ncolumns: {shop: [target_encode: {smoothing: 0}]}"
+    assert_allclose(project.fit(recipe, table).train["shop"], sales)
 
-    before, after = encoded(NUMBER), encoded(NUMBER + 100 * (np.arange(120) >= 60))
-    assert before[:60].equals(after[:60])
-    assert after[-1] > before[-1]
+
+@pytest.mark.parametrize("step", [1, 0.5])
+def test_in_time_a_row_learns_from_every_time_but_its_own(project, step):
+    day = np.arange(120) // 40
+    recipe = "target: y\ntime: day\ncolumns: {shop: [target_encode: {smoothing: 0, folds: 3}]}"
+    train = project.fit(recipe, {"shop": ["a"] * 120, "y": NUMBER, "day": day * step}).train
+    assert_allclose(train["shop"], [NUMBER[day != own].mean() for own in day])
+
+
+def test_select_by_importance_keeps_its_own_folds_beside_target_encode(project):
+    recipe = (
+        "target: y\ntime: day\ncolumns: {shop: [target_encode: {folds: 3}]}\n"
+        "finish: [select: {method: importance, top: 2}]"
+    )
+    # The row number tells a past target well, but nothing of a future one.
+    table = {"shop": SHOP, "y": np.sin(np.arange(120) / 6), "day": np.arange(120), "row": np.arange(120)}
+    forward = project.fit(recipe, table).learned("select")["kept"]["row"]
+    shuffled = project.fit(recipe.replace("time: day", "id: day"), table).learned("select")["kept"]["row"]
+    assert forward < shuffled / 2
 
 
 def test_a_gap_stays_a_gap_and_its_row_counts_towards_the_overall_mean(project):

@@ -10,8 +10,8 @@ from prepcli.core.arrays import Mask
 from prepcli.core.batch import Folds
 from prepcli.core.errors import DataError
 from prepcli.engine.fitting.dividing import Division
-from prepcli.engine.splitting.folds import folds
-from prepcli.engine.splitting.keys import placed
+from prepcli.engine.splitting.folds import folds, shuffled_time_folds
+from prepcli.engine.splitting.keys import picked, placed
 from prepcli.engine.splitting.parts import LEFT_OUT, TRAIN, VALIDATION
 
 
@@ -44,19 +44,32 @@ def outer_folds(division: Division, count: int, seed: int) -> list[NDArray[np.ui
 
 
 def inner_folds(division: Division, train: Mask, counts: Collection[int], seed: int) -> dict[int, Crossing]:
+    """For each of the steps' `cross_folds`. A negative count asks for folds that roll forward in time."""
     crossings = {}
-    for count in counts:
-        codes = _codes(division, train, count, seed).astype(np.uint8)
-        if division.fold_method != "time":
-            crossings[count] = Crossing(codes, Folds(~np.eye(count, dtype=bool), np.zeros(count, bool)))
+    for asked in counts:
+        count, times = abs(asked), division.keys.times
+        if division.fold_method == "time" and asked < 0:
+            crossings[asked] = _rolling(division, train, count, seed)
             continue
-        # The first fold has no past. Its later half becomes one more fold, and each learns from the other.
-        first = np.flatnonzero(train & (codes == 0))
-        codes[first[len(first) // 2 :]] = count
-        sources = np.tri(count + 1, k=-1, dtype=bool)
-        sources[:count, count], sources[count, 1:] = True, False
-        crossings[count] = Crossing(codes, Folds(sources, np.isin(np.arange(count + 1), [0, count])))
+        if division.fold_method == "time":
+            assert times is not None
+            codes = placed(shuffled_time_folds(picked(times, train[division.splittable]), count, seed), train)
+        else:
+            codes = _codes(division, train, count, seed)
+        crossings[asked] = Crossing(
+            codes.astype(np.uint8), Folds(~np.eye(count, dtype=bool), np.zeros(count, bool))
+        )
     return crossings
+
+
+def _rolling(division: Division, train: Mask, count: int, seed: int) -> Crossing:
+    codes = _codes(division, train, count, seed).astype(np.uint8)
+    # The first fold has no past. Its later half becomes one more fold, and each learns from the other.
+    first = np.flatnonzero(train & (codes == 0))
+    codes[first[len(first) // 2 :]] = count
+    sources = np.tri(count + 1, k=-1, dtype=bool)
+    sources[:count, count], sources[count, 1:] = True, False
+    return Crossing(codes, Folds(sources, np.isin(np.arange(count + 1), [0, count])))
 
 
 def _leave_gap(parts: NDArray[np.uint8], division: Division) -> None:

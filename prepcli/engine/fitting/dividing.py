@@ -70,9 +70,11 @@ class Divider:
         ]
         method = method if any(shares) or method == "column" else None
         wanted = {method, fold_method if needs_folds else None}
-        found = self._gather(wanted)
+        duplicates = options.duplicates if options else None
+        found, possible_rows = self._gather(wanted, find_duplicates=duplicates != "free")
         size = len(self._table)
         keys = Keys(size, found.get("classes"), found.get("numbers"), found.get("units"), found.get("times"))
+        keys = keys._replace(keep_duplicates=duplicates == "together", possible_rows=possible_rows)
         parts = found.get("parts", np.full(size, TRAIN, np.uint8))
         if method == "column":
             self._check_given(parts, supplied)
@@ -148,15 +150,17 @@ class Divider:
             else 0
         )
 
-    def _gather(self, methods: set[SplitMethod | None]) -> dict[str, NDArray[Any]]:
+    def _gather(
+        self, methods: set[SplitMethod | None], find_duplicates: bool
+    ) -> tuple[dict[str, NDArray[Any]], float]:
         table, rejecting = self._table, self._ledger.policy.action == "reject"
         gatherer = KeyGatherer(self._plan, table, self._workspace, rejecting)
-        found = gatherer.gather(methods, self._classes, self._planner.part_column)
+        found = gatherer.gather(methods, self._classes, self._planner.part_column, find_duplicates)
         if not rejecting or not len(bad := self._ledger.rows()):
-            return found
+            return found, gatherer.possible_rows
         good = [~np.isin(partition.rows(), bad) for partition in table.partitions]
         table.drop_rejected()
-        return {name: values[np.concatenate(good)] for name, values in found.items()}
+        return {name: values[np.concatenate(good)] for name, values in found.items()}, gatherer.possible_rows
 
     def _check_given(self, parts: NDArray[np.uint8], supplied: Sequence[str]) -> None:
         held = [name for code, name in enumerate(PARTS) if (parts == code).any()]

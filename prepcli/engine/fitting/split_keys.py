@@ -1,5 +1,6 @@
 """Gathers what the split methods need to know of each row: a few small arrays, and never the table."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from prepcli.engine.splitting.units import Units
 
 PARTS = ("train", "validation", "test")
 _SIEVE_COLUMNS = 5
+_SAMPLED_PARTITIONS, _SAMPLED_ROWS = 4, 1000  # The rows are per partition.
 
 
 class _Maker(NamedTuple):
@@ -39,21 +41,24 @@ class KeyGatherer:
     def __init__(self, plan: Plan, table: Trainer, workspace: Workspace, rejecting: bool) -> None:
         self._plan, self._table, self._workspace, self._rejecting = plan, table, workspace, rejecting
         self._makers: dict[str, _Maker] = {}
+        self.possible_rows = 0.0  # For `Keys`; `gather` sets it.
 
     def gather(
-        self, methods: Collection[SplitMethod | None], classes: Levels | None, part_column: Column | None
+        self,
+        methods: Collection[SplitMethod | None],
+        classes: Levels | None,
+        part_column: Column | None,
+        find_duplicates: bool,
     ) -> dict[str, NDArray[Any]]:
         """One array for each key, over all the rows that are left."""
         plan, compared, sieve = self._plan, [], []
-        if plan.target and classes is not None and ("stratified" in methods or "group" in methods):
-            self._want("classes", [plan.target], "code", partial(_class_codes, classes))
-        elif plan.target and "stratified" in methods:
-            self._want("numbers", [plan.target], "number", lambda columns: as_floats(columns[0]))
+        if "stratified" in methods or (classes is not None and "group" in methods):
+            self._want_target(classes)
         if "group" in methods:
             self._want("units", plan.role("group"), "key", row_hashes)
-        elif "random" in methods or "stratified" in methods:
-            ids = {column.slot for column in plan.role("id")}
-            compared = [column for column in plan.names.every() if column.slot not in ids]
+        elif find_duplicates and ("random" in methods or "stratified" in methods):
+            roles = {column.slot for column in (*plan.role("id"), *filter(None, [plan.target]))}
+            compared = [column for column in plan.names.every() if column.slot not in roles]
             # Rows that differ in a few measurements are no copies, and most tables have no other rows.
             sieve = [c for c in compared if (c.meaning.stored or "").startswith(("float", "time"))][
                 :_SIEVE_COLUMNS
@@ -70,9 +75,26 @@ class KeyGatherer:
         if "column" in methods and part_column:
             self._want("parts", [part_column], "text", _part_codes, "a split by column")
         found = self._scan()
-        if compared and not self._compare(found["units"], compared if 0 < len(sieve) < len(compared) else []):
+        if not compared:
+            return found
+        if not (repeats := _count_repeats(found["units"])):
             del found["units"]
+            return found
+        if 0 < len(sieve) < len(compared):
+            self._rehash(found["units"], compared)
+        if 8 * repeats > len(self._table):  # It matters only where most rows of a split are duplicates.
+            self.possible_rows = self._count_possible_rows(compared)
+        if "stratified" not in methods:  # The target helps to tell natural repeats.
+            self._makers = {}
+            self._want_target(classes)
+            found |= self._scan()
         return found
+
+    def _want_target(self, classes: Levels | None) -> None:
+        if (target := self._plan.target) and classes is not None:
+            self._want("classes", [target], "code", partial(_class_codes, classes))
+        elif target:
+            self._want("numbers", [target], "number", lambda columns: as_floats(columns[0]))
 
     def _want(
         self,
@@ -98,14 +120,23 @@ class KeyGatherer:
             start += size
         return found
 
-    def _compare(self, hashes: NDArray[np.uint64], columns: Sequence[Column]) -> bool:
-        """Whether any rows share a hash. Those that do get one of all these columns instead."""
-        if not (repeats := _has_repeats(hashes)) or not columns:
-            return repeats
-        suspects = Units.of(hashes).links != 0
-        program = Program(
-            self._plan.graph, [self._plan.graph.view(c, "key") for c in columns], self._table.stored
+    def _keys_of(self, columns: Sequence[Column]) -> Program:
+        graph = self._plan.graph
+        return Program(graph, [graph.view(column, "key") for column in columns], self._table.stored)
+
+    def _count_possible_rows(self, columns: Sequence[Column]) -> float:
+        """The product of the columns' numbers of distinct values, in evenly spaced rows."""
+        partitions = self._table.partitions
+        sampled = (
+            partition.narrowed(np.arange(len(partition)) % (len(partition) // _SAMPLED_ROWS + 1) == 0)
+            for partition in partitions[:: math.ceil(len(partitions) / _SAMPLED_PARTITIONS)]
         )
+        found = self._workspace.map(partial(_distinct_hashes, self._keys_of(columns)), sampled)
+        return math.prod(float(len(np.unique(np.concatenate(each)))) for each in zip(*found, strict=True))
+
+    def _rehash(self, hashes: NDArray[np.uint64], columns: Sequence[Column]) -> None:
+        """Give the rows that share a hash one of all these columns instead."""
+        suspects, program = Units.of(hashes).links != 0, self._keys_of(columns)
         partitions = self._table.partitions
         cuts = np.cumsum([len(partition) for partition in partitions[:-1]], dtype=np.int64)
         runs = [
@@ -118,12 +149,16 @@ class KeyGatherer:
         )
         for (_, rows, own), values in zip(runs, found, strict=True):
             own[rows] = values
-        return True
 
 
-def _has_repeats(hashes: NDArray[np.uint64]) -> bool:
+def _count_repeats(hashes: NDArray[np.uint64]) -> int:
     ordered = np.sort(hashes)
-    return bool((ordered[1:] == ordered[:-1]).any())
+    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
+
+
+def _distinct_hashes(program: Program, partition: Partition) -> list[NDArray[np.uint64]]:
+    values = program.run(partition, training=False).values
+    return [np.unique(row_hashes([values[slot]])) for slot in program.wanted]
 
 
 def _hash_rows(program: Program, partition: Partition) -> NDArray[np.uint64]:

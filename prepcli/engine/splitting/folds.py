@@ -6,7 +6,7 @@ import numpy as np
 
 from prepcli.core.mixing import branch
 from prepcli.core.settings import SplitMethod
-from prepcli.engine.splitting.keys import Codes, Counts, Keys
+from prepcli.engine.splitting.keys import Codes, Counts, Keys, Times
 from prepcli.engine.splitting.sharing import Rows, share_out
 from prepcli.engine.splitting.timeline import cut_evenly, labelled
 
@@ -28,6 +28,11 @@ def folds(method: SplitMethod, keys: Keys, count: int, seed: int) -> Codes:
     if count == 1:
         return np.zeros(keys.rows, np.uint8)
     return share_out(rows, partial(_quotas, count), None, branch(seed, 1))  # `split` takes branch 0.
+
+
+def shuffled_time_folds(times: Times, count: int, seed: int) -> Codes:
+    """Folds in no order of time, with equal times in one fold."""
+    return folds("group", Keys(len(times), units=(times + 0).view(np.uint64)), count, seed)  # -0.0 + 0 is 0.0
 
 
 def _quotas(count: int, sizes: Counts, _spare: Counts) -> Counts:

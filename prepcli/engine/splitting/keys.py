@@ -22,10 +22,13 @@ class Keys(NamedTuple):
     numbers: NDArray[np.float64] | None = None  # A number target.
     units: NDArray[np.uint64] | None = None  # Rows with equal values stay together.
     times: Times | None = None
+    # These two are for units that are duplicate rows, not groups.
+    keep_duplicates: bool = False  # Even natural repeats stay together.
+    possible_rows: float = 0  # The product of the features' numbers of distinct values, if it was measured.
 
     def take(self, mask: NDArray[np.bool_]) -> Self:
-        arrays: list[Any] = [None if array is None else picked(array, mask) for array in self[1:]]
-        return type(self)(int(np.count_nonzero(mask)), *arrays)
+        fields: list[Any] = [picked(f, mask) if isinstance(f, np.ndarray) else f for f in self[1:]]
+        return type(self)(int(np.count_nonzero(mask)), *fields)
 
 
 def picked(values: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[Any]:

@@ -91,8 +91,9 @@ def _shuffled(rows: Rows, sizes: dict[int, int], seed: int) -> tuple[Parts, list
     if rows.repeats:
         notes.append(
             Note(
-                f"{rows.repeats:,} of {counted(rows.units.rows, 'row')} have a copy, so copies are taken "
-                "for natural repeats and may land in different parts"
+                f"{rows.repeats:,} of {counted(rows.units.rows, 'row')} have the same features as another "
+                "and look like natural repeats, so they are split like any other rows; "
+                "`split: {duplicates: together}` keeps equal rows in one split"
             )
         )
     class_sizes = tally(rows.strata)[:, 0]
@@ -130,7 +131,8 @@ def _too_small(rows: Rows, sizes: Counts, parts: int) -> NDArray[np.bool_]:
         return small
     counts = sizes.copy()
     for chunk in chunks(units.rows if units.count < units.rows else 0):
-        np.subtract.at(counts, classes[units.followers_in(chunk)[0]], 1)
+        followers, leaders = units.followers_in(chunk)
+        np.subtract.at(counts, classes[followers[classes[followers] == classes[leaders]]], 1)
     return (sizes > 0) & (counts < parts)
 
 
@@ -154,8 +156,8 @@ def _why_empty(rows: Rows, parts: int) -> tuple[str, str]:
         )
     if count < parts:
         return (
-            f"copies stay together, and that leaves {counted(count, 'different row')}",
-            f"hold out fewer parts, {_NO_SPLIT}",
+            f"duplicates stay together, and that leaves {counted(count, 'distinct row')}",
+            f"set `split: {{duplicates: free}}`, hold out less, {_NO_SPLIT}",
         )
     if rows.grouped:
         return (

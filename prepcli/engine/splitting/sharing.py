@@ -8,6 +8,7 @@ import numpy as np
 from prepcli.core.mixing import branch, chunks, draws
 from prepcli.engine.splitting.balancing import Goal, balance
 from prepcli.engine.splitting.dealing import deal
+from prepcli.engine.splitting.duplicates import duplicate_sets
 from prepcli.engine.splitting.keys import Codes, Counts, Keys
 from prepcli.engine.splitting.strata import blends, quantile_bins, tally
 from prepcli.engine.splitting.units import Units
@@ -20,7 +21,8 @@ class Rows(NamedTuple):
     strata: Codes
     by_class: bool
     grouped: bool
-    repeats: int  # Rows that have a copy, if they are so many that they are split freely.
+    mixed: bool  # A unit may hold rows of several strata.
+    repeats: int  # Duplicate rows that are taken for natural repeats, and split freely.
 
     @classmethod
     def of(cls, method: str, keys: Keys, smallest_part: int) -> Self:
@@ -31,10 +33,11 @@ class Rows(NamedTuple):
             strata = keys.classes
         elif method == "stratified" and keys.numbers is not None:
             strata = quantile_bins(keys.numbers, smallest_part)
-        units = Units(keys.rows) if keys.units is None else Units.of(keys.units)
-        if not grouped and 2 * (repeats := units.rows_with_company()) > keys.rows:
-            return cls(Units(keys.rows), strata, by_class, grouped, repeats)
-        return cls(units, strata, by_class, grouped, 0)
+        if grouped:
+            units = Units(keys.rows) if keys.units is None else Units.of(keys.units)
+            return cls(units, strata, by_class, grouped, by_class, 0)
+        units, repeats = duplicate_sets(keys)
+        return cls(units, strata, by_class, grouped, bool(units.mixed(strata).any()), repeats)
 
 
 def share_out(
@@ -49,15 +52,15 @@ def share_out(
     sizes = tally(strata)[:, 0]
     spare = sizes if kept is None else sizes - kept
     quotas = quotas_of(sizes, spare)
-    if rows.grouped and rows.by_class:
-        # A group may hold several classes. If each part gets its share of each blend, classes are near even.
+    if rows.mixed:
+        # If each part gets its share of each blend, the strata are near even.
         kinds = blends(strata, units, spare)
         free, bound = tally(kinds, (spare == 0).view(np.uint8)[strata], 2).T
         parts, movable = deal(units, kinds, quotas_of(free + bound, free * (bound == 0)), branch(seed, 0))
         del kinds
     else:
         parts, movable = deal(units, strata, quotas, branch(seed, 0))
-    if units.count < units.rows or (rows.grouped and rows.by_class):
+    if units.count < units.rows or rows.mixed:
         if kept is not None and kept.any():
             _keep_in_train(rows, parts, kept, quotas.shape[1], branch(seed, 1))
         goal = Goal(quotas, kept, evenness=1 if rows.grouped else 0.004)

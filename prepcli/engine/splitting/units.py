@@ -59,6 +59,24 @@ class Units:
         np.subtract.at(self.links, leaders, self.links.dtype.type(1))
         self.count -= len(rows)
 
+    def mixed(self, values: NDArray[Any] | None) -> NDArray[np.bool_]:
+        """True for the leader of each unit whose rows differ in these values."""
+        found = np.zeros(self.rows, np.bool_)
+        if values is not None and self.count < self.rows:
+            for chunk in chunks(self.rows):
+                rows, leaders = self.followers_in(chunk)
+                found[leaders[values[rows] != values[leaders]]] = True
+        return found
+
+    def divide_above(self, size: int) -> None:
+        """Turn each unit of more rows than this into single rows."""
+        for chunk in reversed(list(chunks(self.rows))):  # A leader holds the size, and so is reset last.
+            rows, leaders = self.followers_in(chunk)
+            rows = rows[self.sizes(leaders) > size]
+            self.links[rows] = 0
+            self.count += len(rows)
+            self.links[chunk][self.links[chunk] <= -size] = 0
+
     def rows_with_company(self) -> int:
         return int(np.count_nonzero(self.links))
 

@@ -13,6 +13,7 @@ from prepcli.core.columns import Column
 from prepcli.core.mixing import chunks
 from prepcli.core.statistics.copies import row_hashes
 from prepcli.core.words import counted
+from prepcli.engine.splitting.duplicates import SMALL_SET, large_set_limit
 from prepcli.engine.splitting.parts import LEFT_OUT, TRAIN
 from prepcli.insight.audit.parts import Parts, on_keys
 from prepcli.insight.audit.rarity import Rarity
@@ -32,7 +33,7 @@ def check_copies(parts: Parts, sample: Mapping[Column, pl.Series], rarity: Rarit
     search = _Search(parts.keys(columns, probes), rarity)
     found = parts.ask(
         {
-            "same": on_keys(columns, lambda _: sharing(parts.codes, rarity.is_rare)),
+            "same": on_keys(columns, lambda _: sharing(parts.codes, rarity.is_rare, _largest_leak(parts))),
             "near": on_keys(columns, lambda _: search.twins(parts)),
         }
     )
@@ -42,11 +43,24 @@ def check_copies(parts: Parts, sample: Mapping[Column, pl.Series], rarity: Rarit
     _tell_near(parts, np.flatnonzero(probes), found["near"], crowd, audit)
 
 
+def _is_shuffled(parts: Parts) -> bool:
+    return parts.recipe.split is not None and parts.recipe.split.method in ("random", "stratified")
+
+
+def _largest_leak(parts: Parts) -> int:
+    """The size above which a set of equal rows is a natural repeat, as it is for the split."""
+    split = parts.recipe.split
+    if split and _is_shuffled(parts) and not (split.duplicates or parts.supplied):
+        return SMALL_SET  # This split divides a set only if it has found it natural.
+    return large_set_limit(int(np.count_nonzero(parts.codes != LEFT_OUT)))
+
+
 def _tell_same(parts: Parts, same: Sharing, audit: Audit) -> None:
     if same.example:
-        cure = parts.cure(
-            "put `dedupe` in `prepare`, with `columns: $all` if ids or targets differ", "the copies"
-        )
+        cure = "put `dedupe` in `prepare`, with `columns: $all` if ids or targets differ"
+        if _is_shuffled(parts):
+            cure = f"set `split: {{duplicates: together}}`, or {cure}"
+        cure = parts.cure(cure, "the copies")
         message = f"parts share rows that are equal but for id and target: {same.spelt()}"
         example = " and ".join(map(parts.place, same.example))
         audit.findings.append(Finding("shared-rows", message, cure, rows=same.total, example=example))

@@ -1,6 +1,8 @@
 """Which held-out rows have a key that an earlier part has too, over all rows and in bounded memory."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,9 +36,14 @@ class Sharing(NamedTuple):
 
 
 def sharing(
-    codes: NDArray[np.uint8], counts: Callable[[Sequence[pl.Series]], Mask] | None = None
+    codes: NDArray[np.uint8],
+    counts: Callable[[Sequence[pl.Series]], Mask] | None = None,
+    most: float = math.inf,
 ) -> Learning[Sharing]:
-    """`counts` marks the held-out rows that matter. Without it all do, but a row with no key has none."""
+    """`counts` marks the held-out rows that matter. Without it all do, but a row with no key has none.
+
+    The rows of a key that has more than `most` in all are excused.
+    """
 
     def measure(batch: Batch) -> pl.DataFrame:
         parts, marked = codes[batch.rows], np.ones(len(batch), bool)
@@ -48,7 +55,7 @@ def sharing(
             rows = rows.filter(pl.Series(mask(batch.column.is_not_null())))
         return rows.group_by(*_KEY, "part", "marked").agg(pl.col("row").min(), count=pl.len().cast(pl.Int64))
 
-    found = yield from bucketed(measure, _reduce)
+    found = yield from bucketed(measure, partial(_reduce, most))
     keys, shared_keys, frames = zip(*found, strict=True)
     every = pl.concat(frames)
     marked = every.filter("marked")
@@ -62,7 +69,9 @@ def sharing(
     )
 
 
-def _reduce(rows: pl.DataFrame) -> list[tuple[int, int, pl.DataFrame]]:
+def _reduce(most: float, rows: pl.DataFrame) -> list[tuple[int, int, pl.DataFrame]]:
+    if most < math.inf:
+        rows = rows.with_columns(pl.col("marked") & (pl.col("count").sum().over(_KEY) <= most))
     first = rows.sort("part", "row").unique(_KEY, keep="first").select(*_KEY, earlier="part", twin="row")
     later = rows.join(first, on=_KEY).filter(pl.col("part") > pl.col("earlier")).sort("row")
     sums = later.group_by("part", "earlier", "marked").agg(pl.col("count").sum(), pl.first("row", "twin"))

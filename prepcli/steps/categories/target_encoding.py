@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from prepcli.core.arrays import Floats, Integers, distinct
 from prepcli.core.asking import Learning, ask
-from prepcli.core.batch import Batch, Event, Folds
+from prepcli.core.batch import Batch, Event
 from prepcli.core.context import Context, Made, Unknown
 from prepcli.core.contract import ColumnStep, Learned, Values
 from prepcli.core.held import GAP, as_floats
@@ -48,9 +48,9 @@ class TargetEncode(ColumnStep, frozen=True):
     """The target's mean for each level, shrunk towards the overall mean, as TargetEncoder does.
 
     Train rows get out-of-fold values, and later steps learn from those. All other rows get the full mapping,
-    and unseen levels the overall mean. The folds follow the split's method. In time, a row learns from
-    earlier folds; in the first fold, each half gets the overall mean of the other. Two classes give the share
-    of the one that sorts last; three or more make `c_class` each.
+    and unseen levels the overall mean. The folds are shuffled, and keep together the rows that the split
+    does: a group, duplicates, or equal times. Two classes give the share of the one that sorts last; three or
+    more make `c_class` each.
     """
 
     name = "target_encode"
@@ -78,8 +78,8 @@ class TargetEncode(ColumnStep, frozen=True):
         return [level_column(context.name, means.of_class or "", "number") for means in learned.means]
 
     def learn(self, context: Context) -> Learning[Encodings]:
-        assert context.folds is not None and context.target is not None
-        levels, folds = Levels((yield from level_counts(context)).values), context.folds
+        assert context.target is not None
+        levels = Levels((yield from level_counts(context)).values)
         classes: list[str | None] = [None]
         if context.task == "classes":
             classes = (
@@ -92,14 +92,14 @@ class TargetEncode(ColumnStep, frozen=True):
                 f"{what} are too many", "put `rare` first; for a number target, say `task: number`"
             )
         means, context.scratch = [], []
-        for label, per_fold in zip(classes, (yield from _moments(levels, classes, folds)), strict=True):
+        for label, per_fold in zip(classes, (yield from _moments(levels, classes, self.folds)), strict=True):
             if np.count_nonzero([fold.size.sum() for fold in per_fold]) < 2:
                 raise context.error(
                     "train has too few rows with a target, or too few groups or times, for two folds"
                 )
             *each, overall, _ = self._table(merge_moments(per_fold)).tolist()
             means.append(Means(overall, dict(zip(levels.names.to_list(), each, strict=True)), label))
-            context.scratch.append(self._out_of_fold(per_fold, folds))
+            context.scratch.append(self._out_of_fold(per_fold))
         return Encodings(means)
 
     def apply(self, learned: Encodings, batch: Batch) -> list[Values]:
@@ -111,23 +111,11 @@ class TargetEncode(ColumnStep, frozen=True):
         places = _places(learned.known.exact_codes(batch.cells), scratch[0].shape[1], batch)
         return [table.take(places) for table in scratch]
 
-    def _out_of_fold(self, per_fold: list[Moments], folds: Folds) -> Floats:
-        tables = []
-        for fold, (sources, blind) in enumerate(zip(folds.sources, folds.blind, strict=True)):
-            known = [
-                moments
-                for moments, used in zip(per_fold, sources, strict=True)
-                if used and moments.size.any()
-            ]
-            # A fold with nothing before it takes the overall mean of the nearest other rows.
-            others = (
-                moments for other, moments in enumerate(per_fold) if other != fold and moments.size.any()
-            )
-            table = self._table(merge_moments(known or [next(others)]))
-            if blind or not known:
-                table[:-1] = table[UNSEEN]
-            tables.append(table)
-        return np.array(tables)
+    def _out_of_fold(self, per_fold: list[Moments]) -> Floats:
+        """For each fold, the table that the other folds give."""
+        filled = [(fold, moments) for fold, moments in enumerate(per_fold) if moments.size.any()]
+        others = ([moments for other, moments in filled if other != fold] for fold in range(len(per_fold)))
+        return np.array([self._table(merge_moments(known)) for known in others])
 
     def _table(self, found: Moments) -> Floats:
         """From moments per level, the gap's last, to a table as in `Encodings.tables`."""
@@ -154,9 +142,9 @@ def _places(codes: Integers, width: int, batch: Batch) -> Integers:
     return codes + width * (np.asarray(batch.fold, np.int64) + (codes < 0))
 
 
-def _moments(levels: Levels, classes: list[str | None], folds: Folds) -> Learning[list[list[Moments]]]:
+def _moments(levels: Levels, classes: list[str | None], count: int) -> Learning[list[list[Moments]]]:
     """For each class and fold, the target's moments per level."""
-    width, count = len(levels) + 1, len(folds.sources)
+    width = len(levels) + 1
     labels = None if classes == [None] else Levels(map(str, classes))
 
     def measure(batch: Batch) -> _Cells:

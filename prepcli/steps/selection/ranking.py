@@ -57,7 +57,8 @@ class Select(Together, Pruning, frozen=True):
 
     @property
     def cross_folds(self) -> int | None:
-        return importance.FOLDS if self.method == "importance" else None
+        """Negative, to roll forward in time: shuffled folds would reward a column that dates a row."""
+        return -importance.FOLDS if self.method == "importance" else None
 
     def prepared(self, context: Context) -> None:
         super().prepared(context)
