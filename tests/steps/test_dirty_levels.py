@@ -1,5 +1,6 @@
 """frequency, hash, multi_hot, similarity and fix_typos."""
 
+import json
 from collections import Counter
 
 import numpy as np
@@ -52,6 +53,56 @@ def test_multi_hot_as_scikit_learn(project):
     assert apply(project, ["new|newer|Oslo", "Oslo"]).count("unseen") == 1
 
 
+@pytest.mark.parametrize(
+    "save",
+    [
+        str,
+        json.dumps,
+        lambda tags: json.dumps(tags, ensure_ascii=False, indent=1),
+        lambda tags: str(tuple(tags)),
+        lambda tags: str(set(tags)),
+        lambda tags: str(np.array(tags)),
+        lambda tags: str(list(np.array(tags))),
+        lambda tags: str(np.array([*tags, None], object)),
+        lambda tags: (
+            "{" + ",".join(t if t.isalnum() else json.dumps(t, ensure_ascii=False) for t in tags) + "}"
+        ),
+    ],
+)
+def test_multi_hot_reads_saved_lists(project, save):
+    items = ["red", "a, b", "it's", 'say "x"', "'\"", "c:\\dir", "[1] {2}", "café", "😀", "New York", "N A"]
+    rng = np.random.default_rng(0)
+    tags = [rng.choice(items, rng.integers(9)).tolist() for _ in range(40)]
+    fitted, peer = fit(project, "multi_hot", list(map(save, tags))), MultiLabelBinarizer()
+    assert (fitted.train.drop("k").to_numpy() == peer.fit_transform(tags)).all()
+    assert fitted.learned("multi_hot")["levels"] == list(peer.classes_)
+
+
+@pytest.mark.parametrize(
+    ("cell", "tags"),
+    [
+        ("[1, 20]", ["1", "20"]),
+        ("[ 1 20]", ["1", "20"]),
+        ("[New York, O'Hare]", ["New York", "O'Hare"]),
+        ('{a,NULL,"NULL",""}', ["NULL", "a"]),
+        ("[urgent], [bug]", ["[bug]", "[urgent]"]),
+        ("(none)", ["(none)"]),
+    ],
+)
+def test_multi_hot_decides_for_each_cell(project, cell, tags):
+    fitted = fit(project, "multi_hot", [cell, "y, z", "['z']", "[]", None])
+    assert fitted.learned("multi_hot")["levels"] == [*tags, "y", "z"]
+    assert fitted.train.drop("k").sum_horizontal().to_list() == [len(tags), 2, 1, 0, 0]
+
+
+@pytest.mark.parametrize("cell", ["['a', 'b", "[['a'], ['b']]", '{"a": 1}', "['a' 'b' ... 'z']"])
+def test_multi_hot_stops_at_a_broken_list(project, cell):
+    assert "lists: false" in fit(project, "multi_hot", ["['a']", cell], status=1).stderr
+    assert (
+        "['a']" in fit(project, "multi_hot: {lists: false}", ["['a']", cell]).learned("multi_hot")["levels"]
+    )
+
+
 def test_multi_hot_counts_rows_and_keeps_twins_apart(project):
     fitted = fit(project, "multi_hot: {min_count: 2}", ["a,b,b,,b", "a", "A", ","])
     assert fitted.train.drop("k").to_dict(as_series=False) == {"t_a": [1, 1, 0, 0]}
@@ -92,6 +143,54 @@ def test_fix_typos(project, monkeypatch, at_once):
     assert fitted.count("replaced") == 4
     applied = apply(project, ["Irelnad", "Iceland", "Lisbon", "Londn", "London" * 50])
     assert applied.table["t"].to_list() == ["Ireland", "Iceland", "Lisbon", "London", "London" * 50]
+
+
+TYPOS = {
+    "City of Westminstre": "CITY OF WESTMINSTER",
+    "Nortampten General Hospital": "Northampton General Hospital",
+    "New Yrok": "New York",
+    "NewYork": "New York",
+    "Acme Supplies Ltd.": "Acme Supplies Ltd",
+    "Olndon": "London",
+    "Санкт-Петербур": "Санкт-Петербург",
+}
+OTHERS = {
+    "University of South Carolina": "University of North Carolina",
+    "ACCO UK LIMITED": "ADECCO UK LIMITED",
+    "ABC Holdings Group": "ABD Holdings Group",
+    "Oak Hall Primary School": "Oak Hill Primary School",
+    "Grants to non-registered providers": "Grants to registered providers",
+    "Terminal Building A": "Terminal Building B",
+    "Louis XIII furniture": "Louis XII furniture",
+    "SKU12345X": "SKU12345Y",
+    "Freezer at -18": "Freezer at 18",
+    "Blood group A-": "Blood group A",
+    "Premium+": "Premium",
+    "unemployed": "employed",
+    "Zambia": "Gambia",
+    "Martin Brown Trading": "Marvin Brawn Trading",
+    "東京都港区": "東京都北区",
+    "#": "!",
+}
+
+
+def test_a_typo_lies_within_one_word_and_other_names_stay(project):
+    common = sorted({*TYPOS.values(), *OTHERS.values()}) * 5
+    expected = [*TYPOS.values(), *OTHERS]
+    assert fit(project, "fix_typos", [*common, *TYPOS, *OTHERS]).train["t"].to_list() == common + expected
+    fit(project, "fix_typos", common)
+    assert apply(project, [*TYPOS, *OTHERS]).table["t"].to_list() == expected
+
+
+def test_a_spelling_between_two_categories_stays(project):
+    fit(project, "fix_typos: {levels: [Boston, Bolton, London, LONDON]}", ["Boston"])
+    assert apply(project, ["Boxton", "Londn"]).table["t"].to_list() == ["Boxton", "London"]
+
+
+def test_a_high_similarity_is_of_the_whole_spelling(project):
+    fit(project, "fix_typos: {similarity: 0.95, levels: [London, Greater London Authority]}", ["London"])
+    fixed = apply(project, ["Londn", "Greater Londn Authority"]).table["t"]
+    assert fixed.to_list() == ["Londn", "Greater London Authority"]
 
 
 def test_no_fix_leads_to_another(project):

@@ -16,6 +16,7 @@ from prepcli.core.levels import Levels, check_distinct, distinct_levels
 from prepcli.core.statistics.counts import sorts_as, top_levels, value_counts
 from prepcli.core.words import quoted
 from prepcli.steps import options
+from prepcli.steps.categories.misspelling import USUAL_SIMILARITY, are_typos
 
 _MOST_LEVELS = 2000  # Every distinct spelling is compared with each of them.
 _LONGEST = 200  # The cost of a comparison grows with the square of the length.
@@ -24,7 +25,7 @@ _PAIRS_AT_ONCE = 2**20
 
 class Spellings(Learned, frozen=True):
     fixes: dict[str, str]
-    levels: list[str]  # The right spellings. Of two that are as near, the earlier wins.
+    levels: list[str]  # The right spellings, commonest first.
     spared: list[str] = []  # noqa: RUF012  # Near one of those, but too common in train to be a slip.
 
     def __post_init__(self) -> None:
@@ -42,13 +43,21 @@ class Spellings(Learned, frozen=True):
 class FixTypos(ColumnStep, frozen=True):
     """Map a rare spelling to a much commoner one that is near it. `explain` lists each.
 
-    Similarity is 1 less the edits (a character put in, left out, changed, or swapped with the next) over the
-    longer length, letter case aside. A spelling goes to the most similar level that stands in `ratio` times
-    as many train rows; one that train lacks counts as one row. Spellings with different digits never match,
-    and nor do those of over 200 characters. Only the 2,000 commonest levels can be right spellings.
+    A typo is one or two edits (a character inserted, deleted, changed, or swapped with the next) within one
+    word, however long the rest is: one edit in a word of 5 letters or more, two from 10 letters, and in 4
+    letters only a swapped or doubled one. The first letter must be right, or swapped with the second, so
+    Zambia is no typo of Gambia. Symbols, Roman numerals, and words with a digit or a Chinese character must
+    be equal. Spellings that differ only in case, or in the spaces and punctuation between words, match too.
 
-    Rare words can be right too (Iceland, Ireland), so read the list. With `levels`, those are the right
-    spellings, and any other goes to the most similar of them, however common it is.
+    The whole spellings must also reach `similarity`: 1 less the edits over the longer length. A value below
+    0.8 also admits edits in shorter words, in the first letter and in Chinese characters.
+
+    A spelling goes to the most similar category that has `ratio` times as many train rows; one that train
+    lacks counts as one row. It stays as it is if two are equally similar, or if it is over 200 characters
+    long. Only the 2,000 commonest categories can be right spellings.
+
+    The step has no dictionary, so a rare Iceland beside a common Ireland is a typo. With `levels`, those are
+    the right spellings, and any other goes to the most similar of them, however common it is.
     """
 
     name = "fix_typos"
@@ -59,7 +68,7 @@ class FixTypos(ColumnStep, frozen=True):
     takes = ("text",)
     keeps_role = mends = True
 
-    similarity: Annotated[float, Meta(gt=0, le=1)] = 0.8
+    similarity: Annotated[float, Meta(gt=0, le=1)] = USUAL_SIMILARITY
     levels: options.Values | None = None
     ratio: Annotated[float, Meta(gt=1)] = 5
 
@@ -116,16 +125,23 @@ class FixTypos(ColumnStep, frozen=True):
         own, theirs = _digits(values), _digits(levels)
         kinds = Levels(theirs.drop_nulls().unique())
         own_kinds, their_kinds = kinds.exact_codes(own), kinds.exact_codes(theirs)
-        hopeful, choices = np.flatnonzero(own_kinds >= 0), levels.str.to_lowercase().to_list()
+        hopeful, lower = np.flatnonzero(own_kinds >= 0), levels.str.to_lowercase()
+        choices, first_spelling = lower.to_list(), mask(lower.is_first_distinct())
         least, size = max(self.similarity - 1e-6, 1e-6), max(_PAIRS_AT_ONCE // max(len(levels), 1), 1)
         for start in range(0, len(hopeful), size):
             rows = hopeful[start : start + size]
-            spelt = values.gather(rows).str.to_lowercase().to_list()
-            scores = cdist(spelt, choices, scorer=OSA.normalized_similarity, score_cutoff=least)
+            spelt = values.gather(rows).str.to_lowercase()
+            scores = cdist(spelt.to_list(), choices, scorer=OSA.normalized_similarity, score_cutoff=least)
             scores *= own_kinds[rows, None] == their_kinds
             if counts is not None:
                 scores *= counts[0][rows, None] * self.ratio <= counts[1]
-            found[rows] = np.where(scores.any(axis=1), scores.argmax(axis=1), -1)
+            ours, near = np.nonzero(scores)
+            if len(ours):
+                scores[ours, near] *= are_typos(spelt.gather(ours), lower.gather(near), self.similarity)
+            best = scores.max(axis=1, keepdims=True)
+            # Categories that differ only in letter case are no tie: the commonest wins.
+            alone = ((scores == best) & first_spelling).sum(axis=1) == 1
+            found[rows] = np.where((best[:, 0] > 0) & alone, scores.argmax(axis=1), -1)
         return found
 
 
