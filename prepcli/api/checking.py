@@ -8,6 +8,8 @@ from prepcli.core.errors import DataError, UsageError
 from prepcli.core.settings import Format
 from prepcli.core.words import did_you_mean, quoted
 from prepcli.engine.planning.paths import paths_of
+from prepcli.engine.running.applying import guard_for
+from prepcli.engine.running.guard import allowed
 from prepcli.files.reading.tables import open_table
 from prepcli.files.states import state_path
 from prepcli.insight.drift.baseline import Baseline
@@ -26,15 +28,17 @@ def check_file(
     format: Format | None = None,
     side_tables: Mapping[str, str] | None = None,
     report: str | None = None,
+    allow: Sequence[str] = (),
 ) -> Check:
     """A fault in the data is a result, not an error. `format` is the one that `apply` would write."""
     options, path = options or Options(), state_path(path)
     state, plan = load_state(path, options)
     baseline, policy = Baseline(state, plan, path), options.ledger().policy
+    guard, names = guard_for(plan, state.train, allowed(allow)), {*state.inputs, *baseline.summaries}
     for name in ignore:
-        if name not in state.inputs:
-            hint = did_you_mean(name, state.inputs)
-            raise UsageError(f"--ignore: the state has no input {quoted(name)}", hint=hint)
+        if name not in names:
+            hint = did_you_mean(name, sorted(names))
+            raise UsageError(f"--ignore: the state has no input or joined column {quoted(name)}", hint=hint)
     plan.tables.redirect(plan.uses, side_tables or {})
     named = [*paths_of(use.step for use in plan.uses), *(side_tables or {}).values()]
     with options.outputs([path, data, *named]) as outputs, options.workspace() as workspace:
@@ -48,7 +52,7 @@ def check_file(
             scan = Scan(plan, baseline, format or source.format, state.write, workspace)
             file, scanned = source.name, scan.run(source)
         scanned.notes += workspace.notes
-        found = Verdict(state, plan, baseline, scanned).check(file, policy, fail_on_drift, set(ignore))
+        found = Verdict(state, plan, baseline, scanned).check(file, policy, guard, fail_on_drift, set(ignore))
         if report is not None:
             from prepcli.insight.report.check_page import check_page
 

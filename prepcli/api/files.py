@@ -11,9 +11,10 @@ from prepcli.core.errors import UsageError
 from prepcli.core.settings import Format, ReadOptions
 from prepcli.core.words import quoted
 from prepcli.engine.planning.paths import paths_of, stem_of
-from prepcli.engine.running.applying import Stream
+from prepcli.engine.running.applying import Stream, guard_for
 from prepcli.engine.running.bad_values import Ledger
 from prepcli.engine.running.delivery import Delivery, Pieces
+from prepcli.engine.running.guard import allowed
 from prepcli.engine.running.rendering import Written
 from prepcli.engine.running.summary import Summary
 from prepcli.files.reading.tables import open_table, open_tables
@@ -39,8 +40,9 @@ def fit_files(
     state_only: bool = False,
     force: bool = False,
     report: str | None = None,
+    allow: Sequence[str] = (),
 ) -> "FitSummary":
-    """`supplied` maps "validation" or "test" to the file that is that part."""
+    """`supplied` maps "validation" or "test" to the file that is that part. `allow` is for those files."""
     from prepcli.engine.fitting.destinations import ToFolder
     from prepcli.engine.fitting.fit import Fitting
     from prepcli.engine.fitting.jobs import Dataset
@@ -66,7 +68,7 @@ def fit_files(
         destination.expect(["train"], [])  # Before the long read, as far as the files are known.
         _reserve_rejects(options, outputs)
         page = None if report is None else FitReport(report, outputs)
-        fitting = Fitting(Dataset(recipe, sources, workspace, ledger), destination, held_out)
+        fitting = Fitting(Dataset(recipe, sources, workspace, ledger), destination, held_out, allowed(allow))
         fitting.on_trained = page.look if page else None
         state, summary = fitting.run(folds)
         summary.describe_bad_values(ledger, options.rejects)
@@ -86,10 +88,12 @@ def apply_files(
     options: Options | None = None,
     format: Format | None = None,
     side_tables: Mapping[str, str] | None = None,
+    allow: Sequence[str] = (),
 ) -> Summary:
     """Several inputs make one table, unless `out` is a folder.
 
-    `side_tables` maps the stem of a side table's name to the file to read in its place.
+    `side_tables` maps the stem of a side table's name to the file to read in its place. `allow` names
+    the outcomes, such as "unseen", that do not stop the run however many rows have them.
     """
     options, path = options or Options(), state_path(path)
     state, plan = load_state(path, options)
@@ -99,6 +103,7 @@ def apply_files(
     with options.outputs([path, *data, *named]) as outputs, options.workspace() as workspace:
         sources = open_tables(data, state.read)
         stream, delivery = Stream(workspace, ledger), Delivery(outputs, state.write, workspace.executor)
+        stream.guard, stream.is_piped = guard_for(plan, state.train, allowed(allow)), _is_pipe(out)
         files = list(zip(sources, stream.origins(plan, sources), strict=True))
         if out.endswith("/") or (out != "-" and Path(out).is_dir()):
             paths = [_own_file(out, *pair, format) for pair in zip(data, sources, strict=True)]
@@ -119,6 +124,7 @@ def apply_files(
             delivery.table(name, own_format, columns, pieces)
             names |= dict.fromkeys(columns)
         summary = _finish(stream, ledger, delivery, sources, options, written)
+        summary.note(stream.warnings(plan))
     summary.describe_applied(plan, state, names, written)
     return summary
 
@@ -140,7 +146,7 @@ def invert_file(
     named = paths_of(use.step for use in plan.uses)
     with options.outputs([path, data, *named]) as outputs, options.workspace() as workspace:
         # The table is one that a model wrote, so the layout of the inputs says nothing about it.
-        source = open_table(data, overridden(ReadOptions(), options.read))
+        source = open_table(data, overridden(ReadOptions(blank_rows="keep"), options.read))
         inversion = Inversion(plan, source, aliases or {})
         format = _format(out, format)
         recipient = inversion.recipient(format)
@@ -171,6 +177,10 @@ def _format(out: str, asked: Format | None) -> Format:
     if asked and asked != format_of(out):
         raise UsageError(f"--format {asked} does not go with the name {quoted(out)}")
     return format_of(out)
+
+
+def _is_pipe(out: str) -> bool:
+    return out == "-" or out.startswith(("/dev/stdout", "/dev/fd/")) or Path(out).is_fifo()
 
 
 def _own_file(folder: str, path: str, source: Source, format: Format | None) -> str:

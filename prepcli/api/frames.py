@@ -1,6 +1,8 @@
 """The Python API: `fit` and `load`, on tables in memory or in files."""
 
+import hashlib
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,16 +14,19 @@ from msgspec.structs import replace
 
 from prepcli.api.options import Options, load_recipe, opened
 from prepcli.core import state as records
+from prepcli.core.contract import TableStep
 from prepcli.core.errors import MachineError, UsageError
 from prepcli.core.recipe import Recipe
 from prepcli.core.settings import Layout
+from prepcli.core.words import Note, listed, quoted
 from prepcli.engine.planning.paths import folder_of, paths_of
 from prepcli.engine.planning.plan import Plan
 from prepcli.engine.planning.saving import restore, saved_steps
 from prepcli.engine.resources.workspace import Workspace
-from prepcli.engine.running.applying import Stream
+from prepcli.engine.running.applying import Stream, guard_for
 from prepcli.engine.running.bad_values import Action, Ledger
 from prepcli.engine.running.delivery import collected
+from prepcli.engine.running.guard import allowed
 from prepcli.engine.running.rendering import ROW_NUMBER, Written
 from prepcli.engine.running.summary import Summary
 from prepcli.files.frames import FrameSource, open_frame
@@ -34,6 +39,7 @@ if TYPE_CHECKING:
     from prepcli.engine.planning.explaining import Explanation
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Allow: TypeAlias = str | Sequence[str]  # Some of "unmatched", "unseen", "filled" and "clipped".
 Table = TypeVar("Table")  # A pandas, PyArrow or Polars table.
 
 
@@ -50,13 +56,16 @@ class State:
     def __init__(self, record: records.State, name: str = "state", folder: str = ".") -> None:
         self._record = record
         self._plan = restore(record, name, str(Path(folder).absolute()))
+        self._tables: dict[str, str] = {}  # The files to read in place of joined tables, by stem.
 
     def __repr__(self) -> str:
         return f"<prepcli.State: {len(self._record.inputs)} inputs, {len(self._record.outputs)} outputs>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the JSON alone, so it opens in every later release."""
-        return _unpickled, (self._json("."),)
+        """A pickle holds the JSON and where its files are, so it opens in every later release."""
+        digests = {os.path.relpath(file): _digest(file) for file in self._joined_files()}
+        paths = [os.path.relpath(path) for path in paths_of(use.step for use in self._plan.uses)]
+        return _restored, (self._json("."), str(Path.cwd()) if paths else ".", paths, digests, self._tables)
 
     @property
     def columns(self) -> list[str]:
@@ -82,19 +91,31 @@ class State:
 
     @overload
     def apply(
-        self, data: PathLike, *, on_bad_value: Action = ..., max_bad: int | str = ...
+        self, data: PathLike, *, on_bad_value: Action = ..., max_bad: int | str = ..., allow: Allow = ...
     ) -> pl.DataFrame: ...
     @overload
-    def apply(self, data: Table, *, on_bad_value: Action = ..., max_bad: int | str = ...) -> Table: ...
-    def apply(self, data: Any, *, on_bad_value: Action = "stop", max_bad: int | str = "5%") -> Any:
-        """One output row for each input row. A path gives a Polars frame."""
+    def apply(
+        self, data: Table, *, on_bad_value: Action = ..., max_bad: int | str = ..., allow: Allow = ...
+    ) -> Table: ...
+    def apply(
+        self, data: Any, *, on_bad_value: Action = "stop", max_bad: int | str = "5%", allow: Allow = ()
+    ) -> Any:
+        """One output row for each input row. A path gives a Polars frame.
+
+        If a step leaves far more rows unmatched, unseen, filled or clipped than it did in train, that is a
+        `UserWarning`, or a `DataError` if they are most of the rows and `allow` does not name the outcome.
+        """
         if on_bad_value == "reject":
             raise UsageError("`apply` could not give the rejected rows back", hint="use `run`, which does")
-        return self._apply(data, Options(on_bad_value=on_bad_value, max_bad=str(max_bad)), told=False).table
+        return self._apply(
+            data, Options(on_bad_value=on_bad_value, max_bad=str(max_bad)), allow, told=False
+        ).table
 
-    def run(self, data: Any, *, on_bad_value: Action = "stop", max_bad: int | str = "5%") -> Applied[Any]:
+    def run(
+        self, data: Any, *, on_bad_value: Action = "stop", max_bad: int | str = "5%", allow: Allow = ()
+    ) -> Applied[Any]:
         """`apply`, with its summary: what was filled, clipped or unseen, and the warnings."""
-        return self._apply(data, Options(on_bad_value=on_bad_value, max_bad=str(max_bad)), told=True)
+        return self._apply(data, Options(on_bad_value=on_bad_value, max_bad=str(max_bad)), allow, told=True)
 
     @overload
     def invert(self, data: PathLike, aliases: Mapping[str, str] | None = ...) -> pl.DataFrame: ...
@@ -108,7 +129,7 @@ class State:
         from prepcli.engine.running.inverting import Inversion
 
         with _machine_errors(), Workspace(in_memory=True) as workspace:
-            source = _source(data, Layout(), "the table")
+            source = _source(data, Layout(blank_rows="keep"), "the table")
             inversion, stream = (
                 Inversion(self._plan, source, aliases or {}),
                 Stream(workspace, Options().ledger()),
@@ -119,21 +140,34 @@ class State:
             )
             return _like(source, table, inversion.untouched(), every_row=True)
 
-    def _apply(self, data: Any, options: Options, told: bool) -> Applied[Any]:
+    def _apply(self, data: Any, options: Options, allow: Allow, told: bool) -> Applied[Any]:
         plan, ledger, written, summary = self._plan, options.ledger(), Written(), Summary()
         with _machine_errors(), Workspace(in_memory=True) as workspace:
             source, stream = _source(data, self._record.read, "the table"), Stream(workspace, ledger)
+            stream.guard = guard_for(plan, self._record.train, allowed(allow))
             (origin,) = stream.origins(plan, [source])
             names, pieces = stream.applied(plan, [(source, origin)], "frame", written)
             table = collected(pieces, self._record.write)
             ledger.limit(stream.rows)
+            notes = stream.warnings(plan)
             if told:
                 summary = stream.summary(written, _rejects_name(ledger))
                 summary.describe_applied(plan, self._record, names, written)
+                summary.note(notes)
+            else:
+                _warn(notes)
             result = _like(
                 source, table, _untouched(plan, origin.columns), every_row=written.rows == stream.rows
             )
             return Applied(result, summary, _rejects(ledger, [source]))
+
+    def _joined_files(self) -> list[str]:
+        return [use.step.file for use in self._plan.uses if isinstance(use.step, TableStep)]
+
+    def _redirect(self, tables: Mapping[str, PathLike]) -> "State":
+        self._tables = {stem: str(Path(file).absolute()) for stem, file in tables.items()}
+        self._plan.tables.redirect(self._plan.uses, self._tables)
+        return self
 
     def _json(self, folder: str) -> bytes:
         """With no tables listed, or a later `fit` in that folder would take others' files for its own."""
@@ -165,10 +199,7 @@ def load(path: PathLike, tables: Mapping[str, PathLike] | None = None) -> State:
     """
     with _machine_errors():
         path = state_path(os.fspath(path))
-        state = State(read_state(path), path, folder_of(path))
-        plan = state._plan
-        plan.tables.redirect(plan.uses, {stem: os.fspath(file) for stem, file in (tables or {}).items()})
-        return state
+        return State(read_state(path), path, folder_of(path))._redirect(tables or {})
 
 
 def fit(
@@ -180,15 +211,19 @@ def fit(
     folds: int = 0,
     on_bad_value: Action = "stop",
     max_bad: int | str = "5%",
+    allow: Allow = (),
 ) -> Fitted[Any]:
     """Split `data`, fit the recipe on train, and prepare each part.
 
     The parts are tables of the kind that `data` is; for a path, or a list of paths, they are Polars frames.
+    `allow` is as in `State.apply`, for the tables given as `validation` and `test`.
     """
     options = Options(on_bad_value=on_bad_value, max_bad=str(max_bad))
     if folds and not 2 <= folds <= 1000:
         raise UsageError(f"folds must be from 2 to 1,000, not {folds}")
-    return fit_recipe(checked_recipe(recipe), data, {"validation": validation, "test": test}, folds, options)
+    return fit_recipe(
+        checked_recipe(recipe), data, {"validation": validation, "test": test}, folds, options, allow
+    )
 
 
 def checked_recipe(recipe: PathLike | Mapping[str, Any]) -> Recipe:
@@ -201,7 +236,7 @@ def checked_recipe(recipe: PathLike | Mapping[str, Any]) -> Recipe:
 
 
 def fit_recipe(
-    recipe: Recipe, data: Any, held_out: Mapping[str, Any], folds: int, options: Options
+    recipe: Recipe, data: Any, held_out: Mapping[str, Any], folds: int, options: Options, allow: Allow = ()
 ) -> Fitted[Any]:
     from prepcli.engine.fitting.destinations import ToFrames
     from prepcli.engine.fitting.fit import Fitting
@@ -216,10 +251,13 @@ def fit_recipe(
         supplied = {
             part: _source(each, recipe.read, part) for part, each in held_out.items() if each is not None
         }
-        fitting = Fitting(Dataset(recipe, sources, workspace, ledger), frames, supplied)
+        fitting = Fitting(Dataset(recipe, sources, workspace, ledger), frames, supplied, allowed(allow))
         content, summary = fitting.run(folds)
         summary.describe_bad_values(ledger, _rejects_name(ledger))
-        states = {prefix: _unpickled(each) for prefix, each in {"": content, **frames.states}.items()}
+        states = {
+            prefix: State(decode_state(each, "state"))
+            for prefix, each in {"": content, **frames.states}.items()
+        }
         slots = {column.name: column.slot for column in states[""]._plan.inputs}
         parts = {}
         for part in list(frames.frames):
@@ -237,8 +275,45 @@ def fit_recipe(
     )
 
 
+def _restored(
+    content: bytes,
+    folder: str,
+    paths: Sequence[str],
+    digests: Mapping[str, str | None],
+    tables: Mapping[str, str],
+) -> State:
+    """Opens a pickle, whose `paths` are relative to `folder`. Its name and arguments must stay as they are.
+
+    If those files are gone, the working folder stands in, if its joined tables have the same bytes.
+    """
+    is_gone = not all(os.path.lexists(os.path.normpath(Path(folder, path))) for path in paths)
+    has_moved = is_gone and all(digest and digest == _digest(path) for path, digest in digests.items())
+    return State(decode_state(content, "state"), folder="." if has_moved else folder)._redirect(tables)
+
+
 def _unpickled(content: bytes) -> State:
-    return State(decode_state(content, "state"))
+    """Opens a pickle of state format 1, which does not say what its paths are relative to."""
+    state = State(decode_state(content, "state"))
+    if files := listed(map(quoted, state._joined_files())):
+        text = (
+            f"this pickle does not say where its joined tables are, so it will read {files}; if that is "
+            "the right data, pickle it again, and if not, open it from the folder that it was made in"
+        )
+        _warn([Note(text)])
+    return state
+
+
+def _digest(path: str) -> str | None:
+    """None unless it is a file."""
+    if not Path(path).is_file():
+        return None
+    with _machine_errors(), Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _warn(notes: Sequence[Note]) -> None:
+    for note in notes:
+        warnings.warn(note.text, stacklevel=4)
 
 
 def _source(data: Any, layout: Layout, name: str) -> Source:

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from prepcli.cli.apply import allow_option
 from prepcli.cli.options import PATH, assignment, report_option, review_command
 from prepcli.cli.summaries import print_notes
 from prepcli.cli.terminal import show, show_json, wrapped
@@ -41,6 +42,7 @@ def _print(found: "Check", as_json: bool, quiet: bool) -> int:
     "--format", type=click.Choice(["csv", "parquet"]), help="What apply will write (default: as DATA is)."
 )
 @click.option("--table", multiple=True, metavar="STEM=FILE", help="Join FILE in place of the table STEM.csv.")
+@allow_option
 @report_option
 @review_command(_print)
 def check(state: str, data: str, fail_on: str, table: tuple[str, ...], **rest: Any) -> "Check":

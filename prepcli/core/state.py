@@ -1,8 +1,8 @@
 """What `fit` learned, as `state.json` holds it. docs/state.md describes the format."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from prepcli.core.recipe import Roles, Section
 from prepcli.core.settings import Count, Kind, SavedLayout, SplitOptions, Task, WriteOptions
@@ -10,6 +10,8 @@ from prepcli.core.values.meaning import Meaning
 
 FORMAT = 2
 NOTHING = Raw()
+
+Fraction = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -31,7 +33,7 @@ class SavedStep(Record, frozen=True, rename={"alias": "as"}):
 
 
 class ColumnSummary(Record, frozen=True):
-    """An input in the sample of train. Of dates and IDs, which always move on, there is only `values`."""
+    """An input or joined column in the sample of train. Of dates and IDs there is only `values`."""
 
     values: Count  # The other rows of the sample have a gap.
     range: tuple[float, float] | None = None
@@ -42,9 +44,21 @@ class ColumnSummary(Record, frozen=True):
     levels: dict[str, Count] = {}  # The common ones alone.
 
 
+class StepShares(Record, frozen=True):
+    """The shares of train's rows that one step left unmatched, unseen, filled or clipped."""
+
+    unmatched: Fraction = 0.0
+    unseen: Fraction = 0.0
+    filled: Fraction = 0.0
+    clipped: Fraction = 0.0
+    new_categories: Fraction = 0.0  # The share of new rows that is expected to have one, estimated in train.
+
+
 class TrainSummary(Record, frozen=True):
     rows: Count
     gaps: dict[str, Count]  # Per input that has any.
+    # By a step's place in `steps`; one that is not listed has zeros. None means that they are unknown.
+    shares: dict[int, StepShares] | None = None
     sample: Count = 0  # The number of rows that `columns` describes.
     columns: Raw = NOTHING  # A `ColumnSummary` by name. Only `check` takes the time to decode them.
 

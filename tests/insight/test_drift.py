@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from prepcli.api.checking import check_file
-from prepcli.insight.drift.significance import Share, evidence
+from prepcli.core.significance import Share, evidence
 from tests.support import Project
 
 WORDS = np.array([f"w{number}" for number in range(3000)])

@@ -1,7 +1,7 @@
 """`fit`, from the split on: learn from each train part, save the state, and deliver each part."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 
 import msgspec
@@ -15,14 +15,15 @@ from prepcli.core.words import Note, counted, quoted
 from prepcli.engine.fitting.destinations import Destination
 from prepcli.engine.fitting.jobs import Dataset, Job, Trained
 from prepcli.engine.fitting.part_stream import PartStream
-from prepcli.engine.fitting.sampling import sample_of
 from prepcli.engine.fitting.split_keys import PARTS
-from prepcli.engine.fitting.train_summary import summarise, watched
+from prepcli.engine.fitting.train_shares import train_shares
+from prepcli.engine.fitting.train_summary import column_summaries
 from prepcli.engine.planning.leaks import sole_source
 from prepcli.engine.planning.plan import Plan
 from prepcli.engine.planning.planner import Planner
 from prepcli.engine.planning.saving import restore, saved_steps
-from prepcli.engine.running.applying import Stream
+from prepcli.engine.running.applying import Stream, guard_for
+from prepcli.engine.running.guard import OUTCOMES, count_outcomes
 from prepcli.engine.running.rendering import Order, Recipient, Written, outputs_of
 from prepcli.engine.running.run import Tally
 from prepcli.engine.running.summary import Summary
@@ -38,9 +39,14 @@ class FitSummary(Summary, kw_only=True):
 
 class Fitting:
     def __init__(
-        self, data: Dataset, destination: Destination, supplied: Mapping[str, Source] | None = None
+        self,
+        data: Dataset,
+        destination: Destination,
+        supplied: Mapping[str, Source] | None = None,
+        allow: Collection[str] = (),
     ) -> None:
-        """`supplied` are the held-out parts that come as files of their own."""
+        """`supplied` are the held-out parts that come as files of their own. `allow` is for those."""
+        self._allow = allow
         self._data, self._destination, self._supplied = data, destination, supplied or {}
         self._stream = Stream(data.workspace, data.ledger, data.loaded.rows)
         self._summary = FitSummary()
@@ -117,15 +123,25 @@ class Fitting:
             if source := supplied.get(name):
                 self.first_rows[name] = self._stream.rows
                 (origin,) = self._stream.origins(plan, [source])
+                self._stream.guard = guard_for(plan, whole.train, self._allow)
                 table = self._stream.applied(plan, [(source, origin)], format, written[name])
+                self._destination.table(name, *table)
+                self._summary.note(self._stream.warnings(plan))
             else:
-                table = parts.table(name, job.prefix + name)
-            self._destination.table(job.prefix + name, *table)
+                self._destination.table(job.prefix + name, *parts.table(name, job.prefix + name))
+                if not job.prefix:
+                    self._warn_of_split(plan, whole.train, name, written[name])
         if job.prefix:
             self._summary.folds.append({name: part.rows for name, part in written.items()})
         else:
             self._describe(planner, whole, written)
         return encode_state(whole)
+
+    def _warn_of_split(self, plan: Plan, train: TrainSummary, name: str, written: Written) -> None:
+        """It comes from the same files as train, so a difference is one in the data and stops nothing."""
+        guard = guard_for(plan, train, OUTCOMES)
+        guard.add(name, f"the {name} set", written.rows, count_outcomes(guard.uses, written.tally))
+        self._summary.note(guard.finish())
 
     def _count_rejected(self, rejected: int) -> None:
         """A row that only a fold could not take has its place in the main parts, so it is not left out."""
@@ -158,13 +174,11 @@ class Fitting:
 
     def _train_summary(self, trained: Trained, train: Written) -> TrainSummary:
         data, plan, gaps = self._data, trained.planner.plan, train.tally.input_gaps()
-        columns = watched(plan)
-        size, sample = sample_of(data.loaded.blocks, trained.rows, columns, data.workspace)
-        rows = int(np.count_nonzero(trained.rows))
-        found = summarise(plan, columns, sample, rows, train.tally.ranges)
+        size, found = column_summaries(data, trained, train.tally.ranges)
         return TrainSummary(
-            rows=rows,
+            rows=int(np.count_nonzero(trained.rows)),
             gaps={c.name: gaps[c.slot] for c in plan.inputs if gaps.get(c.slot)},
+            shares=train_shares(data, trained, train.tally),
             sample=size,
             columns=msgspec.Raw(msgspec.json.encode(found)),
         )

@@ -1,18 +1,23 @@
-"""The state's summary of train's input columns, which `check` holds new files against."""
+"""The state's summary of train's input and joined columns, which `check` holds new files against."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from prepcli.core.arrays import Floats, count_each, floats
 from prepcli.core.columns import Column, Slot
+from prepcli.core.contract import TableStep
 from prepcli.core.spread import cuts_of, extremes, up_to
 from prepcli.core.state import ColumnSummary
-from prepcli.engine.fitting.sampling import Cells
+from prepcli.engine.fitting.jobs import Dataset, Trained
+from prepcli.engine.fitting.sampling import Cells, joined_cells, read_cells, sample_of, spread_over
 from prepcli.engine.planning.plan import Plan
 from prepcli.engine.running.applying import routes_of
+from prepcli.engine.running.partitions import Partition
+from prepcli.engine.running.program import Program
 
 Ranges = Mapping[Slot, tuple[float, float]]
 
@@ -29,10 +34,45 @@ def watched(plan: Plan) -> list[Column]:
     return [column for column in plan.inputs if column.slot in used]
 
 
-def summarise(
+def joined_columns(plan: Plan) -> list[Column]:
+    """The columns that `apply` takes from side tables. The summary is by name, so each has its own."""
+    uses = routes_of(plan).feature_uses.values()
+    made = {column.name: column for use in uses if isinstance(use.step, TableStep) for column in use.made}
+    inputs = {column.name for column in plan.inputs}
+    return [column for column in made.values() if column.name not in inputs]
+
+
+def sampled_partitions(data: Dataset, trained: Trained, size: int) -> list[Partition]:
+    """The rows of train that a sample of this size has, as they were read."""
+    places, start, found = spread_over(int(np.count_nonzero(trained.rows)), size), 0, []
+    for partition in data.cut(trained.rows):
+        keep = np.zeros(len(partition), bool)
+        keep[places[(places >= start) & (places < start + len(keep))] - start] = True
+        start += len(keep)
+        found += [partition.narrowed(keep)] if keep.any() else []
+    return found
+
+
+def column_summaries(data: Dataset, trained: Trained, ranges: Ranges) -> tuple[int, dict[str, ColumnSummary]]:
+    """The size of the sample, and the summary of each column. `ranges` were measured on all of train."""
+    plan, rows = trained.planner.plan, int(np.count_nonzero(trained.rows))
+    inputs = watched(plan)
+    size, sample = sample_of(data.loaded.blocks, trained.rows, inputs, data.workspace)
+    found = _summarise(plan, inputs, sample, rows, ranges)
+    if joined := joined_columns(plan):
+        read = partial(_read_joined, Program(plan.graph, [column.slot for column in joined]), joined)
+        sample = joined_cells(list(data.workspace.map(read, sampled_partitions(data, trained, size))))
+        found |= _summarise(plan, joined, sample, rows, ranges)
+    return size, found
+
+
+def _read_joined(program: Program, columns: Sequence[Column], partition: Partition) -> Cells:
+    return read_cells(program.run(partition, training=False).values, columns, {})
+
+
+def _summarise(
     plan: Plan, columns: Sequence[Column], sample: Cells, rows: int, ranges: Ranges
 ) -> dict[str, ColumnSummary]:
-    """`rows` is the size of train, and `ranges` are those that were measured on all of it."""
     roles = (column.slot for (role, _), column in plan.roles.items() if role != "target")
     moving = plan.graph.upstream(roles)[1] | {c.slot for c in columns if _ID_NAME.search(c.name)}
     moving -= plan.graph.upstream(column.slot for column in plan.role("target"))[1]

@@ -1,6 +1,7 @@
 """Applies a state to tables, block by block, in flat memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from threading import Lock
@@ -9,15 +10,19 @@ from weakref import WeakKeyDictionary
 
 from prepcli.core.columns import Slot
 from prepcli.core.settings import Output
-from prepcli.core.words import Note
-from prepcli.engine.planning.graph import Read
+from prepcli.core.state import TrainSummary
+from prepcli.core.words import Note, counted
+from prepcli.engine.planning.graph import Read, Use
 from prepcli.engine.planning.plan import Plan
 from prepcli.engine.resources.workspace import Workspace
-from prepcli.engine.running.bad_values import Ledger
+from prepcli.engine.running.bad_values import Ledger, Policy
 from prepcli.engine.running.delivery import Pieces
+from prepcli.engine.running.guard import Guard, Outcome, count_outcomes
 from prepcli.engine.running.intake import locate, read_blocks
 from prepcli.engine.running.partitions import Block, Origin, Partition, gathered, whole
+from prepcli.engine.running.program import Program
 from prepcli.engine.running.rendering import Encode, Order, Recipient, Written, outputs_of, render
+from prepcli.engine.running.run import Tally
 from prepcli.engine.running.summary import Summary
 from prepcli.files.source import Parsed, Source
 
@@ -28,6 +33,9 @@ class Stream:
     def __init__(self, workspace: Workspace, ledger: Ledger, first_row: int = 0) -> None:
         self.rows = first_row
         self.notes: list[Note] = []
+        self.guard: Guard | None = None  # If it is set, call `warnings` before the output is kept.
+        self.is_piped = False  # The output cannot be taken back, as standard output cannot.
+        self._blank_rows: list[Note] = []
         self._workspace, self._ledger = workspace, ledger
 
     def origins(self, plan: Plan, sources: Sequence[Source]) -> list[Origin]:
@@ -68,6 +76,10 @@ class Stream:
     ) -> Iterator[Any]:
         return (piece for _, piece in self._runs(recipient, files, encode, written))
 
+    def warnings(self, plan: Plan) -> list[Note]:
+        """Once every row has been read. Raises `DataError` if the guard stops the run."""
+        return [*(self.guard.finish() if self.guard else []), *([] if plan.role("id") else self._blank_rows)]
+
     def summary(self, written: Written, rejects: str | None) -> Summary:
         summary = Summary(rows_read=self.rows, rows={"output": written.rows})
         summary.note([*self.notes, *self._workspace.notes])
@@ -88,11 +100,39 @@ class Stream:
         blocks = self._blocks(files)
         partitions = gathered(blocks) if len(files) > 1 else map(whole, blocks)  # A pipe must not wait.
         order = Order.of(recipient, partitions, self._workspace, written)
-        for run, piece in render([order], encode, self._workspace, self._ledger):
+        runs = render([order], encode, self._workspace, self._ledger)
+        for run, piece in self._guarded(self.guard, order, encode, runs) if self.guard else runs:
             for block, rows in run.pieces:
                 if rows.stop == block.size:
                     self._workspace.store.forget(block.stored)
             yield run, piece
+
+    def _guarded(
+        self, guard: Guard, order: Order, encode: Encode, runs: Iterable[tuple[Partition, Any]]
+    ) -> Iterator[tuple[Partition, Any]]:
+        """Counts the outcomes of each file, and stops at the end of one that is over the limits.
+
+        A pipe gets no rows while those so far are over the limits. Their input waits in the store, which
+        spills to disk, and is transformed again if the rest of the file brings the share back down.
+        """
+        waiting: list[Partition] = []
+        file = None
+        for run, piece in runs:
+            for origin, rows, outcomes in _outcomes_by_file(guard, run, order.written.latest):
+                if file not in (None, id(origin)):
+                    guard.end_file(file)
+                file = id(origin)
+                guard.add(file, origin.name, rows, outcomes)
+            if self.is_piped and guard.would_stop(file):
+                waiting.append(run)
+                continue
+            if waiting:
+                again = Order(order.recipient, waiting, Written())  # They have been counted.
+                ledger, waiting = Ledger(Policy(self._ledger.policy.action, "100%")), []
+                yield from render([again], encode, self._workspace, ledger)
+            yield run, piece
+        if waiting:
+            guard.finish()
 
     def _blocks(self, files: Iterable[tuple[Source, Origin]]) -> Iterator[Block]:
         for source, origin in files:
@@ -100,6 +140,32 @@ class Stream:
                 self.rows += block.size
                 yield block
             self.notes += source.notes
+            if source.blank_rows:
+                text = (
+                    f"{source.name}: skipped {counted(source.blank_rows, 'row')} in which every cell is "
+                    "empty, so the output's rows do not line up with the file's; set `blank_rows` to keep or "
+                    "skip in the recipe's `read`, or give --blank-rows"
+                )
+                self._blank_rows.append(Note(text, warning=True))
+
+
+def guard_for(plan: Plan, train: TrainSummary, allow: Collection[str] = ()) -> Guard:
+    return Guard(plan.graph, routes_of(plan).feature_uses, train, allow)
+
+
+def _outcomes_by_file(
+    guard: Guard, run: Partition, tally: Tally
+) -> Iterator[tuple[Origin, int, Counter[tuple[int, Outcome]]]]:
+    """Small files share a partition and its tally, so the steps that had any outcome run again on each."""
+    outcomes = count_outcomes(guard.uses, tally)
+    files = [Partition(list(pieces)) for _, pieces in groupby(run.pieces, lambda each: id(each[0].origin))]
+    program = None
+    if outcomes and len(files) > 1:
+        program = Program(guard.graph, [slot for number, _ in outcomes for slot in guard.uses[number].fills])
+    for file in files:
+        if program:
+            outcomes = count_outcomes(guard.uses, program.run(file, training=False).tally)
+        yield file.pieces[0][0].origin, len(file), outcomes
 
 
 class _InTurn:
@@ -128,7 +194,13 @@ class _Routes:
 
     def __init__(self, plan: Plan) -> None:
         columns = [*plan.names.every(), *plan.checked()]
-        needed = plan.graph.upstream(column.slot for column in columns if column.role != "target")[1]
+        nodes, needed = plan.graph.upstream(column.slot for column in columns if column.role != "target")
+        # Not the steps that only lead to a target, which new data need not have.
+        self.feature_uses = {
+            node.number: node
+            for node in nodes
+            if isinstance(node, Use) and all(column.role != "target" for column in node.context.columns)
+        }
         self.used = plan.graph.upstream(column.slot for column in columns)[1]
         self.slots = {column.name: column.slot for column in plan.inputs}
         self.needed = [column.name for column in plan.inputs if column.slot in needed]

@@ -32,6 +32,7 @@ class Written(Struct):
     rows: int = 0
     tally: Tally = field(default_factory=Tally)
     gaps: Counter[str] = field(default_factory=Counter)
+    latest: Tally = field(default_factory=Tally)  # Of the run of rows that `render` gave last.
 
 
 class Recipient(NamedTuple):
@@ -106,6 +107,7 @@ def render(
         ledger.add(done.trouble)
         written.rows += done.rows
         written.tally.add(done.tally)
+        written.latest = done.tally
         written.gaps.update(done.gaps)
         yield run, done.piece
 

@@ -10,6 +10,7 @@ from prepcli.core.levels import Levels
 from prepcli.core.spread import leeway
 from prepcli.core.state import ColumnSummary, State
 from prepcli.core.words import quoted
+from prepcli.engine.fitting.train_summary import joined_columns
 from prepcli.engine.planning.plan import Plan
 from prepcli.files.states import damaged
 
@@ -18,7 +19,8 @@ class Baseline:
     def __init__(self, state: State, plan: Plan, name: str) -> None:
         self.sample, self.summaries = state.train.sample, _decoded(state, name)
         self.rows = state.train.rows
-        self.columns = [column for column in plan.inputs if column.name in self.summaries]
+        self.joined = [column for column in joined_columns(plan) if column.name in self.summaries]
+        self.columns = [*(column for column in plan.inputs if column.name in self.summaries), *self.joined]
         self.numeric = [column for column in self.columns if column.kind == "number"]
         numbers = [self.summaries[column.name] for column in self.numeric]
         # One row for each number column. No value is up to NaN, or beyond it.

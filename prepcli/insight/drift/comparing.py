@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from prepcli.core.significance import Share
 from prepcli.core.state import ColumnSummary
 from prepcli.core.words import counted, quoted
 from prepcli.insight.drift.counting import Counted
 from prepcli.insight.drift.result import Bin, Finding
-from prepcli.insight.drift.significance import Share
 from prepcli.insight.figures import figure, percent
 
 _FAR = 5  # Times the width of train's range.

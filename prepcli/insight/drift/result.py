@@ -22,7 +22,18 @@ class Problem(Struct):
 
 
 class Finding(Struct):
-    kind: Literal["missing", "bad_values", "new_gaps", "unseen", "out_of_range", "gaps", "distribution"]
+    kind: Literal[
+        "missing",
+        "bad_values",
+        "new_gaps",
+        "unmatched",
+        "unseen",
+        "filled",
+        "clipped",
+        "out_of_range",
+        "gaps",
+        "distribution",
+    ]
     level: Level
     message: str  # It follows the column's name.
     rows: int = 0

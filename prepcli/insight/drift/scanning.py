@@ -7,12 +7,11 @@ from prepcli.core.batch import Event
 from prepcli.core.columns import Slot
 from prepcli.core.contract import task_rows
 from prepcli.core.errors import DataError
-from prepcli.core.levels import Levels
 from prepcli.core.matching import match_names
 from prepcli.core.settings import Format, WriteOptions
 from prepcli.core.words import Note
 from prepcli.engine.fitting.sampling import read_cells
-from prepcli.engine.planning.graph import Use
+from prepcli.engine.fitting.train_shares import known_levels
 from prepcli.engine.planning.plan import Plan
 from prepcli.engine.resources.workspace import Workspace
 from prepcli.engine.running.applying import routes_of
@@ -47,12 +46,6 @@ class Scanned:
         for slot, counts in other.counted.items():
             if self.counted.setdefault(slot, counts) is not counts:
                 self.counted[slot].add(counts)
-
-
-def known_levels(use: Use) -> Levels | None:
-    """The levels that a step learned, if it looks its column up among any."""
-    found = (getattr(use.lesson.learned, name, None) for name in ("table", "known"))
-    return next((each for each in found if isinstance(each, Levels)), None) if use.inputs else None
 
 
 class Scan:
@@ -97,8 +90,11 @@ class Scan:
         plan = self._plan
         absent = plan.graph.downstream(routes_of(plan).used - present - missing)
         outputs = [column for column in plan.names.every() if column.slot not in absent]
-        self._recipient = outputs_of(plan, outputs, self._format, kept=[use.inputs[0] for use in self._known])
-        self._present, lost = present, plan.graph.downstream(missing)
+        self._joined = {column.slot for column in self._baseline.joined}
+        kept = [*(use.inputs[0] for use in self._known), *self._joined]
+        self._recipient = outputs_of(plan, outputs, self._format, kept=kept)
+        lost = plan.graph.downstream(missing)
+        self._present = present | (self._joined - lost)
         every = (*plan.inputs, *(column for use in plan.uses for column in use.made))
         self._lost = {column.name for column in every if column.slot in lost}
 
@@ -122,7 +118,8 @@ class Scan:
             for use, levels in self._known.items()
             if run.tally.counts[use.number, Event.UNSEEN] and not use.by
         }
-        cells = read_cells(partition.held([column.slot for column in columns]), columns, partition.marks)
+        held = partition.held([column.slot for column in columns if column.slot not in self._joined])
+        cells = read_cells(held | {slot: run.values[slot] for slot in self._joined}, columns, partition.marks)
         counted = count(cells, self._baseline, self._of_inputs)
         present = {slot: counts for slot, counts in counted.items() if slot in self._present}
         return Scanned(len(partition), faults, run.tally, present, unseen)

@@ -5,30 +5,43 @@ from collections.abc import Collection, Iterator
 
 from prepcli.core.batch import Event
 from prepcli.core.columns import Column, Slot
+from prepcli.core.significance import Share, evidence, evidence_needed
 from prepcli.core.state import State
 from prepcli.core.words import counted, quoted
+from prepcli.engine.fitting.train_shares import known_levels
 from prepcli.engine.planning.plan import Plan
 from prepcli.engine.running.bad_values import Policy
+from prepcli.engine.running.guard import Excess, Guard, count_outcomes, hint_for
 from prepcli.engine.running.summary import new_gaps
 from prepcli.insight.drift.baseline import Baseline
 from prepcli.insight.drift.comparing import Comparison, bins, of_gaps, of_values, other_levels, out_of_range
 from prepcli.insight.drift.counting import EXAMPLES
 from prepcli.insight.drift.result import LEVELS, Check, ColumnCheck, Finding, Level, Problem
-from prepcli.insight.drift.scanning import Scanned, known_levels
-from prepcli.insight.drift.significance import Share, evidence, evidence_needed
+from prepcli.insight.drift.scanning import Scanned
 
 
 class Verdict:
     def __init__(self, state: State, plan: Plan, baseline: Baseline, scanned: Scanned) -> None:
         self._state, self._plan, self._baseline, self._scanned = state, plan, baseline, scanned
+        self._names = {column.slot: column.name for column in (*plan.inputs, *baseline.joined)}
         self._targets = self._inputs_of([column.slot for column in plan.role("target")])
 
-    def check(self, file: str, policy: Policy, fail_on_drift: bool, ignored: Collection[str]) -> Check:
+    def check(
+        self, file: str, policy: Policy, guard: Guard, fail_on_drift: bool, ignored: Collection[str]
+    ) -> Check:
         scanned, baseline = self._scanned, self._baseline
         problems = scanned.faults.problems(policy, scanned.rows)
         findings: dict[str, list[Finding]] = defaultdict(list)
         for name, finding in (*self._faults(problems), *self._drift(ignored), *self._changes()):
             findings[name].append(finding)
+        for excess in self._excesses(file, guard, problems):
+            name, rows = self._source_name(excess.columns()[0]), int(excess.found.part)
+            if excess.stops:
+                problems.append(Problem(excess.message(), name, rows, hint=hint_for([excess])))
+            level: Level = "error" if excess.stops else "warning"
+            findings[name].append(
+                Finding(excess.outcome, level, f"in {excess.use.step.name}, {excess.detail()}", rows)
+            )
         columns = [self._column(c, findings.pop(c.name, []), c.name in ignored) for c in baseline.columns]
         drifted = [c.name for c in columns if any(finding.level == "drift" for finding in c.findings)]
         # What is left concerns columns that steps make.
@@ -49,6 +62,18 @@ class Verdict:
             notices=[note.text for note in scanned.notes if not note.warning],
             warnings=warnings,
         )
+
+    def _excesses(self, file: str, guard: Guard, problems: list[Problem]) -> list[Excess]:
+        """Not of the columns that are missing or stop `apply` already, whose cells were taken as missing."""
+        guard.add(file, file, self._scanned.rows, count_outcomes(guard.uses, self._scanned.tally))
+        names = {problem.column for problem in problems}
+        lost = self._plan.graph.downstream(c.slot for c in self._plan.inputs if c.name in names)
+        return [excess for excess in guard.excesses() if lost.isdisjoint(excess.use.needs)]
+
+    def _source_name(self, column: Column) -> str:
+        """The name of the input or joined column that a column is made from, if that is just one."""
+        sources = self._inputs_of([column.slot])
+        return self._names.get(min(sources), column.name) if len(sources) == 1 else column.name
 
     def _faults(self, problems: list[Problem]) -> Iterator[tuple[str, Finding]]:
         for name in self._scanned.missing:
@@ -104,8 +129,7 @@ class Verdict:
             if event == Event.UNSEEN and rows:
                 use = self._plan.uses[number]
                 column = use.by or use.context.column
-                inputs = self._inputs_of([column.slot])
-                name = self._plan.inputs[min(inputs)].name if len(inputs) == 1 else column.name
+                name = self._source_name(column)
                 level = "a level" if name == column.name else f"a level of {quoted(column.name)}"
                 text = f"{counted(rows, 'cell')} with {level} that {use.step.name} has not seen"
                 examples = _examples(self._scanned.unseen.get(number, []))
@@ -127,7 +151,8 @@ class Verdict:
         return found
 
     def _inputs_of(self, slots: Collection[Slot]) -> set[Slot]:
-        return self._plan.graph.upstream(slots)[1]
+        """The input and joined columns that some slots are made from."""
+        return self._plan.graph.upstream(slots, self._names.keys())[1]
 
 
 def _weight(comparison: Comparison) -> float:
