@@ -1,4 +1,4 @@
-"""Encodings, archives, pipes and files of other kinds."""
+"""Archives, pipes and files of other kinds."""
 
 import bz2
 import gzip
@@ -16,55 +16,10 @@ import pytest
 from prepcli.core.errors import UsageError
 from prepcli.core.settings import Layout
 from prepcli.files.reading.tables import open_table
-from tests.files.reading_helpers import line_of, read, read_path, read_source, refusal, tiny_pieces
+from tests.files.reading_helpers import line_of, read, read_path, read_source, refusal
 
 ASCII = "a,b\n" + "1,plain\n" * 20_000
 PACKERS = {"gzip": gzip.compress, "zstd": lambda data: pa.compress(data, "zstd", asbytes=True)}
-
-
-@pytest.mark.parametrize("cell", ["é", "£", "Größe", "€ 5 – “x”", "°±§", "charset=ascii ñ"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_encodings_are_found(tmp_path, encoding, cell):
-    with tiny_pieces(3):
-        table = read(tmp_path, f"a,b\r\n1,{cell}\r\n".encode(encoding))
-    assert (table.columns, table.rows, table.warnings) == (["a", "b"], [["1", cell]], "")
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("shift", range(4))
-def test_a_long_first_line_of_wide_characters(tmp_path, encoding, shift):
-    name = "x" * shift + "😀東" * 2000
-    assert read(tmp_path, f"\ufeff{name},b\n1,2\n".encode(encoding)).columns == [name, "b"]
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_the_first_accent_may_come_late(tmp_path, encoding):
-    assert read(tmp_path, (ASCII + "2,café\n").encode(encoding)).rows[-1] == ["2", "café"]
-
-
-@pytest.mark.parametrize("tail", [b"2,caf\xe9\n", b"2,\xc3"])
-def test_a_bad_byte_in_utf8_gives_its_line(tmp_path, tail):
-    error = refusal(tmp_path, "a,b\n1,é\n".encode() + tail)
-    assert (line_of(error), "encoding" in error.hint) == (3, True)
-
-
-def test_other_scripts_need_the_option(tmp_path):
-    data = "город,n\nМосква,1\n".encode("cp1251")
-    assert "ãîðîä" in read(tmp_path, data).source.notes[0].text
-    assert read(tmp_path, data, encoding="cp1251").rows == [["Москва", "1"]]
-    assert "encoding" in refusal(tmp_path, b"a,b\n1,\x81\x8d\n").hint
-
-
-def test_utf16_without_a_mark_needs_the_option(tmp_path):
-    data = "a,b\n1,2\n".encode("utf-16-le")
-    assert "utf-16-le" in refusal(tmp_path, data).hint
-    assert read(tmp_path, data, encoding="utf-16-le").rows == [["1", "2"]]
-
-
-@pytest.mark.parametrize("encoding", ["klingon", "zlib", "rot13", ""])
-def test_an_unknown_encoding(tmp_path, encoding):
-    with pytest.raises(UsageError, match="no encoding"):
-        read(tmp_path, "a\n1\n", encoding=encoding)
 
 
 def test_a_nul_byte_gives_its_line(tmp_path):
@@ -132,7 +87,7 @@ def test_a_named_pipe(tmp_path):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no limit on open files")
 def test_opening_holds_no_handle_and_imports_only_what_it_needs(tmp_path):
-    (tmp_path / "t.csv").write_text(ASCII)
+    (tmp_path / "t.csv").write_text(ASCII + "2,café\n", "utf-8")
     script = """
 import resource, sys
 import polars as pl
@@ -142,7 +97,7 @@ from prepcli.files.reading.tables import open_table
 def use(path):
     sources = [open_table(path, Layout()) for _ in range(80)]
     list(sources[0].read(len, map, sources[0].columns))
-    print([name for name in ("pyarrow", "pandas", "charset_normalizer") if name in sys.modules])
+    print([name for name in ("pyarrow", "pandas", "chardet") if name in sys.modules])
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
 use(sys.argv[1] + "/t.csv")

@@ -9,16 +9,35 @@ from collections.abc import Iterator
 from itertools import chain
 
 from prepcli.core.errors import DataError, UsageError
-from prepcli.core.settings import Layout
+from prepcli.core.limits import MAX_ROW_BYTES
+from prepcli.core.settings import Layout, SavedLayout
 from prepcli.core.words import Note, quoted
+from prepcli.files.reading.code_pages import (
+    HINT,
+    LATIN,
+    NAMES,
+    WESTERN,
+    ambiguous,
+    detect_code_page,
+    example,
+    non_ascii_cells,
+)
 from prepcli.files.reading.inputs import Chunks
 
-_NAMES = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
-_HINT = "name the file's encoding with `encoding` under `read:` (--encoding)"
-_LOOK_BYTES = 2048
-# A UTF-16 mark says it all. A long line is cut, but not within a UTF-8 character.
-_LINE = re.compile(rb"\xff\xfe|\xfe\xff|[^\r\n]{1,2000}[\x80-\xbf]{0,3}[\r\n]?")
-_FOREIGN = re.compile(rb"[\x80-\xff]")
+_LOOK_BYTES = 2**20
+_CONTEXT_BYTES = 64
+_KEPT_CELLS = 2000
+_ASCII = bytes(range(128))
+_NON_ASCII = re.compile(rb"[\x80-\xff]")
+# Less those that start with Windows-1252's É or ß, which may well stand before a sign.
+_UTF8_CHARACTER = rb"(?:[\xc2-\xc8\xca-\xde]|[\xe0-\xef][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})[\x80-\xbf]"
+_UTF8_LINE = rb"[\r\n]%(ascii)b(?:%(character)b%(ascii)b){%(count)d,}+(?=[\r\n]|\Z)"
+
+
+class _CodePageNote(Note):
+    """Notes come back from a cluster's worker, so the detected code page travels with one."""
+
+    code_page: str
 
 
 class Decoder:
@@ -27,15 +46,16 @@ class Decoder:
     def __init__(self, name: str, layout: Layout, notes: list[Note]) -> None:
         self._notes = notes
         self._name = name
-        self._encoding = encoding = layout.encoding
-        self.code_page: str | None = None  # The detected encoding, unless it is Unicode.
-        if encoding is not None:
-            try:
-                "".encode(encoding)
-                codecs.getincrementaldecoder(encoding)
-            except (LookupError, ValueError):
-                hint = "common ones are utf-8, utf-16, windows-1252 and latin-1"
-                raise UsageError(f"there is no encoding {quoted(encoding)}", hint=hint) from None
+        self._encoding = layout.encoding
+        self._fit_code_page = layout.fit_code_page if isinstance(layout, SavedLayout) else None
+        for encoding in {self._encoding, self._fit_code_page}:
+            if encoding is not None:
+                _check_name(encoding)
+
+    @property
+    def code_page(self) -> str | None:
+        """The detected encoding, unless it is Unicode."""
+        return next((note.code_page for note in self._notes if isinstance(note, _CodePageNote)), None)
 
     def to_utf8(self, chunks: Iterator[bytes]) -> Chunks:
         started = False
@@ -45,51 +65,126 @@ class Decoder:
             started = started or bool(chunk)
             if 0 in chunk:
                 yield chunk[: chunk.index(0)]
-                hint = f"if it is UTF-16 with no byte-order mark (utf-16-le), {_HINT}"
+                hint = f"if it is UTF-16 with no byte-order mark (utf-16-le), {HINT}"
                 raise DataError("the file holds a NUL byte, so it is damaged or is not text", hint=hint)
             yield chunk
 
     def _decode(self, chunks: Iterator[bytes]) -> Chunks:
-        if self._encoding is None:
-            for chunk in chunks:
-                if chunk.isascii():
-                    yield chunk
-                    continue
-                found = _FOREIGN.search(chunk)
-                assert found
-                yield chunk[: found.start()]
-                rest = chunk[found.start() :]
-                while len(rest) < _LOOK_BYTES and (more := next(chunks, b"")):
-                    rest += more
-                self._encoding = self._detect(_first_line(rest))
-                chunks = chain([rest], chunks)
-                break
+        before = b""
+        while self._encoding is None and (chunk := next(chunks, None)) is not None:
+            found = None if chunk.isascii() else _NON_ASCII.search(chunk)
+            plain = chunk[: found.start()] if found else chunk
+            yield plain
+            before = (before + plain[-_CONTEXT_BYTES:])[-_CONTEXT_BYTES:]
+            if not found:
+                continue
+            start = _filled(chunk[found.start() :], chunks)
+            chunks = chain([start], chunks)
+            if not before and start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                self._encoding = "UTF-16"
+                self._notes.append(Note(f"{self._name}: read as UTF-16"))
+            elif _is_mostly_utf8(start[:_LOOK_BYTES]):
+                self._encoding = "UTF-8"
+            else:
+                yield from self._from_code_page(chunks, before)
+                return
         if self._encoding is not None:
             yield from _transcode(chunks, self._encoding)
 
-    def _detect(self, line: bytes) -> str:
-        from charset_normalizer import from_bytes
+    def _from_code_page(self, chunks: Iterator[bytes], before: bytes) -> Chunks:
+        """`before` is the ASCII text ahead of `chunks`, which may hold the start of their first cell."""
+        page = self._fit_code_page
+        sample: list[bytes] = []
+        known = _ASCII
+        for lines in _whole_lines(chunks):
+            end = _first_utf8_line(lines, page) if page else None
+            # Other pages share most of Windows-1252's characters, so each new byte may show one of them.
+            may_change = not self._fit_code_page and page in (None, WESTERN) and end is None
+            if may_change and (new := lines.translate(None, known)):
+                cells = [cell for cell in non_ascii_cells(before + lines) if cell.translate(None, known)]
+                sample, known = cells + sample[:_KEPT_CELLS], known + bytes(set(new))
+                try:
+                    found = detect_code_page(sample)
+                    if page and found != page:
+                        raise ambiguous(sample, page, found)
+                except DataError:
+                    yield from _transcode(iter([lines[: lines.index(new[0])]]), WESTERN)
+                    raise
+                page, end = found, _first_utf8_line(lines, found)
+            assert page
+            self._note(page, before + lines)
+            before = b""
+            yield from _transcode(iter([lines[:end]]), page)
+            if end is not None:
+                cell = non_ascii_cells(lines[end:])[0]
+                raise DataError(
+                    f"the file mixes encodings: this line has {example(cell, 'utf-8')} in UTF-8, and others "
+                    f"are in {NAMES.get(page, page)}, where that reads {example(cell, page)}",
+                    hint=f"save the whole file in one encoding, or {HINT}",
+                )
 
-        # Rows of codes and symbols are no prose, so no reading is ruled out for looking messy.
-        matches = from_bytes(line, cp_isolation=list(_NAMES), threshold=1e9, preemptive_behaviour=False)
-        fitting = {encoding for match in matches for encoding in match.could_be_from_charset}
-        encoding = next((encoding for encoding in _NAMES if encoding in fitting), None)
-        if encoding is None:
-            raise DataError("the text is not UTF-8, UTF-16 or Windows-1252", hint=_HINT)
-        if encoding == "cp1252":  # Nearly any bytes fit it, so the user is shown what came out.
-            self.code_page = encoding
-            text = f"{self._name}: read as Windows-1252, which gives {quoted(line.decode(encoding).strip())}"
-            self._notes.append(Note(f"{text}; if that is wrong, {_HINT}"))
-        elif encoding == "utf_16":
-            self._notes.append(Note(f"{self._name}: read as UTF-16"))
-        return encoding
+    def _note(self, page: str, lines: bytes) -> None:
+        if self.code_page is None:
+            why = ", like the file that was fitted" if self._fit_code_page else ""
+            shown = example(non_ascii_cells(lines[: 2**12])[0], page)
+            text = f"read as {NAMES.get(page, page)}{why}, which gives {shown}; if that is wrong, {HINT}"
+            note = _CodePageNote(f"{self._name}: {text}")
+            note.code_page = page
+            self._notes.append(note)
 
 
-def _first_line(data: bytes) -> bytes:
-    """One line alone, so that a bad byte further on is an error and cannot turn UTF-8 into Windows-1252."""
-    found = _LINE.match(data)
-    assert found
-    return found[0]
+def _check_name(encoding: str) -> None:
+    try:
+        "".encode(encoding)
+        codecs.getincrementaldecoder(encoding)
+    except (LookupError, ValueError):
+        hint = "common ones are utf-8, utf-16, windows-1252 and latin-1"
+        raise UsageError(f"there is no encoding {quoted(encoding)}", hint=hint) from None
+
+
+def _filled(start: bytes, chunks: Iterator[bytes]) -> bytes:
+    """`start` and enough further chunks to make `_LOOK_BYTES`, if there are that many."""
+    parts, size = [start], len(start)
+    while size < _LOOK_BYTES and (chunk := next(chunks, None)) is not None:
+        parts.append(chunk)
+        size += len(chunk)
+    return b"".join(parts)
+
+
+def _whole_lines(chunks: Iterator[bytes]) -> Chunks:
+    rest = b""
+    while more := _filled(b"", chunks):
+        data = rest + more
+        end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+        if len(more) < _LOOK_BYTES or len(data) - end > MAX_ROW_BYTES:
+            end = len(data)
+        if end:
+            yield data[:end]
+        rest = data[end:]
+    if rest:
+        yield rest
+
+
+def _is_mostly_utf8(data: bytes) -> bool:
+    """A few bad bytes in UTF-8 are then errors on their own lines, and not a sign of another encoding."""
+    if data.startswith(codecs.BOM_UTF8):
+        return True
+    valid = data.decode(errors="ignore").encode()
+    invalid = len(data) - len(valid)
+    return not invalid or len(valid.translate(None, _ASCII)) > invalid
+
+
+def _first_utf8_line(lines: bytes, page: str) -> int | None:
+    """Where the first line starts that is UTF-8. In other scripts, a short word can be that by chance."""
+    if lines.decode(errors="ignore").isascii():
+        return None
+    parts = {
+        b"ascii": rb"[^\r\n\x80-\xff]*+",
+        b"character": _UTF8_CHARACTER,
+        b"count": 1 if page in LATIN else 8,
+    }
+    found = re.search(_UTF8_LINE % parts, b"\n" + lines)
+    return found.start() if found else None
 
 
 def _transcode(chunks: Iterator[bytes], encoding: str) -> Chunks:
@@ -111,7 +206,8 @@ def _transcode(chunks: Iterator[bytes], encoding: str) -> Chunks:
             if isinstance(error, UnicodeDecodeError):
                 decoder.setstate(state)
                 yield _good_part(decoder, chunk[: max(0, len(chunk) - len(error.object) + error.start)])
-            raise DataError(f"the text is not valid {_NAMES.get(encoding, encoding)}", hint=_HINT) from None
+            hint = f"correct this line or, if the whole file is in another encoding, {HINT}"
+            raise DataError(f"the text is not valid {NAMES.get(encoding, encoding)}", hint=hint) from None
 
 
 def _good_part(decoder: codecs.IncrementalDecoder, data: bytes) -> bytes:

@@ -42,8 +42,9 @@ def read_recipe(path: str) -> Recipe:
         )
     try:
         text = b"".join(Decoder(path, Layout(), []).to_utf8(iter([content] if content else []))).decode()
-    except DataError:
-        raise RecipeError("the recipe is not text", at=path, hint="save it as UTF-8") from None
+    except DataError as error:
+        message = f"the recipe is not text that can be read: {error.message}"
+        raise RecipeError(message, at=path, hint="save it as UTF-8") from None
     return parse_recipe(text, path)
 
 
