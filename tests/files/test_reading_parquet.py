@@ -2,20 +2,24 @@
 
 import gzip
 import io
+import json
 import pickle
 import sys
 from copy import copy
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from types import SimpleNamespace
 
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from prepcli.core.errors import DataError
+from prepcli.core.settings import Layout
 from prepcli.files.reading import parquet_pieces
+from prepcli.files.reading.tables import open_tables
 from tests.files.reading_helpers import read, read_path, refusal
 
 
@@ -156,7 +160,7 @@ def test_a_partitioned_folder(tmp_path):
     assert table.rows == [[1, "x", 2023, "a/b"], [2.5, None, 2024, "01"], [3, "y", None, "2"]]
     assert table.lines == [1, 2, 3]
     assert len({tuple(cells.dtype for cells in block.cells.values()) for block in table.blocks}) == 1
-    assert "README.md" in table.warnings
+    assert "README.md" in table.notes
 
 
 FOLDERS = {
@@ -166,6 +170,12 @@ FOLDERS = {
     "key=value": {"k=1/1.parquet": {"a": [1]}, "2.parquet": {"a": [1]}},
     "no Parquet file": {"t.csv": b"a\n1\n"},
     "Delta Lake": {"1.parquet": {"a": [1]}, "_delta_log/0.json": b"{}"},
+    "Spark stream": {"1.parquet": {"a": [1]}, "_spark_metadata/0": b"v1"},
+    "Hudi": {"inner/1.parquet": {"a": [1]}, "inner/.hoodie/hoodie.properties": b""},
+    "unfinished": {"1.parquet": {"a": [1]}, "_temporary/0/task/2.parquet": b""},
+    "left out: 2.csv": {"1.parquet": {"a": [1]}, "2.csv": b"a\n2\n"},
+    "left out: 2.parquet.gz": {"1.parquet": {"a": [1]}, "2.parquet.gz": gzip.compress(parquet({"a": [2]}))},
+    "in the files before": {"1.parquet": {"a": [[Decimal(1)]]}, "2.parquet": {"a": [[0.5]]}},
     "damaged": {"1.parquet": {"a": [1]}, "2.parquet": b""},
 }
 
@@ -175,3 +185,98 @@ def test_folders_that_are_no_table(tmp_path, message):
     with pytest.raises(DataError) as caught:
         read_path(folder(tmp_path, FOLDERS[message]))
     assert message in caught.value.message
+
+
+@pytest.mark.parametrize(
+    "log", ["_delta_log/0.json", ".hoodie/1.commit", "metadata/v1.gz.metadata.json", "_spark_metadata/0"]
+)
+def test_a_part_of_a_table_with_a_log_is_refused(tmp_path, log):
+    files = {f"t/data/year=2024/{n}.parquet": {"a": [n]} for n in (1, 2)}
+    part = folder(tmp_path, {**files, f"t/{log}": b"{}"}) / "t/data/year=2024"
+    (tmp_path / "linked").mkdir()
+    (tmp_path / "linked/part").symlink_to(part)
+    for paths in ([part], [part.parent], [tmp_path / "linked"], list(part.iterdir())):
+        with pytest.raises(DataError, match="deleted"):
+            open_tables(map(str, paths), Layout())
+    assert read_path(part / "1.parquet").rows == [[1]]
+
+
+def test_parts_come_in_natural_order(tmp_path):
+    rows = [[part, month] for month in (2, 10) for part in (1, 2, 10)]
+    files = {f"month={month}/part.{part}.parquet": {"a": [part]} for part, month in rows}
+    assert read_path(folder(tmp_path, files)).rows == rows
+
+
+@pytest.mark.parametrize("floats", [pa.float32(), pa.float64()])
+def test_decimals_among_floats_are_exact_or_refused(tmp_path, floats):
+    def table(*decimals):
+        columns = [pa.array(map(Decimal, decimals), pa.decimal128(30, 10)), [7], pa.array([0.5], floats)]
+        return read_path(folder(tmp_path, {f"{n}.parquet": {"a": own} for n, own in enumerate(columns)}))
+
+    assert table("1234567.89", "-0.07", "1e18").column("a") == [1234567.89, -0.07, 1e18, 7, 0.5]
+    with pytest.raises(DataError, match=r"round the decimal 12345678901234567\.89"):
+        table("12345678901234567.89")
+
+
+def test_decimals_and_integers_stay_exact(tmp_path):
+    files = {"1.parquet": {"a": [2**63 - 1]}, "2.parquet": {"a": [Decimal("0.25")]}}
+    assert read_path(folder(tmp_path, files)).column("a") == [2**63 - 1, Decimal("0.25")]
+
+
+@pytest.mark.parametrize("group", [3, 100])
+def test_a_named_range_index_is_a_column(tmp_path, monkeypatch, group):
+    monkeypatch.setattr(parquet_pieces, "BLOCK_CELLS", 10)
+    monkeypatch.setattr(parquet_pieces, "FEWEST_ROWS", 1)
+    indexes = [pd.RangeIndex(100, 40, -3), pd.Index([5, 1, 2]), pd.RangeIndex(7, 30)]
+    frames = [pd.DataFrame({"x": index * 2}, index.rename("id")) for index in indexes]
+    files = {f"{n}.parquet": frame.to_parquet(row_group_size=group) for n, frame in enumerate(frames)}
+    expected = pd.concat(frames).reset_index()
+    assert read_path(folder(tmp_path, files)).rows == expected[["x", "id"]].to_numpy().tolist()
+    assert read_path(tmp_path, ["id"]).column("id") == expected["id"].tolist()
+
+
+def test_a_range_index_of_other_rows_is_ignored(tmp_path):
+    table = pa.Table.from_pandas(pd.DataFrame({"x": [1, 2, 3]}).rename_axis("id"))
+    assert read(tmp_path, parquet(table.slice(1))).columns == ["x"]
+
+
+def test_an_unnamed_index_of_labels_is_kept(tmp_path):
+    table = read(tmp_path, pd.DataFrame({"x": [1, 2]}, ["a", "b"]).to_parquet())
+    assert (table.columns, table.rows) == (["x", "index"], [[1, "a"], [2, "b"]])
+
+
+@pytest.mark.parametrize("int96", [False, True])
+def test_a_zone_and_durations_as_fastparquet_saves_them(tmp_path, int96):
+    columns = [
+        {"name": "t", "pandas_type": "datetimetz", "metadata": {"timezone": "Europe/Berlin"}},
+        {"name": "d", "pandas_type": "timedelta64", "metadata": None},
+    ]
+    hours = pa.array([30 * 3600 * 10**6]).view(pa.time64("us"))
+    table = pa.table({"t": [datetime(2024, 6, 30, 22, 30, tzinfo=UTC)], "d": hours})
+    options = {"store_schema": False, "use_deprecated_int96_timestamps": int96}
+    with pq.ParquetWriter(tmp_path / "t.parquet", table.schema, **options) as writer:
+        writer.write(table)
+        writer.add_key_value_metadata({"pandas": json.dumps({"columns": columns})})
+    ((time, duration),) = read_path(tmp_path / "t.parquet").rows
+    assert (time.isoformat(), duration) == ("2024-07-01T00:30:00+02:00", timedelta(hours=30))
+
+
+@pytest.mark.parametrize("frequency", ["Y", "Y-JUN", "Q", "Q-FEB", "M", "2M", "W", "W-WED", "D", "h", "min"])
+def test_periods_are_read_as_their_starts(tmp_path, frequency):
+    periods = pd.PeriodIndex(["2024-03-15 10:20", None, "1901-12-31"], freq=frequency)
+    found = read(tmp_path, pd.DataFrame({"p": periods}).to_parquet()).column("p")
+    assert isinstance(found[0], date)
+    assert pd.to_datetime(found).tolist() == periods.to_timestamp().tolist()
+
+
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_a_delta_encoding_after_a_dictionary(tmp_path, encoding):
+    """PyArrow keeps to one encoding, so one file is laid over another's padding and the footers joined."""
+    first = parquet({"pad": [""] * 500, "a": ["x"] * 500})
+    columns = {"pad": ["." * 10_000], "a": ["y"]}
+    second = parquet(columns, use_dictionary=False, column_encoding={"a": encoding}, compression="none")
+    footer, joined = pq.read_metadata(io.BytesIO(first)), io.BytesIO()
+    footer.append_row_groups(pq.read_metadata(io.BytesIO(second)))
+    footer.write_metadata_file(joined)
+    data = first + second[len(first) :] + joined.getvalue()[4:]
+    assert read(tmp_path, data, columns=["a"]).column("a") == ["x"] * 500 + ["y"]

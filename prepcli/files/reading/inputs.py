@@ -1,13 +1,16 @@
 """The bytes of a file or a pipe, unpacked if they are compressed."""
 
 import io
+import os
 import stat
 import sys
 from collections.abc import Generator
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from prepcli.core.errors import DataError, UsageError
+from prepcli.files.reading.snapshots import Snapshot
 
 FIRST_CHUNK_BYTES = 2**16
 CHUNK_BYTES = 2**20
@@ -32,6 +35,7 @@ class Input:
         if path != "-" and not path.startswith(("/dev/fd/", "/dev/stdin")):
             status = Path(path).stat()
             self._size = status.st_size if stat.S_ISREG(status.st_mode) else None
+        self._snapshot = _snapshot(self.path, self.name)
         self._pipe = self._read() if self._size is None else None
 
     @property
@@ -62,6 +66,16 @@ class Input:
             raise
 
     def _read(self) -> Chunks:
+        """No chunk is given out unless the file was still unchanged after it was read."""
+        with closing(self._open()) as chunks:
+            while True:
+                with self._snapshot.checked() if self._snapshot else nullcontext():
+                    chunk = next(chunks, None)
+                if chunk is None:
+                    return
+                yield chunk
+
+    def _open(self) -> Chunks:
         if self.path != "-":
             with Path(self.path).open("rb") as file:
                 yield from self._unpack(file)
@@ -78,6 +92,15 @@ class Input:
             if self._size is not None:
                 self._position = file.tell()
             yield chunk
+
+
+def _snapshot(path: str, name: str) -> Snapshot | None:
+    """Standard input can be a regular file too."""
+    with suppress(OSError, AttributeError):  # It is closed, or has no descriptor.
+        place = sys.stdin.buffer.fileno() if path == "-" else path
+        if stat.S_ISREG(os.stat(place).st_mode):  # noqa: PTH116
+            return Snapshot(place, name)
+    return None
 
 
 def _in_chunks(file: IO[bytes], start: bytes = b"") -> Chunks:

@@ -4,7 +4,7 @@ import mmap
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,10 +15,12 @@ from pyarrow._parquet import ParquetReader  # `pyarrow.parquet` has it too, but 
 
 from prepcli.core.errors import DataError
 from prepcli.core.limits import MAX_COLUMNS
-from prepcli.core.words import Note, quoted
+from prepcli.core.words import Note
 from prepcli.files.reading import faults
 from prepcli.files.reading.inputs import Input
-from prepcli.files.reading.names import name_columns
+from prepcli.files.reading.names import name_columns, tidy
+from prepcli.files.reading.parquet_pandas import PandasMetadata, headings, period_frequency, period_type
+from prepcli.files.reading.snapshots import Snapshot
 
 
 @contextmanager
@@ -45,7 +47,9 @@ def guarded(name: str, fault: str = "the Parquet file is damaged or cut short") 
 class Column(NamedTuple):
     type: Any  # Arrow's.
     leaves: range  # The Parquet columns that store it: several, if it is nested.
-    int96: bool
+    int96: bool = False
+    period: str | None = None  # The frequency, if it holds pandas' periods.
+    values: range | None = None  # Those of a pandas RangeIndex, which no leaf stores.
 
 
 class ParquetFile:
@@ -56,32 +60,46 @@ class ParquetFile:
         self.path = str(Path(name).absolute()) if content is None else None
         self.notes: list[Note] = []
         self._content = content  # An Arrow buffer, if the file is not at `name`.
+        self._snapshot = None if self.path is None else Snapshot(self.path, name)
         with self.reader() as reader:
             schema, metadata = reader.schema_arrow, reader.metadata
             if len(schema) > MAX_COLUMNS:
                 raise faults.many_columns(name)
-            names, self.unnamed = name_columns(schema.names, name, self.notes)
-            self.notes.extend(_period_notes(name, schema))
+            names, self.unnamed = name_columns(headings(schema), name, self.notes)
+            pairs = metadata.metadata or {}
+            pandas = PandasMetadata.of(pairs)
+            types = pandas.restored_types(schema, b"ARROW:schema" in pairs)
             stored = metadata.schema
             ends = accumulate(_leaf_count(field.type) for field in schema)
             self.columns: dict[str, Column] = {}
             start = 0
-            for column, field, end in zip(names, schema, ends, strict=True):
+            for column, field, kind, end in zip(names, schema, types, ends, strict=True):
                 leaves = range(start, end)
                 int96 = any(stored.column(leaf).physical_type == "INT96" for leaf in leaves)
-                self.columns[column] = Column(field.type, leaves, int96)
+                period = period_frequency(field)
+                self.columns[column] = Column(period_type(period) if period else kind, leaves, int96, period)
                 start = end
+            for index, values in pandas.ranges(metadata.num_rows).items():
+                self.columns.setdefault(tidy(index) or "index", Column(pa.int64(), range(0), values=values))
             groups = map(metadata.row_group, range(metadata.num_row_groups))
             self.groups: list[tuple[int, int]] = [(group.num_rows, group.total_byte_size) for group in groups]
             self.rows: int = metadata.num_rows
             if any(rows < 0 for rows, _ in self.groups) or self.rows != sum(rows for rows, _ in self.groups):
                 raise ValueError("the row counts in the footer disagree")
 
+    def check(self) -> None:
+        """Stops the run if the file is no longer the one whose footer was read."""
+        if self._snapshot:
+            self._snapshot.check()
+
+    def _open(self) -> Any:
+        # Arrow would take a path for a URI, expand its "~", and hide the reason that it cannot be opened.
+        return pa.BufferReader(self._content) if self.path is None else pa.OSFile(os.fsencode(self.path))
+
     @contextmanager
     def reader(self, **options: Any) -> Iterator[Any]:
-        # Arrow would take a path for a URI, expand its "~", and hide the reason that it cannot be opened.
-        source = pa.BufferReader(self._content) if self.path is None else pa.OSFile(os.fsencode(self.path))
-        with source, guarded(self.name):
+        checked = self._snapshot.checked() if self._snapshot else nullcontext()
+        with checked, self._open() as source, guarded(self.name):
             reader = ParquetReader()
             reader.open(
                 source,
@@ -103,6 +121,7 @@ class ParquetFile:
             for batch in reader.iter_batches(
                 rows, groups, column_indices=self.leaves(names), use_threads=False
             ):
+                self.check()
                 yield batch.columns
 
 
@@ -115,14 +134,6 @@ def spool(file: Input) -> Any:
             raise DataError(error.message, at=file.name, hint=error.hint) from None
         copy.flush()
         return pa.py_buffer(mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ))
-
-
-def _period_notes(name: str, schema: Any) -> Iterator[Note]:
-    for field in schema:
-        extension = getattr(field.type, "extension_name", "").encode()
-        if b"pandas.period" in (extension, (field.metadata or {}).get(b"ARROW:extension:name")):
-            text = f"column {quoted(field.name)} holds pandas periods, and is read as their count from 1970"
-            yield Note(f"{name}: {text}", warning=True)
 
 
 def _leaf_count(kind: Any) -> int:

@@ -1,6 +1,5 @@
 """A Parquet file, or a folder of them, as a source of blocks."""
 
-import re
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
@@ -13,18 +12,25 @@ from prepcli.core.limits import MAX_COLUMNS
 from prepcli.core.settings import Format
 from prepcli.core.words import Note, listed, quoted
 from prepcli.files.reading import faults
+from prepcli.files.reading.folders import parquet_paths
 from prepcli.files.reading.parquet_files import ParquetFile
+from prepcli.files.reading.parquet_pandas import UNNAMED_INDEX
 from prepcli.files.reading.parquet_pieces import Piece, Request, block_rows, cut, decode_piece
-from prepcli.files.reading.parquet_types import held_type, int96_unit
+from prepcli.files.reading.parquet_types import common_type, held_type, int96_unit
+from prepcli.files.reading.snapshots import changed
 from prepcli.files.source import NO_MARKS, NO_NUMBERS, Block, Feed, Numbers, OrderedMap, T
 
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _SAME_COLUMNS = "every file of a folder must have the same columns"
 
 
 class ParquetSource:
     def __init__(
-        self, name: str, files: list[ParquetFile], partitions: dict[str, pl.Series], notes: list[Note]
+        self,
+        name: str,
+        files: list[ParquetFile],
+        partitions: dict[str, pl.Series],
+        notes: list[Note],
+        is_folder: bool = False,
     ) -> None:
         self.name = name
         self.format: Format = "parquet"
@@ -35,7 +41,7 @@ class ParquetSource:
         self.notes = [*notes, *files[0].notes]
         self.progress: float | None = 0.0
         self.unnamed = files[0].unnamed
-        self._files = files
+        self._files, self._is_folder = files, is_folder
         self._partitions = partitions
         self._units: dict[str, str] = {}
         self._types = {column: self._common_type(column) for column in _common_columns(files)}
@@ -46,8 +52,8 @@ class ParquetSource:
             raise DataError("the table has no columns", at=name)
         for column, stored in files[0].columns.items():
             if column not in self._types:
-                text = f"{name}: left out {quoted(column)}, the index that pandas saved"
-                self.notes.append(Note(text, warning=not pa.types.is_integer(stored.type)))
+                text = f"{name}: left out {quoted(column)}, the row numbers that pandas saved"
+                self.notes.append(Note(text))
             elif getattr(stored.type, "tz", None) not in (None, getattr(self._types[column], "tz", None)):
                 text = f"{name}: column {quoted(column)} is read in UTC, not in the zone {stored.type.tz}"
                 self.notes.append(Note(text, warning=True))
@@ -69,6 +75,14 @@ class ParquetSource:
         for result, done in run(partial(_decode_and_work, work, request), pieces):
             self.progress = done / total if total else 1.0
             yield result
+        self._check_unchanged()
+
+    def _check_unchanged(self) -> None:
+        for file in self._files:
+            file.check()
+        names = [file.name for file in self._files]
+        if self._is_folder and names != list(map(str, parquet_paths(self.name, []))):
+            raise changed(self.name, "folder")
 
     def _pieces(self, request: Request) -> Iterator[Piece]:
         row = 1
@@ -80,7 +94,9 @@ class ParquetSource:
 
     def _start(self, at: int, row: int) -> Piece:
         constants = {key: values.slice(at, 1) for key, values in self._partitions.items()}
-        return Piece(self._files[at], constants, row, rows=0, groups=[], footer=None, decoded={})
+        return Piece(
+            self._files[at], constants, row, rows=0, rows_before=row - 1, groups=[], footer=None, decoded={}
+        )
 
     def _request(self, columns: Collection[str]) -> Request:
         chosen = set(columns)
@@ -98,7 +114,8 @@ class ParquetSource:
     def _type_in(self, name: str, unit: str) -> Any:
         file = next(file for file in self._files if file.columns[name].int96)
         with file.reader(coerce_int96_timestamp_unit=unit) as reader:
-            return held_type(reader.schema_arrow.field(list(file.columns).index(name)).type)
+            kind = held_type(reader.schema_arrow.field(list(file.columns).index(name)).type)
+        return pa.timestamp(unit, self._types[name].tz) if pa.types.is_timestamp(kind) else kind
 
     def _common_type(self, column: str) -> Any:
         """Writers type each file by itself, so one may hold only gaps, or only whole numbers."""
@@ -107,18 +124,16 @@ class ParquetSource:
             own = held_type(file.columns[column].type)
             if own == kind:
                 continue
-            try:
-                schemas = [pa.schema([(column, each)]) for each in (kind, own)]
-                kind = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-            except pa.ArrowException:
+            if (common := common_type(kind, own)) is None:
                 fault = f"column {quoted(column)} is {own} here, but {kind} in the files before"
-                raise DataError(fault, at=file.name, hint=_SAME_COLUMNS) from None
+                raise DataError(fault, at=file.name, hint=_SAME_COLUMNS)
+            kind = common
         return kind
 
 
 def _common_columns(files: list[ParquetFile]) -> list[str]:
     def own(file: ParquetFile) -> list[str]:
-        return [name for name in file.columns if not _PANDAS_INDEX.fullmatch(name)]
+        return [name for name in file.columns if not UNNAMED_INDEX.fullmatch(name)]
 
     columns = own(files[0])
     for file in files[1:]:

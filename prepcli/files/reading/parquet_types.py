@@ -1,6 +1,6 @@
 """From Arrow's columns to Polars', with every value kept or else refused."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,6 +17,7 @@ from prepcli.files.reading.parquet_files import ParquetFile
 _NANOSECOND_RANGE = 2**63 // 10**6 - 1  # In milliseconds, either side of 1970.
 _CALENDAR_RANGE = 260_000 * 365 * 86_400_000  # Polars has no dates beyond.
 _SCAN_ROWS = 2**18
+_FLOAT_DIGITS = 15  # Any decimal with no more comes back the same from a Float64.
 
 
 def held_type(kind: Any) -> Any:
@@ -34,6 +35,23 @@ def held_type(kind: Any) -> Any:
     return kind
 
 
+def common_type(kind: Any, other: Any) -> Any:
+    """The type for a column that two files hold differently, or None. Values are checked as they are cast."""
+    try:
+        schemas = [pa.schema([("", each)]) for each in (kind, other)]
+        common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except pa.ArrowException:
+        return None
+    if pa.types.is_decimal(common) and any(map(pa.types.is_integer, (kind, other))):
+        return pa.decimal128(38, common.scale)  # Arrow's own choice is a digit short.
+    if any(_has_type(each, pa.types.is_decimal) for each in (kind, other)):
+        if pa.types.is_floating(common):
+            return pa.float64()
+        if _has_type(common, pa.types.is_floating):  # Nested decimals would be rounded with no check.
+            return None
+    return common
+
+
 def _is_known_zone(zone: str) -> bool:
     try:
         _shared(pa.nulls(0, pa.timestamp("us", zone)))
@@ -48,7 +66,7 @@ def is_text(kind: Any) -> bool:
 
 def to_cells(chunks: Sequence[Any], kind: Any) -> Held:
     """One chunk of the type `kind`, which `held_type` gave, or codes if it is text with a dictionary."""
-    if _has_long_decimal(kind):
+    if _has_type(kind, pa.types.is_decimal256):
         raise ValueError("decimals of more than 38 digits are not supported")
     if (
         chunks
@@ -74,6 +92,8 @@ def _convert(array: Any, kind: Any) -> pl.Series:
     # Polars trusts what Arrow hands it, and Arrow does not check text as it reads.
     if is_text(array.type) or array.type.num_fields:
         array.validate(full=True)
+    if pa.types.is_float64(kind) and pa.types.is_decimal(array.type):
+        return _as_floats(array)
     if array.type != kind and not (is_text(array.type) and is_text(kind)):
         array = array.cast(kind)
     return _shared(array)
@@ -84,9 +104,18 @@ def _shared(array: Any) -> pl.Series:
     return pl.Series(SimpleNamespace(__arrow_c_array__=array.__arrow_c_array__))
 
 
-def _has_long_decimal(kind: Any) -> bool:
-    inner = (kind.field(at).type for at in range(kind.num_fields))
-    return pa.types.is_decimal256(kind) or any(map(_has_long_decimal, inner))
+def _has_type(kind: Any, test: Callable[[Any], bool]) -> bool:
+    """Whether the type, or one nested in it, passes the test."""
+    return test(kind) or any(_has_type(kind.field(at).type, test) for at in range(kind.num_fields))
+
+
+def _as_floats(array: Any) -> pl.Series:
+    """Decimals, in a column that other files hold as floats. By way of text, each gets the nearest float."""
+    text = _shared(array.cast(pa.decimal128(38, array.type.scale))).cast(pl.String)
+    digits = text.str.replace_all(r"[-.]", "").str.strip_chars("0").str.len_bytes()
+    if len(long := text.filter(digits > _FLOAT_DIGITS)):
+        raise ValueError(f"other files hold it as floats, which would round the decimal {long[0]}")
+    return text.cast(pl.Float64)
 
 
 def int96_unit(files: Sequence[ParquetFile], name: str) -> str:
