@@ -4,6 +4,7 @@ import resource
 import shutil
 import signal
 import stat
+import struct
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def put(outputs, *paths):
     for path in paths:
-        with outputs.create(path) as file:
+        with outputs.create(path, atomic=path.endswith(".json")) as file:
             file.write(b"new")
 
 def pause():
@@ -64,7 +65,7 @@ OLD = {"out": None, "out/fold-2": None} | dict.fromkeys(
 NEW = {"out": None, "out/fold-1": None} | dict.fromkeys(
     ["out/train.csv", "out/fold-1/train.csv", "out/state.json"], "new"
 )
-RENAMES = 7  # In `refit`: four tries to move an old file away, and three new files.
+RENAMES = 6  # In `refit`: three tries to move an old file away, and three new files.
 
 
 @pytest.fixture(autouse=True)
@@ -83,7 +84,7 @@ def tree():
 
 def put(outputs, *paths):
     for path in paths:
-        with outputs.create(path) as file:
+        with outputs.create(path, atomic=path.endswith(".json")) as file:
             file.write(b"new")
 
 
@@ -322,16 +323,15 @@ def test_a_folder_that_appears_in_the_way_is_left_alone():
 def test_a_kill_among_the_renames_is_undone_by_the_next_run(number):
     lay(OLD)
     assert run(f"signal_before_rename({number}, signal.SIGKILL); refit()").returncode == -signal.SIGKILL
-    visible = {name: text for name, text in tree().items() if text and ".prepcli" not in name}
-    assert len(set(visible.values())) <= 1
-    assert "out/state.json" not in visible or tree().items() >= OLD.items()
+    assert len({text for name, text in tree().items() if name.endswith(".csv")}) <= 1
+    assert tree()["out/state.json"] == "old"
     recover()
     assert tree() == OLD
 
 
 def test_a_kill_while_recovering():
     lay(OLD)
-    for number in (6, 1):
+    for number in (5, 1):
         assert run(f"signal_before_rename({number}, signal.SIGKILL); refit()").returncode == -signal.SIGKILL
     recover()
     assert tree() == OLD
@@ -346,7 +346,7 @@ def test_a_kill_after_the_last_rename_keeps_the_new_files():
 
 def test_recovery_spares_a_file_that_was_put_there_since():
     lay(OLD)
-    run("signal_before_rename(6, signal.SIGKILL); refit()")
+    run("signal_before_rename(5, signal.SIGKILL); refit()")
     Path("out/train.csv").write_text("edited")
     recover()
     assert tree() == OLD | {"out/train.csv": "edited"}
@@ -394,3 +394,127 @@ def test_many_outputs_need_few_descriptors():
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert {name for name, text in tree().items() if text is not None} == set(names)
+
+
+@pytest.mark.parametrize("failing", [None, *range(5)])
+def test_no_state_is_ever_absent(project, monkeypatch, failing):
+    replace, seen = os.replace, []
+
+    def replacing(source, target):
+        if str(target).endswith(("train.csv", "state.json")) and next(calls) == failing:
+            raise OSError(errno.EIO, "Input/output error")
+        replace(source, target)
+        seen.append([path.read_bytes() for path in states])
+
+    out = project.fit("columns: {x: [scale]}", {"x": range(20)}, "--folds", "2").out
+    states, calls = sorted(out.rglob("state.json")), iter(range(99))
+    before = [path.read_bytes() for path in states]
+    monkeypatch.setattr(os, "replace", replacing)
+    project.fit("columns: {x: [scale]}", {"x": range(30)}, "--folds", "2", status=0 if failing is None else 3)
+    assert len(before) == 3
+    assert (seen[-1] == before) == (failing is not None)
+
+
+def test_data_is_synced_before_the_renames_and_folders_around_the_last(monkeypatch):
+    events, replace = [], os.replace
+
+    def replacing(source, target):
+        events.append(Path(target).name)
+        replace(source, target)
+
+    lay(OLD)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: events.append(os.fstat(descriptor).st_ino))
+    monkeypatch.setattr(os, "replace", replacing)
+    with Outputs([]) as outputs:
+        refit(outputs)
+    inodes = {name: Path(name).stat().st_ino for name in NEW}
+    renames = [at for at, event in enumerate(events) if isinstance(event, str)]
+    assert set(inodes.values()) <= set(events[: renames[0]])
+    assert {inodes["out"], inodes["out/fold-1"]} <= set(events[renames[-2] : renames[-1]])
+    assert events[renames[-1] :] == ["state.json", inodes["out"]]
+
+
+def test_a_failed_sync_keeps_the_old_files(monkeypatch):
+    def fail(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    lay(OLD)
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match=r"device: 'out/train\.csv'"), Outputs([]) as outputs:
+        refit(outputs)
+    assert tree() == OLD
+
+
+ACL = "system.posix_acl_access"
+
+
+def give_acl(path, name=ACL):
+    """The owner may read and write, user 4321 may read, and the file's own group may not."""
+    entries = [(0x01, 6, -1), (0x02, 4, 4321), (0x04, 0, -1), (0x10, 4, -1), (0x20, 0, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.setxattr(path, name, acl)
+    except (OSError, AttributeError):
+        pytest.skip("no ACLs here")
+    return acl
+
+
+def mode_of(path):
+    return stat.S_IMODE(Path(path).stat().st_mode)
+
+
+def test_an_acl_is_kept_and_none_is_gained():
+    lay({"shared": "old", "plain": "old"})
+    Path("plain").chmod(0o640)
+    acl = give_acl("shared")
+    give_acl(".", "system.posix_acl_default")
+    with Outputs([]) as outputs:
+        put(outputs, "shared", "plain")
+        assert {mode_of(path) for path in Path().glob(".prepcli-*[0-9]")} == {0o600}
+    assert os.getxattr("shared", ACL) == acl
+    assert (ACL in os.listxattr("plain"), mode_of("plain")) == (False, 0o640)
+
+
+def test_a_mode_that_is_narrowed_during_the_run_is_kept():
+    lay({"a": "old"})
+    with Outputs([]) as outputs:
+        put(outputs, "a")
+        Path("a").chmod(0o600)
+    assert mode_of("a") == 0o600
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file any group")
+@pytest.mark.parametrize(("mode", "narrowed"), [(0o660, 0o600), (0o664, 0o644), (0o604, 0o600)])
+def test_the_group_is_kept_or_else_its_access_is_not(monkeypatch, mode, narrowed):
+    def refuse(*_):
+        raise PermissionError
+
+    lay({"a": "old"})
+    os.chown("a", -1, 4321)
+    Path("a").chmod(mode)
+    save("a")
+    assert (Path("a").stat().st_gid, mode_of("a")) == (4321, mode)
+    monkeypatch.setattr(os, "fchown", refuse)
+    save("a")
+    assert mode_of("a") == narrowed
+
+
+@pytest.mark.parametrize("mode", ["a", "r+"])
+@pytest.mark.parametrize("name", ["/dev/stderr", "/dev/stdout", "/dev/fd/{}", "/dev/./fd/2", "link"])
+def test_a_descriptor_is_written_where_it_stands(name, mode):
+    lay({"log": "old "})
+    Path("link").symlink_to("/dev/stderr")
+    with Path("log").open(mode) as log:
+        log.seek(4)
+        code = f"with Outputs([]) as outputs: put(outputs, {name.format(log.fileno())!r})\nprint(end=' end')"
+        run(code, stdout=log, stderr=log, pass_fds=[log.fileno()])
+    assert Path("log").read_text() == "old new end"
+
+
+def test_a_descriptor_that_was_not_given_for_writing():
+    lay({"own": "old"})
+    with Path("own").open("a") as own, pytest.raises(OSError, match="Bad file descriptor"):
+        save(f"/dev/fd/{own.fileno()}")
+    with Path("own").open() as file:
+        assert "Bad file descriptor" in run("Outputs([]).reserve('/dev/stdin')", stdin=file).stderr
+    assert tree() == {"own": "old"}

@@ -69,5 +69,5 @@ def on_parked(work: Callable[[Any], T], path: Path) -> T:
 
 def write_file(write: Write, path: Path, name: str, pieces: list[Path]) -> None:
     # Not created here: if the run has ended and removed its temporary file, none must come back.
-    with opened(path, "r+", name) as file:
+    with opened(path, "r+", name, will_sync=True) as file:
         write(file, map(fetched, pieces))

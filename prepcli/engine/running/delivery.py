@@ -49,7 +49,8 @@ class Delivery:
         self.files.append(path)
 
     def content(self, path: str, content: bytes) -> None:
-        with self._outputs.create(path) as file:
+        """A state or a report. Another run may open it at any moment, so it is never absent."""
+        with self._outputs.create(path, atomic=True) as file:
             file.write(content)
         self.files.append(path)
 

@@ -5,18 +5,25 @@ import fcntl
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Self
 
 from prepcli.core.errors import MachineError, UsageError
 from prepcli.core.words import quoted
+from prepcli.files.writing.access import PRIVATE, copy_access
 from prepcli.files.writing.signals import signals_held
 from prepcli.files.writing.staging import Staging
-from prepcli.files.writing.streams import errors_named, opened, standard_output
+from prepcli.files.writing.streams import (
+    check_descriptor,
+    errors_named,
+    named_descriptor,
+    opened,
+    standard_output,
+)
 from prepcli.files.writing.swaps import Swap, stamp_of
+from prepcli.files.writing.syncing import sync
 
-_STDOUT = ("-", "/dev/stdout", "/dev/fd/1")
 _ELSEWHERE = "choose another name for the output"
 
 
@@ -28,21 +35,26 @@ class Outputs:
         self._staging = Staging()
         self._locks = ExitStack()
         self._locked: set[Path] = set()
-        self._claimed: set[Path | None] = set()  # None is standard output.
+        self._claimed: set[Path | int] = set()  # A number is a descriptor.
         self._reserved: dict[str, Path | None] = {}  # None is written directly.
         self._created: dict[Path, tuple[str, Path]] = {}
+        self._atomic: set[Path] = set()
         self._stale: dict[Path, str] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        with signals_held(), self._locks:
+        with self._locks, ExitStack() as ending:
             try:
+                if kind is None:
+                    self._sync()  # It may take long, so a signal can still stop the run.
+                ending.enter_context(signals_held())
                 if kind is None:
                     self._commit()
             finally:
-                self._staging.close()
+                with signals_held():
+                    self._staging.close()
 
     def lock(self, folder: str) -> None:
         """Hold a folder for this run. What a killed run left half done there is undone before it returns."""
@@ -67,20 +79,25 @@ class Outputs:
             self._reserved[path] = self._check(path)
 
     @contextmanager
-    def create(self, path: str) -> Iterator[BinaryIO]:
-        """A file to write. "-" is standard output; like a pipe or a device, it is written at once."""
+    def create(self, path: str, *, atomic: bool = False) -> Iterator[BinaryIO]:
+        """A file to write. "-" is standard output; like a pipe or a device, it is written at once.
+
+        The name of an `atomic` file always gives the old file or the new one, whatever else is replaced.
+        """
         if path not in self._reserved:
             self.reserve(path)
         target = self._reserved.pop(path, None)
         if target is None:
-            with standard_output(path) if path in _STDOUT else opened(Path(path), "a", path) as file:
+            with _opened_directly(path) as file:
                 yield file
             return
         temporary = self._staging.name_in(target.parent)
         self._created[target] = path, temporary
+        if atomic:
+            self._atomic.add(target)
+        permissions = PRIVATE if target.exists() else 0o666  # Until `_sync` gives it the old file's.
         try:
-            with opened(temporary, "x", path) as file:
-                _copy_access(target, file.fileno())
+            with opened(temporary, "x", path, will_sync=True, permissions=permissions) as file:
                 yield file
         except BaseException:
             del self._created[target]
@@ -110,9 +127,11 @@ class Outputs:
                 self._locked.add(folder)
 
     def _check(self, path: str) -> Path | None:
-        if path in _STDOUT:
-            self._refuse_input(path, [1])
-            self._claim(path, None)
+        if (descriptor := named_descriptor(path)) is not None:
+            if descriptor != 1:
+                check_descriptor(descriptor)
+            self._refuse_input(path, [descriptor])
+            self._claim(path, descriptor)
             return None
         target = _real(path)
         _refuse_file_as_folder(target.parent, path)
@@ -134,7 +153,7 @@ class Outputs:
             self._staging.enter(target.parent)
         return target
 
-    def _claim(self, path: str, target: Path | None) -> None:
+    def _claim(self, path: str, target: Path | int) -> None:
         if target in self._claimed:
             raise UsageError(f"two outputs would be written to {quoted(path)}", hint="give each its own name")
         self._claimed.add(target)
@@ -146,6 +165,12 @@ class Outputs:
                 clash = "lies in the input folder" if depth else "is also the input"
                 raise UsageError(f"the output {quoted(path)} {clash} {quoted(name)}", hint=_ELSEWHERE)
 
+    def _sync(self) -> None:
+        for target, (name, temporary) in self._created.items():
+            with errors_named(name), temporary.open("rb", buffering=0) as file:
+                copy_access(target, file.fileno())
+                sync(file.fileno())
+
     def _commit(self) -> None:
         staging = self._staging
         # A name that was written again is not stale, even if it is a link that was written through.
@@ -156,7 +181,14 @@ class Outputs:
             if target not in written
         ]
         swaps += [
-            Swap(name, str(target), str(staging.name_in(target.parent)), str(new), stamp_of(str(new)))
+            Swap(
+                name,
+                str(target),
+                str(staging.name_in(target.parent)),
+                str(new),
+                stamp_of(str(new)),
+                target in self._atomic,
+            )
             for target, (name, new) in self._created.items()
         ]
         staging.commit(swaps)
@@ -199,10 +231,9 @@ def _refuse_file_as_folder(folder: Path, name: str) -> None:
         )
 
 
-def _copy_access(replaced: Path, descriptor: int) -> None:
-    """Done before the first byte is written, so that private data is never open to others."""
-    with suppress(OSError):  # There is no earlier file, or the file system has no modes.
-        status = replaced.stat()
-        with suppress(OSError):
-            os.fchown(descriptor, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
-        os.fchmod(descriptor, status.st_mode & 0o777)
+def _opened_directly(path: str) -> AbstractContextManager[BinaryIO]:
+    """A descriptor is written where it stands. Opening its name again would lose its offset and flags."""
+    descriptor = named_descriptor(path)
+    if descriptor == 1:
+        return standard_output(path)
+    return opened(Path(path), "a", path) if descriptor is None else opened(descriptor, "w", path)

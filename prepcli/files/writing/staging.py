@@ -20,6 +20,7 @@ import msgspec
 
 from prepcli.files.writing.streams import errors_named
 from prepcli.files.writing.swaps import Swap, carry_out, is_whole, undo, vacated
+from prepcli.files.writing.syncing import sync, sync_folders
 
 _TEMPORARY = re.compile(r"(\.prepcli-[0-9a-f]{16}-)(?:[0-9]+|log)")
 
@@ -71,6 +72,10 @@ class Staging:
             return
         with errors_named(swaps[-1].name):
             self._record(_Entry(used=list(map(str, self._used)), swaps=list(swaps)))
+            if len(swaps) > 1:  # One rename needs no undoing.
+                for log in self._logs.values():
+                    sync(log.fileno())
+                sync_folders([*self._used, *(folder.parent for folder in self._made)])
         try:
             carry_out(swaps)
         except BaseException:
@@ -78,6 +83,9 @@ class Staging:
             undo(swaps)
             self._keep = False
             raise
+        with errors_named(swaps[-1].name):
+            made = self._made if len(swaps) == 1 else ()
+            sync_folders([Path(swaps[-1].target).parent, *(folder.parent for folder in made)])
         self._made.update(vacated(swaps))
 
     def close(self) -> None:

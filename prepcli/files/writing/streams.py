@@ -1,16 +1,24 @@
 """Open files whose errors name the path that the user gave."""
 
+import errno
+import fcntl
 import io
+import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from prepcli.files.writing.syncing import start_write_back
+
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 _BUFFER_BYTES = 2**17
+_WRITE_BACK_BYTES = 2**23
+_MAX_LINKS = 40
 
 
 @contextmanager
@@ -33,11 +41,37 @@ class _NamedFile(io.FileIO):
             return super().write(data)
 
 
+class _OutputFile(_NamedFile):
+    """Sends its data to the disk as it comes, so that little is left to wait for when it is synced."""
+
+    _written = _sent = 0
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        size = super().write(data)
+        self._written += size
+        if self._written - self._sent >= _WRITE_BACK_BYTES:
+            self._send()
+        return size
+
+    def close(self) -> None:
+        if not self.closed and self._written > self._sent:
+            self._send()
+        super().close()
+
+    def _send(self) -> None:
+        start_write_back(self.fileno(), self._sent, self._written - self._sent)
+        self._sent = self._written
+
+
 @contextmanager
-def opened(place: Path | int, mode: str, name: str) -> Iterator[BinaryIO]:
+def opened(
+    place: Path | int, mode: str, name: str, *, will_sync: bool = False, permissions: int = 0o666
+) -> Iterator[BinaryIO]:
     """A path or a descriptor to write to. A descriptor stays open afterwards."""
     with errors_named(name):
-        raw = _NamedFile(place, mode, closefd=isinstance(place, Path))
+        raw = (_OutputFile if will_sync else _NamedFile)(
+            place, mode, isinstance(place, Path), lambda path, flags: os.open(path, flags, permissions)
+        )
     raw.shown = name
     file = io.BufferedWriter(raw, _BUFFER_BYTES)
     try:
@@ -54,6 +88,30 @@ def shown_name(file: BinaryIO) -> str:
     """What the user calls a file that `opened` gave."""
     assert isinstance(file, io.BufferedWriter) and isinstance(file.raw, _NamedFile)
     return file.raw.shown
+
+
+def named_descriptor(path: str) -> int | None:
+    """The descriptor that "-", /dev/stderr, /dev/fd/3 or a link to one of those stands for."""
+    if path == "-":
+        return 1
+    link = Path(path)
+    for _ in range(_MAX_LINKS):
+        place = Path(os.path.realpath(link.parent), link.name)
+        if found := re.fullmatch(
+            rf"(?:/dev|/proc/{os.getpid()}(?:/task/[0-9]+)?)/fd/([0-9]{{1,9}})", str(place)
+        ):
+            return int(found[1])
+        if not place.is_symlink():
+            break
+        link = place.parent / place.readlink()
+    return None
+
+
+def check_descriptor(descriptor: int) -> None:
+    """One that was not inherited is the run's own, such as its lock, and not what the caller meant."""
+    is_read_only = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+    if is_read_only or not os.get_inheritable(descriptor):
+        raise OSError(errno.EBADF, os.strerror(errno.EBADF))
 
 
 @contextmanager
