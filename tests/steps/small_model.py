@@ -7,9 +7,12 @@ import numpy as np
 VECTORS = {"[UNK]": [0, 0, 1], "late": [3, 0, 0], "parcel": [0, 4, 0], "the": [1, 1, 1], "thanks": [-2, 0, 5]}
 
 
-def write(folder, settings=None, scale=1):
-    """Makes `folder`/model. `settings` maps the names of further JSON files to what they hold."""
-    from onnx import TensorProto, helper, numpy_helper
+def write(folder, settings=None, scale=1, weights=None):
+    """Makes `folder`/model. `settings` maps the names of further JSON files to what they hold.
+
+    `weights` names a file for the vectors, outside the network's own.
+    """
+    from onnx import TensorProto, external_data_helper, helper, numpy_helper
 
     graph = helper.make_graph(
         [helper.make_node("Gather", ["table", "input_ids"], ["last_hidden_state"])],
@@ -33,4 +36,9 @@ def write(folder, settings=None, scale=1):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(content))
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    if weights:
+        (table,) = model.graph.initializer
+        (folder / "model" / weights).write_bytes(table.raw_data)
+        external_data_helper.set_external_data(table, weights)
+        table.ClearField("raw_data")
     (folder / "model/model.onnx").write_bytes(model.SerializeToString())

@@ -1,5 +1,9 @@
+import json
 import shutil
 import sys
+from hashlib import sha256
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +17,9 @@ for module in ("onnx", "onnxruntime", "tokenizers", "huggingface_hub"):
 
 REAL = "Xenova/all-MiniLM-L6-v2"
 POOLING = "1_Pooling/config.json"
+SHARED = "config_sentence_transformers.json"
+PROMPTED = {SHARED: {"prompts": {"query": "thanks ", "passage": "the "}, "default_prompt_name": "query"}}
+COMMIT = "a" * 40
 
 
 def modules(*names):
@@ -27,6 +34,16 @@ def modules(*names):
         ({POOLING: {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}}, (3, 0, 0)),
         ({POOLING: {"pooling_mode_max_tokens": True, "include_prompt": True}}, (3, 4, 0)),
         ({POOLING: {"pooling_mode": "lasttoken"}}, (0, 4, 0)),
+        (
+            {
+                "modules.json": [{"type": "Pooling", "path": "pool"}],
+                "pool/config.json": {"pooling_mode": "cls"},
+            },
+            (3, 0, 0),
+        ),
+        (PROMPTED, (1 / 3, 4 / 3, 5 / 3)),
+        (PROMPTED | {POOLING: {"pooling_mode": "mean", "include_prompt": False}}, (1.5, 2, 0)),
+        ({SHARED: {"prompts": {"query": "thanks "}, "default_prompt_name": None}}, (1.5, 2, 0)),
     ],
 )
 def test_pooling_is_the_models_own(project, settings, wanted):
@@ -67,12 +84,131 @@ def test_a_folder_moves_with_its_state_and_may_not_change(project):
         (modules("Transformer", "Dense"), "Dense module"),
         ({POOLING: {"pooling_mode_weightedmean_tokens": True}}, "not supported"),
         ({"modules.json": [1]}, "settings that cannot be read"),
+        ({"modules.json": [{"type": "Pooling", "path": "1_Pooling"}]}, "pooling is unknown"),
+        ({SHARED: {"prompts": {}, "default_prompt_name": "query"}}, '"query" is not among'),
+        ({SHARED: {"prompts": {"query": 1}}}, "settings that cannot be read"),
         ({"tokenizer.json": {}}, "cannot be loaded"),
     ],
 )
 def test_models_that_cannot_be_used(project, settings, words):
     small_model.write(project.folder, settings)
     assert words in fit(project, "embed: model", ["late"], status=2).stderr
+
+
+def test_truncate_dim_keeps_the_first_values_of_the_normalized_vector(project):
+    small_model.write(project.folder, modules("Normalize") | {SHARED: {"truncate_dim": 1}})
+    fit(project, "embed: model", ["late"])
+    assert apply(project, ["late parcel"]).table.rows() == [(0, 0.6)]
+
+
+@pytest.mark.parametrize("weights", ["model.onnx_data", "table.bin"])
+def test_external_weights_may_not_change(project, weights):
+    small_model.write(project.folder, weights=weights)
+    assert fit(project, "embed: model", ["late"]).train.rows() == [(0, 3, 0, 0)]
+    small_model.write(project.folder, scale=2, weights=weights)
+    network._load.cache_clear()
+    assert "has changed since the fit" in apply(project, ["late"], status=2).stderr
+    (project.folder / "model" / weights).unlink()
+    assert f"has no {weights}" in apply(project, ["late"], status=2).stderr
+
+
+def test_weights_outside_the_folder_are_refused(project):
+    small_model.write(project.folder, weights="../table.bin")
+    assert "outside its folder" in fit(project, "embed: model", ["late"], status=2).stderr
+
+
+@pytest.mark.parametrize("content", [b"", b"\xff location"])
+def test_a_damaged_network(project, content):
+    small_model.write(project.folder)
+    project.write("model/model.onnx", content)
+    assert "cannot be loaded" in fit(project, "embed: model", ["late"], status=2).stderr
+
+
+class Cache:
+    """The hub's cache, with one commit of the model "some/model"."""
+
+    def __init__(self, folder):
+        self.folder, self.repository = folder, folder / "models--some--model"
+
+    def fill(self, settings, absent=(), **options):
+        small_model.write(self.folder, settings, **options)
+        shutil.copytree(self.folder / "model", self.repository / "snapshots" / COMMIT)
+        for name, text in {
+            "refs/main": COMMIT,
+            **{f".no_exist/{COMMIT}/{each}": "" for each in absent},
+        }.items():
+            (self.repository / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.repository / name).write_text(text)
+
+
+@pytest.fixture
+def offline(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    network._load.cache_clear()
+    return Cache(tmp_path / "cache")
+
+
+SETTINGS = [
+    "sentence_bert_config.json",
+    "tokenizer_config.json",
+    "config.json",
+    "modules.json",
+    POOLING,
+    SHARED,
+]
+
+
+@pytest.mark.parametrize("unknown", SETTINGS)
+def test_offline_an_uncached_settings_file_is_an_error(project, offline, unknown):
+    offline.fill({}, absent=set(SETTINGS) - {unknown})
+    error = fit(project, "embed: some/model", ["late"], status=3).stderr
+    assert f"embed: {unknown} of" in error
+    assert "not in the cache" in error
+
+
+def test_offline_the_cache_may_record_that_a_file_is_absent(project, offline):
+    offline.fill(modules("Normalize"), absent=set(SETTINGS) - {"modules.json"}, weights="model.onnx_data")
+    assert fit(project, "embed: some/model", ["late parcel"]).train.rows() == [(0, 0.6, 0.8, 0)]
+    shutil.rmtree(offline.repository / ".no_exist")  # `apply` needs no settings.
+    network._load.cache_clear()
+    assert apply(project, ["late"]).table.rows() == [(0, 1, 0, 0)]
+
+
+@pytest.mark.parametrize(("listed", "status"), [([], 0), (["modules.json"], 3)])
+def test_offline_the_cached_file_list_tells_what_is_absent(project, offline, monkeypatch, listed, status):
+    offline.fill({})
+    files = [SimpleNamespace(path=name) for name in ("tokenizer.json", "model.onnx", *listed)]
+    monkeypatch.setattr("huggingface_hub.get_cached_repo_tree", lambda model, revision: files)
+    fitted = fit(project, "embed: some/model", ["late"], status=status)
+    assert "modules.json" in fitted.stderr if status else fitted.train.rows() == [(0, 3, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("error", "answer"), [("HfHubHTTPError", 403), ("HfHubHTTPError", 503), ("RevisionNotFoundError", 404)]
+)
+def test_a_settings_file_that_the_hub_refuses_is_an_error(project, offline, monkeypatch, error, answer):
+    from huggingface_hub import errors, hf_hub_download
+
+    def download(model, name, revision):
+        if name == "modules.json":
+            raise getattr(errors, error)("refused", response=mock.Mock(status_code=answer, headers={}))
+        return hf_hub_download(model, name, revision=revision)
+
+    offline.fill({}, absent=set(SETTINGS) - {"modules.json"})
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert f"answered {answer}" in fit(project, "embed: some/model", ["late"], status=3).stderr
+
+
+def test_what_format_1_saved_of_a_model_is_enough(project):
+    small_model.write(project.folder, PROMPTED, weights="model.onnx_data")
+    state = fit(project, "embed: model", ["late"]).state
+    learned = state["steps"][0]["learned"]
+    del learned["prompt"], learned["weights_digest"]
+    files = [(project.folder / "model" / name).read_bytes() for name in ("model.onnx", "tokenizer.json")]
+    assert learned["revision"] == sha256(b"".join(sha256(each).digest() for each in files)).hexdigest()
+    project.write("fitted/state.json", json.dumps(state))
+    assert apply(project, ["late"]).table.rows() == [(0, 3, 0, 0)]
 
 
 def test_a_quantised_model_is_not_taken(project):

@@ -32,6 +32,11 @@ class Network:
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._output = self._session.get_outputs()[0].name
 
+    def prompt_length(self, prompt: str) -> int:
+        """How many of a text's first tokens are its prompt, with any special tokens before that."""
+        ids, bare = (self._tokenizer.encode(prompt, add_special_tokens=add).ids for add in (True, False))
+        return len(ids) - int(ids[-1:] != bare[-1:])
+
     def tokens(self, text: str) -> tuple[Floats, bool]:
         """A vector for each token, and whether the text was cut.
 
@@ -55,12 +60,12 @@ class Network:
         return vectors.astype(np.float64), is_cut
 
 
-def network(model: str, revision: str, max_tokens: int) -> Network:
+def network(model: str, revision: str, weights_digest: str | None, max_tokens: int) -> Network:
     """Loaded once for each process, however many partitions and columns use it."""
     with _LOADING:
-        return _load(model, revision, max_tokens)
+        return _load(model, revision, weights_digest, max_tokens)
 
 
 @lru_cache(maxsize=4)
-def _load(model: str, revision: str, max_tokens: int) -> Network:
-    return Network(ModelFiles(model, revision), max_tokens)
+def _load(model: str, revision: str, weights_digest: str | None, max_tokens: int) -> Network:
+    return Network(ModelFiles(model, revision, weights_digest), max_tokens)
