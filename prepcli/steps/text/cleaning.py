@@ -43,7 +43,7 @@ class CleanText(Rewrite, frozen=True):
     )
     lower: bool = True
 
-    def rewritten(self, text: pl.Series) -> pl.Series:
+    def rewritten(self, learned: None, text: pl.Series) -> pl.Series:
         if "html" in self.remove:
             text = _decoded(text.str.replace_all(_MARKUP, " "))
         text = text.str.replace_all(_UNPRINTABLE, "")

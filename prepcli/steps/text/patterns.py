@@ -67,7 +67,7 @@ class RegexReplace(Rewrite, frozen=True):
     def __post_init__(self) -> None:
         self._template()
 
-    def rewritten(self, text: pl.Series) -> pl.Series:
+    def rewritten(self, learned: None, text: pl.Series) -> pl.Series:
         # The group keeps Polars from taking a plain pattern, and with it the template, literally.
         return text.str.replace_all(f"(?:){self.pattern}", self._template())
 

@@ -1,5 +1,7 @@
 """What the steps from text to text share."""
 
+from typing import Any
+
 import polars as pl
 
 from prepcli.core.arrays import blanked, mask, per_distinct
@@ -18,16 +20,16 @@ class Rewrite(TextStep, frozen=True):
 
     keeps_role = mends = True
 
-    def rewritten(self, text: pl.Series) -> pl.Series:
+    def rewritten(self, learned: Any, text: pl.Series) -> pl.Series:
         """Of distinct cells, without gaps."""
         raise NotImplementedError
 
     def outputs(self, context: Context) -> list[Made]:
         return [Made(context.name, "text")]
 
-    def apply(self, learned: None, batch: Batch) -> list[Values]:
+    def apply(self, learned: Any, batch: Batch) -> list[Values]:
         before = batch.column
-        after = per_distinct(before, lambda text: _tidy(self.rewritten(text)) if len(text) else text)
+        after = per_distinct(before, lambda text: _tidy(self.rewritten(learned, text)) if len(text) else text)
         batch.count(Event.REPLACED, mask(after != before))
         batch.count(Event.BLANKED, after.null_count() - before.null_count())
         return [after]

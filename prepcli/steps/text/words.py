@@ -1,13 +1,23 @@
 """Text changed word by word. What stands between the words stays."""
 
-from collections.abc import Callable, Collection
-from functools import cache
+import zlib
+from collections.abc import Callable, Collection, Iterable
+from functools import cache, cached_property, partial
+from typing import Any, ClassVar
 
 import polars as pl
 
 from prepcli.core.arrays import blanked, mask
+from prepcli.core.asking import Learning
+from prepcli.core.batch import Batch
+from prepcli.core.context import Context
+from prepcli.core.contract import Learned, Values
+from prepcli.core.errors import StateError
 from prepcli.core.words import quoted
 from prepcli.steps.options import require
+from prepcli.steps.text.function_words import FUNCTION_WORDS
+from prepcli.steps.text.negations import is_negation
+from prepcli.steps.text.probe_words import PROBE_WORDS
 from prepcli.steps.text.rewriting import Rewrite
 from prepcli.steps.text.tokens import WORD_REST, WORD_START, runs
 
@@ -19,94 +29,199 @@ _STEMMED = (
 )
 
 
+class WordList(Learned, frozen=True):
+    words: list[str]
+
+    @cached_property
+    def folded(self) -> pl.Series:
+        return _folded(pl.Series(self.words, dtype=pl.String))
+
+
+class Fingerprint(Learned, frozen=True):
+    """How a library behaved at fit. In a state of format 1 nothing was recorded, so there are no probes."""
+
+    probes: dict[str, str]  # Each probe word's result.
+    checksum: int | None = None
+    version: str | None = None  # For the error message alone: another version may give the same results.
+
+
 class _WordByWord(Rewrite, frozen=True):
-    def changed(self, words: pl.Series) -> pl.Series:
+    @property
+    def learns(self) -> bool:
+        """What these steps save does not come from the data."""
+        return False
+
+    def changed(self, learned: Any, words: pl.Series) -> pl.Series:
         """Of distinct words. A gap takes the word out."""
         raise NotImplementedError
 
-    def rewritten(self, text: pl.Series) -> pl.Series:
+    def rewritten(self, learned: Any, text: pl.Series) -> pl.Series:
         # Splitting at spaces is far faster than a pattern, which then has only distinct chunks to search.
-        return pl.concat([_joined(run.str.split(" "), self._chunks, " ") for _, run in runs(text, "word")])
+        change = partial(self._chunks, learned)
+        return pl.concat([_joined(run.str.split(" "), change, " ") for _, run in runs(text, "word")])
 
-    def _chunks(self, chunks: pl.Series) -> pl.Series:
-        after = _joined(chunks.str.extract_all(f"{_WORD}|[^{WORD_START}]+"), self._pieces, "")
+    def _chunks(self, learned: Any, chunks: pl.Series) -> pl.Series:
+        pieces = chunks.str.extract_all(f"{_WORD}|[^{WORD_START}]+")
+        after = _joined(pieces, partial(self._pieces, learned), "")
         return blanked(after, mask(after == "") & mask(chunks != ""))
 
-    def _pieces(self, pieces: pl.Series) -> pl.Series:
+    def _pieces(self, learned: Any, pieces: pl.Series) -> pl.Series:
         is_word = pieces.str.contains(f"^{WORD_START}") & (pieces.str.len_chars() <= _LONGEST_WORD)
-        return pieces.clone().scatter(is_word.arg_true(), self.changed(pieces.filter(is_word)))
+        return pieces.clone().scatter(is_word.arg_true(), self.changed(learned, pieces.filter(is_word)))
 
 
 class StopWords(_WordByWord, frozen=True):
-    """Take out a language's commonest words, and any more that `words` lists, in whatever letter case.
+    """Remove a language's function words, and any more that `words` lists, in whatever letter case.
 
-    The lists are those of Stopwords ISO, by two-letter code. They are long: the English one has some 1,300
-    words, with "not", "good" and "problem" among them, so name those that matter to you in `keep`. With
-    `language: none`, only `words` go. Punctuation stays, so put `clean_text` first.
+    Each language, by two-letter code, has a short list of articles, pronouns, conjunctions, prepositions and
+    auxiliary verbs. No list has a negation, so "this is not good" becomes "not good". The words in `keep`
+    stay. With `language: none`, only `words` are removed. The state saves the whole list, and `explain` shows
+    it. Spaces and punctuation separate words; punctuation stays, so put `clean_text` first.
     """
 
     name = "stop_words"
-    example = "columns:\n  last_ticket: [clean_text, stop_words: {words: [hi], keep: ['no', not]}]"
+    example = (
+        "columns:\n  last_ticket: [clean_text, stop_words: {words: [please, thanks], keep: [how, where]}]"
+    )
+    learned_type = WordList
 
     language: str = "en"
     words: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        from stopwordsiso import langs
-
-        _check_language(self.language, {*langs(), "none"})
+        _check_language(self.language, {*FUNCTION_WORDS, "none"})
         require(self.words or self.language != "none", "with `language: none`, give `words`")
         listed = _folded(pl.Series(self.words + self.keep, dtype=pl.String))
         for odd in listed.filter(~listed.str.contains(f"^{_WORD}$")):
             require(False, f"{quoted(odd)} is not one word", "`regex_replace` takes out phrases and signs")
 
-    def changed(self, words: pl.Series) -> pl.Series:
-        return blanked(words, mask(_folded(words).is_in(_stop_list(self).implode())))
+    def learn(self, context: Context) -> Learning[WordList]:
+        yield from ()
+        return self.word_list(FUNCTION_WORDS.get(self.language, "").split())
+
+    def word_list(self, base: Iterable[str]) -> WordList:
+        """The words to remove: `base` less its negations, with `words`, and less `keep`."""
+        standard, extra, kept = (
+            set(_folded(pl.Series(list(each), dtype=pl.String))) for each in (base, self.words, self.keep)
+        )
+        standard = {word for word in standard if not is_negation(word, self.language)}
+        return WordList(sorted((standard | extra) - kept))
+
+    def changed(self, learned: WordList, words: pl.Series) -> pl.Series:
+        return blanked(words, mask(_folded(words).is_in(learned.folded.implode())))
 
 
-class Stem(_WordByWord, frozen=True):
+class _ByLibrary(_WordByWord, frozen=True):
+    """Changes words by a library's rules, and stops if the installed rules are not those of the fit."""
+
+    library: ClassVar[str]  # The name of its distribution.
+    learned_type = Fingerprint
+
+    language: str = "en"
+
+    def base_forms(self, words: list[str]) -> list[str]:
+        raise NotImplementedError
+
+    def checksum(self, words: list[str]) -> int:
+        """A number that changes with far more of the rules than the probe words exercise."""
+        raise NotImplementedError
+
+    def learn(self, context: Context) -> Learning[Fingerprint]:
+        from importlib.metadata import version
+
+        yield from ()
+        words = PROBE_WORDS.get(self.language, "").split()
+        probes = dict(zip(words, self.base_forms(words), strict=True))
+        return Fingerprint(probes, self.checksum(words), version(self.library))
+
+    def apply(self, learned: Fingerprint, batch: Batch) -> list[Values]:
+        if difference := self._difference(learned):  # In each batch, as a worker has libraries of its own.
+            raise StateError(
+                f"{self.name}: the installed {self.library} differs from that of the fit: {difference}",
+                hint=f"install {self.library}=={learned.version}, or fit again and retrain the model",
+            )
+        return super().apply(learned, batch)
+
+    def _difference(self, saved: Fingerprint) -> str | None:
+        words = list(saved.probes)
+        for word, found in zip(words, self.base_forms(words), strict=True):
+            if found != saved.probes[word]:
+                return f"{quoted(word)} becomes {quoted(found)}, not {quoted(saved.probes[word])}"
+        if saved.checksum is not None and saved.checksum != self.checksum(words):
+            return f"its rules for {quoted(self.language)} have changed"
+        return None
+
+
+class Stem(_ByLibrary, frozen=True):
     """Cut each word to its stem, in lower case: "Running" and "runs" become "run".
 
-    The stemmers are Snowball's, by two-letter code. A stem need not be a word; `lemmatize` gives those.
+    The stemmers are Snowball's, by two-letter code. A stem need not be a word; `lemmatize` gives those. The
+    state saves the stems of some probe words and a checksum of thousands more, and `apply` stops if the
+    installed PyStemmer gives others.
     """
 
     name = "stem"
     example = "columns:\n  last_ticket: [clean_text, stem, ngrams: 20]"
-
-    language: str = "en"
+    library = "PyStemmer"
 
     def __post_init__(self) -> None:
         _check_language(self.language, _STEMMED.split())
 
-    def changed(self, words: pl.Series) -> pl.Series:
+    def base_forms(self, words: list[str]) -> list[str]:
         from Stemmer import Stemmer
 
         # A stemmer cannot be shared between threads, and its cache is no use on distinct words.
-        return pl.Series(Stemmer(self.language, 0).stemWords(_folded(words).to_list()), dtype=pl.String)
+        stems: list[str] = Stemmer(self.language, 0).stemWords(words)
+        return stems
+
+    def checksum(self, words: list[str]) -> int:
+        return _checksum_of_endings(self, tuple(words))
+
+    def changed(self, learned: Fingerprint, words: pl.Series) -> pl.Series:
+        return pl.Series(self.base_forms(_folded(words).to_list()), dtype=pl.String)
 
 
-class Lemmatize(_WordByWord, frozen=True):
+class Lemmatize(_ByLibrary, frozen=True):
     """Put each word in its dictionary form: "mice" becomes "mouse", and "was" becomes "be".
 
     The dictionaries are simplemma's, by language code, and set the letter case too. A word is looked up
-    without its sentence, so it always gets the same lemma.
+    without its sentence, so it always gets the same lemma. With `keep_negations`, a negation such as "isn't"
+    stays as it is where its lemma, "be", would say the opposite. The state saves the lemmas of some probe
+    words and the size of the dictionary, and `apply` stops if the installed simplemma differs in those.
     """
 
     name = "lemmatize"
     example = "columns:\n  last_ticket: [clean_text, lemmatize, ngrams: 20]"
+    library = "simplemma"
 
-    language: str = "en"
+    keep_negations: bool = True
 
     def __post_init__(self) -> None:
         from simplemma.strategies.dictionaries.dictionary_factory import SUPPORTED_LANGUAGES
 
         _check_language(self.language, SUPPORTED_LANGUAGES)
 
-    def changed(self, words: pl.Series) -> pl.Series:
+    def base_forms(self, words: list[str]) -> list[str]:
         from simplemma import lemmatize  # It remembers words from one partition to the next.
 
-        return pl.Series([lemmatize(word, self.language) for word in words.to_list()], dtype=pl.String)
+        return [lemmatize(word, self.language) for word in words]
+
+    def checksum(self, words: list[str]) -> int:
+        """The size of the dictionary."""
+        from simplemma.strategies import DEFAULT_DICTIONARY_FACTORY
+
+        return len(DEFAULT_DICTIONARY_FACTORY.get_dictionary(self.language))
+
+    def changed(self, learned: Fingerprint, words: pl.Series) -> pl.Series:
+        lemmas = pl.Series(self.base_forms(words.to_list()), dtype=pl.String)
+        if not self.keep_negations:
+            return lemmas
+        lost = [
+            word != lemma and is_negation(word, self.language) and not is_negation(lemma, self.language)
+            for word, lemma in zip(_folded(words), _folded(lemmas), strict=True)
+        ]
+        return words.zip_with(pl.Series(lost, dtype=pl.Boolean), lemmas)
 
 
 def _joined(lists: pl.Series, change: Callable[[pl.Series], pl.Series], separator: str) -> pl.Series:
@@ -122,11 +237,11 @@ def _folded(words: pl.Series) -> pl.Series:
 
 
 @cache
-def _stop_list(step: StopWords) -> pl.Series:
-    from stopwordsiso import stopwords
-
-    words = _folded(pl.Series([*stopwords(step.language), *step.words], dtype=pl.String))
-    return words.filter(~words.is_in(_folded(pl.Series(step.keep, dtype=pl.String)).implode()))
+def _checksum_of_endings(step: Stem, words: tuple[str, ...]) -> int:
+    """Of the stems of each word with every ending of up to two of the words' letters. States depend on it."""
+    letters = ["", *sorted({"'", *"".join(words).lower()})]
+    variants = [word.lower() + first + second for word in words for first in letters for second in letters]
+    return zlib.crc32(" ".join(step.base_forms(variants)).encode())
 
 
 def _check_language(language: str, known: Collection[str]) -> None:
