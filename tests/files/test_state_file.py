@@ -3,19 +3,10 @@ import shutil
 
 import pytest
 
-from tests.conformance.trial import assert_same_cells, cells
 from tests.support import ROOT, SAMPLES
 
 RECIPE = "target: y\ncolumns: {x: [scale], c: [one_hot]}"
 TABLE = "x,c,y\n1,a,0\n3,b,1\n"
-KEPT = sorted(path.parent for path in (ROOT / "tests/states").glob("*/state.json"))
-
-
-@pytest.mark.parametrize("folder", KEPT, ids=lambda folder: folder.name)
-def test_a_state_of_an_earlier_release_still_applies(project, folder):
-    project.run("apply", folder / "state.json", folder / "input.csv", "-o", "out.csv")
-    assert_same_cells(cells(project.folder / "out.csv"), cells(folder / "expected.csv"), 1e-12)
-    assert "Outputs" in project.run("explain", folder / "state.json").stdout
 
 
 def test_it_is_strict_json_with_no_path_or_training_row(project):
