@@ -71,7 +71,7 @@ class Divider:
         method = method if any(shares) or method == "column" else None
         wanted = {method, fold_method if needs_folds else None}
         duplicates = options.duplicates if options else None
-        found, possible_rows = self._gather(wanted, find_duplicates=duplicates != "free")
+        found, possible_rows = self._gather(wanted, duplicates)
         size = len(self._table)
         keys = Keys(size, found.get("classes"), found.get("numbers"), found.get("units"), found.get("times"))
         keys = keys._replace(keep_duplicates=duplicates == "together", possible_rows=possible_rows)
@@ -151,11 +151,11 @@ class Divider:
         )
 
     def _gather(
-        self, methods: set[SplitMethod | None], find_duplicates: bool
+        self, methods: set[SplitMethod | None], duplicates: str | None
     ) -> tuple[dict[str, NDArray[Any]], float]:
         table, rejecting = self._table, self._ledger.policy.action == "reject"
         gatherer = KeyGatherer(self._plan, table, self._workspace, rejecting)
-        found = gatherer.gather(methods, self._classes, self._planner.part_column, find_duplicates)
+        found = gatherer.gather(methods, self._classes, self._planner.part_column, duplicates)
         if not rejecting or not len(bad := self._ledger.rows()):
             return found, gatherer.possible_rows
         good = [~np.isin(partition.rows(), bad) for partition in table.partitions]

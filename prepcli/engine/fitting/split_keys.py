@@ -48,21 +48,27 @@ class KeyGatherer:
         methods: Collection[SplitMethod | None],
         classes: Levels | None,
         part_column: Column | None,
-        find_duplicates: bool,
+        duplicates: str | None,
     ) -> dict[str, NDArray[Any]]:
         """One array for each key, over all the rows that are left."""
         plan, compared, sieve = self._plan, [], []
+        found: dict[str, NDArray[Any]] = {}
         if "stratified" in methods or (classes is not None and "group" in methods):
             self._want_target(classes)
         if "group" in methods:
             self._want("units", plan.role("group"), "key", row_hashes)
-        elif find_duplicates and ("random" in methods or "stratified" in methods):
+        elif duplicates != "free" and ("random" in methods or "stratified" in methods):
             roles = {column.slot for column in (*plan.role("id"), *filter(None, [plan.target]))}
             compared = [column for column in plan.names.every() if column.slot not in roles]
             # Rows that differ in a few measurements are no copies, and most tables have no other rows.
             sieve = [c for c in compared if (c.meaning.stored or "").startswith(("float", "time"))][
                 :_SIEVE_COLUMNS
             ]
+            if not (sieve or duplicates) and plan.target and classes is None:
+                # If no target repeats, every set of duplicates has several, and is split freely.
+                self._want_target(classes)
+                found = self._scan()
+                compared = compared if _count_repeats(found["numbers"]) else []
             if compared:
                 self._want("units", sieve or compared, "key", row_hashes)
         if "time" in methods:
@@ -74,7 +80,7 @@ class KeyGatherer:
             )
         if "column" in methods and part_column:
             self._want("parts", [part_column], "text", _part_codes, "a split by column")
-        found = self._scan()
+        found |= self._scan()
         if not compared:
             return found
         if not (repeats := _count_repeats(found["units"])):
@@ -84,8 +90,7 @@ class KeyGatherer:
             self._rehash(found["units"], compared)
         if 8 * repeats > len(self._table):  # It matters only where most rows of a split are duplicates.
             self.possible_rows = self._count_possible_rows(compared)
-        if "stratified" not in methods:  # The target helps to tell natural repeats.
-            self._makers = {}
+        if "classes" not in found and "numbers" not in found:  # The target helps to tell natural repeats.
             self._want_target(classes)
             found |= self._scan()
         return found
@@ -118,6 +123,7 @@ class KeyGatherer:
                     found[name] = np.empty(len(self._table), values.dtype)
                 found[name][start : start + size] = values
             start += size
+        self._makers = {}
         return found
 
     def _keys_of(self, columns: Sequence[Column]) -> Program:
@@ -151,8 +157,8 @@ class KeyGatherer:
             own[rows] = values
 
 
-def _count_repeats(hashes: NDArray[np.uint64]) -> int:
-    ordered = np.sort(hashes)
+def _count_repeats(values: NDArray[Any]) -> int:
+    ordered = np.sort(values)
     return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
 
 
