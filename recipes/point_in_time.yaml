@@ -8,7 +8,7 @@ prepare:
   - join:
       file: ../sample_data/credit_scores.csv   # Relative to this recipe.
       key: borrower
-      as_of: scored_on                         # The last score strictly before `applied_on`.
+      as_of: scored_on                         # The last score from a day before `applied_on`.
       take: [score, scored_on]
 
 columns:

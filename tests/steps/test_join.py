@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import date, datetime
 
 import numpy as np
 import polars as pl
@@ -71,6 +72,52 @@ def test_a_time_that_is_also_taken_is_still_compared_on_the_datas_clock(project)
     recipe = "time: t\nprepare: [join: {file: s.csv, key: u, as_of: since, take: since}]"
     fitted = project.fit(recipe, "u,t\na,2024-01-01 11:00+02:00\na,2024-01-01 12:00+02:00\n")
     assert fitted.train["since"].to_list() == [None, "2024-01-01 09:30Z"]
+
+
+AS_OF = "time: t\nprepare: [join: {file: %s, key: u, as_of: day}]"
+ORDERS = "u,t\na,2024-03-13 23:59\na,2024-03-14\na,2024-03-14 09:00\na,2024-03-15 00:00\n"
+DAYS = pl.Series([date(2024, 3, 13), date(2024, 3, 14)])
+
+
+def days(project, name, cells):
+    return project.write(name, {"u": ["a"] * len(cells), "day": cells, "v": range(1, len(cells) + 1)})
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("s.csv", DAYS),
+        ("s.csv", ["13/03/2024", "14 Mar 2024"]),
+        ("s.csv", ["2024-03-13 00:00:00", "2024-03-14 00:00:00"]),
+        ("s.parquet", DAYS),
+    ],
+)
+def test_a_date_is_known_once_its_day_is_over(project, name, cells):
+    fitted = project.fit(AS_OF % days(project, name, cells), ORDERS)
+    assert fitted.train["v"].to_list() == project.apply(ORDERS).table["v"].to_list() == [None, 1, 1, 2]
+    assert fitted.count("not matched") == 1
+
+
+def test_a_month_is_known_once_it_is_over(project):
+    recipe = AS_OF % days(project, "s.csv", ["2024-01", "2024-02", "2024-03"])
+    fitted = project.fit(recipe, "u,t\na,2024-01-31\na,2024-02-29\na,2024-03-01\n")
+    assert fitted.train["v"].to_list() == [None, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["s.csv", "s.parquet"])
+def test_midnight_among_other_times_is_a_timestamp_but_a_later_date_is_a_date(project, name):
+    hours = [datetime(2024, 3, 13, 23), datetime(2024, 3, 14), datetime(2024, 3, 14, 10)]
+    assert project.fit(AS_OF % days(project, name, hours), ORDERS).train["v"].to_list() == [1, 1, 2, 3]
+    days(project, name, hours[1:2])
+    assert project.apply(ORDERS).table["v"].to_list() == [None, None, 1, 1]
+    days(project, name, DAYS)
+    assert project.apply(ORDERS).table["v"].to_list() == [None, 1, 1, 2]
+
+
+def test_a_timestamp_in_a_table_of_dates_is_known_at_once(project):
+    project.fit(AS_OF % days(project, "s.csv", DAYS), ORDERS)
+    days(project, "s.csv", ["2024-03-13 00:00", "2024-03-14 08:00"])
+    assert project.apply(ORDERS).table["v"].to_list() == [None, 1, 2, 2]
 
 
 def test_read_speaks_of_the_tables_columns_too(project):

@@ -20,6 +20,7 @@ from prepcli.core.values.meaning import once_blanked
 from prepcli.core.values.reading import as_text
 from prepcli.core.words import quoted
 from prepcli.steps import options
+from prepcli.steps.columns.periods import Periods, periods
 from prepcli.steps.options import require
 
 
@@ -32,6 +33,8 @@ class _Index(NamedTuple):
     stamps: Integers  # Each row's code and time as one number, sorted.
     rows: Integers  # The row of each stamp.
     taken: list[pl.Series]  # Each ends with a gap, for the rows that match none.
+    periods: Periods | None  # Of each stamp, if the times are dates or timestamps.
+    midnight_is_date: bool
 
 
 class Join(TableStep, frozen=True):
@@ -43,7 +46,10 @@ class Join(TableStep, frozen=True):
     name the table's columns, but its layout is found on its own.
 
     `as_of` names the table's time column. Each row then gets the latest one of its key that is strictly
-    before the recipe's `time`, so that nothing comes from the future.
+    before the recipe's `time`, so that nothing comes from the future. A date with no time of day is known
+    only once that day is over, and a month such as 2024-03 once that month is: an order at 09:00 gets
+    yesterday's total. If the column held only dates at `fit`, then a
+    timestamp at midnight counts as a date too.
 
     The path is relative to the recipe. The state holds the table's types and its path relative to the state,
     and `apply` reads it afresh: `--table STEM=FILE` points elsewhere, where STEM is its name without folder
@@ -89,6 +95,7 @@ class Join(TableStep, frozen=True):
         if self.as_of and (time := context.time):
             like = time._replace(meaning=replace(time.meaning, type=_time_form(time)))
             wanted.append(SideColumn(self.as_of, _time_form(time), like))
+            wanted.append(SideColumn(self.as_of, "csv"))  # Shows whether a cell has a time of day.
         taken = self._taken(names)
         require(taken, "the table has no column to take")
         return wanted + [SideColumn(name, "csv") for name in taken]
@@ -120,15 +127,20 @@ class Join(TableStep, frozen=True):
         if len(repeats := np.flatnonzero(stamps[1:] == stamps[:-1])):
             first = repeats[rows[repeats + 1].argmin()]
             raise self._repeated(table, int(rows[first]), int(rows[first + 1]))
-        taken = [column.extend_constant(None, 1).rechunk() for column in table.columns[count:]]
-        return _Index(levels, pairs, times, stamps, rows, taken)
+        spans = None
+        if self.as_of and table.columns[count - 1].dtype.is_temporal():
+            spans = periods(table.columns[count - 1].gather(rows), table.columns[count].gather(rows))
+        first_taken = count + self.uses_time
+        taken = [column.extend_constant(None, 1).rechunk() for column in table.columns[first_taken:]]
+        dates = self.as_of is not None and context.table[self.as_of].stored == "date"
+        return _Index(levels, pairs, times, stamps, rows, taken, spans, dates)
 
     def apply(self, learned: None, batch: Batch) -> list[Values]:
         index: _Index = batch.prepared
         rows = np.full(len(batch), len(index.taken[0]) - 1)
         found = np.zeros(len(batch), bool)
         if len(index.rows):
-            places, found = _search(index, batch.columns)
+            places, found = _search(index, batch.columns, index.midnight_is_date)
             rows[found] = index.rows[places[found]]
         batch.count(Event.UNMATCHED, ~found)
         picks = pl.Series(rows).cast(pl.get_index_type())
@@ -149,7 +161,7 @@ class Join(TableStep, frozen=True):
         )
 
 
-def _search(index: _Index, columns: list[pl.Series]) -> tuple[Integers, Mask]:
+def _search(index: _Index, columns: list[pl.Series], midnight_is_date: bool) -> tuple[Integers, Mask]:
     """Each row's place among the stamps, and whether it has one."""
     codes = index.levels[0].exact_codes(columns[0])
     found = codes >= 0
@@ -159,9 +171,18 @@ def _search(index: _Index, columns: list[pl.Series]) -> tuple[Integers, Mask]:
         found &= there & (own >= 0)
     if index.times is None:  # Then each code is one row's, and so is its own stamp and place.
         return codes, found
-    start = codes * len(index.times)
-    places = np.searchsorted(index.stamps, start + np.searchsorted(index.times, _moments(columns[-1]))) - 1
-    return places, found & _whole(columns[-1:]) & (places >= 0) & (index.stamps[places] >= start)
+    start, now = codes * len(index.times), _moments(columns[-1])
+    places = np.searchsorted(index.stamps, start + np.searchsorted(index.times, now)) - 1
+    found &= _whole(columns[-1:])
+    pending = np.flatnonzero(found)
+    while len(pending):  # Step back over the days and months that have begun but are not over.
+        own = places[pending]
+        found[pending] = exists = (own >= 0) & (index.stamps[own] >= start[pending])
+        if index.periods is None:
+            break
+        pending = pending[exists & (index.periods.known_from(own, midnight_is_date) > now[pending])]
+        places[pending] -= 1
+    return places, found
 
 
 def _places(known: Integers, values: Integers) -> tuple[Integers, Mask]:
