@@ -10,6 +10,7 @@ from typing import NoReturn, TypeVar
 
 from prepcli.cli.deferring import defer
 from prepcli.core.limits import BLAS_THREADS
+from prepcli.engine.resources.budget import cores, cpu_quota
 
 T = TypeVar("T")
 
@@ -20,7 +21,9 @@ _SELDOM_USED = ("importlib.metadata", "hashlib", "pickle", "random", "socket", "
 
 def tune() -> None:
     """Call it before NumPy and Polars load."""
-    pools = max((os.cpu_count() or 1) // 4, 1)
+    pools = max(cores() // 4, 1)
+    if cpu_quota():
+        os.environ.setdefault("POLARS_MAX_THREADS", str(cores()))
     os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
     # Fresh memory is slow, and counts against the budget. With few pools, threads reuse each other's.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

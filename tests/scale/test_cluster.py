@@ -76,6 +76,13 @@ def test_another_version_on_the_workers(project, cluster, monkeypatch):
     assert "this is prepcli 99.0" in project.fit("", "x\n1\n", "--cluster", cluster, status=3).stderr
 
 
+@pytest.mark.parametrize("library", ["Polars", "pyarrow"])
+def test_another_library_on_the_workers(project, cluster, monkeypatch, library):
+    monkeypatch.setitem(on_dask.versions(), library, "0.1")
+    stderr = project.fit("", "x\n1\n", "--cluster", cluster, status=3).stderr
+    assert f"has {library} " in stderr and "the client has 0.1" in stderr
+
+
 def test_no_scheduler(project, monkeypatch):
     monkeypatch.setattr(on_dask, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as taken:  # Our own port, where nothing listens.

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from prepcli.engine.resources.budget import allowed_memory, parse_size
+from prepcli.engine.resources.budget import allowed_memory, cpu_quota, parse_size
 from prepcli.engine.resources.store import Stored
 from tests.conformance.trial import contents
 from tests.scale.orders import RECIPE, orders
@@ -103,3 +103,36 @@ def test_a_container_limits_the_default(project, groups, limits):
     for name, limit in limits.items():
         project.write(f"sys/fs/cgroup/{name}", limit)
     assert allowed_memory(project.folder) == 1_000_000
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        ("0::/jobs/mine", {"jobs/cpu.max": "150000 100000", "jobs/mine/cpu.max": "max 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, None),
+        (
+            "3:cpu,cpuacct:/box",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "5", "cpu,cpuacct/cpu.cfs_period_us": "10"},
+            1,
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+    ],
+)
+def test_a_containers_cpu_quota(project, groups, files, cores):
+    project.write("proc/self/cgroup", groups)
+    for name, text in files.items():
+        project.write(f"sys/fs/cgroup/{name}", text)
+    assert cpu_quota(project.folder) == cores
+
+
+def test_a_cpu_quota_limits_all_threads(monkeypatch):
+    code = """
+from prepcli.engine.resources import budget
+budget.cpu_quota = lambda: 1
+from prepcli.cli import process
+process.tune()
+import polars
+print(polars.thread_pool_size(), budget.Budget.of(10**10).threads)
+"""
+    monkeypatch.delenv("POLARS_MAX_THREADS", raising=False)
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "1 1\n"

@@ -18,6 +18,7 @@ from prepcli.core.errors import MachineError, UsageError
 from prepcli.core.extras import needs_extra
 from prepcli.core.version import __version__
 from prepcli.engine.resources.executor import A, T, Write
+from prepcli.engine.resources.versions import versions
 from prepcli.files.source import Feed
 from prepcli.files.writing.streams import shown_name
 
@@ -159,9 +160,8 @@ class Cluster:
         running: deque[Any] = deque()
         try:
             for item in items:
-                running.append(
-                    self._client.submit(cluster_tasks.run_task, packed, cloudpickle.dumps(item), pure=False)
-                )
+                task = packed, cloudpickle.dumps(item), versions()
+                running.append(self._client.submit(cluster_tasks.run_task, *task, pure=False))
                 if len(running) > self._window:
                     yield self._result(running.popleft())
             while running:

@@ -11,6 +11,7 @@ import cloudpickle
 from prepcli.core.errors import PrepcliError
 from prepcli.engine.resources.blas import one_blas_thread
 from prepcli.engine.resources.executor import T, Write
+from prepcli.engine.resources.versions import check_versions
 from prepcli.files.spills import new_file
 from prepcli.files.writing.streams import opened
 
@@ -21,8 +22,9 @@ class Failure(NamedTuple):
     error: BaseException
 
 
-def run_task(packed: Path, item: bytes) -> bytes:
+def run_task(packed: Path, item: bytes, versions: dict[str, str]) -> bytes:
     try:
+        check_versions(versions)
         with one_blas_thread():
             result = _unpacked(packed)(pickle.loads(item))
     except (PrepcliError, OSError, MemoryError) as error:
