@@ -13,6 +13,7 @@ from prepcli.cli import process, signals
 from prepcli.cli.terminal import tell
 from prepcli.core.errors import MachineError, PrepcliError, RecipeErrors, UsageError
 from prepcli.core.version import __version__
+from prepcli.core.words import quoted
 
 COMMANDS = (
     "profile",
@@ -92,6 +93,9 @@ def run(arguments: Sequence[str], after_imports: Callable[[], None] = lambda: No
     except (signals.Stopped, SystemExit):
         raise
     except BaseException as error:  # A panic in Polars is no Exception.
+        if isinstance(error, UnicodeEncodeError) and error.reason == "surrogates not allowed":
+            message = f"{quoted(error.object)} is not UTF-8, so it cannot go into a state or a table"
+            return _report(UsageError(message, hint="rename the file or folder, or type the option in UTF-8"))
         if debug:
             import traceback
 

@@ -40,7 +40,15 @@ def show(text: str) -> None:
 def show_json(value: object) -> None:
     import msgspec
 
-    text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+    try:
+        text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+    except (
+        UnicodeEncodeError
+    ):  # A file's name is not UTF-8. As escapes, Python reads it back and can open it.
+        import json
+
+        loose = json.dumps(msgspec.to_builtins(value))
+        text = json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=2, ensure_ascii=False)
     click.echo(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
 
 

@@ -10,6 +10,9 @@ TABLE = "income,city,y\n1,a,0\n2,b,1\n"
 @pytest.mark.parametrize(
     ("recipe", "line", "words"),
     [
+        ("columns:\n  <<: [scale]", 2, "takes a mapping"),
+        ("target: y\n<<: base.yaml", 2, "takes a mapping"),
+        ("split:\n  <<: [{seed: 1}, oops]", 2, "takes a mapping"),
         ("columns:\n  income: [impute: 0]", 2, "impute: {value: 0}"),
         ("columns:\n  city: [rare: 0.01]", 2, "rare: {min_share: 0.01}"),
         ("columns:\n  income: [outliers: drop]", 2, "outliers: {action: drop}"),

@@ -1,10 +1,11 @@
 """The Parquet files of a folder, and the columns that `key=value` folders stand for."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from glob import glob
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 import polars as pl
 
@@ -92,19 +93,26 @@ def _is_parquet(path: Path) -> bool:
 
 def partition_columns(folder: str, paths: Sequence[Path]) -> dict[str, pl.Series]:
     """For each key, its value in each file: whole numbers if all are such, or else text."""
-    pairs = [_keys(path.relative_to(folder)) for path in paths]
+    pairs = [_keys(path, folder) for path in paths]
     for path, own in zip(paths, pairs, strict=True):
         if own.keys() != pairs[0].keys():
             fault = f"the file lies under other key=value folders than {paths[0]}"
             raise DataError(fault, at=str(path), hint="every file of a folder must have the same columns")
     columns = {}
     for key in pairs[0]:
-        values = [None if own[key] in ("", _NO_VALUE) else unquote(own[key]) for own in pairs]
+        values = [None if own[key] in ("", _NO_VALUE) else own[key] for own in pairs]
         whole = any(values) and all(value is None or _WHOLE_NUMBER.fullmatch(value) for value in values)
         columns[key] = pl.Series(key, values, pl.String).cast(pl.Int64 if whole else pl.String)
     return columns
 
 
-def _keys(path: Path) -> dict[str, str]:
-    pairs = (part.split("=", 1) for part in path.parent.parts if "=" in part)
-    return {tidy(unquote(key)): value for key, value in pairs if key}
+def _keys(path: Path, folder: str) -> dict[str, str]:
+    pairs = (
+        os.fsencode(part).split(b"=", 1) for part in path.relative_to(folder).parent.parts if "=" in part
+    )
+    try:
+        return {
+            tidy(unquote_to_bytes(key).decode()): unquote_to_bytes(own).decode() for key, own in pairs if key
+        }
+    except UnicodeDecodeError:
+        raise DataError("a key=value folder's name is not UTF-8", at=str(path), hint="rename it") from None

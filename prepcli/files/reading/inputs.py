@@ -20,11 +20,16 @@ Chunks = Generator[bytes, None, None]
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"P*M\x18": "zstd"}
 
 
+def printable(path: str) -> str:
+    """A file's name for messages and rejected rows. Bytes that are not UTF-8 become escapes."""
+    return path.encode(errors="backslashreplace").decode()
+
+
 class Input:
     """Can be read from the start many times. A pipe's bytes are kept for that, until its final reading."""
 
     def __init__(self, path: str) -> None:
-        self.name = "stdin" if path == "-" else path
+        self.name = "stdin" if path == "-" else printable(path)
         self.compressed = False
         self.path = path if path == "-" else str(Path(path).absolute())
         self._size: int | None = None

@@ -17,7 +17,7 @@ from prepcli.core.errors import DataError
 from prepcli.core.limits import MAX_COLUMNS
 from prepcli.core.words import Note
 from prepcli.files.reading import faults
-from prepcli.files.reading.inputs import Input
+from prepcli.files.reading.inputs import Input, printable
 from prepcli.files.reading.names import name_columns, tidy
 from prepcli.files.reading.parquet_pandas import PandasMetadata, headings, period_frequency, period_type
 from prepcli.files.reading.snapshots import Snapshot
@@ -55,11 +55,11 @@ class Column(NamedTuple):
 class ParquetFile:
     """Holds no handle, and of the footer only what planning needs."""
 
-    def __init__(self, name: str, content: Any = None) -> None:
-        self.name = name
-        self.path = str(Path(name).absolute()) if content is None else None
+    def __init__(self, path: str, content: Any = None) -> None:
+        self.name = name = printable(path)
+        self.path = str(Path(path).absolute()) if content is None else None
         self.notes: list[Note] = []
-        self._content = content  # An Arrow buffer, if the file is not at `name`.
+        self._content = content  # An Arrow buffer, if the file is not at `path`.
         self._snapshot = None if self.path is None else Snapshot(self.path, name)
         with self.reader() as reader:
             schema, metadata = reader.schema_arrow, reader.metadata

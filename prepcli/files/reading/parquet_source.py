@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -30,7 +31,7 @@ class ParquetSource:
         files: list[ParquetFile],
         partitions: dict[str, pl.Series],
         notes: list[Note],
-        is_folder: bool = False,
+        folder: str | None = None,
     ) -> None:
         self.name = name
         self.format: Format = "parquet"
@@ -41,7 +42,7 @@ class ParquetSource:
         self.notes = [*notes, *files[0].notes]
         self.progress: float | None = 0.0
         self.unnamed = files[0].unnamed
-        self._files, self._is_folder = files, is_folder
+        self._files, self._folder = files, folder and str(Path(folder).absolute())
         self._partitions = partitions
         self._units: dict[str, str] = {}
         self._types = {column: self._common_type(column) for column in _common_columns(files)}
@@ -80,8 +81,8 @@ class ParquetSource:
     def _check_unchanged(self) -> None:
         for file in self._files:
             file.check()
-        names = [file.name for file in self._files]
-        if self._is_folder and names != list(map(str, parquet_paths(self.name, []))):
+        paths = [file.path for file in self._files]
+        if self._folder and paths != list(map(str, parquet_paths(self._folder, []))):
             raise changed(self.name, "folder")
 
     def _pieces(self, request: Request) -> Iterator[Piece]:

@@ -129,7 +129,13 @@ def _collection(event: Any, children: list[Node], at: str, mistakes: list[Recipe
     merged: list[tuple[Node, Node]] = []
     for key, value in zip(children[::2], children[1::2], strict=True):
         if key.plain and key.text == "<<":
-            merged += [pair for source in value.items or [value] for pair in source.pairs or []]
+            sources = [value] if value.items is None else value.items
+            if any(source.pairs is None for source in sources):
+                hint = "give it an alias of one, as in `<<: *base`; a column called << needs quotes"
+                mistakes.append(
+                    RecipeError("`<<` takes a mapping or a list of mappings", at=key.at, hint=hint)
+                )
+            merged += [pair for source in sources for pair in source.pairs or []]
         elif key.text is not None and key.text in pairs:
             first, again = (node.at.rpartition(":")[2] for node in (pairs[key.text][0], key))
             message = f"{quoted(key.text)} is given twice, on lines {first} and {again}"

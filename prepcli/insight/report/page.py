@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from prepcli.core.words import counted, listed
+from prepcli.files.reading.inputs import printable
 from prepcli.insight.figures import figure, percent
 from prepcli.insight.report.plots import Plot
 
@@ -42,7 +43,7 @@ def page(template: str, cards: list[Card], paths: Sequence[str], **values: Any) 
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_source),
         autoescape=True,
-        finalize=partial(_without_folders, [path for path in paths if "/" in path]),
+        finalize=partial(_without_folders, [printable(path) for path in paths if "/" in path]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -66,13 +67,13 @@ def page(template: str, cards: list[Card], paths: Sequence[str], **values: Any) 
 
 def file_names(paths: Iterable[str]) -> str:
     """Without their folders, which are nothing to the reader."""
-    return listed(("stdin" if path == "-" else PurePath(path).name for path in paths), 3)
+    return listed(("stdin" if path == "-" else printable(PurePath(path).name) for path in paths), 3)
 
 
 def _without_folders(paths: Sequence[str], value: object) -> object:
     if type(value) is str:  # What is escaped already is of a subclass.
         for path in paths:
-            value = value.replace(path, file_names([path]))
+            value = printable(value).replace(path, file_names([path]))
     return value
 
 
