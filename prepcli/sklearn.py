@@ -1,5 +1,6 @@
 """A recipe as a step of a scikit-learn pipeline."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -8,20 +9,26 @@ import polars as pl
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from prepcli.api.frames import Fitted, PathLike, checked_recipe, fit_recipe
+from prepcli.api.frames import Allow, Fitted, PathLike, checked_recipe, fit_recipe
 from prepcli.api.options import Options
 from prepcli.core.choice import Choice
 from prepcli.core.contract import RowStep
 from prepcli.core.errors import DataError, RecipeError
 from prepcli.core.extras import needs_extra
 from prepcli.core.recipe import Item, Recipe
-from prepcli.files.frames import open_frame
+from prepcli.core.words import quoted
+from prepcli.engine.running.guard import allowed
+from prepcli.files.frames import ArraySource, FrameSource, open_frame
 from prepcli.steps.columns.shape import Drop
 
 with needs_extra("sklearn", "prepcli.sklearn"):
     import sklearn
     from sklearn.base import BaseEstimator, TransformerMixin
-    from sklearn.utils.validation import check_is_fitted
+    from sklearn.utils.validation import check_array, check_is_fitted
+
+
+class InputError(DataError, ValueError):
+    """`X`, `y` or `input_features` has the wrong shape or names. scikit-learn expects a `ValueError`."""
 
 
 class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -30,10 +37,16 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     `y` is the recipe's target. `fit_transform` cross-fits, so it differs from `fit` and then `transform`
     where a step uses the target. Splitting is left to scikit-learn, and a step that drops or adds rows is
     refused, as `y` would not follow. The columns of an array are named x0, x1 and so on.
+
+    `transform` raises `DataError` if a step leaves most rows unmatched, unseen, filled or clipped, unlike
+    those of `fit`. `allow` names the outcomes that are then only a warning, such as `["unseen", "clipped"]`.
     """
 
-    def __init__(self, recipe: PathLike | Mapping[str, Any]) -> None:
+    allow: Allow = ()  # A pickle may lack it.
+
+    def __init__(self, recipe: PathLike | Mapping[str, Any], *, allow: Allow = ()) -> None:
         self.recipe = recipe
+        self.allow = allow
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._fit(X, y)
@@ -44,42 +57,70 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self._features(self.state_.apply(_as_polars(X, self._inputs)), X)
+        return self._features(self.state_.apply(_as_polars(_source(X, self._inputs)), allow=self.allow), X)
 
     def inverse_transform(self, X: Any) -> Any:
         """Gives a table of the kind that `fit` was given. Steps with no inverse are skipped."""
         check_is_fitted(self)
-        undone = self.state_.invert(_as_polars(X, self.state_.features))
+        undone = self.state_.invert(_as_polars(_source(X, self.state_.features)))
         return _as_kind(undone, self._kind, X)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """`input_features` must be the names that `fit` saw. If it saw none, they replace x0, x1 ..."""
         check_is_fitted(self)
-        return np.array(self.state_.features, dtype=object)
+        names = self.state_.features
+        if input_features is not None:
+            given = list(input_features)
+            if given != list(getattr(self, "feature_names_in_", given)):
+                raise InputError("input_features is not equal to feature_names_in_")
+            if len(given) != self.n_features_in_:
+                raise InputError(
+                    f"input_features should have length equal to number of features ({self.n_features_in_}), "
+                    f"got {len(given)}"
+                )
+            if not hasattr(self, "feature_names_in_"):
+                new = dict(zip(self._inputs, map(str, given), strict=True))
+                names = [self._renamed(name, new) for name in names]
+        return np.array(names, dtype=object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.sparse = True
         return tags
 
     def _fit(self, X: Any, y: Any) -> Fitted[pl.DataFrame]:
-        table, recipe = _as_polars(X, None), checked_recipe(self.recipe)
-        inputs = table.columns
+        source, recipe = _source(X, None), checked_recipe(self.recipe)
+        table, inputs = _as_polars(source), source.columns
+        allowed(self.allow)
         _drop_part_column(recipe, inputs)
         _keep_every_row(recipe)
         if y is not None:
             target = recipe.roles.target or "_" * max(map(len, inputs)) + "y"
             recipe.roles = replace(recipe.roles, target=target)
             table = table.with_columns(_as_target(y, table.height).alias(target))
-        fitted = fit_recipe(recipe, table, {}, 0, Options())
+        fitted = fit_recipe(recipe, FrameSource(table, "X", source.converted_to_text()), {}, 0, Options())
         if fitted.train.height != table.height:
-            raise DataError("some rows have no value for the target", hint="take them out of X and y first")
+            raise InputError("some rows have no value for the target", hint="take them out of X and y first")
         self.state_, self._inputs, self.n_features_in_ = fitted.state, inputs, len(inputs)
         self._kind = type(X).__module__.partition(".")[0]
-        if _is_table(X):
-            self.feature_names_in_ = np.array(inputs, dtype=object)
+        headings = list(X.column_names if self._kind == "pyarrow" else X.columns) if _is_table(X) else []
+        if headings and all(isinstance(heading, str) for heading in headings):
+            self.feature_names_in_ = np.array(headings, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         return fitted
+
+    def _renamed(self, output: str, new: Mapping[str, str]) -> str:
+        """With the new name of each input that it is made from. A category that looks like one stays."""
+        words = re.split(r"([\W_])", output)
+        found = {word for word in words if word in new}
+        if len(found) > 1:
+            plan = self.state_._plan
+            slots = plan.graph.upstream([plan.names.columns[output].slot])[1]
+            found &= {plan.inputs[slot].name for slot in slots}
+        places = {words.index(word) for word in found}
+        return "".join(new[word] if place in places else word for place, word in enumerate(words))
 
     def _features(self, table: pl.DataFrame, X: Any) -> Any:
         """Made here, as scikit-learn's wrapper would give every column one type."""
@@ -122,39 +163,39 @@ def _is_table(X: Any) -> bool:
     return hasattr(X, "columns")
 
 
-def _as_polars(X: Any, names: list[str] | None) -> pl.DataFrame:
+def _source(X: Any, names: list[str] | None) -> FrameSource:
+    """`names` are those to give an array's columns, or None when fitting."""
     if _is_table(X):
-        source = open_frame(X, "X")
-        return pl.DataFrame(source.block().series())
-    array = (
-        X.toarray()
-        if hasattr(X, "toarray")
-        else np.asarray(X, dtype=None if isinstance(X, np.ndarray) else object)
-    )
-    if array.ndim != 2 or (names is not None and array.shape[1] != len(names)):
-        raise DataError(
-            f"X must be a table{f' of {len(names)} columns' if names else ''}, not of shape {array.shape}"
+        return open_frame(X, "X")
+    try:
+        array = X.toarray() if hasattr(X, "toarray") else _as_array(X)
+        array = check_array(array, dtype=None, ensure_all_finite=False, ensure_min_samples=int(names is None))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if names is not None and array.shape[1] != len(names):
+        raise InputError(
+            f"X has {array.shape[1]} features, but RecipeTransformer is expecting {len(names)} features "
+            "as input"
         )
-    names = names or [f"x{index}" for index in range(array.shape[1])]
-    return pl.DataFrame({name: _series(array[:, index]) for index, name in enumerate(names)})
+    return ArraySource(array, names or [f"x{index}" for index in range(array.shape[1])], "X")
+
+
+def _as_polars(source: FrameSource) -> pl.DataFrame:
+    return pl.DataFrame(source.block().series())
 
 
 def _as_target(y: Any, rows: int) -> pl.Series:
-    values = np.asarray(y)
+    values = _as_array(y)
     if values.shape not in ((rows,), (rows, 1)):
-        raise DataError(f"y must have one value for each of the {rows:,} rows of X, not shape {values.shape}")
-    return _series(values.ravel())
+        raise InputError(
+            f"y must have one value for each of the {rows:,} rows of X, not shape {values.shape}"
+        )
+    return _as_polars(ArraySource(values.reshape(rows, 1), ["y"], "y")).to_series()
 
 
-def _series(values: NDArray[Any]) -> pl.Series:
-    if values.dtype != object:
-        return pl.Series(values, nan_to_null=True)
-    import pyarrow as pa
-
-    try:
-        return pl.Series(pa.array(values, from_pandas=True))
-    except pa.ArrowException:  # Words among numbers.
-        return pl.Series(values.astype(str)).replace(["None", "nan", "<NA>"], None)
+def _as_array(values: Any) -> NDArray[Any]:
+    """Lists stay objects. Among text, NumPy would turn NaN into "nan", and a number into text."""
+    return np.asarray(values, dtype=None if hasattr(values, "__array__") else object)
 
 
 def _as_kind(table: pl.DataFrame, kind: str, like: Any) -> Any:
@@ -165,4 +206,9 @@ def _as_kind(table: pl.DataFrame, kind: str, like: Any) -> Any:
         return frame.set_axis(like.index) if hasattr(like, "iloc") else frame
     if all(dtype.is_numeric() or dtype == pl.Boolean for dtype in table.dtypes):
         return np.stack([column.cast(pl.Float64).to_numpy() for column in table]).T
+    if nested := [column.name for column in table if column.dtype.is_nested()]:
+        raise InputError(
+            f"column {quoted(nested[0])} holds lists or records, which an array cannot",
+            hint="drop it in the recipe, or use `set_output`",
+        )
     return np.stack([column.to_numpy().astype(object) for column in table]).T

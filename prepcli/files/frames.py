@@ -1,5 +1,6 @@
 """Tables in memory, from pandas, PyArrow or Polars, as a source. They are read as Parquet files are."""
 
+import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from prepcli.core.arrays import Integers
 from prepcli.core.errors import DataError, UsageError
@@ -23,6 +25,8 @@ _BLOCK_CELLS = 2**21
 _SAMPLE_ROWS = 200
 _HEAD_ROWS = 1024
 _INTRODUCING = Lock()
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_DECODE = "it has a lone surrogate; read the data again with its right encoding"
 
 
 class FrameSource:
@@ -35,7 +39,8 @@ class FrameSource:
     blank_rows = 0
     progress: float | None = 0.0
 
-    def __init__(self, frame: Any, name: str) -> None:
+    def __init__(self, frame: Any, name: str, as_text: Collection[str] = ()) -> None:
+        """`as_text` names the columns that another source has converted to text."""
         self.frame, self.name = frame, name
         self.notes: list[Note] = []
         headings = self._headings()
@@ -43,9 +48,12 @@ class FrameSource:
             raise faults.many_columns(name)
         if not headings:
             raise DataError(f"{name} has no columns")
+        if broken := next((heading for heading in headings if _SURROGATE.search(heading)), None):
+            raise DataError(f"{name}: the column name {broken!a} is not valid Unicode", hint=_DECODE)
         self.columns, self.unnamed = name_columns(headings, name, self.notes)
         self._places = {column: place for place, column in enumerate(self.columns)}
         self._held: dict[str, Any] = {}
+        self._as_text = set(as_text)
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
         return self.block(columns, _SAMPLE_ROWS)
@@ -66,6 +74,11 @@ class FrameSource:
         runs = ((start, min(size, rows - start)) for start in range(0, max(rows, 1), size))
         return run(partial(_work_on, work), ((_sliced(held, *run), *run) for run in runs))
 
+    def converted_to_text(self) -> set[str]:
+        """The columns whose values no one type holds. Their types are to be inferred, as in a CSV file."""
+        self._hold(self.columns)
+        return self._as_text
+
     def result(self, table: pl.DataFrame, rows: Integers | None, as_came: Mapping[str, str]) -> Any:
         """A table of this kind. `rows` are this frame's that it holds, or None for all.
 
@@ -75,7 +88,8 @@ class FrameSource:
         kept = {
             ours: self._places[theirs]
             for ours, theirs in as_came.items()
-            if self._is_text(theirs) == (table[ours].dtype == pl.String) and table[ours].dtype != pl.Float32
+            if (self._is_text(theirs) == (table[ours].dtype == pl.String) and table[ours].dtype != pl.Float32)
+            or (theirs in self._as_text and table[ours].dtype.is_temporal())
         }
         return self._result(table, rows, kept)
 
@@ -84,6 +98,22 @@ class FrameSource:
             (name, self._column(self._places[name])) for name in columns if name not in self._held
         )
         return {name: self._held[name] for name in columns}
+
+    def _converted(self, place: int, convert: Callable[[Any], Any], column: Any) -> Any:
+        from prepcli.files.frame_columns import AsText
+        from prepcli.files.reading.parquet_files import guarded
+
+        name = self.columns[place]
+        with guarded(self.name, f"column {quoted(name)} cannot be read"):
+            try:
+                converted = convert(column)
+            except UnicodeEncodeError as error:
+                text = f"column {quoted(name)}: {error.object[:80]!a} is not valid Unicode"
+                raise DataError(text, at=self.name, hint=_DECODE) from None
+        if isinstance(converted, AsText):
+            self._as_text.add(name)
+            return converted.text
+        return converted
 
     def _is_text(self, name: str) -> bool:
         column = self._hold([name])[name]
@@ -111,37 +141,39 @@ class ArrowSource(FrameSource):
         return list(self.frame.column_names)
 
     def _column(self, place: int) -> Any:
-        return self.frame.column(place)
+        from prepcli.files.frame_columns import from_arrow
+
+        return self._converted(place, from_arrow, self.frame.column(place))
 
     def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, int]) -> Any:
+        from prepcli.files.frame_columns import taken
+
         result = table.to_arrow(compat_level=pl.CompatLevel.oldest())
         for name, place in kept.items():
             column = self.frame.column(place)
             result = result.set_column(
-                table.get_column_index(name), name, column if rows is None else column.take(rows)
+                table.get_column_index(name), name, column if rows is None else taken(column, rows)
             )
         return result
 
 
 class PandasSource(FrameSource):
     def _column(self, place: int) -> Any:
-        import pyarrow as pa
+        from prepcli.files.frame_columns import from_pandas
 
-        column = self.frame.iloc[:, place]
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-            return pl.Series(column.to_numpy(), nan_to_null=True)
-        try:
-            array = pa.array(column, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # Objects of several types, as in a CSV file's cells.
-            array = pa.array(column.astype("string"), from_pandas=True)
-        return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+        return self._converted(place, from_pandas, self.frame.iloc[:, place])
 
     def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, int]) -> Any:
         import pandas as pd
+        import pyarrow as pa
+
+        from prepcli.files.frame_columns import taken
 
         def values(column: pl.Series) -> Any:
             if column.name in kept:
                 own = self.frame.iloc[:, kept[column.name]].array
+                if rows is not None and isinstance(own.dtype, pd.ArrowDtype):
+                    return pd.arrays.ArrowExtensionArray(taken(pa.array(own), rows))
                 return own.copy() if rows is None else own.take(rows)
             if column.dtype.is_float() or (column.dtype.is_integer() and not column.has_nulls()):
                 return column.to_numpy(writable=True)
@@ -153,9 +185,27 @@ class PandasSource(FrameSource):
         return result.copy() if table.width > 80 else result
 
 
+class ArraySource(FrameSource):
+    """A two-dimensional NumPy array. It is only read: no result takes its form."""
+
+    def __init__(self, array: NDArray[Any], headings: Sequence[str], name: str) -> None:
+        self._names = headings
+        super().__init__(array, name)
+
+    def _headings(self) -> Sequence[str]:
+        return self._names
+
+    def _column(self, place: int) -> Any:
+        from prepcli.files.frame_columns import from_numpy
+
+        return self._converted(place, from_numpy, self.frame[:, place])
+
+
 def open_frame(frame: Any, name: str) -> FrameSource:
     """A library that has not been imported cannot have made it, so none is imported here."""
     pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
+    if isinstance(frame, FrameSource):
+        return frame
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return FrameSource(frame.collect() if isinstance(frame, pl.LazyFrame) else frame, name)
     if pandas and isinstance(frame, pandas.DataFrame):

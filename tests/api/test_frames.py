@@ -1,6 +1,7 @@
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -162,3 +163,46 @@ def test_a_joined_table_follows_a_saved_state_or_is_replaced(project):
     assert "../../sizes.csv" in saved.read_text()
     assert prepcli.load(saved).apply(frame)["size"].to_list() == [1]
     assert prepcli.load(saved, tables={"sizes": other}).apply(frame)["size"].to_list() == [2]
+
+
+@pytest.fixture
+def joined(project, monkeypatch):
+    """A state that joins made/sizes.csv. Another folder has a file of the same name."""
+    project.write("made/sizes.csv", "k,size\na,1\n")
+    project.write("other/sizes.csv", "k,size\na,2\n")
+    monkeypatch.chdir(project.folder / "made")
+    recipe = {"split": "none", "prepare": [{"join": {"file": "sizes.csv", "key": "k"}}]}
+    return prepcli.fit(recipe, pl.DataFrame({"k": ["a"]})).state
+
+
+def size_from(content):
+    return pickle.loads(content).apply(pl.DataFrame({"k": ["a"]}))["size"].item()
+
+
+def test_a_pickle_reads_the_table_that_it_was_fitted_with(project, joined, monkeypatch):
+    content = pickle.dumps(joined)
+    monkeypatch.chdir(project.folder / "other")
+    assert size_from(content) == 1
+    (project.folder / "made").rename(project.folder / "moved")
+    with pytest.raises(prepcli.UsageError, match=r"made/sizes\.csv"):
+        size_from(content)
+    monkeypatch.chdir(project.folder / "moved")
+    assert size_from(content) == 1
+
+
+def test_a_pickle_keeps_a_replaced_table(project, joined, monkeypatch):
+    joined.save("state.json")
+    content = pickle.dumps(prepcli.load("state.json", tables={"sizes": "../other/sizes.csv"}))
+    monkeypatch.chdir(project.folder)
+    assert size_from(content) == 2
+
+
+def test_a_pickle_of_the_json_alone_opens_and_names_its_table(joined):
+    joined.save("state.json")
+
+    class Earlier:
+        def __reduce__(self):
+            return prepcli.api.frames._unpickled, (Path("state.json").read_bytes(),)
+
+    with pytest.warns(UserWarning, match=r"sizes\.csv"):
+        assert size_from(pickle.dumps(Earlier())) == 1

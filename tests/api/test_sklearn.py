@@ -5,11 +5,13 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, TargetEncoder
+from sklearn.utils import estimator_checks
 
 import prepcli
 from prepcli.sklearn import RecipeTransformer
@@ -62,7 +64,7 @@ def test_arrays():
     step = RecipeTransformer({"columns": {"x0": [{"scale": "minmax"}], "x1": ["impute"]}})
     np.testing.assert_array_equal(step.fit_transform(X), [[0, 6], [0.5, 4], [1, 8]])
     np.testing.assert_array_equal(step.inverse_transform([[0.25, 1]]), [[2, 1]])
-    with pytest.raises(prepcli.DataError, match="2 columns"):
+    with pytest.raises(prepcli.DataError, match="expecting 2 features"):
         step.transform([[1.0]])
 
 
@@ -102,3 +104,49 @@ def test_the_column_of_a_split_is_no_feature():
     for given in table, table[["x"]]:
         transformer = RecipeTransformer({"split": {"column": "part"}, "finish": ["scale"]})
         assert transformer.fit_transform(given).tolist() == [[-1], [1]]
+
+
+@estimator_checks.parametrize_with_checks([RecipeTransformer({"finish": ["impute", "scale"]})])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_scikit_learns_checks_of_feature_names():
+    step = RecipeTransformer({"finish": ["scale"]})
+    estimator_checks.check_transformer_get_feature_names_out("RecipeTransformer", step)
+    estimator_checks.check_transformer_get_feature_names_out_pandas("RecipeTransformer", step)
+
+
+def test_input_features_name_the_columns_of_an_array():
+    X = np.array([[1.0, "x0"], [3.0, "x1"]], object)
+    step = RecipeTransformer({"columns": {"x0": ["scale"], "x1": ["one_hot"]}}).fit(X)
+    assert list(step.get_feature_names_out()) == ["x0", "x1_x0", "x1_x1"]
+    assert list(step.get_feature_names_out(["age", "axis"])) == ["age", "axis_x0", "axis_x1"]
+    pipeline = make_pipeline(StandardScaler(), RecipeTransformer({"finish": ["scale"]}))
+    columns = make_column_transformer((pipeline, ["b", "a"]), verbose_feature_names_out=False)
+    assert list(columns.fit(pd.DataFrame({"a": [1, 2], "b": [4, 3]})).get_feature_names_out()) == ["b", "a"]
+
+
+@pytest.mark.parametrize("missing", [float("nan"), None, pd.NA])
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_a_missing_value_in_a_list_of_classes_is_refused(data, kind, missing):
+    with pytest.raises(prepcli.DataError, match="no value for the target"):
+        RecipeTransformer(RECIPE).fit(data[0], kind([missing, "yes", *["no", "yes"] * 99]))
+
+
+def test_transform_stops_on_other_units_unless_that_is_allowed(data):
+    X = data[0][["x"]]
+    step = RecipeTransformer({"finish": ["outliers"]}).fit(X)
+    with pytest.raises(prepcli.DataError, match='allow="clipped"'):
+        step.transform(X * 1000)
+    with pytest.warns(UserWarning, match="out of bounds"):
+        assert len(clone(step).set_params(allow=["clipped"]).fit(X).transform(X * 1000)) == 200
+
+
+def test_cross_validation_goes_on_where_categories_are_mostly_new():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"order": [f"o{n // 4}" for n in range(600)], "user": rng.integers(2000, size=600)})
+    model = make_pipeline(
+        RecipeTransformer({"columns": {"order, user": ["target_encode"]}}), LogisticRegression()
+    )
+    assert np.isfinite(cross_val_score(model, X, rng.integers(2, size=600), cv=3)).all()
