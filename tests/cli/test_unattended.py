@@ -182,3 +182,13 @@ def test_progress_shows_on_a_terminal_only(folder, connect, flags, shown):
             said += chunk
     os.close(ours)
     assert (process.returncode, b"\x1b[Kreading stdin" in said, b"\x1b" in said) == (0, shown, shown)
+
+
+@pytest.mark.parametrize("name", ["/dev/stderr", "/dev/stdout"])
+def test_a_log_behind_a_standard_stream_is_appended_to(project, name):
+    project.fit("columns: {x: [scale]}", "x\n1\n3\n")
+    path = project.folder / project.write("log", "earlier\n")
+    command = [sys.executable, "-m", "prepcli", "apply", "fitted", "data.csv", "-q", "-o", name]
+    with path.open("a") as log:
+        subprocess.run(command, cwd=project.folder, stdout=log, stderr=log, check=True)
+    assert path.read_text() == "earlier\nx\n-1.0\n1.0\n"

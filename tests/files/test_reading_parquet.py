@@ -63,8 +63,22 @@ def test_values_are_kept(tmp_path, array):
     assert table.blocks[0].cells["a"].dtype != pl.Categorical
 
 
-def test_a_zone_that_polars_lacks_gets_a_warning(tmp_path):
-    assert "+05:30" in read(tmp_path, parquet({"a": pa.array([0], pa.timestamp("us", "+05:30"))})).warnings
+@pytest.mark.parametrize(
+    ("zone", "year", "hour", "is_asked"),
+    [
+        ("+05:30", 2024, 5, False),
+        ("+05:45", 2024, 5, False),
+        ("+05:30", 1943, 5, True),
+        ("-03:30", 2024, 20, True),
+    ],
+)
+def test_an_offset_that_is_no_whole_hour(project, zone, year, hour, is_asked):
+    data = parquet({"t": pa.array([datetime(year, 7, 1, tzinfo=UTC), None], pa.timestamp("us", zone))})
+    recipe, options = "columns: {t: [date_parts: [hour]]}", ["--timezone", zone] * is_asked
+    if is_asked:
+        assert "--timezone" in project.fit(recipe, data, name="t.parquet", status=1).stderr
+    assert project.fit(recipe, data, *options, name="t.parquet").train["t_hour"].to_list() == [hour, None]
+    assert project.apply(data, name="t.parquet").table["t_hour"][0] == hour
 
 
 def test_a_long_decimal_is_refused_only_if_it_is_needed(tmp_path):

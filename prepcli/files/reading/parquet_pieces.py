@@ -12,6 +12,7 @@ from prepcli.core.words import quoted
 from prepcli.files.reading.parquet_files import Column, ParquetFile, guarded
 from prepcli.files.reading.parquet_pandas import period_starts
 from prepcli.files.reading.parquet_types import is_text, to_cells
+from prepcli.files.reading.parquet_zones import check_offsets
 from prepcli.files.source import Block
 
 BLOCK_CELLS = 2_000_000
@@ -26,6 +27,7 @@ class Request(NamedTuple):
     order: list[str]
     types: dict[str, Any]  # Of those that the files store, as `held_type` gives them.
     units: dict[str, list[str]]  # Those again, by the unit for their INT96 times.
+    keeps_zones: bool  # Each column's own time zone decides its times of day, so it must be held exactly.
 
     def stored_in(self, file: ParquetFile) -> dict[str, list[str]]:
         """`units`, less the columns that this file has only in its metadata."""
@@ -100,6 +102,9 @@ def decode_piece(request: Request, piece: Piece) -> Block:
         if name in request.types:
             with guarded(file.name, f"column {quoted(name)} cannot be read"):
                 cells[name] = _cells(piece, file.columns[name], arrays.pop(name, []), request.types[name])
+            zone = getattr(file.columns[name].type, "tz", None)
+            if request.keeps_zones and zone and zone != request.types[name].tz:
+                check_offsets(as_series(cells[name]), zone, name, file.name)
         else:
             cells[name] = piece.constants[name].new_from_index(0, piece.rows)
     return Block(cells, np.arange(piece.row, piece.row + piece.rows))

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from prepcli.core.errors import DataError
 from prepcli.core.limits import MAX_COLUMNS
-from prepcli.core.settings import Format
+from prepcli.core.settings import Format, Layout, ReadOptions
 from prepcli.core.words import Note, listed, quoted
 from prepcli.files.reading import faults
 from prepcli.files.reading.folders import parquet_paths
@@ -18,6 +18,7 @@ from prepcli.files.reading.parquet_files import ParquetFile
 from prepcli.files.reading.parquet_pandas import UNNAMED_INDEX
 from prepcli.files.reading.parquet_pieces import Piece, Request, block_rows, cut, decode_piece
 from prepcli.files.reading.parquet_types import common_type, held_type, int96_unit
+from prepcli.files.reading.parquet_zones import with_named_zone
 from prepcli.files.reading.snapshots import changed
 from prepcli.files.source import NO_MARKS, NO_NUMBERS, Block, Feed, Numbers, OrderedMap, T
 
@@ -31,6 +32,7 @@ class ParquetSource:
         files: list[ParquetFile],
         partitions: dict[str, pl.Series],
         notes: list[Note],
+        layout: Layout,
         folder: str | None = None,
     ) -> None:
         self.name = name
@@ -44,6 +46,8 @@ class ParquetSource:
         self.unnamed = files[0].unnamed
         self._files, self._folder = files, folder and str(Path(folder).absolute())
         self._partitions = partitions
+        # A state, like the `timezone` option, says which zone times are converted to.
+        self._keeps_zones = isinstance(layout, ReadOptions) and layout.timezone is None
         self._units: dict[str, str] = {}
         self._types = {column: self._common_type(column) for column in _common_columns(files)}
         self.columns = list(dict.fromkeys([*self._types, *partitions]))
@@ -51,13 +55,10 @@ class ParquetSource:
             raise faults.many_columns(name)
         if not self.columns:
             raise DataError("the table has no columns", at=name)
-        for column, stored in files[0].columns.items():
+        for column in files[0].columns:
             if column not in self._types:
                 text = f"{name}: left out {quoted(column)}, the row numbers that pandas saved"
                 self.notes.append(Note(text))
-            elif getattr(stored.type, "tz", None) not in (None, getattr(self._types[column], "tz", None)):
-                text = f"{name}: column {quoted(column)} is read in UTC, not in the zone {stored.type.tz}"
-                self.notes.append(Note(text, warning=True))
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
         """No rows: the footer has the types, and the first row would cost a page of every column."""
@@ -101,7 +102,7 @@ class ParquetSource:
 
     def _request(self, columns: Collection[str]) -> Request:
         chosen = set(columns)
-        request = Request([name for name in self.columns if name in chosen], {}, {})
+        request = Request([name for name in self.columns if name in chosen], {}, {}, self._keeps_zones)
         for name, kind in self._types.items():
             if name not in chosen:
                 continue
@@ -120,9 +121,9 @@ class ParquetSource:
 
     def _common_type(self, column: str) -> Any:
         """Writers type each file by itself, so one may hold only gaps, or only whole numbers."""
-        kind = held_type(self._files[0].columns[column].type)
+        kind = held_type(with_named_zone(self._files[0].columns[column].type))
         for file in self._files[1:]:
-            own = held_type(file.columns[column].type)
+            own = held_type(with_named_zone(file.columns[column].type))
             if own == kind:
                 continue
             if (common := common_type(kind, own)) is None:
