@@ -71,7 +71,7 @@ def test_quantile_is_as_scikit_learn_with_ties_and_gaps(project, to, rows, knots
     reference.quantiles_ = np.nanpercentile(train, 100 * reference.fit(train).references_, axis=0)
     fitted = project.fit(f"finish: [quantile: {{to: {to}, knots: {knots}}}]", frame(train))
     assert_allclose(fitted.train.to_numpy(), reference.transform(train), atol=1e-9)
-    applied = project.apply(frame(new))
+    applied = project.apply(frame(new), "--allow", "clipped")
     assert_allclose(applied.table.to_numpy(), reference.transform(new), atol=1e-9)
     assert applied.count("clipped") == ((new < np.nanmin(train, 0)) | (new > np.nanmax(train, 0))).sum()
     assert_allclose(project.invert(frame(new)).table.to_numpy(), reference.inverse_transform(new), atol=1e-9)
