@@ -37,6 +37,7 @@ _READ: dict[str, dict[str, Any]] = {
     "names": {"metavar": "A,B,...", "help": "Column names, for a file with no header."},
     "short_rows": {"type": click.Choice(["stop", "pad"]), "help": "What to do with a row of too few fields."},
     "blank_rows": {"type": click.Choice(["keep", "skip"]), "help": "What to do with a row of empty cells."},
+    "totals": {"type": click.Choice(["keep", "skip"]), "help": "What to do with totals and subtotals."},
     "missing": {"multiple": True, "metavar": "[COLUMNS=]A,B", "help": "More gap markers. Repeatable."},
     "types": {
         "multiple": True,

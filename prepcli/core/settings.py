@@ -33,6 +33,7 @@ class Layout(Settings, frozen=True):
     names: list[str] | None = None
     short_rows: Literal["stop", "pad"] | None = None
     blank_rows: Literal["keep", "skip"] | None = None
+    totals: Literal["keep", "skip"] | None = None
     decimal: Literal["point", "comma"] | None = None
 
 
@@ -41,6 +42,12 @@ class SavedLayout(Layout, frozen=True):
 
     fit_separator: str | None = None  # The character, if the file was CSV.
     fit_code_page: str | None = None  # The encoding, if it was not Unicode.
+    overridden: list[str] = []  # The options that this run gave anew. They are never saved.
+
+
+def is_inherited(layout: Layout, option: str) -> bool:
+    """Whether an option was given for the file of `fit`, and so may not suit the file at hand."""
+    return isinstance(layout, SavedLayout) and option not in layout.overridden
 
 
 class ReadOptions(Layout, frozen=True):

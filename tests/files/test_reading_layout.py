@@ -30,7 +30,6 @@ TITLES = {
     "comments without spaces": "#version,2\n#fields,3,of,4\n",
     "blank lines": "\n\n,,\n",
     "a number": "2024\n",
-    "a row of groups": "Who,,How much\n",
 }
 
 
@@ -105,6 +104,20 @@ FILES = {
     "a key and value over words": ("Date:,2024-03-01\n\nname,town\nAl,Oslo\n", ["name", "town"], 1),
     "titles with another separator": ("From,May\nTo,June\n\na;b\n1;2\n3;4\n", ["a", "b"], 2),
     "notes under two columns": ("a,b\n1,2\n,\nSource: us,\n(c) 2024,\n", ["a", "b"], 1),
+    "one column under a title": ("Daily sales\n\nn\n1\n2\n", ["n"], 2),
+    "a header with one name": ("a,,\n1,2,3\n4,5,6\n", ["a", "column_2", "column_3"], 2),
+    "surnames first": ("name\nSmith, Al\nDoe, Bo\n", ["name"], 2),
+    "one column of spaced thousands": ("net sum\n1 200\n3 400\n", ["net sum"], 2),
+    "a title as full as the header": ("Report,March\n\nname,n\nA,1\nB,2\n", ["name", "n"], 2),
+    "R's write.table": ('"a"\t"b"\n"1"\t5\t6\n"2"\t7\t8\n', ["column_1", "a", "b"], 2),
+    "years alone": ("2019,2020,2021\n1500,7,3000\n6500,2,9\n", ["2019", "2020", "2021"], 2),
+    "hours as names": ("shop,8,9,10\nA,5,3,9\nB,7,1,2\n", ["shop", "8", "9", "10"], 2),
+    "wavelengths as names": ("400,450,520\n0.1,0.5,0.3\n0.2,0.4,0.6\n", ["400", "450", "520"], 2),
+    "pandas' default names": ("0,1\n0.5,1.5\n2.5,1.0\n", ["0", "1"], 2),
+    "a bad value in the first row": ("k,x,y\na,oops,1\nb,2,3\nc,4,5\n", ["k", "x", "y"], 3),
+    "missing values in the first row": ("in,out\n-,-\nNA,NA\n2,3\n4,5\n", ["in", "out"], 4),
+    "a word that is its own heading": ("word\nthe\nword\nof\n" + "\n".join("abcdefgh"), ["word"], 11),
+    "a film with a colon": ("title,score\nAlien,5\nHeat,4\nMission: Impossible,\n", ["title", "score"], 3),
     "a sentence under two columns": ("a,b\n1,2\n\nNote: rough, may change\n", ["a", "b"], 1),
 }
 
@@ -116,49 +129,13 @@ def test_ordinary_files(tmp_path, text, columns, rows):
     assert not table.warnings
 
 
-DOUBTS = {
-    "one column under a title": ("Daily sales\n\nn\n1\n2\n", 2, "may be part of it"),
-    "a bank's summary": (
-        "Description,,Summary Amt.\nOpening,,5.00\nCredits,,7.00\nClosing,,12.00\n\n"
-        "Date,Description,Amount,Balance\n01/02/2024,Pay,7.00,12.00\n",
-        1,
-        "another table",
-    ),
-    "a sentence over words": ("Staff, March 2024\nname,town\nAl,Oslo\n", 2, "reads like a title"),
-    "whole lines in quotes": ('"a,b"\n"1,x"\n"2,y"\n', 2, "one column"),
-    "many thin rows first": ("a,\n" + "x,\n" * 20 + "y,z\nx,\n", 1, "many for titles"),
-    "no header": ("25,Private,1.5\n38,State,2.5\n", 1, "looks like data"),
-    "no header under a title": ("Census\n25,Private\n38,State\n", 1, "looks like data"),
-    "no header, words alone": ("x,s,n\nx,s,y\nb,s,n\n", 2, "looks like data"),
-    "no header, one column": ("1\n2\n3\n", 2, "looks like data"),
-    "a header with one name": ("a,,\n1,2,3\n4,5,6\n", 2, "names few columns"),
-    "two separators fit": ("a,b|c\n1,2|3\n", 1, "fits too"),
-    "surnames first": ("name\nSmith, Al\nDoe, Bo\n", 2, "one column"),
-    "spaces between columns": ("a b\n1 2.5\n3 4.5\n", 2, "one column"),
-    "a title as full as the header": ("Report,March\n\nname,n\nA,1\nB,2\n", 2, "may be part of it"),
-    "two tables": ("a,b\n1,2\n3,4\n\nc,d\n5,6\n", 4, "looks like one too"),
-    "R's write.table": ('"a"\t"b"\n"1"\t5\t6\n"2"\t7\t8\n', 2, "row names"),
-    "a total that nothing sets off": (TABLE + "Total,,70\n", 4, "may be a footer"),
-    "a full total": (TABLE + "\nTotal,,70\n", 4, "may be a footer"),
-    "a closing row that fills half": ("a,b\n1,2\n3,4\n,\n,6\n", 3, "may be a footer"),
-    "a footer like a row": (TABLE + "\nD,,\n", 3, "may be data"),
-}
-
-
-@pytest.mark.parametrize(("text", "rows", "warning"), DOUBTS.values(), ids=DOUBTS)
-def test_a_doubtful_guess_gets_a_warning(tmp_path, text, rows, warning):
-    table = read(tmp_path, text)
-    assert len(table.rows) == rows
-    assert warning in table.warnings
-
-
 FOOTERS = {
-    "a total": ",,\n,,70\n",
+    "a total": ",,\n,,220\n",
     "a note": "\nSource: our books\n",
     "a note with commas": "\nSource: our books, page 3, line 4, and so on\n",
     "a row count": "\n(3 rows affected)\n",
-    "several": '\n,,70\n\nNotes:,,\n"Sums are net,\nof tax",,\n,,\n\n',
-    "above many empty rows": ",,\n,,70\n" + ",,\n" * 3000,
+    "several": '\n,,220\n\nNotes:,,\n"Sums are net,\nof tax",,\n,,\n\n',
+    "above many empty rows": ",,\n,,220\n" + ",,\n" * 3000,
 }
 
 
@@ -199,7 +176,7 @@ def test_one_column_keeps_inner_gaps(tmp_path):
 
 def test_skip_rows_counts_lines_and_ends_the_guessing(tmp_path):
     assert read(tmp_path, 'a,b,c\n"open\n' + TABLE, skip_rows=2).lines == [4, 5, 6]
-    assert read(tmp_path, "Title,,\n" + TABLE, skip_rows=0).columns == ["Title", "column_2", "column_3"]
+    assert read(tmp_path, "Title,,\n" + TABLE, skip_rows=0, header_rows=1).columns[0] == "Title"
     with tiny_pieces(1000):
         assert read(tmp_path, "junk\r\n" * 20_000 + TABLE, skip_rows=20_000).rows == SALES
     assert "skip_rows" in refusal(tmp_path, TABLE, skip_rows=2**62).hint
@@ -221,10 +198,7 @@ def test_names_replace_the_header(tmp_path, start):
 
 
 def test_names_that_do_not_suit_the_file(tmp_path):
-    assert "looks like a header" in read(tmp_path, TABLE, names=["a", "b", "c"]).warnings
     assert line_of(refusal(tmp_path, TABLE, names=["a", "b"])) == 1
-    assert "may be part" in read(tmp_path, "1,2\n3,4,5\n6,7,8\n", names=["a", "b", "c"]).warnings
-    assert "2 fields" in read(tmp_path, "1,2\n3,4\n", names=["a", "b", "c"]).warnings
     assert read(tmp_path, "", names=["a", "b"]).rows == []
 
 

@@ -90,6 +90,7 @@ def test_the_vectorised_scan_agrees_with_a_slow_parser(folder, seed):
     for _ in range(150):
         body = "".join(chance.choices(PARTS, k=chance.randrange(20)))
         options = {"separator": "comma", "skip_rows": 0, "skip_footer": 0, "short_rows": "pad"}
+        options["header_rows"] = 1
         try:
             with tiny_pieces(chance.randint(1, 40), footer_rows=1):
                 table = read(folder, "a,b,c\n" + body, **options)

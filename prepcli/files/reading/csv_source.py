@@ -1,8 +1,9 @@
 """A CSV file as a source of blocks: cut in order, parsed anywhere, and checked as a whole in order."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 from prepcli.core.errors import DataError
@@ -10,11 +11,15 @@ from prepcli.core.settings import Format, Layout
 from prepcli.core.words import Note, counted
 from prepcli.files.reading.cutter import Piece, Text, cut
 from prepcli.files.reading.decoding import Decoder
+from prepcli.files.reading.footers import first_skipped
 from prepcli.files.reading.head import read_head
 from prepcli.files.reading.inputs import Input
+from prepcli.files.reading.looks import Profile
 from prepcli.files.reading.marks import file_marks
-from prepcli.files.reading.pieces import Facts, Typed, check_short_rows, parse_piece
+from prepcli.files.reading.pieces import Facts, Typed, Undecided, check_short_rows, parse_piece
 from prepcli.files.reading.plan import Plan
+from prepcli.files.reading.scan import QUOTE_STAND_IN
+from prepcli.files.reading.totals import Sums, add_sums, at_most_some
 from prepcli.files.source import NO_NUMBERS, Block, Feed, Marks, Numbers, OrderedMap, T
 
 SAMPLE_BYTES = 2**20
@@ -28,6 +33,7 @@ class CsvSource:
         self.progress: float | None = None if file.is_pipe else 0.0
         self._file = file
         self._decimal = layout.decimal
+        self._has_no_quoting = layout.quote == "none"
         self._decoder = Decoder(self.name, layout, self.notes)
         with self._text() as text:
             self._plan: Plan = read_head(text, layout, self.notes, like._plan if like else None)
@@ -63,13 +69,32 @@ class CsvSource:
             at: numbers[name] for at, name in enumerate(self.columns) if name in numbers and name in chosen
         }
         tally = _Tally(self._plan)
-        pieces = self._pieces() if self._file.is_pipe else Feed(self._pieces, [self._file.path])
-        for result, facts, progress in run(partial(_parse_and_work, work, self._plan, wanted, typed), pieces):
+        # A pipe cannot be read again, so the sums that tell a totals row are kept as it goes by.
+        summed = _summed_columns(self._plan) if self._file.is_pipe else []
+        parse = partial(_parse_and_work, work, self._plan, wanted, typed, summed)
+        for result, facts, progress in run(parse, self._feed()):
             self.progress = progress
             tally.add(facts)
             yield result
+        if undecided := tally.undecided:
+            footer, piece, last_line = undecided
+            sums = tally.sums if self._file.is_pipe else self._sums(footer.columns, run)
+            notes: list[Note] = []
+            piece = piece._replace(end=first_skipped(footer, sums, self._plan, last_line, notes))
+            for result, facts, _ in run(parse, [_Cut(piece, self.progress, notes)]):
+                tally.add(facts)
+                if piece.end != piece.line:
+                    yield result
         self.notes.extend(note for note in tally.notes() if note not in self.notes)
         self.blank_rows = tally.blank_rows
+
+    def _feed(self) -> Iterable["_Cut | DataError"]:
+        return self._pieces() if self._file.is_pipe else Feed(self._pieces, [self._file.path])
+
+    def _sums(self, columns: Sequence[int], run: OrderedMap) -> Sums:
+        """Reads the file again. Only a file whose last rows may be totals needs that."""
+        found = run(partial(_parse_and_work, len, self._plan, [], {}, columns), self._feed())
+        return reduce(add_sums, (facts.sums for _, facts, _ in found))
 
     def _pieces(self) -> Iterator["_Cut | DataError"]:
         """The cutter runs ahead, so its error takes its turn: the one told must not depend on the cores."""
@@ -83,7 +108,10 @@ class CsvSource:
     @contextmanager
     def _text(self, *, final: bool = False) -> Iterator[Text]:
         with closing(self._file.chunks(final=final)) as chunks:
-            yield Text(self._decoder.to_utf8(chunks), self.name)
+            decoded = self._decoder.to_utf8(chunks)
+            if self._has_no_quoting:
+                decoded = (chunk.replace(b'"', QUOTE_STAND_IN.encode()) for chunk in decoded)
+            yield Text(decoded, self.name)
 
     def _first_piece(self) -> Piece:
         with self._text() as text:
@@ -101,12 +129,25 @@ class _Cut(NamedTuple):
     notes: list[Note]
 
 
+def _summed_columns(plan: Plan) -> list[int]:
+    if plan.totals == "keep" or (plan.skip_footer is not None and not plan.inherits_footer):
+        return []
+    profile = Profile(plan.first_rows)
+    first_and_last = at_most_some(range(len(plan.columns)), 200)
+    return at_most_some(at for at in first_and_last if profile.column(at).shape in ("number", "year", "gap"))
+
+
 def _parse_and_work(
-    work: Callable[[Block], T], plan: Plan, wanted: Sequence[int], typed: Typed, item: _Cut | DataError
+    work: Callable[[Block], T],
+    plan: Plan,
+    wanted: Sequence[int],
+    typed: Typed,
+    summed: Sequence[int],
+    item: _Cut | DataError,
 ) -> tuple[T, Facts, float | None]:
     if isinstance(item, DataError):
         raise item
-    block, facts = parse_piece(plan, wanted, item.piece, typed)
+    block, facts = parse_piece(plan, wanted, item.piece, typed, summed)
     return work(block), facts._replace(notes=item.notes + facts.notes), item.progress
 
 
@@ -115,16 +156,18 @@ class _Tally:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._sum = Facts(0, 0, 0, {}, 0, [])
+        self._sum = Facts(Counter(), 0, 0, {}, 0, [], {})
 
     def add(self, facts: Facts) -> None:
         self._sum = Facts(
-            blank_rows=self._sum.blank_rows + facts.blank_rows,
+            skipped=self._sum.skipped + facts.skipped,
             separator_rows=self._sum.separator_rows + facts.separator_rows,
             short_rows=self._sum.short_rows + facts.short_rows,
             first_short=facts.first_short | self._sum.first_short,
             reach=max(self._sum.reach, facts.reach),
             notes=self._sum.notes + facts.notes,
+            sums=add_sums(self._sum.sums, facts.sums),
+            undecided=facts.undecided,
         )
         check_short_rows(self._plan, self._sum.first_short, self._sum.reach)
 
@@ -132,10 +175,18 @@ class _Tally:
     def blank_rows(self) -> int:
         return 0 if self._plan.blank_rows else self._sum.separator_rows
 
+    @property
+    def sums(self) -> Sums:
+        return self._sum.sums
+
+    @property
+    def undecided(self) -> Undecided | None:
+        return self._sum.undecided
+
     def notes(self) -> Iterator[Note]:
         name, facts = self._plan.name, self._sum
-        if facts.blank_rows:
-            yield Note(f"{name}: skipped {counted(facts.blank_rows, 'blank row')}")
+        for kind, count in sorted(facts.skipped.items()):
+            yield Note(f"{name}: skipped {counted(count, kind)}")
         if facts.short_rows:
             first = min(facts.first_short.values())
             yield Note(

@@ -17,12 +17,15 @@ FEWEST_ROWS = 2000  # Polars has a cost per column per block, which only rows ca
 MOST_CELLS = 16 * 2**20
 _MOST_HELD_ROWS = 2**21  # Twice what a spreadsheet has.
 FOOTER_ROWS = 200  # A footer is looked for among this many closing rows.
+TITLE_ROWS = 10  # Titles are looked for among this many rows above a repeated header.
 
 
 class Piece(NamedTuple):
     data: bytes
     line: int  # The line that it starts on.
     last: bool
+    following: bytes = b""  # The next few records, in which a header may come again.
+    end: int | None = None  # The line from which it is a footer, if that is already known.
 
 
 class Text:
@@ -95,7 +98,8 @@ def cut(text: Text, plan: Plan, size: int | None = None) -> Iterator[Piece]:
         stops = ends[[*range(most_rows - 1, free - 1, most_rows), free - 1]] + 1
         start, window = 0, text.data
         for stop, lines in zip(stops.tolist(), bits.rank(scan.breaks, stops).tolist(), strict=True):
-            yield Piece(window[start:stop], text.line, last=False)
+            ahead = ends[min(int(np.searchsorted(ends, stop)) + TITLE_ROWS, len(ends) - 1)] + 1
+            yield Piece(window[start:stop], text.line, False, window[stop:ahead])
             start, text.line = stop, line + lines
         text.data, wanted = window[start:], size
 

@@ -4,8 +4,6 @@ from prepcli.core.errors import DataError
 from prepcli.core.limits import MAX_COLUMNS, MAX_ROW_BYTES
 from prepcli.core.words import counted
 
-_QUOTE_HINT = 'a quote inside a quoted cell is written twice ("")'
-
 
 def option(name: str, value: object = None) -> str:
     """A `read:` option and its flag, as hints show them."""
@@ -13,6 +11,16 @@ def option(name: str, value: object = None) -> str:
     if value is None:
         return f"`{name}` under `read:` ({flag})"
     return f"`{name}: {value}` under `read:` ({flag} {value})"
+
+
+_NO_QUOTES = f"{option('quote', 'none')} reads every quote as a plain character"
+_QUOTE_HINT = f'a quote inside a quoted cell is written twice (""); {_NO_QUOTES}'
+
+
+def stray_quotes(name: str, first: int, last: int) -> DataError:
+    message = f"lines {first} to {last} may be one row with a quoted cell, or separate rows with stray quotes"
+    hint = f"{_NO_QUOTES}, and {option('quote', 'double')} reads the lines as one row"
+    return DataError(message, at=f"{name}:{first}", hint=hint)
 
 
 def long_row(name: str, line: int) -> DataError:
@@ -45,11 +53,12 @@ def long_fields(name: str, line: int, fields: int, columns: int) -> DataError:
     return DataError(_mismatch(fields, columns), at=f"{name}:{line}", hint=hint)
 
 
-def short_fields(name: str, line: int, fields: int, columns: int) -> DataError:
+def short_fields(name: str, line: int, fields: int, columns: int, may_be_unquoted: bool) -> DataError:
     hint = (
         f"the file may be cut short; {option('short_rows', 'pad')} fills such rows with gaps, "
         f"and {option('skip_footer')} drops closing lines"
     )
+    hint += f"; {_NO_QUOTES}" if may_be_unquoted else ""
     return DataError(_mismatch(fields, columns), at=f"{name}:{line}", hint=hint)
 
 

@@ -2,28 +2,31 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, takewhile
 
 from prepcli.core.errors import DataError
 from prepcli.core.limits import MAX_COLUMNS, MAX_ROW_BYTES
-from prepcli.core.settings import Layout
-from prepcli.core.words import Note
+from prepcli.core.settings import Layout, SavedLayout, is_inherited
+from prepcli.core.words import Note, counted, quoted
 from prepcli.files.reading import bits, faults
-from prepcli.files.reading.cutter import Text
-from prepcli.files.reading.doubts import header_doubt, separator_doubt, titles_note
+from prepcli.files.reading.cutter import TITLE_ROWS, Text
+from prepcli.files.reading.doubts import check_head, check_skipped
 from prepcli.files.reading.faults import option
+from prepcli.files.reading.headers import header_start, joined_names
 from prepcli.files.reading.names import name_columns, tidy
 from prepcli.files.reading.plan import SEPARATORS, Plan
 from prepcli.files.reading.rows import Row, first_block, split_rows
 from prepcli.files.reading.scan import Scan, line_breaks
 from prepcli.files.reading.separators import Trial, choose_separator
 from prepcli.files.reading.titles import find_header, usual_fields
+from prepcli.files.reading.totals import is_leading_total, question
 
 _HEAD_BYTES = 2**16
 _HEAD_ROWS = 200
 _FEWEST_LINES = 30
 _MOST_LINES = 20_000
 _FEW_ROWS = 26  # Enough for the doubts about a header that is in its place.
+_SAMPLE_CELLS = 10_000
 _HEAD_CELLS = 200_000
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n"\w\x80-\xff])"?[,;\t ]*(?:[\r\n]|\Z)', re.IGNORECASE)
 _BLANK_LINE = re.compile(rb"\n[^\w\n]*\n")
@@ -35,22 +38,22 @@ def read_head(text: Text, layout: Layout, notes: list[Note], like: Plan | None =
     name = text.name
     separator = _declared_separator(text, layout)
     start = text.line
+    # A state checks the names in a header, which shows a wrong number of lines above it.
+    is_unchecked = isinstance(layout, SavedLayout) and (bool(layout.names) or layout.header_rows == 0)
+    opening = _head(text) if is_unchecked and layout.skip_rows else b""
     text.skip_to((layout.skip_rows or 0) + 1)
     head = _head(text)
 
     def attempt(separator: str) -> Trial:
         rows = _first_rows(head, separator, text.line)
-        if not rows or layout.skip_rows is not None:
-            return Trial(separator, rows, 0)
-        return Trial(
-            separator, rows, _first_named_row(rows, layout.names) if layout.names else find_header(rows)
-        )
+        return Trial(separator, rows, _first_row(rows, layout) if rows and layout.skip_rows is None else 0)
 
     width = len(layout.names) if layout.names else None
     rival = None
     if (
         like
         and not layout.names
+        and layout.header_rows in (None, 1)
         and separator in (None, like.separator)
         and (few := _same_start(head, like, text.line))
     ):
@@ -60,6 +63,12 @@ def read_head(text: Text, layout: Layout, notes: list[Note], like: Plan | None =
     else:
         trial, rival = choose_separator(head, attempt, width)
     rows = trial.rows[trial.top :]
+    if is_unchecked:
+        mark = (
+            trial.separator if rows else next((m for m in SEPARATORS.values() if m.encode() in opening), ",")
+        )
+        skipped = takewhile(lambda row: row.line < text.line, split_rows(opening, mark, start))
+        check_skipped(name, list(skipped), trial, layout)
     if not rows and not layout.names:
         if layout.skip_rows:
             raise DataError(
@@ -69,38 +78,66 @@ def read_head(text: Text, layout: Layout, notes: list[Note], like: Plan | None =
             )
         raise DataError("the file is empty", at=name, hint="a table needs at least a header row")
 
-    headings = layout.names or rows[0].cells
-    has_header = not layout.names or (bool(rows) and _equals(rows[0], layout.names))
-    top_line = rows[0].line if rows and (has_header or trial.top) else text.line
+    height = layout.header_rows
+    if height is None:
+        height = int(not layout.names or (bool(rows) and _equals(rows[0], layout.names)))
+    header, body = rows[:height], rows[height:]
+    if len(header) < height and not layout.names:
+        fault = f"the file has {counted(len(header), 'row')}, which is fewer than its header should have"
+        raise DataError(fault, at=name, hint=f"lower {option('header_rows')}")
+    headings = layout.names or (joined_names(header) if header else [""] * usual_fields(rows))
+    top_line = rows[0].line if rows and (header or trial.top) else text.line
     if len(headings) > MAX_COLUMNS:
         raise faults.many_columns(f"{name}:{top_line}")
-    body = rows[has_header:]
-    if has_header:
-        _check_header(rows[0], trial.separator, text)
+    may_be_unquoted = layout.quote is None and trial.separator in "\t|"
+    for row in header:
+        _check_header(row, trial.separator, text)
+        if may_be_unquoted and row.next_line > row.line + 1:
+            _check_quotes(row, trial.separator, name)
+    if rows:
+        check_head(name, trial, rival, layout, height)
+    titles = trial.rows[: trial.top]
     if top_line > start:
-        notes.append(titles_note(name, trial, top_line - start, len(headings)))
-    doubts = [separator_doubt(trial, rival) if not separator and not layout.names else None]
-    if not layout.names and _has_row_names(rows[0], body):
+        shown = f": {quoted(titles[0].gist)}" if titles else ""
+        notes.append(Note(f"{name}: skipped {counted(top_line - start, 'line')} above the table{shown}"))
+    if not layout.names and height == 1 and _has_row_names(rows[0], body):
         headings = ["", *headings]
-        doubts.append("the header is one name short, so the first column is taken for R's row names")
-    elif rows:
-        doubts.append(header_doubt(trial, layout, has_header))
-    notes.extend(Note(f"{name}: {doubt}", warning=True) for doubt in doubts if doubt)
+        notes.append(Note(f"{name}: the header is one name short, so the first column is R's row names"))
+    if layout.totals is None and is_leading_total(body, text.ended and len(trial.rows) < _HEAD_ROWS):
+        raise question(name, body[0], "the total of the rows below")
 
     columns, unnamed = name_columns(headings, name, notes)
     return Plan(
         name=name,
         separator=trial.separator,
         columns=columns,
-        unnamed=unnamed,
+        unnamed=unnamed if header or layout.names else set(),
         fields=_whole_row(body, len(columns)),
-        first_line=rows[0].next_line if has_header else top_line,
+        first_line=header[-1].next_line if header else top_line,
         row_bytes=sum(len(row.text) + 1 for row in body) // max(len(body), 1),
         pad=layout.short_rows == "pad",
         blank_rows=layout.blank_rows,
         skip_footer=layout.skip_footer,
-        header=rows[0].cells if has_header else [],
+        inherits_footer=is_inherited(layout, "skip_footer"),
+        totals=layout.totals,
+        may_be_unquoted=may_be_unquoted,
+        may_be_stacked=layout.skip_rows is None,
+        titles=[row.gist for row in titles[-TITLE_ROWS:]],
+        header=header,
+        first_rows=body[: max(2, min(_FEW_ROWS, _SAMPLE_CELLS // len(columns)))],
     )
+
+
+def _first_row(rows: list[Row], layout: Layout) -> int:
+    """The index of the first row that is no title."""
+    if layout.header_rows:
+        top = find_header(rows)
+        return header_start(rows, top, layout.header_rows) if layout.header_rows > 1 else top
+    if layout.names and layout.header_rows is None and _equals(rows[top := find_header(rows)], layout.names):
+        return top
+    if layout.names or layout.header_rows == 0:
+        return _first_of_width(rows, len(layout.names or ()) or usual_fields(rows))
+    return find_header(rows)
 
 
 def _same_start(head: bytes, like: Plan, line: int) -> Trial | None:
@@ -109,7 +146,11 @@ def _same_start(head: bytes, like: Plan, line: int) -> Trial | None:
     Judging the usual number takes longer than reading a small file.
     """
     rows = list(islice(split_rows(head, like.separator, line), _FEW_ROWS))
-    if len(rows) < 2 or rows[0].cells != like.header or b"\n" not in head or _BLANK_LINE.search(head):
+    if any(row.is_rule or row.underlines(rows[0]) for row in rows[1:2]):
+        return None
+    if len(rows) < 2 or [rows[0].cells] != [row.cells for row in like.header]:
+        return None
+    if b"\n" not in head or _BLANK_LINE.search(head):
         return None
     header = rows[0]
     is_plain = 1 < header.filled == header.fields and not (header.is_prose or header.is_comment)
@@ -157,6 +198,8 @@ def _first_rows(head: bytes, separator: str, line: int) -> list[Row]:
     rows: list[Row] = []
     comments = cells = 0
     for row in split_rows(head, separator, line):
+        if row.is_rule or (rows and row.underlines(rows[-1])):
+            continue
         comments += row.is_comment and comments == len(rows)
         cells += row.fields
         rows.append(row)
@@ -172,16 +215,11 @@ def _equals(row: Row, names: Sequence[str]) -> bool:
     return row.reach <= len(names) and plain(row.cells[: len(names)]) == plain(names)
 
 
-def _first_named_row(rows: list[Row], names: list[str]) -> int:
-    """With `names`, leading lines of another width are titles, as is all above a header that equals them."""
-    header = find_header(rows)
-    if _equals(rows[header], names):
-        return header
+def _first_of_width(rows: list[Row], width: int) -> int:
+    """With no header, leading lines of another width are titles."""
     usual = usual_fields(rows)
     fitting = (
-        at
-        for at, row in enumerate(rows)
-        if row.fields == len(names) or row.reach <= len(names) < row.fields == usual
+        at for at, row in enumerate(rows) if row.fields == width or row.reach <= width < row.fields == usual
     )
     first = next(fitting, 0)
     # If the rows above are the many, it is the names that do not fit, and the first row will say so.
@@ -198,6 +236,14 @@ def _check_header(header: Row, separator: str, text: Text) -> None:
             fault = faults.unclosed_quote(text.name, header.line)
         hint = f"{fault.hint}; if this is not the header, set {option('skip_rows')} or {option('separator')}"
         raise DataError(fault.message, at=fault.at, hint=hint)
+
+
+def _check_quotes(header: Row, separator: str, name: str) -> None:
+    """A quoted name that holds line breaks and separators may be rows between two stray quotes."""
+    if sum(cell.count(separator) for cell in header.cells if "\n" in cell or "\r" in cell) >= max(
+        header.fields - 1, 1
+    ):
+        raise faults.stray_quotes(name, header.line, header.next_line - 1)
 
 
 def _whole_row(body: list[Row], columns: int) -> int:

@@ -1,5 +1,6 @@
 """Parses one piece of a CSV file. It needs nothing but its arguments, so it can run anywhere."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -7,19 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from prepcli.core.arrays import Floats, count_gaps, floats
+from prepcli.core.arrays import Floats, Mask, count_gaps, floats
 from prepcli.core.batch import band_width
 from prepcli.core.values.reading import are_exact
-from prepcli.core.words import Note
-from prepcli.files.reading import cutter, faults
+from prepcli.core.words import Note, counted
+from prepcli.files.reading import faults, repeats
+from prepcli.files.reading.bits import Positions
 from prepcli.files.reading.cutter import Piece
-from prepcli.files.reading.footers import drop_lines, find_footer
+from prepcli.files.reading.footers import Footer, closing_footer, count_lines, first_skipped, split_lines
+from prepcli.files.reading.looks import Profile
 from prepcli.files.reading.plan import Plan
 from prepcli.files.reading.records import Records
-from prepcli.files.reading.rows import split_rows
 from prepcli.files.reading.scan import QUOTE_STAND_IN
+from prepcli.files.reading.totals import Sums, column_sums, labelled_as_totals
 from prepcli.files.source import Block, Parsed
 
 Typed = Mapping[int, Parsed]  # By position; see `Source.read`.
@@ -28,30 +30,91 @@ _MANY_NUMBERS = 50_000  # Fewer are read as text, which takes fewer calls.
 _LONG = 10_000  # A block of fewer rows is put in one chunk.
 
 
+class Undecided(NamedTuple):
+    """Closing rows that were left out of their block, as it takes the sums of all pieces to judge them."""
+
+    footer: Footer
+    piece: Piece
+    last_line: int
+
+
 class Facts(NamedTuple):
     """What a piece tells about the whole file."""
 
-    blank_rows: int  # Skipped, whether they are empty lines or have separators.
-    separator_rows: int  # Those of them that have separators.
+    skipped: Counter[str]  # By kind of row.
+    separator_rows: int  # The skipped blank rows that have separators.
     short_rows: int
     first_short: dict[int, int]  # For each number of fields that is too few, the first line that has it.
     reach: int  # The number of fields up to the last that any row fills.
     notes: list[Note]
+    sums: Sums
+    undecided: Undecided | None = None
 
 
 def parse_piece(
-    plan: Plan, wanted: Sequence[int], piece: Piece, typed: Typed | None = None
+    plan: Plan, wanted: Sequence[int], piece: Piece, typed: Typed | None = None, summed: Sequence[int] = ()
 ) -> tuple[Block, Facts]:
     """The cells of the columns at the positions `wanted`, having checked every field of every row."""
-    data = piece.data
-    notes: list[Note] = []
+    data, dropped = piece.data, b""
+    facts = Facts(Counter(), 0, 0, {}, 0, [], {})
     if piece.last:
-        data = drop_lines(data, plan, notes) if plan.skip_footer else data.removesuffix(b"\x1a")
+        data = data.removesuffix(b"\x1a")
+        if plan.skip_footer:
+            data, dropped = split_lines(data, plan.skip_footer)
+        if dropped:
+            facts.notes.append(
+                Note(f"{plan.name}: skipped {counted(count_lines(dropped), 'line')} at the end")
+            )
         if data and not data.endswith((b"\n", b"\r")):
             data += b"\n"
     records = Records(data, plan.separator, plan.name, piece.line)
-    kept = _table_rows(records, plan, piece.last, notes)
+    if plan.may_be_unquoted and (joined := records.joined_by_quotes(plan.fields)):
+        raise faults.stray_quotes(plan.name, *joined)
+    kept = _table_rows(records, plan, piece, facts.skipped)
     blank = ~kept & (records.reach == 0)
+    end = piece.end
+    if piece.last and (footer := closing_footer(records, kept, dropped, plan, _is_whole(piece, plan))):
+        end, undecided = _footer_start(footer, records, plan, piece, facts.notes)
+        if undecided:
+            facts = facts._replace(undecided=undecided)
+            blank &= records.lines < footer.line
+    if end is not None:
+        kept &= records.lines < end
+    facts.skipped["blank row"] = int(np.count_nonzero(blank))
+    facts = facts._replace(separator_rows=int(np.count_nonzero(records.fields[blank] > 1)))
+    if _is_whole(piece, plan):
+        summed = ()
+    block, facts = _parse(records, kept, plan, sorted({*wanted, *summed}) if summed else wanted, typed, facts)
+    if summed:
+        facts.sums.update({at: column_sums(block.cells[plan.columns[at]]) for at in summed})
+        block = Block({plan.columns[at]: block.cells[plan.columns[at]] for at in wanted}, block.lines)
+    return block, facts
+
+
+def _is_whole(piece: Piece, plan: Plan) -> bool:
+    return piece.last and piece.line == plan.first_line
+
+
+def _footer_start(
+    footer: Footer, records: Records, plan: Plan, piece: Piece, notes: list[Note]
+) -> tuple[int | None, Undecided | None]:
+    """The line at which the piece's block ends, and the rest if this piece alone cannot judge it."""
+    last_line = piece.line + count_lines(records.data) - 1
+    sums: Sums = {}
+    if footer.columns:
+        start = int(np.searchsorted(records.lines, footer.line))
+        above = records.text(0, start - 1)
+        if not _is_whole(piece, plan):
+            return footer.line, Undecided(
+                footer, Piece(records.data[len(above) :], footer.line, False), last_line
+            )
+        sums = parse_piece(plan, [], Piece(above, piece.line, False), summed=footer.columns)[1].sums
+    return first_skipped(footer, sums, plan, last_line, notes), None
+
+
+def _parse(
+    records: Records, kept: Mask, plan: Plan, wanted: Sequence[int], typed: Typed | None, facts: Facts
+) -> tuple[Block, Facts]:
     whole = kept.all()
     lines, fields, reach = (
         values if whole else values[kept] for values in (records.lines, records.fields, records.reach)
@@ -60,8 +123,7 @@ def parse_piece(
     regular = bool(len(fields)) and fields[0] == plan.fields
     if plan.blank_rows == "keep":
         fields = np.where(reach == 0, plan.fields, fields)
-    separator_rows = int(np.count_nonzero(records.fields[blank] > 1))
-    facts = Facts(int(np.count_nonzero(blank)), separator_rows, 0, {}, int(reach.max(initial=0)), notes)
+    facts = facts._replace(reach=int(reach.max(initial=0)))
     if facts.reach > columns or (fields != plan.fields).any():
         short = fields < columns
         counts, firsts = np.unique(fields[short], return_index=True)
@@ -84,16 +146,11 @@ def parse_piece(
     numbers: dict[int, Floats] = {}
     if typed and len(typed) * len(lines) >= _MANY_NUMBERS:
         spelt = untrimmed | records.with_codes(columns, signed="integers" in typed.values())
-        # A header that comes again would be parsed as numbers if it is made of years, and so go unnoticed.
-        spelt |= {at for at in _telling(plan, wanted) if plan.header[at][0] in "-.0123456789"}
         frame, numbers = _with_numbers(read, {at: kind for at, kind in typed.items() if at not in spelt})
     else:
         frame = read({})
     assert len(next(iter(numbers.values()), frame)) == len(lines), "Polars and the scan disagree on the rows"
     frame = _trim(frame, [str(at) for at in wanted if at in untrimmed], QUOTE_STAND_IN.encode() in data)
-    if (again := _header_again(frame, plan, wanted)) is not None:
-        text = f"{plan.name}: line {lines[again]} repeats the header, and is read as data"
-        notes.append(Note(f"{text}; if files were joined, give them one by one instead", warning=True))
     others = iter((frame if len(lines) >= _LONG else frame.rechunk()).get_columns())
     return Block(
         {plan.columns[at]: numbers[at] if at in numbers else next(others) for at in wanted}, lines
@@ -106,57 +163,49 @@ def check_short_rows(plan: Plan, first_short: dict[int, int], reach: int) -> Non
         (line, fields) for fields, line in first_short.items() if fields < min(reach, len(plan.columns))
     ]
     if lacking and not plan.pad:
-        raise faults.short_fields(plan.name, *min(lacking), len(plan.columns))
+        raise faults.short_fields(plan.name, *min(lacking), len(plan.columns), plan.may_be_unquoted)
 
 
-def _table_rows(records: Records, plan: Plan, last: bool, notes: list[Note]) -> NDArray[np.bool_]:
-    """Which records are rows of the table."""
+def _table_rows(records: Records, plan: Plan, piece: Piece, skipped: Counter[str]) -> Mask:
+    """Which records are rows of the table, or of its footer. Those that are not blank are counted."""
     kept = records.reach > 0
-    if len(plan.columns) == 1:
-        if plan.blank_rows == "skip":
-            return kept
+    if len(plan.columns) == 1 and plan.blank_rows != "skip":
         # An inner blank line is a gap. So is a closing "", which is how pandas writes one.
         end = len(kept)
-        if last:
+        if piece.last:
             marked = kept | (np.frombuffer(records.data, np.uint8)[records.starts] == ord('"'))
             end = int(np.flatnonzero(marked).max(initial=-1)) + 1
-        return np.arange(len(kept)) < end
-    if plan.blank_rows == "keep":
+        kept = np.arange(len(kept)) < end
+    elif plan.blank_rows == "keep":
         kept |= records.fields > 1
-    if last and plan.skip_footer is None and kept.any():
-        end = int(np.flatnonzero(kept)[-1]) + 1
-        start = max(0, end - cutter.FOOTER_ROWS)
-        if kept[start:end].all():
-            start = max(start, end - 20)  # With no blank row there is no footer, only a total to warn of.
-        tail = records.data[records.starts[start] : records.ends[end - 1] + 1]
-        tail = tail.replace(QUOTE_STAND_IN.encode(), b'"')
-        rows = list(split_rows(tail, plan.separator, int(records.lines[start])))
-        if plan.blank_rows == "keep":  # Only an empty line sets a footer off.
-            above = np.searchsorted(records.lines, [row.line for row in rows]) - 1
-            for row, at in zip(rows, above, strict=True):
-                row.after_blank &= not kept[at]
-        if footer := find_footer(rows, plan, notes):
-            kept &= records.lines < footer[0].line
+
+    def skip(kind: str, places: Positions) -> None:
+        skipped[kind] += int(np.count_nonzero(kept[places]))
+        kept[places] = False
+
+    headers = repeats.repeated_headers(records, plan)
+    skip("repeated header row", headers)
+    skip("dashed line", repeats.rules(records, plan, headers))
+    skip("title or note line", repeats.titles(records, plan, piece, headers))
+    repeats.refuse_second_table(records, plan, kept)
+    if plan.totals == "skip":
+        skip("totals row", _totals(records, kept & (records.reach > 1), plan))
     return kept
 
 
-def _telling(plan: Plan, wanted: Sequence[int]) -> list[int]:
-    """The columns to know a header by. The first is left out if it can be, for a byte-order mark."""
-    named = [at for at in wanted[:8] if at < len(plan.header) and plan.header[at]]
-    return named[1:] if len(named) > 2 else named
-
-
-def _header_again(frame: pl.DataFrame, plan: Plan, wanted: Sequence[int]) -> int | None:
-    """The first row that equals the header."""
-    same = None
-    for at in _telling(plan, wanted):
-        if str(at) not in frame or frame[str(at)].dtype != pl.String:
-            return None
-        equal = frame[str(at)] == plan.header[at]
-        same = equal if same is None else same & equal
-        if not same.any():
-            return None
-    return None if same is None else same.arg_max()
+def _totals(records: Records, among: Mask, plan: Plan) -> Positions:
+    """The records that are labelled as totals, or have no label."""
+    places = np.flatnonzero(among)
+    if not len(places) or not plan.first_rows:
+        return places[:0]
+    profile = Profile(plan.first_rows)
+    first = [at for at in profile.label_columns(plan.first_rows[0]) if at < len(plan.columns)]
+    wanted = [at for at in first if at == 0 or profile.is_label(at)]
+    frame = _read(records.bytes_of(among), plan, wanted, {}, quoted=records.quoted, regular=False)
+    cells = dict(zip(wanted, _trim(frame, frame.columns, True).get_columns(), strict=True))
+    return places[
+        labelled_as_totals(list(cells.values()), [cells[at] for at in wanted if profile.is_label(at)])
+    ]
 
 
 def _read(

@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from prepcli.files.reading.rows import Row
+
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ","}  # Least likely in a cell first.
 NO_SEPARATOR = "\x1f"  # For one-column files, whose cells may hold any of the above.
 
@@ -17,4 +19,10 @@ class Plan(NamedTuple):
     pad: bool
     blank_rows: Literal["keep", "skip"] | None
     skip_footer: int | None
-    header: list[str]  # Its cells as they were typed, if the file has one.
+    inherits_footer: bool  # `skip_footer` was given for another file.
+    totals: Literal["keep", "skip"] | None
+    may_be_unquoted: bool  # Files with this separator often have no quoting, and `quote` does not say.
+    may_be_stacked: bool  # No option says where the table starts, so a second one is a question.
+    titles: list[str]  # The filled cells of each row above the header.
+    header: list[Row]  # Its rows, if the file has one.
+    first_rows: list[Row]  # A few of the body.

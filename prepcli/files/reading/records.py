@@ -1,11 +1,16 @@
 """Measures every record of a piece, so that Polars is given only what it is proved to read rightly."""
 
+import codecs
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from prepcli.core.limits import MAX_ROW_BYTES
 from prepcli.files.reading import bits, faults
 from prepcli.files.reading.bits import Positions
+from prepcli.files.reading.rows import Row, split_rows
 from prepcli.files.reading.scan import QUOTE_STAND_IN, Scan, find
 
 
@@ -17,12 +22,13 @@ class Records:
         self.data = scan.data
         self.quoted = scan.quoted
         self._ascii = data.isascii()
+        self._separator = separator
         self.ends = bits.positions(scan.ends)
         self.starts = np.concatenate([[0], self.ends + 1])[:-1]
-        inner_breaks = scan.quoted and (scan.breaks & scan.inside).any()
+        self._has_inner_breaks = scan.quoted and (scan.breaks & scan.inside).any()
         self.lines: Positions = (
             line + bits.rank(scan.breaks, self.starts)
-            if inner_breaks
+            if self._has_inner_breaks
             else np.arange(line, line + len(self.ends))
         )
         if len(data) > MAX_ROW_BYTES and (long := self.ends - self.starts > MAX_ROW_BYTES).any():
@@ -106,11 +112,73 @@ class Records:
         long = find(self.data, "\xe1") | find(self.data, "\xe2") | find(self.data, "\xe3")
         return short | long | bits.after(short | bits.after(long))
 
+    def joined_by_quotes(self, fields: int) -> tuple[int, int] | None:
+        """The first and last line of the first record whose lines would each be a whole row unquoted."""
+        if not self._has_inner_breaks:
+            return None
+        breaks = bits.positions(self._scan.breaks)
+        separators = np.diff(bits.rank(find(self.data, self._separator), breaks), prepend=0)
+        is_empty = (np.diff(breaks, prepend=-1) <= 2) & (separators == 0) & (self._codes[breaks - 1] <= 13)
+        firsts = self.lines - self.lines[0]
+        counts = np.diff(firsts, append=len(breaks))
+        found = (counts > 1) & np.logical_and.reduceat((separators == fields - 1) | is_empty, firsts)
+        at = found.argmax()
+        return (int(self.lines[at]), int(self.lines[at] + counts[at]) - 1) if found[at] else None
+
+    def made_of(self, allowed: bytes, starting: bytes) -> Positions:
+        """The records that are not blank, have only `allowed` bytes, and start with one of `starting`.
+
+        A byte-order mark, a quote or spaces may come before that one.
+        """
+        is_allowed = _lookup(allowed + b"\r\n")
+        found = np.flatnonzero(_lookup(starting + b" ").take(self._first_bytes))
+        for step in range(1, 9):  # Nearly all rows of data are out after a byte or two.
+            if not len(found):
+                return found
+            found = found[is_allowed[self._codes[np.minimum(self.starts[found] + step, self.ends[found])]]]
+        found = found[self.reach[found] > 0]
+        return found.compress(self.weights(found, ~is_allowed) == 0)
+
+    @cached_property
+    def _first_bytes(self) -> bits.Bytes:
+        firsts = self._codes.take(self.starts)
+        is_padding = _lookup(b' "' + codecs.BOM_UTF8)
+        rest = np.flatnonzero(is_padding.take(firsts))
+        for step in range(1, 6):
+            firsts[rest] = self._codes[self.starts[rest] + step]
+            rest = rest[is_padding[firsts[rest]]]
+        firsts[rest] = ord(" ")
+        return firsts
+
+    def marked(self) -> Positions:
+        """The records that may start with a byte-order mark."""
+        return np.arange(0) if self._ascii else np.flatnonzero(self._codes[self.starts] == codecs.BOM_UTF8[0])
+
+    def weights(self, records: Positions, of_bytes: NDArray[Any]) -> Positions:
+        """For each of some records, the sum of its bytes' weights."""
+        sizes = self.ends[records] - self.starts[records] + 1
+        offsets = np.cumsum(sizes) - sizes
+        codes = self._codes[np.arange(sizes.sum()) + np.repeat(self.starts[records] - offsets, sizes)]
+        return np.asarray(np.add.reduceat(of_bytes[codes], offsets, dtype=np.int64))
+
+    def text(self, first: int, last: int) -> bytes:
+        return self.data[self.starts[first] : self.ends[last] + 1]
+
+    def rows(self, first: int, last: int) -> list[Row]:
+        """Those of some consecutive records that are not blank."""
+        return list(split_rows(self.text(first, last), self._separator, int(self.lines[first])))
+
     def bytes_of(self, kept: NDArray[np.bool_]) -> bytes:
         count = int(kept.sum())
         if kept[:count].all():
             return self.data[: self.ends[count - 1] + 1] if count else b""
         return self._codes[np.repeat(kept, self.ends - self.starts + 1)].tobytes()
+
+
+def _lookup(codes: bytes) -> NDArray[np.bool_]:
+    table = np.zeros(256, np.bool_)
+    table[list(codes)] = True
+    return table
 
 
 def _sound_scan(data: bytes, separator: str, name: str, line: int) -> Scan:

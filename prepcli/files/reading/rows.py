@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from prepcli.core.limits import MAX_COLUMNS
+from prepcli.files.reading.scan import QUOTE_STAND_IN
 
+_RULE = re.compile(r"[-=_+|: ]*")
 _LINE = re.compile(rb"([^\r\n]*)(?:\r?\r?\n|\r|\Z)")
 _BREAK = re.compile(rb"\r?\r?\n|\r")
 
@@ -19,10 +21,35 @@ class Row:
         self.line = line
         self.next_line = line + 1
         self.after_blank = False
+        self.after_empty_line = False  # The blank row above it has no separators either.
         self.flawed = False  # Its quotes make no sense, so it was split as if it had none.
         self.fields = len(raw)
         self.filled = self.fields - self.cells.count("")
         self._raw = raw
+
+    def cell(self, at: int) -> str:
+        return self.cells[at] if at < self.fields else ""
+
+    @property
+    def start(self) -> int:
+        """The position of the first cell that is filled."""
+        return next(at for at, cell in enumerate(self.cells) if cell)
+
+    @property
+    def is_rule(self) -> bool:
+        """Whether it is a line of dashes across the table. Short dashes may be missing values."""
+        if not _RULE.fullmatch(self.cells[0]) or not all(map(_RULE.fullmatch, self.cells)):
+            return False
+        is_across = self.filled > 1 or self.fields == 1 or len(self.gist) >= 10
+        return is_across and any(mark * 3 in self.text for mark in "-=_")
+
+    def underlines(self, above: "Row") -> bool:
+        """Whether it is dashes under each cell of a row, of lengths that missing values would not have."""
+        if self.cells[0].strip("-=") or self.line != above.next_line or self.filled != above.filled:
+            return False
+        lengths = [len(cell) for cell in self.cells if cell]
+        is_fitted = lengths == [len(cell) for cell in above.cells if cell] and self.filled > 1
+        return not any(cell.strip("-=") for cell in self.cells) and (is_fitted or len(set(lengths)) > 1)
 
     @property
     def reach(self) -> int:
@@ -62,7 +89,7 @@ def split_rows(data: bytes, separator: str, line: int) -> Iterator[Row]:
         rb'(?:%b"((?:[^"]++|"")*+)"%b|(?!%b")([^%b\r\n]*+))(?:(%b)|\r?\r?\n|\r|\Z)'
         % (pad, pad, pad, mark, mark)
     )
-    start, after_blank = 0, False
+    start, after_blank, after_empty_line = 0, False, False
     while start < len(data):
         found = _LINE.match(data, start)
         assert found
@@ -73,9 +100,13 @@ def split_rows(data: bytes, separator: str, line: int) -> Iterator[Row]:
             lines = max(1, len(_BREAK.findall(data, start, end)))
         else:
             raw = text.split(separator, MAX_COLUMNS)
+        if QUOTE_STAND_IN.encode() in data[start:end]:
+            raw = [cell.replace(QUOTE_STAND_IN, '"') for cell in raw]
         row = Row(raw, text, line)
+        row.after_empty_line = after_empty_line
         row.next_line, row.after_blank, row.flawed = line + lines, after_blank, '"' in text and not record
         after_blank = not row.filled or text == "\x1a"
+        after_empty_line = after_blank and (after_empty_line or row.fields == 1)
         if not after_blank:
             yield row
         start, line = end, line + lines
