@@ -25,7 +25,7 @@ report_option = click.option(
 )
 _COUNT = click.IntRange(min=0)
 _READ: dict[str, dict[str, Any]] = {
-    "encoding": {"metavar": "NAME", "help": "The encoding, if not UTF-8, UTF-16 or Windows-1252."},
+    "encoding": {"metavar": "NAME", "help": "The encoding, such as windows-1250. By default it is detected."},
     "separator": {
         "type": click.Choice(["comma", "semicolon", "tab", "bar"]),
         "help": "What stands between fields.",

@@ -98,6 +98,6 @@ def test_whole_numbers_below_an_empty_start_stay_whole(project):
 
 
 @pytest.mark.parametrize("recipe", ["", "columns: {'2019, 2020': [scale]}"])
-def test_a_header_of_years_that_comes_again_is_noticed(project, recipe):
+def test_a_header_of_years_that_comes_again_is_skipped(project, recipe):
     once = "country,2019,2020\n" + "a,4,5\n" * ROWS
-    assert f"line {ROWS + 2} repeats the header" in project.fit(recipe, once * 2).stderr
+    assert len(project.fit(recipe, once * 2).train) == 2 * ROWS

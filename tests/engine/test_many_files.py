@@ -6,8 +6,9 @@ import polars as pl
 import pytest
 
 from prepcli import api
+from prepcli.core.errors import DataError
 from prepcli.core.settings import Layout
-from prepcli.files.reading.tables import open_table, open_tables
+from prepcli.files.reading.tables import open_tables
 
 FILES = {
     "a.csv": "x,y\n1,0\n3,1\n",
@@ -91,5 +92,12 @@ def test_a_later_file_is_judged_as_it_would_be_alone(tmp_path, start, ending):
     paths = [str(tmp_path / name) for name in ("a.csv", "b.csv")]
     for path, text in zip(paths, ["", start], strict=True):
         Path(path).write_bytes(f"id,w,h\n{text}{body}".replace("\n", ending).encode())
-    later, alone = open_tables(paths, Layout())[1], open_table(paths[1], Layout())
-    assert (later.columns, later.notes) == (alone.columns, alone.notes)
+
+    def outcome(names):
+        try:
+            source = open_tables(names, Layout())[-1]
+        except DataError as error:
+            return str(error)
+        return source.columns, source.notes
+
+    assert outcome(paths) == outcome(paths[1:])

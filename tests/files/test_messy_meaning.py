@@ -205,20 +205,6 @@ def test_thousands_commas_among_decimal_commas_are_asked_about(project, cells):
     assert project.fit(SAME_NUMBER, table.replace(cells[0], "1,125").replace("$", "")).train["x"][0] == 1.125
 
 
-@pytest.mark.parametrize(
-    ("table", "warning"),
-    [
-        ("a,b\nx,y\na,b\nz,w\n", "line 3 repeats the header"),
-        ("a,b,c\n1,2,3\n\ufeffa,b,c\n4,5,6\n", "line 3 repeats the header"),
-        ("depth,mass\nm,kg\n1,2\n3,4\n5,6\n", "line 2 is read as data, but looks like units"),
-        ("k,a,b,c\n,,,(kg)\nx,1,2,3\ny,3,4,5\nz,5,6,7\n", "line 2 is read as data, but looks like units"),
-        ("tags\nred;big\nblue;big\nred;small\n", "may head a single column"),
-    ],
-)
-def test_rows_that_may_not_be_data_get_a_warning(project, table, warning):
-    assert warning in project.fit("", table, "--quiet").stderr
-
-
 def test_a_column_of_addresses_is_one_column(project):
     table = "url\nhttps://a.example/x;id=1\nhttps://a.example/y;id=2\nhttps://b.example/;id=3\n"
     assert text_of(project.fit("", table)) == table

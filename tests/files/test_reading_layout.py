@@ -117,6 +117,7 @@ FILES = {
     "a bad value in the first row": ("k,x,y\na,oops,1\nb,2,3\nc,4,5\n", ["k", "x", "y"], 3),
     "missing values in the first row": ("in,out\n-,-\nNA,NA\n2,3\n4,5\n", ["in", "out"], 4),
     "a word that is its own heading": ("word\nthe\nword\nof\n" + "\n".join("abcdefgh"), ["word"], 11),
+    "a class that is its own heading": ("shop,y\n" + "a,y\nb,n\n" * 4, ["shop", "y"], 8),
     "a film with a colon": ("title,score\nAlien,5\nHeat,4\nMission: Impossible,\n", ["title", "score"], 3),
     "a sentence under two columns": ("a,b\n1,2\n\nNote: rough, may change\n", ["a", "b"], 1),
 }

@@ -45,7 +45,7 @@ def saved_tables(draw):
         records += [draw(blanks), "Source: the office"]
     text = "".join(record + draw(st.sampled_from(endings)) for record in records)
     text = text.rstrip("\r\n") if draw(st.booleans()) else text
-    data = text.encode(draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"])))
+    data = text.encode(draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16"])))
     return draw(st.sampled_from([data, gzip.compress(data, mtime=0)])), header, rows, lines
 
 

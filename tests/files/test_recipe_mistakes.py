@@ -93,11 +93,12 @@ def test_a_made_name_that_train_does_not_give_is_an_error(project):
 
 @pytest.mark.parametrize("name", ["no", "NO", "010", "1.10", "1e3", "true", "2024-01-01", "12:30", "0x1F"])
 def test_names_stay_as_typed(project, name):
-    assert project.fit(f"columns:\n  {name}: [scale]", f"k,{name}\na,1\nb,3\n").train[name].to_list() == [
+    table = f"k,{name}\n1,1\n2,3\n"
+    assert project.fit(f"columns:\n  {name}: [scale]", table).train[name].to_list() == [
         -1,
         1,
     ]
-    assert project.fit(f"target: {name}", f"k,{name}\na,1\nb,3\n").summary["targets"] == [name]
+    assert project.fit(f"target: {name}", table).summary["targets"] == [name]
 
 
 @pytest.mark.parametrize(("spelt", "value"), [("1e-3", 0.001), ("010", 10), ("1_000", 1000), ("+.5", 0.5)])

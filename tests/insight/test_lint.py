@@ -180,4 +180,7 @@ def test_advice_is_given_where_the_data_would_stop_a_fit(project):
 
 def test_read_flags_apply(project):
     assert lint(project, "columns:\n  b: [scale]", "1,2\n3,4\n5,7\n7,8\n", "--names", "a,b").status == 0
-    assert "no mistakes" not in lint(project, "columns:\n  b: [scale]", "1,2\n3,4\n", status=2).stdout
+    assert (
+        "no mistakes"
+        not in lint(project, "columns:\n  b: [scale]", "1,2\n3,4\n", "--names", "a,c", status=2).stdout
+    )

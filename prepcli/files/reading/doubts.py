@@ -124,7 +124,7 @@ def _may_head_lists(title: Row, trial: Trial) -> bool:
     """One word, right above a row whose cells come again further down, as tags do and names do not."""
     if title.fields > 1 or len(title.text.split()) > 1 or title.is_comment or trial.header.after_blank:
         return False
-    below = {cell for row in trial.body if row.cells != trial.header.cells for cell in row.cells}
+    below = {cell for row in trial.body if not row.repeats(trial.header) for cell in row.cells}
     return 2 * sum(cell in below for cell in trial.header.cells if cell) >= trial.header.filled
 
 
@@ -152,7 +152,7 @@ def _check_no_header(name: str, trial: Trial, layout: Layout) -> None:
 
 def _check_header(name: str, trial: Trial) -> None:
     header = trial.header
-    below = [row for row in trial.body if row.cells != header.cells or has_figures(row)]
+    below = [row for row in trial.body if not row.repeats(header) or has_figures(row)]
     is_repeated = [row.cells for row in trial.body[:3]] == [header.cells] * 3 and look(
         header, below
     ) != "labels"
@@ -230,12 +230,16 @@ def _recurs(header: Row, below: list[Row]) -> bool:
     """Whether words of a row come again in their columns, as categories do and names do not."""
     if has_figures(header) or look(header, below) == "labels":
         return False
-    again = []
+    again, absent = [], 0
     for at, cell in enumerate(header.cells[:_COLUMNS]):
         counts = Counter(row.cell(at) for row in below)
         is_category = len(below) < 10 or 2 * len(counts) <= len(below)
         again.append(counts[cell] if cell and is_category else 0)
-    return max(again) > 2 or 2 * sum(map(bool, again)) >= len(again)
+        # Where few cells are unique, a row of data would hardly have one.
+        is_rare = len(below) > 5 and 20 * list(counts.values()).count(1) <= len(below)
+        absent += is_rare and bool(cell) and not counts[cell]
+    count = sum(map(bool, again))
+    return count > absent and (max(again) > 2 or 2 * count >= len(again))
 
 
 def _check_height(name: str, trial: Trial, layout: Layout, is_guess: bool) -> None:

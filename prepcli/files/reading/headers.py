@@ -60,7 +60,7 @@ def _is_subheading(row: Row, header: Row, data: Sequence[Row]) -> bool:
         for at in places
         if shape(row.cells[at]) != "gap" and all(o.cell(at) != row.cells[at] for o in data)
     ]
-    if not new or row.cells == header.cells:
+    if not new or row.repeats(header):
         return False
     named = header.cells[header.start : header.reach]
     has_groups = len(set(named) | {""}) <= len(named) or (

@@ -31,7 +31,7 @@ def repeated_headers(records: Records, plan: Plan) -> Positions:
 
 
 def _copies(records: Records, plan: Plan, header: Row) -> Positions:
-    names, separator = _plain(header), plan.separator.encode()
+    names, separator = header.as_names, plan.separator.encode()
     text = "".join(header.cells).encode()
     starts = bytes(cell.encode()[0] for cell in set(header.cells) if cell) + separator * (not header.cells[0])
     allowed = text.lower() + text.upper() + separator + _PADDING
@@ -58,7 +58,7 @@ def _copies(records: Records, plan: Plan, header: Row) -> Positions:
             continue
         is_marked = line.startswith(codecs.BOM_UTF8)
         row = next(split_rows(line.removeprefix(codecs.BOM_UTF8), plan.separator, 0), None)
-        cells = _plain(row) if row and (is_marked or not may_be_data) else []
+        cells = row.as_names if row and (is_marked or not may_be_data) else []
         is_copy[line] = cells == names
         if cells != names and sorted(cells) == sorted(names) and _typed_columns(header, plan):
             raise DataError(
@@ -69,26 +69,18 @@ def _copies(records: Records, plan: Plan, header: Row) -> Positions:
     return found.compress([is_copy[records.text(at, at)] for at in found.tolist()])
 
 
-def _plain(row: Row) -> list[str]:
-    return [cell.lower() for cell in row.cells[: row.reach]]
-
-
 def _typed_columns(header: Row, plan: Plan) -> list[int]:
     """The columns that have a word over numbers or dates."""
-    profile = Profile([row for row in plan.first_rows if not _is_like(row, header)])
+    profile = Profile([row for row in plan.first_rows if not row.repeats(header)])
     named = (at for at, cell in enumerate(header.cells[:60]) if shape(cell) == "text")
     return [at for at in named if profile.column(at).shape in ("number", "year", "date")]
-
-
-def _is_like(row: Row, header: Row) -> bool:
-    return [cell.lstrip('\ufeff"').rstrip('"') for cell in _plain(row)] == _plain(header)
 
 
 def _may_be_data(header: Row, plan: Plan) -> bool:
     """Whether a row of data can equal the header, as "0,1" can, or the word "word" in a list of words."""
     if _typed_columns(header, plan):
         return False
-    rows = [row for row in plan.first_rows if not _is_like(row, header)]
+    rows = [row for row in plan.first_rows if not row.repeats(header)]
     if all(shape(cell) in ("number", "gap") for cell in header.cells):
         return not rows or any(row.cell(header.reach - 1).isdecimal() for row in rows)
     recurs = any(row.cell(at) == cell for row in rows for at, cell in enumerate(header.cells) if cell)
@@ -129,9 +121,7 @@ def titles(records: Records, plan: Plan, piece: Piece, headers: Positions) -> Po
     ends = [(end, list[Row]()) for end in headers[(headers > 0) & is_slight[headers - 1]].tolist()]
     if is_slight[-1] and plan.header:
         ahead = list(split_rows(piece.following, plan.separator, int(records.lines[-1]) + 1))
-        if (
-            at := next((n for n, row in enumerate(ahead) if _is_like(row, plan.header[0])), None)
-        ) is not None:
+        if (at := next((n for n, row in enumerate(ahead) if row.repeats(plan.header[0])), None)) is not None:
             ends.append((count, ahead[:at]))
     if not ends:
         return headers[:0]
@@ -172,7 +162,7 @@ def refuse_second_table(records: Records, plan: Plan, kept: Mask) -> None:
             continue
         row = rows[0]
         is_names = row.filled == len(set(filter(None, row.cells))) == rows[1].filled > 1
-        is_new = not _is_like(row, plan.header[0])
+        is_new = not row.repeats(plan.header[0])
         if is_names and is_new and all(shape(row.cell(at)) == "text" for at in typed):
             raise DataError(
                 f"line {row.line} may be data, or the header of a second table: {quoted(row.gist)}",

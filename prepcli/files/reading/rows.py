@@ -43,6 +43,17 @@ class Row:
         is_across = self.filled > 1 or self.fields == 1 or len(self.gist) >= 10
         return is_across and any(mark * 3 in self.text for mark in "-=_")
 
+    @property
+    def as_names(self) -> list[str]:
+        """The cells, without what may differ between two copies of a header."""
+        return [cell.lstrip("\ufeff").strip('"').lower() for cell in self.cells[: self.reach]]
+
+    def repeats(self, header: "Row") -> bool:
+        last = header.reach - 1
+        return (
+            self.cell(last).lower().endswith(header.cells[last].lower()) and self.as_names == header.as_names
+        )
+
     def underlines(self, above: "Row") -> bool:
         """Whether it is dashes under each cell of a row, of lengths that missing values would not have."""
         if self.cells[0].strip("-=") or self.line != above.next_line or self.filled != above.filled:
