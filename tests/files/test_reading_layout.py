@@ -115,7 +115,7 @@ FILES = {
     "wavelengths as names": ("400,450,520\n0.1,0.5,0.3\n0.2,0.4,0.6\n", ["400", "450", "520"], 2),
     "pandas' default names": ("0,1\n0.5,1.5\n2.5,1.0\n", ["0", "1"], 2),
     "a bad value in the first row": ("k,x,y\na,oops,1\nb,2,3\nc,4,5\n", ["k", "x", "y"], 3),
-    "missing values in the first row": ("in,out\n-,-\nNA,NA\n2,3\n4,5\n", ["in", "out"], 4),
+    "missing values in the first row": ("in,out\n-,-\nNA,NA\n2,-\n4,5\n", ["in", "out"], 4),
     "a word that is its own heading": ("word\nthe\nword\nof\n" + "\n".join("abcdefgh"), ["word"], 11),
     "a class that is its own heading": ("shop,y\n" + "a,y\nb,n\n" * 4, ["shop", "y"], 8),
     "a film with a colon": ("title,score\nAlien,5\nHeat,4\nMission: Impossible,\n", ["title", "score"], 3),

@@ -28,6 +28,7 @@ QUESTIONS = {
     "no header, one column": ("1\n2\n3\n", 1, {"header_rows: 0": 3, "header_rows: 1": 2}),
     "units": ("t,v\nC,km/h\n1.5,2\n3.5,4\n", 2, {"header_rows: 2": 2, "header_rows: 1": 3}),
     "one unit": ("town,t\n,°C\nOslo,2\nRome,14\n", 2, {"header_rows: 2": 2, "header_rows: 1": 3}),
+    "dashes for units": (TABLE.replace("A", ",,-\nA"), 2, {"header_rows: 2": 3, "header_rows: 1": 4}),
     "units in one column": ("mass\n(kg)\n2\n14\n", 2, {"header_rows: 2": 2, "header_rows: 1": 3}),
     "names and units": ("a,b\nmass,len\nkg,m\n1,2\n3,4\n", 2, {"header_rows: 3": 2, "header_rows: 1": 4}),
     "groups": ("Who,,How much\n" + TABLE, 1, {"header_rows: 2": 3, "header_rows: 1": 3}),

@@ -41,6 +41,7 @@ FOOTERS = {
     "footnotes": (SHOPS, "1) Net of any tax,,\n* Provisional,,\n####,,\n"),
     "a sentence under years": (YEARS, "Figures are in thousands,,\n"),
     "a short note": (SHOPS, "Source: us, 2024\n"),
+    "a code fence": (SHOPS, "```\n"),
     "a row count": (SHOPS, "(3 rows)\n"),
     "a row count in one column": ("n\n1\n2\n3\n", "(3 rows)\n"),
     "sqlcmd": (SHOPS, "\n(3 rows affected)\n\nCompletion time: 2024-01-01T10:00\n"),

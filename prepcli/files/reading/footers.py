@@ -223,7 +223,7 @@ def _slight_kind(row: Row, profile: Profile, plan: Plan, is_expected: bool) -> V
     # In a table with missing values, a row of separators may be just another row.
     is_marked = has_word or has_mark or has_key or words > 3 or is_ragged
     is_set_off = row.after_blank and not profile.is_spaced and (row.after_empty_line or is_dense or is_marked)
-    if not any(map(str.isalnum, text)) and len(text) > 3 and text not in others and is_first:
+    if not any(map(str.isalnum, text)) and len(text) > 3 - is_ragged and text not in others and is_first:
         return "skip" if is_ragged or (is_rare and (is_wide or is_set_off)) else "data"
     if column.is_typed or (not others and is_set_off and is_rare and (is_marked or row.after_empty_line)):
         is_note = has_word or has_mark or has_key or words > 2

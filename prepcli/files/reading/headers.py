@@ -60,6 +60,11 @@ def _is_subheading(row: Row, header: Row, data: Sequence[Row]) -> bool:
         for at in places
         if shape(row.cells[at]) != "gap" and all(o.cell(at) != row.cells[at] for o in data)
     ]
+    if set(row.cells) <= {
+        "",
+        "-",
+    }:  # A dash stands for "no unit", unless the table has it for missing values.
+        return len(data) > 2 and all(has_figures(other) and "-" not in other.cells for other in data)
     if not new or row.repeats(header):
         return False
     named = header.cells[header.start : header.reach]
@@ -106,5 +111,5 @@ def joined_names(rows: Sequence[Row]) -> list[str]:
         cells = [row.cell(at) for row in rows]
         continued = min(next((n for n, cell in enumerate(cells) if cell and cell != left[n]), lowest), lowest)
         left = [*left[:continued], *cells[continued:]] if any(cells) else cells
-        names.append("_".join(filter(None, left)))
+        names.append("_".join(cell for cell in left if cell not in ("", "-")))
     return names

@@ -84,6 +84,8 @@ def parse_piece(
     facts = facts._replace(separator_rows=int(np.count_nonzero(records.fields[blank] > 1)))
     if _is_whole(piece, plan):
         summed = ()
+    if plan.separator == "," and not records.quoted:  # No decimal comma is possible, and floats are quicker.
+        typed = {**{at: "floats" for at in summed if at not in wanted}, **(typed or {})}
     block, facts = _parse(records, kept, plan, sorted({*wanted, *summed}) if summed else wanted, typed, facts)
     if summed:
         facts.sums.update({at: column_sums(block.cells[plan.columns[at]]) for at in summed})
