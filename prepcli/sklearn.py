@@ -31,6 +31,10 @@ class InputError(DataError, ValueError):
     """`X`, `y` or `input_features` has the wrong shape or names. scikit-learn expects a `ValueError`."""
 
 
+# Folds that differ by design, by group or in time, bring these, and a stop there would score NaN.
+_BETWEEN_FOLDS = ("unseen", "clipped")
+
+
 class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Fits a recipe on all the rows that it is given, and gives the features alone.
 
@@ -39,12 +43,12 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     refused, as `y` would not follow. The columns of an array are named x0, x1 and so on.
 
     `transform` raises `DataError` if a step leaves most rows unmatched, unseen, filled or clipped, unlike
-    those of `fit`. `allow` names the outcomes that are then only a warning, such as `["unseen", "clipped"]`.
+    those of `fit`. `allow` names the outcomes that are then only a warning, and `allow=()` none.
     """
 
-    allow: Allow = ()  # A pickle may lack it.
+    allow: Allow = _BETWEEN_FOLDS  # A pickle may lack it.
 
-    def __init__(self, recipe: PathLike | Mapping[str, Any], *, allow: Allow = ()) -> None:
+    def __init__(self, recipe: PathLike | Mapping[str, Any], *, allow: Allow = _BETWEEN_FOLDS) -> None:
         self.recipe = recipe
         self.allow = allow
 

@@ -258,13 +258,14 @@ def fit_recipe(
             prefix: State(decode_state(each, "state"))
             for prefix, each in {"": content, **frames.states}.items()
         }
-        slots = {column.name: column.slot for column in states[""]._plan.inputs}
         parts = {}
         for part in list(frames.frames):
             table, source = frames.frames.pop(part), supplied.get(part, sources[0])
             table = table.with_columns(pl.last() - fitting.first_rows.get(part, 0))
             plan = states["".join(part.rpartition("/")[:2])]._plan
-            parts[part] = _like(source, table, _untouched(plan, locate(source, slots, [], [], False).columns))
+            parts[part] = _like(
+                source, table, _untouched(plan, locate(source, plan.inputs, [], [], False).columns)
+            )
         each = [
             Fold(parts[f"{prefix}train"], parts[f"{prefix}validation"], states[prefix])
             for prefix in frames.states

@@ -79,7 +79,9 @@ def load_state(path: str, options: Options) -> tuple[State, Plan]:
         flags = overridden(ReadOptions(), options.read)
         layout = {name: value for name, value in options.read.items() if name in Layout.__struct_fields__}
         state = replace(
-            state, read=replace(state.read, **layout), inputs=overridden_inputs(state.inputs, flags)
+            state,
+            read=replace(state.read, **layout, overridden=list(layout)),
+            inputs=overridden_inputs(state.inputs, flags),
         )
     return state, restore(state, path, folder_of(path))
 

@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from prepcli.cli.apply import allow_option
 from prepcli.cli.options import PATH, report_option, table_command
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 )
 @click.option("--state-only", is_flag=True, help="Write no tables.")
 @click.option("--force", is_flag=True, help="Replace files in DIR that no earlier fit wrote.")
+@allow_option
 @report_option
 @table_command
 def fit(

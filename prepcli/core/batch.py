@@ -47,11 +47,17 @@ class Copies(NamedTuple):
     values: Floats  # One row for each of the step's columns.
 
 
+class CrossFit(NamedTuple):
+    """The folds that a step asks for."""
+
+    folds: int
+    forward: bool = False  # Under a split by time, each fold learns from earlier ones alone.
+
+
 class Folds(NamedTuple):
     """How train is cross-fitted."""
 
     sources: Mask  # For each fold, the folds that it may learn from.
-    blind: Mask  # The folds that come first in time. They have no past, so they may not learn per level.
 
 
 class Batch:

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from prepcli.core.arrays import Floats, Integers, Mask
 from prepcli.core.asking import Learning
-from prepcli.core.batch import Batch, Copies
+from prepcli.core.batch import Batch, Copies, CrossFit
 from prepcli.core.columns import Column
 from prepcli.core.context import Context, Made, SideColumn, SideTable, Unknown
-from prepcli.core.settings import Kind
+from prepcli.core.settings import Kind, Layout
 from prepcli.core.values.forms import Form
 
 Values = pl.Series | NDArray[Any]  # In a float array, NaN is a gap.
@@ -68,8 +68,8 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return False
 
     @property
-    def cross_folds(self) -> int | None:
-        """The number of folds that its batches carry, if it cross-fits."""
+    def cross_folds(self) -> CrossFit | None:
+        """The folds that its batches carry, if it cross-fits."""
         return None
 
     def variant(self) -> "Step":
@@ -162,6 +162,11 @@ class TableStep(ColumnStep, frozen=True):
     paths = ("file",)
 
     file: str
+
+    @property
+    def layout(self) -> Layout | None:
+        """The layout options for its table."""
+        return None
 
     def side_columns(self, context: Context, names: Sequence[str]) -> list[SideColumn]:
         """Which of the table's columns it wants. Given just those, it must want the same."""

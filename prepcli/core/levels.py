@@ -5,12 +5,14 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from prepcli.core.arrays import Integers, mask
 from prepcli.core.batch import Batch, Event
 from prepcli.core.columns import Column
 from prepcli.core.errors import RecipeError
 from prepcli.core.held import GAP, Coded, Held, as_series
+from prepcli.core.values.characters import normalized
 from prepcli.core.values.meaning import made
 from prepcli.core.values.reading import read_levels
 from prepcli.core.words import quoted
@@ -63,7 +65,7 @@ class Levels:
 
     @cached_property
     def _folded(self) -> tuple["Levels", Integers]:
-        lower = self.names.str.to_lowercase()
+        lower = normalized(self.names).str.to_lowercase()
         alone = mask(lower.is_unique())
         return Levels(lower.filter(alone)), np.append(np.flatnonzero(alone), [UNSEEN, UNSEEN])
 
@@ -71,7 +73,7 @@ class Levels:
 def declared_levels(typed: Iterable[str], column: Column) -> list[str]:
     """Levels from a recipe, spelt as the column's own are: in a number column, 1.0 is "1"."""
     text = pl.Series(list(typed), dtype=pl.String)
-    meaning = made(column.kind) if column.kind != "date" else column.meaning
+    meaning = made(column.kind) if column.kind != "date" else replace(column.meaning, naive_times="local")
     levels: list[str] = read_levels(text, meaning, "point").values.fill_null(text).to_list()
     return levels
 

@@ -40,7 +40,6 @@ class Layout(Settings, frozen=True):
 class SavedLayout(Layout, frozen=True):
     """The layout options that `fit` was given, and what it detected in its file."""
 
-    fit_separator: str | None = None  # The character, if the file was CSV.
     fit_code_page: str | None = None  # The encoding, if it was not Unicode.
     overridden: list[str] = []  # The options that this run gave anew. They are never saved.
 

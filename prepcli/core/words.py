@@ -14,9 +14,9 @@ class Note(NamedTuple):
 
 
 def quoted(text: object) -> str:
-    """A user's name or value, as a message shows it."""
-    shown = str(text)
-    return f'"{shown}"' if len(shown) <= _LONGEST_QUOTE else f'"{shown[:_LONGEST_QUOTE]}..."'
+    """A user's name or value, as a message shows it. A long one keeps its end, as a path must."""
+    shown, half = str(text), _LONGEST_QUOTE // 2
+    return f'"{shown}"' if len(shown) <= _LONGEST_QUOTE else f'"{shown[:half]}...{shown[-half:]}"'
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

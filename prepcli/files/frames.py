@@ -34,7 +34,6 @@ class FrameSource:
 
     format: Format = "parquet"
     marks = NO_MARKS
-    separator: str | None = None
     code_page: str | None = None
     blank_rows = 0
     progress: float | None = 0.0

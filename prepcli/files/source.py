@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from prepcli.core.held import Held, named
 from prepcli.core.settings import Format
-from prepcli.core.values.numbers import Mark
+from prepcli.core.values.decimal_marks import FileMarks
 from prepcli.core.words import Note
 
 A = TypeVar("A")
@@ -20,8 +20,7 @@ T = TypeVar("T")
 Parsed = Literal["floats", "whole floats", "integers"]
 Numbers = Mapping[str, Parsed]
 NO_NUMBERS: Numbers = {}
-Marks = Mapping[str, Mark]  # The decimal mark of each column whose mark is not the point.
-NO_MARKS: Marks = {}
+NO_MARKS = FileMarks()
 
 
 class OrderedMap(Protocol):
@@ -61,14 +60,13 @@ class Source(Protocol):
     format: Format
     columns: list[str]
     unnamed: set[str]  # The columns that had no heading, and were named by their position.
-    separator: str | None  # None unless it is CSV.
     progress: float | None  # The share that has been read, if the size is known.
     # These are complete once `read` has ended.
     notes: list[Note]
     blank_rows: int  # How many rows of empty cells were skipped with no `blank_rows` option to say so.
 
     @property
-    def marks(self) -> Marks: ...
+    def marks(self) -> FileMarks: ...
 
     @property
     def code_page(self) -> str | None:

@@ -12,6 +12,7 @@ import pytest
 
 import prepcli
 from prepcli.sklearn import RecipeTransformer
+from tests.support import SAMPLES
 
 PARTS = {"split": "none", "columns": {"x": [{"date_parts": ["day", "hour"]}]}}
 ONE_HOT = {"split": "none", "columns": {"x": ["one_hot"]}}
@@ -115,3 +116,27 @@ def test_a_period_is_a_date_and_not_its_ordinal():
     recipe = {"split": "none", "columns": {"x": [{"date_parts": ["year", "month"]}]}}
     for table in (frame, pa.table(frame)):
         assert np.asarray(prepcli.fit(recipe, table).train).tolist() == [[2024, 11], [2024, 12], [2025, 1]]
+
+
+@pytest.mark.parametrize(
+    "frame", [pd.DataFrame({"x": CLOCK.dt.tz_localize(zone(5, 30))}), objects("2024-01-09 00:30", CLOCK[1])]
+)
+def test_a_column_that_became_text_is_chosen_by_its_type(frame):
+    recipe = {"split": "none", "finish": [{"date_parts": ["day", "hour"]}]}
+    for result in (prepcli.fit(recipe, frame).train, RecipeTransformer(recipe).fit_transform(frame)):
+        assert np.asarray(result).tolist() == [[9, 0], [2, 23]]
+
+
+def test_the_median_of_text_that_a_later_step_reads_as_dates():
+    frame = pd.DataFrame({"x": ["2024-01-01", "2024-01-03", "2024-01-09", None]})
+    recipe = {"split": "none", "columns": {"x": [{"impute": "median"}, {"date_parts": ["day"]}]}}
+    assert prepcli.fit(recipe, frame).train["x_day"].tolist() == [1, 3, 9, 3]
+
+
+@pytest.mark.parametrize("name", ["loans", "credit_scores"])
+def test_the_recipe_from_init_gives_the_same_features_on_pandas_reading(project, name):
+    path = SAMPLES / f"{name}.csv"
+    recipe = project.run("init", path, "-o", "recipe.yaml").out
+    wanted, found = prepcli.fit(recipe, path), prepcli.fit(recipe, pd.read_csv(path))
+    features = wanted.state.features
+    np.testing.assert_allclose(found.train[features].to_numpy(float), wanted.train[features].to_numpy())

@@ -134,13 +134,13 @@ def test_a_missing_value_in_a_list_of_classes_is_refused(data, kind, missing):
         RecipeTransformer(RECIPE).fit(data[0], kind([missing, "yes", *["no", "yes"] * 99]))
 
 
-def test_transform_stops_on_other_units_unless_that_is_allowed(data):
+def test_transform_warns_of_other_units_or_stops_if_nothing_is_allowed(data):
     X = data[0][["x"]]
-    step = RecipeTransformer({"finish": ["outliers"]}).fit(X)
+    step = RecipeTransformer({"finish": ["outliers"]}, allow=()).fit(X)
     with pytest.raises(prepcli.DataError, match='allow="clipped"'):
         step.transform(X * 1000)
     with pytest.warns(UserWarning, match="out of bounds"):
-        assert len(clone(step).set_params(allow=["clipped"]).fit(X).transform(X * 1000)) == 200
+        assert len(RecipeTransformer(step.recipe).fit(X).transform(X * 1000)) == 200
 
 
 def test_cross_validation_goes_on_where_categories_are_mostly_new():

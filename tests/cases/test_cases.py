@@ -2,8 +2,10 @@
 
 A case has a `recipe` (fitted on every row unless it has a `split`), `train` rows, and optionally `new` rows
 for `command` (apply, unless it says invert) with `args`. `encoding` is that of the data files; `files` are
-extra ones. It then `gives` a table (of the last command; numbers within 1e-6 unless `exact`), or `refuses`
-with status 1 or 2 and no output. Each word in `refuses` must be in the error.
+extra ones, and `later` ones are written after the fit. It then `gives` a table (of the last command; numbers
+within 1e-6 unless `exact`), or `refuses` with status 1 or 2 and no output. Each word in `refuses` must be in
+the error. Where the input is ambiguous, `or_refuses` accepts such a refusal in place of the table. `warns`
+lists words that the warnings must hold, and `warns: []` says that there are none.
 """
 
 import csv
@@ -33,22 +35,32 @@ def rows(text, number):
 
 @pytest.mark.parametrize("case", CASES)
 def test_case(case, project):
-    encoding = case.get("encoding", "utf-8")
-    for name, text in case.get("files", {}).items():
-        project.write(name, text.encode(encoding))
-    done = project.fit(case.get("recipe", ""), case["train"].encode(encoding), status=None)
+    def encoded(text):
+        return text.encode(case.get("encoding", "utf-8"), "surrogateescape")
+
+    def write(files):
+        for name, text in files.items():
+            project.write(name, encoded(text))
+
+    write(case.get("files", {}))
+    done = project.fit(case.get("recipe", ""), encoded(case["train"]), status=None)
     output = done.out / "train.csv"
     if "new" in case:
         assert done.status == 0, done.stderr
+        write(case.get("later", {}))
         command, name = case.get("command", "apply"), case.get("new_name", "new.csv")
-        new = case["new"].encode(encoding)
-        done = project.apply(new, *case.get("args", []), command=command, name=name, status=None)
+        done = project.apply(
+            encoded(case["new"]), *case.get("args", []), command=command, name=name, status=None
+        )
         output = done.out
-    if "refuses" in case:
+    if "refuses" in case or (done.status and "or_refuses" in case):
         assert done.status in (1, 2)
         assert not output.exists()
-        assert [word for word in case["refuses"] if word.lower() not in done.stderr.lower()] == []
+        words, said = case.get("refuses", case.get("or_refuses")), done.stderr
     else:
         assert done.status == 0, done.stderr
         near = None if case.get("exact") else lambda value: pytest.approx(value, rel=1e-6, abs=1e-6)
         assert rows(output.read_text(encoding="utf-8"), near and float) == rows(case["gives"], near)
+        words, said = case.get("warns", []), " ".join(done.summary["warnings"])
+        assert not (said and case.get("warns") == [])
+    assert [word for word in words if word.lower() not in said.lower()] == []

@@ -15,6 +15,7 @@ from prepcli.core.expressions.bind import bind
 from prepcli.core.expressions.functions import FUNCTIONS, manual
 from prepcli.core.expressions.parse import parse
 from prepcli.core.limits import MAX_NESTING
+from prepcli.core.values.meaning import Meaning
 
 BAD = "<bad>"
 DTYPES = {"number": pl.Float64, "text": pl.String, "date": pl.Datetime("us"), "flag": pl.Int8}
@@ -22,9 +23,13 @@ KINDS = {"a": "number", "b": "number", "s": "text", "t": "text", "d": "date", "e
 LEAP_DAY = datetime(2024, 2, 29, 23, 10, 5)
 
 
+def bound(text, kinds, **options):
+    return bind(parse(text), {name: Meaning(kind) for name, kind in kinds.items()}, **options)
+
+
 def run(text, **columns):
     """Each row's result, with BAD for a bad row. Columns have the kinds in KINDS, or else are numbers."""
-    formula = bind(parse(text), {name: KINDS.get(name, "number") for name in columns})
+    formula = bound(text, {name: KINDS.get(name, "number") for name in columns})
     rows = len(next(iter(columns.values()), [None]))
     result, bad = formula.evaluate([read(columns[name], kind) for name, kind in formula.reads], rows)
     assert (len(result), result.dtype) == (rows, DTYPES[formula.kind])
@@ -38,6 +43,9 @@ def run(text, **columns):
 
 
 def read(values, kind):
+    if kind == "remainder":
+        return pl.Series([0.0] * len(values), dtype=pl.Float64)
+    kind = "text" if kind == "string" else kind
     if kind == "date":
         values = [None if isinstance(value, str) else value for value in values]
     return pl.Series(values, dtype=DTYPES[kind], strict=False)
@@ -62,7 +70,7 @@ def in_sqlite(text, columns):
 
 def refusal(text, kinds=KINDS):
     with pytest.raises(RecipeError) as caught:
-        bind(parse(text), kinds)
+        bound(text, kinds)
     return str(caught.value)
 
 
@@ -294,7 +302,7 @@ def test_an_infinite_cell_is_bad_and_a_gap_is_not():
 
 def test_a_number_column_is_a_condition_where_it_is_0_or_1():
     assert run("NOT a", a=[0, 1, None, 2]) == [1, 0, None, BAD]
-    assert bind(parse("a"), KINDS, as_condition=True).kind == "flag"
+    assert bound("a", KINDS, as_condition=True).kind == "flag"
 
 
 def test_nested_replacements_cannot_fill_the_memory():
@@ -342,7 +350,7 @@ def test_division_by_a_constant_is_true_division():
         ("f = 'true'", "f:flag", "flag"),
         ("a = '1.0'", "a:number", "flag"),
         ("a = 'X9'", "a:text", "flag"),
-        ("a = '12345678901234567891'", "a:text", "flag"),
+        (f"a = '{'1' * 31}'", "a:text", "flag"),
         ("a IN (1, 'X9')", "a:number a:text", "flag"),
         ("coalesce(a, 'unknown')", "a:text", "text"),
         ("coalesce(a, '0')", "a:number", "number"),
@@ -356,8 +364,9 @@ def test_division_by_a_constant_is_true_division():
     ],
 )
 def test_columns_are_asked_for_as_the_kind_that_is_needed(text, reads, kind):
-    formula = bind(parse(text), KINDS)
-    assert (" ".join(map(":".join, formula.reads)), formula.kind) == (reads, kind)
+    formula = bound(text, KINDS)
+    found = " ".join(f"{name}:{form}" for name, form in formula.reads if form != "remainder")
+    assert (found.replace("string", "text"), formula.kind) == (reads, kind)
 
 
 def test_columns_are_listed_in_order_of_first_use():
@@ -406,7 +415,7 @@ def test_names_are_not_patterns_and_text_is_not_a_name():
         ("0 < a < 1", ["BETWEEN"]),
         ("a if f else b", ["if(condition"]),
         ("1e999", ["too large"]),
-        ("a = 12345678901234567891", ["digits", "quotes"]),
+        ("a = " + "1" * 31, ["digits", "quotes"]),
         ("'\ud800'", ["Unicode"]),
         ("a + 'many'", ["number", "many"]),
         ("d * 2", ['date column "d"']),
@@ -498,7 +507,7 @@ def test_any_expression_is_refused_or_gives_each_row_its_own_result():
             cut = chance.randrange(len(text))
             text = text[:cut] + chance.choice("'`(),. 1\\\0") + text[cut + 1 :]
         try:
-            bind(parse(text), KINDS)
+            bound(text, KINDS)
         except RecipeError:
             continue
         accepted += 1

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from prepcli.core.held import as_series
+from prepcli.core.values.dates import check_spelling, parse_dates
 from prepcli.core.values.judging import Evidence, judge, weigh_text, weigh_texts
 from prepcli.core.values.meaning import Meaning
 from prepcli.core.values.reading import read_dates, read_numbers
@@ -76,11 +77,62 @@ def test_numbers_are_what_decimal_says(mark):
 def test_dates_are_what_strptime_says(order):
     rng = random.Random(2)
     cells, values = zip(*(spelt_date(rng, order) for _ in range(5000)), strict=True)
-    meaning = Meaning("date", dates=order, timezone="UTC")
+    meaning = Meaning("date", dates=order, timezone="UTC", naive_times="utc", years_from=1969)
     assert read_dates(pl.Series(cells), meaning, "point").values.to_list() == list(values)
 
 
-@pytest.mark.parametrize("mark", ["point", "comma", "either"])
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("%Y-%m-%d %H:%M:%S.%f", "%d/%m/%y %H:%M:%S,%f", "%Y%m%d%H%M%S%f", "%y%m%d", "%Y.%j", "%G-W%V-%u"),
+        *(
+            "[%d/%b/%Y:%H:%M:%S %z]",
+            "%a %b %d %H:%M:%S %z %Y",
+            "%z %Y %B %d %I:%M %p",
+            "%Y %U %w",
+            "%Y %W %a",
+        ),
+        *("%Y-%m-%d %H:%M %p", "%Y/%m/%d %I", "%Y年%m月%d日 (%H%%)", "%c", "%x %X", "%A, %d.%m.%Y", "%m+%Y"),
+    ],
+)
+def test_a_format_means_what_it_does_in_strptime(spelling):
+    rng = random.Random(spelling)
+    zones = [timezone(timedelta(minutes=minutes)) for minutes in (0, 60, -420, 330)]
+    moments = (
+        datetime(1969, 1, 9, tzinfo=rng.choice(zones)) + timedelta(milliseconds=rng.randrange(3 * 10**12))
+        for _ in range(300)
+    )
+    cells = [moment.strftime(spelling) for moment in moments]
+    cells = [cell.rstrip("0") if "%f" in spelling and cell[-4] != "0" else cell for cell in cells]
+    expected = [datetime.strptime(cell, spelling) for cell in cells]
+    found = parse_dates(pl.Series(cells), spelling)
+    assert found.day_first.to_list() == [moment.replace(tzinfo=None) for moment in expected]
+    offsets = [moment.tzinfo and moment.utcoffset().total_seconds() // 60 for moment in expected]
+    assert found.offset.to_list() == offsets
+
+
+@pytest.mark.parametrize(
+    ("spelling", "cell", "moment", "offset"),
+    [
+        ("%Y-%m-%d %H:%M %Z", "2024-01-02 10:00 UTC", datetime(2024, 1, 2, 10), 0),
+        ("%Y-%m-%d %H:%M %Z", "2024-01-02 10:00 EST", None, None),
+        ("%Y-%m-%d %H:%M %z (%Z)", "2024-01-02 10:00 -0500 (EST)", datetime(2024, 1, 2, 10), -300),
+        ("%s", "86461", datetime(1970, 1, 2, 0, 1, 1), None),
+        ("%-d/%-m/%Y %T%.f", "2/1/2024 10:00:00.25", datetime(2024, 1, 2, 10, 0, 0, 250_000), None),
+    ],
+)
+def test_zone_names_and_other_libraries_directives(spelling, cell, moment, offset):
+    found = parse_dates(pl.Series([cell]), spelling)
+    assert (found.day_first[0], found.offset[0]) == (moment, offset)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%Q", "%Y-%U", "%Y-%V-%u", "%", "ymd"])
+def test_a_format_that_cannot_be_read_is_refused(spelling):
+    with pytest.raises(ValueError, match="must"):
+        check_spelling(spelling)
+
+
+@pytest.mark.parametrize("mark", ["point", "comma", "either", "undecided"])
 @pytest.mark.parametrize("form", ["number", "csv", "int64", "float64"])
 def test_a_number_reads_alike_alone_and_among_others(mark, form):
     def read(cells):

@@ -252,3 +252,9 @@ def test_rows_of_empty_cells(project):
     assert project.apply(made, "--blank-rows", "keep").table.height == 3
     project.fit("id: a\nfinish: [scale: maxabs]", "a,b\n5,1\n10,2\n")
     assert project.apply(made).summary["warnings"] == []
+
+
+def test_fit_takes_allow_for_a_supplied_file(project):
+    arguments = "columns: {x: [outliers]}", table(KILOS), "--test", project.write("test.csv", table(GRAMS))
+    assert not project.fit(*arguments, status=1).out.exists()
+    assert project.fit(*arguments, "--allow", "clipped").test.height == 200

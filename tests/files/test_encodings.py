@@ -126,13 +126,6 @@ def test_utf8_appended_to_another_script(tmp_path, short_look):
     assert "mixes" in refusal(tmp_path, text.encode("cp1251") + "9,Новосибирск\n".encode()).message
 
 
-def test_later_letters_can_show_that_it_was_not_western(tmp_path, short_look):
-    start = cities("Kraków") + ASCII[4:]
-    error = refusal(tmp_path, (start + "1,Łódź\n2,Gdańsk\n3,Wrocław\n").encode("cp1250"))
-    assert (line_of(error), "Łódź" in error.message) == (20_003, True)
-    assert read(tmp_path, (start + "1,São Paulo\n2,Genève\n").encode("cp1252")).rows[-1] == ["2", "Genève"]
-
-
 def test_a_pipe_whose_first_letter_comes_late(monkeypatch, short_look):
     data = (ASCII + cities(SCRIPTS["cp1251"])[7:]).encode("cp1251")
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(data)))

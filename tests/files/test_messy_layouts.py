@@ -42,10 +42,13 @@ def random_table(rng):
     return rows
 
 
-def saved(rng, rows, dates):
+def saved(rng, rows, dates, currency):
     separator, ending = rng.choice(",;\t|"), rng.choice(["\n", "\r\n", "\r"])
     marks = dict(zip(map(ord, ",."), rng.choice([",.", ".,", " ,", ("", "."), ("", ",")]), strict=True))
-    money, gap = rng.choice(["{}", "{} €", "£{}"]), rng.choice(["", "NA", "N/A", "-", "null"])
+    money, gap = (
+        rng.choice(["{}", "{} " + currency, currency + "{}"]),
+        rng.choice(["", "NA", "N/A", "-", "null"]),
+    )
     negative = rng.choice(["-{}", "({})"])
 
     def spelt(name, value):
@@ -73,9 +76,9 @@ def saved(rng, rows, dates):
 @pytest.mark.parametrize("seed", range(80))
 def test_a_table_reads_alike_in_any_layout(project, seed):
     rng = random.Random(seed)
-    rows, dates = random_table(rng), rng.choice(DATES)
-    assert project.fit("", saved(rng, rows, dates), "--format", "parquet").train.to_dicts() == rows
-    again = saved(rng, rows, rng.choice([dates, "%Y-%m-%d", "%d %b %Y"]))
+    rows, dates, currency = random_table(rng), rng.choice(DATES), rng.choice("€£")
+    assert project.fit("", saved(rng, rows, dates, currency), "--format", "parquet").train.to_dicts() == rows
+    again = saved(rng, rows, rng.choice([dates, "%Y-%m-%d", "%d %b %Y"]), currency)
     assert project.apply(again, out="out.parquet").table.to_dicts() == rows
 
 

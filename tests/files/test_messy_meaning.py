@@ -43,10 +43,8 @@ def test_untouched_cells_go_to_parquet_in_their_saved_type(project):
         ("12345", "00501"),
         ("12345", "99999999999999999999"),
         ("1.5", "9007199254740993"),
-        ("1.5", "****"),
         ("1.5", "1e999"),
         ("2024-01-01", "2024-01-01 10:00"),
-        ("true", "maybe"),
     ],
 )
 def test_a_cell_that_its_saved_type_would_change_is_bad(project, train, cell):
@@ -99,13 +97,6 @@ def test_letter_case_matches_one_known_level_only(project):
     assert "letter case" in project.fit("columns: {c: [one_hot]}", "c\nab\nAB\ncd\n").stderr
     applied = project.apply("c\nCD\nAb\n")
     assert (applied.table.rows(), applied.count("matched by letter case")) == ([(0, 0, 1), (0, 0, 0)], 1)
-
-
-def test_times_go_to_the_one_offset_of_train(project):
-    project.fit(HOUR, "t\n2024-01-01T10:00+02:00\n")
-    assert project.apply("t\n2024-01-01T10:00Z\n2024-01-01 10:00\n").table["t_hour"].to_list() == [12, 10]
-    zoned = {"t": [datetime(2024, 1, 1, 10, tzinfo=UTC)]}
-    assert project.apply(zoned, name="new.parquet").table["t_hour"].to_list() == [12]
 
 
 def test_several_offsets_need_a_zone(project):
@@ -208,3 +199,10 @@ def test_thousands_commas_among_decimal_commas_are_asked_about(project, cells):
 def test_a_column_of_addresses_is_one_column(project):
     table = "url\nhttps://a.example/x;id=1\nhttps://a.example/y;id=2\nhttps://b.example/;id=3\n"
     assert text_of(project.fit("", table)) == table
+
+
+def test_a_saved_footer_drops_a_row_of_data_only_if_the_flag_says_so_again(project):
+    project.fit("", "k,n\na,1\nb,5\nc,2\nThe end\n", "--skip-footer", "1")
+    assert "skip_footer" in project.apply("k,n\na,1\nb,5\n", status=1).stderr
+    for lines in (0, 1):
+        assert project.apply("k,n\na,1\nb,5\n", "--skip-footer", lines).table.height == 2 - lines

@@ -69,8 +69,8 @@ def test_stdin_can_be_sampled_and_then_read_once(monkeypatch, pack):
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(pack(data))))
     source = open_table("-", Layout())
     assert source.sample().cells["a"][0] == "1,5"
+    assert (source.marks.counts()["a"].proven, source.progress) == ("comma", None)
     assert read_source(source, []).lines == list(range(2, 80_002))
-    assert (source.marks["a"], source.progress) == ("comma", None)
     with pytest.raises(UsageError, match="only once"):
         read_source(source)
 

@@ -213,30 +213,3 @@ def test_names_are_trimmed_composed_and_made_distinct(tmp_path):
 @pytest.mark.parametrize("text", ["", "\n\n", "\ufeff", " \r\n", ",,\n,,\n", "sep=;\n"])
 def test_an_empty_file_is_refused(tmp_path, text):
     assert "empty" in refusal(tmp_path, text).message
-
-
-MARKS = {
-    "commas and no quotes": ("a,b\n1.234,2\n", {}),
-    "quoted thousands": ('a,b\n"1,234",2\n', {}),
-    "quoted decimal commas": ('a,b\n"1,5","1,234"\n', {"a": "comma", "b": "comma"}),
-    "semicolons, no clue": ("a;b\n1,234;2\n", {"a": "either", "b": "either"}),
-    "a neighbour's clue": ("a;b\n1.234;2,5\n", {"a": "comma", "b": "comma"}),
-    "a mark each": ("a;b\n1.5;2,5\n2.5;3\n", {"b": "comma"}),
-    "tabs and no comma": ("a\tb\n1.234\tx,y\n", {}),
-    "tabs and a comma": ("a\tb\n1,234\t2\n", {"a": "either", "b": "either"}),
-    "one column": ("a\n1,5\n2\n", {"a": "comma"}),
-    "a number among words": ("a;b\nhello;1,234\nworld;2\n1,5;3\n", {"a": "either", "b": "either"}),
-    "a stray cell": ("a;b\n" + "1,234;2.5\n" * 50 + "1,23;2.5\n", {}),
-    "mostly markers": ("a;b\n" + "NA;1\n" * 9 + "1,5;2\n", {"a": "comma", "b": "comma"}),
-    "no rows": ("a;b\n", {"a": "either", "b": "either"}),
-}
-
-
-@pytest.mark.parametrize(("text", "marks"), MARKS.values(), ids=MARKS)
-def test_decimal_marks(tmp_path, text, marks):
-    assert read(tmp_path, text).source.marks == marks
-
-
-def test_the_decimal_option_wins(tmp_path):
-    assert read(tmp_path, "a;b\n1,5;2\n", decimal="point").source.marks == {}
-    assert read(tmp_path, "a,b\n1.5,2\n", decimal="comma").source.marks == {"a": "comma", "b": "comma"}

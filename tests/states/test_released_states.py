@@ -121,7 +121,7 @@ def test_lemmatize_changes_negations_as_before(project, kept):
         ('"steps": [', '"steps": [7,', r"steps\[0\]"),
         ('"step": "stop_words"', '"step": ["stop_words"]', r"steps\[1\]\.step"),
         ('"language": "en"', '"language": "xx"', 'stop_words: there is no language "xx"'),
-        ('"language": "en"', '"language": 1', "options of stop_words"),
+        ('"language": "en"', '"language": 1', "record of stop_words"),
         ('"section": "columns"', '"section": 1', "section"),
         ('"tables"', '"novel": 1, "tables"', "novel"),
         ('"tables"', "", "damaged"),
@@ -133,3 +133,38 @@ def test_a_damaged_state(old, new, words):
     with pytest.raises(StateError, match=words) as raised:
         decode_state(text.replace(old, new).encode(), "old.json")
     assert "the state old.json is damaged" in raised.value.message
+
+
+SMALL = json.loads((FORMAT_1 / "small.json").read_bytes())
+JULY = "t,x\n2024-07-15T00:30+02:00,1\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "wanted"),
+    [
+        ("decimal option", "x;y\n2.500;1\n", [2500]),
+        ("decimal unknown", "x;y\n1,125;2,5\n", [1.125]),
+        ("decimal unknown", 'x,y,z\n1.125,1,"2,5"\n', [1.125]),
+        ("decimal unknown", "x,y\n$5,1\n", [5]),
+        ("own offset", "t,x\n2024-02-15T00:30+01:00,1\n", [0]),
+        ("own offset", JULY, "timezone"),
+        ("own offset", "t,x\n2024-02-15 00:30,1\n", "naive_times"),
+        ("named offset", JULY, [23]),
+        ("local times", "t,x\n2024-07-15 10:00,1\n2024-07-15T10:00Z,1\n", [10, 12]),
+        ("backslash n", "c,x\n\\N,1\nred,1\n", [0, 1]),
+        ("no-break space", "c,x\nNew\xa0York,1\n", [1]),
+        ("words", "x\n****\n", ["****"]),
+        ("no words", "x,y\n****,1\n", "not a number"),
+        ("long integers", f"x,y\n{2**60 + 1},1\n,1\n", [2**60 + 1, 0]),
+        ("lists", "t,x\n\"['a', 'b']\",1\n", [1]),
+        (
+            "typos",
+            "s\nLONDON BOROUGH OF BROMLEY\nLONDON BOROUGH OF BARNETT\n",
+            [f"LONDON BOROUGH OF {name}" for name in ("BROMLEY", "BARNET")],
+        ),
+    ],
+)
+def test_what_format_1_left_implicit(project, name, table, wanted):
+    project.write("fitted/state.json", json.dumps(SMALL[name]))
+    done = project.apply(table, status=int(isinstance(wanted, str)))
+    assert wanted in done.stderr if done.status else done.table.to_series().to_list() == wanted

@@ -89,13 +89,22 @@ def days(project, name, cells):
         ("s.csv", DAYS),
         ("s.csv", ["13/03/2024", "14 Mar 2024"]),
         ("s.csv", ["2024-03-13 00:00:00", "2024-03-14 00:00:00"]),
+        ("s.csv", ["2024-03-13 00:00:00+00:00", "2024-03-14T00:00Z"]),
         ("s.parquet", DAYS),
+        ("s.parquet", DAYS.cast(pl.Datetime("ns"))),
+        ("s.parquet", DAYS.cast(pl.String)),
     ],
 )
 def test_a_date_is_known_once_its_day_is_over(project, name, cells):
     fitted = project.fit(AS_OF % days(project, name, cells), ORDERS)
     assert fitted.train["v"].to_list() == project.apply(ORDERS).table["v"].to_list() == [None, 1, 1, 2]
     assert fitted.count("not matched") == 1
+
+
+def test_midnight_in_the_tables_own_zone_is_a_date(project):
+    side = days(project, "s.parquet", DAYS.cast(pl.Datetime("us", "UTC")))
+    fitted = project.fit(AS_OF % side, "u,t\na,2024-03-14 09:00+01:00\na,2024-03-15 09:00+01:00\n")
+    assert fitted.train["v"].to_list() == [1, 2]
 
 
 def test_a_month_is_known_once_it_is_over(project):
@@ -238,3 +247,13 @@ def test_a_state_without_the_types_is_damaged(project, fitted, table):
 def test_spilled_partitions_give_the_same(fitted, tmp_path):
     spilled = Project(fitted.out.parent, Options(partition_rows=1, memory="1MB")).fit(RECIPE, DATA, out="b")
     assert spilled.train.equals(fitted.train)
+
+
+def test_a_question_about_the_tables_layout_is_answered_in_the_step(project):
+    project.write("t.csv", "k,a,b\n,m,kg\nx,1,2\ny,3,4\nz,5,6\n")
+    recipe = "prepare: [join: {{file: t.csv, key: k{}}}]".format
+    assert "this step's `read`" in project.fit(recipe(""), "k\ny\n", status=1).stderr
+    assert "header_rows" in project.fit(recipe(", read: {header_row: 2}"), "k\ny\n", status=2).stderr
+    fitted = project.fit(recipe(", read: {header_rows: 2}"), "k\ny\n")
+    assert fitted.train.to_dicts() == [{"k": "y", "a_m": 3, "b_kg": 4}]
+    assert project.apply("k\nz\n").table.rows() == [("z", 5, 6)]

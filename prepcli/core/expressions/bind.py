@@ -8,31 +8,31 @@ from prepcli.core.expressions.convert import cast, condition
 from prepcli.core.expressions.formula import Formula
 from prepcli.core.expressions.functions import date_part, find_function
 from prepcli.core.expressions.parse import Expression, Node
-from prepcli.core.expressions.terms import Column, Constant, Term, connect
-from prepcli.core.settings import Kind
+from prepcli.core.expressions.terms import Column, Constant, Digits, Term, connect
+from prepcli.core.values.meaning import Meaning
 from prepcli.core.words import did_you_mean, quoted
 
 __all__ = ["Formula", "bind"]
 
 
-def bind(expression: Expression, kinds: Mapping[str, Kind], *, as_condition: bool = False) -> Formula:
+def bind(expression: Expression, meanings: Mapping[str, Meaning], *, as_condition: bool = False) -> Formula:
     """Check the types. With `as_condition`, the result must be a flag."""
     stack: list[Term] = []
     for node in expression.nodes:
         first = len(stack) - node.operands
-        stack[first:] = [_term(node, stack[first:], kinds)]
+        stack[first:] = [_term(node, stack[first:], meanings)]
     root = condition(stack[0], "a condition") if as_condition else stack[0]
     if root.kind == "interval" or root.kind == "months":
         raise RecipeError("an interval cannot be a column", hint="add it to a date")
     return Formula(root, "number" if root.kind == "null" else root.kind, expression.columns)
 
 
-def _term(node: Node, operands: list[Term], kinds: Mapping[str, Kind]) -> Term:
+def _term(node: Node, operands: list[Term], meanings: Mapping[str, Meaning]) -> Term:
     match node.rule, node.words:
         case "column", [name]:
-            return _column(name, kinds)
+            return _column(name, meanings)
         case "number", [digits]:
-            return Constant("number", float(digits))
+            return Constant.number(digits)
         case "quoted", [text]:
             return Constant("text", text)
         case "flag", [word]:
@@ -68,7 +68,7 @@ def _term(node: Node, operands: list[Term], kinds: Mapping[str, Kind]) -> Term:
         case "not", _:
             return operators.negate(*operands)
         case rule, ["not", *words]:
-            return operators.negate(_term(Node(rule, tuple(words), node.operands), operands, kinds))
+            return operators.negate(_term(Node(rule, tuple(words), node.operands), operands, meanings))
         case "is", [word]:
             return operators.test(operands[0], word)
         case "in", _:
@@ -80,13 +80,14 @@ def _term(node: Node, operands: list[Term], kinds: Mapping[str, Kind]) -> Term:
     raise AssertionError(node)
 
 
-def _column(name: str, kinds: Mapping[str, Kind]) -> Column:
-    kind = kinds.get(name)
-    if kind is None:
-        hint = did_you_mean(name, kinds) or "text goes in single quotes"
+def _column(name: str, meanings: Mapping[str, Meaning]) -> Column:
+    meaning = meanings.get(name)
+    if meaning is None:
+        hint = did_you_mean(name, meanings) or "text goes in single quotes"
         raise RecipeError(f"there is no column {quoted(name)}", hint=hint)
-    if kind == "other":
+    if meaning.type == "other":
         raise RecipeError(
             f"column {quoted(name)} holds binary or nested values, which no expression can take"
         )
-    return Column(kind, name)
+    integers = Digits.LONG_INTEGERS if meaning.exact else Digits.INTEGERS
+    return Column(meaning.type, name, integers if meaning.is_integer else Digits.FLOATS)

@@ -10,7 +10,7 @@ import polars as pl
 from prepcli.core.errors import RecipeError
 from prepcli.core.expressions import dates, numbers, texts
 from prepcli.core.expressions.terms import Call, Column, Constant, Kernel, Term, TermKind, fallible, total
-from prepcli.core.expressions.tokens import NUMBER, loses_digits
+from prepcli.core.expressions.tokens import MOST_DIGITS, NUMBER
 from prepcli.core.settings import DeclaredKind
 from prepcli.core.values.dates import iso_text
 from prepcli.core.words import did_you_mean, quoted
@@ -41,12 +41,10 @@ _REREADS: dict[tuple[TermKind, TermKind], DeclaredKind] = {
     ("number", "text"): "text",
 }
 _TO_TEXT: dict[TermKind, Kernel] = {
-    "number": numbers.to_text,
     "date": iso_text,
     "flag": lambda flag: flag.cast(pl.String),
 }
 _FROM_TEXT: dict[TermKind, Kernel] = {
-    "number": numbers.from_text,
     "date": dates.from_text,
     "flag": texts.to_flag,
 }
@@ -77,6 +75,8 @@ def convert(term: Term, kind: TermKind, user: str) -> Term:
         return term.remake(kind)
     if (term.kind, kind) == ("flag", "number"):
         return total("number", lambda flag: flag.cast(pl.Float64), term)
+    if (term.kind, kind) == ("number", "text"):
+        return numbers.to_text(term)
     if kind == "text" and term.kind in _TO_TEXT:
         return total("text", _TO_TEXT[term.kind], term)
     raise RecipeError(
@@ -116,12 +116,12 @@ def cast(term: Term, type_name: str) -> Term:
         term = convert(term, "text", user)  # 20240131
     if term.kind == "text" and kind != "text":
         # Parsed here and not by the reader, so that a CASE can guard it.
-        term = fallible(kind, _FROM_TEXT[kind], term)
+        term = numbers.from_text(term) if kind == "number" else fallible(kind, _FROM_TEXT[kind], term)
     elif (term.kind, kind) == ("number", "flag"):
         term = total("flag", lambda number: number != 0, term)
     term = convert(term, kind, user)
     if type_name in ("integer", "int", "bigint"):
-        return total("number", numbers.truncate, term)
+        return numbers.truncated(term)
     return total("date", partial(dates.truncate, "day"), term) if type_name == "date" else term
 
 
@@ -140,9 +140,8 @@ def _read(text: str, kind: TermKind) -> Constant | None:
     if kind == "flag" and text.lower() in texts.FLAG_WORDS:
         return Constant("flag", texts.FLAG_WORDS[text.lower()])
     if kind == "number" and re.fullmatch(f"[-+]?{NUMBER}", text):
-        return (
-            Constant("number", float(text)) if math.isfinite(float(text)) and not loses_digits(text) else None
-        )
+        is_too_long = text.lstrip("+-").isdigit() and len(text.lstrip("+-0")) > MOST_DIGITS
+        return Constant.number(text) if math.isfinite(float(text)) and not is_too_long else None
     return None
 
 

@@ -101,7 +101,7 @@ def make(year: pl.Series, month: pl.Series, day: pl.Series) -> pl.Series:
 
 
 def from_text(text: pl.Series) -> pl.Series:
-    """The reader's spellings, but for those that need a day order or a zone to settle them."""
+    """The reader's spellings, but for those that need an order, a century or a zone to settle them."""
     found = parse_dates(text.str.strip_chars())
-    certain = ~found.ambiguous() & found.offset.is_null()
+    certain = ~found.needs_order() & found.offset.is_null() & found.no_century.is_null()
     return in_range(keep(found.day_first.fill_null(found.month_first), certain))

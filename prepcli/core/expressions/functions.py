@@ -173,10 +173,10 @@ _FORMS = [
 ]
 _RULES = (
     "An expression is SQL over one row: no aggregate, window, subquery, clock or chance. Keywords and "
-    "functions may be in any letter case. Arithmetic is in 64-bit floats, and a flag counts as 0 or 1. A gap "
-    "gives a gap, unless noted. Division by zero, ln(0), overflow and an impossible cast or date are bad "
-    "values, except in a branch that is not taken: a / nullif(b, 0) is safe. Below, [x] may be left out, and "
-    "'x' must be fixed text."
+    "functions may be in any letter case. Arithmetic is in 64-bit floats, and a flag counts as 0 or 1. Long "
+    "whole numbers, such as IDs, are compared and chosen exactly. A gap gives a gap, unless noted. Division "
+    "by zero, ln(0), overflow and an impossible cast or date are bad values, except in a branch that is not "
+    "taken: a / nullif(b, 0) is safe. Below, [x] may be left out, and 'x' must be fixed text."
 )
 
 

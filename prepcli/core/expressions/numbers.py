@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from prepcli.core.arrays import Floats
-from prepcli.core.expressions.terms import Kernel, keep
-from prepcli.core.values.numbers import parse_numbers
+from prepcli.core.arrays import Floats, floats
+from prepcli.core.expressions.terms import Call, Kernel, Term, Value, fallible, keep
+from prepcli.core.values.numbers import parse_numbers, rounding_errors, whole_numbers
+from prepcli.core.values.reading import are_exact
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:
@@ -44,7 +45,7 @@ multiply = kernel(np.multiply)
 divide = kernel(np.divide)
 remainder = kernel(np.fmod)
 negate = kernel(np.negative)
-truncate = kernel(np.trunc)
+_truncate = kernel(np.trunc)
 power = kernel(_power)
 round_half_away = kernel(_round)
 
@@ -62,9 +63,33 @@ def to_flag(x: pl.Series) -> pl.Series:
     return keep(x == 1, (x == 0) | (x == 1))
 
 
-def to_text(x: pl.Series) -> pl.Series:
-    return x.cast(pl.String).str.strip_suffix(".0")
+def truncated(term: Term) -> Call:
+    """Without the fraction. Long whole numbers stay exact."""
+
+    def run(value: Value) -> Value:
+        return value._replace(series=_truncate(value.series))
+
+    return Call("number", run, (term,), digits=term.digits)
 
 
-def from_text(text: pl.Series) -> pl.Series:
-    return finite(parse_numbers(text.str.strip_chars(), "point"))
+def to_text(term: Term) -> Call:
+    def run(value: Value) -> Value:
+        text = value.series.cast(pl.String).str.strip_suffix(".0")
+        if value.remainder is not None:
+            digits = whole_numbers(value.series, value.remainder, pl.Int128).cast(pl.String)
+            text = digits.fill_null(text)
+        return Value(text, value.bad)
+
+    return Call("text", run, (term,))
+
+
+def from_text(term: Term) -> Call:
+    parse = fallible("number", lambda text: finite(parse_numbers(text.str.strip_chars(), "point")), term)
+
+    def run(text: Value) -> Value:
+        value = parse.run(text)
+        if are_exact(numbers := floats(value.series)):
+            return value
+        return value._replace(remainder=pl.Series(rounding_errors(text.series, numbers, "point")))
+
+    return Call("number", run, (term,))

@@ -17,7 +17,9 @@ from prepcli.core.expressions.terms import (
     Constant,
     Term,
     TermKind,
+    best_of,
     choose,
+    compared,
     connect,
     fallible,
     total,
@@ -79,7 +81,7 @@ def sign(symbol: str, term: Term) -> Term:
     if symbol == "+":
         return term
     if isinstance(term, Constant) and isinstance(term.value, float):
-        return Constant(term.kind, 0.0 - term.value)
+        return Constant(term.kind, 0.0 - term.value, term.remainder and -term.remainder)
     return total(term.kind, numbers.negate, term)
 
 
@@ -94,7 +96,7 @@ def negate(term: Term) -> Term:
 def compare(symbol: str, left: Term, right: Term, user: str | None = None) -> Term:
     user = user or quoted(symbol)
     kind = _comparison_kind(left, right, user)
-    return total("flag", _COMPARISONS[symbol], convert(left, kind, user), convert(right, kind, user))
+    return compared(_COMPARISONS[symbol], convert(left, kind, user), convert(right, kind, user))
 
 
 def _comparison_kind(left: Term, right: Term, user: str) -> TermKind:
@@ -121,7 +123,7 @@ def among(term: Term, *choices: Term) -> Term:
     for choice in choices:
         kind = _comparison_kind(term, choice, "IN")
         converted = convert(choice, kind, "IN")
-        if isinstance(converted, Constant) and converted.value is not None:
+        if isinstance(converted, Constant) and converted.value is not None and converted.remainder is None:
             literals.setdefault(kind, []).append(converted.value)
         else:
             tests.append(compare("=", term, choice, "IN"))
@@ -180,13 +182,10 @@ def extreme(user: str, *operands: Term) -> Term:
     """`least` or `greatest`."""
     beats = operator.lt if user == "least" else operator.gt
 
-    def pick(best: pl.Series, other: pl.Series) -> pl.Series:
-        return other.zip_with(beats(other, best).fill_null(False) | best.is_null(), best)
-
     # Unlike branches, these are ordered, and numbers must not be ordered as text.
     leader = next((term for term in operands if term.kind in ("number", "date")), None)
     kind = leader.kind if leader else branch_kind(operands, user)
-    return reduce(partial(total, kind, pick), [convert(term, kind, user) for term in operands])
+    return reduce(partial(best_of, beats), [convert(term, kind, user) for term in operands])
 
 
 def _choice(build: Callable[..., Term], branches: Sequence[Term], user: str) -> Term:

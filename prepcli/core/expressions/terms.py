@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
+from enum import IntEnum
 from functools import reduce
 from typing import Literal, NamedTuple
 
@@ -11,6 +13,7 @@ import polars as pl
 
 from prepcli.core.arrays import Mask, mask
 from prepcli.core.settings import DeclaredKind
+from prepcli.core.values.numbers import EXACT_INTEGERS
 
 # An interval is counted in microseconds, or in months if the calendar sets its length. "null" is a bare NULL.
 TermKind = DeclaredKind | Literal["interval", "months", "null"]
@@ -32,18 +35,45 @@ class Value(NamedTuple):
 
     series: pl.Series
     bad: Mask | None = None
+    # What the floats lack of whole numbers from 2^53 up. It is None if there are none, and after arithmetic.
+    remainder: pl.Series | None = None
+
+    def remainders(self) -> pl.Series:
+        return pl.Series(np.zeros(len(self.series))) if self.remainder is None else self.remainder
+
+
+class Digits(IntEnum):
+    """What is known at fit of a number term's values. A choice between terms has the greatest of theirs."""
+
+    INTEGERS = 0
+    LONG_INTEGERS = 1  # Some are too long for a float, so the result is a column of integers.
+    FLOATS = 2
 
 
 @dataclass(frozen=True)
 class Column:
     kind: DeclaredKind
     name: str
+    digits: Digits = Digits.FLOATS
 
 
 @dataclass(frozen=True, eq=False)
 class Constant:
     kind: TermKind
     value: float | str | bool | datetime | None
+    remainder: float | None = None  # Given for a whole number from 2^53 up.
+
+    @classmethod
+    def number(cls, spelling: str) -> "Constant":
+        value = float(spelling)
+        is_long = abs(value) >= EXACT_INTEGERS and spelling.lstrip("+-").isdigit()
+        return cls("number", value, float(Decimal(spelling) - Decimal(value)) if is_long else None)
+
+    @property
+    def digits(self) -> Digits:
+        if self.remainder is not None:
+            return Digits.LONG_INTEGERS
+        return Digits.FLOATS if isinstance(self.value, float) and self.value % 1 else Digits.INTEGERS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,6 +83,7 @@ class Call:
     operands: tuple["Term", ...]
     # Set on a choice between branches, which can pass a wish for another kind on to them.
     remake: Callable[[TermKind], "Term"] | None = None
+    digits: Digits = Digits.FLOATS
 
 
 Term = Column | Constant | Call
@@ -89,10 +120,44 @@ def choose(condition: Term, then: Term, otherwise: Term) -> Call:
         if then.bad is not None or otherwise.bad is not None:
             rows = mask(taken)
             bad = union(bad, _within(then.bad, rows), _within(otherwise.bad, ~rows))
-        return Value(then.series.zip_with(taken, otherwise.series), bad)
+        return _picked(taken, then, otherwise)._replace(bad=bad)
 
     # The rest of a long CASE is worked out first, so that only one branch is in memory at a time.
-    return Call(then.kind, run, (otherwise, condition, then))
+    return Call(then.kind, run, (otherwise, condition, then), digits=max(then.digits, otherwise.digits))
+
+
+def compared(test: Kernel, left: Term, right: Term) -> Call:
+    """A comparison of two terms of the same kind, which is exact for long whole numbers too."""
+
+    def run(left: Value, right: Value) -> Value:
+        return Value(_compare(test, left, right), union(left.bad, right.bad))
+
+    return Call("flag", run, (left, right))
+
+
+def best_of(beats: Kernel, best: Term, other: Term) -> Call:
+    """The second term where it beats the first, or where the first is missing."""
+
+    def run(best: Value, other: Value) -> Value:
+        taken = _compare(beats, other, best).fill_null(False) | best.series.is_null()
+        return _picked(taken, other, best)._replace(bad=union(best.bad, other.bad))
+
+    return Call(best.kind, run, (best, other), digits=max(best.digits, other.digits))
+
+
+def _compare(test: Kernel, left: Value, right: Value) -> pl.Series:
+    result = test(left.series, right.series)
+    if left.remainder is None and right.remainder is None:
+        return result
+    are_equal = (left.series == right.series).fill_null(False)
+    return test(left.remainders(), right.remainders()).zip_with(are_equal, result)
+
+
+def _picked(taken: pl.Series, then: Value, otherwise: Value) -> Value:
+    series = then.series.zip_with(taken, otherwise.series)
+    if then.remainder is None and otherwise.remainder is None:
+        return Value(series)
+    return Value(series, None, then.remainders().zip_with(taken, otherwise.remainders()))
 
 
 def connect(word: Literal["and", "or"], left: Term, right: Term) -> Call:

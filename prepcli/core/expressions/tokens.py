@@ -4,7 +4,6 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator
-from decimal import Decimal
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from prepcli.core.limits import MAX_NESTING
 from prepcli.core.words import quoted
 
 MAX_TOKENS = 50_000
+MOST_DIGITS = 30  # Of a whole number. A float and its remainder hold that many exactly.
 NUMBER = r"(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?+"
 
 _LETTER = r"[^\s\x00-/:-@\[-^`{-\x7f‘’“”]"  # Wider than \w, which leaves out combining marks.
@@ -78,11 +78,6 @@ def scan(text: str) -> list[Token]:
     return tokens
 
 
-def loses_digits(number: str) -> bool:
-    """Whether this is a whole number, such as a long ID, that a float would confuse with its neighbours."""
-    return number.lstrip("+-").isdigit() and Decimal(number) != Decimal(float(number))
-
-
 def _word(word: str, before: list[Token], following: re.Match[str] | None) -> Token:
     if not word.isidentifier():
         raise RecipeError(f"{quoted(word)} is neither a number nor a plain word", hint=_backticks(word))
@@ -117,9 +112,9 @@ def _other(group: str, spelling: str) -> Token:
     if group == "NUMBER":
         if math.isinf(float(spelling)):
             raise RecipeError(f"the number {quoted(spelling)} is too large")
-        if loses_digits(spelling):
+        if spelling.isdigit() and len(spelling.lstrip("0")) > MOST_DIGITS:
             hint = "put an ID in single quotes; end a quantity with .0 to round it"
-            raise RecipeError(f"the number {quoted(spelling)} has more digits than a float holds", hint=hint)
+            raise RecipeError(f"the number {quoted(spelling)} has more than {MOST_DIGITS} digits", hint=hint)
         return Token(group, spelling, spelling)
     if group in ("TEXT", "NAME"):
         mark = spelling[0]

@@ -7,18 +7,25 @@ import numpy as np
 import polars as pl
 
 from prepcli.core.arrays import Mask, blanked, mask, only_gaps
+from prepcli.core.values.characters import without_invisibles
+from prepcli.core.values.strptime import format_pattern
 
-ORDERS = ("day-first", "month-first")
+ORDERS = ("day-first", "month-first", "year-first")
 TIME = pl.Datetime("us")
 FINER = r":[0-9]{2}[.,][0-9]{6}0*[1-9]"  # Seconds with digits that `TIME` has no place for.
+UTC_ZONES = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "+00:00")
 
+_YEARS_FROM = 1969  # As in strptime.
+_AMBIGUOUS_YEARS = 40, 68  # Without `years_from`, these are as likely births as expiry dates.
+_LAST_TICK = 250_000 * 365 * 86_400 * 10**6  # Polars has no calendar for times much further from 1970.
+_TICKS = {"ms": 1000, "us": 1}
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NUMBERS = {name[:n]: f"{i:02}" for i, name in enumerate(_MONTHS, 1) for n in (3, len(name))}
 _MONTH_NUMBERS["sept"] = "09"
 _MONTH = "|".join(_MONTH_NUMBERS)
 _OFFSET = r"z|(?:utc|gmt)?[-+][01][0-9](?::?[0-5][0-9])?|utc|gmt"
 
-# Each spelling names its groups y, m and d, or a and b where the day order decides which is which.
+# Each spelling names its groups y, m and d, or a and b where the order decides which is which.
 _SPELLINGS = (
     r"(?<y>[0-9]{4})[-/.](?<m>[0-9]{1,2})[-/.](?<d>[0-9]{1,2})",
     r"(?<a>[0-9]{1,2})[-/](?<b>[0-9]{1,2})[-/](?<y>[0-9]{4}|[0-9]{2})",
@@ -51,25 +58,47 @@ _FIXED_WIDTH = re.compile(
 
 
 class Dates(NamedTuple):
-    """Each cell's clock time under either day order (null if it has none), and its offset in minutes."""
+    """Each cell's clock time in each order (null if it has none), and its offset in minutes."""
 
     day_first: pl.Series
     month_first: pl.Series
+    year_first: pl.Series  # Only of cells such as 23-11-29.
     offset: pl.Series
+    no_century: pl.Series  # True where the year has two digits that fit either century, and else null.
 
     def ambiguous(self) -> pl.Series:
+        """The cells that are different dates day-first and month-first."""
         return (self.day_first != self.month_first).fill_null(False)
 
+    def needs_order(self) -> pl.Series:
+        """The cells that cannot be read without knowing the order."""
+        if self.year_first.null_count() == len(self.year_first):
+            return self.ambiguous()
+        # 05/05/24 is no rival of anything: a column of such cells alone would have no order to show.
+        is_rival = self.day_first.ne_missing(self.month_first) | self.day_first.is_null()
+        return self.ambiguous() | (self.year_first.is_not_null() & is_rival)
 
-def parse_dates(text: pl.Series, spelling: str | None = None) -> Dates:
-    """Trimmed text as dates. `spelling` is a day order, a strptime format or neither."""
-    if spelling is None or spelling in ORDERS:
-        return _any_spelling(text)
-    usual, own = _any_spelling(text), _formatted(text, spelling)
-    # Beside a format, only the spellings that leave no doubt are accepted.
+
+def parse_dates(text: pl.Series, spelling: str | None = None, years_from: int | None = None) -> Dates:
+    """Trimmed text as dates. `spelling` is an order, a strptime format or neither.
+
+    With a format or year-first, `day_first` and `month_first` both hold the one reading.
+    """
+    usual = _any_spelling(text, years_from)
+    if spelling in (None, "day-first", "month-first"):
+        return usual
+    own = usual._replace(day_first=usual.year_first)
+    if spelling and spelling != "year-first":
+        own = _matched(text, text.unique(), [format_pattern(spelling)], _no_dates(len(text)), years_from)
+    # Beside those, only the spellings that leave no doubt are accepted.
+    is_own = own.day_first.is_not_null()
     plain = usual.day_first.set(usual.day_first.ne_missing(usual.month_first), None)
     clock = own.day_first.fill_null(plain)
-    return Dates(clock, clock, own.offset.fill_null(usual.offset))
+    offset, no_century = (
+        own.offset.zip_with(is_own, usual.offset),
+        own.no_century.zip_with(is_own, usual.no_century),
+    )
+    return Dates(clock, clock, only_gaps(TIME, len(text)), offset, no_century.set(clock.is_null(), None))
 
 
 def is_fixed_width(cell: str) -> bool:
@@ -78,16 +107,9 @@ def is_fixed_width(cell: str) -> bool:
 
 
 def check_spelling(spelling: str) -> None:
-    """Raise ValueError unless this is a day order or a format that can be read."""
-    if spelling in ORDERS:
-        return
-    try:
-        _formatted(pl.Series(["0"]), spelling)
-        usable = "%" in spelling
-    except pl.exceptions.PolarsError:
-        usable = False
-    if not usable:
-        raise ValueError("must be day-first, month-first or a format such as '%d/%m/%Y'")
+    """Raise ValueError unless this is an order or a format that can be read."""
+    if spelling not in ORDERS:
+        format_pattern(spelling)
 
 
 def check_zone(zone: str) -> None:
@@ -97,11 +119,31 @@ def check_zone(zone: str) -> None:
         raise ValueError("must be a zone such as Europe/Paris or UTC, or an offset such as +01:00") from None
 
 
+def is_fixed_offset(zone: str) -> bool:
+    return re.fullmatch(r"[-+][01]\d:[0-5]\d|Etc/GMT[-+]\d+", zone, re.ASCII) is not None
+
+
 def in_zone(utc: pl.Series, zone: str) -> pl.Series:
     """The clock times in a named zone or at a fixed offset."""
-    if re.fullmatch(r"[-+][01]\d:[0-5]\d", zone, re.ASCII):
+    if zone[:1] in "+-" and is_fixed_offset(zone):
         return shifted(utc, _minutes(pl.Series([zone])))
     return utc.dt.replace_time_zone("UTC").dt.convert_time_zone(zone).dt.replace_time_zone(None)
+
+
+def in_utc(clock: pl.Series, zone: str) -> pl.Series:
+    """The inverse of `in_zone`. An hour that clocks skip or repeat has the earlier offset."""
+    before = shifted(clock, pl.Series([-24 * 60]))
+    early = clock - (in_zone(before, zone) - before)
+    late = clock - (in_zone(early, zone) - early)
+    return late.zip_with((in_zone(late, zone) == clock).fill_null(False), early)
+
+
+def out_of_range(times: pl.Series) -> Mask:
+    """The typed dates or times that no calendar holds, such as a database's `infinity`."""
+    unit = getattr(times.dtype, "time_unit", None)
+    last = 2**63 - 2 if unit == "ns" else _LAST_TICK // _TICKS.get(unit or "", 86_400 * 10**6)
+    ticks = times.to_physical()
+    return mask((ticks > last) | (ticks < -last))
 
 
 def shifted(clock: pl.Series, minutes: pl.Series) -> pl.Series:
@@ -116,20 +158,31 @@ def iso_text(dates: pl.Series) -> pl.Series:
     return dates.dt.to_string("%Y-%m-%dT%H:%M:%S%.f").str.strip_suffix("T00:00:00")
 
 
-def _any_spelling(text: pl.Series) -> Dates:
+def _no_dates(size: int) -> Dates:
+    nothing = only_gaps(TIME, size)
+    return Dates(nothing, nothing, nothing, only_gaps(pl.Int32(), size), only_gaps(pl.Boolean(), size))
+
+
+def _any_spelling(text: pl.Series, years_from: int | None) -> Dates:
     found = _fixed_width(text)
     if found.day_first.null_count() == text.null_count():
         return found
-    unread = found.day_first.is_null() & found.month_first.is_null()
-    rest = text.filter(unread)
-    rest = rest.filter(rest.str.contains(_ANY_PATTERN)).unique()
+    text = without_invisibles(text)
+    rest = text.filter(found.day_first.is_null() & found.month_first.is_null())
+    return _matched(text, rest.filter(rest.str.contains(_ANY_PATTERN)).unique(), _PATTERNS, found, years_from)
+
+
+def _matched(
+    text: pl.Series, rest: pl.Series, patterns: list[str], found: Dates, years_from: int | None
+) -> Dates:
+    """Adds to `found` the readings of the distinct cells `rest`, each by the first pattern that fits it."""
     readings = []
-    for pattern in _PATTERNS:
+    for pattern in patterns:
         if rest.is_empty():
             break
         fits = rest.str.contains(pattern)
         if fits.any():
-            readings.append(_from_groups(rest.filter(fits), pattern))
+            readings.append(_from_groups(rest.filter(fits), pattern, years_from))
             rest = rest.filter(~fits)
     if not readings:
         return found
@@ -139,18 +192,17 @@ def _any_spelling(text: pl.Series) -> Dates:
 
 def _fixed_width(text: pl.Series) -> Dates:
     """Read the cells that are spelt like the first, if Polars has a fast parser for that."""
-    no_offset = only_gaps(pl.Int32(), len(text))
+    nothing = _no_dates(len(text))
     first = text.drop_nulls()[0] if text.null_count() < len(text) else ""
     if not (shape := _FIXED_WIDTH.fullmatch(first)):
-        nothing = only_gaps(TIME, len(text))
-        return Dates(nothing, nothing, no_offset)
+        return nothing
     iso, mark, gap, seconds = shape.groups()
     clock = f"{gap}%H:%M{':%S' if seconds else ''}" if gap else ""
     # That parser also takes signs, padding and short years, and the first cell must not decide on those.
     cells = blanked(text, ~_spelt_like(first, text))
     orders = ["%Y-%m-%d"] if iso else [f"%d{mark}%m{mark}%Y", f"%m{mark}%d{mark}%Y"]
     read = [_strptime(cells, order + clock) for order in orders]
-    return Dates(read[0], read[-1], no_offset)
+    return nothing._replace(day_first=read[0], month_first=read[-1])
 
 
 def _spelt_like(model: str, text: pl.Series) -> Mask:
@@ -165,38 +217,58 @@ def _spelt_like(model: str, text: pl.Series) -> Mask:
     return alike
 
 
-def _from_groups(text: pl.Series, pattern: str) -> pl.DataFrame:
+def _from_groups(text: pl.Series, pattern: str, years_from: int | None) -> pl.DataFrame:
     groups = text.str.extract_groups(pattern).struct.unnest()
 
+    def group(name: str) -> pl.Expr:
+        return pl.col(name).str.strip_chars() if name in groups.columns else pl.lit(None, pl.String)
+
     def two_digits(name: str, absent: str = "00") -> pl.Expr:
-        return pl.col(name).str.zfill(2).fill_null(absent) if name in groups.columns else pl.lit(absent)
+        return group(name).str.zfill(2).fill_null(absent)
 
-    year = pl.col("y").cast(pl.Int32)
-    century = pl.when(pl.col("y").str.len_bytes() > 2).then(0).when(year < 69).then(2000).otherwise(1900)
-    hour, half = pl.col("hour").cast(pl.Int32).fill_null(0), pl.col("half").str.to_lowercase()
+    def is_short(name: str) -> pl.Expr:
+        return group(name).str.len_bytes() == 2
+
+    def year(name: str) -> pl.Expr:
+        digits, first = group(name).cast(pl.Int32), years_from or _YEARS_FROM
+        whole = pl.when(is_short(name)).then(first + (digits - first) % 100).otherwise(digits)
+        return whole.fill_null(1900).cast(pl.String).str.zfill(4)
+
+    hour, half = group("hour").cast(pl.Int32).fill_null(0), group("half").str.to_lowercase()
     hour = pl.when(half.is_null()).then(hour).when(hour <= 12).then(hour % 12 + (half == "p") * 12)
-    fraction = pl.col("fraction").fill_null("").str.slice(0, 6).str.pad_end(6, "0").cast(pl.Int64)
+    fraction = group("fraction").fill_null("").str.slice(0, 6).str.pad_end(6, "0").cast(pl.Int64)
 
-    def moment(month: pl.Expr, day: pl.Expr) -> pl.Series:
-        parts = [(year + century).cast(pl.String).str.zfill(4), month, day, hour.cast(pl.String).str.zfill(2)]
-        stamp = pl.concat_str(*parts, two_digits("minute"), two_digits("second"), separator="-")
-        whole, micros = groups.select(stamp, fraction)
-        return (_strptime(whole, "%Y-%m-%d-%H-%M-%S").to_physical() + micros).cast(TIME)
+    def moment(*day: pl.Expr, spelling: str = "%Y-%m-%d") -> pl.Series:
+        clock = hour.cast(pl.String).str.zfill(2), two_digits("minute"), two_digits("second")
+        parts = groups.with_columns(stamp=pl.concat_str(*day, *clock, separator="-"), micros=fraction)
+        return (_strptime(parts["stamp"], f"{spelling}-%H-%M-%S").to_physical() + parts["micros"]).cast(TIME)
 
+    found, years = _no_dates(len(text)), group("y")
     if "a" in groups.columns:
-        read = [moment(two_digits("b"), two_digits("a")), moment(two_digits("a"), two_digits("b"))]
+        a, b = two_digits("a"), two_digits("b")
+        day = pl.when(is_short("a") & is_short("y")).then(group("y"))
+        read = [moment(year("y"), b, a), moment(year("y"), a, b)]
+        found = found._replace(year_first=moment(year("a"), b, day))
+        years = pl.when(pl.lit(found.year_first).is_not_null()).then(a).otherwise(years)
+    elif "epoch" in groups.columns:
+        read = [groups.select((group("epoch").cast(pl.Int64) * 10**6 + fraction).cast(TIME)).to_series()]
+    elif "j" in groups.columns:
+        read = [moment(year("y"), group("j").str.zfill(3), spelling="%Y-%j")]
+    elif week := next((name for name in "VUW" if name in groups.columns), None):
+        weekday = next(name for name in "uwA" if name in groups.columns)
+        spelling = f"%{'G' if week == 'V' else 'Y'}-%{week}-%{weekday}"
+        read = [
+            moment(year("G" if week == "V" else "y"), two_digits(week), group(weekday), spelling=spelling)
+        ]
     else:
-        read = [moment(two_digits("m").str.to_lowercase().replace(_MONTH_NUMBERS), two_digits("d", "01"))]
-    return pl.DataFrame({"text": text, **Dates(read[0], read[-1], _minutes(groups["offset"]))._asdict()})
-
-
-def _formatted(text: pl.Series, spelling: str) -> Dates:
-    clock, offset = _strptime(text, spelling), only_gaps(pl.Int32(), len(text))
-    if clock.dtype != TIME:  # The format has an offset, and Polars has gone to UTC.
-        offset = _minutes(text.str.extract(f"(?i)({_OFFSET})$")).fill_null(0)
-        clock = shifted(clock.dt.replace_time_zone(None), offset)
-    clock = clock.set(clock.dt.year() < 100, None)  # %Y takes "24" for the year 24.
-    return Dates(clock, clock, offset)
+        month = two_digits("m", "01").str.to_lowercase().replace(_MONTH_NUMBERS)
+        read = [moment(year("y"), month, two_digits("d", "01"))]
+    no_century = (years.str.len_bytes() == 2) & years.cast(pl.Int32).is_between(*_AMBIGUOUS_YEARS)
+    more = groups.with_columns(
+        offset=group("offset"), no_century=pl.when(no_century & (years_from is None)).then(True)
+    )
+    found = Dates(read[0], read[-1], found.year_first, _minutes(more["offset"]), more["no_century"])
+    return pl.DataFrame({"text": text, **found._asdict()})
 
 
 def _strptime(text: pl.Series, spelling: str) -> pl.Series:

@@ -15,16 +15,27 @@ from prepcli.core.values.reading import Reading
 from prepcli.core.values.storage import for_output
 
 # "code" is "level" for a step that only counts levels or looks them up, and so can take codes too.
-Form = Literal["number", "date", "flag", "text", "level", "code", "key", "csv", "parquet", "frame"]
+# "string" is "level" for a step that wants each value as text, and does not treat the values as categories.
+# "exact" is a number column in its saved type, and "remainder" what "number" rounds off its whole numbers.
+Form = (
+    Literal["number", "exact", "remainder", "date", "instant", "flag", "text", "string", "level", "code"]
+    | Literal["key", "cells", "csv", "parquet", "frame"]
+)
+CATEGORY_FORMS: frozenset[Form] = frozenset({"level", "code"})
 
 READERS: dict[Form, reading.Reader] = {
     "number": reading.read_numbers,
+    "exact": partial(for_output, format="parquet"),
+    "remainder": reading.read_remainders,
     "date": reading.read_dates,
+    "instant": reading.read_instants,
     "flag": reading.read_flags,
     "text": reading.read_text,
+    "string": reading.read_levels,
     "level": reading.read_levels,
     "code": reading.read_levels,
     "key": reading.read_keys,
+    "cells": partial(for_output, format="cells"),
     "csv": partial(for_output, format="csv"),
     "parquet": partial(for_output, format="parquet"),
     "frame": partial(for_output, format="frame"),
@@ -62,15 +73,15 @@ def _read_each_level(cells: Coded, form: Form, meaning: Meaning, mark: Mark) -> 
     if form == "code" and is_few_words and _are_tidy(frozenset(cells.levels.to_list()), meaning, mark):
         return cells, None
     found = READERS[form](cells.levels, meaning, mark)
-    if found.doubt:  # A reading has just one, and that of a level which no cell has must not hide another.
-        cells = cells.in_use()
-        found = READERS[form](cells.levels, meaning, mark)
+    if found.doubt or found.currencies or (found.hint and found.bad is not None and found.bad.any()):
+        # These describe the first cell at fault or the cells in use, which the levels do not show.
+        found = READERS[form](as_series(cells), meaning, mark)
+        return floats(found.values) if form == "number" else found.values, found
     bad = None if found.bad is None else cells.spread(found.bad)
-    doubt = found.doubt._replace(rows=cells.spread(found.doubt.rows)) if found.doubt else None
     values: Held = Coded(found.values, cells.codes)
     if form != "code":
         values = cells.spread(floats(found.values)) if form == "number" else as_series(values)
-    return values, found._replace(bad=bad, doubt=doubt)
+    return values, found._replace(bad=bad)
 
 
 @lru_cache(maxsize=256)  # Block after block has the same few levels, and the calls cost more than its cells.

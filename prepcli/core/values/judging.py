@@ -1,5 +1,6 @@
 """Judge a column's type from the whole of it: weigh each block, add up the evidence, then decide."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 
@@ -13,12 +14,21 @@ from prepcli.core.held import Coded, Held, as_series, coded_text, gap_count
 from prepcli.core.settings import Kind
 from prepcli.core.values import dates
 from prepcli.core.values.meaning import MARKERS, Meaning
-from prepcli.core.values.numbers import Mark, fits_both_marks, parse_numbers, plain_numbers
-from prepcli.core.values.reading import EXACT_INTEGERS, is_marker
+from prepcli.core.values.numbers import (
+    EXACT_INTEGERS,
+    Mark,
+    fits_a_mark,
+    parse_amounts,
+    parse_numbers,
+    plain_numbers,
+)
+from prepcli.core.values.reading import all_digits, are_exact, has_long_fraction, is_marker, read_numbers
 from prepcli.core.values.storage import type_name
 
 _MOST_PERCENT = 95
 _STACK_CELLS = 2**16
+_MOST_FRACTIONS = 10_000  # For each block. A column with more is no set of categories.
+_NAMES_UTC = r"(?i)[0-9\s](?:z|utc|gmt)(?:$|[^-+a-z])"
 _DAY = 86_400_000_000
 _TELLING_WORDS = "|".join(
     [*(marker for marker in MARKERS if marker[0].isalpha()), "inf", "infinity", "true", "false"]
@@ -34,23 +44,32 @@ class Evidence(Struct):
     numbers: int = 0
     integers: int = 0
     codes: int = 0  # No amounts: they have a leading zero, a phone's plus, or too many digits.
+    inexact: int = 0  # Numbers with more digits than a float holds.
     flags: int = 0
     dates: int = 0
     day_first: int = 0  # Dates that fit this order only.
     month_first: int = 0
-    ambiguous: int = 0
+    ambiguous: int = 0  # Dates that fit several orders.
+    year_first: int = 0  # Dates such as 23-11-29 that fit this order.
+    year_first_only: int = 0
+    no_century: int = 0
     timed: int = 0
     zoned: int = 0
     finer: int = 0  # Spellings of times finer than a microsecond.
     markers: set[str] = field(default_factory=set)  # The default markers that stand in the column.
     offsets: set[str] = field(default_factory=set)
+    year_first_days: set[tuple[int, int, int]] = field(default_factory=set)  # Their three numbers.
+    currencies: Counter[str] | None = None
+    fractions: set[str] | None = None  # The numbers that have one, as they were typed; see `fractions_in`.
     types: set[pl.DataType | None] = field(default_factory=set)  # None for a CSV file.
 
     def add(self, other: "Evidence") -> None:
         values = astuple(other)
         for name, theirs in compress(zip(_FIELDS, values, strict=True), values):
             mine = getattr(self, name)
-            setattr(self, name, mine | theirs if isinstance(mine, set) else mine + theirs)
+            if mine is not None:
+                theirs = mine | theirs if isinstance(mine, set) else mine + theirs
+            setattr(self, name, theirs)
 
 
 _FIELDS = Evidence.__struct_fields__
@@ -79,13 +98,14 @@ def weigh_parsed(numbers: Held, whole: bool) -> Evidence:
     return Evidence(count, count, count * whole, types={None})
 
 
-def weigh_typed(cells: Held, declared: Meaning, as_dates: bool) -> Evidence:
-    """The evidence in a Parquet column. Its text is text, unless a step reads it as dates."""
+def weigh_typed(cells: Held, declared: Meaning, is_parsed: bool) -> Evidence:
+    """The evidence in a Parquet column. Its text is text, unless a step reads it as dates or numbers."""
     values = cells.in_use().levels if isinstance(cells, Coded) else as_series(cells)
     dtype, count = values.dtype, len(cells) - gap_count(cells)
     found = Evidence(cells=count, types=set() if dtype == pl.Null else {dtype})
     if dtype.is_numeric():
         found.numbers, found.integers = count, count * dtype.is_integer()
+        found.inexact = 0 if dtype.is_float() else _count_inexact(values, declared)
     elif dtype == pl.Boolean:
         found.flags = count
     elif dtype == pl.Date or isinstance(dtype, pl.Datetime):
@@ -95,10 +115,26 @@ def weigh_typed(cells: Held, declared: Meaning, as_dates: bool) -> Evidence:
     elif dtype == pl.String:
         text = values.str.strip_chars()
         found.markers = held_markers(text)
-        if as_dates:
-            _weigh_dates(found, dates.parse_dates(text.unique(), declared.dates))
-            found.dates = 0
+        if is_parsed:
+            distinct = text.unique()
+            _weigh_dates(found, distinct, declared)
+            found.dates, found.currencies = 0, _count_currencies(parse_amounts(text, "point")[1])
     return found
+
+
+def fractions_in(text: pl.Series) -> set[str]:
+    """The distinct cells such as 3.1 and 3.10, for a number column whose values are used as categories."""
+    distinct = text.unique()
+    found = distinct.filter(distinct.str.contains(r"^[0-9]+\.[0-9]*[1-9]0*$"))
+    return set(found) if len(found) <= _MOST_FRACTIONS else set()
+
+
+def equal_as_numbers(found: Evidence) -> list[str]:
+    """Two cells that differ only in closing zeros, which would be one category; or none."""
+    spellings: dict[str, list[str]] = {}
+    for cell in sorted(found.fractions or ()):
+        spellings.setdefault(cell.rstrip("0"), []).append(cell)
+    return next((cells[:2] for cells in spellings.values() if len(cells) > 1), [])
 
 
 def judge(found: Evidence, declared: Meaning, kind: Kind | None) -> Meaning:
@@ -118,8 +154,28 @@ def judge(found: Evidence, declared: Meaning, kind: Kind | None) -> Meaning:
     levels = tuple(sorted(found.markers)) if kind == "text" else ()
     if kind in ("number", "flag", "other") and not declared.dates:
         order = None
-    padded = kind == "number" and found.codes > 0
-    return replace(declared, type=kind, stored=stored, levels=levels, dates=order, padded=padded)
+    signs = found.currencies or Counter()
+    return replace(
+        declared,
+        type=kind,
+        stored=stored,
+        levels=levels,
+        dates=order,
+        naive_times=declared.naive_times or ("local" if declared.timezone and not found.zoned else None),
+        padded=kind == "number" and found.codes > 0,
+        currency=min(signs, key=lambda sign: (-signs[sign], sign), default=None),
+        exact=kind == "number" and found.inexact > 0,
+        words=kind in ("number", "flag") and found.cells > (found.flags if kind == "flag" else found.numbers),
+    )
+
+
+def with_offsets(meaning: Meaning, offsets: set[str]) -> Meaning:
+    """With the time zone or the offset that all the column's times have, unless the recipe names a zone."""
+    offsets = offsets - {"+00:00"} if "UTC" in offsets else offsets
+    if meaning.timezone or len(offsets) != 1:
+        return meaning
+    (zone,) = offsets
+    return replace(meaning, timezone=zone, same_offset=dates.is_fixed_offset(zone))
 
 
 def held_markers(text: pl.Series) -> set[str]:
@@ -133,8 +189,7 @@ def _weigh_wordy(text: pl.Series, declared: Meaning, mark: Mark) -> Weighed | No
         return None
     found = Evidence(types={None})
     if not first[0].isalpha():
-        read = dates.parse_dates(text, declared.dates)
-        _weigh_dates(found, read)
+        read = _weigh_dates(found, text, declared)
         found.cells = found.dates
         if mask(text.str.len_bytes() > 26).any():
             found.finer = int(text.str.contains(dates.FINER).sum())
@@ -182,9 +237,9 @@ def _weigh_words(found: Evidence, words: pl.DataFrame, declared: Meaning, mark: 
     found.flags = int(count[mask(word.str.contains("(?i)^(?:true|false)$"))].sum())
     if not _has_digits(word):
         return
-    if mark == "either":
-        found.numbers += int(count[mask(fits_both_marks(word))].sum())
-    _weigh_dates(found, dates.parse_dates(word, declared.dates), count)
+    if mark in ("either", "undecided"):
+        found.numbers += int(count[mask(fits_a_mark(word))].sum())
+    _weigh_dates(found, word, declared, count)
     if found.dates:
         found.finer = int(word.str.contains(dates.FINER).sum())
 
@@ -193,18 +248,45 @@ def _weigh_stack(columns: Sequence[pl.Series], declared: Meaning, mark: Mark) ->
     text, rows = pl.concat(columns), len(columns[0])
     if declared.missing:
         text = text.set(text.is_in(declared.missing), None)
-    numbers = parse_numbers(text, mark)
+    numbers, signs = parse_amounts(text, mark)
     values = floats(numbers).reshape(len(columns), rows)
     largest = np.fmax.reduce(np.abs(values), axis=1, initial=0)
     counts = np.stack(_count_numbers(text, values, mark, largest), axis=1).tolist()
+    # A float's shortest spelling has at most 17 digits, and few writers give it more than 18.
+    longest = text.str.len_bytes().fill_null(0).to_numpy().reshape(values.shape).max(axis=1, initial=0)
     for at, (count, integers, codes) in enumerate(counts):
         found, own = Evidence(count, count, integers, codes, types={None}), text.slice(at * rows, rows)
         if count + own.null_count() < rows:
             _weigh_words(found, _distinct(own.filter(np.isnan(values[at]))), declared, mark)
+        if signs is not None:
+            found.currencies = _count_currencies(signs.slice(at * rows, rows))
+        if largest[at] >= EXACT_INTEGERS or longest[at] > 19:
+            found.inexact = _count_inexact(own, declared, mark)
         # With no decimal mark to go by, only whole numbers can be spelt again without raising a doubt.
-        spellable = mark != "either" or integers == count
+        spellable = mark in ("point", "comma") or integers == count
         is_exact = largest[at] < EXACT_INTEGERS and not codes and spellable and found.cells == count
         yield found, values[at] if is_exact else None
+
+
+def _count_currencies(signs: pl.Series | None) -> Counter[str] | None:
+    return None if signs is None else Counter(dict(signs.drop_nulls().alias("sign").value_counts().rows()))
+
+
+def _count_inexact(cells: pl.Series, declared: Meaning, mark: Mark = "point") -> int:
+    if cells.dtype == pl.String:  # Whole numbers from 2^53 up, and fractions of 19 digits or more.
+        cells = cells.filter(cells.str.contains(r"^[^.,]*$|^[-+]?[0.,]*[1-9](?:[.,]?[0-9]){18,}$"))
+    elif cells.dtype.is_integer():
+        ends = pl.Series([cells.min(), cells.max()], dtype=cells.dtype)
+        if are_exact(floats(ends)):
+            return 0
+    elif getattr(cells.dtype, "precision", 38) <= 15:
+        return 0
+    numbers = read_numbers(cells, replace(declared, type="number"), mark).values
+    long = np.abs(floats(numbers)) >= EXACT_INTEGERS
+    if not cells.dtype.is_integer():
+        digits = all_digits(cells, mark)
+        long = (long & mask(digits.str.contains("^[-+]?[0-9]+$"))) | mask(has_long_fraction(digits, numbers))
+    return int(np.count_nonzero(long))
 
 
 def _count_numbers(text: pl.Series, values: Floats, mark: Mark, largest: Floats) -> list[Integers]:
@@ -243,22 +325,36 @@ def _count_numbers(text: pl.Series, values: Floats, mark: Mark, largest: Floats)
     return [numbers, integers + per_column(plain), codes]
 
 
-def _weigh_dates(found: Evidence, read: dates.Dates, count: Integers | None = None) -> None:
+def _weigh_dates(
+    found: Evidence, text: pl.Series, declared: Meaning, count: Integers | None = None
+) -> dates.Dates:
+    """Gives the readings too. `count` has the number of cells that each of `text` stands for."""
+    read = dates.parse_dates(text, declared.dates, declared.years_from)
+    found.no_century = read.no_century.count()
     if count is None and read.day_first is read.month_first and not read.offset.count():  # Plain ISO.
         found.dates = read.day_first.count()
         found.timed = int((read.day_first.to_physical() % _DAY != 0).sum())
-        return
+        return read
     count = np.ones(len(read.offset), np.int64) if count is None else count
-    by_day, by_month = mask(read.day_first.is_not_null()), mask(read.month_first.is_not_null())
-    found.dates = int(count[by_day | by_month].sum())
+    by_day, by_month, by_year = (mask(times.is_not_null()) for times in read[:3])
+    found.dates = int(count[by_day | by_month | by_year].sum())
     if not found.dates:
-        return
+        return read
     found.day_first = int(count[by_day & ~by_month].sum())
     found.month_first = int(count[by_month & ~by_day].sum())
-    found.ambiguous = int(count[mask(read.ambiguous())].sum())
-    found.timed = int(count[mask(read.day_first.fill_null(read.month_first).to_physical() % _DAY != 0)].sum())
+    found.ambiguous = int(count[mask(read.needs_order())].sum())
+    if by_year.any():
+        found.year_first = int(count[by_year].sum())
+        found.year_first_only = int(count[by_year & ~by_day & ~by_month].sum())
+        days = read.year_first.drop_nulls().dt.date().unique().dt
+        found.year_first_days = set(zip(days.year() % 100, days.month(), days.day(), strict=True))
+    clock = read.day_first.fill_null(read.month_first).fill_null(read.year_first)
+    found.timed = int(count[mask(clock.to_physical() % _DAY != 0)].sum())
     found.zoned = int(count[mask(read.offset.is_not_null())].sum())
     found.offsets = {dates.offset_name(minutes) for minutes in read.offset.drop_nulls().unique()}
+    if "+00:00" in found.offsets and text.filter(read.offset == 0).str.contains(_NAMES_UTC).any():
+        found.offsets.add("UTC")
+    return read
 
 
 def _native_kind(dtype: pl.DataType) -> Kind:
@@ -280,10 +376,29 @@ def _spelt_kind(found: Evidence) -> Kind:
 
 def _are_storable_dates(found: Evidence, order: str | None) -> bool:
     """Others go out as text, which guesses nothing and loses nothing."""
-    return bool(order or not found.ambiguous) and found.zoned in (0, found.dates) and not found.finer
+    is_clear = bool(order or not found.ambiguous) and not found.no_century
+    return is_clear and found.zoned in (0, found.dates) and not found.finer
 
 
 def _day_order(found: Evidence) -> str | None:
     """The order that the column shows. A few strays against it are bad values; more leave it open."""
+    if found.year_first > _MOST_PERCENT * found.dates // 100:
+        if found.year_first_only > max(1, (100 - _MOST_PERCENT) * found.dates // 100):
+            return "year-first"
+        if _may_be_year_first(found.year_first_days):
+            return None
     most = _MOST_PERCENT * (found.day_first + found.month_first) // 100
     return "day-first" if found.day_first > most else "month-first" if found.month_first > most else None
+
+
+def _may_be_year_first(days: set[tuple[int, int, int]]) -> bool:
+    """Nearly every day-first date fits year-first too. But in a table, days vary more than years."""
+    firsts, months, lasts = ({day[at] for day in days} for at in range(3))
+    first_range, last_range = max(firsts) - min(firsts), max(lasts) - min(lasts)
+    if min(firsts) >= 28 and last_range < 20:  # The ends of months.
+        return False
+    if lasts == {1} and first_range < 10:  # The starts of months.
+        return True
+    # The same day of each month, for a few years, is an everyday column too.
+    least = 2 * first_range + (7 if len(months) > 3 else 1)
+    return last_range >= least or (last_range > first_range and max(lasts) >= 28 > max(firsts))

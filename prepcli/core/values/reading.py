@@ -12,10 +12,18 @@ import polars as pl
 from prepcli.core.arrays import Floats, Mask, blanked, floats, mask, per_distinct, surely_finite
 from prepcli.core.errors import DataError
 from prepcli.core.values import dates
+from prepcli.core.values.characters import normalized
 from prepcli.core.values.meaning import MARKERS, Meaning
-from prepcli.core.values.numbers import Mark, fits_both_marks, parse_numbers, plain_numbers
+from prepcli.core.values.numbers import (
+    EXACT_INTEGERS,
+    Mark,
+    fits_a_mark,
+    parse_amounts,
+    parse_numbers,
+    plain_numbers,
+    rounding_errors,
+)
 
-EXACT_INTEGERS = 2.0**53
 _ANY_CASE_MARKERS = sorted({marker.lower() for marker in MARKERS})
 _FLAGS = {"true": 1, "false": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0}
 
@@ -34,6 +42,7 @@ class Reading(NamedTuple):
     reason: str = ""
     doubt: Doubt | None = None
     hint: str | None = None  # For the bad cells.
+    currencies: frozenset[str] = frozenset()  # Those of the cells, if the column has none saved.
 
 
 def read_numbers(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
@@ -43,14 +52,16 @@ def read_numbers(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
         return flags._replace(values=flags.values.cast(pl.Float64))
     native = cells.dtype.is_float() or cells.dtype.is_integer() or cells.dtype == pl.Boolean
     text = None if native else as_text(cells)
-    values = cells.cast(pl.Float64) if text is None else parse_numbers(text, mark)
-    bad, doubt = None, None
+    values, signs = (cells.cast(pl.Float64), None) if text is None else parse_amounts(text, mark)
+    bad, doubt, hint = None, None, None
     if text is not None and values.null_count() > text.null_count():
-        text = text.str.strip_chars()  # Only Parquet text can need this, so the clean path is spared.
-        values = values.fill_null(parse_numbers(text.set(values.is_not_null(), None), mark))
-        bad = _unread(text, values, meaning)
-        doubt = mark_doubt(text, values, mark)
-    declared = _declared(cells, values, meaning.missing) if meaning.missing else None  # It may name infinity.
+        trimmed = text.str.strip_chars()  # Only Parquet text can need this, so the clean path is spared.
+        if not trimmed.equals(text):
+            return read_numbers(trimmed, meaning, mark)
+        bad, doubt = _unread(text, values, meaning), mark_doubt(text, values, mark)
+        if fits_a_mark(text.filter(bad)).any():
+            hint = f"the column's decimal mark is the {mark}; `read: decimal` or --decimal can change that"
+    declared = _declared(cells, values, meaning.missing, mark) if meaning.missing else None  # Even infinity.
     if not surely_finite(values):
         numbers = floats(values)
         infinite = np.isinf(numbers)
@@ -58,7 +69,47 @@ def read_numbers(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
         bad = infinite if bad is None else bad | infinite
     if declared is not None:
         values, bad = blanked(values, declared), None if bad is None else bad & ~declared
-    return Reading(values, bad, "is not a finite number", doubt)
+        doubt = doubt and _doubt(doubt.rows & ~declared, doubt.reason, doubt.hint)
+    return in_one_currency(Reading(values, bad, "is not a finite number", doubt, hint), signs, meaning)
+
+
+def in_one_currency(reading: Reading, signs: pl.Series | None, meaning: Meaning) -> Reading:
+    """Makes bad values of the cells whose currency, in `signs`, is not the column's."""
+    if signs is None:
+        return reading
+    if meaning.currency is None:
+        return reading._replace(currencies=frozenset(signs.drop_nulls().unique()))
+    other = mask((signs != meaning.currency) & reading.values.is_not_null())
+    if not other.any():
+        return reading
+    return with_bad(
+        reading,
+        other,
+        f"is not an amount in {meaning.currency}, the column's currency",
+        "convert the amounts to one currency, or keep the column as text with `read: types`",
+    )
+
+
+def with_bad(reading: Reading, rows: Mask, reason: str, hint: str | None) -> Reading:
+    """With more bad cells. The reason is that of the first bad cell."""
+    if not rows.any():
+        return reading
+    bad = rows if reading.bad is None else rows | reading.bad
+    reading = reading._replace(values=blanked(reading.values, rows), bad=bad)
+    return reading._replace(reason=reason, hint=hint) if rows[bad.argmax()] else reading
+
+
+def read_remainders(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
+    """What `read_numbers` rounds off whole numbers from 2^53 up, and 0 elsewhere. No cell is bad."""
+    if cells.dtype == pl.String:
+        may_round = (cells.str.len_bytes() >= 16).any()
+    else:
+        may_round = cells.dtype.is_decimal() or cells.dtype.is_integer()
+    if may_round:
+        numbers = floats(read_numbers(cells, meaning, mark).values)
+        if not are_exact(numbers):
+            return Reading(pl.Series(_rounding_errors(cells, numbers, mark)))
+    return Reading(pl.Series(np.zeros(len(cells))))
 
 
 def are_exact(values: Floats) -> bool:
@@ -69,37 +120,136 @@ def are_exact(values: Floats) -> bool:
 
 def read_dates(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
     """Clock times without a zone, to the microsecond."""
-    reason = f"is not a {meaning.dates} date" if meaning.dates else "is not a date"
-    if cells.dtype == pl.Date or isinstance(cells.dtype, pl.Datetime):
-        doubt = None
-        if own_zone := getattr(cells.dtype, "time_zone", None):
-            doubt = _zone_doubt(cells.is_not_null(), meaning)
-            utc = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(dates.TIME)
-            cells = dates.in_zone(utc, meaning.timezone or own_zone)
-        values = cells.cast(dates.TIME, strict=False)
-        if meaning.missing:
-            values = blanked(values, mask(dates.iso_text(values).is_in(meaning.missing)))
-        return Reading(values, doubt=doubt)
-    text = as_text(cells)
-    found = dates.parse_dates(text, meaning.dates)
-    if found.day_first.null_count() > text.null_count():
+    return _read_times(cells, meaning, in_utc=False)
+
+
+def read_instants(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
+    """As `read_dates`, but in UTC, where no hour is skipped or repeated."""
+    return _read_times(cells, meaning, in_utc=True)
+
+
+def _read_times(cells: pl.Series, meaning: Meaning, in_utc: bool) -> Reading:
+    is_typed = cells.dtype == pl.Date or isinstance(cells.dtype, pl.Datetime)
+    text = None if is_typed else as_text(cells)
+    clock, utc = _typed_times(cells) if text is None else _parsed_times(text, meaning)
+    if text is not None and clock.values.null_count() > text.null_count():
         trimmed = text.str.strip_chars()
         if not trimmed.equals(text):
-            return read_dates(trimmed, meaning, mark)
+            return _read_times(trimmed, meaning, in_utc)
+    if meaning.missing:
+        declared = mask((as_text(cells) if text is None else text).is_in(meaning.missing))
+        doubt = clock.doubt and _doubt(clock.doubt.rows & ~declared, clock.doubt.reason, clock.doubt.hint)
+        bad = None if clock.bad is None else clock.bad & ~declared
+        clock = clock._replace(values=blanked(clock.values, declared), bad=bad, doubt=doubt)
+        utc = None if utc is None else blanked(utc, declared)
+    if utc is None and meaning.timezone is None:
+        return clock
+    zone, values, doubt = meaning.timezone or "UTC", clock.values, clock.doubt
+    naive = mask(values.is_not_null() if utc is None else values.is_not_null() & utc.is_null())
+    if utc is not None:
+        local = dates.in_zone(utc, zone)
+        doubt = doubt or _offset_doubt(values, local, meaning)
+        values = values.zip_with(pl.Series(naive), utc if in_utc else local)
+    if naive.any() and meaning.timezone:
+        # A date with no time of day is a day of the local calendar.
+        timed = naive & (cells.dtype != pl.Date if text is None else _has_time(text, clock.values))
+        if meaning.naive_times is None:
+            doubt = doubt or _naive_doubt(timed, clock.values, zone)
+        are_utc = timed & (meaning.naive_times == "utc")
+        if in_utc:
+            values = dates.in_utc(values, zone).zip_with(pl.Series(naive & ~are_utc), values)
+        elif are_utc.any():
+            values = dates.in_zone(values, zone).zip_with(pl.Series(are_utc), values)
+    return clock._replace(values=values, doubt=doubt)
+
+
+def _typed_times(cells: pl.Series) -> tuple[Reading, pl.Series | None]:
+    """The times on their own clock and, if they have a zone, in UTC."""
+    bad = dates.out_of_range(cells)
+    cells, utc = blanked(cells, bad), None
+    if getattr(cells.dtype, "time_zone", None):
+        utc = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(dates.TIME)
+        cells = cells.dt.replace_time_zone(None)
+    return Reading(cells.cast(dates.TIME), bad if bad.any() else None, "is not a finite date"), utc
+
+
+def _parsed_times(text: pl.Series, meaning: Meaning) -> tuple[Reading, pl.Series | None]:
+    """As `_typed_times`. The time in UTC is null for a cell with no offset."""
+    found = dates.parse_dates(text, meaning.dates, meaning.years_from)
     values, doubt = found.month_first if meaning.dates == "month-first" else found.day_first, None
     if meaning.dates is None and found.month_first is not found.day_first:
-        hint = "say which, with `read: {dates: day-first}` or --dates month-first"
-        doubt = _doubt(mask(found.ambiguous()), "may be day-first or month-first", hint)
-        values = values.fill_null(found.month_first).set(found.ambiguous(), None)
-    if found.offset.null_count() < len(text):
-        zoned = found.offset.is_not_null()
-        doubt = doubt or _zone_doubt(zoned, meaning)
-        local = dates.in_zone(dates.shifted(values, -found.offset), meaning.timezone or "UTC")
-        values = local.zip_with(zoned, values)
+        doubt = _order_doubt(found)
+        values = values.fill_null(found.month_first).set(found.needs_order(), None)
+    if found.no_century.null_count() < len(text):
+        rows = mask(found.no_century & values.is_not_null())
+        doubt, values = doubt or _century_doubt(rows, values), blanked(values, rows)
     bad = _unread(text, values, meaning) if values.null_count() > text.null_count() else None
-    if meaning.missing:
-        values = blanked(values, mask(text.is_in(meaning.missing)))
-    return Reading(values, bad, reason, doubt)
+    utc = dates.shifted(values, -found.offset) if found.offset.null_count() < len(text) else None
+    return Reading(
+        values, bad, f"is not a {meaning.dates} date" if meaning.dates else "is not a date", doubt
+    ), utc
+
+
+def _has_time(text: pl.Series, clock: pl.Series) -> Mask:
+    return mask(text.str.contains(":", literal=True) | (clock.dt.truncate("1d") != clock))
+
+
+def _first(times: pl.Series, rows: Mask, spelling: str) -> str | None:
+    shown: str | None = times.slice(int(rows.argmax()), 1).dt.to_string(spelling)[0]
+    return shown
+
+
+def _order_doubt(found: dates.Dates) -> Doubt | None:
+    rows = mask(found.needs_order())
+    if not rows.any():
+        return None
+    each = zip(dates.ORDERS, (found.day_first, found.month_first, found.year_first), strict=True)
+    shown = {order: day for order, times in each if (day := _first(times, rows, "%-d %B %Y"))}
+    order = next(iter(shown))
+    hint = (
+        f"it is {' or '.join(f'{day} ({order})' for order, day in shown.items())}; "
+        f"say which, with `read: {{dates: {order}}}` or --dates {order}"
+    )
+    others = " or ".join(shown) if len(shown) > 1 else "year-first, or no date"
+    return Doubt(rows, f"may be {others}", hint)
+
+
+def _century_doubt(rows: Mask, times: pl.Series) -> Doubt | None:
+    if not rows.any():
+        return None
+    year = _first(times, rows, "%y")
+    hint = (
+        f"it is in 19{year} or 20{year}; give the earliest year that two digits can mean, "
+        "as in `read: {years_from: 1930}` or --years-from 1930"
+    )
+    return Doubt(rows, "has a two-digit year that fits either century", hint)
+
+
+def _offset_doubt(clock: pl.Series, local: pl.Series, meaning: Meaning) -> Doubt | None:
+    """`local` has the times that came with an offset, on the column's clock."""
+    hint = "name the time zone, with `read: {timezone: Europe/Paris}` or --timezone UTC"
+    if meaning.timezone is None:
+        return _doubt(mask(local.is_not_null()), "has an offset, and train has none or several", hint)
+    if not meaning.same_offset:
+        return None
+    # +00:00 is nearly always UTC, but it is also winter in London, whose summer is one hour ahead.
+    is_utc = meaning.timezone in dates.UTC_ZONES
+    rows = mask(clock == dates.shifted(local, pl.Series([60])) if is_utc else clock != local)
+    if not rows.any():
+        return None
+    own, theirs = (_first(times, rows, "%H:%M") for times in (clock, local))
+    reason = f"has another offset than train's {meaning.timezone}"
+    return Doubt(rows, reason, f"it is {own} on its own clock, or {theirs} on train's; {hint}")
+
+
+def _naive_doubt(rows: Mask, clock: pl.Series, zone: str) -> Doubt | None:
+    if not rows.any():
+        return None
+    own, converted = (_first(times, rows, "%H:%M") for times in (clock, dates.in_zone(clock, zone)))
+    hint = f"it is {own} there if it is local time, or {converted} if it is UTC; say which"
+    hint = "if such times are in UTC, say so" if zone in dates.UTC_ZONES else hint
+    hint += ", with `read: {naive_times: utc}` or --naive-times local"
+    return Doubt(rows, f"has no offset, and the column's time zone is {zone}", hint)
 
 
 def read_flags(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
@@ -116,33 +266,37 @@ def read_flags(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
 
 
 def read_text(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
-    """Text as it was typed, but trimmed and in NFC."""
+    """Text as it was typed, but normalized. A plain number loses its closing zeros, as it does in Parquet."""
     if cells.dtype != pl.String and meaning.type != "text":
         return read_levels(cells, meaning, mark)
-    return Reading(_tidy_text(as_text(cells), meaning))
+    text = _tidy_text(as_text(cells), meaning)
+    if meaning.type == "number" and mark == "point":
+        text = text.str.replace(r"^(-?[0-9]+)(?:\.0+|(\.[0-9]*[1-9])0+)$", "${1}${2}")
+    return Reading(text)
 
 
 def read_levels(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
     """Text that is the same for the same value: 1 and 1.0 are "1". A word in a typed column stays a word."""
     if meaning.type == "text":
         return read_text(cells, meaning, mark)
-    reader, doubtful = _TYPED_READERS.get(meaning.type, read_numbers), []
+    reader, readings = _TYPED_READERS.get(meaning.type, read_numbers), []
 
     def spell(distinct: pl.Series) -> pl.Series:
         typed = reader(distinct, meaning, mark)
-        doubtful.append(typed.doubt is not None)
+        readings.append(typed)
         if meaning.type == "date":
             levels = dates.iso_text(typed.values)
         elif meaning.type == "flag":
             levels = typed.values.cast(pl.Boolean).cast(pl.String)
         else:
-            levels = _number_levels(distinct, typed.values, mark)
+            levels = _number_levels(distinct, typed.values, meaning, mark)
         if typed.bad is None:
             return levels
         return _tidy_text(as_text(distinct), meaning).zip_with(pl.Series(typed.bad), levels)
 
     levels = per_distinct(cells, spell)
-    return Reading(levels, doubt=reader(cells, meaning, mark).doubt if any(doubtful) else None)
+    doubt = reader(cells, meaning, mark).doubt if readings[0].doubt else None
+    return Reading(levels, doubt=doubt, currencies=readings[0].currencies)
 
 
 def read_keys(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
@@ -151,37 +305,82 @@ def read_keys(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
         return Reading(cells)
     if meaning.type == "text":
         return read_text(cells, meaning, mark)
-    typed = _TYPED_READERS[meaning.type](cells, meaning, mark)
-    keys, odd = (
-        typed.values,
-        [rows for rows in (typed.bad, typed.doubt and typed.doubt.rows) if rows is not None],
-    )
-    if meaning.type != "number":
-        keys = keys.to_physical().cast(pl.Int64)
-    elif max(cast(float, keys.max() or 0), -cast(float, keys.min() or 0)) >= EXACT_INTEGERS:
-        odd.append(np.abs(floats(keys)) >= EXACT_INTEGERS)
-    if any(rows.any() for rows in odd):  # Less two bits, a hash is also the bits of some finite float.
-        hashes = (as_text(cells).hash().to_numpy() >> np.uint64(2)).view(
-            "f8" if meaning.type == "number" else "i8"
-        )
+    typed = (read_instants if meaning.type == "date" else _TYPED_READERS[meaning.type])(cells, meaning, mark)
+    keys = typed.values if meaning.type == "number" else typed.values.to_physical().cast(pl.Int64)
+    # Where the value does not tell cells apart, a hash of the text does.
+    odd = [rows for rows in (typed.bad, typed.doubt and typed.doubt.rows) if rows is not None and rows.any()]
+    text = as_text(cells) if odd else None
+    if (digits := _finer_digits(cells, typed.values, meaning, mark)) is not None:
+        odd.append(mask(digits.is_not_null() & keys.is_not_null()))
+        text = digits if text is None else digits.fill_null(text)
+    if text is not None:  # Less two bits, a hash is also the bits of some finite float.
+        hashes = (text.hash().to_numpy() >> np.uint64(2)).view("f8" if meaning.type == "number" else "i8")
         keys = pl.Series(hashes).zip_with(pl.Series(np.logical_or.reduce(odd)), keys)
     return Reading(keys)
 
 
+def _finer_digits(cells: pl.Series, values: pl.Series, meaning: Meaning, mark: Mark) -> pl.Series | None:
+    """All the digits of the cells that have more than their value holds; null for the others."""
+    if meaning.type == "date":
+        if cells.dtype == pl.String and (cells.str.len_bytes() > 22).any():
+            nanos = cells.str.extract(r":[0-9]{2}[.,][0-9]{6}([0-9]*[1-9])")
+        elif getattr(cells.dtype, "time_unit", None) == "ns":
+            nanos = (cells.to_physical() % 1000).cast(pl.String).str.zfill(3).str.extract("([0-9]*[1-9])")
+        else:
+            return None
+        return values.to_physical().cast(pl.String) + "." + nanos if nanos.count() else None
+    if meaning.type != "number" or cells.dtype.is_float():
+        return None
+    if (
+        not meaning.exact
+        and max(cast(float, values.max() or 0), -cast(float, values.min() or 0)) < EXACT_INTEGERS
+    ):
+        return None
+    digits = all_digits(cells, mark)
+    rounded = pl.Series(_rounding_errors(cells, floats(values), mark) != 0)
+    if meaning.exact:
+        rounded |= has_long_fraction(digits, values)
+    return digits.set(~rounded, None)
+
+
+def has_long_fraction(digits: pl.Series, values: pl.Series) -> pl.Series:
+    """Which plain numbers, with no closing zeros, have a fraction that their float does not spell."""
+    significant = digits.str.replace(".", "", literal=True).str.strip_chars_start("-+0").str.len_bytes()
+    is_long = (significant > 15) & digits.str.contains(r"\.[0-9]+$")
+    return (is_long & (digits != values.cast(pl.String))).fill_null(False)
+
+
+def all_digits(cells: pl.Series, mark: Mark) -> pl.Series:
+    """Plain numbers with all their digits, but for closing zeros."""
+    digits = plain_numbers(as_text(cells).str.strip_chars(), mark if cells.dtype == pl.String else "point")
+    return digits.str.replace(r"\.0*$|(\.[0-9]*[1-9])0+$", "${1}")
+
+
+def _rounding_errors(cells: pl.Series, numbers: Floats, mark: Mark) -> Floats:
+    if cells.dtype.is_float() or are_exact(numbers):
+        return np.zeros(len(cells))
+    return rounding_errors(as_text(cells), numbers, mark if cells.dtype == pl.String else "point")
+
+
 def mark_doubt(text: pl.Series, numbers: pl.Series, mark: Mark) -> Doubt | None:
-    if mark != "either" or numbers.null_count() == text.null_count():
+    if mark in ("point", "comma") or numbers.null_count() == text.null_count():
         return None
-    hint = "say which is the decimal mark, with `read: {decimal: comma}` or --decimal point"
-    return _doubt(
-        mask(numbers.is_null() & fits_both_marks(text)), "may have a decimal or a thousands mark", hint
+    rows = mask(numbers.is_null() & fits_a_mark(text))
+    if not rows.any():
+        return None
+    cell = text.slice(int(rows.argmax()), 1)
+    point, comma = plain_numbers(cell, "point")[0], plain_numbers(cell, "comma")[0]
+    if point is None:
+        hint = (
+            f"for the number {comma}, give the column the type number with `read: types` or --types, or "
+            "set --decimal comma; for a list, give it the type text"
+        )
+        return Doubt(rows, "may have a decimal comma, or be a list of codes", hint)
+    hint = (
+        f"it is {point} with a decimal point, or {comma} with a decimal comma; "
+        "say which, with `read: {decimal: comma}` or --decimal point"
     )
-
-
-def _zone_doubt(zoned: pl.Series, meaning: Meaning) -> Doubt | None:
-    if meaning.timezone is not None:
-        return None
-    hint = "say which clock to use, with `read: {timezone: UTC}` or --timezone Europe/Paris"
-    return _doubt(mask(zoned), "has an offset, and train has none or several", hint)
+    return Doubt(rows, "may have a decimal or a thousands mark", hint)
 
 
 def is_marker(text: pl.Series, meaning: Meaning) -> pl.Series:
@@ -194,14 +393,22 @@ def declared_gaps(cells: pl.Series, meaning: Meaning, mark: Mark) -> Mask:
     text = as_text(cells).str.strip_chars()
     if meaning.type != "number":  # The code 000 is not the marker 0.
         return mask(text.is_in(meaning.missing or ()))
-    return _declared(text, parse_numbers(text, mark), meaning.missing or ())
+    mark = mark if cells.dtype == pl.String else "point"
+    return _declared(text, parse_numbers(text, mark), meaning.missing or (), mark)
 
 
-def _declared(cells: pl.Series, numbers: pl.Series, markers: tuple[str, ...]) -> Mask:
+def _declared(cells: pl.Series, numbers: pl.Series, markers: tuple[str, ...], mark: Mark) -> Mask:
     spelt = pl.Series(markers, dtype=pl.String)
-    found = np.isin(
-        floats(numbers), floats(parse_numbers(spelt, "point").fill_null(parse_numbers(spelt, "comma")))
+    digits = plain_numbers(spelt, "point").fill_null(plain_numbers(spelt, "comma")).fill_null(spelt)
+    # A short float holds only its nearest value to a marker.
+    wanted = floats(
+        digits.cast(pl.Float64, strict=False).cast(cells.dtype if cells.dtype.is_float() else pl.Float64)
     )
+    values = floats(numbers)
+    found = np.isin(values, wanted)
+    if not cells.dtype.is_float() and found.any() and not are_exact(wanted):
+        errors = _rounding_errors(cells, values, mark)
+        found &= np.isin(values + 1j * errors, wanted + 1j * rounding_errors(digits, wanted, "point"))
     return found | mask(cells.is_in(markers)) if cells.dtype == pl.String else found
 
 
@@ -221,6 +428,11 @@ def as_text(cells: pl.Series) -> pl.Series:
         return cells
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if (cells.dtype == pl.Date or isinstance(cells.dtype, pl.Datetime)) and (
+        infinite := dates.out_of_range(cells)
+    ).any():
+        words = pl.Series(np.where(mask(cells.to_physical() < 0), "-infinity", "infinity"))
+        return words.zip_with(pl.Series(infinite), as_text(blanked(cells, infinite)))
     if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone is None:
         return dates.iso_text(cells)
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
@@ -231,22 +443,23 @@ def as_text(cells: pl.Series) -> pl.Series:
 def _tidy_text(text: pl.Series, meaning: Meaning) -> pl.Series:
     # Only trimmed ASCII has as many characters as it came with bytes, and a pattern is far slower on prose.
     if (text.str.strip_chars().str.len_chars() != text.str.len_bytes()).any():
-        text = per_distinct(text, lambda text: text.str.strip_chars().str.normalize("NFC"))
+        text = per_distinct(text, normalized)
     if meaning.type != "text":
         return per_distinct(text, lambda text: text.set(is_marker(text, meaning), None))
     gaps = ["", *(marker for marker in MARKERS if marker not in meaning.levels), *(meaning.missing or ())]
     return blanked(text, mask(text.is_in(gaps)))
 
 
-def _number_levels(cells: pl.Series, numbers: pl.Series, mark: Mark) -> pl.Series:
+def _number_levels(cells: pl.Series, numbers: pl.Series, meaning: Meaning, mark: Mark) -> pl.Series:
     if cells.dtype == pl.Float32:  # Its own shortest spelling is what a CSV file of it would hold.
         return as_text(cells + 0.0).set(numbers.is_null(), None)
     levels = as_text(pl.Series(floats(numbers) + 0.0))
     long = numbers.abs() >= 1e15
     # Floats would merge long codes that differ in the last digit.
-    if long.any() and not cells.dtype.is_float():
-        digits = plain_numbers(as_text(cells).str.strip_chars(), mark)
-        levels = digits.zip_with((long & digits.str.contains("^-?[0-9]+$")).fill_null(False), levels)
+    if (long.any() or meaning.exact) and not cells.dtype.is_float():
+        digits = all_digits(cells, mark)
+        long = (long & digits.str.contains("^-?[0-9]+$")).fill_null(False)
+        levels = digits.zip_with(long | has_long_fraction(digits, numbers) if meaning.exact else long, levels)
     return levels
 
 

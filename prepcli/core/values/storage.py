@@ -1,25 +1,29 @@
 """A column that no step has typed, as it goes out: to CSV as it came, to Parquet in its saved type."""
 
 import re
+from typing import Literal
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from prepcli.core.arrays import Mask, blanked, floats, mask, surely_finite
 from prepcli.core.settings import Output
 from prepcli.core.values import dates
 from prepcli.core.values.meaning import Meaning
-from prepcli.core.values.numbers import Mark, parse_numbers, plain_numbers
+from prepcli.core.values.numbers import EXACT_INTEGERS, Mark, currencies, fits_a_mark, plain_numbers
 from prepcli.core.values.reading import (
-    EXACT_INTEGERS,
     Reading,
     as_text,
     declared_gaps,
+    in_one_currency,
     is_marker,
     mark_doubt,
     read_dates,
     read_flags,
+    read_instants,
     read_numbers,
+    with_bad,
 )
 
 _SIMPLE_TYPES: dict[str, pl.DataType] = {
@@ -30,6 +34,10 @@ _SIMPLE_TYPES: dict[str, pl.DataType] = {
     **{f"int{bits}": getattr(pl, f"Int{bits}")() for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": getattr(pl, f"UInt{bits}")() for bits in (8, 16, 32, 64)},
 }
+_INFINITY = "(?i)^[-+]?inf(?:inity)?$"
+_MARKER_HINT = (
+    "name it under `read: missing` if it marks a missing value, or fit the column as text with `read: types`"
+)
 _SIMPLE_NAMES = {dtype: name for name, dtype in _SIMPLE_TYPES.items()}
 
 
@@ -55,19 +63,21 @@ def named_type(name: str) -> pl.DataType:
     return _SIMPLE_TYPES[name]
 
 
-def for_output(cells: pl.Series, meaning: Meaning, mark: Mark, format: Output) -> Reading:
+def for_output(cells: pl.Series, meaning: Meaning, mark: Mark, format: Output | Literal["cells"]) -> Reading:
+    """ "cells" is as "csv", for a step that passes cells on and may yet replace the words among them."""
     if meaning.type == "other":
         return Reading(cells)
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
     if meaning.missing:
         cells = blanked(cells, declared_gaps(cells, meaning, mark))
-    if format == "csv" or meaning.stored is None or (format == "frame" and cells.dtype != pl.String):
-        if cells.dtype != pl.String:
-            return Reading(cells)
-        doubtful = mark == "either" and meaning.type == "number"
-        doubt = mark_doubt(cells, parse_numbers(cells, mark), mark) if doubtful else None
-        return Reading(_plain(cells, meaning, mark), doubt=doubt)
+    as_it_came = format in ("csv", "cells") or meaning.stored is None
+    if as_it_came and cells.dtype == pl.String:
+        return _plain(cells, meaning, mark, allows_words=format != "csv" or meaning.words)
+    if format == "csv" and (cells.dtype == pl.Date or isinstance(cells.dtype, pl.Datetime)):
+        return with_bad(Reading(cells), dates.out_of_range(cells), "is not a finite date", None)
+    if meaning.stored is None or as_it_came or (format == "frame" and cells.dtype != pl.String):
+        return Reading(cells)
     dtype = named_type(meaning.stored)
     if cells.dtype == dtype:
         return Reading(cells)
@@ -80,10 +90,10 @@ def for_output(cells: pl.Series, meaning: Meaning, mark: Mark, format: Output) -
         typed = _stored_dates(cells, dtype, meaning, mark)
     else:
         typed = _without_codes(_stored_numbers(cells, dtype, meaning, mark), cells, meaning)
-    return typed._replace(
-        reason=f"cannot be written as {meaning.stored}, this column's saved type",
-        hint="name it under `read: missing` if it marks a gap, or fit the column as text with `read: types`",
-    )
+    if typed.hint:
+        return typed
+    reason = f"cannot be written as {meaning.stored}, this column's saved type"
+    return typed._replace(reason=reason, hint=_MARKER_HINT)
 
 
 def _without_codes(typed: Reading, cells: pl.Series, meaning: Meaning) -> Reading:
@@ -98,20 +108,40 @@ def _without_codes(typed: Reading, cells: pl.Series, meaning: Meaning) -> Readin
     )
 
 
-def _plain(text: pl.Series, meaning: Meaning, mark: Mark) -> pl.Series:
+def _plain(text: pl.Series, meaning: Meaning, mark: Mark, allows_words: bool) -> Reading:
     """Blank the gap markers of a typed column, and make local numbers plain. All else stays as typed."""
     if meaning.type == "text":
-        return text
+        return Reading(text)
     if meaning.type != "number":
-        return text.set(is_marker(text, meaning), None)
+        found = Reading(text.set(is_marker(text, meaning), None))
+        words = None if allows_words or meaning.type != "flag" else read_flags(text, meaning, mark).bad
+        return found if words is None else with_bad(found, words, "is not true or false", _MARKER_HINT)
     # Whole numbers are plain under any decimal mark.
     numbers = text.cast(pl.Float64 if mark == "point" else pl.Int64, strict=False).cast(pl.Float64)
     if numbers.null_count() == text.null_count() and surely_finite(numbers):
-        return text
+        return Reading(text)
     odd = np.flatnonzero(np.isnan(floats(numbers)))
-    cells = text.gather(odd)
-    plain = plain_numbers(cells, mark).fill_null(cells).set(is_marker(cells, meaning), None)
-    return plain if len(odd) == len(text) else text.clone().scatter(odd, plain)
+    cells = text.gather(odd).str.strip_chars()
+    digits = plain_numbers(cells, mark)
+    plain = digits.fill_null(cells).set(is_marker(cells, meaning), None)
+    unread = mask(digits.is_null() & plain.is_not_null() & ~cells.str.contains(_INFINITY))
+
+    def spread(rows: Mask) -> Mask:
+        every = np.zeros(len(text), bool)
+        every[odd] = rows
+        return every
+
+    doubt = mark_doubt(cells, digits, mark)
+    found = Reading(text.clone().scatter(odd, plain), doubt=doubt and doubt._replace(rows=spread(doubt.rows)))
+    if mark == "comma" and unread.any():  # If this is the column's true mark, others have been misread.
+        hint = "the column's decimal mark is the comma; `read: decimal` or --decimal can change that"
+        found = with_bad(found, spread(unread & mask(fits_a_mark(cells))), "has a decimal point", hint)
+    if not allows_words:
+        found = with_bad(found, spread(unread), "is not a number, as all of train's were", _MARKER_HINT)
+    signs = currencies(cells, digits)
+    return in_one_currency(
+        found, None if signs is None else text.clear(len(text)).scatter(odd, signs), meaning
+    )
 
 
 def _stored_numbers(cells: pl.Series, dtype: pl.DataType, meaning: Meaning, mark: Mark) -> Reading:
@@ -146,7 +176,7 @@ def _stored_numbers(cells: pl.Series, dtype: pl.DataType, meaning: Meaning, mark
 
 def _with_infinities(typed: Reading, text: pl.Series, bad: Mask) -> Reading:
     """No step can take one, but a float column holds it."""
-    spelt = bad & mask(text.str.contains("(?i)^[-+]?inf(?:inity)?$"))
+    spelt = bad & mask(text.str.contains(_INFINITY))
     values = text.cast(pl.Float64, strict=False).zip_with(pl.Series(spelt), typed.values)
     return typed._replace(values=values, bad=bad & ~spelt)
 
@@ -154,8 +184,8 @@ def _with_infinities(typed: Reading, text: pl.Series, bad: Mask) -> Reading:
 def _stored_dates(cells: pl.Series, dtype: pl.DataType, meaning: Meaning, mark: Mark) -> Reading:
     zone = getattr(dtype, "time_zone", None)
     if zone:  # The instant is what is kept, so any offset will do.
-        meaning = Meaning("date", missing=meaning.missing, dates=meaning.dates, timezone="UTC")
-    typed = read_dates(cells, meaning, mark)
+        meaning = replace(meaning, timezone=meaning.timezone or "UTC", same_offset=False)
+    typed = (read_instants if zone else read_dates)(cells, meaning, mark)
     values = typed.values.cast(
         pl.Datetime(dtype.time_unit) if isinstance(dtype, pl.Datetime) else dtype, strict=False
     )
@@ -166,7 +196,8 @@ def _stored_dates(cells: pl.Series, dtype: pl.DataType, meaning: Meaning, mark: 
         changed = changed | mask(cells.to_physical() % 1000 != 0)
     if zone:
         values = values.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-        changed = changed | (mask(values.is_not_null()) & ~_zoned(cells, meaning))
+        if meaning.naive_times is None:
+            changed = changed | (mask(values.is_not_null()) & ~_zoned(cells, meaning))
     return typed._replace(
         values=blanked(values, changed), bad=changed if typed.bad is None else changed | typed.bad
     )

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prepcli.core.arrays import Mask
-from prepcli.core.batch import Folds
+from prepcli.core.batch import CrossFit, Folds
 from prepcli.core.errors import DataError
 from prepcli.engine.fitting.dividing import Division
 from prepcli.engine.splitting.folds import folds, shuffled_time_folds
@@ -43,12 +43,14 @@ def outer_folds(division: Division, count: int, seed: int) -> list[NDArray[np.ui
     return every
 
 
-def inner_folds(division: Division, train: Mask, counts: Collection[int], seed: int) -> dict[int, Crossing]:
-    """For each of the steps' `cross_folds`. A negative count asks for folds that roll forward in time."""
+def inner_folds(
+    division: Division, train: Mask, wanted: Collection[CrossFit], seed: int
+) -> dict[CrossFit, Crossing]:
+    """For each of the steps' `cross_folds`."""
     crossings = {}
-    for asked in counts:
-        count, times = abs(asked), division.keys.times
-        if division.fold_method == "time" and asked < 0:
+    for asked in wanted:
+        count, times = asked.folds, division.keys.times
+        if division.fold_method == "time" and asked.forward:
             crossings[asked] = _rolling(division, train, count, seed)
             continue
         if division.fold_method == "time":
@@ -56,9 +58,7 @@ def inner_folds(division: Division, train: Mask, counts: Collection[int], seed: 
             codes = placed(shuffled_time_folds(picked(times, train[division.splittable]), count, seed), train)
         else:
             codes = _codes(division, train, count, seed)
-        crossings[asked] = Crossing(
-            codes.astype(np.uint8), Folds(~np.eye(count, dtype=bool), np.zeros(count, bool))
-        )
+        crossings[asked] = Crossing(codes.astype(np.uint8), Folds(~np.eye(count, dtype=bool)))
     return crossings
 
 
@@ -69,7 +69,7 @@ def _rolling(division: Division, train: Mask, count: int, seed: int) -> Crossing
     codes[first[len(first) // 2 :]] = count
     sources = np.tri(count + 1, k=-1, dtype=bool)
     sources[:count, count], sources[count, 1:] = True, False
-    return Crossing(codes, Folds(sources, np.isin(np.arange(count + 1), [0, count])))
+    return Crossing(codes, Folds(sources))
 
 
 def _leave_gap(parts: NDArray[np.uint8], division: Division) -> None:

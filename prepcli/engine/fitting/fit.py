@@ -160,8 +160,10 @@ class Fitting:
             task=plan.task,
             split=recipe.split,
             read=SavedLayout(
-                **{name: getattr(recipe.read, name) for name in Layout.__struct_fields__},
-                fit_separator=self._data.sources[0].separator,
+                # The decimal mark is saved with each column.
+                **{
+                    name: getattr(recipe.read, name) for name in Layout.__struct_fields__ if name != "decimal"
+                },
                 fit_code_page=next(filter(None, (source.code_page for source in self._data.sources)), None),
             ),
             write=recipe.write,

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from prepcli.core.arrays import Mask
+from prepcli.core.batch import CrossFit
 from prepcli.core.contract import task_rows
 from prepcli.core.errors import DataError
 from prepcli.core.recipe import Recipe
@@ -34,7 +35,7 @@ class Job(NamedTuple):
 
     prefix: str  # Such as "fold-1/".
     parts: NDArray[np.uint8]  # For every row that was read.
-    crossings: dict[int, Crossing]
+    crossings: dict[CrossFit, Crossing]
 
 
 class Trained(NamedTuple):

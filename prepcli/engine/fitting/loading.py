@@ -11,22 +11,34 @@ import polars as pl
 from msgspec.structs import replace
 
 from prepcli.core.arrays import floats
-from prepcli.core.columns import Slot
+from prepcli.core.columns import Column, Slot
 from prepcli.core.errors import DataError, RecipeError, RecipeErrors
 from prepcli.core.held import Coded, Held, are_integers, as_series
 from prepcli.core.recipe import Recipe
-from prepcli.core.values.judging import Evidence, weigh_parsed, weigh_texts, weigh_typed
+from prepcli.core.settings import Kind
+from prepcli.core.values.decimal_marks import Inferred, infer_marks
+from prepcli.core.values.forms import CATEGORY_FORMS, Form
+from prepcli.core.values.judging import (
+    Evidence,
+    equal_as_numbers,
+    fractions_in,
+    weigh_parsed,
+    weigh_texts,
+    weigh_typed,
+    with_offsets,
+)
 from prepcli.core.values.meaning import Meaning
 from prepcli.core.values.reading import are_exact, as_text
-from prepcli.core.words import Note, counted
+from prepcli.core.words import Note, counted, quoted
 from prepcli.engine.planning.declared import Declared
 from prepcli.engine.planning.draft import Draft
-from prepcli.engine.planning.meanings import settle, with_offsets
+from prepcli.engine.planning.meanings import settle
 from prepcli.engine.resources.store import Store, Stored
 from prepcli.engine.resources.workspace import Workspace
 from prepcli.engine.running.intake import locate, slotted
 from prepcli.engine.running.partitions import Block, Origin, Partition
 from prepcli.files import source as files
+from prepcli.files.frames import FrameSource
 
 _SAMPLE_CELLS = 50_000
 
@@ -51,8 +63,10 @@ class Loaded:
 
 class _Weighing(NamedTuple):
     declared: dict[Slot, Meaning]
-    as_dates: Collection[Slot] = ()  # Parquet text that steps read as dates.
+    parsed: Collection[Slot] = ()  # Parquet text that steps read as dates or numbers.
+    as_categories: Collection[Slot] = ()  # Numbers whose values steps use as categories.
     as_values: Collection[Slot] = ()  # Only their values are wanted, so they are read once.
+    untyped: Collection[Slot] = ()  # Columns of a frame that became text. They are inferred as in CSV.
 
 
 def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, as_it_came: bool) -> Loaded:
@@ -61,9 +75,13 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
     slots = {name: slot for slot, name in enumerate(names)}
     named = [name for name in names if name not in first.unnamed]
     notes: list[Note] = []
-    origins = [locate(source, slots, named, notes, as_it_came) for source in sources]
-    declared = Declared(recipe, dict.fromkeys(names, "other"), first.name).meanings
-    weighing = _Weighing(dict(enumerate(declared.values())))
+    declared = Declared(recipe, dict.fromkeys(names, "other"), first.name)
+    untyped = first.converted_to_text() if isinstance(first, FrameSource) else set()
+    weighing = _Weighing(
+        dict(enumerate(declared.meanings.values())), untyped={slots[name] for name in untyped}
+    )
+    inputs = [Column(names[slot], meaning, slot, ()) for slot, meaning in weighing.declared.items()]
+    origins = [locate(source, inputs, named, notes, as_it_came) for source in sources]
 
     sample: dict[Slot, Held] = {
         slot: as_series(cells).head(max(_SAMPLE_CELLS // len(names), 20))
@@ -72,16 +90,30 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
     sampled = dict(zip(names, _weigh(sample, origins[0], weighing), strict=True))
     draft = settle(recipe, sampled, first.name, guessed=True)
     refuse(draft.mistakes)
-    as_dates = {slots[name] for name, forms in draft.needs().items() if "date" in forms}
+    needs, forms = draft.needs(), draft.forms()
+    numbers, ignored = _number_columns(needs, forms, declared.kinds, slots)
+    marks = [_marks(*pair, numbers, ignored) for pair in zip(sources, origins, strict=True)]
+    origins = [
+        origin._replace(marks={slot: each.mark for slot, each in own.items() if each.mark != "point"})
+        for origin, own in zip(origins, marks, strict=True)
+    ]
+    weighing = weighing._replace(
+        parsed={slots[name] for name, own in needs.items() if not own.isdisjoint({"date", "number"})},
+        as_categories={
+            column.slot
+            for column in draft.plan.inputs
+            if column.kind == "number" and column.slot not in numbers and forms[column.name] & CATEGORY_FORMS
+        },
+    )
     can_reread = not as_it_came and all(source.progress is not None for source in sources)
     as_values = {slots[name] for name in _only_values(draft)} if can_reread else set()
     plain = {} if as_it_came else _plain_numbers(draft, sampled)
     while True:
-        numbers = {slot: kind for slot, kind in plain.items() if slot in as_values or kind == "integers"}
+        typed = {slot: kind for slot, kind in plain.items() if slot in as_values or kind == "integers"}
         loaded = _read(
             sources,
-            [origin._replace(numbers=numbers) for origin in origins],
-            weighing._replace(as_dates=as_dates, as_values=as_values),
+            [origin._replace(numbers=typed) for origin in origins],
+            weighing._replace(as_values=as_values),
             names,
             workspace,
         )
@@ -95,7 +127,7 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
         evidence = {name: found for name, found in loaded.evidence.items() if name not in empty}
         draft = settle(recipe, evidence, first.name, earlier=draft)
         refuse(draft.mistakes)
-        sure = {slots[name] for name in _only_values(draft)}
+        sure = {slots[name] for name in _only_values(draft) if len(evidence[name].currencies or ()) < 2}
         if as_values <= sure:
             break
         as_values &= sure  # The sample misled: the text of some column is needed after all.
@@ -106,16 +138,61 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
         notes.append(Note(f"{first.name}: skipped {counted(len(empty), 'unnamed empty column')}"))
     loaded.evidence, loaded.notes = evidence, [*(note for source in sources for note in source.notes), *notes]
     loaded.width, loaded.named_markers = draft.width(), draft.named_markers()
-    loaded.meanings = {column.name: column.meaning for column in draft.plan.inputs}
+    for column in draft.plan.inputs:
+        slot, meaning = slots[column.name], column.meaning
+        if column.kind == "number" and (cells := equal_as_numbers(evidence[column.name])):
+            raise _equal_as_numbers(column.name, cells, first.name)
+        if column.kind == "number" or slot in numbers:
+            shown = (
+                (own[slot].saved, s.marks.separator)
+                for own, s in zip(marks, sources, strict=True)
+                if slot in own
+            )
+            decimal, separator = next((pair for pair in shown if pair[0]), (None, None))
+            meaning = replace(meaning, decimal=decimal, separator=separator)
+        loaded.meanings[column.name] = meaning
     return loaded
+
+
+def _number_columns(
+    needs: Mapping[str, set[Form]],
+    forms: Mapping[str, set[Form]],
+    kinds: Mapping[str, Kind],
+    slots: Mapping[str, Slot],
+) -> tuple[set[Slot], set[Slot]]:
+    """The columns that the recipe asks for as numbers, and those that it never reads as numbers."""
+    numbers = {slots[name] for name in slots if kinds.get(name) == "number" or "number" in needs[name]}
+    ignored = {slots[name] for name, kind in kinds.items() if kind != "number"}
+    if any(forms.values()):  # A table that is only looked at has every column dropped.
+        ignored |= {slots[name] for name, own in forms.items() if own <= {"text", "key", *CATEGORY_FORMS}}
+    return numbers, ignored - numbers
+
+
+def _marks(
+    source: files.Source, origin: Origin, numbers: set[Slot], ignored: set[Slot]
+) -> dict[Slot, Inferred]:
+    names = {name: slot for slot, name in origin.columns.items() if slot >= 0}
+    chosen = ({name for name, slot in names.items() if slot in own} for own in (numbers, ignored))
+    return {names[name]: each for name, each in infer_marks(source.marks, names, *chosen).items()}
+
+
+def _equal_as_numbers(name: str, cells: Sequence[str], table: str) -> DataError:
+    name, both = quoted(name), " and ".join(map(quoted, cells))
+    return DataError(
+        f"column {name} is used as categories, and {both} are the same number",
+        at=table,
+        hint=f"for two categories, add `read: {{types: {{{name}: text}}}}`; for one, give it the type number",
+    )
 
 
 def meanings_before_split(loaded: Loaded) -> dict[str, Meaning]:
     """Before there is a train part, any one clock will do to put times in order."""
-    return {
-        name: with_offsets(meaning, loaded.evidence[name].offsets, "UTC")
-        for name, meaning in loaded.meanings.items()
-    }
+    meanings = dict(loaded.meanings)
+    for name, meaning in loaded.meanings.items():
+        if offsets := loaded.evidence[name].offsets:
+            meaning = with_offsets(meaning, offsets)
+            meanings[name] = replace(meaning, timezone=meaning.timezone or "UTC")
+    return meanings
 
 
 def meanings_in_train(loaded: Loaded, train: Sequence[Partition], workspace: Workspace) -> dict[str, Meaning]:
@@ -126,7 +203,7 @@ def meanings_in_train(loaded: Loaded, train: Sequence[Partition], workspace: Wor
         slot for slot, name in enumerate(names) if meanings[name].levels or len(found[name].offsets) > 1
     ]
     if doubtful and sum(map(len, train)) < loaded.rows:
-        weighing = _Weighing({slot: meanings[names[slot]] for slot in doubtful}, as_dates=doubtful)
+        weighing = _Weighing({slot: meanings[names[slot]] for slot in doubtful}, parsed=doubtful)
         found |= {names[slot]: Evidence() for slot in doubtful}
         for parts in workspace.map(partial(_weigh_partition, weighing), train):
             for slot, part in zip(doubtful, parts, strict=True):
@@ -166,7 +243,8 @@ def _only_values(draft: Draft) -> list[str]:
     return [
         c.name
         for c in draft.plan.inputs
-        if c.kind in ("number", "date") and forms[c.name] <= {c.kind, "level", "code", "key"}
+        if c.kind in ("number", "date") and not c.meaning.exact
+        if forms[c.name] <= {c.kind, "remainder", "instant", "string", "key", *CATEGORY_FORMS}
     ]
 
 
@@ -177,7 +255,7 @@ def _plain_numbers(draft: Draft, sampled: Mapping[str, Evidence]) -> dict[Slot, 
         seen, stored = sampled[column.name], column.meaning.stored
         if not seen.numbers or seen.numbers < seen.cells or seen.markers or column.meaning.missing:
             continue
-        if stored in ("int64", "float64") and forms[column.name] <= {"number", "key"}:
+        if stored in ("int64", "float64") and forms[column.name] <= {"number", "remainder", "key"}:
             found[column.slot] = "whole floats" if stored == "int64" else "floats"
         elif stored == "int64":
             found[column.slot] = "integers"
@@ -220,8 +298,8 @@ def _weigh(columns: dict[Slot, Held], origin: Origin, weighing: _Weighing) -> li
     for slot, declared in weighing.declared.items():
         if slot not in columns:
             found[slot] = Evidence()
-        elif origin.unit == "row":
-            found[slot] = weigh_typed(columns[slot], declared, slot in weighing.as_dates)
+        elif origin.unit == "row" and slot not in weighing.untyped:
+            found[slot] = weigh_typed(columns[slot], declared, slot in weighing.parsed)
             if slot in weighing.as_values:
                 columns[slot] = _as_floats(columns[slot])
         elif slot in origin.numbers and (
@@ -234,6 +312,8 @@ def _weigh(columns: dict[Slot, Held], origin: Origin, weighing: _Weighing) -> li
         weighed = weigh_texts([as_text(as_series(columns[slot])) for slot in slots], declared, mark)
         for slot, (evidence, compact) in zip(slots, weighed, strict=True):
             found[slot] = evidence
+            if slot in weighing.as_categories and evidence.integers < evidence.numbers:
+                evidence.fractions = fractions_in(as_text(as_series(columns[slot])))
             if isinstance(compact, Coded) or (compact is not None and slot in weighing.as_values):
                 columns[slot] = compact
     return [found[slot] for slot in weighing.declared]

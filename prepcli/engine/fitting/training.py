@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prepcli.core.asking import Ask, Learning
-from prepcli.core.batch import Event, Folds
+from prepcli.core.batch import CrossFit, Event, Folds
 from prepcli.core.columns import Slot
 from prepcli.core.contract import RowMaker, RowStep, TableStep
 from prepcli.core.errors import DataError
@@ -41,7 +41,7 @@ class Trainer:
         workspace: Workspace,
         ledger: Ledger,
         seed: int = 0,
-        folds: Mapping[int, Folds] | None = None,
+        folds: Mapping[CrossFit, Folds] | None = None,
         before_split: bool = False,
         by_columns: Collection[str] = (),
     ) -> None:
@@ -69,7 +69,7 @@ class Trainer:
         context.seed, context.rows, context.folds = (
             self._seed,
             len(self),
-            self._folds.get(lesson.step.cross_folds or 0),
+            self._folds.get(asked) if (asked := lesson.step.cross_folds) else None,
         )
         context.room = self._workspace.room * len(context.columns) // max(len(plan.names.columns), 1)
         context.number = len(plan.uses)

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from prepcli.core.choice import Choice, choose
 from prepcli.core.columns import Column
 from prepcli.core.errors import RecipeError
@@ -29,9 +31,15 @@ class Declared:
         for choice, markers in lists.items():
             for name in self._chosen(choice, recipe.at("read.missing")):
                 missing[name] = (*missing.get(name, ()), *(marker.strip() for marker in markers))
+        shared = Meaning(
+            "text",
+            dates=options.dates,
+            years_from=options.years_from,
+            timezone=options.timezone,
+            naive_times=options.naive_times,
+        )
         self.meanings = {
-            name: Meaning("text", missing=missing.get(name), dates=options.dates, timezone=options.timezone)
-            for name in kinds
+            name: replace(shared, missing=missing[name]) if name in missing else shared for name in kinds
         }
 
     def _chosen(self, choice: str, at: str) -> list[str]:

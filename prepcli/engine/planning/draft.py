@@ -128,15 +128,17 @@ class Draft(Planner):
         """What steps need each input as, looking through those that only fill or blank it."""
         origin = self._origins()
         needs: dict[str, set[Form]] = {column.name: set() for column in self.plan.inputs}
+        either: dict[str, set[Form]] = defaultdict(set)  # The median, say, takes numbers or dates.
         for use in self.plan.uses:
             passes = isinstance(use.step, ColumnStep) and use.step.keeps_values
             for column, form in use.step.inputs(use.context) if use.inputs else []:
+                form = "date" if form == "instant" else form
                 if column.slot in origin and (not passes or form in ("number", "date")):
-                    needs[origin[column.slot]].add(form)
+                    (either if passes and form == "number" else needs)[origin[column.slot]].add(form)
         for column in self.plan.role("time"):
             if column.slot in origin and column.kind == "text":
                 needs[origin[column.slot]].add("date")
-        return needs
+        return {name: own if "date" in own else own | either[name] for name, own in needs.items()}
 
     def named_markers(self) -> dict[str, set[str]]:
         """For each input, the gap markers that steps name as its levels, as in `ordinal: [None, Low]`."""

@@ -12,6 +12,8 @@ from prepcli.core.contract import Step
 from prepcli.core.recipe import Section
 from prepcli.core.values.forms import Form
 
+_AS_IT_IS = ("cells", "csv", "parquet", "frame")
+
 
 class Read(Struct, eq=False):
     """Reads a column's cells in one form."""
@@ -84,10 +86,10 @@ class Graph:
 
     def view(self, column: Column, form: Form, step: str | None = None) -> Slot:
         """The slot with a column in a form. Each is read once, however many steps ask."""
-        if column.typed and (
-            form in (column.kind, "csv", "parquet", "frame") or (column.kind, form) == ("flag", "number")
-        ):
+        if column.typed and (form in (column.kind, *_AS_IT_IS) or (column.kind, form) == ("flag", "number")):
             return column.slot
+        if form == "csv" and column.role:  # Only a feature has to be a number if train's were.
+            form = "cells"
         if (column.slot, form) not in self._reads:
             self._reads[column.slot, form] = slot = self.new_slot()
             self.nodes.append(Read(column, form, slot, step))

@@ -1,6 +1,6 @@
 """Settles what each input column means, from the recipe's `read` section and the evidence in the data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
@@ -35,7 +35,9 @@ def settle(
         name: _judged(evidence[name], declared, name, kind)
         for name, forms in draft.needs().items()
         for kind in ("number", "date")
-        if forms - {"key"} == {kind} and meanings[name].type == "text" and name not in declared.kinds
+        if forms - {"key", "remainder"} == {kind}
+        and meanings[name].type == "text"
+        and name not in declared.kinds
     }
     if retyped:
         draft = Draft(
@@ -50,16 +52,12 @@ def settle(
     return draft
 
 
-def with_offsets(meaning: Meaning, offsets: Sequence[str] | set[str], fallback: str | None = None) -> Meaning:
-    if meaning.timezone or not offsets:
-        return meaning
-    return replace(meaning, timezone=next(iter(offsets)) if len(offsets) == 1 else fallback)
-
-
 def _judged(found: Evidence, declared: Declared, name: str, kind: Kind | None) -> Meaning:
     meaning = judge(found, declared.meanings[name], kind)
     # The recipe's day order and zone are saved only where they can matter.
-    return replace(meaning, dates=None, timezone=None) if meaning.type in ("flag", "other") else meaning
+    if meaning.type in ("flag", "other"):
+        return replace(meaning, dates=None, years_from=None, timezone=None, naive_times=None)
+    return meaning
 
 
 def _as_it_came(meaning: Meaning) -> Meaning:
@@ -83,7 +81,12 @@ def overridden_inputs(inputs: Mapping[str, Meaning], flags: ReadOptions) -> dict
             saved,
             missing=(*(saved.missing or ()), *new.missing) if new.missing else saved.missing,
             dates=new.dates or saved.dates,
+            years_from=new.years_from or saved.years_from,
             timezone=new.timezone or saved.timezone,
+            same_offset=saved.same_offset and not new.timezone,
+            # Train's own times had no offset, and were not converted.
+            naive_times=new.naive_times
+            or ("local" if new.timezone and not saved.timezone else saved.naive_times),
         )
         for (name, saved), new in zip(inputs.items(), declared.meanings.values(), strict=True)
     }

@@ -1,7 +1,10 @@
 """Reads the tables that steps look values up in. Steps open no files, so they are handed the columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -16,8 +19,9 @@ from prepcli.core.limits import MAX_SIDE_BYTES, MAX_SIDE_CELLS
 from prepcli.core.matching import match_names
 from prepcli.core.recipe import Recipe
 from prepcli.core.settings import Kind, Layout, ReadOptions
+from prepcli.core.values.decimal_marks import FileMarks, Inferred, infer_marks, marks_after_fit
 from prepcli.core.values.forms import READERS
-from prepcli.core.values.judging import Evidence, judge, weigh_text, weigh_typed
+from prepcli.core.values.judging import Evidence, judge, weigh_text, weigh_typed, with_offsets
 from prepcli.core.values.meaning import Meaning
 from prepcli.core.values.numbers import Mark
 from prepcli.core.values.reading import as_text
@@ -25,6 +29,7 @@ from prepcli.core.words import Note, did_you_mean, listed, quoted
 from prepcli.engine.planning.declared import Declared
 from prepcli.engine.planning.graph import Graph, Node, Use
 from prepcli.engine.planning.paths import stem_of
+from prepcli.files.reading.snapshots import Snapshot
 from prepcli.files.reading.tables import open_table
 from prepcli.files.source import Source
 
@@ -35,7 +40,8 @@ class _Cells(NamedTuple):
     file: str
     is_csv: bool
     columns: dict[str, pl.Series]
-    marks: dict[str, Mark]
+    marks: FileMarks
+    names: Mapping[str, str]  # The file's own name for each column.
     lines: pl.Series
     notes: list[Note]
 
@@ -54,7 +60,7 @@ class SideTables:
     ) -> dict[str, Meaning]:
         """Judges the columns that a step wants. One that is matched with the data's is read like that one."""
         try:
-            source = self._source(step.file)
+            source = self._source(step.file, step.layout)
         except UsageError as error:
             raise RecipeError(error.message, hint=error.hint or "a path is relative to the recipe") from None
         named = [name for name in source.columns if name not in source.unnamed]
@@ -62,9 +68,12 @@ class SideTables:
         if absent := [column.name for column in wanted if column.name not in source.columns]:
             hint = did_you_mean(absent[0], named) or f"its columns are {listed(map(quoted, named))}"
             raise RecipeError(f"{source.name} has no column {listed(map(quoted, absent))}", hint=hint)
-        cells, meanings = self._cells(step.file, wanted), {}
+        cells, meanings = self._cells(step.file, step.layout, wanted), {}
         likes = {column.name: column.like for column in wanted if column.like}
-        evidence = self._once(("evidence", step.file, *cells.columns), partial(self._weigh, cells))
+        marks = self._infer_marks(cells, likes)
+        evidence = self._once(
+            ("evidence", step.file, repr(step.layout), *marks.items()), partial(self._weigh, cells, marks)
+        )
         declared = self._declared(
             {n: judge(found, Meaning("text"), None).type for n, found in evidence.items()}
         )
@@ -73,18 +82,28 @@ class SideTables:
             meaning = judge(found, declared.meanings[name], like.kind if like else declared.kinds.get(name))
             # Times are compared on the clock that the data is read by.
             sources = graph.upstream([like.slot])[1] if like else ()
-            zones = {zone for slot in sources if (zone := inputs[slot].meaning.timezone)} or found.offsets
-            zone = meaning.timezone or (next(iter(zones)) if len(zones) == 1 else None)
-            meanings[name] = replace(meaning, timezone=zone)
+            zones = {zone for slot in sources if (zone := inputs[slot].meaning.timezone)}
+            meaning = with_offsets(meaning, zones or found.offsets)
+            meaning = replace(meaning, same_offset=meaning.same_offset and not zones)
+            if meaning.type == "number":
+                mark, saved = marks[name]
+                if mark == "undecided":
+                    _read(cells, SideColumn(name, "cells"), meaning, mark)
+                meaning = replace(meaning, decimal=saved, separator=saved and cells.marks.separator)
+            meanings[name] = meaning
         return meanings
 
     def hand_over(self, step: TableStep, context: Context, file: str | None = None) -> None:
         """Reads the table, or `file` in its place, and leaves the step's index of it in the context."""
         file, wanted = file or step.file, step.side_columns(context, list(context.table))
-        cells = self._cells(file, wanted)
+        cells = self._cells(file, step.layout, wanted)
 
         def index() -> Any:
-            values = [_read(cells, column, context.table[column.name]) for column in wanted]
+            marks = marks_after_fit(cells.marks, {cells.names[n]: each for n, each in context.table.items()})
+            values = [
+                _read(cells, column, context.table[column.name], marks.get(cells.names[column.name], "point"))
+                for column in wanted
+            ]
             return step.index(context, SideTable(cells.file, values, cells.lines))
 
         context.prepared = self._once(("index", file, repr(step), *context.table.items()), index)
@@ -116,23 +135,31 @@ class SideTables:
                 raise UsageError(f"--table: several tables are called {quoted(stem)}", hint=hint)
         self._elsewhere = elsewhere
 
-    def _source(self, file: str) -> Source:
+    def _source(self, file: str, layout: Layout | None) -> Source:
         # How lines are laid out is a matter of one file, but one program tends to have written them all.
-        layout = Layout(encoding=self._options.encoding)
-        source: Source = self._once(("source", file), partial(open_table, file, layout))
+        own = replace(layout or Layout(), encoding=(layout and layout.encoding) or self._options.encoding)
+        with _own_options():
+            source: Source = self._once(("source", file, repr(layout)), partial(open_table, file, own))
+        if Path(file).is_file():  # Steps that take other columns open it again, and must find it the same.
+            self._once(("snapshot", file), partial(Snapshot, file, source.name)).check()
         return source
 
-    def _cells(self, file: str, wanted: Sequence[SideColumn]) -> _Cells:
+    def _cells(self, file: str, layout: Layout | None, wanted: Sequence[SideColumn]) -> _Cells:
         names = tuple(dict.fromkeys(column.name for column in wanted))
-        cells: _Cells = self._once(("cells", file, names), partial(self._load, file, names))
+        with _own_options():
+            cells: _Cells = self._once(
+                ("cells", file, repr(layout), names), partial(self._load, file, layout, names)
+            )
         return cells
 
-    def _load(self, file: str, names: Sequence[str]) -> _Cells:
-        source = self._source(file)
-        del self._opened["source", file]  # It can be read only once.
+    def _load(self, file: str, layout: Layout | None, names: Sequence[str]) -> _Cells:
+        source = self._source(file, layout)
+        del self._opened["source", file, repr(layout)]  # It can be read only once.
         theirs = match_names(names, source.columns)
         if absent := [name for name in names if name not in theirs]:
             raise DataError(f"{source.name} has no column {listed(map(quoted, absent))}")
+        marks = source.marks
+        marks.counts()  # While the first rows of a pipe are still there.
         taken: list[dict[str, pl.Series]] = []
         line_numbers: list[pl.Series] = []
         cells = size = 0.0
@@ -148,23 +175,36 @@ class SideTables:
                     hint="take fewer columns, or join it beforehand",
                 )
         columns = {n: pl.concat([each[theirs[n]] for each in taken], rechunk=True).alias("") for n in names}
-        marks = {name: source.marks.get(theirs[name], "point") for name in names}
-        if decimal := self._options.decimal:
-            marks |= {name: decimal for name, mark in marks.items() if mark == "either"}
         lines = pl.concat(line_numbers)
-        return _Cells(source.name, source.format == "csv", columns, marks, lines, source.notes)
+        return _Cells(source.name, source.format == "csv", columns, marks, theirs, lines, source.notes)
+
+    def _infer_marks(self, cells: _Cells, likes: Mapping[str, Column]) -> dict[str, Inferred]:
+        """The recipe's `decimal` is that of the data, so here it decides only what the table leaves open."""
+        kinds = self._declared(dict.fromkeys(cells.columns, "other")).kinds
+        kinds |= {name: like.kind for name, like in likes.items()}
+        numbers = {cells.names[name] for name, kind in kinds.items() if kind == "number"}
+        ignored = {cells.names[name] for name in kinds} - numbers
+        found = infer_marks(cells.marks, cells.names.values(), numbers, ignored)
+        marks = {name: found[theirs] for name, theirs in cells.names.items()}
+        if decimal := self._options.decimal:
+            marks |= {
+                n: Inferred(decimal, decimal)
+                for n, each in marks.items()
+                if each.mark in ("either", "undecided")
+            }
+        return marks
 
     def _declared(self, kinds: Mapping[str, Kind]) -> Declared:
         """Names that match nothing here may be the data's, so they are no mistake."""
         read = self._options if isinstance(self._options, ReadOptions) else ReadOptions()
         return Declared(Recipe("the recipe", read=read), kinds, "the side table")
 
-    def _weigh(self, cells: _Cells) -> dict[str, Evidence]:
+    def _weigh(self, cells: _Cells, marks: Mapping[str, Inferred]) -> dict[str, Evidence]:
         declared = self._declared(dict.fromkeys(cells.columns, "other")).meanings
         return {
-            name: weigh_text(column, declared[name], cells.marks[name])[0]
+            name: weigh_text(column, declared[name], marks[name].mark)[0]
             if cells.is_csv
-            else weigh_typed(column, declared[name], as_dates=True)
+            else weigh_typed(column, declared[name], is_parsed=True)
             for name, column in cells.columns.items()
         }
 
@@ -174,7 +214,18 @@ class SideTables:
         return self._opened[key]
 
 
-def _read(cells: _Cells, column: SideColumn, meaning: Meaning) -> pl.Series:
+@contextmanager
+def _own_options() -> Iterator[None]:
+    """The reader's hints name the recipe's layout options, which are not those of a side table."""
+    try:
+        yield
+    except DataError as error:
+        if error.hint and "under `read:`" in error.hint:
+            error.hint = re.sub(r" \(--[^)]*\)", "", error.hint.replace("`read:`", "this step's `read`"))
+        raise
+
+
+def _read(cells: _Cells, column: SideColumn, meaning: Meaning, mark: Mark) -> pl.Series:
     """A bad cell always stops the run: it belongs to no row of the data that could be set aside."""
     raw = cells.columns[column.name]
 
@@ -184,7 +235,7 @@ def _read(cells: _Cells, column: SideColumn, meaning: Meaning) -> pl.Series:
         return DataError(message, at=f"{cells.file}:{cells.lines[row]}", hint=hint)
 
     try:
-        reading = READERS[column.form](raw, meaning, cells.marks[column.name])
+        reading = READERS[column.form](raw, meaning, mark)
     except DataError as cause:
         raise DataError(f"column {quoted(column.name)} {cause.message}", at=cells.file) from None
     if reading.doubt:

@@ -41,9 +41,9 @@ class Stream:
     def origins(self, plan: Plan, sources: Sequence[Source]) -> list[Origin]:
         """Refuses a file that lacks an input of some column other than a target."""
         routes = routes_of(plan)
-        slots, names, used = routes.slots, routes.needed, routes.used
+        names, used = routes.needed, routes.used
         keeps_all = self._ledger.policy.action == "reject"
-        origins = [locate(source, slots, names, self.notes, keeps_all) for source in sources]
+        origins = [locate(source, plan.inputs, names, self.notes, keeps_all) for source in sources]
         if keeps_all:
             return origins
         return [

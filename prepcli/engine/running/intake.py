@@ -1,14 +1,15 @@
 """From a file's columns and blocks to a plan's slots and stored blocks."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 import polars as pl
 
-from prepcli.core.columns import Slot
+from prepcli.core.columns import Column, Slot
 from prepcli.core.errors import DataError
 from prepcli.core.held import Held
 from prepcli.core.matching import match_names
+from prepcli.core.values.decimal_marks import marks_after_fit
 from prepcli.core.words import Note, did_you_mean, listed, quoted
 from prepcli.engine.resources.store import Store, Stored
 from prepcli.engine.resources.workspace import Workspace
@@ -17,9 +18,10 @@ from prepcli.files import source as files
 
 
 def locate(
-    source: files.Source, slots: Mapping[str, Slot], needed: Collection[str], notes: list[Note], whole: bool
+    source: files.Source, inputs: Sequence[Column], needed: Collection[str], notes: list[Note], whole: bool
 ) -> Origin:
     """Where a file's columns go. With `whole`, those that have no slot are kept too, for rejected rows."""
+    slots = {column.name: column.slot for column in inputs}
     matches = match_names(slots, source.columns)
     taken = set(matches.values())
     extra = [name for name in source.columns if name not in taken]
@@ -36,7 +38,8 @@ def locate(
     if whole:
         slot_of |= {name: LINE - 1 - index for index, name in enumerate(extra)}
     columns = {slot_of[name]: name for name in source.columns if name in slot_of}
-    marks = {slot: mark for slot, name in columns.items() if (mark := source.marks.get(name))}
+    meanings = {matches[column.name]: column.meaning for column in inputs if column.name in matches}
+    marks = {slot_of[name]: mark for name, mark in marks_after_fit(source.marks, meanings).items()}
     return Origin(source.name, "line" if source.format == "csv" else "row", columns, marks)
 
 

@@ -14,8 +14,10 @@ from prepcli.core.errors import DataError, UsageError
 from prepcli.core.held import Held
 from prepcli.core.matching import match_names
 from prepcli.core.settings import Output
+from prepcli.core.values.decimal_marks import infer_marks
 from prepcli.core.values.forms import Form
 from prepcli.core.values.meaning import Meaning, made
+from prepcli.core.values.numbers import Mark
 from prepcli.core.words import Note, did_you_mean, listed, quoted
 from prepcli.engine.planning.graph import Use
 from prepcli.engine.planning.plan import Plan
@@ -41,7 +43,14 @@ class Inversion:
         self._plan = plan
         self._moves: list[tuple[Use, list[_Held], _Held | None, list[_Held]]] = []
         slots = {name: LINE - 1 - index for index, name in enumerate(source.columns)}
-        marks = {slots[name]: mark for name, mark in source.marks.items()}
+        outputs = _outputs_in(plan, source, aliases)
+        others = {
+            name for name in slots if name not in outputs or outputs[name].kind not in ("number", "flag")
+        }
+        inferred = infer_marks(source.marks, slots, slots.keys() - others, others)
+        marks: dict[Slot, Mark] = {
+            slots[name]: each.mark for name, each in inferred.items() if each.mark != "point"
+        }
         unit = "line" if source.format == "csv" else "row"
         self.origin = Origin(source.name, unit, {slot: name for name, slot in slots.items()}, marks)
         # Each column stands for a slot of the plan, or else for its own.
@@ -49,7 +58,7 @@ class Inversion:
             slot: _Held(name, (index,), slot, made("text"))
             for index, (name, slot) in enumerate(slots.items())
         }
-        for theirs, column in _outputs_in(plan, source, aliases).items():
+        for theirs, column in outputs.items():
             meaning = made(column.kind) if column.typed else replace(column.meaning, missing=None, levels=())
             name = aliases.get(theirs, column.name)
             self._held[column.slot] = self._held.pop(slots[theirs])._replace(name=name, meaning=meaning)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from prepcli.core.arrays import Integers, Mask, only_gaps
+from prepcli.core.batch import CrossFit
 from prepcli.core.columns import Slot
 from prepcli.core.held import Coded, Held, Selection, as_series, joined_codes
 from prepcli.core.values.numbers import Mark
@@ -94,7 +95,7 @@ def _slice_at(stored: Stored, positions: Integers) -> Slice:
 class Partition(Struct, frozen=True):
     pieces: Sequence[tuple[Block, Slice]]
     layers: Sequence[Slice] = ()  # What earlier passes made of these rows.
-    folds: Mapping[int, NDArray[np.uint8]] = field(default_factory=dict)  # Per fold count, each row's fold.
+    folds: Mapping[CrossFit, NDArray[np.uint8]] = field(default_factory=dict)  # Each row's fold.
 
     def __len__(self) -> int:
         return sum(piece.size for _, piece in self.pieces)

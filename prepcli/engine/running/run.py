@@ -19,7 +19,7 @@ from prepcli.core.spread import extremes
 from prepcli.core.statistics.groups import SideBySide
 from prepcli.core.values.forms import Form, read_held
 from prepcli.core.values.meaning import Meaning
-from prepcli.core.words import quoted
+from prepcli.core.words import listed, quoted
 from prepcli.engine.planning.graph import Lesson, Read, Use
 from prepcli.engine.running.partitions import Partition
 
@@ -40,13 +40,25 @@ class Tally(Struct):
     counts: Counter[tuple[int, Event]] = field(default_factory=Counter)  # By the number of a use.
     gaps: Counter[tuple[Slot, Slot]] = field(default_factory=Counter)  # By an input and one reading of it.
     ranges: dict[Slot, tuple[float, float]] = field(default_factory=dict)  # Of train's inputs, as numbers.
+    currencies: dict[str, frozenset[str]] = field(default_factory=dict)  # Of columns that have none saved.
 
     def add(self, other: "Tally") -> None:
+        for name, signs in other.currencies.items():
+            self.add_currencies(name, signs)
         self.counts.update(other.counts)
         self.gaps.update(other.gaps)
         for slot, (low, high) in other.ranges.items():
             least, most = self.ranges.get(slot, (low, high))
             self.ranges[slot] = min(low, least), max(high, most)
+
+    def add_currencies(self, name: str, signs: frozenset[str]) -> None:
+        """Stops at a second currency. Train had none, so no cell is more at fault than another."""
+        self.currencies[name] = signs = signs | self.currencies.get(name, signs)
+        if len(signs) > 1:
+            raise DataError(
+                f"column {quoted(name)} has amounts in several currencies: {listed(sorted(signs))}",
+                hint="convert them to the one that train's numbers were in",
+            )
 
     def input_gaps(self) -> dict[Slot, int]:
         most: dict[Slot, int] = {}
@@ -103,6 +115,8 @@ class Run:
             raise DataError(f"column {quoted(name)} {error.message}") from None
         if reading is None:
             return values, 0
+        if reading.currencies:
+            self.tally.add_currencies(name, reading.currencies)
         if doubt := reading.doubt:
             self.faults.append(
                 Fault(doubt.rows, as_series(cells), name, step, doubt.reason, doubt.hint, doubt=True)

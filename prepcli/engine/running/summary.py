@@ -72,7 +72,7 @@ class Summary(Struct, kw_only=True):
         features = [column for column in columns if column.role is None]
         self.columns, self.features = [c.name for c in columns], [c.name for c in features]
         self.targets = [column.name for column in columns if column.role == "target"]
-        self.text_features = [column.name for column in features if column.kind not in ("number", "flag")]
+        self.text_features = [c.name for c in features if c.kind not in ("number", "flag") or c.meaning.words]
         self.gap_features = {name: gaps[name] for name in self.features if gaps.get(name)}
 
     def describe_changes(self, plan: Plan, tallies: Mapping[str, Tally]) -> None:

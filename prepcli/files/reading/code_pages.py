@@ -95,4 +95,5 @@ def example(cell: bytes, page: str) -> str:
 
 
 def _words(text: bytes, page: str) -> set[str]:
-    return set(_WORD.findall(text.decode(page, "replace")))
+    """Those with a letter that is not ASCII."""
+    return set(filterfalse(str.isascii, _WORD.findall(text.decode(page, "replace"))))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from prepcli.core.errors import DataError
 from prepcli.core.settings import Format, Layout
+from prepcli.core.values.decimal_marks import FileMarks
 from prepcli.core.words import Note, counted
 from prepcli.files.reading.cutter import Piece, Text, cut
 from prepcli.files.reading.decoding import Decoder
@@ -20,7 +21,7 @@ from prepcli.files.reading.pieces import Facts, Typed, Undecided, check_short_ro
 from prepcli.files.reading.plan import Plan
 from prepcli.files.reading.scan import QUOTE_STAND_IN
 from prepcli.files.reading.totals import Sums, add_sums, at_most_some
-from prepcli.files.source import NO_NUMBERS, Block, Feed, Marks, Numbers, OrderedMap, T
+from prepcli.files.source import NO_NUMBERS, Block, Feed, Numbers, OrderedMap, T
 
 SAMPLE_BYTES = 2**20
 
@@ -39,11 +40,10 @@ class CsvSource:
             self._plan: Plan = read_head(text, layout, self.notes, like._plan if like else None)
         self.columns = self._plan.columns
         self.unnamed = self._plan.unnamed
-        self.separator: str | None = self._plan.separator
         self.blank_rows = 0
 
     @cached_property
-    def marks(self) -> Marks:
+    def marks(self) -> FileMarks:
         """Worked out when first asked for, so that opening a file stays cheap."""
         return file_marks(self._plan, self._decimal, self._first_piece, self._parse_all)
 
@@ -61,8 +61,6 @@ class CsvSource:
         columns: Collection[str],
         numbers: Numbers = NO_NUMBERS,
     ) -> Iterator[T]:
-        if self._file.is_pipe:
-            _ = self.marks  # While the first rows are still there.
         chosen = set(columns)
         wanted = [at for at, name in enumerate(self.columns) if name in chosen]
         typed = {

@@ -16,8 +16,6 @@ from prepcli.files.reading.code_pages import (
     HINT,
     LATIN,
     NAMES,
-    WESTERN,
-    ambiguous,
     detect_code_page,
     example,
     non_ascii_cells,
@@ -26,7 +24,6 @@ from prepcli.files.reading.inputs import Chunks
 
 _LOOK_BYTES = 2**20
 _CONTEXT_BYTES = 64
-_KEPT_CELLS = 2000
 _ASCII = bytes(range(128))
 _NON_ASCII = re.compile(rb"[\x80-\xff]")
 # Less those that start with Windows-1252's É or ß, which may well stand before a sign.
@@ -94,24 +91,9 @@ class Decoder:
     def _from_code_page(self, chunks: Iterator[bytes], before: bytes) -> Chunks:
         """`before` is the ASCII text ahead of `chunks`, which may hold the start of their first cell."""
         page = self._fit_code_page
-        sample: list[bytes] = []
-        known = _ASCII
         for lines in _whole_lines(chunks):
-            end = _first_utf8_line(lines, page) if page else None
-            # Other pages share most of Windows-1252's characters, so each new byte may show one of them.
-            may_change = not self._fit_code_page and page in (None, WESTERN) and end is None
-            if may_change and (new := lines.translate(None, known)):
-                cells = [cell for cell in non_ascii_cells(before + lines) if cell.translate(None, known)]
-                sample, known = cells + sample[:_KEPT_CELLS], known + bytes(set(new))
-                try:
-                    found = detect_code_page(sample)
-                    if page and found != page:
-                        raise ambiguous(sample, page, found)
-                except DataError:
-                    yield from _transcode(iter([lines[: lines.index(new[0])]]), WESTERN)
-                    raise
-                page, end = found, _first_utf8_line(lines, found)
-            assert page
+            page = page or detect_code_page(non_ascii_cells(before + lines))
+            end = _first_utf8_line(lines, page)
             self._note(page, before + lines)
             before = b""
             yield from _transcode(iter([lines[:end]]), page)

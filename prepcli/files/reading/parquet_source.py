@@ -38,7 +38,6 @@ class ParquetSource:
         self.name = name
         self.format: Format = "parquet"
         self.marks = NO_MARKS
-        self.separator: str | None = None
         self.code_page: str | None = None
         self.blank_rows = 0
         self.notes = [*notes, *files[0].notes]

@@ -177,6 +177,11 @@ def _settled_split(recipe: Recipe, split: SplitOptions) -> SplitOptions:
     what = {"stratified": "`target`", "hash": "`group` or an `id`"}.get(method, f"`{method}`")
     check({**needs, "column": split.column}.get(method, True), "method", f"method {method} needs a {what}")
     check(method == "column" or not split.column, "column", "`column` needs `method: column`")
+    check(
+        not split.duplicates or method not in ("time", "group"),
+        "duplicates",
+        f"`duplicates` has no use in a split by {method}",
+    )
     if split.gap is not None:
         check(method == "time", "gap", "`gap` needs a split by time")
         check(

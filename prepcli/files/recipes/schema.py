@@ -90,6 +90,8 @@ def _schema(wanted: types.Type) -> Schema:
             return _any({"type": "array", "items": _schema(item)}, _schema(item))
         case types.TupleType(item_types=each):
             return {"type": "array", "items": _schema(each[0]), "minItems": len(each), "maxItems": len(each)}
+        case types.StructType(cls=struct):
+            return _closed(_properties(struct))
         case types.DictType(value_type=value):
             return {"type": "object", "additionalProperties": _schema(value)}
         case types.IntType() | types.FloatType():

@@ -92,6 +92,14 @@ def convert(node: Node, wanted: types.Type) -> Any:
             return values if isinstance(wanted, types.ListType) else tuple(values)
         case types.TupleType(item_types=each) if node.items is not None and len(node.items) == len(each):
             return tuple(map(convert, node.items, each))
+        case types.StructType(cls=struct) if node.pairs is not None:
+            fields = fields_of(struct)
+            for key, _ in node.pairs:
+                if key.text not in fields:
+                    raise Misfit(key, types.LiteralType(tuple(fields)))
+            return struct(
+                **{str(key.text): convert(value, fields[str(key.text)].type) for key, value in node.pairs}
+            )
         case types.DictType() if node.pairs is not None:
             return {
                 convert(key, wanted.key_type): convert(value, wanted.value_type) for key, value in node.pairs
@@ -123,7 +131,9 @@ def describe(wanted: types.Type) -> str:
             ]
             noun = "a whole number" if isinstance(wanted, types.IntType) else "a number"
             return f"{noun} {' and '.join(said)}".strip()
-    return {types.BoolType: "true or false", types.DictType: "a mapping"}.get(type(wanted), "text")
+        case types.DictType() | types.StructType():
+            return "a mapping"
+    return "true or false" if isinstance(wanted, types.BoolType) else "text"
 
 
 def words_of(wanted: types.Type) -> list[str]:

@@ -32,7 +32,7 @@ class Parts:
         codes, absent = [data.division.parts], set[Slot]()
         for name, source in supplied.items():
             origin = locate(
-                source, slots, [n for n, slot in slots.items() if slot in used], loaded.notes, False
+                source, plan.inputs, [n for n, slot in slots.items() if slot in used], loaded.notes, False
             )
             blocks = list(read_blocks(source, origin, data.workspace, loaded.rows))
             # With types of their own, they share no partition with another file's.

@@ -80,7 +80,7 @@ class Scan:
             # Finding a near name is slow, and a file that lacks so many is simply the wrong one.
             near = extra if len(found.missing) <= _MOST_HINTS else []
             found.faults.stop(missing_column(source.name, name, near), name)
-        origin = locate(source, routes.slots, [], found.notes, whole=False)
+        origin = locate(source, self._plan.inputs, [], found.notes, whole=False)
         columns = {slot: name for slot, name in origin.columns.items() if slot in routes.used}
         self._prepare(set(columns), {routes.slots[name] for name in found.missing})
         return origin._replace(columns=columns)

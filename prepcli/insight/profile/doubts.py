@@ -10,14 +10,17 @@ from prepcli.core.asking import Learning, total
 from prepcli.core.batch import Batch
 from prepcli.core.context import Context
 from prepcli.core.statistics.samples import sample
-from prepcli.core.values.dates import parse_dates
-from prepcli.core.values.numbers import fits_both_marks
+from prepcli.core.values.dates import ORDERS, parse_dates
+from prepcli.core.values.judging import with_offsets
+from prepcli.core.values.numbers import fits_a_mark
 from prepcli.core.words import counted, listed
 from prepcli.engine.running.partitions import Block
 from prepcli.insight.profile.result import Suspect
 from prepcli.insight.survey import Question, Survey
 
 _SAMPLE = 2000
+_YEARS_FROM = 1940
+_OPEN_MARKS = ("either", "undecided")
 
 
 class Settled(NamedTuple):
@@ -35,17 +38,27 @@ def settled(survey: Survey) -> Settled:
         found = evidence[name]
         meanings[name] = structs.replace(meanings[name], dates=order)
         cause = "mixes" if found.day_first and found.month_first else "fits both"
-        message = f"{cause} day-first and month-first dates; taken as {order}, which --dates can change"
+        other = "year-first" if found.year_first == found.dates else "month-first"
+        message = f"{cause} day-first and {other} dates; taken as {order}, which --dates can change"
         suspects[name].append(Suspect("day_order", message, [order], found.ambiguous))
     for name in dates:
-        found = evidence[name]
-        if not meanings[name].timezone and (len(found.offsets) > 1 or 0 < found.zoned < found.dates):
-            meanings[name], offsets = structs.replace(meanings[name], timezone="UTC"), sorted(found.offsets)
-            spelt = listed([*offsets, *["none"] * (found.zoned < found.dates)], 4)
-            message = f"has several offsets ({spelt}); taken in UTC, which --timezone can change"
+        found, meaning = evidence[name], meanings[name]
+        if found.no_century and not meaning.years_from:
+            meaning = structs.replace(meaning, years_from=_YEARS_FROM)
+            message = f"has two-digit years; taken as {_YEARS_FROM} or later, which --years-from can change"
+            suspects[name].append(Suspect("century", message, [str(_YEARS_FROM)], found.no_century))
+        has_naive = 0 < found.zoned < found.dates and not meaning.naive_times
+        if has_naive or (found.offsets and not with_offsets(meaning, found.offsets).timezone):
+            meaning = structs.replace(
+                meaning, timezone=meaning.timezone or "UTC", naive_times=meaning.naive_times or "local"
+            )
+            offsets = [*sorted(found.offsets - {"UTC"}), *["none"] * has_naive]
+            message = f"has several offsets ({listed(offsets, 4)}); taken in {meaning.timezone}"
+            message += ", which --timezone" + " and --naive-times" * has_naive + " can change"
             suspects[name].append(Suspect("offsets", message, offsets, found.zoned))
+        meanings[name] = meaning
     unmarked = {
-        slot for block in loaded.blocks for slot, mark in block.origin.marks.items() if mark == "either"
+        slot for block in loaded.blocks for slot, mark in block.origin.marks.items() if mark in _OPEN_MARKS
     }
     numbers = [c.name for c in survey.inputs.values() if c.slot in unmarked and c.kind == "number"]
     doubtful = survey.ask({n: Question(_count_doubtful, [(n, "text"), (n, "number")]) for n in numbers})
@@ -77,17 +90,17 @@ def _likelier_order(context: Context) -> Learning[str]:
             -int(times.max() - times.min()) if len(times) else 0,
         )
 
-    return "day-first" if merits(read.day_first) >= merits(read.month_first) else "month-first"
+    return max(zip(ORDERS, read, strict=False), key=lambda pair: merits(pair[1]))[0]
 
 
 def _count_doubtful(context: Context) -> Learning[int]:
     def count(batch: Batch) -> int:
         text, numbers = batch.columns
-        return int(fits_both_marks(text.filter(numbers.is_null())).sum())
+        return int(fits_a_mark(text.filter(numbers.is_null())).sum())
 
     return (yield from total(count))
 
 
 def _with_point(block: Block, slot: int) -> Block:
-    marks = {at: mark for at, mark in block.origin.marks.items() if (at, mark) != (slot, "either")}
+    marks = {at: mark for at, mark in block.origin.marks.items() if at != slot or mark not in _OPEN_MARKS}
     return block._replace(origin=block.origin._replace(marks=marks))

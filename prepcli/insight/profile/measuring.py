@@ -15,7 +15,8 @@ from prepcli.core.held import Held
 from prepcli.core.values.dates import TIME, iso_text
 from prepcli.core.values.forms import Form
 from prepcli.core.values.judging import Evidence
-from prepcli.core.values.reading import EXACT_INTEGERS, declared_gaps
+from prepcli.core.values.numbers import EXACT_INTEGERS
+from prepcli.core.values.reading import declared_gaps
 from prepcli.insight.profile.frequencies import Frequencies, frequencies
 from prepcli.insight.profile.result import ColumnProfile, Dates, Histogram, Level
 from prepcli.insight.profile.spread import Spread, spread

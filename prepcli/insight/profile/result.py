@@ -18,6 +18,7 @@ SuspectKind = Literal[
     "mixed",  # Partly numbers or dates, and partly words.
     "spellings",
     "day_order",
+    "century",
     "decimal_mark",
     "offsets",
     "date_number",  # Dates stored as numbers, such as 20240131.

@@ -54,6 +54,12 @@ class Reading:
             evidence = survey.loaded.evidence[name]
             if suspect.kind == "offsets":
                 self._option("timezone", "UTC", f"Times in {quoted(name)} have several offsets.")
+                if "none" in suspect.values:
+                    self._guess(
+                        "naive_times", "local", f"times in {quoted(name)} with no offset may be in UTC"
+                    )
+            elif suspect.kind == "century":
+                self._guess("years_from", int(suspect.values[0]), f"years in {quoted(name)} have two digits")
             elif suspect.kind == "decimal_mark":
                 self._guess("decimal", "point", f"numbers in {quoted(name)} fit a decimal comma too")
             elif len(orders) > 1 or (evidence.day_first and evidence.month_first):
@@ -127,10 +133,10 @@ class Reading:
             self.typed.add(name)
             self.types[name] = Advice(name, kind, why)
 
-    def _option(self, name: str, value: str, why: str) -> None:
+    def _option(self, name: str, value: str | int, why: str) -> None:
         self.options.setdefault(name, Advice(name, value, why))
 
-    def _guess(self, name: str, value: str, doubt: str) -> None:
+    def _guess(self, name: str, value: str | int, doubt: str) -> None:
         if name not in self.options:
             self._guesses.append(f"`{name}: {value}` is a guess: {doubt}")
             self._option(name, value, f"CHECK: a guess, as {doubt}.")

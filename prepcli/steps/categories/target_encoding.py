@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from prepcli.core.arrays import Floats, Integers, distinct
 from prepcli.core.asking import Learning, ask
-from prepcli.core.batch import Batch, Event
+from prepcli.core.batch import Batch, CrossFit, Event
 from prepcli.core.context import Context, Made, Unknown
 from prepcli.core.contract import ColumnStep, Learned, Values
 from prepcli.core.held import GAP, as_floats
@@ -64,8 +64,8 @@ class TargetEncode(ColumnStep, frozen=True):
     folds: Annotated[int, Meta(ge=2, le=100)] = 5
 
     @property
-    def cross_folds(self) -> int:
-        return self.folds
+    def cross_folds(self) -> CrossFit:
+        return CrossFit(self.folds)
 
     def outputs(self, context: Context) -> list[Made] | Unknown:
         if context.task == "number" or context.binary:

@@ -3,11 +3,10 @@
 import re
 from typing import Literal, NamedTuple
 
-import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from prepcli.core.arrays import blanked, floats, mask, per_distinct
+from prepcli.core.arrays import mask, per_distinct
 from prepcli.core.batch import Batch
 from prepcli.core.columns import Column
 from prepcli.core.context import Context, Made
@@ -15,9 +14,9 @@ from prepcli.core.contract import ColumnStep, Values
 from prepcli.core.errors import RecipeError
 from prepcli.core.values.dates import ORDERS, TIME, check_spelling, iso_text
 from prepcli.core.values.forms import Form
-from prepcli.core.values.meaning import Meaning, made
-from prepcli.core.values.numbers import plain_numbers
-from prepcli.core.values.reading import EXACT_INTEGERS, as_text, read_dates
+from prepcli.core.values.meaning import LONG_INTEGERS, Meaning, made
+from prepcli.core.values.numbers import whole_numbers
+from prepcli.core.values.reading import read_dates
 from prepcli.steps.options import EVERY_KIND, require
 
 _DAYS_ONLY = r"(?:[^%]|%[-_0]?[YymbBdejaAFD%])*"  # A format with no time of day.
@@ -35,8 +34,8 @@ class Cast(ColumnStep, frozen=True):
     `integer` rounds nothing, and is exact up to 64 bits. `text` spells equal values alike, so 1.0 becomes 1;
     to keep a column as it was typed, use `read: types`.
 
-    For `date`, `format` is day-first, month-first or a format such as '%d.%m.%y'; spellings that leave no
-    doubt are accepted beside it. For `text`, it is the format to write dates in.
+    For `date`, `format` is day-first, month-first, year-first or a format such as '%d.%m.%y'; spellings that
+    leave no doubt are accepted beside it. For `text`, it is the format to write dates in.
     """
 
     name = "cast"
@@ -66,10 +65,10 @@ class Cast(ColumnStep, frozen=True):
     def inputs(self, context: Context) -> list[tuple[Column, Form]]:
         column = context.column
         if self.to == "integer":  # The cells have digits that a float has not.
-            return [(column, "number"), (column, "csv")]
+            return [(column, "number"), (column, "remainder"), (column, "cells")]
         if self.to == "text":
-            return [(column, "date" if self.format else "level")]
-        return [(column, "csv" if self.format else self.to)]
+            return [(column, "date" if self.format else "string")]
+        return [(column, "cells" if self.format else self.to)]
 
     def prepared(self, context: Context) -> _Dates:
         meaning = context.column.meaning
@@ -81,6 +80,8 @@ class Cast(ColumnStep, frozen=True):
 
     def outputs(self, context: Context) -> list[Made]:
         meaning = made("date", "date") if context.prepared.in_days else None
+        if self.to == "integer" and context.column.meaning.exact:
+            meaning = LONG_INTEGERS
         return [Made(context.name, "number" if self.to == "integer" else self.to, meaning=meaning)]
 
     def apply(self, learned: None, batch: Batch) -> list[Values]:
@@ -105,11 +106,8 @@ def _formatted(batch: Batch) -> pl.Series:
 
 
 def _integers(batch: Batch) -> pl.Series:
-    numbers, cells = batch.columns
-    values, whole = floats(numbers), numbers.cast(pl.Int64, strict=False)
-    if (long := np.abs(values) >= EXACT_INTEGERS).any():
-        digits = plain_numbers(as_text(cells).str.strip_chars(), "point").cast(pl.Int64, strict=False)
-        whole = digits.fill_null(whole).zip_with(pl.Series(long), whole)
-    wrong = ~np.isnan(values) & ((values != np.floor(values)) | mask(whole.is_null()))
-    batch.refuse(wrong, "is not a whole number of 64 bits", 1, "put `round` first")
-    return blanked(whole, wrong)
+    numbers, remainders, _ = batch.columns
+    whole = whole_numbers(numbers, remainders)
+    wrong = mask(numbers.is_not_null() & whole.is_null())
+    batch.refuse(wrong, "is not a whole number of 64 bits", 2, "put `round` first")
+    return whole

@@ -69,7 +69,7 @@ class Require(ColumnStep, frozen=True):
 
     def prepared(self, context: Context) -> _Rules:
         column = context.column
-        forms: list[Form] = ["csv"]
+        forms: list[Form] = ["cells"]
         if (bound := self.max if self.min is None else self.min) is not None:
             form: Form = "date" if isinstance(bound, str) else "number"
             message = f"{quoted(column.name)} holds dates, so its bounds must be dates"

@@ -9,6 +9,7 @@ from prepcli.core.columns import Column
 from prepcli.core.context import Context, Made
 from prepcli.core.contract import ColumnStep, RowStep, Step, Values
 from prepcli.core.values.forms import Form
+from prepcli.core.values.meaning import LONG_INTEGERS
 from prepcli.steps.options import require
 
 if TYPE_CHECKING:
@@ -42,19 +43,24 @@ class Evaluates(Step, frozen=True):
 
         return bind(
             parse(self.expression),
-            {column.name: column.kind for column in context.columns},
+            {column.name: column.meaning for column in context.columns},
             as_condition=isinstance(self, RowStep),
         )
 
     def inputs(self, context: Context) -> list[tuple[Column, Form]]:
         columns = {column.name: column for column in context.columns}
-        return [(columns[name], kind) for name, kind in context.prepared.reads]
+        return [(columns[name], form) for name, form in context.prepared.reads]
 
     def evaluate(self, batch: Batch) -> pl.Series:
         formula: Formula = batch.prepared
         values, bad = formula.evaluate(batch.columns, len(batch))
         if bad is not None:
             hint = "guard it, as in `a / nullif(b, 0)` or `CASE WHEN x > 0 THEN ln(x) END`"
+            if any(
+                form == "remainder" and (column != 0).any()
+                for (_, form), column in zip(formula.reads, batch.columns, strict=True)
+            ):
+                hint += "; a whole number from 2^53 up stays exact only if train had such numbers"
             batch.refuse(bad, f"`{self.expression}` has no value", None, hint)
         return values
 
@@ -83,7 +89,8 @@ class Derive(Evaluates, ColumnStep, frozen=True):
     def outputs(self, context: Context) -> list[Made]:
         name, sources = next(iter(self.mapping)), [column.name for column in context.columns]
         source = sources.index(name) if name in sources else 0 if len(sources) == 1 else None
-        return [Made(name, context.prepared.kind, source)]
+        meaning = LONG_INTEGERS if context.prepared.is_integer else None
+        return [Made(name, context.prepared.kind, source, meaning=meaning)]
 
     def apply(self, learned: None, batch: Batch) -> list[Values]:
         values = self.evaluate(batch)

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from prepcli.core.arrays import Integers, Mask, mask
+from prepcli.core.asking import Learning
 from prepcli.core.batch import Batch, Event
 from prepcli.core.columns import Column
 from prepcli.core.context import Context, Made, SideColumn, SideTable
-from prepcli.core.contract import TableStep, Values
+from prepcli.core.contract import Learned, TableStep, Values
 from prepcli.core.errors import DataError
 from prepcli.core.levels import Levels
+from prepcli.core.settings import Layout
 from prepcli.core.values.forms import Form
 from prepcli.core.values.meaning import once_blanked
 from prepcli.core.values.reading import as_text
@@ -34,6 +36,11 @@ class _Index(NamedTuple):
     rows: Integers  # The row of each stamp.
     taken: list[pl.Series]  # Each ends with a gap, for the rows that match none.
     periods: Periods | None  # Of each stamp, if the times are dates or timestamps.
+
+
+class SideTimes(Learned, frozen=True):
+    """Decided at fit, since a later table may be too short to show it."""
+
     midnight_is_date: bool
 
 
@@ -43,12 +50,13 @@ class Join(TableStep, frozen=True):
     Every row stays; one that matches none gets gaps, and is counted. Keys are compared as levels of the
     data's type, so 1 matches 1.0, and a gap matches nothing. A repeated key is an error, as is a name that is
     taken; `as` puts a prefix on the new names. `take` defaults to every other column. The recipe's `read` may
-    name the table's columns, but its layout is found on its own.
+    name the table's columns, but its layout is found on its own, or given in the step's `read`, as in
+    `read: {skip_rows: 2}`.
 
     `as_of` names the table's time column. Each row then gets the latest one of its key that is strictly
     before the recipe's `time`, so that nothing comes from the future. A date with no time of day is known
     only once that day is over, and a month such as 2024-03 once that month is: an order at 09:00 gets
-    yesterday's total. If the column held only dates at `fit`, then a
+    yesterday's total. If at least 90% of the column is at midnight at `fit`, as when pandas saves dates, a
     timestamp at midnight counts as a date too.
 
     The path is relative to the recipe. The state holds the table's types and its path relative to the state,
@@ -58,12 +66,14 @@ class Join(TableStep, frozen=True):
 
     name = "join"
     example = "prepare:\n  - join: {file: plans.csv, key: plan, take: [list_price]}"
+    learned_type = SideTimes | None
     reads = "level"
     names_own_columns = keeps_sources = True
 
     key: options.Values
     take: options.Values | None = None
     as_of: str | None = None
+    read: Layout | None = None
 
     def __post_init__(self) -> None:
         names = [*self.key, *(self.take or []), *filter(None, [self.as_of])]
@@ -71,6 +81,14 @@ class Join(TableStep, frozen=True):
             names.pop()
         require(len(set(names)) == len(names), "a column is listed twice in `key`, `take` and `as_of`")
         require(self.file, "`file` is empty")
+
+    @property
+    def learns(self) -> bool:
+        return False
+
+    @property
+    def layout(self) -> Layout | None:
+        return self.read
 
     @property
     def joint(self) -> bool:
@@ -95,10 +113,10 @@ class Join(TableStep, frozen=True):
         if self.as_of and (time := context.time):
             like = time._replace(meaning=replace(time.meaning, type=_time_form(time)))
             wanted.append(SideColumn(self.as_of, _time_form(time), like))
-            wanted.append(SideColumn(self.as_of, "csv"))  # Shows whether a cell has a time of day.
+            wanted.append(SideColumn(self.as_of, "cells"))  # Shows whether a cell has a time of day.
         taken = self._taken(names)
         require(taken, "the table has no column to take")
-        return wanted + [SideColumn(name, "csv") for name in taken]
+        return wanted + [SideColumn(name, "cells") for name in taken]
 
     def outputs(self, context: Context) -> list[Made]:
         made = []
@@ -132,15 +150,19 @@ class Join(TableStep, frozen=True):
             spans = periods(table.columns[count - 1].gather(rows), table.columns[count].gather(rows))
         first_taken = count + self.uses_time
         taken = [column.extend_constant(None, 1).rechunk() for column in table.columns[first_taken:]]
-        dates = self.as_of is not None and context.table[self.as_of].stored == "date"
-        return _Index(levels, pairs, times, stamps, rows, taken, spans, dates)
+        return _Index(levels, pairs, times, stamps, rows, taken, spans)
 
-    def apply(self, learned: None, batch: Batch) -> list[Values]:
+    def learn(self, context: Context) -> Learning[SideTimes | None]:
+        yield from ()
+        index: _Index | None = context.prepared  # A draft has none.
+        return SideTimes(True) if index and index.periods and index.periods.mostly_midnight() else None
+
+    def apply(self, learned: SideTimes | None, batch: Batch) -> list[Values]:
         index: _Index = batch.prepared
         rows = np.full(len(batch), len(index.taken[0]) - 1)
         found = np.zeros(len(batch), bool)
         if len(index.rows):
-            places, found = _search(index, batch.columns, index.midnight_is_date)
+            places, found = _search(index, batch.columns, bool(learned and learned.midnight_is_date))
             rows[found] = index.rows[places[found]]
         batch.count(Event.UNMATCHED, ~found)
         picks = pl.Series(rows).cast(pl.get_index_type())

@@ -4,14 +4,17 @@ import math
 from typing import Literal
 
 import numpy as np
+import polars as pl
 
 from prepcli.core.arrays import Floats, floats
 from prepcli.core.batch import Batch
-from prepcli.core.columns import Cycle
+from prepcli.core.columns import Column, Cycle
 from prepcli.core.context import Context, Made
 from prepcli.core.contract import ColumnStep, Invertible, Values
 from prepcli.core.errors import RecipeError
+from prepcli.core.values.dates import TIME, in_utc
 from prepcli.core.values.durations import UNITS
+from prepcli.core.values.forms import Form
 from prepcli.core.words import quoted
 from prepcli.steps.options import Positive, declared_date, require
 
@@ -62,7 +65,8 @@ class Cyclical(Invertible, frozen=True):
 class Elapsed(ColumnStep, frozen=True):
     """The time from `since` to each date, as a number of `unit`s with a fraction; negative if it is earlier.
 
-    `since` is a date, or else a column. Times are those on the clock, so a day always has 24 hours.
+    `since` is a date, or else a column. Days and weeks are those of the calendar. In a column with a time
+    zone, hours, minutes and seconds are those that really passed, also across a change to summer time.
     """
 
     name = "elapsed"
@@ -79,8 +83,15 @@ class Elapsed(ColumnStep, frozen=True):
     def also_reads(self) -> list[str] | None:
         return [self.since] if declared_date(self.since) is None else None
 
+    def inputs(self, context: Context) -> list[tuple[Column, Form]]:
+        form: Form = "instant" if self._zone(context) else "date"
+        return [(column, form) for column in (*context.columns, *context.using)]
+
     def prepared(self, context: Context) -> int | None:
-        if (moment := declared_date(self.since)) is not None or not context.is_sure:
+        moment = declared_date(self.since)
+        if moment is not None and (zone := self._zone(context)):
+            return int(in_utc(pl.Series([moment], dtype=TIME), zone).to_physical()[0])
+        if moment is not None or not context.is_sure:
             return moment
         require(len(context.using) == 1, "`since` must be a date or one column")
         column, since = context.column, context.using[0]
@@ -97,6 +108,11 @@ class Elapsed(ColumnStep, frozen=True):
         # Subtracted as integers, since a float cannot hold every microsecond of a date.
         since = batch.columns[1].to_physical() if batch.prepared is None else batch.prepared
         return [floats(batch.column.to_physical() - since) / UNITS[self.unit]]
+
+    def _zone(self, context: Context) -> str | None:
+        """The zone of all its columns, if the times must be compared in UTC."""
+        zones = {column.meaning.timezone for column in (*context.columns, *context.using)}
+        return zones.pop() if len(zones) == 1 and self.unit not in ("days", "weeks") else None
 
 
 def _waves(places: Floats, period: float) -> tuple[Floats, Floats]:

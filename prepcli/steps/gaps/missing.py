@@ -1,13 +1,13 @@
 """Gaps: filling them, and finding those in disguise."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 from msgspec import Meta
 from msgspec.structs import replace
 
-from prepcli.core.arrays import Floats, blanked, floats, mask
+from prepcli.core.arrays import Floats, Mask, blanked, floats, mask
 from prepcli.core.asking import Learning
 from prepcli.core.batch import Batch, Event
 from prepcli.core.columns import Column
@@ -22,7 +22,9 @@ from prepcli.core.statistics.quantiles import quantiles
 from prepcli.core.values.dates import TIME, iso_text
 from prepcli.core.values.forms import READERS, Form
 from prepcli.core.values.meaning import Meaning, made
-from prepcli.core.values.reading import declared_gaps
+from prepcli.core.values.numbers import EXACT_INTEGERS, parse_numbers, whole_numbers
+from prepcli.core.values.reading import are_exact, as_text, declared_gaps
+from prepcli.core.values.storage import named_type, type_name
 from prepcli.core.words import listed, quoted
 from prepcli.steps.options import EVERY_KIND, require
 
@@ -31,12 +33,19 @@ Fills = PerGroup[float | str]
 _DAY = 86_400_000_000
 
 
+class _Handling(NamedTuple):
+    in_days: bool = False
+    exact: bool = False  # The column keeps its type.
+    has_digits: bool = False  # It came as whole numbers or text, which may have more digits than floats.
+
+
 class Impute(ColumnStep, frozen=True):
     """Fill gaps with a value learned from train, or with a constant.
 
     Numbers and dates default to the median; text and flags to the mode, with ties going to the smallest
     value. `value` alone means `constant`. `indicator` also makes the flag `c_missing`, even if train has no
-    gaps. On the target, it changes train only.
+    gaps. On the target, it changes train only. A column of numbers that are too long for floats, such as
+    64-bit IDs, keeps its type and all its digits.
     """
 
     name = "impute"
@@ -64,6 +73,8 @@ class Impute(ColumnStep, frozen=True):
         return ("number",) if self.method in ("median", "mean") else EVERY_KIND
 
     def form(self, column: Column) -> Form:
+        if _is_exact(column.meaning) and (self.value is None or not self._constant(column).has_nulls()):
+            return "exact"
         if self.method in ("median", "mean"):
             return "date" if column.kind == "date" else "number"
         if column.kind in ("text", "other") or (
@@ -72,12 +83,17 @@ class Impute(ColumnStep, frozen=True):
             return "level"
         return column.kind
 
-    def prepared(self, context: Context) -> bool:
-        return self._in_days(context.column)
+    def prepared(self, context: Context) -> _Handling:
+        column = context.column
+        has_digits = column.meaning.is_integer or column.meaning.stored == "text"
+        return _Handling(self._in_days(column), self.form(column) == "exact", has_digits)
 
     def outputs(self, context: Context) -> list[Made]:
         form, numeric = self.form(context.column), sorts_as(context.column) == "number"
         filled = Made(context.name, "text" if form == "level" else form, numeric=numeric)  # type: ignore[arg-type]
+        if form == "exact":
+            meaning = replace(made("number", context.column.meaning.stored), exact=True)
+            filled = Made(context.name, "number", meaning=meaning)
         if self._in_days(context.column):
             filled = filled._replace(meaning=made("date", "date"))
         return [filled, Made(f"{context.name}_missing", "flag", side=True)][: 1 + self.indicator]
@@ -85,11 +101,15 @@ class Impute(ColumnStep, frozen=True):
     def learn(self, context: Context) -> Learning[Fills]:
         column, form = context.column, self.form(context.column)
         _check_markers(context)
+        if self.value is not None and form == "exact":
+            return _exact_fills(context, Groups(), pl.Series([self.value.strip()]))
         if self.value is not None:
             return PerGroup(self.value.strip() if form == "level" else _saved(self._constant(column))[0])
         levels = yield from groups(self.by)
         if self.method == "mode" or form in ("level", "flag"):
             fills = yield from _modes(context, levels)
+            if form == "exact":
+                return _exact_fills(context, levels, fills)
         else:
             pick = _ticks if form == "date" else numbers_of
             if self.method == "mean":
@@ -98,6 +118,8 @@ class Impute(ColumnStep, frozen=True):
                 middle = (yield from quantiles(context, [0.5], levels, pick))[0]
             if form == "number":
                 return levels.learned(float, middle)
+            if form == "exact":
+                return _exact_fills(context, levels, _rounded_to_type(middle, column.meaning))
             if self._in_days(column):
                 middle = middle // _DAY * _DAY
             fills = pl.Series(middle.round().astype(np.int64)).cast(TIME)
@@ -105,22 +127,31 @@ class Impute(ColumnStep, frozen=True):
 
     def check(self, context: Context, learned: Fills) -> None:
         wanted = str if self.form(context.column) in ("level", "date") else float
-        if not all(isinstance(fill, wanted) for fill in learned.entries()):
+        if self.form(context.column) == "exact":
+            is_valid = not _in_saved_type(learned.series, context.column.meaning).has_nulls()
+        else:
+            is_valid = all(isinstance(fill, wanted) for fill in learned.entries())
+        if not is_valid:
             raise ValueError("a value is not of the column's type")
 
     def apply(self, learned: Fills, batch: Batch) -> list[Values]:
-        if batch.by is None and (isinstance(batch.cells, np.ndarray) or batch.column.dtype.is_numeric()):
+        handling: _Handling = batch.prepared or _Handling(has_digits=True)  # A band may hold any column.
+        is_numeric = isinstance(batch.cells, np.ndarray) or batch.column.dtype.is_numeric()
+        filled: Values
+        if is_numeric and batch.by is None and not handling.exact:
             values, (fill,) = batch.numbers(), learned.numbers(batch)
             gaps = np.isnan(values)
-            filled: Values = np.where(gaps, fill, values) if gaps.any() else values
+            filled = np.where(gaps, fill, values) if gaps.any() else values
         else:
             column = batch.column
             gaps = mask(column.is_null())
-            fills = _fills(learned, column.dtype)
+            fills = _fills(learned, column.dtype, handling.exact)
             fills = fills if batch.by is None else fills.gather(learned.codes(batch, gaps))
             filled = fills.zip_with(pl.Series(gaps), column.cast(fills.dtype))
-            if batch.prepared:
+            if handling.in_days:
                 filled = iso_text(filled)
+        if is_numeric and not handling.exact:
+            filled = _without_rounded(filled, gaps, batch, handling.has_digits)
         batch.count(Event.FILLED, gaps)
         return [filled, gaps][: 1 + self.indicator]
 
@@ -131,7 +162,14 @@ class Impute(ColumnStep, frozen=True):
         return self.value is None or self._constant(column).to_physical()[0] % _DAY == 0
 
     def _constant(self, column: Column) -> pl.Series:
-        meaning = Meaning(column.kind, dates=column.meaning.dates, timezone=column.meaning.timezone)
+        own = column.meaning
+        meaning = Meaning(
+            column.kind,
+            dates=own.dates,
+            years_from=own.years_from,
+            timezone=own.timezone,
+            naive_times="local",
+        )
         return READERS[column.kind](pl.Series([self.value]), meaning, "point").values  # type: ignore[index]
 
 
@@ -144,7 +182,7 @@ class AsMissing(ColumnStep, frozen=True):
     name = "as_missing"
     example = "columns:\n  age: [as_missing: 999, impute]"
     takes = EVERY_KIND
-    reads = "csv"
+    reads = "cells"
     keeps_role = keeps_values = mends = True
 
     values: Annotated[list[Marker], Meta(min_length=1)]
@@ -155,9 +193,10 @@ class AsMissing(ColumnStep, frozen=True):
             return [Made(context.name, column.kind, numeric=column.numeric)]
         levels = tuple(level for level in column.meaning.levels if level not in self.values)
         missing = None if column.meaning.missing is None else ()
-        return [
-            Made(context.name, column.kind, meaning=replace(column.meaning, levels=levels, missing=missing))
-        ]
+        # A long number that stands for a missing value is no reason to keep the others from being floats.
+        exact = column.meaning.exact and are_exact(floats(parse_numbers(pl.Series(self.values), "point")))
+        meaning = replace(column.meaning, levels=levels, missing=missing, exact=exact)
+        return [Made(context.name, column.kind, meaning=meaning)]
 
     def apply(self, learned: None, batch: Batch) -> list[Values]:
         found = declared_gaps(batch.column, replace(made("number"), missing=tuple(self.values)), "point")
@@ -214,8 +253,53 @@ def _saved(values: pl.Series) -> list[Any]:
     ).to_list()
 
 
-def _fills(learned: Fills, dtype: pl.DataType) -> pl.Series:
+def _is_exact(meaning: Meaning) -> bool:
+    return meaning.exact and (meaning.is_integer or (meaning.stored or "").startswith("decimal"))
+
+
+def _in_saved_type(values: pl.Series, meaning: Meaning) -> pl.Series:
+    """Null where a value does not fit it."""
+    if values.dtype.is_float() and meaning.is_integer:
+        values = whole_numbers(values, pl.Series([0.0]), pl.Int128)
+    return READERS["exact"](as_text(values), made("number", meaning.stored), "point").values
+
+
+def _rounded_to_type(values: Floats, meaning: Meaning) -> pl.Series:
+    """A number is made a whole one only where that changes it by less than a billionth."""
+    if meaning.is_integer:
+        return pl.Series(np.where(np.abs(values) > 1e9, values.round(), values))
+    return pl.Series(values).cast(named_type(meaning.stored or ""))
+
+
+def _exact_fills(context: Context, levels: Groups, values: pl.Series) -> Fills:
+    """They are saved as text, as JSON's readers round long numbers."""
+    fills = _in_saved_type(values, context.column.meaning)
+    if fills.has_nulls():
+        raise context.error(
+            f"{as_text(values.filter(fills.is_null()))[0]} does not fit the column's type, "
+            f"{context.column.meaning.stored}, and some of its numbers are too long for floats",
+            "fill it with the mode or a whole number, or put `cast: number` first to round those",
+        )
+    return levels.learned(lambda fill: fill, as_text(fills).to_list())
+
+
+def _without_rounded(filled: Values, gaps: Mask, batch: Batch, has_digits: bool) -> Values:
+    """Long whole numbers are bad values in a column that had none in train, as floats would round them."""
+    if not (has_digits or (isinstance(batch.cells, pl.Series) and batch.cells.dtype.is_integer())):
+        return filled
+    values = floats(filled) if isinstance(filled, pl.Series) else filled
+    if are_exact(values):
+        return filled
+    long = (np.abs(values) >= EXACT_INTEGERS) & ~gaps
+    hint = "fit on data that has such numbers, or put `cast: number` first to round them"
+    batch.refuse(long, "has more digits than a float holds, and train had no such number", hint=hint)
+    return np.where(long, np.nan, values)
+
+
+def _fills(learned: Fills, dtype: pl.DataType, exact: bool) -> pl.Series:
     fills = learned.series
+    if exact:
+        return _in_saved_type(fills, made("number", type_name(dtype)))
     if dtype == TIME:
         return READERS["date"](fills, made("date"), "point").values
     return fills.cast(pl.Float64 if dtype.is_numeric() else pl.String)

@@ -6,6 +6,7 @@ import numpy as np
 
 from prepcli.core.arrays import Floats
 from prepcli.core.asking import Learning
+from prepcli.core.batch import CrossFit
 from prepcli.core.context import Context
 from prepcli.core.contract import Learned
 from prepcli.steps.options import AtLeastOne, require
@@ -56,9 +57,9 @@ class Select(Together, Pruning, frozen=True):
         )
 
     @property
-    def cross_folds(self) -> int | None:
-        """Negative, to roll forward in time: shuffled folds would reward a column that dates a row."""
-        return -importance.FOLDS if self.method == "importance" else None
+    def cross_folds(self) -> CrossFit | None:
+        """Shuffled folds would reward a column that dates a row."""
+        return CrossFit(importance.FOLDS, forward=True) if self.method == "importance" else None
 
     def prepared(self, context: Context) -> None:
         super().prepared(context)
