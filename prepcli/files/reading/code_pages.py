@@ -35,7 +35,7 @@ HINT = "name the file's encoding with `encoding` under `read:` (--encoding)"
 _MIN_CONFIDENCE = 0.03  # chardet's scores are low on table cells; a column of Russian names gets about 0.2.
 _MIN_LEAD = 2  # As a multiple of the second best score.
 _PUNCTUATION = "‘’“”–—\N{NO-BREAK SPACE}".encode(WESTERN)  # The same in the Latin pages of Windows.
-_SEPARATORS = bytes.maketrans(b",;\t\r", b"\n\n\n\n")
+_SEPARATOR = re.compile(rb"[,;\t\r\n]|(?<![\x80-\xff])\|")  # A bar can be the second byte of a character.
 # Text with none of these has only accents and signs, which chardet can take for Thai or Greek.
 _NON_LATIN_WORD = re.compile(rb'(?m)[\x80-\xff]{3}|(?<![A-Za-z])[\x80-\xff]{2}(?![A-Za-z])|^"?[\xc0-\xff]"?$')
 _WORD = re.compile(r"[^\W\d_]{2,}")
@@ -43,7 +43,7 @@ _WORD = re.compile(r"[^\W\d_]{2,}")
 
 def non_ascii_cells(lines: bytes) -> list[bytes]:
     """The distinct ones. Whole lines would let the English in other columns decide."""
-    return list(dict.fromkeys(filterfalse(bytes.isascii, lines.translate(_SEPARATORS).split(b"\n"))))
+    return list(dict.fromkeys(filterfalse(bytes.isascii, _SEPARATOR.split(lines))))
 
 
 def detect_code_page(cells: list[bytes]) -> str:
