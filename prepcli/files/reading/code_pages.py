@@ -38,6 +38,7 @@ _PUNCTUATION = "‘’“”–—\N{NO-BREAK SPACE}".encode(WESTERN)  # The sam
 _SEPARATOR = re.compile(rb"[,;\t\r\n]|(?<![\x80-\xff])\|")  # A bar can be the second byte of a character.
 # Text with none of these has only accents and signs, which chardet can take for Thai or Greek.
 _NON_LATIN_WORD = re.compile(rb'(?m)[\x80-\xff]{3}|(?<![A-Za-z])[\x80-\xff]{2}(?![A-Za-z])|^"?[\xc0-\xff]"?$')
+_BOXES = re.compile("[\u2500-\u259f]")  # What CP850 makes of many Western letters.
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
 
@@ -64,7 +65,7 @@ def detect_code_page(cells: list[bytes]) -> str:
     if page is None:
         raise DataError("the text is not UTF-8, UTF-16 or in a common code page", hint=HINT)
     if page in LATIN:
-        if _words(sample, page) <= _words(sample, WESTERN):
+        if _words(sample, page) <= _words(sample, WESTERN) or _BOXES.search(sample.decode(page, "replace")):
             return WESTERN
         raise ambiguous(cells, WESTERN, page)
     if best["confidence"] < _MIN_CONFIDENCE or not re.search(rb"[\x80-\xff]{2}", sample):  # Lone letters.
