@@ -43,7 +43,7 @@ def run(text, **columns):
 
 
 def read(values, kind):
-    if kind == "remainder":
+    if kind in ("remainder", "nanoseconds"):
         return pl.Series([0.0] * len(values), dtype=pl.Float64)
     kind = "text" if kind == "string" else kind
     if kind == "date":
@@ -365,7 +365,9 @@ def test_division_by_a_constant_is_true_division():
 )
 def test_columns_are_asked_for_as_the_kind_that_is_needed(text, reads, kind):
     formula = bound(text, KINDS)
-    found = " ".join(f"{name}:{form}" for name, form in formula.reads if form != "remainder")
+    found = " ".join(
+        f"{name}:{form}" for name, form in formula.reads if form not in ("remainder", "nanoseconds")
+    )
     assert (found.replace("string", "text"), formula.kind) == (reads, kind)
 
 

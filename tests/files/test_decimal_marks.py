@@ -48,7 +48,10 @@ POINTS, COMMAS, WHOLE = "x,y\n0.5,1\n", "x;y\n0,5;1\n", "x;y\n5;1\n"
 LATER = {
     "a neighbour has no say": (POINTS, 'x,y\n1.125,"2,05"\n', [1.125]),
     "nor has an ignored column": (POINTS, 'x,y,z\n1.125,1,"2,05"\n', [1.125]),
-    "nor in the other direction": (COMMAS, "x;y\n2.500;0.5\n", [2500]),
+    "a neighbour with the mark that it had": ("x;y\n1.250,5;0.5\n", "x;y\n2.500;0.5\n", [2500]),
+    "a neighbour that has changed its mark": ("x;y\n1,5;0,5\n", "x;y\n1.250;0.5\n", ASKS),
+    "and the other way": ("x;y\n1.5;0.5\n", "x;y\n1,250;0,5\n", ASKS),
+    "others confirm a thousands comma": (POINTS, "x\ty\n$37,300\t0.5\n", [37300]),
     "another row does not change the mark": (POINTS, 'x,y\n1.125,1\n"2,05",1\n', ASKS),
     "another separator": (POINTS, "x;y\n1.125;1\n", ASKS),
     "others confirm the saved point": (POINTS, "x\ty\n1.125\t0.5\n", [1.125]),

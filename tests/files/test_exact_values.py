@@ -17,7 +17,8 @@ FORMATS = pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
         (f"impute: {{value: {BIG + 8}}}", BIG + 8),
         ("impute: mode", BIG + 2),
         ("impute: {method: mode, by: k}", BIG),
-        ("impute", pytest.approx(BIG, rel=1e-15)),
+        ("impute", BIG + 2),
+        ("impute: mean", BIG + 1),
         ("cast: integer, as_missing: 7, impute: mode", BIG + 2),
     ],
 )

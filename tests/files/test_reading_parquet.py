@@ -6,7 +6,7 @@ import json
 import pickle
 import sys
 from copy import copy
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from types import SimpleNamespace
 
@@ -276,11 +276,13 @@ def test_a_zone_and_durations_as_fastparquet_saves_them(tmp_path, int96):
 
 
 @pytest.mark.parametrize("frequency", ["Y", "Y-JUN", "Q", "Q-FEB", "M", "2M", "W", "W-WED", "D", "h", "min"])
-def test_periods_are_read_as_their_starts(tmp_path, frequency):
+def test_long_periods_are_text_and_short_ones_their_starts(tmp_path, frequency):
     periods = pd.PeriodIndex(["2024-03-15 10:20", None, "1901-12-31"], freq=frequency)
     found = read(tmp_path, pd.DataFrame({"p": periods}).to_parquet()).column("p")
-    assert isinstance(found[0], date)
-    assert pd.to_datetime(found).tolist() == periods.to_timestamp().tolist()
+    if frequency.lstrip("2")[0] in "YQMW":
+        assert found == [None if pd.isna(period) else str(period) for period in periods]
+    else:
+        assert pd.to_datetime(found).tolist() == periods.to_timestamp().tolist()
 
 
 @pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])

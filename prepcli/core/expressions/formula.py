@@ -21,10 +21,13 @@ class Formula:
         place = {name: index for index, name in enumerate(names)}
         columns = [term for term in self._terms if isinstance(term, Column)]
         self._columns = sorted(columns, key=lambda column: place[column.name])
-        self._numbers = [column for column in self._columns if column.kind == "number"]
+        self._rounded = [column for column in self._columns if column.kind in ("number", "date")]
         self.reads: list[tuple[str, Form]] = [
             *((column.name, "string" if column.kind == "text" else column.kind) for column in self._columns),
-            *((column.name, "remainder") for column in self._numbers),
+            *(
+                (column.name, "remainder" if column.kind == "number" else "nanoseconds")
+                for column in self._rounded
+            ),
         ]
         self.is_integer = kind == "number" and root.digits == Digits.LONG_INTEGERS
         self._last_user = {operand: term for term in self._terms for operand in _operands(term)}
@@ -42,14 +45,16 @@ class Formula:
             term: _checked(column.cast(DTYPES[term.kind]), term.kind)
             for term, column in zip(self._columns, columns, strict=False)
         }
-        for term, errors in zip(self._numbers, columns[len(inputs) :], strict=True):
-            if (inputs[term].series.abs() >= EXACT_INTEGERS).any():
+        for term, errors in zip(self._rounded, columns[len(inputs) :], strict=True):
+            if (errors != 0 if term.kind == "date" else inputs[term].series.abs() >= EXACT_INTEGERS).any():
                 inputs[term] = inputs[term]._replace(remainder=errors)
         series, bad, remainder = result = self._run(inputs, rows)
         if self.is_integer:
             series = whole_numbers(series, result.remainders())
             bad = union(bad, mask(series.is_null() & result.series.is_not_null()))
-        elif remainder is not None:  # A float would round what the expression only moved.
+        elif (
+            remainder is not None and self.kind == "number"
+        ):  # A float would round what the expression only moved.
             bad = union(bad, mask((remainder != 0) & series.is_not_null()))
         series = series.cast(dtype).alias("")
         if bad is None or not bad.any():

@@ -35,7 +35,7 @@ class Value(NamedTuple):
 
     series: pl.Series
     bad: Mask | None = None
-    # What the floats lack of whole numbers from 2^53 up. It is None if there are none, and after arithmetic.
+    # What is rounded off long whole numbers, or times in nanoseconds. None without any, and after arithmetic.
     remainder: pl.Series | None = None
 
     def remainders(self) -> pl.Series:

@@ -11,6 +11,7 @@ from prepcli.core.values.characters import without_invisibles
 from prepcli.core.values.strptime import format_pattern
 
 ORDERS = ("day-first", "month-first", "year-first")
+UNKNOWN_ORDER = "unknown"  # Of a column whose dates fit year-first better than the usual order.
 TIME = pl.Datetime("us")
 FINER = r":[0-9]{2}[.,][0-9]{6}0*[1-9]"  # Seconds with digits that `TIME` has no place for.
 UTC_ZONES = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "+00:00")
@@ -38,6 +39,7 @@ _SPELLINGS = (
     r"(?<y>[0-9]{4})-(?<m>[0-9]{2})",
     rf"(?<m>{_MONTH})[-\s.,]+(?<y>[0-9]{{4}})",
 )
+_DAY_MONTH_YEAR = 4
 _WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
 _WEEKDAY = rf"(?:(?:{_WEEKDAYS})[a-z]*\.?,?\s+)?"
 FIRST_WORD = f"(?:{_WEEKDAYS}|{_MONTH})"  # How a date starts if it does with a letter, in any letter case.
@@ -85,7 +87,7 @@ def parse_dates(text: pl.Series, spelling: str | None = None, years_from: int | 
     With a format or year-first, `day_first` and `month_first` both hold the one reading.
     """
     usual = _any_spelling(text, years_from)
-    if spelling in (None, "day-first", "month-first"):
+    if spelling in (None, UNKNOWN_ORDER, "day-first", "month-first"):
         return usual
     own = usual._replace(day_first=usual.year_first)
     if spelling and spelling != "year-first":
@@ -108,7 +110,7 @@ def is_fixed_width(cell: str) -> bool:
 
 def check_spelling(spelling: str) -> None:
     """Raise ValueError unless this is an order or a format that can be read."""
-    if spelling not in ORDERS:
+    if spelling not in (*ORDERS, UNKNOWN_ORDER):
         format_pattern(spelling)
 
 
@@ -263,6 +265,11 @@ def _from_groups(text: pl.Series, pattern: str, years_from: int | None) -> pl.Da
     else:
         month = two_digits("m", "01").str.to_lowercase().replace(_MONTH_NUMBERS)
         read = [moment(year("y"), month, two_digits("d", "01"))]
+        if pattern == _PATTERNS[_DAY_MONTH_YEAR]:  # 24-Mar-01
+            day = pl.when(is_short("d") & is_short("y") & pl.lit(~text.str.contains(r"^\d+\s"))).then(
+                group("y")
+            )
+            found = found._replace(year_first=moment(year("d"), month, day))
     no_century = (years.str.len_bytes() == 2) & years.cast(pl.Int32).is_between(*_AMBIGUOUS_YEARS)
     more = groups.with_columns(
         offset=group("offset"), no_century=pl.when(no_century & (years_from is None)).then(True)

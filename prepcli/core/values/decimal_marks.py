@@ -142,15 +142,21 @@ def marks_after_fit(file: FileMarks, meanings: Mapping[str, Meaning]) -> dict[st
         return {}
     counts = file.counts()
     others = {counts[n].proven for n, meaning in meanings.items() if meaning.type == "number" and n in counts}
+    # A column that has changed its mark, by more than a list of codes, puts the other saved marks in doubt.
+    has_changed = any(
+        meaning.decimal and own.proven not in (None, meaning.decimal) and file.separator != ","
+        for name, meaning in meanings.items()
+        if (own := counts.get(name)) and (own.points or own.sure_commas or file.separator == ";")
+    )
     marks = {
-        name: _mark_after_fit(counts.get(name, _NO_MARKS), meaning, file, others - {None})
+        name: _mark_after_fit(counts.get(name, _NO_MARKS), meaning, file, others - {None}, has_changed)
         for name, meaning in meanings.items()
     }
     return {name: mark for name, mark in marks.items() if mark != "point"}
 
 
 def _mark_after_fit(
-    own: MarkCounts, meaning: Meaning, file: FileMarks, others: set[DecimalMark | None]
+    own: MarkCounts, meaning: Meaning, file: FileMarks, others: set[DecimalMark | None], has_changed: bool
 ) -> Mark:
     saved, separator = meaning.decimal, file.separator
     holds = saved is not None and meaning.separator in (None, separator)
@@ -166,7 +172,7 @@ def _mark_after_fit(
             is_strong = bool(own.sure_commas) or (separator != "," and own.commas >= own.ambiguous_points)
         return proven if is_strong and not holds else "either"
     if saved and holds:
-        return saved
+        return "either" if has_changed and own.ambiguous else saved
     if saved == "comma":
         return "comma" if separator == ";" and not own.ambiguous_points else "either"
     # Other columns may confirm a reading, or put it in doubt. They never make a point a thousands mark.
@@ -176,7 +182,7 @@ def _mark_after_fit(
     if separator == ",":
         return "point" if saved is None or others or not own.ambiguous_commas else "either"
     is_usual = saved is None and separator != ";" and own.ambiguous_points
-    return "point" if (is_usual or others == {"point"}) and not own.ambiguous_commas else "either"
+    return "point" if others == {"point"} or (is_usual and not own.ambiguous_commas) else "either"
 
 
 def _is_stray_comma(own: MarkCounts) -> bool:

@@ -18,7 +18,19 @@ from prepcli.core.values.storage import for_output
 # "string" is "level" for a step that wants each value as text, and does not treat the values as categories.
 # "exact" is a number column in its saved type, and "remainder" what "number" rounds off its whole numbers.
 Form = (
-    Literal["number", "exact", "remainder", "date", "instant", "flag", "text", "string", "level", "code"]
+    Literal[
+        "number",
+        "exact",
+        "remainder",
+        "date",
+        "nanoseconds",
+        "instant",
+        "flag",
+        "text",
+        "string",
+        "level",
+        "code",
+    ]
     | Literal["key", "cells", "csv", "parquet", "frame"]
 )
 CATEGORY_FORMS: frozenset[Form] = frozenset({"level", "code"})
@@ -28,6 +40,7 @@ READERS: dict[Form, reading.Reader] = {
     "exact": partial(for_output, format="parquet"),
     "remainder": reading.read_remainders,
     "date": reading.read_dates,
+    "nanoseconds": reading.read_nanoseconds,
     "instant": reading.read_instants,
     "flag": reading.read_flags,
     "text": reading.read_text,

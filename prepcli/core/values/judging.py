@@ -125,7 +125,7 @@ def weigh_typed(cells: Held, declared: Meaning, is_parsed: bool) -> Evidence:
 def fractions_in(text: pl.Series) -> set[str]:
     """The distinct cells such as 3.1 and 3.10, for a number column whose values are used as categories."""
     distinct = text.unique()
-    found = distinct.filter(distinct.str.contains(r"^[0-9]+\.[0-9]*[1-9]0*$"))
+    found = distinct.filter(distinct.str.contains(r"^[0-9]+[.,][0-9]*[1-9]0*$"))
     return set(found) if len(found) <= _MOST_FRACTIONS else set()
 
 
@@ -376,7 +376,7 @@ def _spelt_kind(found: Evidence) -> Kind:
 
 def _are_storable_dates(found: Evidence, order: str | None) -> bool:
     """Others go out as text, which guesses nothing and loses nothing."""
-    is_clear = bool(order or not found.ambiguous) and not found.no_century
+    is_clear = bool(order or not found.ambiguous) and order != dates.UNKNOWN_ORDER and not found.no_century
     return is_clear and found.zoned in (0, found.dates) and not found.finer
 
 
@@ -386,7 +386,7 @@ def _day_order(found: Evidence) -> str | None:
         if found.year_first_only > max(1, (100 - _MOST_PERCENT) * found.dates // 100):
             return "year-first"
         if _may_be_year_first(found.year_first_days):
-            return None
+            return dates.UNKNOWN_ORDER
     most = _MOST_PERCENT * (found.day_first + found.month_first) // 100
     return "day-first" if found.day_first > most else "month-first" if found.month_first > most else None
 
@@ -397,7 +397,7 @@ def _may_be_year_first(days: set[tuple[int, int, int]]) -> bool:
     first_range, last_range = max(firsts) - min(firsts), max(lasts) - min(lasts)
     if min(firsts) >= 28 and last_range < 20:  # The ends of months.
         return False
-    if lasts == {1} and first_range < 10:  # The starts of months.
+    if (lasts == {1} and first_range < 10) or (min(lasts) >= 28 > max(firsts)):  # Its months start or end.
         return True
     # The same day of each month, for a few years, is an everyday column too.
     least = 2 * first_range + (7 if len(months) > 3 else 1)

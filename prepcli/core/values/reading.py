@@ -118,6 +118,25 @@ def are_exact(values: Floats) -> bool:
     return bool(max(ends) < EXACT_INTEGERS)
 
 
+def read_nanoseconds(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
+    """What `read_dates` cuts off times that are finer than a microsecond, as floats. No cell is bad."""
+    nanos = _nanoseconds(cells)
+    if nanos is None:
+        return Reading(pl.Series(np.zeros(len(cells))))
+    return Reading(("0." + nanos).cast(pl.Float64).fill_null(0))
+
+
+def _nanoseconds(cells: pl.Series) -> pl.Series | None:
+    """The digits after the microsecond, with no closing zeros."""
+    if cells.dtype == pl.String and (cells.str.len_bytes() > 22).any():
+        nanos = cells.str.extract(r":[0-9]{2}[.,][0-9]{6}([0-9]*[1-9])")
+    elif getattr(cells.dtype, "time_unit", None) == "ns":
+        nanos = (cells.to_physical() % 1000).cast(pl.String).str.zfill(3).str.extract("([0-9]*[1-9])")
+    else:
+        return None
+    return nanos if nanos.count() else None
+
+
 def read_dates(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
     """Clock times without a zone, to the microsecond."""
     return _read_times(cells, meaning, in_utc=False)
@@ -177,9 +196,12 @@ def _parsed_times(text: pl.Series, meaning: Meaning) -> tuple[Reading, pl.Series
     """As `_typed_times`. The time in UTC is null for a cell with no offset."""
     found = dates.parse_dates(text, meaning.dates, meaning.years_from)
     values, doubt = found.month_first if meaning.dates == "month-first" else found.day_first, None
-    if meaning.dates is None and found.month_first is not found.day_first:
-        doubt = _order_doubt(found)
-        values = values.fill_null(found.month_first).set(found.needs_order(), None)
+    if meaning.dates in (None, dates.UNKNOWN_ORDER) and found.month_first is not found.day_first:
+        unclear = found.needs_order() | (found.year_first.is_not_null() & (meaning.dates is not None))
+        doubt, values = (
+            _order_doubt(found, mask(unclear)),
+            values.fill_null(found.month_first).set(unclear, None),
+        )
     if found.no_century.null_count() < len(text):
         rows = mask(found.no_century & values.is_not_null())
         doubt, values = doubt or _century_doubt(rows, values), blanked(values, rows)
@@ -199,12 +221,13 @@ def _first(times: pl.Series, rows: Mask, spelling: str) -> str | None:
     return shown
 
 
-def _order_doubt(found: dates.Dates) -> Doubt | None:
-    rows = mask(found.needs_order())
+def _order_doubt(found: dates.Dates, rows: Mask) -> Doubt | None:
     if not rows.any():
         return None
     each = zip(dates.ORDERS, (found.day_first, found.month_first, found.year_first), strict=True)
     shown = {order: day for order, times in each if (day := _first(times, rows, "%-d %B %Y"))}
+    if shown.get("month-first") == shown.get("day-first"):
+        shown.pop("month-first", None)
     order = next(iter(shown))
     hint = (
         f"it is {' or '.join(f'{day} ({order})' for order, day in shown.items())}; "
@@ -322,13 +345,8 @@ def read_keys(cells: pl.Series, meaning: Meaning, mark: Mark) -> Reading:
 def _finer_digits(cells: pl.Series, values: pl.Series, meaning: Meaning, mark: Mark) -> pl.Series | None:
     """All the digits of the cells that have more than their value holds; null for the others."""
     if meaning.type == "date":
-        if cells.dtype == pl.String and (cells.str.len_bytes() > 22).any():
-            nanos = cells.str.extract(r":[0-9]{2}[.,][0-9]{6}([0-9]*[1-9])")
-        elif getattr(cells.dtype, "time_unit", None) == "ns":
-            nanos = (cells.to_physical() % 1000).cast(pl.String).str.zfill(3).str.extract("([0-9]*[1-9])")
-        else:
-            return None
-        return values.to_physical().cast(pl.String) + "." + nanos if nanos.count() else None
+        nanos = _nanoseconds(cells)
+        return None if nanos is None else values.to_physical().cast(pl.String) + "." + nanos
     if meaning.type != "number" or cells.dtype.is_float():
         return None
     if (
@@ -452,7 +470,7 @@ def _tidy_text(text: pl.Series, meaning: Meaning) -> pl.Series:
 
 def _number_levels(cells: pl.Series, numbers: pl.Series, meaning: Meaning, mark: Mark) -> pl.Series:
     if cells.dtype == pl.Float32:  # Its own shortest spelling is what a CSV file of it would hold.
-        return as_text(cells + 0.0).set(numbers.is_null(), None)
+        return as_text(pl.Series(cells.to_numpy() + np.float32(0))).set(numbers.is_null(), None)
     levels = as_text(pl.Series(floats(numbers) + 0.0))
     long = numbers.abs() >= 1e15
     # Floats would merge long codes that differ in the last digit.

@@ -71,6 +71,12 @@ def for_output(cells: pl.Series, meaning: Meaning, mark: Mark, format: Output | 
         cells = cells.fill_nan(None)
     if meaning.missing:
         cells = blanked(cells, declared_gaps(cells, meaning, mark))
+    if (
+        meaning.type == "number"
+        and (cells.dtype.is_temporal() or cells.dtype == pl.Boolean)
+        and format != "parquet"
+    ):
+        cells = as_text(cells)  # They are no numbers, as they would be none in a CSV file.
     as_it_came = format in ("csv", "cells") or meaning.stored is None
     if as_it_came and cells.dtype == pl.String:
         return _plain(cells, meaning, mark, allows_words=format != "csv" or meaning.words)

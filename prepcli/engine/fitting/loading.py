@@ -244,7 +244,7 @@ def _only_values(draft: Draft) -> list[str]:
         c.name
         for c in draft.plan.inputs
         if c.kind in ("number", "date") and not c.meaning.exact
-        if forms[c.name] <= {c.kind, "remainder", "instant", "string", "key", *CATEGORY_FORMS}
+        if forms[c.name] <= {c.kind, "remainder", "nanoseconds", "instant", "string", "key", *CATEGORY_FORMS}
     ]
 
 

@@ -35,7 +35,7 @@ def settle(
         name: _judged(evidence[name], declared, name, kind)
         for name, forms in draft.needs().items()
         for kind in ("number", "date")
-        if forms - {"key", "remainder"} == {kind}
+        if forms - {"key", "remainder", "nanoseconds"} == {kind}
         and meanings[name].type == "text"
         and name not in declared.kinds
     }

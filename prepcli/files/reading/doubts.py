@@ -116,6 +116,13 @@ def _check_titles(name: str, trial: Trial, layout: Layout, is_guess: bool) -> No
         as_full = row.fields == columns == row.filled and not header.after_blank and is_guess
         if as_full and row in upper_rows(trial.rows, trial.top):
             continue
+        # Names with runs of spaces between them, right above numbers that are laid out alike.
+        is_aligned = all(len(re.findall(r"\S {2,}(?=\S)", each.text)) > 2 for each in (header, row))
+        if is_aligned and is_guess and row is titles[-1] and not header.after_blank and header.fields < 3:
+            hint = (
+                f"save it with commas or tabs between columns; {option('skip_rows', row.line)} drops the line"
+            )
+            raise _question(name, row, "a title, or the header of columns that are parted by spaces", hint)
         if as_full or (2 * row.filled > columns and look(row, trial.body) == "data"):
             raise question(row, "a title, or part of the table")
 
@@ -171,7 +178,11 @@ def _has_values(header: Row, below: list[Row]) -> bool:
     if not below:
         return look(header, below) == "data"
     if not has_figures(header):
-        return look(header, below) != "labels" and len(below) > 2 and _has_codes(cells, below[:30])
+        if look(header, below) == "labels" or len(below) < 3:
+            return False
+        # A heading can be empty, but hardly a missing-value marker.
+        has_marker = any(cell and pair == ("gap", "number") for cell, pair in zip(cells, shapes, strict=True))
+        return has_marker or _has_codes(cells, below[:30])
     worded = sum(own == "text" and usual not in ("text", "gap") for own, usual in shapes)
     figures = [(own, usual) for own, usual in shapes if own in ("number", "year", "date")]
     alike = sum(own == usual or {own, usual} == {"number", "year"} for own, usual in figures)
@@ -196,6 +207,8 @@ def _is_numbering(header: Row, below: list[Row], has_words: bool) -> bool:
     is_whole = all(cell.lstrip("-").isdecimal() for cell, _ in cells)
     is_indexed_alone = is_indexed(header) and all(row.cells[0] for row in below)
     is_from_zero = header.cells[places[0]] == "0" and set(rises) <= {1} if places else False
+    if has_words and _rises_evenly([header.cells[at] for at in places], below):
+        return True
     if is_from_zero and not has_words:
         again = {name for cell, name in cells if cell == name}
         is_counting = rises and all(steps(row) == rises for row in below[:3])
@@ -210,6 +223,19 @@ def _is_numbering(header: Row, below: list[Row], has_words: bool) -> bool:
         return False
     fractions = sum(not cell.lstrip("-").isdecimal() for cell, _ in cells)
     return 2 * fractions > len(cells) or (len(set(rises)) == 1 and (has_words or len(rises) > 3))
+
+
+def _rises_evenly(cells: list[str], below: list[Row]) -> bool:
+    """Whether numbers rise in equal steps, as wavelengths do, where those of the first rows below do not."""
+
+    def steps(cells: list[str]) -> set[float]:
+        plain = [float(cell) for cell in cells if re.fullmatch(r"-?\d+(?:\.\d+)?", cell)]
+        return {round(b - a, 6) for a, b in pairwise(plain)} if len(plain) > 2 else {0}
+
+    def is_even(found: set[float]) -> bool:
+        return len(found) == 1 and min(found) > 0
+
+    return is_even(steps(cells)) and not all(is_even(steps(row.cells[:_COLUMNS])) for row in below[:3])
 
 
 def _has_codes(cells: list[str], below: list[Row]) -> bool:

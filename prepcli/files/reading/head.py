@@ -89,7 +89,7 @@ def read_head(text: Text, layout: Layout, notes: list[Note], like: Plan | None =
     top_line = rows[0].line if rows and (header or trial.top) else text.line
     if len(headings) > MAX_COLUMNS:
         raise faults.many_columns(f"{name}:{top_line}")
-    may_be_unquoted = layout.quote is None and trial.separator in "\t|"
+    may_be_unquoted = layout.quote is None and trial.separator in "\t|;"
     for row in header:
         _check_header(row, trial.separator, text)
         if may_be_unquoted and row.next_line > row.line + 1:

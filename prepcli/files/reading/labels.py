@@ -72,7 +72,12 @@ def meaning(cell: str) -> Literal["total", "statistic"] | None:
     if not 0 < len(words) <= _MOST_WORDS:
         return None
     ends = {words[0], words[-1]}
-    if ends & TOTAL_WORDS or " ".join(words) in TOTAL_LABELS or any(part in cell for part in TOTAL_PARTS):
+    if (
+        ends & TOTAL_WORDS
+        or " ".join(words) in TOTAL_LABELS
+        or (len(words) == 2 and words[0] in ("all", "alle"))
+        or any(part in cell for part in TOTAL_PARTS)
+    ):
         return "total"
     return "statistic" if ends & STATISTIC_WORDS else None
 

@@ -102,12 +102,13 @@ def period_frequency(field: Any) -> str | None:
 
 
 def period_type(frequency: str) -> Any:
-    unit = _PERIODS.get(frequency, ("D",))[0]
-    return pa.date32() if unit in ("M", "D") else pa.timestamp("us")
+    if frequency[0] in "YAQMW":
+        return pa.string()
+    return pa.date32() if frequency == "D" else pa.timestamp("us")
 
 
-def period_starts(periods: pl.Series, frequency: str) -> pl.Series:
-    """The first day or moment of each period, as `to_timestamp` gives it."""
+def period_cells(periods: pl.Series, frequency: str) -> pl.Series:
+    """Days and shorter periods are their starts. Longer ones are text, as pandas writes them to CSV."""
     if frequency not in _PERIODS:
         raise ValueError(f"pandas periods of the frequency {frequency} are not supported; use to_timestamp()")
     unit, length, offset = _PERIODS[frequency]
@@ -115,4 +116,14 @@ def period_starts(periods: pl.Series, frequency: str) -> pl.Series:
     if max(int(numbers.max(initial=0)), -int(numbers.min(initial=0))) > _MAX_PERIOD[unit]:
         raise ValueError("a pandas period lies thousands of years from now")
     starts = (numbers * length + offset).astype(f"M8[{unit}]")
-    return pl.Series(starts.astype("M8[D]" if unit in ("M", "D") else "M8[us]")).set(periods.is_null(), None)
+    times = pl.Series(starts.astype("M8[D]" if unit in ("M", "D") else "M8[us]")).set(periods.is_null(), None)
+    match frequency[0]:
+        case "Y" | "A":
+            return (periods + 1970).cast(pl.String)
+        case "Q":
+            return (periods // 4 + 1970).cast(pl.String) + "Q" + (periods % 4 + 1).cast(pl.String)
+        case "M":
+            return times.dt.to_string("%Y-%m")
+        case "W":
+            return times.cast(pl.String) + "/" + times.dt.offset_by("6d").cast(pl.String)
+    return times

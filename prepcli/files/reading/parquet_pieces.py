@@ -10,7 +10,7 @@ import pyarrow as pa
 from prepcli.core.held import Held, as_series
 from prepcli.core.words import quoted
 from prepcli.files.reading.parquet_files import Column, ParquetFile, guarded
-from prepcli.files.reading.parquet_pandas import period_starts
+from prepcli.files.reading.parquet_pandas import period_cells
 from prepcli.files.reading.parquet_types import is_text, to_cells
 from prepcli.files.reading.parquet_zones import check_offsets
 from prepcli.files.source import Block
@@ -115,7 +115,7 @@ def _cells(piece: Piece, column: Column, chunks: list[Any], kind: Any) -> Held:
         own = column.values[piece.row - 1 - piece.rows_before :][: piece.rows]
         chunks = [pl.Series(np.arange(own.start, own.stop, own.step, dtype=np.int64)).to_arrow()]
     elif column.period:
-        chunks = [period_starts(as_series(to_cells(chunks, pa.int64())), column.period).to_arrow()]
+        chunks = [period_cells(as_series(to_cells(chunks, pa.int64())), column.period).to_arrow()]
     elif pa.types.is_duration(column.type):  # fastparquet stores them as times of day.
         chunks = [chunk.view(column.type) for chunk in chunks]
     return to_cells(chunks, kind)

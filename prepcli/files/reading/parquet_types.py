@@ -94,6 +94,8 @@ def _convert(array: Any, kind: Any) -> pl.Series:
         array.validate(full=True)
     if pa.types.is_float64(kind) and pa.types.is_decimal(array.type):
         return _as_floats(array)
+    if pa.types.is_float64(kind) and pa.types.is_float32(array.type):
+        return _shared(array).cast(pl.String).cast(pl.Float64)  # So that its 1.1 is the other files' 1.1.
     if array.type != kind and not (is_text(array.type) and is_text(kind)):
         array = array.cast(kind)
     return _shared(array)

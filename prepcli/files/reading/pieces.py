@@ -190,6 +190,8 @@ def _table_rows(records: Records, plan: Plan, piece: Piece, skipped: Counter[str
     skip("dashed line", repeats.rules(records, plan, headers))
     skip("title or note line", repeats.titles(records, plan, piece, headers))
     repeats.refuse_second_table(records, plan, kept)
+    if plan.totals is None and len(headers):
+        repeats.refuse_inner_totals(records, plan, kept, headers)
     if plan.totals == "skip":
         skip("totals row", _totals(records, kept & (records.reach > 1), plan))
     return kept

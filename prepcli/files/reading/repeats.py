@@ -12,7 +12,7 @@ from prepcli.core.words import quoted
 from prepcli.files.reading.bits import Positions
 from prepcli.files.reading.cutter import TITLE_ROWS, Piece
 from prepcli.files.reading.faults import option
-from prepcli.files.reading.labels import NOTE_WORD, ROW_COUNT
+from prepcli.files.reading.labels import NOTE_WORD, ROW_COUNT, meaning
 from prepcli.files.reading.looks import Profile, has_figures, shape
 from prepcli.files.reading.plan import Plan
 from prepcli.files.reading.records import Records
@@ -145,6 +145,19 @@ def _titles_among(rows: list[Row], plan: Plan, profile: Profile) -> Iterator[Row
         if not (is_known or (is_phrase and is_apart)):
             return
         yield row
+
+
+def refuse_inner_totals(records: Records, plan: Plan, kept: Mask, headers: Positions) -> None:
+    """Stops at a row that is labelled as a total, and closes one of several tables that were joined."""
+    rows = np.flatnonzero(kept)
+    for at in rows[np.unique(np.searchsorted(rows, headers[headers > rows[0]]) - 1)] if len(rows) else ():
+        (row,) = records.rows(at, at)
+        if has_figures(row) and meaning(row.cells[row.start]) == "total":
+            raise DataError(
+                f"line {row.line} may be data, or the total of the table that it closes: {quoted(row.gist)}",
+                at=f"{plan.name}:{row.line}",
+                hint=f"{option('totals', 'skip')} drops totals, and {option('totals', 'keep')} keeps them",
+            )
 
 
 def refuse_second_table(records: Records, plan: Plan, kept: Mask) -> None:

@@ -10,9 +10,9 @@ from prepcli.core.asking import Learning, total
 from prepcli.core.batch import Batch
 from prepcli.core.context import Context
 from prepcli.core.statistics.samples import sample
-from prepcli.core.values.dates import ORDERS, parse_dates
+from prepcli.core.values.dates import ORDERS, UNKNOWN_ORDER, parse_dates
 from prepcli.core.values.judging import with_offsets
-from prepcli.core.values.numbers import fits_a_mark
+from prepcli.core.values.numbers import Mark, fits_a_mark
 from prepcli.core.words import counted, listed
 from prepcli.engine.running.partitions import Block
 from prepcli.insight.profile.result import Suspect
@@ -32,7 +32,11 @@ def settled(survey: Survey) -> Settled:
     loaded, suspects = survey.loaded, {name: list[Suspect]() for name in survey.inputs}
     meanings, evidence = dict(loaded.meanings), loaded.evidence
     dates = [name for name, meaning in meanings.items() if meaning.type == "date"]
-    unordered = [n for n in dates if evidence[n].ambiguous and not meanings[n].dates]
+    unordered = [
+        n
+        for n in dates
+        if (evidence[n].ambiguous and not meanings[n].dates) or meanings[n].dates == UNKNOWN_ORDER
+    ]
     orders = survey.ask({name: Question(_likelier_order, [(name, "text")]) for name in unordered})
     for name, order in orders.items():
         found = evidence[name]
@@ -63,14 +67,16 @@ def settled(survey: Survey) -> Settled:
     numbers = [c.name for c in survey.inputs.values() if c.slot in unmarked and c.kind == "number"]
     doubtful = survey.ask({n: Question(_count_doubtful, [(n, "text"), (n, "number")]) for n in numbers})
     blocks = loaded.blocks
+    shown = {blocks[0].origin.marks.get(c.slot) for c in survey.inputs.values() if c.kind == "number"}
+    mark: Mark = "comma" if "comma" in shown else "point"
     for name, rows in doubtful.items():
         if rows:
             message = (
                 f"has {counted(rows, 'number')} whose mark may be a decimal or a thousands mark; "
-                "the point is taken as the decimal one, which --decimal can change"
+                f"the {mark} is taken as the decimal one, which --decimal can change"
             )
-            suspects[name].append(Suspect("decimal_mark", message, ["point"], rows))
-            blocks = [_with_point(block, survey.inputs[name].slot) for block in blocks]
+            suspects[name].append(Suspect("decimal_mark", message, [mark], rows))
+            blocks = [_with_mark(block, survey.inputs[name].slot, mark) for block in blocks]
     if any(suspects.values()):
         survey.close()
         survey = Survey(survey.recipe, replace(loaded, meanings=meanings, blocks=blocks), survey.workspace)
@@ -101,6 +107,10 @@ def _count_doubtful(context: Context) -> Learning[int]:
     return (yield from total(count))
 
 
-def _with_point(block: Block, slot: int) -> Block:
-    marks = {at: mark for at, mark in block.origin.marks.items() if at != slot or mark not in _OPEN_MARKS}
-    return block._replace(origin=block.origin._replace(marks=marks))
+def _with_mark(block: Block, slot: int, mark: Mark) -> Block:
+    marks = dict(block.origin.marks)
+    if marks.get(slot) in _OPEN_MARKS:
+        marks[slot] = mark
+    return block._replace(
+        origin=block.origin._replace(marks={at: m for at, m in marks.items() if m != "point"})
+    )

@@ -61,7 +61,7 @@ class Reading:
             elif suspect.kind == "century":
                 self._guess("years_from", int(suspect.values[0]), f"years in {quoted(name)} have two digits")
             elif suspect.kind == "decimal_mark":
-                self._guess("decimal", "point", f"numbers in {quoted(name)} fit a decimal comma too")
+                self._guess("decimal", suspect.values[0], f"numbers in {quoted(name)} fit the other mark too")
             elif len(orders) > 1 or (evidence.day_first and evidence.month_first):
                 self._type(name, "text", "Dates in this file are in both orders, so these cannot be read.")
             else:

@@ -1,5 +1,6 @@
 """Gaps: filling them, and finding those in disguise."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -111,15 +112,11 @@ class Impute(ColumnStep, frozen=True):
             if form == "exact":
                 return _exact_fills(context, levels, fills)
         else:
-            pick = _ticks if form == "date" else numbers_of
-            if self.method == "mean":
-                middle = (yield from moments(context, levels, pick)).mean
-            else:
-                middle = (yield from quantiles(context, [0.5], levels, pick))[0]
+            middle = yield from self._middle(context, levels, _ticks if form == "date" else numbers_of)
             if form == "number":
                 return levels.learned(float, middle)
             if form == "exact":
-                return _exact_fills(context, levels, _rounded_to_type(middle, column.meaning))
+                return _exact_fills(context, levels, (yield from self._exact_middle(context, levels, middle)))
             if self._in_days(column):
                 middle = middle // _DAY * _DAY
             fills = pl.Series(middle.round().astype(np.int64)).cast(TIME)
@@ -154,6 +151,28 @@ class Impute(ColumnStep, frozen=True):
             filled = _without_rounded(filled, gaps, batch, handling.has_digits)
         batch.count(Event.FILLED, gaps)
         return [filled, gaps][: 1 + self.indicator]
+
+    def _middle(self, context: Context, levels: Groups, pick: Callable[[Batch], Floats]) -> Learning[Floats]:
+        if self.method == "mean":
+            return (yield from moments(context, levels, pick)).mean
+        found: Floats = (yield from quantiles(context, [0.5], levels, pick))[0]
+        return found
+
+    def _exact_middle(self, context: Context, levels: Groups, rough: Floats) -> Learning[pl.Series]:
+        """Floats hold the distances from the `rough` middle exactly, where those are small."""
+        meaning = context.column.meaning
+        if not meaning.is_integer:
+            return pl.Series(rough).cast(named_type(meaning.stored or ""))
+        if np.abs(rough).min() < 1e9:  # Rounding would change these by more than a billionth.
+            return pl.Series(np.where(np.abs(rough) < 1e9, rough, rough.round()))
+        origin = pl.Series(rough[-1:].round()).cast(pl.Int128)
+
+        def distances(batch: Batch) -> Floats:
+            return floats((batch.column.cast(pl.Int128) - origin).cast(pl.Float64))
+
+        return (
+            pl.Series((yield from self._middle(context, levels, distances)).round()).cast(pl.Int128) + origin
+        )
 
     def _in_days(self, column: Column) -> bool:
         """Dates that came without a time of day go out without one."""
@@ -262,13 +281,6 @@ def _in_saved_type(values: pl.Series, meaning: Meaning) -> pl.Series:
     if values.dtype.is_float() and meaning.is_integer:
         values = whole_numbers(values, pl.Series([0.0]), pl.Int128)
     return READERS["exact"](as_text(values), made("number", meaning.stored), "point").values
-
-
-def _rounded_to_type(values: Floats, meaning: Meaning) -> pl.Series:
-    """A number is made a whole one only where that changes it by less than a billionth."""
-    if meaning.is_integer:
-        return pl.Series(np.where(np.abs(values) > 1e9, values.round(), values))
-    return pl.Series(values).cast(named_type(meaning.stored or ""))
 
 
 def _exact_fills(context: Context, levels: Groups, values: pl.Series) -> Fills:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from prepcli.core.arrays import Floats, blanked
 from prepcli.core.asking import Learning
-from prepcli.core.batch import Batch
+from prepcli.core.batch import Batch, Event
 from prepcli.core.context import Context, Made
 from prepcli.core.contract import ColumnStep, Learned, Values
 from prepcli.core.statistics.moments import moments
@@ -26,15 +26,18 @@ _FEW_EDGES = 32  # Up to here, comparing with each is quicker than a search.
 class Cuts(Learned, frozen=True):
     edges: Annotated[list[float], Meta(min_length=1)]
     minimum: float | None = None  # Train's, where it is the first edge.
+    range: tuple[float, float] | None = None  # Train's, if the edges were learned.
 
     def __post_init__(self) -> None:
         if not _rises(self.edges) or self.minimum not in (None, self.edges[0]):
             raise ValueError("the edges are not in order")
 
     @classmethod
-    def of(cls, minimum: float, edges: Floats) -> "Cuts":
+    def of(cls, minimum: float, maximum: float, edges: Floats) -> "Cuts":
         distinct = np.unique(edges).tolist()
-        return cls(distinct, distinct[0] if distinct[0] == minimum else None)
+        return cls(
+            distinct, distinct[0] if distinct[0] == minimum else None, (float(minimum), float(maximum))
+        )
 
     def codes(self, values: Floats) -> NDArray[np.int32]:
         """That of a gap means nothing."""
@@ -56,7 +59,7 @@ class Bin(ColumnStep, frozen=True):
     clusters (`kmeans`; past 10,000 values, those of as many quantiles). Or `edges` gives the inner cut
     points, and nothing is learned. A value on an edge goes up, unless the edge was learned and is train's
     minimum. Equal edges merge into one, so there may be fewer bins than asked for. New extremes join the end
-    bins.
+    bins, and are counted as clipped.
     """
 
     name = "bin"
@@ -94,8 +97,7 @@ class Bin(ColumnStep, frozen=True):
     def learn(self, context: Context) -> Learning[Cuts]:
         if self.edges is not None:
             return Cuts(self.edges)
-        minimum, edges = yield from self._edges(context)
-        cuts = Cuts.of(minimum, edges)
+        cuts = Cuts.of(*(yield from self._edges(context)))
         if (count := len(cuts.edges) + 1) < self.bins:
             text = f"train's values give {counted(count, 'bin')}, not {self.bins:,}"
             if self.labels:
@@ -110,28 +112,30 @@ class Bin(ColumnStep, frozen=True):
     def apply(self, learned: Cuts, batch: Batch) -> list[Values]:
         values = batch.numbers()
         codes = pl.Series(learned.codes(values))
+        if learned.range:
+            batch.count(Event.CLIPPED, (values < learned.range[0]) | (values > learned.range[1]))
         if self.labels:
             codes = pl.Series([label.strip() for label in self.labels]).gather(codes)
         return [blanked(codes, np.isnan(values))]
 
-    def _edges(self, context: Context) -> Learning[tuple[float, Floats]]:
-        """Train's minimum, and the inner edges."""
+    def _edges(self, context: Context) -> Learning[tuple[float, float, Floats]]:
+        """Train's minimum and maximum, and the inner edges."""
         if self.method == "quantile":
-            shares = np.arange(self.bins) / self.bins
+            shares = np.arange(self.bins + 1) / self.bins
             found = (yield from quantiles(context, shares))[:, 0]
-            return found[0], found[1:]
+            return found[0], found[-1], found[1:-1]
         overall = yield from moments(context)
         low, size = overall.low[0], int(overall.size[0])
         even = np.linspace(low, overall.high[0], self.bins + 1)
         if self.method == "uniform":
-            return low, even[1:-1]
+            return low, overall.high[0], even[1:-1]
         if size <= _KMEANS_POINTS:
             shares = np.linspace(0, 1, size)
         else:
             shares = (np.arange(_KMEANS_POINTS) + 0.5) / _KMEANS_POINTS
         points = np.sort((yield from quantiles(context, shares))[:, 0])
         means = _cluster_means(points - low, _middles(even) - low) + low
-        return low, _middles(means) if len(means) > 1 else even[:1]
+        return low, overall.high[0], _middles(means) if len(means) > 1 else even[:1]
 
 
 def _rises(values: Sequence[float]) -> bool:

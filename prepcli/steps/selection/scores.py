@@ -115,7 +115,7 @@ def _cuts(column: pl.Series, bins: int) -> Cuts:
     distinct = np.unique(values)
     if 1 < len(distinct) <= bins:
         return Cuts(distinct[1:].tolist())
-    return Cuts.of(values[0], values[np.arange(1, bins) * len(values) // bins])
+    return Cuts.of(values[0], values[-1], values[np.arange(1, bins) * len(values) // bins])
 
 
 def _information(counts: Floats) -> Floats:
