@@ -62,7 +62,7 @@ _NO_MARKS = MarkCounts()
 
 
 def count_marks(cells: Mapping[str, pl.Series]) -> dict[str, MarkCounts]:
-    stacked = pl.concat(cells.values(), rechunk=True)
+    stacked = pl.concat(cells.values(), rechunk=True).alias("")
 
     def matching(pattern: str) -> NDArray[np.bool_]:
         return stacked.str.contains(pattern).fill_null(False).to_numpy().reshape(len(cells), -1)

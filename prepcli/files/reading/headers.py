@@ -23,7 +23,7 @@ def upper_rows(rows: Sequence[Row], top: int) -> list[Row]:
     while start and top - start < _MOST_ROWS and not rows[start].after_blank:
         row = rows[start - 1]
         names_groups = row.filled > 1 or (
-            row.start > 0 and (has_duplicates or (row.start > 1 and len(row.gist) < 20))
+            row.start > 0 and (has_duplicates or (1 < row.start < header.fields - 1 and row.gist.isalpha()))
         )
         is_title = row.is_comment or row.is_prose or row.cells[row.start].endswith(":")
         if (
