@@ -14,7 +14,7 @@ from pathlib import Path
 import click
 
 from prepcli.cli.main import prepcli
-from prepcli.files.recipes.manual import Entry, entries
+from prepcli.recipe.reference import StepEntry, entries
 
 ROOT = Path(__file__).parent.parent
 GENERATED = "<!-- Generated from the code by `make docs`. -->"
@@ -93,7 +93,7 @@ def _steps() -> str:
     return "\n".join(lines) + "\n"
 
 
-def _step(step: Entry) -> str:
+def _step(step: StepEntry) -> str:
     parts = [f"\n### {step.name}", *step.text, f"*{'; '.join(step.traits).capitalize()}.*"]
     if step.options:
         defaults = ("required" if o.required else f"`{o.default}`" if o.default else "" for o in step.options)

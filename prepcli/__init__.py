@@ -7,8 +7,8 @@ prepcli.load("state.json").apply(frame)              # also .invert
 
 from typing import TYPE_CHECKING, Any
 
-from prepcli.core.errors import DataError, MachineError, PrepcliError, RecipeError, StateError, UsageError
-from prepcli.core.version import __version__
+from prepcli.data.errors import DataError, MachineError, PrepcliError, RecipeError, StateError, UsageError
+from prepcli.version import __version__
 
 if TYPE_CHECKING:
     from prepcli.api.frames import Applied, Fitted, Fold, State, fit, load

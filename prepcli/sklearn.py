@@ -11,15 +11,13 @@ from numpy.typing import NDArray
 
 from prepcli.api.frames import Allow, Fitted, PathLike, checked_recipe, fit_recipe
 from prepcli.api.options import Options
-from prepcli.core.choice import Choice
-from prepcli.core.contract import RowStep
-from prepcli.core.errors import DataError, RecipeError
-from prepcli.core.extras import needs_extra
-from prepcli.core.recipe import Item, Recipe
-from prepcli.core.words import quoted
-from prepcli.engine.running.guard import allowed
-from prepcli.files.frames import ArraySource, FrameSource, open_frame
-from prepcli.steps.columns.shape import Drop
+from prepcli.data.errors import DataError, RecipeError, needs_extra
+from prepcli.data.messages import quoted
+from prepcli.engine.guard import allowed
+from prepcli.io.frames import ArraySource, FrameSource, open_frame
+from prepcli.recipe.model import Item, Recipe, Selector
+from prepcli.steps.base import RowStep
+from prepcli.steps.columns.derive import Drop
 
 with needs_extra("sklearn", "prepcli.sklearn"):
     import sklearn
@@ -140,7 +138,7 @@ def _drop_part_column(recipe: Recipe, inputs: list[str]) -> None:
     mappings = [getattr(item.step, "mapping", {}) for item in recipe.prepare]
     if name in inputs or any(name in (*mapping, *mapping.values()) for mapping in mappings):
         at = recipe.at("split.column")
-        recipe.prepare.append(Item(Drop(), at, Choice((name,), at)))
+        recipe.prepare.append(Item(Drop(), at, Selector((name,), at)))
 
 
 def _keep_every_row(recipe: Recipe) -> None:

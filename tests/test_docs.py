@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from docs import generate
-from prepcli.files.recipes.loading import parse_recipe
+from prepcli.recipe.loading import parse_recipe
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

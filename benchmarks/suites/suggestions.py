@@ -18,7 +18,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 import prepcli
 from benchmarks import reports
-from prepcli.api.profiling import suggest_recipe
+from prepcli.api.analysis import suggest_recipe
 
 RUNS = 1  # Scores do not vary.
 FOLDS = 5

@@ -6,26 +6,58 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from prepcli.api.options import Options, load_recipe, load_state, opened, overridden
-from prepcli.api.reporting import FitReport
-from prepcli.core.errors import UsageError
-from prepcli.core.settings import Format, ReadOptions
-from prepcli.core.words import quoted
-from prepcli.engine.planning.paths import paths_of, stem_of
-from prepcli.engine.running.applying import Stream, guard_for
-from prepcli.engine.running.bad_values import Ledger
-from prepcli.engine.running.delivery import Delivery, Pieces
-from prepcli.engine.running.guard import allowed
-from prepcli.engine.running.rendering import Written
-from prepcli.engine.running.summary import Summary
-from prepcli.files.reading.tables import open_table, open_tables
-from prepcli.files.source import Source
-from prepcli.files.states import state_path
-from prepcli.files.writing.outputs import Outputs
-from prepcli.files.writing.tables import format_of
+from prepcli.data.errors import UsageError
+from prepcli.data.messages import quoted
+from prepcli.data.settings import Format, ReadOptions
+from prepcli.engine.bad_values import BadValueLog
+from prepcli.engine.guard import allowed
+from prepcli.engine.output import Delivery, Pieces, Written
+from prepcli.engine.paths import paths_of, stem_of
+from prepcli.engine.summary import Summary
+from prepcli.engine.transform import Stream, guard_for
+from prepcli.io.formats import format_of, open_table, open_tables
+from prepcli.io.outputs import Outputs
+from prepcli.io.source import Source
+from prepcli.recipe.state_file import STATE_NAME, decode_state, state_path
 
 if TYPE_CHECKING:
-    from prepcli.engine.fitting.fit import FitSummary
-    from prepcli.engine.planning.explaining import Explanation
+    from prepcli.engine.dataset import Dataset, FittedJob
+    from prepcli.engine.explain import Explanation
+    from prepcli.engine.fit import FitSummary
+
+
+def reserve_report(path: str | None, outputs: Outputs) -> None:
+    if path is None:
+        return
+    # It also keeps `--report DATA`, with the name forgotten, from replacing a table.
+    if not path.lower().endswith((".html", ".htm")):
+        raise UsageError(f"--report needs a name that ends in .html, not {quoted(path)}")
+    outputs.reserve(path)
+
+
+def write_report(path: str, page: str, outputs: Outputs) -> None:
+    with outputs.create(path) as file:
+        file.write(_encoded(page))
+
+
+class FitReport:
+    def __init__(self, path: str, outputs: Outputs) -> None:
+        reserve_report(path, outputs)
+        self.path = path
+
+    def look(self, data: "Dataset", trained: "FittedJob") -> None:
+        from prepcli.analysis.report.fit_page import snapshot
+
+        self._taken = snapshot(data, trained)
+
+    def content(self, recipe: str, data: Sequence[str], state: bytes, summary: "FitSummary") -> bytes:
+        from prepcli.analysis.report.fit_page import fit_page
+
+        return _encoded(fit_page(recipe, data, decode_state(state, STATE_NAME), summary, self._taken))
+
+
+def _encoded(page: str) -> bytes:
+    return page.encode(errors="replace")  # A file's name may not be Unicode.
 
 
 def fit_files(
@@ -43,13 +75,12 @@ def fit_files(
     allow: Sequence[str] = (),
 ) -> "FitSummary":
     """`supplied` maps "validation" or "test" to the file that is that part. `allow` is for those files."""
-    from prepcli.engine.fitting.destinations import ToFolder
-    from prepcli.engine.fitting.fit import Fitting
-    from prepcli.engine.fitting.jobs import Dataset
-    from prepcli.files.fit_folder import FitFolder
+    from prepcli.engine.dataset import Dataset
+    from prepcli.engine.destinations import FitFolder, ToFolder
+    from prepcli.engine.fit import FitRun
 
     options, supplied = options or Options(), supplied or {}
-    recipe, ledger = load_recipe(recipe_path, options), options.ledger()
+    recipe, bad_value_log = load_recipe(recipe_path, options), options.bad_value_log()
     if folder == "-":
         raise UsageError("`fit` writes several files, so -o must be a folder")
     with (
@@ -68,11 +99,13 @@ def fit_files(
         destination.expect(["train"], [])  # Before the long read, as far as the files are known.
         _reserve_rejects(options, outputs)
         page = None if report is None else FitReport(report, outputs)
-        fitting = Fitting(Dataset(recipe, sources, workspace, ledger), destination, held_out, allowed(allow))
+        fitting = FitRun(
+            Dataset(recipe, sources, workspace, bad_value_log), destination, held_out, allowed(allow)
+        )
         fitting.on_trained = page.look if page else None
         state, summary = fitting.run(folds)
-        summary.describe_bad_values(ledger, options.rejects)
-        delivery.rejects(options.rejects, ledger, [*sources, *held_out.values()], in_order=False)
+        summary.describe_bad_values(bad_value_log, options.rejects)
+        delivery.rejects(options.rejects, bad_value_log, [*sources, *held_out.values()], in_order=False)
         if page:
             delivery.content(page.path, page.content(recipe_path, data, state, summary))
         destination.state("", state)
@@ -97,12 +130,15 @@ def apply_files(
     """
     options, path = options or Options(), state_path(path)
     state, plan = load_state(path, options)
-    ledger, written = options.ledger(), Written()
-    plan.tables.redirect(plan.uses, side_tables or {})
-    named = [*paths_of(use.step for use in plan.uses), *(side_tables or {}).values()]
+    bad_value_log, written = options.bad_value_log(), Written()
+    plan.tables.redirect(plan.step_nodes, side_tables or {})
+    named = [*paths_of(node.step for node in plan.step_nodes), *(side_tables or {}).values()]
     with options.outputs([path, *data, *named]) as outputs, options.workspace() as workspace:
         sources = open_tables(data, state.read)
-        stream, delivery = Stream(workspace, ledger), Delivery(outputs, state.write, workspace.executor)
+        stream, delivery = (
+            Stream(workspace, bad_value_log),
+            Delivery(outputs, state.write, workspace.executor),
+        )
         stream.guard, stream.is_piped = guard_for(plan, state.train, allowed(allow)), _is_pipe(out)
         files = list(zip(sources, stream.origins(plan, sources), strict=True))
         if out.endswith("/") or (out != "-" and Path(out).is_dir()):
@@ -123,7 +159,7 @@ def apply_files(
         for name, own_format, (columns, pieces) in zip(paths, formats, tables, strict=True):
             delivery.table(name, own_format, columns, pieces)
             names |= dict.fromkeys(columns)
-        summary = _finish(stream, ledger, delivery, sources, options, written)
+        summary = _finish(stream, bad_value_log, delivery, sources, options, written)
         summary.note(stream.warnings(plan))
     summary.describe_applied(plan, state, names, written)
     return summary
@@ -138,27 +174,28 @@ def invert_file(
     format: Format | None = None,
 ) -> Summary:
     """`aliases` maps a column of the table to the output that it is to be undone as."""
-    from prepcli.engine.running.inverting import Inversion
+    from prepcli.engine.invert import Inversion
 
     options, path = options or Options(), state_path(path)
     state, plan = load_state(path, options)
-    ledger, written = options.ledger(), Written()
-    named = paths_of(use.step for use in plan.uses)
+    bad_value_log, written = options.bad_value_log(), Written()
+    named = paths_of(node.step for node in plan.step_nodes)
     with options.outputs([path, data, *named]) as outputs, options.workspace() as workspace:
         # The table is one that a model wrote, so the layout of the inputs says nothing about it.
         source = open_table(data, overridden(ReadOptions(blank_rows="keep"), options.read))
         inversion = Inversion(plan, source, aliases or {})
         format = _format(out, format)
-        recipient = inversion.recipient(format)
+        spec = inversion.spec(format)
         outputs.reserve(out)
         _reserve_rejects(options, outputs)
-        stream, delivery = Stream(workspace, ledger), Delivery(outputs, state.write, workspace.executor)
-        files = [(source, inversion.origin)]
-        delivery.table(
-            out, format, recipient.names, lambda encode: stream.pieces(recipient, files, encode, written)
+        stream, delivery = (
+            Stream(workspace, bad_value_log),
+            Delivery(outputs, state.write, workspace.executor),
         )
-        summary = _finish(stream, ledger, delivery, [source], options, written)
-    summary.columns = list(recipient.names)
+        files = [(source, inversion.origin)]
+        delivery.table(out, format, spec.names, lambda encode: stream.pieces(spec, files, encode, written))
+        summary = _finish(stream, bad_value_log, delivery, [source], options, written)
+    summary.columns = list(spec.names)
     summary.describe_changes(plan, {"output": written.tally})
     summary.describe_undone(inversion.undone, written.rows)
     summary.note(inversion.notes)
@@ -166,7 +203,7 @@ def invert_file(
 
 
 def explain_state(path: str, column: str | None = None) -> "Explanation":
-    from prepcli.engine.planning.explaining import explain
+    from prepcli.engine.explain import explain
 
     return explain(*load_state(state_path(path), Options()), column)
 
@@ -199,14 +236,14 @@ def _reserve_rejects(options: Options, outputs: Outputs) -> None:
 
 def _finish(
     stream: Stream,
-    ledger: Ledger,
+    bad_value_log: BadValueLog,
     delivery: Delivery,
     sources: Sequence[Source],
     options: Options,
     written: Written,
 ) -> Summary:
-    ledger.limit(stream.rows)
-    delivery.rejects(options.rejects, ledger, sources, in_order=True)
+    bad_value_log.limit(stream.rows)
+    delivery.rejects(options.rejects, bad_value_log, sources, in_order=True)
     summary = stream.summary(written, options.rejects)
     summary.files = delivery.files
     return summary

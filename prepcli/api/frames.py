@@ -13,30 +13,29 @@ import polars as pl
 from msgspec.structs import replace
 
 from prepcli.api.options import Options, load_recipe, opened
-from prepcli.core import state as records
-from prepcli.core.contract import TableStep
-from prepcli.core.errors import MachineError, UsageError
-from prepcli.core.recipe import Recipe
-from prepcli.core.settings import Layout
-from prepcli.core.words import Note, listed, quoted
-from prepcli.engine.planning.paths import folder_of, paths_of
-from prepcli.engine.planning.plan import Plan
-from prepcli.engine.planning.saving import restore, saved_steps
-from prepcli.engine.resources.workspace import Workspace
-from prepcli.engine.running.applying import Stream, guard_for
-from prepcli.engine.running.bad_values import Action, Ledger
-from prepcli.engine.running.delivery import collected
-from prepcli.engine.running.guard import allowed
-from prepcli.engine.running.rendering import ROW_NUMBER, Written
-from prepcli.engine.running.summary import Summary
-from prepcli.files.frames import FrameSource, open_frame
-from prepcli.files.reading.tables import open_table
-from prepcli.files.source import Source
-from prepcli.files.states import decode_state, encode_state, read_state, state_path
+from prepcli.data.errors import MachineError, UsageError
+from prepcli.data.messages import Note, listed, quoted
+from prepcli.data.settings import Layout
+from prepcli.engine.bad_values import Action, BadValueLog
+from prepcli.engine.guard import allowed
+from prepcli.engine.output import ROW_NUMBER, Written, collected
+from prepcli.engine.paths import folder_of, paths_of
+from prepcli.engine.plan import Plan
+from prepcli.engine.saving import restore, saved_steps
+from prepcli.engine.summary import Summary
+from prepcli.engine.transform import Stream, guard_for
+from prepcli.engine.workspace import Workspace
+from prepcli.io.formats import open_table
+from prepcli.io.frames import FrameSource, open_frame
+from prepcli.io.source import Source
+from prepcli.recipe import state as records
+from prepcli.recipe.model import Recipe
+from prepcli.recipe.state_file import decode_state, encode_state, read_state, state_path
+from prepcli.steps.base import TableStep
 
 if TYPE_CHECKING:
-    from prepcli.engine.fitting.fit import FitSummary
-    from prepcli.engine.planning.explaining import Explanation
+    from prepcli.engine.explain import Explanation
+    from prepcli.engine.fit import FitSummary
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Allow: TypeAlias = str | Sequence[str]  # Some of "unmatched", "unseen", "filled" and "clipped".
@@ -53,7 +52,7 @@ class Applied(Generic[Table]):
 class State:
     """What a fit learned. It never changes, so several threads can use one."""
 
-    def __init__(self, record: records.State, name: str = "state", folder: str = ".") -> None:
+    def __init__(self, record: records.SavedState, name: str = "state", folder: str = ".") -> None:
         self._record = record
         self._plan = restore(record, name, str(Path(folder).absolute()))
         self._tables: dict[str, str] = {}  # The files to read in place of joined tables, by stem.
@@ -64,7 +63,7 @@ class State:
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the JSON and where its files are, so it opens in every later release."""
         digests = {os.path.relpath(file): _digest(file) for file in self._joined_files()}
-        paths = [os.path.relpath(path) for path in paths_of(use.step for use in self._plan.uses)]
+        paths = [os.path.relpath(path) for path in paths_of(node.step for node in self._plan.step_nodes)]
         return _restored, (self._json("."), str(Path.cwd()) if paths else ".", paths, digests, self._tables)
 
     @property
@@ -80,12 +79,12 @@ class State:
         return [column.name for column in self._plan.names.every() if column.role == "target"]
 
     def save(self, path: PathLike) -> None:
-        path, named = os.fspath(path), paths_of(use.step for use in self._plan.uses)
+        path, named = os.fspath(path), paths_of(node.step for node in self._plan.step_nodes)
         with _machine_errors(), Options().outputs(named) as outputs, outputs.create(path) as file:
             file.write(self._json(folder_of(path)))
 
     def explain(self, column: str | None = None) -> "Explanation":
-        from prepcli.engine.planning.explaining import explain
+        from prepcli.engine.explain import explain
 
         return explain(self._record, self._plan, column)
 
@@ -126,32 +125,32 @@ class State:
 
         `{"prediction": "price"}` undoes one as another.
         """
-        from prepcli.engine.running.inverting import Inversion
+        from prepcli.engine.invert import Inversion
 
         with _machine_errors(), Workspace(in_memory=True) as workspace:
             source = _source(data, Layout(blank_rows="keep"), "the table")
             inversion, stream = (
                 Inversion(self._plan, source, aliases or {}),
-                Stream(workspace, Options().ledger()),
+                Stream(workspace, Options().bad_value_log()),
             )
-            recipient, files = inversion.recipient("frame"), [(source, inversion.origin)]
+            spec, files = inversion.spec("frame"), [(source, inversion.origin)]
             table = collected(
-                lambda encode: stream.pieces(recipient, files, encode, Written()), self._record.write
+                lambda encode: stream.pieces(spec, files, encode, Written()), self._record.write
             )
             return _like(source, table, inversion.untouched(), every_row=True)
 
     def _apply(self, data: Any, options: Options, allow: Allow, told: bool) -> Applied[Any]:
-        plan, ledger, written, summary = self._plan, options.ledger(), Written(), Summary()
+        plan, bad_value_log, written, summary = self._plan, options.bad_value_log(), Written(), Summary()
         with _machine_errors(), Workspace(in_memory=True) as workspace:
-            source, stream = _source(data, self._record.read, "the table"), Stream(workspace, ledger)
+            source, stream = _source(data, self._record.read, "the table"), Stream(workspace, bad_value_log)
             stream.guard = guard_for(plan, self._record.train, allowed(allow))
             (origin,) = stream.origins(plan, [source])
             names, pieces = stream.applied(plan, [(source, origin)], "frame", written)
             table = collected(pieces, self._record.write)
-            ledger.limit(stream.rows)
+            bad_value_log.limit(stream.rows)
             notes = stream.warnings(plan)
             if told:
-                summary = stream.summary(written, _rejects_name(ledger))
+                summary = stream.summary(written, _rejects_name(bad_value_log))
                 summary.describe_applied(plan, self._record, names, written)
                 summary.note(notes)
             else:
@@ -159,14 +158,14 @@ class State:
             result = _like(
                 source, table, _untouched(plan, origin.columns), every_row=written.rows == stream.rows
             )
-            return Applied(result, summary, _rejects(ledger, [source]))
+            return Applied(result, summary, _rejects(bad_value_log, [source]))
 
     def _joined_files(self) -> list[str]:
-        return [use.step.file for use in self._plan.uses if isinstance(use.step, TableStep)]
+        return [node.step.file for node in self._plan.step_nodes if isinstance(node.step, TableStep)]
 
     def _redirect(self, tables: Mapping[str, PathLike]) -> "State":
         self._tables = {stem: str(Path(file).absolute()) for stem, file in tables.items()}
-        self._plan.tables.redirect(self._plan.uses, self._tables)
+        self._plan.tables.redirect(self._plan.step_nodes, self._tables)
         return self
 
     def _json(self, folder: str) -> bytes:
@@ -238,12 +237,12 @@ def checked_recipe(recipe: PathLike | Mapping[str, Any]) -> Recipe:
 def fit_recipe(
     recipe: Recipe, data: Any, held_out: Mapping[str, Any], folds: int, options: Options, allow: Allow = ()
 ) -> Fitted[Any]:
-    from prepcli.engine.fitting.destinations import ToFrames
-    from prepcli.engine.fitting.fit import Fitting
-    from prepcli.engine.fitting.jobs import Dataset
-    from prepcli.engine.running.intake import locate
+    from prepcli.engine.dataset import Dataset
+    from prepcli.engine.destinations import ToFrames
+    from prepcli.engine.fit import FitRun
+    from prepcli.engine.transform import locate
 
-    ledger, frames = options.ledger(), ToFrames(recipe.write)
+    bad_value_log, frames = options.bad_value_log(), ToFrames(recipe.write)
     with _machine_errors(), Workspace(in_memory=True) as workspace:
         paths = data if isinstance(data, list | tuple) else [data]
         is_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)
@@ -251,9 +250,9 @@ def fit_recipe(
         supplied = {
             part: _source(each, recipe.read, part) for part, each in held_out.items() if each is not None
         }
-        fitting = Fitting(Dataset(recipe, sources, workspace, ledger), frames, supplied, allowed(allow))
+        fitting = FitRun(Dataset(recipe, sources, workspace, bad_value_log), frames, supplied, allowed(allow))
         content, summary = fitting.run(folds)
-        summary.describe_bad_values(ledger, _rejects_name(ledger))
+        summary.describe_bad_values(bad_value_log, _rejects_name(bad_value_log))
         states = {
             prefix: State(decode_state(each, "state"))
             for prefix, each in {"": content, **frames.states}.items()
@@ -270,7 +269,7 @@ def fit_recipe(
             Fold(parts[f"{prefix}train"], parts[f"{prefix}validation"], states[prefix])
             for prefix in frames.states
         ]
-        rejects = _rejects(ledger, [*sources, *supplied.values()])
+        rejects = _rejects(bad_value_log, [*sources, *supplied.values()])
     return Fitted(
         parts["train"], parts.get("validation"), parts.get("test"), states[""], each, summary, rejects
     )
@@ -325,7 +324,7 @@ def _source(data: Any, layout: Layout, name: str) -> Source:
 
 def _untouched(plan: Plan, theirs: Mapping[int, str]) -> dict[str, str]:
     columns = plan.names.columns.values()
-    return {c.name: theirs[c.slot] for c in columns if c.slot in theirs and not c.meaning.missing}
+    return {c.name: theirs[c.slot] for c in columns if c.slot in theirs and not c.schema.missing}
 
 
 def _like(source: Source, table: pl.DataFrame, untouched: Mapping[str, str], every_row: bool = False) -> Any:
@@ -337,15 +336,15 @@ def _like(source: Source, table: pl.DataFrame, untouched: Mapping[str, str], eve
     return source.result(table, None if every_row else rows.to_numpy(), untouched)
 
 
-def _rejects_name(ledger: Ledger) -> str | None:
-    return "the rejects" if ledger.policy.action == "reject" else None
+def _rejects_name(bad_value_log: BadValueLog) -> str | None:
+    return "the rejects" if bad_value_log.policy.action == "reject" else None
 
 
-def _rejects(ledger: Ledger, sources: Sequence[Source]) -> pl.DataFrame | None:
-    if ledger.policy.action != "reject":
+def _rejects(bad_value_log: BadValueLog, sources: Sequence[Source]) -> pl.DataFrame | None:
+    if bad_value_log.policy.action != "reject":
         return None
     names = list(dict.fromkeys(name for source in sources for name in source.columns))
-    return pl.concat(ledger.rejects(names, len(sources) > 1, in_order=False))
+    return pl.concat(bad_value_log.rejects(names, len(sources) > 1, in_order=False))
 
 
 @contextmanager

@@ -6,20 +6,20 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from prepcli.core.errors import PrepcliError, UsageError
-from prepcli.core.recipe import Recipe
-from prepcli.core.settings import Layout, ReadOptions
-from prepcli.core.state import State
-from prepcli.core.words import quoted
-from prepcli.engine.planning.paths import folder_of, locate_recipe
-from prepcli.engine.planning.plan import Plan
-from prepcli.engine.planning.saving import restore
-from prepcli.engine.resources.workspace import Progress, Workspace
-from prepcli.engine.running.bad_values import Action, Ledger, Policy
-from prepcli.files.reading.tables import open_tables
-from prepcli.files.source import Source
-from prepcli.files.states import read_state
-from prepcli.files.writing.outputs import Outputs
+from prepcli.data.errors import PrepcliError, UsageError
+from prepcli.data.messages import quoted
+from prepcli.data.settings import Layout, ReadOptions
+from prepcli.engine.bad_values import Action, BadValueLog, Policy
+from prepcli.engine.paths import folder_of, locate_recipe
+from prepcli.engine.plan import Plan
+from prepcli.engine.saving import restore
+from prepcli.engine.workspace import Progress, Workspace
+from prepcli.io.formats import open_tables
+from prepcli.io.outputs import Outputs
+from prepcli.io.source import Source
+from prepcli.recipe.model import Recipe
+from prepcli.recipe.state import SavedState
+from prepcli.recipe.state_file import read_state
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,12 @@ class Options:
     memory: str | None = None
     cluster: str | None = None
 
-    def ledger(self) -> Ledger:
+    def bad_value_log(self) -> BadValueLog:
         if self.rejects is not None and self.on_bad_value != "stop":
             raise UsageError("--on-bad-value and --rejects exclude each other")
         if self.on_bad_value not in get_args(Action):
             raise UsageError(f"on_bad_value must be stop, missing or reject, not {quoted(self.on_bad_value)}")
-        return Ledger(Policy("reject" if self.rejects is not None else self.on_bad_value, self.max_bad))
+        return BadValueLog(Policy("reject" if self.rejects is not None else self.on_bad_value, self.max_bad))
 
     def workspace(self, streaming: bool = True) -> Workspace:
         return Workspace(self.memory, self.cluster, self.progress, self.partition_rows, streaming)
@@ -53,7 +53,7 @@ class Options:
 
 def load_recipe(recipe: str | Mapping[str, Any], options: Options) -> Recipe:
     """From a file, or from values. Its mistakes are held back, to be told with those that need the data."""
-    from prepcli.files.recipes.loading import read_recipe, recipe_from_values
+    from prepcli.recipe.loading import read_recipe, recipe_from_values
 
     found = read_recipe(recipe) if isinstance(recipe, str) else recipe_from_values(recipe)
     found.read = overridden(found.read, options.read)
@@ -62,19 +62,19 @@ def load_recipe(recipe: str | Mapping[str, Any], options: Options) -> Recipe:
 
 
 def opened(recipe: Recipe, paths: Iterable[str]) -> list[Source]:
-    from prepcli.engine.fitting.loading import refuse
+    from prepcli.engine.loading import raise_mistakes
 
     try:
         return open_tables(paths, recipe.read)
     except PrepcliError:
-        refuse(recipe.mistakes)
+        raise_mistakes(recipe.mistakes)
         raise
 
 
-def load_state(path: str, options: Options) -> tuple[State, Plan]:
+def load_state(path: str, options: Options) -> tuple[SavedState, Plan]:
     state = read_state(path)
     if options.read:
-        from prepcli.engine.planning.meanings import overridden_inputs
+        from prepcli.engine.planner import overridden_inputs
 
         flags = overridden(ReadOptions(), options.read)
         layout = {name: value for name, value in options.read.items() if name in Layout.__struct_fields__}
@@ -89,7 +89,7 @@ def load_state(path: str, options: Options) -> tuple[State, Plan]:
 def overridden(options: ReadOptions, flags: Mapping[str, Any]) -> ReadOptions:
     if not flags:
         return options
-    from prepcli.files.recipes.loading import read_problems
+    from prepcli.recipe.loading import read_problems
 
     for option, problem in read_problems(ReadOptions(**flags)):
         raise UsageError(f"--{option} {problem}")

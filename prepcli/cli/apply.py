@@ -5,7 +5,7 @@ import click
 from prepcli.cli.options import PATH, assignment, table_command
 
 if TYPE_CHECKING:
-    from prepcli.engine.running.summary import Summary
+    from prepcli.engine.summary import Summary
 
 allow_option = click.option(
     "--allow",

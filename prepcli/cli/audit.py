@@ -7,12 +7,12 @@ from prepcli.cli.options import PATH, review_command
 from prepcli.cli.remarks import remark
 from prepcli.cli.summaries import print_notes
 from prepcli.cli.terminal import show, show_json, table, wrapped
-from prepcli.core.errors import DataError
-from prepcli.core.words import counted
+from prepcli.data.errors import DataError
+from prepcli.data.messages import counted
 
 if TYPE_CHECKING:
+    from prepcli.analysis.audit.splits import Audit
     from prepcli.api import Options
-    from prepcli.insight.audit.results import Audit
 
 _MOST_FINDINGS, _MOST_SCORES = 20, 5
 
@@ -65,7 +65,7 @@ def audit(
     It finds rows, near-copies and groups that parts share, overlap in time, and features or ids that give the
     target away. A finding ends with status 1.
     """
-    from prepcli.api.reviewing import audit_files
+    from prepcli.api.analysis import audit_files
 
     supplied = {part: path for part, path in (("validation", validation), ("test", test)) if path is not None}
     return audit_files(recipe, data, options, supplied)

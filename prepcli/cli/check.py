@@ -7,10 +7,10 @@ from prepcli.cli.apply import allow_option
 from prepcli.cli.options import PATH, assignment, report_option, review_command
 from prepcli.cli.summaries import print_notes
 from prepcli.cli.terminal import show, show_json, wrapped
-from prepcli.core.words import counted
+from prepcli.data.messages import counted
 
 if TYPE_CHECKING:
-    from prepcli.insight.drift.result import Check, Problem
+    from prepcli.analysis.drift.result import Check, Problem
 
 _MOST = {"drift": 30, "warning": 30, "notice": 8}
 _HEADINGS = {"drift": "Drift", "warning": "Warnings", "notice": "Notices"}
@@ -51,7 +51,7 @@ def check(state: str, data: str, fail_on: str, table: tuple[str, ...], **rest: A
     Lists all that would stop apply, and each column's new gaps, unseen levels, values out of range and drift.
     The status is 1 if it fails. - is stdin.
     """
-    from prepcli.api.checking import check_file
+    from prepcli.api.analysis import check_file
 
     side_tables = dict(assignment(text, "--table", "STEM=FILE", first=True) for text in table)
     return check_file(state, data, fail_on_drift=fail_on == "drift", side_tables=side_tables, **rest)
@@ -85,7 +85,7 @@ def _section(found: "Check", level: str) -> Iterator[str]:
 
 
 def _verdict(found: "Check") -> str:
-    from prepcli.insight.drift.result import outcome
+    from prepcli.analysis.drift.result import outcome
 
     size = f"{counted(found.rows, 'row')} of {found.file} against {found.train_rows:,} of train"
     lines = [f"Checked {size}", f"{'Passed' if found.passed else 'Failed'}: {outcome(found)}"]

@@ -7,10 +7,10 @@ import click
 from prepcli.cli.options import PATH, review_command
 from prepcli.cli.summaries import print_notes
 from prepcli.cli.terminal import show, show_json, table, wrapped
-from prepcli.core.words import counted, quoted
+from prepcli.data.messages import counted, quoted
 
 if TYPE_CHECKING:
-    from prepcli.insight.compare.results import Comparison, Score
+    from prepcli.analysis.evaluate import Comparison, Score
 
 _TITLES = {
     "roc_auc": "ROC AUC",
@@ -88,6 +88,6 @@ def compare(recipes: tuple[str, ...], data: tuple[str, ...], **rest: Any) -> "Co
     folds, are fitted anew in each fold, and are scored on the original target. The test rows stay untouched.
     It needs the extra `sklearn`.
     """
-    from prepcli.api.reviewing import compare_recipes
+    from prepcli.api.analysis import compare_recipes
 
     return compare_recipes(recipes, data, **rest)

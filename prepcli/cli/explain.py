@@ -5,10 +5,10 @@ import click
 
 from prepcli.cli.options import PATH, json_option
 from prepcli.cli.terminal import show, show_json, table, wrapped
-from prepcli.core.words import counted, listed
+from prepcli.data.messages import counted, listed
 
 if TYPE_CHECKING:
-    from prepcli.engine.planning.explaining import Explanation
+    from prepcli.engine.explain import Explanation
 
 
 @click.command(epilog="\b\nExample:\n  prepcli explain prepared/state.json income")
@@ -49,14 +49,14 @@ def _lines(found: "Explanation", most: int) -> Iterator[str]:
             "  ",
             "    ",
         )
-        learned = (
+        params = (
             step.learned
             if isinstance(step.learned, dict)
             else {}
             if step.learned is None
             else {"value": step.learned}
         )
-        for name, value in learned.items():
+        for name, value in params.items():
             if value and name in step_type(step.step).explains_each:
                 yield f"      {name}:"
                 yield from (wrapped(f"{old} -> {new}", "        ") for old, new in value.items())

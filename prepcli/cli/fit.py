@@ -6,7 +6,7 @@ from prepcli.cli.apply import allow_option
 from prepcli.cli.options import PATH, report_option, table_command
 
 if TYPE_CHECKING:
-    from prepcli.engine.running.summary import Summary
+    from prepcli.engine.summary import Summary
 
 
 @click.command(epilog="\b\nExample:\n  prepcli fit recipe.yaml customers.csv -o prepared")

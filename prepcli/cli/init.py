@@ -5,10 +5,10 @@ import click
 from prepcli.cli.options import PATH, review_command
 from prepcli.cli.summaries import print_notes
 from prepcli.cli.terminal import show, show_json, tell, wrapped
-from prepcli.core.words import counted
+from prepcli.data.messages import counted
 
 if TYPE_CHECKING:
-    from prepcli.insight.suggest.advice import Suggestion
+    from prepcli.analysis.suggest.advice import Suggestion
 
 
 def _report(found: "Suggestion", as_json: bool, quiet: bool) -> int:
@@ -43,6 +43,6 @@ def init(data: tuple[str, ...], out: str, **rest: Any) -> "Suggestion":
 
     The steps follow from the train part alone. Guesses are marked CHECK. - is stdin.
     """
-    from prepcli.api.profiling import suggest_recipe
+    from prepcli.api.analysis import suggest_recipe
 
     return suggest_recipe(data, None if out == "-" else out, **rest)

@@ -5,7 +5,7 @@ import click
 from prepcli.cli.options import PATH, assignment, table_command
 
 if TYPE_CHECKING:
-    from prepcli.engine.running.summary import Summary
+    from prepcli.engine.summary import Summary
 
 
 @click.command(epilog="\b\nExample:\n  prepcli invert prepared/state.json scores.csv --as prediction=price")

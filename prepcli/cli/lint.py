@@ -7,12 +7,12 @@ from prepcli.cli.options import PATH, review_command
 from prepcli.cli.remarks import remark
 from prepcli.cli.summaries import print_notes
 from prepcli.cli.terminal import show, show_json, wrapped
-from prepcli.core.errors import RecipeError, RecipeErrors
-from prepcli.core.words import counted, listed
+from prepcli.data.errors import RecipeError, RecipeErrors
+from prepcli.data.messages import counted, listed
 
 if TYPE_CHECKING:
+    from prepcli.analysis.lint_rules import Lint
     from prepcli.api import Options
-    from prepcli.insight.lint.results import Lint
 
 
 def _report(found: "Lint", as_json: bool, quiet: bool) -> int:
@@ -58,6 +58,6 @@ def lint(recipe: str, data: str | None, options: "Options") -> "Lint":
     With DATA, it also checks the columns, and names those that no step changes. Mistakes end with status 2;
     advice alone with 0.
     """
-    from prepcli.api.reviewing import lint_recipe
+    from prepcli.api.analysis import lint_recipe
 
     return lint_recipe(recipe, data, options)

@@ -11,9 +11,9 @@ import click
 
 from prepcli.cli import process, signals
 from prepcli.cli.terminal import tell
-from prepcli.core.errors import MachineError, PrepcliError, RecipeErrors, UsageError
-from prepcli.core.version import __version__
-from prepcli.core.words import quoted
+from prepcli.data.errors import MachineError, PrepcliError, RecipeErrors, UsageError
+from prepcli.data.messages import quoted
+from prepcli.version import __version__
 
 COMMANDS = (
     "profile",

@@ -8,11 +8,11 @@ import click
 
 from prepcli.cli.summaries import print_summary
 from prepcli.cli.terminal import progress_bar
-from prepcli.core.errors import UsageError
-from prepcli.core.words import quoted
+from prepcli.data.errors import UsageError
+from prepcli.data.messages import quoted
 
 if TYPE_CHECKING:
-    from prepcli.engine.running.summary import Summary
+    from prepcli.engine.summary import Summary
 
 Command = Callable[..., Any]
 
@@ -142,11 +142,11 @@ def review_command(
     return decorate
 
 
-def assignment(text: str, flag: str, form: str, first: bool = False) -> tuple[str, str]:
+def assignment(text: str, flag: str, read_as: str, first: bool = False) -> tuple[str, str]:
     """Cut at the last `=`, which a column's name may hold, or at the `first`, for a path."""
     left, equals, right = text.partition("=") if first else text.rpartition("=")
     if not (equals and left):
-        raise UsageError(f"{flag} takes {form}, not {quoted(text)}")
+        raise UsageError(f"{flag} takes {read_as}, not {quoted(text)}")
     return left, right
 
 

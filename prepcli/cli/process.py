@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import NoReturn, TypeVar
 
 from prepcli.cli.deferring import defer
-from prepcli.core.limits import BLAS_THREADS
-from prepcli.engine.resources.budget import cores, cpu_quota
+from prepcli.data.limits import BLAS_THREADS
+from prepcli.engine.budget import cores, cpu_quota
 
 T = TypeVar("T")
 

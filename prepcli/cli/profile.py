@@ -8,7 +8,7 @@ from prepcli.cli.summaries import print_notes
 from prepcli.cli.terminal import show, show_json, wrapped
 
 if TYPE_CHECKING:
-    from prepcli.insight.profile.result import Profile
+    from prepcli.analysis.profile.result import Profile
 
 
 def _report(found: "Profile", as_json: bool, quiet: bool) -> int:
@@ -34,6 +34,6 @@ def profile(data: tuple[str, ...], **rest: Any) -> "Profile":
 
     Counts and quantiles are exact, and a messy cell never stops it. --json gives more figures. - is stdin.
     """
-    from prepcli.api.profiling import profile_files
+    from prepcli.api.analysis import profile_files
 
     return profile_files(data, **rest)

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from prepcli.cli.terminal import one_line, wrapped
-from prepcli.core.words import counted, listed, quoted
+from prepcli.data.messages import counted, listed, quoted
 
 if TYPE_CHECKING:
-    from prepcli.insight.profile.result import ColumnProfile, Histogram, Level, Profile, Target
+    from prepcli.analysis.profile.result import CategoryCount, ColumnProfile, Histogram, Profile, Target
 
 _BARS, _BINS = "▁▂▃▄▅▆▇█", 10
 _MOST_RATES = 20
@@ -150,7 +150,7 @@ def _cut(text: str, most: int) -> str:
     return text + "…"
 
 
-def _levels(levels: Sequence["Level"], rows: int) -> str:
+def _levels(levels: Sequence["CategoryCount"], rows: int) -> str:
     shown: list[str] = []
     for level in levels:
         share = _share(level.count, rows) if level.count > 1 else "(once)"

@@ -8,6 +8,6 @@ from prepcli.cli.terminal import show_json
 @json_option
 def schema(as_json: bool) -> None:
     """Print the recipe's JSON Schema, for editors. It is JSON with or without --json."""
-    from prepcli.files.recipes.schema import recipe_schema
+    from prepcli.recipe.reference import recipe_schema
 
     show_json(recipe_schema())

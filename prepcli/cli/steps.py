@@ -9,7 +9,7 @@ from prepcli.cli.terminal import show, show_json, wrapped
 @json_option
 def steps(name: str | None, as_json: bool) -> None:
     """List the steps, or show one step's manual."""
-    from prepcli.files.recipes.manual import entries, entry
+    from prepcli.recipe.reference import entries, entry
 
     if as_json:
         show_json({"steps": entries()} if name is None else entry(name))

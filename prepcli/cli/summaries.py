@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from prepcli.cli.terminal import one_line, show_json, table, tell, wrapped
-from prepcli.core.words import counted, listed
+from prepcli.data.messages import counted, listed
 
 if TYPE_CHECKING:
-    from prepcli.engine.running.summary import Change, Summary
+    from prepcli.engine.summary import Change, Summary
 
 _MOST_LINES = 6  # Per step and event; beyond it, the columns share a line.
 _MOST_NOTES = 20

@@ -1,1 +1,1 @@
-"""Runs recipes: plans the steps, splits the rows, measures train and applies what was learned."""
+"""Plans, fits and applies recipes."""

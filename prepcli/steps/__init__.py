@@ -1,1 +1,1 @@
-"""The steps, one package per family. `registry` lists them."""
+"""The step contract, the registry and the built-in steps."""

@@ -2,57 +2,49 @@
 
 from importlib import import_module
 
-from prepcli.core.contract import Step
+from prepcli.steps.base import Step
 
-# The steps in each module, in the manual's order. A module's package is its steps' family.
-_STEPS = {
-    "gaps.missing": "impute as_missing",
-    "gaps.neighbors": "impute_knn",
-    "gaps.chained": "impute_iterative",
-    "numbers.outliers": "outliers clip",
-    "numbers.scaling": "scale",
-    "numbers.curves": "log log1p sqrt",
-    "numbers.power": "power",
-    "numbers.ranks": "quantile",
-    "numbers.bins": "bin",
-    "numbers.units": "linear round",
-    "categories.levels": "rare replace",
-    "categories.encoding": "one_hot ordinal label",
-    "categories.target_encoding": "target_encode",
-    "categories.frequency": "frequency",
-    "categories.hashing": "hash",
-    "categories.tags": "multi_hot",
-    "categories.similarity": "similarity",
-    "categories.typos": "fix_typos",
-    "dates.parts": "date_parts",
-    "dates.times": "cyclical elapsed",
-    "text.cleaning": "clean_text",
-    "text.patterns": "extract regex_replace",
-    "text.urls": "url_parts",
-    "text.measures": "text_stats",
-    "text.words": "stop_words stem lemmatize",
-    "text.ngrams": "ngrams",
-    "text.embedding": "embed",
-    "combining.pca": "pca",
-    "combining.autoencoder": "autoencode",
-    "combining.products": "polynomial",
-    "combining.row_scaling": "scale_rows",
-    "selection.pruning": "drop_constant drop_sparse drop_correlated",
-    "selection.ranking": "select",
-    "columns.formulas": "derive",
-    "columns.shape": "drop keep rename",
-    "columns.casting": "cast",
-    "columns.checking": "require",
-    "columns.joining": "join",
-    "rows.dropping": "filter dedupe drop_missing",
-    "rows.balancing": "balance",
-    "rows.augmenting": "augment",
+# The steps of each family and module, in the manual's order.
+_FAMILIES = {
+    "Missing values": {"impute": "impute as_missing", "impute_multivariate": "impute_knn impute_iterative"},
+    "Numbers": {
+        "numeric.outliers": "outliers clip",
+        "numeric.scaling": "scale scale_rows quantile",
+        "numeric.functions": "log log1p sqrt linear round polynomial",
+        "numeric.power": "power",
+        "numeric.bins": "bin",
+    },
+    "Categories": {
+        "categorical.mapping": "rare replace",
+        "categorical.encoding": "one_hot ordinal label frequency hash",
+        "categorical.target_encoding": "target_encode",
+        "categorical.multi_hot": "multi_hot",
+        "categorical.similarity": "similarity fix_typos",
+    },
+    "Dates": {"datetime": "date_parts cyclical elapsed"},
+    "Text": {
+        "text.strings": "clean_text extract regex_replace url_parts text_stats",
+        "text.words": "stop_words stem lemmatize",
+        "text.ngrams": "ngrams",
+        "text.embed": "embed",
+    },
+    "Feature selection and reduction": {
+        "selection.pruning": "drop_constant drop_sparse drop_correlated",
+        "selection.select": "select",
+        "selection.decomposition": "pca autoencode",
+    },
+    "Columns": {
+        "columns.derive": "derive drop keep rename",
+        "columns.validation": "cast require",
+        "columns.join": "join",
+    },
+    "Rows": {"filtering": "filter dedupe drop_missing", "resampling": "balance augment"},
 }
-MODULES = {name: module for module, names in _STEPS.items() for name in names.split()}
+MODULES = {n: module for own in _FAMILIES.values() for module, names in own.items() for n in names.split()}
 
 
 def family(name: str) -> str:
-    return MODULES[name].partition(".")[0].capitalize()
+    return next(family for family, modules in _FAMILIES.items() if MODULES[name] in modules)
 
 
 def step_type(name: str) -> type[Step]:

@@ -145,9 +145,7 @@ def test_threads_share_a_state_and_repeat_no_set_up(monkeypatch):
     with ThreadPoolExecutor(8) as pool:
         rows = list(pool.map(state.apply, table.iter_slices(1)))
     assert_frame_equal(pl.concat(rows), fitted.state.apply(table), check_exact=True)
-    monkeypatch.setattr(
-        "prepcli.engine.planning.graph.Graph.upstream", lambda *_: pytest.fail("planned again")
-    )
+    monkeypatch.setattr("prepcli.engine.graph.Graph.upstream", lambda *_: pytest.fail("planned again"))
     assert state.apply(table).height == 40
 
 

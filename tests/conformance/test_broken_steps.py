@@ -10,12 +10,12 @@ import polars as pl
 import pytest
 
 from prepcli.api import Options
-from prepcli.core.arrays import floats
-from prepcli.core.asking import ask
-from prepcli.core.context import Made
-from prepcli.core.contract import ColumnStep, Invertible
+from prepcli.data.arrays import floats
+from prepcli.data.batch import OutputColumn
+from prepcli.stats.aggregation import aggregate
 from prepcli.steps import registry
-from prepcli.steps.categories.target_encoding import TargetEncode
+from prepcli.steps.base import ColumnStep, Invertible
+from prepcli.steps.categorical.target_encoding import TargetEncode
 from tests.conformance import hostile, laws
 from tests.conformance.case import Case
 from tests.conformance.trial import Trial
@@ -26,19 +26,19 @@ _runs = itertools.count()
 class Sound(ColumnStep, frozen=True):
     name = "broken"
 
-    def apply(self, learned, batch):
+    def transform(self, params, batch):
         return [batch.numbers()]
 
 
 class Learns(Sound, frozen=True):
-    learned_type = float
+    params_type = float
 
-    def apply(self, learned, batch):
-        return [batch.numbers() - learned]
+    def transform(self, params, batch):
+        return [batch.numbers() - params]
 
 
 class PeeksAtTheFile(Learns, frozen=True):
-    def learn(self, context):
+    def fit(self, context):
         yield from ()
         return pl.read_csv("data.csv")[context.column.name].mean()
 
@@ -46,51 +46,51 @@ class PeeksAtTheFile(Learns, frozen=True):
 class EncodesInSample(TargetEncode, frozen=True):
     name = "broken"
 
-    def apply_train(self, learned, batch, scratch):
-        return self.apply(learned, batch)
+    def transform_train(self, params, batch, scratch):
+        return self.transform(params, batch)
 
 
 class CentresEachBatch(Sound, frozen=True):
-    def apply(self, learned, batch):
+    def transform(self, params, batch):
         return [batch.numbers() - batch.numbers().mean()]
 
 
 class FillsUncounted(Sound, frozen=True):
-    def apply(self, learned, batch):
+    def transform(self, params, batch):
         return [np.nan_to_num(batch.numbers())]
 
 
 class ClipsUncounted(Sound, frozen=True):
-    def apply(self, learned, batch):
+    def transform(self, params, batch):
         return [np.minimum(batch.numbers(), 180)]
 
 
 class LosesNegatives(Sound, frozen=True):
-    def apply(self, learned, batch):
+    def transform(self, params, batch):
         return [np.sqrt(batch.numbers())]
 
 
 class LearnsByChance(Learns, frozen=True):
-    def learn(self, context):
+    def fit(self, context):
         yield from ()
         return float(next(_runs))
 
 
 class LearnsPerCore(Learns, frozen=True):
-    def learn(self, context):
+    def fit(self, context):
         yield from ()
         return float(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1)
 
 
 class LearnsFromOnePartition(Learns, frozen=True):
-    def learn(self, context):
-        return (yield from ask(lambda batch: float(batch.numbers().mean()), lambda parts: parts[0]))
+    def fit(self, context):
+        return (yield from aggregate(lambda batch: float(batch.numbers().mean()), lambda parts: parts[0]))
 
 
 class OpensCells(Sound, frozen=True):
     reads = "text"
 
-    def apply(self, learned, batch):
+    def transform(self, params, batch):
         sizes = [len(pl.read_csv(cell)) if cell and os.path.isfile(cell) else 0.0 for cell in batch.column]  # noqa: PTH113
         return [np.array(sizes, float)]
 
@@ -100,9 +100,9 @@ class TakesNamesForPatterns(Sound, frozen=True):
         return context.column.name
 
     def outputs(self, context):
-        return [Made(context.name, "number")]
+        return [OutputColumn(context.name, "number")]
 
-    def apply(self, learned, batch):
+    def transform(self, params, batch):
         found = batch.column.to_frame(batch.prepared).select(pl.col(batch.prepared))
         return [floats(found.to_series()) if found.width else np.zeros(len(batch))]
 
@@ -110,10 +110,10 @@ class TakesNamesForPatterns(Sound, frozen=True):
 class ForgetsTheSign(Invertible, frozen=True):
     name = "broken"
 
-    def apply(self, learned, batch):
+    def transform(self, params, batch):
         return [np.abs(batch.numbers())]
 
-    invert = apply
+    inverse_transform = transform
 
 
 def in_one_row_partitions(trial):
@@ -143,8 +143,8 @@ BROKEN = [
 
 @pytest.mark.parametrize(("step", "column", "law", "fields"), BROKEN)
 def test_a_broken_step_fails_its_law(step, column, law, fields, monkeypatch, tmp_path):
-    monkeypatch.setitem(registry.MODULES, "broken", "numbers.scaling")
-    monkeypatch.setattr("prepcli.steps.numbers.scaling.Broken", step, raising=False)
+    monkeypatch.setitem(registry.MODULES, "broken", "numeric.scaling")
+    monkeypatch.setattr("prepcli.steps.numeric.scaling.Broken", step, raising=False)
     trial = Trial(Case("broken", "", f"columns: {{{column}: [broken]}}", **fields), tmp_path)
     assert trial.applied.status == 0
     with pytest.raises(AssertionError) as failure:

@@ -3,7 +3,7 @@
 import pytest
 
 from prepcli.api import Options
-from prepcli.core.contract import Invertible
+from prepcli.steps.base import Invertible
 from prepcli.steps.registry import MODULES, step_type
 from tests.conformance import hostile, laws
 from tests.conformance.case import CASES

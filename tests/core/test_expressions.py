@@ -10,12 +10,11 @@ from datetime import datetime, timedelta
 import polars as pl
 import pytest
 
-from prepcli.core.errors import RecipeError
-from prepcli.core.expressions.bind import bind
-from prepcli.core.expressions.functions import FUNCTIONS, manual
-from prepcli.core.expressions.parse import parse
-from prepcli.core.limits import MAX_NESTING
-from prepcli.core.values.meaning import Meaning
+from prepcli.data.errors import RecipeError
+from prepcli.data.limits import MAX_NESTING
+from prepcli.data.schema import ColumnSchema
+from prepcli.expressions.formula import bind, parse
+from prepcli.expressions.functions import FUNCTIONS, manual
 
 BAD = "<bad>"
 DTYPES = {"number": pl.Float64, "text": pl.String, "date": pl.Datetime("us"), "flag": pl.Int8}
@@ -24,7 +23,7 @@ LEAP_DAY = datetime(2024, 2, 29, 23, 10, 5)
 
 
 def bound(text, kinds, **options):
-    return bind(parse(text), {name: Meaning(kind) for name, kind in kinds.items()}, **options)
+    return bind(parse(text), {name: ColumnSchema(kind) for name, kind in kinds.items()}, **options)
 
 
 def run(text, **columns):

@@ -7,14 +7,14 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from prepcli.core.held import as_series
-from prepcli.core.values.dates import check_spelling, parse_dates
-from prepcli.core.values.judging import Evidence, judge, weigh_text, weigh_texts
-from prepcli.core.values.meaning import Meaning
-from prepcli.core.values.reading import read_dates, read_numbers
-from prepcli.core.values.storage import for_output
+from prepcli.data.column_data import as_series
+from prepcli.data.schema import ColumnSchema
+from prepcli.data.values.dates import check_format, parse_dates
+from prepcli.data.values.parse import read_dates, read_numbers
+from prepcli.data.values.read_as import for_output
+from prepcli.data.values.type_inference import TypeCounts, count_text_types, count_types, infer_schema
 
-NUMBER = Meaning("number")
+NUMBER = ColumnSchema("number")
 DATE_FORMATS = [
     *("%Y-%m-%d", "%Y/%m/%d", "%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%a, %d %b %Y", "%Y%m%d"),
     *("{a}/{b}/%Y", "{a}.{b}.%Y", "{a}-{b}-%Y", "{a}/{b}/%y"),
@@ -53,15 +53,15 @@ def mangled(rng, text):
 def outcomes(reading):
     size = len(reading.values)
     bad = [False] * size if reading.bad is None else reading.bad.tolist()
-    doubted = [False] * size if reading.doubt is None else reading.doubt.rows.tolist()
+    doubted = [False] * size if reading.ambiguity is None else reading.ambiguity.rows.tolist()
     return list(zip(reading.values.to_list(), bad, doubted, strict=True))
 
 
 def judged(*blocks):
-    found = Evidence()
+    found = TypeCounts()
     for cells in blocks:
-        found.add(weigh_text(pl.Series(cells, dtype=pl.String), Meaning("text"), "point")[0])
-    return judge(found, Meaning("text"), None)
+        found.add(count_text_types(pl.Series(cells, dtype=pl.String), ColumnSchema("text"), "point")[0])
+    return infer_schema(found, ColumnSchema("text"), None)
 
 
 @pytest.mark.parametrize("mark", ["point", "comma"])
@@ -77,7 +77,7 @@ def test_numbers_are_what_decimal_says(mark):
 def test_dates_are_what_strptime_says(order):
     rng = random.Random(2)
     cells, values = zip(*(spelt_date(rng, order) for _ in range(5000)), strict=True)
-    meaning = Meaning("date", dates=order, timezone="UTC", naive_times="utc", years_from=1969)
+    meaning = ColumnSchema("date", dates=order, timezone="UTC", naive_times="utc", years_from=1969)
     assert read_dates(pl.Series(cells), meaning, "point").values.to_list() == list(values)
 
 
@@ -129,7 +129,7 @@ def test_zone_names_and_other_libraries_directives(spelling, cell, moment, offse
 @pytest.mark.parametrize("spelling", ["%Y-%Q", "%Y-%U", "%Y-%V-%u", "%", "ymd"])
 def test_a_format_that_cannot_be_read_is_refused(spelling):
     with pytest.raises(ValueError, match="must"):
-        check_spelling(spelling)
+        check_format(spelling)
 
 
 @pytest.mark.parametrize("mark", ["point", "comma", "either", "undecided"])
@@ -138,7 +138,7 @@ def test_a_number_reads_alike_alone_and_among_others(mark, form):
     def read(cells):
         if form == "number":
             return outcomes(read_numbers(pl.Series(cells), NUMBER, mark))
-        meaning, format = (NUMBER, "csv") if form == "csv" else (Meaning("number", form), "parquet")
+        meaning, format = (NUMBER, "csv") if form == "csv" else (ColumnSchema("number", form), "parquet")
         return outcomes(for_output(pl.Series(cells), meaning, mark, format))
 
     rng = random.Random(3)
@@ -155,7 +155,7 @@ def test_a_number_reads_alike_alone_and_among_others(mark, form):
 def test_a_date_reads_alike_whatever_comes_first(first, order):
     rng = random.Random(4)
     cells = [mangled(rng, mangled(rng, first)) for _ in range(3000)]
-    meaning = Meaning("date", dates=order, timezone="UTC")
+    meaning = ColumnSchema("date", dates=order, timezone="UTC")
     quick, slow = (read_dates(pl.Series([top, *cells]), meaning, "point") for top in (first, "x"))
     assert outcomes(quick)[1:] == outcomes(slow)[1:]
 
@@ -164,7 +164,7 @@ def test_a_date_reads_alike_whatever_comes_first(first, order):
     "cell", ["2023-02-29", "2024-13-01", "2024-01-01 25:00", "2024-01-01 10:00+99:00", "+024-01-01", "45292"]
 )
 def test_impossible_dates_are_bad(cell):
-    reading = read_dates(pl.Series(["2024-01-01", cell]), Meaning("date", timezone="UTC"), "point")
+    reading = read_dates(pl.Series(["2024-01-01", cell]), ColumnSchema("date", timezone="UTC"), "point")
     assert reading.bad.tolist() == [False, True]
 
 
@@ -205,8 +205,10 @@ def test_columns_that_are_weighed_together_keep_their_own_evidence():
         ["1,000", "9" * 20],
     ]
     columns = [pl.Series(each, dtype=pl.String) for each in cells]
-    for column, (found, values) in zip(columns, weigh_texts(columns, Meaning("text"), "point"), strict=True):
-        alone, own = weigh_text(column, Meaning("text"), "point")
+    for column, (found, values) in zip(
+        columns, count_types(columns, ColumnSchema("text"), "point"), strict=True
+    ):
+        alone, own = count_text_types(column, ColumnSchema("text"), "point")
         assert found == alone
         assert values is own or as_series(values).equals(as_series(own))
 
@@ -245,6 +247,6 @@ def test_plain_words_have_the_evidence_that_every_check_gives(monkeypatch):
         "e5",
     ]
     columns = [pl.Series(["word", start + end or None, None]) for start in starts for end in ends]
-    quick = [weigh_text(column, Meaning("text"), "point")[0] for column in columns]
-    monkeypatch.setattr("prepcli.core.values.judging._MAY_BE_MORE", "")
-    assert quick == [weigh_text(column, Meaning("text"), "point")[0] for column in columns]
+    quick = [count_text_types(column, ColumnSchema("text"), "point")[0] for column in columns]
+    monkeypatch.setattr("prepcli.data.values.type_inference._MAY_BE_MORE", "")
+    assert quick == [count_text_types(column, ColumnSchema("text"), "point")[0] for column in columns]

@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 from prepcli import api
-from prepcli.core import batch
-from prepcli.core.statistics import quantiles
-from prepcli.engine.running.run import Run
+from prepcli.data import batch
+from prepcli.engine.run import Run
+from prepcli.stats import quantiles
 from tests.support import Project
 
 ROWS, WIDTH = 400, 12

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from prepcli import api
-from prepcli.core import held
+from prepcli.data import column_data as held
 from tests.support import Project
 
 ROWS = 3000
@@ -59,7 +59,7 @@ def test_codes_give_the_bytes_that_plain_cells_give(tmp_path, monkeypatch, name,
 
     coded = outcome()
     monkeypatch.setattr(held, "_FEWEST_CELLS", ROWS + 1)
-    monkeypatch.setattr("prepcli.files.reading.parquet_pieces._coded_text", lambda *_: [])
+    monkeypatch.setattr("prepcli.io.parquet.pieces._coded_text", lambda *_: [])
     assert coded == outcome()
 
 
@@ -87,7 +87,7 @@ def test_a_bad_level_is_told_at_its_first_row(project):
 )
 def test_numbers_as_codes_read_back_the_same(values):
     numbers = np.tile(np.array(values, float), 200)
-    np.testing.assert_array_equal(held.as_floats(held.coded_numbers(numbers)), numbers)
+    np.testing.assert_array_equal(held.as_floats(held.encode_numbers(numbers)), numbers)
 
 
 @pytest.mark.parametrize(("rows", "levels"), [(0, 1), (1, 1), (50, 3), (5000, 5000), (300_000, 10**9)])

@@ -3,8 +3,11 @@
 import pytest
 
 import prepcli
-from prepcli.engine.running.partitions import Origin
-from prepcli.files.reading import csv_source, cutter, inputs, pieces
+from prepcli.engine.partitions import Origin
+from prepcli.io import inputs
+from prepcli.io.csv import pieces
+from prepcli.io.csv import records as cutter
+from prepcli.io.csv import source as csv_source
 
 ROWS = 3_000
 RECIPE = "prepare: [dedupe]\ncolumns: {x: [impute: {value: 0}], y: [scale]}"

@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 from prepcli import api
-from prepcli.core.errors import DataError
-from prepcli.core.settings import Layout
-from prepcli.files.reading.tables import open_tables
+from prepcli.data.errors import DataError
+from prepcli.data.settings import Layout
+from prepcli.io.formats import open_tables
 
 FILES = {
     "a.csv": "x,y\n1,0\n3,1\n",

@@ -5,10 +5,9 @@ import polars as pl
 import pytest
 
 from prepcli.api import Options, fit_files
-from prepcli.core.batch import Batch
-from prepcli.core.context import Context
-from prepcli.core.statistics.groups import groups
-from prepcli.core.statistics.quantiles import quantiles
+from prepcli.data.batch import Batch, Context
+from prepcli.stats.groups import groups
+from prepcli.stats.quantiles import quantiles
 
 rng = np.random.default_rng(8)
 SIZE = 3000

@@ -6,12 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from prepcli.core.errors import DataError
-from prepcli.core.mixing import GOLDEN, draws
-from prepcli.engine.splitting.folds import folds
-from prepcli.engine.splitting.keys import Keys, stable_hash
-from prepcli.engine.splitting.parts import LEFT_OUT, TEST, TRAIN, VALIDATION, split
-from prepcli.engine.splitting.units import Units
+from prepcli.data.errors import DataError
+from prepcli.data.random import GOLDEN, random_bits
+from prepcli.split.keys import Keys, Units, stable_hash
+from prepcli.split.methods import LEFT_OUT, TEST, TRAIN, VALIDATION, folds, split
 
 seeds = pytest.mark.parametrize("seed", range(8))
 
@@ -138,7 +136,7 @@ def test_one_odd_group_is_found_among_many():
 @pytest.mark.parametrize("method", ["stratified", "group"])
 def test_only_the_equality_of_units_matters(method):
     keys = with_copies(0)
-    renamed = keys._replace(units=draws(5, keys.units))
+    renamed = keys._replace(units=random_bits(5, keys.units))
     assert np.array_equal(parts_of(method, keys), parts_of(method, renamed))
     assert np.array_equal(folds(method, keys, 3, 0), folds(method, renamed, 3, 0))
 
@@ -350,7 +348,7 @@ def test_the_hash_is_well_mixed():
 
 def test_pinned_hashes():
     # The first numbers of splitmix64 for seed 0, as its reference implementation gives them.
-    assert draws(0, np.arange(2)).tolist() == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4]
+    assert random_bits(0, np.arange(2)).tolist() == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4]
     assert stable_hash(pl.Series(["a", "abcdefgh", "é" * 9])).tolist() == [
         9884067951743894539,
         12548051752109389649,
@@ -359,7 +357,7 @@ def test_pinned_hashes():
 
 
 def pinned_keys(method, rows):
-    numbers = draws(1, np.arange(rows))
+    numbers = random_bits(1, np.arange(rows))
     units = numbers % np.uint64(rows // 3 if method == "group" else rows * 3)
     classes = ((numbers >> np.uint64(40) if method == "group" else units) % np.uint64(3) == 0).astype(
         np.uint8

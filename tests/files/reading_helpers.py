@@ -7,10 +7,11 @@ from unittest.mock import patch
 
 import pytest
 
-from prepcli.core.errors import DataError
-from prepcli.core.settings import Layout
-from prepcli.files.reading import cutter, inputs
-from prepcli.files.reading.tables import open_table
+from prepcli.data.errors import DataError
+from prepcli.data.settings import Layout
+from prepcli.io import inputs
+from prepcli.io.csv import records as cutter
+from prepcli.io.formats import open_table
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the public sample files are not here")

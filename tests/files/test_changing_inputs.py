@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
-from prepcli.core.errors import DataError
-from prepcli.core.settings import Layout
-from prepcli.files.reading import parquet_pieces
-from prepcli.files.reading.tables import open_table
+from prepcli.data.errors import DataError
+from prepcli.data.settings import Layout
+from prepcli.io.formats import open_table
+from prepcli.io.parquet import pieces as parquet_pieces
 from tests.files.reading_helpers import read_source, tiny_pieces
 
 
@@ -103,7 +103,7 @@ def test_a_link_or_a_new_mode_is_no_change(tmp_path):
 
 
 def test_nothing_is_written(project, monkeypatch):
-    from prepcli.files.reading.csv_source import CsvSource
+    from prepcli.io.csv.source import CsvSource
 
     def read(source, *arguments):
         lay(project.folder / source.name, table(2, "csv"))

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import cloudpickle
 import pytest
 
-from prepcli.core.errors import UsageError
-from prepcli.core.settings import Layout
-from prepcli.files.reading import decoding
-from prepcli.files.reading.tables import open_table
+from prepcli.data.errors import UsageError
+from prepcli.data.settings import Layout
+from prepcli.io import decoding
+from prepcli.io.formats import open_table
 from tests.files.reading_helpers import line_of, read, read_path, refusal, tiny_pieces
 
 ASCII = "a,b\n" + "1,plain\n" * 20_000

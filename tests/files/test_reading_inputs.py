@@ -13,9 +13,9 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pytest
 
-from prepcli.core.errors import UsageError
-from prepcli.core.settings import Layout
-from prepcli.files.reading.tables import open_table
+from prepcli.data.errors import UsageError
+from prepcli.data.settings import Layout
+from prepcli.io.formats import open_table
 from tests.files.reading_helpers import line_of, read, read_path, read_source, refusal
 
 ASCII = "a,b\n" + "1,plain\n" * 20_000
@@ -91,8 +91,8 @@ def test_opening_holds_no_handle_and_imports_only_what_it_needs(tmp_path):
     script = """
 import resource, sys
 import polars as pl
-from prepcli.core.settings import Layout
-from prepcli.files.reading.tables import open_table
+from prepcli.data.settings import Layout
+from prepcli.io.formats import open_table
 
 def use(path):
     sources = [open_table(path, Layout()) for _ in range(80)]

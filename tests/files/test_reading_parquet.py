@@ -16,10 +16,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from prepcli.core.errors import DataError
-from prepcli.core.settings import Layout
-from prepcli.files.reading import parquet_pieces
-from prepcli.files.reading.tables import open_tables
+from prepcli.data.errors import DataError
+from prepcli.data.settings import Layout
+from prepcli.io.formats import open_tables
+from prepcli.io.parquet import pieces as parquet_pieces
 from tests.files.reading_helpers import read, read_path, refusal
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from prepcli.core.errors import DataError
+from prepcli.data.errors import DataError
 from tests.files.reading_helpers import line_of, read, tiny_pieces
 
 BREAK = r"\r?\r?\n|\r"

@@ -6,11 +6,11 @@ from copy import copy
 
 import pytest
 
-from prepcli.core.errors import DataError
-from prepcli.core.limits import MAX_COLUMNS, MAX_ROW_BYTES
-from prepcli.core.settings import Layout
-from prepcli.files.reading import cutter
-from prepcli.files.reading.tables import open_table
+from prepcli.data.errors import DataError
+from prepcli.data.limits import MAX_COLUMNS, MAX_ROW_BYTES
+from prepcli.data.settings import Layout
+from prepcli.io.csv import records as cutter
+from prepcli.io.formats import open_table
 from tests.files.reading_helpers import line_of, read, read_source, refusal, tiny_pieces
 
 CELLS = {

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 from polars.testing import assert_frame_equal
 
-from prepcli.core.errors import DataError
-from prepcli.core.values.numbers import plain_numbers
+from prepcli.data.errors import DataError
+from prepcli.data.values.numbers import plain_numbers
 from tests.files.reading_helpers import SHARED, needs_shared, read_path
 
 pytestmark = needs_shared

@@ -9,9 +9,9 @@ from contextlib import nullcontext
 
 import pytest
 
-from prepcli.core.settings import Layout
-from prepcli.files.reading import pieces
-from prepcli.files.reading.tables import open_table
+from prepcli.data.settings import Layout
+from prepcli.io.csv import pieces
+from prepcli.io.formats import open_table
 from tests.files.reading_helpers import line_of, read, read_path, refusal, tiny_pieces
 
 SHOPS = "shop,n,sum\na,10,1.5\nb,20,2.25\nc,35,4\n"

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import pytest
 
-from prepcli.core.errors import MachineError, UsageError
-from prepcli.files.writing.outputs import Outputs
+from prepcli.data.errors import MachineError, UsageError
+from prepcli.io.outputs import Outputs
 
 PRELUDE = """
 import os, resource, signal, sys
 from pathlib import Path
-from prepcli.files.writing.outputs import Outputs
+from prepcli.io.outputs import Outputs
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -47,7 +47,7 @@ def refit():
 """
 ENDLESS = """
 import itertools, numpy, polars as pl
-from prepcli.files.writing.tables import *
+from prepcli.io.formats import *
 frame = pl.DataFrame({"x": numpy.random.default_rng(0).random(50_000)})
 def pieces(how):
     for number in itertools.count():

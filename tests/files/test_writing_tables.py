@@ -18,9 +18,9 @@ import pyarrow.parquet as pq
 import pytest
 from polars.testing import assert_frame_equal
 
-from prepcli.core.errors import DataError, UsageError
-from prepcli.core.settings import WriteOptions
-from prepcli.files.writing.tables import encoder, format_of, write_table
+from prepcli.data.errors import DataError, UsageError
+from prepcli.data.settings import WriteOptions
+from prepcli.io.formats import encoder, format_of, write_table
 
 
 def write(file, name, frames, columns, **options):
@@ -213,7 +213,7 @@ def test_parquet_bytes_do_not_depend_on_the_pieces(make):
 def test_bytes_do_not_depend_on_the_core_count():
     code = """
 import hashlib, io, os, polars as pl
-from prepcli.files.writing.tables import *
+from prepcli.io.formats import *
 n = pl.int_range(300_000)
 frame = pl.select(n=n, x=n / 7, text=(n % 99).cast(pl.String), gap=pl.when(n % 3 > 0).then(n))
 step = 200_000 // int(os.environ["POLARS_MAX_THREADS"])
@@ -229,8 +229,8 @@ for name, rows in ("a.parquet", step), ("a.csv", step), ("a.csv.zst", 200_000):
 def test_writing_imports_no_more_than_it_needs():
     code = """
 import datetime, io, sys, polars as pl
-from prepcli.files.writing.outputs import Outputs
-from prepcli.files.writing.tables import *
+from prepcli.io.outputs import Outputs
+from prepcli.io.formats import *
 flags = {str(n): pl.Series([1], dtype=pl.Int8) for n in range(30)}
 narrow = pl.DataFrame({"a": ["x"], "b": [datetime.date.min], **flags})
 wide = pl.DataFrame({str(n): [0.5] for n in range(2000)})

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from prepcli import api
-from prepcli.insight.audit.rarity import Rarity
+from prepcli.analysis.audit.duplicates import Rarity
 from tests.support import ROOT, SAMPLES, SHARED, Project, needs_shared
 
 REAL = SHARED / "data/real"

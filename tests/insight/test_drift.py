@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from prepcli.api.checking import check_file
-from prepcli.core.significance import Share, evidence
+from prepcli.api.analysis import check_file
+from prepcli.stats.quantiles import Share, evidence
 from tests.support import Project
 
 WORDS = np.array([f"w{number}" for number in range(3000)])

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from prepcli import api
-from prepcli.core.statistics import counts
+from prepcli.stats import counts
 from tests.support import SHARED, Project, needs_shared
 
 

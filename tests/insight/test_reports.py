@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from prepcli.analysis.report.page import bars, histogram
 from prepcli.api import Options
-from prepcli.insight.report.plots import bars, histogram
 from tests.support import ROOT, SAMPLES, Project
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from prepcli.api.options import Options, opened
-from prepcli.core.statistics.moments import moments
-from prepcli.files.recipes.loading import parse_recipe
-from prepcli.insight.survey import Question, Survey
+from prepcli.engine.survey import Query, Survey
+from prepcli.recipe.loading import parse_recipe
+from prepcli.stats.moments import moments
 
 
 def test_train_is_what_fit_would_learn_from_and_bad_values_are_counted(project):
@@ -14,7 +14,7 @@ def test_train_is_what_fit_would_learn_from_and_bad_values_are_counted(project):
     recipe = parse_recipe(text, "recipe.yaml")
     with Options(partition_rows=16).workspace() as workspace:
         whole = Survey.open(opened(recipe, [str(project.folder / "data.csv")]), workspace, recipe)
-        train = whole.train().ask({"mean": Question(moments, [("double", "number")])})["mean"]
-        messy = whole.ask({0: Question(moments, [("messy", "number")])})[0]
+        train = whole.train().ask({"mean": Query(moments, [("double", "number")])})["mean"]
+        messy = whole.ask({0: Query(moments, [("messy", "number")])})[0]
     assert (train.size[0], train.mean[0]) == pytest.approx((70, 2 * fit.train["x"].mean()))
-    assert (messy.mean[0], whole.ledger.counts()) == (49, {("messy", "is not a finite number"): 1})
+    assert (messy.mean[0], whole.bad_value_log.counts()) == (49, {("messy", "is not a finite number"): 1})

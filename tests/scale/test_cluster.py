@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from prepcli.api import Options, fit_files
-from prepcli.engine.resources import cluster as on_dask
-from prepcli.engine.resources.store import Stored
+from prepcli.engine import cluster as on_dask
+from prepcli.engine.store import Stored
 from tests.conformance.trial import contents
 from tests.dask_cluster import HERE, dask_cluster
 from tests.scale.orders import RECIPE, orders
@@ -92,6 +92,6 @@ def test_no_scheduler(project, monkeypatch):
 
 
 def test_a_missing_extra_gives_the_install_command(project, monkeypatch):
-    monkeypatch.delitem(sys.modules, "prepcli.engine.resources.cluster")
+    monkeypatch.delitem(sys.modules, "prepcli.engine.cluster")
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert 'pip install ".[dask]"' in project.fit("", "x\n1\n", "--cluster", "local", status=2).stderr

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from prepcli.engine.resources.budget import allowed_memory, cpu_quota, parse_size
-from prepcli.engine.resources.store import Stored
+from prepcli.engine.budget import allowed_memory, cpu_quota, parse_size
+from prepcli.engine.store import Stored
 from tests.conformance.trial import contents
 from tests.scale.orders import RECIPE, orders
 
@@ -127,7 +127,7 @@ def test_a_containers_cpu_quota(project, groups, files, cores):
 
 def test_a_cpu_quota_limits_all_threads(monkeypatch):
     code = """
-from prepcli.engine.resources import budget
+from prepcli.engine import budget
 budget.cpu_quota = lambda: 1
 from prepcli.cli import process
 process.tune()

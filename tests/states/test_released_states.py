@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import prepcli
-from prepcli.core.errors import StateError
-from prepcli.files.states import decode_state
+from prepcli.data.errors import StateError
+from prepcli.recipe.state_file import decode_state
 from prepcli.steps.registry import MODULES
 from tests.conformance.trial import assert_same_cells, cells
 from tests.support import ROOT

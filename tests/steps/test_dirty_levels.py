@@ -8,7 +8,7 @@ import pytest
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from prepcli.core.statistics import counts
+from prepcli.stats import counts
 from tests.steps.texts import apply, error_of_damaged, fit
 
 LEVELS = ["Oslo", "oslo fjord", "पानी", "東京", "👩\u200d💻", "Việt", "aaaaaa", "x" * 3000]

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from prepcli.steps.text import network
+from prepcli.steps.text import embed as network
 from tests.steps import small_model
 from tests.steps.texts import apply, error_of_damaged, fit
 

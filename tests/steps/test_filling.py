@@ -11,7 +11,7 @@ from sklearn.impute import IterativeImputer, KNNImputer
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
-from prepcli.core.nearest import Donors
+from prepcli.stats.nearest import Donors
 
 
 def holed(rows, width, share, seed):

@@ -183,7 +183,7 @@ def test_refusals(project, recipe, towns, status, words):
 
 
 def test_a_table_over_the_limit_is_refused(project, monkeypatch):
-    monkeypatch.setattr("prepcli.engine.planning.side_tables.MAX_SIDE_CELLS", 3)
+    monkeypatch.setattr("prepcli.engine.side_tables.MAX_SIDE_CELLS", 3)
     project.write("towns.csv", TOWNS)
     assert "over the limit" in project.fit(RECIPE, DATA, status=1).stderr
 

@@ -5,8 +5,8 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from prepcli.api import Options
-from prepcli.engine.resources import buckets
-from prepcli.steps.text import tokens
+from prepcli.engine import store as buckets
+from prepcli.steps.text import ngrams as tokens
 from tests.steps.texts import apply, error_of_damaged, fit
 from tests.support import Project
 

@@ -9,9 +9,7 @@ import stopwordsiso
 from simplemma.strategies.dictionaries.dictionary_factory import SUPPORTED_LANGUAGES
 
 from prepcli.steps.text import words
-from prepcli.steps.text.function_words import FUNCTION_WORDS
-from prepcli.steps.text.negations import is_negation
-from prepcli.steps.text.probe_words import PROBE_WORDS
+from prepcli.steps.text.word_lists import FUNCTION_WORDS, PROBE_WORDS, is_negation
 from tests.steps.texts import apply, error_of_damaged, fit
 
 

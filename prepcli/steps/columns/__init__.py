@@ -1,1 +1,1 @@
-"""Steps that make, mend, check, rename and drop columns, and learn nothing."""
+"""Steps that cast, check, derive, join and drop columns."""

@@ -1,1 +1,1 @@
-"""Steps that learn which columns to keep."""
+"""Feature selection and dimensionality reduction."""

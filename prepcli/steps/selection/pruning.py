@@ -7,18 +7,16 @@ import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from prepcli.core.arrays import Integers
-from prepcli.core.asking import Learning, ask
-from prepcli.core.batch import Batch
-from prepcli.core.columns import Column
-from prepcli.core.context import Context
-from prepcli.core.contract import Learned, ShapeStep
-from prepcli.core.limits import MAX_PCA_COLUMNS
-from prepcli.core.statistics.columns import column_moments, correlations, deviations, spreads
-from prepcli.core.values.forms import Form
-from prepcli.core.words import counted, listed, quoted
-from prepcli.steps.options import EVERY_KIND, Fraction, require
-from prepcli.steps.together import Together, input_names, limit_columns
+from prepcli.data.arrays import Integers
+from prepcli.data.batch import Batch, Context
+from prepcli.data.limits import MAX_PCA_COLUMNS
+from prepcli.data.messages import counted, listed, quoted
+from prepcli.data.schema import Column
+from prepcli.data.values.read_as import ReadAs
+from prepcli.stats.aggregation import Fitting, Params, aggregate
+from prepcli.stats.moments import column_moments, correlations, deviations, spreads
+from prepcli.steps.base import EVERY_TYPE, Fraction, ShapeStep, require
+from prepcli.steps.multivariate import MultiColumnStep, input_names, limit_columns
 
 _PAIRS_AT_ONCE = 2**20
 
@@ -30,16 +28,16 @@ class Pruning(ShapeStep, frozen=True):
         for column in context.columns:
             require(column.role is None, f"it chooses among features, and {quoted(column.name)} has a role")
 
-    def dropped(self, learned: Any) -> Collection[str]:
-        names: Collection[str] = learned.dropped
+    def dropped(self, params: Any) -> Collection[str]:
+        names: Collection[str] = params.dropped
         return names
 
-    def check(self, context: Context, learned: Any) -> None:
-        if not set(self.dropped(learned)) <= set(input_names(context)):
+    def check(self, context: Context, params: Any) -> None:
+        if not set(self.dropped(params)) <= set(input_names(context)):
             raise ValueError("it drops a column that it was not given")
 
-    def reshape(self, context: Context, learned: Any, every: Sequence[Column]) -> dict[str, str | None]:
-        if names := self.dropped(learned):
+    def reshape(self, context: Context, params: Any, every: Sequence[Column]) -> dict[str, str | None]:
+        if names := self.dropped(params):
             context.notice(
                 f"dropped {counted(len(names), 'column')}: {listed(map(quoted, names))}",
                 warning=len(names) == len(context.columns) > 1,
@@ -47,11 +45,11 @@ class Pruning(ShapeStep, frozen=True):
         return dict.fromkeys(names)
 
 
-class Variance(Learned, frozen=True):
+class Variance(Params, frozen=True):
     variance: float
 
 
-class Constants(Learned, frozen=True):
+class Constants(Params, frozen=True):
     dropped: dict[str, Variance]
 
 
@@ -64,17 +62,17 @@ class DropConstant(Pruning, frozen=True):
 
     name = "drop_constant"
     example = "columns:\n  country: [one_hot]\nfinish: [drop_constant: 0.01]"
-    learned_type = Constants
-    takes = EVERY_KIND
+    params_type = Constants
+    takes = EVERY_TYPE
 
     variance: Annotated[float, Meta(ge=0)] = 0.0
 
-    def form(self, column: Column) -> Form:
+    def read_as(self, column: Column) -> ReadAs:
         return column.kind if column.kind in ("number", "flag") else "level"
 
-    def learn(self, context: Context) -> Learning[Constants]:
+    def fit(self, context: Context) -> Fitting[Constants]:
         names, variances = input_names(context), np.zeros(len(context.columns))
-        is_text = np.array([self.form(column) == "level" for column in context.columns])
+        is_text = np.array([self.read_as(column) == "level" for column in context.columns])
         texts, numbers = np.flatnonzero(is_text), np.flatnonzero(~is_text)
         if len(numbers):
             found = yield from column_moments(lambda batch: [batch.columns[index] for index in numbers])
@@ -87,11 +85,11 @@ class DropConstant(Pruning, frozen=True):
         return Constants({names[index]: Variance(float(variances[index])) for index in low})
 
 
-class GapShare(Learned, frozen=True):
+class GapShare(Params, frozen=True):
     missing: float
 
 
-class Sparse(Learned, frozen=True):
+class Sparse(Params, frozen=True):
     dropped: dict[str, GapShare]
 
 
@@ -100,14 +98,14 @@ class DropSparse(Pruning, frozen=True):
 
     name = "drop_sparse"
     example = "finish: [drop_sparse: 0.5]"
-    learned_type = Sparse
-    takes = EVERY_KIND
+    params_type = Sparse
+    takes = EVERY_TYPE
     reads = "key"
 
     missing: Fraction = 0.5
 
-    def learn(self, context: Context) -> Learning[Sparse]:
-        gaps = yield from ask(
+    def fit(self, context: Context) -> Fitting[Sparse]:
+        gaps = yield from aggregate(
             lambda batch: np.array([column.null_count() for column in batch.columns]),
             lambda parts: np.sum(parts, axis=0),
         )
@@ -115,17 +113,17 @@ class DropSparse(Pruning, frozen=True):
         return Sparse({name: GapShare(share) for name, share in shares if share > self.missing})
 
 
-class Twin(Learned, frozen=True):
+class Twin(Params, frozen=True):
     name: str
     kept: str  # The column that stays, and stands in for it.
     correlation: float
 
 
-class Correlated(Learned, frozen=True):
+class Correlated(Params, frozen=True):
     dropped: list[Twin]
 
 
-class DropCorrelated(Together, Pruning, frozen=True):
+class DropCorrelated(MultiColumnStep, Pruning, frozen=True):
     """Drop each column that is correlated with one that stays by more than `above`, in either direction.
 
     Columns are taken in the order of their names, so of a pair, the name that sorts first stays. The
@@ -135,7 +133,7 @@ class DropCorrelated(Together, Pruning, frozen=True):
 
     name = "drop_correlated"
     example = "columns:\n  plan, channel: [one_hot]\nfinish: [drop_correlated: 0.6]"
-    learned_type = Correlated
+    params_type = Correlated
     takes = ("number", "flag")
 
     above: Fraction = 0.95
@@ -144,10 +142,10 @@ class DropCorrelated(Together, Pruning, frozen=True):
         super().prepared(context)
         limit_columns(context, MAX_PCA_COLUMNS)
 
-    def dropped(self, learned: Correlated) -> list[str]:
-        return [twin.name for twin in learned.dropped]
+    def dropped(self, params: Correlated) -> list[str]:
+        return [twin.name for twin in params.dropped]
 
-    def learn(self, context: Context) -> Learning[Correlated]:
+    def fit(self, context: Context) -> Fitting[Correlated]:
         names, found = input_names(context), (yield from column_moments())
         varied = np.flatnonzero(deviations(context, found, names)).tolist()
         varied.sort(key=names.__getitem__)
@@ -171,7 +169,7 @@ class DropCorrelated(Together, Pruning, frozen=True):
         return Correlated(dropped)
 
 
-def _varies(chosen: Integers) -> Learning[list[bool]]:
+def _varies(chosen: Integers) -> Fitting[list[bool]]:
     """Whether each of some text columns has two levels or more."""
 
     def ends(column: pl.Series) -> set[Any]:
@@ -183,4 +181,4 @@ def _varies(chosen: Integers) -> Learning[list[bool]]:
     def merge(parts: list[list[set[Any]]]) -> list[set[Any]]:
         return [set(sorted(set().union(*each))[:2]) for each in zip(*parts, strict=True)]
 
-    return [len(levels) > 1 for levels in (yield from ask(measure, merge))]
+    return [len(levels) > 1 for levels in (yield from aggregate(measure, merge))]

@@ -1,1 +1,1 @@
-"""Steps on free text."""
+"""Steps for free text."""

@@ -1,30 +1,133 @@
 """Text to counts of its terms."""
 
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, Literal
+from itertools import pairwise
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from prepcli.core.asking import Learning, bucketed, total
-from prepcli.core.batch import Batch, Event
-from prepcli.core.context import Context, Made, Unknown
-from prepcli.core.contract import Learned, Values
-from prepcli.core.levels import Levels, check_distinct
-from prepcli.core.limits import MAX_COLUMNS
-from prepcli.core.words import counted
-from prepcli.steps.categories.encoding import level_column, safe_name
-from prepcli.steps.options import AtLeastOne, require
-from prepcli.steps.text.rewriting import TextStep
-from prepcli.steps.text.tokens import Unit, grams, known_tally, runs, tally
+from prepcli.data.arrays import Integers, distinct
+from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
+from prepcli.data.categories import Categories, check_distinct
+from prepcli.data.column_data import distinct_codes
+from prepcli.data.limits import MAX_COLUMNS
+from prepcli.data.messages import counted
+from prepcli.stats.aggregation import Fitting, Params, bucketed, total
+from prepcli.steps.base import AtLeastOne, Values, require
+from prepcli.steps.categorical.encoding import level_column, safe_name
+from prepcli.steps.text.strings import TextStep
+
+Unit = Literal["word", "char"]
+
+# Python's \w, and combining marks after it.
+WORD_START, WORD_REST = r"[\p{L}\p{N}_]", r"[\p{L}\p{M}\p{N}_]"
+# Long runs share the work on distinct words. Characters have few kinds, and gain more from fitting the cache.
+_RUN_BYTES = {"word": 2**22, "char": 2**18}
+
+
+class Terms(NamedTuple):
+    """One entry for each time that a term stands in a row."""
+
+    rows: Integers
+    codes: Integers
+    names: pl.Series  # By code. They are distinct, and in no fixed order.
+
+
+class TermCounts(NamedTuple):
+    """How often each term stands in each row, sorted by row and then by code."""
+
+    rows: Integers
+    codes: Integers
+    counts: Integers
+
+
+def runs(text: pl.Series, unit: Unit) -> Iterator[tuple[int, pl.Series]]:
+    """Runs of rows, each with its first row's number. Tokens take many times the memory of their text."""
+    ends = np.cumsum(text.str.len_bytes().fill_null(0).to_numpy(), dtype=np.int64)
+    cuts = np.flatnonzero(np.diff(ends // _RUN_BYTES[unit])) + 1
+    for start, end in pairwise([0, *cuts.tolist(), len(text)]):
+        yield start, text.slice(start, end - start)
+
+
+def grams(text: pl.Series, unit: Unit, sizes: tuple[int, int]) -> Iterator[Terms]:
+    """The n-grams of each size, in lower case."""
+    text = text.fill_null("")
+    single = _words(text) if unit == "word" else _characters(text)
+    joined = " " + single.names if unit == "word" and sizes[1] > 1 else single.names
+    terms, starts, base = single, np.arange(len(single.rows) if sizes[1] > 1 else 0), max(len(joined), 1)
+    for size in range(1, sizes[1] + 1):
+        if size > 1:  # An n-gram is a shorter one and the next token in its row.
+            goes_on = np.append(single.rows, -1)[starts + size - 1] == terms.rows
+            starts = starts[goes_on]
+            keys, codes = distinct(terms.codes[goes_on] * base + single.codes[starts + size - 1])
+            names = terms.names.gather(keys // base) + joined.gather(keys % base)
+            terms = Terms(terms.rows[goes_on], codes, names)
+        if size >= sizes[0]:
+            yield terms
+
+
+def tally(rows: Integers, codes: Integers, size: int) -> TermCounts:
+    """Of codes below `size`."""
+    bits = size.bit_length()
+    keys = (rows << bits) | codes
+    if keys.max(initial=0) < 2**31:  # These sort twice as fast.
+        keys = keys.astype(np.int32)
+    keys.sort()
+    edges = np.ones(len(keys) + 1, bool)
+    np.not_equal(keys[1:], keys[:-1], out=edges[1:-1])
+    starts = np.flatnonzero(edges)
+    keys = keys[starts[:-1]].astype(np.int64)
+    return TermCounts(keys >> bits, keys & ((1 << bits) - 1), np.diff(starts))
+
+
+def known_tally(text: pl.Series, unit: Unit, sizes: tuple[int, int], known: Categories) -> TermCounts:
+    """Of the known n-grams alone, by their codes there."""
+    rows, codes = [], []
+    for terms in grams(text, unit, sizes):
+        found = known.exact_codes(terms.names)[terms.codes]
+        kept = np.flatnonzero(found >= 0)
+        rows.append(terms.rows[kept])
+        codes.append(found[kept])
+    return tally(np.concatenate(rows), np.concatenate(codes), len(known))
+
+
+def owners(sizes: pl.Series) -> Integers:
+    """The row of each item, given how many each row has."""
+    return np.repeat(np.arange(len(sizes)), sizes.to_numpy())
+
+
+def _words(text: pl.Series) -> Terms:
+    """Splitting at spaces is far faster than a pattern, which then has only the distinct chunks to search."""
+    split = text.str.split(" ")
+    chunks, chunk_codes = distinct_codes(split.explode(empty_as_null=False))
+    rows = owners(split.list.len())
+    found = chunks.str.to_lowercase().str.extract_all(f"{WORD_START}{WORD_REST}+")
+    names, codes = distinct_codes(found.explode(empty_as_null=False))
+    sizes = found.list.len().to_numpy().astype(np.int64)
+    if (sizes == 1).all():
+        return Terms(rows, codes[chunk_codes], names)
+    each = sizes[chunk_codes]
+    shifts = np.cumsum(sizes)[chunk_codes] - np.cumsum(each)
+    places = np.repeat(shifts, each) + np.arange(each.sum())
+    return Terms(np.repeat(rows, each), codes[places], names)
+
+
+def _characters(text: pl.Series) -> Terms:
+    text = text.str.to_lowercase().str.replace_all(r"\s\s+", " ")
+    whole: str = text.str.join("").item()
+    points, codes = distinct(np.frombuffer(whole.encode("utf-32-le"), "<u4").astype(np.int64))
+    return Terms(owners(text.str.len_chars()), codes, pl.Series(list(map(chr, points)), dtype=pl.String))
+
 
 _Size = Annotated[int, Meta(ge=1, le=16)]
 _STORED = {"count": np.int32, "binary": np.int8, "tfidf": np.float64}
 _BYTES_PER_TERM = 8  # Of text, for each term that is new to its partition; a guess on the safe side.
 
 
-class Vocabulary(Learned, frozen=True):
+class Vocabulary(Params, frozen=True):
     terms: Annotated[list[str], Meta(min_length=1)]
     idf: list[Annotated[float, Meta(ge=1, le=100)]] = []  # noqa: RUF012
 
@@ -32,8 +135,8 @@ class Vocabulary(Learned, frozen=True):
         check_distinct(self.terms)
 
     @cached_property
-    def table(self) -> Levels:
-        return Levels(self.terms)
+    def table(self) -> Categories:
+        return Categories(self.terms)
 
 
 class Ngrams(TextStep, frozen=True):
@@ -47,7 +150,7 @@ class Ngrams(TextStep, frozen=True):
 
     name = "ngrams"
     example = "columns:\n  last_ticket: [ngrams: {max_features: 20, range: [1, 2], weight: tfidf}]"
-    learned_type = Vocabulary
+    params_type = Vocabulary
 
     max_features: Annotated[int, Meta(ge=1, le=MAX_COLUMNS)] = 1000
     unit: Unit = "word"
@@ -58,18 +161,18 @@ class Ngrams(TextStep, frozen=True):
     def __post_init__(self) -> None:
         require(self.range[0] <= self.range[1], "`range` must give the smaller size first")
 
-    def outputs(self, context: Context) -> Unknown:
-        return Unknown(safe_name(context.name), self._kind, self.max_features)
+    def outputs(self, context: Context) -> PendingOutputs:
+        return PendingOutputs(safe_name(context.name), self._kind, self.max_features)
 
-    def learned_outputs(self, context: Context, learned: Vocabulary) -> list[Made]:
-        return [level_column(context.name, term, self._kind) for term in learned.terms]
+    def fitted_outputs(self, context: Context, params: Vocabulary) -> list[OutputColumn]:
+        return [level_column(context.name, term, self._kind) for term in params.terms]
 
-    def check(self, context: Context, learned: Vocabulary) -> None:
-        wanted = len(learned.terms) if self.weight == "tfidf" else 0
-        if len(learned.idf) != wanted:
-            raise ValueError(f"`idf` has {counted(len(learned.idf), 'value')}, not {wanted:,}")
+    def check(self, context: Context, params: Vocabulary) -> None:
+        wanted = len(params.terms) if self.weight == "tfidf" else 0
+        if len(params.idf) != wanted:
+            raise ValueError(f"`idf` has {counted(len(params.idf), 'value')}, not {wanted:,}")
 
-    def learn(self, context: Context) -> Learning[Vocabulary]:
+    def fit(self, context: Context) -> Fitting[Vocabulary]:
         size = yield from total(lambda batch: int(batch.column.str.len_bytes().cast(pl.Int64).sum()))
         if not size:
             raise context.empty()
@@ -84,11 +187,11 @@ class Ngrams(TextStep, frozen=True):
         idf = np.log((context.rows + 1) / (found["rows"].to_numpy() + 1)) + 1
         return Vocabulary(found["term"].to_list(), idf.tolist() if self.weight == "tfidf" else [])
 
-    def apply(self, learned: Vocabulary, batch: Batch) -> list[Values]:
-        table = np.zeros((len(learned.terms), len(batch)), _STORED[self.weight])
-        idf, matched = np.array(learned.idf), np.zeros(len(batch), bool)
+    def transform(self, params: Vocabulary, batch: Batch) -> list[Values]:
+        table = np.zeros((len(params.terms), len(batch)), _STORED[self.weight])
+        idf, matched = np.array(params.idf), np.zeros(len(batch), bool)
         for first, text in runs(batch.column, self.unit):
-            rows, codes, counts = known_tally(text, self.unit, self.range, learned.table)
+            rows, codes, counts = known_tally(text, self.unit, self.range, params.table)
             places = codes * len(batch) + (rows + first)
             if self.weight == "tfidf":
                 weights = counts * idf[codes]

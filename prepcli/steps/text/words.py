@@ -7,19 +7,15 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from prepcli.core.arrays import blanked, mask
-from prepcli.core.asking import Learning
-from prepcli.core.batch import Batch
-from prepcli.core.context import Context
-from prepcli.core.contract import Learned, Values
-from prepcli.core.errors import StateError
-from prepcli.core.words import quoted
-from prepcli.steps.options import require
-from prepcli.steps.text.function_words import FUNCTION_WORDS
-from prepcli.steps.text.negations import is_negation
-from prepcli.steps.text.probe_words import PROBE_WORDS
-from prepcli.steps.text.rewriting import Rewrite
-from prepcli.steps.text.tokens import WORD_REST, WORD_START, runs
+from prepcli.data.arrays import mask, set_missing
+from prepcli.data.batch import Batch, Context
+from prepcli.data.errors import StateError
+from prepcli.data.messages import quoted
+from prepcli.stats.aggregation import Fitting, Params
+from prepcli.steps.base import Values, require
+from prepcli.steps.text.ngrams import WORD_REST, WORD_START, runs
+from prepcli.steps.text.strings import Rewrite
+from prepcli.steps.text.word_lists import FUNCTION_WORDS, PROBE_WORDS, is_negation
 
 _WORD = rf"{WORD_START}{WORD_REST}*(?:['’\x{{200c}}\x{{200d}}]{WORD_REST}+)*"
 _LONGEST_WORD = 100  # Beyond it lie keys and encoded data, on which a lemmatizer is slow.
@@ -29,7 +25,7 @@ _STEMMED = (
 )
 
 
-class WordList(Learned, frozen=True):
+class WordList(Params, frozen=True):
     words: list[str]
 
     @cached_property
@@ -37,7 +33,7 @@ class WordList(Learned, frozen=True):
         return _folded(pl.Series(self.words, dtype=pl.String))
 
 
-class Fingerprint(Learned, frozen=True):
+class Fingerprint(Params, frozen=True):
     """How a library behaved at fit. In a state of format 1 nothing was recorded, so there are no probes."""
 
     probes: dict[str, str]  # Each probe word's result.
@@ -47,27 +43,27 @@ class Fingerprint(Learned, frozen=True):
 
 class _WordByWord(Rewrite, frozen=True):
     @property
-    def learns(self) -> bool:
+    def needs_fit(self) -> bool:
         """What these steps save does not come from the data."""
         return False
 
-    def changed(self, learned: Any, words: pl.Series) -> pl.Series:
+    def changed(self, params: Any, words: pl.Series) -> pl.Series:
         """Of distinct words. A gap takes the word out."""
         raise NotImplementedError
 
-    def rewritten(self, learned: Any, text: pl.Series) -> pl.Series:
+    def rewritten(self, params: Any, text: pl.Series) -> pl.Series:
         # Splitting at spaces is far faster than a pattern, which then has only distinct chunks to search.
-        change = partial(self._chunks, learned)
+        change = partial(self._chunks, params)
         return pl.concat([_joined(run.str.split(" "), change, " ") for _, run in runs(text, "word")])
 
-    def _chunks(self, learned: Any, chunks: pl.Series) -> pl.Series:
+    def _chunks(self, params: Any, chunks: pl.Series) -> pl.Series:
         pieces = chunks.str.extract_all(f"{_WORD}|[^{WORD_START}]+")
-        after = _joined(pieces, partial(self._pieces, learned), "")
-        return blanked(after, mask(after == "") & mask(chunks != ""))
+        after = _joined(pieces, partial(self._pieces, params), "")
+        return set_missing(after, mask(after == "") & mask(chunks != ""))
 
-    def _pieces(self, learned: Any, pieces: pl.Series) -> pl.Series:
+    def _pieces(self, params: Any, pieces: pl.Series) -> pl.Series:
         is_word = pieces.str.contains(f"^{WORD_START}") & (pieces.str.len_chars() <= _LONGEST_WORD)
-        return pieces.clone().scatter(is_word.arg_true(), self.changed(learned, pieces.filter(is_word)))
+        return pieces.clone().scatter(is_word.arg_true(), self.changed(params, pieces.filter(is_word)))
 
 
 class StopWords(_WordByWord, frozen=True):
@@ -83,7 +79,7 @@ class StopWords(_WordByWord, frozen=True):
     example = (
         "columns:\n  last_ticket: [clean_text, stop_words: {words: [please, thanks], keep: [how, where]}]"
     )
-    learned_type = WordList
+    params_type = WordList
 
     language: str = "en"
     words: tuple[str, ...] = ()
@@ -96,7 +92,7 @@ class StopWords(_WordByWord, frozen=True):
         for odd in listed.filter(~listed.str.contains(f"^{_WORD}$")):
             require(False, f"{quoted(odd)} is not one word", "`regex_replace` takes out phrases and signs")
 
-    def learn(self, context: Context) -> Learning[WordList]:
+    def fit(self, context: Context) -> Fitting[WordList]:
         yield from ()
         return self.word_list(FUNCTION_WORDS.get(self.language, "").split())
 
@@ -108,15 +104,15 @@ class StopWords(_WordByWord, frozen=True):
         standard = {word for word in standard if not is_negation(word, self.language)}
         return WordList(sorted((standard | extra) - kept))
 
-    def changed(self, learned: WordList, words: pl.Series) -> pl.Series:
-        return blanked(words, mask(_folded(words).is_in(learned.folded.implode())))
+    def changed(self, params: WordList, words: pl.Series) -> pl.Series:
+        return set_missing(words, mask(_folded(words).is_in(params.folded.implode())))
 
 
 class _ByLibrary(_WordByWord, frozen=True):
     """Changes words by a library's rules, and stops if the installed rules are not those of the fit."""
 
     library: ClassVar[str]  # The name of its distribution.
-    learned_type = Fingerprint
+    params_type = Fingerprint
 
     language: str = "en"
 
@@ -127,7 +123,7 @@ class _ByLibrary(_WordByWord, frozen=True):
         """A number that changes with far more of the rules than the probe words exercise."""
         raise NotImplementedError
 
-    def learn(self, context: Context) -> Learning[Fingerprint]:
+    def fit(self, context: Context) -> Fitting[Fingerprint]:
         from importlib.metadata import version
 
         yield from ()
@@ -135,13 +131,13 @@ class _ByLibrary(_WordByWord, frozen=True):
         probes = dict(zip(words, self.base_forms(words), strict=True))
         return Fingerprint(probes, self.checksum(words), version(self.library))
 
-    def apply(self, learned: Fingerprint, batch: Batch) -> list[Values]:
-        if difference := self._difference(learned):  # In each batch, as a worker has libraries of its own.
+    def transform(self, params: Fingerprint, batch: Batch) -> list[Values]:
+        if difference := self._difference(params):  # In each batch, as a worker has libraries of its own.
             raise StateError(
                 f"{self.name}: the installed {self.library} differs from that of the fit: {difference}",
-                hint=f"install {self.library}=={learned.version}, or fit again and retrain the model",
+                hint=f"install {self.library}=={params.version}, or fit again and retrain the model",
             )
-        return super().apply(learned, batch)
+        return super().transform(params, batch)
 
     def _difference(self, saved: Fingerprint) -> str | None:
         words = list(saved.probes)
@@ -178,7 +174,7 @@ class Stem(_ByLibrary, frozen=True):
     def checksum(self, words: list[str]) -> int:
         return _checksum_of_endings(self, tuple(words))
 
-    def changed(self, learned: Fingerprint, words: pl.Series) -> pl.Series:
+    def changed(self, params: Fingerprint, words: pl.Series) -> pl.Series:
         return pl.Series(self.base_forms(_folded(words).to_list()), dtype=pl.String)
 
 
@@ -213,7 +209,7 @@ class Lemmatize(_ByLibrary, frozen=True):
 
         return len(DEFAULT_DICTIONARY_FACTORY.get_dictionary(self.language))
 
-    def changed(self, learned: Fingerprint, words: pl.Series) -> pl.Series:
+    def changed(self, params: Fingerprint, words: pl.Series) -> pl.Series:
         lemmas = pl.Series(self.base_forms(words.to_list()), dtype=pl.String)
         if not self.keep_negations:
             return lemmas

@@ -1,0 +1,1 @@
+"""Profiles, suggested recipes, lint, audit, drift checks, comparisons and reports."""

@@ -1,0 +1,1 @@
+"""`audit`: looks for leakage in a fitted recipe and its splits."""

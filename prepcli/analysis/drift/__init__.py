@@ -1,0 +1,1 @@
+"""`check`: schema errors and drift in a new file."""

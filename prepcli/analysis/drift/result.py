@@ -1,0 +1,83 @@
+"""The result of a check, as `check --json` prints it and the report draws it."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from prepcli.data.messages import counted
+from prepcli.data.settings import ColumnType
+
+Level = Literal["error", "drift", "warning", "notice"]
+LEVELS: tuple[Level, ...] = ("error", "drift", "warning", "notice")  # The gravest first.
+
+
+class Problem(Struct):
+    """Something that would stop `apply`."""
+
+    message: str
+    column: str | None = None
+    rows: int = 0
+    at: str | None = None  # Where it is first met.
+    hint: str | None = None
+
+
+class Finding(Struct):
+    kind: Literal[
+        "missing",
+        "bad_values",
+        "new_gaps",
+        "unmatched",
+        "unseen",
+        "filled",
+        "clipped",
+        "out_of_range",
+        "gaps",
+        "distribution",
+    ]
+    level: Level
+    message: str  # It follows the column's name.
+    rows: int = 0
+
+
+class DriftBin(Struct):
+    """Shares of the cells that have a value."""
+
+    label: str
+    train: float
+    new: float
+
+
+class ColumnCheck(Struct):
+    name: str
+    type: ColumnType
+    compared: Literal["values", "levels", "lengths", "gaps", "nothing"]
+    status: Level | Literal["ok"] = "ok"  # That of its gravest finding.
+    findings: list[Finding] = field(default_factory=list)
+    train_gaps: float = 0  # Shares of the rows. Cells that cannot be read are among them.
+    new_gaps: float | None = None
+    train_range: tuple[float, float] | None = None
+    new_range: tuple[float, float] | None = None
+    bins: list[DriftBin] = field(default_factory=list)
+
+
+class Check(Struct):
+    file: str
+    passed: bool
+    rows: int
+    train_rows: int
+    train_sample: int
+    problems: list[Problem]
+    drifted: list[str]
+    columns: list[ColumnCheck]
+    notices: list[str]
+    warnings: list[str]  # About the file. Those about a column are among its findings.
+    report: str | None = None
+
+
+def outcome(found: Check) -> str:
+    stops = f"{counted(len(found.problems), 'problem') if found.problems else 'nothing'} would stop apply"
+    drift = f"drift in {len(found.drifted):,} of {counted(len(found.columns), 'column')}"
+    if not found.drifted:
+        is_tested = any(column.compared != "nothing" for column in found.columns)
+        drift = "no drift" if is_tested else "drift was not tested"
+    return f"{stops}; {drift}"

@@ -1,0 +1,261 @@
+"""From the counts of a whole file to findings per column."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from prepcli.analysis.drift.result import LEVELS, Check, ColumnCheck, DriftBin, Finding, Level, Problem
+from prepcli.analysis.drift.scan import EXAMPLES, Baseline, Counted, Scanned
+from prepcli.data.batch import Event
+from prepcli.data.messages import counted, figure, percent, quoted
+from prepcli.data.schema import Column, Slot
+from prepcli.engine.bad_values import Policy
+from prepcli.engine.guard import Excess, Guard, count_outcomes, hint_for
+from prepcli.engine.plan import Plan
+from prepcli.engine.summary import new_gaps
+from prepcli.engine.train_summary import known_categories
+from prepcli.recipe.state import ColumnSummary, SavedState
+from prepcli.stats.quantiles import Share, evidence, evidence_needed
+
+_FAR = 5  # Times the width of train's range.
+
+
+class ColumnComparison(NamedTuple):
+    kind: Literal["gaps", "distribution"]
+    what: str  # Follows a percentage.
+    train: Share
+    new: Share
+    slack: float = 0  # How many of train's cells may be counted on the wrong side.
+
+    @property
+    def fair_train(self) -> Share:
+        return Share(min(self.train.part + self.slack, self.train.whole), self.train.whole)
+
+    def finding(self) -> Finding:
+        text = f"{percent(self.new.value)} {self.what}, against {percent(self.train.value)} in train"
+        return Finding(self.kind, "drift", text, round(self.new.part))
+
+
+def of_gaps(train: ColumnSummary, sample: int, new: Counted, rows: int) -> ColumnComparison:
+    gaps = Share(train.values, sample).rest, Share(new.values, rows).rest
+    return ColumnComparison("gaps", "of rows have no value", *gaps)
+
+
+def of_values(train: ColumnSummary, new: Counted) -> Iterator[ColumnComparison]:
+    def compared(what: str, ours: int, theirs: int) -> ColumnComparison:
+        return ColumnComparison("distribution", what, Share(ours, train.values), Share(theirs, new.values))
+
+    counts, unit = new.counts.tolist(), " characters" if train.free_text else ""
+    for cut, ours, theirs in zip(train.cuts, train.up_to, counts, strict=False):
+        if theirs * train.values >= ours * new.values:
+            yield compared(f"are at most {figure(cut)}{unit}", ours, theirs)
+        else:
+            yield compared(f"are above {figure(cut)}{unit}", train.values - ours, new.values - theirs)
+    if train.range:
+        yield compared(f"lie outside {span(train.range)}", 0, new.outside)
+    for (level, ours), theirs in zip(train.levels.items(), counts, strict=False):
+        yield compared(f"are {quoted(level)}", ours, theirs)
+    if train.levels:
+        rare = compared("are rare or new levels", other_levels(train), new.values - sum(counts))
+        yield rare._replace(slack=_luck(train) if rare.new.value > rare.train.value else 0)
+
+
+def other_levels(train: ColumnSummary) -> int:
+    return train.values - sum(train.levels.values())
+
+
+def bins(train: ColumnSummary, new: Counted) -> list[DriftBin]:
+    counts = new.counts.tolist()
+    if train.cuts:
+        labels = [*(f"≤ {figure(cut)}" for cut in train.cuts), f"> {figure(train.cuts[-1])}"]
+        ours, theirs = _steps(train.up_to, train.values), _steps(counts[: len(train.cuts)], new.values)
+        every = list(zip(labels, ours, theirs, strict=True))
+    elif train.levels and len(counts) == len(train.levels):
+        every = sorted(zip(train.levels, train.levels.values(), counts, strict=True), key=lambda row: -row[1])
+        every.append(("(others)", other_levels(train), new.values - sum(counts)))
+    else:
+        return []
+    return [
+        DriftBin(label, round(Share(ours, train.values).value, 5), round(Share(theirs, new.values).value, 5))
+        for label, ours, theirs in every
+        if ours or theirs
+    ]
+
+
+def out_of_range(train: ColumnSummary, new: Counted) -> Finding | None:
+    """Any batch may set a record, so only one that is far out is worth a warning."""
+    if not (train.range and new.range and new.outside):
+        return None
+    (low, high), (least, most) = train.range, new.range
+    furthest = least if low - least > most - high else most
+    is_far = max(low - least, most - high) > _FAR * (high - low)
+    text = (
+        f"{counted(new.outside, 'value')} outside {'the sampled' if train.range_of_sample else 'the'} range "
+        f"of train ({span(train.range)}), as far as {figure(furthest)}"
+    )
+    return Finding("out_of_range", "warning" if is_far else "notice", text, new.outside)
+
+
+def span(ends: tuple[float, float]) -> str:
+    return f"{figure(ends[0])} to {figure(ends[1])}"
+
+
+def _luck(train: ColumnSummary) -> float:
+    """Levels near the bar were kept for being lucky in the sample, so the others look rarer than they are."""
+    if not other_levels(train):
+        return 0
+    bar = min(train.levels.values())
+    return sum(2 * math.sqrt(count) for count in train.levels.values() if count < 2 * bar)
+
+
+def _steps(running: list[int], total: int) -> list[int]:
+    return [high - low for low, high in pairwise([0, *running, total])]
+
+
+class Verdict:
+    def __init__(self, state: SavedState, plan: Plan, baseline: Baseline, scanned: Scanned) -> None:
+        self._state, self._plan, self._baseline, self._scanned = state, plan, baseline, scanned
+        self._names = {column.slot: column.name for column in (*plan.inputs, *baseline.joined)}
+        self._targets = self._inputs_of([column.slot for column in plan.role("target")])
+
+    def check(
+        self, file: str, policy: Policy, guard: Guard, fail_on_drift: bool, ignored: Collection[str]
+    ) -> Check:
+        scanned, baseline = self._scanned, self._baseline
+        problems = scanned.faults.problems(policy, scanned.rows)
+        findings: dict[str, list[Finding]] = defaultdict(list)
+        for name, finding in (*self._faults(problems), *self._drift(ignored), *self._changes()):
+            findings[name].append(finding)
+        for excess in self._excesses(file, guard, problems):
+            name, rows = self._source_name(excess.columns()[0]), int(excess.found.part)
+            if excess.stops:
+                problems.append(Problem(excess.message(), name, rows, hint=hint_for([excess])))
+            level: Level = "error" if excess.stops else "warning"
+            findings[name].append(
+                Finding(excess.outcome, level, f"in {excess.node.step.name}, {excess.detail()}", rows)
+            )
+        columns = [self._column(c, findings.pop(c.name, []), c.name in ignored) for c in baseline.columns]
+        drifted = [c.name for c in columns if any(finding.level == "drift" for finding in c.findings)]
+        # What is left concerns columns that steps make.
+        warnings = [
+            f"{name}: {f.message}" for name, own in findings.items() for f in own if f.level != "error"
+        ]
+        warnings += [note.text for note in scanned.notes if note.warning]
+        warnings += [] if scanned.rows or problems else [f"{file} has no rows"]
+        return Check(
+            file=file,
+            passed=not (problems or (fail_on_drift and drifted)),
+            rows=scanned.rows,
+            train_rows=baseline.rows,
+            train_sample=baseline.sample,
+            problems=problems,
+            drifted=drifted,
+            columns=columns,
+            notices=[note.text for note in scanned.notes if not note.warning],
+            warnings=warnings,
+        )
+
+    def _excesses(self, file: str, guard: Guard, problems: list[Problem]) -> list[Excess]:
+        """Not of the columns that are missing or stop `apply` already, whose cells were taken as missing."""
+        guard.add(file, file, self._scanned.rows, count_outcomes(guard.step_nodes, self._scanned.tally))
+        names = {problem.column for problem in problems}
+        lost = self._plan.graph.downstream(c.slot for c in self._plan.inputs if c.name in names)
+        return [excess for excess in guard.excesses() if lost.isdisjoint(excess.node.needs)]
+
+    def _source_name(self, column: Column) -> str:
+        """The name of the input or joined column that a column is made from, if that is just one."""
+        sources = self._inputs_of([column.slot])
+        return self._names.get(min(sources), column.name) if len(sources) == 1 else column.name
+
+    def _faults(self, problems: list[Problem]) -> Iterator[tuple[str, Finding]]:
+        for name in self._scanned.missing:
+            yield name, Finding("missing", "error", "is not in the file")
+        stopping = set(map(id, problems))
+        for (name, reason), bad in self._scanned.faults.cells.items():
+            text = f"{counted(bad.first.rows, 'bad value')}, the first at {bad.first.at}: it {reason}"
+            level: Level = "error" if id(bad.first) in stopping else "warning"
+            yield name, Finding("bad_values", level, text, bad.first.rows)
+
+    def _drift(self, ignored: Collection[str]) -> Iterator[tuple[str, Finding]]:
+        """For each column, the strongest evidence about its gaps, and about its values."""
+        every = {c.name: list(self._comparisons(c)) for c in self._baseline.columns if c.name not in ignored}
+        needed = evidence_needed(sum(map(len, every.values())))
+        for name, comparisons in every.items():
+            weighed = sorted(((_weight(each), each) for each in comparisons), key=lambda pair: pair[0])
+            strongest = {each.kind: each for weight, each in weighed if weight > needed}
+            yield from ((name, strongest[kind].finding()) for kind in sorted(strongest))
+
+    def _comparisons(self, column: Column) -> Iterator[ColumnComparison]:
+        train, new = self._baseline.summaries[column.name], self._scanned.counted.get(column.slot)
+        if new is None:
+            return
+        if column.slot not in self._targets:  # Train has lost its rows with no target.
+            yield of_gaps(train, self._baseline.sample, new, self._scanned.rows)
+        yield from of_values(train, new)
+
+    def _changes(self) -> Iterator[tuple[str, Finding]]:
+        plan, scanned = self._plan, self._scanned
+        for name, rows in new_gaps(plan, self._state, [scanned.tally]).items():
+            if name not in scanned.missing:
+                yield (
+                    name,
+                    Finding("new_gaps", "warning", f"{counted(rows, 'gap')}, where train had none", rows),
+                )
+        yield from self._unseen_by_steps()
+        looked_up = self._inputs_of(
+            [node.inputs[0] for node in plan.step_nodes if known_categories(node) is not None]
+        )
+        for column in self._baseline.columns:
+            train, new = self._baseline.summaries[column.name], scanned.counted.get(column.slot)
+            if new and (finding := out_of_range(train, new)):
+                yield column.name, finding
+            if new and new.examples and not other_levels(train) and column.slot not in looked_up:
+                rows, is_sure = (
+                    new.values - int(new.counts.sum()),
+                    self._baseline.sample >= self._baseline.rows,
+                )
+                text = f"{counted(rows, 'cell')} with a level that {'' if is_sure else 'the sample of '}train"
+                text += f" did not have{_examples(new.examples)}"
+                yield column.name, Finding("unseen", "warning" if is_sure else "notice", text, rows)
+
+    def _unseen_by_steps(self) -> Iterator[tuple[str, Finding]]:
+        for (number, event), rows in sorted(self._scanned.tally.counts.items()):
+            if event == Event.UNSEEN and rows:
+                node = self._plan.step_nodes[number]
+                column = node.by or node.context.column
+                name = self._source_name(column)
+                level = "a level" if name == column.name else f"a level of {quoted(column.name)}"
+                text = f"{counted(rows, 'cell')} with {level} that {node.step.name} has not seen"
+                examples = _examples(self._scanned.unseen.get(number, []))
+                yield name, Finding("unseen", "warning", text + examples, rows)
+
+    def _column(self, column: Column, findings: list[Finding], is_ignored: bool) -> ColumnCheck:
+        train, new = self._baseline.summaries[column.name], self._scanned.counted.get(column.slot)
+        found = ColumnCheck(column.name, column.kind, "nothing", train_range=train.range)
+        found.findings = sorted(findings, key=lambda finding: LEVELS.index(finding.level))
+        found.status = found.findings[0].level if findings else "ok"
+        found.train_gaps = round(Share(train.values, self._baseline.sample).rest.value, 5)
+        if new and self._scanned.rows:
+            found.new_gaps = round(Share(new.values, self._scanned.rows).rest.value, 5)
+            found.new_range, found.bins = new.range if train.range else None, bins(train, new)
+            if not is_ignored:
+                found.compared = "levels" if train.levels else "gaps"
+            if train.cuts and not is_ignored:
+                found.compared = "lengths" if train.free_text else "values"
+        return found
+
+    def _inputs_of(self, slots: Collection[Slot]) -> set[Slot]:
+        """The input and joined columns that some slots are made from."""
+        return self._plan.graph.upstream(slots, self._names.keys())[1]
+
+
+def _weight(comparison: ColumnComparison) -> float:
+    fair = comparison.fair_train
+    return 0.0 if comparison.slack and fair.value >= comparison.new.value else evidence(fair, comparison.new)
+
+
+def _examples(levels: list[str]) -> str:
+    shown = ", ".join(map(quoted, levels[: EXAMPLES - 1]))
+    return f": {shown}{' and others' if len(levels) == EXAMPLES else ''}" if levels else ""

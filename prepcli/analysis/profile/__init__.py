@@ -1,0 +1,1 @@
+"""`profile`: statistics of a table's columns."""

@@ -1,0 +1,410 @@
+"""The figures of each column, before any judgement of them."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from functools import reduce
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from prepcli.analysis.profile.result import (
+    CategoryCount,
+    ColumnProfile,
+    DateProfile,
+    Histogram,
+    NumberProfile,
+    TextProfile,
+)
+from prepcli.data.arrays import Floats, Integers, floats, present
+from prepcli.data.batch import Batch, Context
+from prepcli.data.column_data import Held
+from prepcli.data.schema import Column
+from prepcli.data.values.dates import TIME, iso_text
+from prepcli.data.values.numbers import EXACT_INTEGERS
+from prepcli.data.values.parse import declared_missing
+from prepcli.data.values.read_as import ReadAs
+from prepcli.data.values.type_inference import TypeCounts
+from prepcli.engine.survey import Query, Survey
+from prepcli.stats.aggregation import Fitting, aggregate, joined, total
+from prepcli.stats.counts import row_counts
+from prepcli.stats.moments import Moments, is_flat, moments_of
+from prepcli.stats.quantiles import quantiles
+
+ENDS = 4  # Values kept at each end, where markers for gaps hide.
+
+
+class Frequencies(NamedTuple):
+    """The commonest values and those at the ends, sorted by value."""
+
+    values: NDArray[Any]
+    counts: Integers
+    distinct: int
+    size: int  # The cells that have a value.
+
+    def commonest(self, most: int) -> list[tuple[Any, int]]:
+        places = np.argsort(-self.counts, kind="stable")[:most]
+        return list(zip(self.values[places].tolist(), self.counts[places].tolist(), strict=True))
+
+
+def frequencies(pick: Callable[[Batch], Held], most: int) -> Fitting[Frequencies]:
+    def prune(found: pl.DataFrame) -> pl.DataFrame:
+        """A gap stands for the values that go: it counts their cells, and `values` counts them."""
+        found = found.drop_nulls().with_columns(values=pl.lit(1, pl.Int64))
+        tops = found.top_k(most, by=["count", "value"], reverse=[False, True])
+        kept = pl.concat([tops, found.top_k(ENDS, by="value"), found.bottom_k(ENDS, by="value")]).unique()
+        rest = found.select("count", "values").sum() - kept.select("count", "values").sum()
+        return pl.concat([kept, rest], how="diagonal")
+
+    found = yield from row_counts(lambda batch: {"value": pick(batch)}, prune)
+    if "values" not in found.columns:
+        found = found.drop_nulls().with_columns(values=1)
+    known = found.drop_nulls().sort("value")
+    counts = known["count"].to_numpy()
+    kept = _kept(counts, most)
+    distinct, size = int(found["values"].sum()), int(found["count"].sum())
+    return Frequencies(known["value"].gather(kept).to_numpy(), counts[kept], distinct, size)
+
+
+def frequencies_of_sorted(values: Floats, most: int) -> Frequencies:
+    starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+    counts = np.diff(starts, append=len(values))
+    kept = _kept(counts, most)
+    return Frequencies(values[starts[kept]], counts[kept], len(starts), len(values))
+
+
+def _kept(counts: Integers, most: int) -> Integers:
+    """Ties go to the smallest value."""
+    if len(counts) <= most:
+        return np.arange(len(counts))
+    least = np.sort(counts)[-most]
+    above = np.flatnonzero(counts > least)
+    tied = np.flatnonzero(counts == least)[: most - len(above)]
+    ends = np.arange(-ENDS, ENDS) % len(counts)
+    return np.unique(np.concatenate([above, tied, ends]))
+
+
+DAY = 86_400_000_000
+_BINS = 20
+_KEPT = 50
+_QUARTILES = [0.25, 0.5, 0.75]
+
+
+class Distribution(NamedTuple):
+    """Dates are microseconds here, and are whole if they have no time of day."""
+
+    numbers: NumberProfile
+    frequencies: Frequencies
+    in_order: bool
+
+
+class _Sums(NamedTuple):
+    moments: Moments
+    cubes: float  # Of the deviations from the mean.
+    whole: bool
+    in_order: bool
+
+    def merged(self, other: "_Sums") -> "_Sums":
+        a, b = self.moments, other.moments
+        size, gap = np.maximum(a.size + b.size, 1), b.mean - a.mean
+        shift = gap**3 * a.size * b.size * (a.size - b.size) / size**2
+        shift += 3 * gap * (a.size * b.squares - b.size * a.squares) / size
+        in_order = self.in_order and other.in_order and bool(a.high[0] <= b.low[0])
+        return _Sums(a.merged(b), self.cubes + other.cubes + shift[0], self.whole and other.whole, in_order)
+
+
+def spread(context: Context) -> Fitting[Distribution | None]:
+    """A column that fits is sorted once, in the first pass. The figures are the same if it does not."""
+    unit, fits = DAY if context.column.kind == "date" else 1, context.rows <= context.room
+
+    def measure(batch: Batch) -> list[tuple[_Sums, Floats]]:
+        values = present(_values(batch))
+        return [(_sums(values, unit), values if fits else np.zeros(0))]
+
+    parts = yield from aggregate(measure, joined)
+    sums, every = reduce(_Sums.merged, (part[0] for part in parts)), np.concatenate([p[1] for p in parts])
+    parts.clear()
+    size, mean, squares, low, high = (each[0] for each in sums.moments)
+    if not size:
+        return None
+    if fits:
+        every.sort()
+        found, middle = frequencies_of_sorted(every, _KEPT), np.quantile(every, _QUARTILES)
+    else:
+        found = yield from frequencies(lambda batch: pl.Series(present(_values(batch))), _KEPT)
+        middle = (yield from quantiles(context, _QUARTILES, pick=_values))[:, 0]
+    q1, median, q3 = np.nan_to_num(middle).clip(low, high).tolist()
+    edges = _edges(low, high, unit if sums.whole else None)
+    # With no spread between the quartiles there are no outliers, as in the `outliers` step.
+    reach = np.array([1.5, 3]) * (q3 - q1 or np.inf)
+    above = np.nextafter(np.append(q3 + reach, 0), np.inf)
+    pivots = np.concatenate([q1 - reach, [0], above, edges[1:-1]])
+    below = np.searchsorted(every, pivots) if fits else (yield from _count_below(pivots))
+    outliers, far_outliers = (below[:2] + int(size) - below[3:5]).tolist()
+    deviation = np.sqrt(squares / size)
+    skew = 0.0 if is_flat(deviation, mean) and np.isfinite(deviation) else sums.cubes / size / deviation**3
+    numbers = NumberProfile(
+        min=float(low),
+        q1=q1,
+        median=median,
+        q3=q3,
+        max=float(high),
+        mean=_finite(mean),
+        deviation=_finite(deviation),
+        skew=_finite(skew),
+        zeros=int(below[5] - below[2]),
+        whole=sums.whole,
+        outliers=outliers,
+        far_outliers=far_outliers,
+        histogram=Histogram(edges.tolist(), np.diff(below[6:], prepend=0, append=int(size)).tolist()),
+    )
+    return Distribution(numbers, found, sums.in_order)
+
+
+def _values(batch: Batch) -> Floats:
+    column = batch.column
+    return floats(column if column.dtype == pl.Float64 else column.to_physical()) + 0.0  # No -0.0.
+
+
+def _sums(values: Floats, unit: int) -> _Sums:
+    def is_whole(some: Floats) -> bool:
+        return bool((np.floor(some / unit) * unit == some).all())
+
+    moments = moments_of(values)
+    centred = values - moments.mean[0]
+    whole = is_whole(values[:32]) and is_whole(values)
+    return _Sums(moments, float((centred * centred) @ centred), whole, not (values[1:] < values[:-1]).any())
+
+
+def _edges(low: float, high: float, unit: int | None) -> Floats:
+    """Whole values get bins of a whole width, or some bins would hold one value more than others."""
+    if unit and max(-low, high) < 2**53:
+        width = math.ceil(((high - low) / unit + 1) / _BINS) * unit
+        return low + width * np.arange((high - low) // width + 2)
+    shares = np.linspace(0, 1, _BINS + 1 if low < high else 2)
+    return np.maximum.accumulate((low * (1 - shares) + high * shares).clip(low, high))
+
+
+def _count_below(pivots: Floats) -> Fitting[Integers]:
+    def measure(batch: Batch) -> Integers:
+        return np.searchsorted(np.sort(present(_values(batch))), pivots)
+
+    return (yield from aggregate(measure, lambda parts: np.sum(parts, axis=0)))
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+_SEPARATORS = "|;,"
+_LONGEST = 5000  # Characters of a cell that are looked at.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_SERIES = re.compile(r"(?<=[a-z])[A-Z]$|(?<=[ _-])\w$")  # FuseA and FuseP, or "group a" and "group b".
+_TYPO_LENGTH, _TYPO_RATIO, _TYPO_MODELS = 5, 10, 50
+
+
+def look_of(sample: pl.Series) -> TextProfile | None:
+    cells = sample.drop_nulls().str.head(_LONGEST)
+    if cells.is_empty():
+        return None
+    return TextProfile(
+        characters=_mean(cells.str.len_chars()),
+        words=_mean(cells.str.count_matches(r"\S*\p{L}\w\S*")),
+        separator=next((each for each in _SEPARATORS if _are_tags(cells, each)), None),
+        markup=_mean(cells.str.contains(r"https?://|</?[a-z][^<>]*>")) >= 0.02,
+        unspaced=_mean(cells.str.contains(_UNSPACED)) > 0.5,
+    )
+
+
+def twins(levels: Sequence[CategoryCount]) -> list[list[CategoryCount]]:
+    """Levels that differ only in letter case, accents, or what stands between their words."""
+    text = pl.Series([level.value for level in levels], dtype=pl.String).str.to_lowercase()
+    folded = text.str.normalize("NFD").str.replace_all(r"(\p{Latin})\p{Mn}+", "$1")
+    # Signs beside digits or at the end mean something, as in 1.5 and 15, or A and A-.
+    folded = folded.str.replace_all(r"(\p{L})(?:[\s._-]+(\p{L})|\.$)", "$1$2").str.replace_all(r"\s+", " ")
+    groups = defaultdict(list)
+    for key, level in zip(folded, levels, strict=True):
+        groups[key].append(level)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def typos(levels: Sequence[CategoryCount]) -> list[list[CategoryCount]]:
+    """Pairs of a common level and a far rarer one that is about one letter from it."""
+    words = [level for level in levels if _TYPO_LENGTH <= len(level.value) <= 60]
+    words = [level for level in words if not any(map(str.isdigit, level.value))]
+    pairs: dict[str, list[CategoryCount]] = {}
+    for common in words[:_TYPO_MODELS]:
+        matcher = SequenceMatcher(b=common.value.lower())
+        for rare in words:
+            if rare.count * _TYPO_RATIO > common.count or abs(len(rare.value) - len(common.value)) > 1:
+                continue
+            if _SERIES.sub("", rare.value) == _SERIES.sub("", common.value):
+                continue
+            matcher.set_seq1(rare.value.lower())
+            least = 1 - 2.01 / (len(rare.value) + len(common.value))
+            if matcher.quick_ratio() >= least and matcher.ratio() >= least:
+                pairs.setdefault(rare.value, [common, rare])
+    return list(pairs.values())
+
+
+def _are_tags(cells: pl.Series, separator: str) -> bool:
+    """Short pieces that recur in many combinations."""
+    if _mean(cells.str.contains(separator, literal=True)) < 0.25:
+        return False
+    pieces = cells.str.split(separator).explode().str.strip_chars()
+    return pieces.n_unique() < 0.75 * cells.n_unique() and _mean(pieces.str.count_matches(r"\S+")) <= 3
+
+
+def _mean(values: pl.Series) -> float:
+    return cast(float, values.mean())
+
+
+TOP = 10
+_FEW_COLUMNS = 8
+_KEPT_LEVELS, _KEPT_WORDS, _SAMPLE = 1000, 50, 1000
+FORMS: dict[str, ReadAs] = {
+    "number": "number",
+    "date": "date",
+    "flag": "flag",
+    "text": "code",
+    "other": "key",
+}
+
+
+@dataclass
+class Measured:
+    profile: ColumnProfile
+    column: Column
+    size: int = 0  # The cells that have a value.
+    levels: list[CategoryCount] = field(default_factory=list)  # More of the commonest than the profile lists.
+    spread: Distribution | None = None
+    words: Frequencies | None = None  # The cells that are not of its type, or that keep it from having one.
+
+
+def measure(survey: Survey, names: Collection[str]) -> dict[str, Measured]:
+    columns = [survey.inputs[name] for name in names]
+    # As many at a time as can each be sorted whole. If not even one can, a few share their passes.
+    every: dict[str, Measured] = {}
+    step = survey.workspace.room // len(survey) or _FEW_COLUMNS
+    for some in (columns[start : start + step] for start in range(0, len(columns), step)):
+        found = survey.ask({(c.name, key): each for c in some for key, each in _questions(c).items()})
+        every |= {c.name: _measured(c, found[c.name, "values"], found.get((c.name, "look"))) for c in some}
+
+    # Few columns have words where values should be, so only those are read as text too.
+    unread = {name for name, _ in survey.bad_value_log.counts()}
+    forms: dict[str, ReadAs] = {c.name: FORMS[c.kind] for c in columns if c.name in unread}
+    forms |= {
+        c.name: read_as
+        for c in columns
+        if c.kind == "text" and (read_as := hidden_type(survey.loaded.evidence[c.name]))
+    }
+    words = survey.ask(
+        {name: Query(_words, [(name, "text"), (name, read_as)]) for name, read_as in forms.items()}
+    )
+    # Floats merge long codes that differ in their last digits.
+    long = [name for name, each in every.items() if _is_long(each)]
+    for name, exact in survey.ask({name: Query(_levels, [(name, "level")]) for name in long}).items():
+        every[name].profile.distinct = exact.distinct
+        every[name].levels = _as_levels(exact)
+    for name, each in every.items():
+        each.words, profile = words.get(name), each.profile
+        profile.bad = each.words.size if each.words and profile.type != "text" else 0
+        profile.gaps, profile.top = len(survey) - each.size - profile.bad, each.levels[:TOP]
+    return every
+
+
+def hidden_type(evidence: TypeCounts) -> ReadAs | None:
+    """The type that a good share of a text column's cells have."""
+    if evidence.numbers > 0.2 * evidence.cells and not evidence.codes:
+        return "number"
+    return "date" if evidence.dates > 0.2 * evidence.cells else None
+
+
+def spelt(value: float) -> str:
+    return repr(value).removesuffix(".0")
+
+
+def _questions(column: Column) -> dict[str, Query]:
+    fit: Any = {"number": spread, "date": spread, "other": _count}.get(column.kind, _levels)
+    columns = [(column.name, FORMS[column.kind])]
+    look = {"look": Query(_sample, columns)} if column.kind == "text" else {}
+    return {"values": Query(fit, columns), **look}
+
+
+def _measured(
+    column: Column, found: Distribution | Frequencies | int | None, cells: pl.Series | None
+) -> Measured:
+    profile = ColumnProfile(column.name, column.kind, gaps=0, bad=0, distinct=0)
+    if isinstance(found, int):
+        profile.distinct = None
+        return Measured(profile, column, found)
+    if found is None:
+        return Measured(profile, column)
+    if isinstance(found, Frequencies):
+        profile.distinct, profile.text = found.distinct, None if cells is None else look_of(cells)
+        return Measured(profile, column, found.size, _as_levels(found))
+    numbers, profile.distinct = found.numbers, found.frequencies.distinct
+    values, counts = zip(*found.frequencies.commonest(_KEPT_LEVELS), strict=True)
+    if column.kind == "date":
+        first, last, *names = iso_text(
+            pl.Series(np.array([numbers.min, numbers.max, *values], int)).cast(TIME)
+        )
+        histogram = Histogram([edge / 1e6 for edge in numbers.histogram.edges], numbers.histogram.counts)
+        profile.dates = DateProfile(first, last, not numbers.whole, found.in_order, histogram)
+    else:
+        profile.numbers, names = numbers, list(map(spelt, values))
+    return Measured(profile, column, found.frequencies.size, list(map(CategoryCount, names, counts)), found)
+
+
+def _is_long(each: Measured) -> bool:
+    numbers = each.profile.numbers
+    is_float = (each.column.schema.stored or "").startswith("float")
+    return numbers is not None and not is_float and max(-numbers.min, numbers.max) >= EXACT_INTEGERS
+
+
+def _as_levels(found: Frequencies) -> list[CategoryCount]:
+    return [CategoryCount(value, count) for value, count in found.commonest(_KEPT_LEVELS)]
+
+
+def _levels(context: Context) -> Fitting[Frequencies]:
+    def pick(batch: Batch) -> Held:
+        is_flag = context.column.kind == "flag"
+        return batch.column.cast(pl.Boolean).cast(pl.String) if is_flag else batch.cells
+
+    return frequencies(pick, _KEPT_LEVELS)
+
+
+def _count(context: Context) -> Fitting[int]:
+    return total(lambda batch: batch.column.count())
+
+
+def _sample(context: Context) -> Fitting[pl.Series]:
+    """Cells at even steps among those with a value: a sample of rows may miss all of a sparse column's."""
+    share = _SAMPLE / context.rows
+
+    def measure(batch: Batch) -> list[pl.Series]:
+        cells = batch.column.drop_nulls()
+        return [cells.gather_every(max(int(len(cells) / max(share * len(batch), 1)), 1))]
+
+    return pl.concat((yield from aggregate(measure, joined)))
+
+
+def _words(context: Context) -> Fitting[Frequencies]:
+    schema = context.column.schema
+
+    def pick(batch: Batch) -> pl.Series:
+        text, values = batch.columns
+        words = text.filter(values.is_null()).drop_nulls()
+        if not schema.missing:
+            return words
+        # A declared number is a gap however it is spelt.
+        return words.filter(
+            ~(declared_missing(words, schema, "point") | declared_missing(words, schema, "comma"))
+        )
+
+    return frequencies(pick, _KEPT_WORDS)

@@ -1,0 +1,126 @@
+"""A profile, as `profile --json` prints it and the report draws it."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from prepcli.data.settings import ColumnType, Task
+
+SuspectKind = Literal[
+    "empty",
+    "constant",
+    "id",
+    "code",  # Categories stored as numbers.
+    "sentinel",  # A number such as 999 that stands for a gap.
+    "marker",  # A word such as **** that does.
+    "marker_level",  # NA or the like among text, which may be a gap or a level.
+    "bad_values",
+    "mixed",  # Partly numbers or dates, and partly words.
+    "spellings",
+    "day_order",
+    "century",
+    "decimal_mark",
+    "offsets",
+    "date_number",  # Dates stored as numbers, such as 20240131.
+    "copy",  # Of an earlier column.
+]
+
+
+class CategoryCount(Struct):
+    value: str
+    count: int
+
+
+class Histogram(Struct):
+    """A bin holds its lower edge, and the last one its upper edge too."""
+
+    edges: list[float]
+    counts: list[int]
+
+
+class NumberProfile(Struct):
+    min: float
+    q1: float
+    median: float
+    q3: float
+    max: float
+    mean: float | None  # These three are None if the values are too large to work them out.
+    deviation: float | None
+    skew: float | None
+    zeros: int
+    whole: bool
+    outliers: int  # More than 1.5 IQR beyond a quartile.
+    far_outliers: int  # More than 3.
+    histogram: Histogram
+    variance_share: float | None = None  # Of the sum over the number columns but for the target and ids.
+
+
+class DateProfile(Struct):
+    min: str
+    max: str
+    timed: bool  # Some have a time of day.
+    in_order: bool  # No row is earlier than the one above it.
+    histogram: Histogram  # Its edges are seconds since 1970.
+
+
+class TextProfile(Struct):
+    """Means over a sample of the cells that have a value."""
+
+    characters: float
+    words: float
+    separator: str | None = None  # Given if the cells look like lists of tags.
+    markup: bool = False  # Some hold HTML or links.
+    unspaced: bool = False  # Most are in a script that puts no spaces between words.
+
+
+class Suspect(Struct):
+    kind: SuspectKind
+    message: str  # It follows the column's name.
+    values: list[str] = field(default_factory=list)
+    rows: int = 0
+    more: int = 0  # The values that are not listed.
+
+
+class TargetByGap(Struct):
+    """The target's mean, or the share of `TargetValues.rate_of`, in the rows that have a target."""
+
+    missing: float
+    present: float
+    rows: int  # Those where the column is missing.
+
+
+class ColumnProfile(Struct):
+    name: str
+    type: ColumnType
+    gaps: int
+    bad: int  # Cells that cannot be read as its type. They are in no other figure.
+    distinct: int | None  # Gaps aside. None for lists and structs.
+    top: list[CategoryCount] = field(default_factory=list)  # The commonest values, most frequent first.
+    numbers: NumberProfile | None = None
+    dates: DateProfile | None = None
+    text: TextProfile | None = None
+    target: TargetByGap | None = None
+    suspects: list[Suspect] = field(default_factory=list)
+
+    def suspect(self, kind: SuspectKind) -> Suspect | None:
+        return next((each for each in self.suspects if each.kind == kind), None)
+
+
+class Target(Struct):
+    name: str
+    task: Task
+    gaps: int
+    classes: list[CategoryCount] = field(default_factory=list)  # The largest, most frequent first.
+    rate_of: str | None = None  # The smaller of two classes, or the largest of more.
+
+
+class Profile(Struct):
+    files: list[str]
+    rows: int
+    duplicates: int  # Rows that are equal to an earlier one in every column.
+    duplicates_but_for_ids: int  # Likewise, leaving out the columns that look like ids.
+    columns: list[ColumnProfile]
+    target: Target | None = None
+    notices: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    report: str | None = None

@@ -1,0 +1,239 @@
+"""What every report is made of: its cards, its plots and its templates."""
+
+import base64
+import hashlib
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+from importlib.resources import files
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+import polars as pl
+
+from prepcli.data.arrays import Floats, floats, present
+from prepcli.data.messages import counted, figure, listed, percent
+from prepcli.io.inputs import printable
+
+WIDTH = 288
+_TALLEST = 72
+_LABELS, _FIGURES = 108, 42  # The room to the left of level bars, and for each figure to their right.
+_ROW, _LONGEST_LABEL = 17, 17
+
+
+class Label(NamedTuple):
+    x: int
+    y: int
+    text: str
+    style: str = ""  # A class in the style sheet.
+    whole: str = ""  # Given if `text` was cut short.
+
+
+class Plot(NamedTuple):
+    height: int
+    paths: list[tuple[str, str]]  # Each with its class.
+    texts: list[Label]
+    description: str
+    width: int = WIDTH
+
+
+def histogram(counts: Sequence[int], ticks: tuple[str, str, str]) -> Plot:
+    """Bins of one width. `ticks` name the left end, the middle and the right end."""
+    step, most = WIDTH / len(counts), max(counts) or 1
+    width = max(round(step - 1.5), 1)
+    bars = "".join(
+        f"M{index * step:.0f} {_TALLEST}v-{_length(count / most, _TALLEST)}h{width}V{_TALLEST}z"
+        for index, count in enumerate(counts)
+        if count
+    )
+    is_crowded = sum(map(len, ticks)) > 40
+    places = [(0, ticks[0], ""), (WIDTH // 2, "" if is_crowded else ticks[1], "m"), (WIDTH, ticks[2], "e")]
+    texts = [Label(x, _TALLEST + 15, text, style) for x, text, style in places if text]
+    paths = [("bar", bars), ("axis", f"M0 {_TALLEST}h{WIDTH}v1H0z")]
+    return Plot(_TALLEST + 19, paths, texts, f"Histogram from {ticks[0]} to {ticks[2]}")
+
+
+def number_ticks(low: float, high: float) -> tuple[str, str, str]:
+    """With as many digits as it takes to tell them apart."""
+    for digits in range(3, 16):
+        ticks = figure(low, digits), figure(low / 2 + high / 2, digits), figure(high, digits)
+        if len(set(ticks)) == 3:
+            return ticks
+    return "", figure(low), ""
+
+
+def date_ticks(low: float, high: float) -> tuple[str, str, str]:
+    """From seconds since 1970."""
+
+    def spelt(seconds: float) -> str:
+        try:
+            moment = datetime(1970, 1, 1) + timedelta(seconds=seconds)
+        except OverflowError:
+            return "far off"
+        return moment.isoformat(" ", "minutes")[: 10 if high - low > 3 * 86_400 else None]
+
+    return spelt(low), spelt((low + high) / 2), spelt(high)
+
+
+def bars(rows: Sequence[tuple[str, float]]) -> Plot:
+    """Shares, each with its label."""
+    return _bars([label for label, _ in rows], {"bar": [share for _, share in rows]})
+
+
+def paired_bars(rows: Sequence[tuple[str, float, float]]) -> Plot:
+    return _bars([row[0] for row in rows], {"was": [row[1] for row in rows], "bar": [row[2] for row in rows]})
+
+
+def _bars(labels: Sequence[str], series: dict[str, list[float]]) -> Plot:
+    left = min(_LABELS, 14 + 7 * max(map(len, labels)))
+    room, thickness = WIDTH - left - _FIGURES * len(series) - 4, 12 // len(series)
+    most = max(map(max, series.values())) or 1
+    texts = [_label(left - 6, row * _ROW + 12, label) for row, label in enumerate(labels)]
+    paths = []
+    for index, (style, shares) in enumerate(series.items()):
+        tops = range(2 + index * thickness, len(labels) * _ROW, _ROW)
+        drawn = zip(tops, (_length(share / most, room) for share in shares), strict=True)
+        paths.append((style, "".join(f"M{left} {y}h{w}v{thickness}H{left}z" for y, w in drawn if w)))
+        x = WIDTH - _FIGURES * (len(series) - 1 - index)
+        own = "e" if style == "was" or len(series) == 1 else "e n"
+        texts += [Label(x, row * _ROW + 12, percent(share), own) for row, share in enumerate(shares)]
+    return Plot(len(labels) * _ROW, paths, texts, "Bar chart of shares")
+
+
+def _label(x: int, y: int, label: str) -> Label:
+    if len(label) <= _LONGEST_LABEL:
+        return Label(x, y, label, "e l")
+    return Label(x, y, f"{label[: _LONGEST_LABEL - 7]}…{label[-6:]}", "e l", label[:200])
+
+
+def _length(share: float, room: int) -> int:
+    """One outlier among thousands must still show."""
+    return max(round(share * room), 2) if share else 0
+
+
+class Panel(NamedTuple):
+    title: str
+    plot: Plot | None
+    caption: str = ""
+    tone: str = "new"  # "old" is for what came before.
+
+
+@dataclass
+class Card:
+    """One column."""
+
+    name: str
+    kind: str
+    status: str = "ok"  # A class in the style sheet.
+    label: str = ""  # The status in a word. Cards can be filtered by it.
+    steps: list[str] = field(default_factory=list)
+    notes: list[tuple[str, str]] = field(default_factory=list)  # Each with its status.
+    panels: list[Panel] = field(default_factory=list)
+    facts: list[tuple[str, str]] = field(default_factory=list)
+
+
+def page(template: str, cards: list[Card], paths: Sequence[str], **values: Any) -> str:
+    """`paths` are the run's inputs. Wherever a message names one, its folder is left out."""
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_source),
+        autoescape=True,
+        finalize=partial(_without_folders, [printable(path) for path in paths if "/" in path]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"figure": figure, "percent": percent, "counted": counted, "listed": listed}
+    style, script = _source("page.css"), _source("page.js")
+    # Only these very bytes may run, so that a slip in escaping would still do no harm.
+    policy = (
+        f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    return environment.get_template(template).render(
+        style=style,
+        script=script,
+        policy=policy,
+        cards=cards,
+        title=file_names(paths),
+        **values,
+    )
+
+
+def file_names(paths: Iterable[str]) -> str:
+    """Without their folders, which are nothing to the reader."""
+    return listed(("stdin" if path == "-" else printable(PurePath(path).name) for path in paths), 3)
+
+
+def _without_folders(paths: Sequence[str], value: object) -> object:
+    if type(value) is str:  # What is escaped already is of a subclass.
+        for path in paths:
+            value = printable(value).replace(path, file_names([path]))
+    return value
+
+
+def _source(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+def _hash(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+MOST_BARS = 8
+_BINS, _FEW_VALUES, _FINEST_GRID = 32, 6, 2000
+_LEAST_COUNT, _LONGEST_LEVEL = 5, 60  # A rarer or longer level may tell of one person.
+
+
+def panel(title: str, values: Floats | pl.Series, tone: str) -> Panel:
+    if isinstance(values, np.ndarray):
+        found = present(values)
+        (plot, words), size = _numbers(found), len(found)
+    else:
+        (plot, words), size = _others(values.drop_nulls()), values.count()
+    gaps = f"{percent(1 - size / len(values))} gaps" if size < len(values) else "no gaps"
+    return Panel(title, plot, " · ".join([*words, gaps]), tone)
+
+
+def _numbers(values: Floats) -> tuple[Plot | None, list[str]]:
+    if not len(values):
+        return None, []
+    with np.errstate(all="ignore"):
+        mean, deviation = float(values.mean()), float(values.std())
+    mean = 0.0 if abs(mean) < 1e-9 * deviation else mean
+    words = [f"mean {figure(mean, 3)}", f"sd {figure(deviation, 3)}"] if math.isfinite(deviation) else []
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= _FEW_VALUES:
+        shares = zip(distinct.tolist(), (counts / len(values)).tolist(), strict=True)
+        return bars([(figure(value, 4), share) for value, share in shares]), words
+    return histogram(_counts(values), number_ticks(distinct[0], distinct[-1])), words
+
+
+def _others(values: pl.Series) -> tuple[Plot | None, list[str]]:
+    if values.dtype.is_temporal() and len(values):
+        seconds = floats(values.to_physical()) / 1e6
+        return histogram(_counts(seconds), date_ticks(seconds.min(), seconds.max())), []
+    if values.dtype != pl.String or not len(values):
+        return None, []
+    counts = values.alias("level").value_counts().sort(["count", "level"], descending=[True, False])
+    top = counts.filter(pl.col("count") >= _LEAST_COUNT, pl.col("level").str.len_chars() <= _LONGEST_LEVEL)
+    rows = [(level, count / len(values)) for level, count in top.head(MOST_BARS).rows()]
+    if rows and counts.height > len(rows):
+        rows.append(("(others)", 1 - sum(share for _, share in rows)))
+    return bars(rows) if rows else None, [counted(counts.height, "level") + ("" if rows else ", none common")]
+
+
+def _counts(values: Floats) -> list[int]:
+    offsets = values / 2 - values.min() / 2  # Halved, so that they cannot overflow.
+    span = float(offsets.max())
+    step = float(np.diff(np.unique(offsets)).min(initial=span))
+    if span / _FINEST_GRID < step and np.allclose(grid := offsets / step, grid.round(), rtol=0, atol=1e-6):
+        # Counts, scaled or not. Bins that held unequal numbers of them would draw a comb.
+        places = grid.round().astype(np.int64) // math.ceil((round(span / step) + 1) / _BINS)
+    else:
+        places = np.minimum((offsets / (span or 1) * _BINS).astype(np.int64), _BINS - 1)
+    counts: list[int] = np.bincount(places).tolist()
+    return counts

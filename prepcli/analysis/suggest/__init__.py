@@ -1,0 +1,1 @@
+"""`init`: suggests a recipe for a table."""

@@ -1,1 +1,0 @@
-"""What every other layer builds on: the step contract, statistics, values and errors."""

@@ -1,1 +1,0 @@
-"""SQL over one row, for `derive` and `filter`: `parse` checks the text, `bind` the types."""

@@ -1,1 +1,0 @@
-"""What steps can ask of train. Each statistic is written once: measure a partition, merge in order."""

@@ -1,1 +1,0 @@
-"""What cells mean: vectorised parsers, shared by the reader and the steps."""

@@ -1,0 +1,1 @@
+"""Columns, schemas, value parsers and errors: what every other package builds on."""

@@ -1,0 +1,93 @@
+"""Known levels, and the codes of a column's cells among them."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from prepcli.data.arrays import Integers, mask
+from prepcli.data.batch import Batch, Event
+from prepcli.data.column_data import MISSING, DictionaryEncoded, Held, as_series
+from prepcli.data.errors import RecipeError
+from prepcli.data.messages import quoted
+from prepcli.data.schema import Column, output_schema
+from prepcli.data.values.parse import read_categories
+from prepcli.data.values.text import normalized
+
+# Negative, so that a table with two more entries at its end can be indexed by any code.
+UNSEEN = MISSING - 1
+_UNSEEN, _GAP = pl.Series([UNSEEN]), pl.Series([MISSING])
+
+
+class Categories:
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = names if isinstance(names, pl.Series) else pl.Series(list(names), dtype=pl.String)
+
+    def __reduce__(self) -> tuple[type["Categories"], tuple[pl.Series]]:
+        return Categories, (self.names,)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def exact_codes(self, column: Held) -> Integers:
+        if isinstance(column, DictionaryEncoded):
+            return column.spread(self.exact_codes(column.levels))
+        text = as_series(column)
+        known = text.to_frame().select_seq(self._coded).to_series().cast(pl.Int64)
+        if known.has_nulls():  # `fill_null` would wait for one of Polars' threads.
+            known = known.zip_with(known == known, _UNSEEN)
+            known = known.zip_with(text.is_not_null(), _GAP) if text.has_nulls() else known
+        return known.to_numpy(writable=True)
+
+    def codes(self, column: Held, batch: Batch) -> Integers:
+        """As `exact_codes`, but an unseen level that is just one known level in another case is that."""
+        text = column.levels if isinstance(column, DictionaryEncoded) else as_series(column)
+        codes, recased = self.exact_codes(text), None
+        if codes.min(initial=0) == UNSEEN:
+            unseen = codes == UNSEEN
+            folded, originals = self._folded
+            codes[unseen] = originals[folded.exact_codes(text.filter(pl.Series(unseen)).str.to_lowercase())]
+            recased = unseen & (codes >= 0)
+        if recased is not None and recased.any():
+            batch.count(
+                Event.RECASED, column.spread(recased) if isinstance(column, DictionaryEncoded) else recased
+            )
+        return column.spread(codes) if isinstance(column, DictionaryEncoded) else codes
+
+    def spelt(self, codes: Integers) -> pl.Series:
+        return self.names.extend_constant(None, 2).gather(codes)
+
+    @cached_property
+    def _coded(self) -> pl.Expr:
+        # An expression keeps its hash table, which a cast to the Enum itself would build again each time.
+        return pl.first().cast(pl.Enum(self.names), strict=False).to_physical()
+
+    @cached_property
+    def _folded(self) -> tuple["Categories", Integers]:
+        lower = normalized(self.names).str.to_lowercase()
+        alone = mask(lower.is_unique())
+        return Categories(lower.filter(alone)), np.append(np.flatnonzero(alone), [UNSEEN, UNSEEN])
+
+
+def declared_categories(typed: Iterable[str], column: Column) -> list[str]:
+    """Levels from a recipe, spelt as the column's own are: in a number column, 1.0 is "1"."""
+    text = pl.Series(list(typed), dtype=pl.String)
+    schema = (
+        output_schema(column.kind) if column.kind != "date" else replace(column.schema, naive_times="local")
+    )
+    levels: list[str] = read_categories(text, schema, "point").values.fill_null(text).to_list()
+    return levels
+
+
+def distinct_categories(typed: Iterable[str], column: Column) -> list[str]:
+    levels = declared_categories(typed, column)
+    check_distinct(levels, RecipeError)
+    return levels
+
+
+def check_distinct(levels: list[str], error: type[Exception] = ValueError) -> None:
+    if len(set(levels)) < len(levels):
+        series = pl.Series(levels)
+        raise error(f"the level {quoted(series.filter(series.is_duplicated())[0])} is listed twice")

@@ -1,0 +1,1 @@
+"""Parsers for numbers, dates and text, and type inference."""

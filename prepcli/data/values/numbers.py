@@ -1,0 +1,110 @@
+"""Numbers as people spell them: 1,234.5, 1.234,5, 1 234,5, $65,548, (20), 7E-3 and 12%."""
+
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from prepcli.data.arrays import Floats, all_missing, floats
+from prepcli.data.values.text import without_invisibles
+
+# With "either", a cell is read unless it fits both marks and they disagree on it. With "undecided", a cell
+# with a comma is not read either, since it may be a list of codes.
+Mark = Literal["point", "comma", "either", "undecided"]
+
+EXACT_INTEGERS = 2.0**53
+_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc})"
+_SIGN = "[-+−]"
+
+
+def _pattern(decimal: str, thousands: str) -> str:
+    grouped = rf"[1-9][0-9]{{0,2}}(?:{thousands}[0-9]{{3}})+|[1-9][0-9]{{0,2}}(?:[\s'’][0-9]{{3}})+"
+    if thousands == ",":
+        grouped += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # Lakhs and crores.
+    digits = rf"(?:(?:{grouped}|[0-9]+)(?:{decimal}[0-9]*)?|{decimal}[0-9]+)"
+    amount = rf"(?:{_CURRENCY}\s*{digits}|{digits}(?:[eE]{_SIGN}?[0-9]+|\s*(?:{_CURRENCY}|%))?)"
+    signed = rf"(?:{_SIGN}\s*)?{amount}|{_CURRENCY}\s*{_SIGN}\s*{digits}"
+    bracketed = rf"\(\s*{amount}\s*\)|{_CURRENCY}\s*\(\s*{digits}\s*\)|\({digits}\)\s*(?:{_CURRENCY}|%)"
+    return f"^(?:{signed}|{bracketed})$"
+
+
+PATTERNS = {"point": _pattern(r"\.", ","), "comma": _pattern(",", r"\.")}
+
+
+def parse_numbers(text: pl.Series, mark: Mark) -> pl.Series:
+    """Trimmed text as floats, null where it is no number. "inf" and "nan" are read as they say."""
+    return parse_amounts(text, mark)[0]
+
+
+def parse_amounts(text: pl.Series, mark: Mark) -> tuple[pl.Series, pl.Series | None]:
+    """As `parse_numbers`, and the currency of each number if any has one."""
+    quick = _with_point(text, mark).cast(pl.Float64, strict=False)
+    if quick.null_count() == text.null_count():
+        return quick, None
+    rest = (quick.is_null() & text.is_not_null()).arg_true()
+    cells = text.gather(rest)
+    numbers = plain_numbers(cells, mark).cast(pl.Float64, strict=False)
+    signs = currencies(cells, numbers)
+    return quick.scatter(rest, numbers), None if signs is None else text.clear(len(text)).scatter(rest, signs)
+
+
+def currencies(text: pl.Series, numbers: pl.Series) -> pl.Series | None:
+    """The currency sign of each cell that gave a number, or None if no cell has one."""
+    if numbers.null_count() == len(numbers):
+        return None
+    signs = text.str.extract(_CURRENCY, 0).set(numbers.is_null(), None)
+    return signs.str.normalize("NFKC") if signs.count() else None
+
+
+def rounding_errors(text: pl.Series, numbers: Floats, mark: Mark) -> Floats:
+    """What each whole number lost when it became a float. Only those from 2^53 up lose anything."""
+    errors, long = np.zeros(len(numbers)), np.flatnonzero(np.abs(numbers) >= EXACT_INTEGERS)
+    if len(long):
+        digits = plain_numbers(text.gather(long).str.strip_chars(), mark).str.replace(r"\.0*$", "")
+        rounded = pl.Series(numbers[long]).cast(pl.Int128, strict=False)
+        errors[long] = floats((digits.cast(pl.Int128, strict=False) - rounded).cast(pl.Float64).fill_null(0))
+    return errors
+
+
+def whole_numbers(numbers: pl.Series, errors: pl.Series, dtype: type[pl.DataType] = pl.Int64) -> pl.Series:
+    """Floats and their `rounding_errors` as exact integers; null where one has a fraction or does not fit."""
+    numbers = numbers.cast(pl.Float64)
+    whole = numbers.cast(pl.Int128, strict=False) + errors.cast(pl.Int128, strict=False)
+    return whole.cast(dtype, strict=False).set((numbers != numbers.floor()).fill_null(False), None)
+
+
+def plain_numbers(text: pl.Series, mark: Mark) -> pl.Series:
+    """Each number with its digits as they came, but a point and no trimmings; null where it is none."""
+    if mark in ("either", "undecided"):
+        point, comma = plain_numbers(text, "point"), plain_numbers(text, "comma")
+        ambiguous = (point != comma).fill_null(False)
+        if mark == "undecided":
+            ambiguous |= point.is_null()
+        return point.fill_null(comma).set(ambiguous, None)
+    text = without_invisibles(text)
+    plain = all_missing(text.dtype, len(text))
+    found = text.str.contains(PATTERNS[mark]).arg_true()
+    if found.is_empty():
+        return plain
+    cell = pl.first()
+    digits = cell.str.replace_all("−", "-", literal=True).str.replace("(", "-", literal=True)
+    digits = digits.str.replace(_CURRENCY, "").str.replace_all(r"[\s'’)%]", "")
+    digits = digits.str.replace_all("," if mark == "point" else ".", "", literal=True)
+    digits = digits.str.replace(",", ".", literal=True)
+    # An exponent moves the point with one rounding; dividing by 100 would take two.
+    hundredths = (digits + "e-2").cast(pl.Float64, strict=False).cast(pl.String)
+    respelt = pl.when(cell.str.contains("%", literal=True)).then(hundredths).otherwise(digits)
+    return plain.scatter(found, text.gather(found).to_frame().select(respelt).to_series())
+
+
+def fits_a_mark(text: pl.Series) -> pl.Series:
+    """The cells that are numbers with some decimal mark."""
+    return text.str.contains(PATTERNS["point"]) | text.str.contains(PATTERNS["comma"])
+
+
+def _with_point(text: pl.Series, mark: Mark) -> pl.Series:
+    """Text that a plain cast reads rightly or not at all."""
+    if mark == "point":
+        return text
+    text = text.str.replace(".", "_", literal=True)
+    return text.str.replace(",", ".", literal=True) if mark == "comma" else text

@@ -1,0 +1,191 @@
+"""What happens to bad values: the run stops, they are blanked, or their rows are set aside."""
+
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from prepcli.data.arrays import Integers, Mask, all_missing
+from prepcli.data.errors import DataError, UsageError
+from prepcli.data.messages import counted, quoted
+from prepcli.data.values.parse import as_text
+from prepcli.engine.partitions import LINE, Partition
+from prepcli.engine.run import BadValue
+from prepcli.engine.store import Store, Stored
+
+Action = Literal["stop", "missing", "reject"]
+
+_CURES = "mend it, or go on with --on-bad-value missing or --rejects FILE"
+_ROW, _FILE, _LINE, _REASON = -4, -3, -2, -1  # Slots of a rejected row, before those of its cells.
+
+
+class Policy(NamedTuple):
+    action: Action = "stop"
+    max_bad: str = "5%"
+
+    def allowed(self, rows: int | None) -> int | None:
+        """How many rows may be bad; None if that is a share of rows that are yet to be counted."""
+        found = re.fullmatch(r"([0-9]{1,18})|([0-9]{1,3}(?:\.[0-9]+)?) ?%", self.max_bad)
+        if not found or Decimal(found[2] or 0) > 100:
+            raise UsageError(
+                f"--max-bad must be a number of rows or a share such as 5%, not {quoted(self.max_bad)}"
+            )
+        return int(found[1]) if found[1] else None if rows is None else int(Decimal(found[2]) * rows / 100)
+
+
+class BadValueReport(NamedTuple):
+    """The bad values of one partition."""
+
+    first: DataError
+    stops: bool
+    rows: dict[tuple[str, str], Integers]  # By column and reason.
+    rejects: list[tuple[list[str], Stored]]  # The names and cells of the rows, file by file.
+
+
+def bad_rows(faults: Sequence[BadValue]) -> Mask:
+    return np.logical_or.reduce([fault.rows for fault in faults])  # type: ignore[no-any-return]
+
+
+def bad_value_report(
+    faults: Sequence[BadValue], partition: Partition, policy: Policy, store: Store
+) -> BadValueReport | None:
+    if not faults:
+        return None
+    doubts = [fault for fault in faults if fault.ambiguity]
+    stops = bool(doubts) or policy.action == "stop"
+    first = min(doubts or faults, key=lambda fault: int(fault.rows.argmax()))
+    numbers = partition.source_rows()
+    rows: dict[tuple[str, str], Integers] = {}
+    for fault in faults:
+        key = fault.column, fault.reason
+        rows[key] = np.union1d(rows.get(key, numbers[:0]), numbers[fault.rows])
+    rejects = list(_rejects(faults, partition, store)) if policy.action == "reject" and not stops else []
+    return BadValueReport(bad_value_error(first, partition), stops, rows, rejects)
+
+
+def place_of(partition: Partition, position: int) -> str:
+    row = partition.narrowed(np.arange(len(partition)) == position)
+    origin, line = next(row.origins())[0], row.load([LINE])[LINE][0]
+    return f"{origin.name}:{line} ({origin.unit} {line})" if origin.unit == "row" else f"{origin.name}:{line}"
+
+
+def bad_value_error(fault: BadValue, partition: Partition) -> DataError:
+    position = int(fault.rows.argmax())
+    cell = None if fault.cells is None else as_text(fault.cells[position : position + 1])[0]
+    subject = "" if fault.cells is None else "the cell " if cell is None else f"{quoted(cell)} "
+    hint = fault.hint if fault.ambiguity else "; or ".join(filter(None, [fault.hint, _CURES]))
+    return DataError(f"{_heading(fault)}{subject}{fault.reason}", at=place_of(partition, position), hint=hint)
+
+
+def _heading(fault: BadValue) -> str:
+    return f"{fault.step + ' on ' if fault.step else ''}column {quoted(fault.column)}: "
+
+
+def _rejects(
+    faults: Sequence[BadValue], partition: Partition, store: Store
+) -> Iterator[tuple[list[str], Stored]]:
+    bad = bad_rows(faults)
+    reasons = all_missing(pl.String(), int(bad.sum()))
+    for fault in faults:
+        cells = (
+            pl.Series([""])
+            if fault.cells is None
+            else ('"' + as_text(fault.cells.filter(bad)) + '" ').fill_null("the cell ")
+        )
+        reasons = reasons.fill_null(
+            (_heading(fault) + cells + fault.reason).zip_with(pl.Series(fault.rows[bad]), reasons)
+        )
+    start = 0
+    for pair in partition.narrowed(bad).pieces:
+        rows, origin = Partition([pair]), pair[0].origin
+        raw = rows.load([LINE, *origin.columns])
+        facts = {
+            _ROW: pl.Series(rows.source_rows()),
+            _FILE: pl.Series([origin.name]).new_from_index(0, len(rows)),
+            _LINE: raw.pop(LINE),
+            _REASON: reasons.slice(start, len(rows)),
+        }
+        start += len(rows)
+        yield (
+            list(origin.columns.values()),
+            store.put(facts | dict(enumerate(raw[slot] for slot in origin.columns))),
+        )
+
+
+class BadValueLog:
+    """All the bad values of a run. A cell that is met twice, as in two folds, counts once."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self._allowed = policy.allowed(None)
+        self._rows: dict[tuple[str, str], list[Integers]] = {}
+        self._rejects: list[tuple[list[str], Stored]] = []
+        self._first: DataError | None = None
+        self._at_most = 0
+
+    def add(self, found: BadValueReport | None) -> None:
+        if found is None:
+            return
+        if found.stops:
+            raise found.first
+        self._first = self._first or found.first
+        self._rejects += found.rejects
+        for key, rows in found.rows.items():
+            self._rows.setdefault(key, []).append(rows)
+            self._at_most += len(rows)
+        if self._allowed is not None and self._at_most > self._allowed:
+            self._check()
+
+    def limit(self, rows: int) -> None:
+        """Tell it how many rows there are in all, as soon as that is known."""
+        self._allowed = self.policy.allowed(rows)
+        self._check()
+
+    def rows(self) -> Integers:
+        return np.unique(
+            np.concatenate([np.zeros(0, np.int64), *(part for rows in self._rows.values() for part in rows)])
+        )
+
+    def counts(self) -> dict[tuple[str, str], int]:
+        return {key: len(np.unique(np.concatenate(rows))) for key, rows in self._rows.items()}
+
+    def rejects(self, names: Sequence[str], several_files: bool, in_order: bool) -> Iterator[pl.DataFrame]:
+        """The rows as they came, with their place and reason. There is at least one frame."""
+        extras = {_LINE: "line", _REASON: "reason"}
+        extras = {_FILE: "file", **extras} if several_files else extras
+        for slot in extras:
+            while extras[slot] in names:
+                extras[slot] = f"_{extras[slot]}"
+        frames = (self._frame(own, stored, names, extras, several_files) for own, stored in self._rejects)
+        if not self._rejects:
+            yield pl.DataFrame(schema=dict.fromkeys([*names, *extras.values()], pl.String))
+        elif in_order:
+            yield from (frame[:, :-1] for frame in frames)
+        else:
+            every = pl.concat(frames, how="vertical_relaxed")
+            yield every.filter(pl.last().is_first_distinct()).sort(pl.last())[:, :-1]
+
+    def _frame(
+        self, own: list[str], stored: Stored, names: Sequence[str], extras: dict[int, str], text: bool
+    ) -> pl.DataFrame:
+        columns = stored.load(stored.slots)
+        gaps = all_missing(pl.String(), len(columns[_ROW]))
+        # Files may differ in their types, and one table holds them all.
+        cells = {name: as_text(columns[index]) if text else columns[index] for index, name in enumerate(own)}
+        frame = {name: cells.get(name, gaps) for name in names} | {
+            name: columns[slot] for slot, name in extras.items()
+        }
+        return pl.DataFrame({**frame, "\0row": columns[_ROW]})
+
+    def _check(self) -> None:
+        self._at_most = count = len(self.rows())
+        if self._first and self._allowed is not None and count > self._allowed:
+            raise DataError(
+                f"{counted(count, 'row has', 'rows have')} bad values, more than "
+                f"--max-bad {self.policy.max_bad} allows; the first: {self._first.message}",
+                at=self._first.at,
+                hint="mend the data, or raise --max-bad",
+            )

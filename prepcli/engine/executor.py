@@ -1,0 +1,122 @@
+"""What runs the work on partitions.
+
+Here, this machine's cores; `cluster` offers the same on many machines.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from itertools import chain, islice, repeat
+from operator import call
+from threading import Lock
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, TypeVar
+
+from prepcli.data.limits import BLAS_THREADS
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+Write = Callable[[BinaryIO, Iterable[Any]], None]
+
+
+class Executor(Protocol):
+    def map(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]:
+        """Results in order, with only a few items under way at a time."""
+        ...
+
+    def map_each(self, jobs: Iterable[tuple[Callable[[A], T], Iterable[A]]]) -> Iterator[T]:
+        """One `map` after another. The next may start before the last results of one are taken."""
+        ...
+
+    def parked(self, encode: Callable[[A], Any]) -> Callable[[A], Any]:
+        """The same function, but its result is only good for `write`, and so need not travel."""
+        ...
+
+    def write(self, file: BinaryIO, write: Write, pieces: Iterable[Any]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Threads:
+    """Threads will do, because Polars and NumPy release the interpreter's lock while they compute."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._pool: ThreadPoolExecutor | None = None
+
+    def map(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]:
+        return self.map_each([(work, items)])
+
+    def map_each(self, jobs: Iterable[tuple[Callable[[A], T], Iterable[A]]]) -> Iterator[T]:
+        tasks: Iterator[Callable[[], T]] = chain.from_iterable(
+            map(partial, repeat(work), items) for work, items in jobs
+        )
+        first = deque(islice(tasks, 2))
+        tasks, alone = chain((first.popleft() for _ in range(len(first))), tasks), len(first) < 2
+        if alone or self._count == 1:
+            yield from map(call, tasks)
+            return
+        if self._pool is None:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._pool = ThreadPoolExecutor(self._count)
+        running: deque[Future[T]] = deque()
+        try:
+            for task in tasks:
+                running.append(self._pool.submit(task))
+                del task
+                if len(running) > self._count:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            for future in running:
+                future.cancel()
+
+    def parked(self, encode: Callable[[A], Any]) -> Callable[[A], Any]:
+        return encode
+
+    def write(self, file: BinaryIO, write: Write, pieces: Iterable[Any]) -> None:
+        write(file, pieces)
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+
+
+class _Limit:
+    """The limit is the whole process's, so it lasts until the last of several threads has done with it."""
+
+    lock = Lock()
+    users = 0
+    held: Any = None
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    if all(os.environ.get(name) == "1" for name in BLAS_THREADS):
+        yield
+        return
+    with _Limit.lock:
+        if not _Limit.users:
+            _Limit.held = _controller().limit(limits=1, user_api="blas")
+        _Limit.users += 1
+    try:
+        yield
+    finally:
+        with _Limit.lock:
+            _Limit.users -= 1
+            if not _Limit.users:
+                _Limit.held.restore_original_limits()
+
+
+@cache
+def _controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

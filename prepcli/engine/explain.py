@@ -1,0 +1,114 @@
+"""What a state learned, and where each of its outputs comes from."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from prepcli.data.errors import UsageError
+from prepcli.data.messages import did_you_mean, quoted
+from prepcli.data.schema import ColumnSchema, Slot
+from prepcli.engine.graph import StepNode
+from prepcli.engine.plan import Plan
+from prepcli.recipe.model import Roles
+from prepcli.recipe.state import SavedState
+
+
+class StepDetails(Struct):
+    step: str
+    section: str
+    columns: list[str]
+    options: dict[str, Any]  # Those that differ from their defaults.
+    learned: Any
+    makes: list[str]
+
+
+class OutputLineage(Struct):
+    name: str
+    type: str
+    role: str | None
+    inputs: list[str]
+    steps: list[str]
+
+
+class Explanation(Struct):
+    roles: Roles
+    task: str | None
+    train_rows: int
+    inputs: dict[str, ColumnSchema]
+    steps: list[StepDetails]
+    outputs: list[OutputLineage]
+
+
+def explain(state: SavedState, plan: Plan, column: str | None) -> Explanation:
+    """With a `column`, only what leads to it or from it. It may be an input, an output or one in between."""
+    step_nodes, outputs, inputs = plan.step_nodes, plan.names.every(), state.inputs
+    history = _histories(plan)
+    if column is not None:
+        every = [
+            *plan.inputs,
+            *outputs,
+            *(c for step_node in step_nodes for c in (*step_node.made, *step_node.context.columns)),
+        ]
+        slots = {each.slot for each in every if each.name == column}
+        if not slots:
+            hint = did_you_mean(column, [each.name for each in every])
+            raise UsageError(f"the state has no column {quoted(column)}", hint=hint)
+        after = plan.graph.downstream(slots)
+        before = {number for slot in slots for number in history[slot][1]}
+        step_nodes = [
+            step_node
+            for step_node in step_nodes
+            if step_node.number in before or any(c.slot in after for c in step_node.context.columns)
+        ]
+        outputs = [each for each in outputs if each.slot in after]
+        sources = {origin for slot in slots for origin in history[slot][0]}
+        inputs = {each.name: each.schema for each in plan.inputs if each.slot in sources}
+    lineages = [
+        OutputLineage(
+            each.name,
+            each.kind,
+            each.role,
+            [plan.inputs[slot].name for slot in sorted(history[each.slot][0])],
+            list(
+                dict.fromkeys(plan.step_nodes[number].step.name for number in sorted(history[each.slot][1]))
+            ),
+        )
+        for each in outputs
+    ]
+    stories = [_story(step_node, state.steps[step_node.number].options) for step_node in step_nodes]
+    return Explanation(state.roles, state.task, state.train.rows, inputs, stories, lineages)
+
+
+def _histories(plan: Plan) -> dict[Slot, tuple[set[Slot], set[int]]]:
+    """For each slot, the inputs and the uses that it comes from."""
+    history = {column.slot: ({column.slot}, set[int]()) for column in plan.inputs}
+    for node in plan.graph.nodes:
+        inputs = {slot for need in node.needs for slot in history[need][0]}
+        numbers = {number for need in node.needs for number in history[need][1]}
+        history |= dict.fromkeys(
+            node.fills, (inputs, numbers | {node.number} if isinstance(node, StepNode) else numbers)
+        )
+    return history
+
+
+def _story(step_node: StepNode, saved: dict[str, Any]) -> StepDetails:
+    fields = msgspec.structs.fields(step_node.step)
+    chosen = {f.encode_name: value for f in fields if (value := getattr(step_node.step, f.name)) != f.default}
+    chosen |= {
+        name: saved[name]
+        for name in (*step_node.step.paths, *step_node.step.paths_or_names)
+        if name in chosen
+    }
+    params = msgspec.to_builtins(step_node.fit_task.params)
+    if table := step_node.context.table:
+        params = {"types": {name: schema.type for name, schema in table.items()}}
+    if isinstance(params, dict) and list(params) == ["overall"]:
+        params = params["overall"]
+    columns, makes = (
+        [column.name for column in step_node.context.columns],
+        [column.name for column in step_node.made],
+    )
+    return StepDetails(
+        step_node.step.name, step_node.fit_task.section, columns, msgspec.to_builtins(chosen), params, makes
+    )

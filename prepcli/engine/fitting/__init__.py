@@ -1,1 +1,0 @@
-"""What only `fit` does: load the table, divide its rows, and learn from train."""

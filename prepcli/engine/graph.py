@@ -1,0 +1,119 @@
+"""The work that a recipe comes to: nodes that fill slots from other slots."""
+
+from collections.abc import Collection, Iterable, Sequence
+from itertools import count
+from typing import Any
+
+from msgspec import Struct, field
+
+from prepcli.data.batch import Context
+from prepcli.data.schema import Column, Slot
+from prepcli.data.values.read_as import ReadAs
+from prepcli.recipe.model import Section
+from prepcli.steps.base import Step
+
+_AS_IT_IS = ("cells", "csv", "parquet", "frame")
+
+
+class ParseNode(Struct, eq=False):
+    """Reads a column's cells in one form."""
+
+    column: Column
+    read_as: ReadAs
+    slot: Slot
+    step: str | None  # The first step that asked, for messages.
+    needs: Sequence[Slot] = ()
+    fills: Sequence[Slot] = ()
+
+    def __post_init__(self) -> None:
+        self.needs, self.fills = (self.column.slot,), (self.slot,)
+
+
+class FitTask(Struct, eq=False):
+    """What a step learns from some columns."""
+
+    step: Step
+    context: Context
+    inputs: list[Slot]
+    by: Slot | None
+    target: Slot | None
+    section: Section
+    at: str | None
+    params: Any = None
+    done: bool = False
+    names: list[str] | None = None  # Those of its outputs, if a state gives them.
+
+    @property
+    def needs(self) -> Sequence[Slot]:
+        if self.by is None and self.target is None:
+            return self.inputs
+        return [slot for slot in (*self.inputs, self.by, self.target) if slot is not None]
+
+
+class StepNode(Struct, eq=False):
+    """A step at work on one column, or on several together."""
+
+    number: int  # The same in every plan of one recipe, and in the state.
+    fit_task: FitTask
+    context: Context
+    sources: list[str]  # The name of the column behind each input.
+    inputs: list[Slot]
+    by: Column | None
+    step: Step
+    needs: Sequence[Slot]
+    made: list[Column] = field(default_factory=list)
+    fills: list[Slot] = field(default_factory=list)  # Their slots.
+    chain: list[Column] = field(default_factory=list)  # The made columns that are no side columns.
+    spared: Collection[str] = ()  # The sources that it left in the table.
+
+    def makes(self, column: Column) -> None:
+        self.made.append(column)
+        self.fills.append(column.slot)
+
+
+Node = ParseNode | StepNode
+
+
+class Graph:
+    def __init__(self, inputs: int) -> None:
+        self.inputs = inputs  # The input columns have the first slots.
+        self.nodes: list[Node] = []
+        self._slots = count(inputs)
+        self._reads: dict[tuple[Slot, ReadAs], Slot] = {}
+
+    def new_slot(self) -> Slot:
+        return next(self._slots)
+
+    def view(self, column: Column, read_as: ReadAs, step: str | None = None) -> Slot:
+        """The slot with a column in a form. Each is read once, however many steps ask."""
+        if column.typed and (
+            read_as in (column.kind, *_AS_IT_IS) or (column.kind, read_as) == ("flag", "number")
+        ):
+            return column.slot
+        if read_as == "csv" and column.role:  # Only a feature has to be a number if train's were.
+            read_as = "cells"
+        if (column.slot, read_as) not in self._reads:
+            self._reads[column.slot, read_as] = slot = self.new_slot()
+            self.nodes.append(ParseNode(column, read_as, slot, step))
+        return self._reads[column.slot, read_as]
+
+    def upstream(self, wanted: Iterable[Slot], ready: Collection[Slot] = ()) -> tuple[list[Node], set[Slot]]:
+        """The nodes that lead to some slots, in order, and the slots that they start from."""
+        open_slots, nodes = set(wanted), []
+        for node in reversed(self.nodes):
+            fills = node.fills
+            for slot in fills:
+                if slot in open_slots and slot not in ready:
+                    nodes.append(node)
+                    open_slots.difference_update(fills)
+                    open_slots.update(node.needs)
+                    break
+        return nodes[::-1], open_slots
+
+    def downstream(self, slots: Iterable[Slot]) -> set[Slot]:
+        """These slots, and all that are made from them."""
+        reached = set(slots)
+        for node in self.nodes:
+            if not reached.isdisjoint(node.needs):
+                reached.update(node.fills)
+        return reached

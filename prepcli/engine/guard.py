@@ -1,0 +1,205 @@
+"""Compares the share of rows that each step left unmatched, unseen, filled or clipped with train's share.
+
+A share that is well above train's is a warning. One that is over the limits below stops the run.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple, get_args
+
+from msgspec import Struct, field
+
+from prepcli.data.batch import Event
+from prepcli.data.errors import DataError, UsageError
+from prepcli.data.messages import Note, counted, listed, quoted
+from prepcli.data.schema import Column, Slot
+from prepcli.engine.graph import Graph, StepNode
+from prepcli.engine.paths import stem_of
+from prepcli.engine.run import Tally
+from prepcli.recipe.state import StepShares, TrainSummary
+from prepcli.stats.quantiles import Share, evidence, evidence_needed
+from prepcli.steps.base import TableStep
+
+Outcome = Literal["unmatched", "unseen", "filled", "clipped"]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+
+STOP_ROWS, STOP_SHARE, STOP_TRAIN_SHARE = 100, 0.5, 0.1
+TRAIN_SAMPLE = 2_000  # Train's shares may come from a sample, so they are trusted as far as this many rows.
+_WARN_DIFFERENCE = 0.05
+_CAUTION = 10  # A warning takes ten times the evidence of a drift test: 0.1% of ordinary runs get one.
+_FEWEST_CLIPPED = 10  # For a warning, where train's share is unknown.
+
+_NONE = StepShares()
+_OUTCOME_OF: dict[Event, Outcome] = {
+    Event.UNMATCHED: "unmatched",
+    Event.UNSEEN: "unseen",
+    Event.POOLED: "unseen",
+    Event.FILLED: "filled",
+    Event.CLIPPED: "clipped",
+}
+_WORDS: dict[Outcome, str] = {
+    "unmatched": "had no match",
+    "unseen": "had a category that was rare or not seen in training",
+    "filled": "had a missing value that was filled",
+    "clipped": "had a value out of bounds",
+}
+
+
+def allowed(names: str | Iterable[str]) -> frozenset[str]:
+    """The outcomes that `--allow` names. Each name may be a list with commas."""
+    texts = [names] if isinstance(names, str) else names
+    found = frozenset(name.strip() for text in texts for name in str(text).split(","))
+    if unknown := found.difference(OUTCOMES):
+        raise UsageError(f"allow: {quoted(min(unknown))} is not unmatched, unseen, filled or clipped")
+    return found
+
+
+def count_outcomes(step_nodes: Mapping[int, StepNode], tally: Tally) -> Counter[tuple[int, Outcome]]:
+    """The number of rows with each outcome, by the number of the step."""
+    found: Counter[tuple[int, Outcome]] = Counter()
+    for (number, event), count in tally.counts.items():
+        if (step_node := step_nodes.get(number)) is None:
+            continue
+        is_outlier = event == Event.BLANKED and step_node.step.name == "outliers"
+        if outcome := "clipped" if is_outlier else _OUTCOME_OF.get(event):
+            if event == Event.FILLED and (width := len(step_node.context.columns)) > 1:
+                # These are cells of several columns. The column with the most gives a lower bound on rows.
+                own = set(step_node.inputs[:width])
+                count = max([count // width, *(n for (_, slot), n in tally.gaps.items() if slot in own)])
+            found[number, outcome] += count
+    return found
+
+
+class OutcomeCounts(Struct):
+    """The outcomes in one file, or in all files together."""
+
+    name: str
+    rows: int = 0
+    outcomes: Counter[tuple[int, Outcome]] = field(default_factory=Counter)
+
+
+class Excess(NamedTuple):
+    """An outcome of one step that is well above its share in train."""
+
+    node: StepNode
+    outcome: Outcome
+    file: str
+    found: Share
+    expected: float | None  # None if the state has no shares.
+    stops: bool
+
+    def detail(self) -> str:
+        step = self.node.step
+        table = f" in the table {quoted(stem_of(step.file))}" if isinstance(step, TableStep) else ""
+        rows = f"{self.found.part:,} of {counted(self.found.whole, 'row')} of {self.file}"
+        train = "" if self.expected is None else f", against {self.expected:.1%} expected from train"
+        return f"{rows} ({self.found.value:.0%}) {_WORDS[self.outcome]}{table}{train}"
+
+    def columns(self) -> Sequence[Column]:
+        return (
+            [self.node.by]
+            if self.node.by and self.outcome == "unseen"
+            else self.node.context.columns
+        )
+
+    def message(self) -> str:
+        names = listed((quoted(column.name) for column in self.columns()), 3)
+        return f"{self.node.step.name} on {names}: {self.detail()}"
+
+
+def hint_for(excesses: Iterable[Excess]) -> str:
+    names = ",".join(dict.fromkeys(excess.outcome for excess in excesses))
+    return (
+        "look for a change of units, codes or spelling, or in a joined table; if the data is right, "
+        f'go on with --allow {names} (in Python, allow="{names}")'
+    )
+
+
+class Guard:
+    """Adds up the outcomes of a run. Each file is judged on its own, and so are all files together."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        step_nodes: Mapping[int, StepNode],
+        train: TrainSummary,
+        allow: Collection[str] = (),
+    ) -> None:
+        """`uses` are the steps to watch, by number."""
+        self.graph, self.step_nodes = graph, step_nodes
+        self._train, self._allow = train, allow
+        self._files: dict[Hashable, OutcomeCounts] = {}
+        self._total = OutcomeCounts("all the files")
+
+    def add(self, file: Hashable, name: str, rows: int, outcomes: Counter[tuple[int, Outcome]]) -> None:
+        for counts in self._files.setdefault(file, OutcomeCounts(name)), self._total:
+            counts.rows += rows
+            counts.outcomes.update(outcomes)
+
+    def would_stop(self, file: Hashable) -> bool:
+        """Whether the run would stop if it ended with the rows that this file has had so far."""
+        return any(excess.stops for each in (self._files[file], self._total) for excess in self._judge(each))
+
+    def end_file(self, file: Hashable) -> None:
+        _stop(list(self._judge(self._files[file])))
+
+    def finish(self) -> list[Note]:
+        """Raises `DataError` if the run must stop, and otherwise gives its warnings."""
+        excesses = self.excesses()
+        _stop(excesses)
+        return [Note(excess.message(), warning=True) for excess in excesses]
+
+    def excesses(self) -> list[Excess]:
+        """One for each step and outcome: that of the worst file, or that of all files together."""
+        found: dict[tuple[int, Outcome], list[Excess]] = defaultdict(list)
+        for counts in (*([self._total] if len(self._files) > 1 else []), *self._files.values()):
+            for excess in self._judge(counts):
+                found[excess.node.number, excess.outcome].append(excess)
+        return [max(found[key], key=lambda each: (each.stops, each.found.value)) for key in sorted(found)]
+
+    def _judge(self, counts: OutcomeCounts) -> Iterator[Excess]:
+        for (number, outcome), count in counts.outcomes.items():
+            step_node, found = self.step_nodes[number], Share(min(count, counts.rows), counts.rows)
+            if self._train.shares is None:
+                fewest = {"unmatched": 2, "clipped": _FEWEST_CLIPPED}.get(outcome)
+                if fewest and count >= fewest and found.value > STOP_SHARE:
+                    yield Excess(step_node, outcome, counts.name, found, None, stops=False)
+                continue
+            own = getattr(self._train.shares.get(number, _NONE), outcome)
+            if not self._is_well_above(found, own, outcome):  # The usual case needs no walk of the graph.
+                continue
+            expected = min(own + self._new_categories[number], 1)
+            is_over = found.whole >= STOP_ROWS and found.value > STOP_SHARE and expected < STOP_TRAIN_SHARE
+            if self._is_well_above(found, expected, outcome):
+                stops = is_over and outcome not in self._allow
+                yield Excess(step_node, outcome, counts.name, found, expected, stops)
+
+    def _is_well_above(self, found: Share, expected: float, outcome: Outcome) -> bool:
+        if found.value < expected + _WARN_DIFFERENCE:
+            return False
+        if found.value > STOP_SHARE and (
+            (found.whole >= STOP_ROWS and expected < STOP_TRAIN_SHARE)
+            or (outcome, expected) == ("unmatched", 0)
+        ):
+            return True
+        rows = min(self._train.rows, TRAIN_SAMPLE)
+        tests = _CAUTION * len(self.step_nodes) * len(self._files)
+        return evidence(Share(expected * rows, rows), found) > evidence_needed(tests)
+
+    @cached_property
+    def _new_categories(self) -> Mapping[int, float]:
+        """The share to expect, by step. Later steps may fill or clip the value that a new category gets."""
+        shares, by_slot, by_step = self._train.shares or {}, defaultdict[Slot, float](float), {}
+        for node in self.graph.nodes:
+            share = max((by_slot[slot] for slot in node.needs), default=0)
+            if isinstance(node, StepNode):
+                share = by_step[node.number] = max(share, shares.get(node.number, _NONE).new_categories)
+            by_slot.update(dict.fromkeys(node.fills, share))
+        return by_step
+
+
+def _stop(excesses: Sequence[Excess]) -> None:
+    if stopping := [excess for excess in excesses if excess.stops]:
+        more = f" (and {len(stopping) - 1:,} more like it, which `check` lists)" if len(stopping) > 1 else ""
+        raise DataError(stopping[0].message() + more, hint=hint_for(stopping))

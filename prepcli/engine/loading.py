@@ -1,0 +1,348 @@
+"""Reads the data for `fit`: checks the recipe on a sample, then reads each file once and judges it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from prepcli.data.arrays import floats
+from prepcli.data.column_data import DictionaryEncoded, Held, are_integers, as_series
+from prepcli.data.errors import DataError, RecipeError, RecipeErrors
+from prepcli.data.messages import Note, counted, quoted
+from prepcli.data.schema import Column, ColumnSchema, Slot
+from prepcli.data.settings import ColumnType
+from prepcli.data.values.decimal_mark import Inferred, infer_marks
+from prepcli.data.values.parse import are_exact, as_text
+from prepcli.data.values.read_as import AS_CATEGORIES, ReadAs
+from prepcli.data.values.type_inference import (
+    TypeCounts,
+    count_native_types,
+    count_parsed_types,
+    count_types,
+    equal_as_numbers,
+    fractions_in,
+    with_offsets,
+)
+from prepcli.engine.partitions import Origin, Partition, StoredBlock
+from prepcli.engine.planner import Draft, infer_schemas
+from prepcli.engine.side_tables import Declared
+from prepcli.engine.store import Store, Stored
+from prepcli.engine.transform import locate, slotted
+from prepcli.engine.workspace import Workspace
+from prepcli.io import source as files
+from prepcli.io.frames import FrameSource
+from prepcli.recipe.model import Recipe
+
+_SAMPLE_CELLS = 50_000
+
+
+@dataclass
+class Loaded:
+    blocks: list[StoredBlock] = field(default_factory=list)
+    evidence: dict[str, TypeCounts] = field(default_factory=dict)
+    schemas: dict[str, ColumnSchema] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+    named_markers: dict[str, set[str]] = field(default_factory=dict)
+    width: int = 0  # See `Draft.width`.
+
+    @property
+    def rows(self) -> int:
+        return self.blocks[-1].first + self.blocks[-1].size if self.blocks else 0
+
+    @property
+    def table(self) -> str:
+        return self.blocks[0].origin.name
+
+
+class _TypeCounting(NamedTuple):
+    declared: dict[Slot, ColumnSchema]
+    parsed: Collection[Slot] = ()  # Parquet text that steps read as dates or numbers.
+    as_categories: Collection[Slot] = ()  # Numbers whose values steps use as categories.
+    as_values: Collection[Slot] = ()  # Only their values are wanted, so they are read once.
+    untyped: Collection[Slot] = ()  # Columns of a frame that became text. They are inferred as in CSV.
+
+
+def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, as_it_came: bool) -> Loaded:
+    """With `as_it_came`, every cell's text is kept, as rejected rows need."""
+    first, names = sources[0], list(sources[0].columns)
+    slots = {name: slot for slot, name in enumerate(names)}
+    named = [name for name in names if name not in first.unnamed]
+    notes: list[Note] = []
+    declared = Declared(recipe, dict.fromkeys(names, "other"), first.name)
+    untyped = first.converted_to_text() if isinstance(first, FrameSource) else set()
+    weighing = _TypeCounting(
+        dict(enumerate(declared.schemas.values())), untyped={slots[name] for name in untyped}
+    )
+    inputs = [Column(names[slot], schema, slot, ()) for slot, schema in weighing.declared.items()]
+    origins = [locate(source, inputs, named, notes, as_it_came) for source in sources]
+
+    sample: dict[Slot, Held] = {
+        slot: as_series(cells).head(max(_SAMPLE_CELLS // len(names), 20))
+        for slot, cells in slotted(origins[0], first.sample()).items()
+    }
+    sampled = dict(zip(names, _weigh(sample, origins[0], weighing), strict=True))
+    draft = infer_schemas(recipe, sampled, first.name, guessed=True)
+    raise_mistakes(draft.mistakes)
+    needs, forms = draft.needs(), draft.forms()
+    numbers, ignored = _number_columns(needs, forms, declared.kinds, slots)
+    marks = [_marks(*pair, numbers, ignored) for pair in zip(sources, origins, strict=True)]
+    origins = [
+        origin._replace(marks={slot: each.mark for slot, each in own.items() if each.mark != "point"})
+        for origin, own in zip(origins, marks, strict=True)
+    ]
+    weighing = weighing._replace(
+        parsed={slots[name] for name, own in needs.items() if not own.isdisjoint({"date", "number"})},
+        as_categories={
+            column.slot
+            for column in draft.plan.inputs
+            if column.kind == "number" and column.slot not in numbers and forms[column.name] & AS_CATEGORIES
+        },
+    )
+    can_reread = not as_it_came and all(source.progress is not None for source in sources)
+    as_values = {slots[name] for name in _only_values(draft)} if can_reread else set()
+    plain = {} if as_it_came else _plain_numbers(draft, sampled)
+    while True:
+        typed = {slot: kind for slot, kind in plain.items() if slot in as_values or kind == "integers"}
+        loaded = _read(
+            sources,
+            [origin._replace(numbers=typed) for origin in origins],
+            weighing._replace(as_values=as_values),
+            names,
+            workspace,
+        )
+        if not loaded.rows:
+            raise DataError(f"{first.name} has a header but no rows")
+        empty = [
+            name
+            for name in first.unnamed
+            if not (loaded.evidence[name].cells or loaded.evidence[name].markers)
+        ]
+        evidence = {name: found for name, found in loaded.evidence.items() if name not in empty}
+        draft = infer_schemas(recipe, evidence, first.name, earlier=draft)
+        raise_mistakes(draft.mistakes)
+        sure = {slots[name] for name in _only_values(draft) if len(evidence[name].currencies or ()) < 2}
+        if as_values <= sure:
+            break
+        as_values &= sure  # The sample misled: the text of some column is needed after all.
+        for block in loaded.blocks:
+            workspace.store.forget(block.stored)
+    if empty:
+        loaded.blocks = _renumbered(loaded.blocks, [slots[name] for name in evidence], workspace.store)
+        notes.append(Note(f"{first.name}: skipped {counted(len(empty), 'unnamed empty column')}"))
+    loaded.evidence, loaded.notes = evidence, [*(note for source in sources for note in source.notes), *notes]
+    loaded.width, loaded.named_markers = draft.width(), draft.named_markers()
+    for column in draft.plan.inputs:
+        slot, schema = slots[column.name], column.schema
+        if column.kind == "number" and (cells := equal_as_numbers(evidence[column.name])):
+            raise _equal_as_numbers(column.name, cells, first.name)
+        if column.kind == "number" or slot in numbers:
+            shown = (
+                (own[slot].saved, s.marks.separator)
+                for own, s in zip(marks, sources, strict=True)
+                if slot in own
+            )
+            decimal, separator = next((pair for pair in shown if pair[0]), (None, None))
+            schema = replace(schema, decimal=decimal, separator=separator)
+        loaded.schemas[column.name] = schema
+    return loaded
+
+
+def _number_columns(
+    needs: Mapping[str, set[ReadAs]],
+    forms: Mapping[str, set[ReadAs]],
+    kinds: Mapping[str, ColumnType],
+    slots: Mapping[str, Slot],
+) -> tuple[set[Slot], set[Slot]]:
+    """The columns that the recipe asks for as numbers, and those that it never reads as numbers."""
+    numbers = {slots[name] for name in slots if kinds.get(name) == "number" or "number" in needs[name]}
+    ignored = {slots[name] for name, kind in kinds.items() if kind != "number"}
+    if any(forms.values()):  # A table that is only looked at has every column dropped.
+        ignored |= {slots[name] for name, own in forms.items() if own <= {"text", "key", *AS_CATEGORIES}}
+    return numbers, ignored - numbers
+
+
+def _marks(
+    source: files.Source, origin: Origin, numbers: set[Slot], ignored: set[Slot]
+) -> dict[Slot, Inferred]:
+    names = {name: slot for slot, name in origin.columns.items() if slot >= 0}
+    chosen = ({name for name, slot in names.items() if slot in own} for own in (numbers, ignored))
+    return {names[name]: each for name, each in infer_marks(source.marks, names, *chosen).items()}
+
+
+def _equal_as_numbers(name: str, cells: Sequence[str], table: str) -> DataError:
+    name, both = quoted(name), " and ".join(map(quoted, cells))
+    return DataError(
+        f"column {name} is used as categories, and {both} are the same number",
+        at=table,
+        hint=f"for two categories, add `read: {{types: {{{name}: text}}}}`; for one, give it the type number",
+    )
+
+
+def schemas_before_split(loaded: Loaded) -> dict[str, ColumnSchema]:
+    """Before there is a train part, any one clock will do to put times in order."""
+    schemas = dict(loaded.schemas)
+    for name, schema in loaded.schemas.items():
+        if offsets := loaded.evidence[name].offsets:
+            schema = with_offsets(schema, offsets)
+            schemas[name] = replace(schema, timezone=schema.timezone or "UTC")
+    return schemas
+
+
+def schemas_in_train(
+    loaded: Loaded, train: Sequence[Partition], workspace: Workspace
+) -> dict[str, ColumnSchema]:
+    """Which markers are levels, and which offset is the clock, is up to train alone."""
+    schemas, found = dict(loaded.schemas), dict(loaded.evidence)
+    names = list(schemas)
+    doubtful = [
+        slot for slot, name in enumerate(names) if schemas[name].levels or len(found[name].offsets) > 1
+    ]
+    if doubtful and sum(map(len, train)) < loaded.rows:
+        weighing = _TypeCounting({slot: schemas[names[slot]] for slot in doubtful}, parsed=doubtful)
+        found |= {names[slot]: TypeCounts() for slot in doubtful}
+        for parts in workspace.map(partial(_weigh_partition, weighing), train):
+            for slot, part in zip(doubtful, parts, strict=True):
+                found[names[slot]].add(part)
+    return {
+        name: with_offsets(
+            _with_levels(schema, found[name].markers, loaded.named_markers.get(name, set())),
+            found[name].offsets,
+        )
+        for name, schema in schemas.items()
+    }
+
+
+def _with_levels(schema: ColumnSchema, held: set[str], named: set[str]) -> ColumnSchema:
+    if schema.type != "text" or not (schema.levels or named):
+        return schema
+    settled = () if schema.missing is None and named and held <= named else schema.missing
+    return replace(schema, levels=tuple(sorted(held | named)), missing=settled)
+
+
+def raise_mistakes(mistakes: Sequence[RecipeError]) -> None:
+    if mistakes:
+        raise RecipeErrors(in_line_order(mistakes))
+
+
+def in_line_order(mistakes: Sequence[RecipeError]) -> list[RecipeError]:
+    return sorted({str(error): error for error in mistakes}.values(), key=lambda error: line_of(error.at))
+
+
+def line_of(place: str | None) -> int:
+    number = (place or "").rpartition(":")[2]
+    return int(number) if number.isdecimal() else 0
+
+
+def _only_values(draft: Draft) -> list[str]:
+    forms = draft.forms()
+    return [
+        c.name
+        for c in draft.plan.inputs
+        if c.kind in ("number", "date") and not c.schema.exact
+        if forms[c.name] <= {c.kind, "remainder", "nanoseconds", "instant", "string", "key", *AS_CATEGORIES}
+    ]
+
+
+def _plain_numbers(draft: Draft, sampled: Mapping[str, TypeCounts]) -> dict[Slot, files.ParseAs]:
+    """The columns that the parser itself may read, as the sample shows them."""
+    forms, found = draft.forms(), dict[Slot, files.ParseAs]()
+    for column in draft.plan.inputs:
+        seen, stored = sampled[column.name], column.schema.stored
+        if not seen.numbers or seen.numbers < seen.cells or seen.markers or column.schema.missing:
+            continue
+        if stored in ("int64", "float64") and forms[column.name] <= {"number", "remainder", "key"}:
+            found[column.slot] = "whole floats" if stored == "int64" else "floats"
+        elif stored == "int64":
+            found[column.slot] = "integers"
+    return found
+
+
+def _read(
+    sources: Sequence[files.Source],
+    origins: Sequence[Origin],
+    weighing: _TypeCounting,
+    names: list[str],
+    workspace: Workspace,
+) -> Loaded:
+    loaded = Loaded(evidence={name: TypeCounts() for name in names})
+    for source, origin in zip(sources, origins, strict=True):
+        take = partial(_take, origin, weighing, workspace.store)
+        for stored, size, parts in source.read(take, workspace.map, origin.columns.values(), origin.typed()):
+            loaded.blocks.append(
+                StoredBlock(stored, origin, loaded.rows, size, [part.types for part in parts])
+            )
+            for found, part in zip(loaded.evidence.values(), parts, strict=True):
+                found.add(part)
+            workspace.progress(f"reading {source.name}", source.progress)
+    return loaded
+
+
+def _take(
+    origin: Origin, weighing: _TypeCounting, store: Store, block: files.Block
+) -> tuple[Stored, int, list[TypeCounts]]:
+    columns = slotted(origin, block)
+    found = _weigh(columns, origin, weighing)
+    return store.put(columns), len(block.lines), found
+
+
+def _weigh_partition(weighing: _TypeCounting, partition: Partition) -> list[TypeCounts]:
+    return _weigh(partition.held(weighing.declared), next(partition.origins())[0], weighing)
+
+
+def _weigh(columns: dict[Slot, Held], origin: Origin, weighing: _TypeCounting) -> list[TypeCounts]:
+    """Also puts columns in their compact forms."""
+    found, alike = {}, defaultdict(list)
+    for slot, declared in weighing.declared.items():
+        if slot not in columns:
+            found[slot] = TypeCounts()
+        elif origin.unit == "row" and slot not in weighing.untyped:
+            found[slot] = count_native_types(columns[slot], declared, slot in weighing.parsed)
+            if slot in weighing.as_values:
+                columns[slot] = _as_floats(columns[slot])
+        elif slot in origin.numbers and (
+            isinstance(columns[slot], np.ndarray) or are_integers(columns[slot])
+        ):
+            found[slot] = count_parsed_types(columns[slot], whole=origin.numbers[slot] != "floats")
+        else:
+            alike[declared, origin.marks.get(slot, "point")].append(slot)
+    for (declared, mark), slots in alike.items():
+        weighed = count_types([as_text(as_series(columns[slot])) for slot in slots], declared, mark)
+        for slot, (evidence, compact) in zip(slots, weighed, strict=True):
+            found[slot] = evidence
+            if slot in weighing.as_categories and evidence.integers < evidence.numbers:
+                evidence.fractions = fractions_in(as_text(as_series(columns[slot])))
+            if isinstance(compact, DictionaryEncoded) or (compact is not None and slot in weighing.as_values):
+                columns[slot] = compact
+    return [found[slot] for slot in weighing.declared]
+
+
+def _as_floats(cells: Held) -> Held:
+    """A typed column as a float array, if that loses nothing."""
+    if not (isinstance(cells, pl.Series) and cells.dtype in (pl.Float64, pl.Int64)):
+        return cells
+    values = floats(cells)
+    return values if are_exact(values) else cells
+
+
+def _renumbered(blocks: Sequence[StoredBlock], kept: Sequence[Slot], store: Store) -> list[StoredBlock]:
+    """The inputs must have the first slots, without holes."""
+    moves = {old: new for new, old in enumerate(kept)}
+
+    def moved(by_slot: Mapping[Slot, object]) -> dict:  # type: ignore[type-arg]
+        return {moves.get(slot, slot): value for slot, value in by_slot.items() if slot < 0 or slot in moves}
+
+    origins = {
+        id(b.origin): b.origin._replace(
+            columns=moved(b.origin.columns), marks=moved(b.origin.marks), numbers={}
+        )
+        for b in blocks
+    }
+    for block in blocks:
+        store.forget(block.stored, [slot for slot in block.stored.slots if slot >= 0 and slot not in moves])
+        block.stored.renumber(moves)
+    return [block._replace(origin=origins[id(block.origin)]) for block in blocks]

@@ -1,0 +1,226 @@
+"""Runs of rows. A partition only points at stored columns, so choosing rows copies nothing."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec import Struct, field
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from prepcli.data.arrays import Integers, Mask, all_missing
+from prepcli.data.batch import CrossFit
+from prepcli.data.column_data import DictionaryEncoded, Held, RowSelection, as_series, concat_encoded
+from prepcli.data.schema import Slot
+from prepcli.data.values.numbers import Mark
+from prepcli.data.values.parse import as_text
+from prepcli.engine.store import Stored
+from prepcli.io.source import ParseAs
+
+LINE: Slot = -1  # Each row's line in its file. The slots below it are for columns that no step uses.
+# In blocks that hold made rows: the number that each row, or its source, was read as.
+SOURCE: Slot = -(2**31)
+_GATHERED_BYTES = 2**24
+
+
+class Origin(NamedTuple):
+    """A file, and how its columns are stored."""
+
+    name: str
+    unit: str  # "line", or "row" in Parquet.
+    columns: dict[Slot, str]
+    marks: dict[Slot, Mark]
+    numbers: Mapping[Slot, ParseAs] = {}  # Columns that the parser may read as numbers.
+
+    def typed(self) -> dict[str, ParseAs]:
+        """For `Source.read`. Plain numbers are those with a decimal point."""
+        plain = self.numbers.keys() & self.columns.keys() - self.marks.keys()
+        return {self.columns[slot]: self.numbers[slot] for slot in plain}
+
+
+class StoredBlock(NamedTuple):
+    """Rows as they were read."""
+
+    stored: Stored
+    origin: Origin
+    first: int  # The number of its first row, counting through all the files.
+    size: int
+    types: object = None  # Those of a Parquet file's columns.
+    is_made: bool = False  # See engine/fitting/copying.py.
+
+    def is_like(self, other: "StoredBlock") -> bool:
+        """Whether their cells are read alike, so that they can share a partition."""
+        return self.origin.marks == other.origin.marks and self.types == other.types
+
+
+class Slice(NamedTuple):
+    """Some rows of stored columns: those from `start` to `stop` that `bits` marks, or all of them."""
+
+    stored: Stored
+    start: int
+    stop: int
+    size: int
+    bits: NDArray[np.uint8] | None = None
+
+    def positions(self) -> Integers:
+        if self.bits is None:
+            return np.arange(self.start, self.stop)
+        return self.start + np.flatnonzero(np.unpackbits(self.bits, count=self.stop - self.start).view(bool))
+
+    def narrowed(self, keep: Mask) -> "Slice":
+        return self if keep.all() else _slice_at(self.stored, self.positions()[keep])
+
+    def held(self, slots: set[Slot]) -> dict[Slot, Held]:
+        found = self.stored.held(slots & self.stored.slots)
+        if found and len(next(iter(found.values()))) != self.size:
+            chosen = None if self.bits is None else np.unpackbits(self.bits, count=self.stop - self.start)
+            rows = RowSelection(self.start, self.stop, None if chosen is None else chosen.view(bool))
+            found = dict(zip(found, map(rows.of, found.values()), strict=True))
+        # A file may lack a column that its rows can do without, such as the target.
+        if len(found) < len(slots):
+            found = dict.fromkeys(slots, all_missing(pl.String(), self.size)) | found
+        return found
+
+
+def _slice_at(stored: Stored, positions: Integers) -> Slice:
+    start, stop = (int(positions[0]), int(positions[-1]) + 1) if len(positions) else (0, 0)
+    if stop - start == len(positions):
+        return Slice(stored, start, stop, len(positions))
+    chosen = np.zeros(stop - start, bool)
+    chosen[positions - start] = True
+    return Slice(stored, start, stop, len(positions), np.packbits(chosen))
+
+
+class Partition(Struct, frozen=True):
+    pieces: Sequence[tuple[StoredBlock, Slice]]
+    layers: Sequence[Slice] = ()  # What earlier passes made of these rows.
+    folds: Mapping[CrossFit, NDArray[np.uint8]] = field(default_factory=dict)  # Each row's fold.
+
+    def __len__(self) -> int:
+        return sum(piece.size for _, piece in self.pieces)
+
+    @property
+    def marks(self) -> Mapping[Slot, Mark]:
+        return self.pieces[0][0].origin.marks
+
+    @property
+    def is_csv(self) -> bool:
+        return self.pieces[0][0].origin.unit == "line"
+
+    def rows(self) -> Integers:
+        return np.concatenate([block.first + piece.positions() for block, piece in self.pieces])
+
+    def source_rows(self) -> Integers:
+        """As `rows`, but counting the rows that were read. A copy has its source's number."""
+        return self.load([SOURCE])[SOURCE].to_numpy() if self.pieces[0][0].is_made else self.rows()
+
+    def origins(self) -> Iterator[tuple[Origin, int]]:
+        return ((block.origin, piece.size) for block, piece in self.pieces)
+
+    def held(self, slots: Iterable[Slot]) -> dict[Slot, Held]:
+        raw, found = set(slots), {}
+        for layer in self.layers:
+            if here := raw.intersection(layer.stored.slots):
+                found.update(layer.held(here))
+                raw -= here
+        if not raw:
+            return found
+        parts, marks = [piece.held(raw) for _, piece in self.pieces], self.marks
+        if len(parts) == 1:
+            return found | parts[0]
+        return found | {slot: _joined([part[slot] for part in parts], marks.get(slot)) for slot in raw}
+
+    def load(self, slots: Iterable[Slot]) -> dict[Slot, pl.Series]:
+        return {slot: as_series(column) for slot, column in self.held(slots).items()}
+
+    def with_layer(self, stored: Stored | None) -> "Partition":
+        layers = [layer for layer in self.layers if layer.stored.slots]
+        return replace(self, layers=[*layers, Slice(stored, 0, len(self), len(self))] if stored else layers)
+
+    def narrowed(self, keep: Mask) -> "Partition":
+        ends = np.cumsum([piece.size for _, piece in self.pieces])
+        pieces = [
+            (block, piece.narrowed(part))
+            for (block, piece), part in zip(self.pieces, np.split(keep, ends[:-1]), strict=True)
+        ]
+        return Partition(
+            [pair for pair in pieces if pair[1].size] or pieces[:1],
+            [layer.narrowed(keep) for layer in self.layers],
+            {count: codes[keep] for count, codes in self.folds.items()},
+        )
+
+    def in_runs(self, most: int) -> Iterator["Partition"]:
+        """As several, where the rows are about to grow too wide for one."""
+        if (size := len(self)) <= most:
+            yield self
+            return
+        runs = np.arange(size) // -(-size // -(-size // most))
+        yield from (self.narrowed(runs == run) for run in range(runs[-1] + 1))
+
+
+def whole(block: StoredBlock) -> Partition:
+    return Partition([(block, Slice(block.stored, 0, block.size, block.size))])
+
+
+def gathered(blocks: Iterable[StoredBlock]) -> Iterator[Partition]:
+    """Whole blocks. The small ones of like CSV files share a partition, since each call has a cost."""
+    pieces: list[tuple[StoredBlock, Slice]] = []
+    size = 0
+    for block in blocks:
+        size += block.stored.size
+        if pieces and not (size <= _GATHERED_BYTES and _go_together(pieces[-1][0], block)):
+            yield Partition(pieces)
+            pieces, size = [], block.stored.size
+        pieces += whole(block).pieces
+    if pieces:
+        yield Partition(pieces)
+
+
+def _go_together(one: StoredBlock, other: StoredBlock) -> bool:
+    return (
+        one.origin.unit == other.origin.unit == "line"
+        and one.origin.columns.keys() == other.origin.columns.keys()
+        and one.is_like(other)
+        and min(one.size, other.size) > 0
+    )
+
+
+def cut(blocks: Sequence[StoredBlock], chosen: Mask | None, size: int) -> list[Partition]:
+    """Partitions of `size` chosen rows each.
+
+    Their bounds depend on the chosen rows alone. There is at least one.
+    """
+    partitions: list[list[tuple[StoredBlock, Slice]]] = []
+    free = 0
+    for block in blocks:
+        positions = (
+            np.arange(block.size) if chosen is None else np.flatnonzero(chosen[block.first :][: block.size])
+        )
+        while len(positions):
+            if not free or not block.is_like(partitions[-1][0][0]):
+                partitions.append([])
+                free = size
+            taken, positions = positions[:free], positions[free:]
+            partitions[-1].append((block, _slice_at(block.stored, taken)))
+            free -= len(taken)
+    return list(map(Partition, partitions or [[(blocks[0], Slice(blocks[0].stored, 0, 0, 0))]]))
+
+
+def _joined(held: list[Any], mark: Mark | None) -> Held:
+    kinds = set(map(type, held))
+    if kinds == {np.ndarray}:
+        return np.concatenate(held)
+    if kinds == {DictionaryEncoded}:
+        return concat_encoded(held)
+    parts = list(map(as_series, held))
+    if any(part.dtype != parts[0].dtype for part in parts):
+        # Some blocks were clean enough to be kept as values. Spelt again, those read as the same values.
+        point = "," if mark == "comma" else "."
+        parts = [
+            p if p.dtype == pl.String else as_text(p).str.replace(".", point, literal=True) for p in parts
+        ]
+    joined = parts[0].clone()
+    for part in parts[1:]:  # Without a copy: the first step to read it makes one anyway.
+        joined.append(part)
+    return joined

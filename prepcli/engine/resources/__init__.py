@@ -1,1 +1,0 @@
-"""The means of a run: cores or a cluster, memory, and the disk beyond it."""

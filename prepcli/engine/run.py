@@ -1,0 +1,317 @@
+"""One partition's columns as nodes work on them, with the account of what was counted or found bad."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec import Struct, field
+
+from prepcli.data.arrays import Integers, Mask, count_missing, floats, set_missing, surely_finite
+from prepcli.data.batch import Batch, ColumnBlock, Event, block_width
+from prepcli.data.column_data import Held, are_integers, as_series, gap_count
+from prepcli.data.errors import DataError
+from prepcli.data.messages import listed, quoted
+from prepcli.data.schema import ColumnSchema, Slot
+from prepcli.data.settings import ColumnType
+from prepcli.data.values.read_as import ReadAs, read_column
+from prepcli.engine.graph import FitTask, Graph, Node, ParseNode, StepNode
+from prepcli.engine.partitions import Partition
+from prepcli.stats.groups import StackedParams
+from prepcli.stats.quantiles import extremes
+from prepcli.steps.base import ColumnStep, Values
+
+
+class BadValue(NamedTuple):
+    """Bad values in one column of a partition."""
+
+    rows: Mask
+    cells: pl.Series | None  # None if no one cell is at fault.
+    column: str
+    step: str | None
+    reason: str
+    hint: str | None = None
+    ambiguity: bool = False  # Only the user can settle it, so it always stops the run.
+
+
+class Tally(Struct):
+    counts: Counter[tuple[int, Event]] = field(default_factory=Counter)  # By the number of a use.
+    gaps: Counter[tuple[Slot, Slot]] = field(default_factory=Counter)  # By an input and one reading of it.
+    ranges: dict[Slot, tuple[float, float]] = field(default_factory=dict)  # Of train's inputs, as numbers.
+    currencies: dict[str, frozenset[str]] = field(default_factory=dict)  # Of columns that have none saved.
+
+    def add(self, other: "Tally") -> None:
+        for name, signs in other.currencies.items():
+            self.add_currencies(name, signs)
+        self.counts.update(other.counts)
+        self.gaps.update(other.gaps)
+        for slot, (low, high) in other.ranges.items():
+            least, most = self.ranges.get(slot, (low, high))
+            self.ranges[slot] = min(low, least), max(high, most)
+
+    def add_currencies(self, name: str, signs: frozenset[str]) -> None:
+        """Stops at a second currency. Train had none, so no cell is more at fault than another."""
+        self.currencies[name] = signs = signs | self.currencies.get(name, signs)
+        if len(signs) > 1:
+            raise DataError(
+                f"column {quoted(name)} has amounts in several currencies: {listed(sorted(signs))}",
+                hint="convert them to the one that train's numbers were in",
+            )
+
+    def input_gaps(self) -> dict[Slot, int]:
+        most: dict[Slot, int] = {}
+        for (slot, _), count in self.gaps.items():
+            most[slot] = max(count, most.get(slot, 0))
+        return most
+
+
+class Run:
+    """The columns of one partition, as nodes work on them."""
+
+    def __init__(self, partition: Partition, values: dict[Slot, Held], training: bool) -> None:
+        self.partition = partition
+        self.rows: Integers = partition.rows()
+        self.values = values
+        self.training = training
+        self.tally = Tally()
+        self.faults: list[BadValue] = []
+        self._marks, self._is_csv = partition.marks, partition.is_csv
+
+    def column(self, slot: Slot) -> pl.Series:
+        return as_series(self.values[slot])
+
+    def batch(self, inputs: Sequence[Slot], fit_task: FitTask, step_node: StepNode | None = None) -> Batch:
+        """For a use of a lesson or, without one, for the lesson's statistics."""
+        context, values = (step_node or fit_task).context, self.values
+        batch = Batch([values[slot] for slot in inputs], self.rows, context.prepared)
+        batch.by = None if fit_task.by is None else values[fit_task.by]
+        batch.held_target = None if step_node or fit_task.target is None else values[fit_task.target]
+        batch.on_target = bool(context.columns) and context.column.role == "target"
+        if self.training and (count := fit_task.step.cross_folds):
+            batch.fold = self.partition.folds[count]
+        return batch
+
+    def band(self, slots: Iterable[Slot]) -> ColumnBlock:
+        return ColumnBlock([self.values[slot] for slot in slots], self.rows)
+
+    def account(self, step_node: StepNode, batch: Batch, names: Sequence[str]) -> None:
+        for event, count in batch.counts.items():
+            self.tally.counts[step_node.number, event] += count
+        for rows, reason, index, hint, ambiguity in batch.invalid:
+            cells = None if index is None else batch.columns[index]
+            name = (
+                names[index]
+                if index is not None
+                else step_node.made[0].name
+                if step_node.made
+                else ", ".join(names)
+            )
+            self.faults.append(BadValue(rows, cells, name, step_node.step.name, reason, hint, ambiguity))
+
+    def read(
+        self, slot: Slot, name: str, schema: ColumnSchema, read_as: ReadAs, step: str | None
+    ) -> tuple[Held, int]:
+        """A column in a form, and how many of its cells are bad."""
+        cells = self.values[slot]
+        if read_as == "frame" and self._is_csv and schema.stored != "int64" and are_integers(cells):
+            cells = as_series(cells).cast(pl.String)  # The parser's type is this block's, not the column's.
+        try:
+            values, reading = read_column(cells, read_as, schema, self._marks.get(slot, "point"))
+        except DataError as error:
+            raise DataError(f"column {quoted(name)} {error.message}") from None
+        if reading is None:
+            return values, 0
+        if reading.currencies:
+            self.tally.add_currencies(name, reading.currencies)
+        if ambiguity := reading.ambiguity:
+            self.faults.append(
+                BadValue(
+                    ambiguity.rows,
+                    as_series(cells),
+                    name,
+                    step,
+                    ambiguity.reason,
+                    ambiguity.hint,
+                    ambiguity=True,
+                )
+            )
+        if reading.bad is None or not (bad := int(np.count_nonzero(reading.bad))):
+            return values, 0
+        self.faults.append(BadValue(reading.bad, as_series(cells), name, step, reading.reason, reading.hint))
+        return values, bad
+
+    def finite(self, values: Values, kind: ColumnType, batch: Batch) -> Held:
+        """A step's result as a column. Whatever has overflowed is a bad value, whichever step it was."""
+        if not isinstance(values, pl.Series):
+            if kind == "number" and values.dtype == np.float64 and not np.isinf(values).any():
+                return values
+            if values.dtype == bool:
+                return pl.Series(values.view(np.int8))
+            values = pl.Series(values, nan_to_null=True)
+        if values.dtype == pl.Float64:
+            if kind == "flag":
+                return values.cast(pl.Int8)
+            if not surely_finite(values):
+                lost = np.isinf(floats(values))
+                batch.refuse(
+                    lost, "gives a result too large for a float", 0 if len(batch.held) == 1 else None
+                )
+                return set_missing(values, lost)
+        return values
+
+    def read_all(self, nodes: Sequence[ParseNode], inputs: int) -> None:
+        """Several are all of numbers. The first so many slots are `inputs`, whose gaps are counted."""
+        bad: dict[ParseNode, int] = {}  # The number of bad cells of each input.
+        for node in nodes:
+            column = node.column
+            self.values[node.slot], count = self.read(
+                column.slot, column.name, column.schema, node.read_as, node.step
+            )
+            if column.slot < inputs:
+                bad[node] = count
+        if not bad:
+            return
+        gaps = (
+            self._measure(list(bad))
+            if nodes[0].read_as == "number"
+            else [gap_count(self.values[nodes[0].slot])]
+        )
+        for (node, count), empty in zip(bad.items(), gaps, strict=True):
+            if empty > count:
+                self.tally.gaps[node.column.slot, node.slot] = empty - count
+
+    def _measure(self, nodes: Sequence[ParseNode]) -> list[int]:
+        """Notes the ranges of train's number inputs, and gives how many gaps each has."""
+        numbers = self.band(node.slot for node in nodes).numbers()
+        if self.training:
+            for node, (low, high) in zip(nodes, extremes(numbers).tolist(), strict=True):
+                if low <= high:
+                    self.tally.ranges[node.column.slot] = low, high
+        return list(count_missing(numbers).tolist())
+
+    def apply_all(self, step_nodes: Sequence[StepNode]) -> None:
+        """Several are of one step that broadcasts."""
+        if len(step_nodes) == 1 or not self._apply_side_by_side(step_nodes):
+            for step_node in step_nodes:
+                self._apply(step_node)
+
+    def _apply_side_by_side(self, step_nodes: Sequence[StepNode]) -> bool:
+        """False, with nothing done, if there is a bad value: that is told of column by column."""
+        step, band = step_nodes[0].step, self.band(step_node.inputs[0] for step_node in step_nodes)
+        assert isinstance(step, ColumnStep)
+        params = (
+            StackedParams([step_node.fit_task.params for step_node in step_nodes])
+            if step.params_type
+            else None
+        )
+        results = [np.asarray(each) for each in step.transform(params, band)]
+        if band.invalid or any(np.isinf(each).any() for each in results):
+            return False
+        for place, (first, matrix) in enumerate(zip(step_nodes[0].made, results, strict=True)):
+            rows = (
+                matrix if first.kind == "number" else (self.finite(row, first.kind, band) for row in matrix)
+            )
+            self.values.update(
+                zip([step_node.made[place].slot for step_node in step_nodes], rows, strict=True)
+            )
+        for event, counts in band.counts.items():
+            for step_node, count in zip(step_nodes, counts.tolist(), strict=True):
+                if count:
+                    self.tally.counts[step_node.number, event] = count
+        return True
+
+    def _apply(self, step_node: StepNode) -> None:
+        step, fit_task, batch = (
+            step_node.step,
+            step_node.fit_task,
+            self.batch(step_node.inputs, step_node.fit_task, step_node),
+        )
+        assert isinstance(step, ColumnStep)
+        if self.training:
+            results = step.transform_train(fit_task.params, batch, fit_task.context.scratch)
+        else:
+            results = step.transform(fit_task.params, batch)
+            if batch.on_target and step.target_train_only and step_node.chain:
+                results = [
+                    batch.numbers() if step_node.chain[0].kind == "number" else batch.column,
+                    *results[1:],
+                ]
+                batch.counts.clear()
+        for column, values in zip(step_node.made, results, strict=True):
+            self.values[column.slot] = self.finite(values, column.kind, batch)
+        self.account(step_node, batch, step_node.sources)
+
+
+Stage = list[ParseNode] | list[StepNode]
+
+
+def stages(nodes: Sequence[Node]) -> Iterator[Stage]:
+    """The same work in an order that is as good. No node of a stage needs another of it."""
+    reads: list[ParseNode] = []  # Of numbers. They go before the uses that they stood among.
+    step_nodes: list[StepNode] = []
+    filled: set[int] = set()
+    for node in nodes:
+        may_share = node.read_as == "number" if isinstance(node, ParseNode) else _broadcasts(node)
+        if not may_share or (
+            step_nodes and not (_goes_with(node, step_nodes[0]) and filled.isdisjoint(node.needs))
+        ):
+            yield from filter(None, [reads, step_nodes])
+            reads, step_nodes, filled = [], [], set()
+        if not may_share:
+            yield [node]  # type: ignore[misc]
+        elif isinstance(node, ParseNode):
+            reads.append(node)
+        else:
+            step_nodes.append(node)
+            filled.update(node.fills)
+    yield from filter(None, [reads, step_nodes])
+
+
+def _broadcasts(step_node: StepNode) -> bool:
+    step = step_node.step
+    if not (isinstance(step, ColumnStep) and step.vectorized and step_node.by is None):
+        return False
+    column = step_node.context.column
+    return column.role != "target" and step.read_as(column) == "number"
+
+
+def _goes_with(node: Node, first: StepNode) -> bool:
+    """Whether it is a use of the same step, or reads a column for one."""
+    if isinstance(node, ParseNode):
+        return node.step == first.step.name
+    return node.step is first.step or node.step == first.step
+
+
+class Program:
+    """The nodes that lead to some slots. Each column is let go after its last use."""
+
+    def __init__(
+        self, graph: Graph, wanted: Iterable[Slot], ready: Collection[Slot] = (), kept: Collection[Slot] = ()
+    ) -> None:
+        """`ready` slots are stored already. `kept` ones are held on to if they are made, but not sought."""
+        self.wanted = list(wanted)
+        self.nodes, self.starts = graph.upstream(self.wanted, ready)
+        self.fills = [slot for node in self.nodes for slot in node.fills]
+        self._inputs = graph.inputs
+        self._stages = list(stages(self.nodes))
+        last = {slot: node for stage in self._stages for node in stage for slot in (*node.needs, *node.fills)}
+        self._done_with: dict[Node, list[Slot]] = {}
+        for slot in last.keys() - self.wanted - set(kept):
+            self._done_with.setdefault(last[slot], []).append(slot)
+
+    def run(self, partition: Partition, training: bool) -> Run:
+        run = Run(partition, partition.held(self.starts), training)
+        width = block_width(len(run.rows))
+        with np.errstate(all="ignore"):  # Steps find what is not finite in their results.
+            for stage in self._stages:
+                for start in range(0, len(stage), width):
+                    nodes: Any = stage[start : start + width]
+                    if isinstance(nodes[0], ParseNode):
+                        run.read_all(nodes, self._inputs)
+                    else:
+                        run.apply_all(nodes)
+                    for node in nodes:
+                        for slot in self._done_with.get(node, ()):
+                            del run.values[slot]
+        return run

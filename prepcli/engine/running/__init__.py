@@ -1,1 +1,0 @@
-"""Runs a plan on partitions: `apply`, `invert`, and the last pass of `fit`."""

@@ -1,0 +1,288 @@
+"""Reads the tables that steps look values up in. Steps open no files, so they are handed the columns."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+from msgspec.structs import replace
+
+from prepcli.data.arrays import Mask
+from prepcli.data.batch import Context, SideColumn, SideTable
+from prepcli.data.errors import DataError, RecipeError, UsageError
+from prepcli.data.limits import MAX_SIDE_BYTES, MAX_SIDE_CELLS
+from prepcli.data.messages import Note, did_you_mean, listed, quoted
+from prepcli.data.schema import Column, ColumnSchema, match_names
+from prepcli.data.settings import ColumnType, Layout, ReadOptions
+from prepcli.data.values.decimal_mark import FileMarks, Inferred, infer_marks, marks_after_fit
+from prepcli.data.values.numbers import Mark
+from prepcli.data.values.parse import as_text
+from prepcli.data.values.read_as import READERS
+from prepcli.data.values.type_inference import (
+    TypeCounts,
+    count_native_types,
+    count_text_types,
+    infer_schema,
+    with_offsets,
+)
+from prepcli.engine.graph import Graph, Node, StepNode
+from prepcli.engine.names import Names
+from prepcli.engine.paths import stem_of
+from prepcli.io.formats import open_table
+from prepcli.io.inputs import FileSnapshot
+from prepcli.io.source import Source
+from prepcli.recipe.model import Recipe, Selector, select_columns
+from prepcli.steps.base import TableStep
+
+
+class Declared:
+    """What `read` says of each column. Choices by type match nothing until there are types."""
+
+    def __init__(self, recipe: Recipe, kinds: Mapping[str, ColumnType], table: str) -> None:
+        options = recipe.read
+        columns = [
+            Column(name, ColumnSchema(kind), slot, (slot,)) for slot, (name, kind) in enumerate(kinds.items())
+        ]
+        self._scope = Names(columns, table, lambda: None)
+        self.mistakes: list[RecipeError] = []
+        self.kinds: dict[str, ColumnType] = {}
+        for choice, kind in (options.types or {}).items():
+            self.kinds |= dict.fromkeys(self._chosen(choice, recipe.at("read.types")), kind)
+        missing: dict[str, tuple[str, ...]] = {}
+        lists = {"$all": options.missing} if isinstance(options.missing, list) else options.missing or {}
+        for choice, markers in lists.items():
+            for name in self._chosen(choice, recipe.at("read.missing")):
+                missing[name] = (*missing.get(name, ()), *(marker.strip() for marker in markers))
+        shared = ColumnSchema(
+            "text",
+            dates=options.dates,
+            years_from=options.years_from,
+            timezone=options.timezone,
+            naive_times=options.naive_times,
+        )
+        self.schemas = {
+            name: replace(shared, missing=missing[name]) if name in missing else shared for name in kinds
+        }
+
+    def _chosen(self, choice: str, at: str) -> list[str]:
+        columns, _, mistakes = select_columns(Selector((choice,), at), self._scope)
+        self.mistakes += mistakes
+        return [column.name for column in columns]
+
+
+class _SideCells(NamedTuple):
+    """Some columns of a file, as they came."""
+
+    file: str
+    is_csv: bool
+    columns: dict[str, pl.Series]
+    marks: FileMarks
+    names: Mapping[str, str]  # The file's own name for each column.
+    lines: pl.Series
+    notes: list[Note]
+
+
+class SideTables:
+    """Each file is read once, however many plans share `opened`."""
+
+    def __init__(self, options: Layout, opened: dict[Any, Any] | None = None) -> None:
+        self._elsewhere: Mapping[str, str] = {}
+        self.notes: list[Note] = []
+        self._options = options
+        self._opened = {} if opened is None else opened
+
+    def schemas(
+        self, step: TableStep, context: Context, graph: Graph, inputs: Sequence[Column]
+    ) -> dict[str, ColumnSchema]:
+        """Judges the columns that a step wants. One that is matched with the data's is read like that one."""
+        try:
+            source = self._source(step.file, step.layout)
+        except UsageError as error:
+            raise RecipeError(error.message, hint=error.hint or "a path is relative to the recipe") from None
+        named = [name for name in source.columns if name not in source.unnamed]
+        wanted = step.side_columns(context, named)
+        if absent := [column.name for column in wanted if column.name not in source.columns]:
+            hint = did_you_mean(absent[0], named) or f"its columns are {listed(map(quoted, named))}"
+            raise RecipeError(f"{source.name} has no column {listed(map(quoted, absent))}", hint=hint)
+        cells, schemas = self._cells(step.file, step.layout, wanted), {}
+        likes = {column.name: column.like for column in wanted if column.like}
+        marks = self._infer_marks(cells, likes)
+        evidence = self._once(
+            ("evidence", step.file, repr(step.layout), *marks.items()), partial(self._weigh, cells, marks)
+        )
+        declared = self._declared(
+            {n: infer_schema(found, ColumnSchema("text"), None).type for n, found in evidence.items()}
+        )
+        for name, found in evidence.items():
+            like = likes.get(name)
+            schema = infer_schema(
+                found, declared.schemas[name], like.kind if like else declared.kinds.get(name)
+            )
+            # Times are compared on the clock that the data is read by.
+            sources = graph.upstream([like.slot])[1] if like else ()
+            zones = {zone for slot in sources if (zone := inputs[slot].schema.timezone)}
+            schema = with_offsets(schema, zones or found.offsets)
+            schema = replace(schema, same_offset=schema.same_offset and not zones)
+            if schema.type == "number":
+                mark, saved = marks[name]
+                if mark == "undecided":
+                    _read(cells, SideColumn(name, "cells"), schema, mark)
+                schema = replace(schema, decimal=saved, separator=saved and cells.marks.separator)
+            schemas[name] = schema
+        return schemas
+
+    def hand_over(self, step: TableStep, context: Context, file: str | None = None) -> None:
+        """Reads the table, or `file` in its place, and leaves the step's index of it in the context."""
+        file, wanted = file or step.file, step.side_columns(context, list(context.table))
+        cells = self._cells(file, step.layout, wanted)
+
+        def index() -> Any:
+            marks = marks_after_fit(cells.marks, {cells.names[n]: each for n, each in context.table.items()})
+            values = [
+                _read(cells, column, context.table[column.name], marks.get(cells.names[column.name], "point"))
+                for column in wanted
+            ]
+            return step.index(context, SideTable(cells.file, values, cells.lines))
+
+        context.prepared = self._once(("index", file, repr(step), *context.table.items()), index)
+        context.notes[:] = cells.notes
+        self.notes += [note for note in cells.notes if note not in self.notes]
+
+    def hand_over_all(self, nodes: Iterable[Node]) -> None:
+        """A plan from a state reads its tables only now, so one that is explained or inverted needs none."""
+        for node in nodes:
+            if isinstance(node, StepNode) and isinstance(node.step, TableStep):
+                stem = stem_of(node.step.file)
+                try:
+                    self.hand_over(node.step, node.context, self._elsewhere.get(stem))
+                except UsageError as error:
+                    hint = (
+                        error.hint if stem in self._elsewhere else f"say where it is now: --table {stem}=FILE"
+                    )
+                    raise UsageError(f"{node.step.name}: {error.message}", hint=hint) from None
+
+    def redirect(self, step_nodes: Iterable[StepNode], elsewhere: Mapping[str, str]) -> None:
+        """Have other files read in place of some, by the stems of their names."""
+        known = sorted(
+            map(stem_of, {node.step.file for node in step_nodes if isinstance(node.step, TableStep)})
+        )
+        for stem in elsewhere:
+            if stem not in known:
+                hint = f"its tables are {listed(known)}" if known else "it has no step that reads one"
+                raise UsageError(f"--table: the state has no table {quoted(stem)}", hint=hint)
+            if known.count(stem) > 1:
+                hint = "rename one, and fit again"
+                raise UsageError(f"--table: several tables are called {quoted(stem)}", hint=hint)
+        self._elsewhere = elsewhere
+
+    def _source(self, file: str, layout: Layout | None) -> Source:
+        # How lines are laid out is a matter of one file, but one program tends to have written them all.
+        own = replace(layout or Layout(), encoding=(layout and layout.encoding) or self._options.encoding)
+        with _own_options():
+            source: Source = self._once(("source", file, repr(layout)), partial(open_table, file, own))
+        if Path(file).is_file():  # Steps that take other columns open it again, and must find it the same.
+            self._once(("snapshot", file), partial(FileSnapshot, file, source.name)).check()
+        return source
+
+    def _cells(self, file: str, layout: Layout | None, wanted: Sequence[SideColumn]) -> _SideCells:
+        names = tuple(dict.fromkeys(column.name for column in wanted))
+        with _own_options():
+            cells: _SideCells = self._once(
+                ("cells", file, repr(layout), names), partial(self._load, file, layout, names)
+            )
+        return cells
+
+    def _load(self, file: str, layout: Layout | None, names: Sequence[str]) -> _SideCells:
+        source = self._source(file, layout)
+        del self._opened["source", file, repr(layout)]  # It can be read only once.
+        theirs = match_names(names, source.columns)
+        if absent := [name for name in names if name not in theirs]:
+            raise DataError(f"{source.name} has no column {listed(map(quoted, absent))}")
+        marks = source.marks
+        marks.counts()  # While the first rows of a pipe are still there.
+        taken: list[dict[str, pl.Series]] = []
+        line_numbers: list[pl.Series] = []
+        cells = size = 0.0
+        for block in source.read(lambda block: block, map, list(theirs.values())):
+            taken.append(block.series())
+            line_numbers.append(pl.Series(block.lines))
+            cells += len(block.lines) * len(names)
+            size += sum(taken[-1][name].estimated_size() for name in theirs.values())
+            if cells > MAX_SIDE_CELLS or size > MAX_SIDE_BYTES:
+                raise DataError(
+                    f"{source.name} is over the limit of a side table: {MAX_SIDE_CELLS:,} cells "
+                    f"and {MAX_SIDE_BYTES // 10**6:,} MB in the columns that are used",
+                    hint="take fewer columns, or join it beforehand",
+                )
+        columns = {n: pl.concat([each[theirs[n]] for each in taken], rechunk=True).alias("") for n in names}
+        lines = pl.concat(line_numbers)
+        return _SideCells(source.name, source.format == "csv", columns, marks, theirs, lines, source.notes)
+
+    def _infer_marks(self, cells: _SideCells, likes: Mapping[str, Column]) -> dict[str, Inferred]:
+        """The recipe's `decimal` is that of the data, so here it decides only what the table leaves open."""
+        kinds = self._declared(dict.fromkeys(cells.columns, "other")).kinds
+        kinds |= {name: like.kind for name, like in likes.items()}
+        numbers = {cells.names[name] for name, kind in kinds.items() if kind == "number"}
+        ignored = {cells.names[name] for name in kinds} - numbers
+        found = infer_marks(cells.marks, cells.names.values(), numbers, ignored)
+        marks = {name: found[theirs] for name, theirs in cells.names.items()}
+        if decimal := self._options.decimal:
+            marks |= {
+                n: Inferred(decimal, decimal)
+                for n, each in marks.items()
+                if each.mark in ("either", "undecided")
+            }
+        return marks
+
+    def _declared(self, kinds: Mapping[str, ColumnType]) -> Declared:
+        """Names that match nothing here may be the data's, so they are no mistake."""
+        read = self._options if isinstance(self._options, ReadOptions) else ReadOptions()
+        return Declared(Recipe("the recipe", read=read), kinds, "the side table")
+
+    def _weigh(self, cells: _SideCells, marks: Mapping[str, Inferred]) -> dict[str, TypeCounts]:
+        declared = self._declared(dict.fromkeys(cells.columns, "other")).schemas
+        return {
+            name: count_text_types(column, declared[name], marks[name].mark)[0]
+            if cells.is_csv
+            else count_native_types(column, declared[name], is_parsed=True)
+            for name, column in cells.columns.items()
+        }
+
+    def _once(self, key: object, make: Any) -> Any:
+        if key not in self._opened:
+            self._opened[key] = make()
+        return self._opened[key]
+
+
+@contextmanager
+def _own_options() -> Iterator[None]:
+    """The reader's hints name the recipe's layout options, which are not those of a side table."""
+    try:
+        yield
+    except DataError as error:
+        if error.hint and "under `read:`" in error.hint:
+            error.hint = re.sub(r" \(--[^)]*\)", "", error.hint.replace("`read:`", "this step's `read`"))
+        raise
+
+
+def _read(cells: _SideCells, column: SideColumn, schema: ColumnSchema, mark: Mark) -> pl.Series:
+    """A bad cell always stops the run: it belongs to no row of the data that could be set aside."""
+    raw = cells.columns[column.name]
+
+    def error(rows: Mask, reason: str, hint: str | None) -> DataError:
+        row = int(rows.argmax())
+        message = f"column {quoted(column.name)}: {quoted(as_text(raw[row : row + 1])[0])} {reason}"
+        return DataError(message, at=f"{cells.file}:{cells.lines[row]}", hint=hint)
+
+    try:
+        reading = READERS[column.read_as](raw, schema, mark)
+    except DataError as cause:
+        raise DataError(f"column {quoted(column.name)} {cause.message}", at=cells.file) from None
+    if reading.ambiguity:
+        raise error(*reading.ambiguity)
+    if reading.bad is not None and reading.bad.any():
+        raise error(reading.bad, reading.reason, reading.hint)
+    return reading.values

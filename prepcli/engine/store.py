@@ -1,0 +1,275 @@
+"""Where columns wait between passes: in memory while the budget lasts, and then on disk."""
+
+import fcntl
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from threading import Lock
+from typing import IO, Any, BinaryIO, NamedTuple, cast
+
+import numpy as np
+import polars as pl
+
+from prepcli.data.column_data import DictionaryEncoded, Held, as_series, size_in_bytes
+from prepcli.data.schema import Slot
+from prepcli.engine.budget import give_back
+from prepcli.io.source import OrderedMap
+from prepcli.io.staging import signals_held
+from prepcli.io.streams import opened
+
+
+class Span(NamedTuple):
+    offset: int
+    length: int
+    dtype: str | None = None  # Given if the bytes are an array's, and not a series.
+    levels: "Span | None" = None  # Given if that array is of codes.
+
+
+def new_file(folder: Path) -> Path:
+    return folder / os.urandom(12).hex()
+
+
+def write_columns(path: Path, columns: Mapping[int, Held]) -> dict[int, Span]:
+    with opened(path, "x", str(path.parent.parent)) as file:
+        sink = _SpillSink(file)
+        return {key: _write(sink, column) for key, column in columns.items()}
+
+
+def read_columns(path: Path, spans: Iterable[tuple[int, Span]]) -> dict[int, Held]:
+    with path.open("rb") as file:
+        return {key: _read(file, span) for key, span in spans}
+
+
+def _write(sink: "_SpillSink", column: Any) -> Span:
+    if isinstance(column, DictionaryEncoded):
+        return _write(sink, column.codes)._replace(levels=_write(sink, column.levels))
+    start = sink.size
+    if isinstance(column, np.ndarray):
+        return Span(start, sink.write(np.ascontiguousarray(column).view(np.uint8).data), column.dtype.str)
+    try:
+        column.to_frame("").write_ipc_stream(cast(IO[bytes], sink))
+    finally:
+        if sink.failure:  # Polars would hide what went wrong, such as a full disk.
+            raise sink.failure
+    return Span(start, sink.size - start)
+
+
+def _read(file: BinaryIO, span: Span) -> Any:
+    file.seek(span.offset)
+    data = file.read(span.length)
+    if span.dtype is None:
+        return pl.read_ipc_stream(data).to_series().alias("")
+    values = np.frombuffer(data, span.dtype)
+    return values if span.levels is None else DictionaryEncoded(_read(file, span.levels), values)
+
+
+class _SpillSink:
+    def __init__(self, file: BinaryIO) -> None:
+        self.size = 0
+        self.failure: BaseException | None = None
+        self._file = file
+
+    def write(self, data: bytes | memoryview) -> int:
+        try:
+            self._file.write(data)
+        except BaseException as error:
+            self.failure = error
+            raise
+        self.size += len(data)
+        return len(data)
+
+    def flush(self) -> None:
+        pass
+
+
+class Stored:
+    """Some columns. Once they are in a file this is a small handle, which can go to another machine."""
+
+    def __init__(self, columns: Mapping[Slot, Held]) -> None:
+        self.path: Path | None = None
+        self.size = _bytes(columns.values())  # In memory, at first.
+        self._columns: dict[Slot, Any] = dict(columns)  # Columns, or their spans in the file.
+
+    @property
+    def slots(self) -> Set[Slot]:
+        return self._columns.keys()
+
+    def load(self, slots: Iterable[Slot]) -> dict[Slot, pl.Series]:
+        return {slot: as_series(column) for slot, column in self.held(slots).items()}
+
+    def held(self, slots: Iterable[Slot]) -> dict[Slot, Held]:
+        if self.path is None:
+            return {slot: self._columns[slot] for slot in slots}
+        spans: list[tuple[Slot, Span]] = [(slot, self._columns[slot]) for slot in slots]
+        return read_columns(self.path, spans) if spans else {}
+
+    def renumber(self, moves: Mapping[Slot, Slot]) -> None:
+        self._columns = {moves.get(slot, slot): column for slot, column in self._columns.items()}
+
+    def spill(self, folder: Path) -> None:
+        path = new_file(folder)
+        self._columns, self.path = write_columns(path, self._columns), path
+
+    def drop(self, slots: Iterable[Slot]) -> list[Any]:
+        dropped = [self._columns.pop(slot) for slot in slots]
+        if self.path and not self._columns:
+            self.path.unlink(missing_ok=True)
+        return dropped
+
+
+class Store:
+    """Any thread may `put`. Only the one that runs the passes may change what is stored."""
+
+    def __init__(self, folder: Callable[[], Path], allowance: int) -> None:
+        self._folder, self._allowance = folder, allowance
+        self._held: dict[Stored, int] = {}
+        self._size = 0
+        self._overflowed = False
+        self._lock = Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """On another machine, everything goes to the shared folder."""
+        return Store, (self._folder().absolute, 0)
+
+    def put(self, columns: Mapping[Slot, Held]) -> Stored:
+        stored = Stored(columns)
+        size = stored.size
+        with self._lock:
+            if self._allowance and self._size + size <= self._allowance:
+                self._held[stored], self._size = size, self._size + size
+                return stored
+            self._overflowed = True
+        stored.spill(self._folder())
+        return stored
+
+    def forget(self, stored: Stored, slots: Iterable[Slot] | None = None) -> None:
+        """Free some of the columns, or all."""
+        dropped = stored.drop(list(stored.slots if slots is None else slots))
+        with self._lock:
+            if stored in self._held:
+                freed = _bytes(dropped) if stored.slots else self._held[stored]
+                self._held[stored] -= freed
+                self._size -= freed
+                if not stored.slots:
+                    del self._held[stored]
+
+    def make_room(self, size: int) -> None:
+        """Between passes, set so many bytes of the allowance aside.
+
+        A table that does not fit then goes to disk whole. The system's own cache keeps that fast, and memory
+        that is held in part, in many small pieces, is hard to give back.
+        """
+        if self._overflowed or self._size + size > self._allowance:
+            self._allowance = self._size = 0
+            while self._held:
+                self._held.popitem()[0].spill(self._folder())
+            give_back()
+
+
+def _bytes(columns: Iterable[Held]) -> int:
+    return sum(map(size_in_bytes, columns))
+
+
+_FEWEST_ROWS = 2**18
+_VALUES_PER_ROW = 16  # What a row takes of the room, with the tables that reducing it needs.
+
+
+class Buckets:
+    def __init__(self, store: Store, rows: int, room: int) -> None:
+        self._store = store
+        self._count = max(-(-rows // max(room // _VALUES_PER_ROW, _FEWEST_ROWS)), 1)
+
+    def deal(self, rows: pl.DataFrame) -> Stored:
+        """One partition's rows, with a slot for each bucket."""
+        codes = (rows["bucket"].to_numpy() % np.uint64(self._count)).astype(np.min_scalar_type(self._count))
+        order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes, minlength=self._count)
+        packed = rows.to_struct()
+        parts = np.split(order, np.cumsum(sizes)[:-1])
+        return self._store.put({bucket: packed.gather(part) for bucket, part in enumerate(parts)})
+
+    def reduce(
+        self, work: Callable[[pl.DataFrame], Any], dealt: Sequence[Stored], run: OrderedMap
+    ) -> list[Any]:
+        found = list(run(partial(_reduce, work, list(dealt)), range(self._count)))
+        for stored in dealt:
+            self._store.forget(stored)
+        return found
+
+
+def _reduce(work: Callable[[pl.DataFrame], Any], dealt: Sequence[Stored], bucket: int) -> Any:
+    return work(pl.concat([stored.load([bucket])[bucket] for stored in dealt], rechunk=True).struct.unnest())
+
+
+_PREFIX = "prepcli-spill-"
+
+
+class Scratch:
+    """A live run holds a lock on its folder. One that nobody holds was left by SIGKILL, and is cleared."""
+
+    def __init__(self) -> None:
+        self._parent = Path(os.environ.get("TMPDIR") or "/tmp").absolute()
+        self._path: Path | None = None
+        self._descriptor = -1
+        self._making = Lock()
+
+    def path(self) -> Path:
+        with self._making:
+            while self._path is None:
+                self._make()
+            return self._path
+
+    def close(self) -> None:
+        with signals_held():
+            if self._path is not None:
+                _remove(self._path)
+                os.close(self._descriptor)
+                self._path = None
+
+    def sweep(self) -> None:
+        with suppress(OSError):
+            for folder in list(self._parent.glob(f"{_PREFIX}{_host()}-*")):
+                with suppress(OSError):
+                    descriptor = _locked(folder)
+                    try:
+                        if os.fstat(descriptor).st_uid == os.getuid():
+                            _remove(folder)
+                    finally:
+                        os.close(descriptor)
+
+    def _make(self) -> None:
+        import tempfile
+
+        # With the folder named, a TMPDIR that cannot be used is an error, not a reason to fill another disk.
+        path = Path(tempfile.mkdtemp(prefix=f"{_PREFIX}{_host()}-", dir=self._parent))
+        with suppress(BlockingIOError, FileNotFoundError):  # Another run's sweep came between the two steps.
+            self._descriptor = _locked(path)
+            if path.exists():
+                self._path = path
+            else:
+                os.close(self._descriptor)
+
+
+def _host() -> str:
+    """On a shared folder, a lock may be seen on its own machine only."""
+    return "".join(filter(str.isalnum, os.uname().nodename))
+
+
+def _locked(folder: Path) -> int:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def _remove(folder: Path) -> None:
+    import shutil
+
+    for _ in range(5):  # A worker that is still winding down may add a file meanwhile.
+        shutil.rmtree(folder, ignore_errors=True)
+        if not folder.exists():
+            return

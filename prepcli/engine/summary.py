@@ -1,0 +1,122 @@
+"""What a run did, as its summary and `--json` tell it."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct, field
+
+from prepcli.data.batch import Event
+from prepcli.data.messages import Note, counted, listed, quoted
+from prepcli.engine.bad_values import BadValueLog
+from prepcli.engine.graph import StepNode
+from prepcli.engine.output import Written
+from prepcli.engine.plan import Plan
+from prepcli.engine.run import Tally
+from prepcli.recipe.state import SavedState
+
+
+class Change(Struct):
+    """What one step did to one column, or to several together."""
+
+    step: str
+    columns: list[str]
+    event: str
+    rows: dict[str, int]  # Per part.
+    number: int  # The step's place in the state's list, from 0.
+
+
+class BadValues(Struct):
+    column: str
+    reason: str
+    count: int
+
+
+def new_gaps(plan: Plan, state: SavedState, tallies: Iterable[Tally]) -> dict[str, int]:
+    """Those of the inputs that had none in train, the target aside."""
+    gaps: Counter[int] = Counter()
+    for tally in tallies:
+        gaps.update(tally.input_gaps())
+    targets = plan.graph.upstream(column.slot for column in plan.role("target"))[1]
+    return {
+        column.name: gaps[column.slot]
+        for column in plan.inputs
+        if gaps[column.slot] and column.name not in state.train.gaps and column.slot not in targets
+    }
+
+
+class Summary(Struct, kw_only=True):
+    rows_read: int = 0
+    rows: dict[str, int] = field(default_factory=dict)  # Written, per part.
+    left_out: dict[str, int] = field(default_factory=dict)  # The other rows, by cause.
+    rows_made: dict[str, int] = field(default_factory=dict)  # By step. Read + made = written + left out.
+    columns: list[str] = field(default_factory=list)
+    features: list[str] = field(default_factory=list)
+    targets: list[str] = field(default_factory=list)
+    text_features: list[str] = field(default_factory=list)  # Those that are not yet numbers.
+    gap_features: dict[str, int] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+    bad_values: list[BadValues] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+
+    def note(self, notes: Iterable[Note]) -> None:
+        notes = list(notes)
+        self.notices = list(
+            dict.fromkeys([*self.notices, *(note.text for note in notes if not note.warning)])
+        )
+        self.warnings = list(dict.fromkeys([*self.warnings, *(note.text for note in notes if note.warning)]))
+
+    def describe_columns(self, plan: Plan, names: Iterable[str], gaps: Mapping[str, int]) -> None:
+        columns = [plan.names.columns[name] for name in names]
+        features = [column for column in columns if column.role is None]
+        self.columns, self.features = [c.name for c in columns], [c.name for c in features]
+        self.targets = [column.name for column in columns if column.role == "target"]
+        self.text_features = [c.name for c in features if c.kind not in ("number", "flag") or c.schema.words]
+        self.gap_features = {name: gaps[name] for name in self.features if gaps.get(name)}
+
+    def describe_changes(self, plan: Plan, tallies: Mapping[str, Tally]) -> None:
+        keys = sorted({key for tally in tallies.values() for key in tally.counts})
+        for number, event in keys:
+            node = plan.step_nodes[number]
+            rows = {part: count for part, tally in tallies.items() if (count := tally.counts[number, event])}
+            self.changes.append(
+                Change(node.step.name, [c.name for c in node.context.columns], event.value, rows, number)
+            )
+            total = sum(rows.values())
+            if event in (Event.DROPPED, Event.UNKNOWN):
+                self.left_out[node.step.name] = self.left_out.get(node.step.name, 0) + total
+            elif event == Event.MADE:
+                self.rows_made[node.step.name] = self.rows_made.get(node.step.name, 0) + total
+            elif event == Event.UNSEEN:
+                name = quoted(node.by.name if node.by else node.context.column.name)
+                text = (
+                    f"{node.step.name}: {counted(total, 'cell')} of {name} had a level that it has not seen"
+                )
+                self.note([Note(text, warning=True)])
+
+    def describe_applied(self, plan: Plan, state: SavedState, names: Iterable[str], written: Written) -> None:
+        self.describe_columns(plan, names, written.gaps)
+        self.describe_changes(plan, {"output": written.tally})
+        self.describe_new_gaps(plan, state, [written.tally])
+
+    def describe_undone(self, step_nodes: Iterable[StepNode], rows: int) -> None:
+        self.changes += [
+            Change(u.step.name, [c.name for c in u.context.columns], "undone", {"output": rows}, u.number)
+            for u in step_nodes
+        ]
+
+    def describe_new_gaps(self, plan: Plan, state: SavedState, tallies: Iterable[Tally]) -> None:
+        if new := [f"{quoted(name)} ({rows:,})" for name, rows in new_gaps(plan, state, tallies).items()]:
+            self.note([Note(f"there are gaps where train had none: {listed(new)}", warning=True)])
+
+    def describe_bad_values(self, bad_value_log: BadValueLog, rejects: str | None) -> None:
+        self.bad_values = [BadValues(*key, count) for key, count in bad_value_log.counts().items()]
+        fate = "blanked" if rejects is None else f"with the row moved to {rejects}"
+        self.note(
+            Note(
+                f"{counted(bad.count, 'bad value')} in {quoted(bad.column)}, {fate}: {bad.reason}",
+                warning=True,
+            )
+            for bad in self.bad_values
+        )

@@ -1,0 +1,399 @@
+"""The state's summary of train's input and joined columns, which `check` holds new files against."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from prepcli.data.arrays import Floats, Integers, Mask, all_missing, count_each, floats
+from prepcli.data.categories import UNSEEN, Categories
+from prepcli.data.column_data import Held, as_floats, as_series
+from prepcli.data.errors import DataError
+from prepcli.data.random import uniform
+from prepcli.data.schema import Column, Slot
+from prepcli.data.values.numbers import Mark
+from prepcli.data.values.read_as import READERS, ReadAs, are_numbers
+from prepcli.engine.dataset import Dataset, FittedJob
+from prepcli.engine.graph import StepNode
+from prepcli.engine.guard import TRAIN_SAMPLE, count_outcomes
+from prepcli.engine.partitions import Partition, StoredBlock, cut
+from prepcli.engine.plan import Plan
+from prepcli.engine.run import Program, Tally
+from prepcli.engine.transform import routes_of
+from prepcli.engine.workspace import Workspace
+from prepcli.recipe.state import ColumnSummary, StepShares
+from prepcli.stats.groups import PerGroup
+from prepcli.stats.quantiles import cuts_of, extremes, up_to
+from prepcli.steps.base import RowStep, TableStep
+
+_SEED = 0x5A3B1E  # Not the recipe's: a sample must be unrelated to the split.
+_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 600, 10_000
+_BLOCKS_AT_ONCE = 16
+FORMS: dict[str, ReadAs] = {"number": "number", "flag": "level", "text": "level"}
+
+
+class Cells(NamedTuple):
+    """Some rows of some columns. A cell that cannot be read is a gap here."""
+
+    numbers: Floats  # One row for each number column, in their order.
+    # The levels of text and flags. Where there is no form, only the gaps count.
+    others: dict[Slot, pl.Series]
+
+
+def sample_size(columns: int) -> int:
+    return min(max(_CELLS // max(columns, 1), _FEWEST_ROWS), _MOST_ROWS)
+
+
+def spread_over(rows: int, most: int) -> Integers:
+    """One place from each of `most` equal stretches of the rows, in order, or all if there are no more."""
+    if rows <= most:
+        return np.arange(rows)
+    bounds = np.arange(most + 1) * rows // most
+    return bounds[:-1] + (uniform(_SEED, np.arange(most)) * np.diff(bounds)).astype(np.int64)
+
+
+def sample_of(
+    blocks: Sequence[StoredBlock],
+    chosen: Mask,
+    columns: Sequence[Column],
+    workspace: Workspace,
+    forms: Mapping[str, ReadAs] = FORMS,
+) -> tuple[int, Cells]:
+    """Its size and its cells. A row is taken for its place among the chosen ones, so no other has a say."""
+    places = spread_over(int(np.count_nonzero(chosen)), sample_size(len(columns)))
+    if not columns:
+        return len(places), Cells(np.empty((0, len(places))), {})
+    wanted = np.zeros(len(chosen), bool)
+    for block, positions in _picks(blocks, chosen, places):
+        wanted[block.first + positions] = True
+    # Reading has a cost per call, so the rows of like blocks are read together.
+    size = max(len(places) * _BLOCKS_AT_ONCE // len(blocks), 1)
+    parts = list(workspace.map(partial(_read, columns, forms), cut(blocks, wanted, size)))
+    return len(places), parts[0] if len(parts) == 1 else joined_cells(parts)
+
+
+def joined_cells(parts: Sequence[Cells]) -> Cells:
+    return Cells(
+        np.concatenate([part.numbers for part in parts], axis=1),
+        {s: pl.concat([part.others[s] for part in parts], how="vertical") for s in parts[0].others},
+    )
+
+
+def read_cells(
+    cells: Mapping[Slot, Held],
+    columns: Sequence[Column],
+    marks: Mapping[Slot, Mark],
+    forms: Mapping[str, ReadAs] = FORMS,
+) -> Cells:
+    """Columns that are read alike are put end to end, so that a wide table costs a few calls."""
+    rows = len(next(iter(cells.values()), ()))
+    places = {c.slot: place for place, c in enumerate(c for c in columns if c.kind == "number")}
+    found = Cells(np.empty((len(places), rows)), {})
+    alike, series = defaultdict(list), {}
+    for column in columns:
+        own, slot = cells[column.slot], column.slot
+        if forms.get(column.kind) == "number" and are_numbers(own, column.schema):
+            found.numbers[places[slot]] = own
+        else:
+            series[slot] = as_series(own)
+            alike[column.schema, series[slot].dtype, marks.get(slot, "point")].append(slot)
+    for (schema, _, mark), slots in alike.items():
+        read_as = forms.get(schema.type, "key")
+        stacked = pl.concat([series[slot] for slot in slots]).alias("")
+        try:
+            values = READERS[read_as](stacked, schema, mark).values
+        except DataError:  # Lists and the like, where train had plain values.
+            values = all_missing(pl.String(), len(stacked))
+        if read_as == "number":
+            numbers = floats(values.cast(pl.Float64))
+            found.numbers[[places[slot] for slot in slots]] = numbers.reshape(len(slots), rows)
+        else:
+            if read_as == "key":
+                values = pl.Series(np.where(values.is_null().to_numpy(), np.nan, 0), nan_to_null=True)
+            found.others.update({slot: values.slice(i * rows, rows) for i, slot in enumerate(slots)})
+    return found
+
+
+def _picks(
+    blocks: Sequence[StoredBlock], chosen: Mask, places: Integers
+) -> Iterator[tuple[StoredBlock, Integers]]:
+    before = 0
+    for block in blocks:
+        positions = np.flatnonzero(chosen[block.first :][: block.size])
+        start, stop = np.searchsorted(places, [before, before + len(positions)])
+        if stop > start:
+            yield block, positions[places[start:stop] - before]
+        before += len(positions)
+
+
+def _read(columns: Sequence[Column], forms: Mapping[str, ReadAs], partition: Partition) -> Cells:
+    return read_cells(partition.held(column.slot for column in columns), columns, partition.marks, forms)
+
+
+Ranges = Mapping[Slot, tuple[float, float]]
+
+_FEWEST_VALUES = 20  # With fewer, the cuts would be the rows themselves.
+_MOST_LEVELS, _LEAST_COUNT, _LEAST_SHARE = 24, 10, 0.005
+_MOST_WORDS, _MOST_CHARACTERS = 4, 60  # What has more is free text.
+_ID_NAME = re.compile(r"(?:^|[\W_])(?i:id|uuid|guid)$|[a-z](?:Id|ID)$")
+_DATE = re.compile(r"\d{4}-\d\d\b|\d\d?[/.-]\d\d?[/.-]\d\d")
+
+
+def watched(plan: Plan) -> list[Column]:
+    """The inputs that `apply` reads. Of the others the state keeps nothing."""
+    used = routes_of(plan).used
+    return [column for column in plan.inputs if column.slot in used]
+
+
+def joined_columns(plan: Plan) -> list[Column]:
+    """The columns that `apply` takes from side tables. The summary is by name, so each has its own."""
+    step_nodes = routes_of(plan).feature_uses.values()
+    made = {
+        column.name: column for node in step_nodes if isinstance(node.step, TableStep) for column in node.made
+    }
+    inputs = {column.name for column in plan.inputs}
+    return [column for column in made.values() if column.name not in inputs]
+
+
+def sampled_partitions(data: Dataset, trained: FittedJob, size: int) -> list[Partition]:
+    """The rows of train that a sample of this size has, as they were read."""
+    places, start, found = spread_over(int(np.count_nonzero(trained.rows)), size), 0, []
+    for partition in data.cut(trained.rows):
+        keep = np.zeros(len(partition), bool)
+        keep[places[(places >= start) & (places < start + len(keep))] - start] = True
+        start += len(keep)
+        found += [partition.narrowed(keep)] if keep.any() else []
+    return found
+
+
+def column_summaries(
+    data: Dataset, trained: FittedJob, ranges: Ranges
+) -> tuple[int, dict[str, ColumnSummary]]:
+    """The size of the sample, and the summary of each column. `ranges` were measured on all of train."""
+    plan, rows = trained.planner.plan, int(np.count_nonzero(trained.rows))
+    inputs = watched(plan)
+    size, sample = sample_of(data.loaded.blocks, trained.rows, inputs, data.workspace)
+    found = _summarise(plan, inputs, sample, rows, ranges)
+    if joined := joined_columns(plan):
+        read = partial(_read_joined, Program(plan.graph, [column.slot for column in joined]), joined)
+        sample = joined_cells(list(data.workspace.map(read, sampled_partitions(data, trained, size))))
+        found |= _summarise(plan, joined, sample, rows, ranges)
+    return size, found
+
+
+def _read_joined(program: Program, columns: Sequence[Column], partition: Partition) -> Cells:
+    return read_cells(program.run(partition, training=False).values, columns, {})
+
+
+def _summarise(
+    plan: Plan, columns: Sequence[Column], sample: Cells, rows: int, ranges: Ranges
+) -> dict[str, ColumnSummary]:
+    roles = (column.slot for (role, _), column in plan.roles.items() if role != "target")
+    moving = plan.graph.upstream(roles)[1] | {c.slot for c in columns if _ID_NAME.search(c.name)}
+    moving -= plan.graph.upstream(column.slot for column in plan.role("target"))[1]
+    numeric = [column.slot for column in columns if column.kind == "number"]
+    found = dict(zip(numeric, _numbers(numeric, sample.numbers, rows, ranges), strict=True))
+    for column in columns:
+        if column.kind in ("text", "flag") and column.slot not in moving:
+            found[column.slot] = _levels(sample.others[column.slot])
+        elif column.kind != "number":
+            found[column.slot] = ColumnSummary(values=sample.others[column.slot].count())
+        elif column.slot in moving:
+            found[column.slot] = ColumnSummary(values=found[column.slot].values)
+    return {column.name: found[column.slot] for column in columns}
+
+
+def lengths(text: pl.Series) -> Floats:
+    return floats(text.str.len_chars().cast(pl.Float64))[None]
+
+
+def _numbers(slots: Sequence[Slot], numbers: Floats, rows: int, ranges: Ranges) -> Iterator[ColumnSummary]:
+    ends, is_whole = extremes(numbers).tolist(), numbers.shape[1] == rows
+    spreads = zip(slots, ends, _spreads(numbers), _are_counters(numbers, rows), strict=True)
+    for slot, (low, high), (values, cuts, counts), is_counter in spreads:
+        if values < _FEWEST_VALUES or is_counter:
+            yield ColumnSummary(values=values)
+            continue
+        least, most = ranges.get(slot, (low, high))
+        ends = min(low, least + 0.0), max(high, most + 0.0)
+        exact = is_whole or slot in ranges
+        yield ColumnSummary(values=values, range=ends, range_of_sample=not exact, cuts=cuts, up_to=counts)
+
+
+def _spreads(numbers: Floats) -> Iterator[tuple[int, list[float], list[int]]]:
+    cuts = cuts_of(numbers)
+    values = count_each(~np.isnan(numbers))
+    for size, own, counts in zip(values.tolist(), cuts.tolist(), up_to(numbers, cuts).tolist(), strict=True):
+        distinct = dict(zip(own, counts, strict=True))
+        yield size, list(distinct), list(distinct.values())
+
+
+def _are_counters(numbers: Floats, rows: int) -> list[bool]:
+    """Serial numbers and clocks that have no role: whole, all different, and in order or dense."""
+    found = np.zeros(len(numbers), bool)
+    start = numbers[:, :_FEWEST_VALUES]
+    if numbers.shape[1] >= _FEWEST_VALUES:
+        suspects = np.flatnonzero(((start == np.floor(start)) & (np.abs(start) < 2**63)).all(axis=1))
+        own = numbers[suspects]
+        with np.errstate(all="ignore"):
+            steps, ordered = np.diff(own, axis=1), np.sort(own, axis=1)
+            in_order = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
+            dense = (np.diff(ordered, axis=1) >= 1).all(axis=1) & (ordered[:, -1] - ordered[:, 0] < 3 * rows)
+        found[suspects] = in_order | dense
+    return found.tolist()
+
+
+def _levels(text: pl.Series) -> ColumnSummary:
+    values = text.count()
+    if values < _FEWEST_VALUES:
+        return ColumnSummary(values=values)
+    counts = text.drop_nulls().alias("level").value_counts()
+    level, count = counts["level"], counts["count"].to_numpy()
+    words = level.str.count_matches(" ", literal=True).to_numpy() + 1
+    is_long = (words > _MOST_WORDS) | (level.str.len_chars().to_numpy() > _MOST_CHARACTERS)
+    if 2 * count[is_long].sum() > values:
+        ((_, cuts, below),) = _spreads(lengths(text))
+        return ColumnSummary(values=values, free_text=True, cuts=cuts, up_to=below)
+    common = counts.filter((count >= max(_LEAST_COUNT, _LEAST_SHARE * values)) & ~is_long).rows()
+    kept = dict(sorted(sorted(common, key=lambda pair: (-pair[1], pair[0]))[:_MOST_LEVELS]))
+    # Dates that are held as text move on like any others.
+    return ColumnSummary(values=values, levels={} if all(map(_DATE.match, kept)) else kept)
+
+
+# With fewer categories a row than this, too few rows can have a category of their own to matter.
+_FEW_CATEGORIES = 0.03
+# A category whose rows lie within this share of train, as one order's do, is not expected to come back.
+_SHORT_STRETCH = 0.02
+
+
+def known_categories(node: StepNode) -> Categories | None:
+    """The levels that a step learned, if it looks its column up among any."""
+    found = (getattr(node.fit_task.params, name, None) for name in ("table", "known"))
+    return next((each for each in found if isinstance(each, Categories)), None) if node.inputs else None
+
+
+def train_shares(data: Dataset, trained: FittedJob, tally: Tally) -> dict[int, StepShares]:
+    """By the number of the step. `tally` is that of writing train."""
+    plan, rows = trained.planner.plan, int(np.count_nonzero(trained.rows))
+    step_nodes = routes_of(plan).feature_uses
+    size = rows
+    if any(isinstance(node.step, RowStep) and node.fit_task.section != "prepare" for node in plan.step_nodes):
+        # Row steps changed what the others counted, and `apply` runs none. So a sample is counted afresh.
+        size, tally = min(rows, TRAIN_SAMPLE), Tally()
+        program = Program(plan.graph, [slot for node in step_nodes.values() for slot in node.fills[:1]])
+        for each in data.workspace.map(partial(_tally, program), sampled_partitions(data, trained, size)):
+            tally.add(each)
+    found: dict[int, dict[str, float]] = defaultdict(dict)
+    for (number, outcome), count in count_outcomes(step_nodes, tally).items():
+        found[number][outcome] = count / size
+    for number, count in _new_categories(data, trained, step_nodes, rows):
+        found[number]["new_categories"] = count / rows
+    return {
+        number: StepShares(**{name: float(f"{min(share, 1):.3g}") for name, share in shares.items()})
+        for number, shares in sorted(found.items())
+        if any(shares.values())
+    }
+
+
+class _Lookup(NamedTuple):
+    """The categories that a step learned, and where the rows that have each can be counted."""
+
+    number: int
+    levels: Categories
+    slot: Slot | None  # The column that is looked up, unless a cell holds several tags or terms.
+    outputs: Sequence[Slot] = ()  # In that case, the step's column for each.
+
+
+class _ShareCounts(NamedTuple):
+    rows: Integers  # With each category.
+    others: int  # The rows with none of them.
+    first: Integers  # The lowest and highest place in train of each category or, under a `group`, group hash.
+    last: Integers
+
+    def merged(self, other: "_ShareCounts") -> "_ShareCounts":
+        first, last = np.minimum(self.first, other.first), np.maximum(self.last, other.last)
+        return _ShareCounts(self.rows + other.rows, self.others + other.others, first, last)
+
+
+def _new_categories(
+    data: Dataset, trained: FittedJob, step_nodes: Mapping[int, StepNode], rows: int
+) -> Iterator[tuple[int, int]]:
+    """For each step that learns categories, the rows whose category it would not know without them.
+
+    No train row is unseen, though new rows often are. This leave-one-out count estimates how often: it is
+    Good and Turing's share of singletons. A row is left out with its `group`, or else with its neighbours.
+    """
+    plan = trained.planner.plan
+    groups = plan.role("group")
+    lookups = [
+        lookup
+        for node in step_nodes.values()
+        if (lookup := _lookup(node))
+        and ((groups and lookup.slot is not None) or len(lookup.levels) > _FEW_CATEGORIES * rows)
+    ]
+    if not lookups:
+        return
+    group = plan.graph.view(groups[0], "key") if groups else None
+    wanted = [slot for each in lookups for slot in (each.slot, *each.outputs, group) if slot is not None]
+    count = partial(_count, Program(plan.graph, wanted), lookups, group)
+    partitions = data.cut(trained.rows)
+    parts = data.workspace.map(
+        count, zip(accumulate(map(len, partitions), initial=0), partitions, strict=False)
+    )
+    totals = next(parts)
+    for part in parts:
+        totals = list(map(_ShareCounts.merged, totals, part))
+    for lookup, total in zip(lookups, totals, strict=True):
+        # The rarest categories that were kept are lost with one row, if that ties them with one that was not.
+        rarest = total.rows[total.rows > 0].min(initial=rows)
+        lost = (total.rows == rarest) & (rarest <= total.others + 1)
+        if lookup.slot is not None:
+            lost |= total.last <= total.first + (0 if groups else int(_SHORT_STRETCH * rows))
+        yield lookup.number, int(total.rows[lost].sum())
+
+
+def _lookup(node: StepNode) -> _Lookup | None:
+    params = node.fit_task.params
+    if isinstance(params, PerGroup) and params.by:
+        return _Lookup(node.number, Categories(params.by), node.fit_task.by)
+    if (levels := known_categories(node)) is None or getattr(node.step, "levels", None):
+        return None
+    if node.step.reads == "code":
+        return _Lookup(node.number, levels, node.inputs[0])
+    return _Lookup(node.number, levels, None, node.fills)
+
+
+def _count(
+    program: Program, lookups: Sequence[_Lookup], group: Slot | None, task: tuple[int, Partition]
+) -> list[_ShareCounts]:
+    start, partition = task
+    values = program.run(partition, training=False).values
+    places = (
+        start + np.arange(len(partition))
+        if group is None
+        else as_series(values[group]).hash().to_numpy().view(np.int64)
+    )
+    return [_counted(lookup, values, places) for lookup in lookups]
+
+
+def _counted(lookup: _Lookup, values: Mapping[Slot, Held], places: Integers) -> _ShareCounts:
+    size, limits = len(lookup.outputs or lookup.levels), np.iinfo(np.int64)
+    first, last = np.full(size, limits.max), np.full(size, limits.min)
+    if lookup.slot is None:
+        present = np.array([as_floats(values[slot]) != 0 for slot in lookup.outputs])
+        return _ShareCounts(present.sum(axis=1), int(np.count_nonzero(~present.any(axis=0))), first, last)
+    codes = lookup.levels.exact_codes(values[lookup.slot])
+    known = codes >= 0
+    np.minimum.at(first, codes[known], places[known])
+    np.maximum.at(last, codes[known], places[known])
+    rows = np.bincount(codes[known], minlength=size)
+    return _ShareCounts(rows, int(np.count_nonzero(codes == UNSEEN)), first, last)
+
+
+def _tally(program: Program, partition: Partition) -> Tally:
+    return program.run(partition, training=False).tally

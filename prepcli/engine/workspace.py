@@ -1,0 +1,76 @@
+"""The means of one run: an executor, a place for columns, and somebody to tell of progress."""
+
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Self
+
+from prepcli.data.messages import Note
+from prepcli.engine.budget import FLOOR, Budget, allowed_memory, cores, parse_size
+from prepcli.engine.executor import Executor, Threads, one_blas_thread
+from prepcli.engine.store import Scratch, Store
+
+# Told what is being done and, if it is known, how much of it is.
+Progress = Callable[[str, float | None], None]
+
+_PARTITION_CELLS = 2**22
+_RUN_CELLS = 2**23
+_STREAMING_BYTES = 200 * 10**6  # The blocks under way, and rejected rows until they fill it.
+_CLUSTER_ROOM = 2**18  # Samples only: whole columns must not come to the client.
+
+
+class Workspace:
+    def __init__(
+        self,
+        memory: str | None = None,
+        cluster: str | None = None,
+        progress: Progress | None = None,
+        partition_rows: int | None = None,
+        streaming: bool = False,
+        in_memory: bool = False,
+    ) -> None:
+        """`in_memory` is for results that stay in memory, so that spilling would gain nothing.
+
+        `partition_rows` is for tests: results may differ in their last bits with it.
+        """
+        total = allowed_memory() // 2 if memory is None else parse_size(memory)
+        budget = Budget.of(total)
+        self.notes = (
+            [] if total >= FLOOR else [Note(f"--memory: prepcli itself needs about {FLOOR // 10**6} MB")]
+        )
+        self.progress: Progress = progress or (lambda doing, share: None)
+        self.room = budget.room if cluster is None else min(budget.room, _CLUSTER_ROOM)
+        self.threads = Threads(budget.threads)
+        self.executor: Executor = self.threads
+        self._cluster, self._partition_rows = cluster, partition_rows
+        self._scratch, self._stack = Scratch(), ExitStack()
+        self._in_memory = in_memory
+        held = 0 if cluster else sys.maxsize if in_memory else _STREAMING_BYTES if streaming else budget.held
+        self.store = Store(self._scratch.path, held)
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            if not self._in_memory:
+                self._scratch.sweep()
+                stack.callback(self._scratch.close)
+            stack.enter_context(one_blas_thread())
+            stack.callback(self.threads.close)
+            if self._cluster is not None:
+                from prepcli.engine.cluster import Cluster
+
+                self.executor = Cluster(self._cluster, self._scratch.path(), max(cores(), 2))
+                stack.callback(self.executor.close)
+            self.map = self.executor.map
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def partition_rows(self, columns: int) -> int:
+        """Set by the width alone, so that sums round alike whatever the file, the cores or the memory."""
+        return self._partition_rows or min(max(_PARTITION_CELLS // max(columns, 1), 2**10), 2**17)
+
+    def run_rows(self, columns: int) -> int:
+        """How many rows are made ready for a file at a time."""
+        return self._partition_rows or min(max(_RUN_CELLS // max(columns, 1), 2**9), 2**17)

@@ -1,0 +1,1 @@
+"""The SQL-like expressions of `derive` and `filter`."""

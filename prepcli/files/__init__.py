@@ -1,1 +1,0 @@
-"""Everything that touches a file: tables in and out, recipes and states."""

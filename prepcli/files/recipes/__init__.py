@@ -1,1 +1,0 @@
-"""Recipes: from YAML to checked values, and the JSON Schema for editors."""

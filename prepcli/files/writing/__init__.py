@@ -1,1 +1,0 @@
-"""Tables to bytes, and bytes to files that appear whole or not at all."""

@@ -1,1 +1,0 @@
-"""What can be found out about data and recipes. It returns results and prints nothing."""

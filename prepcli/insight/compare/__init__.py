@@ -1,1 +1,0 @@
-"""`compare`: how well baseline models do under each of several recipes."""

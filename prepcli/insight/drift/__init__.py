@@ -1,1 +1,0 @@
-"""`check`: a new file against a state alone."""

@@ -1,1 +1,0 @@
-"""`lint`: a recipe's mistakes, its unwise choices, and the columns that it leaves alone."""

@@ -1,1 +1,0 @@
-"""The recipe that `init` writes: how to read a table, its roles, and steps for each column."""

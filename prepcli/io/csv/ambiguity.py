@@ -1,0 +1,337 @@
+"""Stops the run where the head of a file has two readings, and names the options that choose between them."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+
+from prepcli.data.errors import DataError
+from prepcli.data.messages import counted, quoted
+from prepcli.data.settings import Layout, SavedLayout, is_inherited
+from prepcli.io.csv.header_detection import (
+    MOST_TITLES,
+    CellProfile,
+    has_figures,
+    is_indexed,
+    is_number,
+    is_table,
+    look,
+    shape,
+    subheadings,
+    upper_rows,
+)
+from prepcli.io.csv.layout import NO_SEPARATOR, SEPARATORS, option
+from prepcli.io.csv.rows import Row
+from prepcli.io.csv.separators import SeparatorTrial
+
+_FEW_TITLES = 10
+_COLUMNS = 60
+_NAMES = {mark: name for name, mark in SEPARATORS.items()}
+_THOUSANDS = re.compile(r"-?\d{1,3}(?:\s\d{3})+(?:[.,]\d+)?")
+_ADDRESS = re.compile(r"\w+://\S+|[\w.+-]+@\w[\w.-]*\.\w+")
+
+
+def _question(name: str, row: Row, readings: str, hint: str) -> DataError:
+    return DataError(
+        f"line {row.line} may be {readings}: {quoted(row.gist)}", at=f"{name}:{row.line}", hint=hint
+    )
+
+
+def check_head(name: str, trial: SeparatorTrial, rival: str | None, layout: Layout, height: int) -> None:
+    """`height` is the number of header rows, and `rival` a separator that fits as well as the trial's."""
+    is_named_by_header = not layout.names and height > 0
+    # A state looks its columns up by name, so a misjudged header is an error there, and no question.
+    is_guess = is_named_by_header and not isinstance(layout, SavedLayout)
+    if not layout.separator and not layout.names and (is_guess or not height):
+        _check_separator(name, trial, rival)
+    if layout.skip_rows is None:
+        _check_titles(name, trial, layout, is_guess)
+    if layout.names:
+        _check_width(name, trial, layout)
+    if not height:
+        _check_no_header(name, trial, layout)
+    elif layout.header_rows is None:
+        if is_guess:
+            _check_header(name, trial)
+        _check_height(name, trial, layout, is_guess)
+    if is_guess and layout.skip_rows is None and height == 1:
+        _check_no_title(name, trial, layout)
+
+
+def _check_separator(name: str, trial: SeparatorTrial, rival: str | None) -> None:
+    if rival:
+        own, other = _NAMES[trial.separator], _NAMES[rival]
+        hint = f"set {option('separator', own)} or {option('separator', other)}"
+        raise _question(name, trial.header, f"split at each {own}, or at each {other}", hint)
+    if trial.separator == NO_SEPARATOR and (columns := _hidden_columns(trial)):
+        absent = next(
+            (n for n, mark in SEPARATORS.items() if not any(mark in r.text for r in trial.rows)), "tab"
+        )
+        hint = f"{columns}; {option('separator', absent)} reads it as one column"
+        raise _question(name, trial.header, "the name of one column, or of several", hint)
+
+
+def _hidden_columns(trial: SeparatorTrial) -> str | None:
+    """What to do about a file that was read as one column, if it may have more."""
+    header, body = trial.header, trial.body
+    if not body:
+        return None
+    # Whole lines in quotes, as a spreadsheet saves a file that it opened with the wrong separator.
+    for mark in _NAMES:
+        counts = {row.cells[0].count(mark) - row.cells[0].count(mark + " ") for row in [header, *body]}
+        if len(counts) == 1 and counts != {0}:
+            return "if it has several, save it again without the quotes around whole lines"
+    lines = [row.text.strip() for row in body if not row.text.startswith('"')]
+    texts = [line for line in lines if shape(line) == "text"]
+    width = len(header.text.split())
+    for mark, separator in _NAMES.items():
+        split = sum(text.count(mark) > text.count(mark + " ") for text in texts)
+        if (width > 1 or mark in header.text) and 10 * split >= 9 * len(body):
+            return f"{option('separator', separator)} splits it, from the line that `skip_rows` gives"
+    rows = [line.split() for line in lines if not _THOUSANDS.fullmatch(line)]
+    if width > 1 and len(rows) == len(body) and all(len(row) == width for row in rows):
+        numbers = [all(map(is_number, column)) for column in zip(*rows, strict=True)]
+        if sum(numbers) > 1 or (any(numbers) and (len(rows) > 4 or not numbers[0])):
+            return "if spaces stand between columns, save it with commas or tabs"
+    return None
+
+
+def _check_titles(name: str, trial: SeparatorTrial, layout: Layout, is_guess: bool) -> None:
+    titles, header = trial.rows[: trial.top], trial.header
+    if not titles:
+        return
+    listed = [row for row in titles if not (row.is_comment or row.is_prose or row.is_key_and_value)]
+    listed = listed[-MOST_TITLES:]
+
+    def question(row: Row, readings: str, start: Row = titles[0]) -> DataError:
+        hint = (
+            f"{option('skip_rows', header.line - 1)} starts the table at line {header.line}, "
+            f"and {option('skip_rows', start.line - 1)} at line {start.line}"
+        )
+        return _question(name, row, readings, hint)
+
+    if is_table(rows := [row for row in listed if row.filled > 1]):
+        raise question(rows[0], "a title, or the header of another table", rows[0])
+    if len(listed) > _FEW_TITLES and not header.after_blank and (is_guess or listed[0].fields > 1):
+        raise question(listed[0], f"the first of {len(listed)} titles, or the header", listed[0])
+    if is_guess and len(titles) == 1 and _may_head_lists(titles[0], trial):
+        hint = (
+            f"{option('skip_rows', header.line - 1)} drops it, "
+            f"and {option('names', titles[0].gist)} reads one column"
+        )
+        raise _question(name, titles[0], "a title, or the name of a single column", hint)
+    columns = len(layout.names or header.cells)
+    for row in listed:
+        as_full = row.fields == columns == row.filled and not header.after_blank and is_guess
+        if as_full and row in upper_rows(trial.rows, trial.top):
+            continue
+        # Names with runs of spaces between them, right above numbers that are laid out alike.
+        is_aligned = all(len(re.findall(r"\S {2,}(?=\S)", each.text)) > 2 for each in (header, row))
+        if is_aligned and is_guess and row is titles[-1] and not header.after_blank and header.fields < 3:
+            hint = (
+                f"save it with commas or tabs between columns; {option('skip_rows', row.line)} drops the line"
+            )
+            raise _question(name, row, "a title, or the header of columns that are parted by spaces", hint)
+        if as_full or (2 * row.filled > columns and look(row, trial.body) == "data"):
+            raise question(row, "a title, or part of the table")
+
+
+def _may_head_lists(title: Row, trial: SeparatorTrial) -> bool:
+    """One word, right above a row whose cells come again further down, as tags do and names do not."""
+    if title.fields > 1 or len(title.text.split()) > 1 or title.is_comment or trial.header.after_blank:
+        return False
+    below = {cell for row in trial.body if not row.repeats(trial.header) for cell in row.cells}
+    return 2 * sum(cell in below for cell in trial.header.cells if cell) >= trial.header.filled
+
+
+def _check_width(name: str, trial: SeparatorTrial, layout: Layout) -> None:
+    assert layout.names
+    first, count = trial.header, len(layout.names)
+    if layout.short_rows != "pad" and all(row.fields < count for row in trial.rows):
+        raise DataError(
+            f"`names` has {count} names, but line {first.line} has {counted(first.fields, 'field')}",
+            at=f"{name}:{first.line}",
+            hint=f"correct {option('names')}; {option('short_rows', 'pad')} leaves the last columns empty",
+        )
+
+
+def _check_no_header(name: str, trial: SeparatorTrial, layout: Layout) -> None:
+    first = trial.header
+    if layout.header_rows == 0 and not is_inherited(layout, "header_rows"):
+        return
+    cells = [cell for cell in first.cells if shape(cell) != "gap"]
+    if not has_figures(first) and len(set(cells)) == first.fields and look(first, trial.body) == "labels":
+        drop = option("header_rows", 1) if layout.names else option("skip_rows", first.next_line - 1)
+        hint = f"{drop} drops it, and {option('header_rows', 0)} reads it as data"
+        raise _question(name, first, "a header, or data", hint)
+
+
+def _check_header(name: str, trial: SeparatorTrial) -> None:
+    header = trial.header
+    below = [row for row in trial.body if not row.repeats(header) or has_figures(row)]
+    is_repeated = [row.cells for row in trial.body[:3]] == [header.cells] * 3 and look(
+        header, below
+    ) != "labels"
+    if is_repeated or _has_values(header, below) or _recurs(header, below):
+        hint = (
+            f"{option('header_rows', 1)} reads it as the header; if there is none, "
+            f"give {option('names')}, or {option('header_rows', 0)} for column_1, column_2 ..."
+        )
+        raise _question(name, header, "the header, or data", hint)
+
+
+def _has_values(header: Row, below: list[Row]) -> bool:
+    """Whether a row has the numbers, dates or codes of its columns, and no word that heads numbers."""
+    cells, profile = header.cells[:_COLUMNS], CellProfile(below[:30])
+    shapes = [(shape(cell), profile.column(at).shape) for at, cell in enumerate(cells)]
+    if not below:
+        return look(header, below) == "data"
+    if not has_figures(header):
+        if look(header, below) == "labels" or len(below) < 3:
+            return False
+        # A heading can be empty, but hardly a missing-value marker.
+        has_marker = any(cell and pair == ("gap", "number") for cell, pair in zip(cells, shapes, strict=True))
+        return has_marker or _has_codes(cells, below[:30])
+    worded = sum(own == "text" and usual not in ("text", "gap") for own, usual in shapes)
+    figures = [(own, usual) for own, usual in shapes if own in ("number", "year", "date")]
+    alike = sum(own == usual or {own, usual} == {"number", "year"} for own, usual in figures)
+    if worded >= alike or (worded and shapes[0][0] == "text" and shapes[0][1] != "text"):
+        return False
+    if all(own == "year" for own, _ in figures):
+        years = [int(cell) for cell in cells if shape(cell) == "year"]
+        is_ordered = len(years) > 1 and sorted(set(years)) in (years, years[::-1])
+        return look(header, below) != "labels" and not (is_ordered and ("year", "year") not in figures)
+    return not _is_numbering(header, below, has_words=any(own == "text" for own, _ in shapes))
+
+
+def _is_numbering(header: Row, below: list[Row], has_words: bool) -> bool:
+    """Whether the numbers of a row count its columns: 0, 1, 2 as pandas has it, or ages, hours or sizes."""
+
+    def steps(row: Row) -> list[int]:
+        numbers = [int(cell) if cell.isdecimal() else -1 for cell in row.cells[:_COLUMNS] if is_number(cell)]
+        return [b - a for a, b in pairwise(numbers)] if min(numbers, default=-1) >= 0 else [0]
+
+    rises, places = steps(header), [at for at, cell in enumerate(header.cells[:_COLUMNS]) if is_number(cell)]
+    cells = [(row.cell(at), header.cells[at]) for row in below for at in places if is_number(row.cell(at))]
+    is_whole = all(cell.lstrip("-").isdecimal() for cell, _ in cells)
+    is_indexed_alone = is_indexed(header) and all(row.cells[0] for row in below)
+    is_from_zero = header.cells[places[0]] == "0" and set(rises) <= {1} if places else False
+    if has_words and _rises_evenly([header.cells[at] for at in places], below):
+        return True
+    if is_from_zero and not has_words:
+        again = {name for cell, name in cells if cell == name}
+        is_counting = rises and all(steps(row) == rises for row in below[:3])
+        return is_indexed_alone or not is_whole or (len(places) > 1 and len(again) < 2 and not is_counting)
+    if is_indexed_alone and min(rises, default=1) > 0 and (len(below) > 2 or len(rises) > 1):
+        return True
+    if (
+        len(rises) < 2
+        or min(rises) <= 0
+        or any(min(steps(row), default=0) > 0 for row in below[:3] if is_whole)
+    ):
+        return False
+    fractions = sum(not cell.lstrip("-").isdecimal() for cell, _ in cells)
+    return 2 * fractions > len(cells) or (len(set(rises)) == 1 and (has_words or len(rises) > 3))
+
+
+def _rises_evenly(cells: list[str], below: list[Row]) -> bool:
+    """Whether numbers rise in equal steps, as wavelengths do, where those of the first rows below do not."""
+
+    def steps(cells: list[str]) -> set[float]:
+        plain = [float(cell) for cell in cells if re.fullmatch(r"-?\d+(?:\.\d+)?", cell)]
+        return {round(b - a, 6) for a, b in pairwise(plain)} if len(plain) > 2 else {0}
+
+    def is_even(found: set[float]) -> bool:
+        return len(found) == 1 and min(found) > 0
+
+    return is_even(steps(cells)) and not all(is_even(steps(row.cells[:_COLUMNS])) for row in below[:3])
+
+
+def _has_codes(cells: list[str], below: list[Row]) -> bool:
+    """Whether a cell is an address or a code, like all of those under it."""
+
+    def read_as(cell: str) -> str | None:
+        if _ADDRESS.fullmatch(cell):
+            return "@"
+        return re.sub(r"\d", "0", cell) if re.search(r"\d\d", cell) else None
+
+    return any(
+        (own := read_as(cell)) and all(read_as(row.cell(at)) == own for row in below)
+        for at, cell in enumerate(cells)
+    )
+
+
+def _recurs(header: Row, below: list[Row]) -> bool:
+    """Whether words of a row come again in their columns, as categories do and names do not."""
+    if has_figures(header) or look(header, below) == "labels":
+        return False
+    again, absent = [], 0
+    for at, cell in enumerate(header.cells[:_COLUMNS]):
+        counts = Counter(row.cell(at) for row in below)
+        is_category = len(below) < 10 or 2 * len(counts) <= len(below)
+        again.append(counts[cell] if cell and is_category else 0)
+        # Where few cells are unique, a row of data would hardly have one.
+        is_rare = len(below) > 5 and 20 * list(counts.values()).count(1) <= len(below)
+        absent += is_rare and bool(cell) and not counts[cell]
+    count = sum(map(bool, again))
+    return count > absent and (max(again) > 2 or 2 * count >= len(again))
+
+
+def _check_height(name: str, trial: SeparatorTrial, layout: Layout, is_guess: bool) -> None:
+    upper = upper_rows(trial.rows, trial.top) if is_guess and layout.skip_rows is None else []
+    lower = subheadings(trial.rows[trial.top :], fewest=1 if is_guess else 3)
+    if not upper and not lower:
+        return
+    height = len(upper) + 1 + len(lower)
+    joins = "replaces them with `names`" if layout.names else "joins them into the column names"
+    hint = f"{option('header_rows', height)} takes {height} rows as the header and {joins}; "
+    hint += f"{option('header_rows', 1)} takes line {trial.header.line} alone"
+    if lower:
+        raise _question(name, lower[0], "data, or units or a second row of the header", hint)
+    raise _question(name, upper[0], "a title, or the first row of the header", hint)
+
+
+def _check_no_title(name: str, trial: SeparatorTrial, layout: Layout) -> None:
+    """The row that was taken for the header may be a title."""
+    first, below = trial.header, trial.body
+
+    def question(row: Row) -> DataError:
+        hint = (
+            f"{option('skip_rows', first.line - 1)} reads it as the header, "
+            f"and {option('skip_rows', row.line - 1)} starts the table at line {row.line}"
+        )
+        return _question(name, first, "the header, or a title", hint)
+
+    if layout.header_rows is None and below:
+        names_few = 2 * sum(row.filled >= 2 * first.filled for row in below) > len(below)
+        is_sentence = first.is_prose and any(" " in cell for cell in first.cells[1:])
+        is_sentence &= not any(row.is_prose for row in below[:3])
+        names_few &= below[0].fields == first.fields and not is_indexed(first)
+        if (names_few or is_sentence) and look(below[0], below[1:]) != "data":
+            raise question(below[0])
+    for at, row in enumerate(below[:MOST_TITLES]):
+        if not row.after_blank or row.is_prose or not 1 < row.filled >= first.filled:
+            continue
+        if row.cells == first.cells or has_figures(row) or row.filled == first.filled:
+            continue
+        if look(row, below[at + 1 :]) != "data" and not is_indexed(first):
+            raise question(row)
+
+
+def check_skipped(name: str, skipped: list[Row], trial: SeparatorTrial, layout: Layout) -> None:
+    """With no names in the file to check, a state's `skip_rows` or `header_rows` could drop data unseen."""
+    body = trial.rows[trial.top + (layout.header_rows or 0) :]
+    for kind, rows in (
+        ("skip_rows", skipped),
+        ("header_rows", trial.rows[trial.top :][: layout.header_rows or 0]),
+    ):
+        for row in rows if is_inherited(layout, kind) else []:
+            is_whole = row.fields == (body[0].fields if body else len(layout.names or row.cells))
+            seen = look(row, body)
+            if is_whole and (seen == "data" or (seen == "unclear" and _recurs(row, body))):
+                flag = "--" + kind.replace("_", "-")
+                kept = rows.index(row) if kind == "header_rows" else row.line - 1
+                raise DataError(
+                    f"the state's `{kind}` would drop line {row.line}, which may be data: {quoted(row.gist)}",
+                    at=f"{name}:{row.line}",
+                    hint=f"{flag} {kept} keeps it, and {flag} {getattr(layout, kind)} drops it",
+                )

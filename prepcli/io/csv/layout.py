@@ -1,0 +1,122 @@
+"""A CSV file's layout and column names, and the errors that the reader's modules share."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from prepcli.data.errors import DataError
+from prepcli.data.limits import MAX_COLUMNS, MAX_ROW_BYTES
+from prepcli.data.messages import Note, counted, listed, quoted
+from prepcli.io.csv.rows import Row
+
+SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ","}  # Least likely in a cell first.
+NO_SEPARATOR = "\x1f"  # For one-column files, whose cells may hold any of the above.
+
+
+class CsvLayout(NamedTuple):
+    name: str
+    separator: str
+    columns: list[str]
+    unnamed: set[str]
+    fields: int  # In a whole row: more than the columns if rows close with a separator.
+    first_line: int  # Of the body.
+    row_bytes: int  # A typical row's length.
+    pad: bool
+    blank_rows: Literal["keep", "skip"] | None
+    skip_footer: int | None
+    inherits_footer: bool  # `skip_footer` was given for another file.
+    totals: Literal["keep", "skip"] | None
+    may_be_unquoted: bool  # Files with this separator often have no quoting, and `quote` does not say.
+    may_be_stacked: bool  # No option says where the table starts, so a second one is a question.
+    titles: list[str]  # The filled cells of each row above the header.
+    header: list[Row]  # Its rows, if the file has one.
+    first_rows: list[Row]  # A few of the body.
+
+
+def option(name: str, value: object = None) -> str:
+    """A `read:` option and its flag, as hints show them."""
+    flag = "--" + name.replace("_", "-")
+    if value is None:
+        return f"`{name}` under `read:` ({flag})"
+    return f"`{name}: {value}` under `read:` ({flag} {value})"
+
+
+_NO_QUOTES = f"{option('quote', 'none')} reads every quote as a plain character"
+_QUOTE_HINT = f'a quote inside a quoted cell is written twice (""); {_NO_QUOTES}'
+
+
+def stray_quotes(name: str, first: int, last: int) -> DataError:
+    message = f"lines {first} to {last} may be one row with a quoted cell, or separate rows with stray quotes"
+    hint = f"{_NO_QUOTES}, and {option('quote', 'double')} reads the lines as one row"
+    return DataError(message, at=f"{name}:{first}", hint=hint)
+
+
+def long_row(name: str, line: int) -> DataError:
+    message = f"a row is longer than the limit of {MAX_ROW_BYTES // 2**20} MiB"
+    return DataError(message, at=f"{name}:{line}", hint="check that this is a CSV file, with line endings")
+
+
+def many_columns(at: str) -> DataError:
+    return DataError(f"the table has more than the limit of {MAX_COLUMNS:,} columns", at=at)
+
+
+def unclosed_quote(name: str, line: int) -> DataError:
+    return DataError(
+        "a quote is opened and never closed", at=f"{name}:{line}", hint=f"close it; {_QUOTE_HINT}"
+    )
+
+
+def text_after_quote(name: str, line: int, opened: int) -> DataError:
+    if opened == line:
+        return DataError("text follows a closing quote", at=f"{name}:{line}", hint=_QUOTE_HINT)
+    message = f"a quote is opened here, and text follows the quote that closes it on line {line}"
+    return DataError(message, at=f"{name}:{opened}", hint=f"close the first quote; {_QUOTE_HINT}")
+
+
+def long_fields(name: str, line: int, fields: int, columns: int) -> DataError:
+    hint = (
+        f"quote any cell that holds the separator; if the header was misjudged, set {option('skip_rows')}, "
+        f"{option('separator')} or {option('names')}"
+    )
+    return DataError(_mismatch(fields, columns), at=f"{name}:{line}", hint=hint)
+
+
+def short_fields(name: str, line: int, fields: int, columns: int, may_be_unquoted: bool) -> DataError:
+    hint = (
+        f"the file may be cut short; {option('short_rows', 'pad')} fills such rows with gaps, "
+        f"and {option('skip_footer')} drops closing lines"
+    )
+    hint += f"; {_NO_QUOTES}" if may_be_unquoted else ""
+    return DataError(_mismatch(fields, columns), at=f"{name}:{line}", hint=hint)
+
+
+def _mismatch(fields: int, columns: int) -> str:
+    return f"the row has {counted(fields, 'field')}, but the table has {counted(columns, 'column')}"
+
+
+def tidy(heading: str) -> str:
+    return unicodedata.normalize("NFC", heading.strip())
+
+
+def name_columns(headings: Sequence[str], file: str, notes: list[Note]) -> tuple[list[str], set[str]]:
+    """A distinct name for each heading, and which of those stand for a blank one."""
+    wanted = [tidy(heading) for heading in headings]
+    counts = Counter(wanted)
+    taken = {name for name, count in counts.items() if count == 1}
+    numbers: Counter[str] = Counter()
+    names, unnamed = [], set()
+    for position, heading in enumerate(wanted, 1):
+        name = heading or f"column_{position}"
+        stem = name
+        if not heading or counts[heading] > 1:
+            while name in taken or name == heading:
+                numbers[stem] += 1
+                name = f"{stem}_{numbers[stem]}"
+            taken.add(name)
+        if not heading:
+            unnamed.add(name)
+        names.append(name)
+    if repeated := [quoted(name) for name, count in counts.items() if name and count > 1]:
+        notes.append(Note(f"{file}: numbered the columns that share a name: {listed(repeated)}"))
+    return names, unnamed

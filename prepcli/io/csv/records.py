@@ -1,0 +1,308 @@
+"""Cuts CSV text into pieces of whole records, and measures each record of a piece."""
+
+import codecs
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prepcli.data.errors import DataError
+from prepcli.data.limits import MAX_ROW_BYTES
+from prepcli.io.csv import layout as faults
+from prepcli.io.csv import scan as bits
+from prepcli.io.csv.layout import CsvLayout
+from prepcli.io.csv.rows import Row, split_rows
+from prepcli.io.csv.scan import QUOTE_STAND_IN, ByteScan, Positions, find, line_breaks
+
+
+class Records:
+    """The records of text that ends with a line ending. Bad quotes and huge rows are refused."""
+
+    def __init__(self, data: bytes, separator: str, name: str, line: int) -> None:
+        self._scan = scan = _sound_scan(data, separator, name, line)
+        self.data = scan.data
+        self.quoted = scan.quoted
+        self._ascii = data.isascii()
+        self._separator = separator
+        self.ends = bits.positions(scan.ends)
+        self.starts = np.concatenate([[0], self.ends + 1])[:-1]
+        self._has_inner_breaks = scan.quoted and (scan.breaks & scan.inside).any()
+        self.lines: Positions = (
+            line + bits.rank(scan.breaks, self.starts)
+            if self._has_inner_breaks
+            else np.arange(line, line + len(self.ends))
+        )
+        if len(data) > MAX_ROW_BYTES and (long := self.ends - self.starts > MAX_ROW_BYTES).any():
+            raise faults.long_row(name, self.lines[long.argmax()])
+        self._passed = bits.rank(scan.separators, self.ends)  # The separators up to each record's end.
+        self.fields: Positions = np.diff(self._passed, prepend=0) + 1
+        self._codes = np.frombuffer(self.data, np.uint8)
+        self._white = bits.where(self._codes, lambda codes: codes <= ord(" "))
+        if QUOTE_STAND_IN.encode() in self.data:
+            self._white &= ~find(self.data, QUOTE_STAND_IN)
+        self._line_ends = scan.ends
+        if b"\r" in self.data:
+            self._line_ends = scan.ends | (find(self.data, "\r") & ~scan.inside)
+        self.reach = self._reach()
+
+    def _reach(self) -> Positions:
+        """The number of fields up to the last that is filled: 0 for a blank record."""
+        scan = self._scan
+        blank = self._white | scan.separators
+        if scan.quoted:
+            blank |= scan.quotes & ~(scan.inside & bits.after(scan.quotes))  # An escaped quote is content.
+        if not self._ascii and 0xC2 in self.data:
+            no_break = find(self.data, "\xc2") & bits.before(find(self.data, "\xa0"))
+            blank |= no_break | bits.after(no_break)
+        reach = self.fields.copy()
+        # Most records show in their last byte that their last field is filled.
+        closed = bits.after(~blank)
+        if scan.quoted:
+            closed |= bits.after(closed & scan.quotes)
+        if b"\r" in self.data:
+            closed |= bits.after(closed & self._line_ends & ~scan.ends)
+        if (scan.ends & ~closed).any():
+            rest = np.flatnonzero(~bits.has(closed, self.ends))
+            last = bits.last_before(~blank, self.ends[rest])
+            spare = self._passed[rest] - bits.rank(scan.separators, np.maximum(last, 0))
+            reach[rest] = np.where(last < self.starts[rest], 0, reach[rest] - spare)
+        return reach
+
+    def untrimmed(self, columns: int) -> set[int]:
+        """The columns in which a cell may start or end with a space of any kind."""
+        scan = self._scan
+        borders = scan.separators | self._line_ends
+        if scan.quoted:  # A space beside an escaped quote is within its cell.
+            escaping = scan.quotes & ~scan.inside & bits.before(scan.quotes)
+            borders |= scan.quotes & ~escaping & ~bits.after(escaping)
+        doubtful = self._white if self._ascii else self._white | self._wide_spaces()
+        edges = bits.after(borders) | bits.before(borders)
+        edges[0] |= np.uint64(1)
+        return self._columns_of(doubtful & ~borders & edges, columns)
+
+    def with_codes(self, columns: int, signed: bool) -> set[int]:
+        """The columns in which a cell starts as no amount does: with a plus, or a zero and a digit.
+
+        With `signed`, also those with a minus and a zero that no point follows, which an integer cannot
+        spell.
+        """
+        starts = bits.after(self._scan.separators | self._scan.ends | self._scan.quotes)
+        starts[0] |= np.uint64(1)
+        digits = bits.where(self._codes, lambda codes: codes - np.uint8(ord("0")) < 10)
+        zeros = find(self.data, "0")
+        found = (zeros & bits.before(digits)) | find(self.data, "+")
+        if signed:
+            places = bits.positions(starts & find(self.data, "-") & bits.before(zeros))
+            found |= bits.of(places[self._codes[places + 2] != ord(".")], len(self.data))
+        return self._columns_of(starts & found, columns)
+
+    def _columns_of(self, found: bits.Bits, columns: int) -> set[int]:
+        scan = self._scan
+        count = bits.count(found)
+        if count == 0:
+            return set()
+        if 2 * count > columns * len(self.ends):
+            return set(range(columns))
+        places = bits.positions(found)
+        first_fields = (self._passed - self.fields + 1)[bits.rank(scan.ends, places)]
+        return set(np.flatnonzero(np.bincount(bits.rank(scan.separators, places) - first_fields)).tolist())
+
+    def _wide_spaces(self) -> bits.Bits:
+        """The bytes of the characters that share a first byte with a space outside ASCII."""
+        short = find(self.data, "\xc2")
+        long = find(self.data, "\xe1") | find(self.data, "\xe2") | find(self.data, "\xe3")
+        return short | long | bits.after(short | bits.after(long))
+
+    def joined_by_quotes(self, fields: int) -> tuple[int, int] | None:
+        """The first and last line of the first record whose lines would each be a whole row unquoted."""
+        if not self._has_inner_breaks:
+            return None
+        breaks = bits.positions(self._scan.breaks)
+        separators = np.diff(bits.rank(find(self.data, self._separator), breaks), prepend=0)
+        is_empty = (np.diff(breaks, prepend=-1) <= 2) & (separators == 0) & (self._codes[breaks - 1] <= 13)
+        firsts = self.lines - self.lines[0]
+        counts = np.diff(firsts, append=len(breaks))
+        found = (counts > 1) & np.logical_and.reduceat((separators == fields - 1) | is_empty, firsts)
+        at = found.argmax()
+        return (int(self.lines[at]), int(self.lines[at] + counts[at]) - 1) if found[at] else None
+
+    def made_of(self, allowed: bytes, starting: bytes) -> Positions:
+        """The records that are not blank, have only `allowed` bytes, and start with one of `starting`.
+
+        A byte-order mark, a quote or spaces may come before that one.
+        """
+        is_allowed = _lookup(allowed + b"\r\n")
+        found = np.flatnonzero(_lookup(starting + b" ").take(self._first_bytes))
+        for step in range(1, 9):  # Nearly all rows of data are out after a byte or two.
+            if not len(found):
+                return found
+            found = found[is_allowed[self._codes[np.minimum(self.starts[found] + step, self.ends[found])]]]
+        found = found[self.reach[found] > 0]
+        return found.compress(self.weights(found, ~is_allowed) == 0)
+
+    @cached_property
+    def _first_bytes(self) -> bits.Bytes:
+        firsts = self._codes.take(self.starts)
+        is_padding = _lookup(b' "' + codecs.BOM_UTF8)
+        rest = np.flatnonzero(is_padding.take(firsts))
+        for step in range(1, 6):
+            firsts[rest] = self._codes[self.starts[rest] + step]
+            rest = rest[is_padding[firsts[rest]]]
+        firsts[rest] = ord(" ")
+        return firsts
+
+    def marked(self) -> Positions:
+        """The records that may start with a byte-order mark."""
+        return np.arange(0) if self._ascii else np.flatnonzero(self._codes[self.starts] == codecs.BOM_UTF8[0])
+
+    def weights(self, records: Positions, of_bytes: NDArray[Any]) -> Positions:
+        """For each of some records, the sum of its bytes' weights."""
+        sizes = self.ends[records] - self.starts[records] + 1
+        offsets = np.cumsum(sizes) - sizes
+        codes = self._codes[np.arange(sizes.sum()) + np.repeat(self.starts[records] - offsets, sizes)]
+        return np.asarray(np.add.reduceat(of_bytes[codes], offsets, dtype=np.int64))
+
+    def text(self, first: int, last: int) -> bytes:
+        return self.data[self.starts[first] : self.ends[last] + 1]
+
+    def rows(self, first: int, last: int) -> list[Row]:
+        """Those of some consecutive records that are not blank."""
+        return list(split_rows(self.text(first, last), self._separator, int(self.lines[first])))
+
+    def bytes_of(self, kept: NDArray[np.bool_]) -> bytes:
+        count = int(kept.sum())
+        if kept[:count].all():
+            return self.data[: self.ends[count - 1] + 1] if count else b""
+        return self._codes[np.repeat(kept, self.ends - self.starts + 1)].tobytes()
+
+
+def _lookup(codes: bytes) -> NDArray[np.bool_]:
+    table = np.zeros(256, np.bool_)
+    table[list(codes)] = True
+    return table
+
+
+def _sound_scan(data: bytes, separator: str, name: str, line: int) -> ByteScan:
+    scan = ByteScan(data, separator)
+    tidied = scan.tidied()
+    if isinstance(tidied, int):
+        opened = scan.line_at(scan.opening_before(tidied))
+        raise faults.text_after_quote(name, line + scan.line_at(tidied), line + opened)
+    if (opening := scan.unclosed_quote()) is not None:
+        raise faults.unclosed_quote(name, line + scan.line_at(opening))
+    return tidied
+
+
+BLOCK_BYTES = 8 * 2**20
+MOST_BLOCK_BYTES = 64 * 2**20
+FEWEST_ROWS = 2000  # Polars has a cost per column per block, which only rows can spread.
+MOST_CELLS = 16 * 2**20
+_MOST_HELD_ROWS = 2**21  # Twice what a spreadsheet has.
+FOOTER_ROWS = 200  # A footer is looked for among this many closing rows.
+TITLE_ROWS = 10  # Titles are looked for among this many rows above a repeated header.
+
+
+class Piece(NamedTuple):
+    data: bytes
+    line: int  # The line that it starts on.
+    last: bool
+    following: bytes = b""  # The next few records, in which a header may come again.
+    end: int | None = None  # The line from which it is a footer, if that is already known.
+
+
+class TextBuffer:
+    """A window that moves forward over a stream and knows its line."""
+
+    def __init__(self, chunks: Iterator[bytes], name: str) -> None:
+        self.name = name
+        self.data = b""
+        self.line = 1
+        self.ended = False
+        self._chunks = chunks
+
+    def fill(self, size: int) -> None:
+        """Reads on until the window holds `size` bytes or the stream ends."""
+        parts, held = [self.data], len(self.data)
+        try:
+            # A closing CR may be half of a line ending.
+            while not self.ended and (
+                held < size or (parts[-1].endswith(b"\r") and parts[-1][-3:] != b"\r\r\r")
+            ):
+                chunk = next(self._chunks, None)
+                self.ended = chunk is None
+                if chunk:
+                    parts.append(chunk)
+                    held += len(chunk)
+        except DataError as error:
+            line = self.line + bits.count(line_breaks(b"".join(parts)))
+            raise DataError(error.message, at=f"{self.name}:{line}", hint=error.hint) from None
+        self.data = b"".join(parts)
+
+    def skip_to(self, line: int) -> None:
+        while self.line < line and (self.data or not self.ended):
+            self.fill(len(self.data) + 1)
+            breaks = bits.positions(line_breaks(self.data))[: line - self.line]
+            if len(breaks):
+                self.data, self.line = self.data[breaks[-1] + 1 :], self.line + len(breaks)
+            elif len(self.data) > MAX_ROW_BYTES:
+                raise faults.long_row(self.name, self.line)
+            elif self.ended:
+                self.data, self.line = b"", self.line + 1
+
+
+def cut(text: TextBuffer, plan: CsvLayout, size: int | None = None) -> Iterator[Piece]:
+    """The body of a file, in pieces of about `size` bytes or else of a size that suits its rows."""
+    text.skip_to(plan.first_line)
+    if size is None:
+        size = max(BLOCK_BYTES, min((FEWEST_ROWS + FOOTER_ROWS) * plan.row_bytes, MOST_BLOCK_BYTES))
+    most_rows = max(1, MOST_CELLS // plan.fields)
+    wanted = size
+    while True:
+        text.fill(wanted)
+        line = text.line
+        scan = ByteScan(text.data, plan.separator)
+        ends = bits.positions(scan.ends)
+        rest = int(ends[-1]) + 1 if len(ends) else 0
+        if len(text.data) - rest > MAX_ROW_BYTES:
+            if len(ends):
+                yield Piece(text.data[:rest], line, last=False)  # An earlier fault is the likelier cause.
+            if (opening := scan.unclosed_quote()) is not None:
+                raise faults.unclosed_quote(plan.name, line + scan.line_at(opening))
+            raise faults.long_row(plan.name, line + scan.line_at(rest))
+        free = _free_rows(text.data, ends, plan)
+        if text.ended and free < most_rows:
+            yield Piece(text.data, line, last=True)
+            return
+        if free <= 0:
+            wanted = 2 * len(text.data) + 1
+            continue
+        # Short rows become whole ones in memory, so their number is bounded as well as their bytes.
+        stops = ends[[*range(most_rows - 1, free - 1, most_rows), free - 1]] + 1
+        start, window = 0, text.data
+        for stop, lines in zip(stops.tolist(), bits.rank(scan.breaks, stops).tolist(), strict=True):
+            ahead = ends[min(int(np.searchsorted(ends, stop)) + TITLE_ROWS, len(ends) - 1)] + 1
+            yield Piece(window[start:stop], text.line, False, window[stop:ahead])
+            start, text.line = stop, line + lines
+        text.data, wanted = window[start:], size
+
+
+def _free_rows(data: bytes, ends: bits.Positions, plan: CsvLayout) -> int:
+    """How many records are too far from the end to be a footer, wherever the file turns out to end."""
+    filled = int(np.searchsorted(ends, _end_of_content(data, plan.separator)))
+    free = filled - max(FOOTER_ROWS, plan.skip_footer or 0)
+    is_full = len(data) >= MOST_BLOCK_BYTES // 2 or len(ends) > _MOST_HELD_ROWS
+    if free <= 0 and is_full and not plan.skip_footer:
+        return (len(ends) + 1) // 2  # Huge rows, or blank ones without end: memory comes first.
+    return free
+
+
+def _end_of_content(data: bytes, separator: str) -> int:
+    """Spreadsheets can close with a million empty rows, and the footer stands above those."""
+    blank = bytes(range(33)) + f'"\N{NO-BREAK SPACE}{separator}'.encode()
+    for end in range(len(data), 0, -4096):
+        start = max(0, end - 4096)
+        if kept := data[start:end].rstrip(blank):
+            return start + len(kept)
+    return 0

@@ -1,0 +1,221 @@
+"""The few records at either end of a file, parsed one by one so that they can be judged."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import Literal
+
+from prepcli.data.limits import MAX_COLUMNS
+from prepcli.io.csv.scan import QUOTE_STAND_IN
+
+_RULE = re.compile(r"[-=_+|: ]*")
+_LINE = re.compile(rb"([^\r\n]*)(?:\r?\r?\n|\r|\Z)")
+_BREAK = re.compile(rb"\r?\r?\n|\r")
+
+
+class Row:
+    """One record that is not blank."""
+
+    def __init__(self, raw: list[str], text: str, line: int) -> None:
+        self.cells = list(map(str.strip, raw))
+        self.text = text
+        self.line = line
+        self.next_line = line + 1
+        self.after_blank = False
+        self.after_empty_line = False  # The blank row above it has no separators either.
+        self.flawed = False  # Its quotes make no sense, so it was split as if it had none.
+        self.fields = len(raw)
+        self.filled = self.fields - self.cells.count("")
+        self._raw = raw
+
+    def cell(self, at: int) -> str:
+        return self.cells[at] if at < self.fields else ""
+
+    @property
+    def start(self) -> int:
+        """The position of the first cell that is filled."""
+        return next(at for at, cell in enumerate(self.cells) if cell)
+
+    @property
+    def is_rule(self) -> bool:
+        """Whether it is a line of dashes across the table. Short dashes may be missing values."""
+        if not _RULE.fullmatch(self.cells[0]) or not all(map(_RULE.fullmatch, self.cells)):
+            return False
+        is_across = self.filled > 1 or self.fields == 1 or len(self.gist) >= 10
+        return is_across and any(mark * 3 in self.text for mark in "-=_")
+
+    @property
+    def as_names(self) -> list[str]:
+        """The cells, without what may differ between two copies of a header."""
+        return [cell.lstrip("\ufeff").strip('"').lower() for cell in self.cells[: self.reach]]
+
+    def repeats(self, header: "Row") -> bool:
+        last = header.reach - 1
+        return (
+            self.cell(last).lower().endswith(header.cells[last].lower()) and self.as_names == header.as_names
+        )
+
+    def underlines(self, above: "Row") -> bool:
+        """Whether it is dashes under each cell of a row, of lengths that missing values would not have."""
+        if self.cells[0].strip("-=") or self.line != above.next_line or self.filled != above.filled:
+            return False
+        lengths = [len(cell) for cell in self.cells if cell]
+        is_fitted = lengths == [len(cell) for cell in above.cells if cell] and self.filled > 1
+        return not any(cell.strip("-=") for cell in self.cells) and (is_fitted or len(set(lengths)) > 1)
+
+    @property
+    def reach(self) -> int:
+        """The number of fields up to the last one that is filled."""
+        return next((at for at in range(self.fields, 0, -1) if self.cells[at - 1]), 0)
+
+    @property
+    def is_prose(self) -> bool:
+        """Whether a space follows every separator, as in a sentence."""
+        later = self._raw[1 : self.reach]
+        return bool(later) and all(cell.startswith(" ") for cell in later)
+
+    @property
+    def gist(self) -> str:
+        """The filled cells, for a message."""
+        return " ".join(filter(None, self.cells[:100]))
+
+    @property
+    def is_key_and_value(self) -> bool:
+        return self.filled == 2 and [cell.endswith(":") for cell in self.cells if cell] == [True, False]
+
+    @property
+    def is_comment(self) -> bool:
+        return self.text.startswith("#")
+
+
+def first_block(rows: Sequence[Row]) -> list[Row]:
+    """The rows up to the first blank one."""
+    return [*rows[:1], *takewhile(lambda row: not row.after_blank, rows[1:])]
+
+
+def split_rows(data: bytes, separator: str, line: int) -> Iterator[Row]:
+    """The records of `data` that hold anything. One past the column limit is not split further."""
+    pad = b"[ ]*+" if separator == "\t" else b"[ \t]*+"
+    mark = re.escape(separator.encode())
+    field = re.compile(
+        rb'(?:%b"((?:[^"]++|"")*+)"%b|(?!%b")([^%b\r\n]*+))(?:(%b)|\r?\r?\n|\r|\Z)'
+        % (pad, pad, pad, mark, mark)
+    )
+    start, after_blank, after_empty_line = 0, False, False
+    while start < len(data):
+        found = _LINE.match(data, start)
+        assert found
+        text, end, lines = found[1].decode(errors="replace"), found.end(), 1
+        record = _quoted_record(data, start, field) if '"' in text else None
+        if record:
+            raw, end = record
+            lines = max(1, len(_BREAK.findall(data, start, end)))
+        else:
+            raw = text.split(separator, MAX_COLUMNS)
+        if QUOTE_STAND_IN.encode() in data[start:end]:
+            raw = [cell.replace(QUOTE_STAND_IN, '"') for cell in raw]
+        row = Row(raw, text, line)
+        row.after_empty_line = after_empty_line
+        row.next_line, row.after_blank, row.flawed = line + lines, after_blank, '"' in text and not record
+        after_blank = not row.filled or text == "\x1a"
+        after_empty_line = after_blank and (after_empty_line or row.fields == 1)
+        if not after_blank:
+            yield row
+        start, line = end, line + lines
+
+
+def _quoted_record(data: bytes, start: int, field: re.Pattern[bytes]) -> tuple[list[str], int] | None:
+    cells: list[str] = []
+    while found := field.match(data, start):
+        cell = found[2] if found[1] is None else found[1].replace(b'""', b'"')
+        cells.append(cell.decode(errors="replace"))
+        start = found.end()
+        if not found[3] or len(cells) > MAX_COLUMNS:
+            return cells, start
+    return None
+
+
+_TOTALS = """
+total totals totale totales totali totais totaux totaal totalt totalen totalsumme totalsum subtotal subtotals
+subtotale subtotaal grandtotal sum sums suma summa summe somme somma soma gesamt gesamtsumme gesamtergebnis
+insgesamt zusammen zwischensumme ergebnis eindtotaal ialt samtals yhteensä kokku kopā viso razem ogółem
+łącznie celkem celkom spolu součet összesen összeg ukupno skupaj gjithsej toplam cəmi jami jumlah jumla
+kabuuan tổng σύνολο σ итого итог всего сумма разом всього усього общо укупно вкупно барлығы нийт სულ
+ընդամենը סה״כ סה"כ סך المجموع مجموع الإجمالي إجمالي الاجمالي اجمالي جمع کل कुल योग মোট மொத்தம் మొత్తం ድምር 計 计 계
+"""
+TOTAL_WORDS = frozenset(_TOTALS.split())
+# Scripts that put no space between words.
+TOTAL_PARTS = (
+    "合計",
+    "合计",
+    "総計",
+    "总计",
+    "總計",
+    "小計",
+    "小计",
+    "共计",
+    "汇总",
+    "集計",
+    "합계",
+    "총계",
+    "소계",
+    "รวม",
+)
+# These mean a total only as the whole label.
+TOTAL_LABELS = frozenset(
+    ["all", "overall", "alle", "ensemble", "tous", "todos", "i alt", "全体", "전체", "∑"]
+)
+_STATISTICS = """
+mean means average averages avg median min max minimum maximum count sd std stdev variance mittelwert
+durchschnitt moyenne media média promedio gemiddelde gemiddeld medelvärde gennemsnit keskiarvo średnia průměr
+átlag ortalama среднее середнє المتوسط औसत 平均 平均值 평균
+"""
+STATISTIC_WORDS = frozenset(_STATISTICS.split())
+
+_WORD = re.compile(r"[^\s\d_.,;:|()\[\]*=/\"'\-–]+(?:\"[^\W\da-z])?")
+_ASCII_STEMS = {word[:4] for word in TOTAL_WORDS if word.isascii()}
+_MOST_WORDS = 6
+
+NOTE_WORD = re.compile(
+    r"(?:(?:data )?sources?|(?:foot)?notes?|n\.?b\.?|quellen?|hinweise?|anmerkung(?:en)?|fuentes?"
+    r"|fontes?|notas?|bron|källa|kilde|lähde|źródło|zdroj|kaynak|источник|примечание"
+    r"|(?:资料|数据)?来源|出典|資料|注|출처)\s?[:：]"
+    r"|©|copyright (?:©|\(c\)|\d)",
+    re.IGNORECASE,
+)
+NOTE_MARK = re.compile(r"[*†‡※¹²³]+ ?\w|#+ |// |-- |(?:\(\w\w?\)|\[\w\w?\]|\w\)) \w")
+KEY = re.compile(r"[^\W\d][\w ()]{0,30}(?::(?: |$)|：)")
+# As psql, sqlcmd, SQL*Plus and the MySQL client close a result.
+ROW_COUNT = re.compile(
+    r"\(\d+ (?:rows?|row\(s\)|zeilen?|lignes?|filas?|rig[ah]e?|linhas?|строк[аи]?|行)(?: \w+)?\)"
+    r"|\d+ (?:rows?|row\(s\)|record\(s\)) (?:selected|affected|returned|in set).*",
+    re.IGNORECASE,
+)
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFC", text).lower())
+
+
+def schema(cell: str) -> Literal["total", "statistic"] | None:
+    """What a label says of its row: "Total", "East total" and "Sum of sales" all mean a total."""
+    words = _words(cell[:100])
+    if not 0 < len(words) <= _MOST_WORDS:
+        return None
+    ends = {words[0], words[-1]}
+    if (
+        ends & TOTAL_WORDS
+        or " ".join(words) in TOTAL_LABELS
+        or (len(words) == 2 and words[0] in ("all", "alle"))
+        or any(part in cell for part in TOTAL_PARTS)
+    ):
+        return "total"
+    return "statistic" if ends & STATISTIC_WORDS else None
+
+
+def mentions_total(text: str) -> bool:
+    """A quick test of whether any cell of some lines may mean a total."""
+    if text.isascii() and not any(map(text.lower().__contains__, _ASCII_STEMS)):
+        return False
+    return not TOTAL_WORDS.isdisjoint(_words(text)) or any(part in text for part in TOTAL_PARTS)

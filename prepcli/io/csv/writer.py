@@ -1,0 +1,180 @@
+"""Columns as CSV text."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import groupby
+from typing import IO, BinaryIO, Literal, NamedTuple, Self, cast
+
+import numpy as np
+import polars as pl
+
+from prepcli.data.errors import DataError
+from prepcli.data.messages import quoted
+
+_TIME = "%H:%M:%S%.f"
+_DATETIME = f"%Y-%m-%dT{_TIME}"
+_TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_MOST_DAYS = 95_000_000  # Polars panics on a date further than about 260,000 years away.
+_SHORTEST_RUN = 4  # Joining a run of flags costs as much as writing this many.
+_QUOTING_COST = 3  # Likewise for quoting one text column ourselves.
+_FEWEST_JOINED, _MOST_JOINED = 2_000, 14  # Rows, and flags in one look-up.
+_PLAIN = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int8, pl.String}
+_OTHER_WAYS = "write Parquet instead, or `drop` the column"
+
+
+class Dialect(NamedTuple):
+    separator: str
+    compression: Literal["uncompressed", "gzip", "zstd"]
+
+    @classmethod
+    def of(cls, name: str) -> Self:
+        name = name.lower()
+        return cls(
+            "\t" if name.endswith((".tsv", ".tsv.gz", ".tsv.zst")) else ",",
+            "gzip" if name.endswith(".gz") else "zstd" if name.endswith(".zst") else "uncompressed",
+        )
+
+
+def write(file: BinaryIO, dialect: Dialect, names: Sequence[str], pieces: Iterable[list[bytes]]) -> None:
+    header = _header(tuple(names), dialect)
+    for piece in pieces:
+        # The header waits for the first piece, so that a run which fails at once prints nothing.
+        file.writelines(header + piece)
+        file.flush()  # The next program in a pipe need not wait for the next piece.
+        header = []
+
+
+def encode(frame: pl.DataFrame, dialect: Dialect) -> list[bytes]:
+    """The rows, with no header. Compressed pieces can be joined, since gzip and zstd both allow that."""
+    types = Counter(map(type, frame.dtypes))
+    may_join = types[pl.Int8] > _SHORTEST_RUN and frame.height >= _FEWEST_JOINED
+    if types.keys() <= _PLAIN and not may_join:
+        return _lines(frame, dialect, "necessary")
+    # Many Series methods read the name as a pattern, so the cells go without one.
+    cells = [_printable(column.alias(""), column.name) for column in frame]
+    runs = [(flags, list(run)) for flags, run in groupby(cells, _is_flag)] if may_join else []
+    saved = sum(len(run) - _SHORTEST_RUN for flags, run in runs if flags and len(run) > _SHORTEST_RUN)
+    if saved <= _QUOTING_COST * sum(column.dtype == pl.String for column in cells):
+        return _lines(_frame(cells), dialect, "necessary")
+    # A joined run holds separators that Polars must not quote, so text has to be quoted here.
+    joined: list[pl.Series] = []
+    for flags, run in runs:
+        if flags and len(run) > _SHORTEST_RUN:
+            joined.extend(_joined_flags(run, dialect))
+        else:
+            joined.extend(
+                _escaped(column, dialect) if column.dtype == pl.String else column for column in run
+            )
+    return _lines(_frame(joined), dialect, "never")
+
+
+@lru_cache(maxsize=1)  # A run may write a thousand small files with one header.
+def _header(names: tuple[str, ...], dialect: Dialect) -> list[bytes]:
+    cells = _escaped(pl.Series(names, dtype=pl.String), dialect)
+    return _lines(_frame([cells.str.join(dialect.separator)]), dialect, "never")
+
+
+def _frame(cells: Sequence[pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame([column.alias(str(place)) for place, column in enumerate(cells)])
+
+
+def _lines(frame: pl.DataFrame, dialect: Dialect, quoting: Literal["necessary", "never"]) -> list[bytes]:
+    if frame.is_empty():
+        return []
+    buffer = _Chunks()
+    frame.write_csv(
+        cast(IO[bytes], buffer),
+        include_header=False,
+        separator=dialect.separator,
+        quote_style=quoting,
+        null_value='""' if frame.width == 1 else None,  # Most readers skip a blank line.
+        time_format=_TIME,
+        datetime_format=_DATETIME,
+        compression=dialect.compression,
+        check_extension=False,
+    )
+    return buffer.chunks
+
+
+class _Chunks:
+    """Takes what Polars writes without copying it again, as a BytesIO would."""
+
+    def __init__(self) -> None:
+        self.chunks: list[bytes] = []
+
+    def write(self, data: bytes) -> int:
+        self.chunks.append(data)
+        return len(data)
+
+    def flush(self) -> None:
+        pass
+
+
+def _is_flag(column: pl.Series) -> bool:
+    if column.dtype != pl.Int8 or column.has_nulls():
+        return False
+    return bool(column.to_numpy().view(np.uint8).max() <= 1)
+
+
+def _joined_flags(run: Sequence[pl.Series], dialect: Dialect) -> Iterator[pl.Series]:
+    """Neighbouring 0/1 columns as a few of text, which are far quicker to write. Each is looked up whole."""
+    look_ups = math.ceil(len(run) / _MOST_JOINED)
+    size = math.ceil(len(run) / look_ups)
+    for some in (run[start : start + size] for start in range(0, len(run), size)):
+        patterns = np.zeros(len(some[0]), np.uint16)
+        for column in some:
+            patterns += patterns
+            patterns += column.to_numpy().view(np.uint8)
+        yield _spellings(len(some), dialect.separator)[patterns]
+
+
+@cache
+def _spellings(flags: int, separator: str) -> pl.Series:
+    """Every pattern of so many flags, in the order of the binary numbers."""
+    text = np.full((2**flags, 2 * flags - 1), ord(separator), np.uint8)
+    text[:, ::2] = (np.arange(2**flags)[:, None] >> np.arange(flags)[::-1] & 1) + ord("0")
+    return pl.Series(text.view(f"S{text.shape[1]}").ravel()).cast(pl.String)
+
+
+def _printable(column: pl.Series, name: str) -> pl.Series:
+    dtype = column.dtype
+    if dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Null, pl.Time):
+        return column
+    if dtype in (pl.Categorical, pl.Enum):
+        return column.cast(pl.String)
+    if dtype in (pl.Date, pl.Datetime):
+        return _dates(column, name)
+    if dtype == pl.Duration:
+        return column.dt.to_string("iso")
+    if isinstance(dtype, pl.BaseExtension):
+        return _printable(column.ext.storage(), name)
+    held = "nested values" if dtype.is_nested() else "binary data" if dtype == pl.Binary else "objects"
+    raise DataError(f"column {quoted(name)} holds {held}, which CSV cannot hold", hint=_OTHER_WAYS)
+
+
+def _escaped(text: pl.Series, dialect: Dialect) -> pl.Series:
+    # One search through all the cells end to end is far quicker than one in each.
+    joined, empty = text.str.join("").item(), text == ""
+    if not (empty.any() or any(character in joined for character in f'{dialect.separator}"\r\n')):
+        return text
+    special = text.str.contains(f'[{dialect.separator}"\r\n]') | empty
+    return ('"' + text.str.replace_all('"', '""', literal=True) + '"').zip_with(special, text)
+
+
+def _dates(column: pl.Series, name: str) -> pl.Series:
+    dtype = column.dtype
+    a_day = _TICKS_A_DAY[dtype.time_unit] if isinstance(dtype, pl.Datetime) else 1
+    ticks = column.to_physical()
+    first, last = (cast(int, end or 0) // a_day for end in (ticks.min(), ticks.max()))
+    if max(-first, last) > _MOST_DAYS:
+        raise DataError(f"column {quoted(name)} holds a date too far off to write", hint=_OTHER_WAYS)
+    if not isinstance(dtype, pl.Datetime) or dtype.time_zone is None:
+        return column
+    text = column.dt.to_string(f"{_DATETIME}%:z")
+    if first < 3 * 365:
+        # Until 1972 some zones were off by odd seconds, which an ISO offset cannot say.
+        exact = column.dt.base_utc_offset().dt.total_seconds() % 60 == 0
+        text = text.zip_with(exact, column.dt.convert_time_zone("UTC").dt.to_string(f"{_DATETIME}%:z"))
+    return text

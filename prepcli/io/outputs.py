@@ -1,0 +1,238 @@
+"""A run's output files, which appear together and whole, or not at all."""
+
+import errno
+import fcntl
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from prepcli.data.errors import MachineError, UsageError
+from prepcli.data.messages import quoted
+from prepcli.io.staging import Staging, Swap, signals_held, stamp_of
+from prepcli.io.streams import (
+    PRIVATE,
+    check_descriptor,
+    copy_access,
+    errors_named,
+    named_descriptor,
+    opened,
+    standard_output,
+    sync,
+)
+
+_ELSEWHERE = "choose another name for the output"
+
+
+class Outputs:
+    """Leaving the `with` block puts every created file in place, unless an exception is on its way."""
+
+    def __init__(self, inputs: Sequence[str]) -> None:
+        self._inputs = dict(_identities(inputs))
+        self._staging = Staging()
+        self._locks = ExitStack()
+        self._locked: set[Path] = set()
+        self._claimed: set[Path | int] = set()  # A number is a descriptor.
+        self._reserved: dict[str, Path | None] = {}  # None is written directly.
+        self._created: dict[Path, tuple[str, Path]] = {}
+        self._atomic: set[Path] = set()
+        self._stale: dict[Path, str] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._locks, ExitStack() as ending:
+            try:
+                if kind is None:
+                    self._sync()  # It may take long, so a signal can still stop the run.
+                ending.enter_context(signals_held())
+                if kind is None:
+                    self._commit()
+            finally:
+                with signals_held():
+                    self._staging.close()
+
+    def lock(self, folder: str) -> None:
+        """Hold a folder for this run. What a killed run left half done there is undone before it returns."""
+        real = _real(folder)
+        _refuse_file_as_folder(real, folder)
+        with signals_held(), errors_named(folder):
+            while real not in self._locked:
+                made = self._staging.make(real)
+                try:
+                    self._lock(real)
+                except BlockingIOError:
+                    self._staging.disown(made)
+                    raise MachineError(
+                        f"another run is writing to {quoted(folder)}",
+                        hint="wait for it to end, or choose another folder",
+                    ) from None
+            self._staging.enter(real)
+
+    def reserve(self, path: str) -> None:
+        """Refuse now, before any long work, what `create` would refuse later."""
+        with errors_named(path):
+            self._reserved[path] = self._check(path)
+
+    @contextmanager
+    def create(self, path: str, *, atomic: bool = False) -> Iterator[BinaryIO]:
+        """A file to write. "-" is standard output; like a pipe or a device, it is written at once.
+
+        The name of an `atomic` file always gives the old file or the new one, whatever else is replaced.
+        """
+        if path not in self._reserved:
+            self.reserve(path)
+        target = self._reserved.pop(path, None)
+        if target is None:
+            with _opened_directly(path) as file:
+                yield file
+            return
+        temporary = self._staging.name_in(target.parent)
+        self._created[target] = path, temporary
+        if atomic:
+            self._atomic.add(target)
+        permissions = PRIVATE if target.exists() else 0o666  # Until `_sync` gives it the old file's.
+        try:
+            with opened(temporary, "x", path, will_sync=True, permissions=permissions) as file:
+                yield file
+        except BaseException:
+            del self._created[target]
+            raise
+
+    def remove(self, path: str) -> None:
+        """Remove a stale file when the others are put in place, and its folder if that leaves it empty."""
+        target = _unfollowed(path)  # Of a link, only the link goes.
+        with errors_named(path):
+            if os.path.lexists(target) and not target.is_dir():
+                self._refuse_input(path, [target, *target.parents])
+                with signals_held():
+                    self._staging.enter(target.parent)
+                self._stale[target] = path
+
+    def _lock(self, folder: Path) -> None:
+        # The run that held the folder may remove it at any moment; then the caller makes it again.
+        with suppress(FileNotFoundError):
+            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            self._locks.callback(os.close, descriptor)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:  # A file system that has no locks is still worth writing to.
+                if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EBADF):
+                    raise
+            if os.path.samestat(os.fstat(descriptor), folder.stat()):
+                self._locked.add(folder)
+
+    def _check(self, path: str) -> Path | None:
+        if (descriptor := named_descriptor(path)) is not None:
+            if descriptor != 1:
+                check_descriptor(descriptor)
+            self._refuse_input(path, [descriptor])
+            self._claim(path, descriptor)
+            return None
+        target = _real(path)
+        _refuse_file_as_folder(target.parent, path)
+        mode = 0
+        with suppress(FileNotFoundError):
+            mode = Path(path).stat().st_mode
+        if stat.S_ISDIR(mode) or path.endswith(os.sep):
+            raise UsageError(f"cannot write {quoted(path)}: it is a folder", hint=_ELSEWHERE)
+        self._refuse_input(path, [target, *target.parents])
+        if mode and not os.access(path, os.W_OK):  # A rename would not ask.
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        if not stat.S_ISCHR(mode):  # Any number of outputs can go to /dev/null.
+            self._claim(path, target)
+        if mode and not stat.S_ISREG(mode):
+            return None
+        if not self._claimed.isdisjoint(target.parents):
+            raise UsageError(f"cannot write {quoted(path)}: its folder is an output file", hint=_ELSEWHERE)
+        with signals_held():
+            self._staging.enter(target.parent)
+        return target
+
+    def _claim(self, path: str, target: Path | int) -> None:
+        if target in self._claimed:
+            raise UsageError(f"two outputs would be written to {quoted(path)}", hint="give each its own name")
+        self._claimed.add(target)
+
+    def _refuse_input(self, path: str, places: Sequence[Path | int]) -> None:
+        """`places` is the output, then the folders that it lies in."""
+        for depth, place in enumerate(places):
+            if (identity := _identity(place)) and (name := self._inputs.get(identity)):
+                clash = "lies in the input folder" if depth else "is also the input"
+                raise UsageError(f"the output {quoted(path)} {clash} {quoted(name)}", hint=_ELSEWHERE)
+
+    def _sync(self) -> None:
+        for target, (name, temporary) in self._created.items():
+            with errors_named(name), temporary.open("rb", buffering=0) as file:
+                copy_access(target, file.fileno())
+                sync(file.fileno())
+
+    def _commit(self) -> None:
+        staging = self._staging
+        # A name that was written again is not stale, even if it is a link that was written through.
+        written = self._created.keys() | {_unfollowed(name) for name, _ in self._created.values()}
+        swaps = [
+            Swap(name, str(target), str(staging.name_in(target.parent)))
+            for target, name in self._stale.items()
+            if target not in written
+        ]
+        swaps += [
+            Swap(
+                name,
+                str(target),
+                str(staging.name_in(target.parent)),
+                str(new),
+                stamp_of(str(new)),
+                target in self._atomic,
+            )
+            for target, (name, new) in self._created.items()
+        ]
+        staging.commit(swaps)
+        staging.disown(self._locked)
+
+
+def _real(path: str) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _unfollowed(path: str) -> Path:
+    return _real(str(Path(path).parent)) / Path(path).name
+
+
+def _identity(place: Path | int) -> tuple[int, int] | None:
+    """What every route to a file or folder has in common. A terminal can be both input and output."""
+    try:
+        status = os.fstat(place) if isinstance(place, int) else place.stat()
+    except OSError:
+        return None
+    stored = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
+    return (status.st_dev, status.st_ino) if stored else None
+
+
+def _identities(inputs: Sequence[str]) -> Iterator[tuple[tuple[int, int], str]]:
+    for name in inputs:
+        if identity := _identity(0 if name == "-" else Path(name)):
+            yield identity, name
+        for folder, folders, files in () if name == "-" else os.walk(name):
+            for path in (Path(folder, member) for member in folders + files):
+                if path.is_symlink() and (identity := _identity(path)):  # It may lead out of the folder.
+                    yield identity, str(path)
+
+
+def _refuse_file_as_folder(folder: Path, name: str) -> None:
+    nearest = next(path for path in [folder, *folder.parents] if os.path.lexists(path))
+    if nearest.exists() and not nearest.is_dir():
+        raise UsageError(
+            f"cannot write to {quoted(name)}: {quoted(nearest.name)} is a file, not a folder", hint=_ELSEWHERE
+        )
+
+
+def _opened_directly(path: str) -> AbstractContextManager[BinaryIO]:
+    """A descriptor is written where it stands. Opening its name again would lose its offset and flags."""
+    descriptor = named_descriptor(path)
+    if descriptor == 1:
+        return standard_output(path)
+    return opened(Path(path), "a", path) if descriptor is None else opened(descriptor, "w", path)

@@ -1,0 +1,1 @@
+"""The Parquet reader and writer."""

@@ -1,0 +1,268 @@
+"""One Parquet file: its footer, and its row groups as Arrow columns."""
+
+import mmap
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import polars as pl
+import pyarrow as pa
+from pyarrow._parquet import ParquetReader  # `pyarrow.parquet` has it too, but loads every file system.
+
+from prepcli.data.errors import DataError
+from prepcli.data.limits import MAX_COLUMNS
+from prepcli.data.messages import Note
+from prepcli.io.csv import layout as faults
+from prepcli.io.csv.layout import name_columns, tidy
+from prepcli.io.inputs import FileSnapshot, Input, printable
+
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+# For each frequency, period number n starts at n * length + offset, in one of NumPy's units from 1970.
+_PERIODS = {
+    **{name: ("M", 12, at - 11) for at, month in enumerate(_MONTHS) for name in (f"Y-{month}", f"A-{month}")},
+    **{f"Q-{month}": ("M", 3, at - 11) for at, month in enumerate(_MONTHS)},
+    **{f"W-{day}": ("D", 7, at - 10) for at, day in enumerate(_WEEKDAYS)},
+    **{unit: (unit, 1, 0) for unit in ("M", "D", "h", "s", "ms", "us")},
+    **{name: (unit, 1, 0) for name, unit in (("min", "m"), ("T", "m"), ("H", "h"), ("S", "s"))},
+}
+_MAX_PERIOD = {"M": 10**5, "D": 10**7, "h": 10**8, "m": 10**10, "s": 10**12, "ms": 10**15, "us": 10**18}
+
+
+class _Range(msgspec.Struct):
+    name: str | int | None
+    start: int
+    stop: int
+    step: int
+
+
+class _Column(msgspec.Struct):
+    name: Any = None
+    field_name: Any = None
+    pandas_type: str | None = None
+    metadata: dict[str, Any] | None = None
+
+
+class _Period(msgspec.Struct):
+    freq: str
+
+
+class PandasMetadata(msgspec.Struct):
+    index_columns: list[str | _Range] = []
+    columns: list[_Column] = []
+
+    @classmethod
+    def of(cls, pairs: dict[bytes, bytes] | None) -> "PandasMetadata":
+        """From a file's key-value metadata. It is empty if pandas did not write the file."""
+        with suppress(KeyError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return msgspec.json.decode((pairs or {})[b"pandas"], type=cls)
+        return cls()
+
+    def ranges(self, rows: int) -> dict[str, range]:
+        """Each named RangeIndex. One of another length is that of a table that the rows were taken from."""
+        found = {
+            str(index.name): range(index.start, index.stop, index.step)
+            for index in self.index_columns
+            if isinstance(index, _Range) and index.name is not None and index.step
+            if max(map(abs, (index.start, index.stop, index.step))) < 2**62
+        }
+        return {name: values for name, values in found.items() if len(values) == rows}
+
+    def restored_types(self, schema: Any, has_arrow_schema: bool) -> list[Any]:
+        """Each field's type. fastparquet stores zoned times as UTC, and durations as times of day."""
+        by_name = {str(column.field_name or column.name): column for column in self.columns}
+        types = []
+        for field in schema:
+            kind, column = field.type, by_name.get(field.name)
+            if column and column.pandas_type == "datetimetz" and pa.types.is_timestamp(kind):
+                zone = (column.metadata or {}).get("timezone")
+                if isinstance(zone, str) and not (kind.tz and has_arrow_schema):
+                    kind = pa.timestamp(kind.unit, zone)
+            elif column and column.pandas_type == "timedelta64" and pa.types.is_time64(kind):
+                kind = pa.duration(kind.unit)
+            types.append(kind)
+        return types
+
+
+def headings(schema: Any) -> list[str]:
+    """An unnamed index of dates or labels is data, and gets the name that `reset_index` would give it."""
+    names: list[str] = schema.names
+    levels = [at for at, name in enumerate(names) if UNNAMED_INDEX.fullmatch(name)]
+    if len(levels) == 1:
+        field = schema.field(levels[0])
+        if (pa.types.is_integer(field.type) and not period_frequency(field)) or pa.types.is_null(field.type):
+            return names
+    for level, at in enumerate(levels):
+        names[at] = "index" if len(levels) == 1 and "index" not in names else f"level_{level}"
+    return names
+
+
+def period_frequency(field: Any) -> str | None:
+    """Such as "M" or "Q-DEC". The type is an extension only where pandas has registered it."""
+    if getattr(field.type, "extension_name", None) == "pandas.period":
+        described = field.type.__arrow_ext_serialize__()
+    elif (field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period":
+        described = field.metadata.get(b"ARROW:extension:metadata", b"")
+    else:
+        return None
+    return msgspec.json.decode(described, type=_Period).freq.lstrip("0123456789")
+
+
+def period_type(frequency: str) -> Any:
+    if frequency[0] in "YAQMW":
+        return pa.string()
+    return pa.date32() if frequency == "D" else pa.timestamp("us")
+
+
+def period_cells(periods: pl.Series, frequency: str) -> pl.Series:
+    """Days and shorter periods are their starts. Longer ones are text, as pandas writes them to CSV."""
+    if frequency not in _PERIODS:
+        raise ValueError(f"pandas periods of the frequency {frequency} are not supported; use to_timestamp()")
+    unit, length, offset = _PERIODS[frequency]
+    numbers = periods.fill_null(0).to_numpy()
+    if max(int(numbers.max(initial=0)), -int(numbers.min(initial=0))) > _MAX_PERIOD[unit]:
+        raise ValueError("a pandas period lies thousands of years from now")
+    starts = (numbers * length + offset).astype(f"M8[{unit}]")
+    times = pl.Series(starts.astype("M8[D]" if unit in ("M", "D") else "M8[us]")).set(periods.is_null(), None)
+    match frequency[0]:
+        case "Y" | "A":
+            return (periods + 1970).cast(pl.String)
+        case "Q":
+            return (periods // 4 + 1970).cast(pl.String) + "Q" + (periods % 4 + 1).cast(pl.String)
+        case "M":
+            return times.dt.to_string("%Y-%m")
+        case "W":
+            return times.cast(pl.String) + "/" + times.dt.offset_by("6d").cast(pl.String)
+    return times
+
+
+@contextmanager
+def guarded(name: str, fault: str = "the Parquet file is damaged or cut short") -> Iterator[None]:
+    """Turns whatever the libraries make of a bad file into one error."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (
+        pa.ArrowException,
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        OSError,
+        ValueError,
+        IndexError,
+    ) as error:
+        if getattr(error, "errno", None):
+            raise
+        reason = str(error).strip().partition("\n")[0][:200]
+        raise DataError(fault, at=name, hint=f"the reader said: {reason}") from error
+
+
+class ArrowColumn(NamedTuple):
+    type: Any  # Arrow's.
+    leaves: range  # The Parquet columns that store it: several, if it is nested.
+    int96: bool = False
+    period: str | None = None  # The frequency, if it holds pandas' periods.
+    values: range | None = None  # Those of a pandas RangeIndex, which no leaf stores.
+
+
+class ParquetFile:
+    """Holds no handle, and of the footer only what planning needs."""
+
+    def __init__(self, path: str, content: Any = None) -> None:
+        self.name = name = printable(path)
+        self.path = str(Path(path).absolute()) if content is None else None
+        self.notes: list[Note] = []
+        self._content = content  # An Arrow buffer, if the file is not at `path`.
+        self._snapshot = None if self.path is None else FileSnapshot(self.path, name)
+        with self.reader() as reader:
+            schema, metadata = reader.schema_arrow, reader.metadata
+            if len(schema) > MAX_COLUMNS:
+                raise faults.many_columns(name)
+            names, self.unnamed = name_columns(headings(schema), name, self.notes)
+            pairs = metadata.metadata or {}
+            pandas = PandasMetadata.of(pairs)
+            types = pandas.restored_types(schema, b"ARROW:schema" in pairs)
+            stored = metadata.schema
+            ends = accumulate(_leaf_count(field.type) for field in schema)
+            self.columns: dict[str, ArrowColumn] = {}
+            start = 0
+            for column, field, kind, end in zip(names, schema, types, ends, strict=True):
+                leaves = range(start, end)
+                int96 = any(stored.column(leaf).physical_type == "INT96" for leaf in leaves)
+                period = period_frequency(field)
+                self.columns[column] = ArrowColumn(
+                    period_type(period) if period else kind, leaves, int96, period
+                )
+                start = end
+            for index, values in pandas.ranges(metadata.num_rows).items():
+                self.columns.setdefault(
+                    tidy(index) or "index", ArrowColumn(pa.int64(), range(0), values=values)
+                )
+            groups = map(metadata.row_group, range(metadata.num_row_groups))
+            self.groups: list[tuple[int, int]] = [(group.num_rows, group.total_byte_size) for group in groups]
+            self.rows: int = metadata.num_rows
+            if any(rows < 0 for rows, _ in self.groups) or self.rows != sum(rows for rows, _ in self.groups):
+                raise ValueError("the row counts in the footer disagree")
+
+    def check(self) -> None:
+        """Stops the run if the file is no longer the one whose footer was read."""
+        if self._snapshot:
+            self._snapshot.check()
+
+    def _open(self) -> Any:
+        # Arrow would take a path for a URI, expand its "~", and hide the reason that it cannot be opened.
+        return pa.BufferReader(self._content) if self.path is None else pa.OSFile(os.fsencode(self.path))
+
+    @contextmanager
+    def reader(self, **options: Any) -> Iterator[Any]:
+        checked = self._snapshot.checked() if self._snapshot else nullcontext()
+        with checked, self._open() as source, guarded(self.name):
+            reader = ParquetReader()
+            reader.open(
+                source,
+                pre_buffer=False,
+                arrow_extensions_enabled=False,
+                page_checksum_verification=True,
+                **options,
+            )
+            yield reader
+
+    def leaves(self, names: Sequence[str]) -> list[int]:
+        return [leaf for name in names for leaf in self.columns[name].leaves]
+
+    def batches(
+        self, names: Sequence[str], groups: Sequence[int], rows: int, unit: str, **options: Any
+    ) -> Iterator[list[Any]]:
+        """The columns `names`, in that order, so many rows at a time. `unit` is that of INT96 times."""
+        with self.reader(buffer_size=2**16, coerce_int96_timestamp_unit=unit, **options) as reader:
+            for batch in reader.iter_batches(
+                rows, groups, column_indices=self.leaves(names), use_threads=False
+            ):
+                self.check()
+                yield batch.columns
+
+
+def spool(file: Input) -> Any:
+    """Parquet is read from its end, so a stream goes first to a file. Having no name, it cannot linger."""
+    with tempfile.TemporaryFile() as copy:
+        try:
+            copy.writelines(file.chunks(final=True))
+        except DataError as error:
+            raise DataError(error.message, at=file.name, hint=error.hint) from None
+        copy.flush()
+        return pa.py_buffer(mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+def _leaf_count(kind: Any) -> int:
+    if isinstance(kind, pa.BaseExtensionType):
+        return _leaf_count(kind.storage_type)
+    # Asking for a damaged name raises here, where Polars would panic on it later.
+    inner = [(field.name, field.type) for field in map(kind.field, range(kind.num_fields))]
+    return sum(_leaf_count(each) for _, each in inner) or 1

@@ -1,0 +1,91 @@
+"""What a reader of any format offers to the engine."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from prepcli.data.column_data import Held, named
+from prepcli.data.messages import Note
+from prepcli.data.settings import Format
+from prepcli.data.values.decimal_mark import FileMarks
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+
+# What a parser may make of plain numbers: floats, floats if all are whole, or integers that spell the same.
+ParseAs = Literal["floats", "whole floats", "integers"]
+Numbers = Mapping[str, ParseAs]
+NO_NUMBERS: Numbers = {}
+NO_MARKS = FileMarks()
+
+
+class OrderedMap(Protocol):
+    """`map`, with the calls free to run on several cores."""
+
+    def __call__(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]: ...
+
+
+class Feed(Generic[A]):
+    """Items that are cut from files one after another. A cluster has a worker do the cutting."""
+
+    def __init__(self, cut: Callable[[], Iterator[A]], paths: Sequence[str]) -> None:
+        self.paths = paths
+        self._cut = cut
+
+    def __iter__(self) -> Iterator[A]:
+        return self._cut()
+
+
+class Block(NamedTuple):
+    """Consecutive rows. CSV cells are trimmed text, null if blank; Parquet cells keep their type.
+
+    Text that a file holds as a dictionary may come as codes; see `core/held.py`.
+    """
+
+    cells: dict[str, Held]
+    lines: NDArray[np.int64]  # From 1: the line that each row starts on or, in Parquet, its row number.
+
+    def series(self) -> dict[str, pl.Series]:
+        return {name: named(name, cells) for name, cells in self.cells.items()}
+
+
+class Source(Protocol):
+    """One open table file."""
+
+    name: str  # As the user gave it, for messages.
+    format: Format
+    columns: list[str]
+    unnamed: set[str]  # The columns that had no heading, and were named by their position.
+    progress: float | None  # The share that has been read, if the size is known.
+    # These are complete once `read` has ended.
+    notes: list[Note]
+    blank_rows: int  # How many rows of empty cells were skipped with no `blank_rows` option to say so.
+
+    @property
+    def marks(self) -> FileMarks: ...
+
+    @property
+    def code_page(self) -> str | None:
+        """The encoding, if it was detected and is not Unicode. It is known once `read` has ended."""
+
+    def sample(self, columns: Collection[str] | None = None) -> Block:
+        """Enough of the first rows to guess the types of `columns` by, without using them up."""
+        ...
+
+    def read(
+        self,
+        work: Callable[[Block], T],
+        run: OrderedMap,
+        columns: Collection[str],
+        numbers: Numbers = NO_NUMBERS,
+    ) -> Iterator[T]:
+        """`work` of every block in order, once. A file with no rows has one empty block.
+
+        A CSV block in which the columns of `numbers` hold nothing but plain numbers, with no leading zero or
+        plus, may give them parsed.
+        """
+        ...

@@ -1,0 +1,190 @@
+"""Output files: their errors, their permissions, and syncing them to disk."""
+
+import errno
+import fcntl
+import io
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+
+def start_write_back(descriptor: int, start: int, size: int) -> None:
+    """Does not wait. Linux starts writing the range's changed pages, and drops only those that are clean."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError):
+            os.posix_fadvise(descriptor, start, size, os.POSIX_FADV_DONTNEED)
+
+
+def sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:  # A file system that cannot sync is still worth writing to.
+        if error.errno not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+            raise
+
+
+def sync_folders(folders: Iterable[Path]) -> None:
+    for folder in set(folders):
+        with suppress(PermissionError, FileNotFoundError):  # A folder may be writable but not readable.
+            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                sync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+_BUFFER_BYTES = 2**17
+_WRITE_BACK_BYTES = 2**23
+_MAX_LINKS = 40
+
+
+@contextmanager
+def errors_named(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        error.filename = name
+        del error.filename2
+        raise
+
+
+class _NamedFile(io.FileIO):
+    """Names its own errors, so that a failed read in the same block is not blamed on the output."""
+
+    shown: str
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        with errors_named(self.shown):
+            return super().write(data)
+
+
+class _OutputFile(_NamedFile):
+    """Sends its data to the disk as it comes, so that little is left to wait for when it is synced."""
+
+    _written = _sent = 0
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        size = super().write(data)
+        self._written += size
+        if self._written - self._sent >= _WRITE_BACK_BYTES:
+            self._send()
+        return size
+
+    def close(self) -> None:
+        if not self.closed and self._written > self._sent:
+            self._send()
+        super().close()
+
+    def _send(self) -> None:
+        start_write_back(self.fileno(), self._sent, self._written - self._sent)
+        self._sent = self._written
+
+
+@contextmanager
+def opened(
+    place: Path | int, mode: str, name: str, *, will_sync: bool = False, permissions: int = 0o666
+) -> Iterator[BinaryIO]:
+    """A path or a descriptor to write to. A descriptor stays open afterwards."""
+    with errors_named(name):
+        raw = (_OutputFile if will_sync else _NamedFile)(
+            place, mode, isinstance(place, Path), lambda path, flags: os.open(path, flags, permissions)
+        )
+    raw.shown = name
+    file = io.BufferedWriter(raw, _BUFFER_BYTES)
+    try:
+        yield file
+        with errors_named(name):
+            file.close()
+    finally:
+        # After a failure the buffer is dropped: flushing it could fail again, or wait on a full pipe.
+        with suppress(OSError):
+            raw.close()
+
+
+def shown_name(file: BinaryIO) -> str:
+    """What the user calls a file that `opened` gave."""
+    assert isinstance(file, io.BufferedWriter) and isinstance(file.raw, _NamedFile)
+    return file.raw.shown
+
+
+def named_descriptor(path: str) -> int | None:
+    """The descriptor that "-", /dev/stderr, /dev/fd/3 or a link to one of those stands for."""
+    if path == "-":
+        return 1
+    link = Path(path)
+    for _ in range(_MAX_LINKS):
+        place = Path(os.path.realpath(link.parent), link.name)
+        if found := re.fullmatch(
+            rf"(?:/dev|/proc/{os.getpid()}(?:/task/[0-9]+)?)/fd/([0-9]{{1,9}})", str(place)
+        ):
+            return int(found[1])
+        if not place.is_symlink():
+            break
+        link = place.parent / place.readlink()
+    return None
+
+
+def check_descriptor(descriptor: int) -> None:
+    """One that was not inherited is the run's own, such as its lock, and not what the caller meant."""
+    is_read_only = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+    if is_read_only or not os.get_inheritable(descriptor):
+        raise OSError(errno.EBADF, os.strerror(errno.EBADF))
+
+
+@contextmanager
+def standard_output(name: str) -> Iterator[BinaryIO]:
+    with errors_named(name):
+        if sys.stdout is not None:
+            sys.stdout.flush()
+    if sys.stdout is sys.__stdout__:
+        # Under PYTHONUNBUFFERED, `sys.stdout.buffer` may write only a part of what it is given.
+        with opened(1, "w", name) as file:
+            yield file
+    else:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+
+
+PRIVATE = 0o600
+_ACLS = ("system.posix_acl_access", "system.nfs4_acl")
+_NO_ACL = (errno.ENODATA, errno.ENOTSUP)
+
+
+def copy_access(replaced: Path, descriptor: int) -> None:
+    """If a step is not allowed, the file stays `PRIVATE` or gets a narrower mode than the old one."""
+    with suppress(OSError):  # There is no earlier file, or the file system has no modes.
+        status, acls = replaced.stat(), {name: _acl(replaced, name) for name in _ACLS}
+        with suppress(OSError):
+            os.fchown(descriptor, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
+        mode = status.st_mode & 0o777
+        if os.fstat(descriptor).st_gid != status.st_gid:
+            if acls[_ACLS[0]]:
+                return
+            # Members of either group may now fall in either class, so each gets what both had.
+            shared = mode >> 3 & mode & 0o7
+            mode = mode & 0o700 | shared << 3 | shared
+        for name, acl in acls.items():
+            if acl:
+                os.setxattr(descriptor, name, acl)
+            elif _acl(descriptor, name):  # It came from the folder's default ACL.
+                os.removexattr(descriptor, name)
+        if os.fstat(descriptor).st_mode & 0o777 != mode:  # A needless chmod can discard an NFSv4 ACL.
+            os.fchmod(descriptor, mode)
+
+
+def _acl(file: Path | int, name: str) -> bytes | None:
+    if not hasattr(os, "getxattr"):  # Python has it on Linux only.
+        return None
+    try:
+        return os.getxattr(file, name)
+    except OSError as error:
+        if error.errno not in _NO_ACL:
+            raise
+        return None

@@ -1,0 +1,1 @@
+"""Recipe YAML, column selectors, the JSON Schema and the state file."""

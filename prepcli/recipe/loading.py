@@ -1,0 +1,375 @@
+"""A recipe file to a `Recipe`, with all of its mistakes gathered."""
+
+import codecs
+from collections.abc import Callable
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from msgspec import inspect as types
+from msgspec.structs import replace
+
+from prepcli.data.errors import DataError, RecipeError, UsageError
+from prepcli.data.limits import MAX_RECIPE_BYTES
+from prepcli.data.messages import did_you_mean, quoted
+from prepcli.data.settings import Layout, ReadOptions, SplitOptions, Task, WriteOptions
+from prepcli.data.values.dates import check_format, check_zone, microseconds
+from prepcli.io.decoding import Decoder
+from prepcli.recipe.model import Entry, Item, Recipe, Roles, Section, Selector
+from prepcli.recipe.yaml_nodes import (
+    Misfit,
+    YamlNode,
+    build,
+    convert,
+    fields_of,
+    node_of,
+    parse_yaml,
+    words_of,
+)
+from prepcli.steps.base import ColumnStep, Oversampler, ShapeStep, Step
+from prepcli.steps.registry import MODULES, step_type
+
+_SHARED = ("columns", "as")
+
+
+def read_items(node: YamlNode, section: Section, mistakes: list[RecipeError]) -> list[Item]:
+    items: list[Item] = []
+    previous = None
+    for each in [] if node.is_null else node.items if node.items is not None else [node]:
+        if each.items is not None or each.pairs == [] or each.is_null:
+            mistakes.append(
+                RecipeError("this item is not a step", at=each.at, hint="write `name` or `name: value`")
+            )
+        for key, value in [(each, None)] if each.text and not each.is_null else each.pairs or []:
+            if key.text in MODULES:
+                previous = key.text
+                items += _read_step(step_type(previous), key, value, section, mistakes)
+            else:
+                mistakes.append(_unknown_step(key, value, previous))
+                items.append(_broken(key, value))
+    return items
+
+
+def read_choice(node: YamlNode, mistakes: list[RecipeError]) -> Selector | None:
+    parts = [node] if node.items is None else node.items
+    if parts and all(part.text for part in parts):
+        return Selector(tuple(part.text or "" for part in parts), node.at)
+    mistakes.append(RecipeError("columns are chosen by names, patterns or types", at=node.at))
+    return None
+
+
+def _read_step(
+    kind: type[Step], key: YamlNode, value: YamlNode | None, section: Section, mistakes: list[RecipeError]
+) -> list[Item]:
+    nested = value and value.pairs and all(inner.pairs for _, inner in value.pairs)
+    if kind.name == "replace" and section != "columns" and value and value.pairs and nested:
+        return [
+            item._replace(columns=read_choice(columns, mistakes))
+            for columns, mapping in value.pairs
+            for item in _read_step(kind, columns, mapping, "columns", mistakes)
+        ]
+    if kind.name == "derive" and value and value.pairs and len(value.pairs) > 1:
+        singles = (YamlNode(pair[0].at, pairs=[pair]) for pair in value.pairs)
+        return [item for one in singles for item in _read_step(kind, one, one, section, mistakes)]
+
+    before = len(mistakes)
+    pairs = _options(kind, key, value, mistakes)
+    shared = {name.text: node for name, node in pairs if name.text in _SHARED}
+    own = [pair for pair in pairs if pair[0].text not in _SHARED]
+    at = value.at if kind.name == "derive" and value else key.at
+    step = build(kind, own, kind.name, at, mistakes) if len(mistakes) == before else None
+    columns = read_choice(shared["columns"], mistakes) if "columns" in shared else None
+    alias = shared["as"].text if "as" in shared else None
+    if step is not None:
+        step = step.variant()
+        if problem := _misplaced(step, section, shared):
+            mistakes.append(RecipeError(f"{kind.name} {problem[0]}", at=key.at, hint=problem[1]))
+    if len(mistakes) > before:
+        return [_broken(key, value)._replace(columns=columns)]
+    return [Item(step, at, columns, alias)]
+
+
+def _options(
+    kind: type[Step], key: YamlNode, value: YamlNode | None, mistakes: list[RecipeError]
+) -> list[tuple[YamlNode, YamlNode]]:
+    if value is None or value.is_null:
+        return []
+    if value.pairs is not None and not kind.is_mapping:
+        return value.pairs
+    fields = fields_of(kind)
+    first = next(iter(fields), "columns")
+    if fields:
+        try:
+            convert(value, fields[first].type)
+        except Misfit as misfit:
+            error = misfit.error(kind.name if kind.is_mapping else f"{kind.name}: `{first}`")
+            error.hint = _other_option(kind, value, exact=error.hint is not None) or error.hint
+            mistakes.append(error)
+    return [(YamlNode(key.at, first), value)]
+
+
+def _other_option(kind: type[Step], value: YamlNode, exact: bool) -> str | None:
+    """For `impute: 0` or `outliers: drop`: the option that the value was probably meant for."""
+    fields = list(fields_of(kind).items())[1:]
+    named = [(name, field) for name, field in fields if value.text in words_of(field.type)]
+    for name, field in named if named or exact else fields:
+        try:
+            convert(value, field.type)
+        except Misfit:
+            continue
+        if name != "by" and not isinstance(field.type, types.BoolType):
+            return f"did you mean `{kind.name}: {{{name}: {_spelt(value)}}}`?"
+    return None
+
+
+def _misplaced(step: Step, section: Section, shared: dict[str, YamlNode]) -> tuple[str, str | None] | None:
+    if section == "prepare" and isinstance(step, Oversampler):
+        return (
+            "makes rows, so it cannot run in `prepare`: copies would cross the split",
+            "move it to `finish`",
+        )
+    if section == "prepare" and step.needs_fit:
+        return (
+            "learns from the data, so it cannot run in `prepare`, before the split",
+            "move it to `columns` or `finish`",
+        )
+    if "columns" in shared and step.own_columns() is not None:
+        return "takes no `columns`", None
+    if "columns" in shared and section == "columns":
+        return "takes no `columns` here: the entry's key chooses them", "or move it to `finish`"
+    if (
+        isinstance(step, ShapeStep)
+        and step.needs_columns
+        and section != "columns"
+        and "columns" not in shared
+    ):
+        return "needs `columns`", f"write `{step.name}: [a, b]`"
+    if "as" in shared and not isinstance(step, ColumnStep):
+        return "makes no column, so it takes no `as`", None
+    if "as" in shared and (shared["as"].is_null or not (shared["as"].text or "").strip()):
+        return "needs a name after `as`", None
+    return None
+
+
+def _unknown_step(key: YamlNode, value: YamlNode | None, previous: str | None) -> RecipeError:
+    name = key.text or ""
+    hint = did_you_mean(name.replace("-", "_"), MODULES) or "`prepcli steps` lists them"
+    if previous and (name in fields_of(step_type(previous)) or name in _SHARED):
+        option = f"{name}: {_spelt(value) if value else 'true'}"
+        hint = f"it is an option of {previous}: write `{previous}: {{..., {option}}}`"
+    elif owner := next((step for step in MODULES if name in _first_words(step)), None):
+        hint = f"did you mean `{owner}: {name}`?"
+    elif ":" in name:
+        hint = "put a space after the colon"
+    elif "," in name:
+        hint = f"put a list of steps in brackets: [{name}]"
+    return RecipeError(f"there is no step {quoted(name)}", at=key.at, hint=hint)
+
+
+def _first_words(step: str) -> list[str]:
+    return next((words_of(field.type) for field in fields_of(step_type(step)).values()), [])
+
+
+def _broken(key: YamlNode, value: YamlNode | None) -> Item:
+    """Whatever the item mentions may be the name of a column that it would have made."""
+    mentioned = [node.text for pair in (value and value.pairs) or [] for node in pair if node.text]
+    return Item(None, key.at, might_make=tuple(mentioned))
+
+
+def _spelt(node: YamlNode) -> str:
+    return (
+        node.text
+        if node.text is not None
+        else f"[{', '.join(map(_spelt, node.items))}]"
+        if node.items
+        else "..."
+    )
+
+
+SECTIONS = ("task", "split", "read", "write", "prepare", "columns", "finish")
+_READ_CHECKS: dict[str, Callable[[str], Any]] = {
+    "dates": check_format,
+    "timezone": check_zone,
+    "encoding": codecs.lookup,
+}
+
+
+def read_recipe(path: str) -> Recipe:
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_RECIPE_BYTES + 1)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        raise UsageError(f"there is no recipe file {quoted(path)}") from None
+    if len(content) > MAX_RECIPE_BYTES:
+        raise RecipeError(
+            "the recipe is over the limit of 1 MiB", at=path, hint="the recipe comes first, then the data"
+        )
+    try:
+        text = b"".join(Decoder(path, Layout(), []).to_utf8(iter([content] if content else []))).decode()
+    except DataError as error:
+        message = f"the recipe is not text that can be read: {error.message}"
+        raise RecipeError(message, at=path, hint="save it as UTF-8") from None
+    return parse_recipe(text, path)
+
+
+def parse_recipe(text: str, name: str) -> Recipe:
+    recipe = Recipe(name)
+    return _filled(recipe, parse_yaml(text, name, recipe.mistakes))
+
+
+def recipe_from_values(values: object) -> Recipe:
+    """From the dicts and lists that YAML would give."""
+    return _filled(Recipe("recipe"), node_of(values, "recipe"))
+
+
+def _filled(recipe: Recipe, root: YamlNode) -> Recipe:
+    if root.pairs is None:
+        hint = "it starts with keys such as `target:` and `columns:`; the recipe comes first, then the data"
+        raise RecipeError("this is not a recipe", at=root.at, hint=hint)
+    roles = {}
+    for key, node in root.pairs:
+        recipe.places[key.text or ""] = key.at
+        recipe.places.update((f"{key.text}.{inner.text}", inner.at) for inner, _ in node.pairs or [])
+        try:
+            if field := fields_of(Roles).get(key.text or ""):
+                roles[field.name] = convert(node, field.type)
+            elif key.text not in SECTIONS:
+                recipe.mistakes.append(_unknown_key(key))
+            elif not node.is_null:
+                _read_section(recipe, key.text, node)
+        except Misfit as misfit:
+            recipe.mistakes.append(misfit.error(f"`{key.text}`"))
+    recipe.roles = Roles(**roles)
+    for option, problem in read_problems(recipe.read):
+        recipe.mistakes.append(RecipeError(f"read: `{option}` {problem}", at=recipe.at(f"read.{option}")))
+        if option == "dates":  # The data is still sampled, to find the recipe's other mistakes.
+            recipe.read = replace(recipe.read, dates=None)
+    _check_roles(recipe)
+    if recipe.split:
+        recipe.split = _settled_split(recipe, recipe.split)
+    return recipe
+
+
+def read_problems(options: ReadOptions) -> list[tuple[str, str]]:
+    problems = []
+    for option, check in _READ_CHECKS.items():
+        try:
+            if (value := getattr(options, option)) is not None:
+                check(value)
+        except (ValueError, LookupError) as error:
+            problems.append(
+                (option, f"{error}, not {quoted(value)}" if option != "encoding" else f"names an {error}")
+            )
+    return problems
+
+
+def _read_section(recipe: Recipe, key: str, node: YamlNode) -> None:
+    mistakes = recipe.mistakes
+    if key == "task":
+        recipe.task = convert(node, types.type_info(Task))
+    elif key == "prepare" or key == "finish":
+        setattr(recipe, key, read_items(node, key, mistakes))  # type: ignore[arg-type]
+    elif key == "columns":
+        # A list of entries means the same as a mapping of them.
+        entries = [node] if node.items is None else node.items
+        if any(entry.pairs is None for entry in entries):
+            hint = "write `age: [impute, scale]`; steps with no column of their own go in `finish`"
+            mistakes.append(RecipeError("`columns` must map columns to their steps", at=node.at, hint=hint))
+        for columns, steps in (pair for entry in entries for pair in entry.pairs or []):
+            if steps.is_null:
+                hint = "for no steps, write `[]`; between { and }, put a key that has commas in quotes"
+                mistakes.append(RecipeError(f"{quoted(columns.text)} has no steps", at=columns.at, hint=hint))
+            if choice := read_choice(columns, mistakes):
+                recipe.columns.append(Entry(choice, read_items(steps, "columns", mistakes)))
+    elif key == "split" and node.text == "none":
+        recipe.split = None
+    elif key == "split" and node.text:
+        recipe.split = (
+            build(SplitOptions, [(YamlNode(node.at, "method"), node)], key, node.at, mistakes)
+            or SplitOptions()
+        )
+    elif node.pairs is None:
+        mistakes.append(RecipeError(f"`{key}` must be a mapping of options", at=node.at))
+    else:
+        struct = {"split": SplitOptions, "read": ReadOptions, "write": WriteOptions}[key]
+        setattr(recipe, key, build(struct, node.pairs, key, node.at, mistakes) or struct())
+
+
+def _unknown_key(key: YamlNode) -> RecipeError:
+    name, known = key.text or "", [*fields_of(Roles), *SECTIONS]
+    hint = did_you_mean(name, known) or f"the keys are {', '.join(known)}"
+    for section, struct in (("split", SplitOptions), ("read", ReadOptions), ("write", WriteOptions)):
+        if name in fields_of(struct):
+            hint = f"it belongs under `{section}:`"
+    if name in MODULES:
+        hint = "a step goes under `prepare:`, `columns:` or `finish:`"
+    return RecipeError(f"a recipe has no key {quoted(name)}", at=key.at, hint=hint)
+
+
+def _check_roles(recipe: Recipe) -> None:
+    roles = recipe.roles
+    if recipe.task and roles.target is None:
+        recipe.mistakes.append(RecipeError("`task` needs a `target`", at=recipe.at("task")))
+    for role, name in roles.pairs():
+        if role != "target" and name == roles.target:
+            recipe.mistakes.append(
+                RecipeError(f"{quoted(name)} is both the target and the {role}", at=recipe.at(role))
+            )
+
+
+def _settled_split(recipe: Recipe, split: SplitOptions) -> SplitOptions:
+    """With its method and both shares filled in."""
+    roles = recipe.roles
+
+    def check(condition: object, key: str, message: str, hint: str | None = None) -> None:
+        if not condition:
+            recipe.mistakes.append(RecipeError(f"split: {message}", at=recipe.at(f"split.{key}"), hint=hint))
+
+    method = split.method or ("column" if split.column else roles.default_method())
+    both = roles.time and roles.group and not split.method and not split.column
+    check(
+        not both,
+        "method",
+        "with both `time` and `group`, give a `method`",
+        "write `split: {method: time}` or group",
+    )
+    needs = {
+        "time": roles.time,
+        "group": roles.group,
+        "stratified": roles.target,
+        "hash": roles.group or roles.id,
+    }
+    what = {"stratified": "`target`", "hash": "`group` or an `id`"}.get(method, f"`{method}`")
+    check({**needs, "column": split.column}.get(method, True), "method", f"method {method} needs a {what}")
+    check(method == "column" or not split.column, "column", "`column` needs `method: column`")
+    check(
+        not split.duplicates or method not in ("time", "group"),
+        "duplicates",
+        f"`duplicates` has no use in a split by {method}",
+    )
+    if split.gap is not None:
+        check(method == "time", "gap", "`gap` needs a split by time")
+        check(
+            microseconds(split.gap, bare=1) is not None,
+            "gap",
+            "`gap` must be a span such as 7d or 12h, or a number",
+        )
+    if method == "column":
+        check(
+            (split.train, split.validation, split.test) == (None,) * 3,
+            "method",
+            "method column takes no shares",
+        )
+        return replace(split, method=method)
+    validation, test = split.validation or 0.0, split.test or 0.0
+    if split.validation is None and split.test is None:
+        validation = test = 0.15
+    rest = 1 - Decimal(repr(validation)) - Decimal(repr(test))
+    check(rest > 0, "test", "`validation` and `test` leave no rows for train")
+    agrees = split.train is None or rest <= 0 or abs(Decimal(repr(split.train)) - rest) < Decimal("1e-9")
+    check(
+        agrees,
+        "train",
+        f"`train` is {split.train}, but validation ({validation}) and test ({test}) leave {rest}",
+    )
+    return replace(split, method=method, validation=validation, test=test, train=None)

@@ -1,0 +1,149 @@
+"""A recipe, as checked values. Each part knows where it was typed."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol
+
+from prepcli.data.errors import RecipeError
+from prepcli.data.messages import Note, did_you_mean, quoted
+from prepcli.data.schema import Column, Role
+from prepcli.data.settings import ReadOptions, Settings, SplitMethod, SplitOptions, Task, WriteOptions
+from prepcli.steps.base import Step
+
+TYPES = ("$number", "$text", "$date", "$flag", "$all", "$rest")
+
+
+class Selector(NamedTuple):
+    parts: tuple[str, ...]  # Each is tried as an exact name, and then as a comma-separated list.
+    at: str
+
+
+class Scope(Protocol):
+    """The columns as they stand at one point of a recipe."""
+
+    def find(self, name: str) -> Column | None: ...
+
+    def features(self, kind: str | None = None, prefix: str = "") -> list[Column]:
+        """In order. It may give others too, but gives all that are of this kind and start so."""
+        ...
+
+    def unclaimed(self) -> list[Column]: ...
+
+    def unknown(self, name: str, at: str) -> RecipeError: ...
+
+
+class Chosen(NamedTuple):
+    columns: list[Column]
+    notes: list[Note]
+    mistakes: list[RecipeError]
+
+
+def select_columns(choice: Selector, scope: Scope) -> Chosen:
+    """Columns in the order of their terms. A choice of negations alone starts from every feature."""
+    chosen = Chosen([], [], [])
+    wanted: dict[str, Column] | None = None
+    unwanted: set[str] = set()
+    for term in _terms(choice, scope):
+        negated = term.startswith("-") and scope.find(term) is None
+        found = _match(term[1:].strip() if negated else term, scope, choice.at, chosen)
+        if negated:
+            unwanted.update(column.name for column in found)
+        else:
+            wanted = wanted or {}
+            wanted.update((column.name, column) for column in found)
+    columns = scope.features() if wanted is None else wanted.values()
+    chosen.columns.extend(column for column in columns if column.name not in unwanted)
+    return chosen
+
+
+def _terms(choice: Selector, scope: Scope) -> Iterable[str]:
+    for part in choice.parts:
+        if "," not in part or scope.find(part) or (part.startswith("-") and scope.find(part[1:])):
+            yield part
+        else:
+            yield from filter(None, (term.strip() for term in part.split(",")))
+
+
+def _match(term: str, scope: Scope, at: str, chosen: Chosen) -> list[Column]:
+    if column := scope.find(term):
+        return [column]
+    if term in TYPES:
+        found = scope.unclaimed() if term == "$rest" else scope.features(None if term == "$all" else term[1:])
+        found = [column for column in found if term in ("$all", "$rest") or column.kind == term[1:]]
+    elif "*" in term or "?" in term:
+        from fnmatch import translate
+
+        # Brackets are common in names: "kg [net]".
+        fits = re.compile(translate(term.replace("[", "[[]"))).match
+        found = [column for column in scope.features(prefix=re.split(r"[*?]", term)[0]) if fits(column.name)]
+    else:
+        found = []
+    if found:
+        return found
+    if term in TYPES or "*" in term:
+        chosen.notes.append(Note(f"{quoted(term)} matches no feature, at {at}"))
+    elif term.startswith("$"):
+        hint = did_you_mean(term, TYPES) or f"the types are {', '.join(TYPES)}"
+        chosen.mistakes.append(RecipeError(f"{quoted(term)} is not a column or a type", at=at, hint=hint))
+    else:
+        chosen.mistakes.append(scope.unknown(term, at))
+    return []
+
+
+Section = Literal["prepare", "columns", "finish"]
+
+
+class Roles(Settings, frozen=True):
+    target: str | None = None
+    id: list[str] = []  # noqa: RUF012  # msgspec copies an empty default.
+    group: str | None = None
+    time: str | None = None
+
+    def pairs(self) -> list[tuple[Role, str]]:
+        pairs: list[tuple[Role, str | None]] = [
+            ("target", self.target),
+            ("time", self.time),
+            ("group", self.group),
+        ]
+        return [(role, name) for role, name in pairs if name is not None] + [("id", name) for name in self.id]
+
+    def default_method(self) -> SplitMethod:
+        return "time" if self.time else "group" if self.group else "stratified" if self.target else "random"
+
+
+class Item(NamedTuple):
+    step: Step | None  # None if the item has a mistake.
+    at: str
+    columns: Selector | None = None
+    alias: str | None = None
+    might_make: tuple[str, ...] = ()  # With a mistake, names that later items should not be blamed for.
+
+
+class Entry(NamedTuple):
+    choice: Selector
+    items: list[Item]
+
+
+@dataclass
+class Recipe:
+    name: str
+    roles: Roles = field(default_factory=Roles)
+    task: Task | None = None
+    split: SplitOptions | None = field(default_factory=SplitOptions)  # None fits on every row.
+    read: ReadOptions = field(default_factory=ReadOptions)
+    write: WriteOptions = field(default_factory=WriteOptions)
+    prepare: list[Item] = field(default_factory=list)
+    columns: list[Entry] = field(default_factory=list)
+    finish: list[Item] = field(default_factory=list)
+    places: dict[str, str] = field(default_factory=dict)  # Where keys such as "split.gap" stand.
+    # Held back, to be told with those that need the data.
+    mistakes: list[RecipeError] = field(default_factory=list)
+    opened: dict[Any, Any] = field(default_factory=dict)  # Its side tables, which all of its plans share.
+
+    def at(self, key: str) -> str:
+        return self.places.get(key) or self.places.get(key.partition(".")[0]) or self.name
+
+    def steps(self) -> list[Step]:
+        items = [*self.prepare, *(item for entry in self.columns for item in entry.items), *self.finish]
+        return [item.step for item in items if item.step is not None]

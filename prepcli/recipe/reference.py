@@ -1,0 +1,177 @@
+"""The step reference and the recipe's JSON Schema, both from the steps' definitions."""
+
+import inspect
+from typing import Any
+
+from msgspec import NODEFAULT, Struct
+from msgspec import inspect as types
+
+from prepcli.data.errors import UsageError
+from prepcli.data.messages import did_you_mean, quoted
+from prepcli.data.settings import ReadOptions, SplitMethod, SplitOptions, Task, WriteOptions
+from prepcli.recipe.model import Roles
+from prepcli.recipe.yaml_nodes import describe, fields_of
+from prepcli.steps.base import ColumnStep, Invertible, RowStep, ShapeStep
+from prepcli.steps.registry import MODULES, family, step_type
+
+
+class Option(Struct):
+    name: str
+    takes: str
+    required: bool
+    default: str | None
+
+
+class StepEntry(Struct):
+    name: str
+    family: str
+    summary: str
+    text: list[str]
+    traits: list[str]
+    options: list[Option]
+    example: str
+    appendix: str | None
+
+
+def entries() -> list[StepEntry]:
+    return [entry(name) for name in MODULES]
+
+
+def entry(name: str) -> StepEntry:
+    if name not in MODULES:
+        raise UsageError(
+            f"there is no step {quoted(name)}",
+            hint=did_you_mean(name, MODULES) or "`prepcli steps` lists them",
+        )
+    step = step_type(name)
+    text = [" ".join(paragraph.split()) for paragraph in inspect.cleandoc(step.__doc__ or "").split("\n\n")]
+    kinds = "any column" if issubclass(step, ShapeStep) or len(step.takes) > 3 else ", ".join(step.takes)
+    traits = [f"takes {'the columns that it names' if step.names_own_columns else kinds}"]
+    traits += ["row step"] * issubclass(step, RowStep) + ["invertible"] * issubclass(step, Invertible)
+    options = [
+        Option(option, describe(field.type), field.required, _spelt(field.default))
+        for option, field in fields_of(step).items()
+        if not step.is_mapping
+    ]
+    appendix = None
+    if name == "derive":
+        from prepcli.expressions.functions import manual
+
+        appendix = manual()
+    summary = text[0].partition(". ")[0].rstrip(".") + "."
+    return StepEntry(name, family(name), summary, text, traits, options, step.example, appendix)
+
+
+def _spelt(default: Any) -> str | None:
+    if default is None or default is NODEFAULT:
+        return None
+    if isinstance(default, tuple):
+        return f"[{', '.join(str(_spelt(each)) for each in default)}]"
+    if isinstance(default, bool):
+        return str(default).lower()
+    return f"{default:g}" if isinstance(default, float) else str(default)
+
+
+Schema = dict[str, Any]
+
+# An editor's YAML parser makes numbers and booleans of scalars that a recipe takes as typed.
+_TEXT: Schema = {"type": ["string", "number", "boolean"]}
+_NULL: Schema = {"type": "null"}
+_CHOICE: Schema = {
+    "anyOf": [_TEXT, {"type": "array", "items": _TEXT}],
+    "description": "Names, patterns or types.",
+}
+
+
+def recipe_schema() -> Schema:
+    manual = entries()
+    bare = [
+        each.name
+        for each in manual
+        if not any(field.required for field in fields_of(step_type(each.name)).values())
+    ]
+    item, items = {"$ref": "#/$defs/item"}, {"$ref": "#/$defs/items"}
+    entry = {"type": "object", "additionalProperties": items}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "prepcli recipe",
+        **_closed(
+            {
+                **_properties(Roles),
+                "task": _schema(types.type_info(Task)),
+                "split": _any(
+                    {"const": "none"},
+                    _schema(types.type_info(SplitMethod)),
+                    _closed(_properties(SplitOptions)),
+                ),
+                "read": _closed(_properties(ReadOptions)),
+                "write": _closed(_properties(WriteOptions)),
+                "prepare": _any(items, _NULL),
+                "columns": _any(entry, {"type": "array", "items": entry}, _NULL),
+                "finish": _any(items, _NULL),
+            }
+        ),
+        "$defs": {
+            "items": _any({"type": "array", "items": item}, item),
+            "item": _any(
+                {"enum": bare}, {**_closed({each.name: _step(each) for each in manual}), "minProperties": 1}
+            ),
+        },
+    }
+
+
+def _step(entry: StepEntry) -> Schema:
+    step = step_type(entry.name)
+    fields, options = fields_of(step), _properties(step)
+    first = next(iter(options.values()), _CHOICE)
+    if step.is_mapping:
+        shapes = [first, *[{"type": "object", "additionalProperties": first}] * (entry.name == "replace")]
+    else:
+        options |= {} if step.names_own_columns else {"columns": _CHOICE}
+        options |= {"as": _TEXT} if issubclass(step, ColumnStep) else {}
+        required = [name for name, field in fields.items() if field.required]
+        shapes = [first, {**_closed(options), "required": required}, *[_NULL] * (not required)]
+    return {"description": "\n\n".join(entry.text), **_any(*shapes)}
+
+
+def _properties(struct: type[Struct]) -> dict[str, Schema]:
+    return {name: _schema(field.type) for name, field in fields_of(struct).items()}
+
+
+def _schema(wanted: types.Type) -> Schema:
+    match wanted:
+        case types.Metadata(type=inner):
+            return _any(_schema(inner), _NULL)
+        case types.UnionType(types=choices):
+            return _any(*map(_schema, choices))
+        case types.LiteralType(values=values):
+            return {"enum": list(values)}
+        case types.ListType(item_type=item) | types.VarTupleType(item_type=item):
+            return _any({"type": "array", "items": _schema(item)}, _schema(item))
+        case types.TupleType(item_types=each):
+            return {"type": "array", "items": _schema(each[0]), "minItems": len(each), "maxItems": len(each)}
+        case types.StructType(cls=struct):
+            return _closed(_properties(struct))
+        case types.DictType(value_type=value):
+            return {"type": "object", "additionalProperties": _schema(value)}
+        case types.IntType() | types.FloatType():
+            bounds = {
+                "exclusiveMinimum": wanted.gt,
+                "minimum": wanted.ge,
+                "exclusiveMaximum": wanted.lt,
+                "maximum": wanted.le,
+            }
+            kind = "integer" if isinstance(wanted, types.IntType) else "number"
+            return {
+                "type": kind,
+                **{name: bound for name, bound in bounds.items() if bound is not None and bound < 2**53},
+            }
+    return {types.BoolType: {"type": "boolean"}, types.NoneType: _NULL}.get(type(wanted), _TEXT)
+
+
+def _closed(properties: dict[str, Schema]) -> Schema:
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def _any(*choices: Schema) -> Schema:
+    return {"anyOf": list(choices)}

@@ -1,0 +1,222 @@
+"""Reads and writes the state as JSON, and converts format 1 as it is read."""
+
+import math
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from prepcli.data.errors import RecipeError, StateError, UsageError
+from prepcli.data.messages import quoted
+from prepcli.data.values.numbers import EXACT_INTEGERS
+from prepcli.recipe.state import FORMAT, ColumnSummary, SavedState
+
+Fields = dict[str, Any]  # Of a JSON object. Each value is `Raw` until a conversion replaces it.
+
+
+class _Step(Struct, rename={"params": "learned"}):
+    step: str
+    options: Raw = Raw(b"{}")
+    params: Raw = Raw(b"null")
+    table: dict[str, Fields] = {}
+
+
+class _Train(Struct):
+    rows: int
+    gaps: dict[str, int]
+    sample: int = 0
+    columns: dict[str, ColumnSummary] = {}
+
+
+class _State(Struct):
+    read: Fields
+    inputs: dict[str, Fields]
+    steps: list[_Step]
+    train: _Train
+
+
+def migrate(content: bytes) -> bytes:
+    """Raises `msgspec.DecodeError` if the document is damaged."""
+    document: Fields = msgspec.json.decode(content, type=dict[str, Raw])
+    state = msgspec.json.decode(content, type=_State)
+    decimal = state.read.pop("decimal", None)
+    # \N was no missing-value marker, so a step may have learned it as a category.
+    has_backslash_n = rb'"\\N"' in bytes(document["steps"])
+    # The recipe's `timezone` was saved with every column, and train's own offset only with its column.
+    zones = [(column.get("type"), column.get("timezone")) for column in state.inputs.values()]
+    is_named = all(zone for kind, zone in zones if kind not in ("flag", "other")) and any(
+        zone for kind, zone in zones if kind != "date"
+    )
+    for name, column in state.inputs.items():
+        column |= _column(column, has_backslash_n, is_named) | _from_train(name, column, state.train)
+        if decimal and column.get("type") in ("number", "text"):
+            column["decimal"] = decimal
+    document |= {"format": 2, "read": state.read, "inputs": state.inputs}
+    if any(step.step in _CONVERSIONS for step in state.steps):
+        records = msgspec.json.decode(document["steps"], type=list[Raw])
+        document["steps"] = list(map(_converted, state.steps, records))
+    return msgspec.json.encode(document)
+
+
+def _column(column: Fields, has_backslash_n: bool, zone_is_named: bool) -> Fields:
+    found: Fields = {}
+    if has_backslash_n and column.get("type") == "text" and isinstance(column.get("levels", []), list):
+        found["levels"] = [*column.get("levels", []), "\\N"]
+    if zone := str(column.get("timezone") or ""):
+        is_offset = re.fullmatch(r"[-+]\d\d:\d\d|Etc/GMT[-+]\d+", zone) is not None
+        stored = str(column.get("stored"))
+        if (stored.startswith("time(") and "," in stored) or (is_offset and stored == "text"):
+            found["same_offset"] = is_offset and zone != "+00:00" and not zone_is_named
+        else:  # Train's times had no offset.
+            found["naive_times"] = "local"
+    return found
+
+
+def _from_train(name: str, column: Fields, train: _Train) -> Fields:
+    """What the summary of train shows of a number column's cells."""
+    summary = train.columns.get(name)
+    if column.get("type") != "number" or summary is None or not 0 < train.sample <= train.rows:
+        return {}
+    # Words gave the sample no value, but were not counted as missing.
+    share = train.sample / train.rows
+    expected = max(train.gaps.get(name, 0), 0) * share
+    return {
+        "words": train.sample - summary.values > expected + 4 * math.sqrt(expected * (1 - share)),
+        "exact": max(map(abs, summary.range or [0])) >= EXACT_INTEGERS and column.get("stored") != "float64",
+    }
+
+
+def _converted(step: _Step, record: Raw) -> Fields | Raw:
+    if step.step not in _CONVERSIONS:
+        return record
+    try:
+        changes = _CONVERSIONS[step.step](step)
+    except (msgspec.ValidationError, RecipeError) as error:
+        cause = getattr(error, "message", error)
+        raise msgspec.ValidationError(f"the record of {step.step}: {cause}") from None
+    return msgspec.json.decode(record, type=dict[str, Raw]) | changes
+
+
+def _options(step: _Step) -> Fields:
+    return msgspec.json.decode(step.options, type=Fields)
+
+
+@lru_cache(maxsize=16)
+def _stop_words(options: bytes) -> Fields:
+    """Format 1 took the lists of Stopwords ISO. Models were trained without those words, so they still go,
+    except for the negations.
+    """
+    from stopwordsiso import stopwords
+
+    from prepcli.steps.text.words import StopWords
+
+    step = msgspec.json.decode(options, type=StopWords)
+    return {"learned": step.word_list(stopwords(step.language))}
+
+
+def _stem(step: _Step) -> Fields:
+    """What the library gave at fit is unknown, so there is nothing to compare the installed one with."""
+    return {"learned": {"probes": {}}}
+
+
+def _lemmatize(step: _Step) -> Fields:
+    return _stem(step) | {"options": _options(step) | {"keep_negations": False}}
+
+
+def _join(step: _Step) -> Fields:
+    """Format 1 shows that a table's times were dates only where their saved type is date."""
+    dates = step.table.get(str(_options(step).get("as_of", "")), {}).get("stored") == "date"
+    # Times are compared with the data's on one clock, so any offset will do.
+    table = {name: own | _column(own, False, zone_is_named=True) for name, own in step.table.items()}
+    return {"table": table, "learned": {"midnight_is_date": True} if dates else None}
+
+
+def _multi_hot(step: _Step) -> Fields:
+    """Outputs that are named for pieces of lists, such as "['x'", need the plain split that made them."""
+    tags = msgspec.convert(msgspec.json.decode(step.params, type=Fields).get("levels"), list[str])
+    pieces = any(tag.startswith(("[", "{", "('", '("', "()", "set()")) for tag in tags)
+    return {"options": _options(step) | {"lists": not pieces}}
+
+
+def _fix_typos(step: _Step) -> Fields:
+    """Saved fixes that merge different names are dropped."""
+    import polars as pl
+
+    from prepcli.steps.categorical.similarity import FixTypos, Spellings, are_typos
+
+    params = msgspec.json.decode(step.params, type=Spellings)
+    similarity = msgspec.json.decode(step.options, type=FixTypos).similarity
+    old, new = (pl.Series(list(side), dtype=pl.String) for side in (params.fixes, params.fixes.values()))
+    right = are_typos(old.str.to_lowercase(), new.str.to_lowercase(), similarity)
+    kept = {spelling: params.fixes[spelling] for spelling in old.filter(right)}
+    return {"learned": Spellings(kept, params.levels, [*params.spared, *old.filter(~right)])}
+
+
+# By the name of a step: the fields of its record that are added or replaced.
+_CONVERSIONS: dict[str, Callable[[_Step], Fields]] = {
+    "stop_words": lambda step: _stop_words(bytes(step.options)),
+    "stem": _stem,
+    "lemmatize": _lemmatize,
+    "join": _join,
+    "multi_hot": _multi_hot,
+    "fix_typos": _fix_typos,
+}
+
+
+STATE_NAME = "state.json"
+REFIT = "restore the file, or run `prepcli fit` again"
+
+
+class _Header(msgspec.Struct):
+    format: int | None = None
+
+
+def encode_state(state: SavedState) -> bytes:
+    text = msgspec.json.format(msgspec.json.encode(state), indent=2) + b"\n"
+    # In the summary of train, each list of numbers takes one line.
+    steps, heading, train = text.rpartition(b'\n  "train": {')
+    train = train.replace(b"[\n" + b" " * 10, b"[").replace(b"\n" + b" " * 8 + b"]", b"]")
+    return steps + heading + re.sub(rb',\n {10}(?!")', b", ", train)
+
+
+def decode_state(content: bytes, name: str) -> SavedState:
+    content = content.removeprefix(b"\xef\xbb\xbf")
+    try:
+        version = msgspec.json.decode(content, type=_Header).format
+        if version is None or version < 1:
+            raise StateError(
+                f"{name} is not a prepcli state", hint=f"`prepcli fit` writes one, as {STATE_NAME}"
+            )
+        if version > FORMAT:
+            message = f"{name} has state format {version}, and this prepcli reads up to format {FORMAT}"
+            raise StateError(message, hint="upgrade prepcli")
+        return msgspec.json.decode(migrate(content) if version == 1 else content, type=SavedState)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        if content.strip()[:1] not in (b"", b"{"):
+            raise StateError(
+                f"{name} is not a prepcli state", hint=f"`prepcli fit` writes one, as {STATE_NAME}"
+            ) from None
+        raise damaged(name, error) from None
+
+
+def damaged(name: str, cause: object) -> StateError:
+    return StateError(f"the state {name} is damaged or cut short: {cause}", hint=REFIT)
+
+
+def state_path(path: str) -> str:
+    """A folder that `fit` wrote stands for its state."""
+    return str(Path(path, STATE_NAME)) if Path(path).is_dir() else path
+
+
+def read_state(path: str) -> SavedState:
+    try:
+        with Path(path).open("rb") as file:
+            start = file.read(1024)  # A table given in the state's place is not read whole.
+            content = start + file.read() if b"{" in start or not start.strip() else start
+    except (FileNotFoundError, NotADirectoryError):
+        raise UsageError(f"there is no state file {quoted(path)}", hint="`prepcli fit` writes one") from None
+    return decode_state(content, path)

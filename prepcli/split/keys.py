@@ -1,0 +1,224 @@
+"""What a split knows of each row, and which rows must stay together."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from prepcli.data.arrays import Mask
+from prepcli.data.random import GOLDEN, chunks, mix, random_bits
+
+Codes: TypeAlias = NDArray[np.unsignedinteger[Any]]
+Counts: TypeAlias = NDArray[np.int64]
+Times: TypeAlias = NDArray[np.int64 | np.float64]
+
+
+class Keys(NamedTuple):
+    """Each array has one value a row, and no gaps."""
+
+    rows: int
+    classes: Codes | None = None  # Small codes, in the sorted order of the classes.
+    numbers: NDArray[np.float64] | None = None  # A number target.
+    units: NDArray[np.uint64] | None = None  # Rows with equal values stay together.
+    times: Times | None = None
+    # These two are for units that are duplicate rows, not groups.
+    keep_duplicates: bool = False  # Even natural repeats stay together.
+    possible_rows: float = 0  # The product of the features' numbers of distinct values, if it was measured.
+
+    def take(self, mask: NDArray[np.bool_]) -> Self:
+        fields: list[Any] = [picked(f, mask) if isinstance(f, np.ndarray) else f for f in self[1:]]
+        return type(self)(int(np.count_nonzero(mask)), *fields)
+
+
+def picked(values: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[Any]:
+    """`values[chosen]`, which is several times slower for a mask with no pattern."""
+    found = np.empty(np.count_nonzero(chosen), values.dtype)
+    for chunk, places, own in _places(chosen):
+        found[own] = values[chunk][places]
+    return found
+
+
+def placed(values: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[Any]:
+    """The values at the chosen places, and zeros between."""
+    found = np.zeros(len(chosen), values.dtype)
+    for chunk, places, own in _places(chosen):
+        found[chunk][places] = values[own]
+    return found
+
+
+def _places(chosen: NDArray[np.bool_]) -> Iterator[tuple[slice, NDArray[np.intp], slice]]:
+    """Chunk by chunk, the chosen places in it, and where those stand among all that are chosen."""
+    start = 0
+    for chunk in chunks(len(chosen)):
+        places = np.flatnonzero(chosen[chunk])
+        yield chunk, places, slice(start, start := start + len(places))
+
+
+def stable_hash(text: pl.Series) -> NDArray[np.uint64]:
+    """A hash of each string that will never change. A null counts as an empty string.
+
+    The n UTF-8 bytes are padded with zeros and read as little-endian 64-bit words w[0], w[1] ... With `mix`
+    the output function of splitmix64 and G = 0x9E3779B97F4A7C15, the hash is, modulo 2**64,
+
+        mix((n + 1) * G + sum(mix(w[i] ^ mix((i + 1) * G)) for each i))
+
+    No term waits for another, so many short strings and one long one cost the same.
+    """
+    hashes = np.empty(len(text), np.uint64)
+    for chunk in chunks(len(text)):
+        hashes[chunk] = _hashes(text[chunk].cast(pl.String).fill_null(""))
+    return hashes
+
+
+def _hashes(text: pl.Series) -> NDArray[np.uint64]:
+    lengths = text.str.len_bytes().to_numpy().astype(np.int64)
+    data = text.str.join("").cast(pl.Binary).item() + bytes(8)
+    word_at = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
+
+    counts = (lengths + 7) // 8
+    ends = np.cumsum(counts)
+    places = np.arange(ends[-1]) - np.repeat(ends - counts, counts)
+    words = word_at[np.repeat(np.cumsum(lengths) - lengths, counts) + 8 * places]
+    ragged = np.flatnonzero(lengths % 8)
+    words[ends[ragged] - 1] &= ~np.uint64(0) >> (64 - 8 * (lengths[ragged] % 8)).astype(np.uint64)
+
+    sums = np.zeros(len(words) + 1, np.uint64)
+    np.cumsum(mix(words ^ random_bits(0, places)), out=sums[1:])
+    return mix(sums[ends] - sums[ends - counts] + (lengths + 1).astype(np.uint64) * GOLDEN)
+
+
+class Units:
+    """One number a row: for a leader, minus the count of its followers; for a follower, its leader plus 1."""
+
+    def __init__(self, rows: int) -> None:
+        """Every row on its own."""
+        self.rows = rows
+        self.count = rows
+        self.links: NDArray[np.signedinteger[Any]] = np.zeros(rows, np.int32 if rows < 2**31 else np.int64)
+
+    @classmethod
+    def of(cls, values: NDArray[np.uint64]) -> Self:
+        """Rows with equal values together.
+
+        A plain sort is several times faster than `argsort`, so the row number replaces each value's low bits.
+        """
+        units = cls(len(values))
+        low = np.uint64(2 ** units.rows.bit_length() - 1)
+        packed = values * GOLDEN  # The high bits now depend on all the others.
+        for chunk in chunks(units.rows):
+            packed[chunk] &= ~low
+            packed[chunk] |= np.arange(chunk.start, chunk.stop, dtype=np.uint64)
+        packed.sort()
+
+        strays = []
+        for chunk in chunks(units.rows, start=1):
+            here = packed[chunk]
+            repeats = here[(here ^ packed[chunk.start - 1 : chunk.stop - 1]) <= low]
+            if len(repeats):
+                # Only the first run can have begun before this chunk.
+                starts = (
+                    np.searchsorted(packed[chunk.start - 1 : chunk.stop], repeats & ~low) + chunk.start - 1
+                )
+                starts[starts == chunk.start - 1] = np.searchsorted(packed, packed[chunk.start - 1] & ~low)
+                rows, leaders = (repeats & low).astype(np.intp), (packed[starts] & low).astype(np.intp)
+                equal = values[rows] == values[leaders]
+                units._join(rows[equal], leaders[equal])
+                strays.append(rows[~equal])
+        del packed
+
+        if strays:  # The few rows that matched a leader in the high bits alone.
+            rows = np.sort(np.concatenate(strays))
+            _, firsts, which = np.unique(values[rows], return_index=True, return_inverse=True)
+            leaders = rows[firsts][which]
+            units._join(rows[rows != leaders], leaders[rows != leaders])
+        return units
+
+    def _join(self, rows: NDArray[np.intp], leaders: NDArray[np.intp]) -> None:
+        self.links[rows] = leaders + 1
+        np.subtract.at(self.links, leaders, self.links.dtype.type(1))
+        self.count -= len(rows)
+
+    def mixed(self, values: NDArray[Any] | None) -> NDArray[np.bool_]:
+        """True for the leader of each unit whose rows differ in these values."""
+        found = np.zeros(self.rows, np.bool_)
+        if values is not None and self.count < self.rows:
+            for chunk in chunks(self.rows):
+                rows, leaders = self.followers_in(chunk)
+                found[leaders[values[rows] != values[leaders]]] = True
+        return found
+
+    def divide_above(self, size: int) -> None:
+        """Turn each unit of more rows than this into single rows."""
+        for chunk in reversed(list(chunks(self.rows))):  # A leader holds the size, and so is reset last.
+            rows, leaders = self.followers_in(chunk)
+            rows = rows[self.sizes(leaders) > size]
+            self.links[rows] = 0
+            self.count += len(rows)
+            self.links[chunk][self.links[chunk] <= -size] = 0
+
+    def rows_with_company(self) -> int:
+        return int(np.count_nonzero(self.links))
+
+    def sizes(self, leaders: NDArray[np.intp]) -> NDArray[np.int64]:
+        return 1 - self.links[leaders].astype(np.int64)
+
+    def leaders_in(self, chunk: slice) -> NDArray[np.intp]:
+        return np.flatnonzero(self.links[chunk] <= 0) + int(chunk.start)
+
+    def leaders_of(self, rows: slice | NDArray[np.intp]) -> NDArray[np.intp]:
+        links = self.links[rows]
+        return np.where(links > 0, links - 1, np.r_[rows])
+
+    def followers_in(self, chunk: slice) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The followers among these rows, and the leader of each."""
+        rows = np.flatnonzero(self.links[chunk] > 0) + chunk.start
+        return rows, self.links[rows].astype(np.intp) - 1
+
+    def spread(self, values: NDArray[Any]) -> None:
+        """Give each follower its leader's value."""
+        for chunk in chunks(self.rows if self.count < self.rows else 0):
+            rows, leaders = self.followers_in(chunk)
+            values[rows] = values[leaders]
+
+
+SMALL_SET = 10  # Rows. No set of this size is large, however small the table.
+_FEWEST_DISTINCT = 20  # Fewer distinct rows are too few to split whole.
+_SPARSE = 100  # With this many possible rows for each distinct one, chance repeats few of them.
+
+
+def large_set_limit(rows: int) -> int:
+    """One larger set, taken whole, would move a score more than the chance in all other rows does."""
+    return max(math.isqrt(rows), SMALL_SET)
+
+
+def duplicate_sets(keys: Keys) -> tuple[Units, int]:
+    """The sets of duplicates that stay together, and the number of duplicate rows that are split freely."""
+    if keys.units is None:
+        return Units(keys.rows), 0
+    units = Units.of(keys.units)
+    if keys.keep_duplicates or not (duplicated := units.rows_with_company()):
+        return units, 0
+    mixed = units.mixed(keys.classes if keys.numbers is None else keys.numbers)
+    limit, natural = _measure_sets(units, mixed, large_set_limit(keys.rows))
+    few_values = units.count < _FEWEST_DISTINCT or keys.possible_rows < _SPARSE * units.count
+    if 2 * duplicated > keys.rows and (few_values or 2 * natural > duplicated):
+        limit = 1
+    if limit == 1:
+        return Units(keys.rows), duplicated
+    units.divide_above(limit)
+    return units, duplicated - units.rows_with_company()
+
+
+def _measure_sets(units: Units, mixed: Mask, large: int) -> tuple[int, int]:
+    """The size of the largest set that has one target and is not large, and the rows in the other sets."""
+    limit, natural = 1, 0
+    for chunk in chunks(units.rows):
+        leaders: NDArray[np.intp] = np.flatnonzero(units.links[chunk] < 0) + chunk.start
+        sizes = units.sizes(leaders)
+        is_natural = mixed[leaders] | (sizes > large)
+        limit = int(sizes[~is_natural].max(initial=limit))
+        natural += int(sizes[is_natural].sum())
+    return limit, natural

@@ -1,0 +1,1 @@
+"""Aggregations that steps request while they are fitted."""

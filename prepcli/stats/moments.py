@@ -1,0 +1,204 @@
+"""Counts, means, deviations and ranges."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from prepcli.data.arrays import Floats, Integers, Mask, count_each, floats
+from prepcli.data.batch import Batch, Context
+from prepcli.data.column_data import Held, as_floats
+from prepcli.data.messages import quoted
+from prepcli.stats.aggregation import Fitting, aggregate, aggregate_each
+from prepcli.stats.groups import Groups
+
+Pick = Callable[[Batch], Floats]
+
+_ROUNDING = 16 * np.finfo(np.float64).eps
+
+
+class Moments(NamedTuple):
+    """Arrays of one shape, with an entry for each set of values."""
+
+    size: Floats
+    mean: Floats
+    squares: (
+        Floats  # The sum of squared deviations from the mean, which stays exact where raw squares do not.
+    )
+    low: Floats
+    high: Floats
+
+    @property
+    def variance(self) -> Floats:
+        return self.squares / self.size
+
+    @property
+    def deviation(self) -> Floats:
+        return np.sqrt(self.variance)
+
+    def merged(self, other: "Moments") -> "Moments":
+        size = self.size + other.size
+        share, gap = other.size / np.maximum(size, 1), other.mean - self.mean
+        squares = self.squares + other.squares + gap * (self.size * share) * gap
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return Moments(size, self.mean + gap * share, squares, low, high)
+
+
+def numbers_of(batch: Batch) -> Floats:
+    return batch.numbers()
+
+
+def merge_moments(parts: list[Moments]) -> Moments:
+    return reduce(Moments.merged, parts)
+
+
+def moments_of(values: Floats) -> Moments:
+    """Of each row of a matrix, or of one set of values. NaN is a gap."""
+    values = np.atleast_2d(values)
+    gaps = np.isnan(values)
+    size = (values.shape[1] - count_each(gaps)).astype(np.float64)
+    low, high = (
+        np.fmin.reduce(values, axis=1, initial=np.inf),
+        np.fmax.reduce(values, axis=1, initial=-np.inf),
+    )
+    has_gaps = size.min() < values.shape[1]
+    total = (np.where(gaps, 0.0, values) if has_gaps else values).sum(axis=1)
+    mean = np.where(low == high, low + 0.0, total / np.maximum(size, 1))
+    centred = values - mean[:, None]
+    if has_gaps:
+        np.putmask(centred, gaps, 0.0)
+    return Moments(size, mean, np.square(centred, out=centred).sum(axis=1), low, high)
+
+
+def moments_per_code(values: Floats, codes: Integers, count: int, ranges: bool = True) -> Moments:
+    size = np.bincount(codes, minlength=count).astype(np.float64)
+    mean = np.bincount(codes, values, count) / np.maximum(size, 1)
+    squares = np.bincount(codes, np.square(values - mean[codes]), count).astype(np.float64)
+    low, high = np.full(count, np.inf), np.full(count, -np.inf)
+    if ranges:
+        np.minimum.at(low, codes, values)
+        np.maximum.at(high, codes, values)
+    return Moments(size, mean, squares, low, high)
+
+
+def moments(context: Context, groups: Groups | None = None, pick: Pick = numbers_of) -> Fitting[Moments]:
+    """Of each group, and last of all values; there must be some."""
+
+    def measure(batch: Batch) -> Moments:
+        values = pick(batch)
+        overall = moments_of(values)
+        if not groups:
+            return overall
+        codes = groups.codes(batch)
+        counted = (codes >= 0) & ~np.isnan(values)
+        each = moments_per_code(values[counted], codes[counted], len(groups))
+        return Moments(*map(np.append, each, overall))
+
+    if groups:
+        found = yield from aggregate(measure, merge_moments)
+    else:
+        found = yield from aggregate_each(
+            measure, merge_moments, _one_by_one, "moments" if pick is numbers_of else None
+        )
+    if not found.size[-1]:
+        raise context.empty()
+    if not np.isfinite(found.squares).all():
+        raise context.error("the values are too large to square", "take their log first")
+    return found
+
+
+def _one_by_one(found: Moments) -> list[Moments]:
+    return list(map(Moments, *(field[:, None] for field in found)))
+
+
+def is_flat(spread: Floats, size: Floats) -> Mask:
+    """Whether a spread is no more than the rounding error in values of this size."""
+    return spread <= _ROUNDING * np.abs(size)
+
+
+PickColumns = Callable[[Batch], Sequence[pl.Series]]
+
+
+def own_columns(batch: Batch) -> Sequence[pl.Series]:
+    return batch.columns
+
+
+def moments_of_each(columns: Sequence[Held]) -> Moments:
+    each = [moments_of(as_floats(column)) for column in columns]
+    return Moments(*map(np.concatenate, zip(*each, strict=True)))
+
+
+def column_moments(pick: Callable[[Batch], Sequence[Held]] = lambda batch: batch.held) -> Fitting[Moments]:
+    """An entry for each column, which may have no values."""
+    return (yield from aggregate(lambda batch: moments_of_each(pick(batch)), merge_moments))
+
+
+def spreads(found: Moments) -> Floats:
+    """Standard deviations, with zero for a column that has no values, or no spread beyond rounding."""
+    return np.where((found.size == 0) | is_flat(found.deviation, found.mean), 0.0, found.deviation)
+
+
+def deviations(context: Context, found: Moments, names: Sequence[str]) -> Floats:
+    """`spreads`, for a step that cannot do with one that overflowed."""
+    if (huge := np.flatnonzero(~np.isfinite(found.squares))).size:
+        raise context.error(
+            f"the values of {quoted(names[huge[0]])} are too large to square", "take their log first"
+        )
+    return spreads(found)
+
+
+class Correlations(NamedTuple):
+    """Tables of some columns by some others."""
+
+    values: Floats  # Zero where either column of a pair has no spread.
+    sizes: Floats  # The rows in which both have a value.
+
+
+def correlations(
+    left: Sequence[int], right: Sequence[int], found: Moments, pick: PickColumns = own_columns
+) -> Fitting[Correlations]:
+    """Pearson's, each over the rows in which both columns have a value.
+
+    Values are first centred on their columns' means, so that the sums of products lose nothing.
+    """
+    means, factors = found.mean, np.where(spreads(found) == 0, 0.0, 1 / found.deviation)
+
+    def standard(columns: Sequence[pl.Series], chosen: Sequence[int]) -> Floats:
+        values = np.stack([floats(columns[index]) for index in chosen])
+        values -= means[chosen, None]
+        values *= factors[chosen, None]
+        return values
+
+    def measure(batch: Batch) -> list[Floats]:
+        columns = pick(batch)
+        a, b = standard(columns, left), standard(columns, right)
+        a_known, b_known = _zero_gaps(a), _zero_gaps(b)
+        sizes = _sums(np.ones((1, len(batch))) if a_known is None else a_known, b_known)
+        sums = [_sums(a, b_known), _sums(b, a_known).T, _sums(a * a, b_known), _sums(b * b, a_known).T]
+        return [sizes, a @ b.T, *sums]
+
+    def merge(parts: list[list[Floats]]) -> list[Floats]:
+        return [sum(tables[1:], tables[0]) for tables in zip(*parts, strict=True)]
+
+    sizes, products, a_sum, b_sum, a_squares, b_squares = yield from aggregate(measure, merge)
+    a_spread, b_spread = a_squares - a_sum**2 / sizes, b_squares - b_sum**2 / sizes
+    # A column may be constant in just the rows that it shares with another.
+    spread = (a_spread > 1e-11 * a_squares) & (b_spread > 1e-11 * b_squares)
+    values = np.where(spread, (products - a_sum * b_sum / sizes) / np.sqrt(a_spread * b_spread), 0.0)
+    return Correlations(values.clip(-1, 1), np.broadcast_to(sizes, values.shape))
+
+
+def _zero_gaps(values: Floats) -> Floats | None:
+    """Gives 1 where there was a value, or None if there were no gaps."""
+    gaps = np.isnan(values)
+    if not gaps.any():
+        return None
+    np.copyto(values, 0.0, where=gaps)
+    return (~gaps).astype(np.float64)
+
+
+def _sums(values: Floats, known: Floats | None) -> Floats:
+    """Of each row of `values`, over the places that each row of `known` marks."""
+    return values.sum(axis=1, keepdims=True) if known is None else values @ known.T

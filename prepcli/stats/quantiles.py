@@ -1,0 +1,282 @@
+"""Exact quantiles in bounded memory.
+
+A column that fits is gathered once. Otherwise each round samples the stretches of values that still hold a
+wanted rank, and counts the values below each sampled one, until the stretches are small enough to fetch.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prepcli.data.arrays import Floats, Integers, count_each, count_missing, present
+from prepcli.data.batch import Batch, Context
+from prepcli.stats.aggregation import Fitting, aggregate, aggregate_each, joined, total
+from prepcli.stats.groups import Groups
+from prepcli.stats.moments import Pick, numbers_of
+
+# Floats or, with groups, complex numbers: NumPy orders those by the real part (the group), then the value.
+Keys = NDArray[Any]
+_LEAST_ROOM, _MOST_PIVOTS = 256, 4096
+_FEW_SHARES = 3
+
+
+def quantiles(
+    context: Context,
+    shares: Sequence[float] | Floats,
+    groups: Groups | None = None,
+    pick: Pick = numbers_of,
+) -> Fitting[Floats]:
+    """One row for each share. Its entries are for each group, and last for all values."""
+    wanted = np.asarray(shares, dtype=np.float64)[:, None]
+    overall = yield from overall_quantiles(context, wanted, pick)
+    if not groups:
+        return overall
+
+    def keys(batch: Batch) -> Keys:
+        values, codes = pick(batch), groups.codes(batch)
+        counted = (codes >= 0) & ~np.isnan(values)
+        both = np.empty(np.count_nonzero(counted), np.complex128)
+        both.real, both.imag = codes[counted], values[counted]
+        return both
+
+    ranks, weight = _ranks(wanted, groups.sizes)
+    ranks += np.cumsum(groups.sizes) - groups.sizes
+    found = yield from _select(keys, ranks, int(groups.sizes.sum()), context.room // 2)
+    return np.hstack([_interpolate(found.imag, weight), overall])
+
+
+def overall_quantiles(context: Context, wanted: Floats, pick: Pick) -> Fitting[Floats]:
+    def keys(batch: Batch) -> Keys:
+        return present(pick(batch))
+
+    if context.rows * len(context.columns) <= context.room:
+        found = yield from aggregate_each(
+            lambda batch: [np.atleast_2d(pick(batch))],
+            joined,
+            partial(_of_whole_columns, wanted),
+            wanted.tobytes() if pick is numbers_of else None,
+        )
+    elif size := (yield from total(lambda batch: len(keys(batch)))):
+        ranks, weight = _ranks(wanted, np.array([size]))
+        found = _interpolate((yield from _select(keys, ranks, size, context.room)), weight)
+    else:
+        found = None
+    if found is None:
+        raise context.empty()
+    return found
+
+
+def _of_whole_columns(wanted: Floats, parts: list[Floats]) -> list[Floats | None]:
+    """Each part has a row for each column. A column with no values gives None."""
+    every = np.concatenate(parts, axis=1)
+    parts.clear()
+    sizes = every.shape[1] - count_missing(every)
+    if not sizes.any():
+        return [None] * len(every)
+    ranks, weight = _ranks(wanted, sizes)
+    if len(every) == 1 and len(wanted) <= _FEW_SHARES:
+        _put_in_place(every[0], np.unique(ranks))
+    else:
+        every.sort()
+    found = _interpolate(every[np.arange(len(every)), ranks], weight).T[:, :, None]
+    return [own if size else None for own, size in zip(found, sizes.tolist(), strict=True)]
+
+
+def _put_in_place(values: Floats, ranks: Integers) -> None:
+    """Put at these places what a sort would, with gaps last. NumPy is quick for one place at a time alone."""
+    if len(ranks):
+        middle = int(np.abs(ranks - len(values) // 2).argmin())
+        rank = int(ranks[middle])
+        values.partition(rank)
+        _put_in_place(values[:rank], ranks[:middle])
+        _put_in_place(values[rank + 1 :], ranks[middle + 1 :] - rank - 1)
+
+
+def _ranks(shares: Floats, sizes: Integers) -> tuple[Integers, Floats]:
+    place = shares * (sizes - 1)
+    below = np.floor(place)
+    return np.stack([below, np.ceil(place)]).astype(np.int64), place - below
+
+
+def _interpolate(pairs: Floats, weight: Floats) -> Floats:
+    # From the nearer end, as NumPy does; adding zero makes the result the same for -0.0 and 0.0.
+    low, high = pairs
+    step = high - low
+    found: Floats = np.where(weight < 0.5, low + step * weight, high - step * (1 - weight))
+    return found + 0.0
+
+
+def _sorted(keys: Callable[[Batch], Keys]) -> Fitting[Keys]:
+    parts: list[Keys] = yield from aggregate(lambda batch: [keys(batch)], joined)
+    every = np.concatenate(parts)
+    parts.clear()
+    every.sort()
+    return every
+
+
+def _select(keys: Callable[[Batch], Keys], ranks: Integers, size: int, room: int) -> Fitting[Keys]:
+    """The keys that would stand at these ranks if all were sorted."""
+    wanted, back = np.unique(ranks, return_inverse=True)
+    room = max(room, 8 * len(wanted), _LEAST_ROOM)
+    # Each open rank lies strictly between two fences. `start` keys lie at or below the lower one.
+    open_ranks = np.arange(len(wanted))
+    start, stop = np.zeros(len(wanted), np.int64), np.full(len(wanted), size)
+    low = high = found = np.zeros(0)
+    while len(open_ranks):
+        first, stretch = np.unique(start[open_ranks], return_index=True, return_inverse=True)[1:]
+        leaders = open_ranks[first]
+        lengths = stop[leaders] - start[leaders]
+        inside = _between(keys, low[leaders], high[leaders]) if len(found) else keys
+        inner = int(lengths.sum())
+        stride = 1 if inner <= room else -(-inner // min(room, max(_MOST_PIVOTS, 8 * len(wanted))))
+        sample = yield from _sorted(_every_nth(inside, stride))
+        if not len(found):
+            found = np.zeros(len(wanted), sample.dtype)
+            low, high = found - np.inf, found + np.inf
+        # Ranks among the keys inside the stretches, and what to add to get ranks among all.
+        shift = (start[leaders] - (np.cumsum(lengths) - lengths))[stretch]
+        local = wanted[open_ranks] - shift
+        if stride == 1:
+            found[open_ranks] = sample[local]
+            break
+        pivots = np.unique(sample)
+        below, up_to = yield from aggregate(_count_below(inside, pivots), lambda parts: np.sum(parts, axis=0))
+        above = np.searchsorted(up_to, local, side="right")  # The first pivot at or above each rank.
+        upper, lower = np.minimum(above, len(pivots) - 1), np.maximum(above - 1, 0)
+        hit = (above < len(pivots)) & (below[upper] <= local)
+        found[open_ranks[hit]] = pivots[upper[hit]]
+        closer = (above < len(pivots)) & (pivots[upper] < high[open_ranks])
+        high[open_ranks[closer]], stop[open_ranks[closer]] = (
+            pivots[upper[closer]],
+            (below[upper] + shift)[closer],
+        )
+        closer = (above > 0) & (pivots[lower] > low[open_ranks])
+        low[open_ranks[closer]], start[open_ranks[closer]] = (
+            pivots[lower[closer]],
+            (up_to[lower] + shift)[closer],
+        )
+        open_ranks = open_ranks[~hit]
+    return found[back].reshape(ranks.shape)
+
+
+def _between(keys: Callable[[Batch], Keys], low: Keys, high: Keys) -> Callable[[Batch], Keys]:
+    def inside(batch: Batch) -> Keys:
+        values = keys(batch)
+        if len(low) <= 4:
+            return values[
+                np.any([(values > a) & (values < b) for a, b in zip(low, high, strict=True)], axis=0)
+            ]
+        stretch = np.searchsorted(low, values, side="left") - 1
+        return values[(stretch >= 0) & (values < high[stretch])]
+
+    return inside
+
+
+def _every_nth(keys: Callable[[Batch], Keys], stride: int) -> Callable[[Batch], Keys]:
+    def sample(batch: Batch) -> Keys:
+        values = keys(batch)
+        # Starting in the middle keeps sorted input from giving each partition's smallest value alone.
+        return values[min(stride, len(values)) // 2 :: stride].copy()
+
+    return sample
+
+
+def _count_below(keys: Callable[[Batch], Keys], pivots: Keys) -> Callable[[Batch], Integers]:
+    def measure(batch: Batch) -> Integers:
+        values = np.sort(keys(batch))
+        return np.stack([np.searchsorted(values, pivots, "left"), np.searchsorted(values, pivots, "right")])
+
+    return measure
+
+
+_SHARES = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
+_DIGITS = 4
+_MANY_ZEROS = 0.2
+
+
+def cuts_of(numbers: Floats) -> Floats:
+    """Rounded quantiles, in order and with repeats. NaN for a column with no values."""
+    ordered = np.sort(numbers, axis=1)
+    values, zeros = count_each(numbers == numbers), count_each(numbers == 0)
+    # Zeros would take up most of the cuts and hide the other values, so they get just one.
+    skipped = np.where((zeros > _MANY_ZEROS * values) & (zeros < values), zeros, 0)[:, None]
+    ranks = (_SHARES * (values[:, None] - skipped)).astype(np.int64)
+    if skipped.any():
+        ranks += skipped * (ranks >= count_each(numbers < 0)[:, None])
+    cuts = _rounded(np.take_along_axis(ordered, ranks, axis=1))
+    return np.sort(np.hstack([cuts, np.where(skipped, 0.0, cuts[:, :1])]) + 0.0, axis=1)
+
+
+def up_to(numbers: Floats, cuts: Floats) -> Integers:
+    """How many values are at most each cut."""
+    edges = cuts + leeway(cuts)
+    return np.stack([count_each(numbers <= edge[:, None]) for edge in edges.T], axis=1)
+
+
+def leeway(cuts: Floats) -> Floats:
+    """0.1 as a short float is a little more than 0.1, and must not fall on the other side of it."""
+    return np.minimum(np.abs(cuts) * 2**-23, _span(cuts) * 1e-4)
+
+
+def extremes(numbers: Floats) -> Floats:
+    """The least and the greatest value, or NaN."""
+    ends = [end.reduce(numbers, axis=1, initial=np.nan) for end in (np.fmin, np.fmax)]
+    return np.stack([end + 0.0 for end in ends], axis=1)
+
+
+def _span(cuts: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        span = np.diff(extremes(cuts), axis=1)
+    return np.where(span > 0, span, np.inf)
+
+
+def _rounded(cuts: Floats) -> Floats:
+    """To a few digits, and more where the values lie close together far from zero."""
+    with np.errstate(all="ignore"):
+        places = _DIGITS - 1 - np.floor(np.log10(np.minimum(np.abs(cuts), _span(cuts))))
+        power = 10.0 ** np.abs(places)
+        rounded = np.where(places >= 0, np.round(cuts * power) / power, np.round(cuts / power) * power)
+    return np.where(np.isfinite(rounded), rounded, cuts)
+
+
+FALSE_ALARMS = 0.01  # At most, for a whole file that is drawn like train.
+LEAST_EFFECT = 0.2  # Cohen's h: 50% against 60%, or 5% against 10%.
+LEAST_DIFFERENCE = 0.03
+
+
+class Share(NamedTuple):
+    part: float
+    whole: int
+
+    @property
+    def value(self) -> float:
+        return self.part / self.whole if self.whole else 0.0
+
+    @property
+    def rest(self) -> "Share":
+        return Share(self.whole - self.part, self.whole)
+
+
+def evidence(train: Share, new: Share) -> float:
+    """Half the G statistic of the two-by-two table, or 0 if the difference is too small to matter.
+
+    By Chernoff's bound, chance gives this much with a probability of about 2 * exp(-evidence) at most.
+    Unlike the normal approximation, that stays safe for small counts.
+    """
+    if not (train.whole and new.whole):
+        return 0.0
+    effect = 2 * abs(math.asin(math.sqrt(train.value)) - math.asin(math.sqrt(new.value)))
+    if effect < LEAST_EFFECT or abs(train.value - new.value) < LEAST_DIFFERENCE:
+        return 0.0
+    both = Share(train.part + new.part, train.whole + new.whole)
+    cells = (train, both), (new, both), (train.rest, both.rest), (new.rest, both.rest)
+    return sum(own.part * math.log(own.value / pooled.value) for own, pooled in cells if own.part)
+
+
+def evidence_needed(comparisons: int) -> float:
+    """Bonferroni's correction, which holds however the columns depend on each other."""
+    return math.log(2 * max(comparisons, 1) / FALSE_ALARMS)

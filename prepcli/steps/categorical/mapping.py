@@ -1,0 +1,173 @@
+"""Levels to other levels."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from prepcli.data.arrays import Mask, mask, set_missing
+from prepcli.data.batch import Batch, Context, Event, OutputColumn
+from prepcli.data.categories import (
+    UNSEEN,
+    Categories,
+    check_distinct,
+    declared_categories,
+    distinct_categories,
+)
+from prepcli.data.column_data import MISSING
+from prepcli.data.errors import RecipeError
+from prepcli.data.schema import Column, output_schema
+from prepcli.data.settings import ColumnType
+from prepcli.data.values.numbers import parse_numbers
+from prepcli.data.values.read_as import READERS
+from prepcli.stats.aggregation import Fitting, Params
+from prepcli.stats.counts import category_counts, commonest, sorts_as
+from prepcli.steps import base as options
+from prepcli.steps.base import AtLeastOne, ColumnStep, Fraction, Values, require
+
+_STORED = {"number": "float64", "date": "time(us)", "flag": "boolean"}
+
+
+class Kept(Params, frozen=True):
+    levels: list[str]
+    # Rare levels are not saved, but for those that must not be taken for a kept level or for an unseen class.
+    pooled: list[str] = []  # noqa: RUF012
+
+    def __post_init__(self) -> None:
+        check_distinct(self.levels + self.pooled)
+
+    @classmethod
+    def of(cls, context: Context, levels: pl.Series, stays: Mask) -> "Kept":
+        kept, pooled = levels.filter(stays), levels.filter(~stays)
+        if context.column.role != "target":
+            pooled = pooled.filter(pooled.str.to_lowercase().is_in(kept.str.to_lowercase().implode()))
+        return cls(kept.to_list(), pooled.to_list())
+
+    @cached_property
+    def table(self) -> Categories:
+        return Categories(self.levels + self.pooled)
+
+
+class Rare(ColumnStep, frozen=True):
+    """Pool rare and unseen levels into one.
+
+    A level stays if it passes every option given: it stands in `min_count` train rows, in `min_share` of
+    them, among the `top` commonest, or in `levels`.
+    """
+
+    name = "rare"
+    example = "columns:\n  country: [rare: 20, one_hot]"
+    params_type = Kept
+    reads = "code"
+    takes = ("text",)
+    preserves_units = True
+
+    min_count: AtLeastOne | None = None
+    min_share: Fraction | None = None
+    top: AtLeastOne | None = None
+    levels: options.TextList | None = None
+    other: str = "other"
+
+    def __post_init__(self) -> None:
+        require(
+            self.needs_fit or self.levels,
+            "give `min_count`, `min_share`, `top` or `levels`",
+            "try `rare: 10`",
+        )
+        require(self.other.strip(), "`other` is blank")
+
+    @property
+    def needs_fit(self) -> bool:
+        return (self.min_count, self.min_share, self.top) != (None, None, None)
+
+    def outputs(self, context: Context) -> list[OutputColumn]:
+        return [OutputColumn(context.name, "text", numeric=sorts_as(context.column) == "number")]
+
+    def fit(self, context: Context) -> Fitting[Kept]:
+        allowed = distinct_categories(self.levels or [], context.column)
+        if not self.needs_fit:
+            return Kept(allowed)
+        least = max(self.min_count or 0, (self.min_share or 0) * context.rows - 1)
+        prune = (
+            None if context.column.role == "target" else commonest(sorts_as(context.column), self.top, least)
+        )
+        levels, counts, _ = yield from category_counts(context, prune)
+        stays = (counts >= (self.min_count or 0)) & (counts / context.rows >= (self.min_share or 0))
+        if self.top:
+            stays[np.argsort(-counts, kind="stable")[self.top :]] = False
+        if allowed:
+            stays &= mask(levels.is_in(allowed))
+        return Kept.of(context, levels, stays)
+
+    def transform(self, params: Kept, batch: Batch) -> list[Values]:
+        codes, other = params.table.codes(batch.cells, batch), len(params.levels)
+        if batch.on_target and self.needs_fit:
+            batch.refuse(codes == UNSEEN, "is not a known level")
+            codes = np.maximum(codes, MISSING)
+        pooled = (codes == UNSEEN) | (codes >= other)
+        batch.count(Event.POOLED, pooled)
+        names = params.table.names[:other].extend_constant(self.other, 1).extend_constant(None, 1)
+        return [names[np.where(pooled, other, codes)]]
+
+
+class Replacements(Params, frozen=True):
+    values: dict[str, str | None]
+
+    @cached_property
+    def table(self) -> tuple[Categories, pl.Series]:
+        return Categories(self.values), pl.Series(list(self.values.values()), dtype=pl.String)
+
+
+class Replace(ColumnStep, frozen=True):
+    """Replace whole values, by a mapping from old to new; `null` makes a gap.
+
+    Other values stay. Text stays text, even if all the new values are numbers: `ordinal` makes those. A
+    number column stays one if the new values are numbers. In `prepare` and `finish` it takes the text
+    features, and the numbers too if a key is a number; `replace: {plan: {old: new}}` names the column.
+    """
+
+    name = "replace"
+    example = "columns:\n  plan: [replace: {standard: paid, premium: paid}, one_hot]"
+    params_type = Replacements
+    reads = "level"
+    is_mapping = keeps_role = preserves_units = True
+
+    mapping: dict[str, str | None]
+
+    @property
+    def needs_fit(self) -> bool:
+        return False
+
+    def named_categories(self) -> list[str]:
+        return list(self.mapping)
+
+    def default_kinds(self) -> tuple[ColumnType, ...]:
+        keys = pl.Series(list(self.mapping), dtype=pl.String)
+        return ("text", "number") if parse_numbers(keys, "point").count() else ("text",)
+
+    def outputs(self, context: Context) -> list[OutputColumn]:
+        if self._keeps_kind(context.column):
+            kind = context.column.kind
+            return [OutputColumn(context.name, kind, schema=output_schema(kind, _STORED[kind]))]
+        return [OutputColumn(context.name, "text", numeric=sorts_as(context.column) == "number")]
+
+    def fit(self, context: Context) -> Fitting[Replacements]:
+        yield from ()
+        old = declared_categories(self.mapping, context.column)
+        check_distinct(old, RecipeError)
+        return Replacements(dict(zip(old, self.mapping.values(), strict=True)))
+
+    def transform(self, params: Replacements, batch: Batch) -> list[Values]:
+        old, new = params.table
+        codes = old.exact_codes(batch.column)
+        found = codes >= 0
+        batch.count(Event.REPLACED, found)
+        if not found.any():
+            return [batch.column]
+        return [set_missing(batch.column, found).fill_null(new.extend_constant(None, 2).gather(codes))]
+
+    def _keeps_kind(self, column: Column) -> bool:
+        if column.kind not in _STORED:
+            return False
+        new = pl.Series(list(self.mapping.values()), dtype=pl.String)
+        return READERS[column.kind](new, output_schema(column.kind), "point").values.count() == new.count()  # type: ignore[index]

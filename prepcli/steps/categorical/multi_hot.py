@@ -1,0 +1,171 @@
+"""Cells that hold several levels."""
+
+import re
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+from msgspec import Meta
+
+from prepcli.data.arrays import Integers, Mask, mask, per_distinct, set_missing
+from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
+from prepcli.data.categories import UNSEEN
+from prepcli.data.column_data import distinct_codes
+from prepcli.data.messages import counted
+from prepcli.data.schema import output_schema
+from prepcli.data.values.parse import read_text
+from prepcli.stats.aggregation import Fitting
+from prepcli.stats.counts import category_counts, commonest
+from prepcli.steps.base import AtLeastOne, ColumnStep, Values
+from prepcli.steps.categorical.encoding import level_column, safe_name
+from prepcli.steps.categorical.mapping import Kept
+from prepcli.steps.text.ngrams import owners, tally
+
+_STRING = r"""u?'(?:[^'\\]|\\.)*'|u?"(?:[^"\\]|\\.)*\""""
+_NULL = "None|null|NULL|nan|NaN|<NA>"
+_NUMBER = r"-?[0-9]+\.?[0-9]*(?:e[-+]?[0-9]+)?"
+_LITERAL = rf"{_STRING}|{_NULL}|True|False|{_NUMBER}"
+_SCALAR = rf"np\.\w+\((?:{_LITERAL})\)"  # NumPy 2 prints np.str_('x').
+_BARE = r"""[^\s,'"\[\]{}][^,"\[\]{}]*"""
+_ITEM = f"(?:{_STRING}|{_SCALAR}|{_BARE})"
+_WITH_COMMAS = rf"\s*(?:{_ITEM}\s*(?:,\s*{_ITEM}\s*)*,?\s*)?"
+_ARRAY = rf"\[\s*(?:{_LITERAL})(?:\s+(?:{_LITERAL}))+\s*\]"  # NumPy puts spaces between items.
+_TUPLE = rf"\((?:(?:{_LITERAL})(?:,\s*(?:{_LITERAL}))+|(?:{_LITERAL}),)?\)|set\(\)"
+_LIST = rf"(?s)^(?:\[{_WITH_COMMAS}\]|\{{{_WITH_COMMAS}\}}|{_ARRAY}|{_TUPLE})$"
+_START = r"""^[\[{][\s\[{(]*['"]"""
+_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)", re.DOTALL)
+_CONTROLS = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f"}
+
+
+def find_lists(cells: pl.Series) -> tuple[Mask, Mask]:
+    """The cells that are a flat list, and those that only start like a list of strings."""
+    whole, broken = np.zeros((2, len(cells)), bool)
+    if (opened := mask(cells.str.contains(r"^(?:[\[{(]|set\()"))).any():
+        cells = cells.filter(opened)
+        whole[opened], broken[opened] = mask(cells.str.contains(_LIST)), mask(cells.str.contains(_START))
+    return whole, broken & ~whole
+
+
+def list_items(cells: pl.Series) -> tuple[Integers, pl.Series, Mask]:
+    """For the items of flat lists, less the null and empty ones: the cell, the text, and if it was quoted."""
+    inside = cells.str.strip_prefix("set").str.slice(1).str.head(-1)
+    lists = inside.str.extract_all(f"(?s){_ITEM}")
+    if (is_array := cells.str.contains(f"(?s)^{_ARRAY}$")).any():
+        lists = inside.str.extract_all(f"(?s){_LITERAL}").zip_with(is_array, lists)
+    items = lists.explode(empty_as_null=False)
+    text = per_distinct(items, _values)
+    kept = mask(text.is_not_null())
+    quoted = mask(items.str.contains(r"""^(?:np\.\w+\()?u?['"]"""))
+    return owners(lists.list.len())[kept], text.filter(kept), quoted[kept]
+
+
+def _values(items: pl.Series) -> pl.Series:
+    items = items.str.strip_chars().str.replace(r"(?s)^np\.\w+\((.*)\)$", "$1")
+    items = items.set(items.str.contains(f"^(?:{_NULL})$"), None)
+    quoted = items.str.contains(f"(?s)^(?:{_STRING})$").fill_null(False)
+    text = items.str.strip_prefix("u").str.slice(1).str.head(-1).zip_with(quoted, items)
+    if len(escaped := np.flatnonzero(mask(quoted & text.str.contains("\\", literal=True)))):
+        text = text.scatter(escaped, list(map(_unescaped, text.gather(escaped))))
+    return read_text(text, output_schema("text"), "point").values
+
+
+def _unescaped(text: str) -> str:
+    def character(escape: re.Match[str]) -> str:
+        code = escape[1]
+        return chr(int(code[1:], 16)) if len(code) > 1 else _CONTROLS.get(code, code)
+
+    # JSON writes a character beyond U+FFFF as two surrogates.
+    return _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+class MultiHot(ColumnStep, frozen=True):
+    """A flag `c_tag` for each tag that stands in `min_count` train rows, for cells such as "red, small".
+
+    Tags are trimmed, and a repeat in a cell counts once. A gap has no tags, and gives zeros. Rows with a tag
+    that has no flag are counted.
+
+    A cell that is a whole list, as pandas, NumPy, JSON or PostgreSQL save one, gives its items: `['x', 'y']`,
+    `['x' 'y']`, `["x","y"]`, `{x,y}` or `[]`. A quoted item is one tag, whatever it holds, and a null item is
+    none. A list that is nested or cut short is a bad value. With `lists: false`, brackets and quotes are
+    ordinary characters.
+    """
+
+    name = "multi_hot"
+    example = "columns:\n  last_ticket: [clean_text, multi_hot: {separator: ' ', min_count: 50}]"
+    params_type = Kept
+    reads = "text"
+    takes = ("text",)
+
+    separator: Annotated[str, Meta(min_length=1)] = ","
+    min_count: AtLeastOne = 1
+    max_levels: AtLeastOne = 1000
+    lists: bool = True
+
+    def outputs(self, context: Context) -> PendingOutputs:
+        return PendingOutputs(safe_name(context.name), "flag", min(self.max_levels, 100))
+
+    def fitted_outputs(self, context: Context, params: Kept) -> list[OutputColumn]:
+        return [level_column(context.name, tag, "flag") for tag in params.levels]
+
+    def fit(self, context: Context) -> Fitting[Kept]:
+        prune = (
+            None
+            if context.column.role == "target"
+            else commonest("text", self.max_levels + 1, self.min_count)
+        )
+        tags, counts, _ = yield from category_counts(context, prune, self._once_a_row)
+        stays = counts >= self.min_count
+        if not stays.any():
+            raise context.error(
+                f"no tag stands in {counted(self.min_count, 'train row')}", "lower `min_count`"
+            )
+        if stays.sum() > self.max_levels:
+            raise context.error(
+                f"train has more than the {counted(self.max_levels, 'tag')} that `max_levels` allows",
+                "check `separator`, or raise `min_count` or `max_levels`",
+            )
+        return Kept.of(context, tags, stays)
+
+    def transform(self, params: Kept, batch: Batch) -> list[Values]:
+        rows, tags, broken = self._tags(batch.column)
+        hint = "if its brackets and quotes are part of the tags, set `lists: false`"
+        batch.refuse(broken, "starts like a list, but is not a complete, flat list", hint=hint)
+        codes = params.table.codes(tags, batch)
+        flagged = (codes >= 0) & (codes < len(params.levels))
+        flags = np.zeros((len(params.levels), len(batch)), bool)
+        flags[codes[flagged], rows[flagged]] = True
+
+        def holders(of: Mask) -> Mask:
+            return np.bincount(rows[of], minlength=len(batch)) > 0
+
+        if batch.on_target:  # A row with no label, or a wrong one, must not look like a set of classes.
+            batch.refuse(unseen := holders(codes == UNSEEN), "has a tag that is not known")
+            batch.count(Event.UNMATCHED, holders(codes >= len(params.levels)))
+            return list(np.where(unseen | broken | mask(batch.column.is_null()), np.nan, flags))
+        # With `min_count`, a tag that train lacked cannot be told from one that was rare there.
+        batch.count(Event.UNSEEN if self.min_count == 1 else Event.UNMATCHED, holders(~flagged))
+        batch.count(Event.ZEROED, batch.column.null_count())
+        return list(np.where(broken, np.nan, flags) if broken.any() else flags)
+
+    def _tags(self, column: pl.Series) -> tuple[Integers, pl.Series, Mask]:
+        """Every tag and its row, and the rows that hold a broken list."""
+        whole, broken = find_lists(column) if self.lists else np.zeros((2, len(column)), bool)
+        rows, tags = self._split(set_missing(column, whole | broken))
+        if whole.any():
+            cells, items, quoted = list_items(column.filter(whole))
+            holders = np.flatnonzero(whole)[cells]
+            places, pieces = self._split(items.filter(~quoted))
+            rows = np.concatenate([rows, holders[quoted], holders[~quoted][places]])
+            tags = pl.concat([tags, items.filter(quoted), pieces], rechunk=True)
+        return rows, tags, broken
+
+    def _split(self, text: pl.Series) -> tuple[Integers, pl.Series]:
+        lists = text.fill_null("").str.split(self.separator)
+        tags = lists.explode(empty_as_null=False).str.strip_chars()
+        real = tags != ""
+        return owners(lists.list.len())[mask(real)], tags.filter(real)
+
+    def _once_a_row(self, batch: Batch) -> pl.Series:
+        rows, tags, _ = self._tags(batch.column)
+        names, codes = distinct_codes(tags)
+        return names.gather(tally(rows, codes, len(names)).codes)

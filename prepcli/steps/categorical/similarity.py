@@ -1,0 +1,271 @@
+"""Steps that compare categories by their spelling."""
+
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+from msgspec import Meta
+
+from prepcli.data.arrays import Floats, Integers, Mask, mask, per_distinct, set_missing
+from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
+from prepcli.data.categories import Categories, check_distinct, distinct_categories
+from prepcli.data.column_data import distinct_codes
+from prepcli.data.messages import quoted
+from prepcli.stats.aggregation import Fitting, Params
+from prepcli.stats.counts import sorts_as, top_categories, value_counts
+from prepcli.steps import base as options
+from prepcli.steps.base import ColumnStep, Values
+from prepcli.steps.categorical.encoding import level_column, safe_name
+from prepcli.steps.text.ngrams import TermCounts, grams, known_tally, owners, runs
+
+_SIZES = 2, 4
+
+
+class Prototypes(Params, frozen=True):
+    levels: Annotated[list[str], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        check_distinct(self.levels)
+
+    @cached_property
+    def table(self) -> tuple[Categories, TermCounts, Integers]:
+        """Their n-grams, how often each has each, and how many each has in all."""
+        text = _padded(pl.Series(self.levels))
+        known = Categories(pl.concat([terms.names for terms in grams(text, "char", _SIZES)]))
+        return known, known_tally(text, "char", _SIZES, known), _sizes(text)
+
+    def scores(self, levels: pl.Series) -> Floats:
+        """A row for each prototype."""
+        known, own, own_sizes = self.table
+        text = _padded(levels)
+        rows, codes, counts = known_tally(text, "char", _SIZES, known)
+        shared, edges = [], np.searchsorted(own.rows, np.arange(1, len(self.levels)))
+        for its_codes, its_counts in zip(
+            np.split(own.codes, edges), np.split(own.counts, edges), strict=True
+        ):
+            has = np.zeros(len(known), np.int64)
+            has[its_codes] = its_counts
+            shared.append(np.bincount(rows, np.minimum(counts, has[codes]), len(text)))
+        both: Floats = np.array(shared, np.float64)
+        return both / (own_sizes[:, None] + _sizes(text) - both)
+
+
+class Similarity(ColumnStep, frozen=True):
+    """A column `c_level` for each of the commonest levels, with how much the cell looks like it, from 0 to 1.
+
+    It suits dirty categories, such as job titles, where an unseen level is still like a known one. Both are
+    put in lower case between two spaces, and cut into runs of 2, 3 and 4 characters. The score is the number
+    of runs that they share over the number that either has, repeats included. A gap stays a gap.
+    """
+
+    name = "similarity"
+    example = "columns:\n  city: [similarity: 10]"
+    params_type = Prototypes
+    reads = "level"
+    takes = ("text",)
+
+    prototypes: Annotated[int, Meta(ge=1, le=5000)] = 30
+
+    def outputs(self, context: Context) -> PendingOutputs:
+        return PendingOutputs(safe_name(context.name), "number", self.prototypes)
+
+    def fitted_outputs(self, context: Context, params: Prototypes) -> list[OutputColumn]:
+        return [level_column(context.name, level, "number") for level in params.levels]
+
+    def fit(self, context: Context) -> Fitting[Prototypes]:
+        return Prototypes((yield from top_categories(context, self.prototypes)).values.to_list())
+
+    def transform(self, params: Prototypes, batch: Batch) -> list[Values]:
+        levels, codes = distinct_codes(batch.column)
+        gap = np.full((len(params.levels), 1), np.nan)
+        scores = np.hstack([*(params.scores(run) for _, run in runs(levels, "char")), gap])
+        return [each[codes] for each in scores]
+
+
+def _padded(text: pl.Series) -> pl.Series:
+    return (" " + text.str.to_lowercase() + " ").str.replace_all(r"\s+", " ")
+
+
+def _sizes(text: pl.Series) -> Integers:
+    lengths = text.str.len_chars().to_numpy().astype(np.int64)
+    sizes: Integers = np.maximum(lengths[:, None] + 1 - np.arange(_SIZES[0], _SIZES[1] + 1), 0).sum(axis=1)
+    return np.maximum(sizes, 1)
+
+
+USUAL_SIMILARITY = 0.8
+_MOST_EDITS = 2
+_CODE = r"[^\p{L}\p{M}]|^[ivx]+$"  # It has a digit or a symbol, or is a Roman numeral.
+# A number keeps its sign and marks, and a symbol is a word of its own. Other punctuation only separates.
+_WORD = r"""(?:-?\.?\p{N}(?:[.,]\p{N})?|[\p{L}\p{M}])+|-\B|[^\s.,;:'\x{2019}"()/_-]"""
+
+
+def are_typos(values: pl.Series, categories: pl.Series, similarity: float) -> Mask:
+    """Whether each value is a typo of the category beside it. Both are in lower case."""
+    ours, theirs = values.str.extract_all(_WORD), categories.str.extract_all(_WORD)
+    found = mask(ours.list.join("") == theirs.list.join("")).copy()
+    aligned = ~found & mask(ours.list.len() == theirs.list.len())
+    ours, theirs = ours.filter(aligned), theirs.filter(aligned)
+    pairs = np.flatnonzero(aligned)[owners(ours.list.len())]
+    ours, theirs = ours.explode(empty_as_null=False), theirs.explode(empty_as_null=False)
+    differs = mask(ours != theirs)
+    differs = differs & (np.bincount(pairs[differs], minlength=len(found)) == 1)[pairs]
+    if differs.any():
+        found[pairs[differs]] = _are_misspelt_words(ours.filter(differs), theirs.filter(differs), similarity)
+    return found
+
+
+def _are_misspelt_words(ours: pl.Series, theirs: pl.Series, similarity: float) -> Mask:
+    from rapidfuzz.distance import OSA
+    from rapidfuzz.process import cpdist
+
+    edits = cpdist(ours.to_list(), theirs.to_list(), scorer=OSA.distance)
+    length = np.maximum(ours.str.len_chars().to_numpy(), theirs.str.len_chars().to_numpy())
+    allowed = np.minimum((1 - min(similarity, USUAL_SIMILARITY) + 1e-6) * length, _MOST_EDITS)
+    # In four letters, a swapped or doubled letter is a typo, but another letter tends to make another word.
+    allowed[(allowed < 1) & (length == 4) & mask(_letters(ours) == _letters(theirs))] = 1
+    both = ours + theirs
+    found: Mask = (edits <= allowed) & ~mask(both.str.contains(_CODE))
+    if similarity >= USUAL_SIMILARITY:
+        swapped = ours.str.head(2) == theirs.str.head(2).str.reverse()
+        found &= mask(((ours.str.head(1) == theirs.str.head(1)) | swapped) & ~both.str.contains(r"\p{Han}"))
+    return found
+
+
+def _letters(words: pl.Series) -> pl.Series:
+    return words.str.split("").list.unique().list.sort().list.join("")
+
+
+_MOST_LEVELS = 2000  # Every distinct spelling is compared with each of them.
+_LONGEST = 200  # The cost of a comparison grows with the square of the length.
+_PAIRS_AT_ONCE = 2**20
+
+
+class Spellings(Params, frozen=True):
+    fixes: dict[str, str]
+    levels: list[str]  # The right spellings, commonest first.
+    spared: list[str] = []  # noqa: RUF012  # Near one of those, but too common in train to be a slip.
+
+    def __post_init__(self) -> None:
+        check_distinct([*self.levels, *self.spared, *self.fixes])
+        if stray := set(self.fixes.values()) - set(self.levels):
+            raise ValueError(f"a fix leads to {quoted(min(stray))}, which is not among the levels")
+
+    @cached_property
+    def table(self) -> tuple[Categories, pl.Series]:
+        """The spellings whose fate is settled, and what each becomes."""
+        staying = [*self.levels, *self.spared]
+        return Categories([*staying, *self.fixes]), pl.Series(
+            [*staying, *self.fixes.values()], dtype=pl.String
+        )
+
+
+class FixTypos(ColumnStep, frozen=True):
+    """Map a rare spelling to a much commoner one that is near it. `explain` lists each.
+
+    A typo is one or two edits (a character inserted, deleted, changed, or swapped with the next) within one
+    word, however long the rest is: one edit in a word of 5 letters or more, two from 10 letters, and in 4
+    letters only a swapped or doubled one. The first letter must be right, or swapped with the second, so
+    Zambia is no typo of Gambia. Symbols, Roman numerals, and words with a digit or a Chinese character must
+    be equal. Spellings that differ only in case, or in the spaces and punctuation between words, match too.
+
+    The whole spellings must also reach `similarity`: 1 less the edits over the longer length. A value below
+    0.8 also admits edits in shorter words, in the first letter and in Chinese characters.
+
+    A spelling goes to the most similar category that has `ratio` times as many train rows; one that train
+    lacks counts as one row. It stays as it is if two are equally similar, or if it is over 200 characters
+    long. Only the 2,000 commonest categories can be right spellings.
+
+    The step has no dictionary, so a rare Iceland beside a common Ireland is a typo. With `levels`, those are
+    the right spellings, and any other goes to the most similar of them, however common it is.
+    """
+
+    name = "fix_typos"
+    example = "columns:\n  city: [fix_typos, rare: 10, one_hot]"
+    params_type = Spellings
+    explains_each = ("fixes",)
+    reads = "level"
+    takes = ("text",)
+    keeps_role = preserves_units = True
+
+    similarity: Annotated[float, Meta(gt=0, le=1)] = USUAL_SIMILARITY
+    levels: options.TextList | None = None
+    ratio: Annotated[float, Meta(gt=1)] = 5
+
+    @property
+    def needs_fit(self) -> bool:
+        return self.levels is None
+
+    def outputs(self, context: Context) -> list[OutputColumn]:
+        return [OutputColumn(context.name, "text", numeric=sorts_as(context.column) == "number")]
+
+    def fit(self, context: Context) -> Fitting[Spellings]:
+        if self.levels:
+            return Spellings({}, distinct_categories(self.levels, context.column))
+        levels, counts, _ = yield from top_categories(context, _MOST_LEVELS)
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= self.ratio)]
+        levels, counts = levels.gather(order), counts[order]
+        # A slip that is common itself is no right spelling, so no fix leads to another.
+        right = self._nearest(levels, levels, (counts, counts)) < 0
+        levels, counts = levels.filter(right), counts[right]
+
+        def is_near(values: pl.Series) -> Mask:
+            return (self._nearest(values, levels) >= 0) & ~mask(values.is_in(levels.implode()))
+
+        found = yield from value_counts(
+            lambda batch: batch.column, "text", lambda rows: rows.filter(is_near(rows["value"]))
+        )
+        near = is_near(found.values)
+        values = found.values.filter(near)
+        codes = self._nearest(values, levels, (found.counts[near], counts))
+        fixes = dict(zip(values.filter(codes >= 0), levels.gather(codes[codes >= 0]), strict=True))
+        return Spellings(fixes, levels.to_list(), values.filter(codes < 0).to_list())
+
+    def transform(self, params: Spellings, batch: Batch) -> list[Values]:
+        settled, results = params.table
+
+        def fixed(values: pl.Series) -> pl.Series:
+            codes = settled.exact_codes(values)
+            new = codes < 0
+            codes[new] = self._nearest(values.filter(new), results[: len(params.levels)])
+            return results.extend_constant(None, 1).gather(codes).fill_null(values)
+
+        after = per_distinct(batch.column, fixed)
+        batch.count(Event.REPLACED, mask(after != batch.column))
+        return [after]
+
+    def _nearest(
+        self, values: pl.Series, levels: pl.Series, counts: tuple[Integers, Integers] | None = None
+    ) -> Integers:
+        """For each value, the most similar level, or -1. Given both counts, it must be much commoner."""
+        from rapidfuzz.distance import OSA
+        from rapidfuzz.process import cdist
+
+        found = np.full(len(values), -1)
+        own, theirs = _digits(values), _digits(levels)
+        kinds = Categories(theirs.drop_nulls().unique())
+        own_kinds, their_kinds = kinds.exact_codes(own), kinds.exact_codes(theirs)
+        hopeful, lower = np.flatnonzero(own_kinds >= 0), levels.str.to_lowercase()
+        choices, first_spelling = lower.to_list(), mask(lower.is_first_distinct())
+        least, size = max(self.similarity - 1e-6, 1e-6), max(_PAIRS_AT_ONCE // max(len(levels), 1), 1)
+        for start in range(0, len(hopeful), size):
+            rows = hopeful[start : start + size]
+            spelt = values.gather(rows).str.to_lowercase()
+            scores = cdist(spelt.to_list(), choices, scorer=OSA.normalized_similarity, score_cutoff=least)
+            scores *= own_kinds[rows, None] == their_kinds
+            if counts is not None:
+                scores *= counts[0][rows, None] * self.ratio <= counts[1]
+            ours, near = np.nonzero(scores)
+            if len(ours):
+                scores[ours, near] *= are_typos(spelt.gather(ours), lower.gather(near), self.similarity)
+            best = scores.max(axis=1, keepdims=True)
+            # Categories that differ only in letter case are no tie: the commonest wins.
+            alone = ((scores == best) & first_spelling).sum(axis=1) == 1
+            found[rows] = np.where((best[:, 0] > 0) & alone, scores.argmax(axis=1), -1)
+        return found
+
+
+def _digits(values: pl.Series) -> pl.Series:
+    """What two spellings must share to be compared at all; a gap if one is too long."""
+    numbers = values.str.replace_all(r"\D+", " ").str.strip_chars()
+    return set_missing(numbers, mask(values.str.len_chars() > _LONGEST))

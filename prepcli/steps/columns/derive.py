@@ -1,0 +1,138 @@
+"""Steps that derive, drop and rename columns."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from prepcli.data.batch import Batch, Context, OutputColumn
+from prepcli.data.schema import LONG_INTEGERS, Column
+from prepcli.data.values.read_as import ReadAs
+from prepcli.steps.base import ColumnStep, RowStep, ShapeStep, Step, Values, require
+
+if TYPE_CHECKING:
+    from prepcli.expressions.formula import Formula
+
+
+class Evaluates(Step, frozen=True):
+    """The parser is imported on first use, as most recipes have no expression."""
+
+    names_own_columns = True
+
+    def __post_init__(self) -> None:
+        self.own_columns()
+
+    @property
+    def expression(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def multivariate(self) -> bool:
+        return True
+
+    def own_columns(self) -> list[str]:
+        from prepcli.expressions.formula import parse
+
+        return parse(self.expression).columns
+
+    def prepared(self, context: Context) -> "Formula":
+        from prepcli.expressions.formula import bind, parse
+
+        return bind(
+            parse(self.expression),
+            {column.name: column.schema for column in context.columns},
+            as_condition=isinstance(self, RowStep),
+        )
+
+    def inputs(self, context: Context) -> list[tuple[Column, ReadAs]]:
+        columns = {column.name: column for column in context.columns}
+        return [(columns[name], read_as) for name, read_as in context.prepared.reads]
+
+    def evaluate(self, batch: Batch) -> pl.Series:
+        formula: Formula = batch.prepared
+        values, bad = formula.evaluate(batch.columns, len(batch))
+        if bad is not None:
+            hint = "guard it, as in `a / nullif(b, 0)` or `CASE WHEN x > 0 THEN ln(x) END`"
+            if any(
+                read_as == "remainder" and (column != 0).any()
+                for (_, read_as), column in zip(formula.reads, batch.columns, strict=True)
+            ):
+                hint += "; a whole number from 2^53 up stays exact only if train had such numbers"
+            batch.refuse(bad, f"`{self.expression}` has no value", None, hint)
+        return values
+
+
+class Derive(Evaluates, ColumnStep, frozen=True):
+    """Make columns, by a mapping from new names to expressions; each may use those above it.
+
+    An expression may take the name of a column that it reads, and then replaces it. Where it has no finite
+    value, as in division by zero, the row has a bad value.
+    """
+
+    name = "derive"
+    example = "prepare:\n  - derive:\n      spend_share: 12 * monthly_spend / income"
+    is_mapping = keeps_sources = keeps_role = True
+
+    mapping: dict[str, str]  # A recipe's mapping becomes one step for each name.
+
+    def __post_init__(self) -> None:
+        require(len(self.mapping) == 1 and next(iter(self.mapping)).strip(), "give a name and its expression")
+        self.own_columns()
+
+    @property
+    def expression(self) -> str:
+        return next(iter(self.mapping.values()))
+
+    def outputs(self, context: Context) -> list[OutputColumn]:
+        name, sources = next(iter(self.mapping)), [column.name for column in context.columns]
+        source = sources.index(name) if name in sources else 0 if len(sources) == 1 else None
+        schema = LONG_INTEGERS if context.prepared.is_integer else None
+        return [OutputColumn(name, context.prepared.kind, source, schema=schema)]
+
+    def transform(self, params: None, batch: Batch) -> list[Values]:
+        values = self.evaluate(batch)
+        # CSV could not tell the two apart.
+        return [values.replace("", None) if values.dtype == pl.String else values]
+
+
+class Drop(ShapeStep, frozen=True):
+    """Drop columns. `apply` needs no input that reaches only dropped columns."""
+
+    name = "drop"
+    example = "finish: [drop: [last_ticket, city]]"
+    needs_columns = True
+
+    def reshape(self, context: Context, params: None, every: Sequence[Column]) -> dict[str, str | None]:
+        return dict.fromkeys(column.name for column in context.columns)
+
+
+class Keep(ShapeStep, frozen=True):
+    """Drop every feature but these. Columns with a role stay, and so does the order."""
+
+    name = "keep"
+    example = "target: churned\nfinish: [keep: [age, plan]]"
+    needs_columns = sees_all = True
+
+    def reshape(self, context: Context, params: None, every: Sequence[Column]) -> dict[str, str | None]:
+        kept = {column.name for column in context.columns}
+        return dict.fromkeys(column.name for column in every if column.name not in kept and not column.role)
+
+
+class Rename(ShapeStep, frozen=True):
+    """Rename columns, by a mapping from old names to new. A role follows its column."""
+
+    name = "rename"
+    example = "prepare: [rename: {monthly_spend: spend}]"
+    is_mapping = names_own_columns = True
+
+    mapping: dict[str, str]
+
+    def __post_init__(self) -> None:
+        require(self.mapping, "give an old name and a new one")
+        require(all(name.strip() for name in self.mapping.values()), "a new name is blank")
+
+    def own_columns(self) -> list[str]:
+        return list(self.mapping)
+
+    def reshape(self, context: Context, params: None, every: Sequence[Column]) -> dict[str, str | None]:
+        return dict(self.mapping)

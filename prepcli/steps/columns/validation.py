@@ -1,0 +1,229 @@
+"""Steps that convert a column to a type, or check its values."""
+
+import re
+from collections.abc import Iterator
+from operator import gt, lt
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from prepcli.data.arrays import Mask, mask, per_distinct, set_missing
+from prepcli.data.batch import Batch, Context, Event, OutputColumn
+from prepcli.data.categories import UNSEEN, Categories, declared_categories
+from prepcli.data.errors import RecipeError
+from prepcli.data.messages import listed, quoted
+from prepcli.data.schema import LONG_INTEGERS, Column, ColumnSchema, output_schema, without_markers
+from prepcli.data.values.dates import ORDERS, TIME, check_format, iso_text
+from prepcli.data.values.numbers import whole_numbers
+from prepcli.data.values.parse import read_dates
+from prepcli.data.values.read_as import ReadAs
+from prepcli.steps import base as options
+from prepcli.steps.base import EVERY_TYPE, ColumnStep, Values, declared_date, pattern_groups, require
+
+_DAYS_ONLY = r"(?:[^%]|%[-_0]?[YymbBdejaAFD%])*"  # A format with no time of day.
+
+
+class _Dates(NamedTuple):
+    schema: ColumnSchema
+    in_days: bool  # Dates that came without a time of day go out without one.
+
+
+class Cast(ColumnStep, frozen=True):
+    """Make a column a number, integer, text, date or flag. A cell that is none is a bad value.
+
+    Cells are read as in any file: `$1,200` and `12%` are numbers, and true, false, 1 and 0 are flags.
+    `integer` rounds nothing, and is exact up to 64 bits. `text` spells equal values alike, so 1.0 becomes 1;
+    to keep a column as it was typed, use `read: types`.
+
+    For `date`, `format` is day-first, month-first, year-first or a format such as '%d.%m.%y'; spellings that
+    leave no doubt are accepted beside it. For `text`, it is the format to write dates in.
+    """
+
+    name = "cast"
+    example = "columns:\n  income: [cast: integer]\n  signed_up: [cast: {to: text, format: '%Y-%m'}]"
+    takes = EVERY_TYPE
+    keeps_role = preserves_units = True
+
+    to: Literal["number", "integer", "text", "date", "flag"] = "number"
+    format: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.format is None:
+            return
+        require(self.to in ("date", "text"), "`format` is for `to: date` and `to: text`")
+        try:
+            if self.to == "date":
+                check_format(self.format)
+            elif "%" in self.format:
+                pl.Series([0], dtype=TIME).dt.to_string(self.format)
+            else:
+                raise ValueError("must be a format such as '%d/%m/%Y'")
+        except ValueError as error:
+            raise RecipeError(f"`format` {error}") from None
+        except pl.exceptions.PolarsError:
+            raise RecipeError("`format` cannot be used to write a date") from None
+
+    def inputs(self, context: Context) -> list[tuple[Column, ReadAs]]:
+        column = context.column
+        if self.to == "integer":  # The cells have digits that a float has not.
+            return [(column, "number"), (column, "remainder"), (column, "cells")]
+        if self.to == "text":
+            return [(column, "date" if self.format else "string")]
+        return [(column, "cells" if self.format else self.to)]
+
+    def prepared(self, context: Context) -> _Dates:
+        schema = context.column.schema
+        if self.format is None or self.format in ORDERS or schema.type == "date":
+            in_days = schema.stored == "date"
+        else:
+            in_days = re.fullmatch(_DAYS_ONLY, self.format) is not None
+        return _Dates(replace(schema, type="date", dates=self.format), in_days and self.to == "date")
+
+    def outputs(self, context: Context) -> list[OutputColumn]:
+        schema = output_schema("date", "date") if context.prepared.in_days else None
+        if self.to == "integer" and context.column.schema.exact:
+            schema = LONG_INTEGERS
+        return [OutputColumn(context.name, "number" if self.to == "integer" else self.to, schema=schema)]
+
+    def transform(self, params: None, batch: Batch) -> list[Values]:
+        column = batch.column
+        if self.to == "integer":
+            return [_integers(batch)]
+        if self.to == "number":
+            return [column.cast(pl.Float64)]
+        if self.to == "date":
+            dates = _formatted(batch) if self.format else column
+            return [per_distinct(dates, iso_text) if batch.prepared.in_days else dates]
+        return [column.dt.to_string(self.format).str.strip_chars() if self.format else column]
+
+
+def _formatted(batch: Batch) -> pl.Series:
+    read = read_dates(batch.column, batch.prepared.schema, "point")
+    if read.ambiguity:
+        batch.refuse(read.ambiguity.rows, read.ambiguity.reason, hint=read.ambiguity.hint, ambiguity=True)
+    if read.bad is not None:
+        batch.refuse(read.bad, read.reason)
+    return read.values
+
+
+def _integers(batch: Batch) -> pl.Series:
+    numbers, remainders, _ = batch.columns
+    whole = whole_numbers(numbers, remainders)
+    wrong = mask(numbers.is_not_null() & whole.is_null())
+    batch.refuse(wrong, "is not a whole number of 64 bits", 2, "put `round` first")
+    return whole
+
+
+class _Rules(NamedTuple):
+    forms: list[ReadAs]
+    levels: Categories | None
+
+
+class Require(ColumnStep, frozen=True):
+    """Check values, at fit and in every `apply`. One that breaks a rule is a bad value.
+
+    `min` and `max` are numbers or dates, and are allowed themselves; a date alone is its midnight. `levels`
+    lists what is allowed, letter case included. `pattern` must match the whole cell. Gaps pass, unless there
+    is `present: true`. `otherwise: missing` blanks and counts the values that break a rule; a word where a
+    bound needs a number is still a bad value.
+
+    The others stay as they came. The check runs even if the column is dropped later.
+    """
+
+    name = "require"
+    example = "columns:\n  age: [require: {min: 18, max: 110, otherwise: missing}]"
+    takes = EVERY_TYPE
+    keeps_role = keeps_values = preserves_units = checks = True
+
+    min: float | str | None = None
+    max: float | str | None = None
+    levels: options.TextList | None = None
+    pattern: str | None = None
+    present: bool = False
+    otherwise: Literal["stop", "missing"] = "stop"
+
+    def __post_init__(self) -> None:
+        bounds = [bound for bound in (self.min, self.max) if bound is not None]
+        has_rule = bounds or self.levels or self.pattern is not None or self.present
+        require(has_rule, "give `min`, `max`, `levels`, `pattern` or `present`")
+        require(not (self.present and self.otherwise == "missing"), "`present` cannot be met by blanking")
+        values = list(map(_value, bounds))
+        if len(bounds) == 2:
+            require(
+                isinstance(self.min, str) == isinstance(self.max, str), "one bound is a date, and one is not"
+            )
+            require(values[0] <= values[1], "`min` is above `max`")
+        if self.pattern is not None:
+            pattern_groups(self.pattern)
+            pattern_groups(_whole(self.pattern))
+
+    def inputs(self, context: Context) -> list[tuple[Column, ReadAs]]:
+        return [(context.column, read_as) for read_as in context.prepared.forms]
+
+    def prepared(self, context: Context) -> _Rules:
+        column = context.column
+        forms: list[ReadAs] = ["cells"]
+        if (bound := self.max if self.min is None else self.min) is not None:
+            read_as: ReadAs = "date" if isinstance(bound, str) else "number"
+            message = f"{quoted(column.name)} holds dates, so its bounds must be dates"
+            require(column.kind != "date" or read_as == "date", message, "write them as 2024-01-31")
+            forms.append(read_as)
+        if self.levels or self.pattern is not None:
+            forms.append("level")
+        if self.present:
+            forms.append("key")
+        levels = Categories(dict.fromkeys(declared_categories(self.levels, column))) if self.levels else None
+        return _Rules(forms, levels)
+
+    def outputs(self, context: Context) -> list[OutputColumn]:
+        column = context.column
+        schema = None if column.typed else without_markers(column.schema)
+        return [OutputColumn(context.name, column.kind, schema=schema, numeric=column.numeric)]
+
+    def transform(self, params: None, batch: Batch) -> list[Values]:
+        read = dict(zip(batch.prepared.forms, batch.columns, strict=True))
+        wrong = np.zeros(len(batch), bool)
+        for rows, reason in self._breaches(read, batch.prepared.levels):
+            if self.otherwise == "stop":
+                batch.refuse(rows & ~wrong, reason)
+            wrong |= rows
+        if self.otherwise == "missing":
+            batch.count(Event.BLANKED, wrong)
+        for read_as in read.keys() & {"number", "date"}:  # What could not be read has been reported already.
+            wrong |= mask(read[read_as].is_null())
+        return [set_missing(batch.column, wrong)]
+
+    def _breaches(
+        self, read: dict[ReadAs, pl.Series], levels: Categories | None
+    ) -> Iterator[tuple[Mask, str]]:
+        for bound, side, breaks in ((self.min, "below the minimum", lt), (self.max, "above the maximum", gt)):
+            if isinstance(bound, str):
+                yield mask(breaks(read["date"].to_physical(), _value(bound))), f"is {side} {bound}"
+            elif bound is not None:
+                yield mask(breaks(read["number"].cast(pl.Float64), bound)), f"is {side} {bound:.15g}"
+        if levels is not None:
+            yield (
+                levels.exact_codes(read["level"]) == UNSEEN,
+                f"is not one of {listed(map(quoted, levels.names))}",
+            )
+        if self.pattern is not None:
+            yield (
+                mask(~read["level"].str.contains(_whole(self.pattern))),
+                f"does not match {quoted(self.pattern)}",
+            )
+        if self.present:
+            yield mask(read["key"].is_null()), "is missing, and a value is required"
+
+
+def _value(bound: float | str) -> float:
+    if not isinstance(bound, str):
+        return bound
+    if (moment := declared_date(bound)) is None:
+        raise RecipeError(f"{quoted(bound)} is neither a number nor a date")
+    return moment
+
+
+def _whole(pattern: str) -> str:
+    return rf"\A(?:{pattern})\z"

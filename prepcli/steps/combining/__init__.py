@@ -1,1 +1,0 @@
-"""Steps that make numbers of several number columns together."""

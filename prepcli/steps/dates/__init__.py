@@ -1,1 +1,0 @@
-"""Steps on dates and times."""

@@ -1,0 +1,194 @@
+"""Features from dates and times."""
+
+import math
+from typing import Annotated, Literal
+
+import numpy as np
+import polars as pl
+from msgspec import Meta
+
+from prepcli.data.arrays import Floats, Integers, floats, mask, set_missing
+from prepcli.data.batch import Batch, Context, OutputColumn
+from prepcli.data.errors import RecipeError
+from prepcli.data.messages import quoted
+from prepcli.data.schema import Column, Cycle
+from prepcli.data.values.dates import TIME, UNITS, in_utc
+from prepcli.data.values.read_as import ReadAs
+from prepcli.steps.base import ColumnStep, Invertible, Positive, Values, declared_date, require
+
+Part = Literal[
+    "year", "month", "day", "weekday", "quarter", "week", "day_of_year", "hour", "minute", "weekend"
+]
+
+_date = pl.first().dt
+_OF_DAYS = {
+    "year": _date.year(),
+    "month": _date.month(),
+    "day": _date.day(),
+    "weekday": _date.weekday() - 1,
+    "quarter": _date.quarter(),
+    "week": _date.week(),
+    "day_of_year": _date.ordinal_day(),
+    "weekend": _date.weekday() > 5,
+}
+_OF_CLOCKS = {"hour": (UNITS["hours"], 24), "minute": (UNITS["minutes"], 60)}
+_CYCLES = {
+    "quarter": Cycle(4, 1),
+    "month": Cycle(12, 1),
+    "week": Cycle(53, 1),
+    "day_of_year": Cycle(366, 1),
+    "day": Cycle(31, 1),
+    "weekday": Cycle(7),
+    "hour": Cycle(24),
+    "minute": Cycle(60),
+}
+
+
+class DateParts(ColumnStep, frozen=True):
+    """A column `c_part` for each part of a date. Monday is 0, and weeks are ISO weeks."""
+
+    name = "date_parts"
+    example = "columns:\n  signed_up: [date_parts: [year, month, weekend]]"
+    reads = "date"
+    takes = ("date",)
+
+    parts: Annotated[tuple[Part, ...], Meta(min_length=1)] = ("year", "month", "day", "weekday")
+
+    def __post_init__(self) -> None:
+        require(len(set(self.parts)) == len(self.parts), "a part is listed twice")
+
+    def outputs(self, context: Context) -> list[OutputColumn]:
+        return [
+            OutputColumn(
+                f"{context.name}_{part}", "flag" if part == "weekend" else "number", cycle=_CYCLES.get(part)
+            )
+            for part in self.parts
+        ]
+
+    def transform(self, params: None, batch: Batch) -> list[Values]:
+        column = batch.column.to_physical()
+        ticks = column.fill_null(column.min() or 0).to_numpy()
+        found = _calendar(ticks // UNITS["days"], [part for part in self.parts if part in _OF_DAYS])
+        # NumPy divides far faster than it takes remainders.
+        found |= {
+            part: ticks // unit - ticks // (unit * size) * size
+            for part, (unit, size) in _OF_CLOCKS.items()
+            if part in self.parts
+        }
+        gaps = mask(column.is_null())
+        # Bytes would overflow in whatever arithmetic the user goes on to do.
+        typed = (found[part].astype(np.int8 if part == "weekend" else np.int32) for part in self.parts)
+        return [set_missing(pl.Series(values), gaps) for values in typed]
+
+
+def _calendar(days: Integers, parts: list[Part]) -> dict[str, Integers]:
+    """Worked out once for each day of the span, where that has fewer days than there are rows."""
+    first, last = (days.min(), days.max()) if len(days) else (0, 0)
+    asked, places = (
+        (np.arange(first, last + 1), days - first) if last - first < len(days) else (days, slice(None))
+    )
+    dates = pl.Series(asked.astype(np.int32)).cast(pl.Date).to_frame()
+    found = dates.select_seq(_OF_DAYS[part].cast(pl.Int32).alias(part) for part in parts)
+    return {column.name: column.to_numpy()[places] for column in found}
+
+
+class Cyclical(Invertible, frozen=True):
+    """`c_sin` and `c_cos` of a value that comes round again, so that hours 23 and 0 are neighbours.
+
+    The `period` is known for what `date_parts` makes: quarter 4, month 12, week 53, day_of_year 366, day 31,
+    weekday 7, hour 24 and minute 60. `invert` gives values from `start` up to one period more; it is 0, or
+    the first value of a date part.
+    """
+
+    name = "cyclical"
+    example = "columns:\n  signed_up: [date_parts: [month, weekday], cyclical]"
+
+    period: Positive | None = None
+    start: float | None = None
+
+    def prepared(self, context: Context) -> Cycle:
+        known = context.column.cycle
+        if (period := self.period or (known and known.period)) is None and context.is_sure:
+            raise RecipeError(
+                f"{quoted(context.column.name)} has no known period",
+                hint="give one, as in `cyclical: 24`; of the date parts, year and weekend have none",
+            )
+        return Cycle(period or 1, self.start if self.start is not None else known.start if known else 0)
+
+    def outputs(self, context: Context) -> list[OutputColumn]:
+        return [OutputColumn(f"{context.name}_{wave}", "number") for wave in ("sin", "cos")]
+
+    def transform(self, params: None, batch: Batch) -> list[Values]:
+        period, column = batch.prepared.period, batch.column
+        if column.dtype.is_integer() and period == int(period) <= len(column) and not column.has_nulls():
+            places = column.to_numpy().astype(np.int64) % int(period)
+            return [wave[places] for wave in _waves(np.arange(period), period)]
+        return list(_waves(batch.numbers() % period, period))
+
+    def inverse_transform(self, params: None, batch: Batch) -> list[Values]:
+        (period, start), (sin, cos) = batch.prepared, batch.matrix()
+        centre = (sin == 0) & (cos == 0)
+        batch.refuse(centre, "and its cosine are both 0, which is no angle")
+        # Rounding keeps whole numbers whole, and the start from coming back as the end.
+        digits = min(12 - math.ceil(math.log10(period)), 308)
+        values = ((np.arctan2(sin, cos) / math.tau * period - start) % period).round(digits)
+        return [np.where(centre, np.nan, np.where(values >= period * (1 - 1e-7), 0, values) + start)]
+
+
+class Elapsed(ColumnStep, frozen=True):
+    """The time from `since` to each date, as a number of `unit`s with a fraction; negative if it is earlier.
+
+    `since` is a date, or else a column. Days and weeks are those of the calendar. In a column with a time
+    zone, hours, minutes and seconds are those that really passed, also across a change to summer time.
+    """
+
+    name = "elapsed"
+    example = "columns:\n  signed_up: [elapsed: {since: '2021-01-01', unit: weeks}]"
+    reads = "date"
+    takes = ("date",)
+
+    since: str
+    unit: Literal["days", "weeks", "hours", "minutes", "seconds"] = "days"
+
+    def __post_init__(self) -> None:
+        declared_date(self.since)
+
+    def also_reads(self) -> list[str] | None:
+        return [self.since] if declared_date(self.since) is None else None
+
+    def inputs(self, context: Context) -> list[tuple[Column, ReadAs]]:
+        read_as: ReadAs = "instant" if self._zone(context) else "date"
+        return [(column, read_as) for column in (*context.columns, *context.using)]
+
+    def prepared(self, context: Context) -> int | None:
+        moment = declared_date(self.since)
+        if moment is not None and (zone := self._zone(context)):
+            return int(in_utc(pl.Series([moment], dtype=TIME), zone).to_physical()[0])
+        if moment is not None or not context.is_sure:
+            return moment
+        require(len(context.using) == 1, "`since` must be a date or one column")
+        column, since = context.column, context.using[0]
+        hint = f"leave it out of the columns, with -{since.name}"
+        require(column.slot != since.slot, f"{quoted(since.name)} is `since` itself", hint)
+        require(
+            len({column.schema.timezone, since.schema.timezone} - {None}) < 2,
+            f"{quoted(column.name)} and {quoted(since.name)} have different offsets",
+            "put them on one clock, with `read: {timezone: UTC}`",
+        )
+        return None
+
+    def transform(self, params: None, batch: Batch) -> list[Values]:
+        # Subtracted as integers, since a float cannot hold every microsecond of a date.
+        since = batch.columns[1].to_physical() if batch.prepared is None else batch.prepared
+        return [floats(batch.column.to_physical() - since) / UNITS[self.unit]]
+
+    def _zone(self, context: Context) -> str | None:
+        """The zone of all its columns, if the times must be compared in UTC."""
+        zones = {column.schema.timezone for column in (*context.columns, *context.using)}
+        return zones.pop() if len(zones) == 1 and self.unit not in ("days", "weeks") else None
+
+
+def _waves(places: Floats, period: float) -> tuple[Floats, Floats]:
+    """Rounded, so that a quarter turn gives 0 and not 6e-17."""
+    angles = places / period * math.tau
+    return np.sin(angles).round(15) + 0.0, np.cos(angles).round(15) + 0.0

@@ -1,1 +1,0 @@
-"""Steps that find and fill gaps."""

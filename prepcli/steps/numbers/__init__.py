@@ -1,1 +1,0 @@
-"""Steps from one number column to another."""

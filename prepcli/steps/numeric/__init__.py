@@ -1,0 +1,1 @@
+"""Steps for numeric columns."""

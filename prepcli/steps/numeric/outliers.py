@@ -1,0 +1,137 @@
+"""Values out of bounds, learned or fixed."""
+
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+from msgspec.structs import asdict
+
+from prepcli.data.arrays import Floats, Mask
+from prepcli.data.batch import Batch, Context, Event, OutputColumn
+from prepcli.data.messages import counted
+from prepcli.stats.aggregation import Fitting, Params
+from prepcli.stats.groups import Groups, PerGroup, groups
+from prepcli.stats.moments import is_flat, moments
+from prepcli.stats.quantiles import quantiles
+from prepcli.steps.base import ColumnStep, Percent, Positive, RowStep, Step, Values, require
+
+_FACTORS = {"iqr": 1.5, "zscore": 3.0, "mad": 3.5}
+
+
+class Bounds(Params, frozen=True):
+    low: float | None = None  # None where the values have no spread, and so no outliers.
+    high: float | None = None
+
+
+class _Rule(Step, frozen=True):
+    name = "outliers"
+    params_type = PerGroup[Bounds]
+
+    method: Literal["iqr", "zscore", "mad", "percentile"] = "iqr"
+    factor: Positive | None = None
+    percentiles: tuple[Percent, Percent] = (1.0, 99.0)
+    action: Literal["clip", "drop", "flag", "missing"] = "clip"
+    by: str | None = None
+
+    def __post_init__(self) -> None:
+        require(self.percentiles[0] < self.percentiles[1], "`percentiles` must go from low to high")
+        if self.method == "percentile":
+            require(self.factor is None, "`factor` has no use with method percentile")
+            # Shares in their place would make outliers of nearly all values.
+            require(
+                self.percentiles[1] > 1, "`percentiles` go from 0 to 100", "for 1% at each end, write [1, 99]"
+            )
+        else:
+            require(self.percentiles == (1, 99), "`percentiles` needs `method: percentile`")
+
+    def fit(self, context: Context) -> Fitting[PerGroup[Bounds]]:
+        levels = yield from groups(self.by)
+        low, high, spread = yield from self._middle(context, levels)
+        reach = (self.factor or _FACTORS.get(self.method, 0)) * spread
+        flat = is_flat(spread, np.maximum(np.abs(low), np.abs(high)))
+        if flat.any():
+            where = "" if flat[-1] else f" for {counted(int(flat.sum()), 'level')} of `by`"
+            context.notice(f"the spread in train is zero{where}, so nothing there is an outlier")
+        return levels.params(
+            lambda no, *ends: Bounds() if no else Bounds(*ends), flat, low - reach, high + reach
+        )
+
+    def _middle(self, context: Context, levels: Groups) -> Fitting[tuple[Floats, Floats, Floats]]:
+        """The ends of the middle of the values, and their spread."""
+        if self.method == "zscore":
+            found = yield from moments(context, levels)
+            return found.mean, found.mean, found.deviation
+        if self.method == "mad":
+            (median,) = yield from quantiles(context, [0.5], levels)
+            (own,) = yield from quantiles(
+                context, [0.5], levels, lambda b: np.abs(b.numbers() - levels.spread(median, b))
+            )
+            if levels:
+                own[-1:] = (
+                    yield from quantiles(context, [0.5], pick=lambda b: np.abs(b.numbers() - median[-1]))
+                )[0]
+            return median, median, own / NormalDist().inv_cdf(0.75)
+        shares = [0.25, 0.75] if self.method == "iqr" else np.divide(self.percentiles, 100)
+        low, high = yield from quantiles(context, shares, levels)
+        return low, high, high - low
+
+
+class Outliers(_Rule, ColumnStep, frozen=True):
+    """Clip, drop, flag or blank the values that lie far from the rest of train.
+
+    The bounds lie `factor` spreads out: 1.5 interquartile ranges beyond the quartiles (`iqr`), 3 standard
+    deviations from the mean (`zscore`), or 3.5 median absolute deviations, scaled by 1.4826, from the median
+    (`mad`); or they are the `percentiles`. `flag` makes `c_outlier`. `drop` is a row step, with every
+    column's bounds learned before any row goes. On the target, it changes train only.
+    """
+
+    example = "columns:\n  monthly_spend: [outliers: {method: iqr, factor: 3, action: clip}]"
+    target_train_only = preserves_units = vectorized = True
+
+    def variant(self) -> Step:
+        return DropOutliers(**asdict(self)) if self.action == "drop" else self
+
+    def outputs(self, context: Context) -> list[OutputColumn]:
+        if self.action == "flag":
+            return [OutputColumn(f"{context.name}_outlier", "flag", side=True)]
+        return [OutputColumn(context.name, "number")]
+
+    def transform(self, params: PerGroup[Bounds], batch: Batch) -> list[Values]:
+        values, (low, high) = batch.numbers(), params.numbers(batch)
+        outside = (values < low) | (values > high)
+        if self.action == "flag":
+            batch.count(Event.FLAGGED, outside)
+            return [np.where(np.isnan(values), np.nan, outside)]
+        if self.action == "missing":
+            batch.count(Event.BLANKED, outside)
+            return [np.where(outside, np.nan, values)]
+        batch.count(Event.CLIPPED, outside)
+        return [np.clip(values, np.fmax(low, -np.inf), np.fmin(high, np.inf))]
+
+
+class DropOutliers(_Rule, RowStep, frozen=True):
+    def keep(self, params: PerGroup[Bounds], batch: Batch, scratch: None) -> Mask:
+        values, (low, high) = batch.numbers(), params.numbers(batch)
+        outside: Mask = (values < low) | (values > high)
+        return ~outside
+
+
+class Clip(ColumnStep, frozen=True):
+    """Bring values within fixed bounds. On the target, it changes train only."""
+
+    name = "clip"
+    example = "columns:\n  support_calls: [clip: {min: 0, max: 5}]"
+    target_train_only = preserves_units = vectorized = True
+
+    min: float | None = None
+    max: float | None = None
+
+    def __post_init__(self) -> None:
+        require(self.min is not None or self.max is not None, "give `min`, `max` or both")
+        require(self.min is None or self.max is None or self.min <= self.max, "`min` is above `max`")
+
+    def transform(self, params: None, batch: Batch) -> list[Values]:
+        values = batch.numbers()
+        low, high = -np.inf if self.min is None else self.min, np.inf if self.max is None else self.max
+        batch.count(Event.CLIPPED, (values < low) | (values > high))
+        return [np.clip(values, low, high)]

@@ -1,1 +1,0 @@
-"""Steps that drop or add rows."""
