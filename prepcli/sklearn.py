@@ -135,8 +135,7 @@ def _drop_part_column(recipe: Recipe, inputs: list[str]) -> None:
     """It is no feature, though nothing is split by it here. X need not have it."""
     if recipe.split is None or (name := recipe.split.column) is None:
         return
-    mappings = [getattr(item.step, "mapping", {}) for item in recipe.prepare]
-    if name in inputs or any(name in (*mapping, *mapping.values()) for mapping in mappings):
+    if name in inputs or any(item.step and name in item.step.traits.names for item in recipe.prepare):
         at = recipe.at("split.column")
         recipe.prepare.append(Item(Drop(), at, Selector((name,), at)))
 

@@ -7,7 +7,7 @@ from prepcli.data.schema import Column, Slot
 from prepcli.engine.graph import StepNode
 from prepcli.engine.plan import Plan
 from prepcli.recipe.model import Recipe
-from prepcli.steps.base import ColumnStep, Invertible, Oversampler
+from prepcli.steps.base import Invertible, Oversampler
 
 
 class Lineage:
@@ -39,9 +39,7 @@ class Lineage:
 
 def keeps_units(step_node: StepNode) -> bool:
     """It changes some values or rows, and leaves the others as they were."""
-    return isinstance(step_node.step, Oversampler) or (
-        isinstance(step_node.step, ColumnStep) and step_node.step.preserves_units
-    )
+    return isinstance(step_node.step, Oversampler) or (step_node.step.traits.preserves_units)
 
 
 def can_be_undone(step_node: StepNode) -> bool:
@@ -52,7 +50,7 @@ def _source(step_node: StepNode, made: Column) -> Column | None:
     sources = step_node.context.columns
     if all(column.slot != made.slot for column in step_node.chain):
         return None
-    if not step_node.step.multivariate:
+    if not step_node.step.traits.multivariate:
         return sources[0]
     return (
         next((column for column in sources if column.name == made.name), None)

@@ -40,7 +40,9 @@ class Sketch(Draft):
             step = node.step
             unknown = step.outputs(node.context) if isinstance(step, ColumnStep) and not node.made else None
             if isinstance(unknown, PendingOutputs):
-                name, source = (f"{unknown.stem}*", None) if step.multivariate else (f"{unknown.stem}_*", 0)
+                name, source = (
+                    (f"{unknown.stem}*", None) if step.traits.multivariate else (f"{unknown.stem}_*", 0)
+                )
                 self.plan.place(node, [OutputColumn(name, unknown.kind, source, from_category=True)])
                 chain = [*chain, *node.chain]
         return chain
@@ -68,7 +70,7 @@ def imagined_inputs(recipe: Recipe) -> dict[str, ColumnSchema]:
     """The columns that the recipe takes for granted, each of the type that its steps need."""
     keys = (part for entry in recipe.columns for part in entry.choice.parts)
     terms = [term.strip() for key in keys for term in key.split(",")]
-    by = [name for step in recipe.steps() if (name := step.grouped_by)]
+    by = [name for step in recipe.steps() if (name := step.traits.by)]
     trusting = _Trusting(recipe)
     made = {column.name for node in trusting.plan.step_nodes for column in (*node.made, *node.chain)}
     named = [*(name for _, name in recipe.roles.pairs()), *by]

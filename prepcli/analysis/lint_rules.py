@@ -90,7 +90,7 @@ def _filled(history: list[StepNode]) -> StepNode | None:
         )
         return not blanks and step_node.step.name not in ("as_missing", "replace", "extract")
 
-    return next((u for u in takewhile(makes_no_gaps, history) if u.step.name in _FILLERS and u.chain), None)
+    return next((u for u in takewhile(makes_no_gaps, history) if u.step.traits.imputes and u.chain), None)
 
 
 def _needs_positive(step_node: StepNode) -> bool:
@@ -122,7 +122,7 @@ RULES = [
         "gaps-already-filled",
         lambda step_node: (
             step_node.step.name == "drop_missing"
-            or (step_node.step.name in _FILLERS and not option(step_node, "indicator"))
+            or (step_node.step.traits.imputes and not option(step_node, "indicator"))
         ),
         _filled,
         "the gaps are filled by then, so it does nothing",
@@ -245,7 +245,6 @@ def shown(names: list[str]) -> str:
 
 # What these make is on one scale, or near enough.
 _EVEN = ("scale", "quantile", "scale_rows", "cyclical", "pca", "autoencode", "ngrams", "embed", "similarity")
-_BY_LEVEL = ("one_hot", "label", "target_encode", "hash")
 
 
 def choice_advice(recipe: Recipe, plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
@@ -287,7 +286,7 @@ def _labels(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
     recoded = {
         c.slot
         for step_node in plan.step_nodes
-        if step_node.step.name in _BY_LEVEL
+        if step_node.step.traits.encodes_categories
         for c in step_node.context.columns
     }
 
@@ -339,7 +338,7 @@ def _keys(recipe: Recipe, plan: Plan) -> Iterator[LintAdvice]:
     found = [
         step_node
         for step_node in plan.step_nodes
-        if step_node.step.name in _BY_LEVEL and step_node.context.column.role in roles
+        if step_node.step.traits.encodes_categories and step_node.context.column.role in roles
     ]
     for step_nodes, names in _per_item(found):
         yield _advice(

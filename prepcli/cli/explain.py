@@ -57,7 +57,7 @@ def _lines(found: "Explanation", most: int) -> Iterator[str]:
             else {"value": step.learned}
         )
         for name, value in params.items():
-            if value and name in step_type(step.step).explains_each:
+            if value and name in getattr(step_type(step.step).params_type, "listed_in_full", ()):
                 yield f"      {name}:"
                 yield from (wrapped(f"{old} -> {new}", "        ") for old, new in value.items())
                 continue

@@ -62,7 +62,7 @@ class Dataset:
         )
         self.loaded = load(recipe, sources, workspace, as_it_came=bad_value_log.policy.action == "reject")
         self._seed = recipe.split.seed if recipe.split else 0
-        self._fold_counts = {count for step in recipe.steps() if (count := step.cross_folds)}
+        self._fold_counts = {count for step in recipe.steps() if (count := step.traits.cross_fit)}
 
     def divide(self, supplied: Sequence[str] = (), folds: int = 0, keep_keys: bool = False) -> list[Job]:
         """The main job, then one for each fold. To make other jobs later, `keep_keys`: some bytes a row."""
@@ -111,7 +111,7 @@ class Dataset:
             for partition in self.cut(rows)
         ]
         folds = {count: crossing.folds for count, crossing in job.crossings.items()}
-        by_columns = {name for step in recipe.steps() if (name := step.grouped_by)}
+        by_columns = {name for step in recipe.steps() if (name := step.traits.by)}
         fitter = Fitter(
             partitions, self.workspace, self.bad_value_log, self._seed, folds, by_columns=by_columns
         )

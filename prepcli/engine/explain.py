@@ -97,7 +97,7 @@ def _story(step_node: StepNode, saved: dict[str, Any]) -> StepDetails:
     chosen = {f.encode_name: value for f in fields if (value := getattr(step_node.step, f.name)) != f.default}
     chosen |= {
         name: saved[name]
-        for name in (*step_node.step.paths, *step_node.step.paths_or_names)
+        for name in (*step_node.step.traits.paths, *step_node.step.traits.paths_or_names)
         if name in chosen
     }
     params = msgspec.to_builtins(step_node.fit_task.params)

@@ -197,7 +197,7 @@ class Fitter:
         context.seed, context.rows, context.folds = (
             self._seed,
             len(self),
-            self._folds.get(asked) if (asked := fit_task.step.cross_folds) else None,
+            self._folds.get(asked) if (asked := fit_task.step.traits.cross_fit) else None,
         )
         context.room = self._workspace.room * len(context.columns) // max(len(plan.names.columns), 1)
         context.number = len(plan.step_nodes)
@@ -313,9 +313,7 @@ class Fitter:
     def _run_checks(self, plan: Plan) -> None:
         """A check above a row step is meant for the rows that go too, and a reject must not oust its copy."""
         checks = [
-            step_node
-            for step_node in plan.step_nodes[self._checked :]
-            if getattr(step_node.step, "checks", False)
+            step_node for step_node in plan.step_nodes[self._checked :] if step_node.step.traits.validates
         ]
         self._checked = len(plan.step_nodes)
         unchecked = [

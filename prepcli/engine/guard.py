@@ -61,7 +61,7 @@ def count_outcomes(step_nodes: Mapping[int, StepNode], tally: Tally) -> Counter[
     for (number, event), count in tally.counts.items():
         if (step_node := step_nodes.get(number)) is None:
             continue
-        is_outlier = event == Event.BLANKED and step_node.step.name == "outliers"
+        is_outlier = event == Event.BLANKED and step_node.step.traits.clips_to_missing
         if outcome := "clipped" if is_outlier else _OUTCOME_OF.get(event):
             if event == Event.FILLED and (width := len(step_node.context.columns)) > 1:
                 # These are cells of several columns. The column with the most gives a lower bound on rows.
@@ -97,11 +97,7 @@ class Excess(NamedTuple):
         return f"{rows} ({self.found.value:.0%}) {_WORDS[self.outcome]}{table}{train}"
 
     def columns(self) -> Sequence[Column]:
-        return (
-            [self.node.by]
-            if self.node.by and self.outcome == "unseen"
-            else self.node.context.columns
-        )
+        return [self.node.by] if self.node.by and self.outcome == "unseen" else self.node.context.columns
 
     def message(self) -> str:
         names = listed((quoted(column.name) for column in self.columns()), 3)

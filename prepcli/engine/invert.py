@@ -22,7 +22,7 @@ from prepcli.engine.partitions import LINE, Origin, Partition
 from prepcli.engine.plan import Plan
 from prepcli.engine.run import Run
 from prepcli.io.source import Source
-from prepcli.steps.base import ColumnStep, Invertible, Oversampler
+from prepcli.steps.base import Invertible, Oversampler
 
 
 class _Held(NamedTuple):
@@ -177,7 +177,7 @@ class Inversion:
         """Earlier steps can be undone through one that mends values, not one that makes others of them."""
         sources = node.context.columns
         in_place = [column.name for column in sources] == [column.name for column in node.chain]
-        if not (in_place and isinstance(node.step, ColumnStep) and node.step.preserves_units):
+        if not (in_place and node.step.traits.preserves_units):
             return False
         found = [pair for pair in zip(sources, node.chain, strict=True) if pair[1].slot in self._held]
         for source, mended in found:

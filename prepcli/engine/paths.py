@@ -47,12 +47,15 @@ def stem_of(path: str) -> str:
 
 def _located(step: Step, folder: str) -> Step:
     """Only here does it matter what is on disk: from now on, a path is spelt so that it shows."""
-    there = [name for name in step.paths_or_names if os.path.exists(Path(folder, getattr(step, name)))]  # noqa: PTH110
+    there = [name for name in step.traits.paths_or_names if os.path.exists(Path(folder, getattr(step, name)))]  # noqa: PTH110
     return _moved(step, [*_path_options(step), *there], lambda path: _joined(folder, path))
 
 
 def _path_options(step: Step) -> list[str]:
-    return [*step.paths, *(name for name in step.paths_or_names if is_explicit_path(getattr(step, name)))]
+    return [
+        *step.traits.paths,
+        *(name for name in step.traits.paths_or_names if is_explicit_path(getattr(step, name))),
+    ]
 
 
 def _moved(step: Step, options: list[str], move: Callable[[str], str]) -> Step:

@@ -36,9 +36,13 @@ def guard_target(step: Step, columns: Sequence[Column]) -> None:
     targets = [column for column in columns if column.role == "target"]
     if not targets or not isinstance(step, ColumnStep):
         return
-    if step.uses_target:
+    if step.traits.uses_target:
         raise RecipeError(f"it cannot take the target {quoted(targets[0].name)} itself")
-    if (step.multivariate or step.pooled) and step.own_columns() is None and len(targets) < len(columns):
+    if (
+        (step.traits.multivariate or step.traits.shared_params)
+        and step.traits.own_columns is None
+        and len(targets) < len(columns)
+    ):
         refuse_target(targets)
 
 
@@ -110,8 +114,8 @@ class Plan:
     ) -> list[StepNode]:
         if section != "prepare":
             self.end_prepare()
-        groups = [list(columns)] if step.multivariate else [[column] for column in columns]
-        pooled = isinstance(step, ColumnStep) and step.pooled and len(columns) > 1
+        groups = [list(columns)] if step.traits.multivariate else [[column] for column in columns]
+        pooled = step.traits.shared_params and len(columns) > 1
         shared = self._use(step, columns, section, alias, at, using).fit_task if pooled else None
         step_nodes = self.adding = []
         for group in groups:
@@ -138,10 +142,7 @@ class Plan:
     def checked(self) -> list[Column]:
         """The results of steps that look for bad values, and that no output is made from."""
         found = [
-            c
-            for step_node in self.step_nodes
-            if isinstance(step_node.step, ColumnStep) and step_node.step.checks
-            for c in step_node.made
+            c for step_node in self.step_nodes if step_node.step.traits.validates for c in step_node.made
         ]
         if not found:
             return []
@@ -182,14 +183,18 @@ class Plan:
         names = [alias.replace("$column", column.name) if alias else column.name for column in columns]
         alias = alias if alias is None or len(names) != 1 else names[0]
         # A step on the target may have made more classes of two.
-        binary = self.binary and step.uses_target and self.target in self.role("target")
+        binary = self.binary and step.traits.uses_target and self.target in self.role("target")
         context = Context(step.name, columns, names, alias, using, task=self.task, binary=binary)
-        if step.uses_target and not self.target and all(role != "target" for role, _ in self.absent_roles):
+        if (
+            step.traits.uses_target
+            and not self.target
+            and all(role != "target" for role, _ in self.absent_roles)
+        ):
             raise RecipeError("it needs a `target`", hint="name one at the top of the recipe")
         guard_target(step, columns)
         refuse_target(using)
         context.is_sure = not (self.is_draft and self.names.stems)
-        context.time = self._time() if step.uses_time else None
+        context.time = self._time() if step.traits.uses_time else None
         if isinstance(step, TableStep):
             context.table = self.tables.schemas(step, context, self.graph, self.inputs)
         context.prepared = step.prepared(context)
@@ -202,7 +207,7 @@ class Plan:
         by, by_slot, target = self._by(step), None, None
         if by:
             by_slot = self.graph.view(by, "code", step.name)
-        if step.uses_target and self.target:
+        if step.traits.uses_target and self.target:
             context.target = self.target
             target = self.graph.view(self.target, "number" if self.task == "number" else "code", step.name)
         fit_task = FitTask(step, context, inputs, by_slot, target, section, at)
@@ -227,7 +232,7 @@ class Plan:
         return times[0]
 
     def _by(self, step: Step) -> Column | None:
-        if (name := step.grouped_by) is None:
+        if (name := step.traits.by) is None:
             return None
         columns = self.prepared or self.names.columns
         if name not in columns:
@@ -246,7 +251,7 @@ class Plan:
             names = {each.name for each in made}
             for column in context.columns:
                 in_place = column.name in names
-                if self._stays(step_node, column, in_place) or (step.keeps_sources and not in_place):
+                if self._stays(step_node, column, in_place) or (step.traits.keeps_sources and not in_place):
                     continue
                 if in_place and column.role != "target":
                     refuse_target(context.columns)
@@ -258,8 +263,8 @@ class Plan:
             return
         self.names.touch(outputs.stem)
         self.unnamed.append(step_node)
-        self.names.expect(outputs, loose=step.multivariate)
-        if step.multivariate or step_node.fit_task.done:
+        self.names.expect(outputs, loose=step.traits.multivariate)
+        if step.traits.multivariate or step_node.fit_task.done:
             self.settle()
 
     def _stays(self, step_node: StepNode, column: Column, in_place: bool) -> bool:
@@ -267,7 +272,9 @@ class Plan:
         if column.role in (None, "target"):
             return False
         assert isinstance(step_node.step, ColumnStep)
-        return not (in_place and (step_node.step.keeps_role or step_node.fit_task.section == "prepare"))
+        return not (
+            in_place and (step_node.step.traits.keeps_role or step_node.fit_task.section == "prepare")
+        )
 
     def place(self, step_node: StepNode, made: list[OutputColumn]) -> None:
         """Give a use's outputs their names, slots and positions."""
@@ -299,9 +306,7 @@ class Plan:
                 stays = each.side or source.name in standing
                 position = (*source.position, step_node.number if stays else -1, index)
             schema = each.schema or schemas.output_schema(each.kind)
-            mended = (
-                isinstance(step_node.step, ColumnStep) and step_node.step.preserves_units and not each.side
-            )
+            mended = step_node.step.traits.preserves_units and not each.side
             cycle = each.cycle or (source.cycle if source and mended else None)
             column = Column(
                 name,
@@ -326,7 +331,7 @@ class Plan:
         """Give a row maker's columns slots of their own. They are plain copies but for train's new rows."""
         if (
             not step_node.context.columns
-            and step_node.step.own_columns() is None
+            and step_node.step.traits.own_columns is None
             and step_node.context.is_sure
         ):
             raise RecipeError("it finds no number column to vary", hint="encode some first, or choose them")
@@ -351,7 +356,7 @@ class Plan:
             step_node.chain = list(step_node.context.columns)
             return
         changes = step.reshape(
-            step_node.context, step_node.fit_task.params, self.names.every() if step.sees_all else []
+            step_node.context, step_node.fit_task.params, self.names.every() if step.traits.sees_all else []
         )
         changed = [self.names.columns[name] for name in changes]
         for name, new in changes.items():

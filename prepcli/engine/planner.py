@@ -67,21 +67,19 @@ class Planner:
         """Add an item, and give the columns that its chain goes on with."""
         step, taken = item.step, None
         if step is not None:
-            own = step.own_columns()
+            own = step.traits.own_columns
             taken = columns if own is None else self._named(own, item.at)
-            if (
-                not taken
-                and own is None
-                and not (getattr(step, "sees_all", False) or isinstance(step, Oversampler))
-            ):
+            if not taken and own is None and not (step.traits.sees_all or isinstance(step, Oversampler)):
                 return []
         if step is None or taken is None:
             self.broken(item, columns)
             return []
-        also, own_slots = step.also_reads(), {column.slot for column in taken}
+        also, own_slots = step.traits.using, {column.slot for column in taken}
         using = self._choose(Selector(tuple(also), item.at)) if also else []
         try:
-            using = [column for column in using if not (step.multivariate and column.slot in own_slots)]
+            using = [
+                column for column in using if not (step.traits.multivariate and column.slot in own_slots)
+            ]
             step_nodes = self.plan.add(step, taken, section, item.alias, item.at, using)
         except RecipeError as error:
             if error.at:  # It comes from an earlier step, which had to learn first.
@@ -99,7 +97,7 @@ class Planner:
                 for step_node in step_nodes
                 for column in step_node.chain or (step_node.context.columns if step_node.made else [])
             ]
-        if step.own_columns() is None:
+        if step.traits.own_columns is None:
             return step_nodes[0].chain
         renamed = {column.slot: column for column in step_nodes[0].chain}
         return [renamed.get(column.slot, column) for column in columns]
@@ -107,7 +105,7 @@ class Planner:
     def _chosen(self, item: Item) -> list[Column]:
         if item.columns:
             return self._choose(item.columns)
-        if item.step is None or item.step.own_columns() is not None:
+        if item.step is None or item.step.traits.own_columns is not None:
             return []
         columns = self._default(item.step)
         if not columns:
@@ -117,9 +115,9 @@ class Planner:
         return columns
 
     def _default(self, step: Step) -> list[Column]:
-        if isinstance(step, RowStep) and step.takes_roles:
+        if step.traits.takes_roles:
             return self.plan.names.every()
-        kinds = step.default_kinds()
+        kinds = step.traits.default_types or step.takes
         features = self.scope.features(kinds[0] if len(kinds) == 1 else None)
         return [column for column in features if column.kind in kinds]
 
@@ -183,9 +181,9 @@ class Draft(Planner):
     def broken(self, item: Item, columns: Sequence[Column]) -> None:
         if isinstance(item.step, TableStep):  # Its table might have had any column.
             self.plan.names.expect(PendingOutputs("", "number"), loose=True)
-        own = getattr(item.step, "mapping", {})
+        own = item.step.traits.names if item.step else ()
         aliases = [(item.alias or "$column").replace("$column", column.name) for column in columns]
-        for stem in [*aliases, *item.might_make, *own, *own.values()]:
+        for stem in [*aliases, *item.might_make, *own]:
             if stem:
                 self.plan.names.expect(PendingOutputs(stem, "number"))
         self._expect_more(item, columns)
@@ -195,19 +193,19 @@ class Draft(Planner):
     ) -> list[Column]:
         unsure = bool(self.plan.names.stems)
         chain = super()._run(item, columns, section, goes_on)
-        if unsure and item.step and item.step.own_columns() is None:
+        if unsure and item.step and item.step.traits.own_columns is None:
             self._expect_more(item, columns)
         return chain
 
     def _expect_more(self, item: Item, columns: Sequence[Column]) -> None:
         """The step may take columns that have no names yet, and make others that lie under no stem."""
         names, alias = self.plan.names, item.alias or ""
-        if start := alias.partition("$column")[0] or getattr(item.step, "prefix", None):
+        if start := alias.partition("$column")[0] or (item.step and item.step.traits.prefix):
             names.expect(PendingOutputs(start, "number"), loose=True)
         elif alias and not alias.startswith("$column_"):
             for stem in list(names.stems):
                 names.expect(PendingOutputs(alias.replace("$column", stem), "number"))
-        if isinstance(item.step, ColumnStep) and item.step.multivariate and item.step.keeps_sources:
+        if item.step and item.step.traits.multivariate and item.step.traits.keeps_sources:
             for column in columns:  # A product's name starts with that of any factor.
                 names.expect(PendingOutputs(column.name, "number"))
 
@@ -256,7 +254,7 @@ class Draft(Planner):
         needs: dict[str, set[ReadAs]] = {column.name: set() for column in self.plan.inputs}
         either: dict[str, set[ReadAs]] = defaultdict(set)  # The median, say, takes numbers or dates.
         for step_node in self.plan.step_nodes:
-            passes = isinstance(step_node.step, ColumnStep) and step_node.step.keeps_values
+            passes = step_node.step.traits.keeps_values
             for column, read_as in step_node.step.inputs(step_node.context) if step_node.inputs else []:
                 read_as = "date" if read_as == "instant" else read_as
                 if column.slot in origin and (not passes or read_as in ("number", "date")):
@@ -271,7 +269,7 @@ class Draft(Planner):
         origin = self._origins()
         found: dict[str, set[str]] = defaultdict(set)
         for step_node in self.plan.step_nodes:
-            if named := set(MARKERS).intersection(step_node.step.named_categories()):
+            if named := set(MARKERS).intersection(step_node.step.traits.categories):
                 for column in step_node.context.columns:
                     if column.slot in origin:
                         found[origin[column.slot]] |= named
@@ -281,11 +279,7 @@ class Draft(Planner):
         """The input behind each column that is one, or one that was only filled or blanked."""
         origin = {column.slot: column.name for column in self.plan.inputs}
         for step_node in self.plan.step_nodes:
-            if (
-                isinstance(step_node.step, ColumnStep)
-                and step_node.step.keeps_values
-                and step_node.context.column.slot in origin
-            ):
+            if step_node.step.traits.keeps_values and step_node.context.column.slot in origin:
                 origin.update(
                     {column.slot: origin[step_node.context.column.slot] for column in step_node.chain}
                 )

@@ -88,7 +88,7 @@ class Run:
         batch.by = None if fit_task.by is None else values[fit_task.by]
         batch.held_target = None if step_node or fit_task.target is None else values[fit_task.target]
         batch.on_target = bool(context.columns) and context.column.role == "target"
-        if self.training and (count := fit_task.step.cross_folds):
+        if self.training and (count := fit_task.step.traits.cross_fit):
             batch.fold = self.partition.folds[count]
         return batch
 
@@ -232,7 +232,7 @@ class Run:
             results = step.transform_train(fit_task.params, batch, fit_task.context.scratch)
         else:
             results = step.transform(fit_task.params, batch)
-            if batch.on_target and step.target_train_only and step_node.chain:
+            if batch.on_target and step.traits.target_train_only and step_node.chain:
                 results = [
                     batch.numbers() if step_node.chain[0].kind == "number" else batch.column,
                     *results[1:],
@@ -270,7 +270,7 @@ def stages(nodes: Sequence[Node]) -> Iterator[Stage]:
 
 def _broadcasts(step_node: StepNode) -> bool:
     step = step_node.step
-    if not (isinstance(step, ColumnStep) and step.vectorized and step_node.by is None):
+    if not (step.traits.vectorized and step_node.by is None):
         return False
     column = step_node.context.column
     return column.role != "target" and step.read_as(column) == "number"

@@ -52,8 +52,8 @@ def restore(state: SavedState, name: str, folder: str = ".", opened: dict[Any, A
             if last != (written := (record.step, msgspec.json.encode(record.options))):
                 step = found_from(folder, msgspec.convert(record.options, step_type(record.step))).variant()
                 last = written
-            if step.own_columns() not in (None, record.columns) or not (
-                step.multivariate or len(record.columns) == 1
+            if step.traits.own_columns not in (None, record.columns) or not (
+                step.traits.multivariate or len(record.columns) == 1
             ):
                 raise ValueError(f"{record.step} has the wrong columns")
             columns = [plan.names.columns[name] for name in record.columns]
@@ -79,7 +79,7 @@ class _Saved:
                 fit_task.step.check(fit_task.context, fit_task.params)
             except (ValueError, msgspec.MsgspecError) as error:
                 raise ValueError(
-                    f"what {fit_task.step.name} learned of {listed(map(quoted, self.record.columns))}: {error}"
+                    f"what {self.record.step} learned of {listed(map(quoted, self.record.columns))}: {error}"
                 ) from None
         fit_task.names, fit_task.done = self.record.makes, True
 

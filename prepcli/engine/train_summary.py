@@ -27,6 +27,7 @@ from prepcli.engine.run import Program, Tally
 from prepcli.engine.transform import routes_of
 from prepcli.engine.workspace import Workspace
 from prepcli.recipe.state import ColumnSummary, StepShares
+from prepcli.stats.aggregation import Params
 from prepcli.stats.groups import PerGroup
 from prepcli.stats.quantiles import cuts_of, extremes, up_to
 from prepcli.steps.base import RowStep, TableStep
@@ -273,8 +274,8 @@ _SHORT_STRETCH = 0.02
 
 def known_categories(node: StepNode) -> Categories | None:
     """The levels that a step learned, if it looks its column up among any."""
-    found = (getattr(node.fit_task.params, name, None) for name in ("table", "known"))
-    return next((each for each in found if isinstance(each, Categories)), None) if node.inputs else None
+    params = node.fit_task.params
+    return params.categories() if isinstance(params, Params) and node.inputs else None
 
 
 def train_shares(data: Dataset, trained: FittedJob, tally: Tally) -> dict[int, StepShares]:
@@ -361,7 +362,7 @@ def _lookup(node: StepNode) -> _Lookup | None:
     params = node.fit_task.params
     if isinstance(params, PerGroup) and params.by:
         return _Lookup(node.number, Categories(params.by), node.fit_task.by)
-    if (levels := known_categories(node)) is None or getattr(node.step, "levels", None):
+    if (levels := known_categories(node)) is None or node.step.traits.categories:
         return None
     if node.step.reads == "code":
         return _Lookup(node.number, levels, node.inputs[0])

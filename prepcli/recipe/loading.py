@@ -26,7 +26,7 @@ from prepcli.recipe.yaml_nodes import (
     parse_yaml,
     words_of,
 )
-from prepcli.steps.base import ColumnStep, Oversampler, ShapeStep, Step
+from prepcli.steps.base import ColumnStep, Oversampler, Step, Syntax
 from prepcli.steps.registry import MODULES, step_type
 
 _SHARED = ("columns", "as")
@@ -62,13 +62,13 @@ def _read_step(
     kind: type[Step], key: YamlNode, value: YamlNode | None, section: Section, mistakes: list[RecipeError]
 ) -> list[Item]:
     nested = value and value.pairs and all(inner.pairs for _, inner in value.pairs)
-    if kind.name == "replace" and section != "columns" and value and value.pairs and nested:
+    if Syntax.BY_COLUMN in kind.syntax and section != "columns" and value and value.pairs and nested:
         return [
             item._replace(columns=read_choice(columns, mistakes))
             for columns, mapping in value.pairs
             for item in _read_step(kind, columns, mapping, "columns", mistakes)
         ]
-    if kind.name == "derive" and value and value.pairs and len(value.pairs) > 1:
+    if Syntax.STEP_PER_KEY in kind.syntax and value and value.pairs and len(value.pairs) > 1:
         singles = (YamlNode(pair[0].at, pairs=[pair]) for pair in value.pairs)
         return [item for one in singles for item in _read_step(kind, one, one, section, mistakes)]
 
@@ -76,7 +76,7 @@ def _read_step(
     pairs = _options(kind, key, value, mistakes)
     shared = {name.text: node for name, node in pairs if name.text in _SHARED}
     own = [pair for pair in pairs if pair[0].text not in _SHARED]
-    at = value.at if kind.name == "derive" and value else key.at
+    at = value.at if Syntax.STEP_PER_KEY in kind.syntax and value else key.at
     step = build(kind, own, kind.name, at, mistakes) if len(mistakes) == before else None
     columns = read_choice(shared["columns"], mistakes) if "columns" in shared else None
     alias = shared["as"].text if "as" in shared else None
@@ -94,7 +94,7 @@ def _options(
 ) -> list[tuple[YamlNode, YamlNode]]:
     if value is None or value.is_null:
         return []
-    if value.pairs is not None and not kind.is_mapping:
+    if value.pairs is not None and Syntax.MAPPING not in kind.syntax:
         return value.pairs
     fields = fields_of(kind)
     first = next(iter(fields), "columns")
@@ -102,7 +102,7 @@ def _options(
         try:
             convert(value, fields[first].type)
         except Misfit as misfit:
-            error = misfit.error(kind.name if kind.is_mapping else f"{kind.name}: `{first}`")
+            error = misfit.error(kind.name if Syntax.MAPPING in kind.syntax else f"{kind.name}: `{first}`")
             error.hint = _other_option(kind, value, exact=error.hint is not None) or error.hint
             mistakes.append(error)
     return [(YamlNode(key.at, first), value)]
@@ -133,16 +133,11 @@ def _misplaced(step: Step, section: Section, shared: dict[str, YamlNode]) -> tup
             "learns from the data, so it cannot run in `prepare`, before the split",
             "move it to `columns` or `finish`",
         )
-    if "columns" in shared and step.own_columns() is not None:
+    if "columns" in shared and step.traits.own_columns is not None:
         return "takes no `columns`", None
     if "columns" in shared and section == "columns":
         return "takes no `columns` here: the entry's key chooses them", "or move it to `finish`"
-    if (
-        isinstance(step, ShapeStep)
-        and step.needs_columns
-        and section != "columns"
-        and "columns" not in shared
-    ):
+    if step.traits.needs_columns and section != "columns" and "columns" not in shared:
         return "needs `columns`", f"write `{step.name}: [a, b]`"
     if "as" in shared and not isinstance(step, ColumnStep):
         return "makes no column, so it takes no `as`", None

@@ -11,7 +11,7 @@ from prepcli.data.messages import did_you_mean, quoted
 from prepcli.data.settings import ReadOptions, SplitMethod, SplitOptions, Task, WriteOptions
 from prepcli.recipe.model import Roles
 from prepcli.recipe.yaml_nodes import describe, fields_of
-from prepcli.steps.base import ColumnStep, Invertible, RowStep, ShapeStep
+from prepcli.steps.base import ColumnStep, Invertible, RowStep, ShapeStep, Syntax
 from prepcli.steps.registry import MODULES, family, step_type
 
 
@@ -46,12 +46,12 @@ def entry(name: str) -> StepEntry:
     step = step_type(name)
     text = [" ".join(paragraph.split()) for paragraph in inspect.cleandoc(step.__doc__ or "").split("\n\n")]
     kinds = "any column" if issubclass(step, ShapeStep) or len(step.takes) > 3 else ", ".join(step.takes)
-    traits = [f"takes {'the columns that it names' if step.names_own_columns else kinds}"]
+    traits = [f"takes {'the columns that it names' if Syntax.OWN_COLUMNS in step.syntax else kinds}"]
     traits += ["row step"] * issubclass(step, RowStep) + ["invertible"] * issubclass(step, Invertible)
     options = [
         Option(option, describe(field.type), field.required, _spelt(field.default))
         for option, field in fields_of(step).items()
-        if not step.is_mapping
+        if Syntax.MAPPING not in step.syntax
     ]
     appendix = None
     if name == "derive":
@@ -124,10 +124,13 @@ def _step(entry: StepEntry) -> Schema:
     step = step_type(entry.name)
     fields, options = fields_of(step), _properties(step)
     first = next(iter(options.values()), _CHOICE)
-    if step.is_mapping:
-        shapes = [first, *[{"type": "object", "additionalProperties": first}] * (entry.name == "replace")]
+    if Syntax.MAPPING in step.syntax:
+        shapes = [
+            first,
+            *[{"type": "object", "additionalProperties": first}] * (Syntax.BY_COLUMN in step.syntax),
+        ]
     else:
-        options |= {} if step.names_own_columns else {"columns": _CHOICE}
+        options |= {} if Syntax.OWN_COLUMNS in step.syntax else {"columns": _CHOICE}
         options |= {"as": _TEXT} if issubclass(step, ColumnStep) else {}
         required = [name for name, field in fields.items() if field.required]
         shapes = [first, {**_closed(options), "required": required}, *[_NULL] * (not required)]

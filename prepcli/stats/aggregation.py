@@ -1,13 +1,14 @@
 """How a step asks for a statistic of train. `statistics` has those that several steps share."""
 
 from collections.abc import Callable, Generator, Hashable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 from msgspec import Struct
 
 from prepcli.data.batch import Batch, Context
+from prepcli.data.categories import Categories
 from prepcli.data.random import random_bits
 
 P = TypeVar("P")
@@ -16,6 +17,12 @@ R = TypeVar("R")
 
 class Params(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
     """What a step learned, as the state holds it. `dict` lets it cache the arrays that `apply` needs."""
+
+    listed_in_full: ClassVar[tuple[str, ...]] = ()  # The mappings that `explain` does not shorten.
+
+    def categories(self) -> Categories | None:
+        """The categories that the step looks its column up among, if it does."""
+        return None
 
 
 class Aggregation(NamedTuple):
@@ -46,7 +53,7 @@ def aggregate_each(
     answers: Callable[[P], Sequence[R]],
     alike: Hashable,
 ) -> Fitting[R]:
-    """For a statistic that can be taken of a `ColumnBlock`. From the last merge, `answers` gives one a column.
+    """An aggregation of a `ColumnBlock`. From the last merge, `answers` gives one result for each column.
 
     Lessons that ask with equal `alike`, other than None, may be measured at once, by the functions of any one
     of them. A column's answer must not depend on the others.

@@ -5,7 +5,8 @@ Its docstring is its manual entry.
 """
 
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar
+from enum import Flag, auto
+from typing import Annotated, Any, ClassVar, final
 
 import polars as pl
 from msgspec import Meta, Struct
@@ -37,47 +38,79 @@ def is_explicit_path(text: str) -> bool:
     return text.partition("/")[0] in ("", ".", "..")
 
 
+class Syntax(Flag):
+    """How a recipe writes a step, where that is not `name: {option: value, columns: ...}`."""
+
+    USUAL = 0
+    MAPPING = auto()  # The item's whole value is its one option.
+    OWN_COLUMNS = auto()  # Its options name its columns, so it takes no `columns`.
+    STEP_PER_KEY = auto()  # Each key of the mapping is a step of its own.
+    BY_COLUMN = auto()  # Outside `columns`, the value may map columns to their mappings.
+
+
+class Traits(Struct, frozen=True, kw_only=True):
+    """What a step declares to the engine. The engine never looks at a step's name or options."""
+
+    # The columns that it reads.
+    multivariate: bool = False  # It takes its columns together, not one by one.
+    default_types: tuple[ColumnType, ...] | None = None  # In place of `takes`, given its options.
+    own_columns: list[str] | None = None  # The columns that its options name, in place of a selector.
+    needs_columns: bool = False  # It has no default selection.
+    takes_roles: bool = False  # By default it also takes the columns that have a role.
+    sees_all: bool = False  # It changes columns that it was not given.
+    using: list[str] | None = None  # A selection that it only reads. These follow its own in a batch.
+    by: str | None = None  # The column whose categories each get their own parameters.
+    uses_target: bool = False
+    uses_time: bool = False
+    categories: Sequence[str] = ()  # Those that its options name, even if they look like missing values.
+    paths: tuple[str, ...] = ()  # The options that are paths, which a state holds relative to itself.
+    paths_or_names: tuple[str, ...] = ()  # The options that are paths if a file is there, and else names.
+
+    # How it is fitted and run.
+    fixed: bool = False  # Its parameters come from its options, so it may run before the split.
+    shared_params: bool = False  # It is fitted once on all of its columns, and transforms them one by one.
+    cross_fit: CrossFit | None = None
+    # On numbers, `transform` is only NumPy arithmetic on `batch.numbers()` and on `params.numbers(batch)`
+    # of a `PerGroup`, so it can be given several columns at once.
+    vectorized: bool = False
+    task_rows: int | None = None  # Given if rows are costly, so that few keep every core busy.
+    target_train_only: bool = False  # On the target, it changes train only.
+    validates: bool = False  # It looks for bad values, so it runs even if its column is dropped.
+
+    # What its outputs are.
+    keeps_sources: bool = False  # They stand beside its columns, and do not replace them.
+    keeps_role: bool = False  # An id, group or time column is still that afterwards.
+    keeps_values: bool = False  # It only fills or removes values, so later steps decide the column's type.
+    preserves_units: bool = False  # It has no inverse, but `invert` can undo earlier steps through it.
+    names: Sequence[str] = ()  # Column names that its options give, for messages about later steps.
+    prefix: str | None = None  # What its outputs' names start with, if not with their source's name.
+
+    # What `lint`, `audit` and the checks of `apply` need to know.
+    imputes: bool = False
+    encodes_categories: bool = False  # Each category gets a code or a column, with no regard to any order.
+    adds_information: bool = False  # Its outputs can tell more of the target than its inputs do.
+    clips_to_missing: bool = False  # The values that it sets to missing are those out of bounds.
+
+
 class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """What all steps share. The first field is the option that `name: value` sets."""
+    """What all steps share. The fields are the options, and the first is the one that `name: value` sets."""
 
     name: ClassVar[str]
     example: ClassVar[str]  # A recipe, for the manual; a test runs it.
-    params_type: ClassVar[Any] = None
-    reads: ClassVar[ReadAs] = "number"
+    syntax: ClassVar[Syntax] = Syntax.USUAL
     takes: ClassVar[tuple[ColumnType, ...]] = ("number",)  # The features that it takes when none are named.
-    is_mapping: ClassVar[bool] = False  # The item's whole value is its one option.
-    names_own_columns: ClassVar[bool] = False  # Its options name its columns; see `own_columns`.
-    uses_target: ClassVar[bool] = False
-    explains_each: ClassVar[tuple[str, ...]] = ()  # Learned mappings that `explain` lists in full.
-    task_rows: ClassVar[int | None] = None  # Given if rows are costly, so that few keep every core busy.
-    # Options that are paths. The engine keeps them such that they can be opened; see
-    # engine/planning/paths.py.
-    paths: ClassVar[tuple[str, ...]] = ()
-    # Options that are paths if something is there, and else names. `is_explicit_path` tells a step which.
-    paths_or_names: ClassVar[tuple[str, ...]] = ()
+    reads: ClassVar[ReadAs] = "number"
+    params_type: ClassVar[Any] = None  # The type of what `fit` returns.
 
+    @property
+    def traits(self) -> Traits:
+        """A class attribute will do where they do not depend on the options."""
+        return _NO_TRAITS
+
+    @final
     @property
     def needs_fit(self) -> bool:
-        return self.params_type is not None
-
-    @property
-    def multivariate(self) -> bool:
-        """It takes its columns together, not one by one."""
-        return False
-
-    @property
-    def grouped_by(self) -> str | None:
-        return getattr(self, "by", None)
-
-    @property
-    def uses_time(self) -> bool:
-        """It needs the recipe's `time`, which its context then has."""
-        return False
-
-    @property
-    def cross_folds(self) -> CrossFit | None:
-        """The folds that its batches carry, if it cross-fits."""
-        return None
+        return self.params_type is not None and not self.traits.fixed
 
     def variant(self) -> "Step":
         """The step that does the work, where an option decides what sort of step this is."""
@@ -86,60 +119,31 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def prepared(self, context: Context) -> Any:
         """Whatever follows from the options and the columns alone. Contexts and batches carry it."""
 
-    def default_kinds(self) -> tuple[ColumnType, ...]:
-        return self.takes
-
-    def own_columns(self) -> list[str] | None:
-        """The columns that its options name, if it takes those and not a choice."""
-        return None
-
-    def also_reads(self) -> list[str] | None:
-        """A choice of columns that it reads and leaves as they are. They follow its own in a batch."""
-        return getattr(self, "using", None)
-
-    def named_categories(self) -> Sequence[str]:
-        """The levels that its options name. They are levels even if they look like gap markers."""
-        return getattr(self, "levels", None) or ()
-
     def read_as(self, column: Column) -> ReadAs:
         return self.reads
 
     def inputs(self, context: Context) -> list[tuple[Column, ReadAs]]:
-        """What `Batch.columns` holds."""
+        """The columns of its batches, and how each is read."""
         return [(column, self.read_as(column)) for column in (*context.columns, *context.using)]
 
-    def check(self, context: Context, params: Any) -> None:
-        """Raise ValueError if what a state says it learned does not fit its columns."""
-
     def fit(self, context: Context) -> Fitting[Any]:
-        """Ask for statistics of train, in as many rounds as needed, and return a `params_type`."""
+        """Yield aggregations of train, in as many rounds as needed, and return a `params_type`."""
         yield from ()
+
+    def check(self, context: Context, params: Any) -> None:
+        """Raise ValueError if the parameters in a state do not fit its columns."""
+
+
+_NO_TRAITS = Traits()
 
 
 def task_rows(steps: Sequence[Step], usual: int) -> int:
     """How many rows one task takes through some steps."""
-    return min([usual, *(step.task_rows for step in steps if step.task_rows)])
+    return min([usual, *(rows for step in steps if (rows := step.traits.task_rows))])
 
 
 class ColumnStep(Step, frozen=True):
     """Makes columns from columns, row by row."""
-
-    target_train_only: ClassVar[bool] = False  # On the target, it changes train only.
-    keeps_role: ClassVar[bool] = False  # It mends a column, so an id, group or time is still that.
-    keeps_values: ClassVar[bool] = False  # It only fills or blanks, so later steps say what the type is.
-    keeps_sources: ClassVar[bool] = False
-    checks: ClassVar[bool] = False  # It looks for bad values, so it runs even if its column is dropped.
-    preserves_units: ClassVar[bool] = (
-        False  # It has no inverse but keeps the units, so `invert` can go on past it.
-    )
-    # On numbers, its `apply` is NumPy's arithmetic on `batch.numbers()` and, if it learns a `PerGroup`, on
-    # `learned.numbers(batch)`, and nothing else. So it can be given a `ColumnBlock`.
-    vectorized: ClassVar[bool] = False
-
-    @property
-    def pooled(self) -> bool:
-        """It learns once from all of its columns, and then takes them one by one."""
-        return False
 
     def outputs(self, context: Context) -> list[OutputColumn] | PendingOutputs:
         return [OutputColumn(context.name, "number")]
@@ -168,8 +172,6 @@ class TableStep(ColumnStep, frozen=True):
     `apply` needs the file.
     """
 
-    paths = ("file",)
-
     file: str
 
     @property
@@ -188,8 +190,6 @@ class TableStep(ColumnStep, frozen=True):
 
 class RowStep(Step, frozen=True):
     """Chooses rows: before the split in `prepare`, else in train alone. It never runs in `apply`."""
-
-    takes_roles: ClassVar[bool] = False  # When no columns are named, it takes those with a role too.
 
     def keep(self, params: Any, batch: Batch, scratch: Any) -> Mask:
         raise NotImplementedError
@@ -210,12 +210,9 @@ class Oversampler(RowStep, frozen=True):
 class ShapeStep(Step, frozen=True):
     """Drops or renames columns, and changes no value."""
 
-    needs_columns: ClassVar[bool] = False  # It has no default choice.
-    sees_all: ClassVar[bool] = False  # It changes columns that it was not given.
-
     @property
-    def multivariate(self) -> bool:
-        return True
+    def traits(self) -> Traits:
+        return Traits(multivariate=True)
 
     def reshape(self, context: Context, params: Any, every: Sequence[Column]) -> dict[str, str | None]:
         """The new name of each column that changes, or None to drop it."""

@@ -14,7 +14,15 @@ from prepcli.data.messages import quoted
 from prepcli.data.schema import Column, Cycle
 from prepcli.data.values.dates import TIME, UNITS, in_utc
 from prepcli.data.values.read_as import ReadAs
-from prepcli.steps.base import ColumnStep, Invertible, Positive, Values, declared_date, require
+from prepcli.steps.base import (
+    ColumnStep,
+    Invertible,
+    Positive,
+    Traits,
+    Values,
+    declared_date,
+    require,
+)
 
 Part = Literal[
     "year", "month", "day", "weekday", "quarter", "week", "day_of_year", "hour", "minute", "weekend"
@@ -153,8 +161,9 @@ class Elapsed(ColumnStep, frozen=True):
     def __post_init__(self) -> None:
         declared_date(self.since)
 
-    def also_reads(self) -> list[str] | None:
-        return [self.since] if declared_date(self.since) is None else None
+    @property
+    def traits(self) -> Traits:
+        return Traits(using=[self.since] if declared_date(self.since) is None else None)
 
     def inputs(self, context: Context) -> list[tuple[Column, ReadAs]]:
         read_as: ReadAs = "instant" if self._zone(context) else "date"

@@ -7,18 +7,14 @@ from prepcli.data.arrays import Integers, Mask, mask
 from prepcli.data.batch import Batch, Context, Event
 from prepcli.stats.aggregation import Fitting
 from prepcli.stats.counts import later_duplicates
-from prepcli.steps.base import EVERY_TYPE, RowStep
+from prepcli.steps.base import EVERY_TYPE, RowStep, Traits
 from prepcli.steps.columns.derive import Evaluates
 
 
 class _WholeRows(RowStep, frozen=True):
     reads = "key"
     takes = (*EVERY_TYPE, "other")
-    takes_roles = True
-
-    @property
-    def multivariate(self) -> bool:
-        return True
+    traits = Traits(multivariate=True, takes_roles=True)
 
 
 class Filter(Evaluates, RowStep, frozen=True):

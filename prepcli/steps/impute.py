@@ -13,7 +13,7 @@ from prepcli.data.batch import Batch, Context, Event, OutputColumn
 from prepcli.data.column_data import Held
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column, ColumnSchema, output_schema
-from prepcli.data.settings import ColumnType, Marker
+from prepcli.data.settings import Marker
 from prepcli.data.values.dates import TIME, iso_text
 from prepcli.data.values.numbers import EXACT_INTEGERS, parse_numbers, whole_numbers
 from prepcli.data.values.parse import are_exact, as_text, declared_missing
@@ -23,7 +23,7 @@ from prepcli.stats.counts import row_counts, sorts_as, value_order
 from prepcli.stats.groups import Groups, PerGroup, groups
 from prepcli.stats.moments import moments, numbers_of
 from prepcli.stats.quantiles import quantiles
-from prepcli.steps.base import EVERY_TYPE, ColumnStep, Values, require
+from prepcli.steps.base import EVERY_TYPE, ColumnStep, Traits, Values, require
 
 Fills = PerGroup[float | str]
 
@@ -48,7 +48,6 @@ class Impute(ColumnStep, frozen=True):
     name = "impute"
     example = "columns:\n  income: [impute: {method: median, indicator: true, by: plan}]"
     params_type = Fills
-    target_train_only = keeps_role = keeps_values = preserves_units = vectorized = True
 
     method: Literal["median", "mean", "mode", "constant"] | None = None
     value: str | None = None
@@ -63,11 +62,18 @@ class Impute(ColumnStep, frozen=True):
             require(self.value.strip(), "`value` is blank, which is a gap itself")
 
     @property
-    def needs_fit(self) -> bool:
-        return self.value is None
-
-    def default_kinds(self) -> tuple[ColumnType, ...]:
-        return ("number",) if self.method in ("median", "mean") else EVERY_TYPE
+    def traits(self) -> Traits:
+        return Traits(
+            default_types=("number",) if self.method in ("median", "mean") else EVERY_TYPE,
+            by=self.by,
+            fixed=self.value is not None,
+            vectorized=True,
+            target_train_only=True,
+            keeps_role=True,
+            keeps_values=True,
+            preserves_units=True,
+            imputes=True,
+        )
 
     def read_as(self, column: Column) -> ReadAs:
         if _is_exact(column.schema) and (self.value is None or not self._constant(column).has_nulls()):
@@ -198,7 +204,7 @@ class AsMissing(ColumnStep, frozen=True):
     example = "columns:\n  age: [as_missing: 999, impute]"
     takes = EVERY_TYPE
     reads = "cells"
-    keeps_role = keeps_values = preserves_units = True
+    traits = Traits(keeps_role=True, keeps_values=True, preserves_units=True)
 
     values: Annotated[list[Marker], Meta(min_length=1)]
 

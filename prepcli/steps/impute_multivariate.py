@@ -5,13 +5,14 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
+from msgspec.structs import replace
 
 from prepcli.data.arrays import Floats, Integers, Mask, floats
 from prepcli.data.batch import Context
 from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.nearest import Donors
-from prepcli.steps.base import AtLeastOne, Positive, TextList
+from prepcli.steps.base import AtLeastOne, Positive, TextList, Traits
 from prepcli.steps.multivariate import (
     Filling,
     affordable_rows,
@@ -73,6 +74,10 @@ class ImputeIterative(Filling, frozen=True):
 
     rounds: Annotated[int, Meta(ge=1, le=1000)] = 10
     using: TextList | None = None
+
+    @property
+    def traits(self) -> Traits:
+        return replace(super().traits, using=self.using)
 
     def prepared(self, context: Context) -> int:
         limit_columns(context, _MOST_COLUMNS)
@@ -173,11 +178,14 @@ class ImputeKnn(Filling, frozen=True):
     name = "impute_knn"
     example = "columns:\n  income: [impute_knn: {neighbors: 10, using: [monthly_spend, support_calls]}]"
     params_type = Rows
-    task_rows = 4096
 
     neighbors: Annotated[int, Meta(ge=1, le=10_000)] = 5
     max_rows: AtLeastOne = 50_000
     using: TextList | None = None
+
+    @property
+    def traits(self) -> Traits:
+        return replace(super().traits, using=self.using, task_rows=4096)
 
     def fit(self, context: Context) -> Fitting[Rows]:
         columns = yield from noted_sample(context, self.max_rows)

@@ -13,7 +13,7 @@ from prepcli.data.schema import Column
 from prepcli.data.values.read_as import ReadAs
 from prepcli.stats.aggregation import Fitting, sample
 from prepcli.stats.moments import PickColumns, deviations, moments_of_each, own_columns
-from prepcli.steps.base import ColumnStep, Step, Values, require
+from prepcli.steps.base import ColumnStep, Step, Traits, Values, require
 
 _SAMPLE_CELLS, _FEWEST_ROWS = 2**22, 2_000
 
@@ -22,8 +22,8 @@ class MultiColumnStep(Step, frozen=True):
     """Takes numbers, and flags as 0 and 1."""
 
     @property
-    def multivariate(self) -> bool:
-        return True
+    def traits(self) -> Traits:
+        return Traits(multivariate=True)
 
     def read_as(self, column: Column) -> ReadAs:
         return "flag" if column.kind == "flag" else "number"
@@ -32,7 +32,11 @@ class MultiColumnStep(Step, frozen=True):
 class Filling(MultiColumnStep, ColumnStep, frozen=True):
     """Fills each gap from the rest of its row."""
 
-    target_train_only = keeps_role = preserves_units = True
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            multivariate=True, target_train_only=True, keeps_role=True, preserves_units=True, imputes=True
+        )
 
     def prepared(self, context: Context) -> int:
         """How many of a batch's columns are its own."""

@@ -13,7 +13,7 @@ from prepcli.data.random import child_seed, normals, uniform
 from prepcli.stats.aggregation import Fitting, Params, aggregate, joined
 from prepcli.stats.counts import Classes, classes
 from prepcli.stats.moments import column_moments, is_flat, moments
-from prepcli.steps.base import AtLeastOne, Oversampler, RowStep, Step, require
+from prepcli.steps.base import AtLeastOne, Oversampler, RowStep, Step, Traits, require
 
 _MOST_POOLED_CELLS = 20_000_000
 _DISTANCES_AT_ONCE = 2**17  # They stay in the processor's cache while the nearest are picked out.
@@ -55,23 +55,19 @@ class Balance(RowStep, frozen=True):
     name = "balance"
     example = "target: churned\nfinish: [balance: oversample]"
     params_type = Sizes
-    uses_target = True
 
     method: Literal["undersample", "oversample", "smote"] = "undersample"
     neighbors: Annotated[int, Meta(ge=1, le=100)] = 5
     max_rows: Annotated[int, Meta(ge=2, le=1_000_000)] = 5_000
 
     @property
-    def multivariate(self) -> bool:
-        return True
+    def traits(self) -> Traits:
+        return Traits(multivariate=True, own_columns=None if self.method == "smote" else [], uses_target=True)
 
     def variant(self) -> Step:
         return {"undersample": Balance, "oversample": _Oversample, "smote": _Smote}[self.method](
             **asdict(self)
         )
-
-    def own_columns(self) -> list[str] | None:
-        return None if self.method == "smote" else []
 
     def prepared(self, context: Context) -> None:
         hint = "if its numbers are classes, say `task: classes`"
@@ -205,6 +201,7 @@ class Augment(Oversampler, frozen=True):
     name = "augment"
     example = "finish:\n  - augment: {copies: 2, noise: 0.05, columns: [income, monthly_spend]}"
     params_type = Noise
+    traits = Traits(multivariate=True)
 
     copies: Annotated[int, Meta(ge=1, le=1000)] = 1
     noise: Annotated[float, Meta(ge=0, le=1000)] | None = None
@@ -218,10 +215,6 @@ class Augment(Oversampler, frozen=True):
         require(self.image or not moves, "`shift`, `rotate` and `flip` need `image: [height, width]`")
         require(moves or self._share, "the copies would all be the same", "give `noise`, or move an `image`")
         require(not self.image or self.shift < max(self.image), "`shift` must be smaller than the image")
-
-    @property
-    def multivariate(self) -> bool:
-        return True
 
     def prepared(self, context: Context) -> None:
         if self.image and context.is_sure:

@@ -227,7 +227,7 @@ def test_the_machine_and_bugs_have_their_own_statuses(project, fitted, monkeypat
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("prepcli.steps.numeric.scaling.Scale.apply", fail)
+    monkeypatch.setattr("prepcli.steps.numeric.scaling.Scale.transform", fail)
     assert words in project.apply(CLEAN, status=status).stderr
     assert not (project.folder / "out.csv").exists()
 

@@ -7,7 +7,7 @@ import polars as pl
 import polars.selectors as cs
 
 from prepcli.api import Options
-from prepcli.steps.registry import step_type
+from prepcli.recipe.loading import parse_recipe
 from tests.conformance.trial import (
     OTHER_TABLE,
     TOLERANT,
@@ -38,7 +38,11 @@ def own_target_reaches_no_feature(trial):
     case, target = trial.case, pl.col(trial.case.target)
     if case.learns_from_encoded:
         return
-    uses_target = step_type(case.step).uses_target
+    uses_target = any(
+        step.traits.uses_target
+        for step in parse_recipe(case.whole_recipe(), "case").steps()
+        if step.name == case.step
+    )
     # Stratified folds must not move with the change: a number keeps its rank, and classes are folded in time.
     number, table = case.target == "price", trial.table
     time = case.time or (uses_target and not number)

@@ -144,7 +144,11 @@ def test_recipes_that_cannot_be_compared_are_refused(project, other, said):
 
 def test_without_scikit_learn_it_names_the_extra(project):
     with mock.patch.dict(sys.modules, {"sklearn": None}):
-        for name in [name for name in sys.modules if name.endswith((".evaluate", ".cross_validation")) and name.startswith("prepcli.")]:
+        for name in [
+            name
+            for name in sys.modules
+            if name.endswith((".evaluate", ".cross_validation")) and name.startswith("prepcli.")
+        ]:
             del sys.modules[name]
         assert "needs the extra `sklearn`" in run(project, [SCALED], table(), status=2).stderr
 

@@ -145,7 +145,8 @@ def check_times(parts: Parts, time: Column, audit: Audit) -> None:
     for index, (part, low, _) in enumerate(spans):
         if earlier := next((span for span in spans[:index] if span[2] >= low), None):
             overlaps.append(
-                f"{SPLITS[part]} starts at {_spelt(low)} and {SPLITS[earlier[0]]} ends at {_spelt(earlier[2])}"
+                f"{SPLITS[part]} starts at {_spelt(low)} and "
+                f"{SPLITS[earlier[0]]} ends at {_spelt(earlier[2])}"
             )
     if not overlaps:
         return

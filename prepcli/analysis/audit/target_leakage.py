@@ -151,7 +151,6 @@ def levels(column: pl.Series) -> Integers:
 _TOO_WELL = {"classes": 0.75, "number": 0.85}
 _TOO_WELL_FOR_AN_ID = 0.25
 _LUCK = 25  # Rows times score: below it, a weak relation may be chance.
-_BRING_NEWS = ("join", "derive", "extract")
 _DAY = 86_400_000_000
 
 
@@ -160,12 +159,12 @@ def suspects(plan: Plan) -> list[tuple[Column, ReadAs]]:
     feeding = Lineage(plan).feeding_features()
     # On train rows, the full mapping of `target_encode` would give the target away, but train never gets it.
     informed = plan.graph.downstream(
-        slot for node in plan.step_nodes if node.step.uses_target for slot in node.fills
+        slot for node in plan.step_nodes if node.step.traits.uses_target for slot in node.fills
     )
     later = [
         c
         for node in plan.step_nodes
-        if node.step.name in _BRING_NEWS
+        if node.step.traits.adds_information
         for c in node.made
         if c.slot not in informed
     ]

@@ -17,7 +17,7 @@ from prepcli.data.messages import counted, listed, quoted
 from prepcli.stats.aggregation import Fitting, Params, total
 from prepcli.stats.counts import category_counts, commonest
 from prepcli.steps import base as options
-from prepcli.steps.base import AtLeastOne, ColumnStep, Invertible, Values
+from prepcli.steps.base import AtLeastOne, ColumnStep, Invertible, Traits, Values
 
 _REFUSED_IN_NAMES = re.compile(r'[\[\]<>{}",:\x00-\x1f\x7f]')  # By XGBoost or LightGBM.
 
@@ -27,6 +27,9 @@ class Known(Params, frozen=True):
 
     def __post_init__(self) -> None:
         check_distinct(self.levels)
+
+    def categories(self) -> Categories:
+        return self.table
 
     @cached_property
     def table(self) -> Categories:
@@ -75,6 +78,10 @@ class OneHot(Invertible, frozen=True):
     levels: options.TextList | None = None
     unseen: Literal["zeros", "stop"] = "zeros"
     max_levels: AtLeastOne = 1000
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(categories=self.levels or (), encodes_categories=True)
 
     def outputs(self, context: Context) -> PendingOutputs:
         return PendingOutputs(safe_name(context.name), "flag")
@@ -148,8 +155,8 @@ class Ordinal(_Codes, frozen=True):
     unseen: Literal["stop", "missing", "code"] = "stop"
 
     @property
-    def needs_fit(self) -> bool:
-        return False
+    def traits(self) -> Traits:
+        return Traits(categories=self.levels, fixed=True)
 
     def fit(self, context: Context) -> Fitting[Known]:
         yield from ()
@@ -167,6 +174,7 @@ class Label(_Codes, frozen=True):
 
     name = "label"
     example = "columns:\n  country: [label]"
+    traits = Traits(encodes_categories=True)
 
     unseen: Literal["code", "missing", "stop"] = "code"
 
@@ -224,6 +232,7 @@ class Hash(ColumnStep, frozen=True):
     example = "columns:\n  city: [hash: 8]"
     reads = "code"
     takes = ("text",)
+    traits = Traits(encodes_categories=True)
 
     buckets: Annotated[int, Meta(ge=1, le=MAX_COLUMNS)] = 32
 

@@ -17,13 +17,12 @@ from prepcli.data.categories import (
 from prepcli.data.column_data import MISSING
 from prepcli.data.errors import RecipeError
 from prepcli.data.schema import Column, output_schema
-from prepcli.data.settings import ColumnType
 from prepcli.data.values.numbers import parse_numbers
 from prepcli.data.values.read_as import READERS
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.counts import category_counts, commonest, sorts_as
 from prepcli.steps import base as options
-from prepcli.steps.base import AtLeastOne, ColumnStep, Fraction, Values, require
+from prepcli.steps.base import AtLeastOne, ColumnStep, Fraction, Syntax, Traits, Values, require
 
 _STORED = {"number": "float64", "date": "time(us)", "flag": "boolean"}
 
@@ -43,6 +42,9 @@ class Kept(Params, frozen=True):
             pooled = pooled.filter(pooled.str.to_lowercase().is_in(kept.str.to_lowercase().implode()))
         return cls(kept.to_list(), pooled.to_list())
 
+    def categories(self) -> Categories:
+        return self.table
+
     @cached_property
     def table(self) -> Categories:
         return Categories(self.levels + self.pooled)
@@ -60,7 +62,6 @@ class Rare(ColumnStep, frozen=True):
     params_type = Kept
     reads = "code"
     takes = ("text",)
-    preserves_units = True
 
     min_count: AtLeastOne | None = None
     min_share: Fraction | None = None
@@ -77,8 +78,12 @@ class Rare(ColumnStep, frozen=True):
         require(self.other.strip(), "`other` is blank")
 
     @property
-    def needs_fit(self) -> bool:
-        return (self.min_count, self.min_share, self.top) != (None, None, None)
+    def traits(self) -> Traits:
+        return Traits(
+            categories=self.levels or (),
+            fixed=(self.min_count, self.min_share, self.top) == (None, None, None),
+            preserves_units=True,
+        )
 
     def outputs(self, context: Context) -> list[OutputColumn]:
         return [OutputColumn(context.name, "text", numeric=sorts_as(context.column) == "number")]
@@ -130,20 +135,21 @@ class Replace(ColumnStep, frozen=True):
     example = "columns:\n  plan: [replace: {standard: paid, premium: paid}, one_hot]"
     params_type = Replacements
     reads = "level"
-    is_mapping = keeps_role = preserves_units = True
+    syntax = Syntax.MAPPING | Syntax.BY_COLUMN
 
     mapping: dict[str, str | None]
 
     @property
-    def needs_fit(self) -> bool:
-        return False
-
-    def named_categories(self) -> list[str]:
-        return list(self.mapping)
-
-    def default_kinds(self) -> tuple[ColumnType, ...]:
-        keys = pl.Series(list(self.mapping), dtype=pl.String)
-        return ("text", "number") if parse_numbers(keys, "point").count() else ("text",)
+    def traits(self) -> Traits:
+        has_numbers = parse_numbers(pl.Series(list(self.mapping), dtype=pl.String), "point").count()
+        return Traits(
+            default_types=("text", "number") if has_numbers else ("text",),
+            categories=list(self.mapping),
+            fixed=True,
+            keeps_role=True,
+            preserves_units=True,
+            names=[*self.mapping, *filter(None, self.mapping.values())],
+        )
 
     def outputs(self, context: Context) -> list[OutputColumn]:
         if self._keeps_kind(context.column):

@@ -15,7 +15,7 @@ from prepcli.data.messages import quoted
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.counts import sorts_as, top_categories, value_counts
 from prepcli.steps import base as options
-from prepcli.steps.base import ColumnStep, Values
+from prepcli.steps.base import ColumnStep, Traits, Values
 from prepcli.steps.categorical.encoding import level_column, safe_name
 from prepcli.steps.text.ngrams import TermCounts, grams, known_tally, owners, runs
 
@@ -142,6 +142,8 @@ _PAIRS_AT_ONCE = 2**20
 
 
 class Spellings(Params, frozen=True):
+    listed_in_full = ("fixes",)
+
     fixes: dict[str, str]
     levels: list[str]  # The right spellings, commonest first.
     spared: list[str] = []  # noqa: RUF012  # Near one of those, but too common in train to be a slip.
@@ -183,18 +185,21 @@ class FixTypos(ColumnStep, frozen=True):
     name = "fix_typos"
     example = "columns:\n  city: [fix_typos, rare: 10, one_hot]"
     params_type = Spellings
-    explains_each = ("fixes",)
     reads = "level"
     takes = ("text",)
-    keeps_role = preserves_units = True
 
     similarity: Annotated[float, Meta(gt=0, le=1)] = USUAL_SIMILARITY
     levels: options.TextList | None = None
     ratio: Annotated[float, Meta(gt=1)] = 5
 
     @property
-    def needs_fit(self) -> bool:
-        return self.levels is None
+    def traits(self) -> Traits:
+        return Traits(
+            categories=self.levels or (),
+            fixed=self.levels is not None,
+            keeps_role=True,
+            preserves_units=True,
+        )
 
     def outputs(self, context: Context) -> list[OutputColumn]:
         return [OutputColumn(context.name, "text", numeric=sorts_as(context.column) == "number")]

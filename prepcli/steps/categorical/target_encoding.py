@@ -14,7 +14,7 @@ from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params, aggregate
 from prepcli.stats.counts import category_counts, value_counts
 from prepcli.stats.moments import Moments, merge_moments, moments_per_code
-from prepcli.steps.base import ColumnStep, Values
+from prepcli.steps.base import ColumnStep, Traits, Values
 from prepcli.steps.categorical.encoding import level_column, safe_name
 
 _MOST_MEANS = 20_000_000
@@ -32,6 +32,9 @@ class Encodings(Params, frozen=True):
     def __post_init__(self) -> None:
         if any(list(other.levels) != list(self.means[0].levels) for other in self.means[1:]):
             raise ValueError("the classes have different levels")
+
+    def categories(self) -> Categories:
+        return self.known
 
     @cached_property
     def known(self) -> Categories:
@@ -57,14 +60,13 @@ class TargetEncode(ColumnStep, frozen=True):
     params_type = Encodings
     reads = "code"
     takes = ("text",)
-    uses_target = True
 
     smoothing: Literal["auto"] | Annotated[float, Meta(ge=0)] = "auto"
     folds: Annotated[int, Meta(ge=2, le=100)] = 5
 
     @property
-    def cross_folds(self) -> CrossFit:
-        return CrossFit(self.folds)
+    def traits(self) -> Traits:
+        return Traits(uses_target=True, cross_fit=CrossFit(self.folds), encodes_categories=True)
 
     def outputs(self, context: Context) -> list[OutputColumn] | PendingOutputs:
         if context.task == "number" or context.binary:

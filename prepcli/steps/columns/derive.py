@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import polars as pl
+from msgspec.structs import replace
 
 from prepcli.data.batch import Batch, Context, OutputColumn
 from prepcli.data.schema import LONG_INTEGERS, Column
 from prepcli.data.values.read_as import ReadAs
-from prepcli.steps.base import ColumnStep, RowStep, ShapeStep, Step, Values, require
+from prepcli.steps.base import ColumnStep, RowStep, ShapeStep, Step, Syntax, Traits, Values, require
 
 if TYPE_CHECKING:
     from prepcli.expressions.formula import Formula
@@ -17,23 +18,20 @@ if TYPE_CHECKING:
 class Evaluates(Step, frozen=True):
     """The parser is imported on first use, as most recipes have no expression."""
 
-    names_own_columns = True
+    syntax = Syntax.OWN_COLUMNS
 
     def __post_init__(self) -> None:
-        self.own_columns()
+        _ = self.traits  # The expression must parse.
+
+    @property
+    def traits(self) -> Traits:
+        from prepcli.expressions.formula import parse
+
+        return Traits(multivariate=True, own_columns=parse(self.expression).columns)
 
     @property
     def expression(self) -> str:
         raise NotImplementedError
-
-    @property
-    def multivariate(self) -> bool:
-        return True
-
-    def own_columns(self) -> list[str]:
-        from prepcli.expressions.formula import parse
-
-        return parse(self.expression).columns
 
     def prepared(self, context: Context) -> "Formula":
         from prepcli.expressions.formula import bind, parse
@@ -71,13 +69,23 @@ class Derive(Evaluates, ColumnStep, frozen=True):
 
     name = "derive"
     example = "prepare:\n  - derive:\n      spend_share: 12 * monthly_spend / income"
-    is_mapping = keeps_sources = keeps_role = True
+    syntax = Syntax.MAPPING | Syntax.OWN_COLUMNS | Syntax.STEP_PER_KEY
 
     mapping: dict[str, str]  # A recipe's mapping becomes one step for each name.
 
     def __post_init__(self) -> None:
         require(len(self.mapping) == 1 and next(iter(self.mapping)).strip(), "give a name and its expression")
-        self.own_columns()
+        _ = self.traits  # The expression must parse.
+
+    @property
+    def traits(self) -> Traits:
+        return replace(
+            super().traits,
+            keeps_sources=True,
+            keeps_role=True,
+            names=list(self.mapping),
+            adds_information=True,
+        )
 
     @property
     def expression(self) -> str:
@@ -100,7 +108,7 @@ class Drop(ShapeStep, frozen=True):
 
     name = "drop"
     example = "finish: [drop: [last_ticket, city]]"
-    needs_columns = True
+    traits = Traits(multivariate=True, needs_columns=True)
 
     def reshape(self, context: Context, params: None, every: Sequence[Column]) -> dict[str, str | None]:
         return dict.fromkeys(column.name for column in context.columns)
@@ -111,7 +119,7 @@ class Keep(ShapeStep, frozen=True):
 
     name = "keep"
     example = "target: churned\nfinish: [keep: [age, plan]]"
-    needs_columns = sees_all = True
+    traits = Traits(multivariate=True, needs_columns=True, sees_all=True)
 
     def reshape(self, context: Context, params: None, every: Sequence[Column]) -> dict[str, str | None]:
         kept = {column.name for column in context.columns}
@@ -123,7 +131,7 @@ class Rename(ShapeStep, frozen=True):
 
     name = "rename"
     example = "prepare: [rename: {monthly_spend: spend}]"
-    is_mapping = names_own_columns = True
+    syntax = Syntax.MAPPING | Syntax.OWN_COLUMNS
 
     mapping: dict[str, str]
 
@@ -131,8 +139,11 @@ class Rename(ShapeStep, frozen=True):
         require(self.mapping, "give an old name and a new one")
         require(all(name.strip() for name in self.mapping.values()), "a new name is blank")
 
-    def own_columns(self) -> list[str]:
-        return list(self.mapping)
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            multivariate=True, own_columns=list(self.mapping), names=[*self.mapping, *self.mapping.values()]
+        )
 
     def reshape(self, context: Context, params: None, every: Sequence[Column]) -> dict[str, str | None]:
         return dict(self.mapping)

@@ -20,7 +20,7 @@ from prepcli.data.values.parse import as_text
 from prepcli.data.values.read_as import ReadAs
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.steps import base as options
-from prepcli.steps.base import TableStep, Values, require
+from prepcli.steps.base import Syntax, TableStep, Traits, Values, require
 
 _MOSTLY = 0.9
 _MONTH = r"^(?:[0-9]{4}-[0-9]{2}|\p{L}+[-\s.,]+[0-9]{4})$"
@@ -108,7 +108,7 @@ class Join(TableStep, frozen=True):
     example = "prepare:\n  - join: {file: plans.csv, key: plan, take: [list_price]}"
     params_type = SideTimes | None
     reads = "level"
-    names_own_columns = keeps_sources = True
+    syntax = Syntax.OWN_COLUMNS
 
     key: options.TextList
     take: options.TextList | None = None
@@ -123,23 +123,20 @@ class Join(TableStep, frozen=True):
         require(self.file, "`file` is empty")
 
     @property
-    def needs_fit(self) -> bool:
-        return False
+    def traits(self) -> Traits:
+        return Traits(
+            multivariate=True,
+            own_columns=self.key,
+            uses_time=self.as_of is not None,
+            paths=("file",),
+            fixed=True,
+            keeps_sources=True,
+            adds_information=True,
+        )
 
     @property
     def layout(self) -> Layout | None:
         return self.read
-
-    @property
-    def multivariate(self) -> bool:
-        return True
-
-    @property
-    def uses_time(self) -> bool:
-        return self.as_of is not None
-
-    def own_columns(self) -> list[str]:
-        return self.key
 
     def inputs(self, context: Context) -> list[tuple[Column, ReadAs]]:
         times = [(context.time, _time_form(context.time))] if context.time else []
@@ -170,7 +167,7 @@ class Join(TableStep, frozen=True):
         return made
 
     def index(self, context: Context, table: SideTable) -> _Index:
-        count = len(self.key) + self.uses_time
+        count = len(self.key) + self.traits.uses_time
         levels = [Categories(key.unique().drop_nulls()) for key in table.columns[: len(self.key)]]
         rows = np.flatnonzero(_whole(table.columns[:count]))
         codes, pairs, times = levels[0].exact_codes(table.columns[0])[rows], [], None
@@ -190,7 +187,7 @@ class Join(TableStep, frozen=True):
         spans = None
         if self.as_of and table.columns[count - 1].dtype.is_temporal():
             spans = periods(table.columns[count - 1].gather(rows), table.columns[count].gather(rows))
-        first_taken = count + self.uses_time
+        first_taken = count + self.traits.uses_time
         taken = [column.extend_constant(None, 1).rechunk() for column in table.columns[first_taken:]]
         return _Index(levels, pairs, times, stamps, rows, taken, spans)
 

@@ -20,7 +20,15 @@ from prepcli.data.values.numbers import whole_numbers
 from prepcli.data.values.parse import read_dates
 from prepcli.data.values.read_as import ReadAs
 from prepcli.steps import base as options
-from prepcli.steps.base import EVERY_TYPE, ColumnStep, Values, declared_date, pattern_groups, require
+from prepcli.steps.base import (
+    EVERY_TYPE,
+    ColumnStep,
+    Traits,
+    Values,
+    declared_date,
+    pattern_groups,
+    require,
+)
 
 _DAYS_ONLY = r"(?:[^%]|%[-_0]?[YymbBdejaAFD%])*"  # A format with no time of day.
 
@@ -44,7 +52,7 @@ class Cast(ColumnStep, frozen=True):
     name = "cast"
     example = "columns:\n  income: [cast: integer]\n  signed_up: [cast: {to: text, format: '%Y-%m'}]"
     takes = EVERY_TYPE
-    keeps_role = preserves_units = True
+    traits = Traits(keeps_role=True, preserves_units=True)
 
     to: Literal["number", "integer", "text", "date", "flag"] = "number"
     format: str | None = None
@@ -135,7 +143,6 @@ class Require(ColumnStep, frozen=True):
     name = "require"
     example = "columns:\n  age: [require: {min: 18, max: 110, otherwise: missing}]"
     takes = EVERY_TYPE
-    keeps_role = keeps_values = preserves_units = checks = True
 
     min: float | str | None = None
     max: float | str | None = None
@@ -158,6 +165,16 @@ class Require(ColumnStep, frozen=True):
         if self.pattern is not None:
             pattern_groups(self.pattern)
             pattern_groups(_whole(self.pattern))
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            categories=self.levels or (),
+            validates=True,
+            keeps_role=True,
+            keeps_values=True,
+            preserves_units=True,
+        )
 
     def inputs(self, context: Context) -> list[tuple[Column, ReadAs]]:
         return [(context.column, read_as) for read_as in context.prepared.forms]

@@ -15,7 +15,7 @@ from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.moments import moments
 from prepcli.stats.quantiles import quantiles
-from prepcli.steps.base import ColumnStep, Values, require
+from prepcli.steps.base import ColumnStep, Traits, Values, require
 
 _KMEANS_POINTS, _KMEANS_ROUNDS = 10_000, 300
 _FEW_EDGES = 32  # Up to here, comparing with each is quicker than a search.
@@ -86,8 +86,8 @@ class Bin(ColumnStep, frozen=True):
             require(all(label.strip() for label in self.labels), "a label is blank, which is a gap")
 
     @property
-    def needs_fit(self) -> bool:
-        return self.edges is None
+    def traits(self) -> Traits:
+        return Traits(fixed=self.edges is not None)
 
     def outputs(self, context: Context) -> list[OutputColumn]:
         return [OutputColumn(context.name, "text" if self.labels else "number")]

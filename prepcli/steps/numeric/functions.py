@@ -12,7 +12,7 @@ from msgspec import Meta
 from prepcli.data.arrays import Floats, floats
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
 from prepcli.data.limits import MAX_COLUMNS
-from prepcli.steps.base import ColumnStep, Invertible, Positive, Values, require
+from prepcli.steps.base import ColumnStep, Invertible, Positive, Traits, Values, require
 from prepcli.steps.multivariate import MultiColumnStep
 
 
@@ -44,7 +44,7 @@ class Log(Curve, frozen=True):
     name = "log"
     example = "columns:\n  income: [log: 10]"
     cure = "log needs values above 0; log1p takes zeros, and power takes any number"
-    vectorized = True
+    traits = Traits(vectorized=True)
 
     base: Positive | None = None
     offset: float = 0.0
@@ -69,7 +69,7 @@ class Log1p(Curve, frozen=True):
     name = "log1p"
     example = "columns:\n  support_calls: [log1p]"
     cure = "log1p needs values above -1; power takes any number"
-    vectorized = True
+    traits = Traits(vectorized=True)
 
     def forward(self, params: None, values: Floats) -> Floats:
         return np.log1p(values)
@@ -84,7 +84,7 @@ class Sqrt(Curve, frozen=True):
     name = "sqrt"
     example = "columns:\n  support_calls: [sqrt]"
     cure = "sqrt needs values of 0 or more; power takes any number"
-    vectorized = True
+    traits = Traits(vectorized=True)
 
     def forward(self, params: None, values: Floats) -> Floats:
         return np.sqrt(values)
@@ -107,7 +107,7 @@ class Linear(Invertible, frozen=True):
 
     name = "linear"
     example = "columns:\n  income: [linear: 0.001]"
-    vectorized = True
+    traits = Traits(vectorized=True)
 
     multiply: float = 1.0
     add: float = 0.0
@@ -128,7 +128,7 @@ class Round(ColumnStep, frozen=True):
 
     name = "round"
     example = "columns:\n  monthly_spend: [round: 1]"
-    preserves_units = vectorized = True
+    traits = Traits(vectorized=True, preserves_units=True)
 
     digits: Annotated[int, Meta(ge=-300, le=300)] = 0
 
@@ -150,7 +150,7 @@ class Polynomial(MultiColumnStep, ColumnStep, frozen=True):
 
     name = "polynomial"
     example = "columns:\n  monthly_spend, support_calls: [scale, polynomial: 2]"
-    keeps_sources = True
+    traits = Traits(multivariate=True, keeps_sources=True)
 
     degree: Annotated[int, Meta(ge=2, le=20)] = 2
     interactions_only: bool = False

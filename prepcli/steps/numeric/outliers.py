@@ -13,7 +13,7 @@ from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.groups import Groups, PerGroup, groups
 from prepcli.stats.moments import is_flat, moments
 from prepcli.stats.quantiles import quantiles
-from prepcli.steps.base import ColumnStep, Percent, Positive, RowStep, Step, Values, require
+from prepcli.steps.base import ColumnStep, Percent, Positive, RowStep, Step, Traits, Values, require
 
 _FACTORS = {"iqr": 1.5, "zscore": 3.0, "mad": 3.5}
 
@@ -86,7 +86,12 @@ class Outliers(_Rule, ColumnStep, frozen=True):
     """
 
     example = "columns:\n  monthly_spend: [outliers: {method: iqr, factor: 3, action: clip}]"
-    target_train_only = preserves_units = vectorized = True
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            by=self.by, vectorized=True, target_train_only=True, preserves_units=True, clips_to_missing=True
+        )
 
     def variant(self) -> Step:
         return DropOutliers(**asdict(self)) if self.action == "drop" else self
@@ -110,6 +115,10 @@ class Outliers(_Rule, ColumnStep, frozen=True):
 
 
 class DropOutliers(_Rule, RowStep, frozen=True):
+    @property
+    def traits(self) -> Traits:
+        return Traits(by=self.by)
+
     def keep(self, params: PerGroup[Bounds], batch: Batch, scratch: None) -> Mask:
         values, (low, high) = batch.numbers(), params.numbers(batch)
         outside: Mask = (values < low) | (values > high)
@@ -121,7 +130,7 @@ class Clip(ColumnStep, frozen=True):
 
     name = "clip"
     example = "columns:\n  support_calls: [clip: {min: 0, max: 5}]"
-    target_train_only = preserves_units = vectorized = True
+    traits = Traits(vectorized=True, target_train_only=True, preserves_units=True)
 
     min: float | None = None
     max: float | None = None

@@ -13,7 +13,7 @@ from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.groups import Groups, PerGroup, groups
 from prepcli.stats.moments import is_flat, moments
 from prepcli.stats.quantiles import quantiles
-from prepcli.steps.base import ColumnStep, Invertible, Positive, Values, require
+from prepcli.steps.base import ColumnStep, Invertible, Positive, Traits, Values, require
 from prepcli.steps.multivariate import MultiColumnStep, one_for_each
 
 
@@ -32,7 +32,6 @@ class Scale(Invertible, frozen=True):
     name = "scale"
     example = "columns:\n  monthly_spend: [scale: robust]"
     params_type = PerGroup[Spread]
-    vectorized = True
 
     method: Literal["standard", "minmax", "robust", "maxabs"] = "standard"
     range: tuple[float, float] = (0.0, 1.0)
@@ -44,8 +43,8 @@ class Scale(Invertible, frozen=True):
         require(self.range == (0, 1) or self.method == "minmax", "`range` needs `method: minmax`")
 
     @property
-    def pooled(self) -> bool:
-        return self.shared
+    def traits(self) -> Traits:
+        return Traits(by=self.by, shared_params=self.shared, vectorized=True)
 
     def fit(self, context: Context) -> Fitting[PerGroup[Spread]]:
         levels = yield from groups(self.by)

@@ -15,7 +15,7 @@ from prepcli.data.errors import needs_extra
 from prepcli.data.limits import MAX_PCA_COLUMNS
 from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params, aggregate
-from prepcli.steps.base import AtLeastOne, Invertible, Positive, Values, require
+from prepcli.steps.base import AtLeastOne, Invertible, Positive, Traits, Values, require
 from prepcli.steps.multivariate import (
     MultiColumnStep,
     affordable_rows,
@@ -65,8 +65,8 @@ class Pca(Invertible, frozen=True):
     prefix: str = "pc"
 
     @property
-    def multivariate(self) -> bool:
-        return True
+    def traits(self) -> Traits:
+        return Traits(multivariate=True, prefix=self.prefix)
 
     def outputs(self, context: Context) -> list[OutputColumn] | PendingOutputs:
         width = len(context.columns)
@@ -226,6 +226,10 @@ class Autoencode(MultiColumnStep, Invertible, frozen=True):
 
     components: AtLeastOne
     prefix: str = "ae"
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(multivariate=True, prefix=self.prefix)
 
     def outputs(self, context: Context) -> list[OutputColumn]:
         width = len(context.columns)

@@ -21,7 +21,7 @@ from prepcli.stats.moments import (
     merge_moments,
     moments_per_code,
 )
-from prepcli.steps.base import AtLeastOne, require
+from prepcli.steps.base import AtLeastOne, Traits, require
 from prepcli.steps.multivariate import (
     MultiColumnStep,
     affordable_rows,
@@ -242,7 +242,6 @@ class Select(MultiColumnStep, Pruning, frozen=True):
     )
     params_type = Scores
     takes = ("number", "flag")
-    uses_target = True
 
     method: Literal["correlation", "f_score", "mutual_info", "importance"] = "correlation"
     top: AtLeastOne | None = None
@@ -256,9 +255,13 @@ class Select(MultiColumnStep, Pruning, frozen=True):
         )
 
     @property
-    def cross_folds(self) -> CrossFit | None:
-        """Shuffled folds would reward a column that dates a row."""
-        return CrossFit(FOLDS, forward=True) if self.method == "importance" else None
+    def traits(self) -> Traits:
+        # Shuffled folds would reward a column that dates a row.
+        return Traits(
+            multivariate=True,
+            uses_target=True,
+            cross_fit=CrossFit(FOLDS, forward=True) if self.method == "importance" else None,
+        )
 
     def prepared(self, context: Context) -> None:
         super().prepared(context)

@@ -19,7 +19,7 @@ from prepcli.data.errors import MachineError, StateError, UsageError, needs_extr
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import quoted
 from prepcli.stats.aggregation import Fitting, Params
-from prepcli.steps.base import Values, is_explicit_path
+from prepcli.steps.base import Traits, Values, is_explicit_path
 from prepcli.steps.text.strings import TextStep
 
 _KEY = "location"  # A tensor's file is its `external_data` entry with this key.
@@ -270,13 +270,9 @@ class Embed(TextStep, frozen=True):
     name = "embed"
     example = "columns:\n  last_ticket: [embed: Xenova/all-MiniLM-L6-v2]"
     params_type = Model
-    paths_or_names = ("model",)
+    traits = Traits(paths_or_names=("model",), fixed=True)
 
     model: Annotated[str, Meta(min_length=1)]
-
-    @property
-    def needs_fit(self) -> bool:
-        return False
 
     def prepared(self, context: Context) -> str:
         """The model, as a worker that runs in another folder can find it too."""

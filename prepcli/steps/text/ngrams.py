@@ -134,6 +134,9 @@ class Vocabulary(Params, frozen=True):
     def __post_init__(self) -> None:
         check_distinct(self.terms)
 
+    def categories(self) -> Categories:
+        return self.table
+
     @cached_property
     def table(self) -> Categories:
         return Categories(self.terms)

@@ -9,7 +9,7 @@ from msgspec import Meta, field
 
 from prepcli.data.arrays import mask, per_distinct, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
-from prepcli.steps.base import ColumnStep, Values, pattern_groups, require
+from prepcli.steps.base import ColumnStep, Traits, Values, pattern_groups, require
 
 
 class TextStep(ColumnStep, frozen=True):
@@ -20,7 +20,7 @@ class TextStep(ColumnStep, frozen=True):
 class Rewrite(TextStep, frozen=True):
     """Leaves cells as the reader would: trimmed, in NFC, and a gap if nothing is left."""
 
-    keeps_role = preserves_units = True
+    traits = Traits(keeps_role=True, preserves_units=True)
 
     def rewritten(self, params: Any, text: pl.Series) -> pl.Series:
         """Of distinct cells, without gaps."""
@@ -122,6 +122,7 @@ class Extract(TextStep, frozen=True):
 
     name = "extract"
     example = "columns:\n  last_ticket: [extract: {pattern: '^(\\w+)', as: topic}]"
+    traits = Traits(adds_information=True)
 
     pattern: str
 

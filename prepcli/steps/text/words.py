@@ -12,7 +12,7 @@ from prepcli.data.batch import Batch, Context
 from prepcli.data.errors import StateError
 from prepcli.data.messages import quoted
 from prepcli.stats.aggregation import Fitting, Params
-from prepcli.steps.base import Values, require
+from prepcli.steps.base import Traits, Values, require
 from prepcli.steps.text.ngrams import WORD_REST, WORD_START, runs
 from prepcli.steps.text.strings import Rewrite
 from prepcli.steps.text.word_lists import FUNCTION_WORDS, PROBE_WORDS, is_negation
@@ -42,10 +42,7 @@ class Fingerprint(Params, frozen=True):
 
 
 class _WordByWord(Rewrite, frozen=True):
-    @property
-    def needs_fit(self) -> bool:
-        """What these steps save does not come from the data."""
-        return False
+    traits = Traits(fixed=True, keeps_role=True, preserves_units=True)
 
     def changed(self, params: Any, words: pl.Series) -> pl.Series:
         """Of distinct words. A gap takes the word out."""
