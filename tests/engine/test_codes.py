@@ -87,7 +87,7 @@ def test_a_bad_level_is_told_at_its_first_row(project):
 )
 def test_numbers_as_codes_read_back_the_same(values):
     numbers = np.tile(np.array(values, float), 200)
-    np.testing.assert_array_equal(held.as_floats(held.encode_numbers(numbers)), numbers)
+    np.testing.assert_array_equal(held.ColumnData.of(numbers).encoded().numbers(), numbers)
 
 
 @pytest.mark.parametrize(("rows", "levels"), [(0, 1), (1, 1), (50, 3), (5000, 5000), (300_000, 10**9)])
@@ -95,7 +95,7 @@ def test_each_distinct_cell_has_one_code(rows, levels):
     rng = np.random.default_rng(rows)
     numbers = pl.Series(rng.integers(0, levels, rows)).scatter(np.arange(0, rows, 7), None)
     text = "a long enough start " + numbers.cast(pl.String)
-    found, codes = held.distinct_codes(text)
+    found, codes = held.ColumnData(text).codes()
     assert sorted(found) == sorted(set(text) - {None})
     assert found.extend_constant(None, 1).gather(codes).to_list() == text.to_list()
 

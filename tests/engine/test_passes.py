@@ -6,6 +6,7 @@ import pytest
 
 from prepcli.api import Options, fit_files
 from prepcli.data.batch import Batch, Context
+from prepcli.data.column_data import ColumnData
 from prepcli.stats.groups import groups
 from prepcli.stats.quantiles import quantiles
 
@@ -68,7 +69,7 @@ def answer(learning, batches):
 def test_quantiles_in_little_room_are_exact(name, by, room):
     values, shop = COLUMNS[name], np.array(["a", "b", "b", "c"])[np.arange(SIZE) * 7 // 5 % 4]
     batches = [
-        Batch([pl.Series(values[rows], nan_to_null=True)], rows, by=pl.Series(shop[rows]))
+        Batch([ColumnData.of(values[rows])], rows, by=ColumnData(pl.Series(shop[rows])))
         for rows in np.array_split(np.arange(SIZE), 13)
     ]
     levels, _ = answer(groups(by), batches)

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 from prepcli.data.errors import DataError
 from prepcli.data.values.numbers import plain_numbers
-from tests.files.reading_helpers import SHARED, needs_shared, read_path
+from tests.io.reading_helpers import SHARED, needs_shared, read_path
 
 pytestmark = needs_shared
 
@@ -52,6 +52,6 @@ def test_parquet_files_keep_their_values(file):
         with pytest.raises(DataError, match="cannot be held"):
             read_path(path)
         return
-    frame = pl.concat(pl.DataFrame(block.cells) for block in read_path(path).blocks)
+    frame = pl.concat(pl.DataFrame(block.series()) for block in read_path(path).blocks)
     assert frame.shape == (int(file["true_rows"]), int(file["true_columns"]))
     assert_frame_equal(frame, pl.from_arrow(pq.ParquetFile(path).read()), check_exact=True)

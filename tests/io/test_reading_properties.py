@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prepcli.data.errors import DataError
-from tests.files.reading_helpers import line_of, read, tiny_pieces
+from tests.io.reading_helpers import line_of, read, tiny_pieces
 
 BREAK = r"\r?\r?\n|\r"
 seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)

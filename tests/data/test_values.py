@@ -7,7 +7,6 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from prepcli.data.column_data import as_series
 from prepcli.data.schema import ColumnSchema
 from prepcli.data.values.dates import check_format, parse_dates
 from prepcli.data.values.parse import read_dates, read_numbers
@@ -210,7 +209,7 @@ def test_columns_that_are_weighed_together_keep_their_own_evidence():
     ):
         alone, own = count_text_types(column, ColumnSchema("text"), "point")
         assert found == alone
-        assert values is own or as_series(values).equals(as_series(own))
+        assert values is own or values.series().equals(own.series())
 
 
 def test_plain_words_have_the_evidence_that_every_check_gives(monkeypatch):

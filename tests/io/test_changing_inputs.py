@@ -13,7 +13,7 @@ from prepcli.data.errors import DataError
 from prepcli.data.settings import Layout
 from prepcli.io.formats import open_table
 from prepcli.io.parquet import pieces as parquet_pieces
-from tests.files.reading_helpers import read_source, tiny_pieces
+from tests.io.reading_helpers import read_source, tiny_pieces
 
 
 def table(digit, kind):

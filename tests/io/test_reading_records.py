@@ -11,7 +11,7 @@ from prepcli.data.limits import MAX_COLUMNS, MAX_ROW_BYTES
 from prepcli.data.settings import Layout
 from prepcli.io.csv import records as cutter
 from prepcli.io.formats import open_table
-from tests.files.reading_helpers import line_of, read, read_source, refusal, tiny_pieces
+from tests.io.reading_helpers import line_of, read, read_source, refusal, tiny_pieces
 
 CELLS = {
     'pipe 3"': 'pipe 3"',
@@ -97,7 +97,7 @@ def test_pieces_can_be_sent_to_another_process(tmp_path):
         return (pickle.loads(pickle.dumps(work))(pickle.loads(pickle.dumps(piece))) for piece in pieces)
 
     source = read(tmp_path, "a,b\n1,2\n").source
-    assert [block.cells["a"].to_list() for block in source.read(copy, remote, ["a"])] == [["1"]]
+    assert [block.series()["a"].to_list() for block in source.read(copy, remote, ["a"])] == [["1"]]
 
 
 def test_the_first_fault_wins_however_far_the_cutter_runs_ahead(tmp_path):

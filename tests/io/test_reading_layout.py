@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.files.reading_helpers import line_of, read, refusal, tiny_pieces
+from tests.io.reading_helpers import line_of, read, refusal, tiny_pieces
 
 SALES = [["A", "x", "10"], ["B", "y", "20"], ["C", "z", "40"]]
 TABLE = "vendor,town,amount\nA,x,10\nB,y,20\nC,z,40\n"

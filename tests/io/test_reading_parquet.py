@@ -20,7 +20,7 @@ from prepcli.data.errors import DataError
 from prepcli.data.settings import Layout
 from prepcli.io.formats import open_tables
 from prepcli.io.parquet import pieces as parquet_pieces
-from tests.files.reading_helpers import read, read_path, refusal
+from tests.io.reading_helpers import read, read_path, refusal
 
 
 def parquet(columns, **options):
@@ -60,7 +60,7 @@ def test_values_are_kept(tmp_path, array):
     table = read(tmp_path, parquet({"a": array, "b": pa.array(range(len(array)), pa.int64())}))
     assert table.column("a") == array.to_pylist()
     assert table.column("b") == list(range(len(array)))
-    assert table.blocks[0].cells["a"].dtype != pl.Categorical
+    assert table.blocks[0].series()["a"].dtype != pl.Categorical
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_pieces_can_be_sent_to_another_process(tmp_path):
         return (pickle.loads(pickle.dumps(work))(pickle.loads(pickle.dumps(piece))) for piece in pieces)
 
     source = read(tmp_path, parquet({"a": ["x"]})).source
-    assert [block.cells["a"].to_list() for block in source.read(copy, remote, ["a"])] == [["x"]]
+    assert [block.series()["a"].to_list() for block in source.read(copy, remote, ["a"])] == [["x"]]
 
 
 @pytest.mark.parametrize("store_schema", [True, False])
@@ -122,7 +122,7 @@ def test_int96_keeps_nanoseconds_and_far_dates(tmp_path, store_schema):
     (tmp_path / "t.parquet").write_bytes(parquet(columns, **options))
     table = read_path(tmp_path / "t.parquet")
     assert (table.column("far"), table.column("nested")) == (far, columns["nested"])
-    assert table.blocks[0].cells["fine"].to_physical().to_list() == [1, 2, None, 4]
+    assert table.blocks[0].series()["fine"].to_physical().to_list() == [1, 2, None, 4]
 
 
 def test_int96_that_no_unit_holds_is_refused(tmp_path):

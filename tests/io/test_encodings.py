@@ -12,7 +12,7 @@ from prepcli.data.errors import UsageError
 from prepcli.data.settings import Layout
 from prepcli.io import decoding
 from prepcli.io.formats import open_table
-from tests.files.reading_helpers import line_of, read, read_path, refusal, tiny_pieces
+from tests.io.reading_helpers import line_of, read, read_path, refusal, tiny_pieces
 
 ASCII = "a,b\n" + "1,plain\n" * 20_000
 

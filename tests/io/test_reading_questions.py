@@ -7,7 +7,7 @@ import pytest
 from prepcli.data.errors import DataError
 from prepcli.data.settings import SavedLayout
 from prepcli.io.formats import open_table
-from tests.files.reading_helpers import line_of, read, read_source, refusal, tiny_pieces
+from tests.io.reading_helpers import line_of, read, read_source, refusal, tiny_pieces
 
 TABLE = "vendor,town,amount\nA,x,10\nB,y,20\nC,z,40\n"
 BANK = (

@@ -16,7 +16,7 @@ import pytest
 from prepcli.data.errors import UsageError
 from prepcli.data.settings import Layout
 from prepcli.io.formats import open_table
-from tests.files.reading_helpers import line_of, read, read_path, read_source, refusal
+from tests.io.reading_helpers import line_of, read, read_path, read_source, refusal
 
 ASCII = "a,b\n" + "1,plain\n" * 20_000
 PACKERS = {"gzip": gzip.compress, "zstd": lambda data: pa.compress(data, "zstd", asbytes=True)}
@@ -68,7 +68,7 @@ def test_stdin_can_be_sampled_and_then_read_once(monkeypatch, pack):
     data = ("a;b\n" + "1,5;abcdefghijklmnopqrstuvwxyz\n" * 80_000).encode()
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(pack(data))))
     source = open_table("-", Layout())
-    assert source.sample().cells["a"][0] == "1,5"
+    assert source.sample().series()["a"][0] == "1,5"
     assert (source.marks.counts()["a"].proven, source.progress) == ("comma", None)
     assert read_source(source, []).lines == list(range(2, 80_002))
     with pytest.raises(UsageError, match="only once"):

@@ -43,7 +43,6 @@ def read_source(source, columns=None):
         assert all(len(cells) == len(block.lines) for cells in block.cells.values())
         rows += map(list, zip(*(cells.to_list() for cells in block.series().values()), strict=True))
         lines += block.lines.tolist()
-    blocks = [b._replace(cells=b.series()) for b in blocks]
     return Table(list(blocks[0].cells), rows, lines, source, blocks)
 
 

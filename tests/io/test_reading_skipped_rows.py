@@ -12,7 +12,7 @@ import pytest
 from prepcli.data.settings import Layout
 from prepcli.io.csv import pieces
 from prepcli.io.formats import open_table
-from tests.files.reading_helpers import line_of, read, read_path, refusal, tiny_pieces
+from tests.io.reading_helpers import line_of, read, read_path, refusal, tiny_pieces
 
 SHOPS = "shop,n,sum\na,10,1.5\nb,20,2.25\nc,35,4\n"
 YEARS = "year,n,x\n2020,10,1\n2021,20,2\n2022,35,4\n"
