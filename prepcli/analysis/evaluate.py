@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from prepcli.analysis.lineage import Lineage, can_be_undone
 from prepcli.data.arrays import Floats, Integers, floats
 from prepcli.data.batch import Batch
+from prepcli.data.column_data import ColumnData, FloatData
 from prepcli.data.errors import DataError, RecipeError, needs_extra
 from prepcli.data.messages import Note, listed, quoted
 from prepcli.data.schema import Column
@@ -86,7 +87,9 @@ class WayBack:
     def _undo(self, values: Floats) -> Floats:
         for node, by in self._steps:
             assert isinstance(node.step, Invertible)
-            batch = Batch([pl.Series(values, nan_to_null=True)], self._rows, node.context.prepared, by)
+            batch = Batch(
+                [FloatData(values)], self._rows, node.context.prepared, None if by is None else ColumnData(by)
+            )
             with np.errstate(all="ignore"):
                 values = floats(pl.Series(node.step.inverse_transform(node.fit_task.params, batch)[0]))
         return values

@@ -10,7 +10,10 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Floats, Integers, Mask, count_each
-from prepcli.data.column_data import Held, as_floats, as_series, stacked
+from prepcli.data.column_data import (
+    ColumnData,
+    stacked,
+)
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, listed, quoted
 from prepcli.data.random import child_seed
@@ -68,29 +71,29 @@ class Folds(NamedTuple):
 
 
 class Batch:
-    """`held` has the columns as the engine holds them. Making series of them takes time, so it waits."""
+    """Some rows of a step's columns. Making series of them takes time, so `columns` does that on demand."""
 
     __slots__ = (
         "_columns",
         "by",
         "counts",
+        "data",
         "fold",
-        "held",
-        "held_target",
         "invalid",
         "on_target",
         "prepared",
         "rows",
+        "target",
     )
 
     def __init__(
-        self, held: Sequence[Held], rows: Integers, prepared: Any = None, by: Held | None = None
+        self, data: Sequence[ColumnData], rows: Integers, prepared: Any = None, by: ColumnData | None = None
     ) -> None:
-        self.held = held
+        self.data = data
         self.rows = rows  # Row numbers, in file order.
         self.prepared = prepared
         self.by = by
-        self.held_target: Held | None = None  # Only when learning.
+        self.target: ColumnData  # Set only while a step that uses the target is fitted.
         self.fold: NDArray[np.uint8] | None = None  # Only in train.
         self.on_target = False
         self.counts: dict[Event, Any] = {}
@@ -103,7 +106,7 @@ class Batch:
     @property
     def columns(self) -> list[pl.Series]:
         if self._columns is None:
-            self._columns = list(map(as_series, self.held))
+            self._columns = [column.series() for column in self.data]
         return self._columns
 
     @property
@@ -111,22 +114,17 @@ class Batch:
         return self.columns[0]
 
     @property
-    def cells(self) -> Held:
+    def cells(self) -> ColumnData:
         """The one column, for what counts its levels or looks them up."""
-        return self.held[0]
-
-    @property
-    def target(self) -> Held:
-        assert self.held_target is not None
-        return self.held_target
+        return self.data[0]
 
     def numbers(self) -> Floats:
         """The values of the one column or, when a step learns from several as one, of all in a row."""
-        return as_floats(self.held[0]) if len(self.held) == 1 else self.matrix().ravel()
+        return self.data[0].numbers() if len(self.data) == 1 else self.matrix().ravel()
 
     def matrix(self) -> Floats:
         """One row of the result for each column."""
-        return stacked(self.held)
+        return stacked(self.data)
 
     def count(self, event: Event, rows: Mask | int) -> None:
         if number := rows if isinstance(rows, int) else int(np.count_nonzero(rows)):
@@ -154,7 +152,7 @@ class ColumnBlock(Batch):
     __slots__ = ()
 
     def numbers(self) -> Floats:
-        return self.matrix() if len(self.held) > 1 else as_floats(self.held[0])[None]
+        return self.matrix() if len(self.data) > 1 else self.data[0].numbers()[None]
 
     def count(self, event: Event, rows: Mask | int) -> None:
         assert not isinstance(rows, int)

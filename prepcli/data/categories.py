@@ -9,7 +9,12 @@ from msgspec.structs import replace
 
 from prepcli.data.arrays import Integers, mask
 from prepcli.data.batch import Batch, Event
-from prepcli.data.column_data import MISSING, DictionaryEncoded, Held, as_series
+from prepcli.data.column_data import (
+    MISSING,
+    ColumnData,
+    ColumnLike,
+    RowSelection,
+)
 from prepcli.data.errors import RecipeError
 from prepcli.data.messages import quoted
 from prepcli.data.schema import Column, output_schema
@@ -31,30 +36,27 @@ class Categories:
     def __len__(self) -> int:
         return len(self.names)
 
-    def exact_codes(self, column: Held) -> Integers:
-        if isinstance(column, DictionaryEncoded):
-            return column.spread(self.exact_codes(column.levels))
-        text = as_series(column)
+    def exact_codes(self, column: ColumnLike) -> Integers:
+        return ColumnData.of(column).map(self._exact_codes)
+
+    def _exact_codes(self, text: pl.Series) -> Integers:
         known = text.to_frame().select_seq(self._coded).to_series().cast(pl.Int64)
         if known.has_nulls():  # `fill_null` would wait for one of Polars' threads.
             known = known.zip_with(known == known, _UNSEEN)
             known = known.zip_with(text.is_not_null(), _GAP) if text.has_nulls() else known
         return known.to_numpy(writable=True)
 
-    def codes(self, column: Held, batch: Batch) -> Integers:
-        """As `exact_codes`, but an unseen level that is just one known level in another case is that."""
-        text = column.levels if isinstance(column, DictionaryEncoded) else as_series(column)
-        codes, recased = self.exact_codes(text), None
+    def codes(self, column: ColumnLike, batch: Batch) -> Integers:
+        """As `exact_codes`, but an unseen category that is one known category in another case is that."""
+        data = ColumnData.of(column)
+        codes = data.map(self._exact_codes)
         if codes.min(initial=0) == UNSEEN:
-            unseen = codes == UNSEEN
             folded, originals = self._folded
-            codes[unseen] = originals[folded.exact_codes(text.filter(pl.Series(unseen)).str.to_lowercase())]
-            recased = unseen & (codes >= 0)
-        if recased is not None and recased.any():
-            batch.count(
-                Event.RECASED, column.spread(recased) if isinstance(column, DictionaryEncoded) else recased
-            )
-        return column.spread(codes) if isinstance(column, DictionaryEncoded) else codes
+            unseen = codes == UNSEEN
+            rest = data.take(RowSelection(0, len(data), unseen))
+            codes[unseen] = rest.map(lambda text: originals[folded._exact_codes(text.str.to_lowercase())])
+            batch.count(Event.RECASED, unseen & (codes >= 0))
+        return codes
 
     def spelt(self, codes: Integers) -> pl.Series:
         return self.names.extend_constant(None, 2).gather(codes)

@@ -1,70 +1,27 @@
-"""The three ways in which the engine holds a column. Each reads as the same series.
+"""A column's values, behind one interface for the three ways in which they are stored.
 
-Numbers stay a float array from one step to the next, with NaN for a gap, and are never infinite. Cells that
-repeat are held as codes, so that they are hashed once and read once for each level.
+Numbers stay a float array from one step to the next, and repeated text is dictionary-encoded, so that it is
+parsed once for each distinct value. Another storage, such as a sparse matrix, is one more subclass.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
-from msgspec import Struct
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Floats, Integers, Mask, all_missing, distinct_cells, floats, mask
 
 Codes = NDArray[np.unsignedinteger[Any]]
+Buffer: TypeAlias = pl.Series | NDArray[Any]
 
-MISSING = -1
+MISSING = -1  # The code of a missing value.
 
 _FEWEST_CELLS = 256
 _LOOK_AT = 2048
 _MOST_SPAN = 255
-
-
-class DictionaryEncoded(Struct, frozen=True):
-    """Each cell is the level that its code points at.
-
-    A level may be null, stand twice, or be that of no cell, so a count must go by the codes.
-    """
-
-    levels: pl.Series
-    codes: Codes
-
-    @classmethod
-    def of(cls, levels: pl.Series, codes: pl.Series) -> "DictionaryEncoded":
-        """A null code is a gap."""
-        if codes.has_nulls():
-            codes = codes.cast(pl.Int32)
-            codes = codes.zip_with(codes == codes, pl.Series([len(levels)], dtype=pl.Int32))
-            levels = pl.concat([levels, all_missing(levels.dtype, 1)])
-        return cls(levels.alias(""), codes.to_numpy().astype(np.min_scalar_type(len(levels))))
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def counts(self) -> Integers:
-        return np.bincount(self.codes, minlength=len(self.levels))
-
-    def spread(self, per_level: NDArray[Any]) -> NDArray[Any]:
-        return per_level.take(self.codes)
-
-    def gaps(self) -> Mask:
-        gaps = mask(self.levels.is_null())
-        return self.codes == int(gaps.argmax()) if self.levels.null_count() == 1 else self.spread(gaps)
-
-    def in_use(self) -> "DictionaryEncoded":
-        """Without the levels that no cell has."""
-        used = self.counts() > 0
-        if used.all():
-            return self
-        moved: Codes = (np.cumsum(used) - used).astype(self.codes.dtype)
-        return DictionaryEncoded(self.levels[np.flatnonzero(used)], self.spread(moved))
-
-
-Held: TypeAlias = pl.Series | Floats | DictionaryEncoded
 
 
 class RowSelection:
@@ -73,17 +30,12 @@ class RowSelection:
     def __init__(self, start: int, stop: int, chosen: Mask | None = None) -> None:
         self._span, self._chosen = slice(start, stop), chosen
 
-    def of(self, held: Held) -> Held:
-        if isinstance(held, np.ndarray):
-            return self._of_array(held)
-        if isinstance(held, DictionaryEncoded):
-            some = DictionaryEncoded(held.levels, self._of_array(held.codes))
-            return some.in_use() if 2 * len(some.levels) > len(some) else some
-        part = held.slice(self._span.start, self._span.stop - self._span.start)
-        return part if self._chosen is None else part.filter(self._filter)
-
-    def _of_array(self, values: NDArray[Any]) -> NDArray[Any]:
+    def of_array(self, values: NDArray[Any]) -> NDArray[Any]:
         return values[self._span] if self._chosen is None else values.take(self._places)
+
+    def of_series(self, values: pl.Series) -> pl.Series:
+        part = values.slice(self._span.start, self._span.stop - self._span.start)
+        return part if self._chosen is None else part.filter(self._filter)
 
     @cached_property
     def _filter(self) -> pl.Series:
@@ -94,99 +46,253 @@ class RowSelection:
         return np.flatnonzero(self._chosen) + self._span.start  # type: ignore[arg-type]
 
 
-def as_series(held: Held) -> pl.Series:
-    if isinstance(held, np.ndarray):
-        return named("", held)
-    return held.levels[held.codes] if isinstance(held, DictionaryEncoded) else held
+class ColumnData:
+    """The values of one column. This class stores a Polars series; its subclasses store them otherwise."""
+
+    __slots__ = ("_values",)
+    _values: Any
+
+    def __init__(self, values: Buffer) -> None:
+        self._values = values
+
+    @staticmethod
+    def of(values: "ColumnLike") -> "ColumnData":
+        """An array must be of floats. A series loses its name, which Polars could take for a pattern."""
+        if isinstance(values, np.ndarray):
+            return FloatData(values)
+        return (
+            ColumnData(values.alias("") if values.name else values)
+            if isinstance(values, pl.Series)
+            else values
+        )
+
+    @staticmethod
+    def from_buffers(buffers: Sequence[Any]) -> "ColumnData":
+        """The inverse of `buffers`."""
+        return DictionaryEncoded(*buffers) if len(buffers) == 2 else ColumnData.of(buffers[0])
+
+    @classmethod
+    def concat(cls, parts: Sequence["ColumnData"]) -> "ColumnData":
+        """Parts of one type, end to end. Series are not copied, as the first step does that anyway."""
+        joined = parts[0].series().clone()
+        for part in parts[1:]:
+            joined.append(part.series())
+        return ColumnData(joined)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    @property
+    def dtype(self) -> pl.DataType:
+        dtype: pl.DataType = self._values.dtype
+        return dtype
+
+    @property
+    def nbytes(self) -> int:
+        # Polars' estimate leaves out the 16-byte view that each text cell has.
+        return int(self._values.estimated_size()) + 16 * len(self) * (self.dtype == pl.String)
+
+    def buffers(self) -> list[Buffer]:
+        return [self._values]
+
+    def series(self, name: str = "") -> pl.Series:
+        values: pl.Series = self._values
+        return values.alias(name) if name else values
+
+    def numbers(self) -> Floats:
+        """With NaN for a missing value. The array is read-only, as other steps may share its memory."""
+        return _read_only(floats(self.series()))
+
+    def codes(self) -> tuple[pl.Series, Integers]:
+        """The distinct values, in no fixed order, and each row's code among them, or `MISSING`."""
+        values, codes = distinct_cells(self.series())
+        if not values.has_nulls():
+            return values, codes
+        filled = mask(values.is_not_null())
+        return values.drop_nulls(), np.where(filled, np.cumsum(filled) - 1, MISSING).take(codes)
+
+    def null_mask(self) -> Mask:
+        return mask(self.series().is_null())
+
+    def null_count(self) -> int:
+        return self.series().null_count()
+
+    def values_in_use(self) -> pl.Series:
+        """Every value that some row has, at least once."""
+        return self.series()
+
+    def value_counts(self) -> pl.DataFrame:
+        """The columns `value` and `count`. A value may have several rows, whose counts add up."""
+        values, counts = self.series("value").value_counts()
+        return pl.DataFrame([values, counts.cast(pl.Int64)])
+
+    def map(self, function: Callable[[pl.Series], NDArray[Any]]) -> NDArray[Any]:
+        """A function of each value, as an array with an entry for each row."""
+        return function(self.series())
+
+    def take(self, rows: RowSelection) -> "ColumnData":
+        return ColumnData(rows.of_series(self._values))
+
+    def encoded(self) -> "ColumnData":
+        """Dictionary-encoded if that saves more than it costs: for repeated text, and for a few integers."""
+        if len(self) < _FEWEST_CELLS:
+            return self
+        if self.dtype == pl.String:
+            some = self.series().slice(max(len(self) - _LOOK_AT, 0) // 2, _LOOK_AT)
+            if 3 * some.n_unique() > 2 * len(some):
+                return self
+            values, codes = distinct_cells(self.series())
+            return DictionaryEncoded(values, codes.astype(np.min_scalar_type(len(values))))
+        if not (self.dtype.is_integer() or self.dtype == pl.Float64):
+            return self
+        numbers = self.numbers()
+        low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+        if not (-(2**31) < low <= high < min(low + _MOST_SPAN, 2**31)) or (numbers > np.floor(numbers)).any():
+            return self
+        span = int(high - low) + 1
+        values = pl.Series([*range(int(low), int(low) + span), None], dtype=pl.Int64)
+        return DictionaryEncoded(values, np.fmin(numbers - low, span).astype(np.uint8))  # NaN gets the last.
 
 
-def named(name: str, held: Held) -> pl.Series:
-    return (
-        pl.Series(name, held, nan_to_null=True)
-        if isinstance(held, np.ndarray)
-        else as_series(held).alias(name)
-    )
+ColumnLike: TypeAlias = ColumnData | pl.Series | Floats
 
 
-def as_floats(held: Held) -> Floats:
-    """Not to be written to: other steps may read the same memory."""
-    values = held.view() if isinstance(held, np.ndarray) else floats(as_series(held))
+class FloatData(ColumnData):
+    """Finite numbers, with NaN for a missing value."""
+
+    __slots__ = ()
+
+    @classmethod
+    def concat(cls, parts: Sequence[ColumnData]) -> ColumnData:
+        return FloatData(np.concatenate([part._values for part in parts]))
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return _FLOAT
+
+    @property
+    def nbytes(self) -> int:
+        return 8 * len(self)
+
+    def series(self, name: str = "") -> pl.Series:
+        return pl.Series(name, self._values, nan_to_null=True)
+
+    def numbers(self) -> Floats:
+        return _read_only(self._values.view())
+
+    def null_mask(self) -> Mask:
+        missing: Mask = np.isnan(self._values)
+        return missing
+
+    def null_count(self) -> int:
+        return int(np.count_nonzero(self.null_mask()))
+
+    def take(self, rows: RowSelection) -> ColumnData:
+        return FloatData(rows.of_array(self._values))
+
+
+class DictionaryEncoded(ColumnData):
+    """Each row has the value of `dictionary` that its code points at.
+
+    An entry may be null, occur twice, or be that of no row, so a count must go by the codes.
+    """
+
+    __slots__ = ("dictionary",)
+
+    def __init__(self, dictionary: pl.Series, codes: Codes) -> None:
+        self.dictionary, self._values = dictionary, codes
+
+    @classmethod
+    def from_codes(cls, dictionary: pl.Series, codes: pl.Series) -> "DictionaryEncoded":
+        """A null code is a missing value."""
+        if codes.has_nulls():
+            codes = codes.cast(pl.Int32)
+            codes = codes.zip_with(codes == codes, pl.Series([len(dictionary)], dtype=pl.Int32))
+            dictionary = pl.concat([dictionary, all_missing(dictionary.dtype, 1)])
+        return cls(dictionary.alias(""), codes.to_numpy().astype(np.min_scalar_type(len(dictionary))))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Any]) -> ColumnData:
+        if len(parts) == 1:
+            return cls(*parts[0].buffers())
+        sizes = [len(part.dictionary) for part in parts]
+        codes = np.concatenate([part._values for part in parts], dtype=np.min_scalar_type(sum(sizes)))
+        start = before = 0
+        for part, size in zip(parts, sizes, strict=True):
+            codes[start : start + len(part)] += before
+            start, before = start + len(part), before + size
+        return cls(pl.concat([part.dictionary for part in parts], rechunk=True), codes)
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return self.dictionary.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return int(self._values.nbytes) + ColumnData(self.dictionary).nbytes
+
+    def buffers(self) -> list[Buffer]:
+        return [self.dictionary, self._values]
+
+    def series(self, name: str = "") -> pl.Series:
+        values: pl.Series = self.dictionary[self._values]
+        return values.alias(name)
+
+    def codes(self) -> tuple[pl.Series, Integers]:
+        used = self._in_use()
+        values, codes = ColumnData(used.dictionary).codes()
+        return values, used.per_row(codes)
+
+    def null_mask(self) -> Mask:
+        missing = mask(self.dictionary.is_null())
+        return self._values == int(missing.argmax()) if missing.sum() == 1 else self.per_row(missing)
+
+    def null_count(self) -> int:
+        return int(np.count_nonzero(self.null_mask()))
+
+    def values_in_use(self) -> pl.Series:
+        return self._in_use().dictionary
+
+    def value_counts(self) -> pl.DataFrame:
+        counts = self._counts()
+        return pl.DataFrame({"value": self.dictionary, "count": counts})[np.flatnonzero(counts)]
+
+    def map(self, function: Callable[[pl.Series], NDArray[Any]]) -> NDArray[Any]:
+        return self.per_row(function(self.dictionary))
+
+    def take(self, rows: RowSelection) -> ColumnData:
+        some = DictionaryEncoded(self.dictionary, rows.of_array(self._values))
+        return some._in_use() if 2 * len(some.dictionary) > len(some) else some
+
+    def encoded(self) -> ColumnData:
+        return self
+
+    def per_row(self, per_entry: NDArray[Any]) -> NDArray[Any]:
+        found: NDArray[Any] = per_entry.take(self._values)
+        return found
+
+    def with_dictionary(self, dictionary: pl.Series) -> "DictionaryEncoded":
+        return DictionaryEncoded(dictionary, self._values)
+
+    def _counts(self) -> Integers:
+        return np.bincount(self._values, minlength=len(self.dictionary))
+
+    def _in_use(self) -> "DictionaryEncoded":
+        used = self._counts() > 0
+        if used.all():
+            return self
+        moved: Codes = (np.cumsum(used) - used).astype(self._values.dtype)
+        return DictionaryEncoded(self.dictionary[np.flatnonzero(used)], self.per_row(moved))
+
+
+_FLOAT = pl.Float64()
+
+
+def stacked(columns: Sequence[ColumnData]) -> Floats:
+    """A new array, with a row for each column."""
+    return np.array([each._values if type(each) is FloatData else each.numbers() for each in columns])
+
+
+def _read_only(values: Floats) -> Floats:
     values.flags.writeable = False
     return values
-
-
-def stacked(columns: Sequence[Held]) -> Floats:
-    """A new array, with a row for each column."""
-    return np.array([each if isinstance(each, np.ndarray) else as_floats(each) for each in columns])
-
-
-def are_integers(held: Held) -> bool:
-    return isinstance(held, pl.Series) and held.dtype == pl.Int64
-
-
-def gap_count(held: Held) -> int:
-    if isinstance(held, np.ndarray):
-        return int(np.count_nonzero(np.isnan(held)))
-    return int(np.count_nonzero(held.gaps())) if isinstance(held, DictionaryEncoded) else held.null_count()
-
-
-def size_in_bytes(held: Held) -> int:
-    if isinstance(held, np.ndarray):
-        return held.nbytes
-    if isinstance(held, DictionaryEncoded):
-        return held.codes.nbytes + size_in_bytes(held.levels)
-    # Polars' estimate leaves out the 16-byte view that each text cell has.
-    return int(held.estimated_size()) + 16 * len(held) * (held.dtype == pl.String)
-
-
-def distinct_codes(text: Held) -> tuple[pl.Series, Integers]:
-    """The levels of some text, in no fixed order, and each cell's code among them, or `MISSING`."""
-    if isinstance(text, DictionaryEncoded):
-        used = text.in_use()
-        levels, codes = distinct_codes(used.levels)
-        return levels, used.spread(codes)
-    levels, codes = distinct_cells(as_series(text))
-    if not levels.has_nulls():
-        return levels, codes
-    filled = mask(levels.is_not_null())
-    return levels.drop_nulls(), np.where(filled, np.cumsum(filled) - 1, MISSING).take(codes)
-
-
-def encode_text(text: pl.Series) -> pl.Series | DictionaryEncoded:
-    """As it is, if it is short or mostly distinct: making codes would then cost more than they save."""
-    if len(text) < _FEWEST_CELLS:
-        return text
-    some = text.slice(max(len(text) - _LOOK_AT, 0) // 2, _LOOK_AT)
-    if 3 * some.n_unique() > 2 * len(some):
-        return text
-    levels, codes = distinct_cells(text)
-    return DictionaryEncoded(levels, codes.astype(np.min_scalar_type(len(levels))))
-
-
-def encode_numbers(numbers: Held) -> Held:
-    """Whole numbers that lie close together, as classes do, are their own codes. Others stay as they are."""
-    if len(numbers) < _FEWEST_CELLS or isinstance(numbers, DictionaryEncoded):
-        return numbers
-    if isinstance(numbers, pl.Series) and not (numbers.dtype.is_integer() or numbers.dtype == pl.Float64):
-        return numbers
-    values = as_floats(numbers)
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    if not (-(2**31) < low <= high < min(low + _MOST_SPAN, 2**31)):
-        return numbers
-    if (values > np.floor(values)).any():
-        return numbers
-    span = int(high - low) + 1
-    codes = np.fmin(values - low, span).astype(np.uint8)  # A gap gets the last.
-    return DictionaryEncoded(pl.Series([*range(int(low), int(low) + span), None], dtype=pl.Int64), codes)
-
-
-def concat_encoded(parts: Sequence[DictionaryEncoded]) -> DictionaryEncoded:
-    if len(parts) == 1:
-        return parts[0]
-    sizes = [len(part.levels) for part in parts]
-    codes = np.concatenate([part.codes for part in parts], dtype=np.min_scalar_type(sum(sizes)))
-    start = before = 0
-    for part, size in zip(parts, sizes, strict=True):
-        codes[start : start + len(part)] += before
-        start, before = start + len(part), before + size
-    return DictionaryEncoded(pl.concat([part.levels for part in parts], rechunk=True), codes)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from prepcli.data.arrays import Floats, Integers, Mask
 from prepcli.data.batch import CrossFit, Event, Folds, SyntheticRows, block_width
+from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError
 from prepcli.data.schema import Slot
 from prepcli.engine.bad_values import BadValueLog, BadValueReport, Policy, bad_value_report
@@ -121,7 +122,13 @@ def _store_piece(step_node: StepNode, carried: Collection[Slot], store: Store, p
     cells = store.put({slot: values[slot].gather(picks) for slot in (*raw, SOURCE)})
     layer = {slot: values[slot].gather(picks) for slot in carried if slot not in step_node.fills}
     if step_node.fills:
-        varied = _varied(step_node, Run(old, {**values}, training=True), sources, is_copy, piece.first)
+        varied = _varied(
+            step_node,
+            Run(old, {slot: ColumnData(each) for slot, each in values.items()}, training=True),
+            sources,
+            is_copy,
+            piece.first,
+        )
         layer |= {s: pl.Series(row, nan_to_null=True) for s, row in zip(step_node.fills, varied, strict=True)}
 
     # Rows from different files stay in blocks of their own, so that messages can name the file.
@@ -424,9 +431,6 @@ def _keep(step_nodes: Sequence[StepNode], run: Run) -> NDArray[np.uint8]:
     for step_node in step_nodes:
         assert isinstance(step_node.step, RowStep)
         batch = run.batch(step_node.inputs, step_node.fit_task, step_node)
-        batch.held_target = (
-            None if step_node.fit_task.target is None else run.values[step_node.fit_task.target]
-        )
         dropped = kept & ~step_node.step.keep(
             step_node.fit_task.params, batch, step_node.fit_task.context.scratch
         )

@@ -8,7 +8,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from prepcli.data.batch import Batch
-from prepcli.data.column_data import Held
+from prepcli.data.column_data import (
+    ColumnData,
+)
 from prepcli.data.errors import DataError, UsageError
 from prepcli.data.messages import Note, did_you_mean, listed, quoted
 from prepcli.data.schema import Column, ColumnSchema, Slot, match_names, output_schema
@@ -49,8 +51,7 @@ class Inversion:
         marks: dict[Slot, Mark] = {
             slots[name]: each.mark for name, each in inferred.items() if each.mark != "point"
         }
-        unit = "line" if source.format == "csv" else "row"
-        self.origin = Origin(source.name, unit, {slot: name for name, slot in slots.items()}, marks)
+        self.origin = Origin(source.name, source.typed, {slot: name for name, slot in slots.items()}, marks)
         # Each column stands for a slot of the plan, or else for its own.
         self._held = {
             slot: _Held(name, (index,), slot, output_schema("text"))
@@ -229,9 +230,9 @@ def _undo(
     format: Output,
     partition: Partition,
 ) -> Run:
-    run = Run(partition, partition.held(starts), training=False)
+    run = Run(partition, partition.data(starts), training=False)
 
-    def read(held: _Held, read_as: ReadAs, step: str | None) -> Held:
+    def read(held: _Held, read_as: ReadAs, step: str | None) -> ColumnData:
         return run.read(held.values, held.name, held.schema, read_as, step)[0]
 
     with np.errstate(all="ignore"):

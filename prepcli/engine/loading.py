@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from prepcli.data.arrays import floats
-from prepcli.data.column_data import DictionaryEncoded, Held, are_integers, as_series
+from prepcli.data.column_data import (
+    ColumnData,
+    DictionaryEncoded,
+    FloatData,
+)
 from prepcli.data.errors import DataError, RecipeError, RecipeErrors
 from prepcli.data.messages import Note, counted, quoted
 from prepcli.data.schema import Column, ColumnSchema, Slot
@@ -81,8 +83,8 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
     inputs = [Column(names[slot], schema, slot, ()) for slot, schema in weighing.declared.items()]
     origins = [locate(source, inputs, named, notes, as_it_came) for source in sources]
 
-    sample: dict[Slot, Held] = {
-        slot: as_series(cells).head(max(_SAMPLE_CELLS // len(names), 20))
+    sample: dict[Slot, ColumnData] = {
+        slot: ColumnData(cells.series().head(max(_SAMPLE_CELLS // len(names), 20)))
         for slot, cells in slotted(origins[0], first.sample()).items()
     }
     sampled = dict(zip(names, _weigh(sample, origins[0], weighing), strict=True))
@@ -272,7 +274,7 @@ def _read(
     loaded = Loaded(evidence={name: TypeCounts() for name in names})
     for source, origin in zip(sources, origins, strict=True):
         take = partial(_take, origin, weighing, workspace.store)
-        for stored, size, parts in source.read(take, workspace.map, origin.columns.values(), origin.typed()):
+        for stored, size, parts in source.read(take, workspace.map, origin.columns.values(), origin.parsed()):
             loaded.blocks.append(
                 StoredBlock(stored, origin, loaded.rows, size, [part.types for part in parts])
             )
@@ -291,42 +293,40 @@ def _take(
 
 
 def _weigh_partition(weighing: _TypeCounting, partition: Partition) -> list[TypeCounts]:
-    return _weigh(partition.held(weighing.declared), next(partition.origins())[0], weighing)
+    return _weigh(partition.data(weighing.declared), next(partition.origins())[0], weighing)
 
 
-def _weigh(columns: dict[Slot, Held], origin: Origin, weighing: _TypeCounting) -> list[TypeCounts]:
+def _weigh(columns: dict[Slot, ColumnData], origin: Origin, weighing: _TypeCounting) -> list[TypeCounts]:
     """Also puts columns in their compact forms."""
     found, alike = {}, defaultdict(list)
     for slot, declared in weighing.declared.items():
         if slot not in columns:
             found[slot] = TypeCounts()
-        elif origin.unit == "row" and slot not in weighing.untyped:
+        elif origin.typed and slot not in weighing.untyped:
             found[slot] = count_native_types(columns[slot], declared, slot in weighing.parsed)
             if slot in weighing.as_values:
                 columns[slot] = _as_floats(columns[slot])
-        elif slot in origin.numbers and (
-            isinstance(columns[slot], np.ndarray) or are_integers(columns[slot])
-        ):
+        elif slot in origin.numbers and (columns[slot].dtype != pl.String):
             found[slot] = count_parsed_types(columns[slot], whole=origin.numbers[slot] != "floats")
         else:
             alike[declared, origin.marks.get(slot, "point")].append(slot)
     for (declared, mark), slots in alike.items():
-        weighed = count_types([as_text(as_series(columns[slot])) for slot in slots], declared, mark)
+        weighed = count_types([as_text(columns[slot].series()) for slot in slots], declared, mark)
         for slot, (evidence, compact) in zip(slots, weighed, strict=True):
             found[slot] = evidence
             if slot in weighing.as_categories and evidence.integers < evidence.numbers:
-                evidence.fractions = fractions_in(as_text(as_series(columns[slot])))
+                evidence.fractions = fractions_in(as_text(columns[slot].series()))
             if isinstance(compact, DictionaryEncoded) or (compact is not None and slot in weighing.as_values):
                 columns[slot] = compact
     return [found[slot] for slot in weighing.declared]
 
 
-def _as_floats(cells: Held) -> Held:
+def _as_floats(cells: ColumnData) -> ColumnData:
     """A typed column as a float array, if that loses nothing."""
-    if not (isinstance(cells, pl.Series) and cells.dtype in (pl.Float64, pl.Int64)):
+    if cells.dtype not in (pl.Float64, pl.Int64):
         return cells
-    values = floats(cells)
-    return values if are_exact(values) else cells
+    values = cells.numbers()
+    return FloatData(values) if are_exact(values) else cells
 
 
 def _renumbered(blocks: Sequence[StoredBlock], kept: Sequence[Slot], store: Store) -> list[StoredBlock]:

@@ -9,7 +9,6 @@ from typing import Any, BinaryIO, NamedTuple
 import polars as pl
 from msgspec import Struct, field
 
-from prepcli.data.column_data import named
 from prepcli.data.schema import Column, Slot
 from prepcli.data.settings import Format, Output, WriteOptions
 from prepcli.engine.bad_values import BadValueLog, BadValueReport, Policy, bad_rows, bad_value_report
@@ -136,7 +135,7 @@ def _render(
         return _Rendered(None, 0, Tally(), {}, found)
     if found and policy.action == "reject":  # Once more without them, so that the counts leave them out too.
         run = spec.run(partition.narrowed(~bad_rows(run.faults)))
-    columns = list(map(named, spec.names, map(run.values.__getitem__, spec.slots)))
+    columns = [run.values[slot].series(name) for name, slot in zip(spec.names, spec.slots, strict=True)]
     gaps = {column.name: count for column in columns if (count := column.null_count())}
     columns += [pl.Series(ROW_NUMBER, run.partition.source_rows())] if spec.numbered else []
     frame = pl.DataFrame(columns)

@@ -1,7 +1,7 @@
 """Runs of rows. A partition only points at stored columns, so choosing rows copies nothing."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 
 from prepcli.data.arrays import Integers, Mask, all_missing
 from prepcli.data.batch import CrossFit
-from prepcli.data.column_data import DictionaryEncoded, Held, RowSelection, as_series, concat_encoded
+from prepcli.data.column_data import (
+    ColumnData,
+    RowSelection,
+)
 from prepcli.data.schema import Slot
 from prepcli.data.values.numbers import Mark
 from prepcli.data.values.parse import as_text
@@ -28,12 +31,12 @@ class Origin(NamedTuple):
     """A file, and how its columns are stored."""
 
     name: str
-    unit: str  # "line", or "row" in Parquet.
+    typed: bool  # See `Source.typed`. Typed files have rows, and the others lines.
     columns: dict[Slot, str]
     marks: dict[Slot, Mark]
     numbers: Mapping[Slot, ParseAs] = {}  # Columns that the parser may read as numbers.
 
-    def typed(self) -> dict[str, ParseAs]:
+    def parsed(self) -> dict[str, ParseAs]:
         """For `Source.read`. Plain numbers are those with a decimal point."""
         plain = self.numbers.keys() & self.columns.keys() - self.marks.keys()
         return {self.columns[slot]: self.numbers[slot] for slot in plain}
@@ -71,15 +74,15 @@ class Slice(NamedTuple):
     def narrowed(self, keep: Mask) -> "Slice":
         return self if keep.all() else _slice_at(self.stored, self.positions()[keep])
 
-    def held(self, slots: set[Slot]) -> dict[Slot, Held]:
-        found = self.stored.held(slots & self.stored.slots)
+    def data(self, slots: set[Slot]) -> dict[Slot, ColumnData]:
+        found = self.stored.data(slots & self.stored.slots)
         if found and len(next(iter(found.values()))) != self.size:
             chosen = None if self.bits is None else np.unpackbits(self.bits, count=self.stop - self.start)
             rows = RowSelection(self.start, self.stop, None if chosen is None else chosen.view(bool))
-            found = dict(zip(found, map(rows.of, found.values()), strict=True))
+            found = {slot: column.take(rows) for slot, column in found.items()}
         # A file may lack a column that its rows can do without, such as the target.
         if len(found) < len(slots):
-            found = dict.fromkeys(slots, all_missing(pl.String(), self.size)) | found
+            found = dict.fromkeys(slots, ColumnData(all_missing(pl.String(), self.size))) | found
         return found
 
 
@@ -106,7 +109,7 @@ class Partition(Struct, frozen=True):
 
     @property
     def is_csv(self) -> bool:
-        return self.pieces[0][0].origin.unit == "line"
+        return not self.pieces[0][0].origin.typed
 
     def rows(self) -> Integers:
         return np.concatenate([block.first + piece.positions() for block, piece in self.pieces])
@@ -118,21 +121,21 @@ class Partition(Struct, frozen=True):
     def origins(self) -> Iterator[tuple[Origin, int]]:
         return ((block.origin, piece.size) for block, piece in self.pieces)
 
-    def held(self, slots: Iterable[Slot]) -> dict[Slot, Held]:
+    def data(self, slots: Iterable[Slot]) -> dict[Slot, ColumnData]:
         raw, found = set(slots), {}
         for layer in self.layers:
             if here := raw.intersection(layer.stored.slots):
-                found.update(layer.held(here))
+                found.update(layer.data(here))
                 raw -= here
         if not raw:
             return found
-        parts, marks = [piece.held(raw) for _, piece in self.pieces], self.marks
+        parts, marks = [piece.data(raw) for _, piece in self.pieces], self.marks
         if len(parts) == 1:
             return found | parts[0]
         return found | {slot: _joined([part[slot] for part in parts], marks.get(slot)) for slot in raw}
 
     def load(self, slots: Iterable[Slot]) -> dict[Slot, pl.Series]:
-        return {slot: as_series(column) for slot, column in self.held(slots).items()}
+        return {slot: column.series() for slot, column in self.data(slots).items()}
 
     def with_layer(self, stored: Stored | None) -> "Partition":
         layers = [layer for layer in self.layers if layer.stored.slots]
@@ -179,7 +182,7 @@ def gathered(blocks: Iterable[StoredBlock]) -> Iterator[Partition]:
 
 def _go_together(one: StoredBlock, other: StoredBlock) -> bool:
     return (
-        one.origin.unit == other.origin.unit == "line"
+        not (one.origin.typed or other.origin.typed)
         and one.origin.columns.keys() == other.origin.columns.keys()
         and one.is_like(other)
         and min(one.size, other.size) > 0
@@ -207,20 +210,16 @@ def cut(blocks: Sequence[StoredBlock], chosen: Mask | None, size: int) -> list[P
     return list(map(Partition, partitions or [[(blocks[0], Slice(blocks[0].stored, 0, 0, 0))]]))
 
 
-def _joined(held: list[Any], mark: Mark | None) -> Held:
-    kinds = set(map(type, held))
-    if kinds == {np.ndarray}:
-        return np.concatenate(held)
-    if kinds == {DictionaryEncoded}:
-        return concat_encoded(held)
-    parts = list(map(as_series, held))
+def _joined(parts: list[ColumnData], mark: Mark | None) -> ColumnData:
+    if len({type(part) for part in parts}) == 1 and type(parts[0]) is not ColumnData:
+        return parts[0].concat(parts)
     if any(part.dtype != parts[0].dtype for part in parts):
-        # Some blocks were clean enough to be kept as values. Spelt again, those read as the same values.
+        # Some blocks were clean enough to be kept as values. As text again, those read as the same values.
         point = "," if mark == "comma" else "."
         parts = [
-            p if p.dtype == pl.String else as_text(p).str.replace(".", point, literal=True) for p in parts
+            p
+            if p.dtype == pl.String
+            else ColumnData(as_text(p.series()).str.replace(".", point, literal=True))
+            for p in parts
         ]
-    joined = parts[0].clone()
-    for part in parts[1:]:  # Without a copy: the first step to read it makes one anyway.
-        joined.append(part)
-    return joined
+    return ColumnData.concat(parts)

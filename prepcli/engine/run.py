@@ -10,7 +10,10 @@ from msgspec import Struct, field
 
 from prepcli.data.arrays import Integers, Mask, count_missing, floats, set_missing, surely_finite
 from prepcli.data.batch import Batch, ColumnBlock, Event, block_width
-from prepcli.data.column_data import Held, are_integers, as_series, gap_count
+from prepcli.data.column_data import (
+    ColumnData,
+    FloatData,
+)
 from prepcli.data.errors import DataError
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import ColumnSchema, Slot
@@ -20,7 +23,7 @@ from prepcli.engine.graph import FitTask, Graph, Node, ParseNode, StepNode
 from prepcli.engine.partitions import Partition
 from prepcli.stats.groups import StackedParams
 from prepcli.stats.quantiles import extremes
-from prepcli.steps.base import ColumnStep, Values
+from prepcli.steps.base import ColumnStep, RowStep, Values
 
 
 class BadValue(NamedTuple):
@@ -69,7 +72,7 @@ class Tally(Struct):
 class Run:
     """The columns of one partition, as nodes work on them."""
 
-    def __init__(self, partition: Partition, values: dict[Slot, Held], training: bool) -> None:
+    def __init__(self, partition: Partition, values: dict[Slot, ColumnData], training: bool) -> None:
         self.partition = partition
         self.rows: Integers = partition.rows()
         self.values = values
@@ -79,14 +82,15 @@ class Run:
         self._marks, self._is_csv = partition.marks, partition.is_csv
 
     def column(self, slot: Slot) -> pl.Series:
-        return as_series(self.values[slot])
+        return self.values[slot].series()
 
     def batch(self, inputs: Sequence[Slot], fit_task: FitTask, step_node: StepNode | None = None) -> Batch:
         """For a use of a lesson or, without one, for the lesson's statistics."""
         context, values = (step_node or fit_task).context, self.values
         batch = Batch([values[slot] for slot in inputs], self.rows, context.prepared)
         batch.by = None if fit_task.by is None else values[fit_task.by]
-        batch.held_target = None if step_node or fit_task.target is None else values[fit_task.target]
+        if fit_task.target is not None and (step_node is None or isinstance(fit_task.step, RowStep)):
+            batch.target = values[fit_task.target]
         batch.on_target = bool(context.columns) and context.column.role == "target"
         if self.training and (count := fit_task.step.traits.cross_fit):
             batch.fold = self.partition.folds[count]
@@ -111,11 +115,11 @@ class Run:
 
     def read(
         self, slot: Slot, name: str, schema: ColumnSchema, read_as: ReadAs, step: str | None
-    ) -> tuple[Held, int]:
+    ) -> tuple[ColumnData, int]:
         """A column in a form, and how many of its cells are bad."""
         cells = self.values[slot]
-        if read_as == "frame" and self._is_csv and schema.stored != "int64" and are_integers(cells):
-            cells = as_series(cells).cast(pl.String)  # The parser's type is this block's, not the column's.
+        if read_as == "frame" and self._is_csv and schema.stored != "int64" and cells.dtype == pl.Int64:
+            cells = ColumnData(cells.series().cast(pl.String))  # The parser's type is not the column's.
         try:
             values, reading = read_column(cells, read_as, schema, self._marks.get(slot, "point"))
         except DataError as error:
@@ -128,7 +132,7 @@ class Run:
             self.faults.append(
                 BadValue(
                     ambiguity.rows,
-                    as_series(cells),
+                    cells.series(),
                     name,
                     step,
                     ambiguity.reason,
@@ -138,27 +142,25 @@ class Run:
             )
         if reading.bad is None or not (bad := int(np.count_nonzero(reading.bad))):
             return values, 0
-        self.faults.append(BadValue(reading.bad, as_series(cells), name, step, reading.reason, reading.hint))
+        self.faults.append(BadValue(reading.bad, cells.series(), name, step, reading.reason, reading.hint))
         return values, bad
 
-    def finite(self, values: Values, kind: ColumnType, batch: Batch) -> Held:
+    def finite(self, values: Values, kind: ColumnType, batch: Batch) -> ColumnData:
         """A step's result as a column. Whatever has overflowed is a bad value, whichever step it was."""
         if not isinstance(values, pl.Series):
             if kind == "number" and values.dtype == np.float64 and not np.isinf(values).any():
-                return values
-            if values.dtype == bool:
-                return pl.Series(values.view(np.int8))
-            values = pl.Series(values, nan_to_null=True)
+                return FloatData(values)
+            values = pl.Series(values.view(np.int8) if values.dtype == bool else values, nan_to_null=True)
         if values.dtype == pl.Float64:
             if kind == "flag":
-                return values.cast(pl.Int8)
-            if not surely_finite(values):
+                values = values.cast(pl.Int8)
+            elif not surely_finite(values):
                 lost = np.isinf(floats(values))
                 batch.refuse(
-                    lost, "gives a result too large for a float", 0 if len(batch.held) == 1 else None
+                    lost, "gives a result too large for a float", 0 if len(batch.data) == 1 else None
                 )
-                return set_missing(values, lost)
-        return values
+                values = set_missing(values, lost)
+        return ColumnData.of(values)
 
     def read_all(self, nodes: Sequence[ParseNode], inputs: int) -> None:
         """Several are all of numbers. The first so many slots are `inputs`, whose gaps are counted."""
@@ -175,7 +177,7 @@ class Run:
         gaps = (
             self._measure(list(bad))
             if nodes[0].read_as == "number"
-            else [gap_count(self.values[nodes[0].slot])]
+            else [self.values[nodes[0].slot].null_count()]
         )
         for (node, count), empty in zip(bad.items(), gaps, strict=True):
             if empty > count:
@@ -210,7 +212,9 @@ class Run:
             return False
         for place, (first, matrix) in enumerate(zip(step_nodes[0].made, results, strict=True)):
             rows = (
-                matrix if first.kind == "number" else (self.finite(row, first.kind, band) for row in matrix)
+                map(FloatData, matrix)
+                if first.kind == "number"
+                else (self.finite(row, first.kind, band) for row in matrix)
             )
             self.values.update(
                 zip([step_node.made[place].slot for step_node in step_nodes], rows, strict=True)
@@ -301,7 +305,7 @@ class Program:
             self._done_with.setdefault(last[slot], []).append(slot)
 
     def run(self, partition: Partition, training: bool) -> Run:
-        run = Run(partition, partition.held(self.starts), training)
+        run = Run(partition, partition.data(self.starts), training)
         width = block_width(len(run.rows))
         with np.errstate(all="ignore"):  # Steps find what is not finite in their results.
             for stage in self._stages:

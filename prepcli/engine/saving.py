@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from prepcli.data.batch import Context
-from prepcli.data.errors import PrepcliError
+from prepcli.data.errors import PrepcliError, StateError
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column, ColumnSchema
 from prepcli.data.settings import Layout
@@ -20,7 +20,7 @@ from prepcli.engine.side_tables import SideTables
 from prepcli.recipe.state import NOTHING, SavedState, SavedStep
 from prepcli.recipe.state_file import damaged
 from prepcli.steps.base import Step, TableStep
-from prepcli.steps.registry import MODULES, step_type
+from prepcli.steps.registry import is_step, package_of, step_type
 
 
 def saved_steps(plan: Plan, folder: str = ".") -> list[SavedStep]:
@@ -35,6 +35,13 @@ def restore(state: SavedState, name: str, folder: str = ".", opened: dict[Any, A
 
     Side tables are not read until it is applied, nor then if they are among those `opened` for a recipe.
     """
+    for record in state.steps:
+        if record.package and not (is_step(record.step) and package_of(record.step) == record.package):
+            raise StateError(
+                f"the state {name} needs the step {quoted(record.step)} of the package "
+                f"{quoted(record.package)}",
+                hint="install that package beside prepcli",
+            )
     teacher = _Saved()
     try:
         _check_meanings(state.inputs.values())
@@ -43,7 +50,7 @@ def restore(state: SavedState, name: str, folder: str = ".", opened: dict[Any, A
         last = None
         for teacher.record in state.steps:
             record = teacher.record
-            if record.step not in MODULES:
+            if not is_step(record.step):
                 raise ValueError(f"there is no step {quoted(record.step)}")
             if absent := [
                 column for column in record.columns + record.using if column not in plan.names.columns
@@ -124,6 +131,7 @@ def _saved(node: StepNode, options: dict[str, Any]) -> SavedStep:
             _check_finite(fit_task, params)
     return SavedStep(
         step=node.step.name,
+        package=package_of(node.step.name),
         section=fit_task.section,
         columns=[column.name for column in node.context.columns],
         using=[column.name for column in node.context.using],

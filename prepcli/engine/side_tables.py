@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from prepcli.data.arrays import Mask
 from prepcli.data.batch import Context, SideColumn, SideTable
+from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError, RecipeError, UsageError
 from prepcli.data.limits import MAX_SIDE_BYTES, MAX_SIDE_CELLS
 from prepcli.data.messages import Note, did_you_mean, listed, quoted
@@ -219,7 +220,7 @@ class SideTables:
                 )
         columns = {n: pl.concat([each[theirs[n]] for each in taken], rechunk=True).alias("") for n in names}
         lines = pl.concat(line_numbers)
-        return _SideCells(source.name, source.format == "csv", columns, marks, theirs, lines, source.notes)
+        return _SideCells(source.name, not source.typed, columns, marks, theirs, lines, source.notes)
 
     def _infer_marks(self, cells: _SideCells, likes: Mapping[str, Column]) -> dict[str, Inferred]:
         """The recipe's `decimal` is that of the data, so here it decides only what the table leaves open."""
@@ -247,7 +248,7 @@ class SideTables:
         return {
             name: count_text_types(column, declared[name], marks[name].mark)[0]
             if cells.is_csv
-            else count_native_types(column, declared[name], is_parsed=True)
+            else count_native_types(ColumnData(column), declared[name], is_parsed=True)
             for name, column in cells.columns.items()
         }
 

@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import mask
 from prepcli.data.categories import Categories
-from prepcli.data.column_data import Held, as_floats, as_series
+from prepcli.data.column_data import (
+    ColumnData,
+)
 from prepcli.data.schema import Column, Slot
 from prepcli.data.settings import SplitMethod
 from prepcli.data.values.read_as import ReadAs
@@ -31,7 +32,7 @@ _SAMPLED_PARTITIONS, _SAMPLED_ROWS = 4, 1000  # The rows are per partition.
 class _Maker(NamedTuple):
     name: str  # Of its first column.
     slots: list[Slot]
-    make: Callable[[list[Held]], NDArray[Any]]
+    make: Callable[[list[ColumnData]], NDArray[Any]]
     needed_by: str | None  # Given if no cell may be a gap.
 
 
@@ -97,7 +98,7 @@ class KeyGatherer:
         if (target := self._plan.target) and classes is not None:
             self._want("classes", [target], "code", partial(_class_codes, classes))
         elif target:
-            self._want("numbers", [target], "number", lambda columns: as_floats(columns[0]))
+            self._want("numbers", [target], "number", lambda columns: columns[0].numbers())
 
     def _want(
         self,
@@ -180,7 +181,7 @@ def _make_keys(makers: dict[str, _Maker], rejecting: bool, run: Run) -> tuple[in
         if key == "parts":
             wrong, reason = keys[key] >= len(SPLITS), "is not train, validation or test"
         else:
-            wrong = np.logical_or.reduce([mask(as_series(column).is_null()) for column in columns])
+            wrong = np.logical_or.reduce([column.null_mask() for column in columns])
             reason = f"is empty, and {maker.needed_by} needs it"
         # Blanking would not place the row, so only --rejects can go on.
         run.faults[:] = [
@@ -192,27 +193,25 @@ def _make_keys(makers: dict[str, _Maker], rejecting: bool, run: Run) -> tuple[in
         if wrong.any():
             hint = "fill it in, put `drop_missing` on this column in `prepare`, or use --rejects FILE"
             run.faults.append(
-                BadValue(
-                    wrong, as_series(columns[0]), maker.name, None, reason, hint, ambiguity=not rejecting
-                )
+                BadValue(wrong, columns[0].series(), maker.name, None, reason, hint, ambiguity=not rejecting)
             )
     return len(run.rows), keys
 
 
-def _class_codes(classes: Categories, columns: list[Held]) -> NDArray[Any]:
+def _class_codes(classes: Categories, columns: list[ColumnData]) -> NDArray[Any]:
     return classes.exact_codes(columns[0]).astype(np.min_scalar_type(len(classes)))
 
 
-def _times(columns: list[Held]) -> NDArray[Any]:
-    return as_series(columns[0]).to_physical().fill_null(0).to_numpy()
+def _times(columns: list[ColumnData]) -> NDArray[Any]:
+    return columns[0].series().to_physical().fill_null(0).to_numpy()
 
 
-def _stable_hashes(columns: list[Held]) -> NDArray[Any]:
+def _stable_hashes(columns: list[ColumnData]) -> NDArray[Any]:
     joined = pl.select(
-        pl.concat_str([pl.lit(as_series(column)).fill_null("") for column in columns], separator="\x1f")
+        pl.concat_str([pl.lit(column.series()).fill_null("") for column in columns], separator="\x1f")
     )
     return stable_hash(joined.to_series())
 
 
-def _part_codes(columns: list[Held]) -> NDArray[Any]:
-    return Categories(SPLITS).exact_codes(as_series(columns[0]).str.to_lowercase()).astype(np.uint8)
+def _part_codes(columns: list[ColumnData]) -> NDArray[Any]:
+    return Categories(SPLITS).exact_codes(columns[0].series().str.to_lowercase()).astype(np.uint8)

@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Floats, Mask, mask, present
+from prepcli.data.arrays import Floats, Mask, present
 from prepcli.data.batch import CrossFit, Folds
 from prepcli.data.categories import Categories
-from prepcli.data.column_data import DictionaryEncoded, as_floats
 from prepcli.data.errors import DataError, RecipeError
 from prepcli.data.messages import Note, counted, quoted
 from prepcli.data.schema import Slot
@@ -191,11 +190,9 @@ class Splitter:
 def _look_at_target(slot: Slot, run: Run) -> tuple[NDArray[np.uint8], pl.Series]:
     """Which rows have a target, and its values; three numbers are enough to rule out two classes."""
     target = run.values[slot]
-    if isinstance(target, DictionaryEncoded):
-        return np.packbits(~target.gaps()), target.in_use().levels.drop_nulls()
-    if isinstance(target, pl.Series) and target.dtype == pl.String:
-        return np.packbits(mask(target.is_not_null())), target.unique().drop_nulls()
-    values: Floats = as_floats(target)
+    if target.dtype == pl.String:
+        return np.packbits(~target.null_mask()), target.values_in_use().unique().drop_nulls()
+    values: Floats = target.numbers()
     known = present(values)
     low, high = known.min(initial=np.inf), known.max(initial=-np.inf)
     some = np.concatenate([[low, high][: len(known)], known[(known > low) & (known < high)][:1]])

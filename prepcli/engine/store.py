@@ -12,7 +12,10 @@ from typing import IO, Any, BinaryIO, NamedTuple, cast
 import numpy as np
 import polars as pl
 
-from prepcli.data.column_data import DictionaryEncoded, Held, as_series, size_in_bytes
+from prepcli.data.column_data import (
+    ColumnData,
+    ColumnLike,
+)
 from prepcli.data.schema import Slot
 from prepcli.engine.budget import give_back
 from prepcli.io.source import OrderedMap
@@ -24,27 +27,24 @@ class Span(NamedTuple):
     offset: int
     length: int
     dtype: str | None = None  # Given if the bytes are an array's, and not a series.
-    levels: "Span | None" = None  # Given if that array is of codes.
 
 
 def new_file(folder: Path) -> Path:
     return folder / os.urandom(12).hex()
 
 
-def write_columns(path: Path, columns: Mapping[int, Held]) -> dict[int, Span]:
+def write_columns(path: Path, columns: Mapping[int, ColumnData]) -> dict[int, list[Span]]:
     with opened(path, "x", str(path.parent.parent)) as file:
         sink = _SpillSink(file)
-        return {key: _write(sink, column) for key, column in columns.items()}
+        return {key: [_write(sink, each) for each in column.buffers()] for key, column in columns.items()}
 
 
-def read_columns(path: Path, spans: Iterable[tuple[int, Span]]) -> dict[int, Held]:
+def read_columns(path: Path, spans: Iterable[tuple[int, list[Span]]]) -> dict[int, ColumnData]:
     with path.open("rb") as file:
-        return {key: _read(file, span) for key, span in spans}
+        return {key: ColumnData.from_buffers([_read(file, span) for span in own]) for key, own in spans}
 
 
 def _write(sink: "_SpillSink", column: Any) -> Span:
-    if isinstance(column, DictionaryEncoded):
-        return _write(sink, column.codes)._replace(levels=_write(sink, column.levels))
     start = sink.size
     if isinstance(column, np.ndarray):
         return Span(start, sink.write(np.ascontiguousarray(column).view(np.uint8).data), column.dtype.str)
@@ -61,8 +61,7 @@ def _read(file: BinaryIO, span: Span) -> Any:
     data = file.read(span.length)
     if span.dtype is None:
         return pl.read_ipc_stream(data).to_series().alias("")
-    values = np.frombuffer(data, span.dtype)
-    return values if span.levels is None else DictionaryEncoded(_read(file, span.levels), values)
+    return np.frombuffer(data, span.dtype)
 
 
 class _SpillSink:
@@ -87,7 +86,7 @@ class _SpillSink:
 class Stored:
     """Some columns. Once they are in a file this is a small handle, which can go to another machine."""
 
-    def __init__(self, columns: Mapping[Slot, Held]) -> None:
+    def __init__(self, columns: Mapping[Slot, ColumnData]) -> None:
         self.path: Path | None = None
         self.size = _bytes(columns.values())  # In memory, at first.
         self._columns: dict[Slot, Any] = dict(columns)  # Columns, or their spans in the file.
@@ -97,12 +96,12 @@ class Stored:
         return self._columns.keys()
 
     def load(self, slots: Iterable[Slot]) -> dict[Slot, pl.Series]:
-        return {slot: as_series(column) for slot, column in self.held(slots).items()}
+        return {slot: column.series() for slot, column in self.data(slots).items()}
 
-    def held(self, slots: Iterable[Slot]) -> dict[Slot, Held]:
+    def data(self, slots: Iterable[Slot]) -> dict[Slot, ColumnData]:
         if self.path is None:
             return {slot: self._columns[slot] for slot in slots}
-        spans: list[tuple[Slot, Span]] = [(slot, self._columns[slot]) for slot in slots]
+        spans: list[tuple[Slot, list[Span]]] = [(slot, self._columns[slot]) for slot in slots]
         return read_columns(self.path, spans) if spans else {}
 
     def renumber(self, moves: Mapping[Slot, Slot]) -> None:
@@ -133,7 +132,8 @@ class Store:
         """On another machine, everything goes to the shared folder."""
         return Store, (self._folder().absolute, 0)
 
-    def put(self, columns: Mapping[Slot, Held]) -> Stored:
+    def put(self, values: Mapping[Slot, ColumnLike]) -> Stored:
+        columns = {slot: ColumnData.of(column) for slot, column in values.items()}
         stored = Stored(columns)
         size = stored.size
         with self._lock:
@@ -168,8 +168,8 @@ class Store:
             give_back()
 
 
-def _bytes(columns: Iterable[Held]) -> int:
-    return sum(map(size_in_bytes, columns))
+def _bytes(columns: Iterable[ColumnData]) -> int:
+    return sum(column.nbytes for column in columns)
 
 
 _FEWEST_ROWS = 2**18

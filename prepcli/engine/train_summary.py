@@ -12,7 +12,9 @@ import polars as pl
 
 from prepcli.data.arrays import Floats, Integers, Mask, all_missing, count_each, floats
 from prepcli.data.categories import UNSEEN, Categories
-from prepcli.data.column_data import Held, as_floats, as_series
+from prepcli.data.column_data import (
+    ColumnData,
+)
 from prepcli.data.errors import DataError
 from prepcli.data.random import uniform
 from prepcli.data.schema import Column, Slot
@@ -86,7 +88,7 @@ def joined_cells(parts: Sequence[Cells]) -> Cells:
 
 
 def read_cells(
-    cells: Mapping[Slot, Held],
+    cells: Mapping[Slot, ColumnData],
     columns: Sequence[Column],
     marks: Mapping[Slot, Mark],
     forms: Mapping[str, ReadAs] = FORMS,
@@ -99,9 +101,9 @@ def read_cells(
     for column in columns:
         own, slot = cells[column.slot], column.slot
         if forms.get(column.kind) == "number" and are_numbers(own, column.schema):
-            found.numbers[places[slot]] = own
+            found.numbers[places[slot]] = own.numbers()
         else:
-            series[slot] = as_series(own)
+            series[slot] = own.series()
             alike[column.schema, series[slot].dtype, marks.get(slot, "point")].append(slot)
     for (schema, _, mark), slots in alike.items():
         read_as = forms.get(schema.type, "key")
@@ -133,7 +135,7 @@ def _picks(
 
 
 def _read(columns: Sequence[Column], forms: Mapping[str, ReadAs], partition: Partition) -> Cells:
-    return read_cells(partition.held(column.slot for column in columns), columns, partition.marks, forms)
+    return read_cells(partition.data(column.slot for column in columns), columns, partition.marks, forms)
 
 
 Ranges = Mapping[Slot, tuple[float, float]]
@@ -377,16 +379,16 @@ def _count(
     places = (
         start + np.arange(len(partition))
         if group is None
-        else as_series(values[group]).hash().to_numpy().view(np.int64)
+        else values[group].series().hash().to_numpy().view(np.int64)
     )
     return [_counted(lookup, values, places) for lookup in lookups]
 
 
-def _counted(lookup: _Lookup, values: Mapping[Slot, Held], places: Integers) -> _ShareCounts:
+def _counted(lookup: _Lookup, values: Mapping[Slot, ColumnData], places: Integers) -> _ShareCounts:
     size, limits = len(lookup.outputs or lookup.levels), np.iinfo(np.int64)
     first, last = np.full(size, limits.max), np.full(size, limits.min)
     if lookup.slot is None:
-        present = np.array([as_floats(values[slot]) != 0 for slot in lookup.outputs])
+        present = np.array([values[slot].numbers() != 0 for slot in lookup.outputs])
         return _ShareCounts(present.sum(axis=1), int(np.count_nonzero(~present.any(axis=0))), first, last)
     codes = lookup.levels.exact_codes(values[lookup.slot])
     known = codes >= 0

@@ -10,7 +10,9 @@ from weakref import WeakKeyDictionary
 
 import polars as pl
 
-from prepcli.data.column_data import Held
+from prepcli.data.column_data import (
+    ColumnData,
+)
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, counted, did_you_mean, listed, quoted
 from prepcli.data.schema import Column, Slot, match_names
@@ -54,26 +56,23 @@ def locate(
     columns = {slot_of[name]: name for name in source.columns if name in slot_of}
     schemas = {matches[column.name]: column.schema for column in inputs if column.name in matches}
     marks = {slot_of[name]: mark for name, mark in marks_after_fit(source.marks, schemas).items()}
-    return Origin(source.name, "line" if source.format == "csv" else "row", columns, marks)
+    return Origin(source.name, source.typed, columns, marks)
 
 
 def read_blocks(
     source: files.Source, origin: Origin, workspace: Workspace, first: int
 ) -> Iterator[StoredBlock]:
     for stored, size in source.read(
-        partial(_store, origin, workspace.store), workspace.map, origin.columns.values(), origin.typed()
+        partial(_store, origin, workspace.store), workspace.map, origin.columns.values(), origin.parsed()
     ):
         workspace.progress(f"reading {source.name}", source.progress)
         yield StoredBlock(stored, origin, first, size)
         first += size
 
 
-def slotted(origin: Origin, block: files.Block) -> dict[Slot, Held]:
-    """The columns lose their names here, because many Series methods would read `^x$` as a pattern."""
-    cells = ((slot, block.cells[name]) for slot, name in origin.columns.items())
-    return {
-        LINE: pl.Series(block.lines),
-        **{slot: each.alias("") if isinstance(each, pl.Series) else each for slot, each in cells},
+def slotted(origin: Origin, block: files.Block) -> dict[Slot, ColumnData]:
+    return {LINE: ColumnData(pl.Series(block.lines))} | {
+        slot: block.cells[name] for slot, name in origin.columns.items()
     }
 
 

@@ -15,7 +15,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Integers
-from prepcli.data.column_data import DictionaryEncoded, Held, as_series
+from prepcli.data.column_data import (
+    ColumnData,
+    ColumnLike,
+    DictionaryEncoded,
+)
 from prepcli.data.errors import DataError, UsageError
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import Note, quoted
@@ -37,6 +41,7 @@ class FrameSource:
     """A Polars frame. The subclasses say how their library's columns come in and go out."""
 
     format: Format = "parquet"
+    typed = True
     marks = NO_MARKS
     code_page: str | None = None
     blank_rows = 0
@@ -236,28 +241,28 @@ def _block(held: Mapping[str, Any], start: int, size: int) -> Block:
         name: _from_polars(name, column) if isinstance(column, pl.Series) else _from_arrow(name, column)
         for name, column in held.items()
     }
-    return Block(cells, np.arange(start + 1, start + size + 1))
+    return Block.of(cells, np.arange(start + 1, start + size + 1))
 
 
-def _from_polars(name: str, column: pl.Series) -> Held:
+def _from_polars(name: str, column: pl.Series) -> ColumnLike:
     dtype = column.dtype
     if dtype == pl.Object:
         raise DataError(f"column {quoted(name)} holds Python objects", hint="cast it, or leave it out")
     if not isinstance(dtype, pl.Enum | pl.Categorical):
         return column
     if isinstance(dtype, pl.Enum) and len(dtype.categories) < len(column):
-        return DictionaryEncoded.of(dtype.categories, column.to_physical())
+        return DictionaryEncoded.from_codes(dtype.categories, column.to_physical())
     return column.cast(pl.String)
 
 
-def _from_arrow(name: str, column: Any) -> Held:
+def _from_arrow(name: str, column: Any) -> ColumnData:
     from prepcli.io.parquet.file import guarded
     from prepcli.io.parquet.pieces import held_type, to_cells
 
     with guarded("the table", f"column {quoted(name)} cannot be read"):
         kind = held_type(column.type)
         if column.type in ("string", "large_string") and len(column) > 2 * _HEAD_ROWS:
-            head = as_series(to_cells(column[:_HEAD_ROWS].chunks, kind))
+            head = to_cells(column[:_HEAD_ROWS].chunks, kind).series()
             column = column.dictionary_encode() if head.n_unique() < _HEAD_ROWS // 2 else column
         return to_cells(column.chunks, kind)
 
@@ -362,8 +367,7 @@ def _with_offset(column: Any) -> AsText:
     if not (offset := re.fullmatch(r"([-+])(\d\d):?(\d\d)", zone)):
         raise ValueError(f"its time zone, {zone}, is not known")
     sign, hours, minutes = offset.groups()
-    utc = to_cells(column.cast(naive).chunks, naive)
-    assert isinstance(utc, pl.Series)
+    utc = to_cells(column.cast(naive).chunks, naive).series()
     local = utc.dt.offset_by(f"{sign.strip('+')}{hours}h{minutes}m")
     return AsText(local.dt.to_string(f"%Y-%m-%dT%H:%M:%S%.f{sign}{hours}:{minutes}"))
 

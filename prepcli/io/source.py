@@ -7,7 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.data.column_data import Held, named
+from prepcli.data.column_data import (
+    ColumnData,
+    ColumnLike,
+)
 from prepcli.data.messages import Note
 from prepcli.data.settings import Format
 from prepcli.data.values.decimal_mark import FileMarks
@@ -46,11 +49,15 @@ class Block(NamedTuple):
     Text that a file holds as a dictionary may come as codes; see `core/held.py`.
     """
 
-    cells: dict[str, Held]
+    cells: dict[str, ColumnData]
     lines: NDArray[np.int64]  # From 1: the line that each row starts on or, in Parquet, its row number.
 
+    @classmethod
+    def of(cls, cells: Mapping[str, ColumnLike], lines: NDArray[np.int64]) -> "Block":
+        return cls({name: ColumnData.of(column) for name, column in cells.items()}, lines)
+
     def series(self) -> dict[str, pl.Series]:
-        return {name: named(name, cells) for name, cells in self.cells.items()}
+        return {name: cells.series(name) for name, cells in self.cells.items()}
 
 
 class Source(Protocol):
@@ -58,6 +65,7 @@ class Source(Protocol):
 
     name: str  # As the user gave it, for messages.
     format: Format
+    typed: bool  # False if every cell is text, whose type is yet to be inferred.
     columns: list[str]
     unnamed: set[str]  # The columns that had no heading, and were named by their position.
     progress: float | None  # The share that has been read, if the size is known.

@@ -27,7 +27,7 @@ from prepcli.recipe.yaml_nodes import (
     words_of,
 )
 from prepcli.steps.base import ColumnStep, Oversampler, Step, Syntax
-from prepcli.steps.registry import MODULES, step_type
+from prepcli.steps.registry import MODULES, is_step, step_names, step_type
 
 _SHARED = ("columns", "as")
 
@@ -41,7 +41,7 @@ def read_items(node: YamlNode, section: Section, mistakes: list[RecipeError]) ->
                 RecipeError("this item is not a step", at=each.at, hint="write `name` or `name: value`")
             )
         for key, value in [(each, None)] if each.text and not each.is_null else each.pairs or []:
-            if key.text in MODULES:
+            if key.text and is_step(key.text):
                 previous = key.text
                 items += _read_step(step_type(previous), key, value, section, mistakes)
             else:
@@ -148,7 +148,7 @@ def _misplaced(step: Step, section: Section, shared: dict[str, YamlNode]) -> tup
 
 def _unknown_step(key: YamlNode, value: YamlNode | None, previous: str | None) -> RecipeError:
     name = key.text or ""
-    hint = did_you_mean(name.replace("-", "_"), MODULES) or "`prepcli steps` lists them"
+    hint = did_you_mean(name.replace("-", "_"), step_names()) or "`prepcli steps` lists them"
     if previous and (name in fields_of(step_type(previous)) or name in _SHARED):
         option = f"{name}: {_spelt(value) if value else 'true'}"
         hint = f"it is an option of {previous}: write `{previous}: {{..., {option}}}`"
@@ -296,7 +296,7 @@ def _unknown_key(key: YamlNode) -> RecipeError:
     for section, struct in (("split", SplitOptions), ("read", ReadOptions), ("write", WriteOptions)):
         if name in fields_of(struct):
             hint = f"it belongs under `{section}:`"
-    if name in MODULES:
+    if is_step(name):
         hint = "a step goes under `prepare:`, `columns:` or `finish:`"
     return RecipeError(f"a recipe has no key {quoted(name)}", at=key.at, hint=hint)
 

@@ -12,7 +12,7 @@ from prepcli.data.settings import ReadOptions, SplitMethod, SplitOptions, Task, 
 from prepcli.recipe.model import Roles
 from prepcli.recipe.yaml_nodes import describe, fields_of
 from prepcli.steps.base import ColumnStep, Invertible, RowStep, ShapeStep, Syntax
-from prepcli.steps.registry import MODULES, family, step_type
+from prepcli.steps.registry import family, is_step, step_names, step_type
 
 
 class Option(Struct):
@@ -34,14 +34,14 @@ class StepEntry(Struct):
 
 
 def entries() -> list[StepEntry]:
-    return [entry(name) for name in MODULES]
+    return [entry(name) for name in step_names()]
 
 
 def entry(name: str) -> StepEntry:
-    if name not in MODULES:
+    if not is_step(name):
         raise UsageError(
             f"there is no step {quoted(name)}",
-            hint=did_you_mean(name, MODULES) or "`prepcli steps` lists them",
+            hint=did_you_mean(name, step_names()) or "`prepcli steps` lists them",
         )
     step = step_type(name)
     text = [" ".join(paragraph.split()) for paragraph in inspect.cleandoc(step.__doc__ or "").split("\n\n")]

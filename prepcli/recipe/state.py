@@ -18,10 +18,11 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     pass
 
 
-class SavedStep(Record, frozen=True, rename={"alias": "as", "params": "learned"}):
+class SavedStep(Record, frozen=True, kw_only=True, rename={"alias": "as", "params": "learned"}):
     """One step on one column or, if it takes several together, on those."""
 
     step: str
+    package: str | None = None  # The one that provides the step, unless it is built in.
     section: Section
     columns: list[str]
     using: list[str] = []

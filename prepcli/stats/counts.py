@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 from prepcli.data.arrays import Integers, Mask
 from prepcli.data.batch import Batch, Context
 from prepcli.data.categories import Categories
-from prepcli.data.column_data import DictionaryEncoded, Held, as_series
+from prepcli.data.column_data import (
+    ColumnData,
+    ColumnLike,
+)
 from prepcli.data.messages import listed, quoted
 from prepcli.data.random import child_seed, random_bits
 from prepcli.data.schema import Column
@@ -27,7 +30,9 @@ class ValueCounts(NamedTuple):
     gaps: int
 
 
-def row_counts(pick: Callable[[Batch], dict[str, Held]], prune: Prune | None = None) -> Fitting[pl.DataFrame]:
+def row_counts(
+    pick: Callable[[Batch], dict[str, ColumnLike]], prune: Prune | None = None
+) -> Fitting[pl.DataFrame]:
     """The distinct rows of some columns, one of them `value`, in no order and with their `count`.
 
     A step that needs only the commonest gives `prune`, and memory is then bounded however many there are.
@@ -35,16 +40,11 @@ def row_counts(pick: Callable[[Batch], dict[str, Held]], prune: Prune | None = N
     """
 
     def measure(batch: Batch) -> pl.DataFrame:
-        columns = pick(batch)
-        if len(columns) > 1:
-            frame = pl.DataFrame({name: as_series(column) for name, column in columns.items()})
-            found = frame.group_by(list(columns)).len("count")
-        elif isinstance(value := columns["value"], DictionaryEncoded):
-            counts = value.counts()
-            return pl.DataFrame({"value": value.levels, "count": counts})[np.flatnonzero(counts)]
-        else:
-            found = as_series(value).alias("value").value_counts()
-        return pl.DataFrame([*found[:, :-1], found["count"].cast(pl.Int64)])
+        columns = {name: ColumnData.of(column) for name, column in pick(batch).items()}
+        if len(columns) == 1:
+            return columns["value"].value_counts()
+        frame = pl.DataFrame([column.series(name) for name, column in columns.items()])
+        return frame.group_by(list(columns)).len("count").cast({"count": pl.Int64})
 
     def merge(parts: list[pl.DataFrame]) -> pl.DataFrame:
         return pl.concat(parts).group_by(parts[0].columns[:-1]).agg(pl.col("count").sum())
@@ -72,7 +72,7 @@ def row_counts(pick: Callable[[Batch], dict[str, Held]], prune: Prune | None = N
 
 
 def value_counts(
-    pick: Callable[[Batch], Held], kind: ColumnType, prune: Prune | None = None
+    pick: Callable[[Batch], ColumnLike], kind: ColumnType, prune: Prune | None = None
 ) -> Fitting[ValueCounts]:
     def keep_gaps(found: pl.DataFrame) -> pl.DataFrame:
         assert prune is not None
@@ -122,7 +122,7 @@ def top_categories(context: Context, most: int) -> Fitting[ValueCounts]:
 def category_counts(
     context: Context,
     prune: Prune | None = None,
-    pick: Callable[[Batch], Held] = lambda batch: batch.cells,
+    pick: Callable[[Batch], ColumnLike] = lambda batch: batch.cells,
 ) -> Fitting[ValueCounts]:
     """The levels of the step's column, which must have some."""
     found = yield from value_counts(pick, sorts_as(context.column), prune)
@@ -202,9 +202,9 @@ def _below(seed: int, places: Integers, limits: Integers) -> Integers:
     return (random_bits(seed, places) % limits.astype(np.uint64)).astype(np.int64)
 
 
-def row_hashes(columns: Sequence[Held], seed: int = 0) -> NDArray[np.uint64]:
+def row_hashes(columns: Sequence[ColumnLike], seed: int = 0) -> NDArray[np.uint64]:
     """Equal for equal rows. The values change with the Polars version, so nothing may hang on their order."""
-    frame = pl.DataFrame({str(index): as_series(column) for index, column in enumerate(columns)})
+    frame = pl.DataFrame({str(index): ColumnData.of(column).series() for index, column in enumerate(columns)})
     return frame.hash_rows(seed).to_numpy()
 
 

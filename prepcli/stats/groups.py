@@ -9,10 +9,13 @@ import polars as pl
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Floats, Integers, mask
+from prepcli.data.arrays import Floats, Integers
 from prepcli.data.batch import Batch, Event
 from prepcli.data.categories import UNSEEN, Categories
-from prepcli.data.column_data import DictionaryEncoded, Held
+from prepcli.data.column_data import (
+    ColumnData,
+    RowSelection,
+)
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.counts import value_counts
 
@@ -32,7 +35,7 @@ class Groups:
     def codes(self, batch: Batch) -> Integers:
         """One for each of `Batch.numbers`; negative for those that are in no group."""
         assert self.levels is not None and batch.by is not None
-        return np.tile(self.levels.exact_codes(batch.by), len(batch.held))
+        return np.tile(self.levels.exact_codes(batch.by), len(batch.data))
 
     def spread(self, values: Floats, batch: Batch) -> Floats:
         """Each row's value: its group's, or else the overall one."""
@@ -48,11 +51,11 @@ def groups(by: str | None) -> Fitting[Groups]:
     if by is None:
         return Groups()
 
-    def levels_with_values(batch: Batch) -> Held:
+    def levels_with_values(batch: Batch) -> ColumnData:
         assert batch.by is not None
-        rows = np.concatenate([np.flatnonzero(mask(column.is_not_null())) for column in batch.columns])
-        by = batch.by
-        return DictionaryEncoded(by.levels, by.codes[rows]) if isinstance(by, DictionaryEncoded) else by[rows]
+        present = (RowSelection(0, len(batch), ~column.null_mask()) for column in batch.data)
+        parts = list(map(batch.by.take, present))
+        return parts[0].concat(parts)
 
     found = yield from value_counts(levels_with_values, "text")
     return Groups(Categories(found.values), found.counts)

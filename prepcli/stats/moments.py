@@ -9,7 +9,10 @@ import polars as pl
 
 from prepcli.data.arrays import Floats, Integers, Mask, count_each, floats
 from prepcli.data.batch import Batch, Context
-from prepcli.data.column_data import Held, as_floats
+from prepcli.data.column_data import (
+    ColumnData,
+    ColumnLike,
+)
 from prepcli.data.messages import quoted
 from prepcli.stats.aggregation import Fitting, aggregate, aggregate_each
 from prepcli.stats.groups import Groups
@@ -125,12 +128,14 @@ def own_columns(batch: Batch) -> Sequence[pl.Series]:
     return batch.columns
 
 
-def moments_of_each(columns: Sequence[Held]) -> Moments:
-    each = [moments_of(as_floats(column)) for column in columns]
+def moments_of_each(columns: Sequence[ColumnLike]) -> Moments:
+    each = [moments_of(ColumnData.of(column).numbers()) for column in columns]
     return Moments(*map(np.concatenate, zip(*each, strict=True)))
 
 
-def column_moments(pick: Callable[[Batch], Sequence[Held]] = lambda batch: batch.held) -> Fitting[Moments]:
+def column_moments(
+    pick: Callable[[Batch], Sequence[ColumnLike]] = lambda batch: batch.data,
+) -> Fitting[Moments]:
     """An entry for each column, which may have no values."""
     return (yield from aggregate(lambda batch: moments_of_each(pick(batch)), merge_moments))
 

@@ -10,7 +10,9 @@ from msgspec.structs import replace
 
 from prepcli.data.arrays import Floats, Mask, floats, mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
-from prepcli.data.column_data import Held
+from prepcli.data.column_data import (
+    ColumnLike,
+)
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column, ColumnSchema, output_schema
 from prepcli.data.settings import Marker
@@ -135,7 +137,7 @@ class Impute(ColumnStep, frozen=True):
 
     def transform(self, params: Fills, batch: Batch) -> list[Values]:
         handling: _Handling = batch.prepared or _Handling(has_digits=True)  # A band may hold any column.
-        is_numeric = isinstance(batch.cells, np.ndarray) or batch.column.dtype.is_numeric()
+        is_numeric = batch.cells.dtype.is_numeric()
         filled: Values
         if is_numeric and batch.by is None and not handling.exact:
             values, (fill,) = batch.numbers(), params.numbers(batch)
@@ -239,7 +241,7 @@ def _check_markers(context: Context) -> None:
 
 
 def _modes(context: Context, levels: Groups) -> Fitting[pl.Series]:
-    def pick(batch: Batch) -> dict[str, Held]:
+    def pick(batch: Batch) -> dict[str, ColumnLike]:
         return {"value": batch.column, **({"group": pl.Series(levels.codes(batch))} if levels else {})}
 
     def commonest(found: pl.DataFrame) -> pl.DataFrame:
@@ -301,7 +303,7 @@ def _exact_fills(context: Context, levels: Groups, values: pl.Series) -> Fills:
 
 def _without_rounded(filled: Values, gaps: Mask, batch: Batch, has_digits: bool) -> Values:
     """Long whole numbers are bad values in a column that had none in train, as floats would round them."""
-    if not (has_digits or (isinstance(batch.cells, pl.Series) and batch.cells.dtype.is_integer())):
+    if not (has_digits or batch.cells.dtype.is_integer()):
         return filled
     values = floats(filled) if isinstance(filled, pl.Series) else filled
     if are_exact(values):

@@ -134,7 +134,7 @@ def _start(rows: Floats, means: Floats, scales: Floats) -> tuple[Floats, list[In
     return table, [np.flatnonzero(column) for column in gaps.T]
 
 
-class Held(Params, frozen=True):
+class DonorColumn(Params, frozen=True):
     name: str
     mean: float
     scale: Positive
@@ -143,7 +143,7 @@ class Held(Params, frozen=True):
 
 class Rows(Params, frozen=True):
     rows: AtLeastOne
-    columns: list[Held]
+    columns: list[DonorColumn]
 
     def __post_init__(self) -> None:
         if any(len(column.values) != self.rows for column in self.columns):
@@ -192,7 +192,7 @@ class ImputeKnn(Filling, frozen=True):
         means, scales = standards(context, columns)
         context.notice(f"the state holds these values of {counted(len(columns[0]), 'train row')}")
         values = (column.cast(float).to_list() for column in columns)
-        held = map(Held, input_names(context), means.tolist(), scales.tolist(), values)
+        held = map(DonorColumn, input_names(context), means.tolist(), scales.tolist(), values)
         return Rows(len(columns[0]), list(held))
 
     def check(self, context: Context, params: Rows) -> None:

@@ -211,7 +211,7 @@ def _levels(text: pl.Series, common: Categories, known: Categories | None) -> Co
 
 
 def _codes(text: pl.Series, known: Categories) -> Integers:
-    return known.codes(text, Batch([text], np.arange(len(text))))
+    return known.codes(text, Batch([], np.arange(len(text))))
 
 
 _MOST_HINTS = 50
@@ -308,7 +308,7 @@ class Scan:
             for node, levels in self._known.items()
             if run.tally.counts[node.number, Event.UNSEEN] and not node.by
         }
-        held = partition.held([column.slot for column in columns if column.slot not in self._joined])
+        held = partition.data([column.slot for column in columns if column.slot not in self._joined])
         cells = read_cells(held | {slot: run.values[slot] for slot in self._joined}, columns, partition.marks)
         counted = count(cells, self._baseline, self._of_inputs)
         present = {slot: counts for slot, counts in counted.items() if slot in self._present}

@@ -23,7 +23,9 @@ from prepcli.analysis.profile.result import (
 )
 from prepcli.data.arrays import Floats, Integers, floats, present
 from prepcli.data.batch import Batch, Context
-from prepcli.data.column_data import Held
+from prepcli.data.column_data import (
+    ColumnLike,
+)
 from prepcli.data.schema import Column
 from prepcli.data.values.dates import TIME, iso_text
 from prepcli.data.values.numbers import EXACT_INTEGERS
@@ -52,7 +54,7 @@ class Frequencies(NamedTuple):
         return list(zip(self.values[places].tolist(), self.counts[places].tolist(), strict=True))
 
 
-def frequencies(pick: Callable[[Batch], Held], most: int) -> Fitting[Frequencies]:
+def frequencies(pick: Callable[[Batch], ColumnLike], most: int) -> Fitting[Frequencies]:
     def prune(found: pl.DataFrame) -> pl.DataFrame:
         """A gap stands for the values that go: it counts their cells, and `values` counts them."""
         found = found.drop_nulls().with_columns(values=pl.lit(1, pl.Int64))
@@ -372,7 +374,7 @@ def _as_levels(found: Frequencies) -> list[CategoryCount]:
 
 
 def _levels(context: Context) -> Fitting[Frequencies]:
-    def pick(batch: Batch) -> Held:
+    def pick(batch: Batch) -> ColumnLike:
         is_flag = context.column.kind == "flag"
         return batch.column.cast(pl.Boolean).cast(pl.String) if is_flag else batch.cells
 

@@ -14,7 +14,6 @@ from prepcli.analysis.profile.result import ColumnProfile, Profile, Suspect, Tar
 from prepcli.analysis.profile.suspects import suspects_of
 from prepcli.data.arrays import Floats, floats, mask
 from prepcli.data.batch import Batch, Context
-from prepcli.data.column_data import as_series
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import counted, did_you_mean, listed, quoted
 from prepcli.data.settings import Task
@@ -109,7 +108,7 @@ def describe_target(survey: Survey, target: Measured, others: Iterable[Measured]
 
 def _by_gap(level: str | None, context: Context) -> Fitting[TargetByGap | None]:
     def measure(batch: Batch) -> Moments:
-        values = _outcomes(as_series(batch.target), level)
+        values = _outcomes(batch.target.series(), level)
         known = ~np.isnan(values)
         return moments_per_code(values[known], mask(batch.column.is_null())[known].astype(np.int64), 2, False)
 

@@ -2,14 +2,18 @@
 
 import re
 from functools import lru_cache, partial
-from typing import Literal, TypeGuard
+from typing import Literal
 
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from prepcli.data.arrays import Floats, Mask, floats, mask, set_missing, surely_finite
-from prepcli.data.column_data import DictionaryEncoded, Held, as_series, encode_numbers, encode_text
+from prepcli.data.arrays import Mask, floats, mask, set_missing, surely_finite
+from prepcli.data.column_data import (
+    ColumnData,
+    DictionaryEncoded,
+    FloatData,
+)
 from prepcli.data.schema import ColumnSchema
 from prepcli.data.settings import Output
 from prepcli.data.values import dates
@@ -268,46 +272,41 @@ _FEW_LEVELS = 256
 
 
 def read_column(
-    cells: Held, read_as: ReadAs, schema: ColumnSchema, mark: Mark
-) -> tuple[Held, ParsedColumn | None]:
+    cells: ColumnData, read_as: ReadAs, schema: ColumnSchema, mark: Mark
+) -> tuple[ColumnData, ParsedColumn | None]:
     """A column in a form, and the reading that tells of its bad cells, if it may have any."""
     if read_as == "number" and are_numbers(cells, schema):
         return cells, None
-    if read_as == "code":
-        cells = _as_codes(cells, schema)
-    if isinstance(cells, DictionaryEncoded):
-        return _read_each_level(cells, read_as, schema, mark)
-    found = READERS[read_as](as_series(cells), schema, mark)
-    return floats(found.values) if read_as == "number" else found.values, found
+    if read_as == "code" and (cells.dtype == pl.String or schema.type == "number"):
+        cells = cells.encoded()
+    if isinstance(cells, DictionaryEncoded) and (read := _read_dictionary(cells, read_as, schema, mark)):
+        return read
+    found = READERS[read_as](cells.series(), schema, mark)
+    return ColumnData.of(floats(found.values) if read_as == "number" else found.values), found
 
 
-def are_numbers(cells: Held, schema: ColumnSchema) -> TypeGuard[Floats]:
+def are_numbers(cells: ColumnData, schema: ColumnSchema) -> bool:
     """Whether reading them as numbers would change nothing."""
-    return isinstance(cells, np.ndarray) and schema.type == "number" and not schema.missing
+    return isinstance(cells, FloatData) and schema.type == "number" and not schema.missing
 
 
-def _as_codes(cells: Held, schema: ColumnSchema) -> Held:
-    if isinstance(cells, pl.Series) and cells.dtype == pl.String:
-        return encode_text(cells)
-    return encode_numbers(cells) if schema.type == "number" else cells
-
-
-def _read_each_level(
+def _read_dictionary(
     cells: DictionaryEncoded, read_as: ReadAs, schema: ColumnSchema, mark: Mark
-) -> tuple[Held, ParsedColumn | None]:
-    is_few_words = cells.levels.dtype == pl.String and len(cells.levels) <= _FEW_LEVELS
-    if read_as == "code" and is_few_words and _are_tidy(frozenset(cells.levels.to_list()), schema, mark):
+) -> tuple[ColumnData, ParsedColumn | None] | None:
+    """Parses each distinct value once. It gives None if a message would have to describe the rows."""
+    entries = cells.dictionary
+    is_few_words = entries.dtype == pl.String and len(entries) <= _FEW_LEVELS
+    if read_as == "code" and is_few_words and _are_tidy(frozenset(entries.to_list()), schema, mark):
         return cells, None
-    found = READERS[read_as](cells.levels, schema, mark)
+    found = READERS[read_as](entries, schema, mark)
     if found.ambiguity or found.currencies or (found.hint and found.bad is not None and found.bad.any()):
-        # These describe the first cell at fault or the cells in use, which the levels do not show.
-        found = READERS[read_as](as_series(cells), schema, mark)
-        return floats(found.values) if read_as == "number" else found.values, found
-    bad = None if found.bad is None else cells.spread(found.bad)
-    values: Held = DictionaryEncoded(found.values, cells.codes)
+        return None
+    values: ColumnData = cells.with_dictionary(found.values)
     if read_as != "code":
-        values = cells.spread(floats(found.values)) if read_as == "number" else as_series(values)
-    return values, found._replace(bad=bad)
+        values = ColumnData.of(
+            cells.per_row(floats(found.values)) if read_as == "number" else values.series()
+        )
+    return values, found._replace(bad=None if found.bad is None else cells.per_row(found.bad))
 
 
 @lru_cache(maxsize=256)  # Block after block has the same few levels, and the calls cost more than its cells.

@@ -10,7 +10,11 @@ from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
 from prepcli.data.arrays import Floats, Integers, Mask, floats, mask
-from prepcli.data.column_data import DictionaryEncoded, Held, as_series, encode_text, gap_count
+from prepcli.data.column_data import (
+    ColumnData,
+    DictionaryEncoded,
+    FloatData,
+)
 from prepcli.data.schema import MARKERS, ColumnSchema
 from prepcli.data.settings import ColumnType
 from prepcli.data.values import dates
@@ -74,7 +78,7 @@ class TypeCounts(Struct):
 
 _FIELDS = TypeCounts.__struct_fields__
 # The evidence in CSV cells and, if floats, times or codes hold all that they say, those.
-CountedTypes = tuple[TypeCounts, Held | None]
+CountedTypes = tuple[TypeCounts, ColumnData | None]
 
 
 def count_text_types(text: pl.Series, declared: ColumnSchema, mark: Mark) -> CountedTypes:
@@ -92,16 +96,16 @@ def count_types(columns: Sequence[pl.Series], declared: ColumnSchema, mark: Mark
     return [found[at] for at in range(len(columns))]
 
 
-def count_parsed_types(numbers: Held, whole: bool) -> TypeCounts:
+def count_parsed_types(numbers: ColumnData, whole: bool) -> TypeCounts:
     """For CSV cells that were all plain numbers. They are all `whole`, or the column has shown a fraction."""
-    count = len(numbers) - gap_count(numbers)
+    count = len(numbers) - numbers.null_count()
     return TypeCounts(count, count, count * whole, types={None})
 
 
-def count_native_types(cells: Held, declared: ColumnSchema, is_parsed: bool) -> TypeCounts:
+def count_native_types(cells: ColumnData, declared: ColumnSchema, is_parsed: bool) -> TypeCounts:
     """The evidence in a Parquet column. Its text is text, unless a step reads it as dates or numbers."""
-    values = cells.in_use().levels if isinstance(cells, DictionaryEncoded) else as_series(cells)
-    dtype, count = values.dtype, len(cells) - gap_count(cells)
+    values = cells.values_in_use()
+    dtype, count = values.dtype, len(cells) - cells.null_count()
     found = TypeCounts(cells=count, types=set() if dtype == pl.Null else {dtype})
     if dtype.is_numeric():
         found.numbers, found.integers = count, count * dtype.is_integer()
@@ -196,13 +200,13 @@ def _weigh_wordy(text: pl.Series, declared: ColumnSchema, mark: Mark) -> Counted
         if found.dates < text.count() or declared.missing:
             return None
         is_iso = read.day_first is read.month_first and not (declared.dates or found.zoned or found.finer)
-        return found, read.day_first if is_iso else None
-    compact = encode_text(text)
+        return found, ColumnData.of(read.day_first) if is_iso else None
+    compact = ColumnData.of(text).encoded()
     codes = compact if isinstance(compact, DictionaryEncoded) else None
     if not (
         declared.missing
         or declared.dates
-        or (codes.levels if codes else text).str.contains(_MAY_BE_MORE).any()
+        or (codes.dictionary if codes else text).str.contains(_MAY_BE_MORE).any()
     ):
         found.cells = text.count()
         return found, codes
@@ -221,10 +225,8 @@ def _has_digits(text: pl.Series) -> bool:
     return text.str.contains(r"\d").any()
 
 
-def _distinct(text: pl.Series | DictionaryEncoded) -> pl.DataFrame:
-    if isinstance(text, DictionaryEncoded):
-        return pl.DataFrame({"word": text.levels, "count": text.counts()}).drop_nulls()
-    return text.drop_nulls().rename("word").value_counts()
+def _distinct(text: ColumnData) -> pl.DataFrame:
+    return text.value_counts().rename({"value": "word"}).drop_nulls()
 
 
 def _weigh_words(found: TypeCounts, words: pl.DataFrame, declared: ColumnSchema, mark: Mark) -> None:
@@ -257,7 +259,7 @@ def _weigh_stack(columns: Sequence[pl.Series], declared: ColumnSchema, mark: Mar
     for at, (count, integers, codes) in enumerate(counts):
         found, own = TypeCounts(count, count, integers, codes, types={None}), text.slice(at * rows, rows)
         if count + own.null_count() < rows:
-            _weigh_words(found, _distinct(own.filter(np.isnan(values[at]))), declared, mark)
+            _weigh_words(found, _distinct(ColumnData.of(own.filter(np.isnan(values[at])))), declared, mark)
         if signs is not None:
             found.currencies = _count_currencies(signs.slice(at * rows, rows))
         if largest[at] >= EXACT_INTEGERS or longest[at] > 19:
@@ -265,7 +267,7 @@ def _weigh_stack(columns: Sequence[pl.Series], declared: ColumnSchema, mark: Mar
         # With no decimal mark to go by, only whole numbers can be spelt again without raising a doubt.
         spellable = mark in ("point", "comma") or integers == count
         is_exact = largest[at] < EXACT_INTEGERS and not codes and spellable and found.cells == count
-        yield found, values[at] if is_exact else None
+        yield found, FloatData(values[at]) if is_exact else None
 
 
 def _count_currencies(signs: pl.Series | None) -> Counter[str] | None:

@@ -262,7 +262,7 @@ def parse_piece(
     block, facts = _parse(records, kept, plan, sorted({*wanted, *summed}) if summed else wanted, typed, facts)
     if summed:
         facts.sums.update({at: column_sums(block.cells[plan.columns[at]]) for at in summed})
-        block = Block({plan.columns[at]: block.cells[plan.columns[at]] for at in wanted}, block.lines)
+        block = Block.of({plan.columns[at]: block.cells[plan.columns[at]] for at in wanted}, block.lines)
     return block, facts
 
 
@@ -312,7 +312,7 @@ def _parse(
             raise faults.long_fields(plan.name, lines[at], int(fields[at]), columns)
         check_short_rows(plan, first_short, facts.reach)
     if not wanted or not len(lines):
-        return Block(
+        return Block.of(
             {plan.columns[at]: pl.Series(plan.columns[at], [], pl.String) for at in wanted}, lines
         ), facts
     data = records.data if whole else records.bytes_of(kept)
@@ -327,7 +327,7 @@ def _parse(
     assert len(next(iter(numbers.values()), frame)) == len(lines), "Polars and the scan disagree on the rows"
     frame = _trim(frame, [str(at) for at in wanted if at in untrimmed], QUOTE_STAND_IN.encode() in data)
     others = iter((frame if len(lines) >= _LONG else frame.rechunk()).get_columns())
-    return Block(
+    return Block.of(
         {plan.columns[at]: numbers[at] if at in numbers else next(others) for at in wanted}, lines
     ), facts
 

@@ -60,6 +60,7 @@ class CsvSource:
     def __init__(self, file: Input, layout: Layout, like: "CsvSource | None" = None) -> None:
         self.name = file.name
         self.format: Format = "csv"
+        self.typed = False
         self.notes: list[Note] = []
         self.progress: float | None = None if file.is_pipe else 0.0
         self._file = file

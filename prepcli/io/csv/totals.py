@@ -11,7 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Floats, floats
-from prepcli.data.column_data import Held, as_floats
+from prepcli.data.column_data import (
+    ColumnData,
+)
 from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
 from prepcli.data.values.numbers import parse_numbers
@@ -34,14 +36,14 @@ def add_sums(sums: Sums, more: Sums) -> Sums:
     return sums | more | {at: sums[at] + more[at] for at in sums.keys() & more.keys()}
 
 
-def column_sums(cells: Held) -> Floats:
+def column_sums(data: ColumnData) -> Floats:
     """A column's entry in `Sums`."""
-    if isinstance(cells, pl.Series) and cells.dtype == pl.String:
-        plain = cells.cast(pl.Float64, strict=False)
-        if plain.null_count() > cells.null_count() or _may_be_grouped(cells):
+    if data.dtype == pl.String:
+        cells = data.series()
+        data = ColumnData(cells.cast(pl.Float64, strict=False))
+        if data.null_count() > cells.null_count() or _may_be_grouped(cells):
             return _summed(_values(cells))
-        cells = plain
-    return _summed(as_floats(cells)[None]).repeat(2, axis=0)
+    return _summed(data.numbers()[None]).repeat(2, axis=0)
 
 
 def _may_be_grouped(text: pl.Series) -> bool:

@@ -9,7 +9,10 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from prepcli.data.column_data import DictionaryEncoded, Held, as_series, concat_encoded
+from prepcli.data.column_data import (
+    ColumnData,
+    DictionaryEncoded,
+)
 from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
 from prepcli.data.values.dates import offset_name
@@ -66,7 +69,7 @@ def is_text(kind: Any) -> bool:
     return bool(held_type(kind) == pa.string())
 
 
-def to_cells(chunks: Sequence[Any], kind: Any) -> Held:
+def to_cells(chunks: Sequence[Any], kind: Any) -> ColumnData:
     """One chunk of the type `kind`, which `held_type` gave, or codes if it is text with a dictionary."""
     if _has_type(kind, pa.types.is_decimal256):
         raise ValueError("decimals of more than 38 digits are not supported")
@@ -76,14 +79,14 @@ def to_cells(chunks: Sequence[Any], kind: Any) -> Held:
         and is_text(chunks[0].type)
         and all(len(chunk.dictionary) < len(chunk) for chunk in chunks)
     ):
-        return concat_encoded(list(map(_as_codes, chunks)))
+        return DictionaryEncoded.concat(list(map(_as_codes, chunks)))
     parts = [_convert(chunk, kind) for chunk in chunks or [pa.nulls(0, kind)]]
-    return parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=True)
+    return ColumnData.of(parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=True))
 
 
 def _as_codes(chunk: Any) -> DictionaryEncoded:
     chunk.validate(full=True)  # Its codes, too.
-    return DictionaryEncoded.of(_shared(chunk.dictionary), _shared(chunk.indices))
+    return DictionaryEncoded.from_codes(_shared(chunk.dictionary), _shared(chunk.indices))
 
 
 def _convert(array: Any, kind: Any) -> pl.Series:
@@ -276,18 +279,18 @@ def decode_piece(request: Request, piece: ParquetPiece) -> Block:
                 cells[name] = _cells(piece, file.columns[name], arrays.pop(name, []), request.types[name])
             zone = getattr(file.columns[name].type, "tz", None)
             if request.keeps_zones and zone and zone != request.types[name].tz:
-                check_offsets(as_series(cells[name]), zone, name, file.name)
+                check_offsets(cells[name].series(), zone, name, file.name)
         else:
-            cells[name] = piece.constants[name].new_from_index(0, piece.rows)
-    return Block(cells, np.arange(piece.row, piece.row + piece.rows))
+            cells[name] = ColumnData.of(piece.constants[name].new_from_index(0, piece.rows))
+    return Block.of(cells, np.arange(piece.row, piece.row + piece.rows))
 
 
-def _cells(piece: ParquetPiece, column: ArrowColumn, chunks: list[Any], kind: Any) -> Held:
+def _cells(piece: ParquetPiece, column: ArrowColumn, chunks: list[Any], kind: Any) -> ColumnData:
     if column.values is not None:
         own = column.values[piece.row - 1 - piece.rows_before :][: piece.rows]
         chunks = [pl.Series(np.arange(own.start, own.stop, own.step, dtype=np.int64)).to_arrow()]
     elif column.period:
-        chunks = [period_cells(as_series(to_cells(chunks, pa.int64())), column.period).to_arrow()]
+        chunks = [period_cells(to_cells(chunks, pa.int64()).series(), column.period).to_arrow()]
     elif pa.types.is_duration(column.type):  # fastparquet stores them as times of day.
         chunks = [chunk.view(column.type) for chunk in chunks]
     return to_cells(chunks, kind)

@@ -44,6 +44,7 @@ class ParquetSource:
     ) -> None:
         self.name = name
         self.format: Format = "parquet"
+        self.typed = True
         self.marks = NO_MARKS
         self.code_page: str | None = None
         self.blank_rows = 0

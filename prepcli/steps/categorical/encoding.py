@@ -11,7 +11,9 @@ from msgspec import Meta
 from prepcli.data.arrays import Floats, Integers, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
 from prepcli.data.categories import UNSEEN, Categories, check_distinct, distinct_categories
-from prepcli.data.column_data import MISSING, distinct_codes, gap_count
+from prepcli.data.column_data import (
+    MISSING,
+)
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import counted, listed, quoted
 from prepcli.stats.aggregation import Fitting, Params, total
@@ -92,7 +94,7 @@ class OneHot(Invertible, frozen=True):
 
     def fit(self, context: Context) -> Fitting[KnownWithGaps]:
         if self.levels:
-            gaps = yield from total(lambda batch: gap_count(batch.cells))
+            gaps = yield from total(lambda batch: batch.cells.null_count())
             return KnownWithGaps(distinct_categories(self.levels, context.column), gaps > 0)
         found = yield from category_counts(context, commonest("text", self.max_levels + 1))
         if len(found.values) > self.max_levels:
@@ -112,7 +114,7 @@ class OneHot(Invertible, frozen=True):
             return list(flags)
         if batch.on_target and (codes == MISSING).any():  # A row with no label must not look like a class.
             return [np.where(codes == MISSING, np.nan, flag) for flag in flags]
-        batch.count(Event.ZEROED, gap_count(batch.cells))
+        batch.count(Event.ZEROED, batch.cells.null_count())
         return list(flags)
 
     def inverse_transform(self, params: KnownWithGaps, batch: Batch) -> list[Values]:
@@ -242,7 +244,7 @@ class Hash(ColumnStep, frozen=True):
     def transform(self, params: None, batch: Batch) -> list[Values]:
         import mmh3
 
-        levels, codes = distinct_codes(batch.cells)
+        levels, codes = batch.cells.codes()
         hashes = np.array([*map(mmh3.hash, levels.to_list()), 0], np.int64)
         buckets = (np.abs(hashes) % self.buckets).astype(np.uint16)[codes]
         if codes.min(initial=0) != MISSING:

@@ -14,7 +14,9 @@ from prepcli.data.categories import (
     declared_categories,
     distinct_categories,
 )
-from prepcli.data.column_data import MISSING
+from prepcli.data.column_data import (
+    MISSING,
+)
 from prepcli.data.errors import RecipeError
 from prepcli.data.schema import Column, output_schema
 from prepcli.data.values.numbers import parse_numbers

@@ -10,7 +10,7 @@ from msgspec import Meta
 from prepcli.data.arrays import Integers, Mask, mask, per_distinct, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
 from prepcli.data.categories import UNSEEN
-from prepcli.data.column_data import distinct_codes
+from prepcli.data.column_data import ColumnData
 from prepcli.data.messages import counted
 from prepcli.data.schema import output_schema
 from prepcli.data.values.parse import read_text
@@ -167,5 +167,5 @@ class MultiHot(ColumnStep, frozen=True):
 
     def _once_a_row(self, batch: Batch) -> pl.Series:
         rows, tags, _ = self._tags(batch.column)
-        names, codes = distinct_codes(tags)
+        names, codes = ColumnData(tags).codes()
         return names.gather(tally(rows, codes, len(names)).codes)

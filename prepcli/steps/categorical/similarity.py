@@ -10,7 +10,6 @@ from msgspec import Meta
 from prepcli.data.arrays import Floats, Integers, Mask, mask, per_distinct, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
 from prepcli.data.categories import Categories, check_distinct, distinct_categories
-from prepcli.data.column_data import distinct_codes
 from prepcli.data.messages import quoted
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.counts import sorts_as, top_categories, value_counts
@@ -77,7 +76,7 @@ class Similarity(ColumnStep, frozen=True):
         return Prototypes((yield from top_categories(context, self.prototypes)).values.to_list())
 
     def transform(self, params: Prototypes, batch: Batch) -> list[Values]:
-        levels, codes = distinct_codes(batch.column)
+        levels, codes = batch.cells.codes()
         gap = np.full((len(params.levels), 1), np.nan)
         scores = np.hstack([*(params.scores(run) for _, run in runs(levels, "char")), gap])
         return [each[codes] for each in scores]

@@ -9,7 +9,9 @@ from msgspec import Meta
 from prepcli.data.arrays import Floats, Integers, distinct
 from prepcli.data.batch import Batch, Context, CrossFit, Event, OutputColumn, PendingOutputs
 from prepcli.data.categories import UNSEEN, Categories
-from prepcli.data.column_data import MISSING, as_floats
+from prepcli.data.column_data import (
+    MISSING,
+)
 from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params, aggregate
 from prepcli.stats.counts import category_counts, value_counts
@@ -150,7 +152,7 @@ def _moments(levels: Categories, classes: list[str | None], count: int) -> Fitti
 
     def measure(batch: Batch) -> _Cells:
         cells = _places(levels.exact_codes(batch.cells), width, batch)
-        target: Any = as_floats(batch.target) if labels is None else labels.exact_codes(batch.target)
+        target: Any = batch.target.numbers() if labels is None else labels.exact_codes(batch.target)
         if (gaps := np.isnan(target) if labels is None else target == MISSING).any():
             cells, target = cells[~gaps], target[~gaps]
         places, codes = distinct(cells)

@@ -9,7 +9,6 @@ import polars as pl
 from prepcli.data.arrays import Floats, Integers, floats, present
 from prepcli.data.batch import Batch, Context, CrossFit
 from prepcli.data.categories import Categories
-from prepcli.data.column_data import as_series
 from prepcli.data.errors import needs_extra
 from prepcli.stats.aggregation import Fitting, Params, aggregate, sample
 from prepcli.stats.counts import value_counts
@@ -51,7 +50,7 @@ class Explained(NamedTuple):
 
 
 def with_target(batch: Batch) -> list[pl.Series]:
-    return [*batch.columns, as_series(batch.target)]
+    return [*batch.columns, batch.target.series()]
 
 
 def target_classes(context: Context) -> Fitting[Categories | None]:

@@ -14,7 +14,6 @@ from msgspec import Meta, Struct, ValidationError, convert
 
 from prepcli.data.arrays import Floats
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
-from prepcli.data.column_data import distinct_codes
 from prepcli.data.errors import MachineError, StateError, UsageError, needs_extra
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import quoted
@@ -315,7 +314,7 @@ class Embed(TextStep, frozen=True):
         model = network(batch.prepared, params.revision, params.weights_digest, params.max_tokens)
         prompt = params.prompt.lower() if params.lower else params.prompt
         skipped = 0 if params.pool_prompt else model.prompt_length(prompt)
-        texts, codes = distinct_codes(batch.column)
+        texts, codes = batch.cells.codes()
         vectors, cut = np.full((params.size, len(texts) + 1), np.nan), np.zeros(len(texts) + 1, bool)
         for index, text in enumerate(texts.str.to_lowercase() if params.lower else texts):
             tokens, cut[index] = model.tokens(prompt + text)

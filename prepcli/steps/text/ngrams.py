@@ -12,7 +12,7 @@ from msgspec import Meta
 from prepcli.data.arrays import Integers, distinct
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
 from prepcli.data.categories import Categories, check_distinct
-from prepcli.data.column_data import distinct_codes
+from prepcli.data.column_data import ColumnData
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params, bucketed, total
@@ -102,10 +102,10 @@ def owners(sizes: pl.Series) -> Integers:
 def _words(text: pl.Series) -> Terms:
     """Splitting at spaces is far faster than a pattern, which then has only the distinct chunks to search."""
     split = text.str.split(" ")
-    chunks, chunk_codes = distinct_codes(split.explode(empty_as_null=False))
+    chunks, chunk_codes = ColumnData(split.explode(empty_as_null=False)).codes()
     rows = owners(split.list.len())
     found = chunks.str.to_lowercase().str.extract_all(f"{WORD_START}{WORD_REST}+")
-    names, codes = distinct_codes(found.explode(empty_as_null=False))
+    names, codes = ColumnData(found.explode(empty_as_null=False)).codes()
     sizes = found.list.len().to_numpy().astype(np.int64)
     if (sizes == 1).all():
         return Terms(rows, codes[chunk_codes], names)
