@@ -1,12 +1,20 @@
-"""The one family of errors. Each names its cause, where it lies and, if there is one, the cure."""
+"""The errors that prepcli raises. Each says what happened, where, and what to do about it."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import ClassVar
 
 
+class RecipeLocation(str):
+    """A location such as "recipe.yaml:3" that also knows its source line, so that an error can show it."""
+
+    line: str
+    span: tuple[int, int]  # Where the YAML node starts and ends in that line.
+
+
 class PrepcliError(Exception):
-    """Something that the user can put right. `status` is the command line's exit status."""
+    """A problem that the user can fix. `status` is the command line's exit status."""
 
     status: ClassVar[int]
 
@@ -22,23 +30,23 @@ class PrepcliError(Exception):
 
 
 class DataError(PrepcliError):
-    """The data is at fault."""
+    """The data cannot be read, or fails a check."""
 
     status = 1
 
 
 class UsageError(PrepcliError):
-    """The command line is at fault."""
+    """An argument is wrong."""
 
     status = 2
 
 
 class RecipeError(UsageError):
-    """The recipe is at fault."""
+    """The recipe has a mistake."""
 
 
 class RecipeErrors(RecipeError):
-    """Every mistake found in a recipe, so that one edit can mend them all."""
+    """Every mistake found in a recipe, so that one edit can fix them all."""
 
     def __init__(self, errors: Sequence[RecipeError]) -> None:
         super().__init__(errors[0].message, at=errors[0].at, hint=errors[0].hint)
@@ -52,7 +60,7 @@ class RecipeErrors(RecipeError):
 
 
 class StateError(UsageError):
-    """The state file is at fault."""
+    """The state file is damaged, or is not a state."""
 
 
 class MachineError(PrepcliError):
@@ -67,7 +75,7 @@ class MachineError(PrepcliError):
 
 @contextmanager
 def needs_extra(extra: str, feature: str) -> Iterator[None]:
-    """Around the imports that an extra provides."""
+    """Turn a failed import into an error that names the extra to install."""
     try:
         yield
     except ImportError as error:
@@ -75,3 +83,29 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
             f"{feature} needs the extra `{extra}`, and {error.name or 'its library'} is not installed",
             hint=f'in a checkout of prepcli, run: pip install ".[{extra}]"',
         ) from None
+
+
+def reworded(text: str, wording: Mapping[str, str]) -> str:
+    """Replace each regular expression in `wording` by its template, in order.
+
+    Text in double quotes is a user's name or value, and is left as it is.
+    """
+    for pattern, template in wording.items():
+        pieces = re.split(r'("[^"]*")', text)
+        pieces[::2] = [re.sub(pattern, template, piece) for piece in pieces[::2]]
+        text = "".join(pieces)
+    return text
+
+
+@contextmanager
+def rewording_errors(wording: Mapping[str, str]) -> Iterator[None]:
+    """Apply `reworded` to any error raised inside. Messages name flags, and the API names its arguments."""
+    try:
+        yield
+    except PrepcliError as error:
+        for each in [error, *(error.errors if isinstance(error, RecipeErrors) else [])]:
+            each.message = reworded(each.message, wording)
+            each.hint = each.hint and reworded(each.hint, wording)
+            if not isinstance(each, RecipeErrors):
+                each.args = (each.message,)
+        raise
