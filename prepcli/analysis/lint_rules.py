@@ -1,28 +1,34 @@
-"""The lint rules: on the order of a column's steps, and on steps that do not suit their columns."""
+"""The result of `lint`, and its rules: on the order of steps, and on steps that do not suit their columns."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
-from prepcli.analysis.lineage import Lineage, can_be_undone, keeps_units, shuffled_dates
+from prepcli.analysis import AnalysisResult
+from prepcli.analysis.lineage import Lineage, can_be_undone, preserves_units, shuffled_dates
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column
 from prepcli.data.settings import ColumnType
 from prepcli.engine.graph import StepNode
+from prepcli.engine.loading import line_of
 from prepcli.engine.plan import Plan
 from prepcli.recipe.model import Recipe
-from prepcli.steps.base import Oversampler
 
 
 class Mistake(Struct):
+    """An error in a recipe."""
+
     message: str
     at: str | None
     hint: str | None
 
 
 class LintAdvice(Struct):
+    """A step that is valid but probably unwise."""
+
     rule: str
     at: str
     columns: list[str]
@@ -31,399 +37,371 @@ class LintAdvice(Struct):
     hint: str
 
 
-class Lint(Struct, kw_only=True):
+class Lint(AnalysisResult, kw_only=True):
     recipe: str
     data: str | None = None
     mistakes: list[Mistake] = field(default_factory=list)
     advice: list[LintAdvice] = field(default_factory=list)
     untouched: dict[str, ColumnType] | None = None  # None without data, or with mistakes.
-    notices: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
 
-Test = Callable[[StepNode], object]
-Search = Callable[
-    [list[StepNode]], StepNode | None
-]  # Finds the step at fault in a column's history, latest first.
+def advice_for(recipe: Recipe, plan: Plan) -> list[LintAdvice]:
+    """Run every rule, and return the advice in the order of the recipe's lines."""
+    lineage = Lineage(plan)
+    found = [
+        *_step_order(plan, lineage),
+        *_label_on_feature(plan),
+        *_pca_on_unscaled(plan, lineage),
+        *_encoded_key(recipe, plan),
+        *_after_balance(plan),
+        *_filter_on_target(plan),
+        *_target_without_inverse(plan, lineage),
+        *_target_source_is_feature(plan, lineage),
+        *_random_split_of_dated_rows(recipe, plan),
+    ]
+    return sorted(found, key=lambda advice: line_of(advice.at))
 
-_FILLERS = ("impute", "impute_knn", "impute_iterative")
-_CURVES = ("log", "log1p", "sqrt", "power")
-_SCALERS = ("scale", "quantile", "scale_rows")
-_SPREADERS = ("one_hot", "multi_hot", "hash")
-_ENCODERS = (*_SPREADERS, "label", "ordinal", "target_encode", "frequency", "ngrams", "similarity")
+
+_StepTest = Callable[[StepNode], object]
+_HistorySearch = Callable[[list[StepNode]], StepNode | None]  # It gets a column's steps, latest first.
 
 
-class Rule(NamedTuple):
+class _OrderRule(NamedTuple):
+    """A step should not come after another step on the same column."""
+
     name: str
-    step: Test
-    after: Search
-    reason: str  # In both, {step} and {earlier} stand for the steps' names.
+    step: _StepTest
+    after: _HistorySearch
+    reason: str  # Here and in `hint`, {step} and {earlier} stand for the names of the two steps.
     hint: str = "put {step} before {earlier}"
-    wholly: bool = False  # A step that sweeps up other columns too has its use.
+    every_column: bool = False  # The rule applies only if it holds for all of the step's columns.
 
 
-def option(step_node: StepNode, name: str) -> Any:
-    return getattr(step_node.step, name, None)
+def _option(node: StepNode, name: str) -> Any:
+    return getattr(node.step, name, None)
 
 
-def named(*names: str) -> Test:
-    return lambda step_node: step_node.step.name in names
+def _named(*names: str) -> _StepTest:
+    return lambda node: node.step.name in names
 
 
-def _ever(test: Test) -> Search:
+def _any(test: _StepTest) -> _HistorySearch:
+    """Find the latest step that passes the test."""
     return lambda history: next(filter(test, history), None)
 
 
-def _last(test: Test) -> Search:
-    """The last step that changed the units, if it passes."""
-    return lambda history: next(
-        filter(test, [step_node for step_node in history if not keeps_units(step_node)][:1]), None
-    )
+def _last(test: _StepTest) -> _HistorySearch:
+    """Find the last step that changed the column's units, if it passes the test."""
+    return lambda history: _any(test)([node for node in history if not preserves_units(node)][:1])
 
 
-def _filled(history: list[StepNode]) -> StepNode | None:
-    def makes_no_gaps(step_node: StepNode) -> bool:
-        blanks = "missing" in (
-            option(step_node, "action"),
-            option(step_node, "otherwise"),
-            option(step_node, "unseen"),
-        )
-        return not blanks and step_node.step.name not in ("as_missing", "replace", "extract")
+def _imputer(history: list[StepNode]) -> StepNode | None:
+    """Find an imputer, unless a step after it can make missing values again."""
 
-    return next((u for u in takewhile(makes_no_gaps, history) if u.step.traits.imputes and u.chain), None)
+    def adds_no_missing(node: StepNode) -> bool:
+        actions = [_option(node, name) for name in ("action", "otherwise", "unseen")]
+        return "missing" not in actions and node.step.name not in ("as_missing", "replace", "extract")
+
+    return next((n for n in takewhile(adds_no_missing, history) if n.step.traits.imputes and n.chain), None)
 
 
-def _needs_positive(step_node: StepNode) -> bool:
-    is_plain = step_node.step.name in ("log", "log1p", "sqrt") and not option(step_node, "offset")
-    return is_plain or option(step_node, "method") == "box-cox"
+def _needs_positive(node: StepNode) -> bool:
+    is_plain = node.step.name in ("log", "log1p", "sqrt") and not _option(node, "offset")
+    return is_plain or _option(node, "method") == "box-cox"
 
 
-def _centres(step_node: StepNode) -> bool:
-    return option(step_node, "to") == "normal" or (
-        step_node.step.name == "scale" and option(step_node, "method") in ("standard", "robust")
-    )
+def _centers(node: StepNode) -> bool:
+    is_centering_scale = node.step.name == "scale" and _option(node, "method") in ("standard", "robust")
+    return is_centering_scale or _option(node, "to") == "normal"
 
 
-RULES = [
-    Rule(
+def _is_ungrouped_scale(node: StepNode) -> bool:
+    return node.step.name == "scale" and not node.step.traits.by
+
+
+_POWER_TRANSFORMS = ("log", "log1p", "sqrt", "power")
+_SCALERS = ("scale", "quantile", "scale_rows")
+_ENCODERS = ("multi_hot", "ordinal", "frequency", "ngrams", "similarity")  # Besides `encodes_categories`.
+_VALUE_DEPENDENT = (*_POWER_TRANSFORMS, *_SCALERS, "outliers", "clip", "bin")
+
+_ORDER_RULES = [
+    _OrderRule(
         "indicator-after-impute",
-        lambda step_node: option(step_node, "indicator"),
-        _filled,
-        "the gaps are filled by then, so the indicator is always 0",
+        lambda node: _option(node, "indicator"),
+        _imputer,
+        "the missing values are already filled, so the indicator is always 0",
         "put `indicator: true` on the first impute",
     ),
-    Rule(
+    _OrderRule(
         "gaps-already-filled",
-        named("drop_sparse"),
-        _filled,
-        "the gaps are filled by then, so even a nearly empty column stays",
+        _named("drop_sparse"),
+        _imputer,
+        "the missing values are already filled, so even a nearly empty column is kept",
     ),
-    Rule(
+    _OrderRule(
         "gaps-already-filled",
-        lambda step_node: (
-            step_node.step.name == "drop_missing"
-            or (step_node.step.traits.imputes and not option(step_node, "indicator"))
+        lambda node: (
+            node.step.name == "drop_missing" or (node.step.traits.imputes and not _option(node, "indicator"))
         ),
-        _filled,
-        "the gaps are filled by then, so it does nothing",
+        _imputer,
+        "the missing values are already filled, so {step} does nothing",
         "keep one of the two",
-        wholly=True,
+        every_column=True,
     ),
-    Rule(
+    _OrderRule(
         "late-as-missing",
-        named("as_missing"),
-        _ever(named(*_FILLERS, *_CURVES, *_SCALERS, "outliers", "clip", "bin")),
-        "{earlier} has taken the markers for real values",
+        _named("as_missing"),
+        _any(lambda node: node.step.traits.imputes or node.step.name in _VALUE_DEPENDENT),
+        "{earlier} has treated the missing-value markers as real values",
     ),
-    Rule(
+    _OrderRule(
         "impute-after-encoding",
-        named(*_FILLERS),
-        _last(named(*_SPREADERS, "target_encode", "ngrams")),
-        "{earlier} has turned the gaps into numbers, so none is left to fill",
-        wholly=True,
+        lambda node: node.step.traits.imputes,
+        _last(_named("one_hot", "multi_hot", "hash", "target_encode", "ngrams")),
+        "{earlier} has encoded the missing values as numbers, so none is left to fill",
+        every_column=True,
     ),
-    Rule(
+    _OrderRule(
         "impute-after-encoding",
-        lambda step_node: (
-            step_node.step.name == "impute"
-            and option(step_node, "method") != "mode"
-            and step_node.step.needs_fit
-        ),
-        _last(named("label")),
-        "the middle of arbitrary codes is an arbitrary level",
+        lambda node: node.step.name == "impute" and _option(node, "method") != "mode" and node.step.needs_fit,
+        _last(_named("label")),
+        "the mean or median of arbitrary codes is an arbitrary category",
     ),
-    Rule(
+    _OrderRule(
         "pooling-after-encoding",
-        named("rare", "fix_typos"),
-        _last(named(*_ENCODERS)),
-        "the levels are numbers by then, and the rare ones have had their effect",
+        _named("rare", "fix_typos"),
+        _last(lambda node: node.step.traits.encodes_categories or node.step.name in _ENCODERS),
+        "the categories are already encoded as numbers, the rare ones included",
     ),
-    Rule(
+    _OrderRule(
         "scaled-flags",
-        named("scale", "quantile", "outliers", *_CURVES),
-        _last(named("one_hot", "multi_hot")),
-        "flags are on one scale already; by their spread, a rare level looks extreme",
-        "leave the flags out: `$number` does not choose them",
+        _named("scale", "quantile", "outliers", *_POWER_TRANSFORMS),
+        _last(_named("one_hot", "multi_hot")),
+        "indicators already share one scale, and scaling makes a rare category look extreme",
+        "leave the indicators out: `$number` does not select them",
     ),
-    Rule(
+    _OrderRule(
         "outliers-after-scale",
-        lambda step_node: step_node.step.name == "outliers" and option(step_node, "action") != "flag",
-        _last(lambda step_node: step_node.step.name == "scale" and option(step_node, "method") != "robust"),
-        "the outliers have set the scale by then, and squeezed the other values together",
+        lambda node: node.step.name == "outliers" and _option(node, "action") != "flag",
+        _last(lambda node: node.step.name == "scale" and _option(node, "method") != "robust"),
+        "the outliers have already set the scale, and squeezed the other values together",
     ),
-    Rule(
+    _OrderRule(
         "curve-after-centring",
         _needs_positive,
-        _last(_centres),
+        _last(_centers),
         "{earlier} makes about half of the values negative, which {step} cannot take",
     ),
-    Rule(
+    _OrderRule(
         "edges-after-scale",
-        lambda step_node: step_node.step.name == "bin" and option(step_node, "edges"),
-        _last(named(*_SCALERS)),
+        lambda node: node.step.name == "bin" and _option(node, "edges"),
+        _last(_named(*_SCALERS)),
         "the edges are read in scaled units, which change with every fit",
     ),
-    Rule(
+    _OrderRule(
         "scaled-twice",
-        lambda step_node: (
-            step_node.step.name == "scale" and not (option(step_node, "by") or option(step_node, "shared"))
-        ),
-        lambda history: next(
-            (u for u in history[:1] if u.step.name == "scale" and not option(u, "by")), None
-        ),
+        lambda node: _is_ungrouped_scale(node) and not node.step.traits.shared_params,
+        lambda history: _any(_is_ungrouped_scale)(history[:1]),
         "the second undoes the first",
         "keep one of the two",
-        wholly=True,
+        every_column=True,
     ),
-    Rule(
+    _OrderRule(
         "variance-after-scale",
-        lambda step_node: step_node.step.name == "drop_constant" and option(step_node, "variance"),
-        _last(
-            lambda step_node: option(step_node, "method") == "standard" and not option(step_node, "shared")
-        ),
-        "every variance is 1 by then",
+        lambda node: node.step.name == "drop_constant" and _option(node, "variance"),
+        _last(lambda node: _option(node, "method") == "standard" and not node.step.traits.shared_params),
+        "every variance is 1 after standardizing",
     ),
-    Rule(
+    _OrderRule(
         "stop-words-after-stem",
-        named("stop_words"),
-        _ever(named("stem")),
+        _named("stop_words"),
+        _any(_named("stem")),
         'stems such as "becaus" are not on the list of stop words',
     ),
 ]
 
 
-def chain_advice(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
-    for (at, step), step_nodes in groupby(
-        plan.step_nodes, key=lambda step_node: (step_node.fit_task.at, step_node.step.name)
-    ):
-        first, *rest = step_nodes
-        columns = [column for step_node in (first, *rest) for column in step_node.context.columns]
-        for rule in RULES:
-            if rule.step(first) and not (
-                rule.wholly and first.fit_task.section == "finish" and step != "drop_missing"
-            ):
-                yield from _breaches(rule, step, at or "", columns, lineage)
+def _step_order(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
+    for node, columns in _recipe_items(plan.step_nodes):
+        # In `finish`, a step may be there for any column that still needs it.
+        is_catch_all = node.fit_task.section == "finish" and node.step.name != "drop_missing"
+        for rule in _ORDER_RULES:
+            if rule.step(node) and not (rule.every_column and is_catch_all):
+                yield from _violations(rule, node, columns, lineage)
 
 
-def _breaches(
-    rule: Rule, step: str, at: str, columns: list[Column], lineage: Lineage
+def _violations(
+    rule: _OrderRule, node: StepNode, columns: list[Column], lineage: Lineage
 ) -> Iterator[LintAdvice]:
-    found: dict[str, list[str]] = {}
+    by_earlier_step: dict[str, list[Column]] = {}
     for column in columns:
         if earlier := rule.after(lineage.history(column)):
-            found.setdefault(earlier.step.name, []).append(column.name)
-        elif rule.wholly:
+            by_earlier_step.setdefault(earlier.step.name, []).append(column)
+        elif rule.every_column:
             return
-    for name, names in found.items():
-        reason, hint = (text.format(step=step, earlier=name) for text in (rule.reason, rule.hint))
-        yield LintAdvice(rule.name, at, names, f"{step} comes after {name} on {shown(names)}", reason, hint)
+    for name, own in by_earlier_step.items():
+        reason, hint = (text.format(step=node.step.name, earlier=name) for text in (rule.reason, rule.hint))
+        yield _advice(rule.name, node, own, f"{{step}} comes after {name} on {{columns}}", reason, hint)
 
 
-def shown(names: list[str]) -> str:
-    return listed(map(quoted, names), 4)
-
-
-# What these make is on one scale, or near enough.
-_EVEN = ("scale", "quantile", "scale_rows", "cyclical", "pca", "autoencode", "ngrams", "embed", "similarity")
-
-
-def choice_advice(recipe: Recipe, plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
-    yield from _labels(plan, lineage)
-    yield from _unscaled(plan, lineage)
-    yield from _keys(recipe, plan)
-    yield from _rows(plan)
-    yield from _target(plan, lineage)
-    if dates := shuffled_dates(recipe, plan):
-        yield LintAdvice(
-            "random-split-of-dated-rows",
-            recipe.at("split.method" if "split" in recipe.places else "target"),
-            dates,
-            f"the split shuffles rows that are dated by {shown(dates)}",
-            "train then holds the future of the held-out rows, so scores flatter a model for later data",
-            "use `split: {method: time}`"
-            if recipe.roles.time
-            else f"add `time: {dates[0]}`, with no other `method`",
-        )
+def _recipe_items(nodes: Iterable[StepNode]) -> Iterator[tuple[StepNode, list[Column]]]:
+    """Group the nodes that one recipe item made, and yield the first of each with the columns of all."""
+    for _, (first, *rest) in groupby(nodes, key=lambda node: (node.fit_task.at, node.step.name)):
+        yield first, [column for node in (first, *rest) for column in node.context.columns]
 
 
 def _advice(
-    rule: str, step_nodes: list[StepNode], names: list[str], what: str, reason: str, hint: str
+    rule: str, node: StepNode, columns: list[Column], message: str, reason: str, hint: str
 ) -> LintAdvice:
-    return LintAdvice(rule, step_nodes[0].fit_task.at or "", names, what.format(shown(names)), reason, hint)
+    """Advice on a step's line. `message` may refer to {step} and {columns}."""
+    names = [column.name for column in columns]
+    message = message.format(step=node.step.name, columns=listed(map(quoted, names), 4))
+    return LintAdvice(rule, node.fit_task.at or "", names, message, reason, hint)
 
 
-def _per_item(step_nodes: list[StepNode]) -> Iterator[tuple[list[StepNode], list[str]]]:
-    items: dict[tuple[str | None, str], list[StepNode]] = {}
-    for step_node in step_nodes:
-        items.setdefault((step_node.fit_task.at, step_node.step.name), []).append(step_node)
-    return (
-        (own, [column.name for step_node in own for column in step_node.context.columns])
-        for own in items.values()
-    )
+def _label_on_feature(plan: Plan) -> Iterator[LintAdvice]:
+    encoded = {c.slot for n in plan.step_nodes if n.step.traits.encodes_categories for c in n.context.columns}
 
+    def invents_order(node: StepNode) -> bool:
+        column, categories = node.context.column, getattr(node.fit_task.params, "levels", None)
+        is_binary = categories is not None and len(categories) <= 2
+        has_order = column.kind != "text" or column.numeric or is_binary
+        return column.role is None and not has_order and encoded.isdisjoint(node.fills)
 
-def _labels(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
-    recoded = {
-        c.slot
-        for step_node in plan.step_nodes
-        if step_node.step.traits.encodes_categories
-        for c in step_node.context.columns
-    }
-
-    def invents_order(step_node: StepNode) -> bool:
-        column, levels = step_node.context.column, getattr(step_node.fit_task.params, "levels", None)
-        has_order = column.kind != "text" or column.numeric or (levels is not None and len(levels) <= 2)
-        return column.role is None and not has_order and recoded.isdisjoint(step_node.fills)
-
-    for step_nodes, names in _per_item(
-        [u for u in plan.step_nodes if u.step.name == "label" and invents_order(u)]
-    ):
+    labels = filter(_named("label"), plan.step_nodes)
+    for node, columns in _recipe_items(filter(invents_order, labels)):
         yield _advice(
             "label-on-feature",
-            step_nodes,
-            names,
-            "label numbers the levels of {} in alphabetical order",
-            "a model reads that order, and the distances in it, as meaning something",
-            "use one_hot or target_encode, or ordinal if the levels have an order",
+            node,
+            columns,
+            "label numbers the categories of {columns} in alphabetical order",
+            "a model treats that order, and the distances in it, as meaningful",
+            "use one_hot or target_encode, or ordinal if the categories have an order",
         )
 
 
-def _unscaled(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
-    def is_even(column: Column) -> bool:
-        changes = [step_node.step.name for step_node in lineage.history(column) if not keeps_units(step_node)]
-        return column.kind == "flag" or (bool(changes) and changes[0] in _EVEN)
+# The outputs of these steps are on one scale, or near enough.
+_SAME_SCALE = (*_SCALERS, "cyclical", "pca", "autoencode", "ngrams", "embed", "similarity")
 
-    for step_node in plan.step_nodes:
-        columns = step_node.context.columns
-        several = len(columns) > 1 or any(set(column.name) & set("*$") for column in columns)
-        if (
-            step_node.step.name == "pca"
-            and several
-            and (names := [c.name for c in columns if not is_even(c)])
-        ):
+
+def _pca_on_unscaled(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
+    def is_scaled(column: Column) -> bool:
+        return column.kind == "flag" or _last(_named(*_SAME_SCALE))(lineage.history(column)) is not None
+
+    for node in filter(_named("pca"), plan.step_nodes):
+        columns = node.context.columns
+        has_several = len(columns) > 1 or any(set(column.name) & set("*$") for column in columns)
+        if has_several and (unscaled := [column for column in columns if not is_scaled(column)]):
             yield _advice(
                 "pca-on-unscaled",
-                [step_node],
-                names,
-                "pca takes {} unscaled",
+                node,
+                unscaled,
+                "pca takes {columns} unscaled",
                 "the components follow whichever column has the largest units",
                 "put scale before it; for columns in one unit, `scale: {shared: true}`",
             )
 
 
-def _keys(recipe: Recipe, plan: Plan) -> Iterator[LintAdvice]:
-    apart = ("id", "group") if recipe.split and recipe.split.method in ("group", "hash") else ("id",)
-    # Of several ids, one alone may well come again, as a borrower does.
-    roles = [role for role in apart if role != "id" or len(recipe.roles.id) == 1]
-    found = [
-        step_node
-        for step_node in plan.step_nodes
-        if step_node.step.traits.encodes_categories and step_node.context.column.role in roles
-    ]
-    for step_nodes, names in _per_item(found):
+def _encoded_key(recipe: Recipe, plan: Plan) -> Iterator[LintAdvice]:
+    # Where there are several ids, each alone may recur, as a borrower does in a table of loans.
+    roles = ["id"] if len(recipe.roles.id) == 1 else []
+    roles += ["group"] if recipe.split and recipe.split.method in ("group", "hash") else []
+    nodes = (
+        n for n in plan.step_nodes if n.step.traits.encodes_categories and n.context.column.role in roles
+    )
+    for node, columns in _recipe_items(nodes):
         yield _advice(
             "encoded-key",
-            step_nodes,
-            names,
-            f"{step_nodes[0].step.name} makes a feature of the key {{}}",
-            "held-out and new rows have other keys, so a model can only learn train by heart",
-            "take the step out; a column with a role needs no encoding",
+            node,
+            columns,
+            "{step} makes a feature of the key {columns}",
+            "held-out and new rows have other keys, so a model can only memorize train",
+            "remove the step; a column with a role needs no encoding",
         )
 
 
-def _rows(plan: Plan) -> Iterator[LintAdvice]:
-    def after(earlier: list[StepNode], name: str) -> Iterator[tuple[list[StepNode], list[str]]]:
-        later = plan.step_nodes[earlier[0].number :] if earlier else []
-        return _per_item([step_node for step_node in later if step_node.step.name == name])
+def _after_balance(plan: Plan) -> Iterator[LintAdvice]:
+    def after(earlier: list[StepNode], name: str) -> Iterator[tuple[StepNode, list[Column]]]:
+        return _recipe_items(filter(_named(name), plan.step_nodes[earlier[0].number :] if earlier else []))
 
-    balanced = [step_node for step_node in plan.step_nodes if step_node.step.name == "balance"]
-    for step_nodes, names in after(balanced, "target_encode"):
+    balances = list(filter(_named("balance"), plan.step_nodes))
+    for node, columns in after(balances, "target_encode"):
         yield _advice(
             "target-encode-after-balance",
-            step_nodes,
-            names,
-            "target_encode comes after balance on {}",
-            "its means are then those of the balanced rows, and a copy counts as new evidence",
+            node,
+            columns,
+            "target_encode comes after balance on {columns}",
+            "its means are then those of the balanced rows, and each duplicate counts as new evidence",
             "put balance last, in `finish`",
         )
-    copied = [u for u in balanced if isinstance(u.step, Oversampler) and option(u, "method") == "oversample"]
-    for step_nodes, _ in after(copied, "dedupe"):
-        reason = "it takes out the copies that balance has just made"
+    for node, _ in after([n for n in balances if _option(n, "method") == "oversample"], "dedupe"):
+        reason = "it removes the duplicates that balance has just added"
         yield _advice(
-            "dedupe-after-balance",
-            step_nodes,
-            [],
-            "dedupe comes after balance",
-            reason,
-            "put it in `prepare`",
+            "dedupe-after-balance", node, [], "dedupe comes after balance", reason, "put it in `prepare`"
         )
-    for step_node in plan.step_nodes:
-        names = [column.name for column in step_node.context.columns if column.role == "target"]
-        if (
-            step_node.step.name == "filter"
-            and step_node.fit_task.section == "prepare"
-            and names
-            and not _only_gaps(step_node)
-        ):
+
+
+def _filter_on_target(plan: Plan) -> Iterator[LintAdvice]:
+    for node in filter(_named("filter"), plan.step_nodes):
+        where = _option(node, "where")
+        targets = [c for c in node.context.columns if c.role == "target" and _uses_value(where, c.name)]
+        if targets and node.fit_task.section == "prepare":
             yield _advice(
                 "filter-on-target",
-                [step_node],
-                names,
-                "filter chooses rows by the target {} before the split",
-                "the held-out parts lose their hard cases, which new data will still have",
+                node,
+                targets,
+                "filter selects rows by the target {columns} before the split",
+                "the validation and test sets lose their hard cases, which new data will still have",
                 "unless those rows are errors, put it in `finish`, where it acts on train alone",
             )
 
 
-def _only_gaps(step_node: StepNode) -> bool:
-    return "".join(str(option(step_node, "where")).upper().split()).endswith("ISNOTNULL")
+def _uses_value(condition: str, name: str) -> bool:
+    """Whether a condition that reads a column does more with it than test `IS NOT NULL`."""
+    pattern = rf"(?<!\w){re.escape(name.replace('`', '``'))}(?!\w|`?\s*IS\s+NOT\s+NULL)"
+    return bool(re.search(pattern, condition, re.IGNORECASE))
 
 
-def _target(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
-    outputs = plan.names.columns.values()
-    ways = [lineage.history(column) for column in outputs if column.role == "target"]
-    # What `prepare` does defines the target; only later steps stand between it and a prediction.
-    blocks = [[u for u in way if not can_be_undone(u) and u.fit_task.section != "prepare"] for way in ways]
-    if blocks and all(blocks):
-        step_node = blocks[0][0]
+def _target_without_inverse(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
+    histories = [lineage.history(column) for column in plan.names.columns.values() if column.role == "target"]
+    # `prepare` defines the target, so only later steps must be undone to get a prediction.
+    blockers = [[n for n in h if not can_be_undone(n) and n.fit_task.section != "prepare"] for h in histories]
+    if blockers and all(blockers):
+        node = blockers[0][0]
         yield _advice(
             "target-without-inverse",
-            [step_node],
-            [column.name for column in step_node.context.columns if column.role == "target"],
-            f"{step_node.step.name} on the target {{}} has no inverse",
-            "`invert` cannot turn predictions back, nor `compare` score them",
+            node,
+            [column for column in node.context.columns if column.role == "target"],
+            "{step} on the target {columns} has no inverse",
+            "`invert` cannot convert predictions back, and `compare` cannot score them",
             "use a step that has one, such as log, power, quantile or linear",
         )
+
+
+def _target_source_is_feature(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
     for target in plan.role("target"):
-        makers, starts = plan.graph.upstream([target.slot])
+        upstream, starts = plan.graph.upstream([target.slot])
         sources = [column for column in plan.inputs if column.slot in starts and column.name != target.name]
-        step_nodes = [node for node in makers if isinstance(node, StepNode)]
-        if step_nodes and len(sources) == len(starts) and starts and starts <= lineage.feeding_features():
+        nodes = [node for node in upstream if isinstance(node, StepNode)]
+        if nodes and len(sources) == len(starts) and starts and starts <= lineage.feature_sources():
             yield _advice(
                 "target-source-is-feature",
-                step_nodes,
-                [column.name for column in sources],
-                "the target is made from {}, which the features still hold",
-                "a model can work the target out, and new data will not have it",
-                "drop at least one of them once the target is made",
+                nodes[0],
+                sources,
+                "the target is derived from {columns}, which the features still include",
+                "a model can compute the target from them, and new data will not have them",
+                "drop at least one of them once the target is derived",
             )
+
+
+def _random_split_of_dated_rows(recipe: Recipe, plan: Plan) -> Iterator[LintAdvice]:
+    if dates := shuffled_dates(recipe, plan):
+        add_time = f"add `time: {dates[0]}`, with no other `method`"
+        yield LintAdvice(
+            "random-split-of-dated-rows",
+            recipe.at("split.method" if "split" in recipe.places else "target"),
+            dates,
+            f"the split shuffles rows that are dated by {listed(map(quoted, dates), 4)}",
+            "train then has rows from after the held-out rows, so scores are too optimistic for future data",
+            "use `split: {method: time}`" if recipe.roles.time else add_time,
+        )

@@ -20,7 +20,9 @@ def noise(rows=600, seed=0):
 def audit(project, table, recipe="target: y", *flags, status=1, **supplied):
     files = project.write("recipe.yaml", recipe), project.write("data.csv", table)
     more = [
-        word for part, rows in supplied.items() for word in (f"--{part}", project.write(f"{part}.csv", rows))
+        word
+        for split, rows in supplied.items()
+        for word in (f"--{split}", project.write(f"{split}.csv", rows))
     ]
     return project.run("audit", *files, *more, *flags, "--json", status=status).summary
 
@@ -30,12 +32,12 @@ def checks(found):
 
 
 CLASS_LEAKS = {
-    "copy": lambda y, random: y,
+    "identical": lambda y, random: y,
     "renamed": lambda y, random: np.where(y == 1, "closed", "open"),
     "scaled": lambda y, random: 3.5 - 1000 * y,
     "noisy": lambda y, random: y + random.normal(0, 0.2, len(y)),
     "flipped": lambda y, random: np.where(random.random(len(y)) < 0.03, 1 - y, y),
-    "gaps": lambda y, random: np.where(y == 1, random.normal(size=len(y)), np.nan),
+    "missing": lambda y, random: np.where(y == 1, random.normal(size=len(y)), np.nan),
     "middle": lambda y, random: random.choice([-1, 1], len(y)) * (random.random(len(y)) + y),
     "prefix": lambda y, random: [f"{'RQ'[own]}-{row}" for row, own in enumerate(y)],
 }
@@ -48,7 +50,7 @@ NUMBER_LEAKS = {
 
 
 @pytest.mark.parametrize("leak", CLASS_LEAKS)
-def test_a_planted_copy_of_classes(project, leak):
+def test_a_planted_leak_of_classes(project, leak):
     table = noise()
     planted = pl.Series("leak", CLASS_LEAKS[leak](table["y"].to_numpy(), np.random.default_rng(1)))
     found = audit(
@@ -59,7 +61,7 @@ def test_a_planted_copy_of_classes(project, leak):
 
 
 @pytest.mark.parametrize("leak", NUMBER_LEAKS)
-def test_a_planted_copy_of_a_number(project, leak):
+def test_a_planted_leak_of_a_number(project, leak):
     random = np.random.default_rng(1)
     y = random.lognormal(3, 0.5, 600)
     table = noise().with_columns(y=y, leak=NUMBER_LEAKS[leak](y, random))
@@ -123,37 +125,37 @@ def visits(name, seed=0):
 def test_a_shared_group_that_is_named_like_a_key(project, name):
     table, _ = visits(name)
     found = audit(project, table)
-    parts = project.fit("target: y\nsplit: {}", table)
-    train, validation, test = (set(part[name]) for part in (parts.train, parts.validation, parts.test))
-    expected = sum(key in train for key in parts.validation[name])
-    expected += sum(key in train | validation for key in parts.test[name])
+    splits = project.fit("target: y\nsplit: {}", table)
+    train, validation, test = (set(split[name]) for split in (splits.train, splits.validation, splits.test))
+    expected = sum(key in train for key in splits.validation[name])
+    expected += sum(key in train | validation for key in splits.test[name])
     assert test and checks(found) == [("shared-group", name)]
     assert found["findings"][0]["rows"] == expected
     assert f'group: "{name}"' in found["findings"][0]["hint"]
     assert audit(project, table, f"target: y\ngroup: {name}", status=0)["passed"]
 
 
-def test_a_shared_group_is_known_by_what_it_fixes(project):
+def test_a_shared_group_is_recognized_by_the_columns_it_determines(project):
     table, who = visits("c7")
     table = table.with_columns(height=150 + who * 37 % 50, town=who % 9)
     assert ("shared-group", "c7") in checks(audit(project, table))
 
 
-def test_a_shared_group_is_known_by_its_like_targets(project):
+def test_a_shared_group_is_recognized_by_its_similar_targets(project):
     table, who = visits("c7")
     random = np.random.default_rng(5)
     table = table.with_columns(y=random.normal(0, 2, 150)[who] + random.normal(size=600))
     assert checks(audit(project, table)) == [("shared-group", "c7")]
 
 
-def test_a_named_group_shared_with_a_supplied_part(project):
+def test_a_named_group_shared_with_a_supplied_split(project):
     table = noise().with_columns(ward=pl.int_range(600) // 7)
     found = audit(project, table[:500], "target: y\ngroup: ward", test=table[500:])
     assert checks(found) == [("shared-group", "ward")]
     assert found["findings"][0]["rows"] == 4  # Ward 71 has rows 497 to 503.
 
 
-def test_rows_shared_with_a_supplied_part_that_has_no_target(project):
+def test_rows_shared_with_a_supplied_split_that_has_no_target(project):
     table = noise().with_row_index("key")
     test = pl.concat([table[500:], table[10:13].with_columns(pl.col("key") + 1000)]).drop("y")
     found = audit(project, table[:500], "target: y\nid: key\nsplit: none", test=test)
@@ -162,7 +164,7 @@ def test_rows_shared_with_a_supplied_part_that_has_no_target(project):
     assert found["findings"][0]["example"] == "test.csv:102 (test) and data.csv:12 (train)"
 
 
-def test_a_file_that_was_appended_to_itself_and_the_cure(project):
+def test_a_file_that_was_appended_to_itself_and_the_suggested_fixes(project):
     table = pl.concat([noise(300), noise(300)])
     assert audit(project, table, status=0)["passed"]
     free = "target: y\nsplit: {duplicates: free}"
@@ -176,7 +178,7 @@ def test_natural_repeats_that_the_split_divides_are_no_finding(project, size):
     table = noise()
     repeats = table[[0] * size].with_columns(y=pl.Series([0, 1] * size)[:size].cast(table["y"].dtype))
     found = audit(project, pl.concat([table, repeats]), status=0)
-    assert any("stood in another part" in notice for notice in found["notices"])
+    assert any("occurred in another split" in notice for notice in found["notices"])
 
 
 @pytest.mark.parametrize(
@@ -186,9 +188,9 @@ def test_natural_repeats_that_the_split_divides_are_no_finding(project, size):
         pl.col("kind").str.to_uppercase(),
         pl.col("^x.$") + pl.Series(np.random.default_rng(3).normal(0, 0.005, 20)),
     ],
-    ids=["one cell", "letter case", "jitter"],
+    ids=["one value", "letter case", "jitter"],
 )
-def test_near_copies(project, change):
+def test_near_duplicates(project, change):
     table = noise()
     test = pl.concat([table[500:], table[:20].with_columns(change)])
     found = audit(project, table[:500], "target: y\nsplit: none", test=test)
@@ -223,14 +225,14 @@ SHAPES = {
     "tiny": lambda r: columns(5, lambda _: r.normal(size=30)),
     "wide": lambda r: columns(150, lambda _: r.normal(size=60).round(2)),
     "one column": lambda r: columns(1, lambda _: r.normal(size=800).round(3)),
-    "few levels": lambda r: columns(4, lambda _: r.choice(list("abc"), 2000)),
-    "flags": lambda r: columns(22, lambda _: r.integers(0, 2, 2000)),
-    "sparse flags": lambda r: columns(40, lambda _: (r.random(1500) < 0.04).astype(int)),
+    "few categories": lambda r: columns(4, lambda _: r.choice(list("abc"), 2000)),
+    "booleans": lambda r: columns(22, lambda _: r.integers(0, 2, 2000)),
+    "sparse booleans": lambda r: columns(40, lambda _: (r.random(1500) < 0.04).astype(int)),
     "ratings": lambda r: columns(9, lambda _: r.integers(1, 6, 2000)),
-    "many levels": lambda r: columns(3, lambda _: np.char.add("v", r.integers(0, 200, 1500).astype(str))),
+    "many categories": lambda r: columns(3, lambda _: np.char.add("v", r.integers(0, 200, 1500).astype(str))),
     "skewed": lambda r: columns(6, lambda _: np.where(r.random(1000) < 0.6, np.nan, r.lognormal(0, 3, 1000))),
     "one cause": lambda r: waves(r.normal(size=1000)),
-    "said twice": lambda r: multiples(r.integers(0, 4, (5, 1500))),
+    "redundant": lambda r: multiples(r.integers(0, 4, (5, 1500))),
 }
 
 
@@ -292,7 +294,7 @@ def test_a_supplied_file_must_have_the_features(project):
     assert 'test.csv has no column "x1"' in project.run("audit", *files, "--test", test, status=1).stderr
 
 
-def test_no_check_is_not_told_as_no_leak(project):
+def test_no_check_is_not_reported_as_no_leak(project):
     files = project.write("recipe.yaml", "target: y\nsplit: none"), project.write("data.csv", "x,y\n1,0\n")
     assert project.run("audit", *files).stdout.endswith("Passed, but nothing could be checked\n")
 

@@ -83,7 +83,7 @@ def test_gaps_levels_and_ranges_are_reported_and_do_not_fail(home):
         ("c", "unseen"): ("warning", 2),
         ("note", "unseen"): ("warning", 1),
     }
-    assert found["c", "unseen"]["message"].endswith('has not seen: "z"')
+    assert found["c", "unseen"]["message"].endswith('not seen in training ("z"), in one_hot')
 
 
 def test_drift_fails_only_when_asked_to(home):
@@ -94,10 +94,10 @@ def test_drift_fails_only_when_asked_to(home):
     assert 'did you mean "note"' in check(home, table, "--ignore", "notes", status=2).stderr
 
 
-def test_quiet_speaks_only_when_something_happened(home):
+def test_quiet_prints_only_when_something_happened(home):
     calm = check(home, "x,n,c,note,extra\n1,21,a,p,0\n", "--quiet")
     assert calm.stdout + calm.stderr == ""
-    assert "n: 1 gap, where train had none" in check(home, HEAD + "1,,a,p\n", "--quiet").stdout
+    assert "n: 1 missing value, where train had none" in check(home, HEAD + "1,,a,p\n", "--quiet").stdout
     assert "has no rows" in check(home, HEAD, "--quiet").stderr
 
 

@@ -113,7 +113,7 @@ def test_folds_in_time_roll_forward(project):
     assert found["guess"]["mae"]["folds"] == pytest.approx(expected)
 
 
-def test_text_and_gaps_get_a_word(project):
+def test_text_and_missing_values_are_reported(project):
     data = table().with_columns(b=pl.when(pl.col("key") % 5 > 0).then("b"))
     found = run(project, [HEAD], data, "--quiet")
     assert 'warning: r0.yaml: the models did not get "kind"' in found.stderr

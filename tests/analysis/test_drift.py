@@ -18,15 +18,15 @@ DRAWS = {
     "uniform": lambda random, rows: random.random(rows),
     "ties": lambda random, rows: random.poisson(3, rows).astype(float),
     "zeros": lambda random, rows: random.exponential(100, rows) * (random.random(rows) < 0.15),
-    "gaps": lambda random, rows: np.where(random.random(rows) < 0.3, np.nan, random.normal(size=rows)),
-    "levels": lambda random, rows: pl.Series(WORDS[:4]).gather(
+    "missing": lambda random, rows: np.where(random.random(rows) < 0.3, np.nan, random.normal(size=rows)),
+    "categories": lambda random, rows: pl.Series(WORDS[:4]).gather(
         random.choice(4, rows, p=[0.6, 0.3, 0.09, 0.01])
     ),
     "even": lambda random, rows: pl.Series(WORDS[:150]).gather(random.integers(0, 150, rows)),
     "tail": lambda random, rows: pl.Series(WORDS).gather(random.zipf(1.3, rows) % 3000),
-    "flag": lambda random, rows: random.random(rows) < 0.1,
+    "boolean": lambda random, rows: random.random(rows) < 0.1,
 }
-NUMBERS = ["normal", "skewed", "uniform", "ties", "zeros", "gaps"]
+NUMBERS = ["normal", "skewed", "uniform", "ties", "zeros", "missing"]
 
 
 def drawn(rows, seed, more=0):
@@ -50,7 +50,7 @@ def checked(project, table):
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     return fitted(
-        tmp_path_factory.mktemp("drift"), drawn(2000, 0), "columns: {normal: [scale], levels: [one_hot]}"
+        tmp_path_factory.mktemp("drift"), drawn(2000, 0), "columns: {normal: [scale], categories: [one_hot]}"
     )
 
 
@@ -72,21 +72,21 @@ def test_a_unit_change_or_half_a_deviation_is_caught(home, name, change):
     assert (found.passed, found.drifted) == (False, [name])
 
 
-@pytest.mark.parametrize("name", ["normal", "gaps", "levels", "flag"])
-def test_a_column_gone_blank_is_caught_in_fifty_rows(home, name):
+@pytest.mark.parametrize("name", ["normal", "missing", "categories", "boolean"])
+def test_a_column_that_is_all_missing_is_caught_in_fifty_rows(home, name):
     found = checked(home, drawn(50, 3).with_columns(pl.lit(None).alias(name)))
     assert (found.passed, found.drifted) == (False, [name])
 
 
-def test_a_change_of_levels_is_caught(home):
+def test_a_change_of_categories_is_caught(home):
     table = drawn(500, 4).with_columns(
-        pl.col("levels").replace({"w0": "w1", "w1": "w0"}), "new " + pl.col("tail")
+        pl.col("categories").replace({"w0": "w1", "w1": "w0"}), "new " + pl.col("tail")
     )
-    assert checked(home, table.drop("tail").rename({"literal": "tail"})).drifted == ["levels", "tail"]
+    assert checked(home, table.drop("tail").rename({"literal": "tail"})).drifted == ["categories", "tail"]
 
 
-def test_a_level_in_another_case_is_no_drift_where_a_step_takes_it(home):
-    assert checked(home, drawn(500, 4).with_columns(pl.col("levels").str.to_uppercase())).passed
+def test_a_category_in_another_case_is_no_drift_where_a_step_takes_it(home):
+    assert checked(home, drawn(500, 4).with_columns(pl.col("categories").str.to_uppercase())).passed
 
 
 def test_a_tiny_difference_in_a_huge_batch_is_no_alarm(tmp_path):

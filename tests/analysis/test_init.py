@@ -102,7 +102,9 @@ def test_each_kind_of_column_gets_its_steps(project, customers):
 @pytest.mark.parametrize(
     ("model", "scales"), [("tree", set()), ("neighbors", {"standard"}), ("neural", {"minmax"})]
 )
-def test_scaling_follows_the_model_and_new_gaps_and_levels_are_taken(project, customers, model, scales):
+def test_scaling_follows_the_model_and_accepts_new_missing_values_and_categories(
+    project, customers, model, scales
+):
     recipe, steps, fit = fitted(project, customers, "--model", model)
     items = [item for chain in recipe["columns"].values() for item in chain if isinstance(item, dict)]
     assert {item["scale"] for item in items if "scale" in item} == scales
@@ -139,7 +141,7 @@ def test_held_out_rows_change_no_choice(project, random):
     assert (recipe["time"], steps["late"]) == ("day", ["drop"])
 
 
-def test_gap_markers_and_bad_cells_are_settled_in_read(project, random):
+def test_missing_value_markers_and_bad_values_are_declared_in_read(project, random):
     def numbers(*others):
         return planted(random.normal(50, 9, ROWS).round(1), *others)
 
@@ -186,7 +188,7 @@ def test_more_stray_words_than_can_be_listed(project, random):
         (["13/01/2020", "01/13/2020", "01/02/2020"] * 20, {"types": {"when": "text"}}),
     ],
 )
-def test_doubtful_dates(project, random, cells, read):
+def test_ambiguous_dates(project, random, cells, read):
     recipe, _, _ = fitted(project, {"when": cells, "x": random.normal(size=60)})
     assert recipe["read"] == read
 
@@ -200,7 +202,7 @@ def test_groups_and_repeated_rows(project, random):
     assert set(fit.train["patient_id"]).isdisjoint(fit.test["patient_id"])
 
 
-def test_any_name_or_level_is_safe(project, random):
+def test_any_name_or_category_is_safe(project, random):
     names = [
         "no",
         "null",
@@ -247,7 +249,7 @@ def test_any_name_or_level_is_safe(project, random):
         "x,y\nsome few words here,1\nand more of them,2\n",
     ],
 )
-def test_tiny_and_barren_tables(project, table):
+def test_tiny_and_constant_tables(project, table):
     _, _, fit = fitted(project, table, "--target", "y")
     assert sum(fit.summary["rows"].values()) == table.count("\n") - 1
 

@@ -50,6 +50,7 @@ UNWISE = [
     ("target-encode-after-balance", "finish:\n- balance\n- target_encode: {columns: city}"),
     ("dedupe-after-balance", "finish:\n- balance: oversample\n- dedupe"),
     ("filter-on-target", "prepare:\n- filter: y < 100"),
+    ("filter-on-target", "prepare:\n- filter: y < 100 AND x IS NOT NULL"),
     ("target-without-inverse", "task: number\ncolumns:\n  y:\n  - log1p\n  - bin: 2"),
     ("random-split-of-dated-rows", "time: key\nsplit: {method: random}"),
 ]
@@ -59,6 +60,7 @@ WISE = [
     "columns:\n  x: [impute]\n  city: [one_hot]\nfinish: [impute, scale, pca: 1]",
     "columns:\n  x: [scale: robust, outliers]\n  w: [scale: minmax, log1p]\n  y: [label]",
     "columns:\n  city: [label, one_hot]\n  sex: [target_encode]\nfinish: [balance]",
+    "prepare:\n- filter: (`y` is not null) AND w > 0",
     "columns:\n  x, w: [impute, scale: {shared: true}, pca: 1]",
     "task: number\nprepare: [filter: y IS NOT NULL]\ncolumns:\n  y: [outliers, log1p, scale]",
 ]
@@ -74,7 +76,7 @@ def test_advice_names_the_line_and_is_no_failure(project, rule, recipe, data):
 
 @pytest.mark.parametrize("data", [None, table()], ids=["alone", "with data"])
 @pytest.mark.parametrize("recipe", WISE)
-def test_wise_order_gets_no_advice(project, recipe, data):
+def test_a_sound_order_gets_no_advice(project, recipe, data):
     found = lint(project, "target: y\n" + recipe, data, "--json").summary
     assert found["advice"] == found["warnings"] == []
 
@@ -112,7 +114,7 @@ finish:
 
 
 @pytest.mark.parametrize(("data", "lines"), [(None, [3, 6, 8, 9]), (table(), [3, 4, 6, 8, 9])])
-def test_every_mistake_is_told_at_once(project, data, lines):
+def test_every_mistake_is_reported_at_once(project, data, lines):
     found = lint(project, BROKEN, data, "--json", status=2)
     assert places(found.summary["mistakes"]) == lines
     assert found.stderr.count("error: ") == len(lines)
@@ -134,7 +136,7 @@ columns:
     assert lint(project, recipe, None, "--json").summary["mistakes"] == []
 
 
-def test_a_name_that_only_learning_settles_is_checked(project):
+def test_a_name_that_only_fitting_decides_is_checked(project):
     found = lint(project, "columns:\n  city: [one_hot]\nfinish:\n  - drop: city_Olso", table(), status=2)
     assert 'at recipe.yaml:4\n  hint: did you mean "city_Oslo"?' in found.stderr
 
@@ -150,7 +152,7 @@ def test_untouched_features_are_named(project):
     assert lint(project, recipe, table(), "--quiet").stdout == ""
 
 
-def test_label_on_two_levels_invents_no_order(project):
+def test_label_on_two_categories_invents_no_order(project):
     assert lint(project, "columns:\n  sex: [label]", table(), "--json").summary["advice"] == []
 
 

@@ -38,7 +38,7 @@ def orders():
     }
 
 
-def test_figures_are_those_of_numpy(project, orders):
+def test_statistics_are_those_of_numpy(project, orders):
     columns = profile(project, orders)["columns"]
     values = orders["amount"][~np.isnan(orders["amount"])]
     q1, median, q3 = np.percentile(values, [25, 50, 75])
@@ -69,18 +69,18 @@ def test_figures_are_those_of_numpy(project, orders):
     assert columns["items"]["numbers"]["histogram"]["counts"] == np.bincount(orders["items"]).tolist()
     assert columns["items"]["numbers"]["zeros"] == (orders["items"] == 0).sum()
     assert columns["shop"]["distinct"] == len(set(orders["shop"]))
-    commonest = sorted(Counter(orders["shop"]).items(), key=lambda pair: (-pair[1], pair[0]))[:10]
-    assert [(level["value"], level["count"]) for level in columns["shop"]["top"]] == commonest
+    most_frequent = sorted(Counter(orders["shop"]).items(), key=lambda pair: (-pair[1], pair[0]))[:10]
+    assert [(category["value"], category["count"]) for category in columns["shop"]["top"]] == most_frequent
     dates = columns["day"]["dates"]
     assert (dates["min"], dates["max"], dates["timed"]) == (min(orders["day"]), max(orders["day"]), False)
 
 
 def test_a_table_that_does_not_fit_in_memory_has_the_same_profile(tmp_path, orders, monkeypatch):
     project = Project(tmp_path, api.Options(partition_rows=400))
-    held = profile(project, orders, "--target", "paid")
+    in_memory = profile(project, orders, "--target", "paid")
     monkeypatch.setattr(counts, "MOST_AT_ONCE", 100)
     spilled = profile(project, orders, "--target", "paid", "--memory", "100MB")
-    assert spilled["columns"] == held["columns"]
+    assert spilled["columns"] == in_memory["columns"]
     values = orders["amount"][~np.isnan(orders["amount"])]
     assert spilled["columns"]["amount"]["numbers"]["skew"] == pytest.approx(stats.skew(values))
 
@@ -146,7 +146,7 @@ def test_suspects_are_found_and_ordinary_columns_have_none(project):
     assert (found["columns"]["weight"]["bad"], found["columns"]["weight"]["gaps"]) == (2, 0)
 
 
-def test_doubts_are_findings(project):
+def test_ambiguities_are_findings(project):
     table = (
         "monthly;moment;amount\n"
         "01/02/2020;2020-01-01T01:00+01:00;1,200\n"
@@ -161,9 +161,9 @@ def test_doubts_are_findings(project):
     assert found["columns"]["monthly"]["dates"]["max"] == "2020-03-01"
     assert found["columns"]["moment"]["dates"]["max"] == "2020-07-01"
     assert found["columns"]["amount"]["numbers"]["max"] == 3400
-    settled = profile(project, table, "--dates", "month-first", "--decimal", "comma", "--timezone", "UTC")
-    assert suspects(settled) == {}
-    assert settled["columns"]["amount"]["numbers"]["max"] == 3.4
+    declared = profile(project, table, "--dates", "month-first", "--decimal", "comma", "--timezone", "UTC")
+    assert suspects(declared) == {}
+    assert declared["columns"]["amount"]["numbers"]["max"] == 3.4
 
 
 def test_awkward_parquet_columns(project):

@@ -15,7 +15,7 @@ from tests.support import ROOT, SAMPLES, Project
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 NAMES = ["<script>document.title='ran'</script>", '"><img src=x onerror=alert(1)>', "{{ 7 * 7 }} &amp;"]
-LEVELS = ["<b>bold</b>", "</svg><i>x"]
+CATEGORIES = ["<b>bold</b>", "</svg><i>x"]
 TAGS = """html head meta title style body header main section nav footer script div span p a b h1 h2 h3
 h4 ol li dl dt dd table thead tbody tr th td small code input button output article
 figure figcaption svg path rect text"""
@@ -68,33 +68,35 @@ def customers(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def hostile(tmp_path_factory):
-    table = pl.DataFrame(dict.fromkeys(NAMES, LEVELS * 20))
+    table = pl.DataFrame(dict.fromkeys(NAMES, CATEGORIES * 20))
     new = table.with_columns(pl.lit("<u>new</u>").alias(NAMES[0]))
     project = Project(tmp_path_factory.mktemp("hostile"))
     return every_report(project, "columns: {$text: [one_hot]}", table, new, ["--target", NAMES[1]])
 
 
-def test_the_fit_report_tells_of_rows_steps_columns_and_lineage(customers):
+def test_the_fit_report_shows_rows_steps_columns_and_lineage(customers):
     text = words(customers["fit"])
-    for part in (
+    for expected in (
         "train 1,400 70% validation 300 15% test 300 15% left out: dedupe 12",
         "dropped 12 before the split",
-        "20 510 999 mean",  # The axis of `age` before its marker is blanked.
-        "mean 0 · sd 1 · no gaps",
+        "20 510 999 mean",  # The axis of `age` before its marker is set to missing.
+        "mean 0 · sd 1 · none missing",
         "income number income, plan impute → log → scale",
         'of "city" had a level that it has not seen',
     ):
-        assert part in text
+        assert expected in text
     assert "000002" not in text
     assert str(SAMPLES) not in text
 
 
 def test_the_profile_and_check_reports(customers):
     assert all(
-        part in words(customers["profile"])
-        for part in ("2,012 rows", "12 duplicate rows", "Target: churned", "999")
+        expected in words(customers["profile"])
+        for expected in ("2,012 rows", "12 duplicate rows", "Target: churned", "999")
     )
-    assert all(part in words(customers["check"]) for part in ("Passed", "300 rows checked", '"podcast"'))
+    assert all(
+        expected in words(customers["check"]) for expected in ("Passed", "300 rows checked", '"podcast"')
+    )
 
 
 def test_after_is_what_train_was_given(project):
@@ -122,12 +124,12 @@ def test_a_report_can_fetch_nothing(hostile, name):
 
 @pytest.mark.skipif(not CHROMIUM, reason="no Chromium is on PATH")
 @pytest.mark.parametrize("name", ["fit", "profile", "check"])
-def test_a_browser_shows_html_in_names_and_levels_as_text(hostile, name, tmp_path):
+def test_a_browser_shows_html_in_names_and_categories_as_text(hostile, name, tmp_path):
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
     command = [CHROMIUM, *flags.split(), f"--user-data-dir={tmp_path}", hostile[name].as_uri()]
     page = Page(subprocess.run(command, capture_output=True, check=True, text=True, timeout=120).stdout)
-    assert {*NAMES, *LEVELS} <= set(page.texts)
+    assert {*NAMES, *CATEGORIES} <= set(page.texts)
     assert set(page.tags) <= set(TAGS.split())
     assert page.tags.count("script") == 1
     assert "ran" not in page.texts

@@ -7,7 +7,7 @@ from prepcli.recipe.loading import parse_recipe
 from prepcli.stats.moments import moments
 
 
-def test_train_is_what_fit_would_learn_from_and_bad_values_are_counted(project):
+def test_train_is_what_fit_would_use_and_bad_values_are_counted(project):
     values = np.random.default_rng(0).normal(size=100)
     text = "split: {test: 0.3, seed: 5}\nprepare: [derive: {double: 2 * x}]\n"
     fit = project.fit(text, {"x": values, "messy": ["call us", *map(str, range(99))]})

@@ -39,7 +39,7 @@ def test_the_counts_are_those_of_train(project):
     assert train["columns"]["on"]["levels"]["true"] == data["on"].sum()
 
 
-def test_a_large_train_is_sampled_and_keeps_exact_gaps_and_ranges(project):
+def test_a_large_train_is_sampled_and_keeps_exact_missing_counts_and_ranges(project):
     data = table(40_000).sort("passed")
     train = project.fit(RECIPE, data, name="data.parquet").state["train"]
     x, passed = train["columns"]["x"], train["columns"]["passed"]
@@ -59,14 +59,14 @@ def test_it_is_the_same_whatever_the_format_files_or_memory(tmp_path):
     assert first["sample"] < first["rows"]
 
 
-def test_held_out_rows_have_no_say(project):
+def test_held_out_rows_have_no_effect(project):
     train, recipe = table(11_000).with_columns(part=pl.lit("train")), "split: {method: column, column: part}"
     tests = [table(rows, rows).with_columns(part=pl.lit("test")) for rows in (10, 700)]
     one = project.fit(recipe, pl.concat([train, tests[0]])).state["train"]
     assert project.fit(recipe, pl.concat([tests[1], train])).state["train"] == one
 
 
-def test_it_keeps_no_rare_level_free_text_id_or_dropped_column(project):
+def test_it_keeps_no_rare_category_free_text_id_or_dropped_column(project):
     rows = 400
     data = {
         "key": np.arange(rows) + 770_000,
@@ -99,7 +99,7 @@ def test_zeros_do_not_hide_the_other_values(project):
     assert x["cuts"] == [-49, -40, -30, -20, -10, 0, 1, 11, 21, 31, 41, 50]
 
 
-def test_a_list_of_numbers_takes_one_line_and_levels_are_left_alone(project):
+def test_a_list_of_numbers_takes_one_line_and_categories_are_left_alone(project):
     odd = 'a,\n          "train": {[1'
     fitted = project.fit("", {"x": [1, 2] * 20, "train": [odd.replace(" " * 10, ""), "b"] * 20})
     assert '        "cuts": [1.0, 2.0],\n' in (fitted.out / "state.json").read_text()

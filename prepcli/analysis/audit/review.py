@@ -1,13 +1,13 @@
-"""Splits and fits as `fit` would, and runs every check that the parts and roles allow."""
+"""`audit`: looks for leakage between a recipe's splits, and from its target into its features."""
 
 from collections.abc import Mapping
 
 import polars as pl
 
-from prepcli.analysis.audit.duplicates import Rarity, check_copies
-from prepcli.analysis.audit.overlap import check_entities, check_times
-from prepcli.analysis.audit.splits import Audit, Parts
-from prepcli.analysis.audit.target_leakage import TargetValues, check_giveaways, suspects
+from prepcli.analysis.audit.duplicates import Rarity, check_duplicates
+from prepcli.analysis.audit.overlap import check_groups, check_times
+from prepcli.analysis.audit.splits import Audit, SplitData
+from prepcli.analysis.audit.target_leakage import TargetScorer, check_target_leakage, leak_candidates
 from prepcli.analysis.lineage import shuffled_dates
 from prepcli.data.arrays import Mask
 from prepcli.data.messages import listed, quoted
@@ -24,59 +24,63 @@ _SAMPLE_ROWS, _SAMPLE_CELLS, _FEWEST_SAMPLED = 50_000, 2_000_000, 200
 
 
 def audit(data: Dataset, supplied: Mapping[str, Source]) -> Audit:
+    """Split and fit as `fit` would, and run every check that the splits and roles allow.
+
+    `supplied` has the validation and test sets that were given as separate files.
+    """
     recipe = data.recipe
     data.bad_value_log.limit(data.loaded.rows)
     trained = data.fit(data.divide(list(supplied))[0], "frame")
     trained.fitter.close()
     plan = trained.planner.plan
-    parts = Parts(data, plan, supplied)
+    splits = SplitData(data, plan, supplied)
     most = min(max(_SAMPLE_CELLS // max(len(plan.prepared or ()), 1), _FEWEST_SAMPLED), _SAMPLE_ROWS)
-    rows = sampled(parts.codes == TRAIN, most, recipe.split.seed if recipe.split else 0)
+    rows = sampled(splits.codes == TRAIN, most, recipe.split.seed if recipe.split else 0)
     found = Audit(
-        split=(recipe.split and recipe.split.method) or "none", rows=parts.sizes, sampled_rows=int(rows.sum())
+        split=(recipe.split and recipe.split.method) or "none",
+        rows=splits.sizes,
+        sampled_rows=int(rows.sum()),
     )
-    keys = dict(zip(parts.columns, parts.keys(parts.columns, rows), strict=True))
+    keys = dict(zip(splits.columns, splits.keys(splits.columns, rows), strict=True))
     if compared := {column: values for column, values in keys.items() if column.role != "id"}:
-        rarity = Rarity(
-            list(compared.values()), parts.sizes["train"] * (parts.held_out or parts.sizes["train"])
-        )
-        if parts.held_out:
-            check_copies(parts, compared, rarity, found)
-        # A copy within train would vouch for its twin, and make every column look like a key or a giveaway.
-        first = pl.Series(row_hashes(list(compared.values()))).is_first_distinct().to_numpy()
-        kept = first | ~rarity.is_rare(list(compared.values()))
+        columns, train_rows = list(compared.values()), splits.sizes["train"]
+        rarity = Rarity(columns, train_rows * (splits.held_out or train_rows))
+        if splits.held_out:
+            check_duplicates(splits, compared, rarity, found)
+        # Duplicates within train predict each other, which would make every column look like a key or a leak.
+        first = pl.Series(row_hashes(columns)).is_first_distinct().to_numpy()
+        kept = first | ~rarity.is_rare(columns)
         rows[rows] = kept
         keys = {column: values.filter(pl.Series(kept)) for column, values in keys.items()}
-    truth, sample = _target_and_suspects(data, plan, rows)
-    if parts.held_out:
-        check_entities(parts, keys, None if truth is None else TargetValues(truth), found)
-        for time in [
-            column for column in parts.columns if column.name in {c.name for c in plan.role("time")}
-        ]:
-            check_times(parts, time, found)
+    target, sample = _target_and_candidates(data, plan, rows)
+    if splits.held_out:
+        check_groups(splits, keys, None if target is None else TargetScorer(target), found)
+        times = {column.name for column in plan.role("time")}
+        for column in splits.columns:
+            if column.name in times:
+                check_times(splits, column, found)
     else:
-        found.notices.append("there is no held-out part, so nothing can be shared with one")
-    if truth is None:
-        found.notices.append("the recipe has no `target`, so nothing can give it away")
+        found.notices.append("there is no validation or test set, so overlap with train was not checked")
+    if target is None:
+        found.notices.append("the recipe has no `target`, so target leakage was not checked")
     else:
-        check_giveaways(plan, sample, truth, found)
+        check_target_leakage(plan, sample, target, found)
     if not recipe.roles.time and (dates := shuffled_dates(recipe, plan)):
         found.notices.append(
             f"the split shuffles rows that are dated by {listed(map(quoted, dates))}; "
             "for a forecast, name the `time`"
         )
-    for note in [*parts.notes, *data.division.notes, *data.workspace.notes]:
-        (found.warnings if note.warning else found.notices).append(note.text)
+    found.add_notes([*splits.notes, *data.division.notes, *data.workspace.notes])
     found.passed = not found.findings
     return found
 
 
-def _target_and_suspects(
+def _target_and_candidates(
     data: Dataset, plan: Plan, rows: Mask
 ) -> tuple[pl.Series | None, dict[Column, pl.Series]]:
     if not (targets := plan.role("target")):
         return None, {}
-    wanted = suspects(plan)
+    wanted = leak_candidates(plan)
     read_as: ReadAs = "number" if plan.task == "number" else "level"
-    truth, *columns = values_of(plan, [(targets[0], read_as), *wanted], data.cut(rows[: data.loaded.rows]))
-    return truth, {column: values for (column, _), values in zip(wanted, columns, strict=True)}
+    target, *columns = values_of(plan, [(targets[0], read_as), *wanted], data.cut(rows[: data.loaded.rows]))
+    return target, {column: values for (column, _), values in zip(wanted, columns, strict=True)}

@@ -7,8 +7,8 @@ from msgspec import Struct, field
 from prepcli.data.messages import counted
 from prepcli.data.settings import ColumnType
 
-Level = Literal["error", "drift", "warning", "notice"]
-LEVELS: tuple[Level, ...] = ("error", "drift", "warning", "notice")  # The gravest first.
+Severity = Literal["error", "drift", "warning", "notice"]
+SEVERITIES: tuple[Severity, ...] = ("error", "drift", "warning", "notice")  # The most severe first.
 
 
 class Problem(Struct):
@@ -17,11 +17,13 @@ class Problem(Struct):
     message: str
     column: str | None = None
     rows: int = 0
-    at: str | None = None  # Where it is first met.
+    at: str | None = None  # Its first occurrence.
     hint: str | None = None
 
 
 class Finding(Struct):
+    """An error, drift or other change in one column."""
+
     kind: Literal[
         "missing",
         "bad_values",
@@ -34,13 +36,13 @@ class Finding(Struct):
         "gaps",
         "distribution",
     ]
-    level: Level
+    level: Severity
     message: str  # It follows the column's name.
     rows: int = 0
 
 
 class DriftBin(Struct):
-    """Shares of the cells that have a value."""
+    """One bin or category, with its share of the non-missing values in train and in the new file."""
 
     label: str
     train: float
@@ -51,9 +53,9 @@ class ColumnCheck(Struct):
     name: str
     type: ColumnType
     compared: Literal["values", "levels", "lengths", "gaps", "nothing"]
-    status: Level | Literal["ok"] = "ok"  # That of its gravest finding.
+    status: Severity | Literal["ok"] = "ok"  # The severity of its most severe finding.
     findings: list[Finding] = field(default_factory=list)
-    train_gaps: float = 0  # Shares of the rows. Cells that cannot be read are among them.
+    train_gaps: float = 0  # The share of rows with a missing or bad value.
     new_gaps: float | None = None
     train_range: tuple[float, float] | None = None
     new_range: tuple[float, float] | None = None
@@ -75,6 +77,7 @@ class Check(Struct):
 
 
 def outcome(found: Check) -> str:
+    """The result of a check in one line."""
     stops = f"{counted(len(found.problems), 'problem') if found.problems else 'nothing'} would stop apply"
     drift = f"drift in {len(found.drifted):,} of {counted(len(found.columns), 'column')}"
     if not found.drifted:

@@ -1,4 +1,4 @@
-"""From the counts of a whole file to findings per column."""
+"""`check`: turns the counts of a new file into errors, drift and other findings for each column."""
 
 import math
 from collections import defaultdict
@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from prepcli.analysis.drift.result import LEVELS, Check, ColumnCheck, DriftBin, Finding, Level, Problem
-from prepcli.analysis.drift.scan import EXAMPLES, Baseline, Counted, Scanned
+from prepcli.analysis.drift.result import SEVERITIES, Check, ColumnCheck, DriftBin, Finding, Problem, Severity
+from prepcli.analysis.drift.scan import EXAMPLES, Baseline, ColumnCounts, Scanned
 from prepcli.data.batch import Event
 from prepcli.data.messages import counted, figure, percent, quoted
 from prepcli.data.schema import Column, Slot
@@ -23,14 +23,16 @@ _FAR = 5  # Times the width of train's range.
 
 
 class ColumnComparison(NamedTuple):
+    """One share of a column, in train and in the new file, to be tested for drift."""
+
     kind: Literal["gaps", "distribution"]
-    what: str  # Follows a percentage.
+    what: str  # The words that follow a percentage.
     train: Share
     new: Share
-    slack: float = 0  # How many of train's cells may be counted on the wrong side.
+    slack: float = 0  # How many of train's values may be counted on the wrong side.
 
     @property
-    def fair_train(self) -> Share:
+    def adjusted_train(self) -> Share:
         return Share(min(self.train.part + self.slack, self.train.whole), self.train.whole)
 
     def finding(self) -> Finding:
@@ -38,12 +40,12 @@ class ColumnComparison(NamedTuple):
         return Finding(self.kind, "drift", text, round(self.new.part))
 
 
-def of_gaps(train: ColumnSummary, sample: int, new: Counted, rows: int) -> ColumnComparison:
-    gaps = Share(train.values, sample).rest, Share(new.values, rows).rest
-    return ColumnComparison("gaps", "of rows have no value", *gaps)
+def _compare_missing(train: ColumnSummary, sample: int, new: ColumnCounts, rows: int) -> ColumnComparison:
+    missing = Share(train.values, sample).rest, Share(new.values, rows).rest
+    return ColumnComparison("gaps", "of values are missing", *missing)
 
 
-def of_values(train: ColumnSummary, new: Counted) -> Iterator[ColumnComparison]:
+def _compare_values(train: ColumnSummary, new: ColumnCounts) -> Iterator[ColumnComparison]:
     def compared(what: str, ours: int, theirs: int) -> ColumnComparison:
         return ColumnComparison("distribution", what, Share(ours, train.values), Share(theirs, new.values))
 
@@ -54,27 +56,30 @@ def of_values(train: ColumnSummary, new: Counted) -> Iterator[ColumnComparison]:
         else:
             yield compared(f"are above {figure(cut)}{unit}", train.values - ours, new.values - theirs)
     if train.range:
-        yield compared(f"lie outside {span(train.range)}", 0, new.outside)
-    for (level, ours), theirs in zip(train.levels.items(), counts, strict=False):
-        yield compared(f"are {quoted(level)}", ours, theirs)
+        yield compared(f"lie outside {range_text(train.range)}", 0, new.outside)
+    for (category, ours), theirs in zip(train.levels.items(), counts, strict=False):
+        yield compared(f"are {quoted(category)}", ours, theirs)
     if train.levels:
-        rare = compared("are rare or new levels", other_levels(train), new.values - sum(counts))
-        yield rare._replace(slack=_luck(train) if rare.new.value > rare.train.value else 0)
+        rare = compared("are rare or new categories", _other_categories(train), new.values - sum(counts))
+        yield rare._replace(slack=_selection_bias(train) if rare.new.value > rare.train.value else 0)
 
 
-def other_levels(train: ColumnSummary) -> int:
+def _other_categories(train: ColumnSummary) -> int:
     return train.values - sum(train.levels.values())
 
 
-def bins(train: ColumnSummary, new: Counted) -> list[DriftBin]:
+def _bins(train: ColumnSummary, new: ColumnCounts) -> list[DriftBin]:
     counts = new.counts.tolist()
     if train.cuts:
         labels = [*(f"≤ {figure(cut)}" for cut in train.cuts), f"> {figure(train.cuts[-1])}"]
-        ours, theirs = _steps(train.up_to, train.values), _steps(counts[: len(train.cuts)], new.values)
+        ours, theirs = (
+            _differences(train.up_to, train.values),
+            _differences(counts[: len(train.cuts)], new.values),
+        )
         every = list(zip(labels, ours, theirs, strict=True))
     elif train.levels and len(counts) == len(train.levels):
         every = sorted(zip(train.levels, train.levels.values(), counts, strict=True), key=lambda row: -row[1])
-        every.append(("(others)", other_levels(train), new.values - sum(counts)))
+        every.append(("(others)", _other_categories(train), new.values - sum(counts)))
     else:
         return []
     return [
@@ -84,8 +89,8 @@ def bins(train: ColumnSummary, new: Counted) -> list[DriftBin]:
     ]
 
 
-def out_of_range(train: ColumnSummary, new: Counted) -> Finding | None:
-    """Any batch may set a record, so only one that is far out is worth a warning."""
+def _out_of_range(train: ColumnSummary, new: ColumnCounts) -> Finding | None:
+    """Report values outside train's range. Any batch may have some, so only far ones give a warning."""
     if not (train.range and new.range and new.outside):
         return None
     (low, high), (least, most) = train.range, new.range
@@ -93,28 +98,33 @@ def out_of_range(train: ColumnSummary, new: Counted) -> Finding | None:
     is_far = max(low - least, most - high) > _FAR * (high - low)
     text = (
         f"{counted(new.outside, 'value')} outside {'the sampled' if train.range_of_sample else 'the'} range "
-        f"of train ({span(train.range)}), as far as {figure(furthest)}"
+        f"of train ({range_text(train.range)}), as far as {figure(furthest)}"
     )
     return Finding("out_of_range", "warning" if is_far else "notice", text, new.outside)
 
 
-def span(ends: tuple[float, float]) -> str:
+def range_text(ends: tuple[float, float]) -> str:
     return f"{figure(ends[0])} to {figure(ends[1])}"
 
 
-def _luck(train: ColumnSummary) -> float:
-    """Levels near the bar were kept for being lucky in the sample, so the others look rarer than they are."""
-    if not other_levels(train):
+def _selection_bias(train: ColumnSummary) -> float:
+    """By how many values the summary may undercount train's other categories.
+
+    Categories near the cutoff were kept because chance favoured them in the sample.
+    """
+    if not _other_categories(train):
         return 0
-    bar = min(train.levels.values())
-    return sum(2 * math.sqrt(count) for count in train.levels.values() if count < 2 * bar)
+    cutoff = min(train.levels.values())
+    return sum(2 * math.sqrt(count) for count in train.levels.values() if count < 2 * cutoff)
 
 
-def _steps(running: list[int], total: int) -> list[int]:
+def _differences(running: list[int], total: int) -> list[int]:
     return [high - low for low, high in pairwise([0, *running, total])]
 
 
 class Verdict:
+    """Builds the result of `check` from a scan."""
+
     def __init__(self, state: SavedState, plan: Plan, baseline: Baseline, scanned: Scanned) -> None:
         self._state, self._plan, self._baseline, self._scanned = state, plan, baseline, scanned
         self._names = {column.slot: column.name for column in (*plan.inputs, *baseline.joined)}
@@ -126,15 +136,15 @@ class Verdict:
         scanned, baseline = self._scanned, self._baseline
         problems = scanned.faults.problems(policy, scanned.rows)
         findings: dict[str, list[Finding]] = defaultdict(list)
-        for name, finding in (*self._faults(problems), *self._drift(ignored), *self._changes()):
+        for name, finding in (*self._errors(problems), *self._drift(ignored), *self._changes()):
             findings[name].append(finding)
         for excess in self._excesses(file, guard, problems):
             name, rows = self._source_name(excess.columns()[0]), int(excess.found.part)
             if excess.stops:
                 problems.append(Problem(excess.message(), name, rows, hint=hint_for([excess])))
-            level: Level = "error" if excess.stops else "warning"
+            severity: Severity = "error" if excess.stops else "warning"
             findings[name].append(
-                Finding(excess.outcome, level, f"in {excess.node.step.name}, {excess.detail()}", rows)
+                Finding(excess.outcome, severity, f"in {excess.node.step.name}, {excess.detail()}", rows)
             )
         columns = [self._column(c, findings.pop(c.name, []), c.name in ignored) for c in baseline.columns]
         drifted = [c.name for c in columns if any(finding.level == "drift" for finding in c.findings)]
@@ -158,7 +168,7 @@ class Verdict:
         )
 
     def _excesses(self, file: str, guard: Guard, problems: list[Problem]) -> list[Excess]:
-        """Not of the columns that are missing or stop `apply` already, whose cells were taken as missing."""
+        """The guard's findings, except for columns that are missing or already stop `apply`."""
         guard.add(file, file, self._scanned.rows, count_outcomes(guard.step_nodes, self._scanned.tally))
         names = {problem.column for problem in problems}
         lost = self._plan.graph.downstream(c.slot for c in self._plan.inputs if c.name in names)
@@ -169,55 +179,51 @@ class Verdict:
         sources = self._inputs_of([column.slot])
         return self._names.get(min(sources), column.name) if len(sources) == 1 else column.name
 
-    def _faults(self, problems: list[Problem]) -> Iterator[tuple[str, Finding]]:
+    def _errors(self, problems: list[Problem]) -> Iterator[tuple[str, Finding]]:
         for name in self._scanned.missing:
             yield name, Finding("missing", "error", "is not in the file")
         stopping = set(map(id, problems))
-        for (name, reason), bad in self._scanned.faults.cells.items():
+        for (name, reason), bad in self._scanned.faults.bad_values.items():
             text = f"{counted(bad.first.rows, 'bad value')}, the first at {bad.first.at}: it {reason}"
-            level: Level = "error" if id(bad.first) in stopping else "warning"
-            yield name, Finding("bad_values", level, text, bad.first.rows)
+            severity: Severity = "error" if id(bad.first) in stopping else "warning"
+            yield name, Finding("bad_values", severity, text, bad.first.rows)
 
     def _drift(self, ignored: Collection[str]) -> Iterator[tuple[str, Finding]]:
-        """For each column, the strongest evidence about its gaps, and about its values."""
+        """For each column, the strongest evidence of drift in its missing values, and in its distribution."""
         every = {c.name: list(self._comparisons(c)) for c in self._baseline.columns if c.name not in ignored}
         needed = evidence_needed(sum(map(len, every.values())))
         for name, comparisons in every.items():
-            weighed = sorted(((_weight(each), each) for each in comparisons), key=lambda pair: pair[0])
-            strongest = {each.kind: each for weight, each in weighed if weight > needed}
+            ranked = sorted(((_evidence(each), each) for each in comparisons), key=lambda pair: pair[0])
+            strongest = {each.kind: each for strength, each in ranked if strength > needed}
             yield from ((name, strongest[kind].finding()) for kind in sorted(strongest))
 
     def _comparisons(self, column: Column) -> Iterator[ColumnComparison]:
-        train, new = self._baseline.summaries[column.name], self._scanned.counted.get(column.slot)
+        train, new = self._baseline.summaries[column.name], self._scanned.columns.get(column.slot)
         if new is None:
             return
-        if column.slot not in self._targets:  # Train has lost its rows with no target.
-            yield of_gaps(train, self._baseline.sample, new, self._scanned.rows)
-        yield from of_values(train, new)
+        if column.slot not in self._targets:  # Rows with no target were dropped from train.
+            yield _compare_missing(train, self._baseline.sample, new, self._scanned.rows)
+        yield from _compare_values(train, new)
 
     def _changes(self) -> Iterator[tuple[str, Finding]]:
+        """New missing values, unseen categories and values out of range."""
         plan, scanned = self._plan, self._scanned
         for name, rows in new_gaps(plan, self._state, [scanned.tally]).items():
             if name not in scanned.missing:
-                yield (
-                    name,
-                    Finding("new_gaps", "warning", f"{counted(rows, 'gap')}, where train had none", rows),
-                )
+                text = f"{counted(rows, 'missing value')}, where train had none"
+                yield name, Finding("new_gaps", "warning", text, rows)
         yield from self._unseen_by_steps()
         looked_up = self._inputs_of(
             [node.inputs[0] for node in plan.step_nodes if known_categories(node) is not None]
         )
         for column in self._baseline.columns:
-            train, new = self._baseline.summaries[column.name], scanned.counted.get(column.slot)
-            if new and (finding := out_of_range(train, new)):
+            train, new = self._baseline.summaries[column.name], scanned.columns.get(column.slot)
+            if new and (finding := _out_of_range(train, new)):
                 yield column.name, finding
-            if new and new.examples and not other_levels(train) and column.slot not in looked_up:
-                rows, is_sure = (
-                    new.values - int(new.counts.sum()),
-                    self._baseline.sample >= self._baseline.rows,
-                )
-                text = f"{counted(rows, 'cell')} with a level that {'' if is_sure else 'the sample of '}train"
-                text += f" did not have{_examples(new.examples)}"
+            if new and new.examples and not _other_categories(train) and column.slot not in looked_up:
+                rows = new.values - int(new.counts.sum())
+                is_sure = self._baseline.sample >= self._baseline.rows
+                text = _unseen_text(rows, "training" if is_sure else "the sample of train", new.examples)
                 yield column.name, Finding("unseen", "warning" if is_sure else "notice", text, rows)
 
     def _unseen_by_steps(self) -> Iterator[tuple[str, Finding]]:
@@ -226,20 +232,19 @@ class Verdict:
                 node = self._plan.step_nodes[number]
                 column = node.by or node.context.column
                 name = self._source_name(column)
-                level = "a level" if name == column.name else f"a level of {quoted(column.name)}"
-                text = f"{counted(rows, 'cell')} with {level} that {node.step.name} has not seen"
-                examples = _examples(self._scanned.unseen.get(number, []))
-                yield name, Finding("unseen", "warning", text + examples, rows)
+                where = node.step.name + ("" if name == column.name else f" on {quoted(column.name)}")
+                text = _unseen_text(rows, "training", self._scanned.unseen.get(number, []))
+                yield name, Finding("unseen", "warning", f"{text}, in {where}", rows)
 
     def _column(self, column: Column, findings: list[Finding], is_ignored: bool) -> ColumnCheck:
-        train, new = self._baseline.summaries[column.name], self._scanned.counted.get(column.slot)
+        train, new = self._baseline.summaries[column.name], self._scanned.columns.get(column.slot)
         found = ColumnCheck(column.name, column.kind, "nothing", train_range=train.range)
-        found.findings = sorted(findings, key=lambda finding: LEVELS.index(finding.level))
+        found.findings = sorted(findings, key=lambda finding: SEVERITIES.index(finding.level))
         found.status = found.findings[0].level if findings else "ok"
         found.train_gaps = round(Share(train.values, self._baseline.sample).rest.value, 5)
         if new and self._scanned.rows:
             found.new_gaps = round(Share(new.values, self._scanned.rows).rest.value, 5)
-            found.new_range, found.bins = new.range if train.range else None, bins(train, new)
+            found.new_range, found.bins = new.range if train.range else None, _bins(train, new)
             if not is_ignored:
                 found.compared = "levels" if train.levels else "gaps"
             if train.cuts and not is_ignored:
@@ -251,11 +256,16 @@ class Verdict:
         return self._plan.graph.upstream(slots, self._names.keys())[1]
 
 
-def _weight(comparison: ColumnComparison) -> float:
-    fair = comparison.fair_train
-    return 0.0 if comparison.slack and fair.value >= comparison.new.value else evidence(fair, comparison.new)
+def _evidence(comparison: ColumnComparison) -> float:
+    adjusted = comparison.adjusted_train
+    return (
+        0.0
+        if comparison.slack and adjusted.value >= comparison.new.value
+        else evidence(adjusted, comparison.new)
+    )
 
 
-def _examples(levels: list[str]) -> str:
-    shown = ", ".join(map(quoted, levels[: EXAMPLES - 1]))
-    return f": {shown}{' and others' if len(levels) == EXAMPLES else ''}" if levels else ""
+def _unseen_text(rows: int, where: str, examples: list[str]) -> str:
+    shown = ", ".join([*map(quoted, examples[: EXAMPLES - 1]), *["..."] * (len(examples) == EXAMPLES)])
+    text = f"{counted(rows, 'value is a category', 'values are categories')} not seen in {where}"
+    return f"{text} ({shown})" if shown else text

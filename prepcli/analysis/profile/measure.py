@@ -1,4 +1,4 @@
-"""The figures of each column, before any judgement of them."""
+"""Computes the statistics of each column."""
 
 import math
 import re
@@ -23,9 +23,7 @@ from prepcli.analysis.profile.result import (
 )
 from prepcli.data.arrays import Floats, Integers, floats, present
 from prepcli.data.batch import Batch, Context
-from prepcli.data.column_data import (
-    ColumnLike,
-)
+from prepcli.data.column_data import ColumnLike
 from prepcli.data.schema import Column
 from prepcli.data.values.dates import TIME, iso_text
 from prepcli.data.values.numbers import EXACT_INTEGERS
@@ -38,25 +36,27 @@ from prepcli.stats.counts import row_counts
 from prepcli.stats.moments import Moments, is_flat, moments_of
 from prepcli.stats.quantiles import quantiles
 
-ENDS = 4  # Values kept at each end, where markers for gaps hide.
+ENDS = 4  # The lowest and highest values that are kept, since missing-value markers tend to be there.
 
 
 class Frequencies(NamedTuple):
-    """The commonest values and those at the ends, sorted by value."""
+    """The most frequent values, and the lowest and highest ones, sorted by value."""
 
     values: NDArray[Any]
     counts: Integers
     distinct: int
-    size: int  # The cells that have a value.
+    size: int  # The number of non-missing values.
 
-    def commonest(self, most: int) -> list[tuple[Any, int]]:
+    def most_frequent(self, most: int) -> list[tuple[Any, int]]:
         places = np.argsort(-self.counts, kind="stable")[:most]
         return list(zip(self.values[places].tolist(), self.counts[places].tolist(), strict=True))
 
 
 def frequencies(pick: Callable[[Batch], ColumnLike], most: int) -> Fitting[Frequencies]:
+    """Count values in bounded memory, and keep the `most` most frequent and those at each end."""
+
     def prune(found: pl.DataFrame) -> pl.DataFrame:
-        """A gap stands for the values that go: it counts their cells, and `values` counts them."""
+        """Sum the discarded values up in one null row, whose `values` says how many were distinct."""
         found = found.drop_nulls().with_columns(values=pl.lit(1, pl.Int64))
         tops = found.top_k(most, by=["count", "value"], reverse=[False, True])
         kept = pl.concat([tops, found.top_k(ENDS, by="value"), found.bottom_k(ENDS, by="value")]).unique()
@@ -68,20 +68,20 @@ def frequencies(pick: Callable[[Batch], ColumnLike], most: int) -> Fitting[Frequ
         found = found.drop_nulls().with_columns(values=1)
     known = found.drop_nulls().sort("value")
     counts = known["count"].to_numpy()
-    kept = _kept(counts, most)
+    kept = _positions_to_keep(counts, most)
     distinct, size = int(found["values"].sum()), int(found["count"].sum())
     return Frequencies(known["value"].gather(kept).to_numpy(), counts[kept], distinct, size)
 
 
-def frequencies_of_sorted(values: Floats, most: int) -> Frequencies:
+def _frequencies_of_sorted(values: Floats, most: int) -> Frequencies:
     starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
     counts = np.diff(starts, append=len(values))
-    kept = _kept(counts, most)
+    kept = _positions_to_keep(counts, most)
     return Frequencies(values[starts[kept]], counts[kept], len(starts), len(values))
 
 
-def _kept(counts: Integers, most: int) -> Integers:
-    """Ties go to the smallest value."""
+def _positions_to_keep(counts: Integers, most: int) -> Integers:
+    """The positions of the highest counts, and of the ends. Ties go to the smallest value."""
     if len(counts) <= most:
         return np.arange(len(counts))
     least = np.sort(counts)[-most]
@@ -93,12 +93,12 @@ def _kept(counts: Integers, most: int) -> Integers:
 
 DAY = 86_400_000_000
 _BINS = 20
-_KEPT = 50
+_KEPT_NUMBERS = 50
 _QUARTILES = [0.25, 0.5, 0.75]
 
 
 class Distribution(NamedTuple):
-    """Dates are microseconds here, and are whole if they have no time of day."""
+    """The statistics of a number or date column. Dates are microseconds, and `whole` without a time."""
 
     numbers: NumberProfile
     frequencies: Frequencies
@@ -106,6 +106,8 @@ class Distribution(NamedTuple):
 
 
 class _Sums(NamedTuple):
+    """The statistics that can be merged from one partition to the next."""
+
     moments: Moments
     cubes: float  # Of the deviations from the mean.
     whole: bool
@@ -113,32 +115,39 @@ class _Sums(NamedTuple):
 
     def merged(self, other: "_Sums") -> "_Sums":
         a, b = self.moments, other.moments
-        size, gap = np.maximum(a.size + b.size, 1), b.mean - a.mean
-        shift = gap**3 * a.size * b.size * (a.size - b.size) / size**2
-        shift += 3 * gap * (a.size * b.squares - b.size * a.squares) / size
+        size, delta = np.maximum(a.size + b.size, 1), b.mean - a.mean
+        shift = delta**3 * a.size * b.size * (a.size - b.size) / size**2
+        shift += 3 * delta * (a.size * b.squares - b.size * a.squares) / size
         in_order = self.in_order and other.in_order and bool(a.high[0] <= b.low[0])
         return _Sums(a.merged(b), self.cubes + other.cubes + shift[0], self.whole and other.whole, in_order)
 
 
-def spread(context: Context) -> Fitting[Distribution | None]:
-    """A column that fits is sorted once, in the first pass. The figures are the same if it does not."""
+def measure_distribution(context: Context) -> Fitting[Distribution | None]:
+    """Measure a number or date column, or return None if it has no values.
+
+    A column that fits in memory is sorted once, in the first pass. Otherwise more passes give the same
+    result.
+    """
     unit, fits = DAY if context.column.kind == "date" else 1, context.rows <= context.room
 
     def measure(batch: Batch) -> list[tuple[_Sums, Floats]]:
         values = present(_values(batch))
         return [(_sums(values, unit), values if fits else np.zeros(0))]
 
-    parts = yield from aggregate(measure, joined)
-    sums, every = reduce(_Sums.merged, (part[0] for part in parts)), np.concatenate([p[1] for p in parts])
-    parts.clear()
+    results = yield from aggregate(measure, joined)
+    sums, every = (
+        reduce(_Sums.merged, (result[0] for result in results)),
+        np.concatenate([p[1] for p in results]),
+    )
+    results.clear()
     size, mean, squares, low, high = (each[0] for each in sums.moments)
     if not size:
         return None
     if fits:
         every.sort()
-        found, middle = frequencies_of_sorted(every, _KEPT), np.quantile(every, _QUARTILES)
+        found, middle = _frequencies_of_sorted(every, _KEPT_NUMBERS), np.quantile(every, _QUARTILES)
     else:
-        found = yield from frequencies(lambda batch: pl.Series(present(_values(batch))), _KEPT)
+        found = yield from frequencies(lambda batch: pl.Series(present(_values(batch))), _KEPT_NUMBERS)
         middle = (yield from quantiles(context, _QUARTILES, pick=_values))[:, 0]
     q1, median, q3 = np.nan_to_num(middle).clip(low, high).tolist()
     edges = _edges(low, high, unit if sums.whole else None)
@@ -184,7 +193,7 @@ def _sums(values: Floats, unit: int) -> _Sums:
 
 
 def _edges(low: float, high: float, unit: int | None) -> Floats:
-    """Whole values get bins of a whole width, or some bins would hold one value more than others."""
+    """Histogram edges. Integers get bins of an integer width, so that each bin covers as many values."""
     if unit and max(-low, high) < 2**53:
         width = math.ceil(((high - low) / unit + 1) / _BINS) * unit
         return low + width * np.arange((high - low) // width + 2)
@@ -196,7 +205,7 @@ def _count_below(pivots: Floats) -> Fitting[Integers]:
     def measure(batch: Batch) -> Integers:
         return np.searchsorted(np.sort(present(_values(batch))), pivots)
 
-    return (yield from aggregate(measure, lambda parts: np.sum(parts, axis=0)))
+    return aggregate(measure, lambda results: np.sum(results, axis=0))
 
 
 def _finite(value: float) -> float | None:
@@ -204,13 +213,13 @@ def _finite(value: float) -> float | None:
 
 
 _SEPARATORS = "|;,"
-_LONGEST = 5000  # Characters of a cell that are looked at.
+_LONGEST = 5000  # The characters of a value that are examined.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _SERIES = re.compile(r"(?<=[a-z])[A-Z]$|(?<=[ _-])\w$")  # FuseA and FuseP, or "group a" and "group b".
-_TYPO_LENGTH, _TYPO_RATIO, _TYPO_MODELS = 5, 10, 50
+_TYPO_LENGTH, _TYPO_RATIO, _TYPO_CANDIDATES = 5, 10, 50
 
 
-def look_of(sample: pl.Series) -> TextProfile | None:
+def _text_profile(sample: pl.Series) -> TextProfile | None:
     cells = sample.drop_nulls().str.head(_LONGEST)
     if cells.is_empty():
         return None
@@ -223,24 +232,24 @@ def look_of(sample: pl.Series) -> TextProfile | None:
     )
 
 
-def twins(levels: Sequence[CategoryCount]) -> list[list[CategoryCount]]:
-    """Levels that differ only in letter case, accents, or what stands between their words."""
-    text = pl.Series([level.value for level in levels], dtype=pl.String).str.to_lowercase()
+def spelling_variants(categories: Sequence[CategoryCount]) -> list[list[CategoryCount]]:
+    """Groups of categories that differ only in letter case, accents, or the separators between words."""
+    text = pl.Series([category.value for category in categories], dtype=pl.String).str.to_lowercase()
     folded = text.str.normalize("NFD").str.replace_all(r"(\p{Latin})\p{Mn}+", "$1")
-    # Signs beside digits or at the end mean something, as in 1.5 and 15, or A and A-.
+    # Punctuation beside digits or at the end is significant, as in 1.5 and 15, or A and A-.
     folded = folded.str.replace_all(r"(\p{L})(?:[\s._-]+(\p{L})|\.$)", "$1$2").str.replace_all(r"\s+", " ")
     groups = defaultdict(list)
-    for key, level in zip(folded, levels, strict=True):
-        groups[key].append(level)
+    for key, category in zip(folded, categories, strict=True):
+        groups[key].append(category)
     return [group for group in groups.values() if len(group) > 1]
 
 
-def typos(levels: Sequence[CategoryCount]) -> list[list[CategoryCount]]:
-    """Pairs of a common level and a far rarer one that is about one letter from it."""
-    words = [level for level in levels if _TYPO_LENGTH <= len(level.value) <= 60]
-    words = [level for level in words if not any(map(str.isdigit, level.value))]
+def likely_typos(categories: Sequence[CategoryCount]) -> list[list[CategoryCount]]:
+    """Pairs of a common category and a much rarer one that differs from it by about one letter."""
+    words = [category for category in categories if _TYPO_LENGTH <= len(category.value) <= 60]
+    words = [category for category in words if not any(map(str.isdigit, category.value))]
     pairs: dict[str, list[CategoryCount]] = {}
-    for common in words[:_TYPO_MODELS]:
+    for common in words[:_TYPO_CANDIDATES]:
         matcher = SequenceMatcher(b=common.value.lower())
         for rare in words:
             if rare.count * _TYPO_RATIO > common.count or abs(len(rare.value) - len(common.value)) > 1:
@@ -255,7 +264,7 @@ def typos(levels: Sequence[CategoryCount]) -> list[list[CategoryCount]]:
 
 
 def _are_tags(cells: pl.Series, separator: str) -> bool:
-    """Short pieces that recur in many combinations."""
+    """Whether the values are lists of short items that recur in many combinations."""
     if _mean(cells.str.contains(separator, literal=True)) < 0.25:
         return False
     pieces = cells.str.split(separator).explode().str.strip_chars()
@@ -266,10 +275,10 @@ def _mean(values: pl.Series) -> float:
     return cast(float, values.mean())
 
 
-TOP = 10
+_TOP = 10
 _FEW_COLUMNS = 8
-_KEPT_LEVELS, _KEPT_WORDS, _SAMPLE = 1000, 50, 1000
-FORMS: dict[str, ReadAs] = {
+_KEPT_CATEGORIES, _KEPT_UNPARSED, _SAMPLE = 1000, 50, 1000
+READ_AS: dict[str, ReadAs] = {
     "number": "number",
     "date": "date",
     "flag": "flag",
@@ -279,114 +288,125 @@ FORMS: dict[str, ReadAs] = {
 
 
 @dataclass
-class Measured:
+class ColumnStats:
+    """A column's profile, with the further statistics that suspects and suggestions are based on."""
+
     profile: ColumnProfile
     column: Column
-    size: int = 0  # The cells that have a value.
-    levels: list[CategoryCount] = field(default_factory=list)  # More of the commonest than the profile lists.
-    spread: Distribution | None = None
-    words: Frequencies | None = None  # The cells that are not of its type, or that keep it from having one.
+    size: int = 0  # The number of non-missing values.
+    categories: list[CategoryCount] = field(default_factory=list)  # More of them than `profile.top` has.
+    distribution: Distribution | None = None
+    unparsed: Frequencies | None = None  # The values that are not of its type, or of its `partial_type`.
 
 
-def measure(survey: Survey, names: Collection[str]) -> dict[str, Measured]:
+def measure(survey: Survey, names: Collection[str]) -> dict[str, ColumnStats]:
+    """Compute the statistics of some columns of a survey."""
     columns = [survey.inputs[name] for name in names]
-    # As many at a time as can each be sorted whole. If not even one can, a few share their passes.
-    every: dict[str, Measured] = {}
+    # Take as many columns at a time as can be sorted in memory. If none can, a few share their passes.
+    every: dict[str, ColumnStats] = {}
     step = survey.workspace.room // len(survey) or _FEW_COLUMNS
     for some in (columns[start : start + step] for start in range(0, len(columns), step)):
-        found = survey.ask({(c.name, key): each for c in some for key, each in _questions(c).items()})
-        every |= {c.name: _measured(c, found[c.name, "values"], found.get((c.name, "look"))) for c in some}
+        found = survey.ask({(c.name, key): each for c in some for key, each in _queries(c).items()})
+        every |= {
+            c.name: _column_stats(c, found[c.name, "values"], found.get((c.name, "sample"))) for c in some
+        }
 
-    # Few columns have words where values should be, so only those are read as text too.
-    unread = {name for name, _ in survey.bad_value_log.counts()}
-    forms: dict[str, ReadAs] = {c.name: FORMS[c.kind] for c in columns if c.name in unread}
-    forms |= {
-        c.name: read_as
-        for c in columns
-        if c.kind == "text" and (read_as := hidden_type(survey.loaded.evidence[c.name]))
-    }
-    words = survey.ask(
-        {name: Query(_words, [(name, "text"), (name, read_as)]) for name, read_as in forms.items()}
-    )
+    # Few columns have values that cannot be parsed, so only those are read as text too.
+    with_bad_values = {name for name, _ in survey.bad_value_log.counts()}
+    queries = {}
+    for column in columns:
+        read_as = partial_type(survey.loaded.evidence[column.name]) if column.kind == "text" else None
+        if read_as or column.name in with_bad_values:
+            views: list[tuple[str, ReadAs]] = [
+                (column.name, "text"),
+                (column.name, read_as or READ_AS[column.kind]),
+            ]
+            queries[column.name] = Query(_count_unparsed, views)
+    unparsed = survey.ask(queries)
     # Floats merge long codes that differ in their last digits.
-    long = [name for name, each in every.items() if _is_long(each)]
-    for name, exact in survey.ask({name: Query(_levels, [(name, "level")]) for name in long}).items():
+    long = [name for name, each in every.items() if _has_long_integers(each)]
+    for name, exact in survey.ask(
+        {name: Query(_count_categories, [(name, "level")]) for name in long}
+    ).items():
         every[name].profile.distinct = exact.distinct
-        every[name].levels = _as_levels(exact)
+        every[name].categories = _category_counts(exact)
     for name, each in every.items():
-        each.words, profile = words.get(name), each.profile
-        profile.bad = each.words.size if each.words and profile.type != "text" else 0
-        profile.gaps, profile.top = len(survey) - each.size - profile.bad, each.levels[:TOP]
+        each.unparsed, profile = unparsed.get(name), each.profile
+        profile.bad = each.unparsed.size if each.unparsed and profile.type != "text" else 0
+        profile.gaps, profile.top = len(survey) - each.size - profile.bad, each.categories[:_TOP]
     return every
 
 
-def hidden_type(evidence: TypeCounts) -> ReadAs | None:
-    """The type that a good share of a text column's cells have."""
-    if evidence.numbers > 0.2 * evidence.cells and not evidence.codes:
+def partial_type(type_counts: TypeCounts) -> ReadAs | None:
+    """The type that over a fifth of a text column's values can be parsed as, if any."""
+    if type_counts.numbers > 0.2 * type_counts.cells and not type_counts.codes:
         return "number"
-    return "date" if evidence.dates > 0.2 * evidence.cells else None
+    return "date" if type_counts.dates > 0.2 * type_counts.cells else None
 
 
-def spelt(value: float) -> str:
+def number_text(value: float) -> str:
     return repr(value).removesuffix(".0")
 
 
-def _questions(column: Column) -> dict[str, Query]:
-    fit: Any = {"number": spread, "date": spread, "other": _count}.get(column.kind, _levels)
-    columns = [(column.name, FORMS[column.kind])]
-    look = {"look": Query(_sample, columns)} if column.kind == "text" else {}
-    return {"values": Query(fit, columns), **look}
+def _queries(column: Column) -> dict[str, Query]:
+    fit: Any = {"number": measure_distribution, "date": measure_distribution, "other": _count}.get(
+        column.kind, _count_categories
+    )
+    columns = [(column.name, READ_AS[column.kind])]
+    sample = {"sample": Query(_sample_text, columns)} if column.kind == "text" else {}
+    return {"values": Query(fit, columns), **sample}
 
 
-def _measured(
+def _column_stats(
     column: Column, found: Distribution | Frequencies | int | None, cells: pl.Series | None
-) -> Measured:
+) -> ColumnStats:
     profile = ColumnProfile(column.name, column.kind, gaps=0, bad=0, distinct=0)
     if isinstance(found, int):
         profile.distinct = None
-        return Measured(profile, column, found)
+        return ColumnStats(profile, column, found)
     if found is None:
-        return Measured(profile, column)
+        return ColumnStats(profile, column)
     if isinstance(found, Frequencies):
-        profile.distinct, profile.text = found.distinct, None if cells is None else look_of(cells)
-        return Measured(profile, column, found.size, _as_levels(found))
+        profile.distinct, profile.text = found.distinct, None if cells is None else _text_profile(cells)
+        return ColumnStats(profile, column, found.size, _category_counts(found))
     numbers, profile.distinct = found.numbers, found.frequencies.distinct
-    values, counts = zip(*found.frequencies.commonest(_KEPT_LEVELS), strict=True)
+    values, counts = zip(*found.frequencies.most_frequent(_KEPT_CATEGORIES), strict=True)
     if column.kind == "date":
-        first, last, *names = iso_text(
-            pl.Series(np.array([numbers.min, numbers.max, *values], int)).cast(TIME)
-        )
+        times = pl.Series(np.array([numbers.min, numbers.max, *values], int)).cast(TIME)
+        first, last, *names = iso_text(times)
         histogram = Histogram([edge / 1e6 for edge in numbers.histogram.edges], numbers.histogram.counts)
         profile.dates = DateProfile(first, last, not numbers.whole, found.in_order, histogram)
     else:
-        profile.numbers, names = numbers, list(map(spelt, values))
-    return Measured(profile, column, found.frequencies.size, list(map(CategoryCount, names, counts)), found)
+        profile.numbers, names = numbers, list(map(number_text, values))
+    return ColumnStats(
+        profile, column, found.frequencies.size, list(map(CategoryCount, names, counts)), found
+    )
 
 
-def _is_long(each: Measured) -> bool:
+def _has_long_integers(each: ColumnStats) -> bool:
     numbers = each.profile.numbers
     is_float = (each.column.schema.stored or "").startswith("float")
     return numbers is not None and not is_float and max(-numbers.min, numbers.max) >= EXACT_INTEGERS
 
 
-def _as_levels(found: Frequencies) -> list[CategoryCount]:
-    return [CategoryCount(value, count) for value, count in found.commonest(_KEPT_LEVELS)]
+def _category_counts(found: Frequencies) -> list[CategoryCount]:
+    return [CategoryCount(value, count) for value, count in found.most_frequent(_KEPT_CATEGORIES)]
 
 
-def _levels(context: Context) -> Fitting[Frequencies]:
+def _count_categories(context: Context) -> Fitting[Frequencies]:
     def pick(batch: Batch) -> ColumnLike:
-        is_flag = context.column.kind == "flag"
-        return batch.column.cast(pl.Boolean).cast(pl.String) if is_flag else batch.cells
+        is_boolean = context.column.kind == "flag"
+        return batch.column.cast(pl.Boolean).cast(pl.String) if is_boolean else batch.cells
 
-    return frequencies(pick, _KEPT_LEVELS)
+    return frequencies(pick, _KEPT_CATEGORIES)
 
 
 def _count(context: Context) -> Fitting[int]:
     return total(lambda batch: batch.column.count())
 
 
-def _sample(context: Context) -> Fitting[pl.Series]:
-    """Cells at even steps among those with a value: a sample of rows may miss all of a sparse column's."""
+def _sample_text(context: Context) -> Fitting[pl.Series]:
+    """Evenly spaced non-missing values. A sample of rows could have none of a sparse column's."""
     share = _SAMPLE / context.rows
 
     def measure(batch: Batch) -> list[pl.Series]:
@@ -396,17 +416,17 @@ def _sample(context: Context) -> Fitting[pl.Series]:
     return pl.concat((yield from aggregate(measure, joined)))
 
 
-def _words(context: Context) -> Fitting[Frequencies]:
+def _count_unparsed(context: Context) -> Fitting[Frequencies]:
     schema = context.column.schema
 
     def pick(batch: Batch) -> pl.Series:
         text, values = batch.columns
-        words = text.filter(values.is_null()).drop_nulls()
+        unparsed = text.filter(values.is_null()).drop_nulls()
         if not schema.missing:
-            return words
-        # A declared number is a gap however it is spelt.
-        return words.filter(
-            ~(declared_missing(words, schema, "point") | declared_missing(words, schema, "comma"))
+            return unparsed
+        # A number that is a declared marker is missing, however it is formatted.
+        return unparsed.filter(
+            ~(declared_missing(unparsed, schema, "point") | declared_missing(unparsed, schema, "comma"))
         )
 
-    return frequencies(pick, _KEPT_WORDS)
+    return frequencies(pick, _KEPT_UNPARSED)

@@ -1,9 +1,10 @@
-"""A profile, as `profile --json` prints it and the report draws it."""
+"""The result of `profile`, as `--json` prints it and the report draws it."""
 
 from typing import Literal
 
 from msgspec import Struct, field
 
+from prepcli.analysis import AnalysisResult
 from prepcli.data.settings import ColumnType, Task
 
 SuspectKind = Literal[
@@ -11,9 +12,9 @@ SuspectKind = Literal[
     "constant",
     "id",
     "code",  # Categories stored as numbers.
-    "sentinel",  # A number such as 999 that stands for a gap.
-    "marker",  # A word such as **** that does.
-    "marker_level",  # NA or the like among text, which may be a gap or a level.
+    "sentinel",  # A number such as 999 that may be a missing-value marker.
+    "marker",  # Text such as **** that may be one.
+    "marker_level",  # NA or the like among text, which may be a missing value or a category.
     "bad_values",
     "mixed",  # Partly numbers or dates, and partly words.
     "spellings",
@@ -22,7 +23,7 @@ SuspectKind = Literal[
     "decimal_mark",
     "offsets",
     "date_number",  # Dates stored as numbers, such as 20240131.
-    "copy",  # Of an earlier column.
+    "copy",  # A duplicate of an earlier column.
 ]
 
 
@@ -32,7 +33,7 @@ class CategoryCount(Struct):
 
 
 class Histogram(Struct):
-    """A bin holds its lower edge, and the last one its upper edge too."""
+    """A bin includes its lower edge, and the last bin its upper edge too."""
 
     edges: list[float]
     counts: list[int]
@@ -44,7 +45,7 @@ class NumberProfile(Struct):
     median: float
     q3: float
     max: float
-    mean: float | None  # These three are None if the values are too large to work them out.
+    mean: float | None  # These three are None if the values are too large to compute them.
     deviation: float | None
     skew: float | None
     zeros: int
@@ -52,7 +53,7 @@ class NumberProfile(Struct):
     outliers: int  # More than 1.5 IQR beyond a quartile.
     far_outliers: int  # More than 3.
     histogram: Histogram
-    variance_share: float | None = None  # Of the sum over the number columns but for the target and ids.
+    variance_share: float | None = None  # Of the sum over the number columns, apart from the target and ids.
 
 
 class DateProfile(Struct):
@@ -64,16 +65,18 @@ class DateProfile(Struct):
 
 
 class TextProfile(Struct):
-    """Means over a sample of the cells that have a value."""
+    """Means over a sample of the non-missing values."""
 
     characters: float
     words: float
-    separator: str | None = None  # Given if the cells look like lists of tags.
-    markup: bool = False  # Some hold HTML or links.
+    separator: str | None = None  # Given if the values look like lists of tags.
+    markup: bool = False  # Some contain HTML or links.
     unspaced: bool = False  # Most are in a script that puts no spaces between words.
 
 
 class Suspect(Struct):
+    """A possible problem in a column."""
+
     kind: SuspectKind
     message: str  # It follows the column's name.
     values: list[str] = field(default_factory=list)
@@ -81,8 +84,8 @@ class Suspect(Struct):
     more: int = 0  # The values that are not listed.
 
 
-class TargetByGap(Struct):
-    """The target's mean, or the share of `TargetValues.rate_of`, in the rows that have a target."""
+class TargetByMissing(Struct):
+    """The target's mean, or the share of `Target.rate_of`, in the rows that have a target."""
 
     missing: float
     present: float
@@ -92,14 +95,14 @@ class TargetByGap(Struct):
 class ColumnProfile(Struct):
     name: str
     type: ColumnType
-    gaps: int
-    bad: int  # Cells that cannot be read as its type. They are in no other figure.
-    distinct: int | None  # Gaps aside. None for lists and structs.
-    top: list[CategoryCount] = field(default_factory=list)  # The commonest values, most frequent first.
+    gaps: int  # The missing values.
+    bad: int  # Values that cannot be parsed as its type. No other statistic counts them.
+    distinct: int | None  # Of the non-missing values. None for lists and structs.
+    top: list[CategoryCount] = field(default_factory=list)  # The most frequent values, in that order.
     numbers: NumberProfile | None = None
     dates: DateProfile | None = None
     text: TextProfile | None = None
-    target: TargetByGap | None = None
+    target: TargetByMissing | None = None
     suspects: list[Suspect] = field(default_factory=list)
 
     def suspect(self, kind: SuspectKind) -> Suspect | None:
@@ -114,13 +117,11 @@ class Target(Struct):
     rate_of: str | None = None  # The smaller of two classes, or the largest of more.
 
 
-class Profile(Struct):
+class Profile(AnalysisResult):
     files: list[str]
     rows: int
     duplicates: int  # Rows that are equal to an earlier one in every column.
     duplicates_but_for_ids: int  # Likewise, leaving out the columns that look like ids.
     columns: list[ColumnProfile]
     target: Target | None = None
-    notices: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
     report: str | None = None

@@ -1,4 +1,4 @@
-"""What looks wrong in one column."""
+"""Finds possible problems in one column, such as missing-value markers, ids and misspelled categories."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,15 @@ from itertools import product
 import polars as pl
 
 from prepcli.analysis.lineage import name_words
-from prepcli.analysis.profile.measure import ENDS, Frequencies, Measured, hidden_type, spelt, twins, typos
+from prepcli.analysis.profile.measure import (
+    ENDS,
+    ColumnStats,
+    Frequencies,
+    likely_typos,
+    number_text,
+    partial_type,
+    spelling_variants,
+)
 from prepcli.analysis.profile.result import CategoryCount, Suspect
 from prepcli.data.messages import counted, listed, quoted
 from prepcli.data.values.dates import parse_dates
@@ -26,15 +34,14 @@ _CALENDAR = {
 _ENOUGH = 20  # Fewer values may all differ by chance.
 
 
-def is_year(each: Measured) -> bool:
+def is_year(each: ColumnStats) -> bool:
     numbers = each.profile.numbers
-    return bool(numbers and numbers.whole and numbers.min >= 1700 and numbers.max <= 2200) and bool(
-        re.search(r"\b(?:year|yr)\b", name_words(each.profile.name))
-    )
+    in_range = numbers and numbers.whole and numbers.min >= 1700 and numbers.max <= 2200
+    return bool(in_range and re.search(r"\b(?:year|yr)\b", name_words(each.profile.name)))
 
 
-def is_id(each: Measured, rows: int) -> bool:
-    """`rows` leaves out those that are copies of others."""
+def _is_id(each: ColumnStats, rows: int) -> bool:
+    """Whether a column identifies rows. `rows` does not count duplicate rows."""
     profile, words = each.profile, name_words(each.profile.name)
     numbers, text, distinct = profile.numbers, profile.text, profile.distinct or 0
     if distinct < 2 or not (text or (numbers and numbers.whole)) or is_year(each):
@@ -45,38 +52,40 @@ def is_id(each: Measured, rows: int) -> bool:
         return False
     if numbers:
         return bool(_NUMBERED.search(words)) or numbers.max - numbers.min + 1 == distinct
-    return text is not None and text.words <= 1 and not (text.unspaced or text.separator or each.words)
+    return text is not None and text.words <= 1 and not (text.unspaced or text.separator or each.unparsed)
 
 
-def why_codes(each: Measured) -> str | None:
+def _why_categorical(each: ColumnStats) -> str | None:
     """Why a column of numbers seems to hold categories."""
     numbers, distinct, words = each.profile.numbers, each.profile.distinct or 0, name_words(each.profile.name)
     if not (numbers and numbers.whole and numbers.min >= 0 and distinct > 2):
         return None
     if _ID.search(words) or _CODE.search(words) or (_NUMBERED.search(words) and numbers.min >= 1000):
-        return "its name says so"
+        return "its name suggests so"
     for pattern, (low, high) in _CALENDAR.items():
         if pattern.search(words) and low <= numbers.min and numbers.max <= high:
-            return "its values come round again"
+            return "its values are cyclical"
     if each.size < 50:
         return None
     if numbers.min == 1 and numbers.max == distinct <= 7:  # Counts mostly start at 0.
-        return f"it holds just 1 to {distinct}"
+        return f"its only values are 1 to {distinct}"
     digits = {len(str(int(numbers.min))), len(str(int(numbers.max)))}
-    are_round = sum(level.value.endswith(("0", "99")) for level in each.levels) > len(each.levels) / 2
+    are_round = (
+        sum(category.value.endswith(("0", "99")) for category in each.categories) > len(each.categories) / 2
+    )
     is_sparse = distinct <= min(each.size / 4, (numbers.max - numbers.min) / 10)
     if len(digits) == 1 and 5 <= min(digits) <= 9 and is_sparse and not are_round:
         return f"a few {min(digits)}-digit values recur"
     return None
 
 
-def is_date_number(each: Measured) -> bool:
+def _is_date_number(each: ColumnStats) -> bool:
     numbers = each.profile.numbers
     if not (numbers and numbers.whole and numbers.min >= 1900_01_01 and numbers.max <= 2100_12_31):
         return False
-    if len(each.levels) < 10 and not re.search(r"date|\b(?:day|dt)\b", name_words(each.profile.name)):
+    if len(each.categories) < 10 and not re.search(r"date|\b(?:day|dt)\b", name_words(each.profile.name)):
         return False
-    cells = [str(int(numbers.min)), str(int(numbers.max)), *(level.value for level in each.levels)]
+    cells = [str(int(numbers.min)), str(int(numbers.max)), *(category.value for category in each.categories)]
     return not parse_dates(pl.Series(cells)).day_first.has_nulls()
 
 
@@ -84,8 +93,11 @@ def is_date_number(each: Measured) -> bool:
 _MARKER = re.compile(r"-?(?:9+[6-9](?:\.9+)?|888+|777+)|-(?:[1789]|88|77|[1-9]00+|32768)|65535")
 
 
-def sentinels(found: Frequencies) -> list[tuple[float, int]]:
-    """With their counts. The most that can be taken off both ends at once are."""
+def _sentinels(found: Frequencies) -> list[tuple[float, int]]:
+    """The numbers that look like missing-value markers, with their counts.
+
+    They are the largest set of lowest and highest values that all lie far from the remaining ones.
+    """
     pairs: list[tuple[float, int]] = list(zip(found.values.tolist(), found.counts.tolist(), strict=True))
     most = [_run_of_markers(pairs), _run_of_markers(pairs[::-1])]
     for low, high in sorted(product(range(most[0] + 1), range(most[1] + 1)), key=sum, reverse=True):
@@ -98,7 +110,8 @@ def sentinels(found: Frequencies) -> list[tuple[float, int]]:
 
 
 def _run_of_markers(pairs: list[tuple[float, int]]) -> int:
-    looks = [bool(_MARKER.fullmatch(spelt(value))) for value, _ in pairs[: ENDS - 1]]
+    """How many of the first values have the usual digits of a marker."""
+    looks = [bool(_MARKER.fullmatch(number_text(value))) for value, _ in pairs[: ENDS - 1]]
     return [*looks, False].index(False)
 
 
@@ -106,12 +119,12 @@ def _stands_apart(
     value: float, count: int, lowest: tuple[float, int], high: float, found: Frequencies
 ) -> bool:
     low, neighbours = lowest
-    gap, span = max(low - value, value - high), high - low
+    distance, span = max(low - value, value - high), high - low
     # In a scale such as -1, 0, 1, or a tail that just reaches -1, it is a value like any other.
-    if value < 0 <= low and count > 1 and (gap > 1 or (found.distinct > 10 and count > neighbours)):
+    if value < 0 <= low and count > 1 and (distance > 1 or (found.distinct > 10 and count > neighbours)):
         return True
     # A short number, or a lone one, may well be real, so it must lie much further out.
-    return gap > span * (4 if abs(value) < 100 or count == 1 else 1)
+    return distance > span * (4 if abs(value) < 100 or count == 1 else 1)
 
 
 _MARKER_WORD = re.compile(
@@ -123,70 +136,67 @@ _MOST_WORDS = 50
 _NOUNS = {"number": "numbers", "date": "dates", "flag": "true or false"}
 
 
-def suspects_of(each: Measured, evidence: TypeCounts, rows: int) -> Iterator[Suspect]:
-    """`rows` leaves out those that are copies of others."""
+def suspects_of(each: ColumnStats, type_counts: TypeCounts, rows: int) -> Iterator[Suspect]:
+    """The possible problems in a column. `rows` does not count duplicate rows."""
     profile = each.profile
-    yield from _words(each, evidence)
-    if not each.size or (profile.type == "text" and not evidence.cells):
+    yield from _unparsed_suspects(each, type_counts)
+    if not each.size or (profile.type == "text" and not type_counts.cells):
         yield Suspect("empty", "has no values")
         return
     if profile.distinct == 1:
-        value, rest = each.levels[0].value, " or a gap" if profile.gaps else ""
+        value, rest = each.categories[0].value, " or missing" if profile.gaps else ""
         yield Suspect("constant", f"is always {quoted(value)}{rest}", [value], each.size)
-    if profile.numbers and each.spread and (found := sentinels(each.spread.frequencies)):
-        values, count = [spelt(value) for value, _ in found], sum(count for _, count in found)
-        yield Suspect("sentinel", f"{listed(values)} may stand for a gap", values, count)
-    if is_date_number(each):
-        yield Suspect("date_number", f"looks like dates stored as numbers, such as {each.levels[0].value}")
-    elif is_id(each, rows):
+    if profile.numbers and each.distribution and (found := _sentinels(each.distribution.frequencies)):
+        values, count = [number_text(value) for value, _ in found], sum(count for _, count in found)
+        yield Suspect("sentinel", f"{listed(values)} may be a missing-value marker", values, count)
+    if _is_date_number(each):
+        yield Suspect(
+            "date_number", f"looks like dates stored as numbers, such as {each.categories[0].value}"
+        )
+    elif _is_id(each, rows):
         yield Suspect("id", "looks like an id")
-    elif why := why_codes(each):
+    elif why := _why_categorical(each):
         yield Suspect("code", f"may be categories stored as numbers: {why}")
     if profile.type == "text":
-        yield from _levels(each)
+        yield from _category_suspects(each)
 
 
-def _words(each: Measured, evidence: TypeCounts) -> Iterator[Suspect]:
-    """The cells that are no numbers or dates, in a column where many are."""
-    if not each.words or not each.words.size:
+def _unparsed_suspects(each: ColumnStats, type_counts: TypeCounts) -> Iterator[Suspect]:
+    """Report the values that are not numbers or dates, in a column where many are."""
+    if not each.unparsed or not each.unparsed.size:
         return
-    words, profile = [word for word, _ in each.words.commonest(_MOST_WORDS)], each.profile
-    rows, more = each.words.size, each.words.distinct - len(words)
-    noun, shown = (
-        _NOUNS[(profile.type == "text" and hidden_type(evidence)) or profile.type],
-        _shown(words, more),
-    )
+    words, profile = [word for word, _ in each.unparsed.most_frequent(_MOST_WORDS)], each.profile
+    rows, more = each.unparsed.size, each.unparsed.distinct - len(words)
+    noun = _NOUNS[(profile.type == "text" and partial_type(type_counts)) or profile.type]
+    shown = _shown(words, more)
     if not more and all(_MARKER_WORD.fullmatch(word) for word in words):
-        yield Suspect("marker", f"{shown} among {noun} may stand for a gap", words, rows)
+        yield Suspect("marker", f"{shown} among {noun} may be a missing-value marker", words, rows)
     elif profile.type != "text":
-        yield Suspect("bad_values", f"has cells that are not {noun}: {shown}", words, rows, more)
+        yield Suspect("bad_values", f"has values that are not {noun}: {shown}", words, rows, more)
     elif rows < each.size / 2:
-        yield Suspect("mixed", f"is mostly {noun}, but holds {shown}", words, rows, more)
+        yield Suspect("mixed", f"is mostly {noun}, but also has {shown}", words, rows, more)
 
 
-def _levels(each: Measured) -> Iterator[Suspect]:
+def _category_suspects(each: ColumnStats) -> Iterator[Suspect]:
     schema = each.column.schema
     if schema.missing is None and schema.levels:
-        rows = sum(level.count for level in each.levels if level.value in schema.levels)
-        message = f"has levels that may be gaps: {_shown(schema.levels)}"
+        rows = sum(category.count for category in each.categories if category.value in schema.levels)
+        message = f"has categories that may be missing values: {_shown(schema.levels)}"
         yield Suspect("marker_level", message, list(schema.levels), rows)
-    if is_categorical(each) and (groups := _alike(each.levels)):
-        message = "has spellings that look alike: " + "; ".join(
-            " / ".join(quoted(level.value) for level in group[:4]) for group in groups[:3]
+    is_categorical = (each.profile.distinct or 0) <= max(each.size / 2, 20)
+    if is_categorical and (groups := _similar_spellings(each.categories)):
+        message = "has categories with similar spellings: " + "; ".join(
+            " / ".join(quoted(category.value) for category in group[:4]) for group in groups[:3]
         )
-        message += f"; and {counted(len(groups) - 3, 'more set')}" if len(groups) > 3 else ""
-        values = list(dict.fromkeys(level.value for group in groups for level in group))
+        message += f"; and {counted(len(groups) - 3, 'more group')}" if len(groups) > 3 else ""
+        values = list(dict.fromkeys(category.value for group in groups for category in group))
         yield Suspect("spellings", message, values, sum(one.count for group in groups for one in group[1:]))
 
 
-def is_categorical(each: Measured) -> bool:
-    return (each.profile.distinct or 0) <= max(each.size / 2, 20)
-
-
-def _alike(levels: Sequence[CategoryCount]) -> list[list[CategoryCount]]:
-    groups = twins(levels)
-    taken = {level.value for group in groups for level in group[1:]}
-    return groups + typos([level for level in levels if level.value not in taken])
+def _similar_spellings(categories: Sequence[CategoryCount]) -> list[list[CategoryCount]]:
+    groups = spelling_variants(categories)
+    taken = {category.value for group in groups for category in group[1:]}
+    return groups + likely_typos([category for category in categories if category.value not in taken])
 
 
 def _shown(words: Sequence[str], more: int = 0) -> str:

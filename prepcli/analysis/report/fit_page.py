@@ -1,15 +1,16 @@
-"""The report of `fit`: the parts, the steps, each column before and after, and the lineage."""
+"""The report of `fit`: the splits, the steps, each column before and after, and the lineage."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from prepcli.analysis.report.page import MOST_BARS, Card, Panel, bars, file_names, page, panel
+from prepcli.analysis.report.page import MOST_BARS, Card, Panel, bars, file_names, page, sample_panel
 from prepcli.data.arrays import Floats
 from prepcli.data.messages import counted, figure, listed
 from prepcli.data.schema import Column, Slot
@@ -32,6 +33,8 @@ _FORMS: dict[str, ReadAs] = {**FORMS, "date": "date"}
 
 
 class Snapshot(NamedTuple):
+    """A sample of train, before and after the steps."""
+
     plan: Plan
     rows: int
     before: Values  # By the slots of the inputs.
@@ -39,7 +42,7 @@ class Snapshot(NamedTuple):
 
 
 def snapshot(data: Dataset, trained: FittedJob) -> Snapshot:
-    """The rows after are those that train's table gets: cross-fitted, filtered and balanced."""
+    """Sample train. The rows after the steps are as they are written: cross-fitted, filtered, balanced."""
     plan, partitions = trained.planner.plan, trained.fitter.partitions
     size, before = sample_of(data.loaded.blocks, trained.rows, plan.inputs, data.workspace, _FORMS)
     chosen = np.zeros(sum(map(len, partitions)), bool)
@@ -49,11 +52,13 @@ def snapshot(data: Dataset, trained: FittedJob) -> Snapshot:
         partition.narrowed(keep) for partition, keep in zip(partitions, masks, strict=True) if keep.any()
     ]
     outputs = plan.names.every()
-    after = joined_cells(list(data.workspace.map(partial(_made, trained.spec("csv"), outputs), picked)))
+    after = joined_cells(
+        list(data.workspace.map(partial(_transformed, trained.spec("csv"), outputs), picked))
+    )
     return Snapshot(plan, size, _by_slot(before, plan.inputs), _by_slot(after, outputs))
 
 
-def _made(spec: OutputSpec, outputs: Sequence[Column], partition: Partition) -> Cells:
+def _transformed(spec: OutputSpec, outputs: Sequence[Column], partition: Partition) -> Cells:
     values = spec.run(partition).values
     cells = {column.slot: values[slot] for column, slot in zip(outputs, spec.slots, strict=True)}
     return read_cells(cells, outputs, {}, _FORMS)
@@ -68,8 +73,8 @@ Sources = frozenset[Slot]
 _MOST_PANELS, _MOST_FACTS, _SHORT_LIST, _SHORT_NAME = 3, 8, 6, 14
 
 
-def fit_cards(taken: Snapshot, stories: Sequence[StepDetails]) -> list[Card]:
-    plan = taken.plan
+def _cards(sample: Snapshot, details: Sequence[StepDetails]) -> list[Card]:
+    plan = sample.plan
     sources, step_nodes = _trace(plan)
     outputs: dict[Sources, list[Column]] = defaultdict(list)
     for column in plan.names.every():
@@ -79,13 +84,13 @@ def fit_cards(taken: Snapshot, stories: Sequence[StepDetails]) -> list[Card]:
     for key in [*(frozenset([c.slot]) for c in plan.inputs), *(key for key in outputs if len(key) != 1)]:
         made = outputs.get(key, [])
         card = (
-            _of_input(plan.inputs[min(key)], made, taken, read, bool(step_nodes[key]))
+            _input_card(plan.inputs[min(key)], made, sample, read, bool(step_nodes[key]))
             if len(key) == 1
-            else _of_several(key, made, taken)
+            else _combined_card(key, made, sample)
         )
         card.steps = list(dict.fromkeys(node.step.name for node in step_nodes[key]))
         params = [
-            (_step_label(node, step_nodes[key]), described(stories[node.number].learned))
+            (_step_label(node, step_nodes[key]), _describe(details[node.number].learned))
             for node in step_nodes[key]
         ]
         card.facts = [fact for fact in params if fact[1]][:_MOST_FACTS]
@@ -94,23 +99,23 @@ def fit_cards(taken: Snapshot, stories: Sequence[StepDetails]) -> list[Card]:
 
 
 def _step_label(node: StepNode, others: Sequence[StepNode]) -> str:
-    """A step that stands on a card more than once is told apart by its column."""
+    """A step's name, with its columns if the step appears on the card more than once."""
     if sum(other.step.name == node.step.name for other in others) == 1:
         return node.step.name
     return f"{node.step.name} {listed((column.name for column in node.context.columns), 2)}"
 
 
-def described(value: Any, key: str = "") -> str:
-    """Long lists are only counted: they can hold rare levels, or train's rows."""
+def _describe(value: Any, key: str = "") -> str:
+    """Options or parameters as short text. Long lists are only counted, as they may hold private values."""
     if isinstance(value, dict) and not _is_counted(value, key):
-        parts = ((name, described(each, name)) for name, each in value.items())
+        items = ((name, _describe(each, name)) for name, each in value.items())
         return ", ".join(
-            text if _is_counted(value[name], name) else f"{name}: {text}" for name, text in parts if text
+            text if _is_counted(value[name], name) else f"{name}: {text}" for name, text in items if text
         )
     if _is_counted(value, key):
         return f"{len(value):,} {'groups' if key == 'by' else key or 'values'}" if len(value) > 1 else ""
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(described, value))}]" if value else ""
+        return f"[{', '.join(map(_describe, value))}]" if value else ""
     if isinstance(value, bool):
         return str(value).lower()
     return figure(value, 4) if isinstance(value, float) else "" if value is None else str(value)
@@ -131,7 +136,7 @@ def _trace(plan: Plan) -> tuple[dict[Slot, Sources], dict[Sources, list[StepNode
     for node in plan.step_nodes:
         own = {column.name: sources[column.slot] for column in node.context.columns}
         every = frozenset().union(*own.values())
-        # A step that fills or varies several columns together leaves each of them what it was.
+        # A step that fills or varies several columns together leaves each derived from itself alone.
         in_place = {column.name for column in node.made} >= own.keys()
         keys = [own.get(column.name, every) if in_place else every for column in node.made]
         sources |= dict(zip(node.fills, keys, strict=True))
@@ -142,53 +147,58 @@ def _trace(plan: Plan) -> tuple[dict[Slot, Sources], dict[Sources, list[StepNode
     return sources, step_nodes
 
 
-def _of_input(column: Column, made: list[Column], taken: Snapshot, read: set[Slot], has_steps: bool) -> Card:
+def _input_card(
+    column: Column, made: list[Column], sample: Snapshot, read: set[Slot], has_steps: bool
+) -> Card:
     role = next((each.role for each in made if each.role), None)
     card = Card(column.name, ", ".join(filter(None, [column.kind, role])), "changed", "changed")
     is_untouched = not has_steps and [each.slot for each in made] == [column.slot]
-    card.panels = [panel("as it came" if is_untouched else "before", taken.before[column.slot], "old")]
+    card.panels = [sample_panel("unchanged" if is_untouched else "before", sample.before[column.slot], "old")]
     if is_untouched:
         card.status, card.label = "ok", "untouched"
     elif made:
-        card.panels += _after([each for each in made if each.slot != column.slot] or made, taken, column.name)
+        card.panels += _output_panels(
+            [each for each in made if each.slot != column.slot] or made, sample, column.name
+        )
     else:
         card.status, card.label = ("changed", "mixed") if column.slot in read else ("dropped", "dropped")
     return card
 
 
-def _of_several(key: Sources, made: list[Column], taken: Snapshot) -> Card:
-    inputs = listed((taken.plan.inputs[slot].name for slot in sorted(key)), 4)
+def _combined_card(key: Sources, made: list[Column], sample: Snapshot) -> Card:
+    inputs = listed((sample.plan.inputs[slot].name for slot in sorted(key)), 4)
     card = Card(listed((each.name for each in made), 2), f"from {inputs or 'no input'}", "changed", "changed")
-    card.panels = list(_after(made, taken, ""))
+    card.panels = list(_output_panels(made, sample, ""))
     return card
 
 
-def _after(made: list[Column], taken: Snapshot, source: str) -> Iterator[Panel]:
-    flags = [column for column in made if column.kind == "flag"] if len(made) > 1 else []
-    others = [column for column in made if column.kind != "flag"] if flags else made
+def _output_panels(made: list[Column], sample: Snapshot, source: str) -> Iterator[Panel]:
+    indicators = [column for column in made if column.kind == "flag"] if len(made) > 1 else []
+    others = [column for column in made if column.kind != "flag"] if indicators else made
     for column in others[:_MOST_PANELS]:
-        yield panel(
-            "after" if column.name == source else f"after: {column.name}", taken.after[column.slot], "new"
-        )
+        title = "after" if column.name == source else f"after: {column.name}"
+        yield sample_panel(title, sample.after[column.slot], "new")
     if rest := others[_MOST_PANELS:]:
         yield Panel(f"and {len(rest):,} more", None, listed(column.name for column in rest))
-    if flags:
-        shares = [(c.name, _share_of_ones(taken.after[c.slot])) for c in flags]
+    if indicators:
+        shares = [(c.name, _share_of_ones(sample.after[c.slot])) for c in indicators]
         top = sorted(shares, key=lambda pair: -pair[1])[:MOST_BARS]
-        stem = f"{source}_" if any(len(name) > _SHORT_NAME for name, _ in top) else ""
-        rows = [(name.removeprefix(stem), share) for name, share in top]
-        caption = "share of ones" + (f", in the {len(top)} commonest" if len(top) < len(flags) else "")
-        yield Panel(f"after: {counted(len(flags), 'flag')}", bars(rows), caption)
+        prefix = f"{source}_" if any(len(name) > _SHORT_NAME for name, _ in top) else ""
+        rows = [(name.removeprefix(prefix), share) for name, share in top]
+        caption = "share of ones" + (
+            f", in the {len(top)} most frequent" if len(top) < len(indicators) else ""
+        )
+        yield Panel(f"after: {counted(len(indicators), 'indicator')}", bars(rows), caption)
 
 
-def _share_of_ones(levels: Any) -> float:
-    assert isinstance(levels, pl.Series)
-    return int((levels == "true").sum()) / len(levels)
+def _share_of_ones(values: Any) -> float:
+    assert isinstance(values, pl.Series)
+    return int((values == "true").sum()) / len(values)
 
 
 @dataclass
 class StepRow:
-    """A step with one set of options, on all the columns that it takes in a row."""
+    """A row of the table of steps: consecutive uses of one step with the same options."""
 
     step: str
     section: str
@@ -196,47 +206,44 @@ class StepRow:
     purpose: str  # The first line of its manual.
     columns: list[str] = field(default_factory=list)
     makes: list[str] = field(default_factory=list)  # The new names alone.
-    events: dict[str, Counter[str]] = field(default_factory=dict)  # Per part.
+    events: dict[str, Counter[str]] = field(default_factory=dict)  # By event, then by split.
     params: list[str] = field(default_factory=list)
 
 
 def fit_page(
-    recipe: str, data: Sequence[str], state: SavedState, summary: FitSummary, taken: Snapshot
+    recipe: str, data: Sequence[str], state: SavedState, summary: FitSummary, sample: Snapshot
 ) -> str:
-    explanation = explain(state, taken.plan, None)
+    explanation = explain(state, sample.plan, None)
     rows = summary.rows | {f"left out: {cause}": count for cause, count in summary.left_out.items()}
     return page(
         "fit.html",
-        fit_cards(taken, explanation.steps),
+        _cards(sample, explanation.steps),
         data,
         recipe=file_names([recipe]),
         summary=summary,
         explanation=explanation,
-        parts=_stretches(rows),
+        splits=_split_bar(rows),
         steps=_step_rows(explanation.steps, summary.changes),
-        sample=taken.rows,
+        sample=sample.rows,
     )
 
 
-def _stretches(rows: dict[str, int]) -> list[tuple[str, int, float, float]]:
-    """Each part with its rows, and where it starts and how much it takes of a bar of length 1."""
-    found, start, total = [], 0, max(sum(rows.values()), 1)
-    for part, count in rows.items():
-        found.append((part, count, start / total, count / total))
-        start += count
-    return found
+def _split_bar(rows: dict[str, int]) -> list[tuple[str, int, float, float]]:
+    """Each split with its rows, and its start and width in a bar of length 1."""
+    starts, total = accumulate(rows.values(), initial=0), max(sum(rows.values()), 1)
+    return [(split, count, next(starts) / total, count / total) for split, count in rows.items()]
 
 
-def _step_rows(stories: Sequence[StepDetails], changes: Sequence[Change]) -> list[StepRow]:
+def _step_rows(details: Sequence[StepDetails], changes: Sequence[Change]) -> list[StepRow]:
     rows: list[StepRow] = []
-    row_of: list[StepRow] = []  # By the number of a use.
-    for story in stories:
-        heading = story.step, story.section, described(story.options.get("mapping", story.options))
+    row_of: list[StepRow] = []  # By the number of the step.
+    for step in details:
+        heading = step.step, step.section, _describe(step.options.get("mapping", step.options))
         if not rows or heading != (rows[-1].step, rows[-1].section, rows[-1].options):
-            rows.append(StepRow(*heading, (step_type(story.step).__doc__ or "").partition("\n")[0]))
-        rows[-1].columns += story.columns
-        rows[-1].makes += [name for name in story.makes if name not in story.columns]
-        rows[-1].params += filter(None, [described(story.learned)])
+            rows.append(StepRow(*heading, (step_type(step.step).__doc__ or "").partition("\n")[0]))
+        rows[-1].columns += step.columns
+        rows[-1].makes += [name for name in step.makes if name not in step.columns]
+        rows[-1].params += filter(None, [_describe(step.learned)])
         row_of.append(rows[-1])
     for change in changes:
         row_of[change.number].events.setdefault(change.event, Counter()).update(change.rows)

@@ -1,13 +1,15 @@
 """The reports of `profile` and `check`."""
 
-from prepcli.analysis.drift.result import LEVELS, Check, ColumnCheck, outcome
-from prepcli.analysis.drift.verdict import span
+from prepcli.analysis.drift.result import SEVERITIES, Check, ColumnCheck, outcome
+from prepcli.analysis.drift.verdict import range_text
 from prepcli.analysis.profile.result import ColumnProfile, NumberProfile, Profile
 from prepcli.analysis.report.page import (
+    MOST_BARS,
     Card,
     Panel,
     Plot,
     bars,
+    count_bars,
     date_ticks,
     histogram,
     number_ticks,
@@ -16,20 +18,18 @@ from prepcli.analysis.report.page import (
 )
 from prepcli.data.messages import figure, percent
 
-_MOST_BARS = 8
-
 
 def profile_page(found: Profile) -> str:
-    cards = [_card(column, found) for column in found.columns]
-    gaps = [(c.name, c.gaps / found.rows) for c in found.columns if c.gaps]
+    cards = [_profile_card(column, found) for column in found.columns]
+    missing = [(c.name, c.gaps / found.rows) for c in found.columns if c.gaps]
     variance = [
         (c.name, c.numbers.variance_share) for c in found.columns if c.numbers and c.numbers.variance_share
     ]
     overview = [
-        Panel("Most gaps", _largest(gaps), f"{len(gaps):,} of {len(cards):,} columns have any"),
         Panel(
-            "Share of the total variance", _largest(variance), "Among the number columns, before any scaling"
+            "Most missing values", _largest(missing), f"{len(missing):,} of {len(cards):,} columns have any"
         ),
+        Panel("Share of the total variance", _largest(variance), "Among the number columns, before scaling"),
     ]
     target = next((card for card in cards if found.target and card.name == found.target.name), None)
     return page(
@@ -37,11 +37,11 @@ def profile_page(found: Profile) -> str:
         cards,
         found.files,
         found=found,
-        gaps=sum(c.gaps for c in found.columns) / max(found.rows * len(cards), 1),
+        missing=sum(c.gaps for c in found.columns) / max(found.rows * len(cards), 1),
         overview=[panel for panel in overview if panel.plot],
         target=target and _target(found, target),
         suspects=[(i, c.name, each) for i, c in enumerate(found.columns) for each in c.suspects],
-        by_gap=sorted(
+        by_missing=sorted(
             ((c.name, c.target) for c in found.columns if c.target),
             key=lambda pair: -abs(pair[1].missing - pair[1].present) * pair[1].rows ** 0.5,
         ),
@@ -51,26 +51,26 @@ def profile_page(found: Profile) -> str:
 def _target(found: Profile, card: Card) -> Panel | None:
     assert found.target
     rows = max(found.rows - found.target.gaps, 1)
-    if classes := found.target.classes[: 2 * _MOST_BARS]:
+    if classes := found.target.classes[: 2 * MOST_BARS]:
         return Panel("Classes", bars([(each.value, each.count / rows) for each in classes]))
     return card.panels[0]._replace(title="Values") if card.panels else None
 
 
 def _largest(shares: list[tuple[str, float]]) -> Plot | None:
-    return bars(sorted(shares, key=lambda pair: -pair[1])[:_MOST_BARS]) if shares else None
+    return bars(sorted(shares, key=lambda pair: -pair[1])[:MOST_BARS]) if shares else None
 
 
-def _card(column: ColumnProfile, found: Profile) -> Card:
+def _profile_card(column: ColumnProfile, found: Profile) -> Card:
     is_target = found.target and found.target.name == column.name
     card = Card(column.name, f"{column.type}, target" if is_target else column.type)
     if column.suspects:
         card.status, card.label = "warning", "suspect"
     elif column.gaps:
-        card.status, card.label = "changed", "has gaps"
+        card.status, card.label = "changed", "has missing values"
     card.notes = [("warning", suspect.message) for suspect in column.suspects]
     if plot := _plot(column, found.rows - column.gaps - column.bad):
         card.panels = [Panel("", plot)]
-    card.facts = [("gaps", _of_rows(column.gaps, found.rows))]
+    card.facts = [("missing", _of_rows(column.gaps, found.rows))]
     card.facts += [("distinct", f"{column.distinct:,}")] if column.distinct is not None else []
     if column.numbers:
         card.facts += _facts(column.numbers, found.rows)
@@ -82,21 +82,16 @@ def _card(column: ColumnProfile, found: Profile) -> Card:
 
 
 def _plot(column: ColumnProfile, values: int) -> Plot | None:
-    has_few = column.top and (column.distinct or 0) <= min(len(column.top), _MOST_BARS)
-    if (spread := column.numbers or column.dates) and spread.histogram.counts and not has_few:
-        edges = spread.histogram.edges
+    has_few = column.top and (column.distinct or 0) <= min(len(column.top), MOST_BARS)
+    if (distribution := column.numbers or column.dates) and distribution.histogram.counts and not has_few:
+        edges = distribution.histogram.edges
         ticks = number_ticks if column.numbers else date_ticks
-        return histogram(spread.histogram.counts, ticks(edges[0], edges[-1]))
-    # A value that stands alone says nothing of the column, and may be somebody's name.
-    top = [level for level in column.top[:_MOST_BARS] if level.count > 1 or column.numbers]
-    if not (top and values):
-        return None
+        return histogram(distribution.histogram.counts, ticks(edges[0], edges[-1]))
+    # A value that occurs once says nothing about the column, and may be somebody's name.
+    top = [category for category in column.top[:MOST_BARS] if category.count > 1 or column.numbers]
     if column.numbers:
-        top.sort(key=lambda level: float(level.value))
-    rest = values - sum(level.count for level in top)
-    return bars(
-        [(each.value, each.count / values) for each in top] + [("(others)", rest / values)] * (rest > 0)
-    )
+        top.sort(key=lambda category: float(category.value))
+    return count_bars([(each.value, each.count) for each in top], values) if values else None
 
 
 def _facts(numbers: NumberProfile, rows: int) -> list[tuple[str, str]]:
@@ -121,7 +116,7 @@ _TITLES = {"lengths": "Length in characters"}
 
 
 def check_page(found: Check) -> str:
-    order = (*LEVELS[:3], "ok")
+    order = (*SEVERITIES[:3], "ok")
     cards = sorted(map(_check_card, found.columns), key=lambda card: order.index(card.status))
     warned = sum(any(finding.level == "warning" for finding in c.findings) for c in found.columns)
     return page("check.html", cards, [found.file], found=found, outcome=outcome(found), warned=warned)
@@ -132,25 +127,24 @@ def _check_card(column: ColumnCheck) -> Card:
     card = Card(column.name, column.type, status, _LABELS[column.status])
     card.notes = [(finding.level, finding.message) for finding in column.findings]
     if column.new_gaps is None:
-        card.notes = card.notes or [("notice", "The file has no cells of it.")]
+        card.notes = card.notes or [("notice", "The file has no values for this column.")]
         return card
     rows = [(each.label, each.train, each.new) for each in column.bins]
     if rows and column.new_gaps < 1:
         card.panels = [Panel(_TITLES.get(column.compared, ""), paired_bars(_shortened(rows)))]
     elif column.compared == "gaps":
-        card.notes.append(
-            ("notice", "Only its gaps are compared: it is a date or an ID, or has no common value.")
-        )
+        text = "Only its missing values are compared: it is a date or an ID, or has no common value."
+        card.notes.append(("notice", text))
     if column.compared == "nothing":
         card.notes.append(("notice", "It was left out of the tests for drift."))
-    card.facts = [("gaps", f"{percent(column.train_gaps)} in train, {percent(column.new_gaps)} now")]
+    card.facts = [("missing", f"{percent(column.train_gaps)} in train, {percent(column.new_gaps)} now")]
     if column.train_range and column.new_range:
-        card.facts += [("train", span(column.train_range)), ("now", span(column.new_range))]
+        card.facts += [("train", range_text(column.train_range)), ("now", range_text(column.new_range))]
     return card
 
 
 def _shortened(rows: list[tuple[str, float, float]]) -> list[tuple[str, float, float]]:
-    """The levels that are commonest on either side, so that one that has grown is never hidden."""
+    """Keep the categories that are most frequent in either file, so that one that grew is not hidden."""
     if len(rows) <= _MOST_CHECK_BARS:
         return rows
     named = [row for row in rows if row[0] != "(others)"]

@@ -1,4 +1,4 @@
-"""Choices and their reasons."""
+"""The result of `init`, and the formatting of its recipe as YAML with comments."""
 
 import re
 import textwrap
@@ -8,11 +8,13 @@ from typing import Any, Literal, NamedTuple
 import yaml
 from msgspec import Struct
 
+from prepcli.analysis import AnalysisResult
+
 Model = Literal["linear", "tree", "neighbors", "neural"]
 
 
 class Advice(Struct, frozen=True):
-    """A step, or a key of the recipe."""
+    """A suggested step or recipe key, and the reason for it."""
 
     name: str
     value: Any  # As YAML would give it; None for a step with no options.
@@ -20,11 +22,13 @@ class Advice(Struct, frozen=True):
 
 
 class Treatment(Struct):
+    """Columns that get the same steps."""
+
     columns: list[str]
     steps: list[Advice]
 
 
-class Suggestion(Struct):
+class Suggestion(AnalysisResult):
     recipe: str  # The YAML text.
     model: Model
     rows: int
@@ -32,23 +36,21 @@ class Suggestion(Struct):
     settings: list[Advice]  # The roles, the task and the split.
     treatments: list[Treatment]
     file: str | None = None
-    notices: list[str] = []
-    warnings: list[str] = []
 
 
-class Setting(NamedTuple):
-    """What the steps of every column depend on."""
+class SuggestionContext(NamedTuple):
+    """What the choice of steps depends on, besides the column itself."""
 
     model: Model
     rows: int  # In train.
-    names: Collection[str]  # Those of the inputs, which no made column may have.
+    names: Collection[str]  # Those of the inputs, which no new column may have.
     can_encode: bool  # The target suits `target_encode`.
 
     def scaling(self) -> list[Advice]:
         method, why = {
-            "linear": ("standard", "One penalty should weigh all alike."),
-            "neighbors": ("standard", "Each should count alike in a distance."),
-            "neural": ("minmax", "Networks train best on 0 to 1."),
+            "linear": ("standard", "So that regularization treats all features alike."),
+            "neighbors": ("standard", "So that all features count alike in a distance."),
+            "neural": ("minmax", "Neural networks train best on values from 0 to 1."),
         }.get(self.model, (None, ""))
         return [Advice("scale", method, why)] if method else []
 
@@ -60,7 +62,7 @@ _resolver = yaml.resolver.Resolver()
 
 
 def scalar(text: str, commas: bool = False) -> str:
-    """With `commas`, it is a key in a block, where those need no quotes."""
+    """Format text as a YAML scalar. `commas` is for a block key, where commas need no quotes."""
     if not text.isprintable():
         escapes = (c if c.isprintable() and c not in '"\\' else _escaped(c) for c in text)
         return f'"{"".join(escapes)}"'
@@ -71,6 +73,7 @@ def scalar(text: str, commas: bool = False) -> str:
 
 
 def flow(value: Any) -> str:
+    """Format a value in YAML's flow style."""
     if isinstance(value, dict):
         return "{" + f",{_BREAK}".join(f"{scalar(key)}: {flow(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list | tuple):
@@ -78,8 +81,8 @@ def flow(value: Any) -> str:
     return scalar(value) if isinstance(value, str) else str(value).lower()
 
 
-def choices(names: Sequence[str], taken: Collection[str]) -> Iterator[str]:
-    """Keys that choose just these columns. `taken` are all the names, as a key is first tried as one."""
+def selectors(names: Sequence[str], taken: Collection[str]) -> Iterator[str]:
+    """Keys that select just these columns. `taken` has all names, since a key is first tried as a name."""
     apart = [name for name in names if "," in name or name != name.strip() or not name.isprintable()]
     if together := [name for name in names if name not in apart]:
         key = ", ".join(together)
@@ -90,7 +93,7 @@ def choices(names: Sequence[str], taken: Collection[str]) -> Iterator[str]:
 
 
 def pair(key: str, value: str | None, why: str, indent: str) -> Iterator[str]:
-    """Both are spelt already. With no value, a block must follow."""
+    """The lines of a formatted key and value, with a comment. With no value, a block must follow."""
     if len(indent + key) < WIDTH:
         yield from line(f"{key.replace(_BREAK, ' ')}:{f' {value}' if value else ''}", why, indent)
         return
@@ -101,6 +104,7 @@ def pair(key: str, value: str | None, why: str, indent: str) -> Iterator[str]:
 
 
 def line(text: str, why: str, indent: str) -> Iterator[str]:
+    """Wrap an entry, with its comment beside it if that fits, and otherwise above it."""
     whole = f"{indent}{text.replace(_BREAK, ' ')}  # {why}"
     if why and len(whole) <= WIDTH and why.isprintable():
         yield whole
@@ -125,7 +129,4 @@ def comment(text: str, indent: str = "") -> list[str]:
 
 
 def _escaped(character: str) -> str:
-    code = ord(character)
-    return {"\n": "\\n", "\t": "\\t", '"': '\\"', "\\": "\\\\"}.get(
-        character, f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"
-    )
+    return '\\"' if character == '"' else character.encode("unicode_escape").decode()

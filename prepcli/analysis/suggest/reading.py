@@ -1,4 +1,4 @@
-"""The recipe's `read` section, which grows as suspects are found and settled."""
+"""Builds the suggested recipe's `read` section from the suspects in a profile."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from prepcli.analysis.profile.measure import Measured, hidden_type
+from prepcli.analysis.profile.measure import ColumnStats, partial_type
 from prepcli.analysis.profile.result import Suspect
 from prepcli.analysis.suggest.advice import Advice
 from prepcli.data.messages import listed, quoted
@@ -19,19 +19,24 @@ _PLACES = {"AF", "BR", "BW", "CN", "DE", "EU", "FR", "GB", "JP", "US", "ZA"}
 
 
 class ReadSection:
-    """Each `learn` method says whether it changed anything, so that the table must be looked at again."""
+    """The read options so far. Each `resolve` method returns whether it changed them.
 
-    def __init__(self, flags: Mapping[str, Any], typed: Collection[str], target: str | None) -> None:
-        """`typed` are the columns whose type the flags declare."""
-        self.options = {name: Advice(name, value, "As on the command line.") for name, value in flags.items()}
+    If it did, the table must be profiled again.
+    """
+
+    def __init__(self, given: Mapping[str, Any], typed: Collection[str], target: str | None) -> None:
+        """`given` has the command line's read options, and `typed` the columns whose type they declare."""
+        self.options = {name: Advice(name, value, "As on the command line.") for name, value in given.items()}
         self.typed = set(typed)
         self.types: dict[str, Advice] = {}  # These three are by column.
         self.markers: dict[str, Advice] = {}
         self.checks: dict[str, Advice] = {}  # Steps for `prepare`.
         self._target = target
         self._guesses: list[str] = []
-        self._blanked: dict[str, list[str]] = {}  # The columns in which some values are taken for gaps.
-        self._searched: set[str] = set()  # For sentinels; a second search would peel off real values.
+        self._set_missing: dict[
+            str, list[str]
+        ] = {}  # The columns, by the values that are treated as missing.
+        self._searched: set[str] = set()  # For sentinels; a second search would take real values for markers.
 
     def values(self) -> dict[str, Any]:
         found = {name: advice.value for name, advice in self.options.items()}
@@ -41,89 +46,96 @@ class ReadSection:
         return {name: value for name, value in found.items() if value != {}}
 
     def warnings(self) -> list[str]:
-        """What the user should look at."""
-        blanked = [
-            f"{values} is taken for a gap in {listed(names, 3)}" for values, names in self._blanked.items()
+        """The guesses that the user should check."""
+        set_missing = [
+            f"{values} is treated as missing in {listed(names, 3)}"
+            for values, names in self._set_missing.items()
         ]
-        return [*self._guesses, *blanked]
+        return [*self._guesses, *set_missing]
 
-    def learn_doubts(self, survey: Survey, doubts: Mapping[str, Sequence[Suspect]]) -> bool:
+    def resolve_ambiguous(self, survey: Survey, ambiguities: Mapping[str, Sequence[Suspect]]) -> bool:
+        """Add an option for each ambiguity in dates or numbers."""
         before = self.values()
         orders = {column.schema.dates for column in survey.inputs.values() if column.kind == "date"} - {None}
-        for name, suspect in ((name, each) for name, found in doubts.items() for each in found):
-            evidence = survey.loaded.evidence[name]
+        for name, suspect in ((name, each) for name, found in ambiguities.items() for each in found):
+            type_counts = survey.loaded.evidence[name]
             if suspect.kind == "offsets":
                 self._option("timezone", "UTC", f"Times in {quoted(name)} have several offsets.")
                 if "none" in suspect.values:
-                    self._guess(
-                        "naive_times", "local", f"times in {quoted(name)} with no offset may be in UTC"
-                    )
+                    ambiguity = f"times in {quoted(name)} with no offset may be in UTC"
+                    self._guess("naive_times", "local", ambiguity)
             elif suspect.kind == "century":
                 self._guess("years_from", int(suspect.values[0]), f"years in {quoted(name)} have two digits")
             elif suspect.kind == "decimal_mark":
-                self._guess("decimal", suspect.values[0], f"numbers in {quoted(name)} fit the other mark too")
-            elif len(orders) > 1 or (evidence.day_first and evidence.month_first):
-                self._type(name, "text", "Dates in this file are in both orders, so these cannot be read.")
+                self._guess(
+                    "decimal", suspect.values[0], f"numbers in {quoted(name)} fit the other decimal mark too"
+                )
+            elif len(orders) > 1 or (type_counts.day_first and type_counts.month_first):
+                self._type(
+                    name, "text", "Dates in this file are both day-first and month-first, so these stay text."
+                )
             else:
                 self._guess("dates", suspect.values[0], f"dates in {quoted(name)} fit the other order too")
         return self.values() != before
 
-    def learn_cells(self, survey: Survey, columns: Mapping[str, Measured]) -> bool:
-        """From the whole table, as one unreadable cell in any part would stop the fit."""
+    def resolve_unparsed(self, survey: Survey, columns: Mapping[str, ColumnStats]) -> bool:
+        """Add types and markers for bad values. They come from all rows, since any would stop the fit."""
         before = self.values()
         for name, each in columns.items():
             profile = each.profile
-            words = profile.suspect("marker") or profile.suspect("bad_values") or profile.suspect("mixed")
+            unparsed = profile.suspect("marker") or profile.suspect("bad_values") or profile.suspect("mixed")
             if profile.suspect("date_number") and name != self._target:
                 self._type(name, "date", "Dates written as numbers.")
             if profile.type == "text" and name not in self.typed:
-                self._retype(each, words, survey)
-            elif profile.type == "text" or not words:
+                self._retype(each, unparsed, survey)
+            elif profile.type == "text" or not unparsed:
                 continue
-            elif not words.more:
-                self._mark(name, words)
+            elif not unparsed.more:
+                self._mark(name, unparsed)
             elif profile.type == "number":
                 mark = survey.loaded.blocks[0].origin.marks.get(each.column.slot)
                 pattern = PATTERNS["comma" if mark == "comma" else "point"]
-                why = f"{quoted(name)} has too many stray words to list, so what is no number is blanked."
+                why = f"{quoted(name)} has too many bad values to list, so non-numbers are set to missing."
                 options = {"columns": [name], "pattern": pattern, "otherwise": "missing"}
                 self.checks[name] = Advice("require", options, why)
             else:
-                self._type(name, "text", "Too many of the cells are of no one type.")
+                self._type(name, "text", "Too many values cannot be parsed as one type.")
         return self.values() != before
 
-    def learn_gaps(self, train: Mapping[str, Measured]) -> bool:
-        """From train alone, as these are judgements of values."""
+    def resolve_markers(self, train: Mapping[str, ColumnStats]) -> bool:
+        """Add the values that look like missing-value markers. These are inferred from train alone."""
         before = self.values()
         for name, each in train.items():
             if (found := each.profile.suspect("sentinel")) and name not in self._searched:
                 self._searched.add(name)
                 self._mark(name, found)
             elif found := each.profile.suspect("marker_level"):
-                self.markers[name] = _level_or_gap(each, found.values)
+                self.markers[name] = _category_or_missing(each, found.values)
         return self.values() != before
 
-    def _retype(self, each: Measured, words: Suspect | None, survey: Survey) -> None:
+    def _retype(self, each: ColumnStats, unparsed: Suspect | None, survey: Survey) -> None:
         name = each.profile.name
-        kind = hidden_type(survey.loaded.evidence[name]) if words else _stored_as_text(each, survey)
-        if kind is None or (kind == "date" and name == self._target):  # A target cannot hold dates.
+        kind = partial_type(survey.loaded.evidence[name]) if unparsed else _stored_as_text(each, survey)
+        if kind is None or (kind == "date" and name == self._target):  # A target cannot be a date.
             return
-        if words is None:
+        if unparsed is None:
             self._type(name, kind, "The file stores these as text.")
             return
-        values = (each.profile.distinct or 0) - len(words.values)
-        # With few numbers, as in 0, 1, 2, 3+, the words are levels like them.
-        if words.kind == "marker" or (not words.more and values > 20 and words.rows <= 0.2 * each.size):
-            self._type(name, kind, "But for the gap markers.")
-            self._mark(name, words)
+        values = (each.profile.distinct or 0) - len(unparsed.values)
+        # With few numbers, as in 0, 1, 2, 3+, the words and the numbers are all categories.
+        if unparsed.kind == "marker" or (
+            not unparsed.more and values > 20 and unparsed.rows <= 0.2 * each.size
+        ):
+            self._type(name, kind, "Apart from its missing-value markers.")
+            self._mark(name, unparsed)
 
     def _mark(self, name: str, found: Suspect) -> None:
         why = {
-            "sentinel": "These lie apart from all other values, so they stand for gaps.",
-            "marker": "Markers for gaps.",
-        }.get(found.kind, "CHECK: these cannot be read, so they are taken for gaps. Better mend them.")
+            "sentinel": "Far from all other values, so probably missing-value markers.",
+            "marker": "Missing-value markers.",
+        }.get(found.kind, "CHECK: these cannot be parsed, so they are set to missing. Better fix them.")
         if found.kind != "marker":
-            self._blanked.setdefault(listed(map(quoted, found.values), 3), []).append(quoted(name))
+            self._set_missing.setdefault(listed(map(quoted, found.values), 3), []).append(quoted(name))
         if earlier := self.markers.get(name):
             why = why if why in earlier.why else f"{earlier.why} {why}"
         self.markers[name] = Advice(name, sorted({*found.values, *(earlier.value if earlier else ())}), why)
@@ -142,19 +154,24 @@ class ReadSection:
             self._option(name, value, f"CHECK: a guess, as {ambiguity}.")
 
 
-def _level_or_gap(each: Measured, held: Sequence[str]) -> Advice:
-    others = [level.value for level in each.levels if level.value not in held]
+def _category_or_missing(each: ColumnStats, markers: Sequence[str]) -> Advice:
+    """Decide which of the default markers in a text column are missing values."""
+    others = [category.value for category in each.categories if category.value not in markers]
     are_places = all(len(other) == 2 for other in others) and not _PLACES.isdisjoint(others)
-    gaps = [marker for marker in held if marker != "None" and not (marker == "NA" and are_places)]
-    if not gaps:
-        return Advice(each.profile.name, [], f"Here {listed(map(quoted, held))} is a level, and no gap.")
-    why = 'Gaps. Encoding keeps them apart, so nothing is lost if they mean "has none".'
-    return Advice(each.profile.name, gaps, why)
+    missing = [marker for marker in markers if marker != "None" and not (marker == "NA" and are_places)]
+    if not missing:
+        return Advice(
+            each.profile.name, [], f"Here {listed(map(quoted, markers))} is a category, not a missing value."
+        )
+    why = 'Missing values. They get their own encoding, so nothing is lost if they mean "has none".'
+    return Advice(each.profile.name, missing, why)
 
 
-def _stored_as_text(each: Measured, survey: Survey) -> str | None:
-    """Parquet's text is text to the reader, whatever it spells."""
-    cells = [level.value for level in each.levels if level.value not in each.column.schema.levels]
+def _stored_as_text(each: ColumnStats, survey: Survey) -> str | None:
+    """The type of a Parquet text column whose values are all ISO dates, or all numbers."""
+    cells = [
+        category.value for category in each.categories if category.value not in each.column.schema.levels
+    ]
     if survey.loaded.evidence[each.profile.name].types != {pl.String()} or len(cells) <= 20:
         return None
     if all(map(_ISO.fullmatch, cells)):

@@ -1,11 +1,11 @@
 
-// The page is whole without this script, which only hides what a search does not match.
+// The page works without this script, which only hides what a search does not match.
 const tools = document.querySelector(".tools");
 const search = tools.querySelector("input");
 const buttons = [...tools.querySelectorAll("button")];
 const squares = document.querySelectorAll(".map a");
-const indexed = (selector, part) =>
-  [...document.querySelectorAll(selector)].map((node) => [node, part(node).textContent.toLowerCase()]);
+const indexed = (selector, textOf) =>
+  [...document.querySelectorAll(selector)].map((node) => [node, textOf(node).textContent.toLowerCase()]);
 const cards = indexed("article", (card) => card.querySelector(".top"));
 const rows = indexed(".lineage tbody tr", (row) => row);
 let label = null;
