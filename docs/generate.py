@@ -11,9 +11,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-import click
+import typer
 
-from prepcli.cli.main import prepcli
+from prepcli.cli.help import help_page
+from prepcli.cli.main import command_group
+from prepcli.cli.terminal import plain_text
 from prepcli.recipe.reference import StepEntry, entries
 
 ROOT = Path(__file__).parent.parent
@@ -108,12 +110,13 @@ def _step(step: StepEntry) -> str:
 
 
 def _commands() -> str:
-    top = click.Context(prepcli, info_name="prepcli", terminal_width=100, **prepcli.context_settings)
-    parts = [f"{GENERATED}\n# Commands", f"```text\n{top.get_help()}\n```"]
-    for name in prepcli.list_commands(top):
-        command = prepcli.get_command(top, name)
-        assert command is not None
-        parts += [f"## {name}", f"```text\n{click.Context(command, top, name).get_help()}\n```"]
+    group = command_group()
+    top = typer.Context(group, info_name="prepcli", **group.context_settings)
+    contexts = {f"## {name}": typer.Context(each, top, name) for name, each in group.commands.items()}
+    parts = [
+        f"{heading}\n\n```text\n{plain_text(help_page(context), 100)}\n```"
+        for heading, context in {f"{GENERATED}\n# Commands": top, **contexts}.items()
+    ]
     return "\n\n".join(parts) + "\n"
 
 

@@ -1,166 +1,179 @@
-"""The options that `fit`, `apply` and `invert` share."""
+"""The arguments and options that several commands share."""
 
-from collections.abc import Callable
+import dataclasses
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Literal
+from itertools import dropwhile
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import click
+from typer import Option
 
-from prepcli.cli.summaries import print_summary
-from prepcli.cli.terminal import progress_bar
+from prepcli.cli import signals
+from prepcli.cli.results import notes
+from prepcli.cli.terminal import Block, is_terminal, print_err, print_json, print_out, progress_line
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import quoted
 
 if TYPE_CHECKING:
-    from prepcli.engine.summary import Summary
+    from prepcli.api import Options
 
-Command = Callable[..., Any]
+Command = Callable[..., None]
+Repeated = tuple[str, ...]
 
-PATH = click.Path(readable=False, allow_dash=True)
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print the result as one JSON object on stdout."
-)
-report_option = click.option(
-    "--report", type=PATH, metavar="FILE.html", help="Also write a report: one HTML file, with plots."
-)
-_COUNT = click.IntRange(min=0)
-_READ: dict[str, dict[str, Any]] = {
-    "encoding": {"metavar": "NAME", "help": "The encoding, such as windows-1250. By default it is detected."},
-    "separator": {
-        "type": click.Choice(["comma", "semicolon", "tab", "bar"]),
-        "help": "What stands between fields.",
-    },
-    "quote": {"type": click.Choice(["double", "none"]), "help": "Whether cells may be in quotes."},
-    "skip_rows": {"type": _COUNT, "metavar": "N", "help": "Lines to skip above the header."},
-    "header_rows": {"type": click.IntRange(0, 10), "metavar": "N", "help": "How many rows the header has."},
-    "skip_footer": {"type": _COUNT, "metavar": "N", "help": "Lines to skip at the end."},
-    "names": {"metavar": "A,B,...", "help": "Column names, for a file with no header."},
-    "short_rows": {"type": click.Choice(["stop", "pad"]), "help": "What to do with a row of too few fields."},
-    "blank_rows": {"type": click.Choice(["keep", "skip"]), "help": "What to do with a row of empty cells."},
-    "totals": {"type": click.Choice(["keep", "skip"]), "help": "What to do with totals and subtotals."},
-    "missing": {"multiple": True, "metavar": "[COLUMNS=]A,B", "help": "More gap markers. Repeatable."},
-    "types": {
-        "multiple": True,
-        "metavar": "COLUMNS=TYPE",
-        "help": "number, text, date or flag. Repeatable. Not with a STATE, whose types are settled.",
-    },
-    "decimal": {"type": click.Choice(["point", "comma"]), "help": "The decimal mark."},
-    "dates": {"metavar": "ORDER", "help": "day-first, month-first, year-first or a format like %d/%m/%Y."},
-    "years_from": {
-        "type": click.IntRange(1000, 9000),
-        "metavar": "YEAR",
-        "help": "The earliest year that a two-digit year can mean.",
-    },
-    "timezone": {"metavar": "ZONE", "help": "The time zone to convert times with an offset to."},
-    "naive_times": {
-        "type": click.Choice(["utc", "local"]),
-        "help": "What times with no offset are, in a column that has a time zone.",
-    },
-}
-_SHARED = [
-    click.option(
-        "--format", type=click.Choice(["csv", "parquet"]), help="The output's format, where no name tells it."
-    ),
-    click.option(
-        "--on-bad-value",
-        type=click.Choice(["stop", "missing"]),
-        default="stop",
-        help="Stop (the default), or blank and count it.",
-    ),
-    click.option(
-        "--rejects", type=PATH, metavar="FILE", help="Move rows with a bad value here, with line and reason."
-    ),
-    click.option(
-        "--max-bad", default="5%", metavar="N|P%", help="Stop if more rows than this are bad (default 5%)."
-    ),
-    click.option("--memory", metavar="SIZE", help="A budget such as 2GB (default: half of what there is)."),
-    click.option(
-        "--cluster", metavar="local|ADDRESS", help="Run on Dask: a cluster on this machine, or a scheduler."
-    ),
-    json_option,
-    click.option("--quiet", "-q", is_flag=True, help="Print only errors and warnings."),
-    *(click.option(f"--{name.replace('_', '-')}", **settings) for name, settings in _READ.items()),
+
+def option(metavar: str | None, help: str, *names: str, panel: str | None = None, **more: Any) -> Any:
+    """A Typer option, for `Annotated`. With no `metavar`, help shows the choices."""
+    return Option(*names, metavar=metavar, help=help, rich_help_panel=panel, **more)
+
+
+def _layout(metavar: str | None, help: str, **limits: Any) -> Any:
+    return option(metavar, help, panel="Reading CSV files", **limits)
+
+
+def _values(metavar: str | None, help: str, **limits: Any) -> Any:
+    return option(metavar, help, panel="Parsing values", **limits)
+
+
+_BAD, _RESOURCES = "Bad values", "Resources"
+
+AsJson = Annotated[bool, option(None, "Print the result as one JSON object on stdout.", "--json")]
+Report = Annotated[str | None, option("FILE.html", "Also write a report: one HTML file, with plots.")]
+Validation = Annotated[str | None, option("FILE", "Use this file as the validation set.")]
+Test = Annotated[str | None, option("FILE", "Use this file as the test set.")]
+OutputFormat = Annotated[
+    Literal["csv", "parquet"] | None, option(None, "The output format, if no file name gives it.")
+]
+SideTables = Annotated[Repeated, option("NAME=FILE", "Join FILE in place of the table NAME.csv. Repeatable.")]
+Allow = Annotated[
+    Repeated,
+    option("WHAT,...", "Go on even if most rows are unmatched, unseen, filled or clipped, unlike in train."),
 ]
 
 
-def table_command(command: Callable[..., "Summary"]) -> Command:
-    """Adds the shared options, hands them to the command as `options`, and prints the summary that it
-    returns.
-    """
+@dataclasses.dataclass
+class SharedOptions:
+    """The options of the commands that read a table. From `encoding` on, they override a recipe's `read:`."""
 
-    @wraps(command)
-    def run(
-        on_bad_value: Literal["stop", "missing"],
-        rejects: str | None,
-        max_bad: str,
-        as_json: bool,
-        quiet: bool,
-        **own: Any,
-    ) -> None:
+    as_json: AsJson = False
+    quiet: Annotated[bool, option(None, "Print only errors and warnings.", "--quiet", "-q")] = False
+    on_bad_value: Annotated[
+        Literal["stop", "missing"],
+        option(None, "Stop (the default), or set it to missing and count it.", panel=_BAD),
+    ] = "stop"
+    rejects: Annotated[
+        str | None, option("FILE", "Move rows with a bad value here, with line and reason.", panel=_BAD)
+    ] = None
+    max_bad: Annotated[str, option("N|P%", "Stop if more rows are bad (default 5%).", panel=_BAD)] = "5%"
+    memory: Annotated[
+        str | None, option("SIZE", "A budget such as 2GB (default: half of the memory).", panel=_RESOURCES)
+    ] = None
+    cluster: Annotated[
+        str | None, option("local|ADDRESS", "Run on Dask: on this machine, or a scheduler.", panel=_RESOURCES)
+    ] = None
+    encoding: Annotated[str | None, _layout("NAME", "Such as windows-1250. By default it is detected.")] = (
+        None
+    )
+    separator: Annotated[
+        Literal["comma", "semicolon", "tab", "bar"] | None, _layout(None, "The field separator.")
+    ] = None
+    quote: Annotated[Literal["double", "none"] | None, _layout(None, "Whether fields may be quoted.")] = None
+    skip_rows: Annotated[int | None, _layout("N", "Lines to skip above the header.", min=0)] = None
+    header_rows: Annotated[int | None, _layout("N", "How many rows the header has.", min=0, max=10)] = None
+    skip_footer: Annotated[int | None, _layout("N", "Lines to skip at the end.", min=0)] = None
+    names: Annotated[str | None, _layout("A,B,...", "Column names, for a file with no header.")] = None
+    short_rows: Annotated[Literal["stop", "pad"] | None, _layout(None, "For rows of too few fields.")] = None
+    blank_rows: Annotated[Literal["keep", "skip"] | None, _layout(None, "For rows of empty fields.")] = None
+    totals: Annotated[Literal["keep", "skip"] | None, _layout(None, "For totals and subtotals.")] = None
+    missing: Annotated[Repeated, _values("[COLUMNS=]A,B", "More missing-value markers. Repeatable.")] = ()
+    types: Annotated[
+        Repeated,
+        _values("COLUMNS=TYPE", "number, text, date or flag (boolean). Repeatable. Not with a STATE."),
+    ] = ()
+    decimal: Annotated[Literal["point", "comma"] | None, _values(None, "The decimal mark.")] = None
+    dates: Annotated[
+        str | None, _values("ORDER", "day-first, month-first, year-first or a format like %d/%m/%Y.")
+    ] = None
+    years_from: Annotated[
+        int | None, _values("YEAR", "The earliest year that a two-digit year can mean.", min=1000, max=9000)
+    ] = None
+    timezone: Annotated[str | None, _values("ZONE", "The zone to convert times with an offset to.")] = None
+    naive_times: Annotated[
+        Literal["utc", "local"] | None, _values(None, "How to read times with no offset in a zoned column.")
+    ] = None
+
+    @contextmanager
+    def running(self, out: str | None = None) -> Iterator["Options"]:
+        """Give the API's options, and show progress meanwhile. `out` is where the command writes a table."""
         from prepcli.api import Options
 
-        click.get_current_context().obj()  # The heavy imports are done; see `signals.listen`.
-        if as_json and "-" in (own["out"], rejects):
+        signals.reinstall()
+        to_stdout = "-" in (out, self.rejects)
+        if self.as_json and to_stdout:
             raise UsageError(
                 "--json takes standard output, so the table needs a file", hint="give one with -o"
             )
-        read = _read_options({name: own.pop(name) for name in _READ})
-        with progress_bar(quiet) as progress:
-            means = {name: own.pop(name) for name in ("memory", "cluster")}
-            summary = command(options=Options(read, on_bad_value, rejects, max_bad, progress, **means), **own)
-        print_summary(summary, as_json, quiet)
+        with progress_line(hidden=self.quiet or (to_stdout and is_terminal(sys.stdout))) as progress:
+            yield Options(
+                read=self._read(),
+                on_bad_value=self.on_bad_value,
+                rejects=self.rejects,
+                max_bad=self.max_bad,
+                progress=progress,
+                memory=self.memory,
+                cluster=self.cluster,
+            )
 
-    for option in reversed(_SHARED):
-        run = option(run)
-    return run
+    def print(self, result: Any, view: Iterable[Block], to_stderr: bool = False) -> None:
+        """Print a result as JSON or as its view, and then its notices and warnings."""
+        if self.as_json:
+            print_json(result)
+        else:
+            (print_err if to_stderr else print_out)(view)
+        print_err(notes([] if self.quiet or self.as_json else result.notices, result.warnings))
+
+    def _read(self) -> dict[str, Any]:
+        given = dropwhile(lambda pair: pair[0] != "encoding", vars(self).items())
+        read = {name: value for name, value in given if value not in (None, ())}
+        if self.names is not None:
+            read["names"] = [name.strip() for name in self.names.split(",")]
+        if self.types:
+            read["types"] = assignments(self.types, "--types", "COLUMNS=TYPE")
+            if wrong := set(read["types"].values()) - {"number", "text", "date", "flag"}:
+                raise UsageError(f"--types: {quoted(min(wrong))} is not number, text, date or flag")
+        if self.missing:
+            read["missing"] = {}
+            for columns, _, markers in (text.rpartition("=") for text in self.missing):
+                read["missing"].setdefault(columns or "$all", []).extend(filter(None, markers.split(",")))
+        return read
 
 
-def review_command(
-    report: Callable[[Any, bool, bool], int], bad_values: bool = True
-) -> Callable[[Command], Command]:
-    """For a command that writes no table. `report(result, as_json, quiet)` prints, and gives the status."""
-    unwanted = {"format", "rejects", "cluster"} | (set() if bad_values else {"on_bad_value", "max_bad"})
+def with_shared_options(*excluded: str) -> Callable[[Command], Command]:
+    """Add the fields of `SharedOptions` to the signature that Typer reads, and pass them as `shared`."""
+    fields = inspect.signature(SharedOptions).parameters
+    added = [parameter for name, parameter in fields.items() if name not in excluded]
 
     def decorate(command: Command) -> Command:
         @wraps(command)
-        def run(as_json: bool, quiet: bool, **own: Any) -> None:
-            from prepcli.api import Options
+        def run(**values: Any) -> None:
+            shared = SharedOptions(**{each.name: values.pop(each.name) for each in added})
+            command(shared, **values)
 
-            context = click.get_current_context()
-            context.obj()
-            read = _read_options({name: own.pop(name) for name in _READ})
-            means = {name: own.pop(name) for name in ("memory", "on_bad_value", "max_bad") if name in own}
-            with progress_bar(quiet) as progress:
-                result = command(options=Options(read, progress=progress, **means), **own)
-            context.exit(report(result, as_json, quiet))
-
-        for option in reversed(_SHARED):
-            run = option(run)
-        run.__click_params__ = [p for p in run.__click_params__ if p.name not in unwanted]  # type: ignore[attr-defined]
+        _, *own = inspect.signature(command).parameters.values()
+        run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
         return run
 
     return decorate
 
 
-def assignment(text: str, flag: str, read_as: str, first: bool = False) -> tuple[str, str]:
-    """Cut at the last `=`, which a column's name may hold, or at the `first`, for a path."""
-    left, equals, right = text.partition("=") if first else text.rpartition("=")
-    if not (equals and left):
-        raise UsageError(f"{flag} takes {read_as}, not {quoted(text)}")
-    return left, right
-
-
-def _read_options(flags: dict[str, Any]) -> dict[str, Any]:
-    read = {name: value for name, value in flags.items() if value is not None and value != ()}
-    if "names" in read:
-        read["names"] = [name.strip() for name in read["names"].split(",")]
-    if "types" in read:
-        read["types"] = dict(assignment(text, "--types", "COLUMNS=TYPE") for text in read["types"])
-        if wrong := set(read["types"].values()) - {"number", "text", "date", "flag"}:
-            raise UsageError(f"--types: {quoted(min(wrong))} is not number, text, date or flag")
-    if "missing" in read:
-        markers: dict[str, list[str]] = {}
-        for columns, _, listed in (text.rpartition("=") for text in read["missing"]):
-            markers.setdefault(columns or "$all", []).extend(filter(None, listed.split(",")))
-        read["missing"] = markers
-    return read
+def assignments(texts: Iterable[str], flag: str, usage: str, paths: bool = False) -> dict[str, str]:
+    """Parse `NAME=VALUE` texts. An extra `=` belongs to the name, or to the value if those are `paths`."""
+    found = {}
+    for text in texts:
+        name, equals, value = text.partition("=") if paths else text.rpartition("=")
+        if not (equals and name):
+            raise UsageError(f"{flag} takes {usage}, not {quoted(text)}")
+        found[name] = value
+    return found

@@ -4,23 +4,17 @@ import ctypes
 import gc
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
-from prepcli.cli.deferring import defer
 from prepcli.data.limits import BLAS_THREADS
 from prepcli.engine.budget import cores, cpu_quota
 
-T = TypeVar("T")
-
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-# Polars and NumPy import these for cloud storage and the like, which takes a fifteenth of a small job.
-_SELDOM_USED = ("importlib.metadata", "hashlib", "pickle", "random", "socket", "subprocess", "tempfile")
 
 
 def tune() -> None:
-    """Call it before NumPy and Polars load."""
+    """Set up threads, allocators and the garbage collector. Call it before NumPy and Polars load."""
     pools = max(cores() // 4, 1)
     if cpu_quota():
         os.environ.setdefault("POLARS_MAX_THREADS", str(cores()))
@@ -35,25 +29,11 @@ def tune() -> None:
         mallopt(_M_ARENA_MAX, pools)
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
-    for name in _SELDOM_USED:
-        defer(name)
     gc.set_threshold(1_000_000, 100)  # Imports and plans make many objects and little garbage.
 
 
-def with_roomy_stack(work: Callable[[], T]) -> T:
-    """CPython maps and unmaps memory whenever a call crosses the end of a 16 KB piece of its stack, as nested
-    imports do thousands of times. A frame that claims much room gets a piece with nearly as much to spare.
-    """
-
-    def call() -> T:
-        return work()
-
-    call.__code__ = call.__code__.replace(co_stacksize=2**15)
-    return call()
-
-
-def end(status: int) -> NoReturn:
-    """All files are closed by now, and tearing the interpreter down would take as long as a small job."""
+def exit_now(status: int) -> NoReturn:
+    """Exit without interpreter shutdown, which takes as long as a small job. All files are closed by now."""
     if "distributed" in sys.modules or sys.gettrace() or sys.getprofile():  # These have work to do at exit.
         sys.exit(status)
     for stream in (sys.stdout, sys.stderr):

@@ -5,11 +5,11 @@ import signal
 import sys
 import threading
 import time
-from functools import cache
 from types import FrameType
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_stopping = 0  # The signal that is being obeyed.
+_handled: list[int] = []
+_stopping = 0  # The signal that is ending the run.
 
 
 class Stopped(BaseException):
@@ -17,22 +17,31 @@ class Stopped(BaseException):
         self.signal = signal.Signals(number)
 
 
-def listen() -> None:
-    """Call it again after importing Polars, which puts in a SIGINT handler of its own."""
-    _watch()
-    for number in _ENDING:
-        if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler, _stop):
-            signal.signal(number, _stop)
+def install() -> None:
+    """Handle each of the signals, unless the parent process chose to ignore it."""
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
+    threading.Thread(target=_resend, args=(reading, threading.get_ident()), daemon=True).start()
+    sys.unraisablehook = _rearm
+    _handled.extend(number for number in _ENDING if signal.getsignal(number) != signal.SIG_IGN)
+    reinstall()
 
 
-def obey() -> None:
-    """A library that calls back into Python may have turned `Stopped` into an error of its own."""
+def reinstall() -> None:
+    """Call it after importing Polars, which installs a SIGINT handler of its own."""
+    for number in _handled:
+        signal.signal(number, _stop)
+
+
+def raise_if_stopped() -> None:
+    """Raise `Stopped` again. A library that calls back into Python may have turned it into another error."""
     if _stopping:
         raise Stopped(_stopping)
 
 
-def end_by(number: int) -> None:
-    """A shell or Make can tell a signal from a failure only if the signal itself ends the process."""
+def exit_by(number: int) -> None:
+    """Let the signal itself end the process, so that a shell or Make can tell it from a failure."""
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
 
@@ -44,17 +53,11 @@ def _stop(number: int, frame: FrameType | None) -> None:
         raise Stopped(number)
 
 
-@cache
-def _watch() -> None:
-    reading, writing = os.pipe()
-    os.set_blocking(writing, False)
-    signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
-    threading.Thread(target=_insist, args=(reading, threading.get_ident()), daemon=True).start()
-    sys.unraisablehook = _rearm
+def _resend(arrivals: int, main_thread: int) -> None:
+    """Repeat a signal until it is handled.
 
-
-def _insist(arrivals: int, main_thread: int) -> None:
-    """A signal that lands on another thread, or between two reads, leaves the main one waiting on a pipe."""
+    One that lands on another thread, or between two reads, leaves the main thread waiting on a pipe.
+    """
     while (number := os.read(arrivals, 1)[0]) not in _ENDING:
         pass
     while True:

@@ -1,103 +1,234 @@
-"""Everything that reaches the terminal goes through here, so that users' text stays text."""
+"""All printing. Output is a list of blocks, drawn by Rich on a terminal and as plain text anywhere else.
 
+Every text is escaped here, so that no name or value can send a control code.
+"""
+
+import os
 import re
 import shutil
 import sys
 import textwrap
+import threading
 import time
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import NamedTuple, TextIO
 
-import click
+import typer
 
-if TYPE_CHECKING:
-    from prepcli.engine.workspace import Progress
+from prepcli.data.errors import RecipeLocation
 
 # Control characters, and those that reorder a line.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_PATIENCE = 0.3
+MAX_WIDTH = 100
+_WIDEST_CELL, _WIDEST_TERM = 32, 26
+_PROGRESS_DELAY = 0.3
+
+force_plain = False  # Set for --quiet and --json.
 
 
-def plain(text: str) -> str:
+class Paragraph(NamedTuple):
+    text: str
+    style: str = ""  # A Rich style: of the label if there is one, and else of the text.
+    label: str = ""
+    indent: int = 0
+    hanging: int = 2
+    wrap: bool = True  # If false, plain output keeps it on one line, for logs.
+
+    def wrapped(self, width: int) -> str:
+        indent = " " * self.indent
+        return textwrap.fill(
+            one_line(f"{self.label} {self.text}" if self.label else self.text),
+            width,
+            initial_indent=indent,
+            subsequent_indent=indent + " " * self.hanging,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+
+
+class Grid(NamedTuple):
+    """A table."""
+
+    rows: Sequence[Sequence[str]]
+    right: Sequence[int] = ()  # The columns that are aligned to the right.
+    header: Sequence[str] = ()
+
+    def lines(self) -> Iterator[str]:
+        """In plain text. One very long cell does not push the other rows' cells aside."""
+        rows = [list(map(one_line, row)) for row in (self.header, *self.rows) if row]
+        widths = [
+            max((width for width in map(text_width, column) if width <= _WIDEST_CELL), default=0)
+            for column in zip(*rows, strict=True)
+        ]
+        for row in rows:
+            pads = (" " * (width - text_width(cell)) for cell, width in zip(row, widths, strict=True))
+            cells = (pad + row[n] if n in self.right else row[n] + pad for n, pad in enumerate(pads))
+            yield "  " + "  ".join(cells).rstrip()
+
+
+class Definitions(NamedTuple):
+    """Terms and their descriptions under a title. On a terminal it is a panel."""
+
+    title: str
+    pairs: Sequence[tuple[str, str]]
+
+    def paragraphs(self, width: int, indent: int) -> Iterator[Paragraph]:
+        widest = min(_WIDEST_TERM, width // 3)
+        column = max((len(term) for term, _ in self.pairs if len(term) <= widest), default=2) + 2
+        for term, text in self.pairs:
+            if len(term) > widest:
+                yield Paragraph(term, "cyan", indent=indent)
+                yield Paragraph(text, indent=indent + column, hanging=0)
+            else:
+                yield Paragraph(text, "cyan", term.ljust(column - 1), indent, column)
+
+
+class Excerpt(NamedTuple):
+    """The line of a recipe that a message is about. Only a terminal shows it."""
+
+    at: RecipeLocation
+    message: str
+
+    def paragraphs(self, width: int) -> Iterator[Paragraph]:
+        """Mark the name that the message quotes if the line has it, and else the whole YAML node."""
+        line, (start, end) = self.at.line, self.at.span
+        if name := re.search(r'"(.+?)"', self.message):
+            word = re.compile(rf"(?<!\w){re.escape(name[1])}(?!\w)")
+            start, end = found.span() if (found := word.search(line, start)) else (start, end)
+        gutter = f"{self.at.rpartition(':')[2]:>4} |"
+        room = max(width - len(gutter) - 1, 20)
+        before, marked, after = map(one_line, (line[:start], line[start:end], line[end:]))
+        if text_width(before + marked) >= room:
+            before = truncated(before[::-1], room // 3)[::-1]
+        yield Paragraph(truncated(before + marked + after, room), "blue", gutter)
+        carets = max(min(text_width(marked), room - text_width(before)), 1)
+        yield Paragraph("^" * carets, "bold red", indent=len(gutter) + 1 + text_width(before))
+
+
+Block = str | Paragraph | Grid | Definitions | Excerpt  # A string is printed as it is.
+
+
+def escaped(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def one_line(text: str) -> str:
-    return plain(text).replace("\n", "\\n")
+    return escaped(text).replace("\n", "\\n")
 
 
-def tell(text: str) -> None:
-    """To standard error. A run is no failure for having nobody to tell."""
-    with suppress(OSError):
-        click.echo(plain(text), err=True)
+def text_width(text: str) -> int:
+    """How many terminal cells a text takes: two for a wide character, and none for a combining one."""
+    visible = (each for each in text if unicodedata.category(each) not in ("Mn", "Me", "Cf"))
+    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in visible)
 
 
-def show(text: str) -> None:
-    click.echo(plain(text).encode())
+def truncated(text: str, width: int) -> str:
+    if text_width(text) <= width:
+        return text
+    text = text[:width]
+    while text_width(text) >= width:
+        text = text[:-1]
+    return text + "…"
 
 
-def show_json(value: object) -> None:
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
+
+
+def is_styled(stream: TextIO | None) -> bool:
+    wants_plain = force_plain or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return is_terminal(stream) and not wants_plain
+
+
+def render(blocks: Iterable[Block], stream: TextIO) -> str:
+    """The text to write to a stream, without its last line break."""
+    blocks = [block for block in blocks if is_terminal(stream) or not isinstance(block, Excerpt)]
+    if is_styled(stream):
+        from prepcli.cli import styled
+
+        return styled.render(blocks, stream)
+    return plain_text(blocks, min(shutil.get_terminal_size().columns, MAX_WIDTH))
+
+
+def plain_text(blocks: Iterable[Block], width: int) -> str:
+    def draw(block: Block) -> str:
+        match block:
+            case Paragraph():
+                return block.wrapped(width if block.wrap else sys.maxsize)
+            case Grid():
+                return "\n".join(block.lines())
+            case Definitions():
+                return plain_text([block.title, *block.paragraphs(width, indent=2)], width)
+            case Excerpt():
+                return plain_text(block.paragraphs(width), width)
+        return escaped(block)
+
+    return "\n".join(draw(block) for block in blocks if not isinstance(block, Grid) or block.rows)
+
+
+def print_out(blocks: Iterable[Block]) -> None:
+    if blocks := list(blocks):
+        typer.echo(render(blocks, sys.stdout).encode())
+
+
+def print_err(blocks: Iterable[Block]) -> None:
+    """A closed or full standard error does not fail the run."""
+    if blocks := list(blocks):
+        with suppress(OSError):
+            typer.echo(render(blocks, sys.stderr), err=True)
+
+
+def print_json(value: object) -> None:
     import msgspec
 
     try:
-        text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
-    except (
-        UnicodeEncodeError
-    ):  # A file's name is not UTF-8. As escapes, Python reads it back and can open it.
+        text = msgspec.json.format(msgspec.json.encode(value, enc_hook=str), indent=2).decode()
+    except UnicodeEncodeError:
+        # A file name is not UTF-8. Written as escapes, Python can read it back and open the file.
         import json
 
-        loose = json.dumps(msgspec.to_builtins(value))
+        loose = json.dumps(msgspec.to_builtins(value, enc_hook=str))
         text = json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=2, ensure_ascii=False)
-    click.echo(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
+    typer.echo(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
 
 
-def wrapped(text: str, indent: str = "", hanging: str = "  ") -> str:
-    width = min(shutil.get_terminal_size().columns, 100)
-    return textwrap.fill(
-        one_line(text),
-        width,
-        initial_indent=indent,
-        subsequent_indent=indent + hanging,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-
-
-def table(rows: Sequence[Sequence[str]], indent: str = "  ", right: Sequence[int] = ()) -> list[str]:
-    """Aligned columns. One very long cell does not push the others aside."""
-    rows = [[one_line(cell) for cell in row] for row in rows]
-    widths = [
-        max((len(cell) for cell in column if len(cell) <= 32), default=0)
-        for column in zip(*rows, strict=True)
-    ]
-    pad = [str.rjust if index in right else str.ljust for index in range(len(widths))]
-    return [
-        indent + "  ".join(p(c, w) for p, c, w in zip(pad, row, widths, strict=True)).rstrip() for row in rows
-    ]
+def _plain_progress(task: str, share: float | None, seconds: float) -> str:
+    bar = "" if share is None else f"[{'#' * round(24 * share):<24}] {share:4.0%} "
+    return truncated(f"{seconds:.0f}s {bar}{task}", shutil.get_terminal_size().columns - 1)
 
 
 @contextmanager
-def progress_bar(quiet: bool) -> "Iterator[Progress | None]":
-    """On a terminal only, and only once a run has taken long enough to need one."""
-    if quiet or not (sys.stderr and sys.stderr.isatty()):
+def progress_line(hidden: bool) -> Iterator[Callable[[str, float | None], None] | None]:
+    """Show the current task, its progress and the elapsed time on a terminal. A short run shows nothing."""
+    if hidden or not is_terminal(sys.stderr):
         yield None
         return
-    start = due = time.monotonic() + _PATIENCE
+    draw = _plain_progress
+    if is_styled(sys.stderr):
+        from prepcli.cli import styled
 
-    def draw(doing: str, share: float | None) -> None:
-        nonlocal due
-        if time.monotonic() >= due:
-            due = time.monotonic() + 0.1
-            bar = "" if share is None else f"[{'#' * round(24 * share):<24}] {share:4.0%} "
-            click.echo(
-                f"\r\x1b[K{(bar + one_line(doing))[: shutil.get_terminal_size().columns - 1]}",
-                err=True,
-                nl=False,
-            )
+        draw = styled.progress
+    start, done = time.monotonic(), threading.Event()
+    current: tuple[str, float | None] = ("working", None)
 
+    def update(task: str, share: float | None) -> None:
+        nonlocal current
+        current = ("working", None) if share == 1 else (one_line(task), share)
+
+    def refresh() -> None:
+        if not done.wait(_PROGRESS_DELAY):
+            with suppress(OSError):
+                while not done.is_set():
+                    typer.echo(f"\r\x1b[K{draw(*current, time.monotonic() - start)}", err=True, nl=False)
+                    done.wait(0.1)
+                typer.echo("\r\x1b[K", err=True, nl=False)
+
+    thread = threading.Thread(target=refresh, daemon=True)
+    thread.start()
     try:
-        yield draw
+        yield update
     finally:
-        if due != start:
-            click.echo("\r\x1b[K", err=True, nl=False)
+        done.set()
+        thread.join()

@@ -11,7 +11,7 @@ import yaml
 from msgspec import Struct
 from msgspec import inspect as types
 
-from prepcli.data.errors import RecipeError
+from prepcli.data.errors import RecipeError, RecipeLocation
 from prepcli.data.limits import MAX_NESTING, MAX_RECIPE_BYTES
 from prepcli.data.messages import did_you_mean, quoted
 
@@ -49,10 +49,10 @@ def parse_yaml(text: str, name: str, mistakes: list[RecipeError]) -> YamlNode:
     """Built from events, without recursion, so that depth and aliases are bounded as they come."""
     stack: list[tuple[Any, list[YamlNode]]] = [(None, [])]
     anchors: dict[str, YamlNode] = {}
-    size = 0
+    size, lines = 0, text.splitlines()
     try:
         for event in yaml.parse(text, Loader=_LOADER):
-            at = f"{name}:{_line(event)}"
+            at = _location(name, lines, event.start_mark, event.end_mark)
             if getattr(event, "tag", None) not in (None, "!", "tag:yaml.org,2002:str"):
                 raise RecipeError(
                     "a recipe takes no YAML tags", at=at, hint="put text that starts with ! in quotes"
@@ -62,8 +62,8 @@ def parse_yaml(text: str, name: str, mistakes: list[RecipeError]) -> YamlNode:
                 _check_size(size, len(stack) - 1, at)
                 continue
             if isinstance(event, yaml.CollectionEndEvent):
-                event, children = stack.pop()
-                node = _collection(event, children, f"{name}:{_line(event)}", mistakes)
+                end, (event, children) = event.end_mark, stack.pop()
+                node = _collection(event, children, _location(name, lines, event.start_mark, end), mistakes)
                 size += 1
             elif isinstance(event, yaml.ScalarEvent):
                 value = unicodedata.normalize("NFC", event.value)
@@ -112,8 +112,14 @@ def node_of(value: object, at: str, depth: int = 0) -> YamlNode:
     )
 
 
-def _line(event: Any) -> int:
-    return int(event.start_mark.line) + 1
+def _location(name: str, lines: list[str], start: Any, end: Any) -> RecipeLocation:
+    """From two YAML marks. One past the end of the text stands for the end of its last line."""
+    number = min(start.line, max(len(lines) - 1, 0))
+    at = RecipeLocation(f"{name}:{number + 1}")
+    at.line = lines[number] if lines else ""
+    first, last = (mark.column if mark.line == number else len(at.line) for mark in (start, end))
+    at.span = first, last
+    return at
 
 
 def _check_size(size: int, depth: int, at: str) -> None:
@@ -157,19 +163,19 @@ def _syntax_error(error: yaml.YAMLError, text: str, name: str) -> RecipeError:
     if mark is None:
         return RecipeError(f"the recipe is not YAML: {getattr(error, 'reason', error)}", at=name)
     lines, start = text.splitlines(), getattr(error, "context_mark", None) or mark
-    line = min(mark.line, len(lines) - 1)
+    line, location = min(mark.line, len(lines) - 1), _location(name, lines, mark, mark)
     here = [lines[at.line][at.column : at.column + 1] for at in (mark, start) if at.line < len(lines)]
     hint = next((_STARTS[character] for character in here if character in _STARTS), None)
     problem = str(getattr(error, "problem", ""))
     if "nesting depth" in problem:  # Some builds of libyaml look ahead, and meet a limit of their own first.
-        return RecipeError(_TOO_DEEP, at=f"{name}:{line + 1}")
+        return RecipeError(_TOO_DEEP, at=location)
     if "escape" in problem:
         hint = "put a pattern in single quotes, where a backslash is just a backslash"
     elif hint is None and start.line < line:
         hint = f"check the indents, brackets and quotes from line {start.line + 1} on"
     return RecipeError(
         f"the recipe is not YAML: {problem}",
-        at=f"{name}:{line + 1}",
+        at=location,
         hint=hint or "put text that holds `: `, `#`, commas or brackets in quotes",
     )
 

@@ -47,17 +47,3 @@ def test_polars_has_met_numpy_before_any_thread_starts():
     """Its lazy import fails, now and then, when two threads race for it."""
     code = "import polars._dependencies as lazy, prepcli.api, numpy; assert lazy.numpy is numpy"
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_a_deferred_module_runs_when_it_is_first_used():
-    code = """
-import sys
-from prepcli.cli.deferring import defer
-defer("importlib.metadata")
-import importlib.metadata
-assert "email" not in sys.modules
-from importlib.metadata import version
-assert version("click") and importlib.metadata.version is version and "email" in sys.modules
-assert not hasattr(importlib.metadata, "no_such_name")
-"""
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -181,7 +181,7 @@ def test_progress_shows_on_a_terminal_only(folder, connect, flags, shown):
         while chunk := os.read(ours, 4096):
             said += chunk
     os.close(ours)
-    assert (process.returncode, b"\x1b[Kreading stdin" in said, b"\x1b" in said) == (0, shown, shown)
+    assert (process.returncode, b"\r\x1b[K" in said, b"\x1b" in said) == (0, shown, shown)
 
 
 @pytest.mark.parametrize("name", ["/dev/stderr", "/dev/stdout"])

@@ -1,12 +1,13 @@
-"""A profile, for a person to read in 80 columns."""
+"""The result of `profile`, as blocks for a person to read."""
 
 import math
 import shutil
-import unicodedata
+import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from prepcli.cli.terminal import one_line, wrapped
+from prepcli.cli.results import View, heading, overflow
+from prepcli.cli.terminal import Grid, Paragraph, is_styled, one_line, text_width, truncated
 from prepcli.data.messages import counted, listed, quoted
 
 if TYPE_CHECKING:
@@ -17,14 +18,13 @@ _MOST_RATES = 20
 Row = Sequence[str]  # A name, then figures, then a last cell that is not aligned.
 
 
-def profile_lines(found: "Profile") -> Iterator[str]:
+def profile_view(found: "Profile") -> View:
     size = f"{counted(found.rows, 'row')}, {counted(len(found.columns), 'column')}"
-    copies = counted(found.duplicates, "duplicate row") if found.duplicates else "no duplicate rows"
+    duplicates = counted(found.duplicates, "duplicate row") if found.duplicates else "no duplicate rows"
     if found.duplicates_but_for_ids > found.duplicates:
-        copies += f" ({found.duplicates_but_for_ids:,} but for the id)"
-    yield wrapped(
-        f"{listed(('stdin' if name == '-' else name for name in found.files), 3)}: {size}, {copies}"
-    )
+        duplicates += f" ({found.duplicates_but_for_ids:,} but for the id)"
+    files = listed(("stdin" if name == "-" else name for name in found.files), 3)
+    yield Paragraph(f"{size}, {duplicates}", "bold", f"{files}:")
 
     def start(column: "ColumnProfile") -> Row:
         distinct = "?" if column.distinct is None else _count(column.distinct)
@@ -32,26 +32,33 @@ def profile_lines(found: "Profile") -> Iterator[str]:
 
     columns = found.columns
     yield from _table(
-        ("Numbers", "gaps", "values", "min", "max", "skew", "outl.", "var.", ""),
+        ("Numbers", "missing", "unique", "min", "max", "skew", "outl.", "var.", ""),
         [(*start(c), *_numbers(c, found.rows)) for c in columns if c.numbers],
     )
     yield from _table(
-        ("Dates", "gaps", "values", "first", "last", ""),
+        ("Dates", "missing", "unique", "first", "last", ""),
         [
             (*start(c), c.dates.min[:10], c.dates.max[:10], _bars(c.dates.histogram))
             for c in columns
             if c.dates
         ],
     )
-    for title, kinds in (("Text", ("text",)), ("Flags", ("flag",)), ("Other", ("other", "number", "date"))):
+    for title, kinds in (
+        ("Text", ("text",)),
+        ("Booleans", ("flag",)),
+        ("Other", ("other", "number", "date")),
+    ):
         chosen = [c for c in columns if c.type in kinds and not (c.numbers or c.dates)]
-        rows = [(*start(c), _levels(c.top, found.rows)) for c in chosen]
-        yield from _table((title, "gaps", "values", "commonest"), rows, last=40)
+        rows = [(*start(c), _top_categories(c.top, found.rows)) for c in chosen]
+        yield from _table((title, "missing", "unique", "most frequent"), rows, last=40)
     if any(c.numbers for c in columns):
-        yield "\noutl.: over 1.5 IQR beyond a quartile; var.: share of the total variance"
+        yield ""
+        yield Paragraph("outl.: over 1.5 IQR beyond a quartile; var.: share of the total variance", "dim")
     if found.target:
         yield from _target(found, found.target)
     yield from _suspects(found)
+    if found.report:
+        yield from ("", Paragraph(found.report, "bold green", "Wrote"))
 
 
 def _numbers(column: "ColumnProfile", rows: int) -> Row:
@@ -63,7 +70,7 @@ def _numbers(column: "ColumnProfile", rows: int) -> Row:
     return _figure(numbers.min), _figure(numbers.max), skew, outliers, variance, _bars(numbers.histogram)
 
 
-def _target(found: "Profile", target: "Target") -> Iterator[str]:
+def _target(found: "Profile", target: "Target") -> View:
     column = next(each for each in found.columns if each.name == target.name)
     size = found.rows - column.gaps - column.bad
     if target.task == "classes":
@@ -79,83 +86,80 @@ def _target(found: "Profile", target: "Target") -> Iterator[str]:
         )
     else:
         balance = "a number"
-    gaps = f"; missing in {counted(target.gaps, 'row')}" if target.gaps else ""
-    yield "\n" + wrapped(f"Target {target.name}: {balance}{gaps}")
+    missing = f"; missing in {counted(target.gaps, 'row')}" if target.gaps else ""
+    yield from ("", Paragraph(balance + missing, "bold", f"Target {target.name}:"))
 
-    def spelt(rate: float) -> str:
+    def formatted(rate: float) -> str:
         return _figure(rate) if target.rate_of is None else f"{rate:.0%}"
 
-    # The largest differences first, weighed by how many rows they rest on.
+    # The largest differences first, weighted by their number of rows.
     rates = sorted(
         ((each.name, each.target) for each in found.columns if each.target),
         key=lambda pair: (
             -abs(pair[1].missing - pair[1].present) * math.sqrt(min(pair[1].rows, size - pair[1].rows))
         ),
     )
-    title = "Its mean" if target.rate_of is None else f"Share of {quoted(_cut(target.rate_of, 20))}"
-    rows = [(name, spelt(each.missing), spelt(each.present), f"{each.rows:,}", "") for name, each in rates]
+    title = "Its mean" if target.rate_of is None else f"Share of {quoted(truncated(target.rate_of, 20))}"
+    rows = [
+        (name, formatted(each.missing), formatted(each.present), f"{each.rows:,}", "") for name, each in rates
+    ]
     yield from _table(
         (title, "where missing", "where present", "rows missing", ""), rows[:_MOST_RATES], last=0
     )
-    if len(rows) > _MOST_RATES:
-        yield f"  and {len(rows) - _MOST_RATES:,} more, which --json lists"
+    yield from overflow(len(rows), _MOST_RATES, indent=2)
 
 
-def _suspects(found: "Profile") -> Iterator[str]:
-    alike: dict[str, list[tuple[str, int]]] = {}
+def _suspects(found: "Profile") -> View:
+    by_message: dict[str, list[tuple[str, int]]] = {}
     for column in found.columns:
         for suspect in column.suspects:
             counts = suspect.kind in ("sentinel", "marker", "marker_level", "bad_values", "mixed")
-            alike.setdefault(suspect.message, []).append((column.name, suspect.rows * counts))
-    yield "\nSuspects" if alike else "\nNo suspects"
-    for message, columns in alike.items():
+            by_message.setdefault(suspect.message, []).append((column.name, suspect.rows * counts))
+    yield from heading("Suspects" if by_message else "No suspects")
+    for message, columns in by_message.items():
         cells = sum(rows for _, rows in columns)
         names = listed((name for name, _ in columns), 20)
-        yield wrapped(f"{names}: {message}" + (f" ({counted(cells, 'cell')})" if cells else ""), "  ")
+        yield Paragraph(message + (f" ({counted(cells, 'cell')})" if cells else ""), "yellow", f"{names}:", 2)
 
 
-def _table(heading: Row, rows: Sequence[Row], last: int = _BINS) -> Iterator[str]:
-    """A name that would leave under `last` characters for the last cell gets a line of its own."""
+def _table(header: Row, rows: Sequence[Row], last: int = _BINS) -> View:
+    """`last` is the width that the last column needs."""
     if not rows:
         return
-    every = [[one_line(cell) for cell in row] for row in (heading, *(("  " + r[0], *r[1:]) for r in rows))]
+    yield ""
+    screen = shutil.get_terminal_size().columns
+    if is_styled(sys.stdout):
+        shown = len(header) - (
+            screen < 80 and not header[-1]
+        )  # A narrow terminal has no room for histograms.
+        yield Grid([row[:shown] for row in rows], range(1, len(header) - 1), header[:shown])
+    else:
+        yield from _plain_table(header, rows, last, min(max(screen, 80), 120))
+
+
+def _plain_table(header: Row, rows: Sequence[Row], last: int, screen: int) -> Iterator[str]:
+    """A name that would leave too little room for the last column gets a line of its own."""
+    every = [[one_line(cell) for cell in row] for row in (header, *(("  " + r[0], *r[1:]) for r in rows))]
     widths = [max(map(len, cells)) + 1 for cells in list(zip(*every, strict=True))[1:-1]]
-    screen = min(max(shutil.get_terminal_size().columns, 80), 120)
-    names = [_width(row[0]) for row in every]
+    names = [text_width(row[0]) for row in every]
     room = screen - sum(widths) - 2 - last
     if room - len(widths) >= max(names):
         widths, room = [width + 1 for width in widths], room - len(widths)
     first = max((width for width in names if width <= room), default=0)
-    yield ""
     for (name, *figures, end), width in zip(every, names, strict=True):
         if width > first:
-            yield _cut(name, screen)
+            yield truncated(name, screen)
             name, width = "", 0
         cells = "".join(map(str.rjust, figures, widths))
-        yield _cut(f"{name}{' ' * (first - width)}{cells}  {end}".rstrip(), screen)
+        yield truncated(f"{name}{' ' * (first - width)}{cells}  {end}".rstrip(), screen)
 
 
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
-
-
-def _cut(text: str, most: int) -> str:
-    if _width(text) <= most:
-        return text
-    text = text[:most]
-    while _width(text) >= most:
-        text = text[:-1]
-    return text + "…"
-
-
-def _levels(levels: Sequence["CategoryCount"], rows: int) -> str:
+def _top_categories(categories: Sequence["CategoryCount"], rows: int) -> str:
     shown: list[str] = []
-    for level in levels:
-        share = _share(level.count, rows) if level.count > 1 else "(once)"
-        text = f"{_cut(one_line(level.value), 22)} {share}"
-        if shown and _width(", ".join([*shown, text])) > 38:
+    for category in categories:
+        share = _share(category.count, rows) if category.count > 1 else "(once)"
+        text = f"{truncated(one_line(category.value), 22)} {share}"
+        if shown and text_width(", ".join([*shown, text])) > 38:
             return ", ".join(shown) + " …"
         shown.append(text)
     return ", ".join(shown)
@@ -167,10 +171,10 @@ def _bars(histogram: "Histogram") -> str:
     return "".join(_BARS[round((len(_BARS) - 1) * count / max(counts))] if count else " " for count in counts)
 
 
-def _share(part: float, whole: float) -> str:
-    """Only none is a dot, and only all is 100%."""
-    share = part / whole
-    return "." if not part else "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+def _share(count: float, whole: float) -> str:
+    """A percentage. A dot means exactly none, and 100% exactly all."""
+    share = count / whole
+    return "." if not count else "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def _count(count: int) -> str:
@@ -178,7 +182,7 @@ def _count(count: int) -> str:
 
 
 def _figure(value: float) -> str:
-    """In about six characters."""
+    """A number in about six characters."""
     size = abs(value)
     if 1000 <= size < 99_999.5:
         return f"{value:.0f}"

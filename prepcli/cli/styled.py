@@ -1,0 +1,88 @@
+"""Draws blocks with Rich. Only output to a terminal imports this module."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.panel import Panel
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from prepcli.cli.terminal import MAX_WIDTH, Block, Definitions, Excerpt, Grid, Paragraph, escaped, one_line
+
+_SPINNER = Spinner("dots", style="green")
+
+
+def render(blocks: Sequence[Block], stream: TextIO) -> str:
+    console = Console(file=stream, force_terminal=True)
+    width = min(console.width, MAX_WIDTH)
+    with console.capture() as captured:
+        for block in blocks:
+            # Texts are wrapped already, and must stay whole if they are copied.
+            console.print(_renderable(block, width), soft_wrap=isinstance(block, str | Paragraph))
+    return captured.get().removesuffix("\n")
+
+
+def progress(task: str, share: float | None, seconds: float) -> str:
+    """One line: a spinner, the elapsed time, a bar if the share that is done is known, and the task."""
+    console = Console(file=sys.stderr, force_terminal=True)
+    bar: list[RenderableType] = (
+        [] if share is None else [ProgressBar(1, share, width=20), Text(f"{share:4.0%}")]
+    )
+    line = Table.grid(padding=(0, 1))
+    label = Text(task)
+    label.truncate(max(console.width - (36 if bar else 10), 1), overflow="ellipsis")
+    line.add_row(_SPINNER.render(seconds), Text(f"{seconds:.0f}s", "dim"), *bar, label)
+    with console.capture() as captured:
+        console.print(line)
+    return captured.get().partition("\n")[0]
+
+
+def _renderable(block: Block, width: int) -> RenderableType:
+    """Rich reads markup in a `str`, so every text is given to it as a `Text`."""
+    match block:
+        case Paragraph():
+            return _text(block, width)
+        case Grid():
+            return _table(block)
+        case Definitions():
+            body = _group(block.paragraphs(width, indent=0), width - 4)
+            title = Text(one_line(block.title), "bold not dim")
+            return Panel(body, title=title, title_align="left", border_style="dim", width=width)
+        case Excerpt():
+            return _group(block.paragraphs(width), width)
+    return Text(escaped(block))
+
+
+def _group(paragraphs: Iterable[Paragraph], width: int) -> Group:
+    return Group(*(_text(paragraph, width) for paragraph in paragraphs))
+
+
+def _text(paragraph: Paragraph, width: int) -> Text:
+    text = Text(paragraph.wrapped(width))
+    end = paragraph.indent + len(one_line(paragraph.label)) if paragraph.label else None
+    text.stylize(paragraph.style, paragraph.indent, end)
+    return text
+
+
+def _table(grid: Grid) -> RenderableType:
+    """Where the terminal is narrow, names and descriptions fold. Figures stay whole."""
+    if not grid.rows:
+        return Group()
+    table = Table(box=None, show_header=bool(grid.header), pad_edge=False, collapse_padding=True)
+    for index, title in enumerate(grid.header or [""] * len(grid.rows[0])):
+        is_figure = index in grid.right
+        table.add_column(
+            Text(one_line(title)),
+            justify="right" if is_figure else "left",
+            no_wrap=is_figure,
+            overflow="fold",
+            style="cyan" if index == 0 else "",
+        )
+    for row in grid.rows:
+        table.add_row(*(Text(one_line(cell), "dim" if cell == "." else "") for cell in row))
+    return Padding(table, (0, 0, 0, 2), expand=False)
