@@ -1,4 +1,4 @@
-"""Names for the NumPy arrays that kernels pass around, and the ways between them and Polars."""
+"""Array type aliases, and fast operations on NumPy arrays and Polars series."""
 
 import math
 from collections.abc import Callable
@@ -7,17 +7,20 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]  # NaN is a gap.
+Floats = NDArray[np.float64]  # NaN is a missing value.
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-# From an array, so that Polars meets NumPy here: its lazy import of it breaks if two threads race for it.
+# Built from an array so that Polars imports NumPy here: its lazy import breaks if two threads race for it.
 _NAN = pl.Series(np.array([math.nan]))
 _SHORT = 4096  # Below this many rows, a call costs more than its work.
 _CACHED_BITS = 16  # A table of this many bits stays in the processor's cache.
+_LAST_TICK = 250_000 * 365 * 86_400 * 10**6  # Polars has no calendar for times much further from 1970.
+_TICKS = {"ms": 1000, "us": 1}
 
 
 def floats(column: pl.Series) -> Floats:
+    """A series as a float array, with NaN for a missing value."""
     # `to_numpy` would put in the NaNs itself, but takes ten times as long.
     if column.has_nulls() and (len(column) > _SHORT or not column.dtype.is_float()):
         column = column.cast(pl.Float64)
@@ -26,20 +29,21 @@ def floats(column: pl.Series) -> Floats:
 
 
 def mask(column: pl.Series) -> Mask:
-    """Gaps are false.
+    """A boolean series as an array, with False for a missing value.
 
-    Most Series methods plan a query, at some 50 microseconds; casts and comparisons do not.
+    It uses a cast, because most other Series methods plan a query, which takes some 50 microseconds.
     """
     return column.cast(pl.UInt8).to_numpy() == 1 if column.has_nulls() else column.to_numpy()
 
 
 def present(values: Floats) -> Floats:
-    gaps = np.isnan(values)
-    return values[~gaps] if gaps.any() else values
+    """The values that are not missing."""
+    missing = np.isnan(values)
+    return values[~missing] if missing.any() else values
 
 
 def count_each(rows: Mask) -> Integers:
-    """Along the last axis, which `count_nonzero` is slow at."""
+    """Count the true entries along the last axis, where `count_nonzero` is slow."""
     if rows.size == rows.shape[-1] and rows.size:
         return np.full(rows.shape[:-1], np.count_nonzero(rows))
     return np.bitwise_count(np.packbits(rows, axis=-1)).sum(axis=-1, dtype=np.int64)  # type: ignore[no-any-return]
@@ -50,12 +54,12 @@ def count_missing(values: Floats) -> Integers:
 
 
 def surely_finite(column: pl.Series) -> bool:
-    """A quick test that holds for nearly every float column without NaN or infinity."""
+    """A quick test that a float column has no NaN or infinity. It is also False if the sum overflows."""
     return math.isfinite(column.sum())
 
 
 def all_missing(dtype: pl.DataType, size: int) -> pl.Series:
-    """`Series.clear` would wait for one of Polars' threads."""
+    """A series of nulls. `Series.clear` would wait for one of Polars' threads."""
     return pl.Series([None], dtype=dtype).new_from_index(0, size)
 
 
@@ -66,7 +70,10 @@ def set_missing(column: pl.Series, where: Mask) -> pl.Series:
 
 
 def distinct(keys: Integers) -> tuple[Integers, Integers]:
-    """As np.unique with the inverse, but by a table where that is cheaper than a sort."""
+    """The sorted distinct integers and each one's code, as `np.unique` gives them. None may be negative.
+
+    Small integers are looked up in a table, which is many times faster than sorting or hashing them.
+    """
     size = keys.max(initial=0) + 1
     if size > 4 * len(keys):
         return np.unique(keys, return_inverse=True)
@@ -75,34 +82,34 @@ def distinct(keys: Integers) -> tuple[Integers, Integers]:
     return np.flatnonzero(seen), (np.cumsum(seen) - 1)[keys]
 
 
-def distinct_cells(column: pl.Series) -> tuple[pl.Series, Integers]:
-    """The distinct cells, a gap among them, in no fixed order, and the place of each cell among those.
+def factorize(column: pl.Series) -> tuple[pl.Series, Integers]:
+    """The distinct values, null among them, in no fixed order, and each row's code among them.
 
-    The last cell with a hash leads it, and those that differ from their leader try again with another. A cast
-    to categories is slower.
+    Each row is compared with the last row that has the same hash, and those that differ are hashed again with
+    another seed. A cast to `Categorical` is slower.
     """
     rest, found = column.rechunk().alias(""), list[pl.Series]()
-    codes, places = np.empty(0, np.int64), np.arange(len(column))
+    codes, rows = np.empty(0, np.int64), np.arange(len(column))
     while len(rest) or not found:
         bits = min(len(rest).bit_length() + 1, _CACHED_BITS + 2 * len(found))
         hashes = (rest.hash(len(found)).to_numpy() >> np.uint64(64 - bits)).view(np.int64)
-        leaders = np.full(2**bits, -1)
-        leaders[hashes] = np.arange(len(rest))
-        taken = np.flatnonzero(leaders >= 0)
-        cells = rest[leaders[taken]]
-        leaders[taken] = np.arange(len(taken))
-        own = leaders.take(hashes)
-        differs = np.flatnonzero(cells[own].ne_missing(rest).to_numpy())
+        candidates = np.full(2**bits, -1)
+        candidates[hashes] = np.arange(len(rest))
+        taken = np.flatnonzero(candidates >= 0)
+        values = rest[candidates[taken]]
+        candidates[taken] = np.arange(len(taken))
+        own = candidates.take(hashes)
+        differs = np.flatnonzero(values[own].ne_missing(rest).to_numpy())
         if found:
-            codes[places] = own + sum(map(len, found))
+            codes[rows] = own + sum(map(len, found))
         else:
             codes = own
-        rest, places, found = rest[differs], places[differs], [*found, cells]
+        rest, rows, found = rest[differs], rows[differs], [*found, values]
     return pl.concat(found, rechunk=True), codes
 
 
 def per_distinct(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """`change(column)`, worked out once for each distinct value. Gaps stay gaps."""
+    """`change(column)`, computed once for each distinct value. Missing values stay missing."""
     before = column.unique().drop_nulls()
     after = change(before)
     if after.dtype == before.dtype and after.equals(before):
@@ -110,3 +117,11 @@ def per_distinct(column: pl.Series, change: Callable[[pl.Series], pl.Series]) ->
     if before.is_empty():
         return all_missing(after.dtype, len(column))
     return column.replace_strict(before, after, default=None, return_dtype=after.dtype)
+
+
+def out_of_calendar(times: pl.Series) -> Mask:
+    """The dates or times that no calendar can show, such as a database's `infinity`."""
+    unit = getattr(times.dtype, "time_unit", None)
+    last = 2**63 - 2 if unit == "ns" else _LAST_TICK // _TICKS.get(unit or "", 86_400 * 10**6)
+    ticks = times.to_physical()
+    return mask((ticks > last) | (ticks < -last))

@@ -10,10 +10,7 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Floats, Integers, Mask, count_each
-from prepcli.data.column_data import (
-    ColumnData,
-    stacked,
-)
+from prepcli.data.column_data import ColumnData, stacked
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, listed, quoted
 from prepcli.data.random import child_seed
@@ -21,10 +18,12 @@ from prepcli.data.schema import Column, ColumnSchema, Cycle
 from prepcli.data.settings import ColumnType, Task
 from prepcli.data.values.read_as import ReadAs
 
-_BAND_CELLS = 2**17  # A band and its results stay in the processor's cache.
+_BAND_CELLS = 2**17  # A `ColumnBlock` of this size and its results stay in the processor's cache.
 
 
 class Event(StrEnum):
+    """What a step did to a value or a row. These values are `--json` keys."""
+
     FILLED = "filled"
     CLIPPED = "clipped"
     ROUNDED = "rounded"
@@ -42,36 +41,38 @@ class Event(StrEnum):
 
 
 class Invalid(NamedTuple):
+    """Rows whose values are bad for one reason."""
+
     rows: Mask
     reason: str  # Follows the value in a message: "is not positive".
     column: int | None  # Which of the batch's columns is at fault, if it is one.
     hint: str | None = None
-    ambiguity: bool = False  # Only the user can settle it, so it always stops the run.
+    ambiguity: bool = False  # The values can be read in two ways, so the run always stops.
 
 
 class SyntheticRows(NamedTuple):
-    """New train rows, before a step varies them."""
+    """New train rows, before a step adds noise to them."""
 
-    sources: Integers  # The place of each one's source in the batch.
-    rows: Integers  # Their own numbers, to draw chances by.
+    sources: Integers  # For each new row, the position in the batch of the row that it was made from.
+    rows: Integers  # Their own row numbers, which seed their random numbers.
     values: Floats  # One row for each of the step's columns.
 
 
 class CrossFit(NamedTuple):
-    """The folds that a step asks for."""
+    """The folds that a step needs for cross-fitting."""
 
     folds: int
-    forward: bool = False  # Under a split by time, each fold learns from earlier ones alone.
+    forward: bool = False  # Under a split by time, each fold is fitted on earlier folds only.
 
 
 class Folds(NamedTuple):
     """How train is cross-fitted."""
 
-    sources: Mask  # For each fold, the folds that it may learn from.
+    sources: Mask  # For each fold, the folds that it may be fitted on.
 
 
 class Batch:
-    """Some rows of a step's columns. Making series of them takes time, so `columns` does that on demand."""
+    """Some rows of a step's columns, and the events and bad values that the step reports for them."""
 
     __slots__ = (
         "_columns",
@@ -105,6 +106,7 @@ class Batch:
 
     @property
     def columns(self) -> list[pl.Series]:
+        """The columns as series. Conversion takes time, so it is done on first use."""
         if self._columns is None:
             self._columns = [column.series() for column in self.data]
         return self._columns
@@ -115,18 +117,19 @@ class Batch:
 
     @property
     def cells(self) -> ColumnData:
-        """The one column, for what counts its levels or looks them up."""
+        """The first column as it is stored, which is the fastest way to count or look up its categories."""
         return self.data[0]
 
     def numbers(self) -> Floats:
-        """The values of the one column or, when a step learns from several as one, of all in a row."""
+        """The column as floats. Columns that share their parameters are concatenated."""
         return self.data[0].numbers() if len(self.data) == 1 else self.matrix().ravel()
 
     def matrix(self) -> Floats:
-        """One row of the result for each column."""
+        """The columns as floats, with one row of the matrix for each column."""
         return stacked(self.data)
 
     def count(self, event: Event, rows: Mask | int) -> None:
+        """Count an event, given as a mask of rows or as a number."""
         if number := rows if isinstance(rows, int) else int(np.count_nonzero(rows)):
             self.counts[event] = self.counts.get(event, 0) + number
 
@@ -138,15 +141,15 @@ class Batch:
         hint: str | None = None,
         ambiguity: bool = False,
     ) -> None:
-        """Report bad values. The step must leave them as gaps."""
+        """Report bad values. The step must set them to missing in its result."""
         if rows.any():
             self.invalid.append(Invalid(rows, reason, column, hint, ambiguity))
 
 
 class ColumnBlock(Batch):
-    """Columns that a step takes one by one, side by side: a call costs more than a short column's work.
+    """Several columns that a vectorized step transforms separately but in one call, to save call overhead.
 
-    `numbers` has a row for each, and so has whatever is counted.
+    `numbers` and the masks given to `count` have one row for each column.
     """
 
     __slots__ = ()
@@ -160,7 +163,7 @@ class ColumnBlock(Batch):
 
 
 def block_width(rows: int) -> int:
-    """How many columns of this length to take at once."""
+    """How many columns of this length go into one `ColumnBlock`."""
     return max(_BAND_CELLS // max(rows, 1), 1)
 
 
@@ -169,16 +172,16 @@ class OutputColumn(NamedTuple):
 
     name: str
     kind: ColumnType
-    source: int | None = 0  # Which of the step's columns it stands in for, or None if it has several.
-    side: bool = False  # It leaves the chain, as an indicator does.
-    from_category: bool = False  # Its name comes from the data, so it gives way to a name that is taken.
-    schema: ColumnSchema | None = None  # Given if its values are cells, still to be read as their kind.
-    numeric: bool = False  # It is text made from numbers, so its levels sort as those.
+    source: int | None = 0  # Which of the step's columns it replaces, or None if it comes from several.
+    side: bool = False  # Later steps of the column's chain skip it, as they skip an indicator.
+    from_category: bool = False  # Its name comes from the data, so it is renamed if the name is taken.
+    schema: ColumnSchema | None = None  # Given if its values still need parsing.
+    numeric: bool = False  # It is text made from numbers, so its categories sort numerically.
     cycle: Cycle | None = None
 
 
 class PendingOutputs(NamedTuple):
-    """Columns that cannot be named before the step has learned. Each name is `stem` or starts with it."""
+    """Output columns whose names are known only after fit. Each name is the prefix or starts with it."""
 
     stem: str
     kind: ColumnType
@@ -186,7 +189,7 @@ class PendingOutputs(NamedTuple):
 
 
 class SideColumn(NamedTuple):
-    """A column that a step wants of another table."""
+    """A column that a step needs from a side table."""
 
     name: str
     read_as: ReadAs
@@ -195,12 +198,12 @@ class SideColumn(NamedTuple):
 
 class SideTable(NamedTuple):
     file: str
-    columns: list[pl.Series]  # As the step asked for them.
+    columns: list[pl.Series]  # In the order of the step's `SideColumn` list.
     lines: pl.Series
 
 
 class Context(Struct):
-    """Where a step stands in a recipe."""
+    """What a step knows of its place in a recipe: its columns, the target, the seed and the size of train."""
 
     step: str
     columns: Sequence[Column]
@@ -211,16 +214,16 @@ class Context(Struct):
     target: Column | None = None
     time: Column | None = None  # See `Step.uses_time`.
     table: Mapping[str, ColumnSchema] = field(default_factory=dict)  # See `TableStep`.
-    is_sure: bool = True  # False in a draft that cannot yet know which columns a choice will take.
+    is_sure: bool = True  # False in a draft that cannot yet know which columns a selector will match.
     task: Task | None = None
     binary: bool = False  # The target is known to have at most two classes.
     folds: Folds | None = None
     seed: int = 0
-    number: int = 0  # Of this use of a step.
+    number: int = 0  # The position of this use of a step in the plan.
     rows: int = 0  # The number of train rows.
-    room: int = 0  # How many values a statistic may gather in one place.
+    room: int = 0  # How many values an aggregation may keep in memory at once.
     notes: list[Note] = field(default_factory=list)
-    scratch: Any = None  # From `learn` to `transform_train` or `keep`; never saved.
+    scratch: Any = None  # Passed from `fit` to `transform_train` or `keep`; never saved.
 
     @property
     def column(self) -> Column:
@@ -232,18 +235,21 @@ class Context(Struct):
 
     @property
     def own_seed(self) -> int:
-        """Unrelated to that of any other use of a step."""
+        """A seed that is independent of that of any other use of a step."""
         return child_seed(self.seed, 2**32 + self.number)
 
     def notice(self, text: str, warning: bool = False) -> None:
+        """Tell the user something about this step and its columns."""
         self.notes.append(Note(f"{self._subject()}: {text}", warning))
 
     def error(self, text: str, hint: str | None = None) -> DataError:
+        """An error that names this step and its columns."""
         return DataError(f"{self._subject()}: {text}", hint=hint)
 
     def empty(self) -> DataError:
+        """The error for a column whose values in train are all missing."""
         return self.error(
-            "there are no values in train to learn from", "drop the column, or fill it with a constant"
+            "there are no values in train to fit on", "drop the column, or fill it with a constant"
         )
 
     def _subject(self) -> str:

@@ -1,4 +1,4 @@
-"""Known levels, and the codes of a column's cells among them."""
+"""A list of known categories, and the lookup of a column's values in it."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -9,24 +9,22 @@ from msgspec.structs import replace
 
 from prepcli.data.arrays import Integers, mask
 from prepcli.data.batch import Batch, Event
-from prepcli.data.column_data import (
-    MISSING,
-    ColumnData,
-    ColumnLike,
-    RowSelection,
-)
+from prepcli.data.column_data import MISSING, ColumnData, ColumnLike, RowSelection
 from prepcli.data.errors import RecipeError
 from prepcli.data.messages import quoted
 from prepcli.data.schema import Column, output_schema
 from prepcli.data.values.parse import read_categories
 from prepcli.data.values.text import normalized
 
-# Negative, so that a table with two more entries at its end can be indexed by any code.
+# The code of a value that is not a known category. Like `MISSING` it is negative, so any code can index a
+# table that has two extra entries at its end.
 UNSEEN = MISSING - 1
-_UNSEEN, _GAP = pl.Series([UNSEEN]), pl.Series([MISSING])
+_UNSEEN, _MISSING = pl.Series([UNSEEN]), pl.Series([MISSING])
 
 
 class Categories:
+    """Known categories. A category's code is its position in `names`."""
+
     def __init__(self, names: Iterable[str]) -> None:
         self.names = names if isinstance(names, pl.Series) else pl.Series(list(names), dtype=pl.String)
 
@@ -37,17 +35,18 @@ class Categories:
         return len(self.names)
 
     def exact_codes(self, column: ColumnLike) -> Integers:
+        """The code of each row, which is `MISSING` or `UNSEEN` if the row has no known category."""
         return ColumnData.of(column).map(self._exact_codes)
 
     def _exact_codes(self, text: pl.Series) -> Integers:
         known = text.to_frame().select_seq(self._coded).to_series().cast(pl.Int64)
         if known.has_nulls():  # `fill_null` would wait for one of Polars' threads.
             known = known.zip_with(known == known, _UNSEEN)
-            known = known.zip_with(text.is_not_null(), _GAP) if text.has_nulls() else known
+            known = known.zip_with(text.is_not_null(), _MISSING) if text.has_nulls() else known
         return known.to_numpy(writable=True)
 
     def codes(self, column: ColumnLike, batch: Batch) -> Integers:
-        """As `exact_codes`, but an unseen category that is one known category in another case is that."""
+        """As `exact_codes`, but a value also matches if it differs from just one category in letter case."""
         data = ColumnData.of(column)
         codes = data.map(self._exact_codes)
         if codes.min(initial=0) == UNSEEN:
@@ -59,6 +58,7 @@ class Categories:
         return codes
 
     def spelt(self, codes: Integers) -> pl.Series:
+        """The category of each code, or null for a negative code."""
         return self.names.extend_constant(None, 2).gather(codes)
 
     @cached_property
@@ -69,27 +69,27 @@ class Categories:
     @cached_property
     def _folded(self) -> tuple["Categories", Integers]:
         lower = normalized(self.names).str.to_lowercase()
-        alone = mask(lower.is_unique())
-        return Categories(lower.filter(alone)), np.append(np.flatnonzero(alone), [UNSEEN, UNSEEN])
+        unambiguous = mask(lower.is_unique())
+        return Categories(lower.filter(unambiguous)), np.append(np.flatnonzero(unambiguous), [UNSEEN, UNSEEN])
 
 
-def declared_categories(typed: Iterable[str], column: Column) -> list[str]:
-    """Levels from a recipe, spelt as the column's own are: in a number column, 1.0 is "1"."""
-    text = pl.Series(list(typed), dtype=pl.String)
+def declared_categories(declared: Iterable[str], column: Column) -> list[str]:
+    """Categories from a recipe, formatted as the column's own are: in a number column, 1.0 is "1"."""
+    text = pl.Series(list(declared), dtype=pl.String)
     schema = (
         output_schema(column.kind) if column.kind != "date" else replace(column.schema, naive_times="local")
     )
-    levels: list[str] = read_categories(text, schema, "point").values.fill_null(text).to_list()
-    return levels
+    categories: list[str] = read_categories(text, schema, "point").values.fill_null(text).to_list()
+    return categories
 
 
-def distinct_categories(typed: Iterable[str], column: Column) -> list[str]:
-    levels = declared_categories(typed, column)
-    check_distinct(levels, RecipeError)
-    return levels
+def distinct_categories(declared: Iterable[str], column: Column) -> list[str]:
+    categories = declared_categories(declared, column)
+    check_distinct(categories, RecipeError)
+    return categories
 
 
-def check_distinct(levels: list[str], error: type[Exception] = ValueError) -> None:
-    if len(set(levels)) < len(levels):
-        series = pl.Series(levels)
-        raise error(f"the level {quoted(series.filter(series.is_duplicated())[0])} is listed twice")
+def check_distinct(categories: list[str], error: type[Exception] = ValueError) -> None:
+    if len(set(categories)) < len(categories):
+        series = pl.Series(categories)
+        raise error(f"the category {quoted(series.filter(series.is_duplicated())[0])} is listed twice")

@@ -12,16 +12,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Floats, Integers, Mask, all_missing, distinct_cells, floats, mask
+from prepcli.data.arrays import Floats, Integers, Mask, all_missing, factorize, floats, mask
 
 Codes = NDArray[np.unsignedinteger[Any]]
 Buffer: TypeAlias = pl.Series | NDArray[Any]
 
 MISSING = -1  # The code of a missing value.
 
-_FEWEST_CELLS = 256
-_LOOK_AT = 2048
-_MOST_SPAN = 255
+_MIN_ROWS_TO_ENCODE = 256
+_SAMPLE_ROWS = 2048
+_MAX_INTEGER_SPAN = 255
 
 
 class RowSelection:
@@ -31,7 +31,7 @@ class RowSelection:
         self._span, self._chosen = slice(start, stop), chosen
 
     def of_array(self, values: NDArray[Any]) -> NDArray[Any]:
-        return values[self._span] if self._chosen is None else values.take(self._places)
+        return values[self._span] if self._chosen is None else values.take(self._positions)
 
     def of_series(self, values: pl.Series) -> pl.Series:
         part = values.slice(self._span.start, self._span.stop - self._span.start)
@@ -42,7 +42,7 @@ class RowSelection:
         return pl.Series(self._chosen)
 
     @cached_property
-    def _places(self) -> Integers:
+    def _positions(self) -> Integers:
         return np.flatnonzero(self._chosen) + self._span.start  # type: ignore[arg-type]
 
 
@@ -57,7 +57,7 @@ class ColumnData:
 
     @staticmethod
     def of(values: "ColumnLike") -> "ColumnData":
-        """An array must be of floats. A series loses its name, which Polars could take for a pattern."""
+        """Wrap a series or a float array. A series loses its name, which Polars could take for a pattern."""
         if isinstance(values, np.ndarray):
             return FloatData(values)
         return (
@@ -73,7 +73,7 @@ class ColumnData:
 
     @classmethod
     def concat(cls, parts: Sequence["ColumnData"]) -> "ColumnData":
-        """Parts of one type, end to end. Series are not copied, as the first step does that anyway."""
+        """Concatenate columns of one type. Series are not copied, as the first step does that anyway."""
         joined = parts[0].series().clone()
         for part in parts[1:]:
             joined.append(part.series())
@@ -100,12 +100,12 @@ class ColumnData:
         return values.alias(name) if name else values
 
     def numbers(self) -> Floats:
-        """With NaN for a missing value. The array is read-only, as other steps may share its memory."""
+        """The values as floats, NaN if missing. The array is read-only, as other steps may share it."""
         return _read_only(floats(self.series()))
 
     def codes(self) -> tuple[pl.Series, Integers]:
         """The distinct values, in no fixed order, and each row's code among them, or `MISSING`."""
-        values, codes = distinct_cells(self.series())
+        values, codes = factorize(self.series())
         if not values.has_nulls():
             return values, codes
         filled = mask(values.is_not_null())
@@ -134,20 +134,23 @@ class ColumnData:
         return ColumnData(rows.of_series(self._values))
 
     def encoded(self) -> "ColumnData":
-        """Dictionary-encoded if that saves more than it costs: for repeated text, and for a few integers."""
-        if len(self) < _FEWEST_CELLS:
+        """Dictionary-encode the column if that pays: for repeated text, or a small range of integers."""
+        if len(self) < _MIN_ROWS_TO_ENCODE:
             return self
         if self.dtype == pl.String:
-            some = self.series().slice(max(len(self) - _LOOK_AT, 0) // 2, _LOOK_AT)
+            some = self.series().slice(max(len(self) - _SAMPLE_ROWS, 0) // 2, _SAMPLE_ROWS)
             if 3 * some.n_unique() > 2 * len(some):
                 return self
-            values, codes = distinct_cells(self.series())
+            values, codes = factorize(self.series())
             return DictionaryEncoded(values, codes.astype(np.min_scalar_type(len(values))))
         if not (self.dtype.is_integer() or self.dtype == pl.Float64):
             return self
         numbers = self.numbers()
         low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-        if not (-(2**31) < low <= high < min(low + _MOST_SPAN, 2**31)) or (numbers > np.floor(numbers)).any():
+        if (
+            not (-(2**31) < low <= high < min(low + _MAX_INTEGER_SPAN, 2**31))
+            or (numbers > np.floor(numbers)).any()
+        ):
             return self
         span = int(high - low) + 1
         values = pl.Series([*range(int(low), int(low) + span), None], dtype=pl.Int64)
@@ -192,9 +195,9 @@ class FloatData(ColumnData):
 
 
 class DictionaryEncoded(ColumnData):
-    """Each row has the value of `dictionary` that its code points at.
+    """A column stored as a `dictionary` of values and a code for each row.
 
-    An entry may be null, occur twice, or be that of no row, so a count must go by the codes.
+    An entry may be null, repeated or unused, so counts must be taken from the codes.
     """
 
     __slots__ = ("dictionary",)

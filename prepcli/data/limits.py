@@ -1,4 +1,4 @@
-"""The stated limits. Input past one is refused before it costs time or memory."""
+"""Size limits. Input that exceeds one is rejected before it costs time or memory."""
 
 MAX_COLUMNS = 50_000
 MAX_PCA_COLUMNS = 5_000
@@ -8,5 +8,5 @@ MAX_NESTING = 32
 MAX_SIDE_CELLS = 20_000_000  # In the columns of a side table that a step uses.
 MAX_SIDE_BYTES = 10**9
 
-# Set to 1 before NumPy loads, these hold its matrix products to one thread.
+# Environment variables that, set to 1 before NumPy loads, limit its matrix products to one thread.
 BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")

@@ -1,4 +1,4 @@
-"""The only source of chance. NumPy's generators may change between releases, and a split may not."""
+"""Reproducible random numbers. NumPy's generators may change between releases, and a split must not."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,7 +15,7 @@ def chunks(stop: int, start: int = 0) -> Iterator[slice]:
 
 
 def mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """The output function of splitmix64: one to one, and each bit in moves half of the bits out."""
+    """The output function of splitmix64: one to one, and each input bit flips half the output bits."""
     mixed = values ^ (values >> np.uint64(30))
     mixed *= np.uint64(0xBF58476D1CE4E5B9)
     mixed ^= mixed >> np.uint64(27)
@@ -24,17 +24,17 @@ def mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return mixed
 
 
-def random_bits(seed: int, places: NDArray[np.integer[Any]]) -> NDArray[np.uint64]:
-    """The numbers at these places, from 0, in the splitmix64 sequence of a seed."""
-    states = places.astype(np.uint64)
+def random_bits(seed: int, positions: NDArray[np.integer[Any]]) -> NDArray[np.uint64]:
+    """The 64-bit numbers at these positions, counted from 0, in the splitmix64 sequence of a seed."""
+    states = positions.astype(np.uint64)
     states *= GOLDEN
     states += np.uint64((seed + int(GOLDEN)) % 2**64)
     return mix(states)
 
 
-def uniform(seed: int, places: NDArray[np.integer[Any]]) -> NDArray[np.float64]:
-    """`draws`, scaled to lie between 0 and 1."""
-    return ((random_bits(seed, places) >> np.uint64(24)).astype(np.float64) + 0.5) / 2**40
+def uniform(seed: int, positions: NDArray[np.integer[Any]]) -> NDArray[np.float64]:
+    """`random_bits`, scaled to lie strictly between 0 and 1."""
+    return ((random_bits(seed, positions) >> np.uint64(24)).astype(np.float64) + 0.5) / 2**40
 
 
 def child_seed(seed: int, number: int) -> int:
@@ -42,8 +42,8 @@ def child_seed(seed: int, number: int) -> int:
     return int(random_bits(seed, np.array([number]))[0])
 
 
-def normals(seed: int, places: NDArray[np.integer[Any]]) -> NDArray[np.float64]:
-    """Standard normal draws, by Box and Muller's method."""
-    radius = np.sqrt(-2 * np.log(uniform(seed, 2 * places)))
-    # In short floats the cosine is many times quicker, and no less random.
-    return radius * np.cos((2 * np.pi * uniform(seed, 2 * places + 1)).astype(np.float32))  # type: ignore[no-any-return]
+def normals(seed: int, positions: NDArray[np.integer[Any]]) -> NDArray[np.float64]:
+    """Standard normal random numbers, by the Box-Muller method."""
+    radius = np.sqrt(-2 * np.log(uniform(seed, 2 * positions)))
+    # The cosine is many times faster in float32, and no less random.
+    return radius * np.cos((2 * np.pi * uniform(seed, 2 * positions + 1)).astype(np.float32))  # type: ignore[no-any-return]

@@ -11,36 +11,38 @@ from msgspec.structs import replace
 
 from prepcli.data.settings import ColumnType
 
-# Gaps in number, date and flag columns, in any letter case. In text, only these very spellings can be gaps.
+# The default missing-value markers. They match in any letter case, except in a text column.
 MARKERS = ("NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "?", "-", "#N/A", "\\N")
+LOWERCASE_MARKERS = sorted({marker.lower() for marker in MARKERS})
 
 
 class ColumnSchema(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """How a column is parsed and written, as inferred at fit. Its fields are keys of the state file."""
+
     type: ColumnType
-    stored: str | None = None  # The column's type in Parquet output; see `storage`.
-    missing: tuple[str, ...] | None = None  # The recipe's markers, if it speaks of this column.
-    levels: tuple[str, ...] = ()  # The default markers that train held as text, which makes them levels.
+    stored: str | None = None  # The column's type in Parquet output; see `read_as.type_name`.
+    missing: tuple[str, ...] | None = None  # The recipe's missing-value markers for this column, if any.
+    levels: tuple[str, ...] = ()  # The default markers that are categories in this text column.
     dates: str | None = None
     years_from: int | None = None  # The earliest year that a two-digit year can mean.
     timezone: str | None = None
     same_offset: bool = False  # `timezone` is only the offset that train had, so another one is ambiguous.
     naive_times: Literal["utc", "local"] | None = None  # What times with no offset are.
     decimal: Literal["point", "comma"] | None = None
-    separator: str | None = None  # That of the file which showed `decimal`.
+    separator: str | None = None  # The separator of the file from which `decimal` was inferred.
     currency: str | None = None
     exact: bool = False  # It had numbers with more digits than a float holds.
     words: bool = False  # It is a number or boolean column, and had cells that are neither.
+    padded: bool = False  # It had leading zeros but was read as numbers, so the zeros can be dropped.
 
     @property
     def is_integer(self) -> bool:
         return self.type == "number" and re.match(r"u?int|decimal.*, 0\)", self.stored or "") is not None
 
-    padded: bool = False  # It had leading zeros and was still asked for as numbers, so they mean nothing.
-
 
 @cache
 def output_schema(kind: ColumnType, stored: str | None = None) -> ColumnSchema:
-    """The meaning of a column that a step made, whose gaps are plain already."""
+    """The schema of a column that a step made. Its missing values are null, so no marker applies."""
     return ColumnSchema(kind, stored, missing=(), levels=MARKERS)
 
 
@@ -48,7 +50,7 @@ LONG_INTEGERS = replace(output_schema("number", "int64"), exact=True)
 
 
 def without_markers(schema: ColumnSchema) -> ColumnSchema:
-    """For cells that were read as they go out, so that the recipe's markers are gaps by now."""
+    """The schema for values in which the recipe's markers have already been set to missing."""
     return replace(schema, missing=schema.missing and ())
 
 
@@ -60,20 +62,22 @@ Slot = int
 
 
 class Cycle(NamedTuple):
-    """Values that come round again, as months do."""
+    """The period and the first value of a cyclic column, such as the month."""
 
     period: float
     start: float = 0
 
 
 class Column(NamedTuple):
+    """One version of a column: as it was read, or as a step left it."""
+
     name: str
     schema: ColumnSchema
     slot: Slot
     position: tuple[int, ...]  # Columns are written in the order of these.
     role: Role | None = None
-    typed: bool = False  # A step made its values, so they need no reading to be of its type.
-    numeric: bool = False  # It is text made from numbers, so its levels sort as those.
+    typed: bool = False  # A step made its values, so they need no parsing.
+    numeric: bool = False  # It is text made from numbers, so its categories sort numerically.
     cycle: Cycle | None = None
 
     @property
@@ -82,16 +86,15 @@ class Column(NamedTuple):
 
 
 def match_names(wanted: Collection[str], found: Collection[str]) -> dict[str, str]:
-    """The file's name for each wanted one that it has: letter case and outer spaces aside, if that leaves
-    one.
+    """Map each wanted name to the file's name for it.
+
+    Letter case and outer spaces are ignored where that gives exactly one match.
     """
     present = set(found)
     matches = {name: name for name in wanted if name in present}
     if len(matches) < len(wanted):
-        theirs, ours = (
-            _by_spelling(n for n in found if n not in matches),
-            _by_spelling(n for n in wanted if n not in matches),
-        )
+        theirs = _by_folded_name(name for name in found if name not in matches)
+        ours = _by_folded_name(name for name in wanted if name not in matches)
         matches |= {
             mine[0]: theirs[key][0]
             for key, mine in ours.items()
@@ -100,7 +103,7 @@ def match_names(wanted: Collection[str], found: Collection[str]) -> dict[str, st
     return matches
 
 
-def _by_spelling(names: Iterable[str]) -> dict[str, list[str]]:
+def _by_folded_name(names: Iterable[str]) -> dict[str, list[str]]:
     groups = defaultdict(list)
     for name in names:
         groups[name.strip().casefold()].append(name)

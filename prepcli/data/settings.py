@@ -4,9 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-ColumnType = Literal[
-    "number", "text", "date", "flag", "other"
-]  # "other" is Parquet's binary and nested types.
+# "flag" is a boolean, and "other" is Parquet's binary and nested types.
+ColumnType = Literal["number", "text", "date", "flag", "other"]
 DeclaredType = Literal["number", "text", "date", "flag"]
 Task = Literal["classes", "number"]
 Format = Literal["csv", "parquet"]
@@ -15,7 +14,7 @@ Output = Literal["csv", "parquet", "frame"]
 SplitMethod = Literal["time", "group", "stratified", "random", "hash", "column"]
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-Marker = Annotated[str, Meta(extra={"as_typed": True})]  # Among gap markers, a bare null is the word.
+Marker = Annotated[str, Meta(extra={"as_typed": True})]  # In a list of markers, null is the word.
 Share = Annotated[float, Meta(ge=0, lt=1)]
 
 
@@ -24,7 +23,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
 
 
 class Layout(Settings, frozen=True):
-    """How a CSV file is laid out. Whatever is not given is found per file."""
+    """How a CSV file is laid out. An option that is not given is detected for each file."""
 
     encoding: str | None = None
     separator: Literal["comma", "semicolon", "tab", "bar"] | None = None
@@ -43,16 +42,16 @@ class SavedLayout(Layout, frozen=True):
     """The layout options that `fit` was given, and what it detected in its file."""
 
     fit_code_page: str | None = None  # The encoding, if it was not Unicode.
-    overridden: list[str] = []  # The options that this run gave anew. They are never saved.
+    overridden: list[str] = []  # The options that this run overrides. They are never saved.
 
 
 def is_inherited(layout: Layout, option: str) -> bool:
-    """Whether an option was given for the file of `fit`, and so may not suit the file at hand."""
+    """Whether an option comes from the state, and so may not suit the file being read."""
     return isinstance(layout, SavedLayout) and option not in layout.overridden
 
 
 class ReadOptions(Layout, frozen=True):
-    """The layout, and what cells mean. Meaning is settled at fit and saved per column."""
+    """The layout, and how values are parsed. The latter is decided at fit and saved for each column."""
 
     missing: list[Marker] | dict[str, list[Marker]] | None = None
     types: dict[str, DeclaredType] | None = None
@@ -63,7 +62,7 @@ class ReadOptions(Layout, frozen=True):
 
 
 class SplitOptions(Settings, frozen=True):
-    """How rows are shared out between train, validation and test."""
+    """How rows are split into train, validation and test sets."""
 
     method: SplitMethod | None = None
     train: Annotated[float, Meta(gt=0, le=1)] | None = None

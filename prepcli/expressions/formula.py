@@ -1,4 +1,4 @@
-"""Parses an expression, checks its types, and evaluates it on a batch of rows."""
+"""Parse an expression, check its types, and evaluate it on a batch of rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from prepcli.data.schema import ColumnSchema
 from prepcli.data.settings import DeclaredType
 from prepcli.data.values.numbers import EXACT_INTEGERS, whole_numbers
 from prepcli.data.values.read_as import ReadAs
-from prepcli.expressions import dates, numbers, operators
+from prepcli.expressions import kernels, operators
 from prepcli.expressions.functions import date_part, find_function
 from prepcli.expressions.operators import cast, condition
 from prepcli.expressions.terms import DTYPES, Call, ColumnTerm, Constant, Digits, Term, Value, connect, union
@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 
 
 class Formula:
-    """`reads` lists each column with the form that it must be read in; `kind` is that of the result."""
+    """An expression whose types have been checked.
+
+    `reads` lists the columns that `evaluate` takes, each with its `ReadAs`. `kind` is the type of the result.
+    """
 
     def __init__(self, root: Term, kind: DeclaredType, names: Sequence[str]) -> None:
         self.kind = kind
@@ -64,9 +67,8 @@ class Formula:
         if self.is_integer:
             series = whole_numbers(series, result.remainders())
             bad = union(bad, mask(series.is_null() & result.series.is_not_null()))
-        elif (
-            remainder is not None and self.kind == "number"
-        ):  # A float would round what the expression only moved.
+        elif remainder is not None and self.kind == "number":
+            # A float would round a long whole number that the expression only passed on.
             bad = union(bad, mask((remainder != 0) & series.is_not_null()))
         series = series.cast(dtype).alias("")
         if bad is None or not bad.any():
@@ -94,10 +96,10 @@ class Formula:
 
 
 def _checked(series: pl.Series, kind: DeclaredType) -> Value:
-    """Parquet can hold infinities, and dates beyond any calendar."""
+    """Mark infinities and dates outside the calendar, which Parquet can store, as bad."""
     if kind not in ("number", "date"):
         return Value(series)
-    valid = numbers.finite(series) if kind == "number" else dates.in_range(series)
+    valid = kernels.finite(series) if kind == "number" else kernels.in_date_range(series)
     if valid.null_count() == series.null_count():
         return Value(series)
     return Value(valid, mask(valid.is_null() & series.is_not_null()))
@@ -127,7 +129,7 @@ _GRAMMAR = """
 ?negation: test | NOT negation -> not
 ?test: text
     | text COMPARE text -> compare
-    | text _IS NOT? (NULL | FLAG) -> is
+    | text _IS NOT? (NULL | BOOLEAN) -> is
     | text NOT? _IN _OPEN _list _CLOSE -> in
     | text NOT? _BETWEEN text _AND text -> between
     | text NOT? LIKE text -> like
@@ -139,7 +141,7 @@ _GRAMMAR = """
     | NAME -> column
     | NUMBER -> number
     | TEXT -> quoted
-    | FLAG -> flag
+    | BOOLEAN -> boolean
     | NULL -> null
     | _DATE TEXT -> date
     | _INTERVAL (TEXT NAME? | NUMBER NAME) -> interval
@@ -151,7 +153,7 @@ _GRAMMAR = """
 _list: any (_COMMA any)*
 _branches: (_WHEN any _THEN any)+ (_ELSE any)? _END
 
-%declare NAME NUMBER TEXT FLAG NULL FUNCTION COMPARE SIGN TIMES POWER NOT LIKE _JOIN _OPEN _CLOSE _COMMA
+%declare NAME NUMBER TEXT BOOLEAN NULL FUNCTION COMPARE SIGN TIMES POWER NOT LIKE _JOIN _OPEN _CLOSE _COMMA
 %declare _OR _AND _IS _IN _BETWEEN _DATE _INTERVAL _CAST _AS _EXTRACT _FROM _CASE _WHEN _THEN _ELSE _END
 """
 
@@ -166,6 +168,8 @@ class SyntaxNode(NamedTuple):
 
 @dataclass(frozen=True)
 class Expression:
+    """A parsed expression, before its columns' types are known."""
+
     text: str
     nodes: tuple[SyntaxNode, ...]  # In postfix order.
 
@@ -230,15 +234,15 @@ def _unfinished(tokens: list[Token]) -> RecipeError:
         hint = "a bracket is never closed"
     elif types.count("_CASE") > types.count("_END"):
         hint = "write CASE WHEN condition THEN a ELSE b END; a column named case goes in backticks"
-    return RecipeError(f"the expression ends too soon, after {quoted(tokens[-1].spelling)}", hint=hint)
+    return RecipeError(f"the expression ends too soon, after {quoted(tokens[-1].source)}", hint=hint)
 
 
 def _misplaced(tokens: list[Token], position: int) -> RecipeError:
     token = tokens[position]
     if position == 0:
-        return RecipeError(f"an expression cannot start with {quoted(token.spelling)}", hint=_keyword(token))
+        return RecipeError(f"an expression cannot start with {quoted(token.source)}", hint=_keyword(token))
     last = tokens[position - 1]
-    message = f"unexpected {quoted(token.spelling)} after {quoted(last.spelling)}"
+    message = f"unexpected {quoted(token.source)} after {quoted(last.source)}"
     return RecipeError(message, hint=_hint(last, token))
 
 
@@ -263,18 +267,15 @@ def _hint(last: Token, token: Token) -> str | None:
 
 
 def _keyword(token: Token) -> str | None:
-    if not token.spelling.isalpha():
+    if not token.source.isalpha():
         return None
-    return f"{token.value.upper()} is a keyword; for a column of that name, write `{token.spelling}`"
-
-
-__all__ = ["Formula", "bind"]
+    return f"{token.value.upper()} is a keyword; for a column of that name, write `{token.source}`"
 
 
 def bind(
     expression: Expression, schemas: Mapping[str, ColumnSchema], *, as_condition: bool = False
 ) -> Formula:
-    """Check the types. With `as_condition`, the result must be a flag."""
+    """Check an expression against its columns' types. With `as_condition`, the result must be boolean."""
     stack: list[Term] = []
     for node in expression.nodes:
         first = len(stack) - node.operands
@@ -293,14 +294,14 @@ def _term(node: SyntaxNode, operands: list[Term], schemas: Mapping[str, ColumnSc
             return Constant.number(digits)
         case "quoted", [text]:
             return Constant("text", text)
-        case "flag", [word]:
+        case "boolean", [word]:
             return Constant("flag", word == "true")
         case "null", _:
             return operators.NULL
         case "date", [text]:
-            return dates.date_literal(text)
+            return kernels.date_literal(text)
         case "interval", words:
-            return dates.interval_literal(" ".join(words))
+            return kernels.interval_literal(" ".join(words))
         case "call", [name]:
             return find_function(name).build(*operands)
         case "cast", words:
@@ -344,8 +345,6 @@ def _column(name: str, schemas: Mapping[str, ColumnSchema]) -> ColumnTerm:
         hint = did_you_mean(name, schemas) or "text goes in single quotes"
         raise RecipeError(f"there is no column {quoted(name)}", hint=hint)
     if schema.type == "other":
-        raise RecipeError(
-            f"column {quoted(name)} holds binary or nested values, which no expression can take"
-        )
+        raise RecipeError(f"column {quoted(name)} has binary or nested values, which no expression can take")
     integers = Digits.LONG_INTEGERS if schema.exact else Digits.INTEGERS
     return ColumnTerm(schema.type, name, integers if schema.is_integer else Digits.FLOATS)

@@ -1,4 +1,4 @@
-"""The closed table of functions, and the manual that is made from it."""
+"""The table of functions, and the manual that is generated from it."""
 
 import math
 import textwrap
@@ -11,9 +11,9 @@ import polars as pl
 
 from prepcli.data.errors import RecipeError
 from prepcli.data.messages import counted, did_you_mean, quoted
-from prepcli.expressions import dates, numbers, operators, texts
+from prepcli.expressions import kernels, operators
 from prepcli.expressions.operators import convert
-from prepcli.expressions.terms import DTYPES, Constant, Kernel, Term, TermKind, fallible, total
+from prepcli.expressions.terms import DTYPES, Constant, Kernel, Term, TermKind, fallible, infallible
 from prepcli.expressions.tokens import FUNCTION_HINTS
 
 
@@ -49,13 +49,13 @@ _WHOLE = frozenset({"digits", "start", "length", "n", "year", "month", "day"})
 
 
 def from_kernel(signature: str, doc: str, kind: TermKind, kernel: Kernel) -> Function:
-    """A function that gives a gap for a gap. Its arguments are converted as their names ask."""
+    """A function that gives a missing value for a missing argument. Parameter names give argument types."""
 
     def build(*arguments: Term) -> Term:
         fixed: dict[int, str] = {}
         operands = []
-        for index, (spelling, argument) in enumerate(zip(entry.parameters, arguments, strict=False)):
-            parameter = spelling.strip("[]")
+        for index, (written, argument) in enumerate(zip(entry.parameters, arguments, strict=False)):
+            parameter = written.strip("[]")
             if parameter.startswith("'"):
                 fixed[index] = operators.fixed_text(argument, f"{parameter} in {entry.name}")
             else:
@@ -79,11 +79,11 @@ def from_kernel(signature: str, doc: str, kind: TermKind, kernel: Kernel) -> Fun
 def _whole(term: Term, parameter: str, name: str) -> Term:
     if isinstance(term, Constant) and isinstance(term.value, float) and not term.value.is_integer():
         raise RecipeError(f"{parameter} in {name} must be a whole number, not {term.value}")
-    return fallible("number", numbers.whole, term)
+    return fallible("number", kernels.whole, term)
 
 
 def _math(name: str, doc: str, function: np.ufunc) -> Function:
-    return from_kernel(f"{name}(x)", doc, "number", numbers.kernel(function))
+    return from_kernel(f"{name}(x)", doc, "number", kernels.from_numpy(function))
 
 
 def _part(name: str, doc: str, kernel: Kernel) -> Function:
@@ -95,18 +95,18 @@ def _text(signature: str, doc: str, kernel: Kernel) -> Function:
 
 
 def _concat(*parts: Term) -> Term:
-    return total("text", partial(texts.join, skip_gaps=True), *(convert(p, "text", "concat") for p in parts))
+    return infallible("text", kernels.join_present, *(convert(p, "text", "concat") for p in parts))
 
 
 _NUMBERS = [
     _math("abs", "The size, without the sign.", np.abs),
     _math("sign", "-1, 0 or 1.", np.sign),
-    from_kernel("round(x, [digits])", "Halves go away from zero.", "number", numbers.round_half_away),
+    from_kernel("round(x, [digits])", "Halves go away from zero.", "number", kernels.round_half_away),
     _math("floor", "Rounded down.", np.floor),
     _math("ceil", "Rounded up.", np.ceil),
     _math("trunc", "Rounded towards zero.", np.trunc),
-    from_kernel("mod(x, y)", "The same as x % y.", "number", numbers.remainder),
-    from_kernel("power(x, y)", "The same as x ^ y.", "number", numbers.power),
+    from_kernel("mod(x, y)", "The same as x % y.", "number", kernels.remainder),
+    from_kernel("power(x, y)", "The same as x ^ y.", "number", kernels.power),
     _math("sqrt", "The square root.", np.sqrt),
     _math("cbrt", "The cube root.", np.cbrt),
     _math("exp", "e ^ x.", np.exp),
@@ -121,7 +121,9 @@ _NUMBERS = [
     _math("asin", "The inverse sine, in radians.", np.arcsin),
     _math("acos", "The inverse cosine, in radians.", np.arccos),
     _math("atan", "The inverse tangent, in radians.", np.arctan),
-    from_kernel("atan2(y, x)", "The angle of the point, in radians.", "number", numbers.kernel(np.arctan2)),
+    from_kernel(
+        "atan2(y, x)", "The angle of the point, in radians.", "number", kernels.from_numpy(np.arctan2)
+    ),
     _math("tanh", "The hyperbolic tangent.", np.tanh),
     _math("radians", "Degrees to radians.", np.radians),
     _math("degrees", "Radians to degrees.", np.degrees),
@@ -130,9 +132,9 @@ _NUMBERS = [
 _CHOICES = [
     Function("coalesce(a, b, ...)", "The first that is not missing.", operators.coalesce),
     Function("nullif(a, b)", "Missing if a equals b, else a.", operators.nullif),
-    Function("if(condition, a, b)", "a if it is true, else b.", partial(operators.case, user="if")),
-    Function("least(a, b, ...)", "The smallest, gaps aside.", partial(operators.extreme, "least")),
-    Function("greatest(a, b, ...)", "The largest, gaps aside.", partial(operators.extreme, "greatest")),
+    Function("if(condition, a, b)", "a if it is true, else b.", partial(operators.case, operation="if")),
+    Function("least(a, b, ...)", "The smallest, skipping NULL.", partial(operators.extreme, "least")),
+    Function("greatest(a, b, ...)", "The largest, skipping NULL.", partial(operators.extreme, "greatest")),
 ]
 _TEXT = [
     _text("lower(text)", "In small letters.", lambda text: text.str.to_lowercase()),
@@ -145,17 +147,17 @@ _TEXT = [
     _text("ltrim(text, ['set'])", "Trimmed at the start.", lambda t, *c: t.str.strip_chars_start(*c)),
     _text("rtrim(text, ['set'])", "Trimmed at the end.", lambda t, *c: t.str.strip_chars_end(*c)),
     from_kernel("length(text)", "The number of characters.", "number", lambda text: text.str.len_chars()),
-    _text("substr(text, start, [length])", "The first character is 1, the last -1.", texts.substring),
-    _text("left(text, n)", "The first n characters.", texts.left),
-    _text("right(text, n)", "The last n characters.", texts.right),
-    _text("lpad(text, length, ['fill'])", "Filled on the left to a length; never cut.", texts.pad_left),
-    _text("replace(text, 'old', 'new')", "With every 'old' replaced.", texts.replace),
-    _text("split_part(text, 'mark', n)", "Part n, from 1 or -1; empty if it has none.", texts.split_part),
-    Function("concat(a, ...)", "Joined as text, gaps aside.", _concat),
-    from_kernel("starts_with(text, part)", "Whether it starts with the part.", "flag", texts.starts_with),
-    from_kernel("ends_with(text, part)", "Whether it ends with the part.", "flag", texts.ends_with),
-    from_kernel("contains(text, part)", "Whether it holds the part.", "flag", texts.contains),
-    from_kernel("regexp_like(text, 'pattern')", "Whether it matches anywhere.", "flag", texts.matches),
+    _text("substr(text, start, [length])", "The first character is 1, the last -1.", kernels.substring),
+    _text("left(text, n)", "The first n characters.", kernels.left),
+    _text("right(text, n)", "The last n characters.", kernels.right),
+    _text("lpad(text, length, ['fill'])", "Filled on the left to a length; never cut.", kernels.pad_left),
+    _text("replace(text, 'old', 'new')", "With every 'old' replaced.", kernels.replace),
+    _text("split_part(text, 'mark', n)", "Part n, from 1 or -1; empty if it has none.", kernels.split_part),
+    Function("concat(a, ...)", "Joined as text, skipping NULL.", _concat),
+    from_kernel("starts_with(text, part)", "Whether it starts with the part.", "flag", kernels.starts_with),
+    from_kernel("ends_with(text, part)", "Whether it ends with the part.", "flag", kernels.ends_with),
+    from_kernel("contains(text, part)", "Whether it contains the part.", "flag", kernels.contains),
+    from_kernel("regexp_like(text, 'pattern')", "Whether it matches anywhere.", "flag", kernels.matches),
 ]
 _PARTS = [
     _part("year", "The calendar year.", lambda date: date.dt.year()),
@@ -168,7 +170,7 @@ _PARTS = [
     _part("hour", "0 to 23.", lambda date: date.dt.hour()),
     _part("minute", "0 to 59.", lambda date: date.dt.minute()),
     _part("second", "0 to 59.", lambda date: date.dt.second()),
-    _part("epoch", "Seconds since the start of 1970.", dates.epoch),
+    _part("epoch", "Seconds since the start of 1970.", kernels.epoch),
 ]
 
 
@@ -186,8 +188,10 @@ _DATES = [
         "Any of the above, by name.",
         lambda name, date: date_part(operators.fixed_text(name, "'part' in date_part"), date),
     ),
-    from_kernel("date_trunc('unit', date)", "The start of its year, month, week ...", "date", dates.truncate),
-    from_kernel("make_date(year, month, day)", "A date from three numbers.", "date", dates.make),
+    from_kernel(
+        "date_trunc('unit', date)", "The start of its year, month, week ...", "date", kernels.truncate_date
+    ),
+    from_kernel("make_date(year, month, day)", "A date from three numbers.", "date", kernels.make_date),
 ]
 
 _GROUPS = {"Numbers": _NUMBERS, "Choices": _CHOICES, "Text": _TEXT, "Dates": _DATES}
@@ -225,33 +229,34 @@ _OPERATORS = [
     ("x [NOT] BETWEEN a AND b", "Both ends are included."),
     ("x [NOT] LIKE 'a%'", "% is any text, _ one character."),
     ("x [NOT] ILIKE 'a%'", "The same, in any letter case."),
-    ("NOT, AND, OR", "A gap is unknown: NULL OR TRUE is true."),
+    ("NOT, AND, OR", "Missing is unknown: NULL OR TRUE is true."),
 ]
-_FORMS = [
+_VALUES = [
     ("age  `1stFlrSF`", "A column; in backticks if not a plain word."),
-    ("1.5  'it''s'  TRUE  NULL", "A number, text, a flag and a gap."),
+    ("1.5  'it''s'  TRUE  NULL", "Number, text, boolean and missing value."),
     ("DATE '2024-01-31'", "Also TIMESTAMP '2024-01-31 18:30:00'."),
     ("INTERVAL '3 hours'", "Also INTERVAL 3 DAY, n * INTERVAL '1 month'."),
     ("CASE WHEN c THEN a ELSE b END", "The first WHEN that is true."),
     ("CASE x WHEN 1 THEN a END", "The first WHEN that equals x."),
-    ("CAST(x AS NUMBER)", "Also TEXT, FLAG and TIMESTAMP; INTEGER and"),
+    ("CAST(x AS NUMBER)", "Also TEXT, BOOLEAN, TIMESTAMP; INTEGER and"),
     ("", "DATE cut off the fraction and the time."),
     ("EXTRACT(year FROM date)", "The same as year(date)."),
 ]
 _RULES = (
-    "An expression is SQL over one row: no aggregate, window, subquery, clock or chance. Keywords and "
-    "functions may be in any letter case. Arithmetic is in 64-bit floats, and a flag counts as 0 or 1. Long "
-    "whole numbers, such as IDs, are compared and chosen exactly. A gap gives a gap, unless noted. Division "
-    "by zero, ln(0), overflow and an impossible cast or date are bad values, except in a branch that is not "
-    "taken: a / nullif(b, 0) is safe. Below, [x] may be left out, and 'x' must be fixed text."
+    "An expression is SQL over one row: no aggregate, window, subquery, clock or random number. Keywords and "
+    "functions may be in any letter case. Arithmetic is in 64-bit floats, and a boolean counts as 0 or 1. "
+    "Long whole numbers, such as IDs, are compared and chosen exactly. A missing value gives a missing "
+    "result, unless noted. Division by zero, ln(0), overflow and an impossible cast or date are bad values, "
+    "except in a branch that is not taken: a / nullif(b, 0) is safe. Below, [x] may be left out, and 'x' "
+    "must be fixed text."
 )
 
 
 def manual() -> str:
     """The whole language, in Markdown that also reads well in a terminal."""
-    sections = {"Values": _FORMS, "Operators, tightest first": _OPERATORS}
+    sections = {"Values": _VALUES, "Operators, tightest first": _OPERATORS}
     sections |= {title: [(f.signature, f.doc) for f in group] for title, group in _GROUPS.items()}
     blocks = [textwrap.fill(_RULES, 80)]
     for title, rows in sections.items():
-        blocks += [f"### {title}", "\n".join(f"    {read_as:<31}{doc}" for read_as, doc in rows)]
+        blocks += [f"### {title}", "\n".join(f"    {syntax:<31}{doc}" for syntax, doc in rows)]
     return "\n\n".join(blocks) + "\n"

@@ -1,4 +1,4 @@
-"""What each operator means for the kinds that it is given."""
+"""Type checks and implicit conversions, and the term that each operator compiles to."""
 
 import math
 import operator
@@ -13,8 +13,8 @@ import polars as pl
 from prepcli.data.errors import RecipeError
 from prepcli.data.messages import did_you_mean, quoted
 from prepcli.data.settings import DeclaredType
-from prepcli.data.values.dates import iso_text
-from prepcli.expressions import dates, numbers, texts
+from prepcli.data.values.text import iso_text
+from prepcli.expressions import kernels
 from prepcli.expressions.terms import (
     DTYPES,
     Call,
@@ -28,9 +28,9 @@ from prepcli.expressions.terms import (
     compared,
     connect,
     fallible,
-    total,
+    infallible,
 )
-from prepcli.expressions.tokens import MOST_DIGITS, NUMBER
+from prepcli.expressions.tokens import MAX_DIGITS, NUMBER
 
 _NOUNS: dict[TermKind, str] = {
     "number": "a number",
@@ -51,20 +51,14 @@ _HINTS: dict[tuple[TermKind, TermKind], str] = {
     ("text", "flag"): "compare it with something, as in x = 'yes'",
 }
 # The reader does these, since it knows the file's decimal mark, day order and markers.
-_REREADS: dict[tuple[TermKind, TermKind], DeclaredType] = {
+_READ_AS: dict[tuple[TermKind, TermKind], DeclaredType] = {
     ("text", "number"): "number",
     ("text", "date"): "date",
     ("text", "flag"): "flag",
     ("number", "text"): "text",
 }
-_TO_TEXT: dict[TermKind, Kernel] = {
-    "date": iso_text,
-    "flag": lambda flag: flag.cast(pl.String),
-}
-_FROM_TEXT: dict[TermKind, Kernel] = {
-    "date": dates.from_text,
-    "flag": texts.to_flag,
-}
+_TO_TEXT: dict[TermKind, Kernel] = {"date": iso_text, "flag": lambda boolean: boolean.cast(pl.String)}
+_FROM_TEXT: dict[TermKind, Kernel] = {"date": kernels.text_to_date, "flag": kernels.text_to_boolean}
 _TYPES: dict[str, TermKind] = {
     **dict.fromkeys(["number", "double", "double precision", "float", "real"], "number"),
     **dict.fromkeys(["numeric", "decimal", "integer", "int", "bigint"], "number"),
@@ -74,50 +68,54 @@ _TYPES: dict[str, TermKind] = {
 }
 
 
-def convert(term: Term, kind: TermKind, user: str) -> Term:
-    """The term as the kind that `user`, an operator or a function, needs."""
+def convert(term: Term, kind: TermKind, operation: str) -> Term:
+    """Convert a term to the type that an operator or function needs. `operation` names that in errors."""
     if term.kind == kind:
         return term
     if isinstance(term, Constant) and term.value is None:
         return Constant(kind, None)
     if isinstance(term, Constant) and isinstance(term.value, str):
-        if (constant := _read(term.value, kind)) is not None:
+        if (constant := _parse_literal(term.value, kind)) is not None:
             return constant
     elif isinstance(term, ColumnTerm):
-        if (term.kind, kind) in _REREADS:
-            return ColumnTerm(_REREADS[term.kind, kind], term.name)
+        if (term.kind, kind) in _READ_AS:
+            return ColumnTerm(_READ_AS[term.kind, kind], term.name)
         if (term.kind, kind) == ("number", "flag"):
-            return fallible("flag", numbers.to_flag, term)
-    elif isinstance(term, Call) and term.remake and term.kind == "text":
-        return term.remake(kind)
+            return fallible("flag", kernels.number_to_boolean, term)
+    elif isinstance(term, Call) and term.convert_branches and term.kind == "text":
+        return term.convert_branches(kind)
     if (term.kind, kind) == ("flag", "number"):
-        return total("number", lambda flag: flag.cast(pl.Float64), term)
+        return infallible("number", lambda boolean: boolean.cast(pl.Float64), term)
     if (term.kind, kind) == ("number", "text"):
-        return numbers.to_text(term)
+        return kernels.number_to_text(term)
     if kind == "text" and term.kind in _TO_TEXT:
-        return total("text", _TO_TEXT[term.kind], term)
+        return infallible("text", _TO_TEXT[term.kind], term)
     raise RecipeError(
-        f"{user} needs {_NOUNS[kind]}, not {describe(term)}", hint=_HINTS.get((term.kind, kind))
+        f"{operation} needs {_NOUNS[kind]}, not {describe(term)}", hint=_HINTS.get((term.kind, kind))
     )
 
 
-def condition(term: Term, user: str) -> Term:
+def condition(term: Term, operation: str) -> Term:
     if isinstance(term, ColumnTerm) and term.kind == "text":
-        raise RecipeError(f"{user} needs true or false, not {describe(term)}", hint=_HINTS["text", "flag"])
-    return convert(term, "flag", user)
+        raise RecipeError(
+            f"{operation} needs true or false, not {describe(term)}", hint=_HINTS["text", "flag"]
+        )
+    return convert(term, "flag", operation)
 
 
-def comparison_kind(left: Term, right: Term, user: str) -> TermKind:
-    kind = _kind_beside_text([left, right], user)
+def _comparison_kind(left: Term, right: Term, operation: str) -> TermKind:
+    if left is NULL or right is NULL:
+        raise RecipeError(f"{operation} with NULL is never true", hint="write x IS NULL or x IS NOT NULL")
+    kind = _kind_beside_text([left, right], operation)
     has_number_column = any(isinstance(term, ColumnTerm) and term.kind == "number" for term in (left, right))
     if has_number_column and not _all_convert([left, right], kind):
         return "text"  # Codes such as 1, 2 and X9.
     return kind
 
 
-def branch_kind(branches: Sequence[Term], user: str) -> TermKind:
-    """The kind that can hold every branch. Text holds anything, so it is the last resort."""
-    kind = _kind_beside_text(branches, user)
+def branch_kind(branches: Sequence[Term], operation: str) -> TermKind:
+    """The type that every branch converts to. Anything converts to text, so that is the last resort."""
+    kind = _kind_beside_text(branches, operation)
     words = [branch for branch in branches if branch.kind == "text"]
     if kind != "date" and not all(map(_is_plain_literal, words)):
         return "text"
@@ -126,50 +124,51 @@ def branch_kind(branches: Sequence[Term], user: str) -> TermKind:
 
 def cast(term: Term, type_name: str) -> Term:
     if type_name not in _TYPES:
-        hint = did_you_mean(type_name, _TYPES) or "the types are NUMBER, INTEGER, TEXT, DATE, TIMESTAMP, FLAG"
+        types = "the types are NUMBER, INTEGER, TEXT, DATE, TIMESTAMP, BOOLEAN"
+        hint = did_you_mean(type_name, _TYPES) or types
         raise RecipeError(f"CAST knows no type {quoted(type_name)}", hint=hint)
-    kind, user = _TYPES[type_name], f"CAST AS {type_name.upper()}"
+    kind, operation = _TYPES[type_name], f"CAST AS {type_name.upper()}"
     if (term.kind, kind) == ("number", "date"):
-        term = convert(term, "text", user)  # 20240131
+        term = convert(term, "text", operation)  # 20240131
     if term.kind == "text" and kind != "text":
         # Parsed here and not by the reader, so that a CASE can guard it.
-        term = numbers.from_text(term) if kind == "number" else fallible(kind, _FROM_TEXT[kind], term)
+        term = kernels.text_to_number(term) if kind == "number" else fallible(kind, _FROM_TEXT[kind], term)
     elif (term.kind, kind) == ("number", "flag"):
-        term = total("flag", lambda number: number != 0, term)
-    term = convert(term, kind, user)
+        term = infallible("flag", lambda number: number != 0, term)
+    term = convert(term, kind, operation)
     if type_name in ("integer", "int", "bigint"):
-        return numbers.truncated(term)
-    return total("date", partial(dates.truncate, "day"), term) if type_name == "date" else term
+        return kernels.truncated(term)
+    return infallible("date", partial(kernels.truncate_date, "day"), term) if type_name == "date" else term
 
 
 def describe(term: Term) -> str:
     if isinstance(term, ColumnTerm):
-        return f"the {term.kind} column {quoted(term.name)}"
+        return f"the {'boolean' if term.kind == 'flag' else term.kind} column {quoted(term.name)}"
     if isinstance(term, Constant) and isinstance(term.value, str):
         return f"the text {quoted(term.value)}"
     return _NOUNS[term.kind]
 
 
-def _read(text: str, kind: TermKind) -> Constant | None:
+def _parse_literal(text: str, kind: TermKind) -> Constant | None:
     text = text.strip()
     if kind == "date":
-        return dates.date_literal(text)
-    if kind == "flag" and text.lower() in texts.FLAG_WORDS:
-        return Constant("flag", texts.FLAG_WORDS[text.lower()])
+        return kernels.date_literal(text)
+    if kind == "flag" and text.lower() in kernels.BOOLEAN_WORDS:
+        return Constant("flag", kernels.BOOLEAN_WORDS[text.lower()])
     if kind == "number" and re.fullmatch(f"[-+]?{NUMBER}", text):
-        is_too_long = text.lstrip("+-").isdigit() and len(text.lstrip("+-0")) > MOST_DIGITS
+        is_too_long = text.lstrip("+-").isdigit() and len(text.lstrip("+-0")) > MAX_DIGITS
         return Constant.number(text) if math.isfinite(float(text)) and not is_too_long else None
     return None
 
 
-def _kind_beside_text(terms: Sequence[Term], user: str) -> TermKind:
+def _kind_beside_text(terms: Sequence[Term], operation: str) -> TermKind:
     examples = {term.kind: term for term in terms if term.kind not in ("text", "null")}
     if "number" in examples:
         examples.pop("flag", None)
     if len(examples) > 1:
         first, second, *_ = examples.values()
         hint = _HINTS.get((second.kind, first.kind)) or _HINTS.get((first.kind, second.kind))
-        raise RecipeError(f"{user} cannot mix {describe(first)} with {describe(second)}", hint=hint)
+        raise RecipeError(f"{operation} cannot mix {describe(first)} with {describe(second)}", hint=hint)
     return next(iter(examples), "text" if any(term.kind == "text" for term in terms) else "null")
 
 
@@ -183,7 +182,7 @@ def _all_convert(terms: Sequence[Term], kind: TermKind) -> bool:
 
 
 def _is_plain_literal(term: Term) -> bool:
-    """A code such as '007' must stay text."""
+    """Whether a term is a literal that may be read as a number. A code such as '007' must stay text."""
     return isinstance(term, Constant) and not re.match("0[0-9]", str(term.value))
 
 
@@ -191,13 +190,13 @@ NULL = Constant("null", None)
 
 _INTERVALS = ("interval", "months")
 _ARITHMETIC = {
-    "+": numbers.add,
-    "-": numbers.subtract,
-    "*": numbers.multiply,
-    "/": numbers.divide,
-    "%": numbers.remainder,
-    "^": numbers.power,
-    "**": numbers.power,
+    "+": kernels.add,
+    "-": kernels.subtract,
+    "*": kernels.multiply,
+    "/": kernels.divide,
+    "%": kernels.remainder,
+    "^": kernels.power,
+    "**": kernels.power,
 }
 _COMPARISONS = {
     **dict.fromkeys(["=", "=="], operator.eq),
@@ -210,7 +209,7 @@ _COMPARISONS = {
 
 
 def arithmetic(symbol: str, left: Term, right: Term) -> Term:
-    user = quoted(symbol)
+    operation = quoted(symbol)
     kind: TermKind = "number"
     if symbol in ("+", "-") and left.kind == right.kind and left.kind in _INTERVALS:
         return fallible(left.kind, _ARITHMETIC[symbol], left, right)
@@ -220,19 +219,21 @@ def arithmetic(symbol: str, left: Term, right: Term) -> Term:
         left, right = right, left
     if symbol in ("*", "/") and left.kind in _INTERVALS:
         kind = left.kind
-    return fallible(kind, _ARITHMETIC[symbol], convert(left, kind, user), convert(right, "number", user))
+    return fallible(
+        kind, _ARITHMETIC[symbol], convert(left, kind, operation), convert(right, "number", operation)
+    )
 
 
 def _date_arithmetic(symbol: str, left: Term, right: Term) -> Term:
-    user = quoted(symbol)
+    operation = quoted(symbol)
     if symbol == "+" and (right.kind == "date" or left.kind in _INTERVALS):
         left, right = right, left
-    date = convert(left, "date", user)
+    date = convert(left, "date", operation)
     if symbol == "-" and right.kind in ("date", "text"):
-        return total("number", dates.days_between, date, convert(right, "date", user))
+        return infallible("number", kernels.days_between, date, convert(right, "date", operation))
     if right.kind not in _INTERVALS:
-        right = arithmetic("*", convert(right, "number", user), Constant("interval", dates.DAY))
-    shift = dates.shift_months if right.kind == "months" else dates.shift
+        right = arithmetic("*", convert(right, "number", operation), Constant("interval", kernels.DAY))
+    shift = kernels.shift_months if right.kind == "months" else kernels.shift_time
     return fallible("date", shift, date, sign(symbol, right))
 
 
@@ -243,34 +244,30 @@ def sign(symbol: str, term: Term) -> Term:
         return term
     if isinstance(term, Constant) and isinstance(term.value, float):
         return Constant(term.kind, 0.0 - term.value, term.remainder and -term.remainder)
-    return total(term.kind, numbers.negate, term)
+    return infallible(term.kind, kernels.negate, term)
 
 
 def join(*parts: Term) -> Term:
-    return total("text", texts.join, *(convert(part, "text", '"||"') for part in parts))
+    return infallible("text", kernels.join, *(convert(part, "text", '"||"') for part in parts))
 
 
 def negate(term: Term) -> Term:
-    return total("flag", operator.invert, condition(term, "NOT"))
+    return infallible("flag", operator.invert, condition(term, "NOT"))
 
 
-def compare(symbol: str, left: Term, right: Term, user: str | None = None) -> Term:
-    user = user or quoted(symbol)
-    kind = _comparison_kind(left, right, user)
-    return compared(_COMPARISONS[symbol], convert(left, kind, user), convert(right, kind, user))
-
-
-def _comparison_kind(left: Term, right: Term, user: str) -> TermKind:
-    if left is NULL or right is NULL:
-        raise RecipeError(f"{user} with NULL is never true", hint="write x IS NULL or x IS NOT NULL")
-    return comparison_kind(left, right, user)
+def compare(symbol: str, left: Term, right: Term, operation: str | None = None) -> Term:
+    operation = operation or quoted(symbol)
+    kind = _comparison_kind(left, right, operation)
+    return compared(_COMPARISONS[symbol], convert(left, kind, operation), convert(right, kind, operation))
 
 
 def test(term: Term, word: str) -> Term:
     """IS NULL, IS TRUE or IS FALSE."""
     if word == "null":
-        return total("flag", pl.Series.is_null, term)
-    return total("flag", lambda flag: flag.eq_missing(word == "true"), condition(term, f"IS {word.upper()}"))
+        return infallible("flag", pl.Series.is_null, term)
+    return infallible(
+        "flag", lambda boolean: boolean.eq_missing(word == "true"), condition(term, f"IS {word.upper()}")
+    )
 
 
 def between(term: Term, low: Term, high: Term) -> Term:
@@ -290,28 +287,28 @@ def among(term: Term, *choices: Term) -> Term:
             tests.append(compare("=", term, choice, "IN"))
     for kind, values in literals.items():
         look_up = partial(pl.Series.is_in, other=pl.Series(values, dtype=DTYPES[kind]).implode())
-        tests.append(total("flag", look_up, convert(term, kind, "IN")))
+        tests.append(infallible("flag", look_up, convert(term, kind, "IN")))
     return reduce(partial(connect, "or"), tests)
 
 
 def like(word: str, term: Term, pattern: Term) -> Term:
-    kernel = partial(texts.like, pattern=fixed_text(pattern, word.upper()), any_case=word == "ilike")
+    kernel = partial(kernels.like, pattern=fixed_text(pattern, word.upper()), any_case=word == "ilike")
     kernel(pl.Series([""]))  # A pattern that is too large fails now, and not in the middle of a run.
-    return total("flag", kernel, convert(term, "text", word.upper()))
+    return infallible("flag", kernel, convert(term, "text", word.upper()))
 
 
-def fixed_text(term: Term, user: str) -> str:
-    """Patterns come from the recipe alone: a cell is never code."""
+def fixed_text(term: Term, operation: str) -> str:
+    """The value of a text literal. Patterns come from the recipe alone: a cell is never code."""
     if isinstance(term, Constant) and isinstance(term.value, str):
         return term.value
-    raise RecipeError(f"{user} needs fixed text in single quotes, not {describe(term)}")
+    raise RecipeError(f"{operation} needs fixed text in single quotes, not {describe(term)}")
 
 
-def case(*operands: Term, user: str = "CASE") -> Term:
-    """Conditions and their results in turn, then the ELSE if there is one."""
+def case(*operands: Term, operation: str = "CASE") -> Term:
+    """CASE. The operands are conditions and their results in turn, then the ELSE if there is one."""
     if len(operands) % 2 == 0:
         operands = (*operands, NULL)
-    conditions = [condition(term, user) for term in operands[:-1:2]]
+    conditions = [condition(term, operation) for term in operands[:-1:2]]
 
     def build(*branches: Term) -> Term:
         result = branches[-1]
@@ -319,40 +316,40 @@ def case(*operands: Term, user: str = "CASE") -> Term:
             result = choose(when, then, result)
         return result
 
-    return _choice(build, [*operands[1::2], operands[-1]], user)
+    return _conditional(build, [*operands[1::2], operands[-1]], operation)
 
 
 def case_of(subject: Term, *operands: Term) -> Term:
-    spelt_out = list(operands)
-    spelt_out[:-1:2] = [compare("=", subject, value, "WHEN") for value in operands[:-1:2]]
-    return case(*spelt_out)
+    expanded = list(operands)
+    expanded[:-1:2] = [compare("=", subject, value, "WHEN") for value in operands[:-1:2]]
+    return case(*expanded)
 
 
 def coalesce(*operands: Term) -> Term:
     def build(*branches: Term) -> Term:
         return reduce(lambda first, second: choose(test(first, "null"), second, first), branches)
 
-    return _choice(build, operands, "coalesce")
+    return _conditional(build, operands, "coalesce")
 
 
 def nullif(term: Term, value: Term) -> Term:
-    return case(compare("=", term, value, "nullif"), NULL, term, user="nullif")
+    return case(compare("=", term, value, "nullif"), NULL, term, operation="nullif")
 
 
-def extreme(user: str, *operands: Term) -> Term:
+def extreme(operation: str, *operands: Term) -> Term:
     """`least` or `greatest`."""
-    beats = operator.lt if user == "least" else operator.gt
+    beats = operator.lt if operation == "least" else operator.gt
 
     # Unlike branches, these are ordered, and numbers must not be ordered as text.
-    leader = next((term for term in operands if term.kind in ("number", "date")), None)
-    kind = leader.kind if leader else branch_kind(operands, user)
-    return reduce(partial(best_of, beats), [convert(term, kind, user) for term in operands])
+    ordered = next((term for term in operands if term.kind in ("number", "date")), None)
+    kind = ordered.kind if ordered else branch_kind(operands, operation)
+    return reduce(partial(best_of, beats), [convert(term, kind, operation) for term in operands])
 
 
-def _choice(build: Callable[..., Term], branches: Sequence[Term], user: str) -> Term:
+def _conditional(build: Callable[..., Term], branches: Sequence[Term], operation: str) -> Term:
     @cache
-    def remake(kind: TermKind) -> Term:
-        result = build(*(convert(branch, kind, user) for branch in branches))
-        return replace(result, remake=remake) if isinstance(result, Call) else result
+    def convert_branches(kind: TermKind) -> Term:
+        result = build(*(convert(branch, kind, operation) for branch in branches))
+        return replace(result, convert_branches=convert_branches) if isinstance(result, Call) else result
 
-    return remake(branch_kind(branches, user))
+    return convert_branches(branch_kind(branches, operation))

@@ -1,4 +1,4 @@
-"""The typed graph that an expression becomes, and how bad rows travel through it."""
+"""The typed graph of terms that an expression compiles to, and how bad values propagate through it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Value(NamedTuple):
 
 
 class Digits(IntEnum):
-    """What is known at fit of a number term's values. A choice between terms has the greatest of theirs."""
+    """What is known at fit about a number term's values. A conditional has the maximum of its branches'."""
 
     INTEGERS = 0
     LONG_INTEGERS = 1  # Some are too long for a float, so the result is a column of integers.
@@ -64,10 +64,10 @@ class Constant:
     remainder: float | None = None  # Given for a whole number from 2^53 up.
 
     @classmethod
-    def number(cls, spelling: str) -> "Constant":
-        value = float(spelling)
-        is_long = abs(value) >= EXACT_INTEGERS and spelling.lstrip("+-").isdigit()
-        return cls("number", value, float(Decimal(spelling) - Decimal(value)) if is_long else None)
+    def number(cls, text: str) -> "Constant":
+        value = float(text)
+        is_long = abs(value) >= EXACT_INTEGERS and text.lstrip("+-").isdigit()
+        return cls("number", value, float(Decimal(text) - Decimal(value)) if is_long else None)
 
     @property
     def digits(self) -> Digits:
@@ -81,16 +81,16 @@ class Call:
     kind: TermKind
     run: Callable[..., Value]
     operands: tuple["Term", ...]
-    # Set on a choice between branches, which can pass a wish for another kind on to them.
-    remake: Callable[[TermKind], "Term"] | None = None
+    # Set on a conditional: rebuilds it with each branch converted to another type.
+    convert_branches: Callable[[TermKind], "Term"] | None = None
     digits: Digits = Digits.FLOATS
 
 
 Term = ColumnTerm | Constant | Call
 
 
-def total(kind: TermKind, kernel: Kernel, *operands: Term) -> Call:
-    """A call that cannot fail."""
+def infallible(kind: TermKind, kernel: Kernel, *operands: Term) -> Call:
+    """A call that cannot fail, and so only passes on its operands' bad rows."""
 
     def run(*values: Value) -> Value:
         return Value(kernel(*(value.series for value in values)), union(*(value.bad for value in values)))
@@ -99,7 +99,7 @@ def total(kind: TermKind, kernel: Kernel, *operands: Term) -> Call:
 
 
 def fallible(kind: TermKind, kernel: Kernel, *operands: Term) -> Call:
-    """A call whose kernel gives null where it fails. A gap that no operand had makes the row bad."""
+    """A call whose kernel gives null where it fails. A row is bad if it is null and no operand was."""
 
     def run(*values: Value) -> Value:
         result = kernel(*(value.series for value in values))
@@ -122,7 +122,7 @@ def choose(condition: Term, then: Term, otherwise: Term) -> Call:
             bad = union(bad, _within(then.bad, rows), _within(otherwise.bad, ~rows))
         return _picked(taken, then, otherwise)._replace(bad=bad)
 
-    # The rest of a long CASE is worked out first, so that only one branch is in memory at a time.
+    # The rest of a long CASE is evaluated first, so that only one branch is in memory at a time.
     return Call(then.kind, run, (otherwise, condition, then), digits=max(then.digits, otherwise.digits))
 
 
@@ -161,14 +161,14 @@ def _picked(taken: pl.Series, then: Value, otherwise: Value) -> Value:
 
 
 def connect(word: Literal["and", "or"], left: Term, right: Term) -> Call:
-    """Three-valued AND or OR. Where one side settles it, the other may fail."""
+    """Three-valued AND or OR. Where one side decides the result, the other may fail."""
 
     def run(left: Value, right: Value) -> Value:
         bad = union(left.bad, right.bad)
         for side in (left, right):
             if bad is not None:
-                settles = mask(side.series if word == "or" else ~side.series)
-                bad = bad & ~(settles if side.bad is None else settles & ~side.bad)
+                decides = mask(side.series if word == "or" else ~side.series)
+                bad = bad & ~(decides if side.bad is None else decides & ~side.bad)
         return Value(left.series | right.series if word == "or" else left.series & right.series, bad)
 
     return Call("flag", run, (left, right))

@@ -1,4 +1,4 @@
-"""Text to tokens. Done apart from the grammar, so that `date` or `end` can still name a column."""
+"""Split an expression into tokens. This is apart from the grammar, so `date` or `end` can name a column."""
 
 import math
 import re
@@ -16,13 +16,13 @@ CLOCK_WORDS = frozenset({"current_date", "current_time", "current_timestamp", "l
 _ONE_ROW = "an expression sees one row alone"
 _SAME_OUTPUT = "the same data must give the same output"
 
-# Names, the reason and a hint.
-_FUNCTIONS = [
+# Functions that expressions do not support: their names, the reason and a hint.
+_UNSUPPORTED = [
     (
         "avg mean median mode count std stddev stddev_pop stddev_samp var variance var_pop var_samp corr "
         "quantile quantile_cont percentile percentile_cont percentile_disc string_agg group_concat array_agg",
         f"is an aggregate, and {_ONE_ROW}",
-        "steps such as scale, impute and frequency learn from the train rows",
+        "steps such as scale, impute and frequency are fitted on the train rows",
     ),
     ("sum", f"is an aggregate, and {_ONE_ROW}", "to add columns, write a + b"),
     ("min max", f"is an aggregate, and {_ONE_ROW}", "within a row, use least(a, b) or greatest(a, b)"),
@@ -38,13 +38,17 @@ _FUNCTIONS = [
         f"reads the clock, and {_SAME_OUTPUT}",
         "write the date out, as in DATE '2024-01-31'",
     ),
-    ("random rand randn uuid gen_random_uuid newid", f"draws by chance, and {_SAME_OUTPUT}", None),
+    ("random rand randn uuid gen_random_uuid newid", f"gives random values, and {_SAME_OUTPUT}", None),
     ("log", "has a different base in each dialect of SQL", "write ln(x), log10(x) or log2(x)"),
-    ("try_cast safe_cast", "would blank values uncounted", "use CAST, with --on-bad-value missing"),
+    (
+        "try_cast safe_cast",
+        "would set values to missing without counting them",
+        "use CAST, with --on-bad-value missing",
+    ),
 ]
-_REASONS = {name: (reason, hint) for names, reason, hint in _FUNCTIONS for name in names.split()}
+_REASONS = {name: (reason, hint) for names, reason, hint in _UNSUPPORTED for name in names.split()}
 
-# Functions from other languages that have another form here.
+# Functions of other languages that are written differently here.
 FUNCTION_HINTS = {
     name: hint
     for names, hint in [
@@ -80,15 +84,15 @@ SYMBOL_HINTS = {
 }
 
 
-def refuse(word: str) -> None:
-    """Stop at a word that would look past the row, or whose meaning would be a guess."""
+def check_supported(word: str) -> None:
+    """Raise an error for a function that needs other rows, is not reproducible or is ambiguous."""
     if word.lower() in _REASONS:
         reason, hint = _REASONS[word.lower()]
         raise RecipeError(f"{quoted(word)} {reason}", hint=hint)
 
 
 MAX_TOKENS = 50_000
-MOST_DIGITS = 30  # Of a whole number. A float and its remainder hold that many exactly.
+MAX_DIGITS = 30  # Of a whole number. A float and its remainder hold that many exactly.
 NUMBER = r"(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?+"
 
 _LETTER = r"[^\s\x00-/:-@\[-^`{-\x7f‘’“”]"  # Wider than \w, which leaves out combining marks.
@@ -116,12 +120,12 @@ _KEYWORDS = {
     **{word: f"_{word.upper()}" for word in ("case", "when", "then", "else")},
     "not": "NOT",
     "null": "NULL",
-    "true": "FLAG",
-    "false": "FLAG",
+    "true": "BOOLEAN",
+    "false": "BOOLEAN",
     "like": "LIKE",
     "ilike": "LIKE",
 }
-VALUE_ENDS = frozenset({"NAME", "NUMBER", "TEXT", "NULL", "FLAG", "_CLOSE", "_END"})
+VALUE_ENDS = frozenset({"NAME", "NUMBER", "TEXT", "NULL", "BOOLEAN", "_CLOSE", "_END"})
 
 
 class Token(NamedTuple):
@@ -129,7 +133,7 @@ class Token(NamedTuple):
 
     type: str
     value: str
-    spelling: str
+    source: str
 
 
 def scan(text: str) -> list[Token]:
@@ -137,18 +141,18 @@ def scan(text: str) -> list[Token]:
     if len(matches) > MAX_TOKENS:
         raise RecipeError(
             f"the expression is too long: over {MAX_TOKENS:,} names, values and operators",
-            hint="derive it in several parts",
+            hint="derive it in several steps",
         )
     tokens: list[Token] = []
     for match, following in zip(matches, [*matches[1:], None], strict=False):
-        spelling = match.group()
+        source = match.group()
         if match.lastgroup == "word":
-            tokens.append(_word(spelling, tokens, following))
+            tokens.append(_word(source, tokens, following))
         else:
-            tokens.append(_other(str(match.lastgroup), spelling))
+            tokens.append(_other(str(match.lastgroup), source))
     if max(_depths(tokens), default=0) > MAX_NESTING:
         raise RecipeError(
-            f"the expression is nested more than {MAX_NESTING} levels deep", hint="derive it in several parts"
+            f"the expression is nested more than {MAX_NESTING} levels deep", hint="derive it in several steps"
         )
     return tokens
 
@@ -170,11 +174,11 @@ def _word(word: str, before: list[Token], following: re.Match[str] | None) -> To
     if lower == "interval" and next_type in ("TEXT", "NUMBER"):
         return Token("_INTERVAL", lower, word)
     if following and following.group() == "(":
-        refuse(word)
+        check_supported(word)
         return Token(f"_{word.upper()}" if lower in ("cast", "extract") else "FUNCTION", lower, word)
     if lower in CLOCK_WORDS or lower in ("select", "from") or (lower == "over" and after_value):
         try:
-            refuse(word)
+            check_supported(word)
         except RecipeError as error:
             error.hint = "; ".join(filter(None, [error.hint, f"for a column of that name, write `{word}`"]))
             raise
@@ -183,33 +187,33 @@ def _word(word: str, before: list[Token], following: re.Match[str] | None) -> To
     return Token("NAME", word, word)
 
 
-def _other(group: str, spelling: str) -> Token:
+def _other(group: str, source: str) -> Token:
     if group == "NUMBER":
-        if math.isinf(float(spelling)):
-            raise RecipeError(f"the number {quoted(spelling)} is too large")
-        if spelling.isdigit() and len(spelling.lstrip("0")) > MOST_DIGITS:
+        if math.isinf(float(source)):
+            raise RecipeError(f"the number {quoted(source)} is too large")
+        if source.isdigit() and len(source.lstrip("0")) > MAX_DIGITS:
             hint = "put an ID in single quotes; end a quantity with .0 to round it"
-            raise RecipeError(f"the number {quoted(spelling)} has more than {MOST_DIGITS} digits", hint=hint)
-        return Token(group, spelling, spelling)
+            raise RecipeError(f"the number {quoted(source)} has more than {MAX_DIGITS} digits", hint=hint)
+        return Token(group, source, source)
     if group in ("TEXT", "NAME"):
-        mark = spelling[0]
-        value = spelling[1:-1].replace(mark * 2, mark)
+        mark = source[0]
+        value = source[1:-1].replace(mark * 2, mark)
         # Cells are compared in NFC, so text must be too.
-        return Token(group, unicodedata.normalize("NFC", value) if group == "TEXT" else value, spelling)
+        return Token(group, unicodedata.normalize("NFC", value) if group == "TEXT" else value, source)
     if group == "double":
-        inner = spelling.strip('"')
+        inner = source.strip('"')
         shown = inner if len(inner) <= 40 else "..."
         raise RecipeError(
             f"double quotes are ambiguous in {quoted(inner)}",
             hint=f"write '{shown}' in single quotes for text, or `{shown}` in backticks for a column",
         )
-    if spelling in _SYMBOLS:
-        return Token(_SYMBOLS[spelling], spelling, spelling)
-    if spelling == "'":
+    if source in _SYMBOLS:
+        return Token(_SYMBOLS[source], source, source)
+    if source == "'":
         raise RecipeError("a quote is never closed", hint="a quote within text is doubled: 'it''s'")
-    if spelling == "`":
+    if source == "`":
         raise RecipeError("a backtick is never closed")
-    raise RecipeError(f"unexpected {quoted(spelling)}", hint=SYMBOL_HINTS.get(spelling, BACKTICKS))
+    raise RecipeError(f"unexpected {quoted(source)}", hint=SYMBOL_HINTS.get(source, BACKTICKS))
 
 
 def _backticks(name: str) -> str:

@@ -1,4 +1,8 @@
-"""How a step asks for a statistic of train. `statistics` has those that several steps share."""
+"""How a step requests a statistic of train while it is fitted.
+
+A step's `fit` is a generator. It yields an `Aggregation`, and the engine sends back the result after a pass
+over the data. So a step never has the whole table, and many steps share one pass.
+"""
 
 from collections.abc import Callable, Generator, Hashable, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -16,7 +20,7 @@ R = TypeVar("R")
 
 
 class Params(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
-    """What a step learned, as the state holds it. `dict` lets it cache the arrays that `apply` needs."""
+    """A step's fitted parameters, as the state saves them. `dict` lets it cache arrays for `transform`."""
 
     listed_in_full: ClassVar[tuple[str, ...]] = ()  # The mappings that `explain` does not shorten.
 
@@ -43,6 +47,7 @@ Fitting = Generator[Aggregation, Any, R]
 
 
 def aggregate(measure: Callable[[Batch], P], merge: Callable[[list[P]], P]) -> Fitting[P]:
+    """Compute `measure` on each train partition, and return the merged result."""
     found: P = yield Aggregation(measure, merge)
     return found
 
@@ -53,55 +58,57 @@ def aggregate_each(
     answers: Callable[[P], Sequence[R]],
     alike: Hashable,
 ) -> Fitting[R]:
-    """An aggregation of a `ColumnBlock`. From the last merge, `answers` gives one result for each column.
+    """An aggregation that can be computed for many columns at once, as a `ColumnBlock`.
 
-    Lessons that ask with equal `alike`, other than None, may be measured at once, by the functions of any one
-    of them. A column's answer must not depend on the others.
+    The third function splits the merged result into one result for each column. Requests with an equal key,
+    other than None, may be computed together by the functions of any one of them, so a column's result must
+    not depend on the other columns.
     """
     found: R = yield Aggregation(measure, merge, alike=alike, answers=answers)
     return found
 
 
 def joined(runs: list[list[P]]) -> list[P]:
-    """A merge for lists."""
+    """A `merge` that concatenates lists."""
     return [part for run in runs for part in run]
 
 
 def bucketed(
     measure: Callable[[Batch], pl.DataFrame], reduce: Callable[[pl.DataFrame], list[P]], rows: int = 0
 ) -> Fitting[list[P]]:
-    """For what must see all rows with one key together, however many keys there are.
+    """An aggregation that sees all rows with one key together, however many keys there are.
 
-    `measure` gives rows with a hash of their key in `bucket`. The engine deals them, in order, into as many
-    buckets as memory needs, so the caller must not depend on that number or on the buckets' order.
-    If `measure` gives more rows than train has, `rows` says about how many in all.
+    `measure` gives rows with a hash of their key in `bucket`. The engine distributes them, in order, over as
+    many buckets as memory requires, and calls `reduce` on each. The caller must not depend on the number or
+    the order of buckets. If `measure` gives more rows than train has, `rows` says about how many in all.
     """
     found: list[P] = yield Aggregation(measure, joined, reduce, rows)
     return found
 
 
 def total(count: Callable[[Batch], int]) -> Fitting[int]:
+    """The sum of a count over all train partitions."""
     found: int = yield Aggregation(count, sum)
     return found
 
 
 def sample(
-    context: Context, most: int, pick: Callable[[Batch], Sequence[pl.Series]] = lambda batch: batch.columns
+    context: Context, limit: int, pick: Callable[[Batch], Sequence[pl.Series]] = lambda batch: batch.columns
 ) -> Fitting[list[pl.Series]]:
-    """Some columns of at most so many rows, in file order.
+    """A random sample of at most `limit` train rows, in file order.
 
-    Which rows depends on the seed and their numbers alone.
+    It depends only on the seed and the row numbers, and not on how the rows are partitioned.
     """
     seed = context.seed
 
-    def least(rows: pl.DataFrame) -> pl.DataFrame:
-        if rows.height <= most:
+    def smallest_keys(rows: pl.DataFrame) -> pl.DataFrame:
+        if rows.height <= limit:
             return rows
-        return rows[np.sort(np.argsort(rows["draw"].to_numpy(), kind="stable")[:most])]
+        return rows[np.sort(np.argsort(rows["key"].to_numpy(), kind="stable")[:limit])]
 
     def measure(batch: Batch) -> pl.DataFrame:
         columns = {str(index): column for index, column in enumerate(pick(batch))}
-        return least(pl.DataFrame({"draw": random_bits(seed, batch.rows), **columns}))
+        return smallest_keys(pl.DataFrame({"key": random_bits(seed, batch.rows), **columns}))
 
-    found = yield from aggregate(measure, lambda parts: least(pl.concat(parts, rechunk=True)))
-    return [column.alias("") for column in found.drop("draw")]
+    found = yield from aggregate(measure, lambda parts: smallest_keys(pl.concat(parts, rechunk=True)))
+    return [column.alias("") for column in found.drop("key")]

@@ -1,4 +1,4 @@
-"""Counts of values, of classes and of duplicate rows."""
+"""Count values, classes and duplicate rows."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,10 +10,7 @@ from numpy.typing import NDArray
 from prepcli.data.arrays import Integers, Mask
 from prepcli.data.batch import Batch, Context
 from prepcli.data.categories import Categories
-from prepcli.data.column_data import (
-    ColumnData,
-    ColumnLike,
-)
+from prepcli.data.column_data import ColumnData, ColumnLike
 from prepcli.data.messages import listed, quoted
 from prepcli.data.random import child_seed, random_bits
 from prepcli.data.schema import Column
@@ -25,7 +22,7 @@ MOST_AT_ONCE = 100_000
 
 
 class ValueCounts(NamedTuple):
-    values: pl.Series  # Sorted by value, without the gap.
+    values: pl.Series  # Sorted, and without null.
     counts: Integers
     gaps: int
 
@@ -33,10 +30,10 @@ class ValueCounts(NamedTuple):
 def row_counts(
     pick: Callable[[Batch], dict[str, ColumnLike]], prune: Prune | None = None
 ) -> Fitting[pl.DataFrame]:
-    """The distinct rows of some columns, one of them `value`, in no order and with their `count`.
+    """Count the distinct rows of some columns, one of which is `value`. Returns them unordered, with `count`.
 
-    A step that needs only the commonest gives `prune`, and memory is then bounded however many there are.
-    It may be called on a share of the rows: all of those for some values, in whatever letter case.
+    A step that needs only the most frequent gives `prune`, which bounds memory however many there are. It may
+    be called on a subset of the rows, which has all the rows of its values in any letter case.
     """
 
     def measure(batch: Batch) -> pl.DataFrame:
@@ -74,33 +71,35 @@ def row_counts(
 def value_counts(
     pick: Callable[[Batch], ColumnLike], kind: ColumnType, prune: Prune | None = None
 ) -> Fitting[ValueCounts]:
-    def keep_gaps(found: pl.DataFrame) -> pl.DataFrame:
+    """Count the values of one column, and its missing values."""
+
+    def keep_missing(found: pl.DataFrame) -> pl.DataFrame:
         assert prune is not None
         return pl.concat([prune(found.drop_nulls()), found.filter(pl.col("value").is_null())])
 
-    found = yield from row_counts(lambda batch: {"value": pick(batch)}, prune and keep_gaps)
-    gaps = int(found.filter(pl.col("value").is_null())["count"].sum())
+    found = yield from row_counts(lambda batch: {"value": pick(batch)}, prune and keep_missing)
+    missing = int(found.filter(pl.col("value").is_null())["count"].sum())
     found = found.drop_nulls().sort(value_order(kind), nulls_last=True)
-    return ValueCounts(found["value"], found["count"].to_numpy(), gaps)
+    return ValueCounts(found["value"], found["count"].to_numpy(), missing)
 
 
 def commonest(kind: ColumnType, top: int | None, min_count: float = 0) -> Prune:
-    """Keeps the `top` values that stand `min_count` times, their twins by letter case, and one value at
-    least.
+    """A `Prune` that keeps the `top` most frequent values that occur at least `min_count` times.
+
+    It also keeps their variants by letter case, and always at least one value.
     """
 
     def prune(found: pl.DataFrame) -> pl.DataFrame:
         found = found.sort(-pl.col("count"), *value_order(kind), nulls_last=True)
-        common = (pl.col("count") >= min_count) & (pl.row_index() < (top or found.height)) | (
-            pl.row_index() == 0
-        )
+        rank = pl.row_index()
+        common = (pl.col("count") >= min_count) & (rank < (top or found.height)) | (rank == 0)
         return found.filter(common.any().over(pl.col("value").str.to_lowercase()))
 
     return prune
 
 
 def value_order(kind: ColumnType) -> list[pl.Expr]:
-    """Levels are text, but those of a number column sort as numbers, with any words last."""
+    """The sort keys of categories. Those of a number column sort numerically, with any words last."""
     value = pl.col("value")
     return [value.cast(pl.Float64, strict=False).alias("number"), value] if kind == "number" else [value]
 
@@ -109,14 +108,16 @@ def sorts_as(column: Column) -> ColumnType:
     return "number" if column.numeric else column.kind
 
 
-def top_categories(context: Context, most: int) -> Fitting[ValueCounts]:
-    """The commonest levels of the step's column, which must have some. Ties go to the smallest."""
+def top_categories(context: Context, limit: int) -> Fitting[ValueCounts]:
+    """The most frequent categories of the step's column, which must have some. Ties go to the smallest."""
     kind = sorts_as(context.column)
-    levels, counts, gaps = yield from value_counts(lambda batch: batch.cells, kind, commonest(kind, most))
-    if levels.is_empty():
+    categories, counts, missing = yield from value_counts(
+        lambda batch: batch.cells, kind, commonest(kind, limit)
+    )
+    if categories.is_empty():
         raise context.empty()
-    top = np.sort(np.argsort(-counts, kind="stable")[:most])
-    return ValueCounts(levels.gather(top), counts[top], gaps)
+    top = np.sort(np.argsort(-counts, kind="stable")[:limit])
+    return ValueCounts(categories.gather(top), counts[top], missing)
 
 
 def category_counts(
@@ -124,22 +125,22 @@ def category_counts(
     prune: Prune | None = None,
     pick: Callable[[Batch], ColumnLike] = lambda batch: batch.cells,
 ) -> Fitting[ValueCounts]:
-    """The levels of the step's column, which must have some."""
+    """Count the categories of the step's column, which must have some."""
     found = yield from value_counts(pick, sorts_as(context.column), prune)
     if found.values.is_empty():
         raise context.empty()
-    twins = found.values.filter(found.values.str.to_lowercase().is_duplicated())
-    if len(twins):
-        names = listed((quoted(level) for level in sorted(twins, key=str.lower)), 6)
-        context.notice(f"levels that differ by letter case alone stay apart: {names}", warning=True)
+    variants = found.values.filter(found.values.str.to_lowercase().is_duplicated())
+    if len(variants):
+        names = listed((quoted(category) for category in sorted(variants, key=str.lower)), 6)
+        context.notice(f"categories that differ only in letter case are kept apart: {names}", warning=True)
     return found
 
 
-_MOST_CLASSES = 10_000
+_MAX_CLASSES = 10_000
 
 
 class Classes(NamedTuple):
-    """Good for the partitions that it was measured on, so until rows are dropped or made."""
+    """The target's classes and their sizes. Valid until rows are dropped or added."""
 
     levels: Categories
     sizes: Integers
@@ -150,10 +151,10 @@ class Classes(NamedTuple):
         return self.levels.exact_codes(batch.target)
 
     def chosen(self, batch: Batch, codes: Integers, wanted: Integers, seed: int) -> Mask:
-        """Whether each row is among so many of its class, all rows of which have the same chance.
+        """Choose `wanted` rows of each class at random, every row of a class being equally likely.
 
         The class is cut into that many runs from a random start, and one row is drawn from each. Unlike a
-        shuffle, that needs nothing of the other rows.
+        shuffle, that does not need the other partitions.
         """
         found = np.zeros(len(codes), bool)
         rows = np.flatnonzero((codes >= 0) & (wanted[codes.clip(0)] > 0))
@@ -161,33 +162,35 @@ class Classes(NamedTuple):
             return found
         own = codes[rows]
         size, runs = self.sizes[own], wanted[own]
-        starts = self.before[int(batch.rows[0])] + _below(seed, np.arange(len(self.sizes)), self.sizes)
+        starts = self.before[int(batch.rows[0])] + _random_below(seed, np.arange(len(self.sizes)), self.sizes)
         place = (starts[own] + _ranks(own, len(self.sizes))) % size
         run = place * runs // size
         low, high = -(-run * size // runs), -(-(run + 1) * size // runs)
-        found[rows] = place == low + _below(child_seed(seed, 1), run * len(self.sizes) + own, high - low)
+        found[rows] = place == low + _random_below(
+            child_seed(seed, 1), run * len(self.sizes) + own, high - low
+        )
         return found
 
 
 def classes(context: Context) -> Fitting[Classes]:
     assert context.target is not None
     counts = yield from value_counts(lambda batch: batch.target, sorts_as(context.target))
-    levels = Categories(counts.values)
-    if not len(levels):
+    labels = Categories(counts.values)
+    if not len(labels):
         raise context.empty()
-    if len(levels) > _MOST_CLASSES:
-        raise context.error(f"the target has more than {_MOST_CLASSES:,} classes", "put `rare` on it first")
+    if len(labels) > _MAX_CLASSES:
+        raise context.error(f"the target has more than {_MAX_CLASSES:,} classes", "put `rare` on it first")
 
     def measure(batch: Batch) -> list[tuple[int, Integers]]:
-        codes = levels.exact_codes(batch.target)
+        codes = labels.exact_codes(batch.target)
         return (
-            [(int(batch.rows[0]), np.bincount(codes[codes >= 0], minlength=len(levels)))]
+            [(int(batch.rows[0]), np.bincount(codes[codes >= 0], minlength=len(labels)))]
             if len(batch)
             else []
         )
 
     firsts, each = zip(*(yield from aggregate(measure, joined)), strict=True)
-    return Classes(levels, counts.counts, dict(zip(firsts, np.cumsum(each, axis=0) - each, strict=True)))
+    return Classes(labels, counts.counts, dict(zip(firsts, np.cumsum(each, axis=0) - each, strict=True)))
 
 
 def _ranks(codes: Integers, count: int) -> Integers:
@@ -198,28 +201,28 @@ def _ranks(codes: Integers, count: int) -> Integers:
     return ranks
 
 
-def _below(seed: int, places: Integers, limits: Integers) -> Integers:
+def _random_below(seed: int, places: Integers, limits: Integers) -> Integers:
     return (random_bits(seed, places) % limits.astype(np.uint64)).astype(np.int64)
 
 
 def row_hashes(columns: Sequence[ColumnLike], seed: int = 0) -> NDArray[np.uint64]:
-    """Equal for equal rows. The values change with the Polars version, so nothing may hang on their order."""
+    """A hash of each row. Hashes change with the Polars version, so nothing may depend on their order."""
     frame = pl.DataFrame({str(index): ColumnData.of(column).series() for index, column in enumerate(columns)})
     return frame.hash_rows(seed).to_numpy()
 
 
 def later_duplicates() -> Fitting[Integers]:
-    """Their row numbers, sorted. Two hashes make 128 bits, so that no row is taken for a copy by chance."""
+    """The sorted numbers of the rows that equal an earlier row. Two hashes make collisions negligible."""
 
     def measure(batch: Batch) -> pl.DataFrame:
         hashes = {"bucket": row_hashes(batch.columns), "check": row_hashes(batch.columns, seed=1)}
         return pl.DataFrame({**hashes, "row": batch.rows})
 
-    def copies(rows: pl.DataFrame) -> list[Integers]:
+    def duplicates(rows: pl.DataFrame) -> list[Integers]:
         ordered = np.sort(rows["bucket"].to_numpy())
         repeated = pl.Series(np.unique(ordered[1:][ordered[1:] == ordered[:-1]]))
-        suspects = rows.filter(pl.col("bucket").is_in(repeated.implode()))
-        return [suspects.filter(~pl.struct("bucket", "check").is_first_distinct())["row"].to_numpy()]
+        candidates = rows.filter(pl.col("bucket").is_in(repeated.implode()))
+        return [candidates.filter(~pl.struct("bucket", "check").is_first_distinct())["row"].to_numpy()]
 
-    found = yield from bucketed(measure, copies)
+    found = yield from bucketed(measure, duplicates)
     return np.sort(np.concatenate(found))

@@ -1,4 +1,4 @@
-"""The levels of a `by` column, and values learned for each of them."""
+"""The groups of a step's `by` column, and parameters that are fitted for each group."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -12,10 +12,7 @@ from numpy.typing import NDArray
 from prepcli.data.arrays import Floats, Integers
 from prepcli.data.batch import Batch, Event
 from prepcli.data.categories import UNSEEN, Categories
-from prepcli.data.column_data import (
-    ColumnData,
-    RowSelection,
-)
+from prepcli.data.column_data import ColumnData, RowSelection
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.counts import value_counts
 
@@ -23,52 +20,57 @@ T = TypeVar("T")
 
 
 class Groups:
-    """Statistics give one value for each level of `by` that has any, and then one for all of train."""
+    """The categories of `by` that have values. A statistic has an entry for each, then an overall one."""
 
-    def __init__(self, levels: Categories | None = None, sizes: Integers | None = None) -> None:
-        self.levels = levels
+    def __init__(self, categories: Categories | None = None, sizes: Integers | None = None) -> None:
+        self.categories = categories
         self.sizes = np.zeros(0, np.int64) if sizes is None else sizes
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     def codes(self, batch: Batch) -> Integers:
-        """One for each of `Batch.numbers`; negative for those that are in no group."""
-        assert self.levels is not None and batch.by is not None
-        return np.tile(self.levels.exact_codes(batch.by), len(batch.data))
+        """The group of each of `Batch.numbers`, or a negative code if it is in none."""
+        assert self.categories is not None and batch.by is not None
+        return np.tile(self.categories.exact_codes(batch.by), len(batch.data))
 
     def spread(self, values: Floats, batch: Batch) -> Floats:
         """Each row's value: its group's, or else the overall one."""
         return values[np.maximum(self.codes(batch), -1)] if len(self) else values[-1]
 
     def params(self, make: Callable[..., T], *arrays: Sequence[Any] | NDArray[Any]) -> "PerGroup[T]":
+        """Make the parameters of each group, by calling `make` with its entry of each array."""
         lists = (array.tolist() if isinstance(array, np.ndarray) else array for array in arrays)
         *each, overall = map(make, *lists)
-        return PerGroup(overall, dict(zip(self.levels.names if self.levels else [], each, strict=True)))
+        return PerGroup(
+            overall, dict(zip(self.categories.names if self.categories else [], each, strict=True))
+        )
 
 
 def groups(by: str | None) -> Fitting[Groups]:
     if by is None:
         return Groups()
 
-    def levels_with_values(batch: Batch) -> ColumnData:
+    def groups_with_values(batch: Batch) -> ColumnData:
         assert batch.by is not None
         present = (RowSelection(0, len(batch), ~column.null_mask()) for column in batch.data)
         parts = list(map(batch.by.take, present))
         return parts[0].concat(parts)
 
-    found = yield from value_counts(levels_with_values, "text")
+    found = yield from value_counts(groups_with_values, "text")
     return Groups(Categories(found.values), found.counts)
 
 
 class PerGroup(Params, Generic[T], frozen=True):
+    """Parameters for each group, and overall ones for rows whose group is missing or unseen."""
+
     overall: T
     by: dict[str, T] = {}  # noqa: RUF012  # msgspec copies an empty default.
 
     def codes(self, batch: Batch, used: Any = True) -> Integers:
-        """Indexes into `entries`. Unseen levels are counted in the rows where a value is `used`."""
+        """Each row's index into `entries`. Unseen groups are counted where the entry is `used`."""
         assert batch.by is not None
-        codes = self._levels.codes(batch.by, batch)
+        codes = self._categories.codes(batch.by, batch)
         batch.count(Event.UNSEEN, (codes == UNSEEN) & used)
         return np.maximum(codes, -1)
 
@@ -85,7 +87,7 @@ class PerGroup(Params, Generic[T], frozen=True):
         return pl.Series(self.entries(), strict=False)
 
     @cached_property
-    def _levels(self) -> Categories:
+    def _categories(self) -> Categories:
         return Categories(self.by)
 
     @cached_property
@@ -94,7 +96,7 @@ class PerGroup(Params, Generic[T], frozen=True):
 
 
 class StackedParams:
-    """Stands in for the `PerGroup` of each column of a `ColumnBlock`. They have no `by`."""
+    """The ungrouped `PerGroup` of each column of a `ColumnBlock`, stacked so that it acts as one."""
 
     def __init__(self, each: Sequence[PerGroup[Any]]) -> None:
         self._table = _fields([params.overall for params in each])[:, :, None]

@@ -9,10 +9,7 @@ import polars as pl
 
 from prepcli.data.arrays import Floats, Integers, Mask, count_each, floats
 from prepcli.data.batch import Batch, Context
-from prepcli.data.column_data import (
-    ColumnData,
-    ColumnLike,
-)
+from prepcli.data.column_data import ColumnData, ColumnLike
 from prepcli.data.messages import quoted
 from prepcli.stats.aggregation import Fitting, aggregate, aggregate_each
 from prepcli.stats.groups import Groups
@@ -27,9 +24,7 @@ class Moments(NamedTuple):
 
     size: Floats
     mean: Floats
-    squares: (
-        Floats  # The sum of squared deviations from the mean, which stays exact where raw squares do not.
-    )
+    squares: Floats  # The sum of squared deviations from the mean, which is more precise than raw squares.
     low: Floats
     high: Floats
 
@@ -43,10 +38,10 @@ class Moments(NamedTuple):
 
     def merged(self, other: "Moments") -> "Moments":
         size = self.size + other.size
-        share, gap = other.size / np.maximum(size, 1), other.mean - self.mean
-        squares = self.squares + other.squares + gap * (self.size * share) * gap
+        share, delta = other.size / np.maximum(size, 1), other.mean - self.mean
+        squares = self.squares + other.squares + delta * (self.size * share) * delta
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return Moments(size, self.mean + gap * share, squares, low, high)
+        return Moments(size, self.mean + delta * share, squares, low, high)
 
 
 def numbers_of(batch: Batch) -> Floats:
@@ -58,24 +53,23 @@ def merge_moments(parts: list[Moments]) -> Moments:
 
 
 def moments_of(values: Floats) -> Moments:
-    """Of each row of a matrix, or of one set of values. NaN is a gap."""
+    """The moments of each row of a matrix, or of one array. NaN is skipped."""
     values = np.atleast_2d(values)
-    gaps = np.isnan(values)
-    size = (values.shape[1] - count_each(gaps)).astype(np.float64)
-    low, high = (
-        np.fmin.reduce(values, axis=1, initial=np.inf),
-        np.fmax.reduce(values, axis=1, initial=-np.inf),
-    )
-    has_gaps = size.min() < values.shape[1]
-    total = (np.where(gaps, 0.0, values) if has_gaps else values).sum(axis=1)
+    missing = np.isnan(values)
+    size = (values.shape[1] - count_each(missing)).astype(np.float64)
+    low = np.fmin.reduce(values, axis=1, initial=np.inf)
+    high = np.fmax.reduce(values, axis=1, initial=-np.inf)
+    has_missing = size.min() < values.shape[1]
+    total = (np.where(missing, 0.0, values) if has_missing else values).sum(axis=1)
     mean = np.where(low == high, low + 0.0, total / np.maximum(size, 1))
     centred = values - mean[:, None]
-    if has_gaps:
-        np.putmask(centred, gaps, 0.0)
+    if has_missing:
+        np.putmask(centred, missing, 0.0)
     return Moments(size, mean, np.square(centred, out=centred).sum(axis=1), low, high)
 
 
 def moments_per_code(values: Floats, codes: Integers, count: int, ranges: bool = True) -> Moments:
+    """The moments of the values that have each code. None may be missing."""
     size = np.bincount(codes, minlength=count).astype(np.float64)
     mean = np.bincount(codes, values, count) / np.maximum(size, 1)
     squares = np.bincount(codes, np.square(values - mean[codes]), count).astype(np.float64)
@@ -87,7 +81,7 @@ def moments_per_code(values: Floats, codes: Integers, count: int, ranges: bool =
 
 
 def moments(context: Context, groups: Groups | None = None, pick: Pick = numbers_of) -> Fitting[Moments]:
-    """Of each group, and last of all values; there must be some."""
+    """The moments of each group, and last those of all values. There must be some values."""
 
     def measure(batch: Batch) -> Moments:
         values = pick(batch)
@@ -103,7 +97,7 @@ def moments(context: Context, groups: Groups | None = None, pick: Pick = numbers
         found = yield from aggregate(measure, merge_moments)
     else:
         found = yield from aggregate_each(
-            measure, merge_moments, _one_by_one, "moments" if pick is numbers_of else None
+            measure, merge_moments, _per_column, "moments" if pick is numbers_of else None
         )
     if not found.size[-1]:
         raise context.empty()
@@ -112,7 +106,7 @@ def moments(context: Context, groups: Groups | None = None, pick: Pick = numbers
     return found
 
 
-def _one_by_one(found: Moments) -> list[Moments]:
+def _per_column(found: Moments) -> list[Moments]:
     return list(map(Moments, *(field[:, None] for field in found)))
 
 
@@ -136,7 +130,7 @@ def moments_of_each(columns: Sequence[ColumnLike]) -> Moments:
 def column_moments(
     pick: Callable[[Batch], Sequence[ColumnLike]] = lambda batch: batch.data,
 ) -> Fitting[Moments]:
-    """An entry for each column, which may have no values."""
+    """The moments of each column. A column may have no values."""
     return (yield from aggregate(lambda batch: moments_of_each(pick(batch)), merge_moments))
 
 
@@ -146,7 +140,7 @@ def spreads(found: Moments) -> Floats:
 
 
 def deviations(context: Context, found: Moments, names: Sequence[str]) -> Floats:
-    """`spreads`, for a step that cannot do with one that overflowed."""
+    """As `spreads`, but raises an error if one has overflowed."""
     if (huge := np.flatnonzero(~np.isfinite(found.squares))).size:
         raise context.error(
             f"the values of {quoted(names[huge[0]])} are too large to square", "take their log first"
@@ -155,22 +149,22 @@ def deviations(context: Context, found: Moments, names: Sequence[str]) -> Floats
 
 
 class Correlations(NamedTuple):
-    """Tables of some columns by some others."""
+    """Matrices with a row for each left column, and a column for each right one."""
 
     values: Floats  # Zero where either column of a pair has no spread.
-    sizes: Floats  # The rows in which both have a value.
+    sizes: Floats  # The number of rows in which both have a value.
 
 
 def correlations(
     left: Sequence[int], right: Sequence[int], found: Moments, pick: PickColumns = own_columns
 ) -> Fitting[Correlations]:
-    """Pearson's, each over the rows in which both columns have a value.
+    """Pearson correlations, each over the rows in which both columns have a value.
 
-    Values are first centred on their columns' means, so that the sums of products lose nothing.
+    Values are standardized first, so that the sums of products keep their precision.
     """
     means, factors = found.mean, np.where(spreads(found) == 0, 0.0, 1 / found.deviation)
 
-    def standard(columns: Sequence[pl.Series], chosen: Sequence[int]) -> Floats:
+    def standardized(columns: Sequence[pl.Series], chosen: Sequence[int]) -> Floats:
         values = np.stack([floats(columns[index]) for index in chosen])
         values -= means[chosen, None]
         values *= factors[chosen, None]
@@ -178,8 +172,8 @@ def correlations(
 
     def measure(batch: Batch) -> list[Floats]:
         columns = pick(batch)
-        a, b = standard(columns, left), standard(columns, right)
-        a_known, b_known = _zero_gaps(a), _zero_gaps(b)
+        a, b = standardized(columns, left), standardized(columns, right)
+        a_known, b_known = _zero_missing(a), _zero_missing(b)
         sizes = _sums(np.ones((1, len(batch))) if a_known is None else a_known, b_known)
         sums = [_sums(a, b_known), _sums(b, a_known).T, _sums(a * a, b_known), _sums(b * b, a_known).T]
         return [sizes, a @ b.T, *sums]
@@ -195,15 +189,15 @@ def correlations(
     return Correlations(values.clip(-1, 1), np.broadcast_to(sizes, values.shape))
 
 
-def _zero_gaps(values: Floats) -> Floats | None:
-    """Gives 1 where there was a value, or None if there were no gaps."""
-    gaps = np.isnan(values)
-    if not gaps.any():
+def _zero_missing(values: Floats) -> Floats | None:
+    """Set NaN to zero in place. Returns 1 where there was a value, or None if none was missing."""
+    missing = np.isnan(values)
+    if not missing.any():
         return None
-    np.copyto(values, 0.0, where=gaps)
-    return (~gaps).astype(np.float64)
+    np.copyto(values, 0.0, where=missing)
+    return (~missing).astype(np.float64)
 
 
 def _sums(values: Floats, known: Floats | None) -> Floats:
-    """Of each row of `values`, over the places that each row of `known` marks."""
+    """The sum of each row of `values`, over the positions that each row of `known` marks."""
     return values.sum(axis=1, keepdims=True) if known is None else values @ known.T

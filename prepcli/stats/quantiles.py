@@ -1,7 +1,8 @@
 """Exact quantiles in bounded memory.
 
-A column that fits is gathered once. Otherwise each round samples the stretches of values that still hold a
-wanted rank, and counts the values below each sampled one, until the stretches are small enough to fetch.
+A column that fits in memory is gathered and sorted. Otherwise each round samples the intervals that still
+contain a wanted rank, and counts the values below each sampled one, until the intervals are small enough to
+fetch.
 """
 
 import math
@@ -20,19 +21,19 @@ from prepcli.stats.moments import Pick, numbers_of
 
 # Floats or, with groups, complex numbers: NumPy orders those by the real part (the group), then the value.
 Keys = NDArray[Any]
-_LEAST_ROOM, _MOST_PIVOTS = 256, 4096
+_MIN_IN_MEMORY, _MAX_PIVOTS = 256, 4096
 _FEW_SHARES = 3
 
 
 def quantiles(
     context: Context,
-    shares: Sequence[float] | Floats,
+    probabilities: Sequence[float] | Floats,
     groups: Groups | None = None,
     pick: Pick = numbers_of,
 ) -> Fitting[Floats]:
-    """One row for each share. Its entries are for each group, and last for all values."""
-    wanted = np.asarray(shares, dtype=np.float64)[:, None]
-    overall = yield from overall_quantiles(context, wanted, pick)
+    """A matrix with a row for each probability. It has a column for each group, and a last for all values."""
+    wanted = np.asarray(probabilities, dtype=np.float64)[:, None]
+    overall = yield from _overall_quantiles(context, wanted, pick)
     if not groups:
         return overall
 
@@ -49,7 +50,7 @@ def quantiles(
     return np.hstack([_interpolate(found.imag, weight), overall])
 
 
-def overall_quantiles(context: Context, wanted: Floats, pick: Pick) -> Fitting[Floats]:
+def _overall_quantiles(context: Context, wanted: Floats, pick: Pick) -> Fitting[Floats]:
     def keys(batch: Batch) -> Keys:
         return present(pick(batch))
 
@@ -87,7 +88,7 @@ def _of_whole_columns(wanted: Floats, parts: list[Floats]) -> list[Floats | None
 
 
 def _put_in_place(values: Floats, ranks: Integers) -> None:
-    """Put at these places what a sort would, with gaps last. NumPy is quick for one place at a time alone."""
+    """Put at these ranks what a sort would, with NaN last. NumPy is fast only for one rank at a time."""
     if len(ranks):
         middle = int(np.abs(ranks - len(values) // 2).argmin())
         rank = int(ranks[middle])
@@ -96,8 +97,8 @@ def _put_in_place(values: Floats, ranks: Integers) -> None:
         _put_in_place(values[rank + 1 :], ranks[middle + 1 :] - rank - 1)
 
 
-def _ranks(shares: Floats, sizes: Integers) -> tuple[Integers, Floats]:
-    place = shares * (sizes - 1)
+def _ranks(probabilities: Floats, sizes: Integers) -> tuple[Integers, Floats]:
+    place = probabilities * (sizes - 1)
     below = np.floor(place)
     return np.stack([below, np.ceil(place)]).astype(np.int64), place - below
 
@@ -121,24 +122,24 @@ def _sorted(keys: Callable[[Batch], Keys]) -> Fitting[Keys]:
 def _select(keys: Callable[[Batch], Keys], ranks: Integers, size: int, room: int) -> Fitting[Keys]:
     """The keys that would stand at these ranks if all were sorted."""
     wanted, back = np.unique(ranks, return_inverse=True)
-    room = max(room, 8 * len(wanted), _LEAST_ROOM)
-    # Each open rank lies strictly between two fences. `start` keys lie at or below the lower one.
+    room = max(room, 8 * len(wanted), _MIN_IN_MEMORY)
+    # Each open rank lies strictly between two bounds. `start` keys lie at or below the lower one.
     open_ranks = np.arange(len(wanted))
     start, stop = np.zeros(len(wanted), np.int64), np.full(len(wanted), size)
     low = high = found = np.zeros(0)
     while len(open_ranks):
-        first, stretch = np.unique(start[open_ranks], return_index=True, return_inverse=True)[1:]
-        leaders = open_ranks[first]
-        lengths = stop[leaders] - start[leaders]
-        inside = _between(keys, low[leaders], high[leaders]) if len(found) else keys
+        first, interval = np.unique(start[open_ranks], return_index=True, return_inverse=True)[1:]
+        firsts = open_ranks[first]
+        lengths = stop[firsts] - start[firsts]
+        inside = _between(keys, low[firsts], high[firsts]) if len(found) else keys
         inner = int(lengths.sum())
-        stride = 1 if inner <= room else -(-inner // min(room, max(_MOST_PIVOTS, 8 * len(wanted))))
+        stride = 1 if inner <= room else -(-inner // min(room, max(_MAX_PIVOTS, 8 * len(wanted))))
         sample = yield from _sorted(_every_nth(inside, stride))
         if not len(found):
             found = np.zeros(len(wanted), sample.dtype)
             low, high = found - np.inf, found + np.inf
-        # Ranks among the keys inside the stretches, and what to add to get ranks among all.
-        shift = (start[leaders] - (np.cumsum(lengths) - lengths))[stretch]
+        # Ranks among the keys inside the intervals, and what to add to get ranks among all.
+        shift = (start[firsts] - (np.cumsum(lengths) - lengths))[interval]
         local = wanted[open_ranks] - shift
         if stride == 1:
             found[open_ranks] = sample[local]
@@ -170,8 +171,8 @@ def _between(keys: Callable[[Batch], Keys], low: Keys, high: Keys) -> Callable[[
             return values[
                 np.any([(values > a) & (values < b) for a, b in zip(low, high, strict=True)], axis=0)
             ]
-        stretch = np.searchsorted(low, values, side="left") - 1
-        return values[(stretch >= 0) & (values < high[stretch])]
+        interval = np.searchsorted(low, values, side="left") - 1
+        return values[(interval >= 0) & (values < high[interval])]
 
     return inside
 
@@ -193,18 +194,18 @@ def _count_below(keys: Callable[[Batch], Keys], pivots: Keys) -> Callable[[Batch
     return measure
 
 
-_SHARES = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
+_DECILES_AND_TAILS = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
 _DIGITS = 4
 _MANY_ZEROS = 0.2
 
 
 def cuts_of(numbers: Floats) -> Floats:
-    """Rounded quantiles, in order and with repeats. NaN for a column with no values."""
+    """Histogram edges for each row: rounded quantiles, sorted and with repeats. NaN if it has no values."""
     ordered = np.sort(numbers, axis=1)
     values, zeros = count_each(numbers == numbers), count_each(numbers == 0)
     # Zeros would take up most of the cuts and hide the other values, so they get just one.
     skipped = np.where((zeros > _MANY_ZEROS * values) & (zeros < values), zeros, 0)[:, None]
-    ranks = (_SHARES * (values[:, None] - skipped)).astype(np.int64)
+    ranks = (_DECILES_AND_TAILS * (values[:, None] - skipped)).astype(np.int64)
     if skipped.any():
         ranks += skipped * (ranks >= count_each(numbers < 0)[:, None])
     cuts = _rounded(np.take_along_axis(ordered, ranks, axis=1))
@@ -218,12 +219,12 @@ def up_to(numbers: Floats, cuts: Floats) -> Integers:
 
 
 def leeway(cuts: Floats) -> Floats:
-    """0.1 as a short float is a little more than 0.1, and must not fall on the other side of it."""
+    """A tolerance for each cut. In float32, 0.1 is a little more than 0.1, but must be in the same bin."""
     return np.minimum(np.abs(cuts) * 2**-23, _span(cuts) * 1e-4)
 
 
 def extremes(numbers: Floats) -> Floats:
-    """The least and the greatest value, or NaN."""
+    """The minimum and the maximum of each row, or NaN."""
     ends = [end.reduce(numbers, axis=1, initial=np.nan) for end in (np.fmin, np.fmax)]
     return np.stack([end + 0.0 for end in ends], axis=1)
 
@@ -235,7 +236,7 @@ def _span(cuts: Floats) -> Floats:
 
 
 def _rounded(cuts: Floats) -> Floats:
-    """To a few digits, and more where the values lie close together far from zero."""
+    """Round to a few digits, and to more where the values lie close together far from zero."""
     with np.errstate(all="ignore"):
         places = _DIGITS - 1 - np.floor(np.log10(np.minimum(np.abs(cuts), _span(cuts))))
         power = 10.0 ** np.abs(places)
@@ -243,12 +244,14 @@ def _rounded(cuts: Floats) -> Floats:
     return np.where(np.isfinite(rounded), rounded, cuts)
 
 
-FALSE_ALARMS = 0.01  # At most, for a whole file that is drawn like train.
-LEAST_EFFECT = 0.2  # Cohen's h: 50% against 60%, or 5% against 10%.
-LEAST_DIFFERENCE = 0.03
+FALSE_ALARM_RATE = 0.01  # At most, for a whole file that is drawn like train.
+MIN_EFFECT = 0.2  # Cohen's h: 50% against 60%, or 5% against 10%.
+MIN_DIFFERENCE = 0.03
 
 
 class Share(NamedTuple):
+    """A count out of a total."""
+
     part: float
     whole: int
 
@@ -270,7 +273,7 @@ def evidence(train: Share, new: Share) -> float:
     if not (train.whole and new.whole):
         return 0.0
     effect = 2 * abs(math.asin(math.sqrt(train.value)) - math.asin(math.sqrt(new.value)))
-    if effect < LEAST_EFFECT or abs(train.value - new.value) < LEAST_DIFFERENCE:
+    if effect < MIN_EFFECT or abs(train.value - new.value) < MIN_DIFFERENCE:
         return 0.0
     both = Share(train.part + new.part, train.whole + new.whole)
     cells = (train, both), (new, both), (train.rest, both.rest), (new.rest, both.rest)
@@ -279,4 +282,4 @@ def evidence(train: Share, new: Share) -> float:
 
 def evidence_needed(comparisons: int) -> float:
     """Bonferroni's correction, which holds however the columns depend on each other."""
-    return math.log(2 * max(comparisons, 1) / FALSE_ALARMS)
+    return math.log(2 * max(comparisons, 1) / FALSE_ALARM_RATE)

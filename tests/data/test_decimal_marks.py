@@ -3,13 +3,13 @@
 import pytest
 
 KEEP = "columns: {x: [cast: number]}"
-ASKS = None
+AMBIGUOUS = None
 
 
 def numbers(result):
     if result.status:
         assert "decimal" in result.stderr
-        return ASKS
+        return AMBIGUOUS
     return (result.train if result.out.is_dir() else result.table)["x"].to_list()
 
 
@@ -18,20 +18,20 @@ AT_FIT = {
     "quoted thousands": ('x,y\n"1,234",2\n', "", [1234]),
     "quoted decimal commas": ('x,y\n"1,05",1\n"1,234",2\n', "", [1.05, 1.234]),
     "a step says that they are numbers": ('x,y\n"1,5",1\n"2,5",2\n', "", [1.5, 2.5]),
-    "one comma among points": ('x,y\n1.125,1\n"2,5",2\n', "", ASKS),
-    "commas against a comma-separated file": ('x,y\n1.125,"2,05"\n', "", ASKS),
+    "one comma among points": ('x,y\n1.125,1\n"2,5",2\n', "", AMBIGUOUS),
+    "commas against a comma-separated file": ('x,y\n1.125,"2,05"\n', "", AMBIGUOUS),
     "a text column is no evidence": ('x,y\n1.125,"2,05"\n', "read: {types: {y: text}}", [1.125]),
     "nor is a dropped one": ('x,y\n1.125,"2,05"\n', "prepare: [drop: y]", [1.125]),
-    "nor are categories": ("x;y\n1.125;2,5\n", "finish: [one_hot: {columns: y}]", ASKS),
-    "nor is a number among words": ("x;y\n1.125;hello\n2;world\n3;1,5\n", "", ASKS),
-    "nor is one cell of many": ("x;y\n" + "1.125;7\n" * 30 + "1.125;2,5\n", "", ASKS),
-    "semicolons and no evidence": ("x;y\n1,234;2\n", "", ASKS),
+    "nor are categories": ("x;y\n1.125;2,5\n", "finish: [one_hot: {columns: y}]", AMBIGUOUS),
+    "nor is a number among words": ("x;y\n1.125;hello\n2;world\n3;1,5\n", "", AMBIGUOUS),
+    "nor is one cell of many": ("x;y\n" + "1.125;7\n" * 30 + "1.125;2,5\n", "", AMBIGUOUS),
+    "semicolons and no evidence": ("x;y\n1,234;2\n", "", AMBIGUOUS),
     "semicolons and decimal commas": ("x;y\n1.234;2,5\n", "", [1234]),
     "semicolons and decimal points": ("x;y\n1.234;2.5\n", "", [1.234]),
-    "other columns disagree": ("x;y;z\n1.234;2.5;2,05\n", "", ASKS),
+    "other columns disagree": ("x;y;z\n1.234;2.5;2,05\n", "", AMBIGUOUS),
     "tabs and no comma": ("x\ty\n1.234\ta,b\n", "", [1.234]),
-    "tabs and a comma": ("x\ty\n1,234\t2\n", "", ASKS),
-    "tabs and lists of codes": ("x\ty\n1.755\t1,4\n1.620\t2,5\n", "", ASKS),
+    "tabs and a comma": ("x\ty\n1,234\t2\n", "", AMBIGUOUS),
+    "tabs and lists of codes": ("x\ty\n1.755\t1,4\n1.620\t2,5\n", "", AMBIGUOUS),
     "tabs and decimal commas": ("x\ty\n1,755\t1,4\n1,620\t2,5\n", "", [1.755, 1.62]),
     "one column": ("x\n1,5\n2\n", "", [1.5, 2]),
     "mostly markers": ("x;y\n" + "1.250;NA\n" * 2 + "1.250;1,5\n", "", [1250] * 3),
@@ -49,20 +49,20 @@ LATER = {
     "a neighbour has no say": (POINTS, 'x,y\n1.125,"2,05"\n', [1.125]),
     "nor has an ignored column": (POINTS, 'x,y,z\n1.125,1,"2,05"\n', [1.125]),
     "a neighbour with the mark that it had": ("x;y\n1.250,5;0.5\n", "x;y\n2.500;0.5\n", [2500]),
-    "a neighbour that has changed its mark": ("x;y\n1,5;0,5\n", "x;y\n1.250;0.5\n", ASKS),
-    "and the other way": ("x;y\n1.5;0.5\n", "x;y\n1,250;0,5\n", ASKS),
+    "a neighbour that has changed its mark": ("x;y\n1,5;0,5\n", "x;y\n1.250;0.5\n", AMBIGUOUS),
+    "and the other way": ("x;y\n1.5;0.5\n", "x;y\n1,250;0,5\n", AMBIGUOUS),
     "others confirm a thousands comma": (POINTS, "x\ty\n$37,300\t0.5\n", [37300]),
-    "another row does not change the mark": (POINTS, 'x,y\n1.125,1\n"2,05",1\n', ASKS),
-    "another separator": (POINTS, "x;y\n1.125;1\n", ASKS),
+    "another row does not change the mark": (POINTS, 'x,y\n1.125,1\n"2,05",1\n', AMBIGUOUS),
+    "another separator": (POINTS, "x;y\n1.125;1\n", AMBIGUOUS),
     "others confirm the saved point": (POINTS, "x\ty\n1.125\t0.5\n", [1.125]),
-    "commas after the comma": (COMMAS, "x,y\n1.125,1\n", ASKS),
+    "commas after the comma": (COMMAS, "x,y\n1.125,1\n", AMBIGUOUS),
     "a new layout proves the comma": (POINTS, "x;y\n2.500;1\n980,25;1\n", [2500, 980.25]),
     "a new layout proves the point": (COMMAS, "x,y\n1.125,1\n2.375,1\n0.5,1\n", [1.125, 2.375, 0.5]),
-    "one row is too little proof": (POINTS, "x;y\n1.125;1\n2.375;1\n2,5;1\n", ASKS),
+    "one row is too little proof": (POINTS, "x;y\n1.125;1\n2.375;1\n2,5;1\n", AMBIGUOUS),
     "cells with one reading need none": (POINTS, 'x,y\n"2,5",1\n', [2.5]),
-    "train had no evidence": (WHOLE, "x;y\n1.125;2,5\n", ASKS),
+    "train had no evidence": (WHOLE, "x;y\n1.125;2,5\n", AMBIGUOUS),
     "others confirm a decimal mark": (WHOLE, "x;y\n1,125;2,5\n", [1.125]),
-    "whole numbers between tabs": ("x\ty\n5\t1\n", "x\ty\n1,125\t1\n", ASKS),
+    "whole numbers between tabs": ("x\ty\n5\t1\n", "x\ty\n1,125\t1\n", AMBIGUOUS),
 }
 
 
@@ -72,11 +72,11 @@ def test_after_fit(project, train, new, expected):
     assert numbers(project.apply(new, status=None)) == expected
 
 
-def test_a_question_shows_both_readings_and_the_option_answers_it(project):
+def test_an_ambiguity_shows_both_values_and_the_option_resolves_it(project):
     project.fit(KEEP, POINTS)
     error = project.apply("x;y\n1.125;1\n", "--on-bad-value", "missing", status=1).stderr
     assert all(
-        part in error for part in ("new.csv:2", "1.125 with a decimal point", "1125 with a decimal comma")
+        text in error for text in ("new.csv:2", "1.125 with a decimal point", "1125 with a decimal comma")
     )
     assert numbers(project.apply("x;y\n1.125;1\n", "--decimal", "comma")) == [1125]
 
@@ -84,8 +84,8 @@ def test_a_question_shows_both_readings_and_the_option_answers_it(project):
 def test_the_option_at_fit_does_not_decide_for_another_layout(project):
     project.fit(KEEP, "x;y\n1.125;1\n", "--decimal", "comma")
     assert numbers(project.apply("x;y\n2.500;1\n")) == [2500]
-    assert numbers(project.apply("x,y\n2.500,1\n", status=1)) is ASKS
-    assert numbers(project.apply({"x": ["2.500"], "y": [1]}, name="new.parquet", status=1)) is ASKS
+    assert numbers(project.apply("x,y\n2.500,1\n", status=1)) is AMBIGUOUS
+    assert numbers(project.apply({"x": ["2.500"], "y": [1]}, name="new.parquet", status=1)) is AMBIGUOUS
 
 
 @pytest.mark.parametrize("separator", ",;\t")
@@ -116,7 +116,7 @@ def test_a_column_has_one_currency(project, recipe, out):
     assert project.apply("x\n5\n($6)\n", out=out).table["x"].to_list() == [5, -6]
     for cell in ("¥100", "A$100", "100 €"):
         assert all(
-            part in project.apply(f"x\n{cell}\n", out=out, status=1).stderr for part in (cell, "currency")
+            text in project.apply(f"x\n{cell}\n", out=out, status=1).stderr for text in (cell, "currency")
         )
 
 

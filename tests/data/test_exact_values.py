@@ -1,4 +1,4 @@
-"""Whatever only moves or compares values keeps all their digits, and one value has one spelling."""
+"""Whatever only moves or compares values keeps all their digits, and one value has one text."""
 
 from decimal import Decimal
 
@@ -93,7 +93,7 @@ def test_expressions_compare_and_choose_exactly(project, name):
     assert {text: train[f"r{at}"].to_list() for at, text in enumerate(EXPRESSIONS)} == EXPRESSIONS
 
 
-def test_they_compare_exactly_after_a_train_of_short_numbers(project):
+def test_expressions_compare_exactly_after_a_train_of_short_numbers(project):
     project.fit("prepare: [derive: {same: a = b}, keep: same]", "a,b\n1,2\n")
     assert project.apply({"a": A[:3], "b": B[:3]}).table["same"].to_list() == [0, 1, 0]
 
@@ -114,7 +114,7 @@ def test_dedupe_tells_values_apart_by_their_last_digit(project, name, values):
 
 
 @FORMATS
-def test_a_number_has_one_spelling_as_text(project, name):
+def test_equal_numbers_give_equal_text(project, name):
     table = "shop,floor\nA,1.0\nB,2.50\n" if name == "data.csv" else {"shop": ["A", "B"], "floor": [1.0, 2.5]}
     recipe = """prepare:
       - derive: {a: shop || floor, b: "concat(floor, shop)", c: length(floor), d: floor LIKE '%0'}
@@ -125,7 +125,7 @@ def test_a_number_has_one_spelling_as_text(project, name):
 
 
 @pytest.mark.parametrize("recipe", ["", "finish: [scale: maxabs]"])
-def test_a_marker_matches_a_short_float(project, recipe):
+def test_a_marker_matches_a_float32(project, recipe):
     table = {"x": pl.Series([-99.9, 1], dtype=pl.Float32)}
     found = project.fit(f"read: {{missing: [-99.9]}}\n{recipe}", table, name="data.parquet")
     assert found.train["x"].to_list() == [None, 1]
@@ -135,23 +135,23 @@ def test_a_marker_matches_a_short_float(project, recipe):
 def test_a_word_in_an_untouched_feature_is_bad_if_train_had_none(project, cell, word):
     project.fit("id: k", f"k,x\n1,{cell}\n")
     assert word in project.apply(f"k,x\n1,{word}\n", status=1).stderr
-    blanked = project.apply(f"k,x\nA1,{word}\n", "--on-bad-value", "missing", "--max-bad", "1")
-    assert blanked.table.rows() == [("A1", None)]
+    lenient = project.apply(f"k,x\nA1,{word}\n", "--on-bad-value", "missing", "--max-bad", "1")
+    assert lenient.table.rows() == [("A1", None)]
     assert project.fit("", "x\n" + f"{cell}\n" * 30 + f"{word}\n").summary["text_features"] == ["x"]
     applied = project.apply(f"x\n{word}\n")
     assert (applied.table.rows(), applied.summary["text_features"]) == ([(word,)], ["x"])
 
 
-def test_a_step_may_still_blank_such_a_word(project):
+def test_a_step_may_still_set_such_a_word_to_missing(project):
     project.fit("columns: {x: [as_missing: unknown]}", "k,x\na,1\n")
     assert project.apply("k,x\na,unknown\n").table.rows() == [("a", None)]
     assert "other" in project.apply("k,x\na,other\n", status=1).stderr
 
 
 @pytest.mark.parametrize("step", ["one_hot", "frequency", "label"])
-def test_codes_that_are_equal_as_numbers_are_a_question(project, step):
+def test_codes_that_are_equal_as_numbers_are_ambiguous(project, step):
     recipe, table = f"columns: {{v: [{step}]}}", "v\n" + "3.1\n3.9\n" * 200 + "3.10\n"
-    assert all(part in project.fit(recipe, table, status=1).stderr for part in ('"3.1" and "3.10"', "types"))
+    assert all(text in project.fit(recipe, table, status=1).stderr for text in ('"3.1" and "3.10"', "types"))
     apart, merged = (project.fit(recipe, table, "--types", f"v={kind}").train for kind in ("text", "number"))
     assert (apart.row(0) == apart.row(-1), merged.row(0) == merged.row(-1)) == (False, True)
 
@@ -184,6 +184,6 @@ def test_joiners_that_shape_a_word_stay(project):
     assert project.fit("columns: {c: [label]}", {"c": words}).train["c"].n_unique() == 3
 
 
-def test_they_do_not_hide_a_number_or_a_date(project):
+def test_invisible_characters_do_not_hide_a_number_or_a_date(project):
     fitted = project.fit("", "x,d\n\u200e-5,\u200e25/\u200e03/\u200e2024\n", "--format", "parquet")
     assert list(map(str, fitted.train.row(0))) == ["-5", "2024-03-25"]

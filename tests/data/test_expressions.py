@@ -67,7 +67,7 @@ def in_sqlite(text, columns):
         database.close()
 
 
-def refusal(text, kinds=KINDS):
+def error_message(text, kinds=KINDS):
     with pytest.raises(RecipeError) as caught:
         bound(text, kinds)
     return str(caught.value)
@@ -295,7 +295,7 @@ def test_a_branch_not_taken_may_fail(text, expected):
     assert run(text, b=[0, 2], s=["many", "3"]) == expected
 
 
-def test_an_infinite_cell_is_bad_and_a_gap_is_not():
+def test_an_infinite_value_is_bad_and_a_missing_one_is_not():
     assert run("1 / a", a=[math.inf, None, 2]) == [BAD, None, 0.5]
 
 
@@ -323,8 +323,8 @@ def test_nested_replacements_cannot_fill_the_memory():
     ],
 )
 def test_a_row_is_the_same_alone_as_in_a_batch(text):
-    chance = random.Random(0)
-    a = [49.0, *(chance.uniform(0, 100) for _ in range(39))]
+    rng = random.Random(0)
+    a = [49.0, *(rng.uniform(0, 100) for _ in range(39))]
     b = [49.0, *[0.5, 2.0, 3.0, -1.0, 7.0, 0.0] * 6, None, 0.1, 10.0]
     alone = [run(text, a=[x], b=[y], d=[LEAP_DAY])[0] for x, y in zip(a, b, strict=True)]
     assert repr(run(text, a=a, b=b, d=[LEAP_DAY] * 40)) == repr(alone)
@@ -362,10 +362,10 @@ def test_division_by_a_constant_is_true_division():
         ("coalesce(f, 0.5)", "f:flag", "number"),
     ],
 )
-def test_columns_are_asked_for_as_the_kind_that_is_needed(text, reads, kind):
+def test_columns_are_read_as_the_type_that_is_needed(text, reads, kind):
     formula = bound(text, KINDS)
     found = " ".join(
-        f"{name}:{form}" for name, form in formula.reads if form not in ("remainder", "nanoseconds")
+        f"{name}:{how}" for name, how in formula.reads if how not in ("remainder", "nanoseconds")
     )
     assert (found.replace("string", "text"), formula.kind) == (reads, kind)
 
@@ -392,7 +392,7 @@ def test_names_are_not_patterns_and_text_is_not_a_name():
         ("a IN (FROM 'f.csv')", ["FROM", "subquery"]),
         ("now() - d", ["now", "clock"]),
         ("CURRENT_DATE", ["CURRENT_DATE", "clock"]),
-        ("random()", ["random", "chance"]),
+        ("random()", ["random", "random values"]),
         ("log(a)", ["ln(x)", "log10(x)"]),
         ("sqr(a)", ["sqr", 'did you mean "sqrt"']),
         ("round()", ["round(x, [digits])"]),
@@ -440,20 +440,20 @@ def test_names_are_not_patterns_and_text_is_not_a_name():
     ],
 )
 def test_a_mistake_is_named(text, words):
-    message = refusal(text)
+    message = error_message(text)
     assert [word for word in words if word not in message] == [], message
 
 
 def test_a_column_must_be_known_and_plain():
-    assert 'did you mean "income"' in refusal("incme", {"income": "number"})
-    assert "nested" in refusal("tags IS NULL", {"tags": "other"})
+    assert 'did you mean "income"' in error_message("incme", {"income": "number"})
+    assert "nested" in error_message("tags IS NULL", {"tags": "other"})
 
 
 def test_nesting_and_length_are_limited():
     assert run("abs(" * MAX_NESTING + "a" + ")" * MAX_NESTING, a=[-2]) == [2]
-    assert f"{MAX_NESTING} levels" in refusal("(" * 5000 + "a" + ")" * 5000)
-    assert f"{MAX_NESTING} levels" in refusal("CASE WHEN f THEN " * 40 + "a" + " END" * 40)
-    assert "too long" in refusal("a + " * 100_000 + "a")
+    assert f"{MAX_NESTING} levels" in error_message("(" * 5000 + "a" + ")" * 5000)
+    assert f"{MAX_NESTING} levels" in error_message("CASE WHEN f THEN " * 40 + "a" + " END" * 40)
+    assert "too long" in error_message("a + " * 100_000 + "a")
 
 
 def test_long_expressions_work():
@@ -477,10 +477,12 @@ def test_the_manual_lists_every_function_within_80_columns():
 
 ATOMS = [*KINDS, "0", "2", "-1", "0.5", "1e308", "NULL", "TRUE", "''", "'x'", "'7'", "'day'", "'2024-01-31'"]
 ATOMS += ["DATE '0001-01-01'", "INTERVAL '1 hour'", "INTERVAL 1 MONTH"]
-FORMS = [f"(@ {symbol} @)" for symbol in ["+", "-", "*", "/", "%", "^", "||", "=", "<", "AND", "OR", "LIKE"]]
-FORMS += ["(- @)", "(NOT @)", "(@ IS NULL)", "(@ IN (@, @))", "(@ BETWEEN @ AND @)"]
-FORMS += ["CASE WHEN @ THEN @ ELSE @ END", "CASE @ WHEN @ THEN @ END"]
-FORMS += [f"CAST(@ AS {name})" for name in ["INT", "TEXT", "DATE", "FLAG"]]
+TEMPLATES = [
+    f"(@ {symbol} @)" for symbol in ["+", "-", "*", "/", "%", "^", "||", "=", "<", "AND", "OR", "LIKE"]
+]
+TEMPLATES += ["(- @)", "(NOT @)", "(@ IS NULL)", "(@ IN (@, @))", "(@ BETWEEN @ AND @)"]
+TEMPLATES += ["CASE WHEN @ THEN @ ELSE @ END", "CASE @ WHEN @ THEN @ END"]
+TEMPLATES += [f"CAST(@ AS {name})" for name in ["INT", "TEXT", "DATE", "FLAG"]]
 CALLS = [f"{name}({', '.join('@' * len(entry.parameters))})" for name, entry in FUNCTIONS.items()]
 AWKWARD = {
     "a": [0, -1e308, 2.5, None, 3],
@@ -493,26 +495,26 @@ AWKWARD = {
 }
 
 
-def random_expression(chance, depth):
-    if depth == 0 or chance.random() < 0.25:
-        return chance.choice(ATOMS)
-    form = chance.choice(chance.choice([FORMS, CALLS]))
-    return re.sub("@", lambda _: random_expression(chance, depth - 1), form)
+def random_expression(rng, depth):
+    if depth == 0 or rng.random() < 0.25:
+        return rng.choice(ATOMS)
+    template = rng.choice(rng.choice([TEMPLATES, CALLS]))
+    return re.sub("@", lambda _: random_expression(rng, depth - 1), template)
 
 
-def test_any_expression_is_refused_or_gives_each_row_its_own_result():
-    chance, accepted = random.Random(0), 0
+def test_any_expression_is_rejected_or_gives_each_row_its_own_result():
+    rng, accepted = random.Random(0), 0
     for _ in range(600):
-        text = random_expression(chance, 3)
-        if chance.random() < 0.2:
-            cut = chance.randrange(len(text))
-            text = text[:cut] + chance.choice("'`(),. 1\\\0") + text[cut + 1 :]
+        text = random_expression(rng, 3)
+        if rng.random() < 0.2:
+            cut = rng.randrange(len(text))
+            text = text[:cut] + rng.choice("'`(),. 1\\\0") + text[cut + 1 :]
         try:
             bound(text, KINDS)
         except RecipeError:
             continue
         accepted += 1
-        row = chance.randrange(5)
+        row = rng.randrange(5)
         alone = run(text, **{name: values[row : row + 1] for name, values in AWKWARD.items()})
         assert repr(alone[0]) == repr(run(text, **AWKWARD)[row]), text
     assert accepted > 150

@@ -23,16 +23,16 @@ def lines(*cells):
         ("+00:00", "+01:00", "Europe/London"),
     ],
 )
-def test_another_offset_than_trains_is_a_question(project, winter, summer, zone):
+def test_another_offset_than_trains_is_ambiguous(project, winter, summer, zone):
     project.fit(HOUR, lines(f"2024-01-15T09:00{winter}"))
     assert project.apply(lines(f"2024-02-01T07:00{winter}")).table["t_hour"].to_list() == [7]
     july = lines(f"2024-07-15T00:30{summer}")
     error = project.apply(july, "--on-bad-value", "missing", status=1).stderr
-    assert all(part in error for part in ("00:30 on its own", "23:30 on train's", "timezone"))
+    assert all(text in error for text in ("00:30 on its own", "23:30 on train's", "timezone"))
     assert project.apply(july, "--timezone", zone).table["t_hour"].to_list() == [0]
 
 
-def test_it_is_one_for_typed_times_and_held_out_rows_too(project):
+def test_another_offset_is_ambiguous_in_typed_times_and_held_out_rows_too(project):
     project.fit(HOUR, lines("2024-01-15T09:00+01:00"))
     january, july = ({"t": [datetime(2024, month, 15, 8, tzinfo=PARIS)]} for month in (1, 7))
     assert project.apply(january, name="new.parquet").table["t_hour"].to_list() == [8]
@@ -51,18 +51,18 @@ def test_after_utc_or_a_named_zone_any_offset_is_converted(project, train, read,
 
 
 @pytest.mark.parametrize("name", ["new.csv", "new.parquet"])
-def test_a_time_with_no_zone_is_a_question_after_times_with_one(project, name):
+def test_a_time_with_no_zone_is_ambiguous_after_times_with_one(project, name):
     project.fit(HOUR, {"t": [datetime(2024, 1, 15, 9, tzinfo=PARIS)]}, name="data.parquet")
     naive = {"t": [datetime(2024, 7, 15, 10)]}
     assert all(
-        part in project.apply(naive, name=name, status=1).stderr for part in ("10:00", "12:00", "naive_times")
+        text in project.apply(naive, name=name, status=1).stderr for text in ("10:00", "12:00", "naive_times")
     )
     assert project.apply(naive, "--naive-times", "utc", name=name).table["t_hour"].to_list() == [12]
     assert project.apply(naive, "--naive-times", "local", name=name).table["t_hour"].to_list() == [10]
     assert project.apply({"t": [date(2024, 7, 15)]}, name=name).table["t_hour"].to_list() == [0]
 
 
-def test_the_answer_is_saved_and_holds_for_parquet_output(project):
+def test_naive_times_is_saved_and_applies_to_parquet_output(project):
     zoned = {"t": [datetime(2024, 1, 15, 9, tzinfo=PARIS)]}
     project.fit("read: {naive_times: utc}", zoned, name="data.parquet")
     found = project.apply(lines("2024-07-15 10:00"), out="out.parquet").table["t"]
@@ -93,10 +93,10 @@ def test_dedupe_keeps_the_two_times_of_a_repeated_hour(project):
 @pytest.mark.parametrize(
     ("cell", "read"), [("25/03/55", "{}"), ("25-Mar-55", "{}"), ("550325", "{dates: '%y%m%d'}")]
 )
-def test_a_year_that_fits_either_century_is_a_question(project, cell, read):
+def test_a_year_that_fits_either_century_is_ambiguous(project, cell, read):
     recipe = f"read: {read}\n{DAY}"
     assert all(
-        part in project.fit(recipe, lines(cell), status=1).stderr for part in ("1955 or 2055", "years_from")
+        text in project.fit(recipe, lines(cell), status=1).stderr for text in ("1955 or 2055", "years_from")
     )
     assert project.fit(recipe, lines(cell), "--years-from", "1930").train.rows() == [(1955, 3, 25)]
     assert project.apply(lines(cell.replace("55", "29"))).table["t_year"].to_list() == [2029]
@@ -106,33 +106,33 @@ def test_an_untouched_column_of_such_years_stays_text(project):
     assert project.fit("", lines("25/03/55"), "--format", "parquet").train["t"].to_list() == ["25/03/55"]
 
 
-def spelt(days, spelling):
-    return lines(*(day.strftime(spelling) for day in days)), [day.timetuple()[:3] for day in days]
+def formatted(days, format):
+    return lines(*(day.strftime(format) for day in days)), [day.timetuple()[:3] for day in days]
 
 
 def every(step, count, start=date(2021, 3, 1)):
     return [start + timedelta(step * number) for number in range(count)]
 
 
-@pytest.mark.parametrize("spelling", ["%y-%m-%d", "%y/%m/%d", "%y.%m.%d 10:00"])
+@pytest.mark.parametrize("format", ["%y-%m-%d", "%y/%m/%d", "%y.%m.%d 10:00"])
 @pytest.mark.parametrize(
     "days", [every(1, 3), every(1, 400), every(7, 150), every(41, 150, date(2005, 1, 1))]
 )
-def test_a_year_first_is_a_question(project, days, spelling):
-    table, expected = spelt(days, spelling)
+def test_a_two_digit_year_first_is_ambiguous(project, days, format):
+    table, expected = formatted(days, format)
     assert "year-first" in project.fit(DAY, table, status=1).stderr
     assert project.fit(DAY, table, "--dates", "year-first").train.rows() == expected
 
 
 def test_years_past_31_prove_that_they_come_first(project):
-    table, expected = spelt(every(400, 10, date(1995, 1, 1)), "%y-%m-%d")
+    table, expected = formatted(every(400, 10, date(1995, 1, 1)), "%y-%m-%d")
     assert project.fit(DAY, table).train.rows() == expected
 
 
 MONTH_ENDS = [date(year, month, 1) - timedelta(1) for year in range(2015, 2025) for month in range(1, 13)]
 
 
-@pytest.mark.parametrize("spelling", ["%d/%m/%y", "%d-%m-%y", "%d.%m.%y", "%m/%d/%y"])
+@pytest.mark.parametrize("format", ["%d/%m/%y", "%d-%m-%y", "%d.%m.%y", "%m/%d/%y"])
 @pytest.mark.parametrize(
     "days",
     [
@@ -144,12 +144,12 @@ MONTH_ENDS = [date(year, month, 1) - timedelta(1) for year in range(2015, 2025) 
         ),
     ],
 )
-def test_everyday_two_digit_years_are_no_question(project, days, spelling):
-    table, expected = spelt(days, spelling)
+def test_everyday_two_digit_years_are_not_ambiguous(project, days, format):
+    table, expected = formatted(days, format)
     assert project.fit(DAY, table).train.rows() == expected
 
 
-def test_after_iso_dates_the_order_of_short_ones_is_a_question(project):
+def test_after_iso_dates_the_order_of_short_ones_is_ambiguous(project):
     project.fit(DAY, lines("2023-11-01"))
     assert "29 November 2023" in project.apply(lines("23-11-29"), status=1).stderr
 
@@ -163,7 +163,7 @@ def test_an_infinite_time_is_a_bad_value(project, dtype, sign):
     table = pl.DataFrame({"t": pl.Series([0] * 30 + [sign * top], dtype=ticks).cast(dtype)})
     for recipe, format in [(DAY, "parquet"), ("", "csv"), ("columns: {t: [as_missing: 0, impute]}", "csv")]:
         error = project.fit(recipe, table, "--format", format, name="data.parquet", status=1).stderr
-        assert all(part in error for part in ("infinity", "row 31"))
+        assert all(text in error for text in ("infinity", "row 31"))
     recipe = "columns: {t: [as_missing: [infinity, -infinity], date_parts: [year]]}"
     assert project.fit(recipe, table, name="data.parquet").train["t_year"].to_list() == [1970] * 30 + [None]
     project.run("profile", "data.parquet")

@@ -50,7 +50,7 @@ def test_untouched_cells_go_to_parquet_in_their_saved_type(project):
 def test_a_cell_that_its_saved_type_would_change_is_bad(project, train, cell):
     project.fit("", f"x\n{train}\n")
     error = project.apply(f"x\n{train}\n{cell}\n", out="out.parquet", status=1).stderr
-    assert all(part in error for part in (cell, "new.csv:3", "read: types"))
+    assert all(text in error for text in (cell, "new.csv:3", "read: types"))
     assert text_of(project.apply(f"x\n{cell}\n")) == f"x\n{cell}\n"
 
 
@@ -74,26 +74,26 @@ def test_markers_belong_to_their_columns(project):
     assert text_of(fitted) == "a,b,code\n,0,000\n1,1,\n"
 
 
-def test_an_empty_list_of_markers_settles_that_na_is_a_level(project):
+def test_an_empty_list_of_markers_makes_na_a_category(project):
     fitted = project.fit(
         "read: {missing: {c: []}}\ncolumns: {c: [impute: mode]}", "k,c\n1,NA\n2,NA\n3,\n4,DE\n"
     )
     assert fitted.train["c"].to_list() == ["NA", "NA", "NA", "DE"]
 
 
-def test_a_marker_outside_train_is_a_gap(project):
+def test_a_marker_outside_train_is_missing(project):
     project.write("test.csv", "c\nNA\n")
     recipe = "split: {validation: 0}\ncolumns: {c: [impute: mode]}"
     assert project.fit(recipe, "c\na\na\nb\n", "--test", "test.csv").test["c"].to_list() == ["a"]
 
 
-def test_levels_in_a_number_column_are_values(project):
+def test_categories_in_a_number_column_match_by_value(project):
     assert project.fit("columns: {x: [one_hot]}", "x\n1\n1.0\n2\n").train.columns == ["x_1", "x_2"]
     applied = project.apply("x\n2.00\nmany\n")
     assert (applied.table.rows(), applied.count("unseen")) == ([(0, 1), (0, 0)], 1)
 
 
-def test_letter_case_matches_one_known_level_only(project):
+def test_letter_case_matches_one_known_category_only(project):
     assert "letter case" in project.fit("columns: {c: [one_hot]}", "c\nab\nAB\ncd\n").stderr
     applied = project.apply("c\nCD\nAb\n")
     assert (applied.table.rows(), applied.count("matched by letter case")) == ([(0, 0, 1), (0, 0, 0)], 1)
@@ -106,7 +106,7 @@ def test_several_offsets_need_a_zone(project):
 
 
 @pytest.mark.parametrize("name", ["new.csv", "new.parquet"])
-def test_an_offset_that_train_lacked_is_asked_about_in_any_format(project, name):
+def test_an_offset_that_train_lacked_is_ambiguous_in_any_format(project, name):
     project.fit(HOUR, "t\n2024-01-01 10:00\n")
     zoned = {"t": [datetime(2024, 1, 1, 10, tzinfo=UTC)]}
     assert "timezone" in project.apply(zoned, name=name, status=1).stderr
@@ -151,12 +151,12 @@ def test_inputs_of_mixed_layout_and_format_make_one_table(project, format):
     assert project.run("apply", "f", *inputs, "-o", f"o.{format}", stdin=stdin).table.rows() == expected
 
 
-def test_nan_in_parquet_is_a_gap(project):
+def test_nan_in_parquet_is_missing(project):
     pl.DataFrame({"x": [1.0, float("nan")]}).write_parquet(project.folder / "nan.parquet")
     assert project.fit(SAME_NUMBER, project.folder / "nan.parquet").train["x"].to_list() == [1, -1]
 
 
-def test_apply_ignores_a_parquet_column_that_cannot_be_held(project):
+def test_apply_ignores_a_parquet_column_that_cannot_be_loaded(project):
     project.fit(SAME_NUMBER, "x\n1\n")
     path = project.folder / "wide.parquet"
     pq.write_table(pa.table({"x": [2], "huge": pa.array([10**50], pa.decimal256(60, 0))}), path)
@@ -171,26 +171,26 @@ def test_the_last_row_has_a_say_in_the_type(project, last, tail):
     assert (column.tail(2).to_list(), column.dtype) == (tail, pl.Series(tail).dtype)
 
 
-def test_late_codes_keep_early_levels_as_typed(project):
+def test_late_codes_keep_early_categories_as_typed(project):
     fitted = project.fit("columns: {x: [one_hot]}", long_file("1.0", ["01"]), "--state-only")
     assert fitted.summary["features"] == ["x_01", "x_1.0", "pad"]
 
 
-def test_the_last_row_settles_the_day_order(project):
+def test_the_last_row_decides_the_day_order(project):
     recipe = "columns: {x: [date_parts: [month]]}\nfinish: [drop: pad]"
     assert set(project.fit(recipe, long_file("03/04/2024", ["25/04/2024"])).train["x_month"]) == {4}
 
 
 @pytest.mark.parametrize("separator", [";", "\t"])
-def test_a_late_decimal_mark_is_read_or_asked_about(project, separator):
+def test_a_late_decimal_mark_is_read_or_reported_as_ambiguous(project, separator):
     recipe = f"{SAME_NUMBER}\nfinish: [drop: pad]"
     assert project.fit(recipe, long_file("1", ["2,5"], separator)).train["x"][-1] == 2.5
     error = project.apply(long_file("1", ["1,234"], separator), "--on-bad-value", "missing", status=1).stderr
-    assert all(part in error for part in ("1,234", "new.csv:70002", "decimal"))
+    assert all(text in error for text in ("1,234", "new.csv:70002", "decimal"))
 
 
 @pytest.mark.parametrize("cells", [("$38,100", "$9,000"), ("1,360", "983")])
-def test_thousands_commas_among_decimal_commas_are_asked_about(project, cells):
+def test_thousands_commas_among_decimal_commas_are_ambiguous(project, cells):
     table = "x;y\n{};2,5\n{};1,25\n".format(*cells)
     assert "decimal" in project.fit(SAME_NUMBER, table, status=1).stderr
     assert project.fit(SAME_NUMBER, table.replace(cells[0], "1,125").replace("$", "")).train["x"][0] == 1.125

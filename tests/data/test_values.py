@@ -21,7 +21,7 @@ DATE_FORMATS = [
 CLOCKS = ["", "", " %H:%M", " %H:%M:%S", "T%H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %H:%M:%S%z"]
 
 
-def spelt_number(rng, mark):
+def formatted_number(rng, mark):
     """A cell and its value."""
     value = Decimal(rng.randrange(10 ** rng.randint(1, 12))).scaleb(-rng.choice([0, 0, 1, 2, 3, 6]))
     thousands = rng.choice(["", "", "," if mark == "point" else ".", " ", "\xa0", "\u202f", "'"])
@@ -33,14 +33,14 @@ def spelt_number(rng, mark):
     return sign.format(dress.format(text)), float(value if sign == "{}" else -value)
 
 
-def spelt_date(rng, order):
+def formatted_date(rng, order):
     """A cell and its time in UTC."""
     a, b = ("%d", "%m") if order == "day-first" else ("%m", "%d")
-    spelling = rng.choice(DATE_FORMATS).format(a=a, b=b) + rng.choice(CLOCKS)
+    format = rng.choice(DATE_FORMATS).format(a=a, b=b) + rng.choice(CLOCKS)
     zone = timezone(timedelta(minutes=rng.choice([0, 60, -300, 330])))
     moment = datetime(1970, 1, 1, tzinfo=zone) + timedelta(microseconds=rng.randrange(3 * 10**15))
-    text = moment.strftime(spelling)
-    read = datetime.strptime(text, spelling)
+    text = moment.strftime(format)
+    read = datetime.strptime(text, format)
     return text, read.replace(tzinfo=None) - (read.utcoffset() or timedelta())
 
 
@@ -49,14 +49,14 @@ def mangled(rng, text):
     return (text[:at] + rng.choice([*" +-0169.,/:eT", ""]) + text[at + rng.randrange(2) :]).strip() or "x"
 
 
-def outcomes(reading):
-    size = len(reading.values)
-    bad = [False] * size if reading.bad is None else reading.bad.tolist()
-    doubted = [False] * size if reading.ambiguity is None else reading.ambiguity.rows.tolist()
-    return list(zip(reading.values.to_list(), bad, doubted, strict=True))
+def outcomes(parsed):
+    size = len(parsed.values)
+    bad = [False] * size if parsed.bad is None else parsed.bad.tolist()
+    ambiguous = [False] * size if parsed.ambiguity is None else parsed.ambiguity.rows.tolist()
+    return list(zip(parsed.values.to_list(), bad, ambiguous, strict=True))
 
 
-def judged(*blocks):
+def inferred(*blocks):
     found = TypeCounts()
     for cells in blocks:
         found.add(count_text_types(pl.Series(cells, dtype=pl.String), ColumnSchema("text"), "point")[0])
@@ -66,7 +66,7 @@ def judged(*blocks):
 @pytest.mark.parametrize("mark", ["point", "comma"])
 def test_numbers_are_what_decimal_says(mark):
     rng = random.Random(1)
-    cells, values = zip(*(spelt_number(rng, mark) for _ in range(5000)), strict=True)
+    cells, values = zip(*(formatted_number(rng, mark) for _ in range(5000)), strict=True)
     assert read_numbers(pl.Series(cells), NUMBER, mark).values.to_list() == list(values)
     plain = for_output(pl.Series(cells), NUMBER, mark, "csv").values
     assert list(map(float, plain)) == list(values)
@@ -75,13 +75,13 @@ def test_numbers_are_what_decimal_says(mark):
 @pytest.mark.parametrize("order", ["day-first", "month-first"])
 def test_dates_are_what_strptime_says(order):
     rng = random.Random(2)
-    cells, values = zip(*(spelt_date(rng, order) for _ in range(5000)), strict=True)
-    meaning = ColumnSchema("date", dates=order, timezone="UTC", naive_times="utc", years_from=1969)
-    assert read_dates(pl.Series(cells), meaning, "point").values.to_list() == list(values)
+    cells, values = zip(*(formatted_date(rng, order) for _ in range(5000)), strict=True)
+    schema = ColumnSchema("date", dates=order, timezone="UTC", naive_times="utc", years_from=1969)
+    assert read_dates(pl.Series(cells), schema, "point").values.to_list() == list(values)
 
 
 @pytest.mark.parametrize(
-    "spelling",
+    "format",
     [
         *("%Y-%m-%d %H:%M:%S.%f", "%d/%m/%y %H:%M:%S,%f", "%Y%m%d%H%M%S%f", "%y%m%d", "%Y.%j", "%G-W%V-%u"),
         *(
@@ -94,24 +94,24 @@ def test_dates_are_what_strptime_says(order):
         *("%Y-%m-%d %H:%M %p", "%Y/%m/%d %I", "%Y年%m月%d日 (%H%%)", "%c", "%x %X", "%A, %d.%m.%Y", "%m+%Y"),
     ],
 )
-def test_a_format_means_what_it_does_in_strptime(spelling):
-    rng = random.Random(spelling)
+def test_a_format_means_what_it_does_in_strptime(format):
+    rng = random.Random(format)
     zones = [timezone(timedelta(minutes=minutes)) for minutes in (0, 60, -420, 330)]
     moments = (
         datetime(1969, 1, 9, tzinfo=rng.choice(zones)) + timedelta(milliseconds=rng.randrange(3 * 10**12))
         for _ in range(300)
     )
-    cells = [moment.strftime(spelling) for moment in moments]
-    cells = [cell.rstrip("0") if "%f" in spelling and cell[-4] != "0" else cell for cell in cells]
-    expected = [datetime.strptime(cell, spelling) for cell in cells]
-    found = parse_dates(pl.Series(cells), spelling)
+    cells = [moment.strftime(format) for moment in moments]
+    cells = [cell.rstrip("0") if "%f" in format and cell[-4] != "0" else cell for cell in cells]
+    expected = [datetime.strptime(cell, format) for cell in cells]
+    found = parse_dates(pl.Series(cells), format)
     assert found.day_first.to_list() == [moment.replace(tzinfo=None) for moment in expected]
     offsets = [moment.tzinfo and moment.utcoffset().total_seconds() // 60 for moment in expected]
     assert found.offset.to_list() == offsets
 
 
 @pytest.mark.parametrize(
-    ("spelling", "cell", "moment", "offset"),
+    ("format", "cell", "moment", "offset"),
     [
         ("%Y-%m-%d %H:%M %Z", "2024-01-02 10:00 UTC", datetime(2024, 1, 2, 10), 0),
         ("%Y-%m-%d %H:%M %Z", "2024-01-02 10:00 EST", None, None),
@@ -120,28 +120,28 @@ def test_a_format_means_what_it_does_in_strptime(spelling):
         ("%-d/%-m/%Y %T%.f", "2/1/2024 10:00:00.25", datetime(2024, 1, 2, 10, 0, 0, 250_000), None),
     ],
 )
-def test_zone_names_and_other_libraries_directives(spelling, cell, moment, offset):
-    found = parse_dates(pl.Series([cell]), spelling)
+def test_zone_names_and_other_libraries_directives(format, cell, moment, offset):
+    found = parse_dates(pl.Series([cell]), format)
     assert (found.day_first[0], found.offset[0]) == (moment, offset)
 
 
-@pytest.mark.parametrize("spelling", ["%Y-%Q", "%Y-%U", "%Y-%V-%u", "%", "ymd"])
-def test_a_format_that_cannot_be_read_is_refused(spelling):
+@pytest.mark.parametrize("format", ["%Y-%Q", "%Y-%U", "%Y-%V-%u", "%", "ymd"])
+def test_an_unsupported_format_is_rejected(format):
     with pytest.raises(ValueError, match="must"):
-        check_format(spelling)
+        check_format(format)
 
 
 @pytest.mark.parametrize("mark", ["point", "comma", "either", "undecided"])
-@pytest.mark.parametrize("form", ["number", "csv", "int64", "float64"])
-def test_a_number_reads_alike_alone_and_among_others(mark, form):
+@pytest.mark.parametrize("read_as", ["number", "csv", "int64", "float64"])
+def test_a_number_reads_alike_alone_and_among_others(mark, read_as):
     def read(cells):
-        if form == "number":
+        if read_as == "number":
             return outcomes(read_numbers(pl.Series(cells), NUMBER, mark))
-        meaning, format = (NUMBER, "csv") if form == "csv" else (ColumnSchema("number", form), "parquet")
-        return outcomes(for_output(pl.Series(cells), meaning, mark, format))
+        schema, format = (NUMBER, "csv") if read_as == "csv" else (ColumnSchema("number", read_as), "parquet")
+        return outcomes(for_output(pl.Series(cells), schema, mark, format))
 
     rng = random.Random(3)
-    cells = [mangled(rng, spelt_number(rng, rng.choice(["point", "comma"]))[0]) for _ in range(50)]
+    cells = [mangled(rng, formatted_number(rng, rng.choice(["point", "comma"]))[0]) for _ in range(50)]
     cells += ["1", "+5", "007", "-0", "1.", ".5", "1.0", "1e3", "1e999", "inf", "nan", "NA", "1_0", "1,234"]
     cells += ["9007199254740993", "9223372036854775807", "12345678901234567890"]
     assert read(cells) == [read([cell])[0] for cell in cells]
@@ -154,8 +154,8 @@ def test_a_number_reads_alike_alone_and_among_others(mark, form):
 def test_a_date_reads_alike_whatever_comes_first(first, order):
     rng = random.Random(4)
     cells = [mangled(rng, mangled(rng, first)) for _ in range(3000)]
-    meaning = ColumnSchema("date", dates=order, timezone="UTC")
-    quick, slow = (read_dates(pl.Series([top, *cells]), meaning, "point") for top in (first, "x"))
+    schema = ColumnSchema("date", dates=order, timezone="UTC")
+    quick, slow = (read_dates(pl.Series([top, *cells]), schema, "point") for top in (first, "x"))
     assert outcomes(quick)[1:] == outcomes(slow)[1:]
 
 
@@ -163,8 +163,8 @@ def test_a_date_reads_alike_whatever_comes_first(first, order):
     "cell", ["2023-02-29", "2024-13-01", "2024-01-01 25:00", "2024-01-01 10:00+99:00", "+024-01-01", "45292"]
 )
 def test_impossible_dates_are_bad(cell):
-    reading = read_dates(pl.Series(["2024-01-01", cell]), ColumnSchema("date", timezone="UTC"), "point")
-    assert reading.bad.tolist() == [False, True]
+    parsed = read_dates(pl.Series(["2024-01-01", cell]), ColumnSchema("date", timezone="UTC"), "point")
+    assert parsed.bad.tolist() == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -187,13 +187,13 @@ def test_impossible_dates_are_bad(cell):
         (["01/02/2024", "03/04/2024"], "date", "text"),
     ],
 )
-def test_a_column_is_judged_alike_however_it_is_cut(cells, kind, stored):
+def test_the_inferred_type_does_not_depend_on_the_blocks(cells, kind, stored):
     for blocks in ([cells], [cells[::-1]], [[cell] for cell in cells]):
-        meaning = judged(*blocks)
-        assert (meaning.type, meaning.stored) == (kind, stored)
+        schema = inferred(*blocks)
+        assert (schema.type, schema.stored) == (kind, stored)
 
 
-def test_columns_that_are_weighed_together_keep_their_own_evidence():
+def test_columns_that_are_counted_together_keep_their_own_counts():
     cells = [
         ["1", "2"],
         ["1.5", None],
@@ -212,7 +212,7 @@ def test_columns_that_are_weighed_together_keep_their_own_evidence():
         assert values is own or values.series().equals(own.series())
 
 
-def test_plain_words_have_the_evidence_that_every_check_gives(monkeypatch):
+def test_the_fast_path_for_words_gives_the_same_counts(monkeypatch):
     starts = [
         "",
         "R",
@@ -247,5 +247,5 @@ def test_plain_words_have_the_evidence_that_every_check_gives(monkeypatch):
     ]
     columns = [pl.Series(["word", start + end or None, None]) for start in starts for end in ends]
     quick = [count_text_types(column, ColumnSchema("text"), "point")[0] for column in columns]
-    monkeypatch.setattr("prepcli.data.values.type_inference._MAY_BE_MORE", "")
+    monkeypatch.setattr("prepcli.data.values.type_inference._MAY_BE_TYPED", "")
     assert quick == [count_text_types(column, ColumnSchema("text"), "point")[0] for column in columns]

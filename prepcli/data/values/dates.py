@@ -1,13 +1,13 @@
-"""Dates and times as people spell them: ISO, either day order, month names, AM and PM, offsets."""
+"""Parse dates and times: ISO, either day order, month names, AM and PM, offsets, strptime formats."""
 
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import Mask, all_missing, mask, set_missing
+from prepcli.data.arrays import all_missing, mask, set_missing
+from prepcli.data.values.text import iso_text as iso_text
 from prepcli.data.values.text import without_invisibles
 
 _DAY = "3[01]|[12][0-9]|0[1-9]|[1-9]| [1-9]"
@@ -19,7 +19,7 @@ _MONTH_NAME = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _WEEKDAY_NAME = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 _NUMERIC_OFFSET = "z|[-+][01][0-9](?::?[0-5][0-9])?"
 
-# The group and the pattern of each directive.
+# The regex group and the pattern of each strptime directive.
 _DIRECTIVES = {
     "Y": ("y", "[0-9]{4}"),
     "y": ("y", "[0-9]{2}"),
@@ -57,10 +57,10 @@ _TOKEN = re.compile(r"%(?P<flags>[-_0:#.369]{0,3})(?P<letter>.?)|(?P<space>\s+)|
 
 
 @lru_cache(maxsize=64)
-def format_pattern(spelling: str) -> str:
-    """Raises ValueError if the format cannot be read."""
-    spelling = _TOKEN.sub(lambda token: _SHORTHANDS.get(token["letter"], token[0]), spelling)
-    tokens = list(_TOKEN.finditer(spelling))
+def format_pattern(format: str) -> str:
+    """The regular expression for a strptime format. Raises ValueError if the format is not supported."""
+    format = _TOKEN.sub(lambda token: _SHORTHANDS.get(token["letter"], token[0]), format)
+    tokens = list(_TOKEN.finditer(format))
     letters = {token["letter"] for token in tokens} - {None, "%"}
     if not letters:
         raise ValueError("must be day-first, month-first, year-first or a format such as '%d/%m/%Y'")
@@ -97,21 +97,19 @@ def _pattern(token: re.Match[str], letters: set[str], groups: set[str]) -> str:
 ORDERS = ("day-first", "month-first", "year-first")
 UNKNOWN_ORDER = "unknown"  # Of a column whose dates fit year-first better than the usual order.
 TIME = pl.Datetime("us")
-FINER = r":[0-9]{2}[.,][0-9]{6}0*[1-9]"  # Seconds with digits that `TIME` has no place for.
+FINER = r":[0-9]{2}[.,][0-9]{6}0*[1-9]"  # Seconds with more digits than `TIME` can store.
 UTC_ZONES = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "+00:00")
 
 _YEARS_FROM = 1969  # As in strptime.
 _AMBIGUOUS_YEARS = 40, 68  # Without `years_from`, these are as likely births as expiry dates.
-_LAST_TICK = 250_000 * 365 * 86_400 * 10**6  # Polars has no calendar for times much further from 1970.
-_TICKS = {"ms": 1000, "us": 1}
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NUMBERS = {name[:n]: f"{i:02}" for i, name in enumerate(_MONTHS, 1) for n in (3, len(name))}
 _MONTH_NUMBERS["sept"] = "09"
 _MONTH = "|".join(_MONTH_NUMBERS)
 _OFFSET = r"z|(?:utc|gmt)?[-+][01][0-9](?::?[0-5][0-9])?|utc|gmt"
 
-# Each spelling names its groups y, m and d, or a and b where the order decides which is which.
-_SPELLINGS = (
+# Each format names its groups y, m and d, or a and b where the order decides which is which.
+_FORMATS = (
     r"(?<y>[0-9]{4})[-/.](?<m>[0-9]{1,2})[-/.](?<d>[0-9]{1,2})",
     r"(?<a>[0-9]{1,2})[-/](?<b>[0-9]{1,2})[-/](?<y>[0-9]{4}|[0-9]{2})",
     r"(?<a>[0-9]{1,2})\.\s?(?<b>[0-9]{1,2})\.\s?(?<y>[0-9]{4})",
@@ -132,7 +130,7 @@ _CLOCK = (
     r"(?:[:.](?<second>[0-9]{2})(?:[.,](?<fraction>[0-9]+))?)?"
     rf"\s*(?:(?<half>[ap])\.?m\.?)?\s*(?<offset>{_OFFSET})?)?"
 )
-_PATTERNS = [f"(?i)^{_WEEKDAY}{spelling}{_CLOCK}$" for spelling in _SPELLINGS]
+_PATTERNS = [f"(?i)^{_WEEKDAY}{format}{_CLOCK}$" for format in _FORMATS]
 _PATTERNS.append(  # ISO's basic form: 20240102T101112Z.
     r"(?i)^(?<y>[0-9]{4})(?<m>[0-9]{2})(?<d>[0-9]{2})t(?<hour>[0-9]{2})(?<minute>[0-9]{2})"
     rf"(?:(?<second>[0-9]{{2}})(?:[.,](?<fraction>[0-9]{{1,6}}))?)?(?:(?<half>[ap])m)?(?<offset>{_OFFSET})?$"
@@ -160,23 +158,23 @@ class ParsedDates(NamedTuple):
         """The cells that cannot be read without knowing the order."""
         if self.year_first.null_count() == len(self.year_first):
             return self.ambiguous()
-        # 05/05/24 is no rival of anything: a column of such cells alone would have no order to show.
-        is_rival = self.day_first.ne_missing(self.month_first) | self.day_first.is_null()
-        return self.ambiguous() | (self.year_first.is_not_null() & is_rival)
+        # 05/05/24 does not count: no order could be inferred from a column of such cells alone.
+        has_alternative = self.day_first.ne_missing(self.month_first) | self.day_first.is_null()
+        return self.ambiguous() | (self.year_first.is_not_null() & has_alternative)
 
 
-def parse_dates(text: pl.Series, spelling: str | None = None, years_from: int | None = None) -> ParsedDates:
-    """Trimmed text as dates. `spelling` is an order, a strptime format or neither.
+def parse_dates(text: pl.Series, format: str | None = None, years_from: int | None = None) -> ParsedDates:
+    """Parse trimmed text as dates. `format` is one of `ORDERS`, a strptime format or None.
 
-    With a format or year-first, `day_first` and `month_first` both hold the one reading.
+    With a strptime format or year-first, `day_first` and `month_first` are the same series.
     """
-    usual = _any_spelling(text, years_from)
-    if spelling in (None, UNKNOWN_ORDER, "day-first", "month-first"):
+    usual = _in_any_format(text, years_from)
+    if format in (None, UNKNOWN_ORDER, "day-first", "month-first"):
         return usual
     own = usual._replace(day_first=usual.year_first)
-    if spelling and spelling != "year-first":
-        own = _matched(text, text.unique(), [format_pattern(spelling)], _no_dates(len(text)), years_from)
-    # Beside those, only the spellings that leave no doubt are accepted.
+    if format and format != "year-first":
+        own = _matched(text, text.unique(), [format_pattern(format)], _no_dates(len(text)), years_from)
+    # Other cells are accepted only if their format is unambiguous.
     is_own = own.day_first.is_not_null()
     plain = usual.day_first.set(usual.day_first.ne_missing(usual.month_first), None)
     clock = own.day_first.fill_null(plain)
@@ -190,14 +188,14 @@ def parse_dates(text: pl.Series, spelling: str | None = None, years_from: int | 
 
 
 def is_fixed_width(cell: str) -> bool:
-    """Whether cells spelt like this one are quick to read."""
+    """Whether cells formatted like this one can take the fast parser."""
     return _FIXED_WIDTH.fullmatch(cell) is not None
 
 
-def check_format(spelling: str) -> None:
+def check_format(format: str) -> None:
     """Raise ValueError unless this is an order or a format that can be read."""
-    if spelling not in (*ORDERS, UNKNOWN_ORDER):
-        format_pattern(spelling)
+    if format not in (*ORDERS, UNKNOWN_ORDER):
+        format_pattern(format)
 
 
 def check_zone(zone: str) -> None:
@@ -226,24 +224,12 @@ def in_utc(clock: pl.Series, zone: str) -> pl.Series:
     return late.zip_with((in_zone(late, zone) == clock).fill_null(False), early)
 
 
-def out_of_range(times: pl.Series) -> Mask:
-    """The typed dates or times that no calendar holds, such as a database's `infinity`."""
-    unit = getattr(times.dtype, "time_unit", None)
-    last = 2**63 - 2 if unit == "ns" else _LAST_TICK // _TICKS.get(unit or "", 86_400 * 10**6)
-    ticks = times.to_physical()
-    return mask((ticks > last) | (ticks < -last))
-
-
 def shifted(clock: pl.Series, minutes: pl.Series) -> pl.Series:
     return (clock.to_physical() + minutes.cast(pl.Int64) * 60_000_000).cast(TIME)
 
 
 def offset_name(minutes: int) -> str:
     return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
-
-
-def iso_text(dates: pl.Series) -> pl.Series:
-    return dates.dt.to_string("%Y-%m-%dT%H:%M:%S%.f").str.strip_suffix("T00:00:00")
 
 
 def _no_dates(size: int) -> ParsedDates:
@@ -253,7 +239,7 @@ def _no_dates(size: int) -> ParsedDates:
     )
 
 
-def _any_spelling(text: pl.Series, years_from: int | None) -> ParsedDates:
+def _in_any_format(text: pl.Series, years_from: int | None) -> ParsedDates:
     found = _fixed_width(text)
     if found.day_first.null_count() == text.null_count():
         return found
@@ -265,46 +251,35 @@ def _any_spelling(text: pl.Series, years_from: int | None) -> ParsedDates:
 def _matched(
     text: pl.Series, rest: pl.Series, patterns: list[str], found: ParsedDates, years_from: int | None
 ) -> ParsedDates:
-    """Adds to `found` the readings of the distinct cells `rest`, each by the first pattern that fits it."""
-    readings = []
+    """Add the dates of the distinct cells `rest` to `found`, each by the first pattern that matches."""
+    parsed = []
     for pattern in patterns:
         if rest.is_empty():
             break
         fits = rest.str.contains(pattern)
         if fits.any():
-            readings.append(_from_groups(rest.filter(fits), pattern, years_from))
+            parsed.append(_from_groups(rest.filter(fits), pattern, years_from))
             rest = rest.filter(~fits)
-    if not readings:
+    if not parsed:
         return found
-    joined = text.to_frame("text").join(pl.concat(readings), on="text", how="left", maintain_order="left")
+    joined = text.to_frame("text").join(pl.concat(parsed), on="text", how="left", maintain_order="left")
     return ParsedDates(*(quick.fill_null(joined[name]) for name, quick in found._asdict().items()))
 
 
 def _fixed_width(text: pl.Series) -> ParsedDates:
-    """Read the cells that are spelt like the first, if Polars has a fast parser for that."""
+    """Parse the cells that are formatted like the first, if Polars has a fast parser for that format."""
     nothing = _no_dates(len(text))
     first = text.drop_nulls()[0] if text.null_count() < len(text) else ""
     if not (shape := _FIXED_WIDTH.fullmatch(first)):
         return nothing
-    iso, mark, gap, seconds = shape.groups()
-    clock = f"{gap}%H:%M{':%S' if seconds else ''}" if gap else ""
-    # That parser also takes signs, padding and short years, and the first cell must not decide on those.
-    cells = set_missing(text, ~_spelt_like(first, text))
+    iso, mark, separator, seconds = shape.groups()
+    clock = f"{separator}%H:%M{':%S' if seconds else ''}" if separator else ""
+    # That parser also takes signs, padding and short years, so it gets only cells of exactly this shape.
+    same_shape = re.sub(r"\d", "[0-9]", first.replace(".", r"\."))
+    cells = set_missing(text, ~mask(text.str.contains(f"^{same_shape}$")))
     orders = ["%Y-%m-%d"] if iso else [f"%d{mark}%m{mark}%Y", f"%m{mark}%d{mark}%Y"]
     read = [_strptime(cells, order + clock) for order in orders]
     return nothing._replace(day_first=read[0], month_first=read[-1])
-
-
-def _spelt_like(model: str, text: pl.Series) -> Mask:
-    """The cells that differ from it in their digits alone. A pattern takes four times as long."""
-    alike = mask(text.str.len_bytes() == len(model)).copy()
-    chosen = text if alike.all() else text.filter(alike)
-    codes = np.frombuffer(chosen.str.join("").cast(pl.Binary).item(), np.uint8)
-    lowest = np.frombuffer(re.sub(r"\d", "0", model).encode() * len(chosen), np.uint8)
-    odd = codes - lowest > (lowest == ord("0")) * np.uint8(9)
-    if odd.any():
-        alike[alike] = ~odd.reshape(-1, len(model)).any(axis=1)
-    return alike
 
 
 def _from_groups(text: pl.Series, pattern: str, years_from: int | None) -> pl.DataFrame:
@@ -328,10 +303,10 @@ def _from_groups(text: pl.Series, pattern: str, years_from: int | None) -> pl.Da
     hour = pl.when(half.is_null()).then(hour).when(hour <= 12).then(hour % 12 + (half == "p") * 12)
     fraction = group("fraction").fill_null("").str.slice(0, 6).str.pad_end(6, "0").cast(pl.Int64)
 
-    def moment(*day: pl.Expr, spelling: str = "%Y-%m-%d") -> pl.Series:
+    def moment(*day: pl.Expr, format: str = "%Y-%m-%d") -> pl.Series:
         clock = hour.cast(pl.String).str.zfill(2), two_digits("minute"), two_digits("second")
         parts = groups.with_columns(stamp=pl.concat_str(*day, *clock, separator="-"), micros=fraction)
-        return (_strptime(parts["stamp"], f"{spelling}-%H-%M-%S").to_physical() + parts["micros"]).cast(TIME)
+        return (_strptime(parts["stamp"], f"{format}-%H-%M-%S").to_physical() + parts["micros"]).cast(TIME)
 
     found, years = _no_dates(len(text)), group("y")
     if "a" in groups.columns:
@@ -343,13 +318,11 @@ def _from_groups(text: pl.Series, pattern: str, years_from: int | None) -> pl.Da
     elif "epoch" in groups.columns:
         read = [groups.select((group("epoch").cast(pl.Int64) * 10**6 + fraction).cast(TIME)).to_series()]
     elif "j" in groups.columns:
-        read = [moment(year("y"), group("j").str.zfill(3), spelling="%Y-%j")]
+        read = [moment(year("y"), group("j").str.zfill(3), format="%Y-%j")]
     elif week := next((name for name in "VUW" if name in groups.columns), None):
         weekday = next(name for name in "uwA" if name in groups.columns)
-        spelling = f"%{'G' if week == 'V' else 'Y'}-%{week}-%{weekday}"
-        read = [
-            moment(year("G" if week == "V" else "y"), two_digits(week), group(weekday), spelling=spelling)
-        ]
+        format = f"%{'G' if week == 'V' else 'Y'}-%{week}-%{weekday}"
+        read = [moment(year("G" if week == "V" else "y"), two_digits(week), group(weekday), format=format)]
     else:
         month = two_digits("m", "01").str.to_lowercase().replace(_MONTH_NUMBERS)
         read = [moment(year("y"), month, two_digits("d", "01"))]
@@ -366,8 +339,8 @@ def _from_groups(text: pl.Series, pattern: str, years_from: int | None) -> pl.Da
     return pl.DataFrame({"text": text, **found._asdict()})
 
 
-def _strptime(text: pl.Series, spelling: str) -> pl.Series:
-    return text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+def _strptime(text: pl.Series, format: str) -> pl.Series:
+    return text.str.to_datetime(format, time_unit="us", strict=False, cache=False)
 
 
 def _minutes(offset: pl.Series) -> pl.Series:

@@ -1,4 +1,4 @@
-"""Infers each CSV column's decimal mark from the first rows of its file.
+"""Infer each CSV column's decimal mark from the first rows of its file.
 
 `1.125` and `1,125` are ambiguous: the mark may be a decimal or a thousands mark. At fit, other number columns
 and the separator can decide that. Afterwards only the column's own cells and the saved mark do.
@@ -16,12 +16,12 @@ from prepcli.data.values.numbers import PATTERNS, Mark
 
 DecimalMark = Literal["point", "comma"]
 
-_STRAY = 20  # Cells are stray, and prove nothing, if others outnumber them by more than this.
+_OUTNUMBERED = 20  # Cells decide nothing if others outnumber them by more than this factor.
 _LIST_OF_CODES = r"^[0-9]+,(?:0|[1-9][0-9]*)$"  # Such as "1,4". "1,05" and "1,4%" are numbers.
 
 
 class MarkCounts(NamedTuple):
-    """Counts of one column's cells."""
+    """How many of one column's cells suggest each decimal mark."""
 
     numbers: int = 0
     points: int = 0  # Numbers only if the decimal mark is the point.
@@ -38,13 +38,14 @@ class MarkCounts(NamedTuple):
 
     @property
     def proven(self) -> DecimalMark | None:
-        if self.points == self.commas or max(self.points, self.commas) * _STRAY < self.ambiguous:
+        """The mark that the column's own cells show, if they show one."""
+        if self.points == self.commas or max(self.points, self.commas) * _OUTNUMBERED < self.ambiguous:
             return None
         return "point" if self.points > self.commas else "comma"
 
 
 class FileMarks(NamedTuple):
-    """What a file shows of its decimal marks."""
+    """What a file's first rows and options say about its decimal marks."""
 
     separator: str | None = None  # None unless it is CSV.
     declared: DecimalMark | None = None  # By the `decimal` option.
@@ -54,6 +55,8 @@ class FileMarks(NamedTuple):
 
 
 class Inferred(NamedTuple):
+    """A column's inferred decimal mark."""
+
     mark: Mark  # To read this file with.
     saved: DecimalMark | None  # For later files.
 
@@ -62,6 +65,7 @@ _NO_MARKS = MarkCounts()
 
 
 def count_marks(cells: Mapping[str, pl.Series]) -> dict[str, MarkCounts]:
+    """Count the marks in each column that is mostly numbers and has some."""
     stacked = pl.concat(cells.values(), rechunk=True).alias("")
 
     def matching(pattern: str) -> NDArray[np.bool_]:
@@ -90,7 +94,7 @@ def count_marks(cells: Mapping[str, pl.Series]) -> dict[str, MarkCounts]:
 def infer_marks(
     file: FileMarks, names: Collection[str], numbers: Collection[str] = (), ignored: Collection[str] = ()
 ) -> dict[str, Inferred]:
-    """The marks at fit. The recipe asks for `numbers` as numbers, and reads none of `ignored` as such."""
+    """Infer the marks at fit. The recipe reads `numbers` as numbers, and never reads `ignored` as such."""
     if file.separator is None:
         return dict.fromkeys(names, Inferred(file.declared or "point", file.declared))
     if file.declared or (file.separator == "," and not file.has_commas):
@@ -98,7 +102,7 @@ def infer_marks(
     counts = file.counts()
     used = [counts[name] for name in names if name in counts and name not in ignored]
     has_points = any(own.proven == "point" for own in used)
-    commas = [own for own in used if own.proven == "comma" and not _is_stray_comma(own)]
+    commas = [own for own in used if own.proven == "comma" and not _has_few_commas(own)]
     has_sure_commas = any(own.sure_commas for own in commas)
     has_thousands = any(own.likely_thousands for own in used if not own.proven)
     has_ambiguous_commas = any(own.commas or own.ambiguous_commas for own in used)
@@ -114,8 +118,8 @@ def infer_marks(
     def from_others(own: MarkCounts) -> Mark:
         if commas:
             fits = file.separator == ";" or has_sure_commas or not own.ambiguous_points
-            is_doubtful = has_points or file.separator == "," or (has_thousands and own.ambiguous)
-            return "comma" if fits and not is_doubtful else "either"
+            is_ambiguous = has_points or file.separator == "," or (has_thousands and own.ambiguous)
+            return "comma" if fits and not is_ambiguous else "either"
         if has_points or file.separator == ",":
             return "point"
         is_plain = file.separator != ";" and not has_ambiguous_commas and (file.is_whole or counts)
@@ -125,7 +129,7 @@ def infer_marks(
     for name in names:
         own = counts.get(name, _NO_MARKS)
         mark = with_commas(name, own) if own.proven == "comma" else own.proven or from_others(own)
-        # Between tabs or bars, a column of whole numbers has the point only for want of any evidence.
+        # Between tabs or bars, the point is only a default for whole numbers, and is not saved.
         has_evidence = own is not _NO_MARKS or commas or has_points or file.separator == ","
         found[name] = Inferred(mark, mark if mark in ("point", "comma") and has_evidence else None)
     return found
@@ -142,7 +146,7 @@ def marks_after_fit(file: FileMarks, schemas: Mapping[str, ColumnSchema]) -> dic
         return {}
     counts = file.counts()
     others = {counts[n].proven for n, schema in schemas.items() if schema.type == "number" and n in counts}
-    # A column that has changed its mark, by more than a list of codes, puts the other saved marks in doubt.
+    # If one column has changed its mark, lists of codes aside, the other saved marks are unreliable.
     has_changed = any(
         schema.decimal and own.proven not in (None, schema.decimal) and file.separator != ","
         for name, schema in schemas.items()
@@ -159,9 +163,9 @@ def _mark_after_fit(
     own: MarkCounts, schema: ColumnSchema, file: FileMarks, others: set[DecimalMark | None], has_changed: bool
 ) -> Mark:
     saved, separator = schema.decimal, file.separator
-    holds = saved is not None and schema.separator in (None, separator)
+    saved_applies = saved is not None and schema.separator in (None, separator)
     if proven := own.proven:
-        if not holds and len(others) > 1 and max(own.points, own.commas) <= own.ambiguous:
+        if not saved_applies and len(others) > 1 and max(own.points, own.commas) <= own.ambiguous:
             return "either"  # Other columns contradict its few cells.
         if proven == (saved or "point"):
             return proven
@@ -170,12 +174,12 @@ def _mark_after_fit(
             is_strong = own.points >= own.ambiguous_commas
         else:
             is_strong = bool(own.sure_commas) or (separator != "," and own.commas >= own.ambiguous_points)
-        return proven if is_strong and not holds else "either"
-    if saved and holds:
+        return proven if is_strong and not saved_applies else "either"
+    if saved and saved_applies:
         return "either" if has_changed and own.ambiguous else saved
     if saved == "comma":
         return "comma" if separator == ";" and not own.ambiguous_points else "either"
-    # Other columns may confirm a reading, or put it in doubt. They never make a point a thousands mark.
+    # Other columns may confirm a mark or make it ambiguous. They never make a point a thousands mark.
     if "comma" in others and own.ambiguous:
         is_confirmed = saved is None and separator != "," and others == {"comma"}
         return "comma" if is_confirmed and not (own.ambiguous_points or own.likely_thousands) else "either"
@@ -185,5 +189,5 @@ def _mark_after_fit(
     return "point" if others == {"point"} or (is_usual and not own.ambiguous_commas) else "either"
 
 
-def _is_stray_comma(own: MarkCounts) -> bool:
-    return not own.sure_commas and own.commas < 3 and own.commas * _STRAY < own.numbers
+def _has_few_commas(own: MarkCounts) -> bool:
+    return not own.sure_commas and own.commas < 3 and own.commas * _OUTNUMBERED < own.numbers

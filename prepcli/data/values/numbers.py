@@ -1,4 +1,4 @@
-"""Numbers as people spell them: 1,234.5, 1.234,5, 1 234,5, $65,548, (20), 7E-3 and 12%."""
+"""Parse formatted numbers: 1,234.5, 1.234,5, 1 234,5, $65,548, (20), 7E-3 and 12%."""
 
 from typing import Literal
 
@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from prepcli.data.arrays import Floats, all_missing, floats
-from prepcli.data.values.text import without_invisibles
+from prepcli.data.values.text import as_text, without_invisibles
 
-# With "either", a cell is read unless it fits both marks and they disagree on it. With "undecided", a cell
-# with a comma is not read either, since it may be a list of codes.
+# The decimal mark to parse with. With "either", a cell is parsed unless the two marks give different numbers.
+# With "undecided", nor is a cell with a decimal comma, since it may be a list of codes.
 Mark = Literal["point", "comma", "either", "undecided"]
 
 EXACT_INTEGERS = 2.0**53
@@ -32,7 +32,7 @@ PATTERNS = {"point": _pattern(r"\.", ","), "comma": _pattern(",", r"\.")}
 
 
 def parse_numbers(text: pl.Series, mark: Mark) -> pl.Series:
-    """Trimmed text as floats, null where it is no number. "inf" and "nan" are read as they say."""
+    """Parse trimmed text as floats, with null where it is not a number. "inf" and "nan" are floats too."""
     return parse_amounts(text, mark)[0]
 
 
@@ -56,13 +56,32 @@ def currencies(text: pl.Series, numbers: pl.Series) -> pl.Series | None:
     return signs.str.normalize("NFKC") if signs.count() else None
 
 
-def rounding_errors(text: pl.Series, numbers: Floats, mark: Mark) -> Floats:
+def are_exact(values: Floats) -> bool:
+    """Whether all values are finite, and too small for a whole number to have been rounded to one of them."""
+    ends = np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0)
+    return bool(max(ends) < EXACT_INTEGERS)
+
+
+def all_digits(cells: pl.Series, mark: Mark) -> pl.Series:
+    """`plain_numbers` of text or typed values, without trailing zeros after the point."""
+    digits = plain_numbers(as_text(cells).str.strip_chars(), mark if cells.dtype == pl.String else "point")
+    return digits.str.replace(r"\.0*$|(\.[0-9]*[1-9])0+$", "${1}")
+
+
+def has_long_fraction(digits: pl.Series, values: pl.Series) -> pl.Series:
+    """Which results of `all_digits` have a fraction with more digits than their float keeps."""
+    significant = digits.str.replace(".", "", literal=True).str.strip_chars_start("-+0").str.len_bytes()
+    is_long = (significant > 15) & digits.str.contains(r"\.[0-9]+$")
+    return (is_long & (digits != values.cast(pl.String))).fill_null(False)
+
+
+def rounding_errors(cells: pl.Series, numbers: Floats, mark: Mark) -> Floats:
     """What each whole number lost when it became a float. Only those from 2^53 up lose anything."""
     errors, long = np.zeros(len(numbers)), np.flatnonzero(np.abs(numbers) >= EXACT_INTEGERS)
-    if len(long):
-        digits = plain_numbers(text.gather(long).str.strip_chars(), mark).str.replace(r"\.0*$", "")
+    if len(long) and not cells.dtype.is_float():
+        exact = all_digits(cells.gather(long), mark).cast(pl.Int128, strict=False)
         rounded = pl.Series(numbers[long]).cast(pl.Int128, strict=False)
-        errors[long] = floats((digits.cast(pl.Int128, strict=False) - rounded).cast(pl.Float64).fill_null(0))
+        errors[long] = floats((exact - rounded).cast(pl.Float64).fill_null(0))
     return errors
 
 
@@ -74,7 +93,7 @@ def whole_numbers(numbers: pl.Series, errors: pl.Series, dtype: type[pl.DataType
 
 
 def plain_numbers(text: pl.Series, mark: Mark) -> pl.Series:
-    """Each number with its digits as they came, but a point and no trimmings; null where it is none."""
+    """Numbers as plain text: the same digits, a decimal point and no other formatting. Others are null."""
     if mark in ("either", "undecided"):
         point, comma = plain_numbers(text, "point"), plain_numbers(text, "comma")
         ambiguous = (point != comma).fill_null(False)
@@ -93,8 +112,8 @@ def plain_numbers(text: pl.Series, mark: Mark) -> pl.Series:
     digits = digits.str.replace(",", ".", literal=True)
     # An exponent moves the point with one rounding; dividing by 100 would take two.
     hundredths = (digits + "e-2").cast(pl.Float64, strict=False).cast(pl.String)
-    respelt = pl.when(cell.str.contains("%", literal=True)).then(hundredths).otherwise(digits)
-    return plain.scatter(found, text.gather(found).to_frame().select(respelt).to_series())
+    reformatted = pl.when(cell.str.contains("%", literal=True)).then(hundredths).otherwise(digits)
+    return plain.scatter(found, text.gather(found).to_frame().select(reformatted).to_series())
 
 
 def fits_a_mark(text: pl.Series) -> pl.Series:
@@ -103,7 +122,7 @@ def fits_a_mark(text: pl.Series) -> pl.Series:
 
 
 def _with_point(text: pl.Series, mark: Mark) -> pl.Series:
-    """Text that a plain cast reads rightly or not at all."""
+    """Rewrite text so that a plain cast to float either reads it correctly or fails."""
     if mark == "point":
         return text
     text = text.str.replace(".", "_", literal=True)

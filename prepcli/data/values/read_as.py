@@ -1,4 +1,4 @@
-"""Reads a column in the form that a step or an output file needs."""
+"""Convert a column to what a step or an output file needs. `READERS` has a function for each `ReadAs`."""
 
 import re
 from functools import lru_cache, partial
@@ -8,30 +8,14 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from prepcli.data.arrays import Mask, floats, mask, set_missing, surely_finite
-from prepcli.data.column_data import (
-    ColumnData,
-    DictionaryEncoded,
-    FloatData,
-)
+from prepcli.data.arrays import Mask, floats, mask, out_of_calendar, set_missing, surely_finite
+from prepcli.data.column_data import ColumnData, DictionaryEncoded, FloatData
 from prepcli.data.schema import ColumnSchema
 from prepcli.data.settings import Output
-from prepcli.data.values import dates
-from prepcli.data.values import parse as reading
+from prepcli.data.values import dates, parse
 from prepcli.data.values.numbers import EXACT_INTEGERS, Mark, currencies, fits_a_mark, plain_numbers
-from prepcli.data.values.parse import (
-    ParsedColumn,
-    as_text,
-    declared_missing,
-    in_one_currency,
-    is_marker,
-    mark_ambiguity,
-    read_booleans,
-    read_dates,
-    read_instants,
-    read_numbers,
-    with_bad,
-)
+from prepcli.data.values.parse import ParsedColumn, with_bad
+from prepcli.data.values.text import as_text, is_marker
 
 _SIMPLE_TYPES: dict[str, pl.DataType] = {
     "text": pl.String(),
@@ -49,7 +33,7 @@ _SIMPLE_NAMES = {dtype: name for name, dtype in _SIMPLE_TYPES.items()}
 
 
 def type_name(dtype: pl.DataType) -> str | None:
-    """The name that a state saves. Binary and nested types have none: they go out as they came in."""
+    """The name under which a state saves a type. Binary and nested types have none: they pass through."""
     if isinstance(dtype, pl.Decimal):
         return f"decimal({dtype.precision}, {dtype.scale})"
     if isinstance(dtype, pl.Datetime):
@@ -58,6 +42,7 @@ def type_name(dtype: pl.DataType) -> str | None:
 
 
 def named_type(name: str) -> pl.DataType:
+    """The inverse of `type_name`."""
     found = re.fullmatch(r"decimal\(([1-9]\d?), (\d\d?)\)", name)
     if found and int(found[2]) <= int(found[1]) <= 38:
         return pl.Decimal(int(found[1]), int(found[2]))
@@ -73,25 +58,28 @@ def named_type(name: str) -> pl.DataType:
 def for_output(
     cells: pl.Series, schema: ColumnSchema, mark: Mark, format: Output | Literal["cells"]
 ) -> ParsedColumn:
-    """ "cells" is as "csv", for a step that passes cells on and may yet replace the words among them."""
+    """Convert cells for an output format. A cell that its saved type would change is a bad value.
+
+    "cells" is like "csv", but allows text in a typed column, because a later step may still replace it.
+    """
     if schema.type == "other":
         return ParsedColumn(cells)
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
     if schema.missing:
-        cells = set_missing(cells, declared_missing(cells, schema, mark))
+        cells = set_missing(cells, parse.declared_missing(cells, schema, mark))
     if (
         schema.type == "number"
         and (cells.dtype.is_temporal() or cells.dtype == pl.Boolean)
         and format != "parquet"
     ):
         cells = as_text(cells)  # They are no numbers, as they would be none in a CSV file.
-    as_it_came = format in ("csv", "cells") or schema.stored is None
-    if as_it_came and cells.dtype == pl.String:
-        return _plain(cells, schema, mark, allows_words=format != "csv" or schema.words)
-    if format == "csv" and (cells.dtype == pl.Date or isinstance(cells.dtype, pl.Datetime)):
-        return with_bad(ParsedColumn(cells), dates.out_of_range(cells), "is not a finite date", None)
-    if schema.stored is None or as_it_came or (format == "frame" and cells.dtype != pl.String):
+    keeps_input_type = format in ("csv", "cells") or schema.stored is None
+    if keeps_input_type and cells.dtype == pl.String:
+        return _for_csv(cells, schema, mark, allows_words=format != "csv" or schema.words)
+    if format == "csv" and cells.dtype in (pl.Date, pl.Datetime):
+        return with_bad(ParsedColumn(cells), out_of_calendar(cells), "is not a finite date", None)
+    if schema.stored is None or keeps_input_type or (format == "frame" and cells.dtype != pl.String):
         return ParsedColumn(cells)
     dtype = named_type(schema.stored)
     if cells.dtype == dtype:
@@ -99,67 +87,63 @@ def for_output(
     if dtype == pl.String:
         return ParsedColumn(as_text(cells))
     if dtype == pl.Boolean:
-        typed = read_booleans(cells, schema, mark)
+        typed = parse.read_booleans(cells, schema, mark)
         typed = typed._replace(values=typed.values.cast(dtype))
     elif dtype.is_temporal():
         typed = _stored_dates(cells, dtype, schema, mark)
     else:
-        typed = _without_codes(_stored_numbers(cells, dtype, schema, mark), cells, schema)
+        typed = _reject_leading_zeros(_stored_numbers(cells, dtype, schema, mark), cells, schema)
     if typed.hint:
         return typed
     reason = f"cannot be written as {schema.stored}, this column's saved type"
     return typed._replace(reason=reason, hint=_MARKER_HINT)
 
 
-def _without_codes(typed: ParsedColumn, cells: pl.Series, schema: ColumnSchema) -> ParsedColumn:
-    """As a number, 00501 would lose its zeros."""
+def _reject_leading_zeros(typed: ParsedColumn, cells: pl.Series, schema: ColumnSchema) -> ParsedColumn:
+    """Mark cells such as 00501 as bad, because a number would lose their zeros."""
     if cells.dtype != pl.String or schema.padded:
         return typed
-    codes = mask((cells >= "00") & (cells < "0:"))  # The colon follows 9, and comparing is quick.
-    if not codes.any():
-        return typed
-    return typed._replace(
-        values=set_missing(typed.values, codes), bad=codes if typed.bad is None else codes | typed.bad
-    )
+    return with_bad(typed, mask((cells >= "00") & (cells < "0:")))  # ":" follows "9", and comparing is fast.
 
 
-def _plain(text: pl.Series, schema: ColumnSchema, mark: Mark, allows_words: bool) -> ParsedColumn:
-    """Blank the gap markers of a typed column, and make local numbers plain. All else stays as typed."""
+def _for_csv(text: pl.Series, schema: ColumnSchema, mark: Mark, allows_words: bool) -> ParsedColumn:
+    """Set a typed column's markers to missing, and make formatted numbers plain. Keep all else."""
     if schema.type == "text":
         return ParsedColumn(text)
     if schema.type != "number":
         found = ParsedColumn(text.set(is_marker(text, schema), None))
-        words = None if allows_words or schema.type != "flag" else read_booleans(text, schema, mark).bad
+        words = None if allows_words or schema.type != "flag" else parse.read_booleans(text, schema, mark).bad
         return found if words is None else with_bad(found, words, "is not true or false", _MARKER_HINT)
     # Whole numbers are plain under any decimal mark.
     numbers = text.cast(pl.Float64 if mark == "point" else pl.Int64, strict=False).cast(pl.Float64)
     if numbers.null_count() == text.null_count() and surely_finite(numbers):
         return ParsedColumn(text)
-    odd = np.flatnonzero(np.isnan(floats(numbers)))
-    cells = text.gather(odd).str.strip_chars()
+    formatted = np.flatnonzero(np.isnan(floats(numbers)))
+    cells = text.gather(formatted).str.strip_chars()
     digits = plain_numbers(cells, mark)
     plain = digits.fill_null(cells).set(is_marker(cells, schema), None)
-    unread = mask(digits.is_null() & plain.is_not_null() & ~cells.str.contains(_INFINITY))
+    unparsed = mask(digits.is_null() & plain.is_not_null() & ~cells.str.contains(_INFINITY))
 
-    def spread(rows: Mask) -> Mask:
+    def in_all_rows(rows: Mask) -> Mask:
         every = np.zeros(len(text), bool)
-        every[odd] = rows
+        every[formatted] = rows
         return every
 
-    ambiguity = mark_ambiguity(cells, digits, mark)
+    ambiguity = parse.mark_ambiguity(cells, digits, mark)
     found = ParsedColumn(
-        text.clone().scatter(odd, plain),
-        ambiguity=ambiguity and ambiguity._replace(rows=spread(ambiguity.rows)),
+        text.clone().scatter(formatted, plain),
+        ambiguity=ambiguity and ambiguity._replace(rows=in_all_rows(ambiguity.rows)),
     )
-    if mark == "comma" and unread.any():  # If this is the column's true mark, others have been misread.
+    if mark == "comma" and unparsed.any():  # If this is the column's true mark, others have been misread.
         hint = "the column's decimal mark is the comma; `read: decimal` or --decimal can change that"
-        found = with_bad(found, spread(unread & mask(fits_a_mark(cells))), "has a decimal point", hint)
+        found = with_bad(found, in_all_rows(unparsed & mask(fits_a_mark(cells))), "has a decimal point", hint)
     if not allows_words:
-        found = with_bad(found, spread(unread), "is not a number, as all of train's were", _MARKER_HINT)
+        found = with_bad(
+            found, in_all_rows(unparsed), "is not a number, as all of train's were", _MARKER_HINT
+        )
     signs = currencies(cells, digits)
-    return in_one_currency(
-        found, None if signs is None else text.clear(len(text)).scatter(odd, signs), schema
-    )
+    signs = None if signs is None else text.clear(len(text)).scatter(formatted, signs)
+    return parse.in_one_currency(found, signs, schema)
 
 
 def _stored_numbers(cells: pl.Series, dtype: pl.DataType, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
@@ -167,7 +151,7 @@ def _stored_numbers(cells: pl.Series, dtype: pl.DataType, schema: ColumnSchema, 
         whole = cells.cast(dtype, strict=False)
         if whole.null_count() == cells.null_count():
             return ParsedColumn(whole)
-    typed = read_numbers(cells, schema, mark)
+    typed = parse.read_numbers(cells, schema, mark)
     if dtype.is_float() and typed.bad is not None and typed.bad.any():
         typed = _with_infinities(typed, as_text(cells), typed.bad)
     numbers = floats(typed.values)
@@ -182,28 +166,26 @@ def _stored_numbers(cells: pl.Series, dtype: pl.DataType, schema: ColumnSchema, 
         else:
             values = digits.cast(dtype, strict=False).fill_null(values)
     if dtype != pl.Float64:
-        # A short float holds a value if it equals it, or is spelt like it.
-        spelt = values.cast(pl.String).cast(pl.Float64)
+        # A narrower type can store a value if the result equals it, or prints as it.
+        printed = values.cast(pl.String).cast(pl.Float64)
         changed = changed | (
-            ~np.isnan(numbers) & (floats(values.cast(pl.Float64)) != numbers) & (floats(spelt) != numbers)
+            ~np.isnan(numbers) & (floats(values.cast(pl.Float64)) != numbers) & (floats(printed) != numbers)
         )
-    return typed._replace(
-        values=set_missing(values, changed), bad=changed if typed.bad is None else changed | typed.bad
-    )
+    return with_bad(typed._replace(values=values), changed)
 
 
 def _with_infinities(typed: ParsedColumn, text: pl.Series, bad: Mask) -> ParsedColumn:
-    """No step can take one, but a float column holds it."""
-    spelt = bad & mask(text.str.contains(_INFINITY))
-    values = text.cast(pl.Float64, strict=False).zip_with(pl.Series(spelt), typed.values)
-    return typed._replace(values=values, bad=bad & ~spelt)
+    """Accept infinities: no step can take one, but a float column can store it."""
+    infinite = bad & mask(text.str.contains(_INFINITY))
+    values = text.cast(pl.Float64, strict=False).zip_with(pl.Series(infinite), typed.values)
+    return typed._replace(values=values, bad=bad & ~infinite)
 
 
 def _stored_dates(cells: pl.Series, dtype: pl.DataType, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
     zone = getattr(dtype, "time_zone", None)
     if zone:  # The instant is what is kept, so any offset will do.
         schema = replace(schema, timezone=schema.timezone or "UTC", same_offset=False)
-    typed = (read_instants if zone else read_dates)(cells, schema, mark)
+    typed = (parse.read_instants if zone else parse.read_dates)(cells, schema, mark)
     values = typed.values.cast(
         pl.Datetime(dtype.time_unit) if isinstance(dtype, pl.Datetime) else dtype, strict=False
     )
@@ -216,9 +198,7 @@ def _stored_dates(cells: pl.Series, dtype: pl.DataType, schema: ColumnSchema, ma
         values = values.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
         if schema.naive_times is None:
             changed = changed | (mask(values.is_not_null()) & ~_zoned(cells, schema))
-    return typed._replace(
-        values=set_missing(values, changed), bad=changed if typed.bad is None else changed | typed.bad
-    )
+    return with_bad(typed._replace(values=values), changed)
 
 
 def _zoned(cells: pl.Series, schema: ColumnSchema) -> Mask:
@@ -227,40 +207,30 @@ def _zoned(cells: pl.Series, schema: ColumnSchema) -> Mask:
     return np.full(len(cells), getattr(cells.dtype, "time_zone", None) is not None)
 
 
-# "code" is "level" for a step that only counts levels or looks them up, and so can take codes too.
+# What a column is converted to. These are not plain from `READERS`:
+# "code" is "level", dictionary-encoded where that pays, for a step that only counts or looks up categories.
 # "string" is "level" for a step that wants each value as text, and does not treat the values as categories.
 # "exact" is a number column in its saved type, and "remainder" what "number" rounds off its whole numbers.
 ReadAs = (
-    Literal[
-        "number",
-        "exact",
-        "remainder",
-        "date",
-        "nanoseconds",
-        "instant",
-        "flag",
-        "text",
-        "string",
-        "level",
-        "code",
-    ]
-    | Literal["key", "cells", "csv", "parquet", "frame"]
+    Literal["number", "exact", "remainder", "date", "nanoseconds", "instant", "flag"]
+    | Literal["text", "string", "level", "code", "key", "cells"]
+    | Output
 )
 AS_CATEGORIES: frozenset[ReadAs] = frozenset({"level", "code"})
 
-READERS: dict[ReadAs, reading.Reader] = {
-    "number": reading.read_numbers,
+READERS: dict[ReadAs, parse.Reader] = {
+    "number": parse.read_numbers,
     "exact": partial(for_output, format="parquet"),
-    "remainder": reading.read_remainders,
-    "date": reading.read_dates,
-    "nanoseconds": reading.read_nanoseconds,
-    "instant": reading.read_instants,
-    "flag": reading.read_booleans,
-    "text": reading.read_text,
-    "string": reading.read_categories,
-    "level": reading.read_categories,
-    "code": reading.read_categories,
-    "key": reading.read_keys,
+    "remainder": parse.read_remainders,
+    "date": parse.read_dates,
+    "nanoseconds": parse.read_nanoseconds,
+    "instant": parse.read_instants,
+    "flag": parse.read_booleans,
+    "text": parse.read_text,
+    "string": parse.read_categories,
+    "level": parse.read_categories,
+    "code": parse.read_categories,
+    "key": parse.read_keys,
     "cells": partial(for_output, format="cells"),
     "csv": partial(for_output, format="csv"),
     "parquet": partial(for_output, format="parquet"),
@@ -268,13 +238,13 @@ READERS: dict[ReadAs, reading.Reader] = {
 }
 
 
-_FEW_LEVELS = 256
+_FEW_CATEGORIES = 256
 
 
 def read_column(
     cells: ColumnData, read_as: ReadAs, schema: ColumnSchema, mark: Mark
 ) -> tuple[ColumnData, ParsedColumn | None]:
-    """A column in a form, and the reading that tells of its bad cells, if it may have any."""
+    """Convert a column. Also returns the reader's result, with its bad cells, unless parsing was skipped."""
     if read_as == "number" and are_numbers(cells, schema):
         return cells, None
     if read_as == "code" and (cells.dtype == pl.String or schema.type == "number"):
@@ -286,17 +256,17 @@ def read_column(
 
 
 def are_numbers(cells: ColumnData, schema: ColumnSchema) -> bool:
-    """Whether reading them as numbers would change nothing."""
+    """Whether the cells are floats already, which `read_numbers` would not change."""
     return isinstance(cells, FloatData) and schema.type == "number" and not schema.missing
 
 
 def _read_dictionary(
     cells: DictionaryEncoded, read_as: ReadAs, schema: ColumnSchema, mark: Mark
 ) -> tuple[ColumnData, ParsedColumn | None] | None:
-    """Parses each distinct value once. It gives None if a message would have to describe the rows."""
+    """Parse each distinct value once. Returns None if a message would have to describe the rows."""
     entries = cells.dictionary
-    is_few_words = entries.dtype == pl.String and len(entries) <= _FEW_LEVELS
-    if read_as == "code" and is_few_words and _are_tidy(frozenset(entries.to_list()), schema, mark):
+    is_small = entries.dtype == pl.String and len(entries) <= _FEW_CATEGORIES
+    if read_as == "code" and is_small and _are_clean(frozenset(entries.to_list()), schema, mark):
         return cells, None
     found = READERS[read_as](entries, schema, mark)
     if found.ambiguity or found.currencies or (found.hint and found.bad is not None and found.bad.any()):
@@ -309,7 +279,7 @@ def _read_dictionary(
     return values, found._replace(bad=None if found.bad is None else cells.per_row(found.bad))
 
 
-@lru_cache(maxsize=256)  # Block after block has the same few levels, and the calls cost more than its cells.
-def _are_tidy(levels: frozenset[str | None], schema: ColumnSchema, mark: Mark) -> bool:
-    text = pl.Series(list(levels), dtype=pl.String)
-    return reading.read_categories(text, schema, mark).values.equals(text)
+@lru_cache(maxsize=256)  # Most blocks have the same few categories, and call overhead would dominate.
+def _are_clean(categories: frozenset[str | None], schema: ColumnSchema, mark: Mark) -> bool:
+    text = pl.Series(list(categories), dtype=pl.String)
+    return parse.read_categories(text, schema, mark).values.equals(text)

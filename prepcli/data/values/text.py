@@ -1,6 +1,11 @@
-"""Characters that look like a plain space or like nothing, as text copied from web pages has."""
+"""Convert values to text, normalize text, and find the missing-value markers in it."""
 
+import numpy as np
 import polars as pl
+
+from prepcli.data.arrays import mask, out_of_calendar, per_distinct, set_missing
+from prepcli.data.errors import DataError
+from prepcli.data.schema import LOWERCASE_MARKERS, MARKERS, ColumnSchema
 
 # Zero-width spaces, soft hyphens, direction marks and byte-order marks.
 _INVISIBLE = r"[\u00ad\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff]"
@@ -21,3 +26,40 @@ def normalized(text: pl.Series) -> pl.Series:
     """Trimmed and in NFC, with plain spaces and no invisible characters."""
     text = without_invisibles(text).str.replace_all(_STYLED_LETTERS, "${1}")
     return text.str.replace_all(_SPACES, " ").str.strip_chars().str.normalize("NFC")
+
+
+def clean_text(text: pl.Series, schema: ColumnSchema) -> pl.Series:
+    """`normalized` text, with the column's missing-value markers set to null."""
+    # Only trimmed ASCII has as many characters as it came with bytes, and a pattern is far slower on prose.
+    if (text.str.strip_chars().str.len_chars() != text.str.len_bytes()).any():
+        text = per_distinct(text, normalized)
+    if schema.type != "text":
+        return per_distinct(text, lambda text: text.set(is_marker(text, schema), None))
+    markers = ["", *(marker for marker in MARKERS if marker not in schema.levels), *(schema.missing or ())]
+    return set_missing(text, mask(text.is_in(markers)))
+
+
+def is_marker(text: pl.Series, schema: ColumnSchema) -> pl.Series:
+    """The cells that are missing values in a number, date or boolean column."""
+    return text.str.to_lowercase().is_in(["", *LOWERCASE_MARKERS]) | text.is_in(schema.missing or ())
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Typed values as a CSV file would have them."""
+    if cells.dtype == pl.String:
+        return cells
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if cells.dtype in (pl.Date, pl.Datetime) and (infinite := out_of_calendar(cells)).any():
+        words = pl.Series(np.where(mask(cells.to_physical() < 0), "-infinity", "infinity"))
+        return words.zip_with(pl.Series(infinite), as_text(set_missing(cells, infinite)))
+    if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone is None:
+        return iso_text(cells)
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+        raise DataError(f"has {cells.dtype} values, which no step can read")
+    return cells.cast(pl.String)
+
+
+def iso_text(dates: pl.Series) -> pl.Series:
+    """Times in ISO format. Midnight is written as the date alone."""
+    return dates.dt.to_string("%Y-%m-%dT%H:%M:%S%.f").str.strip_suffix("T00:00:00")

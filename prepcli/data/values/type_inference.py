@@ -1,4 +1,4 @@
-"""Judge a column's type from the whole of it: weigh each block, add up the evidence, then decide."""
+"""Infer a column's type from all of its cells: count the types in each block, add the counts, then decide."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -9,47 +9,47 @@ import polars as pl
 from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
-from prepcli.data.arrays import Floats, Integers, Mask, floats, mask
-from prepcli.data.column_data import (
-    ColumnData,
-    DictionaryEncoded,
-    FloatData,
-)
+from prepcli.data.arrays import Floats, Integers, Mask, count_each, floats, mask
+from prepcli.data.column_data import ColumnData, DictionaryEncoded, FloatData
 from prepcli.data.schema import MARKERS, ColumnSchema
 from prepcli.data.settings import ColumnType
 from prepcli.data.values import dates
 from prepcli.data.values.numbers import (
     EXACT_INTEGERS,
     Mark,
+    all_digits,
+    are_exact,
     fits_a_mark,
+    has_long_fraction,
     parse_amounts,
     parse_numbers,
     plain_numbers,
 )
-from prepcli.data.values.parse import all_digits, are_exact, has_long_fraction, is_marker, read_numbers
+from prepcli.data.values.parse import read_numbers
 from prepcli.data.values.read_as import type_name
+from prepcli.data.values.text import is_marker
 
-_MOST_PERCENT = 95
+_THRESHOLD_PERCENT = 95
 _STACK_CELLS = 2**16
-_MOST_FRACTIONS = 10_000  # For each block. A column with more is no set of categories.
+_MAX_FRACTIONS = 10_000  # For each block. A column with more is no set of categories.
 _NAMES_UTC = r"(?i)[0-9\s](?:z|utc|gmt)(?:$|[^-+a-z])"
 _DAY = 86_400_000_000
-_TELLING_WORDS = "|".join(
+_TYPED_WORDS = "|".join(
     [*(marker for marker in MARKERS if marker[0].isalpha()), "inf", "infinity", "true", "false"]
 )
-# What starts otherwise is no number, date, flag or marker, and is spared the many calls that look for those.
-_MAY_BE_MORE = rf"(?i)^(?:[^a-z]|[a-z]{{1,2}}\p{{Sc}}|(?:{_TELLING_WORDS})$|{dates.FIRST_WORD}[^0-9]*[0-9])"
+# A cell that does not match is no number, date, boolean or marker, so those checks can be skipped.
+_MAY_BE_TYPED = rf"(?i)^(?:[^a-z]|[a-z]{{1,2}}\p{{Sc}}|(?:{_TYPED_WORDS})$|{dates.FIRST_WORD}[^0-9]*[0-9])"
 
 
 class TypeCounts(Struct):
-    """Counts of cells. Blanks and gap markers are in none of them."""
+    """How many of a column's cells fit each type. Empty cells and missing-value markers are not counted."""
 
     cells: int = 0
     numbers: int = 0
     integers: int = 0
-    codes: int = 0  # No amounts: they have a leading zero, a phone's plus, or too many digits.
+    codes: int = 0  # Numbers that look like identifiers: a leading zero, a phone's plus, or too many digits.
     inexact: int = 0  # Numbers with more digits than a float holds.
-    flags: int = 0
+    booleans: int = 0
     dates: int = 0
     day_first: int = 0  # Dates that fit this order only.
     month_first: int = 0
@@ -59,12 +59,12 @@ class TypeCounts(Struct):
     no_century: int = 0
     timed: int = 0
     zoned: int = 0
-    finer: int = 0  # Spellings of times finer than a microsecond.
-    markers: set[str] = field(default_factory=set)  # The default markers that stand in the column.
+    finer: int = 0  # Times with digits finer than a microsecond.
+    markers: set[str] = field(default_factory=set)  # The default markers that occur in the column.
     offsets: set[str] = field(default_factory=set)
     year_first_days: set[tuple[int, int, int]] = field(default_factory=set)  # Their three numbers.
     currencies: Counter[str] | None = None
-    fractions: set[str] | None = None  # The numbers that have one, as they were typed; see `fractions_in`.
+    fractions: set[str] | None = None  # The cells with a fraction, as text; see `fractions_in`.
     types: set[pl.DataType | None] = field(default_factory=set)  # None for a CSV file.
 
     def add(self, other: "TypeCounts") -> None:
@@ -77,7 +77,7 @@ class TypeCounts(Struct):
 
 
 _FIELDS = TypeCounts.__struct_fields__
-# The evidence in CSV cells and, if floats, times or codes hold all that they say, those.
+# A CSV column's counts and, if floats, times or codes lose nothing of its text, the column as those.
 CountedTypes = tuple[TypeCounts, ColumnData | None]
 
 
@@ -86,95 +86,98 @@ def count_text_types(text: pl.Series, declared: ColumnSchema, mark: Mark) -> Cou
 
 
 def count_types(columns: Sequence[pl.Series], declared: ColumnSchema, mark: Mark) -> list[CountedTypes]:
-    """For CSV columns of one length. Short ones are put end to end, because each call has a cost."""
-    found = {at: own for at, text in enumerate(columns) if (own := _weigh_wordy(text, declared, mark))}
-    rest = [at for at in range(len(columns)) if at not in found]
+    """Count the types in CSV columns of one length. Short ones are concatenated to save call overhead."""
+    counts = {
+        at: own for at, text in enumerate(columns) if (own := _count_if_no_numbers(text, declared, mark))
+    }
+    rest = [at for at in range(len(columns)) if at not in counts]
     count = max(_STACK_CELLS // max(len(columns[0]), 1), 1)
     for start in range(0, len(rest), count):
         stack = rest[start : start + count]
-        found.update(zip(stack, _weigh_stack([columns[at] for at in stack], declared, mark), strict=True))
-    return [found[at] for at in range(len(columns))]
+        counts.update(zip(stack, _count_stacked([columns[at] for at in stack], declared, mark), strict=True))
+    return [counts[at] for at in range(len(columns))]
 
 
 def count_parsed_types(numbers: ColumnData, whole: bool) -> TypeCounts:
-    """For CSV cells that were all plain numbers. They are all `whole`, or the column has shown a fraction."""
+    """The counts of CSV cells that were parsed as plain numbers. `whole` says that none has a fraction."""
     count = len(numbers) - numbers.null_count()
     return TypeCounts(count, count, count * whole, types={None})
 
 
 def count_native_types(cells: ColumnData, declared: ColumnSchema, is_parsed: bool) -> TypeCounts:
-    """The evidence in a Parquet column. Its text is text, unless a step reads it as dates or numbers."""
+    """Count the types in a Parquet column. Text is parsed only if a step reads it as dates or numbers."""
     values = cells.values_in_use()
     dtype, count = values.dtype, len(cells) - cells.null_count()
-    found = TypeCounts(cells=count, types=set() if dtype == pl.Null else {dtype})
+    counts = TypeCounts(cells=count, types=set() if dtype == pl.Null else {dtype})
     if dtype.is_numeric():
-        found.numbers, found.integers = count, count * dtype.is_integer()
-        found.inexact = 0 if dtype.is_float() else _count_inexact(values, declared)
+        counts.numbers, counts.integers = count, count * dtype.is_integer()
+        counts.inexact = 0 if dtype.is_float() else _count_inexact(values, declared)
     elif dtype == pl.Boolean:
-        found.flags = count
-    elif dtype == pl.Date or isinstance(dtype, pl.Datetime):
+        counts.booleans = count
+    elif dtype in (pl.Date, pl.Datetime):
         zone = getattr(dtype, "time_zone", None)
-        found.dates, found.timed, found.zoned = count, count * (dtype != pl.Date), count * bool(zone)
-        found.offsets = {zone} if zone else set()
+        counts.dates, counts.timed, counts.zoned = count, count * (dtype != pl.Date), count * bool(zone)
+        counts.offsets = {zone} if zone else set()
     elif dtype == pl.String:
         text = values.str.strip_chars()
-        found.markers = markers_in(text)
+        counts.markers = markers_in(text)
         if is_parsed:
             distinct = text.unique()
-            _weigh_dates(found, distinct, declared)
-            found.dates, found.currencies = 0, _count_currencies(parse_amounts(text, "point")[1])
-    return found
+            _count_dates(counts, distinct, declared)
+            counts.dates, counts.currencies = 0, _count_currencies(parse_amounts(text, "point")[1])
+    return counts
 
 
 def fractions_in(text: pl.Series) -> set[str]:
     """The distinct cells such as 3.1 and 3.10, for a number column whose values are used as categories."""
     distinct = text.unique()
-    found = distinct.filter(distinct.str.contains(r"^[0-9]+[.,][0-9]*[1-9]0*$"))
-    return set(found) if len(found) <= _MOST_FRACTIONS else set()
+    counts = distinct.filter(distinct.str.contains(r"^[0-9]+[.,][0-9]*[1-9]0*$"))
+    return set(counts) if len(counts) <= _MAX_FRACTIONS else set()
 
 
-def equal_as_numbers(found: TypeCounts) -> list[str]:
-    """Two cells that differ only in closing zeros, which would be one category; or none."""
-    spellings: dict[str, list[str]] = {}
-    for cell in sorted(found.fractions or ()):
-        spellings.setdefault(cell.rstrip("0"), []).append(cell)
-    return next((cells[:2] for cells in spellings.values() if len(cells) > 1), [])
+def equal_as_numbers(counts: TypeCounts) -> list[str]:
+    """Two cells that differ only in trailing zeros, and so would be one category; or an empty list."""
+    by_value: dict[str, list[str]] = {}
+    for cell in sorted(counts.fractions or ()):
+        by_value.setdefault(cell.rstrip("0"), []).append(cell)
+    return next((cells[:2] for cells in by_value.values() if len(cells) > 1), [])
 
 
-def infer_schema(found: TypeCounts, declared: ColumnSchema, kind: ColumnType | None) -> ColumnSchema:
-    """The meaning of a column, given what the recipe declares of it: `kind` if it says the type."""
-    native = next(iter(found.types)) if len(found.types) == 1 else None
-    own = _native_kind(native) if native is not None else _spelt_kind(found)
+def infer_schema(counts: TypeCounts, declared: ColumnSchema, kind: ColumnType | None) -> ColumnSchema:
+    """Infer a column's schema. `declared` has the recipe's options for it, and `kind` its declared type."""
+    native = next(iter(counts.types)) if len(counts.types) == 1 else None
+    own = _native_type(native) if native is not None else _text_type(counts)
     kind = kind or own
-    order = declared.dates or _day_order(found)
+    order = declared.dates or _day_order(counts)
     if native is not None and kind == own:
         stored = type_name(native)
     elif kind == "number":
-        stored = "int64" if 0 < found.integers == found.numbers else "float64"
-    elif kind == "date" and _are_storable_dates(found, order):
-        stored = "time(us, UTC)" if found.zoned else "time(us)" if found.timed else "date"
+        stored = "int64" if 0 < counts.integers == counts.numbers else "float64"
+    elif kind == "date" and _are_storable_dates(counts, order):
+        stored = "time(us, UTC)" if counts.zoned else "time(us)" if counts.timed else "date"
     else:
         stored = "boolean" if kind == "flag" else "text"
-    levels = tuple(sorted(found.markers)) if kind == "text" else ()
+    categories = tuple(sorted(counts.markers)) if kind == "text" else ()
     if kind in ("number", "flag", "other") and not declared.dates:
         order = None
-    signs = found.currencies or Counter()
+    signs = counts.currencies or Counter()
     return replace(
         declared,
         type=kind,
         stored=stored,
-        levels=levels,
+        levels=categories,
         dates=order,
-        naive_times=declared.naive_times or ("local" if declared.timezone and not found.zoned else None),
-        padded=kind == "number" and found.codes > 0,
+        naive_times=declared.naive_times or ("local" if declared.timezone and not counts.zoned else None),
+        padded=kind == "number" and counts.codes > 0,
         currency=min(signs, key=lambda sign: (-signs[sign], sign), default=None),
-        exact=kind == "number" and found.inexact > 0,
-        words=kind in ("number", "flag") and found.cells > (found.flags if kind == "flag" else found.numbers),
+        exact=kind == "number" and counts.inexact > 0,
+        words=kind in ("number", "flag")
+        and counts.cells > (counts.booleans if kind == "flag" else counts.numbers),
     )
 
 
 def with_offsets(schema: ColumnSchema, offsets: set[str]) -> ColumnSchema:
-    """With the time zone or the offset that all the column's times have, unless the recipe names a zone."""
+    """Add the time zone or offset that all the column's times share, unless the recipe names a zone."""
     offsets = offsets - {"+00:00"} if "UTC" in offsets else offsets
     if schema.timezone or len(offsets) != 1:
         return schema
@@ -186,88 +189,88 @@ def markers_in(text: pl.Series) -> set[str]:
     return set(text.filter(text.is_in(MARKERS)).unique())
 
 
-def _weigh_wordy(text: pl.Series, declared: ColumnSchema, mark: Mark) -> CountedTypes | None:
-    """A shorter way to the same evidence, for cells that are all dates of one spelling, or hold no number."""
+def _count_if_no_numbers(text: pl.Series, declared: ColumnSchema, mark: Mark) -> CountedTypes | None:
+    """A faster `_count_stacked` for a column of fixed-width dates, or with no numbers. None for any other."""
     first = next((cell for cell in text.head(8).to_list() if cell), "0")
     if not (first[0].isalpha() or dates.is_fixed_width(first)):
         return None
-    found = TypeCounts(types={None})
+    counts = TypeCounts(types={None})
     if not first[0].isalpha():
-        read = _weigh_dates(found, text, declared)
-        found.cells = found.dates
+        read = _count_dates(counts, text, declared)
+        counts.cells = counts.dates
         if mask(text.str.len_bytes() > 26).any():
-            found.finer = int(text.str.contains(dates.FINER).sum())
-        if found.dates < text.count() or declared.missing:
+            counts.finer = int(text.str.contains(dates.FINER).sum())
+        if counts.dates < text.count() or declared.missing:
             return None
-        is_iso = read.day_first is read.month_first and not (declared.dates or found.zoned or found.finer)
-        return found, ColumnData.of(read.day_first) if is_iso else None
+        is_iso = read.day_first is read.month_first and not (declared.dates or counts.zoned or counts.finer)
+        return counts, ColumnData.of(read.day_first) if is_iso else None
     compact = ColumnData.of(text).encoded()
     codes = compact if isinstance(compact, DictionaryEncoded) else None
     if not (
         declared.missing
         or declared.dates
-        or (codes.dictionary if codes else text).str.contains(_MAY_BE_MORE).any()
+        or (codes.dictionary if codes else text).str.contains(_MAY_BE_TYPED).any()
     ):
-        found.cells = text.count()
-        return found, codes
-    words = _distinct(compact)
-    word = words["word"]
+        counts.cells = text.count()
+        return counts, codes
+    words = compact.value_counts().drop_nulls()
+    word = words["value"]
     if (parse_numbers(word, mark) if _has_digits(word) else word.cast(pl.Float64, strict=False)).count():
         return None
-    _weigh_words(
-        found, words.filter(~word.is_in(declared.missing)) if declared.missing else words, declared, mark
+    _count_words(
+        counts, words.filter(~word.is_in(declared.missing)) if declared.missing else words, declared, mark
     )
-    return found, codes
+    return counts, codes
 
 
 def _has_digits(text: pl.Series) -> bool:
-    """Words without any are spared the many calls that look for dates and for numbers with trimmings."""
+    """Whether any cell has a digit. If none has, the checks for dates and formatted numbers are skipped."""
     return text.str.contains(r"\d").any()
 
 
-def _distinct(text: ColumnData) -> pl.DataFrame:
-    return text.value_counts().rename({"value": "word"}).drop_nulls()
-
-
-def _weigh_words(found: TypeCounts, words: pl.DataFrame, declared: ColumnSchema, mark: Mark) -> None:
-    found.markers = markers_in(words["word"])
-    words = words.filter(~is_marker(words["word"], declared))
+def _count_words(counts: TypeCounts, words: pl.DataFrame, declared: ColumnSchema, mark: Mark) -> None:
+    """Add the cells that are not numbers, given as their `value_counts`."""
+    counts.markers = markers_in(words["value"])
+    words = words.filter(~is_marker(words["value"], declared))
     if not words.height:
         return
-    word, count = words["word"], words["count"].to_numpy()
-    found.cells += int(count.sum())
-    found.flags = int(count[mask(word.str.contains("(?i)^(?:true|false)$"))].sum())
+    word, count = words["value"], words["count"].to_numpy()
+    counts.cells += int(count.sum())
+    counts.booleans = int(count[mask(word.str.contains("(?i)^(?:true|false)$"))].sum())
     if not _has_digits(word):
         return
     if mark in ("either", "undecided"):
-        found.numbers += int(count[mask(fits_a_mark(word))].sum())
-    _weigh_dates(found, word, declared, count)
-    if found.dates:
-        found.finer = int(word.str.contains(dates.FINER).sum())
+        counts.numbers += int(count[mask(fits_a_mark(word))].sum())
+    _count_dates(counts, word, declared, count)
+    if counts.dates:
+        counts.finer = int(word.str.contains(dates.FINER).sum())
 
 
-def _weigh_stack(columns: Sequence[pl.Series], declared: ColumnSchema, mark: Mark) -> Iterator[CountedTypes]:
+def _count_stacked(
+    columns: Sequence[pl.Series], declared: ColumnSchema, mark: Mark
+) -> Iterator[CountedTypes]:
     text, rows = pl.concat(columns), len(columns[0])
     if declared.missing:
         text = text.set(text.is_in(declared.missing), None)
     numbers, signs = parse_amounts(text, mark)
     values = floats(numbers).reshape(len(columns), rows)
     largest = np.fmax.reduce(np.abs(values), axis=1, initial=0)
-    counts = np.stack(_count_numbers(text, values, mark, largest), axis=1).tolist()
-    # A float's shortest spelling has at most 17 digits, and few writers give it more than 18.
+    totals = np.stack(_count_numbers(text, values, mark, largest), axis=1).tolist()
+    # A float's shortest text has at most 17 digits, and few writers give it more than 18.
     longest = text.str.len_bytes().fill_null(0).to_numpy().reshape(values.shape).max(axis=1, initial=0)
-    for at, (count, integers, codes) in enumerate(counts):
-        found, own = TypeCounts(count, count, integers, codes, types={None}), text.slice(at * rows, rows)
+    for at, (count, integers, codes) in enumerate(totals):
+        counts, own = TypeCounts(count, count, integers, codes, types={None}), text.slice(at * rows, rows)
         if count + own.null_count() < rows:
-            _weigh_words(found, _distinct(ColumnData.of(own.filter(np.isnan(values[at])))), declared, mark)
+            words = ColumnData.of(own.filter(np.isnan(values[at]))).value_counts().drop_nulls()
+            _count_words(counts, words, declared, mark)
         if signs is not None:
-            found.currencies = _count_currencies(signs.slice(at * rows, rows))
+            counts.currencies = _count_currencies(signs.slice(at * rows, rows))
         if largest[at] >= EXACT_INTEGERS or longest[at] > 19:
-            found.inexact = _count_inexact(own, declared, mark)
-        # With no decimal mark to go by, only whole numbers can be spelt again without raising a doubt.
-        spellable = mark in ("point", "comma") or integers == count
-        is_exact = largest[at] < EXACT_INTEGERS and not codes and spellable and found.cells == count
-        yield found, FloatData(values[at]) if is_exact else None
+            counts.inexact = _count_inexact(own, declared, mark)
+        # If the decimal mark is not known, only whole numbers can be turned back into unambiguous text.
+        is_reversible = mark in ("point", "comma") or integers == count
+        is_exact = largest[at] < EXACT_INTEGERS and not codes and is_reversible and counts.cells == count
+        yield counts, FloatData(values[at]) if is_exact else None
 
 
 def _count_currencies(signs: pl.Series | None) -> Counter[str] | None:
@@ -294,23 +297,20 @@ def _count_inexact(cells: pl.Series, declared: ColumnSchema, mark: Mark = "point
 def _count_numbers(text: pl.Series, values: Floats, mark: Mark, largest: Floats) -> list[Integers]:
     """How many numbers, integers and codes each column has. A column is a row of `values`."""
 
-    def per_column(cells: Mask) -> Integers:
-        return np.array([np.count_nonzero(own) for own in cells])
-
     def where(test: pl.Series) -> Mask:
         return mask(test).reshape(values.shape)
 
     def passing(cells: Mask, test: Callable[[pl.Series], pl.Series]) -> Integers:
-        places = np.flatnonzero(cells)
-        if len(places):
-            places = places[mask(test(text.gather(places)))]
-        return np.bincount(places // max(values.shape[1], 1), minlength=len(values))
+        positions = np.flatnonzero(cells)
+        if len(positions):
+            positions = positions[mask(test(text.gather(positions)))]
+        return np.bincount(positions // max(values.shape[1], 1), minlength=len(values))
 
     def matching(cells: Mask, pattern: str) -> Integers:
         return passing(cells, lambda chosen: chosen.str.contains(pattern))
 
     is_number = ~np.isnan(values)
-    numbers = per_column(is_number)
+    numbers = count_each(is_number)
     # Only a cell that starts with 0 and is no mere fraction can be a code, so few reach the pattern.
     codes = matching(where(text < "1") & (values >= 1), "^0[0-9]")
     whole = ((numbers > 0) & ~(values > np.floor(values)).any(axis=1))[:, None]
@@ -323,78 +323,84 @@ def _count_numbers(text: pl.Series, values: Floats, mark: Mark, largest: Floats)
     integers = passing(rest, lambda odd: plain_numbers(odd, mark).cast(pl.Int64, strict=False).is_not_null())
     codes += matching(rest, "^[0-9]{19,}$")
     if (long := whole & (largest >= 1e8)[:, None]).any():
-        codes += per_column(long & where(text.str.contains(r"^\+[0-9]{9}")))
-    return [numbers, integers + per_column(plain), codes]
+        codes += count_each(long & where(text.str.contains(r"^\+[0-9]{9}")))
+    return [numbers, integers + count_each(plain), codes]
 
 
-def _weigh_dates(
-    found: TypeCounts, text: pl.Series, declared: ColumnSchema, count: Integers | None = None
+def _count_dates(
+    counts: TypeCounts, text: pl.Series, declared: ColumnSchema, count: Integers | None = None
 ) -> dates.ParsedDates:
-    """Gives the readings too. `count` has the number of cells that each of `text` stands for."""
+    """Count the dates, and return them parsed. `count` says how often each entry of `text` occurs."""
     read = dates.parse_dates(text, declared.dates, declared.years_from)
-    found.no_century = read.no_century.count()
+    counts.no_century = read.no_century.count()
     if count is None and read.day_first is read.month_first and not read.offset.count():  # Plain ISO.
-        found.dates = read.day_first.count()
-        found.timed = int((read.day_first.to_physical() % _DAY != 0).sum())
+        counts.dates = read.day_first.count()
+        counts.timed = int((read.day_first.to_physical() % _DAY != 0).sum())
         return read
     count = np.ones(len(read.offset), np.int64) if count is None else count
     by_day, by_month, by_year = (mask(times.is_not_null()) for times in read[:3])
-    found.dates = int(count[by_day | by_month | by_year].sum())
-    if not found.dates:
+    counts.dates = int(count[by_day | by_month | by_year].sum())
+    if not counts.dates:
         return read
-    found.day_first = int(count[by_day & ~by_month].sum())
-    found.month_first = int(count[by_month & ~by_day].sum())
-    found.ambiguous = int(count[mask(read.needs_order())].sum())
+    counts.day_first = int(count[by_day & ~by_month].sum())
+    counts.month_first = int(count[by_month & ~by_day].sum())
+    counts.ambiguous = int(count[mask(read.needs_order())].sum())
     if by_year.any():
-        found.year_first = int(count[by_year].sum())
-        found.year_first_only = int(count[by_year & ~by_day & ~by_month].sum())
+        counts.year_first = int(count[by_year].sum())
+        counts.year_first_only = int(count[by_year & ~by_day & ~by_month].sum())
         days = read.year_first.drop_nulls().dt.date().unique().dt
-        found.year_first_days = set(zip(days.year() % 100, days.month(), days.day(), strict=True))
+        counts.year_first_days = set(zip(days.year() % 100, days.month(), days.day(), strict=True))
     clock = read.day_first.fill_null(read.month_first).fill_null(read.year_first)
-    found.timed = int(count[mask(clock.to_physical() % _DAY != 0)].sum())
-    found.zoned = int(count[mask(read.offset.is_not_null())].sum())
-    found.offsets = {dates.offset_name(minutes) for minutes in read.offset.drop_nulls().unique()}
-    if "+00:00" in found.offsets and text.filter(read.offset == 0).str.contains(_NAMES_UTC).any():
-        found.offsets.add("UTC")
+    counts.timed = int(count[mask(clock.to_physical() % _DAY != 0)].sum())
+    counts.zoned = int(count[mask(read.offset.is_not_null())].sum())
+    counts.offsets = {dates.offset_name(minutes) for minutes in read.offset.drop_nulls().unique()}
+    if "+00:00" in counts.offsets and text.filter(read.offset == 0).str.contains(_NAMES_UTC).any():
+        counts.offsets.add("UTC")
     return read
 
 
-def _native_kind(dtype: pl.DataType) -> ColumnType:
+def _native_type(dtype: pl.DataType) -> ColumnType:
     if dtype.is_numeric():
         return "number"
-    if dtype == pl.Date or isinstance(dtype, pl.Datetime):
+    if dtype in (pl.Date, pl.Datetime):
         return "date"
     return "flag" if dtype == pl.Boolean else "text" if dtype == pl.String else "other"
 
 
-def _spelt_kind(found: TypeCounts) -> ColumnType:
-    if any(dtype is not None and _native_kind(dtype) == "other" for dtype in found.types):
+def _text_type(counts: TypeCounts) -> ColumnType:
+    if any(dtype is not None and _native_type(dtype) == "other" for dtype in counts.types):
         return "other"
-    most = _MOST_PERCENT * found.cells // 100
-    if found.numbers > most and not found.codes:
+    threshold = _THRESHOLD_PERCENT * counts.cells // 100
+    if counts.numbers > threshold and not counts.codes:
         return "number"
-    return "date" if found.dates > most else "flag" if found.flags > most else "text"
+    return "date" if counts.dates > threshold else "flag" if counts.booleans > threshold else "text"
 
 
-def _are_storable_dates(found: TypeCounts, order: str | None) -> bool:
-    """Others go out as text, which guesses nothing and loses nothing."""
-    is_clear = bool(order or not found.ambiguous) and order != dates.UNKNOWN_ORDER and not found.no_century
-    return is_clear and found.zoned in (0, found.dates) and not found.finer
+def _are_storable_dates(counts: TypeCounts, order: str | None) -> bool:
+    """Whether the dates can be written as a date type. If not they stay text, which loses nothing."""
+    is_clear = bool(order or not counts.ambiguous) and order != dates.UNKNOWN_ORDER and not counts.no_century
+    return is_clear and counts.zoned in (0, counts.dates) and not counts.finer
 
 
-def _day_order(found: TypeCounts) -> str | None:
-    """The order that the column shows. A few strays against it are bad values; more leave it open."""
-    if found.year_first > _MOST_PERCENT * found.dates // 100:
-        if found.year_first_only > max(1, (100 - _MOST_PERCENT) * found.dates // 100):
+def _day_order(counts: TypeCounts) -> str | None:
+    """Infer the day order. A few cells that contradict it are bad values; more leave it undecided."""
+    if counts.year_first > _THRESHOLD_PERCENT * counts.dates // 100:
+        if counts.year_first_only > max(1, (100 - _THRESHOLD_PERCENT) * counts.dates // 100):
             return "year-first"
-        if _may_be_year_first(found.year_first_days):
+        if _may_be_year_first(counts.year_first_days):
             return dates.UNKNOWN_ORDER
-    most = _MOST_PERCENT * (found.day_first + found.month_first) // 100
-    return "day-first" if found.day_first > most else "month-first" if found.month_first > most else None
+    threshold = _THRESHOLD_PERCENT * (counts.day_first + counts.month_first) // 100
+    return (
+        "day-first"
+        if counts.day_first > threshold
+        else "month-first"
+        if counts.month_first > threshold
+        else None
+    )
 
 
 def _may_be_year_first(days: set[tuple[int, int, int]]) -> bool:
-    """Nearly every day-first date fits year-first too. But in a table, days vary more than years."""
+    """Whether days vary more than years if read year-first, which nearly every day-first date fits."""
     firsts, months, lasts = ({day[at] for day in days} for at in range(3))
     first_range, last_range = max(firsts) - min(firsts), max(lasts) - min(lasts)
     if min(firsts) >= 28 and last_range < 20:  # The ends of months.
