@@ -1,18 +1,20 @@
-"""The step contract. A step never holds the table: it asks for statistics, and changes one batch at a time.
+"""The step contract: what a step declares, and the methods that the engine calls.
 
-A step is a frozen struct of its options, from which come the YAML checks, the JSON Schema and the manual.
-Its docstring is its manual entry.
+A step never holds the table. It requests statistics of the training set, and transforms one batch at a time.
+It is a frozen struct of its options, from which come the YAML checks, the JSON Schema and the manual. Its
+docstring is its manual entry.
 """
 
 from collections.abc import Sequence
 from enum import Flag, auto
 from typing import Annotated, Any, ClassVar, final
 
+import numpy as np
 import polars as pl
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Floats, Integers, Mask
+from prepcli.data.arrays import Floats, Integers, Mask, mask
 from prepcli.data.batch import (
     Batch,
     Context,
@@ -31,10 +33,11 @@ from prepcli.data.values.dates import parse_dates
 from prepcli.data.values.read_as import ReadAs
 from prepcli.stats.aggregation import Fitting
 
-Values = pl.Series | NDArray[Any]  # In a float array, NaN is a gap.
+Values = pl.Series | NDArray[Any]  # In a float array, NaN is a missing value.
 
 
 def is_explicit_path(text: str) -> bool:
+    """Whether the text is an absolute path, or starts with `./` or `../`."""
     return text.partition("/")[0] in ("", ".", "..")
 
 
@@ -73,12 +76,12 @@ class Traits(Struct, frozen=True, kw_only=True):
     # On numbers, `transform` is only NumPy arithmetic on `batch.numbers()` and on `params.numbers(batch)`
     # of a `PerGroup`, so it can be given several columns at once.
     vectorized: bool = False
-    task_rows: int | None = None  # Given if rows are costly, so that few keep every core busy.
-    target_train_only: bool = False  # On the target, it changes train only.
+    task_rows: int | None = None  # Rows per task, if each row is so slow that tasks must be small.
+    target_train_only: bool = False  # On the target, it changes the training set only.
     validates: bool = False  # It looks for bad values, so it runs even if its column is dropped.
 
     # What its outputs are.
-    keeps_sources: bool = False  # They stand beside its columns, and do not replace them.
+    keeps_sources: bool = False  # They are added beside its columns, and do not replace them.
     keeps_role: bool = False  # An id, group or time column is still that afterwards.
     keeps_values: bool = False  # It only fills or removes values, so later steps decide the column's type.
     preserves_units: bool = False  # It has no inverse, but `invert` can undo earlier steps through it.
@@ -88,23 +91,23 @@ class Traits(Struct, frozen=True, kw_only=True):
     # What `lint`, `audit` and the checks of `apply` need to know.
     imputes: bool = False
     encodes_categories: bool = False  # Each category gets a code or a column, with no regard to any order.
-    adds_information: bool = False  # Its outputs can tell more of the target than its inputs do.
+    adds_information: bool = False  # Its outputs can predict the target better than its inputs.
     clips_to_missing: bool = False  # The values that it sets to missing are those out of bounds.
 
 
 class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """What all steps share. The fields are the options, and the first is the one that `name: value` sets."""
+    """The base of all steps. Fields are options, and the first is the one that `name: value` sets."""
 
     name: ClassVar[str]
-    example: ClassVar[str]  # A recipe, for the manual; a test runs it.
+    example: ClassVar[str] = ""  # A recipe, for the manual.
     syntax: ClassVar[Syntax] = Syntax.USUAL
-    takes: ClassVar[tuple[ColumnType, ...]] = ("number",)  # The features that it takes when none are named.
-    reads: ClassVar[ReadAs] = "number"
+    takes: ClassVar[tuple[ColumnType, ...]] = ("number",)  # The types that it takes when no column is named.
+    reads: ClassVar[ReadAs] = "number"  # How its columns are parsed.
     params_type: ClassVar[Any] = None  # The type of what `fit` returns.
 
     @property
     def traits(self) -> Traits:
-        """A class attribute will do where they do not depend on the options."""
+        """What the step declares. Use a class attribute if that does not depend on the options."""
         return _NO_TRAITS
 
     @final
@@ -113,11 +116,11 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return self.params_type is not None and not self.traits.fixed
 
     def variant(self) -> "Step":
-        """The step that does the work, where an option decides what sort of step this is."""
+        """Return the step that does the work, where an option selects the kind of step."""
         return self
 
     def prepared(self, context: Context) -> Any:
-        """Whatever follows from the options and the columns alone. Contexts and batches carry it."""
+        """Compute whatever depends on the options and the columns alone. Contexts and batches carry it."""
 
     def read_as(self, column: Column) -> ReadAs:
         return self.reads
@@ -127,49 +130,52 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return [(column, self.read_as(column)) for column in (*context.columns, *context.using)]
 
     def fit(self, context: Context) -> Fitting[Any]:
-        """Yield aggregations of train, in as many rounds as needed, and return a `params_type`."""
+        """Yield aggregations of the training set, in as many passes as needed; return a `params_type`."""
         yield from ()
 
     def check(self, context: Context, params: Any) -> None:
-        """Raise ValueError if the parameters in a state do not fit its columns."""
+        """Raise ValueError if the parameters in a state do not match the options or the columns."""
 
 
 _NO_TRAITS = Traits()
 
 
 def task_rows(steps: Sequence[Step], usual: int) -> int:
-    """How many rows one task takes through some steps."""
+    """The number of rows in one task that runs these steps."""
     return min([usual, *(rows for step in steps if (rows := step.traits.task_rows))])
 
 
 class ColumnStep(Step, frozen=True):
-    """Makes columns from columns, row by row."""
+    """A step that computes output columns from input columns, row by row."""
 
     def outputs(self, context: Context) -> list[OutputColumn] | PendingOutputs:
+        """Declare the output columns. By default, one number column replaces the input."""
         return [OutputColumn(context.name, "number")]
 
     def fitted_outputs(self, context: Context, params: Any) -> list[OutputColumn]:
-        """The outputs that were `PendingOutputs`."""
+        """Name the outputs once fitted, if `outputs` returned `PendingOutputs`."""
         raise NotImplementedError
 
     def transform(self, params: Any, batch: Batch) -> Sequence[Values]:
+        """Return the values of each output. A row's values must not depend on the other rows."""
         raise NotImplementedError
 
     def transform_train(self, params: Any, batch: Batch, scratch: Any) -> Sequence[Values]:
+        """Transform training rows. A cross-fitted step returns out-of-fold values here."""
         return self.transform(params, batch)
 
 
 class Invertible(ColumnStep, frozen=True):
     def inverse_transform(self, params: Any, batch: Batch) -> Sequence[Values]:
-        """From the outputs, as numbers, back to the inputs."""
+        """Compute the inputs from the outputs, which are read as numbers."""
         raise NotImplementedError
 
 
 class TableStep(ColumnStep, frozen=True):
-    """Looks values up in another table, which the engine reads for it.
+    """A step that looks values up in a side table, which the engine reads for it.
 
-    `Context.table` has the meanings of the columns that it wants. They are judged at fit and saved, so only
-    `apply` needs the file.
+    `Context.table` has the schemas of the columns that it uses. They are inferred at fit and saved, so
+    loading a state does not need the file.
     """
 
     file: str
@@ -180,30 +186,33 @@ class TableStep(ColumnStep, frozen=True):
         return None
 
     def side_columns(self, context: Context, names: Sequence[str]) -> list[SideColumn]:
-        """Which of the table's columns it wants. Given just those, it must want the same."""
+        """Choose among the table's columns. Given only the chosen names, it must choose the same."""
         raise NotImplementedError
 
     def index(self, context: Context, table: SideTable) -> Any:
-        """What its batches carry as `prepared`."""
+        """Build the lookup structure that its batches carry as `prepared`."""
         raise NotImplementedError
 
 
 class RowStep(Step, frozen=True):
-    """Chooses rows: before the split in `prepare`, else in train alone. It never runs in `apply`."""
+    """A step that drops rows: before the split in `prepare`, else from the training set only.
+
+    It never runs in `apply`.
+    """
 
     def keep(self, params: Any, batch: Batch, scratch: Any) -> Mask:
         raise NotImplementedError
 
 
 class Oversampler(RowStep, frozen=True):
-    """Adds copies of train rows, and may vary them in its own columns. Those become floats in every part."""
+    """A step that adds synthetic training rows. The columns that it varies become floats in every split."""
 
     def copies_of(self, params: Any, batch: Batch, scratch: Any) -> Integers:
-        """How many to make of each row."""
+        """The number of synthetic rows to make from each row."""
         raise NotImplementedError
 
     def vary(self, batch: Batch, copies: SyntheticRows, scratch: Any) -> Floats:
-        """New `copies.values`. Each may depend on its source and its own number, but on no other row."""
+        """Return new `copies.values`. Each may depend on its source row and its own row number only."""
         raise NotImplementedError
 
 
@@ -229,8 +238,17 @@ TextList = Annotated[list[str], Meta(min_length=1)]
 
 
 def require(condition: object, message: str, hint: str | None = None) -> None:
+    """Raise a recipe error unless the condition holds."""
     if not condition:
         raise RecipeError(message, hint=hint)
+
+
+def complete_rows(columns: Sequence[pl.Series]) -> Mask:
+    """Whether each row has a value in every column."""
+    complete = np.ones(len(columns[0]), bool)
+    for column in filter(pl.Series.has_nulls, columns):
+        complete &= mask(column.is_not_null())
+    return complete
 
 
 def pattern_groups(pattern: str) -> list[str]:
@@ -246,13 +264,11 @@ def pattern_groups(pattern: str) -> list[str]:
 
 
 def declared_date(text: str) -> int | None:
-    """A date in a recipe, in microseconds, or None if the text is no date."""
+    """Parse a date in a recipe to microseconds. Returns None if the text is not a date."""
     found = parse_dates(pl.Series([text.strip()]))
     require(
         not found.ambiguous()[0], f"{quoted(text)} may be day-first or month-first", "write it as 2024-01-31"
     )
-    require(
-        found.offset[0] is None, f"{quoted(text)} has an offset", "give it on the data's clock, without one"
-    )
+    require(found.offset[0] is None, f"{quoted(text)} has an offset", "give it in the data's time zone")
     moment: int | None = found.day_first.fill_null(found.month_first).to_physical()[0]
     return moment

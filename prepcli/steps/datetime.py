@@ -14,22 +14,14 @@ from prepcli.data.messages import quoted
 from prepcli.data.schema import Column, Cycle
 from prepcli.data.values.dates import TIME, UNITS, in_utc
 from prepcli.data.values.read_as import ReadAs
-from prepcli.steps.base import (
-    ColumnStep,
-    Invertible,
-    Positive,
-    Traits,
-    Values,
-    declared_date,
-    require,
-)
+from prepcli.steps.base import ColumnStep, Invertible, Positive, Traits, Values, declared_date, require
 
-Part = Literal[
+DatePart = Literal[
     "year", "month", "day", "weekday", "quarter", "week", "day_of_year", "hour", "minute", "weekend"
 ]
 
 _date = pl.first().dt
-_OF_DAYS = {
+_CALENDAR_PARTS = {
     "year": _date.year(),
     "month": _date.month(),
     "day": _date.day(),
@@ -39,7 +31,7 @@ _OF_DAYS = {
     "day_of_year": _date.ordinal_day(),
     "weekend": _date.weekday() > 5,
 }
-_OF_CLOCKS = {"hour": (UNITS["hours"], 24), "minute": (UNITS["minutes"], 60)}
+_TIME_PARTS = {"hour": (UNITS["hours"], 24), "minute": (UNITS["minutes"], 60)}
 _CYCLES = {
     "quarter": Cycle(4, 1),
     "month": Cycle(12, 1),
@@ -53,14 +45,17 @@ _CYCLES = {
 
 
 class DateParts(ColumnStep, frozen=True):
-    """A column `c_part` for each part of a date. Monday is 0, and weeks are ISO weeks."""
+    """Extract date and time features: a column `c_part` for each of `parts`.
+
+    Monday is 0, and weeks are ISO weeks.
+    """
 
     name = "date_parts"
     example = "columns:\n  signed_up: [date_parts: [year, month, weekend]]"
     reads = "date"
     takes = ("date",)
 
-    parts: Annotated[tuple[Part, ...], Meta(min_length=1)] = ("year", "month", "day", "weekday")
+    parts: Annotated[tuple[DatePart, ...], Meta(min_length=1)] = ("year", "month", "day", "weekday")
 
     def __post_init__(self) -> None:
         require(len(set(self.parts)) == len(self.parts), "a part is listed twice")
@@ -75,37 +70,39 @@ class DateParts(ColumnStep, frozen=True):
 
     def transform(self, params: None, batch: Batch) -> list[Values]:
         column = batch.column.to_physical()
-        ticks = column.fill_null(column.min() or 0).to_numpy()
-        found = _calendar(ticks // UNITS["days"], [part for part in self.parts if part in _OF_DAYS])
+        microseconds = column.fill_null(column.min() or 0).to_numpy()
+        found = _calendar(
+            microseconds // UNITS["days"], [part for part in self.parts if part in _CALENDAR_PARTS]
+        )
         # NumPy divides far faster than it takes remainders.
         found |= {
-            part: ticks // unit - ticks // (unit * size) * size
-            for part, (unit, size) in _OF_CLOCKS.items()
+            part: microseconds // unit - microseconds // (unit * size) * size
+            for part, (unit, size) in _TIME_PARTS.items()
             if part in self.parts
         }
-        gaps = mask(column.is_null())
+        missing = mask(column.is_null())
         # Bytes would overflow in whatever arithmetic the user goes on to do.
         typed = (found[part].astype(np.int8 if part == "weekend" else np.int32) for part in self.parts)
-        return [set_missing(pl.Series(values), gaps) for values in typed]
+        return [set_missing(pl.Series(values), missing) for values in typed]
 
 
-def _calendar(days: Integers, parts: list[Part]) -> dict[str, Integers]:
-    """Worked out once for each day of the span, where that has fewer days than there are rows."""
+def _calendar(days: Integers, parts: list[DatePart]) -> dict[str, Integers]:
+    """Compute calendar parts, once for each day of the range if that has fewer days than there are rows."""
     first, last = (days.min(), days.max()) if len(days) else (0, 0)
-    asked, places = (
+    distinct_days, positions = (
         (np.arange(first, last + 1), days - first) if last - first < len(days) else (days, slice(None))
     )
-    dates = pl.Series(asked.astype(np.int32)).cast(pl.Date).to_frame()
-    found = dates.select_seq(_OF_DAYS[part].cast(pl.Int32).alias(part) for part in parts)
-    return {column.name: column.to_numpy()[places] for column in found}
+    dates = pl.Series(distinct_days.astype(np.int32)).cast(pl.Date).to_frame()
+    found = dates.select_seq(_CALENDAR_PARTS[part].cast(pl.Int32).alias(part) for part in parts)
+    return {column.name: column.to_numpy()[positions] for column in found}
 
 
 class Cyclical(Invertible, frozen=True):
-    """`c_sin` and `c_cos` of a value that comes round again, so that hours 23 and 0 are neighbours.
+    """Encode a periodic value as its sine and cosine, `c_sin` and `c_cos`, so that hour 23 is next to 0.
 
-    The `period` is known for what `date_parts` makes: quarter 4, month 12, week 53, day_of_year 366, day 31,
-    weekday 7, hour 24 and minute 60. `invert` gives values from `start` up to one period more; it is 0, or
-    the first value of a date part.
+    The `period` is known for the outputs of `date_parts`: quarter 4, month 12, week 53, day_of_year 366, day
+    31, weekday 7, hour 24 and minute 60. `invert` returns values from `start` up to one period more. `start`
+    defaults to 0, or to the first value of a date part.
     """
 
     name = "cyclical"
@@ -129,25 +126,25 @@ class Cyclical(Invertible, frozen=True):
     def transform(self, params: None, batch: Batch) -> list[Values]:
         period, column = batch.prepared.period, batch.column
         if column.dtype.is_integer() and period == int(period) <= len(column) and not column.has_nulls():
-            places = column.to_numpy().astype(np.int64) % int(period)
-            return [wave[places] for wave in _waves(np.arange(period), period)]
-        return list(_waves(batch.numbers() % period, period))
+            positions = column.to_numpy().astype(np.int64) % int(period)
+            return [wave[positions] for wave in _sin_cos(np.arange(period), period)]
+        return list(_sin_cos(batch.numbers() % period, period))
 
     def inverse_transform(self, params: None, batch: Batch) -> list[Values]:
         (period, start), (sin, cos) = batch.prepared, batch.matrix()
-        centre = (sin == 0) & (cos == 0)
-        batch.refuse(centre, "and its cosine are both 0, which is no angle")
+        at_origin = (sin == 0) & (cos == 0)
+        batch.refuse(at_origin, "and its cosine are both 0, which is no angle")
         # Rounding keeps whole numbers whole, and the start from coming back as the end.
         digits = min(12 - math.ceil(math.log10(period)), 308)
         values = ((np.arctan2(sin, cos) / math.tau * period - start) % period).round(digits)
-        return [np.where(centre, np.nan, np.where(values >= period * (1 - 1e-7), 0, values) + start)]
+        return [np.where(at_origin, np.nan, np.where(values >= period * (1 - 1e-7), 0, values) + start)]
 
 
 class Elapsed(ColumnStep, frozen=True):
-    """The time from `since` to each date, as a number of `unit`s with a fraction; negative if it is earlier.
+    """Compute the time from `since` to each date, in fractional `unit`s; negative for an earlier date.
 
-    `since` is a date, or else a column. Days and weeks are those of the calendar. In a column with a time
-    zone, hours, minutes and seconds are those that really passed, also across a change to summer time.
+    `since` is a date or a column. Days and weeks are calendar days and weeks. In a column with a time zone,
+    hours, minutes and seconds are those that really passed, also across a daylight saving change.
     """
 
     name = "elapsed"
@@ -182,7 +179,7 @@ class Elapsed(ColumnStep, frozen=True):
         require(
             len({column.schema.timezone, since.schema.timezone} - {None}) < 2,
             f"{quoted(column.name)} and {quoted(since.name)} have different offsets",
-            "put them on one clock, with `read: {timezone: UTC}`",
+            "convert them to one time zone, with `read: {timezone: UTC}`",
         )
         return None
 
@@ -197,7 +194,7 @@ class Elapsed(ColumnStep, frozen=True):
         return zones.pop() if len(zones) == 1 and self.unit not in ("days", "weeks") else None
 
 
-def _waves(places: Floats, period: float) -> tuple[Floats, Floats]:
+def _sin_cos(positions: Floats, period: float) -> tuple[Floats, Floats]:
     """Rounded, so that a quarter turn gives 0 and not 6e-17."""
-    angles = places / period * math.tau
+    angles = positions / period * math.tau
     return np.sin(angles).round(15) + 0.0, np.cos(angles).round(15) + 0.0

@@ -1,4 +1,4 @@
-"""Gaps: filling them, and finding those in disguise."""
+"""Impute missing values one column at a time, and set placeholder values to missing."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple
@@ -10,9 +10,7 @@ from msgspec.structs import replace
 
 from prepcli.data.arrays import Floats, Mask, floats, mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
-from prepcli.data.column_data import (
-    ColumnLike,
-)
+from prepcli.data.column_data import ColumnLike
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column, ColumnSchema, output_schema
 from prepcli.data.settings import Marker
@@ -32,18 +30,19 @@ Fills = PerGroup[float | str]
 _DAY = 86_400_000_000
 
 
-class _Handling(NamedTuple):
+class _FillMode(NamedTuple):
     in_days: bool = False
     exact: bool = False  # The column keeps its type.
     has_digits: bool = False  # It came as whole numbers or text, which may have more digits than floats.
 
 
 class Impute(ColumnStep, frozen=True):
-    """Fill gaps with a value learned from train, or with a constant.
+    """Fill missing values with the training set's median, mean or mode, or with a constant.
 
-    Numbers and dates default to the median; text and flags to the mode, with ties going to the smallest
-    value. `value` alone means `constant`. `indicator` also makes the flag `c_missing`, even if train has no
-    gaps. On the target, it changes train only. A column of numbers that are too long for floats, such as
+    Numbers and dates default to the median. Text and booleans default to the mode, with ties going to the
+    smallest value. `value` alone implies `constant`. `by` fits one value for each category of another column.
+    `indicator` adds the missing-value indicator `c_missing`, even if the training set has no missing values.
+    On the target, it changes the training set only. A column of numbers that are too long for floats, such as
     64-bit IDs, keeps its type and all its digits.
     """
 
@@ -61,7 +60,7 @@ class Impute(ColumnStep, frozen=True):
         if self.value is not None:
             require(self.method in (None, "constant"), f"`value` has no use with method {self.method}")
             require(self.by is None, "`by` has no use with a constant")
-            require(self.value.strip(), "`value` is blank, which is a gap itself")
+            require(self.value.strip(), "`value` is blank, which is itself a missing value")
 
     @property
     def traits(self) -> Traits:
@@ -88,10 +87,10 @@ class Impute(ColumnStep, frozen=True):
             return "level"
         return column.kind
 
-    def prepared(self, context: Context) -> _Handling:
+    def prepared(self, context: Context) -> _FillMode:
         column = context.column
         has_digits = column.schema.is_integer or column.schema.stored == "text"
-        return _Handling(self._in_days(column), self.read_as(column) == "exact", has_digits)
+        return _FillMode(self._in_days(column), self.read_as(column) == "exact", has_digits)
 
     def outputs(self, context: Context) -> list[OutputColumn]:
         read_as, numeric = self.read_as(context.column), sorts_as(context.column) == "number"
@@ -109,22 +108,26 @@ class Impute(ColumnStep, frozen=True):
         if self.value is not None and read_as == "exact":
             return _exact_fills(context, Groups(), pl.Series([self.value.strip()]))
         if self.value is not None:
-            return PerGroup(self.value.strip() if read_as == "level" else _saved(self._constant(column))[0])
-        levels = yield from groups(self.by)
+            return PerGroup(self.value.strip() if read_as == "level" else _to_json(self._constant(column))[0])
+        grouping = yield from groups(self.by)
         if self.method == "mode" or read_as in ("level", "flag"):
-            fills = yield from _modes(context, levels)
+            fills = yield from _modes(context, grouping)
             if read_as == "exact":
-                return _exact_fills(context, levels, fills)
+                return _exact_fills(context, grouping, fills)
         else:
-            middle = yield from self._middle(context, levels, _ticks if read_as == "date" else numbers_of)
+            center = yield from self._center(
+                context, grouping, _microseconds if read_as == "date" else numbers_of
+            )
             if read_as == "number":
-                return levels.params(float, middle)
+                return grouping.params(float, center)
             if read_as == "exact":
-                return _exact_fills(context, levels, (yield from self._exact_middle(context, levels, middle)))
+                return _exact_fills(
+                    context, grouping, (yield from self._exact_center(context, grouping, center))
+                )
             if self._in_days(column):
-                middle = middle // _DAY * _DAY
-            fills = pl.Series(middle.round().astype(np.int64)).cast(TIME)
-        return levels.params(lambda fill: fill, _saved(fills))
+                center = center // _DAY * _DAY
+            fills = pl.Series(center.round().astype(np.int64)).cast(TIME)
+        return grouping.params(lambda fill: fill, _to_json(fills))
 
     def check(self, context: Context, params: Fills) -> None:
         wanted = str if self.read_as(context.column) in ("level", "date") else float
@@ -136,50 +139,51 @@ class Impute(ColumnStep, frozen=True):
             raise ValueError("a value is not of the column's type")
 
     def transform(self, params: Fills, batch: Batch) -> list[Values]:
-        handling: _Handling = batch.prepared or _Handling(has_digits=True)  # A band may hold any column.
+        mode: _FillMode = batch.prepared or _FillMode(has_digits=True)  # A block may hold any column.
         is_numeric = batch.cells.dtype.is_numeric()
         filled: Values
-        if is_numeric and batch.by is None and not handling.exact:
+        if is_numeric and batch.by is None and not mode.exact:
             values, (fill,) = batch.numbers(), params.numbers(batch)
-            gaps = np.isnan(values)
-            filled = np.where(gaps, fill, values) if gaps.any() else values
+            missing = np.isnan(values)
+            filled = np.where(missing, fill, values) if missing.any() else values
         else:
             column = batch.column
-            gaps = mask(column.is_null())
-            fills = _fills(params, column.dtype, handling.exact)
-            fills = fills if batch.by is None else fills.gather(params.codes(batch, gaps))
-            filled = fills.zip_with(pl.Series(gaps), column.cast(fills.dtype))
-            if handling.in_days:
+            missing = mask(column.is_null())
+            fills = _typed_fills(params, column.dtype, mode.exact)
+            fills = fills if batch.by is None else fills.gather(params.codes(batch, missing))
+            filled = fills.zip_with(pl.Series(missing), column.cast(fills.dtype))
+            if mode.in_days:
                 filled = iso_text(filled)
-        if is_numeric and not handling.exact:
-            filled = _without_rounded(filled, gaps, batch, handling.has_digits)
-        batch.count(Event.FILLED, gaps)
-        return [filled, gaps][: 1 + self.indicator]
+        if is_numeric and not mode.exact:
+            filled = _refuse_long_integers(filled, missing, batch, mode.has_digits)
+        batch.count(Event.FILLED, missing)
+        return [filled, missing][: 1 + self.indicator]
 
-    def _middle(self, context: Context, levels: Groups, pick: Callable[[Batch], Floats]) -> Fitting[Floats]:
+    def _center(self, context: Context, grouping: Groups, pick: Callable[[Batch], Floats]) -> Fitting[Floats]:
         if self.method == "mean":
-            return (yield from moments(context, levels, pick)).mean
-        found: Floats = (yield from quantiles(context, [0.5], levels, pick))[0]
+            return (yield from moments(context, grouping, pick)).mean
+        found: Floats = (yield from quantiles(context, [0.5], grouping, pick))[0]
         return found
 
-    def _exact_middle(self, context: Context, levels: Groups, rough: Floats) -> Fitting[pl.Series]:
-        """Floats hold the distances from the `rough` middle exactly, where those are small."""
+    def _exact_center(self, context: Context, grouping: Groups, approximate: Floats) -> Fitting[pl.Series]:
+        """Refine the center from the distances to an approximate one, which floats hold exactly."""
         schema = context.column.schema
         if not schema.is_integer:
-            return pl.Series(rough).cast(named_type(schema.stored or ""))
-        if np.abs(rough).min() < 1e9:  # Rounding would change these by more than a billionth.
-            return pl.Series(np.where(np.abs(rough) < 1e9, rough, rough.round()))
-        origin = pl.Series(rough[-1:].round()).cast(pl.Int128)
+            return pl.Series(approximate).cast(named_type(schema.stored or ""))
+        if np.abs(approximate).min() < 1e9:  # Rounding would change these by more than a billionth.
+            return pl.Series(np.where(np.abs(approximate) < 1e9, approximate, approximate.round()))
+        origin = pl.Series(approximate[-1:].round()).cast(pl.Int128)
 
         def distances(batch: Batch) -> Floats:
             return floats((batch.column.cast(pl.Int128) - origin).cast(pl.Float64))
 
         return (
-            pl.Series((yield from self._middle(context, levels, distances)).round()).cast(pl.Int128) + origin
+            pl.Series((yield from self._center(context, grouping, distances)).round()).cast(pl.Int128)
+            + origin
         )
 
     def _in_days(self, column: Column) -> bool:
-        """Dates that came without a time of day go out without one."""
+        """Whether to write the dates without a time of day, as they came."""
         if self.read_as(column) != "date" or column.schema.stored != "date":
             return False
         return self.value is None or self._constant(column).to_physical()[0] % _DAY == 0
@@ -197,9 +201,9 @@ class Impute(ColumnStep, frozen=True):
 
 
 class AsMissing(ColumnStep, frozen=True):
-    """Blank the values that are gaps in disguise, such as 0, -200 or 999.
+    """Set placeholder values, such as 0, -200 or 999, to missing.
 
-    Numbers match by value. Every other cell stays as it was.
+    Numbers match by value. All other values stay as they are.
     """
 
     name = "as_missing"
@@ -214,11 +218,11 @@ class AsMissing(ColumnStep, frozen=True):
         column = context.column
         if column.typed:
             return [OutputColumn(context.name, column.kind, numeric=column.numeric)]
-        levels = tuple(level for level in column.schema.levels if level not in self.values)
+        categories = tuple(value for value in column.schema.levels if value not in self.values)
         missing = None if column.schema.missing is None else ()
         # A long number that stands for a missing value is no reason to keep the others from being floats.
         exact = column.schema.exact and are_exact(floats(parse_numbers(pl.Series(self.values), "point")))
-        schema = replace(column.schema, levels=levels, missing=missing, exact=exact)
+        schema = replace(column.schema, levels=categories, missing=missing, exact=exact)
         return [OutputColumn(context.name, column.kind, schema=schema)]
 
     def transform(self, params: None, batch: Batch) -> list[Values]:
@@ -231,32 +235,32 @@ class AsMissing(ColumnStep, frozen=True):
 
 def _check_markers(context: Context) -> None:
     column = context.column
-    if column.kind == "text" and column.schema.missing is None and (held := column.schema.levels):
+    if column.kind == "text" and column.schema.missing is None and (markers := column.schema.levels):
         name = quoted(column.name)
         raise context.error(
-            f"train holds {listed(map(quoted, held))}, which may be a level or a gap",
-            f"for a gap, add `read: {{missing: {{{name}: [{', '.join(map(quoted, held))}]}}}}`; "
-            f"for a level, `read: {{missing: {{{name}: []}}}}`",
+            f"training rows have {listed(map(quoted, markers))}, which may be a category or a missing value",
+            f"for a missing value, add `read: {{missing: {{{name}: [{', '.join(map(quoted, markers))}]}}}}`; "
+            f"for a category, `read: {{missing: {{{name}: []}}}}`",
         )
 
 
-def _modes(context: Context, levels: Groups) -> Fitting[pl.Series]:
+def _modes(context: Context, grouping: Groups) -> Fitting[pl.Series]:
     def pick(batch: Batch) -> dict[str, ColumnLike]:
-        return {"value": batch.column, **({"group": pl.Series(levels.codes(batch))} if levels else {})}
+        return {"value": batch.column, **({"group": pl.Series(grouping.codes(batch))} if grouping else {})}
 
-    def commonest(found: pl.DataFrame) -> pl.DataFrame:
-        """The rows of the values that lead, overall or in a group."""
+    def prune(found: pl.DataFrame) -> pl.DataFrame:
+        """Keep the most frequent values, overall or in a group."""
         found = found.drop_nulls()
-        return found.filter(pl.col("value").is_in(_leaders(found, order, len(levels) > 0).implode()))
+        return found.filter(pl.col("value").is_in(_most_frequent(found, order, len(grouping) > 0).implode()))
 
     order = [-pl.col("count"), *value_order(sorts_as(context.column))]
-    found = (yield from row_counts(pick, commonest)).drop_nulls()
+    found = (yield from row_counts(pick, prune)).drop_nulls()
     if found.is_empty():
         raise context.empty()
-    return _leaders(found, order, len(levels) > 0)
+    return _most_frequent(found, order, len(grouping) > 0)
 
 
-def _leaders(found: pl.DataFrame, order: list[pl.Expr], grouped: bool) -> pl.Series:
+def _most_frequent(found: pl.DataFrame, order: list[pl.Expr], grouped: bool) -> pl.Series:
     overall = found.group_by("value").agg(pl.col("count").sum()).sort(order, nulls_last=True)["value"].head(1)
     if not grouped:
         return overall
@@ -264,18 +268,14 @@ def _leaders(found: pl.DataFrame, order: list[pl.Expr], grouped: bool) -> pl.Ser
     return pl.concat([each.filter(pl.col("group").is_first_distinct())["value"], overall])
 
 
-def _ticks(batch: Batch) -> Floats:
+def _microseconds(batch: Batch) -> Floats:
     return floats(batch.column.to_physical())
 
 
-def _saved(values: pl.Series) -> list[Any]:
-    return (
-        iso_text(values)
-        if values.dtype == TIME
-        else values.cast(pl.Float64)
-        if values.dtype.is_numeric()
-        else values
-    ).to_list()
+def _to_json(values: pl.Series) -> list[Any]:
+    if values.dtype == TIME:
+        return iso_text(values).to_list()
+    return (values.cast(pl.Float64) if values.dtype.is_numeric() else values).to_list()
 
 
 def _is_exact(schema: ColumnSchema) -> bool:
@@ -283,14 +283,14 @@ def _is_exact(schema: ColumnSchema) -> bool:
 
 
 def _in_saved_type(values: pl.Series, schema: ColumnSchema) -> pl.Series:
-    """Null where a value does not fit it."""
+    """Convert values to the column's stored type, with null for those that do not fit."""
     if values.dtype.is_float() and schema.is_integer:
         values = whole_numbers(values, pl.Series([0.0]), pl.Int128)
     return READERS["exact"](as_text(values), output_schema("number", schema.stored), "point").values
 
 
-def _exact_fills(context: Context, levels: Groups, values: pl.Series) -> Fills:
-    """They are saved as text, as JSON's readers round long numbers."""
+def _exact_fills(context: Context, grouping: Groups, values: pl.Series) -> Fills:
+    """Save fill values as text, because JSON readers round long numbers."""
     fills = _in_saved_type(values, context.column.schema)
     if fills.has_nulls():
         raise context.error(
@@ -298,23 +298,25 @@ def _exact_fills(context: Context, levels: Groups, values: pl.Series) -> Fills:
             f"{context.column.schema.stored}, and some of its numbers are too long for floats",
             "fill it with the mode or a whole number, or put `cast: number` first to round those",
         )
-    return levels.params(lambda fill: fill, as_text(fills).to_list())
+    return grouping.params(lambda fill: fill, as_text(fills).to_list())
 
 
-def _without_rounded(filled: Values, gaps: Mask, batch: Batch, has_digits: bool) -> Values:
-    """Long whole numbers are bad values in a column that had none in train, as floats would round them."""
+def _refuse_long_integers(filled: Values, missing: Mask, batch: Batch, has_digits: bool) -> Values:
+    """Report integers that floats would round as bad values, if the column had none at fit."""
     if not (has_digits or batch.cells.dtype.is_integer()):
         return filled
     values = floats(filled) if isinstance(filled, pl.Series) else filled
     if are_exact(values):
         return filled
-    long = (np.abs(values) >= EXACT_INTEGERS) & ~gaps
+    long = (np.abs(values) >= EXACT_INTEGERS) & ~missing
     hint = "fit on data that has such numbers, or put `cast: number` first to round them"
-    batch.refuse(long, "has more digits than a float holds, and train had no such number", hint=hint)
+    batch.refuse(
+        long, "has more digits than a float holds, and the training set had no such number", hint=hint
+    )
     return np.where(long, np.nan, values)
 
 
-def _fills(params: Fills, dtype: pl.DataType, exact: bool) -> pl.Series:
+def _typed_fills(params: Fills, dtype: pl.DataType, exact: bool) -> pl.Series:
     fills = params.series
     if exact:
         return _in_saved_type(fills, output_schema("number", type_name(dtype)))

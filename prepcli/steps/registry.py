@@ -17,8 +17,7 @@ _FAMILIES = {
     "Numbers": {
         "numeric.outliers": "outliers clip",
         "numeric.scaling": "scale scale_rows quantile",
-        "numeric.functions": "log log1p sqrt linear round polynomial",
-        "numeric.power": "power",
+        "numeric.functions": "log log1p sqrt linear round polynomial power",
         "numeric.bins": "bin",
     },
     "Categories": {
@@ -36,16 +35,15 @@ _FAMILIES = {
         "text.embed": "embed",
     },
     "Feature selection and reduction": {
-        "selection.pruning": "drop_constant drop_sparse drop_correlated",
-        "selection.select": "select",
-        "selection.decomposition": "pca autoencode",
+        "selection": "drop_constant drop_sparse drop_correlated select",
+        "decomposition": "pca autoencode",
     },
     "Columns": {
         "columns.derive": "derive drop keep rename",
         "columns.validation": "cast require",
         "columns.join": "join",
     },
-    "Rows": {"filtering": "filter dedupe drop_missing", "resampling": "balance augment"},
+    "Rows": {"rows": "filter dedupe drop_missing balance augment"},
 }
 MODULES = {n: module for own in _FAMILIES.values() for module, names in own.items() for n in names.split()}
 

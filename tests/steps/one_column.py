@@ -5,7 +5,7 @@ import io
 
 
 def chain(project, steps, train, new=None):
-    """The cells that come out, by column. Cells are joined by `|`, here and in `train` and `new`."""
+    """The output values, by column. Values are joined by `|`, here and in `train` and `new`."""
 
     def table(cells):
         return "k,x\n" + "".join(f'{row},"{cell}"\n' for row, cell in enumerate(cells.split("|")))

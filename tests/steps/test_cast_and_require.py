@@ -41,7 +41,7 @@ def test_cast(project, options, cells, wanted):
         ("{to: date, format: '%d.%m.%y'}", "01.02.24", "31.02.24"),
     ],
 )
-def test_a_cell_that_cannot_be_cast_is_a_bad_value(project, options, good, bad):
+def test_a_value_that_cannot_be_cast_is_a_bad_value(project, options, good, bad):
     project.fit(f"columns: {{x: [cast: {options}]}}", table([good]))
     error = project.apply(table([good, bad]), status=1).stderr
     assert bad in error
@@ -49,7 +49,7 @@ def test_a_cell_that_cannot_be_cast_is_a_bad_value(project, options, good, bad):
     assert project.apply(table([good, bad]), *LENIENT).table["x"].is_null().to_list() == [False, True]
 
 
-def test_an_offset_with_no_clock_is_never_blanked(project):
+def test_an_offset_with_no_clock_is_never_set_to_missing(project):
     recipe, cells = (
         "columns: {x: [cast: {to: date, format: '%d|%m|%Y %H:%M %z'}]}",
         ["01|02|2024 10:00 +0200"],
@@ -86,7 +86,7 @@ def test_a_breach_stops_at_its_line_and_the_rest_stay_as_they_came(project, rule
 
 
 @pytest.mark.parametrize(("rule", "good", "bad", "reason"), RULES)
-def test_otherwise_missing_blanks_and_counts(project, rule, good, bad, reason):
+def test_otherwise_missing_sets_to_missing_and_counts(project, rule, good, bad, reason):
     fitted = project.fit(f"columns: {{x: [require: {{{rule}, otherwise: missing}}]}}", table([*good, bad]))
     assert fitted.part("train", infer_schema=False)["x"].to_list() == [*good, None]
     assert fitted.count("blanked") == 1
@@ -104,7 +104,7 @@ def test_a_check_on_the_target_is_skipped_with_it(project):
     assert project.apply({"k": [5]}).table.columns == ["k"]
 
 
-def test_a_word_under_a_bound_is_blanked_once(project):
+def test_a_word_under_a_bound_is_set_to_missing_once(project):
     project.fit("columns: {x: [require: {min: 0, present: true}]}", table([1, 2]))
     applied = project.apply(table(["1", "many"]), *LENIENT)
     assert applied.table["x"].to_list() == [1, None]
@@ -122,7 +122,7 @@ def test_a_word_under_a_bound_is_blanked_once(project):
         ("require: {min: soon}", "neither a number nor a date"),
         ("require: {min: 1, max: 2024-01-01}", "one bound is a date"),
         ("require: {pattern: '('}", "cannot be read"),
-        ("require: {present: true, otherwise: missing}", "blanking"),
+        ("require: {present: true, otherwise: missing}", "cannot be used with"),
     ],
 )
 def test_mistakes(project, item, words):

@@ -28,7 +28,7 @@ def test_a_left_join_counts_what_it_does_not_match(fitted):
     assert fitted.count("not matched") == 1
 
 
-def test_keys_are_levels_and_values_stay_as_they_came(project):
+def test_keys_are_categories_and_values_stay_as_they_came(project):
     project.write("t.csv", "n;zip;price;day\n1,0;00501;1,10;25 Sep 2014\n2,5;10001;NA;\n;1;1;\n;2;2;\n")
     fitted = project.fit("prepare: [join: {file: t.csv, key: n, as: t}]", "k,n\na,1\nb,2.50\nc,\n")
     assert (fitted.out / "train.csv").read_text() == (
@@ -60,7 +60,7 @@ def test_several_keys_against_a_plain_search(project, as_of):
     assert 50 < found.count(None) < 250
 
 
-def test_as_of_compares_instants_and_a_gap_in_time_matches_nothing(project):
+def test_as_of_compares_instants_and_a_missing_time_matches_nothing(project):
     project.write("s.csv", "u,since,v\na,2024-01-01 09:30Z,1\na,2024-01-01 10:00Z,2\n")
     recipe = "time: t\nprepare: [join: {file: s.csv, key: u, as_of: since}]"
     fitted = project.fit(recipe, "u,t\na,2024-01-01 11:00+02:00\na,2024-01-01 12:00+02:00\na,\n")
@@ -147,7 +147,7 @@ def test_a_table_with_no_rows_matches_nothing(project, fitted):
     assert project.apply(DATA).count("not matched") == 3
 
 
-def test_a_joined_column_can_be_the_target_or_be_learned_from(project):
+def test_a_joined_column_can_be_the_target_or_be_fitted_on(project):
     project.write("towns.csv", "town,size,big\nOslo,7,yes\nBergen,3,no\n")
     fitted = project.fit(f"target: big\n{RECIPE}\ncolumns: {{size: [scale]}}", DATA)
     assert fitted.train.rows() == [("Oslo", 1, 1, "yes"), ("Bergen", 3, -1, "no")]
@@ -176,7 +176,7 @@ def test_a_joined_column_can_be_the_target_or_be_learned_from(project):
         ),
     ],
 )
-def test_refusals(project, recipe, towns, status, words):
+def test_errors(project, recipe, towns, status, words):
     project.write("towns.csv", towns)
     error = project.fit(recipe, DATA, status=status).stderr
     assert [word for word in words if word not in error] == []

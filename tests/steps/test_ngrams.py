@@ -55,7 +55,7 @@ def test_marks_belong_to_words_and_rows_of_zeros_are_counted(project):
 
 
 @pytest.mark.parametrize("unit", ["word", "char"])
-def test_gaps_short_rows_and_no_rows(project, unit):
+def test_missing_values_short_rows_and_no_rows(project, unit):
     fit(project, f"ngrams: {{unit: {unit}, range: [3, 4], weight: tfidf}}", ["aa bb cc dd"])
     for cells in ([None], ["a"], ["aa", "bb", "cc"], []):
         made = apply(project, cells).table.drop("k")
@@ -64,10 +64,10 @@ def test_gaps_short_rows_and_no_rows(project, unit):
 
 
 @pytest.mark.parametrize("unit", ["word", "char"])
-def test_runs_partitions_and_buckets_change_nothing(project, tmp_path, monkeypatch, unit):
+def test_chunks_partitions_and_buckets_change_nothing(project, tmp_path, monkeypatch, unit):
     step = f"ngrams: {{max_features: 25, unit: {unit}, range: [1, 2], min_count: 3, weight: tfidf}}"
     whole = fit(project, step, documents(2))
-    monkeypatch.setitem(tokens._RUN_BYTES, unit, 100)
+    monkeypatch.setitem(tokens._CHUNK_BYTES, unit, 100)
     monkeypatch.setattr(buckets, "_FEWEST_ROWS", 50)
     monkeypatch.setattr(buckets, "_VALUES_PER_ROW", 2**60)
     pieces = fit(Project(tmp_path / "pieces", Options(partition_rows=13)), step, documents(2))
@@ -75,7 +75,7 @@ def test_runs_partitions_and_buckets_change_nothing(project, tmp_path, monkeypat
     assert pieces.train.equals(whole.train)
 
 
-def test_a_very_long_cell(project):
+def test_a_very_long_value(project):
     made = fit(project, "ngrams: {range: [1, 2]}", ["up", "up down " * 300_000, "down"]).train.drop("k")
     assert made.rows() == [(0, 0, 1, 0), (300_000, 299_999, 300_000, 300_000), (1, 0, 0, 0)]
 
@@ -85,11 +85,11 @@ def test_a_very_long_cell(project):
     [
         ("ngrams", [None, None], 1, "no values in train"),
         ("ngrams", ["a b", "!"], 1, "unit: char"),
-        ("ngrams: {min_count: 3}", ["aa aa aa", "aa"], 1, "no term stands in 3 train rows"),
+        ("ngrams: {min_count: 3}", ["aa aa aa", "aa"], 1, "no term occurs in 3 training rows"),
         ("ngrams: {range: [2, 1]}", ["aa"], 2, "smaller size first"),
     ],
 )
-def test_refusals(project, step, cells, status, words):
+def test_errors(project, step, cells, status, words):
     assert words in fit(project, step, cells, status).stderr
 
 

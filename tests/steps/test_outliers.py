@@ -22,7 +22,7 @@ BOUNDS = {
 
 
 @pytest.mark.parametrize("options", BOUNDS)
-def test_bounds_per_level_and_overall(project, options):
+def test_bounds_per_category_and_overall(project, options):
     project.fit(f"columns: {{x: [outliers: {{{options}, by: shop}}]}}", {"x": VALUES, "shop": SHOP})
     made = project.apply({"x": [-1e9, 1e9] * 3, "shop": list("aabbzz")}).table["x"]
     wanted = [BOUNDS[options](values) for values in (VALUES[SHOP == "a"], VALUES[SHOP == "b"], VALUES)]
@@ -52,7 +52,7 @@ def test_actions(project, action, wanted):
     assert fitted.train.drop("k").to_dict(as_series=False) == wanted
 
 
-def test_every_bound_is_learned_before_any_row_goes(project):
+def test_every_bound_is_fitted_before_any_row_goes(project):
     table = {"a": VALUES, "b": VALUES[::-1] + VALUES}
     fitted = project.fit("finish: [outliers: {method: zscore, factor: 1, action: drop}]", table)
     kept = np.all([np.abs(stats.zscore(values)) <= 1 for values in table.values()], axis=0)
@@ -61,7 +61,7 @@ def test_every_bound_is_learned_before_any_row_goes(project):
 
 
 @pytest.mark.parametrize("method", ["iqr", "mad"])
-def test_a_level_with_no_spread_has_no_outliers(project, method):
+def test_a_category_with_no_spread_has_no_outliers(project, method):
     table = {"x": [0, 0, 0, 0, 9, 1, 2, 3, 4, 400], "shop": list("aaaaabbbbb")}
     fitted = project.fit(f"columns: {{x: [outliers: {{method: {method}, by: shop}}]}}", table)
     assert fitted.train["x"][4] == 9

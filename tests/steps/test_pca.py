@@ -57,5 +57,5 @@ def test_whitening_does_not_blow_up_a_component_with_no_spread(project):
         ("pca: 1.0", "a,b\n1,2\n3,5\n", 2, "components"),
     ],
 )
-def test_refusals(project, step, table, status, words):
+def test_errors(project, step, table, status, words):
     assert words in project.fit(f"finish: [{step}]", table, status=status).stderr

@@ -42,7 +42,7 @@ def test_as_scikit_learn(project, options):
 
 
 @pytest.mark.parametrize("method", CENTRE_AND_SPREAD)
-def test_by_level_with_the_overall_value_as_fallback(project, method):
+def test_by_category_with_the_overall_value_as_fallback(project, method):
     x, shop = TRAIN["normal"], np.resize(["a", "b", "b"], 101)
     project.fit(f"columns: {{x: [scale: {{method: {method}, by: shop}}]}}", {"x": x, "shop": shop})
     applied = project.apply({"x": [7.0] * 4, "shop": ["a", "b", "new", None]})
@@ -52,7 +52,7 @@ def test_by_level_with_the_overall_value_as_fallback(project, method):
 
 
 @pytest.mark.parametrize("method", CENTRE_AND_SPREAD)
-def test_shared_learns_from_all_the_columns(project, method):
+def test_shared_is_fitted_on_all_the_columns(project, method):
     table = {name: TRAIN[name] for name in ("normal", "negative")}
     centre, spread = CENTRE_AND_SPREAD[method](matrix(table))
     fitted = project.fit(f"finish: [scale: {{method: {method}, shared: true}}]", table)
@@ -73,7 +73,7 @@ def test_a_real_spread_is_kept_at_any_size(project, centre, step):
     assert_allclose(fitted.train["x"], [-1, 1])
 
 
-def test_a_level_with_one_row_takes_the_overall_scale(project):
+def test_a_category_with_one_row_takes_the_overall_scale(project):
     project.fit("columns: {x: [scale: {by: shop}]}", "x,shop\n1,a\n3,a\n8,b\n")
     assert project.apply("x,shop\n9,b\n").table["x"][0] == pytest.approx(1 / np.std([1, 3, 8]))
 

@@ -42,7 +42,7 @@ def test_drop_sparse_keeps_a_share_at_the_limit(project):
 
 @pytest.mark.parametrize("pairs", [2**20, 36])
 def test_drop_correlated_is_a_greedy_walk_over_pairwise_correlations(tmp_path, monkeypatch, pairs):
-    monkeypatch.setattr("prepcli.steps.selection.pruning._PAIRS_AT_ONCE", pairs)
+    monkeypatch.setattr("prepcli.steps.selection._PAIRS_AT_ONCE", pairs)
     rng = np.random.default_rng(1)
     values = rng.normal(size=(200, 2)) @ rng.normal(size=(2, 12)) + rng.normal(0, 0.2, (200, 12))
     values[:, ::2][rng.random((200, 6)) < 0.2] = np.nan
@@ -96,7 +96,9 @@ def table():
         ("f_score", 3, lambda x, y: f_classif(x, y)[0]),
     ],
 )
-def test_linear_scores_are_those_of_scikit_learn_without_the_gaps(project, table, method, classes, reference):
+def test_linear_scores_are_those_of_scikit_learn_without_the_missing_values(
+    project, table, method, classes, reference
+):
     y = np.digitize(table["y"], [0, 4][: classes - 1]) if classes else table["y"].to_numpy()
     table = table.with_columns(y=y, weak=pl.when(pl.row_index() % 5 > 0).then("weak"))
     task = "classes" if classes else "number"
@@ -160,10 +162,10 @@ def test_importance_names_its_extra(project, table, monkeypatch):
         ("prepare: [drop_constant]", 2, "prepare"),
     ],
 )
-def test_refusals(project, table, recipe, status, words):
+def test_errors(project, table, recipe, status, words):
     assert words in project.fit(recipe, table, status=status).stderr
 
 
 def test_drop_correlated_refuses_too_many_columns(project, table, monkeypatch):
-    monkeypatch.setattr("prepcli.steps.selection.pruning.MAX_PCA_COLUMNS", 4)
+    monkeypatch.setattr("prepcli.steps.selection.MAX_PCA_COLUMNS", 4)
     assert "at most 4 columns, not 5" in project.fit("finish: [drop_correlated]", table, status=2).stderr

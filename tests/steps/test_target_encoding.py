@@ -34,7 +34,7 @@ def test_the_full_mapping_is_as_scikit_learn(project, kind, smoothing):
 
 @every_kind
 @every_smoothing
-def test_train_rows_get_what_scikit_learn_learns_from_the_other_folds(project, kind, smoothing):
+def test_train_rows_get_what_scikit_learn_fits_on_the_other_folds(project, kind, smoothing):
     group = np.arange(120) % 3  # As many groups as folds, so that the folds are known.
     recipe = f"target: y\ngroup: g\ncolumns: {{shop: [target_encode: {{smoothing: {smoothing}, folds: 3}}]}}"
     made = project.fit(recipe, {"shop": SHOP, "y": TARGETS[kind], "g": group}).train.drop("y", "g").to_numpy()
@@ -43,7 +43,7 @@ def test_train_rows_get_what_scikit_learn_learns_from_the_other_folds(project, k
         assert_allclose(made[group == fold], wanted, atol=1e-9)
 
 
-def test_later_steps_learn_from_the_out_of_fold_values(project):
+def test_later_steps_are_fitted_on_the_out_of_fold_values(project):
     recipe = "target: y\ncolumns: {shop: [target_encode, scale: {as: scaled}]}"
     train = project.fit(recipe, {"shop": SHOP, "y": NUMBER}).train
     encoded = train["shop"].to_numpy()
@@ -58,7 +58,7 @@ def test_in_time_the_first_rows_are_encoded_like_the_rest(project):
 
 
 @pytest.mark.parametrize("step", [1, 0.5])
-def test_in_time_a_row_learns_from_every_time_but_its_own(project, step):
+def test_in_time_a_row_is_encoded_from_every_time_but_its_own(project, step):
     day = np.arange(120) // 40
     recipe = "target: y\ntime: day\ncolumns: {shop: [target_encode: {smoothing: 0, folds: 3}]}"
     train = project.fit(recipe, {"shop": ["a"] * 120, "y": NUMBER, "day": day * step}).train
@@ -77,7 +77,7 @@ def test_select_by_importance_keeps_its_own_folds_beside_target_encode(project):
     assert forward < shuffled / 2
 
 
-def test_a_gap_stays_a_gap_and_its_row_counts_towards_the_overall_mean(project):
+def test_a_missing_value_stays_missing_and_its_row_counts_towards_the_overall_mean(project):
     table = pl.DataFrame({"shop": ["a", "a", None, "b"], "y": [1.0, 3.0, 12.0, 4.0]})
     project.fit("target: y\ncolumns: {shop: [target_encode: {smoothing: 0, folds: 2}]}", table)
     assert project.apply("k,shop\n1,a\n2,\n3,z\n").table["shop"].to_list() == [2, None, 5]

@@ -78,14 +78,14 @@ def test_rewriting(project, step, pairs):
 
 
 @pytest.mark.parametrize("step", [*REWRITES, "url_parts", "text_stats", "hash: 2"])
-def test_nothing_but_gaps_gives_gaps_and_no_rows_give_none(project, step):
+def test_nothing_but_missing_values_gives_missing_values_and_no_rows_give_none(project, step):
     made = fit(project, step, [None, " "]).train.drop("k")
     assert set(made.null_count().row(0)) == {2}
     assert apply(project, []).table.drop("k").schema == made.schema
 
 
 @pytest.mark.parametrize("step", REWRITES)
-def test_very_long_cells_and_cells_without_words(project, step):
+def test_very_long_values_and_values_without_words(project, step):
     cells = ["cat " * 600_000 + "dog", "x" * 100_000, "dog"]
     assert fit(project, step, cells).train["t"].to_list() == cells
     assert apply(project, ["😀"]).table["t"].to_list() == ["😀"]

@@ -6,7 +6,7 @@ import polars as pl
 
 
 def table(cells):
-    """With a key, so that a row with a gap is still a row."""
+    """With a key, so that a row with a missing value is still a row."""
     return pl.DataFrame({"k": range(len(cells)), "t": pl.Series(cells, dtype=pl.String)})
 
 
@@ -20,7 +20,7 @@ def apply(project, cells, *arguments, status=0):
 
 
 def error_of_damaged(project, **learned):
-    """What `apply` says once the state's first step has these learned values."""
+    """What `apply` says once the state's first step has these fitted parameters."""
     path = project.folder / "fitted/state.json"
     state = json.loads(path.read_bytes())
     state["steps"][0]["learned"] |= learned

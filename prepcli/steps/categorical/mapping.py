@@ -1,4 +1,4 @@
-"""Levels to other levels."""
+"""Map categories to other categories."""
 
 from functools import cached_property
 
@@ -14,38 +14,32 @@ from prepcli.data.categories import (
     declared_categories,
     distinct_categories,
 )
-from prepcli.data.column_data import (
-    MISSING,
-)
+from prepcli.data.column_data import MISSING
 from prepcli.data.errors import RecipeError
 from prepcli.data.schema import Column, output_schema
 from prepcli.data.values.numbers import parse_numbers
 from prepcli.data.values.read_as import READERS
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.counts import category_counts, commonest, sorts_as
-from prepcli.steps import base as options
-from prepcli.steps.base import AtLeastOne, ColumnStep, Fraction, Syntax, Traits, Values, require
+from prepcli.steps.base import AtLeastOne, ColumnStep, Fraction, Syntax, TextList, Traits, Values, require
+from prepcli.steps.categorical.encoding import CategoryList
 
 _STORED = {"number": "float64", "date": "time(us)", "flag": "boolean"}
 
 
-class Kept(Params, frozen=True):
-    levels: list[str]
-    # Rare levels are not saved, but for those that must not be taken for a kept level or for an unseen class.
+class FrequentCategories(CategoryList, frozen=True):
+    # The only rare categories saved: a target's, and those that differ from a frequent one by letter case.
     pooled: list[str] = []  # noqa: RUF012
 
     def __post_init__(self) -> None:
         check_distinct(self.levels + self.pooled)
 
     @classmethod
-    def of(cls, context: Context, levels: pl.Series, stays: Mask) -> "Kept":
-        kept, pooled = levels.filter(stays), levels.filter(~stays)
+    def of(cls, context: Context, categories: pl.Series, stays: Mask) -> "FrequentCategories":
+        kept, pooled = categories.filter(stays), categories.filter(~stays)
         if context.column.role != "target":
             pooled = pooled.filter(pooled.str.to_lowercase().is_in(kept.str.to_lowercase().implode()))
         return cls(kept.to_list(), pooled.to_list())
-
-    def categories(self) -> Categories:
-        return self.table
 
     @cached_property
     def table(self) -> Categories:
@@ -53,22 +47,22 @@ class Kept(Params, frozen=True):
 
 
 class Rare(ColumnStep, frozen=True):
-    """Pool rare and unseen levels into one.
+    """Group rare and unseen categories into one, named by `other`.
 
-    A level stays if it passes every option given: it stands in `min_count` train rows, in `min_share` of
-    them, among the `top` commonest, or in `levels`.
+    A category stays if it meets every option given: it occurs in `min_count` training rows, in `min_share` of
+    them, among the `top` most frequent, or in `levels`.
     """
 
     name = "rare"
     example = "columns:\n  country: [rare: 20, one_hot]"
-    params_type = Kept
+    params_type = FrequentCategories
     reads = "code"
     takes = ("text",)
 
     min_count: AtLeastOne | None = None
     min_share: Fraction | None = None
     top: AtLeastOne | None = None
-    levels: options.TextList | None = None
+    levels: TextList | None = None
     other: str = "other"
 
     def __post_init__(self) -> None:
@@ -90,26 +84,28 @@ class Rare(ColumnStep, frozen=True):
     def outputs(self, context: Context) -> list[OutputColumn]:
         return [OutputColumn(context.name, "text", numeric=sorts_as(context.column) == "number")]
 
-    def fit(self, context: Context) -> Fitting[Kept]:
+    def fit(self, context: Context) -> Fitting[FrequentCategories]:
         allowed = distinct_categories(self.levels or [], context.column)
         if not self.needs_fit:
-            return Kept(allowed)
-        least = max(self.min_count or 0, (self.min_share or 0) * context.rows - 1)
+            return FrequentCategories(allowed)
+        min_count = max(self.min_count or 0, (self.min_share or 0) * context.rows - 1)
         prune = (
-            None if context.column.role == "target" else commonest(sorts_as(context.column), self.top, least)
+            None
+            if context.column.role == "target"
+            else commonest(sorts_as(context.column), self.top, min_count)
         )
-        levels, counts, _ = yield from category_counts(context, prune)
+        categories, counts, _ = yield from category_counts(context, prune)
         stays = (counts >= (self.min_count or 0)) & (counts / context.rows >= (self.min_share or 0))
         if self.top:
             stays[np.argsort(-counts, kind="stable")[self.top :]] = False
         if allowed:
-            stays &= mask(levels.is_in(allowed))
-        return Kept.of(context, levels, stays)
+            stays &= mask(categories.is_in(allowed))
+        return FrequentCategories.of(context, categories, stays)
 
-    def transform(self, params: Kept, batch: Batch) -> list[Values]:
+    def transform(self, params: FrequentCategories, batch: Batch) -> list[Values]:
         codes, other = params.table.codes(batch.cells, batch), len(params.levels)
         if batch.on_target and self.needs_fit:
-            batch.refuse(codes == UNSEEN, "is not a known level")
+            batch.refuse(codes == UNSEEN, "is not a known category")
             codes = np.maximum(codes, MISSING)
         pooled = (codes == UNSEEN) | (codes >= other)
         batch.count(Event.POOLED, pooled)
@@ -126,11 +122,11 @@ class Replacements(Params, frozen=True):
 
 
 class Replace(ColumnStep, frozen=True):
-    """Replace whole values, by a mapping from old to new; `null` makes a gap.
+    """Replace whole values, by a mapping from old to new; `null` sets a value to missing.
 
-    Other values stay. Text stays text, even if all the new values are numbers: `ordinal` makes those. A
-    number column stays one if the new values are numbers. In `prepare` and `finish` it takes the text
-    features, and the numbers too if a key is a number; `replace: {plan: {old: new}}` names the column.
+    Other values stay. Text stays text, even if all the new values are numbers: use `ordinal` to get numbers.
+    A numeric column stays numeric if the new values are numbers. In `prepare` and `finish` it takes the text
+    features, and the numeric ones too if a key is a number; `replace: {plan: {old: new}}` names the column.
     """
 
     name = "replace"
@@ -154,7 +150,7 @@ class Replace(ColumnStep, frozen=True):
         )
 
     def outputs(self, context: Context) -> list[OutputColumn]:
-        if self._keeps_kind(context.column):
+        if self._keeps_type(context.column):
             kind = context.column.kind
             return [OutputColumn(context.name, kind, schema=output_schema(kind, _STORED[kind]))]
         return [OutputColumn(context.name, "text", numeric=sorts_as(context.column) == "number")]
@@ -174,7 +170,7 @@ class Replace(ColumnStep, frozen=True):
             return [batch.column]
         return [set_missing(batch.column, found).fill_null(new.extend_constant(None, 2).gather(codes))]
 
-    def _keeps_kind(self, column: Column) -> bool:
+    def _keeps_type(self, column: Column) -> bool:
         if column.kind not in _STORED:
             return False
         new = pl.Series(list(self.mapping.values()), dtype=pl.String)

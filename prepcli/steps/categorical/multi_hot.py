@@ -1,4 +1,4 @@
-"""Cells that hold several levels."""
+"""Multi-hot encoding, for values that hold several categories."""
 
 import re
 from typing import Annotated
@@ -17,9 +17,9 @@ from prepcli.data.values.parse import read_text
 from prepcli.stats.aggregation import Fitting
 from prepcli.stats.counts import category_counts, commonest
 from prepcli.steps.base import AtLeastOne, ColumnStep, Values
-from prepcli.steps.categorical.encoding import level_column, safe_name
-from prepcli.steps.categorical.mapping import Kept
-from prepcli.steps.text.ngrams import owners, tally
+from prepcli.steps.categorical.encoding import category_column, safe_name
+from prepcli.steps.categorical.mapping import FrequentCategories
+from prepcli.steps.text.ngrams import count_terms, item_rows
 
 _STRING = r"""u?'(?:[^'\\]|\\.)*'|u?"(?:[^"\\]|\\.)*\""""
 _NULL = "None|null|NULL|nan|NaN|<NA>"
@@ -37,26 +37,26 @@ _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)
 _CONTROLS = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f"}
 
 
-def find_lists(cells: pl.Series) -> tuple[Mask, Mask]:
-    """The cells that are a flat list, and those that only start like a list of strings."""
-    whole, broken = np.zeros((2, len(cells)), bool)
-    if (opened := mask(cells.str.contains(r"^(?:[\[{(]|set\()"))).any():
-        cells = cells.filter(opened)
-        whole[opened], broken[opened] = mask(cells.str.contains(_LIST)), mask(cells.str.contains(_START))
-    return whole, broken & ~whole
+def find_lists(column: pl.Series) -> tuple[Mask, Mask]:
+    """Find the values that are flat lists, and those that only start like a list of strings."""
+    is_list, broken = np.zeros((2, len(column)), bool)
+    if (opened := mask(column.str.contains(r"^(?:[\[{(]|set\()"))).any():
+        column = column.filter(opened)
+        is_list[opened], broken[opened] = mask(column.str.contains(_LIST)), mask(column.str.contains(_START))
+    return is_list, broken & ~is_list
 
 
-def list_items(cells: pl.Series) -> tuple[Integers, pl.Series, Mask]:
-    """For the items of flat lists, less the null and empty ones: the cell, the text, and if it was quoted."""
-    inside = cells.str.strip_prefix("set").str.slice(1).str.head(-1)
+def list_items(column: pl.Series) -> tuple[Integers, pl.Series, Mask]:
+    """Parse flat lists. Returns each item's row, its text and whether it was quoted; skips empty items."""
+    inside = column.str.strip_prefix("set").str.slice(1).str.head(-1)
     lists = inside.str.extract_all(f"(?s){_ITEM}")
-    if (is_array := cells.str.contains(f"(?s)^{_ARRAY}$")).any():
+    if (is_array := column.str.contains(f"(?s)^{_ARRAY}$")).any():
         lists = inside.str.extract_all(f"(?s){_LITERAL}").zip_with(is_array, lists)
     items = lists.explode(empty_as_null=False)
     text = per_distinct(items, _values)
     kept = mask(text.is_not_null())
     quoted = mask(items.str.contains(r"""^(?:np\.\w+\()?u?['"]"""))
-    return owners(lists.list.len())[kept], text.filter(kept), quoted[kept]
+    return item_rows(lists.list.len())[kept], text.filter(kept), quoted[kept]
 
 
 def _values(items: pl.Series) -> pl.Series:
@@ -79,20 +79,21 @@ def _unescaped(text: str) -> str:
 
 
 class MultiHot(ColumnStep, frozen=True):
-    """A flag `c_tag` for each tag that stands in `min_count` train rows, for cells such as "red, small".
+    """Multi-hot encode lists of tags, such as "red, small": an indicator column `c_tag` for each tag.
 
-    Tags are trimmed, and a repeat in a cell counts once. A gap has no tags, and gives zeros. Rows with a tag
-    that has no flag are counted.
+    A tag gets a column if it occurs in `min_count` training rows. Tags are trimmed, and a repeat in one row
+    counts once. A missing value has no tags, and is encoded as all zeros. Rows with a tag that has no column
+    are counted.
 
-    A cell that is a whole list, as pandas, NumPy, JSON or PostgreSQL save one, gives its items: `['x', 'y']`,
-    `['x' 'y']`, `["x","y"]`, `{x,y}` or `[]`. A quoted item is one tag, whatever it holds, and a null item is
-    none. A list that is nested or cut short is a bad value. With `lists: false`, brackets and quotes are
-    ordinary characters.
+    A value that is a whole list, as pandas, NumPy, JSON or PostgreSQL save one, gives its items: `['x',
+    'y']`, `['x' 'y']`, `["x","y"]`, `{x,y}` or `[]`. A quoted item is one tag, whatever it contains, and a
+    null item is skipped. A nested or truncated list is a bad value. With `lists: false`, brackets and quotes
+    are ordinary characters.
     """
 
     name = "multi_hot"
     example = "columns:\n  last_ticket: [clean_text, multi_hot: {separator: ' ', min_count: 50}]"
-    params_type = Kept
+    params_type = FrequentCategories
     reads = "text"
     takes = ("text",)
 
@@ -104,58 +105,58 @@ class MultiHot(ColumnStep, frozen=True):
     def outputs(self, context: Context) -> PendingOutputs:
         return PendingOutputs(safe_name(context.name), "flag", min(self.max_levels, 100))
 
-    def fitted_outputs(self, context: Context, params: Kept) -> list[OutputColumn]:
-        return [level_column(context.name, tag, "flag") for tag in params.levels]
+    def fitted_outputs(self, context: Context, params: FrequentCategories) -> list[OutputColumn]:
+        return [category_column(context.name, tag, "flag") for tag in params.levels]
 
-    def fit(self, context: Context) -> Fitting[Kept]:
+    def fit(self, context: Context) -> Fitting[FrequentCategories]:
         prune = (
             None
             if context.column.role == "target"
             else commonest("text", self.max_levels + 1, self.min_count)
         )
-        tags, counts, _ = yield from category_counts(context, prune, self._once_a_row)
+        tags, counts, _ = yield from category_counts(context, prune, self._distinct_tags_per_row)
         stays = counts >= self.min_count
         if not stays.any():
             raise context.error(
-                f"no tag stands in {counted(self.min_count, 'train row')}", "lower `min_count`"
+                f"no tag occurs in {counted(self.min_count, 'training row')}", "lower `min_count`"
             )
         if stays.sum() > self.max_levels:
             raise context.error(
-                f"train has more than the {counted(self.max_levels, 'tag')} that `max_levels` allows",
+                f"the training set has more tags than the {self.max_levels:,} that `max_levels` allows",
                 "check `separator`, or raise `min_count` or `max_levels`",
             )
-        return Kept.of(context, tags, stays)
+        return FrequentCategories.of(context, tags, stays)
 
-    def transform(self, params: Kept, batch: Batch) -> list[Values]:
+    def transform(self, params: FrequentCategories, batch: Batch) -> list[Values]:
         rows, tags, broken = self._tags(batch.column)
         hint = "if its brackets and quotes are part of the tags, set `lists: false`"
         batch.refuse(broken, "starts like a list, but is not a complete, flat list", hint=hint)
         codes = params.table.codes(tags, batch)
-        flagged = (codes >= 0) & (codes < len(params.levels))
-        flags = np.zeros((len(params.levels), len(batch)), bool)
-        flags[codes[flagged], rows[flagged]] = True
+        known = (codes >= 0) & (codes < len(params.levels))
+        indicators = np.zeros((len(params.levels), len(batch)), bool)
+        indicators[codes[known], rows[known]] = True
 
-        def holders(of: Mask) -> Mask:
+        def rows_with(of: Mask) -> Mask:
             return np.bincount(rows[of], minlength=len(batch)) > 0
 
         if batch.on_target:  # A row with no label, or a wrong one, must not look like a set of classes.
-            batch.refuse(unseen := holders(codes == UNSEEN), "has a tag that is not known")
-            batch.count(Event.UNMATCHED, holders(codes >= len(params.levels)))
-            return list(np.where(unseen | broken | mask(batch.column.is_null()), np.nan, flags))
-        # With `min_count`, a tag that train lacked cannot be told from one that was rare there.
-        batch.count(Event.UNSEEN if self.min_count == 1 else Event.UNMATCHED, holders(~flagged))
+            batch.refuse(unseen := rows_with(codes == UNSEEN), "has a tag that is not known")
+            batch.count(Event.UNMATCHED, rows_with(codes >= len(params.levels)))
+            return list(np.where(unseen | broken | mask(batch.column.is_null()), np.nan, indicators))
+        # With `min_count`, an unseen tag cannot be distinguished from one that was rare in training.
+        batch.count(Event.UNSEEN if self.min_count == 1 else Event.UNMATCHED, rows_with(~known))
         batch.count(Event.ZEROED, batch.column.null_count())
-        return list(np.where(broken, np.nan, flags) if broken.any() else flags)
+        return list(np.where(broken, np.nan, indicators) if broken.any() else indicators)
 
     def _tags(self, column: pl.Series) -> tuple[Integers, pl.Series, Mask]:
         """Every tag and its row, and the rows that hold a broken list."""
-        whole, broken = find_lists(column) if self.lists else np.zeros((2, len(column)), bool)
-        rows, tags = self._split(set_missing(column, whole | broken))
-        if whole.any():
-            cells, items, quoted = list_items(column.filter(whole))
-            holders = np.flatnonzero(whole)[cells]
-            places, pieces = self._split(items.filter(~quoted))
-            rows = np.concatenate([rows, holders[quoted], holders[~quoted][places]])
+        is_list, broken = find_lists(column) if self.lists else np.zeros((2, len(column)), bool)
+        rows, tags = self._split(set_missing(column, is_list | broken))
+        if is_list.any():
+            lists, items, quoted = list_items(column.filter(is_list))
+            list_rows = np.flatnonzero(is_list)[lists]
+            positions, pieces = self._split(items.filter(~quoted))
+            rows = np.concatenate([rows, list_rows[quoted], list_rows[~quoted][positions]])
             tags = pl.concat([tags, items.filter(quoted), pieces], rechunk=True)
         return rows, tags, broken
 
@@ -163,9 +164,9 @@ class MultiHot(ColumnStep, frozen=True):
         lists = text.fill_null("").str.split(self.separator)
         tags = lists.explode(empty_as_null=False).str.strip_chars()
         real = tags != ""
-        return owners(lists.list.len())[mask(real)], tags.filter(real)
+        return item_rows(lists.list.len())[mask(real)], tags.filter(real)
 
-    def _once_a_row(self, batch: Batch) -> pl.Series:
+    def _distinct_tags_per_row(self, batch: Batch) -> pl.Series:
         rows, tags, _ = self._tags(batch.column)
         names, codes = ColumnData(tags).codes()
-        return names.gather(tally(rows, codes, len(names)).codes)
+        return names.gather(count_terms(rows, codes, len(names)).codes)

@@ -13,10 +13,9 @@ from prepcli.data.categories import Categories, check_distinct, distinct_categor
 from prepcli.data.messages import quoted
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.counts import sorts_as, top_categories, value_counts
-from prepcli.steps import base as options
-from prepcli.steps.base import ColumnStep, Traits, Values
-from prepcli.steps.categorical.encoding import level_column, safe_name
-from prepcli.steps.text.ngrams import TermCounts, grams, known_tally, owners, runs
+from prepcli.steps.base import ColumnStep, TextList, Traits, Values
+from prepcli.steps.categorical.encoding import category_column, safe_name
+from prepcli.steps.text.ngrams import TermCounts, count_known_terms, item_rows, ngrams_by_size, text_chunks
 
 _SIZES = 2, 4
 
@@ -29,16 +28,16 @@ class Prototypes(Params, frozen=True):
 
     @cached_property
     def table(self) -> tuple[Categories, TermCounts, Integers]:
-        """Their n-grams, how often each has each, and how many each has in all."""
+        """The prototypes' n-grams, each prototype's counts of them, and its total count."""
         text = _padded(pl.Series(self.levels))
-        known = Categories(pl.concat([terms.names for terms in grams(text, "char", _SIZES)]))
-        return known, known_tally(text, "char", _SIZES, known), _sizes(text)
+        known = Categories(pl.concat([terms.names for terms in ngrams_by_size(text, "char", _SIZES)]))
+        return known, count_known_terms(text, "char", _SIZES, known), _sizes(text)
 
-    def scores(self, levels: pl.Series) -> Floats:
-        """A row for each prototype."""
+    def scores(self, categories: pl.Series) -> Floats:
+        """The similarity of each category to each prototype, with a row per prototype."""
         known, own, own_sizes = self.table
-        text = _padded(levels)
-        rows, codes, counts = known_tally(text, "char", _SIZES, known)
+        text = _padded(categories)
+        rows, codes, counts = count_known_terms(text, "char", _SIZES, known)
         shared, edges = [], np.searchsorted(own.rows, np.arange(1, len(self.levels)))
         for its_codes, its_counts in zip(
             np.split(own.codes, edges), np.split(own.counts, edges), strict=True
@@ -51,11 +50,12 @@ class Prototypes(Params, frozen=True):
 
 
 class Similarity(ColumnStep, frozen=True):
-    """A column `c_level` for each of the commonest levels, with how much the cell looks like it, from 0 to 1.
+    """Encode messy categories by their string similarity, from 0 to 1, to the most frequent ones.
 
-    It suits dirty categories, such as job titles, where an unseen level is still like a known one. Both are
-    put in lower case between two spaces, and cut into runs of 2, 3 and 4 characters. The score is the number
-    of runs that they share over the number that either has, repeats included. A gap stays a gap.
+    It makes a column `c_category` for each of the `prototypes` most frequent categories. It suits values such
+    as job titles, where an unseen category still resembles a known one. Both strings are lowercased, padded
+    with a space at each end, and cut into character n-grams of lengths 2 to 4. The score is the number of
+    n-grams that they share over the number that either has, repeats included. A missing value stays missing.
     """
 
     name = "similarity"
@@ -70,15 +70,15 @@ class Similarity(ColumnStep, frozen=True):
         return PendingOutputs(safe_name(context.name), "number", self.prototypes)
 
     def fitted_outputs(self, context: Context, params: Prototypes) -> list[OutputColumn]:
-        return [level_column(context.name, level, "number") for level in params.levels]
+        return [category_column(context.name, category, "number") for category in params.levels]
 
     def fit(self, context: Context) -> Fitting[Prototypes]:
         return Prototypes((yield from top_categories(context, self.prototypes)).values.to_list())
 
     def transform(self, params: Prototypes, batch: Batch) -> list[Values]:
-        levels, codes = batch.cells.codes()
-        gap = np.full((len(params.levels), 1), np.nan)
-        scores = np.hstack([*(params.scores(run) for _, run in runs(levels, "char")), gap])
+        categories, codes = batch.cells.codes()
+        missing = np.full((len(params.levels), 1), np.nan)
+        scores = np.hstack([*(params.scores(run) for _, run in text_chunks(categories, "char")), missing])
         return [each[codes] for each in scores]
 
 
@@ -105,16 +105,16 @@ def are_typos(values: pl.Series, categories: pl.Series, similarity: float) -> Ma
     found = mask(ours.list.join("") == theirs.list.join("")).copy()
     aligned = ~found & mask(ours.list.len() == theirs.list.len())
     ours, theirs = ours.filter(aligned), theirs.filter(aligned)
-    pairs = np.flatnonzero(aligned)[owners(ours.list.len())]
+    pairs = np.flatnonzero(aligned)[item_rows(ours.list.len())]
     ours, theirs = ours.explode(empty_as_null=False), theirs.explode(empty_as_null=False)
     differs = mask(ours != theirs)
     differs = differs & (np.bincount(pairs[differs], minlength=len(found)) == 1)[pairs]
     if differs.any():
-        found[pairs[differs]] = _are_misspelt_words(ours.filter(differs), theirs.filter(differs), similarity)
+        found[pairs[differs]] = _are_word_typos(ours.filter(differs), theirs.filter(differs), similarity)
     return found
 
 
-def _are_misspelt_words(ours: pl.Series, theirs: pl.Series, similarity: float) -> Mask:
+def _are_word_typos(ours: pl.Series, theirs: pl.Series, similarity: float) -> Mask:
     from rapidfuzz.distance import OSA
     from rapidfuzz.process import cpdist
 
@@ -135,7 +135,7 @@ def _letters(words: pl.Series) -> pl.Series:
     return words.str.split("").list.unique().list.sort().list.join("")
 
 
-_MOST_LEVELS = 2000  # Every distinct spelling is compared with each of them.
+_MAX_CATEGORIES = 2000  # Every distinct spelling is compared with each of them.
 _LONGEST = 200  # The cost of a comparison grows with the square of the length.
 _PAIRS_AT_ONCE = 2**20
 
@@ -144,17 +144,17 @@ class Spellings(Params, frozen=True):
     listed_in_full = ("fixes",)
 
     fixes: dict[str, str]
-    levels: list[str]  # The right spellings, commonest first.
-    spared: list[str] = []  # noqa: RUF012  # Near one of those, but too common in train to be a slip.
+    levels: list[str]  # The correct spellings, most frequent first.
+    spared: list[str] = []  # noqa: RUF012  # Near one of those, but too frequent in training to be a typo.
 
     def __post_init__(self) -> None:
         check_distinct([*self.levels, *self.spared, *self.fixes])
         if stray := set(self.fixes.values()) - set(self.levels):
-            raise ValueError(f"a fix leads to {quoted(min(stray))}, which is not among the levels")
+            raise ValueError(f"a fix leads to {quoted(min(stray))}, which is not among the categories")
 
     @cached_property
     def table(self) -> tuple[Categories, pl.Series]:
-        """The spellings whose fate is settled, and what each becomes."""
+        """The spellings that were decided at fit, and what each becomes."""
         staying = [*self.levels, *self.spared]
         return Categories([*staying, *self.fixes]), pl.Series(
             [*staying, *self.fixes.values()], dtype=pl.String
@@ -162,23 +162,24 @@ class Spellings(Params, frozen=True):
 
 
 class FixTypos(ColumnStep, frozen=True):
-    """Map a rare spelling to a much commoner one that is near it. `explain` lists each.
+    """Fix typos in categories: map a rare spelling to a similar, much more frequent one.
 
-    A typo is one or two edits (a character inserted, deleted, changed, or swapped with the next) within one
-    word, however long the rest is: one edit in a word of 5 letters or more, two from 10 letters, and in 4
-    letters only a swapped or doubled one. The first letter must be right, or swapped with the second, so
-    Zambia is no typo of Gambia. Symbols, Roman numerals, and words with a digit or a Chinese character must
-    be equal. Spellings that differ only in case, or in the spaces and punctuation between words, match too.
+    `explain` lists each fix. A typo is one or two edits (a character inserted, deleted, changed, or swapped
+    with the next) within one word, however long the rest is: one edit in a word of 5 letters or more, two
+    from 10 letters, and in 4 letters only a swapped or doubled one. The first letter must be right, or
+    swapped with the second, so Zambia is not a typo of Gambia. Symbols, Roman numerals, and words with a
+    digit or a Chinese character must be equal. Spellings that differ only in case, or in the spaces and
+    punctuation between words, match too.
 
-    The whole spellings must also reach `similarity`: 1 less the edits over the longer length. A value below
-    0.8 also admits edits in shorter words, in the first letter and in Chinese characters.
+    The whole spellings must also reach `similarity`: 1 minus the edits over the longer length. A value below
+    0.8 also allows edits in shorter words, in the first letter and in Chinese characters.
 
-    A spelling goes to the most similar category that has `ratio` times as many train rows; one that train
-    lacks counts as one row. It stays as it is if two are equally similar, or if it is over 200 characters
-    long. Only the 2,000 commonest categories can be right spellings.
+    A spelling is mapped to the most similar category that has `ratio` times as many training rows; one that
+    was not seen in training counts as one row. It stays as it is if two are equally similar, or if it is over
+    200 characters long. Only the 2,000 most frequent categories can be correct spellings.
 
-    The step has no dictionary, so a rare Iceland beside a common Ireland is a typo. With `levels`, those are
-    the right spellings, and any other goes to the most similar of them, however common it is.
+    The step has no dictionary, so a rare Iceland beside a frequent Ireland is a typo. With `levels`, those
+    are the correct spellings, and any other is mapped to the most similar of them, however frequent it is.
     """
 
     name = "fix_typos"
@@ -188,7 +189,7 @@ class FixTypos(ColumnStep, frozen=True):
     takes = ("text",)
 
     similarity: Annotated[float, Meta(gt=0, le=1)] = USUAL_SIMILARITY
-    levels: options.TextList | None = None
+    levels: TextList | None = None
     ratio: Annotated[float, Meta(gt=1)] = 5
 
     @property
@@ -206,30 +207,30 @@ class FixTypos(ColumnStep, frozen=True):
     def fit(self, context: Context) -> Fitting[Spellings]:
         if self.levels:
             return Spellings({}, distinct_categories(self.levels, context.column))
-        levels, counts, _ = yield from top_categories(context, _MOST_LEVELS)
+        categories, counts, _ = yield from top_categories(context, _MAX_CATEGORIES)
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= self.ratio)]
-        levels, counts = levels.gather(order), counts[order]
-        # A slip that is common itself is no right spelling, so no fix leads to another.
-        right = self._nearest(levels, levels, (counts, counts)) < 0
-        levels, counts = levels.filter(right), counts[right]
+        categories, counts = categories.gather(order), counts[order]
+        # A typo that is itself frequent is not a correct spelling, so no fix leads to another.
+        right = self._nearest(categories, categories, (counts, counts)) < 0
+        categories, counts = categories.filter(right), counts[right]
 
         def is_near(values: pl.Series) -> Mask:
-            return (self._nearest(values, levels) >= 0) & ~mask(values.is_in(levels.implode()))
+            return (self._nearest(values, categories) >= 0) & ~mask(values.is_in(categories.implode()))
 
         found = yield from value_counts(
             lambda batch: batch.column, "text", lambda rows: rows.filter(is_near(rows["value"]))
         )
         near = is_near(found.values)
         values = found.values.filter(near)
-        codes = self._nearest(values, levels, (found.counts[near], counts))
-        fixes = dict(zip(values.filter(codes >= 0), levels.gather(codes[codes >= 0]), strict=True))
-        return Spellings(fixes, levels.to_list(), values.filter(codes < 0).to_list())
+        codes = self._nearest(values, categories, (found.counts[near], counts))
+        fixes = dict(zip(values.filter(codes >= 0), categories.gather(codes[codes >= 0]), strict=True))
+        return Spellings(fixes, categories.to_list(), values.filter(codes < 0).to_list())
 
     def transform(self, params: Spellings, batch: Batch) -> list[Values]:
-        settled, results = params.table
+        known, results = params.table
 
         def fixed(values: pl.Series) -> pl.Series:
-            codes = settled.exact_codes(values)
+            codes = known.exact_codes(values)
             new = codes < 0
             codes[new] = self._nearest(values.filter(new), results[: len(params.levels)])
             return results.extend_constant(None, 1).gather(codes).fill_null(values)
@@ -239,37 +240,37 @@ class FixTypos(ColumnStep, frozen=True):
         return [after]
 
     def _nearest(
-        self, values: pl.Series, levels: pl.Series, counts: tuple[Integers, Integers] | None = None
+        self, values: pl.Series, categories: pl.Series, counts: tuple[Integers, Integers] | None = None
     ) -> Integers:
-        """For each value, the most similar level, or -1. Given both counts, it must be much commoner."""
+        """Each value's most similar category, or -1. With `counts`, it must be much more frequent."""
         from rapidfuzz.distance import OSA
         from rapidfuzz.process import cdist
 
         found = np.full(len(values), -1)
-        own, theirs = _digits(values), _digits(levels)
+        own, theirs = _digits(values), _digits(categories)
         kinds = Categories(theirs.drop_nulls().unique())
         own_kinds, their_kinds = kinds.exact_codes(own), kinds.exact_codes(theirs)
-        hopeful, lower = np.flatnonzero(own_kinds >= 0), levels.str.to_lowercase()
+        candidates, lower = np.flatnonzero(own_kinds >= 0), categories.str.to_lowercase()
         choices, first_spelling = lower.to_list(), mask(lower.is_first_distinct())
-        least, size = max(self.similarity - 1e-6, 1e-6), max(_PAIRS_AT_ONCE // max(len(levels), 1), 1)
-        for start in range(0, len(hopeful), size):
-            rows = hopeful[start : start + size]
-            spelt = values.gather(rows).str.to_lowercase()
-            scores = cdist(spelt.to_list(), choices, scorer=OSA.normalized_similarity, score_cutoff=least)
+        least, size = max(self.similarity - 1e-6, 1e-6), max(_PAIRS_AT_ONCE // max(len(categories), 1), 1)
+        for start in range(0, len(candidates), size):
+            rows = candidates[start : start + size]
+            lowered = values.gather(rows).str.to_lowercase()
+            scores = cdist(lowered.to_list(), choices, scorer=OSA.normalized_similarity, score_cutoff=least)
             scores *= own_kinds[rows, None] == their_kinds
             if counts is not None:
                 scores *= counts[0][rows, None] * self.ratio <= counts[1]
             ours, near = np.nonzero(scores)
             if len(ours):
-                scores[ours, near] *= are_typos(spelt.gather(ours), lower.gather(near), self.similarity)
+                scores[ours, near] *= are_typos(lowered.gather(ours), lower.gather(near), self.similarity)
             best = scores.max(axis=1, keepdims=True)
-            # Categories that differ only in letter case are no tie: the commonest wins.
+            # Categories that differ only in letter case are no tie: the most frequent wins.
             alone = ((scores == best) & first_spelling).sum(axis=1) == 1
             found[rows] = np.where((best[:, 0] > 0) & alone, scores.argmax(axis=1), -1)
         return found
 
 
 def _digits(values: pl.Series) -> pl.Series:
-    """What two spellings must share to be compared at all; a gap if one is too long."""
+    """The digits, which two spellings must share to be compared at all. Null if a value is too long."""
     numbers = values.str.replace_all(r"\D+", " ").str.strip_chars()
     return set_missing(numbers, mask(values.str.len_chars() > _LONGEST))

@@ -1,4 +1,4 @@
-"""Levels to the target's mean, cross-fitted so that no train row sees its own target."""
+"""Target encoding, cross-fitted so that no training row is encoded with its own target."""
 
 from functools import cached_property, reduce
 from typing import Annotated, Any, Literal, NamedTuple
@@ -9,31 +9,29 @@ from msgspec import Meta
 from prepcli.data.arrays import Floats, Integers, distinct
 from prepcli.data.batch import Batch, Context, CrossFit, Event, OutputColumn, PendingOutputs
 from prepcli.data.categories import UNSEEN, Categories
-from prepcli.data.column_data import (
-    MISSING,
-)
+from prepcli.data.column_data import MISSING
 from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params, aggregate
 from prepcli.stats.counts import category_counts, value_counts
 from prepcli.stats.moments import Moments, merge_moments, moments_per_code
 from prepcli.steps.base import ColumnStep, Traits, Values
-from prepcli.steps.categorical.encoding import level_column, safe_name
+from prepcli.steps.categorical.encoding import category_column, safe_name
 
 _MOST_MEANS = 20_000_000
 
 
-class Means(Params, frozen=True):
+class TargetMeans(Params, frozen=True):
     overall: float
     levels: dict[str, float]
     of_class: str | None = None
 
 
-class Encodings(Params, frozen=True):
-    means: Annotated[list[Means], Meta(min_length=1)]
+class TargetEncodings(Params, frozen=True):
+    means: Annotated[list[TargetMeans], Meta(min_length=1)]
 
     def __post_init__(self) -> None:
         if any(list(other.levels) != list(self.means[0].levels) for other in self.means[1:]):
-            raise ValueError("the classes have different levels")
+            raise ValueError("the classes have different categories")
 
     def categories(self) -> Categories:
         return self.known
@@ -44,22 +42,22 @@ class Encodings(Params, frozen=True):
 
     @cached_property
     def tables(self) -> list[Floats]:
-        """Indexed by code, so each ends with the values for an unseen level and for a gap."""
+        """One lookup table per class, indexed by code. The last two entries are for unseen and missing."""
         return [np.array([*means.levels.values(), means.overall, np.nan]) for means in self.means]
 
 
 class TargetEncode(ColumnStep, frozen=True):
-    """The target's mean for each level, shrunk towards the overall mean, as TargetEncoder does.
+    """Target-encode each category as the target's mean, shrunk to the overall mean, as TargetEncoder does.
 
-    Train rows get out-of-fold values, and later steps learn from those. All other rows get the full mapping,
-    and unseen levels the overall mean. The folds are shuffled, and keep together the rows that the split
-    does: a group, duplicates, or equal times. Two classes give the share of the one that sorts last; three or
-    more make `c_class` each.
+    Training rows get out-of-fold values, and later steps are fitted on those. All other rows get the mapping
+    from the whole training set, and unseen categories get the overall mean. The folds are shuffled, and keep
+    together the rows that the split does: a group, duplicates, or equal times. A binary target gives the
+    share of the class that sorts last; three or more classes give a column `c_class` each.
     """
 
     name = "target_encode"
     example = "target: churned\ncolumns:\n  city: [target_encode]"
-    params_type = Encodings
+    params_type = TargetEncodings
     reads = "code"
     takes = ("text",)
 
@@ -75,44 +73,48 @@ class TargetEncode(ColumnStep, frozen=True):
             return [OutputColumn(context.name, "number")]
         return PendingOutputs(safe_name(context.name), "number")
 
-    def fitted_outputs(self, context: Context, params: Encodings) -> list[OutputColumn]:
+    def fitted_outputs(self, context: Context, params: TargetEncodings) -> list[OutputColumn]:
         if len(params.means) == 1:
             return [OutputColumn(context.name, "number")]
-        return [level_column(context.name, means.of_class or "", "number") for means in params.means]
+        return [category_column(context.name, means.of_class or "", "number") for means in params.means]
 
-    def fit(self, context: Context) -> Fitting[Encodings]:
+    def fit(self, context: Context) -> Fitting[TargetEncodings]:
         assert context.target is not None
-        levels = Categories((yield from category_counts(context)).values)
+        categories = Categories((yield from category_counts(context)).values)
         classes: list[str | None] = [None]
         if context.task == "classes":
             classes = (
                 yield from value_counts(lambda batch: batch.target, context.target.kind)
             ).values.to_list()
             classes = classes if len(classes) > 2 else classes[-1:]
-        if len(classes) * len(levels) > _MOST_MEANS or len(classes) > 1000:
-            what = f"{counted(len(levels), 'level')} by {counted(len(classes), 'class', 'classes')}"
+        if len(classes) * len(categories) > _MOST_MEANS or len(classes) > 1000:
+            what = f"{len(categories):,} categories by {counted(len(classes), 'class', 'classes')}"
             raise context.error(
                 f"{what} are too many", "put `rare` first; for a number target, say `task: number`"
             )
         means, context.scratch = [], []
-        for label, per_fold in zip(classes, (yield from _moments(levels, classes, self.folds)), strict=True):
+        for label, per_fold in zip(
+            classes, (yield from _moments(categories, classes, self.folds)), strict=True
+        ):
             if np.count_nonzero([fold.size.sum() for fold in per_fold]) < 2:
                 raise context.error(
-                    "train has too few rows with a target, or too few groups or times, for two folds"
+                    "too few training rows with a target, or too few groups or times, for two folds"
                 )
             *each, overall, _ = self._table(merge_moments(per_fold)).tolist()
-            means.append(Means(overall, dict(zip(levels.names.to_list(), each, strict=True)), label))
+            means.append(
+                TargetMeans(overall, dict(zip(categories.names.to_list(), each, strict=True)), label)
+            )
             context.scratch.append(self._out_of_fold(per_fold))
-        return Encodings(means)
+        return TargetEncodings(means)
 
-    def transform(self, params: Encodings, batch: Batch) -> list[Values]:
+    def transform(self, params: TargetEncodings, batch: Batch) -> list[Values]:
         codes = params.known.codes(batch.cells, batch)
         batch.count(Event.UNSEEN, codes == UNSEEN)
         return [table[codes] for table in params.tables]
 
-    def transform_train(self, params: Encodings, batch: Batch, scratch: list[Floats]) -> list[Values]:
-        places = _places(params.known.exact_codes(batch.cells), scratch[0].shape[1], batch)
-        return [table.take(places) for table in scratch]
+    def transform_train(self, params: TargetEncodings, batch: Batch, scratch: list[Floats]) -> list[Values]:
+        indexes = _table_indexes(params.known.exact_codes(batch.cells), scratch[0].shape[1], batch)
+        return [table.take(indexes) for table in scratch]
 
     def _out_of_fold(self, per_fold: list[Moments]) -> Floats:
         """For each fold, the table that the other folds give."""
@@ -121,59 +123,63 @@ class TargetEncode(ColumnStep, frozen=True):
         return np.array([self._table(merge_moments(known)) for known in others])
 
     def _table(self, found: Moments) -> Floats:
-        """From moments per level, the gap's last, to a table as in `Encodings.tables`."""
+        """Compute a lookup table from the moments per category, of which the last is for missing values."""
         size, mean = found.size, found.mean
         overall = (size * mean).sum() / size.sum()
         if self.smoothing == "auto":
             variance = (found.squares + size * (mean - overall) ** 2).sum() / size.sum()
-            trust = variance * size / (variance * size + found.variance)
+            weight = variance * size / (variance * size + found.variance)
         else:
-            trust = size / (size + self.smoothing)
-        values = np.where(np.isnan(trust), overall, trust * mean + (1 - trust) * overall)
+            weight = size / (size + self.smoothing)
+        values = np.where(np.isnan(weight), overall, weight * mean + (1 - weight) * overall)
         return np.append(values[:-1], [overall, np.nan])
 
 
-class _Cells(NamedTuple):
-    """Moments of the target in some cells of the table of folds by levels; `places` is None for all cells."""
+class _FoldMoments(NamedTuple):
+    """The target's moments at some indexes of the table of folds by categories; None is all of them."""
 
-    places: Integers | None
+    indexes: Integers | None
     moments: list[Moments]  # One for each class.
 
 
-def _places(codes: Integers, width: int, batch: Batch) -> Integers:
-    """In a table of folds by levels. Negative codes count from the end of a fold's row."""
+def _table_indexes(codes: Integers, width: int, batch: Batch) -> Integers:
+    """Indexes into a table of folds by categories. Negative codes count from the end of a fold's row."""
     return codes + width * (np.asarray(batch.fold, np.int64) + (codes < 0))
 
 
-def _moments(levels: Categories, classes: list[str | None], count: int) -> Fitting[list[list[Moments]]]:
-    """For each class and fold, the target's moments per level."""
-    width = len(levels) + 1
+def _moments(categories: Categories, classes: list[str | None], count: int) -> Fitting[list[list[Moments]]]:
+    """For each class and fold, the target's moments per category."""
+    width = len(categories) + 1
     labels = None if classes == [None] else Categories(map(str, classes))
 
-    def measure(batch: Batch) -> _Cells:
-        cells = _places(levels.exact_codes(batch.cells), width, batch)
+    def measure(batch: Batch) -> _FoldMoments:
+        keys = _table_indexes(categories.exact_codes(batch.cells), width, batch)
         target: Any = batch.target.numbers() if labels is None else labels.exact_codes(batch.target)
-        if (gaps := np.isnan(target) if labels is None else target == MISSING).any():
-            cells, target = cells[~gaps], target[~gaps]
-        places, codes = distinct(cells)
+        if (missing := np.isnan(target) if labels is None else target == MISSING).any():
+            keys, target = keys[~missing], target[~missing]
+        indexes, codes = distinct(keys)
         values = [target] if labels is None else ((target == code) * 1.0 for code in range(len(labels)))
-        return _Cells(places, [moments_per_code(each, codes, len(places), ranges=False) for each in values])
+        return _FoldMoments(
+            indexes, [moments_per_code(each, codes, len(indexes), ranges=False) for each in values]
+        )
 
-    def add(total: _Cells, part: _Cells) -> _Cells:
+    def add(total: _FoldMoments, part: _FoldMoments) -> _FoldMoments:
         for whole, moments in zip(total.moments, part.moments, strict=True):
-            merged = Moments(*(field[part.places] for field in whole)).merged(moments)
+            merged = Moments(*(field[part.indexes] for field in whole)).merged(moments)
             for field, values in zip(whole[:3], merged, strict=False):
-                field[part.places] = values
+                field[part.indexes] = values
         return total
 
-    def merge(parts: list[_Cells]) -> _Cells:
-        if parts[0].places is None:
+    def merge(parts: list[_FoldMoments]) -> _FoldMoments:
+        if parts[0].indexes is None:
             return reduce(add, parts)
         unused = np.broadcast_to(0.0, width * count)
         return reduce(
             add,
             parts,
-            _Cells(None, [Moments._make([*np.zeros((3, width * count)), unused, unused]) for _ in classes]),
+            _FoldMoments(
+                None, [Moments._make([*np.zeros((3, width * count)), unused, unused]) for _ in classes]
+            ),
         )
 
     total = yield from aggregate(measure, merge)

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from prepcli.expressions.formula import Formula
 
 
-class Evaluates(Step, frozen=True):
-    """The parser is imported on first use, as most recipes have no expression."""
+class ExpressionStep(Step, frozen=True):
+    """A step that evaluates an expression. The parser is imported on first use, as few recipes need it."""
 
     syntax = Syntax.OWN_COLUMNS
 
@@ -55,16 +55,16 @@ class Evaluates(Step, frozen=True):
                 read_as == "remainder" and (column != 0).any()
                 for (_, read_as), column in zip(formula.reads, batch.columns, strict=True)
             ):
-                hint += "; a whole number from 2^53 up stays exact only if train had such numbers"
+                hint += "; a whole number from 2^53 up stays exact only if the training set had one"
             batch.refuse(bad, f"`{self.expression}` has no value", None, hint)
         return values
 
 
-class Derive(Evaluates, ColumnStep, frozen=True):
-    """Make columns, by a mapping from new names to expressions; each may use those above it.
+class Derive(ExpressionStep, ColumnStep, frozen=True):
+    """Compute new columns, by a mapping from names to expressions; each may use those above it.
 
-    An expression may take the name of a column that it reads, and then replaces it. Where it has no finite
-    value, as in division by zero, the row has a bad value.
+    A new column may take the name of a column that it reads, and then replaces it. Where an expression has no
+    finite value, as in division by zero, the row has a bad value.
     """
 
     name = "derive"
@@ -99,12 +99,12 @@ class Derive(Evaluates, ColumnStep, frozen=True):
 
     def transform(self, params: None, batch: Batch) -> list[Values]:
         values = self.evaluate(batch)
-        # CSV could not tell the two apart.
+        # In CSV, an empty string is a missing value.
         return [values.replace("", None) if values.dtype == pl.String else values]
 
 
 class Drop(ShapeStep, frozen=True):
-    """Drop columns. `apply` needs no input that reaches only dropped columns."""
+    """Drop columns. `apply` does not need an input that only dropped columns depend on."""
 
     name = "drop"
     example = "finish: [drop: [last_ticket, city]]"
@@ -115,7 +115,7 @@ class Drop(ShapeStep, frozen=True):
 
 
 class Keep(ShapeStep, frozen=True):
-    """Drop every feature but these. Columns with a role stay, and so does the order."""
+    """Drop every feature except these. Columns with a role stay, and the order is unchanged."""
 
     name = "keep"
     example = "target: churned\nfinish: [keep: [age, plan]]"

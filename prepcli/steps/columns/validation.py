@@ -19,10 +19,10 @@ from prepcli.data.values.dates import ORDERS, TIME, check_format, iso_text
 from prepcli.data.values.numbers import whole_numbers
 from prepcli.data.values.parse import read_dates
 from prepcli.data.values.read_as import ReadAs
-from prepcli.steps import base as options
 from prepcli.steps.base import (
     EVERY_TYPE,
     ColumnStep,
+    TextList,
     Traits,
     Values,
     declared_date,
@@ -33,20 +33,20 @@ from prepcli.steps.base import (
 _DAYS_ONLY = r"(?:[^%]|%[-_0]?[YymbBdejaAFD%])*"  # A format with no time of day.
 
 
-class _Dates(NamedTuple):
+class _DateCast(NamedTuple):
     schema: ColumnSchema
     in_days: bool  # Dates that came without a time of day go out without one.
 
 
 class Cast(ColumnStep, frozen=True):
-    """Make a column a number, integer, text, date or flag. A cell that is none is a bad value.
+    """Convert a column to a number, integer, text, date or boolean (`flag`).
 
-    Cells are read as in any file: `$1,200` and `12%` are numbers, and true, false, 1 and 0 are flags.
-    `integer` rounds nothing, and is exact up to 64 bits. `text` spells equal values alike, so 1.0 becomes 1;
-    to keep a column as it was typed, use `read: types`.
+    A value that cannot be converted is a bad value. Values are parsed as in any file: `$1,200` and `12%` are
+    numbers, and true, false, 1 and 0 are booleans. `integer` rounds nothing, and is exact up to 64 bits.
+    `text` formats equal values alike, so 1.0 becomes 1; to keep a column as it was typed, use `read: types`.
 
-    For `date`, `format` is day-first, month-first, year-first or a format such as '%d.%m.%y'; spellings that
-    leave no doubt are accepted beside it. For `text`, it is the format to write dates in.
+    For `date`, `format` is day-first, month-first, year-first or a format such as '%d.%m.%y'; unambiguous
+    dates in other formats are accepted too. For `text`, it is the format to write dates in.
     """
 
     name = "cast"
@@ -75,19 +75,19 @@ class Cast(ColumnStep, frozen=True):
 
     def inputs(self, context: Context) -> list[tuple[Column, ReadAs]]:
         column = context.column
-        if self.to == "integer":  # The cells have digits that a float has not.
+        if self.to == "integer":  # The unparsed values have digits that a float loses.
             return [(column, "number"), (column, "remainder"), (column, "cells")]
         if self.to == "text":
             return [(column, "date" if self.format else "string")]
         return [(column, "cells" if self.format else self.to)]
 
-    def prepared(self, context: Context) -> _Dates:
+    def prepared(self, context: Context) -> _DateCast:
         schema = context.column.schema
         if self.format is None or self.format in ORDERS or schema.type == "date":
             in_days = schema.stored == "date"
         else:
             in_days = re.fullmatch(_DAYS_ONLY, self.format) is not None
-        return _Dates(replace(schema, type="date", dates=self.format), in_days and self.to == "date")
+        return _DateCast(replace(schema, type="date", dates=self.format), in_days and self.to == "date")
 
     def outputs(self, context: Context) -> list[OutputColumn]:
         schema = output_schema("date", "date") if context.prepared.in_days else None
@@ -102,12 +102,12 @@ class Cast(ColumnStep, frozen=True):
         if self.to == "number":
             return [column.cast(pl.Float64)]
         if self.to == "date":
-            dates = _formatted(batch) if self.format else column
+            dates = _parse_dates(batch) if self.format else column
             return [per_distinct(dates, iso_text) if batch.prepared.in_days else dates]
         return [column.dt.to_string(self.format).str.strip_chars() if self.format else column]
 
 
-def _formatted(batch: Batch) -> pl.Series:
+def _parse_dates(batch: Batch) -> pl.Series:
     read = read_dates(batch.column, batch.prepared.schema, "point")
     if read.ambiguity:
         batch.refuse(read.ambiguity.rows, read.ambiguity.reason, hint=read.ambiguity.hint, ambiguity=True)
@@ -125,19 +125,19 @@ def _integers(batch: Batch) -> pl.Series:
 
 
 class _Rules(NamedTuple):
-    forms: list[ReadAs]
-    levels: Categories | None
+    reads: list[ReadAs]
+    categories: Categories | None
 
 
 class Require(ColumnStep, frozen=True):
-    """Check values, at fit and in every `apply`. One that breaks a rule is a bad value.
+    """Validate values, at fit and in every `apply`. One that breaks a rule is a bad value.
 
-    `min` and `max` are numbers or dates, and are allowed themselves; a date alone is its midnight. `levels`
-    lists what is allowed, letter case included. `pattern` must match the whole cell. Gaps pass, unless there
-    is `present: true`. `otherwise: missing` blanks and counts the values that break a rule; a word where a
-    bound needs a number is still a bad value.
+    `min` and `max` are inclusive, and are numbers or dates; a date alone is its midnight. `levels` lists the
+    allowed categories, and is case-sensitive. `pattern` must match the whole value. Missing values pass,
+    unless `present: true`. `otherwise: missing` sets the values that break a rule to missing, and counts
+    them; text where a bound needs a number is still a bad value.
 
-    The others stay as they came. The check runs even if the column is dropped later.
+    Valid values stay as they are. The check runs even if the column is dropped later.
     """
 
     name = "require"
@@ -146,7 +146,7 @@ class Require(ColumnStep, frozen=True):
 
     min: float | str | None = None
     max: float | str | None = None
-    levels: options.TextList | None = None
+    levels: TextList | None = None
     pattern: str | None = None
     present: bool = False
     otherwise: Literal["stop", "missing"] = "stop"
@@ -155,7 +155,10 @@ class Require(ColumnStep, frozen=True):
         bounds = [bound for bound in (self.min, self.max) if bound is not None]
         has_rule = bounds or self.levels or self.pattern is not None or self.present
         require(has_rule, "give `min`, `max`, `levels`, `pattern` or `present`")
-        require(not (self.present and self.otherwise == "missing"), "`present` cannot be met by blanking")
+        require(
+            not (self.present and self.otherwise == "missing"),
+            "`present` cannot be used with `otherwise: missing`",
+        )
         values = list(map(_value, bounds))
         if len(bounds) == 2:
             require(
@@ -164,7 +167,7 @@ class Require(ColumnStep, frozen=True):
             require(values[0] <= values[1], "`min` is above `max`")
         if self.pattern is not None:
             pattern_groups(self.pattern)
-            pattern_groups(_whole(self.pattern))
+            pattern_groups(_anchored(self.pattern))
 
     @property
     def traits(self) -> Traits:
@@ -177,22 +180,24 @@ class Require(ColumnStep, frozen=True):
         )
 
     def inputs(self, context: Context) -> list[tuple[Column, ReadAs]]:
-        return [(context.column, read_as) for read_as in context.prepared.forms]
+        return [(context.column, read_as) for read_as in context.prepared.reads]
 
     def prepared(self, context: Context) -> _Rules:
         column = context.column
-        forms: list[ReadAs] = ["cells"]
+        reads: list[ReadAs] = ["cells"]
         if (bound := self.max if self.min is None else self.min) is not None:
             read_as: ReadAs = "date" if isinstance(bound, str) else "number"
             message = f"{quoted(column.name)} holds dates, so its bounds must be dates"
             require(column.kind != "date" or read_as == "date", message, "write them as 2024-01-31")
-            forms.append(read_as)
+            reads.append(read_as)
         if self.levels or self.pattern is not None:
-            forms.append("level")
+            reads.append("level")
         if self.present:
-            forms.append("key")
-        levels = Categories(dict.fromkeys(declared_categories(self.levels, column))) if self.levels else None
-        return _Rules(forms, levels)
+            reads.append("key")
+        categories = (
+            Categories(dict.fromkeys(declared_categories(self.levels, column))) if self.levels else None
+        )
+        return _Rules(reads, categories)
 
     def outputs(self, context: Context) -> list[OutputColumn]:
         column = context.column
@@ -200,9 +205,9 @@ class Require(ColumnStep, frozen=True):
         return [OutputColumn(context.name, column.kind, schema=schema, numeric=column.numeric)]
 
     def transform(self, params: None, batch: Batch) -> list[Values]:
-        read = dict(zip(batch.prepared.forms, batch.columns, strict=True))
+        read = dict(zip(batch.prepared.reads, batch.columns, strict=True))
         wrong = np.zeros(len(batch), bool)
-        for rows, reason in self._breaches(read, batch.prepared.levels):
+        for rows, reason in self._violations(read, batch.prepared.categories):
             if self.otherwise == "stop":
                 batch.refuse(rows & ~wrong, reason)
             wrong |= rows
@@ -212,22 +217,22 @@ class Require(ColumnStep, frozen=True):
             wrong |= mask(read[read_as].is_null())
         return [set_missing(batch.column, wrong)]
 
-    def _breaches(
-        self, read: dict[ReadAs, pl.Series], levels: Categories | None
+    def _violations(
+        self, read: dict[ReadAs, pl.Series], categories: Categories | None
     ) -> Iterator[tuple[Mask, str]]:
         for bound, side, breaks in ((self.min, "below the minimum", lt), (self.max, "above the maximum", gt)):
             if isinstance(bound, str):
                 yield mask(breaks(read["date"].to_physical(), _value(bound))), f"is {side} {bound}"
             elif bound is not None:
                 yield mask(breaks(read["number"].cast(pl.Float64), bound)), f"is {side} {bound:.15g}"
-        if levels is not None:
+        if categories is not None:
             yield (
-                levels.exact_codes(read["level"]) == UNSEEN,
-                f"is not one of {listed(map(quoted, levels.names))}",
+                categories.exact_codes(read["level"]) == UNSEEN,
+                f"is not one of {listed(map(quoted, categories.names))}",
             )
         if self.pattern is not None:
             yield (
-                mask(~read["level"].str.contains(_whole(self.pattern))),
+                mask(~read["level"].str.contains(_anchored(self.pattern))),
                 f"does not match {quoted(self.pattern)}",
             )
         if self.present:
@@ -242,5 +247,5 @@ def _value(bound: float | str) -> float:
     return moment
 
 
-def _whole(pattern: str) -> str:
+def _anchored(pattern: str) -> str:
     return rf"\A(?:{pattern})\z"

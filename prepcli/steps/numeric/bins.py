@@ -1,4 +1,4 @@
-"""Numbers to the bins that they fall in."""
+"""Discretize numbers into bins."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -21,24 +21,24 @@ _KMEANS_POINTS, _KMEANS_ROUNDS = 10_000, 300
 _FEW_EDGES = 32  # Up to here, comparing with each is quicker than a search.
 
 
-class Cuts(Params, frozen=True):
+class BinEdges(Params, frozen=True):
     edges: Annotated[list[float], Meta(min_length=1)]
-    minimum: float | None = None  # Train's, where it is the first edge.
-    range: tuple[float, float] | None = None  # Train's, if the edges were learned.
+    minimum: float | None = None  # The training minimum, if it is the first edge.
+    range: tuple[float, float] | None = None  # The training range, if the edges were fitted.
 
     def __post_init__(self) -> None:
-        if not _rises(self.edges) or self.minimum not in (None, self.edges[0]):
+        if not _is_increasing(self.edges) or self.minimum not in (None, self.edges[0]):
             raise ValueError("the edges are not in order")
 
     @classmethod
-    def of(cls, minimum: float, maximum: float, edges: Floats) -> "Cuts":
+    def of(cls, minimum: float, maximum: float, edges: Floats) -> "BinEdges":
         distinct = np.unique(edges).tolist()
         return cls(
             distinct, distinct[0] if distinct[0] == minimum else None, (float(minimum), float(maximum))
         )
 
     def codes(self, values: Floats) -> NDArray[np.int32]:
-        """That of a gap means nothing."""
+        """The bin of each value. That of a missing value is arbitrary."""
         edges = np.array(self.edges)
         if self.minimum is not None:
             edges[0] = np.nextafter(edges[0], np.inf)
@@ -51,18 +51,18 @@ class Cuts(Params, frozen=True):
 
 
 class Bin(ColumnStep, frozen=True):
-    """The bin that each value falls in, as a code from 0 or as one of `labels`.
+    """Discretize numbers into bins, given as codes from 0 or as `labels`.
 
-    Bins hold equal shares of train (`quantile`), are equally wide (`uniform`), or gather around the means of
-    clusters (`kmeans`; past 10,000 values, those of as many quantiles). Or `edges` gives the inner cut
-    points, and nothing is learned. A value on an edge goes up, unless the edge was learned and is train's
-    minimum. Equal edges merge into one, so there may be fewer bins than asked for. New extremes join the end
-    bins, and are counted as clipped.
+    Bins hold equal shares of the training set (`quantile`), are equally wide (`uniform`), or surround the
+    centers of clusters (`kmeans`; past 10,000 values, it clusters that many quantiles). Or `edges` gives the
+    inner cut points, and nothing is fitted. A value on an edge goes to the upper bin, unless the edge was
+    fitted and is the training minimum. Equal edges merge, so there may be fewer bins than requested. Values
+    outside the training range go to the end bins, and are counted as clipped.
     """
 
     name = "bin"
     example = "columns:\n  income: [bin: 4]\n  age: [bin: {edges: [30, 60], labels: [young, middle, old]}]"
-    params_type = Cuts
+    params_type = BinEdges
 
     bins: Annotated[int, Meta(ge=2, le=10_000)] = 5
     method: Literal["quantile", "uniform", "kmeans"] = "quantile"
@@ -72,7 +72,7 @@ class Bin(ColumnStep, frozen=True):
     def __post_init__(self) -> None:
         count = self.bins if self.edges is None else len(self.edges) + 1
         if self.edges is not None:
-            require(_rises(self.edges), "`edges` must go from low to high")
+            require(_is_increasing(self.edges), "`edges` must go from low to high")
             require(
                 self.method == "quantile" and self.bins in (5, count),
                 "`bins` and `method` have no use with `edges`",
@@ -83,7 +83,7 @@ class Bin(ColumnStep, frozen=True):
                 f"{count:,} bins need {count:,} labels, not {len(self.labels):,}",
                 "`edges` are the inner cut points, with a bin beyond each end" if self.edges else None,
             )
-            require(all(label.strip() for label in self.labels), "a label is blank, which is a gap")
+            require(all(label.strip() for label in self.labels), "a label is blank, which is a missing value")
 
     @property
     def traits(self) -> Traits:
@@ -92,22 +92,22 @@ class Bin(ColumnStep, frozen=True):
     def outputs(self, context: Context) -> list[OutputColumn]:
         return [OutputColumn(context.name, "text" if self.labels else "number")]
 
-    def fit(self, context: Context) -> Fitting[Cuts]:
+    def fit(self, context: Context) -> Fitting[BinEdges]:
         if self.edges is not None:
-            return Cuts(self.edges)
-        cuts = Cuts.of(*(yield from self._edges(context)))
-        if (count := len(cuts.edges) + 1) < self.bins:
-            text = f"train's values give {counted(count, 'bin')}, not {self.bins:,}"
+            return BinEdges(self.edges)
+        fitted = BinEdges.of(*(yield from self._edges(context)))
+        if (count := len(fitted.edges) + 1) < self.bins:
+            text = f"the training values give {counted(count, 'bin')}, not {self.bins:,}"
             if self.labels:
                 raise context.error(f"{text}, so the labels do not fit", "ask for fewer, or give `edges`")
             context.notice(text)
-        return cuts
+        return fitted
 
-    def check(self, context: Context, params: Cuts) -> None:
+    def check(self, context: Context, params: BinEdges) -> None:
         if self.labels and len(self.labels) != len(params.edges) + 1:
             raise ValueError("its edges do not fit its labels")
 
-    def transform(self, params: Cuts, batch: Batch) -> list[Values]:
+    def transform(self, params: BinEdges, batch: Batch) -> list[Values]:
         values = batch.numbers()
         codes = pl.Series(params.codes(values))
         if params.range:
@@ -117,7 +117,7 @@ class Bin(ColumnStep, frozen=True):
         return [set_missing(codes, np.isnan(values))]
 
     def _edges(self, context: Context) -> Fitting[tuple[float, float, Floats]]:
-        """Train's minimum and maximum, and the inner edges."""
+        """The training minimum and maximum, and the inner edges."""
         if self.method == "quantile":
             shares = np.arange(self.bins + 1) / self.bins
             found = (yield from quantiles(context, shares))[:, 0]
@@ -132,15 +132,15 @@ class Bin(ColumnStep, frozen=True):
         else:
             shares = (np.arange(_KMEANS_POINTS) + 0.5) / _KMEANS_POINTS
         points = np.sort((yield from quantiles(context, shares))[:, 0])
-        means = _cluster_means(points - low, _middles(even) - low) + low
-        return low, overall.high[0], _middles(means) if len(means) > 1 else even[:1]
+        means = _cluster_means(points - low, _midpoints(even) - low) + low
+        return low, overall.high[0], _midpoints(means) if len(means) > 1 else even[:1]
 
 
-def _rises(values: Sequence[float]) -> bool:
+def _is_increasing(values: Sequence[float]) -> bool:
     return all(low < high for low, high in pairwise(values))
 
 
-def _middles(values: Floats) -> Floats:
+def _midpoints(values: Floats) -> Floats:
     return (values[:-1] + values[1:]) / 2
 
 
@@ -148,7 +148,7 @@ def _cluster_means(points: Floats, means: Floats) -> Floats:
     """Lloyd's algorithm on sorted points, where each cluster is a run of them."""
     count, slack = len(means), 1e-9 * points[-1]
     for _ in range(_KMEANS_ROUNDS):
-        starts = np.unique(np.append(0, np.searchsorted(points, _middles(means))))
+        starts = np.unique(np.append(0, np.searchsorted(points, _midpoints(means))))
         starts = starts[starts < len(points)]
         sizes = np.diff(starts, append=len(points))
         moved = np.add.reduceat(points, starts) / sizes

@@ -1,25 +1,28 @@
-"""Fixed functions of numbers: logarithms, roots, units, rounding and polynomial features."""
+"""Mathematical transforms: logarithms, roots, units, rounding, polynomial features and power transforms."""
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import combinations, combinations_with_replacement
-from math import comb
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from msgspec import Meta
 
-from prepcli.data.arrays import Floats, floats
+from prepcli.data.arrays import Floats, present
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
 from prepcli.data.limits import MAX_COLUMNS
+from prepcli.stats.aggregation import Fitting, Params, aggregate
+from prepcli.stats.moments import is_flat
+from prepcli.stats.quantiles import extremes
 from prepcli.steps.base import ColumnStep, Invertible, Positive, Traits, Values, require
 from prepcli.steps.multivariate import MultiColumnStep
 
 
-class Curve(Invertible, frozen=True):
-    """A function of one number. Where it has no finite value, the cell is a bad value."""
+class Elementwise(Invertible, frozen=True):
+    """An invertible function of one number. An input with no finite result is a bad value."""
 
-    cure: ClassVar[str | None] = None
+    domain_hint: ClassVar[str | None] = None
 
     def forward(self, params: Any, values: Floats) -> Floats:
         raise NotImplementedError
@@ -29,7 +32,7 @@ class Curve(Invertible, frozen=True):
 
     def transform(self, params: Any, batch: Batch) -> list[Values]:
         values = batch.numbers()
-        return [_finite(values, self.forward(params, values), batch, f"has no {self.name}", self.cure)]
+        return [_finite(values, self.forward(params, values), batch, f"has no {self.name}", self.domain_hint)]
 
     def inverse_transform(self, params: Any, batch: Batch) -> list[Values]:
         values = batch.numbers()
@@ -38,12 +41,12 @@ class Curve(Invertible, frozen=True):
         ]
 
 
-class Log(Curve, frozen=True):
-    """The logarithm of each value plus `offset`; natural, unless there is a `base`."""
+class Log(Elementwise, frozen=True):
+    """Take the logarithm of each value plus `offset`: the natural one, unless there is a `base`."""
 
     name = "log"
     example = "columns:\n  income: [log: 10]"
-    cure = "log needs values above 0; log1p takes zeros, and power takes any number"
+    domain_hint = "log needs values above 0; log1p takes zeros, and power takes any number"
     traits = Traits(vectorized=True)
 
     base: Positive | None = None
@@ -63,12 +66,12 @@ class Log(Curve, frozen=True):
         return (np.exp(values) if self.base is None else np.power(self.base, values)) - self.offset
 
 
-class Log1p(Curve, frozen=True):
-    """The natural logarithm of 1 plus each value, for counts and amounts that may be 0."""
+class Log1p(Elementwise, frozen=True):
+    """Take the natural logarithm of 1 plus each value, for counts and amounts that may be 0."""
 
     name = "log1p"
     example = "columns:\n  support_calls: [log1p]"
-    cure = "log1p needs values above -1; power takes any number"
+    domain_hint = "log1p needs values above -1; power takes any number"
     traits = Traits(vectorized=True)
 
     def forward(self, params: None, values: Floats) -> Floats:
@@ -78,12 +81,12 @@ class Log1p(Curve, frozen=True):
         return np.expm1(values)
 
 
-class Sqrt(Curve, frozen=True):
-    """The square root. Inverting a negative value is a bad value."""
+class Sqrt(Elementwise, frozen=True):
+    """Take the square root. In `invert`, a negative value is a bad value."""
 
     name = "sqrt"
     example = "columns:\n  support_calls: [sqrt]"
-    cure = "sqrt needs values of 0 or more; power takes any number"
+    domain_hint = "sqrt needs values of 0 or more; power takes any number"
     traits = Traits(vectorized=True)
 
     def forward(self, params: None, values: Floats) -> Floats:
@@ -142,10 +145,11 @@ class Round(ColumnStep, frozen=True):
 
 
 class Polynomial(MultiColumnStep, ColumnStep, frozen=True):
-    """Products of up to `degree` columns, as PolynomialFeatures makes them without the bias.
+    """Add polynomial and interaction features up to `degree`, as PolynomialFeatures does without the bias.
 
-    The columns stay, and `a_x_a`, `a_x_b` ... follow at the end; a chain goes on with those alone.
-    `interactions_only` leaves out the products that take a column twice. A product with a gap is a gap.
+    The input columns stay, and `a_x_a`, `a_x_b` ... are added at the end; the rest of a chain applies to the
+    new columns only. `interactions_only` leaves out the products that use a column twice. A product with a
+    missing value is missing.
     """
 
     name = "polynomial"
@@ -158,7 +162,7 @@ class Polynomial(MultiColumnStep, ColumnStep, frozen=True):
     def outputs(self, context: Context) -> list[OutputColumn]:
         width = len(context.columns)
         count = sum(
-            comb(width if self.interactions_only else width + size - 1, size)
+            math.comb(width if self.interactions_only else width + size - 1, size)
             for size in range(2, self.degree + 1)
         )
         require(count, "`interactions_only` needs two columns or more")
@@ -173,15 +177,181 @@ class Polynomial(MultiColumnStep, ColumnStep, frozen=True):
         ]
 
     def transform(self, params: None, batch: Batch) -> Sequence[Values]:
-        width = len(batch.columns)
-        made: dict[tuple[int, ...], Floats] = {
-            (index,): floats(column) for index, column in enumerate(batch.columns)
-        }
+        width = len(batch.data)
+        products: dict[tuple[int, ...], Floats] = {(i,): each.numbers() for i, each in enumerate(batch.data)}
         for term in self._terms(width):
-            made[term] = made[term[:1]] * made[term[1:]]
-        return [*made.values()][width:]
+            products[term] = products[term[:1]] * products[term[1:]]
+        return [*products.values()][width:]
 
     def _terms(self, width: int) -> Iterator[tuple[int, ...]]:
         choose = combinations if self.interactions_only else combinations_with_replacement
         for size in range(2, self.degree + 1):
             yield from choose(range(width), size)
+
+
+_BINS = 2048
+# Bounds on the exponent of e: below the first, distinct values merge; above the second, they are unwieldy.
+_SAFE = (-22.0, 40.0)
+_FINITE = (-300.0, 300.0)
+
+
+class PowerParams(Params, frozen=True, rename={"power": "lambda"}):
+    power: float
+    reference: float | None = None
+
+
+class Power(Elementwise, frozen=True):
+    """Reduce skew with a Yeo-Johnson or Box-Cox transform, as PowerTransformer does without standardizing.
+
+    Lambda is fitted by maximum likelihood. `box-cox` needs values above 0. Where the usual formula would
+    overflow or merge distinct values, as it does for years, the step uses a saved reference value and a
+    bounded lambda, with a notice.
+    """
+
+    name = "power"
+    example = "columns:\n  income: [power: yeo-johnson, scale]"
+    params_type = PowerParams
+    domain_hint = "box-cox needs values above 0; yeo-johnson takes any number"
+
+    method: Literal["yeo-johnson", "box-cox"] = "yeo-johnson"
+
+    def fit(self, context: Context) -> Fitting[PowerParams]:
+        """Make one pass for the range of the signed logarithms, and one for a fine histogram of them.
+
+        Both transforms are functions of that logarithm, so the search for lambda needs only the histogram.
+        """
+        ends = self._logs((yield from aggregate(self._extremes, lambda parts: extremes(np.hstack(parts))))[0])
+        low, high = ends.tolist()
+        if not low <= high:
+            raise context.empty()
+        if is_flat(np.diff(ends), np.maximum(np.abs(ends).max(), 1e-300))[0]:
+            context.notice("the training spread is zero, so lambda is 1")
+            return PowerParams(1.0)
+        points, weights = yield from self._histogram(low, high)
+        mean = float((weights * points).sum())
+        deviation = np.sqrt((weights * (points - mean) ** 2).sum())
+        center = 0.0 if self.method == "yeo-johnson" and low < 0 < high else mean
+        power = self._max_likelihood(points, weights, center, self._lambda_bounds(low, high, center, _FINITE))
+        floor = _SAFE[0] - min(0.0, float(np.log(deviation)))  # Close values merge sooner.
+        least, most = self._lambda_bounds(low, high, 0.0, (min(floor, -1.0), _SAFE[1]))
+        if least <= power <= most:
+            return PowerParams(power)
+        power = float(np.clip(power, *self._lambda_bounds(low, high, center, _SAFE)))
+        reference = float(self._from_logs(np.array(center))) if center else None
+        context.notice(
+            "the usual formula would overflow or merge values, so lambda is bounded"
+            + (f" and values are taken relative to {reference:.6g}" if reference else "")
+        )
+        return PowerParams(power, reference)
+
+    def forward(self, params: PowerParams, values: Floats) -> Floats:
+        return self._transform_logs(self._logs(values), params.power, self._center(params))
+
+    def backward(self, params: PowerParams, values: Floats) -> Floats:
+        power, center = params.power, self._center(params)
+        if self.method == "box-cox":
+            return np.exp(_inverse_box_cox(values, power) + center)
+        sign, power = (-1, 2 - power) if center < 0 else (1, power)
+        values, center = values * sign, abs(center)
+        zero = _box_cox(np.array(-center), power)
+        below = -_inverse_box_cox((zero - values) * np.exp(power * center), 2 - power)
+        return self._from_logs(
+            sign * np.where(values >= zero, _inverse_box_cox(values, power) + center, below)
+        )
+
+    def _transform_logs(self, logs: Floats, power: float, center: float) -> Floats:
+        """The transform, shifted and scaled to be 0 with slope 1 where the logarithm is `center`."""
+        if center < 0 and self.method == "yeo-johnson":
+            return -self._transform_logs(-logs, 2 - power, -center)
+        result = _box_cox(logs - center if center else logs, power)
+        if self.method == "yeo-johnson" and (negative := logs < 0).any():
+            stretched = _box_cox(-logs[negative], 2 - power) * np.exp(-power * center)
+            result[negative] = _box_cox(np.array(-center), power) - stretched
+        return result
+
+    def _max_likelihood(
+        self, points: Floats, weights: Floats, center: float, bounds: tuple[float, float]
+    ) -> float:
+        drift = float((weights * points).sum()) - center
+
+        def loss(power: float) -> float:
+            values = self._transform_logs(points, power, center)
+            values -= (weights * values).sum()
+            return float(np.log((weights * values * values).sum()) / 2 - power * drift)
+
+        # The loss is convex, so a golden-section search finds its least value.
+        (low, high), cut = bounds, (5**0.5 - 1) / 2
+        left, right = high - cut * (high - low), low + cut * (high - low)
+        at_left, at_right = loss(left), loss(right)
+        while high - low > 1e-8 * max(1.0, abs(left)):
+            if at_left < at_right:
+                high, right, at_right = right, left, at_left
+                left = high - cut * (high - low)
+                at_left = loss(left)
+            else:
+                low, left, at_left = left, right, at_right
+                right = low + cut * (high - low)
+                at_right = loss(right)
+        return (low + high) / 2
+
+    def _lambda_bounds(
+        self, low: float, high: float, center: float, exponents: tuple[float, float]
+    ) -> tuple[float, float]:
+        """The lambdas for which the exponent stays within bounds over the training range."""
+        least, most = -1e12, 1e12
+        for end in (low, high):
+            if end != center:
+                # On the negative side the exponent is (2 - lambda) times the distance from zero.
+                origin = 2 if self.method == "yeo-johnson" and min(end, center) < 0 else 0
+                ends = sorted(origin + exponent / (end - center) for exponent in exponents)
+                least, most = max(least, ends[0]), min(most, ends[1])
+        return (least, most) if least <= most else (1.0, 1.0)
+
+    def _histogram(self, low: float, high: float) -> Fitting[tuple[Floats, Floats]]:
+        """Two weighted points for each bin, with the mean and variance of the logarithms in it."""
+        width = (high - low) / _BINS
+
+        def measure(batch: Batch) -> Floats:
+            positions = present(self._logs(batch.numbers()))
+            positions -= low
+            positions /= width
+            bins = positions.astype(np.int64)
+            positions -= bins
+            return np.array(
+                [np.bincount(bins, w, _BINS + 1) for w in (None, positions, positions**2)], np.float64
+            )
+
+        sums = yield from aggregate(measure, lambda parts: reduce(np.add, parts))
+        bins = np.flatnonzero(sums[0])
+        size, first, second = sums[:, bins]
+        mean = first / size
+        deviation = np.sqrt(np.maximum(second / size - mean**2, 0))
+        points = low + width * np.concatenate([bins + mean - deviation, bins + mean + deviation])
+        return points, np.tile(size, 2) / (2 * size.sum())
+
+    def _extremes(self, batch: Batch) -> Floats:
+        """The minimum and maximum of the values that have a logarithm."""
+        values = batch.numbers()[None]
+        return extremes(np.where(values > 0, values, np.nan) if self.method == "box-cox" else values)
+
+    def _logs(self, values: Floats) -> Floats:
+        if self.method == "box-cox":
+            return np.log(np.where(values > 0, values, np.nan))
+        return np.copysign(np.log1p(np.abs(values)), values) if (values < 0).any() else np.log1p(values)
+
+    def _from_logs(self, logs: Floats) -> Floats:
+        return np.exp(logs) if self.method == "box-cox" else np.copysign(np.expm1(np.abs(logs)), logs)
+
+    def _center(self, params: PowerParams) -> float:
+        return 0.0 if params.reference is None else float(self._logs(np.array([params.reference]))[0])
+
+
+def _box_cox(logs: Floats, power: float) -> Floats:
+    if not power:
+        return logs.copy()
+    result = np.asarray(power * logs)
+    return np.divide(np.expm1(result, out=result), power, out=result)
+
+
+def _inverse_box_cox(values: Floats, power: float) -> Floats:
+    return np.log1p(np.where(power * values > -1, power * values, np.nan)) / power if power else values

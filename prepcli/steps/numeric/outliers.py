@@ -1,4 +1,4 @@
-"""Values out of bounds, learned or fixed."""
+"""Handle values outside fitted or fixed bounds."""
 
 from statistics import NormalDist
 from typing import Literal
@@ -23,7 +23,7 @@ class Bounds(Params, frozen=True):
     high: float | None = None
 
 
-class _Rule(Step, frozen=True):
+class _OutlierRule(Step, frozen=True):
     name = "outliers"
     params_type = PerGroup[Bounds]
 
@@ -45,44 +45,45 @@ class _Rule(Step, frozen=True):
             require(self.percentiles == (1, 99), "`percentiles` needs `method: percentile`")
 
     def fit(self, context: Context) -> Fitting[PerGroup[Bounds]]:
-        levels = yield from groups(self.by)
-        low, high, spread = yield from self._middle(context, levels)
+        grouping = yield from groups(self.by)
+        low, high, spread = yield from self._central_range(context, grouping)
         reach = (self.factor or _FACTORS.get(self.method, 0)) * spread
-        flat = is_flat(spread, np.maximum(np.abs(low), np.abs(high)))
-        if flat.any():
-            where = "" if flat[-1] else f" for {counted(int(flat.sum()), 'level')} of `by`"
-            context.notice(f"the spread in train is zero{where}, so nothing there is an outlier")
-        return levels.params(
-            lambda no, *ends: Bounds() if no else Bounds(*ends), flat, low - reach, high + reach
+        constant = is_flat(spread, np.maximum(np.abs(low), np.abs(high)))
+        if constant.any():
+            where = "" if constant[-1] else f" for {counted(int(constant.sum()), 'group')} of `by`"
+            context.notice(f"the training spread is zero{where}, so nothing there is an outlier")
+        return grouping.params(
+            lambda no, *ends: Bounds() if no else Bounds(*ends), constant, low - reach, high + reach
         )
 
-    def _middle(self, context: Context, levels: Groups) -> Fitting[tuple[Floats, Floats, Floats]]:
-        """The ends of the middle of the values, and their spread."""
+    def _central_range(self, context: Context, grouping: Groups) -> Fitting[tuple[Floats, Floats, Floats]]:
+        """The low and high ends of the central values, and their spread."""
         if self.method == "zscore":
-            found = yield from moments(context, levels)
+            found = yield from moments(context, grouping)
             return found.mean, found.mean, found.deviation
         if self.method == "mad":
-            (median,) = yield from quantiles(context, [0.5], levels)
+            (median,) = yield from quantiles(context, [0.5], grouping)
             (own,) = yield from quantiles(
-                context, [0.5], levels, lambda b: np.abs(b.numbers() - levels.spread(median, b))
+                context, [0.5], grouping, lambda b: np.abs(b.numbers() - grouping.spread(median, b))
             )
-            if levels:
+            if grouping:
                 own[-1:] = (
                     yield from quantiles(context, [0.5], pick=lambda b: np.abs(b.numbers() - median[-1]))
                 )[0]
             return median, median, own / NormalDist().inv_cdf(0.75)
         shares = [0.25, 0.75] if self.method == "iqr" else np.divide(self.percentiles, 100)
-        low, high = yield from quantiles(context, shares, levels)
+        low, high = yield from quantiles(context, shares, grouping)
         return low, high, high - low
 
 
-class Outliers(_Rule, ColumnStep, frozen=True):
-    """Clip, drop, flag or blank the values that lie far from the rest of train.
+class Outliers(_OutlierRule, ColumnStep, frozen=True):
+    """Detect outliers, and clip them, drop their rows, mark them or set them to missing.
 
-    The bounds lie `factor` spreads out: 1.5 interquartile ranges beyond the quartiles (`iqr`), 3 standard
-    deviations from the mean (`zscore`), or 3.5 median absolute deviations, scaled by 1.4826, from the median
-    (`mad`); or they are the `percentiles`. `flag` makes `c_outlier`. `drop` is a row step, with every
-    column's bounds learned before any row goes. On the target, it changes train only.
+    The bounds are fitted on the training set, `factor` spreads out: 1.5 interquartile ranges beyond the
+    quartiles (`iqr`), 3 standard deviations from the mean (`zscore`), or 3.5 median absolute deviations,
+    scaled by 1.4826, from the median (`mad`). Or they are the `percentiles`, which with `clip` is
+    winsorizing. `flag` adds the indicator `c_outlier`. `drop` is a row step, and fits every column's bounds
+    before it drops any row. On the target, it changes the training set only.
     """
 
     example = "columns:\n  monthly_spend: [outliers: {method: iqr, factor: 3, action: clip}]"
@@ -114,7 +115,7 @@ class Outliers(_Rule, ColumnStep, frozen=True):
         return [np.clip(values, np.fmax(low, -np.inf), np.fmin(high, np.inf))]
 
 
-class DropOutliers(_Rule, RowStep, frozen=True):
+class DropOutliers(_OutlierRule, RowStep, frozen=True):
     @property
     def traits(self) -> Traits:
         return Traits(by=self.by)
@@ -126,7 +127,7 @@ class DropOutliers(_Rule, RowStep, frozen=True):
 
 
 class Clip(ColumnStep, frozen=True):
-    """Bring values within fixed bounds. On the target, it changes train only."""
+    """Clip values to fixed bounds. On the target, it changes the training set only."""
 
     name = "clip"
     example = "columns:\n  support_calls: [clip: {min: 0, max: 5}]"

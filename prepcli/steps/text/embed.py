@@ -1,4 +1,4 @@
-"""Text to the vectors of a pretrained sentence model."""
+"""Sentence embeddings from a pretrained ONNX model."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ _KEY = "location"  # A tensor's file is its `external_data` entry with this key.
 
 
 def external_files(network: Path) -> list[str]:
-    """Sorted, and relative to the network's folder. Raises ValueError if the network is damaged."""
+    """List a network's external weight files, relative to its folder. Raises ValueError if it is damaged."""
     with network.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         if content.find(_KEY.encode()) < 0:  # Most networks have none, and need not be parsed.
             return []
@@ -52,7 +52,7 @@ def _locations(message: Any) -> Iterator[str]:
                 yield from _locations(each)
 
 
-# Never a quantised one: it rounds by the range of its whole input.
+# Never a quantized one: it rounds by the range of its whole input.
 _NETWORKS = "onnx/model.onnx", "model.onnx"
 
 
@@ -108,7 +108,7 @@ class ModelFiles:
         return path if path.is_file() else None
 
     def _fetch(self, name: str) -> Path | None:
-        """None only if the file is known to be absent. One that is out of reach could change the vectors."""
+        """Download a file. None means known to be absent: an unreachable one could change the vectors."""
         with needs_extra("embed", "embed"):
             from huggingface_hub import errors, hf_hub_download, utils
         try:
@@ -202,7 +202,7 @@ class SentenceModel:
 
 
 def network(model: str, revision: str, weights_digest: str | None, max_tokens: int) -> SentenceModel:
-    """Loaded once for each process, however many partitions and columns use it."""
+    """Load a model once per process, however many partitions and columns use it."""
     with _LOADING:
         return _load(model, revision, weights_digest, max_tokens)
 
@@ -224,7 +224,7 @@ _POOLINGS: dict[Pooling, Callable[[Floats], Floats]] = {
 _MOST_TOKENS = 8192
 
 
-class Model(Params, frozen=True):
+class EmbeddingParams(Params, frozen=True):
     revision: Annotated[str, Meta(pattern="^[0-9a-f]{40}([0-9a-f]{24})?$")]
     size: Annotated[int, Meta(ge=1, le=MAX_COLUMNS)]
     max_tokens: Annotated[int, Meta(ge=3, le=_MOST_TOKENS)]
@@ -254,21 +254,22 @@ class _ModelSettings(Struct):
 
 
 class Embed(TextStep, frozen=True):
-    """A pretrained sentence model's vector for each text, as `c_0`, `c_1` and so on. Needs the extra `embed`.
+    """Embed each text with a pretrained sentence model, as `c_0`, `c_1` and so on. Needs the extra `embed`.
 
     `model` is a name on the Hugging Face hub, or a folder relative to the recipe, with `tokenizer.json` and
     `onnx/model.onnx` or `model.onnx`. None of a model's code is run. The state saves the hub's commit, which
     `apply` then fetches, or a digest of the folder's tokenizer, network and weights, which `apply` checks.
 
-    Pooling, scaling to length 1, the default prompt, the number of values and the most tokens follow the
+    Pooling, scaling to length 1, the default prompt, the number of dimensions and the token limit follow the
     model's Sentence Transformers settings; without those, it takes the mean of the tokens, unscaled. Offline,
     `fit` stops unless the cache has each settings file or records that the model has none. Longer texts are
-    cut, and counted as clipped. A gap stays a gap. Each distinct text takes some milliseconds.
+    truncated, and counted as clipped. A missing value stays missing. Each distinct text takes some
+    milliseconds.
     """
 
     name = "embed"
     example = "columns:\n  last_ticket: [embed: Xenova/all-MiniLM-L6-v2]"
-    params_type = Model
+    params_type = EmbeddingParams
     traits = Traits(paths_or_names=("model",), fixed=True)
 
     model: Annotated[str, Meta(min_length=1)]
@@ -280,10 +281,10 @@ class Embed(TextStep, frozen=True):
     def outputs(self, context: Context) -> PendingOutputs:
         return PendingOutputs(context.name, "number", 384)
 
-    def fitted_outputs(self, context: Context, params: Model) -> list[OutputColumn]:
+    def fitted_outputs(self, context: Context, params: EmbeddingParams) -> list[OutputColumn]:
         return [OutputColumn(f"{context.name}_{index}", "number") for index in range(params.size)]
 
-    def fit(self, context: Context) -> Fitting[Model]:
+    def fit(self, context: Context) -> Fitting[EmbeddingParams]:
         yield from ()
         files = ModelFiles(self.model, None)
         assert files.revision is not None
@@ -297,7 +298,7 @@ class Embed(TextStep, frozen=True):
         model = network(context.prepared, files.revision, files.weights_digest, max_tokens)
         whole = model.tokens("a")[0].shape[1]
         size = min(shared.truncate_dim or whole, whole)
-        return Model(
+        return EmbeddingParams(
             files.revision,
             size,
             max_tokens,
@@ -310,7 +311,7 @@ class Embed(TextStep, frozen=True):
             truncated=size < whole,
         )
 
-    def transform(self, params: Model, batch: Batch) -> list[Values]:
+    def transform(self, params: EmbeddingParams, batch: Batch) -> list[Values]:
         model = network(batch.prepared, params.revision, params.weights_digest, params.max_tokens)
         prompt = params.prompt.lower() if params.lower else params.prompt
         skipped = 0 if params.pool_prompt else model.prompt_length(prompt)
@@ -340,7 +341,7 @@ def _most_tokens(files: ModelFiles) -> int:
 
 
 def _pooling(files: ModelFiles) -> tuple[Pooling, bool, bool]:
-    """Also whether the result is scaled to length 1, and whether a prompt's tokens count."""
+    """The pooling mode, whether the result is scaled to length 1, and whether a prompt's tokens count."""
     listed = files.settings("modules.json") or []
     modules = {module["type"].rpartition(".")[2]: module.get("path") for module in listed}
     if other := set(modules) - {"Transformer", "Pooling", "Normalize"}:
@@ -350,7 +351,7 @@ def _pooling(files: ModelFiles) -> tuple[Pooling, bool, bool]:
     if settings is None and modules.get("Pooling"):
         raise files.error(f"has no {name}, so its pooling is unknown", "download the whole model")
     settings = settings or {"pooling_mode": "mean"}
-    # The older form has a switch for each mode.
+    # The older format has a switch for each mode.
     modes = [
         key.removeprefix("pooling_mode_") for key, on in settings.items() if on is True and "_mode_" in key
     ]

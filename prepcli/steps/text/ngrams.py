@@ -1,4 +1,4 @@
-"""Text to counts of its terms."""
+"""Bag-of-words and TF-IDF features."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -17,19 +17,19 @@ from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params, bucketed, total
 from prepcli.steps.base import AtLeastOne, Values, require
-from prepcli.steps.categorical.encoding import level_column, safe_name
+from prepcli.steps.categorical.encoding import category_column, safe_name
 from prepcli.steps.text.strings import TextStep
 
 Unit = Literal["word", "char"]
 
 # Python's \w, and combining marks after it.
 WORD_START, WORD_REST = r"[\p{L}\p{N}_]", r"[\p{L}\p{M}\p{N}_]"
-# Long runs share the work on distinct words. Characters have few kinds, and gain more from fitting the cache.
-_RUN_BYTES = {"word": 2**22, "char": 2**18}
+# Long chunks share the work on distinct words. Characters are few, and gain more from fitting the cache.
+_CHUNK_BYTES = {"word": 2**22, "char": 2**18}
 
 
 class Terms(NamedTuple):
-    """One entry for each time that a term stands in a row."""
+    """One entry for each occurrence of a term in a row."""
 
     rows: Integers
     codes: Integers
@@ -37,22 +37,22 @@ class Terms(NamedTuple):
 
 
 class TermCounts(NamedTuple):
-    """How often each term stands in each row, sorted by row and then by code."""
+    """How often each term occurs in each row, sorted by row and then by code."""
 
     rows: Integers
     codes: Integers
     counts: Integers
 
 
-def runs(text: pl.Series, unit: Unit) -> Iterator[tuple[int, pl.Series]]:
-    """Runs of rows, each with its first row's number. Tokens take many times the memory of their text."""
+def text_chunks(text: pl.Series, unit: Unit) -> Iterator[tuple[int, pl.Series]]:
+    """Split the rows into chunks, each with its first row number. Tokens take far more memory than text."""
     ends = np.cumsum(text.str.len_bytes().fill_null(0).to_numpy(), dtype=np.int64)
-    cuts = np.flatnonzero(np.diff(ends // _RUN_BYTES[unit])) + 1
+    cuts = np.flatnonzero(np.diff(ends // _CHUNK_BYTES[unit])) + 1
     for start, end in pairwise([0, *cuts.tolist(), len(text)]):
         yield start, text.slice(start, end - start)
 
 
-def grams(text: pl.Series, unit: Unit, sizes: tuple[int, int]) -> Iterator[Terms]:
+def ngrams_by_size(text: pl.Series, unit: Unit, sizes: tuple[int, int]) -> Iterator[Terms]:
     """The n-grams of each size, in lower case."""
     text = text.fill_null("")
     single = _words(text) if unit == "word" else _characters(text)
@@ -69,8 +69,8 @@ def grams(text: pl.Series, unit: Unit, sizes: tuple[int, int]) -> Iterator[Terms
             yield terms
 
 
-def tally(rows: Integers, codes: Integers, size: int) -> TermCounts:
-    """Of codes below `size`."""
+def count_terms(rows: Integers, codes: Integers, size: int) -> TermCounts:
+    """Count each code in each row. Codes are below `size`."""
     bits = size.bit_length()
     keys = (rows << bits) | codes
     if keys.max(initial=0) < 2**31:  # These sort twice as fast.
@@ -83,27 +83,27 @@ def tally(rows: Integers, codes: Integers, size: int) -> TermCounts:
     return TermCounts(keys >> bits, keys & ((1 << bits) - 1), np.diff(starts))
 
 
-def known_tally(text: pl.Series, unit: Unit, sizes: tuple[int, int], known: Categories) -> TermCounts:
-    """Of the known n-grams alone, by their codes there."""
+def count_known_terms(text: pl.Series, unit: Unit, sizes: tuple[int, int], known: Categories) -> TermCounts:
+    """Count only the known n-grams, by their codes in `known`."""
     rows, codes = [], []
-    for terms in grams(text, unit, sizes):
+    for terms in ngrams_by_size(text, unit, sizes):
         found = known.exact_codes(terms.names)[terms.codes]
         kept = np.flatnonzero(found >= 0)
         rows.append(terms.rows[kept])
         codes.append(found[kept])
-    return tally(np.concatenate(rows), np.concatenate(codes), len(known))
+    return count_terms(np.concatenate(rows), np.concatenate(codes), len(known))
 
 
-def owners(sizes: pl.Series) -> Integers:
+def item_rows(sizes: pl.Series) -> Integers:
     """The row of each item, given how many each row has."""
     return np.repeat(np.arange(len(sizes)), sizes.to_numpy())
 
 
 def _words(text: pl.Series) -> Terms:
-    """Splitting at spaces is far faster than a pattern, which then has only the distinct chunks to search."""
+    """Tokenize. Splitting at spaces is far faster than a pattern, which then searches distinct pieces."""
     split = text.str.split(" ")
     chunks, chunk_codes = ColumnData(split.explode(empty_as_null=False)).codes()
-    rows = owners(split.list.len())
+    rows = item_rows(split.list.len())
     found = chunks.str.to_lowercase().str.extract_all(f"{WORD_START}{WORD_REST}+")
     names, codes = ColumnData(found.explode(empty_as_null=False)).codes()
     sizes = found.list.len().to_numpy().astype(np.int64)
@@ -111,15 +111,15 @@ def _words(text: pl.Series) -> Terms:
         return Terms(rows, codes[chunk_codes], names)
     each = sizes[chunk_codes]
     shifts = np.cumsum(sizes)[chunk_codes] - np.cumsum(each)
-    places = np.repeat(shifts, each) + np.arange(each.sum())
-    return Terms(np.repeat(rows, each), codes[places], names)
+    indexes = np.repeat(shifts, each) + np.arange(each.sum())
+    return Terms(np.repeat(rows, each), codes[indexes], names)
 
 
 def _characters(text: pl.Series) -> Terms:
     text = text.str.to_lowercase().str.replace_all(r"\s\s+", " ")
     whole: str = text.str.join("").item()
     points, codes = distinct(np.frombuffer(whole.encode("utf-32-le"), "<u4").astype(np.int64))
-    return Terms(owners(text.str.len_chars()), codes, pl.Series(list(map(chr, points)), dtype=pl.String))
+    return Terms(item_rows(text.str.len_chars()), codes, pl.Series(list(map(chr, points)), dtype=pl.String))
 
 
 _Size = Annotated[int, Meta(ge=1, le=16)]
@@ -143,12 +143,13 @@ class Vocabulary(Params, frozen=True):
 
 
 class Ngrams(TextStep, frozen=True):
-    """A column `c_term` for each of the commonest words, or runs of words or characters.
+    """Make bag-of-words or TF-IDF features: a column `c_term` for each frequent word or n-gram.
 
-    Text is put in lower case. A word is two or more letters, digits or `_`, with their combining marks.
-    `range: [1, 2]` takes words and pairs of words. Of the terms that stand in `min_count` train rows, the
-    `max_features` commonest stay. `tfidf` multiplies counts by 1 + ln((1 + rows) / (1 + rows with the term)),
-    and scales each row to length 1. A gap gives zeros. For scripts without spaces, use `unit: char`.
+    Text is converted to lower case. A word is two or more letters, digits or `_`, with their combining marks.
+    `range: [1, 2]` takes words and pairs of words. Of the terms that occur in `min_count` training rows, the
+    `max_features` most frequent stay. `tfidf` multiplies counts by 1 + ln((1 + rows) / (1 + rows with the
+    term)), and scales each row to length 1. A missing value is encoded as all zeros. For scripts without
+    spaces, use `unit: char`.
     """
 
     name = "ngrams"
@@ -168,7 +169,7 @@ class Ngrams(TextStep, frozen=True):
         return PendingOutputs(safe_name(context.name), self._kind, self.max_features)
 
     def fitted_outputs(self, context: Context, params: Vocabulary) -> list[OutputColumn]:
-        return [level_column(context.name, term, self._kind) for term in params.terms]
+        return [category_column(context.name, term, self._kind) for term in params.terms]
 
     def check(self, context: Context, params: Vocabulary) -> None:
         wanted = len(params.terms) if self.weight == "tfidf" else 0
@@ -180,11 +181,11 @@ class Ngrams(TextStep, frozen=True):
         if not size:
             raise context.empty()
         about = size // _BYTES_PER_TERM * (self.range[1] - self.range[0] + 1)
-        best = yield from bucketed(self._measure, lambda found: [self._commonest(found)], about)
-        found = self._commonest(pl.concat(best)).sort("term")
+        best = yield from bucketed(self._measure, lambda found: [self._most_frequent(found)], about)
+        found = self._most_frequent(pl.concat(best)).sort("term")
         if found.is_empty():
             raise context.error(
-                f"no term stands in {counted(self.min_count, 'train row')} or more",
+                f"no term occurs in {counted(self.min_count, 'training row')} or more",
                 "lower `min_count` or `range`; a word has two characters or more, so try `unit: char`",
             )
         idf = np.log((context.rows + 1) / (found["rows"].to_numpy() + 1)) + 1
@@ -193,14 +194,14 @@ class Ngrams(TextStep, frozen=True):
     def transform(self, params: Vocabulary, batch: Batch) -> list[Values]:
         table = np.zeros((len(params.terms), len(batch)), _STORED[self.weight])
         idf, matched = np.array(params.idf), np.zeros(len(batch), bool)
-        for first, text in runs(batch.column, self.unit):
-            rows, codes, counts = known_tally(text, self.unit, self.range, params.table)
-            places = codes * len(batch) + (rows + first)
+        for first, text in text_chunks(batch.column, self.unit):
+            rows, codes, counts = count_known_terms(text, self.unit, self.range, params.table)
+            indexes = codes * len(batch) + (rows + first)
             if self.weight == "tfidf":
                 weights = counts * idf[codes]
-                table.ravel()[places] = weights / np.sqrt(np.bincount(rows, weights * weights))[rows]
+                table.ravel()[indexes] = weights / np.sqrt(np.bincount(rows, weights * weights))[rows]
             else:
-                table.ravel()[places] = counts if self.weight == "count" else 1
+                table.ravel()[indexes] = counts if self.weight == "count" else 1
             matched[first:][rows] = True
         batch.count(Event.ZEROED, batch.column.null_count())
         batch.count(Event.UNMATCHED, batch.column.count() - int(matched.sum()))
@@ -211,16 +212,16 @@ class Ngrams(TextStep, frozen=True):
         return "flag" if self.weight == "binary" else "number"
 
     def _measure(self, batch: Batch) -> pl.DataFrame:
-        parts, pieces = [], list(runs(batch.column, self.unit))
+        parts, pieces = [], list(text_chunks(batch.column, self.unit))
         for _, text in pieces:
-            for rows, codes, names in grams(text, self.unit, self.range):
-                holders = np.bincount(tally(rows, codes, len(names)).codes, minlength=len(names))
-                times = holders if self.weight == "binary" else np.bincount(codes, minlength=len(names))
-                parts.append(pl.DataFrame({"term": names, "rows": holders, "times": times}))
+            for rows, codes, names in ngrams_by_size(text, self.unit, self.range):
+                row_counts = np.bincount(count_terms(rows, codes, len(names)).codes, minlength=len(names))
+                times = row_counts if self.weight == "binary" else np.bincount(codes, minlength=len(names))
+                parts.append(pl.DataFrame({"term": names, "rows": row_counts, "times": times}))
         found = pl.concat(parts) if len(pieces) == 1 else _summed(pl.concat(parts))
         return found.with_columns(bucket=pl.col("term").hash())
 
-    def _commonest(self, found: pl.DataFrame) -> pl.DataFrame:
+    def _most_frequent(self, found: pl.DataFrame) -> pl.DataFrame:
         common = _summed(found).filter(pl.col("rows") >= self.min_count)
         return common.top_k(self.max_features, by=["times", "term"], reverse=[False, True])
 

@@ -17,13 +17,13 @@ class TextStep(ColumnStep, frozen=True):
     takes = ("text",)
 
 
-class Rewrite(TextStep, frozen=True):
-    """Leaves cells as the reader would: trimmed, in NFC, and a gap if nothing is left."""
+class TextRewrite(TextStep, frozen=True):
+    """Rewrites text, and leaves it as the reader would: trimmed, in NFC, and missing if empty."""
 
     traits = Traits(keeps_role=True, preserves_units=True)
 
     def rewritten(self, params: Any, text: pl.Series) -> pl.Series:
-        """Of distinct cells, without gaps."""
+        """Rewrite distinct values, none of which is missing."""
         raise NotImplementedError
 
     def outputs(self, context: Context) -> list[OutputColumn]:
@@ -63,13 +63,13 @@ _STRAY_JOINERS = r"(^|[\x00-\x7f])[\x{200c}\x{200d}\x{e0020}-\x{e007f}]+"
 _ACCENTED = r"([\p{Latin}\p{Greek}])\p{Mn}+"
 
 
-class CleanText(Rewrite, frozen=True):
-    """Take links, HTML and punctuation out of text, and put it in lower case.
+class CleanText(TextRewrite, frozen=True):
+    """Clean text: remove links, HTML and punctuation, and convert it to lower case.
 
-    Unprintable characters and extra spaces always go. HTML goes first (tags, comments, scripts and styles;
-    `&amp;` and its like are decoded), then links, then the rest, each leaving a space. Punctuation includes
-    signs such as `$` and `+`, but not emoji. `accents` are those of Latin and Greek letters: every other
-    script keeps its marks. A cell with nothing left becomes a gap.
+    Unprintable characters and extra spaces are always removed. HTML goes first (tags, comments, scripts and
+    styles; entities such as `&amp;` are decoded), then links, then the rest, each leaving a space.
+    Punctuation includes signs such as `$` and `+`, but not emoji. `accents` are those of Latin and Greek
+    letters: every other script keeps its marks. A value with nothing left becomes missing.
     """
 
     name = "clean_text"
@@ -99,9 +99,9 @@ class CleanText(Rewrite, frozen=True):
         return text
 
     def _separators(self) -> str:
-        """Matches no lone space, since it is the matches that take time."""
-        gone = r"\s" + PUNCTUATION * ("punctuation" in self.remove) + r"\p{Nd}" * ("digits" in self.remove)
-        return rf"[{gone}]{{2,}}|[[{gone}]--[ ]]"
+        """A pattern for what becomes one space. It skips lone spaces, because matches take the time."""
+        removed = r"\s" + PUNCTUATION * ("punctuation" in self.remove) + r"\p{Nd}" * ("digits" in self.remove)
+        return rf"[{removed}]{{2,}}|[[{removed}]--[ ]]"
 
 
 def _decoded(text: pl.Series) -> pl.Series:
@@ -113,11 +113,11 @@ _REFERENCE = re.compile(r"\$(?:\$|\{([^}]*)\}|([0-9]+|[A-Za-z_]\w*))|\\([0-9]+)|
 
 
 class Extract(TextStep, frozen=True):
-    """The first group of a regular expression's first match, or a column for each named group.
+    """Extract the first group of a regular expression's first match, or a column for each named group.
 
-    A pattern without groups gives the whole match, and no match gives a gap. Named groups give their names to
-    the columns, after `as` and `_` if there is an `as`. The syntax is that of Rust's regex library: it has no
-    look-around or back-references, and so it takes linear time.
+    A pattern without groups gives the whole match, and no match gives a missing value. Named groups give
+    their names to the columns, after `as` and `_` if there is an `as`. The syntax is that of Rust's regex
+    library: it has no look-around or back-references, and so it takes linear time.
     """
 
     name = "extract"
@@ -151,12 +151,12 @@ class Extract(TextStep, frozen=True):
         return list(found)
 
 
-class RegexReplace(Rewrite, frozen=True):
+class RegexReplace(TextRewrite, frozen=True):
     r"""Replace every match of a regular expression, by default with nothing.
 
     In `with`, `$1` or `\1` is the first group, `${name}` a named one, `$0` the whole match, `$$` a dollar
     sign and `\\` a backslash. The syntax of the pattern is that of `extract`. The result is trimmed, and a
-    cell with nothing left becomes a gap.
+    value with nothing left becomes missing.
     """
 
     name = "regex_replace"
@@ -173,11 +173,11 @@ class RegexReplace(Rewrite, frozen=True):
         return text.str.replace_all(f"(?:){self.pattern}", self._template())
 
     def _template(self) -> str:
-        """Rust would read `$1x` as the group "1x", and put nothing for a group that is not there."""
+        """Translate `with` for Rust, which reads `$1x` as the group "1x" and ignores unknown groups."""
         names = pattern_groups(self.pattern)
         groups = {*names, *map(str, range(len(names) + 1))}
 
-        def spelt(found: re.Match[str]) -> str:
+        def translate(found: re.Match[str]) -> str:
             if found.lastindex is None:
                 return "\\" if found[0] == "\\\\" else "$$"
             require(
@@ -187,7 +187,7 @@ class RegexReplace(Rewrite, frozen=True):
             )
             return f"${{{found[found.lastindex]}}}"
 
-        return _REFERENCE.sub(spelt, self.replacement)
+        return _REFERENCE.sub(translate, self.replacement)
 
 
 Stat = Literal["characters", "words", "lines", "digits", "capitals", "punctuation", "links"]
@@ -205,10 +205,10 @@ _STATS = {
 
 
 class TextStats(TextStep, frozen=True):
-    """A column `c_stat` for each count of a text's characters, words and the like.
+    """Count a text's characters, words and so on: a column `c_stat` for each of `stats`.
 
-    Characters are Unicode code points in NFC, and words are what spaces part. Punctuation and links are those
-    that `clean_text` removes, so count them before it. A gap stays a gap.
+    Characters are Unicode code points in NFC, and words are separated by spaces. Punctuation and links are
+    those that `clean_text` removes, so count them before it. A missing value stays missing.
     """
 
     name = "text_stats"
@@ -227,7 +227,7 @@ class TextStats(TextStep, frozen=True):
         return list(batch.column.to_frame().select(counts))
 
 
-Part = Literal["domain", "host", "tld", "scheme", "port", "path", "query", "fragment"]
+UrlPart = Literal["domain", "host", "tld", "scheme", "port", "path", "query", "fragment"]
 
 _URL = (
     r"^(?:(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*):)?//(?:[^\s/?#]*@)?"
@@ -249,11 +249,11 @@ _PARTS = {
 
 
 class UrlParts(TextStep, frozen=True):
-    """A column `c_part` for each part of a link.
+    """Split a URL into its domain, path and so on: a column `c_part` for each of `parts`.
 
     `host` is in lower case, `domain` is the host without a leading `www.`, and `tld` is its last label. The
-    scheme may be left out, as in `example.com/a`. A part that a link lacks is a gap, and so is every part of
-    a cell that is no link. To find a link within a text, put `extract` first.
+    scheme may be left out, as in `example.com/a`. A part that a URL lacks is missing, and so is every part of
+    a value that is not a URL. To find a URL within a text, put `extract` first.
     """
 
     name = "url_parts"
@@ -262,7 +262,7 @@ class UrlParts(TextStep, frozen=True):
         "    - url_parts: [domain, path]"
     )
 
-    parts: Annotated[tuple[Part, ...], Meta(min_length=1)] = ("domain",)
+    parts: Annotated[tuple[UrlPart, ...], Meta(min_length=1)] = ("domain",)
 
     def __post_init__(self) -> None:
         require(len(set(self.parts)) == len(self.parts), "a part is listed twice")
@@ -274,8 +274,8 @@ class UrlParts(TextStep, frozen=True):
         ]
 
     def transform(self, params: None, batch: Batch) -> list[Values]:
-        cell = pl.first()
-        link = pl.when(cell.str.contains(_BARE)).then("//" + cell).otherwise(cell)
+        value = pl.first()
+        link = pl.when(value.str.contains(_BARE)).then("//" + value).otherwise(value)
         groups = batch.column.to_frame().select(link.str.extract_groups(_URL)).to_series().struct.unnest()
         batch.count(
             Event.UNMATCHED, batch.column.count() - groups["host"].count() - groups["address"].count()

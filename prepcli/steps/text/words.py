@@ -1,4 +1,4 @@
-"""Text changed word by word. What stands between the words stays."""
+"""Steps that change text word by word, and keep what is between the words."""
 
 import zlib
 from collections.abc import Callable, Collection, Iterable
@@ -13,8 +13,8 @@ from prepcli.data.errors import StateError
 from prepcli.data.messages import quoted
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.steps.base import Traits, Values, require
-from prepcli.steps.text.ngrams import WORD_REST, WORD_START, runs
-from prepcli.steps.text.strings import Rewrite
+from prepcli.steps.text.ngrams import WORD_REST, WORD_START, text_chunks
+from prepcli.steps.text.strings import TextRewrite
 from prepcli.steps.text.word_lists import FUNCTION_WORDS, PROBE_WORDS, is_negation
 
 _WORD = rf"{WORD_START}{WORD_REST}*(?:['’\x{{200c}}\x{{200d}}]{WORD_REST}+)*"
@@ -41,30 +41,32 @@ class Fingerprint(Params, frozen=True):
     version: str | None = None  # For the error message alone: another version may give the same results.
 
 
-class _WordByWord(Rewrite, frozen=True):
+class _WordByWord(TextRewrite, frozen=True):
     traits = Traits(fixed=True, keeps_role=True, preserves_units=True)
 
-    def changed(self, params: Any, words: pl.Series) -> pl.Series:
-        """Of distinct words. A gap takes the word out."""
+    def map_words(self, params: Any, words: pl.Series) -> pl.Series:
+        """Change distinct words. A null removes the word."""
         raise NotImplementedError
 
     def rewritten(self, params: Any, text: pl.Series) -> pl.Series:
         # Splitting at spaces is far faster than a pattern, which then has only distinct chunks to search.
         change = partial(self._chunks, params)
-        return pl.concat([_joined(run.str.split(" "), change, " ") for _, run in runs(text, "word")])
+        return pl.concat(
+            [_map_and_join(run.str.split(" "), change, " ") for _, run in text_chunks(text, "word")]
+        )
 
     def _chunks(self, params: Any, chunks: pl.Series) -> pl.Series:
         pieces = chunks.str.extract_all(f"{_WORD}|[^{WORD_START}]+")
-        after = _joined(pieces, partial(self._pieces, params), "")
+        after = _map_and_join(pieces, partial(self._pieces, params), "")
         return set_missing(after, mask(after == "") & mask(chunks != ""))
 
     def _pieces(self, params: Any, pieces: pl.Series) -> pl.Series:
         is_word = pieces.str.contains(f"^{WORD_START}") & (pieces.str.len_chars() <= _LONGEST_WORD)
-        return pieces.clone().scatter(is_word.arg_true(), self.changed(params, pieces.filter(is_word)))
+        return pieces.clone().scatter(is_word.arg_true(), self.map_words(params, pieces.filter(is_word)))
 
 
 class StopWords(_WordByWord, frozen=True):
-    """Remove a language's function words, and any more that `words` lists, in whatever letter case.
+    """Remove stop words: a language's function words, and any more in `words`, in any letter case.
 
     Each language, by two-letter code, has a short list of articles, pronouns, conjunctions, prepositions and
     auxiliary verbs. No list has a negation, so "this is not good" becomes "not good". The words in `keep`
@@ -101,11 +103,11 @@ class StopWords(_WordByWord, frozen=True):
         standard = {word for word in standard if not is_negation(word, self.language)}
         return WordList(sorted((standard | extra) - kept))
 
-    def changed(self, params: WordList, words: pl.Series) -> pl.Series:
+    def map_words(self, params: WordList, words: pl.Series) -> pl.Series:
         return set_missing(words, mask(_folded(words).is_in(params.folded.implode())))
 
 
-class _ByLibrary(_WordByWord, frozen=True):
+class _LibraryNormalizer(_WordByWord, frozen=True):
     """Changes words by a library's rules, and stops if the installed rules are not those of the fit."""
 
     library: ClassVar[str]  # The name of its distribution.
@@ -113,7 +115,7 @@ class _ByLibrary(_WordByWord, frozen=True):
 
     language: str = "en"
 
-    def base_forms(self, words: list[str]) -> list[str]:
+    def normalize_words(self, words: list[str]) -> list[str]:
         raise NotImplementedError
 
     def checksum(self, words: list[str]) -> int:
@@ -125,7 +127,7 @@ class _ByLibrary(_WordByWord, frozen=True):
 
         yield from ()
         words = PROBE_WORDS.get(self.language, "").split()
-        probes = dict(zip(words, self.base_forms(words), strict=True))
+        probes = dict(zip(words, self.normalize_words(words), strict=True))
         return Fingerprint(probes, self.checksum(words), version(self.library))
 
     def transform(self, params: Fingerprint, batch: Batch) -> list[Values]:
@@ -138,7 +140,7 @@ class _ByLibrary(_WordByWord, frozen=True):
 
     def _difference(self, saved: Fingerprint) -> str | None:
         words = list(saved.probes)
-        for word, found in zip(words, self.base_forms(words), strict=True):
+        for word, found in zip(words, self.normalize_words(words), strict=True):
             if found != saved.probes[word]:
                 return f"{quoted(word)} becomes {quoted(found)}, not {quoted(saved.probes[word])}"
         if saved.checksum is not None and saved.checksum != self.checksum(words):
@@ -146,7 +148,7 @@ class _ByLibrary(_WordByWord, frozen=True):
         return None
 
 
-class Stem(_ByLibrary, frozen=True):
+class Stem(_LibraryNormalizer, frozen=True):
     """Cut each word to its stem, in lower case: "Running" and "runs" become "run".
 
     The stemmers are Snowball's, by two-letter code. A stem need not be a word; `lemmatize` gives those. The
@@ -161,7 +163,7 @@ class Stem(_ByLibrary, frozen=True):
     def __post_init__(self) -> None:
         _check_language(self.language, _STEMMED.split())
 
-    def base_forms(self, words: list[str]) -> list[str]:
+    def normalize_words(self, words: list[str]) -> list[str]:
         from Stemmer import Stemmer
 
         # A stemmer cannot be shared between threads, and its cache is no use on distinct words.
@@ -171,12 +173,12 @@ class Stem(_ByLibrary, frozen=True):
     def checksum(self, words: list[str]) -> int:
         return _checksum_of_endings(self, tuple(words))
 
-    def changed(self, params: Fingerprint, words: pl.Series) -> pl.Series:
-        return pl.Series(self.base_forms(_folded(words).to_list()), dtype=pl.String)
+    def map_words(self, params: Fingerprint, words: pl.Series) -> pl.Series:
+        return pl.Series(self.normalize_words(_folded(words).to_list()), dtype=pl.String)
 
 
-class Lemmatize(_ByLibrary, frozen=True):
-    """Put each word in its dictionary form: "mice" becomes "mouse", and "was" becomes "be".
+class Lemmatize(_LibraryNormalizer, frozen=True):
+    """Replace each word with its lemma: "mice" becomes "mouse", and "was" becomes "be".
 
     The dictionaries are simplemma's, by language code, and set the letter case too. A word is looked up
     without its sentence, so it always gets the same lemma. With `keep_negations`, a negation such as "isn't"
@@ -195,7 +197,7 @@ class Lemmatize(_ByLibrary, frozen=True):
 
         _check_language(self.language, SUPPORTED_LANGUAGES)
 
-    def base_forms(self, words: list[str]) -> list[str]:
+    def normalize_words(self, words: list[str]) -> list[str]:
         from simplemma import lemmatize  # It remembers words from one partition to the next.
 
         return [lemmatize(word, self.language) for word in words]
@@ -206,8 +208,8 @@ class Lemmatize(_ByLibrary, frozen=True):
 
         return len(DEFAULT_DICTIONARY_FACTORY.get_dictionary(self.language))
 
-    def changed(self, params: Fingerprint, words: pl.Series) -> pl.Series:
-        lemmas = pl.Series(self.base_forms(words.to_list()), dtype=pl.String)
+    def map_words(self, params: Fingerprint, words: pl.Series) -> pl.Series:
+        lemmas = pl.Series(self.normalize_words(words.to_list()), dtype=pl.String)
         if not self.keep_negations:
             return lemmas
         lost = [
@@ -217,8 +219,8 @@ class Lemmatize(_ByLibrary, frozen=True):
         return words.zip_with(pl.Series(lost, dtype=pl.Boolean), lemmas)
 
 
-def _joined(lists: pl.Series, change: Callable[[pl.Series], pl.Series], separator: str) -> pl.Series:
-    """Changes each distinct item once, and leaves out those that become gaps."""
+def _map_and_join(lists: pl.Series, change: Callable[[pl.Series], pl.Series], separator: str) -> pl.Series:
+    """Change each distinct item once, and join each list without the items that became null."""
     before = lists.explode(empty_as_null=False).unique()
     if len(before):
         lists = lists.list.eval(pl.element().replace_strict(before, change(before), return_dtype=pl.String))
@@ -231,10 +233,10 @@ def _folded(words: pl.Series) -> pl.Series:
 
 @cache
 def _checksum_of_endings(step: Stem, words: tuple[str, ...]) -> int:
-    """Of the stems of each word with every ending of up to two of the words' letters. States depend on it."""
+    """Checksum the stems of each word with every ending of up to two letters. States depend on it."""
     letters = ["", *sorted({"'", *"".join(words).lower()})]
     variants = [word.lower() + first + second for word in words for first in letters for second in letters]
-    return zlib.crc32(" ".join(step.base_forms(variants)).encode())
+    return zlib.crc32(" ".join(step.normalize_words(variants)).encode())
 
 
 def _check_language(language: str, known: Collection[str]) -> None:

@@ -40,7 +40,7 @@ def test_knn_is_as_scikit_learn(project, neighbors, share):
             scaler.transform(filled(found)), imputer.transform(scaler.transform(values)), atol=1e-9
         )
     assert fitted.count("filled") == np.isnan(train).sum()
-    assert "the state holds these values of 300 train rows" in " ".join(fitted.summary["notices"])
+    assert "the state holds these values of 300 training rows" in " ".join(fitted.summary["notices"])
 
 
 @pytest.mark.parametrize("kind", ["ties", "closer than 32 bits", "far from the centre"])
@@ -75,7 +75,7 @@ def test_knn_holds_a_seeded_sample(project):
     def held(seed):
         recipe = f"split: {{column: part, seed: {seed}}}\nfinish: [impute_knn: {{max_rows: 20}}]"
         fitted = project.fit(recipe, {"x0": range(100), "x1": range(100), "part": ["train"] * 99 + ["test"]})
-        assert "sample of 20 of train's 99 rows" in " ".join(fitted.summary["notices"])
+        assert "sample of 20 of the 99 training rows" in " ".join(fitted.summary["notices"])
         return fitted.learned("impute_knn")["columns"][0]["values"]
 
     first = held(0)
@@ -90,7 +90,7 @@ def test_invert_passes_through_a_filling_of_several_columns(project):
 
 def test_iterative_is_as_scikit_learn(project):
     train, new = holed(400, 4, 0.15, 3), holed(100, 4, 0.3, 4)
-    train[:, 0] = np.nan_to_num(train[:, 0], nan=50)  # New rows may have gaps where train had none.
+    train[:, 0] = np.nan_to_num(train[:, 0], nan=50)  # New rows may have missing values, unlike train.
     scaler = StandardScaler().fit(train)
     imputer = IterativeImputer(Ridge(), max_iter=100, tol=1e-12).fit(scaler.transform(train))
     fitted = project.fit("columns: {x*: [impute_iterative: 30]}", frame(train))
@@ -101,7 +101,7 @@ def test_iterative_is_as_scikit_learn(project):
         assert (filled(found) == values)[~np.isnan(values)].all()
 
 
-def test_iterative_copes_with_copies_constants_and_overflow(project):
+def test_iterative_copes_with_duplicates_constants_and_overflow(project):
     x = np.arange(200.0)
     table = {"a": np.where(x == 150, np.nan, 1e9 * x), "b": x, "copy": x, "flat": [7] * 200}
     fitted = project.fit("finish: [impute_iterative]", table)
@@ -110,7 +110,7 @@ def test_iterative_copes_with_copies_constants_and_overflow(project):
 
 
 @pytest.mark.parametrize("step", ["impute_knn", "impute_iterative"])
-def test_refusals(project, step):
+def test_errors(project, step):
     table = "a,b,none,y\n1,2,,1.5\n,3,,2.5\n4,5,,4\n"
     assert 'no values of "none"' in project.fit(f"columns: {{'a, none': [{step}]}}", table, status=1).stderr
     assert "leak" in project.fit(f"target: y\ncolumns: {{a: [{step}: {{using: y}}]}}", table, status=2).stderr

@@ -51,14 +51,14 @@ def test_scale_rows_is_as_scikit_learn_at_any_size(project, method):
     assert_allclose(found.to_numpy(), np.tile(wanted, (3, 1)), atol=1e-9)
 
 
-def test_scale_rows_skips_gaps(project):
+def test_scale_rows_skips_missing_values(project):
     found = project.fit("id: k\nfinish: [scale_rows]", "k,a,b,c\n1,3,,4\n2,,,\n3,0,2,0\n").train
     assert found.rows() == [(1, 0.6, None, 0.8), (2, None, None, None), (3, 0, 1, 0)]
 
 
 @pytest.mark.parametrize("to", ["uniform", "normal"])
 @pytest.mark.parametrize(("rows", "knots"), [(1500, 1000), (97, 1000), (500, 11)])
-def test_quantile_is_as_scikit_learn_with_ties_and_gaps(project, to, rows, knots):
+def test_quantile_is_as_scikit_learn_with_ties_and_missing_values(project, to, rows, knots):
     def table(seed, reach):
         values = normal(rows, 4, seed) * reach
         values[:, 1], values[:, 2], values[:, 3] = values[:, 1].round(), values[:, 2].clip(0, 1), 3 * reach
@@ -118,7 +118,7 @@ def test_bin_at_its_edges(project, options, train, new, codes):
     assert project.apply({"k": range(len(new)), "x": new}).table["x"].to_list() == codes
 
 
-def test_given_edges_learn_nothing_so_may_stand_in_prepare(project):
+def test_given_edges_need_no_fit_so_may_be_in_prepare(project):
     assert project.fit("prepare: [bin: {edges: [2]}]", "x\n1\n2\n").train["x"].to_list() == [0, 1]
 
 
@@ -132,7 +132,7 @@ def test_polynomial_is_as_scikit_learn(project, interactions):
     assert found.columns == ["_x_".join(np.repeat(list("abcd"), powers)) for powers in reference.powers_]
 
 
-def test_a_product_keeps_gaps_and_refuses_overflow(project):
+def test_a_product_keeps_missing_values_and_refuses_overflow(project):
     found = project.fit("columns: {'a, b': [polynomial]}", "a,b,z\n2,,x\n1,3,y\n").train
     assert found.rows() == [(2, None, "x", 4, None, None), (1, 3, "y", 1, 3, 9)]
     assert "too large" in project.apply("a,b,z\n1e200,1,x\n", status=1).stderr
@@ -151,7 +151,7 @@ def test_autoencode_follows_a_curve_that_pca_cannot_and_applies_without_scikit_l
     assert codes.columns == ["ae1"]
     assert fitted.learned("autoencode")["explained"] == pytest.approx(1 - lost)
     assert 1 - lost > 0.98 > 0.7 > PCA(1).fit(sk.scale(values)).explained_variance_ratio_[0]
-    assert "is a gap" in project.apply("a,b,c\n1,,1\n", status=1).stderr
+    assert "is a missing value" in project.apply("a,b,c\n1,,1\n", status=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def test_autoencode_follows_a_curve_that_pca_cannot_and_applies_without_scikit_l
         ("autoencode: 6", 2, "5 columns cannot give 6"),
     ],
 )
-def test_refusals(project, item, status, words):
+def test_errors(project, item, status, words):
     assert words in project.fit(f"finish: [{item}]", frame(np.ones((4, 5))), status=status).stderr
 
 

@@ -80,7 +80,7 @@ def test_a_smote_row_lies_between_its_source_and_a_near_neighbour(project):
     assert 0 < min(shares) < 0.1 and 0.9 < max(shares) < 1
 
 
-def test_smote_keeps_gaps_and_tells_of_samples_and_lone_rows(project):
+def test_smote_keeps_missing_values_and_reports_samples_and_lone_rows(project):
     table = {"id": range(10), "a": [0] * 6 + [None, 5, 6, 9], "y": list("aaaaaabbbc")}
     fitted = balanced(project, "{method: smote, max_rows: 2}", table, "--format", "parquet")
     assert fitted.train.filter(id=6)["a"].to_list() == [None, None]
@@ -135,7 +135,7 @@ def test_rotation_is_scipys(project):
     assert np.ptp(angles[errors.argmin(axis=1)]) > 40
 
 
-def test_steps_above_count_each_row_once_and_steps_below_learn_from_copies(project):
+def test_steps_above_count_each_row_once_and_steps_below_are_fitted_on_new_rows(project):
     recipe = "target: y\ncolumns: {x: [impute: mean]}\nfinish: [balance: oversample, scale: {by: g}]"
     fitted = project.fit(recipe, "x,g,y\n0,g,a\n0,g,a\n0,g,a\n8,g,b\n,g,b\n0,g,a\n")
     values = np.array([0, 0, 0, 8, 8, 1.6, 1.6, 0])
@@ -143,7 +143,7 @@ def test_steps_above_count_each_row_once_and_steps_below_learn_from_copies(proje
     assert fitted.train["x"].to_list() == pytest.approx((values - values.mean()) / values.std())
 
 
-def test_a_copy_stays_in_its_sources_fold(project):
+def test_a_synthetic_row_stays_in_its_sources_fold(project):
     # Each word is one row's, so only a copy in another fold could tell a row its own target.
     table = TABLE.with_columns(word=pl.format("w{}", "id"), y=pl.col("a") > 0)
     train = project.fit(f"{ROLES}finish: [augment: 3, target_encode]", table).train
@@ -151,7 +151,7 @@ def test_a_copy_stays_in_its_sources_fold(project):
     assert train["word"].is_between(0.3, 0.7).all()
 
 
-def test_other_parts_and_apply_keep_their_rows_and_need_no_dropped_column(project):
+def test_other_splits_and_apply_keep_their_rows_and_need_no_dropped_column(project):
     fitted = project.fit(f"{ROLES}split: {{test: 0.2}}\nfinish: [augment, balance: smote, drop: b]", TABLE)
     assert fitted.test.equals(sources(fitted.test).drop("b"))
     assert project.apply(TABLE.drop("b", "y")).table.equals(TABLE.drop("b", "y"))
@@ -165,7 +165,7 @@ def test_invert_goes_past_with_any_of_the_columns(project):
     assert undone.to_list() == pytest.approx(sources(fitted.test)["a"].to_list())
 
 
-def test_a_bad_value_in_a_copy_is_its_sources(project):
+def test_a_bad_value_in_a_synthetic_row_is_its_sources(project):
     recipe, second = "target: y\nfinish: [balance: oversample, log]", "x,y\n3,a\n4,b\n-1,b\n5,a\n"
     files = [
         project.write(*file) for file in (("r.yaml", f"split: none\n{recipe}"), ("1.csv", "x,y\n1,a\n2,a\n"))
@@ -180,7 +180,7 @@ def test_a_bad_value_in_a_copy_is_its_sources(project):
     assert (rejected.summary["rows_made"], rejected.summary["left_out"]) == ({"balance": 3}, {"rejected": 1})
 
 
-def test_a_copy_has_its_sources_index_in_pandas():
+def test_a_synthetic_row_has_its_sources_index_in_pandas():
     table = TABLE.to_pandas().set_index(np.arange(130) * 10)
     train = prepcli.fit({"target": "y", "id": "id", "split": "none", "finish": ["augment"]}, table).train
     assert list(train.index) == list(np.repeat(table.index, 2))

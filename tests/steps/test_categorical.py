@@ -43,22 +43,22 @@ def test_one_column(project, steps, train, new, wanted):
 
 
 @pytest.mark.parametrize("step", ["one_hot: {unseen: stop}", "label: stop", "ordinal: [a, b]"])
-def test_an_unseen_level_can_stop_the_run(project, step):
+def test_an_unseen_category_can_stop_the_run(project, step):
     project.fit(f"columns: {{x: [{step}]}}", "x\na\nb\n")
     assert '"zebra"' in project.apply("x\na\nzebra\n", status=1).stderr
 
 
-def test_too_many_levels(project):
+def test_too_many_categories(project):
     error = project.fit("columns: {x: [one_hot: {max_levels: 2}]}", "x\na\nb\nc\n", status=1).stderr
     assert "max_levels" in error
     assert "rare" in error
 
 
-def test_dropping_the_only_level_gets_a_notice(project):
+def test_dropping_the_only_category_gets_a_notice(project):
     assert "no column" in project.fit("columns: {x: [one_hot: first]}", "k,x\n1,a\n").summary["notices"][0]
 
 
-def test_twins_by_letter_case_get_a_warning(project):
+def test_case_variants_by_letter_case_get_a_warning(project):
     assert "Red" in project.fit("columns: {x: [one_hot]}", "x\nred\nRed\n").summary["warnings"][0]
 
 
@@ -81,6 +81,6 @@ def test_inverting_predictions(project, step, scores, wanted):
     ("steps", "wanted"),
     [("ordinal: [None, low]", 0), ("impute, ordinal: [None, low]", 0), ("replace: {None: '7'}", 7)],
 )
-def test_a_marker_that_a_step_names_is_a_level_even_if_train_never_held_it(project, steps, wanted):
+def test_a_marker_that_a_step_names_is_a_category_even_if_train_never_had_it(project, steps, wanted):
     project.fit(f"columns: {{q: [{steps}]}}", "k,q\n1,low\n")
     assert project.apply("k,q\n2,None\n").table["q"].to_list() == [wanted]

@@ -18,23 +18,23 @@ from prepcli.stats.aggregation import Fitting, Params, aggregate
 from prepcli.steps.base import AtLeastOne, Invertible, Positive, Traits, Values, require
 from prepcli.steps.multivariate import (
     MultiColumnStep,
-    affordable_rows,
     limit_columns,
-    noted_sample,
-    standards,
+    means_and_scales,
+    sample_size,
+    training_sample,
 )
 
-_CURE = "put `impute` before it"
+_IMPUTE_FIRST = "put `impute` before it"
 _PANEL_CELLS = 2**15
 
 
 class Component(Params, frozen=True):
-    explained: float  # Its share of train's variance.
+    explained: float  # Its share of the training variance.
     deviation: Positive
     loadings: list[float]
 
 
-class Basis(Params, frozen=True):
+class PcaParams(Params, frozen=True):
     means: list[float]
     components: Annotated[list[Component], Meta(min_length=1)]
 
@@ -50,15 +50,16 @@ class Basis(Params, frozen=True):
 
 
 class Pca(Invertible, frozen=True):
-    """Principal components `pc1`, `pc2` ..., as PCA with the full solver.
+    """Reduce dimensions to the principal components `pc1`, `pc2` ..., as PCA does with the full solver.
 
     `components` is a count, or a share of the variance below 1; without it, all are kept. Each component's
-    largest loading is positive. A gap is a bad value. It does not scale, so put `scale` first.
+    largest loading is positive. A missing value is a bad value. It does not standardize, so put `scale`
+    first.
     """
 
     name = "pca"
     example = "columns:\n  income, monthly_spend, support_calls: [impute, scale, pca: 2]"
-    params_type = Basis
+    params_type = PcaParams
 
     components: AtLeastOne | Annotated[float, Meta(gt=0, lt=1)] | None = None
     whiten: bool = False
@@ -69,22 +70,18 @@ class Pca(Invertible, frozen=True):
         return Traits(multivariate=True, prefix=self.prefix)
 
     def outputs(self, context: Context) -> list[OutputColumn] | PendingOutputs:
-        width = len(context.columns)
-        require(width <= MAX_PCA_COLUMNS, f"it takes at most {MAX_PCA_COLUMNS:,} columns, not {width:,}")
+        limit_columns(context, MAX_PCA_COLUMNS)
         if not isinstance(self.components, int):
             return PendingOutputs(context.alias or self.prefix, "number")
-        require(
-            self.components <= width, f"{counted(width, 'column')} cannot give {self.components:,} components"
-        )
-        return self._made(context, self.components)
+        return _component_columns(context, self.prefix, self.components)
 
-    def fitted_outputs(self, context: Context, params: Basis) -> list[OutputColumn]:
-        return self._made(context, len(params.components))
+    def fitted_outputs(self, context: Context, params: PcaParams) -> list[OutputColumn]:
+        return _component_columns(context, self.prefix, len(params.components))
 
-    def fit(self, context: Context) -> Fitting[Basis]:
+    def fit(self, context: Context) -> Fitting[PcaParams]:
         size, means, factor = yield from aggregate(_factor, lambda parts: reduce(_merged, parts))
         if size < 2:
-            raise context.error("train has fewer than two rows without a gap", _CURE)
+            raise context.error("fewer than two training rows have no missing value", _IMPUTE_FIRST)
         if not np.isfinite(factor).all():
             raise context.error("the values are too large", "put `scale` before it")
         # With the largest columns first, small components stay accurate beside a huge one.
@@ -92,7 +89,7 @@ class Pca(Invertible, frozen=True):
         _, singular, vectors = np.linalg.svd(_triangle(factor[:, order]), full_matrices=False)
         singular, vectors = singular[:size], vectors[:size, np.argsort(order)]
         if not singular[0]:
-            raise context.error("every column is constant in train")
+            raise context.error("every column is constant in the training set")
         explained = np.square(singular / singular[0])
         explained /= explained.sum()
         count = self.components or len(singular)
@@ -106,47 +103,50 @@ class Pca(Invertible, frozen=True):
         noise = 1e-13 * np.abs(vectors) @ (np.abs(factor).max(axis=0) + np.abs(means))
         flat = singular <= noise
         if self.whiten and flat[:count].any():
-            context.notice("a component has no spread in train, so its scale is 1")
+            context.notice("a component has no spread in the training set, so its scale is 1")
         deviations = np.where(flat, 1.0, singular / np.sqrt(size - 1))
         found = zip(explained.tolist(), deviations.tolist(), vectors[:count].tolist(), strict=False)
-        return Basis(means.tolist(), [Component(*fields) for fields in found])
+        return PcaParams(means.tolist(), [Component(*fields) for fields in found])
 
-    def check(self, context: Context, params: Basis) -> None:
+    def check(self, context: Context, params: PcaParams) -> None:
         if len(params.means) != len(context.columns) or (
             isinstance(self.components, int) and self.components != len(params.components)
         ):
             raise ValueError("it has too few or too many means or components")
 
-    def transform(self, params: Basis, batch: Batch) -> list[Values]:
+    def transform(self, params: PcaParams, batch: Batch) -> list[Values]:
         means, loadings, deviations = params.arrays
-        values = batch.matrix()
-        refuse_gaps(batch, values)
+        values = _complete_matrix(batch)
         values -= means
         scores = loadings @ values
         return list(scores / deviations if self.whiten else scores)
 
-    def inverse_transform(self, params: Basis, batch: Batch) -> list[Values]:
+    def inverse_transform(self, params: PcaParams, batch: Batch) -> list[Values]:
         means, loadings, deviations = params.arrays
         return list(loadings.T @ (batch.matrix() * deviations if self.whiten else batch.matrix()) + means)
 
-    def _made(self, context: Context, count: int) -> list[OutputColumn]:
-        source = 0 if len(context.columns) == 1 else None
-        return [
-            OutputColumn(f"{context.alias or self.prefix}{i + 1}", "number", source) for i in range(count)
-        ]
+
+def _component_columns(context: Context, prefix: str, count: int) -> list[OutputColumn]:
+    width = len(context.columns)
+    require(count <= width, f"{counted(width, 'column')} cannot give {count:,} components")
+    source = 0 if width == 1 else None
+    return [OutputColumn(f"{context.alias or prefix}{i + 1}", "number", source) for i in range(count)]
 
 
-def refuse_gaps(batch: Batch, values: Floats) -> None:
-    """For steps in which one gap would blank a whole row. Each row is refused for its first."""
+def _complete_matrix(batch: Batch) -> Floats:
+    """The batch's values. A row's first missing value is bad, as it makes all the outputs missing."""
     seen: Mask = np.zeros(len(batch), bool)
-    gaps = np.isnan(values)
-    for index in np.flatnonzero(gaps.any(axis=1)).tolist():
-        batch.refuse(gaps[index] & ~seen, "is a gap, which this step cannot take", index, _CURE)
-        seen |= gaps[index]
+    missing = np.isnan(values := batch.matrix())
+    for index in np.flatnonzero(missing.any(axis=1)).tolist():
+        batch.refuse(
+            missing[index] & ~seen, "is a missing value, which this step cannot take", index, _IMPUTE_FIRST
+        )
+        seen |= missing[index]
+    return values
 
 
 class _Factor(NamedTuple):
-    """The R of the centred rows' QR. Unlike a covariance matrix, it loses nothing by squaring."""
+    """The R of the centered rows' QR. Unlike a covariance matrix, it loses nothing by squaring."""
 
     size: int
     means: Floats
@@ -164,8 +164,8 @@ def _triangle(rows: Floats) -> Floats:
 
 def _factor(batch: Batch) -> _Factor:
     values = batch.matrix()
-    if (gaps := np.isnan(values)).any():
-        values = values[:, ~gaps.any(axis=0)]
+    if (missing := np.isnan(values)).any():
+        values = values[:, ~missing.any(axis=0)]
     if not (size := values.shape[1]):
         return _Factor(0, np.zeros(len(values)), values.T)
     means = values.mean(axis=1)
@@ -176,9 +176,9 @@ def _factor(batch: Batch) -> _Factor:
 def _merged(a: _Factor, b: _Factor) -> _Factor:
     if not a.size or not b.size:
         return a if a.size else b
-    size, gap = a.size + b.size, b.means - a.means
-    stacked = np.vstack([a.factor, b.factor, np.sqrt(a.size * b.size / size) * gap])
-    return _Factor(size, a.means + gap * (b.size / size), _triangle(stacked))
+    size, shift = a.size + b.size, b.means - a.means
+    stacked = np.vstack([a.factor, b.factor, np.sqrt(a.size * b.size / size) * shift])
+    return _Factor(size, a.means + shift * (b.size / size), _triangle(stacked))
 
 
 _MOST_ROWS, _ITERATIONS = 10_000, 200
@@ -193,8 +193,8 @@ class Layer(Params, frozen=True):
         return np.reshape(self.weights, (-1, len(self.biases))), np.array(self.biases)
 
 
-class Network(Params, frozen=True):
-    explained: float  # The share of the standardised variance that `invert` brings back, in train.
+class AutoencoderParams(Params, frozen=True):
+    explained: float  # The share of the standardized training variance that `invert` restores.
     means: list[float]
     scales: list[Positive]
     encoder: Annotated[list[Layer], Meta(min_length=1)]
@@ -211,18 +211,19 @@ class Network(Params, frozen=True):
 
 
 class Autoencode(MultiColumnStep, Invertible, frozen=True):
-    """Squeeze columns into `ae1`, `ae2` ... with a small network, which can follow curves that `pca` cannot.
+    """Reduce dimensions to `ae1`, `ae2` ... with a small autoencoder, which unlike `pca` is nonlinear.
 
-    It standardises the columns, and has one hidden tanh layer on each side of the `components`, which lie
-    between -1 and 1. `invert` gives the network's reconstruction. A gap is a bad value.
+    It standardizes the columns, and has one hidden tanh layer on each side of the `components`, which lie
+    between -1 and 1. `invert` returns the network's reconstruction. A missing value is a bad value.
 
     Fitting needs the extra `sklearn`; the state holds plain weights, so `apply` and `invert` do not. It takes
-    at most 5,000 columns, and learns from a seeded sample of 10,000 rows, or as few as 2,000 of a wide table.
+    at most 5,000 columns, and is fitted on a seeded sample of 10,000 rows, or as few as 2,000 of a wide
+    table.
     """
 
     name = "autoencode"
     example = "columns:\n  income, monthly_spend, support_calls: [impute, log1p, autoencode: 2]"
-    params_type = Network
+    params_type = AutoencoderParams
 
     components: AtLeastOne
     prefix: str = "ae"
@@ -232,30 +233,22 @@ class Autoencode(MultiColumnStep, Invertible, frozen=True):
         return Traits(multivariate=True, prefix=self.prefix)
 
     def outputs(self, context: Context) -> list[OutputColumn]:
-        width = len(context.columns)
         limit_columns(context, MAX_PCA_COLUMNS)
-        require(
-            self.components <= width, f"{counted(width, 'column')} cannot give {self.components:,} components"
-        )
-        stem = context.alias or self.prefix
-        return [
-            OutputColumn(f"{stem}{i + 1}", "number", 0 if width == 1 else None)
-            for i in range(self.components)
-        ]
+        return _component_columns(context, self.prefix, self.components)
 
-    def fit(self, context: Context) -> Fitting[Network]:
+    def fit(self, context: Context) -> Fitting[AutoencoderParams]:
         with needs_extra("sklearn", "fitting autoencode"):
             from sklearn.exceptions import ConvergenceWarning
             from sklearn.neural_network import MLPRegressor
         from threadpoolctl import threadpool_limits
 
-        columns = yield from noted_sample(context, affordable_rows(context, _MOST_ROWS))
+        columns = yield from training_sample(context, sample_size(context, _MOST_ROWS))
         rows = np.column_stack([floats(column) for column in columns])
-        whole = ~np.isnan(rows).any(axis=1)
-        if whole.sum() < 2:
-            raise context.error("train has fewer than two rows without a gap", "put `impute` before it")
-        means, scales = standards(context, [column.filter(np.asarray(whole)) for column in columns])
-        rows = (rows[whole] - means) / scales
+        complete = ~np.isnan(rows).any(axis=1)
+        if complete.sum() < 2:
+            raise context.error("fewer than two training rows have no missing value", _IMPUTE_FIRST)
+        means, scales = means_and_scales(context, [column.filter(np.asarray(complete)) for column in columns])
+        rows = (rows[complete] - means) / scales
         hidden = max(min(2 * len(columns), 64), 2 * self.components, 8)
         model = MLPRegressor(
             hidden_layer_sizes=(hidden, self.components, hidden),
@@ -271,26 +264,24 @@ class Autoencode(MultiColumnStep, Invertible, frozen=True):
             Layer(weights.ravel().tolist(), biases.tolist())
             for weights, biases in zip(model.coefs_, model.intercepts_, strict=True)
         ]
-        lost = np.square(_through(layers, rows) - rows).sum() / max(np.square(rows).sum(), 1)
-        return Network(float(1 - lost), means.tolist(), scales.tolist(), layers[:2], layers[2:])
+        lost = np.square(_forward(layers, rows) - rows).sum() / max(np.square(rows).sum(), 1)
+        return AutoencoderParams(float(1 - lost), means.tolist(), scales.tolist(), layers[:2], layers[2:])
 
-    def check(self, context: Context, params: Network) -> None:
+    def check(self, context: Context, params: AutoencoderParams) -> None:
         if (len(params.means), len(params.encoder[-1].biases)) != (len(context.columns), self.components):
             raise ValueError("it has too few or too many columns or components")
 
-    def transform(self, params: Network, batch: Batch) -> list[Values]:
-        values = batch.matrix()
-        refuse_gaps(batch, values)
-        rows = (values.T - params.means) / params.scales
-        return list(np.tanh(_through(params.encoder, rows).T, order="C"))
+    def transform(self, params: AutoencoderParams, batch: Batch) -> list[Values]:
+        rows = (_complete_matrix(batch).T - params.means) / params.scales
+        return list(np.tanh(_forward(params.encoder, rows).T, order="C"))
 
-    def inverse_transform(self, params: Network, batch: Batch) -> list[Values]:
+    def inverse_transform(self, params: AutoencoderParams, batch: Batch) -> list[Values]:
         codes = batch.matrix().T
-        return list((_through(params.decoder, codes) * params.scales + params.means).T.copy())
+        return list((_forward(params.decoder, codes) * params.scales + params.means).T.copy())
 
 
-def _through(layers: Sequence[Layer], rows: Floats) -> Floats:
-    """With tanh between the layers, and none after the last."""
+def _forward(layers: Sequence[Layer], rows: Floats) -> Floats:
+    """Run the layers, with tanh between them and none after the last."""
     rows = rows.clip(-1e200, 1e200)  # Tanh is flat long before, and no sum is then infinity less infinity.
     for number, layer in enumerate(layers):
         weights, biases = layer.arrays

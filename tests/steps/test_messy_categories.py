@@ -11,7 +11,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from prepcli.stats import counts
 from tests.steps.texts import apply, error_of_damaged, fit
 
-LEVELS = ["Oslo", "oslo fjord", "पानी", "東京", "👩\u200d💻", "Việt", "aaaaaa", "x" * 3000]
+CATEGORIES = ["Oslo", "oslo fjord", "पानी", "東京", "👩\u200d💻", "Việt", "aaaaaa", "x" * 3000]
 TOWNS = ["London"] * 20 + ["Ireland"] * 10 + ["Iceland"] * 3 + ["Room 101"] * 9
 SLIPS = ["Londn", "Lodnon", "LONDON", "Room 102", "Rom 101", "Paris", None]
 
@@ -32,7 +32,7 @@ def test_hash_known_answers(project):
 
 @pytest.mark.parametrize("more", [0, 300])
 def test_hash_as_scikit_learn(project, more):
-    cells = LEVELS * 2 + [f"level {number}" for number in range(more)]
+    cells = CATEGORIES * 2 + [f"level {number}" for number in range(more)]
     made = fit(project, "hash", [*cells, None]).train.drop("k")
     peer = FeatureHasher(32, input_type="string", alternate_sign=False).transform([[cell] for cell in cells])
     assert (made[:-1].to_numpy() == peer.toarray()).all()
@@ -45,7 +45,7 @@ def test_hash_takes_a_number_by_its_value(project):
 
 def test_multi_hot_as_scikit_learn(project):
     rng = np.random.default_rng(0)
-    tags = [rng.choice(LEVELS, rng.integers(5)).tolist() for _ in range(50)]
+    tags = [rng.choice(CATEGORIES, rng.integers(5)).tolist() for _ in range(50)]
     fitted, peer = fit(project, "multi_hot: '|'", [" | ".join(row) for row in tags]), MultiLabelBinarizer()
     assert (fitted.train.drop("k").to_numpy() == peer.fit_transform(tags)).all()
     assert fitted.train.columns[1:] == [f"t_{tag}" for tag in peer.classes_]
@@ -89,7 +89,7 @@ def test_multi_hot_reads_saved_lists(project, save):
         ("(none)", ["(none)"]),
     ],
 )
-def test_multi_hot_decides_for_each_cell(project, cell, tags):
+def test_multi_hot_decides_for_each_value(project, cell, tags):
     fitted = fit(project, "multi_hot", [cell, "y, z", "['z']", "[]", None])
     assert fitted.learned("multi_hot")["levels"] == [*tags, "y", "z"]
     assert fitted.train.drop("k").sum_horizontal().to_list() == [len(tags), 2, 1, 0, 0]
@@ -103,7 +103,7 @@ def test_multi_hot_stops_at_a_broken_list(project, cell):
     )
 
 
-def test_multi_hot_counts_rows_and_keeps_twins_apart(project):
+def test_multi_hot_counts_rows_and_keeps_case_variants_apart(project):
     fitted = fit(project, "multi_hot: {min_count: 2}", ["a,b,b,,b", "a", "A", ","])
     assert fitted.train.drop("k").to_dict(as_series=False) == {"t_a": [1, 1, 0, 0]}
     assert fitted.count("not matched") == 2
@@ -123,12 +123,12 @@ def test_similarity(project):
         )
         return (a & b).total() / (a | b).total()
 
-    fit(project, "similarity", LEVELS)
-    new = [*LEVELS, "OSLO", "Olso", "a", "aaa", "東京都"]
+    fit(project, "similarity", CATEGORIES)
+    new = [*CATEGORIES, "OSLO", "Olso", "a", "aaa", "東京都"]
     made = apply(project, [*new, None]).table.drop("k")
-    wanted = [[score(cell, level) for level in sorted(LEVELS)] for cell in new]
+    wanted = [[score(cell, level) for level in sorted(CATEGORIES)] for cell in new]
     np.testing.assert_allclose(made[:-1].to_numpy(), wanted, atol=1e-15)
-    assert made.row(-1) == (None,) * len(LEVELS)
+    assert made.row(-1) == (None,) * len(CATEGORIES)
 
 
 def test_similarity_takes_the_commonest(project):
@@ -202,7 +202,7 @@ def test_fix_typos_with_nothing_common(project):
     assert fit(project, "fix_typos", ["London", "Londn"]).train["t"].to_list() == ["London", "Londn"]
 
 
-def test_fix_typos_with_levels_and_a_threshold(project):
+def test_fix_typos_with_declared_categories_and_a_threshold(project):
     cells = ["Rom", "Rom", "Ram", "東京部", "Rome"]
     fitted = fit(project, "fix_typos: {similarity: 0.6, levels: [Rome, 東京都]}", cells)
     assert fitted.train["t"].to_list() == ["Rome", "Rome", "Ram", "東京都", "Rome"]
@@ -216,7 +216,7 @@ def test_explain_lists_each_fix(project):
 
 
 @pytest.mark.parametrize("step", ["frequency", "multi_hot", "similarity", "fix_typos"])
-def test_gaps_alone_teach_nothing_but_can_be_applied(project, step):
+def test_only_missing_values_cannot_be_fitted_but_can_be_applied(project, step):
     assert "no values in train" in fit(project, step, [None, None], status=1).stderr
     fit(project, step, TOWNS)
     assert set(apply(project, [None]).table.drop("k").row(0)) == {0 if step == "multi_hot" else None}
@@ -238,7 +238,7 @@ def test_too_many_tags_or_none(project, step, words):
         ("frequency", {"shares": [2, 2, 2, 2]}, "shares"),
         ("multi_hot", {"levels": ["a"] * 4}, "twice"),
         ("similarity", {"levels": []}, "levels"),
-        ("fix_typos", {"fixes": {"a": "b"}}, "not among the levels"),
+        ("fix_typos", {"fixes": {"a": "b"}}, "not among the categories"),
     ],
 )
 def test_a_damaged_state(project, step, damage, words):

@@ -43,12 +43,12 @@ def test_one_column(project, steps, train, wanted):
     assert chain(project, steps, train)[0][1] == wanted
 
 
-def test_the_indicator_is_made_even_if_train_has_no_gaps(project):
+def test_the_indicator_is_made_even_if_train_has_no_missing_values(project):
     assert chain(project, "impute: {indicator: true}", "1|3", "5|") == [("x", "5|2"), ("x_missing", "0|1")]
 
 
 @pytest.mark.parametrize("method", MIDDLES)
-def test_by_level(project, method):
+def test_by_category(project, method):
     x, shop = np.random.default_rng(6).poisson(9, 90).astype(float), np.resize(["a", "b", "b"], 90)
     x[shop == "a"] += 5
     table = {"x": [*x, None], "shop": [*shop, "empty"]}
@@ -57,7 +57,7 @@ def test_by_level(project, method):
     assert_allclose(made, [MIDDLES[method](each) for each in (x[shop == "a"], x[shop == "b"], x, x, x)])
 
 
-def test_text_by_level(project):
+def test_text_by_category(project):
     fitted = project.fit("columns: {x: [impute: {by: shop}]}", "x,shop\np,1\n,1\nq,2\nq,2\n,2.0\n,3\n")
     assert fitted.train["x"].to_list() == list("ppqqqq")
 

@@ -1,4 +1,4 @@
-"""Steps that add or remove train rows: class balancing and data augmentation."""
+"""Steps that drop or add rows: filters, class balancing and data augmentation."""
 
 from typing import Annotated, Literal, NamedTuple
 
@@ -6,30 +6,98 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from prepcli.data.arrays import Floats, Integers, Mask
-from prepcli.data.batch import Batch, Context, SyntheticRows
+from prepcli.data.arrays import Floats, Integers, Mask, mask
+from prepcli.data.batch import Batch, Context, Event, SyntheticRows
 from prepcli.data.messages import listed, quoted
 from prepcli.data.random import child_seed, normals, uniform
 from prepcli.stats.aggregation import Fitting, Params, aggregate, joined
-from prepcli.stats.counts import Classes, classes
-from prepcli.stats.moments import column_moments, is_flat, moments
-from prepcli.steps.base import AtLeastOne, Oversampler, RowStep, Step, Traits, require
+from prepcli.stats.counts import Classes, classes, later_duplicates
+from prepcli.stats.moments import column_moments, moments, moments_of, spreads
+from prepcli.steps.base import (
+    EVERY_TYPE,
+    AtLeastOne,
+    Oversampler,
+    RowStep,
+    Step,
+    Traits,
+    complete_rows,
+    require,
+)
+from prepcli.steps.columns.derive import ExpressionStep
+
+
+class _WholeRows(RowStep, frozen=True):
+    reads = "key"
+    takes = (*EVERY_TYPE, "other")
+    traits = Traits(multivariate=True, takes_roles=True)
+
+
+class Filter(ExpressionStep, RowStep, frozen=True):
+    """Keep the rows where an expression is true.
+
+    Rows where a missing value leaves it unknown are dropped too, and counted separately.
+    """
+
+    name = "filter"
+    example = "prepare:\n  - filter: monthly_spend > 0 AND plan <> 'basic'"
+
+    where: str
+
+    @property
+    def expression(self) -> str:
+        return self.where
+
+    def keep(self, params: None, batch: Batch, scratch: None) -> Mask:
+        condition = self.evaluate(batch)
+        batch.count(Event.UNKNOWN, condition.null_count())
+        return mask(condition == 1)
+
+
+class Dedupe(_WholeRows, frozen=True):
+    """Drop duplicate rows, keeping the first.
+
+    Rows are compared in the chosen columns: by default all, including those with a role.
+    """
+
+    name = "dedupe"
+    example = "prepare: [dedupe]"
+
+    def fit(self, context: Context) -> Fitting[None]:
+        context.scratch = yield from later_duplicates()
+
+    def keep(self, params: None, batch: Batch, scratch: Integers) -> Mask:
+        nearby = np.searchsorted(scratch, [batch.rows.min(initial=2**62), batch.rows.max(initial=-1) + 1])
+        return ~np.isin(batch.rows, scratch[nearby[0] : nearby[1]])
+
+
+class DropMissing(_WholeRows, frozen=True):
+    """Drop the rows that have a missing value in any of the chosen columns.
+
+    By default it checks all columns, including those with a role.
+    """
+
+    name = "drop_missing"
+    example = "prepare: [drop_missing: [income, age]]"
+
+    def keep(self, params: None, batch: Batch, scratch: None) -> Mask:
+        return complete_rows(batch.columns)
+
 
 _MOST_POOLED_CELLS = 20_000_000
 _DISTANCES_AT_ONCE = 2**17  # They stay in the processor's cache while the nearest are picked out.
 
 
-class Sizes(Params, frozen=True):
+class ClassSizes(Params, frozen=True):
     rows_before: Annotated[dict[str, AtLeastOne], Meta(min_length=1)]
     rows_each: AtLeastOne
 
 
 class _ClassPool(NamedTuple):
-    """The rows of one class among which neighbours are sought."""
+    """The rows of one class that are searched for neighbors."""
 
     rows: Integers
     values: Floats  # One row for each column.
-    centre: Floats
+    center: Floats
     spread: Floats
 
 
@@ -40,21 +108,21 @@ class _BalanceScratch(NamedTuple):
 
 
 class Balance(RowStep, frozen=True):
-    """Give every class of the target the same number of train rows.
+    """Balance the target's classes in the training set, by undersampling, oversampling or SMOTE.
 
-    `undersample` keeps as many of each as the rarest class has. `oversample` repeats rows, as evenly as can
-    be, up to the commonest. `smote` then moves each copy a random part of the way to one of the nearest
-    `neighbors` in its class, in the chosen number columns; its other cells are those of its source. Distances
-    are standardised within the class, and a gap counts as the mean. In a class of more than `max_rows` rows,
-    neighbours are sought in a seeded sample of that many.
+    `undersample` keeps as many rows of each class as the rarest has. `oversample` repeats rows, as evenly as
+    possible, up to the size of the most frequent. `smote` then moves each new row a random fraction of the
+    way to one of its nearest `neighbors` in the same class, in the chosen numeric columns; its other values
+    are those of its source row. Distances are standardized within the class, and a missing value counts as
+    the mean. In a class of more than `max_rows` rows, neighbors come from a seeded sample of that many.
 
-    A copy follows its source, and stays in its fold. Later steps learn from the new rows, so a
-    `target_encode` below sees even classes. Validation, test and `apply` keep their rows.
+    A new row follows its source row, and stays in its fold. Later steps are fitted on the new rows too, so a
+    later `target_encode` sees balanced classes. Validation, test and `apply` keep their rows.
     """
 
     name = "balance"
     example = "target: churned\nfinish: [balance: oversample]"
-    params_type = Sizes
+    params_type = ClassSizes
 
     method: Literal["undersample", "oversample", "smote"] = "undersample"
     neighbors: Annotated[int, Meta(ge=1, le=100)] = 5
@@ -73,17 +141,17 @@ class Balance(RowStep, frozen=True):
         hint = "if its numbers are classes, say `task: classes`"
         require(context.task != "number", "the target is a number, so it has no classes to balance", hint)
 
-    def check(self, context: Context, params: Sizes) -> None:
+    def check(self, context: Context, params: ClassSizes) -> None:
         if params.rows_each != self._rows_each(list(params.rows_before.values())):
             raise ValueError("the number of rows does not follow from the classes")
 
-    def fit(self, context: Context) -> Fitting[Sizes]:
+    def fit(self, context: Context) -> Fitting[ClassSizes]:
         found = yield from classes(context)
         context.scratch = _BalanceScratch(found, context.own_seed, [])
         sizes = found.sizes.tolist()
-        return Sizes(dict(zip(found.levels.names, sizes, strict=True)), self._rows_each(sizes))
+        return ClassSizes(dict(zip(found.levels.names, sizes, strict=True)), self._rows_each(sizes))
 
-    def keep(self, params: Sizes, batch: Batch, scratch: _BalanceScratch) -> Mask:
+    def keep(self, params: ClassSizes, batch: Batch, scratch: _BalanceScratch) -> Mask:
         codes, wanted = scratch.classes.codes(batch), np.full(len(params.rows_before), params.rows_each)
         return scratch.classes.chosen(batch, codes, wanted, scratch.seed) | (codes < 0)
 
@@ -92,7 +160,7 @@ class Balance(RowStep, frozen=True):
 
 
 class _Oversample(Oversampler, Balance, frozen=True):
-    def copies_of(self, params: Sizes, batch: Batch, scratch: _BalanceScratch) -> Integers:
+    def copies_of(self, params: ClassSizes, batch: Batch, scratch: _BalanceScratch) -> Integers:
         found = scratch.classes
         codes, (times, rest) = found.codes(batch), np.divmod(params.rows_each, found.sizes)
         return np.where(codes < 0, 0, times[codes.clip(0)] - 1) + found.chosen(
@@ -101,7 +169,7 @@ class _Oversample(Oversampler, Balance, frozen=True):
 
 
 class _Smote(_Oversample, frozen=True):
-    def fit(self, context: Context) -> Fitting[Sizes]:
+    def fit(self, context: Context) -> Fitting[ClassSizes]:
         params = yield from super().fit(context)
         found, seed = context.scratch.classes, child_seed(context.own_seed, 2)
         grows = found.sizes < params.rows_each
@@ -119,9 +187,7 @@ class _Smote(_Oversample, frozen=True):
         for members in np.split(np.argsort(codes, kind="stable"), np.cumsum(wanted)[:-1]):
             context.scratch.pools.append(_pool(rows[members], values.take(members, axis=1)))
         if sampled := found.levels.names.filter(grows & (found.sizes > most)).to_list():
-            context.notice(
-                f"neighbours in {listed(map(quoted, sampled))} come from a sample of {most:,} rows"
-            )
+            context.notice(f"neighbors in {listed(map(quoted, sampled))} come from a sample of {most:,} rows")
         if alone := found.levels.names.filter(grows & (found.sizes == 1)).to_list():
             context.notice(f"a class of one row is only repeated: {listed(map(quoted, alone))}", warning=True)
         return params
@@ -139,34 +205,33 @@ class _Smote(_Oversample, frozen=True):
 
 
 def _pool(rows: Integers, values: Floats) -> _ClassPool:
-    count = np.maximum((~np.isnan(values)).sum(axis=1, keepdims=True), 1)
-    centre = np.nansum(values, axis=1, keepdims=True) / count
-    spread = np.sqrt(np.nansum(np.square(values - centre), axis=1, keepdims=True) / count)
-    return _ClassPool(rows, values, centre, np.where(is_flat(spread, centre), np.inf, spread))
+    found = moments_of(values)
+    spread = spreads(found)[:, None]
+    return _ClassPool(rows, values, found.mean[:, None], np.where(spread == 0, np.inf, spread))
 
 
-def _on_grid(values: Floats, pool: _ClassPool) -> Floats:
-    """Standardised, as whole numbers so small that a matrix product is exact, whatever rows share it."""
-    grid: Floats = np.nan_to_num((values - pool.centre) / pool.spread).clip(-64, 64)
+def _quantize(values: Floats, pool: _ClassPool) -> Floats:
+    """Standardize to integers so small that a matrix product is exact, whichever rows are in the batch."""
+    grid: Floats = np.nan_to_num((values - pool.center) / pool.spread).clip(-64, 64)
     return np.rint(grid * 2**11)
 
 
 def _nearest(pool: _ClassPool, values: Floats, rows: Integers, count: int) -> Integers:
-    """For each of some rows, the nearest others in the pool. Ties go to the earliest."""
-    grid = _on_grid(pool.values, pool)
+    """Find each row's nearest other rows in the pool. Ties go to the earliest."""
+    grid = _quantize(pool.values, pool)
     # With a row of ones, one product gives the squared distances, less a constant for each row.
     known = np.vstack([-2 * grid, np.square(grid).sum(axis=0)])
-    asked = np.vstack([_on_grid(values, pool), np.ones(len(rows))]).T
+    queries = np.vstack([_quantize(values, pool), np.ones(len(rows))]).T
     itself = np.searchsorted(pool.rows, rows).clip(max=len(pool.rows) - 1)
     in_pool, nearest = pool.rows[itself] == rows, np.empty((len(rows), count), np.int64)
     step = max(_DISTANCES_AT_ONCE // len(pool.rows), min(len(values), 256))
-    for part in (slice(start, start + step) for start in range(0, len(rows), step)):
-        distances = asked[part] @ known
+    for chunk in (slice(start, start + step) for start in range(0, len(rows), step)):
+        distances = queries[chunk] @ known
         each = np.arange(len(distances))
-        distances[each[in_pool[part]], itself[part][in_pool[part]]] = np.inf
+        distances[each[in_pool[chunk]], itself[chunk][in_pool[chunk]]] = np.inf
         for rank in range(count):
-            nearest[part, rank] = distances.argmin(axis=1)
-            distances[each, nearest[part, rank]] = np.inf
+            nearest[chunk, rank] = distances.argmin(axis=1)
+            distances[each, nearest[chunk, rank]] = np.inf
     return nearest
 
 
@@ -175,32 +240,33 @@ NotNegative = Annotated[float, Meta(ge=0)]
 _CELLS_AT_ONCE = 2**15  # The many scratch arrays of a rotation stay in the processor's cache.
 
 
-class Noise(Params, frozen=True):
-    noise: list[NotNegative] = []  # noqa: RUF012  # Its deviation in each column, or in all of an image's.
+class NoiseScales(Params, frozen=True):
+    noise: list[NotNegative] = []  # noqa: RUF012  # The standard deviation per column, or one per image.
 
 
-class _Scratch(NamedTuple):
+class _AugmentScratch(NamedTuple):
     noise: Floats
     seed: int
 
 
 class Augment(Oversampler, frozen=True):
-    """Add `copies` changed copies of each train row.
+    """Augment the training set with `copies` randomly changed copies of each row.
 
-    `noise` adds Gaussian noise to the chosen number columns, as a share of each one's standard deviation in
-    train. It is 0.1 unless there is an `image`.
+    `noise` adds Gaussian noise to the chosen numeric columns, as a fraction of each one's standard deviation
+    in the training set. It defaults to 0.1 unless there is an `image`.
 
-    With `image: [height, width]`, the columns are the pixels, row by row, and share one deviation. Each copy
-    is moved by up to `shift` whole pixels each way, turned by up to `rotate` degrees (bilinear), and with
-    `flip` mirrored half of the time; `true` is horizontal. What comes in from outside repeats the edge.
+    With `image: [height, width]`, the columns are the pixels, row by row, and share one standard deviation.
+    Each new image is shifted by up to `shift` whole pixels each way, rotated by up to `rotate` degrees
+    (bilinear), and with `flip` mirrored half of the time; `true` is horizontal. Pixels from outside the image
+    repeat its edge.
 
-    A copy follows its source, has its other cells and its gaps, and stays in its fold. Later steps learn from
-    the new rows. Validation, test and `apply` keep their rows and values.
+    A new row follows its source row, has its other values and its missing values, and stays in its fold.
+    Later steps are fitted on the new rows too. Validation, test and `apply` keep their rows and values.
     """
 
     name = "augment"
     example = "finish:\n  - augment: {copies: 2, noise: 0.05, columns: [income, monthly_spend]}"
-    params_type = Noise
+    params_type = NoiseScales
     traits = Traits(multivariate=True)
 
     copies: Annotated[int, Meta(ge=1, le=1000)] = 1
@@ -213,7 +279,9 @@ class Augment(Oversampler, frozen=True):
     def __post_init__(self) -> None:
         moves = self.shift or self.rotate or self.flip
         require(self.image or not moves, "`shift`, `rotate` and `flip` need `image: [height, width]`")
-        require(moves or self._share, "the copies would all be the same", "give `noise`, or move an `image`")
+        require(
+            moves or self._noise_share, "the copies would all be the same", "give `noise`, or move an `image`"
+        )
         require(not self.image or self.shift < max(self.image), "`shift` must be smaller than the image")
 
     def prepared(self, context: Context) -> None:
@@ -222,39 +290,41 @@ class Augment(Oversampler, frozen=True):
             message = f"an image of {height} by {width} needs {height * width:,} columns, not {found:,}"
             require(found == height * width, message, "choose them with `columns`")
 
-    def check(self, context: Context, params: Noise) -> None:
-        if len(params.noise) != (0 if not self._share else 1 if self.image else len(context.columns)):
+    def check(self, context: Context, params: NoiseScales) -> None:
+        if len(params.noise) != (0 if not self._noise_share else 1 if self.image else len(context.columns)):
             raise ValueError("the noise is for another number of columns")
 
-    def fit(self, context: Context) -> Fitting[Noise]:
+    def fit(self, context: Context) -> Fitting[NoiseScales]:
         noise: Floats = np.zeros(0)
-        if self._share:
+        if self._noise_share:
             found = yield from (moments(context) if self.image else column_moments())
-            noise = self._share * np.where(found.size > 0, found.deviation, 0)
-        context.scratch = _Scratch(noise, context.own_seed)
-        return Noise(noise.tolist())
+            noise = self._noise_share * np.where(found.size > 0, found.deviation, 0)
+        context.scratch = _AugmentScratch(noise, context.own_seed)
+        return NoiseScales(noise.tolist())
 
-    def copies_of(self, params: Noise, batch: Batch, scratch: _Scratch) -> Integers:
+    def copies_of(self, params: NoiseScales, batch: Batch, scratch: _AugmentScratch) -> Integers:
         return np.full(len(batch), self.copies)
 
-    def vary(self, batch: Batch, copies: SyntheticRows, scratch: _Scratch) -> Floats:
+    def vary(self, batch: Batch, copies: SyntheticRows, scratch: _AugmentScratch) -> Floats:
         width, varied = len(copies.values), copies.values.copy()
         step = max(_CELLS_AT_ONCE // width, 1)
-        for part in (slice(start, start + step) for start in range(0, len(copies.rows), step)):
-            rows = copies.rows[part]
+        for chunk in (slice(start, start + step) for start in range(0, len(copies.rows), step)):
+            rows = copies.rows[chunk]
             if self.shift or self.rotate or self.flip:
-                varied[:, part] = self._moved(np.ascontiguousarray(varied[:, part]), rows, scratch.seed)
+                varied[:, chunk] = self._transform_images(
+                    np.ascontiguousarray(varied[:, chunk]), rows, scratch.seed
+                )
             if len(scratch.noise):
-                cells = rows * width + np.arange(width)[:, None]
-                varied[:, part] += scratch.noise[:, None] * normals(child_seed(scratch.seed, 0), cells)
+                indexes = rows * width + np.arange(width)[:, None]
+                varied[:, chunk] += scratch.noise[:, None] * normals(child_seed(scratch.seed, 0), indexes)
         return varied
 
     @property
-    def _share(self) -> float:
+    def _noise_share(self) -> float:
         return self.noise if self.noise is not None else 0.0 if self.image else 0.1
 
-    def _moved(self, images: Floats, rows: Integers, seed: int) -> Floats:
-        """Each image is a column. Every pixel looks up the place that it comes from."""
+    def _transform_images(self, images: Floats, rows: Integers, seed: int) -> Floats:
+        """Shift, rotate and flip the images, one per column, by looking up the source of each pixel."""
         assert self.image is not None
         height, width = self.image
         down, right, turn, upturn, mirror = (uniform(child_seed(seed, n), rows) for n in range(1, 6))
@@ -271,16 +341,16 @@ class Augment(Oversampler, frozen=True):
         y, x = (y + (height - 1) / 2).clip(0, height - 1), (x + (width - 1) / 2).clip(0, width - 1)
         top, left = y.astype(np.int64), x.astype(np.int64)
 
-        def pixels(line: Integers, place: Integers) -> Floats:
-            return images.take((line * width + place) * len(rows) + np.arange(len(rows)))
+        def pixels(row: Integers, column: Integers) -> Floats:
+            return images.take((row * width + column) * len(rows) + np.arange(len(rows)))
 
-        def along(line: Integers) -> Floats:
-            return _between(pixels(line, left), pixels(line, np.minimum(left + 1, width - 1)), x - left)
+        def along(row: Integers) -> Floats:
+            return _interpolate(pixels(row, left), pixels(row, np.minimum(left + 1, width - 1)), x - left)
 
         if not self.rotate:
             return pixels(top, left)
-        return _between(along(top), along(np.minimum(top + 1, height - 1)), y - top)
+        return _interpolate(along(top), along(np.minimum(top + 1, height - 1)), y - top)
 
 
-def _between(start: Floats, end: Floats, share: Floats) -> Floats:
+def _interpolate(start: Floats, end: Floats, share: Floats) -> Floats:
     return start + share * (end - start)

@@ -1,1 +1,0 @@
-"""Feature selection and dimensionality reduction."""
