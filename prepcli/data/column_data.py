@@ -60,11 +60,9 @@ class ColumnData:
         """Wrap a series or a float array. A series loses its name, which Polars could take for a pattern."""
         if isinstance(values, np.ndarray):
             return FloatData(values)
-        return (
-            ColumnData(values.alias("") if values.name else values)
-            if isinstance(values, pl.Series)
-            else values
-        )
+        if isinstance(values, pl.Series):
+            return ColumnData(values.alias("") if values.name else values)
+        return values
 
     @staticmethod
     def from_buffers(buffers: Sequence[Any]) -> "ColumnData":
@@ -147,10 +145,8 @@ class ColumnData:
             return self
         numbers = self.numbers()
         low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-        if (
-            not (-(2**31) < low <= high < min(low + _MAX_INTEGER_SPAN, 2**31))
-            or (numbers > np.floor(numbers)).any()
-        ):
+        is_small_range = -(2**31) < low <= high < min(low + _MAX_INTEGER_SPAN, 2**31)
+        if not is_small_range or (numbers > np.floor(numbers)).any():
             return self
         span = int(high - low) + 1
         values = pl.Series([*range(int(low), int(low) + span), None], dtype=pl.Int64)

@@ -13,7 +13,6 @@ from prepcli.data.settings import ColumnType
 
 # The default missing-value markers. They match in any letter case, except in a text column.
 MARKERS = ("NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "?", "-", "#N/A", "\\N")
-LOWERCASE_MARKERS = sorted({marker.lower() for marker in MARKERS})
 
 
 class ColumnSchema(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

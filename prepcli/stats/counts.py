@@ -183,11 +183,8 @@ def classes(context: Context) -> Fitting[Classes]:
 
     def measure(batch: Batch) -> list[tuple[int, Integers]]:
         codes = labels.exact_codes(batch.target)
-        return (
-            [(int(batch.rows[0]), np.bincount(codes[codes >= 0], minlength=len(labels)))]
-            if len(batch)
-            else []
-        )
+        sizes = np.bincount(codes[codes >= 0], minlength=len(labels))
+        return [(int(batch.rows[0]), sizes)] if len(batch) else []
 
     firsts, each = zip(*(yield from aggregate(measure, joined)), strict=True)
     return Classes(labels, counts.counts, dict(zip(firsts, np.cumsum(each, axis=0) - each, strict=True)))

@@ -67,17 +67,14 @@ def read_numbers(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedCo
     values, signs = (cells.cast(pl.Float64), None) if text is None else parse_amounts(text, mark)
     bad, ambiguity, hint = None, None, None
     if text is not None and values.null_count() > text.null_count():
-        trimmed = (
-            text.str.strip_chars()
-        )  # Only Parquet text can need this, so it is tried only after a failure.
+        trimmed = text.str.strip_chars()  # Only Parquet text can need this, so it is not done first.
         if not trimmed.equals(text):
             return read_numbers(trimmed, schema, mark)
         bad, ambiguity = _unparsed(text, values, schema), mark_ambiguity(text, values, mark)
         if fits_a_mark(text.filter(bad)).any():
             hint = f"the column's decimal mark is the {mark}; `read: decimal` or --decimal can change that"
-    declared = (
-        _match_markers(cells, values, schema.missing, mark) if schema.missing else None
-    )  # Even infinity.
+    # Before infinities are removed, as one may be a marker.
+    declared = _match_markers(cells, values, schema.missing, mark) if schema.missing else None
     if not surely_finite(values):
         numbers = floats(values)
         infinite = np.isinf(numbers)
@@ -440,9 +437,8 @@ def _number_categories(cells: pl.Series, numbers: pl.Series, schema: ColumnSchem
     if (long.any() or schema.exact) and not cells.dtype.is_float():
         digits = all_digits(cells, mark)
         long = (long & digits.str.contains("^-?[0-9]+$")).fill_null(False)
-        categories = digits.zip_with(
-            long | has_long_fraction(digits, numbers) if schema.exact else long, categories
-        )
+        long = long | has_long_fraction(digits, numbers) if schema.exact else long
+        categories = digits.zip_with(long, categories)
     return categories
 
 

@@ -68,11 +68,8 @@ def for_output(
         cells = cells.fill_nan(None)
     if schema.missing:
         cells = set_missing(cells, parse.declared_missing(cells, schema, mark))
-    if (
-        schema.type == "number"
-        and (cells.dtype.is_temporal() or cells.dtype == pl.Boolean)
-        and format != "parquet"
-    ):
+    is_other_type = cells.dtype.is_temporal() or cells.dtype == pl.Boolean
+    if schema.type == "number" and is_other_type and format != "parquet":
         cells = as_text(cells)  # They are no numbers, as they would be none in a CSV file.
     keeps_input_type = format in ("csv", "cells") or schema.stored is None
     if keeps_input_type and cells.dtype == pl.String:
@@ -207,9 +204,9 @@ def _zoned(cells: pl.Series, schema: ColumnSchema) -> Mask:
     return np.full(len(cells), getattr(cells.dtype, "time_zone", None) is not None)
 
 
-# What a column is converted to. These are not plain from `READERS`:
-# "code" is "level", dictionary-encoded where that pays, for a step that only counts or looks up categories.
-# "string" is "level" for a step that wants each value as text, and does not treat the values as categories.
+# What a column is converted to. The less obvious ones:
+# "code" is "level", dictionary-encoded if that pays, for a step that only counts or looks up categories.
+# "string" is "level" for a step that wants each value as text, and does not treat it as a category.
 # "exact" is a number column in its saved type, and "remainder" what "number" rounds off its whole numbers.
 ReadAs = (
     Literal["number", "exact", "remainder", "date", "nanoseconds", "instant", "flag"]
@@ -272,10 +269,10 @@ def _read_dictionary(
     if found.ambiguity or found.currencies or (found.hint and found.bad is not None and found.bad.any()):
         return None
     values: ColumnData = cells.with_dictionary(found.values)
-    if read_as != "code":
-        values = ColumnData.of(
-            cells.per_row(floats(found.values)) if read_as == "number" else values.series()
-        )
+    if read_as == "number":
+        values = FloatData(cells.per_row(floats(found.values)))
+    elif read_as != "code":
+        values = ColumnData(values.series())
     return values, found._replace(bad=None if found.bad is None else cells.per_row(found.bad))
 
 

@@ -5,8 +5,9 @@ import polars as pl
 
 from prepcli.data.arrays import mask, out_of_calendar, per_distinct, set_missing
 from prepcli.data.errors import DataError
-from prepcli.data.schema import LOWERCASE_MARKERS, MARKERS, ColumnSchema
+from prepcli.data.schema import MARKERS, ColumnSchema
 
+_LOWERCASE_MARKERS = ["", *sorted({marker.lower() for marker in MARKERS})]
 # Zero-width spaces, soft hyphens, direction marks and byte-order marks.
 _INVISIBLE = r"[\u00ad\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff]"
 # Joiners shape emoji and several scripts, but mean nothing at an end or beside ASCII.
@@ -41,7 +42,7 @@ def clean_text(text: pl.Series, schema: ColumnSchema) -> pl.Series:
 
 def is_marker(text: pl.Series, schema: ColumnSchema) -> pl.Series:
     """The cells that are missing values in a number, date or boolean column."""
-    return text.str.to_lowercase().is_in(["", *LOWERCASE_MARKERS]) | text.is_in(schema.missing or ())
+    return text.str.to_lowercase().is_in(_LOWERCASE_MARKERS) | text.is_in(schema.missing or ())
 
 
 def as_text(cells: pl.Series) -> pl.Series:

@@ -131,8 +131,8 @@ def count_native_types(cells: ColumnData, declared: ColumnSchema, is_parsed: boo
 def fractions_in(text: pl.Series) -> set[str]:
     """The distinct cells such as 3.1 and 3.10, for a number column whose values are used as categories."""
     distinct = text.unique()
-    counts = distinct.filter(distinct.str.contains(r"^[0-9]+[.,][0-9]*[1-9]0*$"))
-    return set(counts) if len(counts) <= _MAX_FRACTIONS else set()
+    fractions = distinct.filter(distinct.str.contains(r"^[0-9]+[.,][0-9]*[1-9]0*$"))
+    return set(fractions) if len(fractions) <= _MAX_FRACTIONS else set()
 
 
 def equal_as_numbers(counts: TypeCounts) -> list[str]:
@@ -390,13 +390,9 @@ def _day_order(counts: TypeCounts) -> str | None:
         if _may_be_year_first(counts.year_first_days):
             return dates.UNKNOWN_ORDER
     threshold = _THRESHOLD_PERCENT * (counts.day_first + counts.month_first) // 100
-    return (
-        "day-first"
-        if counts.day_first > threshold
-        else "month-first"
-        if counts.month_first > threshold
-        else None
-    )
+    if counts.day_first > threshold:
+        return "day-first"
+    return "month-first" if counts.month_first > threshold else None
 
 
 def _may_be_year_first(days: set[tuple[int, int, int]]) -> bool:
