@@ -1,7 +1,7 @@
 """Which steps a column has been through, and which columns reach the features."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from prepcli.data.schema import Column, Slot
 from prepcli.engine.graph import StepNode
@@ -69,13 +69,11 @@ def name_words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
 
 
-def shuffled_dates(recipe: Recipe, plan: Plan) -> list[str]:
+def shuffled_dates(recipe: Recipe, inputs: Iterable[Column]) -> list[str]:
     """The columns that say when a row happened, if the recipe's split ignores that order."""
     method, roles = recipe.split and recipe.split.method, recipe.roles
     if method not in ("random", "stratified", "hash") or (method == "hash" and roles.group):
         return []
     if roles.time:
         return [roles.time]
-    return [
-        c.name for c in plan.inputs if c.kind == "date" and not _ATTRIBUTE_DATE.search(name_words(c.name))
-    ]
+    return [c.name for c in inputs if c.kind == "date" and not _ATTRIBUTE_DATE.search(name_words(c.name))]

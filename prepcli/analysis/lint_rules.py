@@ -395,7 +395,7 @@ def _target_source_is_feature(plan: Plan, lineage: Lineage) -> Iterator[LintAdvi
 
 
 def _random_split_of_dated_rows(recipe: Recipe, plan: Plan) -> Iterator[LintAdvice]:
-    if dates := shuffled_dates(recipe, plan):
+    if dates := shuffled_dates(recipe, plan.inputs):
         add_time = f"add `time: {dates[0]}`, with no other `method`"
         yield LintAdvice(
             "random-split-of-dated-rows",

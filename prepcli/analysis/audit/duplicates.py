@@ -42,7 +42,7 @@ class Rarity:
     """
 
     def __init__(self, sample: Sequence[pl.Series], pairs: int) -> None:
-        """`sample` holds keys of train rows; `pairs` is how many pairs of rows could match."""
+        """`sample` has the keys of train rows; `pairs` is how many pairs of rows could match."""
         distinct = [column.n_unique() for column in sample]
         self._chosen = sorted(range(len(sample)), key=lambda index: -distinct[index])[:_MOST_COLUMNS]
         self._scales = [_scale(sample[i]) if distinct[i] > _FEW_VALUES else None for i in self._chosen]
@@ -107,9 +107,8 @@ class _Axis:
 
     def probability(self, values: Floats, radius: Floats) -> Floats:
         """The probability that a train row is within `radius` of each value."""
-        near = self.ordered.searchsorted(values + radius, "right") - self.ordered.searchsorted(
-            values - radius
-        )
+        rank = self.ordered.searchsorted
+        near = rank(values + radius, "right") - rank(values - radius)
         return np.where(radius > 0, near + 1, np.where(near > 1, near, self._repeat_rate)) / len(self.ordered)
 
     def codes(self, values: Floats) -> Integers:
@@ -175,14 +174,8 @@ def check_duplicates(
     columns, most = list(sample), max(audit.sampled_rows, _FEWEST_QUERIES)
     queries = sampled((splits.codes != TRAIN) & (splits.codes != LEFT_OUT), min(most, _MOST_QUERIES), 0)
     search = _NearSearch(splits.keys(columns, queries), rarity)
-    found = splits.ask(
-        {
-            "same": key_query(
-                columns, lambda _: find_shared_keys(splits.codes, rarity.is_rare, _largest_leak(splits))
-            ),
-            "near": key_query(columns, lambda _: search.matches(splits)),
-        }
-    )
+    same = key_query(columns, lambda _: find_shared_keys(splits.codes, rarity.is_rare, _largest_leak(splits)))
+    found = splits.ask({"same": same, "near": key_query(columns, lambda _: search.matches(splits))})
     audit.checks += ["shared-rows", "near-copies"]
     _report_duplicates(splits, found["same"], audit)
     near_misses = search.near_misses(list(sample.values())) * splits.sizes["train"] / audit.sampled_rows

@@ -44,9 +44,7 @@ def check_groups(
 ) -> None:
     """Report the ids, groups and key-like columns whose values occur in several splits."""
     reasons = _key_candidates(sample, target)
-    found = splits.ask(
-        {column: key_query([column], lambda _: find_shared_keys(splits.codes)) for column in reasons}
-    )
+    found = splits.ask({c: key_query([c], lambda _: find_shared_keys(splits.codes)) for c in reasons})
     audit.checks.append("shared-group")
     method, roles = splits.recipe.split and splits.recipe.split.method, splits.recipe.roles
     for column, reason in reasons.items():
@@ -70,9 +68,8 @@ def check_groups(
 def _is_significant(column: Column, shared: SharedKeys, splits: SplitData) -> bool:
     if column.role in ("id", "group"):
         return True
-    if shared.keys < _FEWEST_KEYS or shared.total < splits.held_out * (
-        0.05 if _has_key_name(column) else 0.5
-    ):
+    least_share = 0.05 if _has_key_name(column) else 0.5
+    if shared.keys < _FEWEST_KEYS or shared.total < splits.held_out * least_share:
         return False
     return _has_key_name(column) or sum(splits.sizes.values()) <= _MOST_ROWS_EACH * shared.keys
 
@@ -144,13 +141,11 @@ def check_times(splits: SplitData, time: Column, audit: Audit) -> None:
         return merge([pl.DataFrame(columns)])
 
     def merge(frames: list[pl.DataFrame]) -> pl.DataFrame:
-        return (
-            pl.concat(frames).drop_nulls().group_by("split").agg(pl.min("low"), pl.max("high")).sort("split")
-        )
+        return pl.concat(frames).drop_nulls().group_by("split").agg(pl.min("low"), pl.max("high"))
 
     read_as: ReadAs = "number" if time.kind == "number" else "date"
     query = Query(lambda _: aggregate(measure, merge), [(time.name, read_as)])
-    spans = splits.ask({"": query})[""].rows()
+    spans = splits.ask({"": query})[""].sort("split").rows()
     audit.checks.append("time-overlap")
     overlaps = []
     for index, (split, low, _) in enumerate(spans):

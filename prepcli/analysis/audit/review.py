@@ -65,7 +65,7 @@ def audit(data: Dataset, supplied: Mapping[str, Source]) -> Audit:
         found.notices.append("the recipe has no `target`, so target leakage was not checked")
     else:
         check_target_leakage(plan, sample, target, found)
-    if not recipe.roles.time and (dates := shuffled_dates(recipe, plan)):
+    if not recipe.roles.time and (dates := shuffled_dates(recipe, plan.inputs)):
         found.notices.append(
             f"the split shuffles rows that are dated by {listed(map(quoted, dates))}; "
             "for a forecast, name the `time`"

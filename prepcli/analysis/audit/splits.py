@@ -37,11 +37,10 @@ class SplitData:
         loaded = replace(data.loaded, blocks=list(data.loaded.blocks))
         slots = {column.name: column.slot for column in plan.inputs}
         used = plan.graph.upstream(c.slot for c in plan.names.every() if c.role != "target")[1]
+        needed = [name for name, slot in slots.items() if slot in used]
         codes, absent = [data.division.parts], set[Slot]()
         for name, source in supplied.items():
-            origin = locate(
-                source, plan.inputs, [n for n, slot in slots.items() if slot in used], loaded.notes, False
-            )
+            origin = locate(source, plan.inputs, needed, loaded.notes, whole=False)
             blocks = list(read_blocks(source, origin, data.workspace, loaded.rows))
             # Naming their types keeps these blocks out of other files' partitions.
             loaded.blocks += [block._replace(types=name) for block in blocks]
@@ -128,42 +127,34 @@ def find_shared_keys(
     def measure(batch: Batch) -> pl.DataFrame:
         splits, is_leak = codes[batch.rows], np.ones(len(batch), bool)
         if is_rare and (is_held_out := splits != TRAIN).any():
-            is_leak[is_held_out] = is_rare(
-                [column.filter(pl.Series(is_held_out)) for column in batch.columns]
-            )
+            is_leak[is_held_out] = is_rare([c.filter(pl.Series(is_held_out)) for c in batch.columns])
         hashes = {name: row_hashes(batch.columns, seed) for seed, name in enumerate(_KEY)}
         rows = pl.DataFrame({**hashes, "split": splits, "is_leak": is_leak, "row": batch.rows})
         if not is_rare:
             rows = rows.filter(pl.Series(mask(batch.column.is_not_null())))
-        return rows.group_by(*_KEY, "split", "is_leak").agg(
-            pl.col("row").min(), count=pl.len().cast(pl.Int64)
-        )
+        return rows.group_by(*_KEY, "split", "is_leak").agg(pl.min("row"), count=pl.len().cast(pl.Int64))
 
     found = yield from bucketed(measure, partial(_reduce, largest_set))
     keys, shared_keys, frames = zip(*found, strict=True)
     every = pl.concat(frames)
     leaks = every.filter("is_leak")
-    pairs = leaks.group_by("split", "earlier").agg(pl.col("count").sum()).sort("split", "earlier")
+    pairs = leaks.group_by("split", "earlier").agg(pl.sum("count")).sort("split", "earlier")
     return SharedKeys(
         sum(keys),
         sum(shared_keys),
         {(SPLITS[own], SPLITS[other]): count for own, other, count in pairs.rows()},
         int(every["count"].sum() - leaks["count"].sum()),
-        min(leaks.select("row", "earlier_row").rows(), default=None),
+        min(leaks.select("row", "match").rows(), default=None),
     )
 
 
 def _reduce(largest_set: float, rows: pl.DataFrame) -> list[tuple[int, int, pl.DataFrame]]:
     """For one bucket: its distinct keys, its shared keys, and its shared rows for each pair of splits."""
     if largest_set < math.inf:
-        rows = rows.with_columns(pl.col("is_leak") & (pl.col("count").sum().over(_KEY) <= largest_set))
-    first = (
-        rows.sort("split", "row").unique(_KEY, keep="first").select(*_KEY, earlier="split", earlier_row="row")
-    )
+        rows = rows.with_columns(pl.col("is_leak") & (pl.sum("count").over(_KEY) <= largest_set))
+    first = rows.sort("split", "row").unique(_KEY, keep="first").select(*_KEY, earlier="split", match="row")
     later = rows.join(first, on=_KEY).filter(pl.col("split") > pl.col("earlier")).sort("row")
-    sums = later.group_by("split", "earlier", "is_leak").agg(
-        pl.col("count").sum(), pl.first("row", "earlier_row")
-    )
+    sums = later.group_by("split", "earlier", "is_leak").agg(pl.sum("count"), pl.first("row", "match"))
     return [(first.height, later.select(_KEY).n_unique(), sums)]
 
 

@@ -66,10 +66,8 @@ class ScanErrors:
         """The errors that would stop `apply` under this bad-value policy."""
         too_many = self.rows > (policy.allowed(rows) or 0)
         stops = policy.action == "stop" or too_many
-        found = [
-            *self.fatal.values(),
-            *(bad.first for bad in self.bad_values.values() if stops or bad.ambiguity),
-        ]
+        bad_values = [bad.first for bad in self.bad_values.values() if stops or bad.ambiguity]
+        found = [*self.fatal.values(), *bad_values]
         if too_many and policy.action != "stop":
             text = f"{counted(self.rows, 'row has', 'rows have')} bad values"
             found.append(Problem(f"{text}, more than --max-bad {policy.max_bad} allows", rows=self.rows))
@@ -172,9 +170,8 @@ def _count_columns(
     cells: Cells, baseline: Baseline, known: Mapping[Slot, Categories]
 ) -> dict[Slot, ColumnCounts]:
     """Count each column. `known` has the fitted categories of the steps that ignore letter case."""
-    found = dict(
-        zip((c.slot for c in baseline.numeric), _count_numbers(cells.numbers, baseline), strict=True)
-    )
+    numeric = _count_numbers(cells.numbers, baseline)
+    found = dict(zip((column.slot for column in baseline.numeric), numeric, strict=True))
     for column in baseline.columns:
         if column.kind == "number":
             continue
@@ -217,9 +214,8 @@ def _count_categories(text: pl.Series, common: Categories, known: Categories | N
         categories = known.spelt(_codes(categories, known)).fill_null(categories)
     codes = common.exact_codes(categories)
     counts = np.bincount(codes[codes >= 0], distinct["len"].to_numpy()[codes >= 0], len(common))
-    return ColumnCounts(
-        text.count(), counts.astype(np.int64), examples=categories.filter(codes < 0)[:EXAMPLES].to_list()
-    )
+    examples = categories.filter(codes < 0)[:EXAMPLES].to_list()
+    return ColumnCounts(text.count(), counts.astype(np.int64), examples=examples)
 
 
 def _codes(text: pl.Series, known: Categories) -> Integers:
@@ -260,12 +256,8 @@ class Scan:
     ) -> None:
         self._plan, self._baseline, self._workspace = plan, baseline, workspace
         self._format, self._write = format, write
-        self._fitted_categories = {
-            node: categories for node in plan.step_nodes if (categories := known_categories(node)) is not None
-        }
-        self._categories_by_slot = {
-            node.context.column.slot: categories for node, categories in self._fitted_categories.items()
-        }
+        self._known = {n: known for n in plan.step_nodes if (known := known_categories(n)) is not None}
+        self._known_by_slot = {node.context.column.slot: known for node, known in self._known.items()}
 
     def run(self, source: Source) -> Scanned:
         """Scan a file. An error in reading it ends the pass, and is recorded with the others."""
@@ -301,7 +293,7 @@ class Scan:
         absent = plan.graph.downstream(routes_of(plan).used - present - missing)
         outputs = [column for column in plan.names.every() if column.slot not in absent]
         self._joined = {column.slot for column in self._baseline.joined}
-        kept = [*(node.inputs[0] for node in self._fitted_categories), *self._joined]
+        kept = [*(node.inputs[0] for node in self._known), *self._joined]
         self._spec = outputs_of(plan, outputs, self._format, kept=kept)
         lost = plan.graph.downstream(missing)
         self._present = present | (self._joined - lost)
@@ -321,13 +313,12 @@ class Scan:
             errors.stop(error, name)
         unseen = {
             node.number: _unseen_examples(run.column(node.inputs[0]), categories)
-            for node, categories in self._fitted_categories.items()
+            for node, categories in self._known.items()
             if run.tally.counts[node.number, Event.UNSEEN] and not node.by
         }
         inputs = partition.data([column.slot for column in columns if column.slot not in self._joined])
-        cells = read_cells(
-            inputs | {slot: run.values[slot] for slot in self._joined}, columns, partition.marks
-        )
-        counted = _count_columns(cells, self._baseline, self._categories_by_slot)
+        joined = {slot: run.values[slot] for slot in self._joined}
+        cells = read_cells(inputs | joined, columns, partition.marks)
+        counted = _count_columns(cells, self._baseline, self._known_by_slot)
         present = {slot: counts for slot, counts in counted.items() if slot in self._present}
         return Scanned(len(partition), errors, run.tally, present, unseen)

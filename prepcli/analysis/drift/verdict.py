@@ -72,10 +72,8 @@ def _bins(train: ColumnSummary, new: ColumnCounts) -> list[DriftBin]:
     counts = new.counts.tolist()
     if train.cuts:
         labels = [*(f"≤ {figure(cut)}" for cut in train.cuts), f"> {figure(train.cuts[-1])}"]
-        ours, theirs = (
-            _differences(train.up_to, train.values),
-            _differences(counts[: len(train.cuts)], new.values),
-        )
+        ours = _differences(train.up_to, train.values)
+        theirs = _differences(counts[: len(train.cuts)], new.values)
         every = list(zip(labels, ours, theirs, strict=True))
     elif train.levels and len(counts) == len(train.levels):
         every = sorted(zip(train.levels, train.levels.values(), counts, strict=True), key=lambda row: -row[1])
@@ -143,9 +141,8 @@ class Verdict:
             if excess.stops:
                 problems.append(Problem(excess.message(), name, rows, hint=hint_for([excess])))
             severity: Severity = "error" if excess.stops else "warning"
-            findings[name].append(
-                Finding(excess.outcome, severity, f"in {excess.node.step.name}, {excess.detail()}", rows)
-            )
+            text = f"in {excess.node.step.name}, {excess.detail()}"
+            findings[name].append(Finding(excess.outcome, severity, text, rows))
         columns = [self._column(c, findings.pop(c.name, []), c.name in ignored) for c in baseline.columns]
         drifted = [c.name for c in columns if any(finding.level == "drift" for finding in c.findings)]
         # What is left concerns columns that steps make.

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import reduce
@@ -52,7 +52,7 @@ class Frequencies(NamedTuple):
         return list(zip(self.values[places].tolist(), self.counts[places].tolist(), strict=True))
 
 
-def frequencies(pick: Callable[[Batch], ColumnLike], most: int) -> Fitting[Frequencies]:
+def _frequencies(pick: Callable[[Batch], ColumnLike], most: int) -> Fitting[Frequencies]:
     """Count values in bounded memory, and keep the `most` most frequent and those at each end."""
 
     def prune(found: pl.DataFrame) -> pl.DataFrame:
@@ -122,11 +122,10 @@ class _Sums(NamedTuple):
         return _Sums(a.merged(b), self.cubes + other.cubes + shift[0], self.whole and other.whole, in_order)
 
 
-def measure_distribution(context: Context) -> Fitting[Distribution | None]:
+def _distribution(context: Context) -> Fitting[Distribution | None]:
     """Measure a number or date column, or return None if it has no values.
 
-    A column that fits in memory is sorted once, in the first pass. Otherwise more passes give the same
-    result.
+    A column that fits in memory is sorted once. Otherwise more passes give the same result.
     """
     unit, fits = DAY if context.column.kind == "date" else 1, context.rows <= context.room
 
@@ -135,10 +134,8 @@ def measure_distribution(context: Context) -> Fitting[Distribution | None]:
         return [(_sums(values, unit), values if fits else np.zeros(0))]
 
     results = yield from aggregate(measure, joined)
-    sums, every = (
-        reduce(_Sums.merged, (result[0] for result in results)),
-        np.concatenate([p[1] for p in results]),
-    )
+    sums = reduce(_Sums.merged, (own for own, _ in results))
+    every = np.concatenate([values for _, values in results])
     results.clear()
     size, mean, squares, low, high = (each[0] for each in sums.moments)
     if not size:
@@ -147,7 +144,7 @@ def measure_distribution(context: Context) -> Fitting[Distribution | None]:
         every.sort()
         found, middle = _frequencies_of_sorted(every, _KEPT_NUMBERS), np.quantile(every, _QUARTILES)
     else:
-        found = yield from frequencies(lambda batch: pl.Series(present(_values(batch))), _KEPT_NUMBERS)
+        found = yield from _frequencies(lambda batch: pl.Series(present(_values(batch))), _KEPT_NUMBERS)
         middle = (yield from quantiles(context, _QUARTILES, pick=_values))[:, 0]
     q1, median, q3 = np.nan_to_num(middle).clip(low, high).tolist()
     edges = _edges(low, high, unit if sums.whole else None)
@@ -213,22 +210,30 @@ def _finite(value: float) -> float | None:
 
 
 _SEPARATORS = "|;,"
+_SAMPLE = 1000
 _LONGEST = 5000  # The characters of a value that are examined.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _SERIES = re.compile(r"(?<=[a-z])[A-Z]$|(?<=[ _-])\w$")  # FuseA and FuseP, or "group a" and "group b".
 _TYPO_LENGTH, _TYPO_RATIO, _TYPO_CANDIDATES = 5, 10, 50
 
 
-def _text_profile(sample: pl.Series) -> TextProfile | None:
-    cells = sample.drop_nulls().str.head(_LONGEST)
-    if cells.is_empty():
+def _text_profile(context: Context) -> Fitting[TextProfile | None]:
+    """Describe evenly spaced non-missing values. A sample of rows could have none of a sparse column's."""
+    share = _SAMPLE / context.rows
+
+    def measure(batch: Batch) -> list[pl.Series]:
+        text = batch.column.drop_nulls()
+        return [text.gather_every(max(int(len(text) / max(share * len(batch), 1)), 1))]
+
+    text = pl.concat((yield from aggregate(measure, joined))).str.head(_LONGEST)
+    if text.is_empty():
         return None
     return TextProfile(
-        characters=_mean(cells.str.len_chars()),
-        words=_mean(cells.str.count_matches(r"\S*\p{L}\w\S*")),
-        separator=next((each for each in _SEPARATORS if _are_tags(cells, each)), None),
-        markup=_mean(cells.str.contains(r"https?://|</?[a-z][^<>]*>")) >= 0.02,
-        unspaced=_mean(cells.str.contains(_UNSPACED)) > 0.5,
+        characters=_mean(text.str.len_chars()),
+        words=_mean(text.str.count_matches(r"\S*\p{L}\w\S*")),
+        separator=next((each for each in _SEPARATORS if _are_tags(text, each)), None),
+        markup=_mean(text.str.contains(r"https?://|</?[a-z][^<>]*>")) >= 0.02,
+        unspaced=_mean(text.str.contains(_UNSPACED)) > 0.5,
     )
 
 
@@ -263,12 +268,12 @@ def likely_typos(categories: Sequence[CategoryCount]) -> list[list[CategoryCount
     return list(pairs.values())
 
 
-def _are_tags(cells: pl.Series, separator: str) -> bool:
+def _are_tags(text: pl.Series, separator: str) -> bool:
     """Whether the values are lists of short items that recur in many combinations."""
-    if _mean(cells.str.contains(separator, literal=True)) < 0.25:
+    if _mean(text.str.contains(separator, literal=True)) < 0.25:
         return False
-    pieces = cells.str.split(separator).explode().str.strip_chars()
-    return pieces.n_unique() < 0.75 * cells.n_unique() and _mean(pieces.str.count_matches(r"\S+")) <= 3
+    pieces = text.str.split(separator).explode().str.strip_chars()
+    return pieces.n_unique() < 0.75 * text.n_unique() and _mean(pieces.str.count_matches(r"\S+")) <= 3
 
 
 def _mean(values: pl.Series) -> float:
@@ -277,7 +282,7 @@ def _mean(values: pl.Series) -> float:
 
 _TOP = 10
 _FEW_COLUMNS = 8
-_KEPT_CATEGORIES, _KEPT_UNPARSED, _SAMPLE = 1000, 50, 1000
+_KEPT_CATEGORIES, _KEPT_UNPARSED = 1000, 50
 READ_AS: dict[str, ReadAs] = {
     "number": "number",
     "date": "date",
@@ -299,39 +304,37 @@ class ColumnStats:
     unparsed: Frequencies | None = None  # The values that are not of its type, or of its `partial_type`.
 
 
-def measure(survey: Survey, names: Collection[str]) -> dict[str, ColumnStats]:
-    """Compute the statistics of some columns of a survey."""
-    columns = [survey.inputs[name] for name in names]
+def measure_columns(survey: Survey) -> dict[str, ColumnStats]:
+    """Compute the statistics of every input column."""
+    columns, every = list(survey.inputs.values()), dict[str, ColumnStats]()
     # Take as many columns at a time as can be sorted in memory. If none can, a few share their passes.
-    every: dict[str, ColumnStats] = {}
     step = survey.workspace.room // len(survey) or _FEW_COLUMNS
     for some in (columns[start : start + step] for start in range(0, len(columns), step)):
-        found = survey.ask({(c.name, key): each for c in some for key, each in _queries(c).items()})
-        every |= {
-            c.name: _column_stats(c, found[c.name, "values"], found.get((c.name, "sample"))) for c in some
+        queries = {(c.name, "stats"): Query(_column_stats, [(c.name, READ_AS[c.kind])]) for c in some}
+        queries |= {
+            (c.name, "text"): Query(_text_profile, [(c.name, "code")]) for c in some if c.kind == "text"
         }
+        found = survey.ask(queries)
+        for name in (column.name for column in some):
+            every[name] = found[name, "stats"]
+            every[name].profile.text = found.get((name, "text"))
 
     # Few columns have values that cannot be parsed, so only those are read as text too.
-    with_bad_values = {name for name, _ in survey.bad_value_log.counts()}
-    queries = {}
-    for column in columns:
-        read_as = partial_type(survey.loaded.evidence[column.name]) if column.kind == "text" else None
-        if read_as or column.name in with_bad_values:
-            views: list[tuple[str, ReadAs]] = [
-                (column.name, "text"),
-                (column.name, read_as or READ_AS[column.kind]),
-            ]
-            queries[column.name] = Query(_count_unparsed, views)
-    unparsed = survey.ask(queries)
-    # Floats merge long codes that differ in their last digits.
-    long = [name for name, each in every.items() if _has_long_integers(each)]
-    for name, exact in survey.ask(
-        {name: Query(_count_categories, [(name, "level")]) for name in long}
-    ).items():
-        every[name].profile.distinct = exact.distinct
-        every[name].categories = _category_counts(exact)
+    with_bad_values, queries = {name for name, _ in survey.bad_value_log.counts()}, {}
     for name, each in every.items():
-        each.unparsed, profile = unparsed.get(name), each.profile
+        kind = each.column.kind
+        read_as = partial_type(survey.loaded.evidence[name]) if kind == "text" else None
+        if read_as or name in with_bad_values:
+            queries[name, "unparsed"] = Query(
+                _count_unparsed, [(name, "text"), (name, read_as or READ_AS[kind])]
+            )
+        if _has_long_integers(each):  # Floats merge long codes that differ in their last digits.
+            queries[name, "exact"] = Query(_count_categories, [(name, "level")])
+    found = survey.ask(queries)
+    for name, each in every.items():
+        each.unparsed, profile = found.get((name, "unparsed")), each.profile
+        if exact := found.get((name, "exact")):
+            profile.distinct, each.categories = exact.distinct, _category_counts(exact)
         profile.bad = each.unparsed.size if each.unparsed and profile.type != "text" else 0
         profile.gaps, profile.top = len(survey) - each.size - profile.bad, each.categories[:_TOP]
     return every
@@ -348,27 +351,18 @@ def number_text(value: float) -> str:
     return repr(value).removesuffix(".0")
 
 
-def _queries(column: Column) -> dict[str, Query]:
-    fit: Any = {"number": measure_distribution, "date": measure_distribution, "other": _count}.get(
-        column.kind, _count_categories
-    )
-    columns = [(column.name, READ_AS[column.kind])]
-    sample = {"sample": Query(_sample_text, columns)} if column.kind == "text" else {}
-    return {"values": Query(fit, columns), **sample}
-
-
-def _column_stats(
-    column: Column, found: Distribution | Frequencies | int | None, cells: pl.Series | None
-) -> ColumnStats:
+def _column_stats(context: Context) -> Fitting[ColumnStats]:
+    column = context.column
     profile = ColumnProfile(column.name, column.kind, gaps=0, bad=0, distinct=0)
-    if isinstance(found, int):
+    if column.kind == "other":
         profile.distinct = None
-        return ColumnStats(profile, column, found)
-    if found is None:
+        return ColumnStats(profile, column, (yield from total(lambda batch: batch.column.count())))
+    if column.kind in ("text", "flag"):
+        counted = yield from _count_categories(context)
+        profile.distinct = counted.distinct
+        return ColumnStats(profile, column, counted.size, _category_counts(counted))
+    if (found := (yield from _distribution(context))) is None:
         return ColumnStats(profile, column)
-    if isinstance(found, Frequencies):
-        profile.distinct, profile.text = found.distinct, None if cells is None else _text_profile(cells)
-        return ColumnStats(profile, column, found.size, _category_counts(found))
     numbers, profile.distinct = found.numbers, found.frequencies.distinct
     values, counts = zip(*found.frequencies.most_frequent(_KEPT_CATEGORIES), strict=True)
     if column.kind == "date":
@@ -378,9 +372,8 @@ def _column_stats(
         profile.dates = DateProfile(first, last, not numbers.whole, found.in_order, histogram)
     else:
         profile.numbers, names = numbers, list(map(number_text, values))
-    return ColumnStats(
-        profile, column, found.frequencies.size, list(map(CategoryCount, names, counts)), found
-    )
+    categories = list(map(CategoryCount, names, counts))
+    return ColumnStats(profile, column, found.frequencies.size, categories, found)
 
 
 def _has_long_integers(each: ColumnStats) -> bool:
@@ -398,22 +391,7 @@ def _count_categories(context: Context) -> Fitting[Frequencies]:
         is_boolean = context.column.kind == "flag"
         return batch.column.cast(pl.Boolean).cast(pl.String) if is_boolean else batch.cells
 
-    return frequencies(pick, _KEPT_CATEGORIES)
-
-
-def _count(context: Context) -> Fitting[int]:
-    return total(lambda batch: batch.column.count())
-
-
-def _sample_text(context: Context) -> Fitting[pl.Series]:
-    """Evenly spaced non-missing values. A sample of rows could have none of a sparse column's."""
-    share = _SAMPLE / context.rows
-
-    def measure(batch: Batch) -> list[pl.Series]:
-        cells = batch.column.drop_nulls()
-        return [cells.gather_every(max(int(len(cells) / max(share * len(batch), 1)), 1))]
-
-    return pl.concat((yield from aggregate(measure, joined)))
+    return _frequencies(pick, _KEPT_CATEGORIES)
 
 
 def _count_unparsed(context: Context) -> Fitting[Frequencies]:
@@ -425,8 +403,7 @@ def _count_unparsed(context: Context) -> Fitting[Frequencies]:
         if not schema.missing:
             return unparsed
         # A number that is a declared marker is missing, however it is formatted.
-        return unparsed.filter(
-            ~(declared_missing(unparsed, schema, "point") | declared_missing(unparsed, schema, "comma"))
-        )
+        declared = declared_missing(unparsed, schema, "point") | declared_missing(unparsed, schema, "comma")
+        return unparsed.filter(~declared)
 
-    return frequencies(pick, _KEPT_UNPARSED)
+    return _frequencies(pick, _KEPT_UNPARSED)

@@ -56,7 +56,7 @@ def _is_id(each: ColumnStats, rows: int) -> bool:
 
 
 def _why_categorical(each: ColumnStats) -> str | None:
-    """Why a column of numbers seems to hold categories."""
+    """Why a column of numbers seems to contain categories."""
     numbers, distinct, words = each.profile.numbers, each.profile.distinct or 0, name_words(each.profile.name)
     if not (numbers and numbers.whole and numbers.min >= 0 and distinct > 2):
         return None
@@ -70,9 +70,7 @@ def _why_categorical(each: ColumnStats) -> str | None:
     if numbers.min == 1 and numbers.max == distinct <= 7:  # Counts mostly start at 0.
         return f"its only values are 1 to {distinct}"
     digits = {len(str(int(numbers.min))), len(str(int(numbers.max)))}
-    are_round = (
-        sum(category.value.endswith(("0", "99")) for category in each.categories) > len(each.categories) / 2
-    )
+    are_round = sum(c.value.endswith(("0", "99")) for c in each.categories) > len(each.categories) / 2
     is_sparse = distinct <= min(each.size / 4, (numbers.max - numbers.min) / 10)
     if len(digits) == 1 and 5 <= min(digits) <= 9 and is_sparse and not are_round:
         return f"a few {min(digits)}-digit values recur"
@@ -85,8 +83,8 @@ def _is_date_number(each: ColumnStats) -> bool:
         return False
     if len(each.categories) < 10 and not re.search(r"date|\b(?:day|dt)\b", name_words(each.profile.name)):
         return False
-    cells = [str(int(numbers.min)), str(int(numbers.max)), *(category.value for category in each.categories)]
-    return not parse_dates(pl.Series(cells)).day_first.has_nulls()
+    values = [str(int(numbers.min)), str(int(numbers.max)), *(category.value for category in each.categories)]
+    return not parse_dates(pl.Series(values)).day_first.has_nulls()
 
 
 # 99, 998, 999.9, 888 and the like; below zero also -1, -7, -9 and hundreds.
@@ -150,9 +148,8 @@ def suspects_of(each: ColumnStats, type_counts: TypeCounts, rows: int) -> Iterat
         values, count = [number_text(value) for value, _ in found], sum(count for _, count in found)
         yield Suspect("sentinel", f"{listed(values)} may be a missing-value marker", values, count)
     if _is_date_number(each):
-        yield Suspect(
-            "date_number", f"looks like dates stored as numbers, such as {each.categories[0].value}"
-        )
+        example = each.categories[0].value
+        yield Suspect("date_number", f"looks like dates stored as numbers, such as {example}")
     elif _is_id(each, rows):
         yield Suspect("id", "looks like an id")
     elif why := _why_categorical(each):

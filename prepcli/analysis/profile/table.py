@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from prepcli.analysis.profile.measure import READ_AS, ColumnStats, measure
+from prepcli.analysis.profile.measure import READ_AS, ColumnStats, measure_columns
 from prepcli.analysis.profile.result import ColumnProfile, Profile, Suspect, Target, TargetByMissing
 from prepcli.analysis.profile.suspects import suspects_of
 from prepcli.data.arrays import Floats, floats, mask
@@ -52,15 +52,14 @@ def profile_table(survey: Survey, files: Sequence[str], target: str | None = Non
 
 def profile_columns(survey: Survey, target: str | None) -> tuple[dict[str, ColumnStats], int]:
     """The statistics and suspects of every column, and the number of duplicate rows."""
-    columns = measure(survey, survey.inputs)
+    columns = measure_columns(survey)
     duplicates = _count_duplicates(survey, list(columns.values()))
     for name, each in columns.items():
         found = suspects_of(each, survey.loaded.evidence[name], len(survey) - duplicates)
         each.profile.suspects = [one for one in found if name != target or one.kind not in ("id", "code")]
     for name, original in _duplicate_columns(survey, columns, first=target).items():
-        columns[name].profile.suspects.append(
-            Suspect("copy", f"is a duplicate of {quoted(original)}", [original])
-        )
+        suspect = Suspect("copy", f"is a duplicate of {quoted(original)}", [original])
+        columns[name].profile.suspects.append(suspect)
     return columns, duplicates
 
 
@@ -178,9 +177,8 @@ def resolve_ambiguities(survey: Survey) -> tuple[Survey, dict[str, list[Suspect]
     schemas, blocks = _resolve_dates(survey, suspects), _resolve_decimal_marks(survey, suspects)
     if any(suspects.values()):
         survey.close()
-        survey = Survey(
-            survey.recipe, replace(survey.loaded, schemas=schemas, blocks=blocks), survey.workspace
-        )
+        loaded = replace(survey.loaded, schemas=schemas, blocks=blocks)
+        survey = Survey(survey.recipe, loaded, survey.workspace)
     return survey, suspects
 
 
@@ -239,8 +237,8 @@ def _resolve_decimal_marks(survey: Survey, suspects: Mapping[str, list[Suspect]]
 
 def _likeliest_order(context: Context) -> Fitting[str]:
     """The date order that parses most values. Ties go to monthly dates, then to the shorter span."""
-    (cells,) = yield from sample(context, _SAMPLE, lambda batch: [batch.column.cast(pl.String)])
-    read = parse_dates(cells)
+    (text,) = yield from sample(context, _SAMPLE, lambda batch: [batch.column.cast(pl.String)])
+    read = parse_dates(text)
 
     def rank(dates: pl.Series) -> tuple[int, bool, int]:
         times = dates.drop_nulls().to_physical().to_numpy()

@@ -23,13 +23,13 @@ from prepcli.engine.output import OutputSpec
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
 from prepcli.engine.summary import Change
-from prepcli.engine.train_summary import FORMS, Cells, joined_cells, read_cells, sample_of, spread_over
+from prepcli.engine.train_summary import Cells, joined_cells, read_cells, sample_of, spread_over
 from prepcli.recipe.state import SavedState
 from prepcli.steps.base import RowStep
 from prepcli.steps.registry import step_type
 
 Values = dict[Slot, Floats | pl.Series]
-_FORMS: dict[str, ReadAs] = {**FORMS, "date": "date"}
+_READ_AS: dict[str, ReadAs] = {"number": "number", "flag": "level", "text": "level", "date": "date"}
 
 
 class Snapshot(NamedTuple):
@@ -44,7 +44,7 @@ class Snapshot(NamedTuple):
 def snapshot(data: Dataset, trained: FittedJob) -> Snapshot:
     """Sample train. The rows after the steps are as they are written: cross-fitted, filtered, balanced."""
     plan, partitions = trained.planner.plan, trained.fitter.partitions
-    size, before = sample_of(data.loaded.blocks, trained.rows, plan.inputs, data.workspace, _FORMS)
+    size, before = sample_of(data.loaded.blocks, trained.rows, plan.inputs, data.workspace, _READ_AS)
     chosen = np.zeros(sum(map(len, partitions)), bool)
     chosen[spread_over(len(chosen), size)] = True
     masks = np.split(chosen, np.cumsum([len(partition) for partition in partitions])[:-1])
@@ -52,16 +52,15 @@ def snapshot(data: Dataset, trained: FittedJob) -> Snapshot:
         partition.narrowed(keep) for partition, keep in zip(partitions, masks, strict=True) if keep.any()
     ]
     outputs = plan.names.every()
-    after = joined_cells(
-        list(data.workspace.map(partial(_transformed, trained.spec("csv"), outputs), picked))
-    )
+    transform = partial(_transformed, trained.spec("csv"), outputs)
+    after = joined_cells(list(data.workspace.map(transform, picked)))
     return Snapshot(plan, size, _by_slot(before, plan.inputs), _by_slot(after, outputs))
 
 
 def _transformed(spec: OutputSpec, outputs: Sequence[Column], partition: Partition) -> Cells:
     values = spec.run(partition).values
     cells = {column.slot: values[slot] for column, slot in zip(outputs, spec.slots, strict=True)}
-    return read_cells(cells, outputs, {}, _FORMS)
+    return read_cells(cells, outputs, {}, _READ_AS)
 
 
 def _by_slot(cells: Cells, columns: Sequence[Column]) -> Values:
@@ -157,9 +156,8 @@ def _input_card(
     if is_untouched:
         card.status, card.label = "ok", "untouched"
     elif made:
-        card.panels += _output_panels(
-            [each for each in made if each.slot != column.slot] or made, sample, column.name
-        )
+        changed = [each for each in made if each.slot != column.slot]
+        card.panels += _output_panels(changed or made, sample, column.name)
     else:
         card.status, card.label = ("changed", "mixed") if column.slot in read else ("dropped", "dropped")
     return card
@@ -185,9 +183,8 @@ def _output_panels(made: list[Column], sample: Snapshot, source: str) -> Iterato
         top = sorted(shares, key=lambda pair: -pair[1])[:MOST_BARS]
         prefix = f"{source}_" if any(len(name) > _SHORT_NAME for name, _ in top) else ""
         rows = [(name.removeprefix(prefix), share) for name, share in top]
-        caption = "share of ones" + (
-            f", in the {len(top)} most frequent" if len(top) < len(indicators) else ""
-        )
+        caption = "share of ones"
+        caption += f", in the {len(top)} most frequent" if len(top) < len(indicators) else ""
         yield Panel(f"after: {counted(len(indicators), 'indicator')}", bars(rows), caption)
 
 

@@ -222,9 +222,8 @@ def _date_or_category_plot(values: pl.Series) -> tuple[Plot | None, list[str]]:
     if values.dtype != pl.String or not len(values):
         return None, []
     counts = values.alias("category").value_counts().sort(["count", "category"], descending=[True, False])
-    top = counts.filter(
-        pl.col("count") >= _LEAST_COUNT, pl.col("category").str.len_chars() <= _LONGEST_CATEGORY
-    )
+    is_short = pl.col("category").str.len_chars() <= _LONGEST_CATEGORY
+    top = counts.filter(is_short, pl.col("count") >= _LEAST_COUNT)
     plot = count_bars(top.head(MOST_BARS).rows(), len(values))
     return plot, [counted(counts.height, "category", "categories") + ("" if plot else ", none common")]
 

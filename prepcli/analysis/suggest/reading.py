@@ -67,12 +67,11 @@ class ReadSection:
             elif suspect.kind == "century":
                 self._guess("years_from", int(suspect.values[0]), f"years in {quoted(name)} have two digits")
             elif suspect.kind == "decimal_mark":
-                self._guess(
-                    "decimal", suspect.values[0], f"numbers in {quoted(name)} fit the other decimal mark too"
-                )
+                ambiguity = f"numbers in {quoted(name)} fit the other decimal mark too"
+                self._guess("decimal", suspect.values[0], ambiguity)
             elif len(orders) > 1 or (type_counts.day_first and type_counts.month_first):
                 self._type(
-                    name, "text", "Dates in this file are both day-first and month-first, so these stay text."
+                    name, "text", "The file mixes day-first and month-first dates, so these stay text."
                 )
             else:
                 self._guess("dates", suspect.values[0], f"dates in {quoted(name)} fit the other order too")
@@ -123,9 +122,8 @@ class ReadSection:
             return
         values = (each.profile.distinct or 0) - len(unparsed.values)
         # With few numbers, as in 0, 1, 2, 3+, the words and the numbers are all categories.
-        if unparsed.kind == "marker" or (
-            not unparsed.more and values > 20 and unparsed.rows <= 0.2 * each.size
-        ):
+        are_few = not unparsed.more and values > 20 and unparsed.rows <= 0.2 * each.size
+        if unparsed.kind == "marker" or are_few:
             self._type(name, kind, "Apart from its missing-value markers.")
             self._mark(name, unparsed)
 
@@ -160,22 +158,21 @@ def _category_or_missing(each: ColumnStats, markers: Sequence[str]) -> Advice:
     are_places = all(len(other) == 2 for other in others) and not _PLACES.isdisjoint(others)
     missing = [marker for marker in markers if marker != "None" and not (marker == "NA" and are_places)]
     if not missing:
-        return Advice(
-            each.profile.name, [], f"Here {listed(map(quoted, markers))} is a category, not a missing value."
-        )
+        why = f"Here {listed(map(quoted, markers))} is a category, not a missing value."
+        return Advice(each.profile.name, [], why)
     why = 'Missing values. They get their own encoding, so nothing is lost if they mean "has none".'
     return Advice(each.profile.name, missing, why)
 
 
 def _stored_as_text(each: ColumnStats, survey: Survey) -> str | None:
     """The type of a Parquet text column whose values are all ISO dates, or all numbers."""
-    cells = [
+    values = [
         category.value for category in each.categories if category.value not in each.column.schema.levels
     ]
-    if survey.loaded.evidence[each.profile.name].types != {pl.String()} or len(cells) <= 20:
+    if survey.loaded.evidence[each.profile.name].types != {pl.String()} or len(values) <= 20:
         return None
-    if all(map(_ISO.fullmatch, cells)):
+    if all(map(_ISO.fullmatch, values)):
         return "date"
-    text = pl.Series(cells)
+    text = pl.Series(values)
     are_codes = text.str.contains(r"^(?:0[0-9]|\+|[0-9]{16})").any()
     return None if are_codes or parse_numbers(text, "point").has_nulls() else "number"

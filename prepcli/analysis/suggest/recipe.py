@@ -25,7 +25,6 @@ from prepcli.analysis.suggest.reading import ReadSection
 from prepcli.analysis.suggest.steps import treatments
 from prepcli.data.errors import DataError
 from prepcli.data.messages import counted, quoted
-from prepcli.engine.planner import infer_schemas
 from prepcli.engine.side_tables import Declared
 from prepcli.engine.survey import Survey
 from prepcli.recipe.loading import recipe_from_values
@@ -98,7 +97,7 @@ def _choose_split(
     if duplicates and any(each.profile.suspect("id") for each in whole.values()):
         why = f"{counted(duplicates, 'row repeats', 'rows repeat')} an earlier one, including its id."
         prepare.append(Advice("dedupe", None, why))
-    dated = shuffled_dates(survey.recipe, infer_schemas(survey.recipe, survey.loaded.evidence, "").plan)
+    dated = shuffled_dates(survey.recipe, survey.inputs.values())
     *better, last = _split_candidates(whole, len(survey), target, dated)
     for settings in better:
         try:
@@ -181,10 +180,9 @@ def _time(columns: Mapping[str, ColumnStats], dated: Sequence[str]) -> list[Advi
 
 def _group(columns: Mapping[str, ColumnStats]) -> list[Advice]:
     for name, each in columns.items():
-        is_many = (each.profile.distinct or 0) >= _FEWEST_GROUPS and each.categories[
-            0
-        ].count <= each.size / 10
-        if is_many and not each.profile.gaps and _SUBJECT.search(name_words(name)):
+        has_many = (each.profile.distinct or 0) >= _FEWEST_GROUPS
+        are_small = has_many and each.categories[0].count <= each.size / 10
+        if are_small and not each.profile.gaps and _SUBJECT.search(name_words(name)):
             return [Advice("group", name, "Several rows share each value, and such rows tend to be similar.")]
     return []
 
