@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from prepcli.analysis.report.page import bars, histogram
+from prepcli.analysis.report import bars, histogram
 from prepcli.api import Options
 from tests.support import ROOT, SAMPLES, Project
 
@@ -82,9 +82,11 @@ def test_the_fit_report_shows_rows_steps_columns_and_lineage(customers):
         "20 510 999 mean",  # The axis of `age` before its marker is set to missing.
         "mean 0 · sd 1 · none missing",
         "income number income, plan impute → log → scale",
-        'of "city" had a level that it has not seen',
+        "age_missing boolean age impute",
     ):
         assert expected in text
+    assert re.search(r"Warnings .{0,200}city.{0,80}not seen", text)
+    assert re.search(r"one_hot \d+ categories", text)
     assert "000002" not in text
     assert str(SAMPLES) not in text
 

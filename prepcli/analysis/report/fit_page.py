@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from prepcli.analysis.report.page import MOST_BARS, Card, Panel, bars, file_names, page, sample_panel
+from prepcli.analysis.report import MOST_BARS, Card, Panel, bars, file_names, page, sample_panel, term
 from prepcli.data.arrays import Floats
 from prepcli.data.messages import counted, figure, listed
 from prepcli.data.schema import Column, Slot
@@ -107,12 +107,11 @@ def _step_label(node: StepNode, others: Sequence[StepNode]) -> str:
 def _describe(value: Any, key: str = "") -> str:
     """Options or parameters as short text. Long lists are only counted, as they may hold private values."""
     if isinstance(value, dict) and not _is_counted(value, key):
-        items = ((name, _describe(each, name)) for name, each in value.items())
-        return ", ".join(
-            text if _is_counted(value[name], name) else f"{name}: {text}" for name, text in items if text
-        )
+        texts = {name: text for name, each in value.items() if (text := _describe(each, name))}
+        return ", ".join(t if _is_counted(value[n], n) else f"{term(n)}: {t}" for n, t in texts.items())
     if _is_counted(value, key):
-        return f"{len(value):,} {'groups' if key == 'by' else key or 'values'}" if len(value) > 1 else ""
+        noun = "groups" if key == "by" else term(key) or "values"
+        return f"{len(value):,} {noun}" if len(value) > 1 else ""
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_describe, value))}]" if value else ""
     if isinstance(value, bool):
@@ -150,11 +149,11 @@ def _input_card(
     column: Column, made: list[Column], sample: Snapshot, read: set[Slot], has_steps: bool
 ) -> Card:
     role = next((each.role for each in made if each.role), None)
-    card = Card(column.name, ", ".join(filter(None, [column.kind, role])), "changed", "changed")
-    is_untouched = not has_steps and [each.slot for each in made] == [column.slot]
-    card.panels = [sample_panel("unchanged" if is_untouched else "before", sample.before[column.slot], "old")]
-    if is_untouched:
-        card.status, card.label = "ok", "untouched"
+    card = Card(column.name, ", ".join(filter(None, [term(column.kind), role])), "changed", "changed")
+    is_unchanged = not has_steps and [each.slot for each in made] == [column.slot]
+    card.panels = [sample_panel("unchanged" if is_unchanged else "before", sample.before[column.slot], "old")]
+    if is_unchanged:
+        card.status, card.label = "ok", "unchanged"
     elif made:
         changed = [each for each in made if each.slot != column.slot]
         card.panels += _output_panels(changed or made, sample, column.name)

@@ -3,7 +3,7 @@
 from prepcli.analysis.drift.result import SEVERITIES, Check, ColumnCheck, outcome
 from prepcli.analysis.drift.verdict import range_text
 from prepcli.analysis.profile.result import ColumnProfile, NumberProfile, Profile
-from prepcli.analysis.report.page import (
+from prepcli.analysis.report import (
     MOST_BARS,
     Card,
     Panel,
@@ -15,6 +15,7 @@ from prepcli.analysis.report.page import (
     number_ticks,
     page,
     paired_bars,
+    term,
 )
 from prepcli.data.messages import figure, percent
 
@@ -62,7 +63,7 @@ def _largest(shares: list[tuple[str, float]]) -> Plot | None:
 
 def _profile_card(column: ColumnProfile, found: Profile) -> Card:
     is_target = found.target and found.target.name == column.name
-    card = Card(column.name, f"{column.type}, target" if is_target else column.type)
+    card = Card(column.name, term(column.type) + (", target" if is_target else ""))
     if column.suspects:
         card.status, card.label = "warning", "suspect"
     elif column.gaps:
@@ -124,7 +125,7 @@ def check_page(found: Check) -> str:
 
 def _check_card(column: ColumnCheck) -> Card:
     status = "ok" if column.status == "notice" else column.status
-    card = Card(column.name, column.type, status, _LABELS[column.status])
+    card = Card(column.name, term(column.type), status, _LABELS[column.status])
     card.notes = [(finding.level, finding.message) for finding in column.findings]
     if column.new_gaps is None:
         card.notes = card.notes or [("notice", "The file has no values for this column.")]
