@@ -234,7 +234,7 @@ def explain(
         print_out(results.explain_view(found, most=8 if column is None else 200))
 
 
-@_command(_REVIEW, "check prepared/state.json tonight.csv --fail-on drift --quiet")
+@_command(_REVIEW, "check prepared/state.json new.csv --fail-on drift")
 @with_shared_options(*_NO_OUTPUT)
 def check(
     shared: SharedOptions,

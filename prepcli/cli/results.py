@@ -110,7 +110,8 @@ def _changes(summary: "Summary") -> Grid:
             names = [name for change in group for name in change.columns]
             totals = [sum(change.rows.get(split, 0) for change in group) for split in splits]
             label = ", ".join(names) if len(names) < 3 else counted(len(names), "column")
-            rows.append([step, label, event, *(f"{total:,}" if total else "." for total in totals)])
+            counts = (f"{total:,}" if total else "." for total in totals)
+            rows.append([step, label, "set to missing" if event == "blanked" else event, *counts])
     header = ["", "", "", *splits] if len(summary.rows) > 1 or "all" in splits else []
     return Grid(rows, range(3, 3 + len(splits)), header)
 

@@ -12,18 +12,29 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from prepcli.cli.terminal import MAX_WIDTH, Block, Definitions, Excerpt, Grid, Paragraph, escaped, one_line
+from prepcli.cli.terminal import (
+    MAX_WIDTH,
+    Block,
+    Definitions,
+    Excerpt,
+    Grid,
+    Paragraph,
+    escaped,
+    one_line,
+    text_width,
+    truncated,
+)
 
+_LONGEST_HEADER = 7
 _SPINNER = Spinner("dots", style="green")
 
 
 def render(blocks: Sequence[Block], stream: TextIO) -> str:
     console = Console(file=stream, force_terminal=True)
-    width = min(console.width, MAX_WIDTH)
     with console.capture() as captured:
         for block in blocks:
             # Texts are wrapped already, and must stay whole if they are copied.
-            console.print(_renderable(block, width), soft_wrap=isinstance(block, str | Paragraph))
+            console.print(_renderable(block, console.width), soft_wrap=isinstance(block, str | Paragraph))
     return captured.get().removesuffix("\n")
 
 
@@ -42,13 +53,14 @@ def progress(task: str, share: float | None, seconds: float) -> str:
     return captured.get().partition("\n")[0]
 
 
-def _renderable(block: Block, width: int) -> RenderableType:
+def _renderable(block: Block, screen: int) -> RenderableType:
     """Rich reads markup in a `str`, so every text is given to it as a `Text`."""
+    width = min(screen, MAX_WIDTH)
     match block:
         case Paragraph():
             return _text(block, width)
         case Grid():
-            return _table(block)
+            return _table(block, screen)
         case Definitions():
             body = _group(block.paragraphs(width, indent=0), width - 4)
             title = Text(one_line(block.title), "bold not dim")
@@ -69,18 +81,25 @@ def _text(paragraph: Paragraph, width: int) -> Text:
     return text
 
 
-def _table(grid: Grid) -> RenderableType:
-    """Where the terminal is narrow, names and descriptions fold. Figures stay whole."""
+def _table(grid: Grid, width: int) -> RenderableType:
+    """A table that is too wide gets less padding, shorter headers and folded text. Figures stay whole."""
     if not grid.rows:
         return Group()
-    table = Table(box=None, show_header=bool(grid.header), pad_edge=False, collapse_padding=True)
-    for index, title in enumerate(grid.header or [""] * len(grid.rows[0])):
-        is_figure = index in grid.right
+    is_tight = max(map(text_width, grid.lines())) > width
+    table = Table(box=None, show_header=bool(grid.header), pad_edge=False, collapse_padding=is_tight)
+    for index, cells in enumerate(zip(*grid.rows, strict=True)):
+        title, is_figure = one_line(grid.header[index]) if grid.header else "", index in grid.right
+        if is_tight and is_figure and len(title) > _LONGEST_HEADER and " " not in title:
+            title = truncated(title, 5)
+        # An inner column breaks at its spaces first, so that names need not break inside a word.
+        is_inner = is_tight and not is_figure and 0 < index < len(grid.rows[0]) - 1
+        longest_word = max(text_width(word) for cell in cells for word in one_line(cell).split(" "))
         table.add_column(
-            Text(one_line(title)),
+            Text(title),
             justify="right" if is_figure else "left",
             no_wrap=is_figure,
             overflow="fold",
+            max_width=longest_word if is_inner else None,
             style="cyan" if index == 0 else "",
         )
     for row in grid.rows:

@@ -34,7 +34,7 @@ class Paragraph(NamedTuple):
     label: str = ""
     indent: int = 0
     hanging: int = 2
-    wrap: bool = True  # If false, plain output keeps it on one line, for logs.
+    wrap: bool = True  # If false, it stays on one line in a pipe, for logs.
 
     def wrapped(self, width: int) -> str:
         indent = " " * self.indent
@@ -144,7 +144,10 @@ def is_styled(stream: TextIO | None) -> bool:
 
 def render(blocks: Iterable[Block], stream: TextIO) -> str:
     """The text to write to a stream, without its last line break."""
-    blocks = [block for block in blocks if is_terminal(stream) or not isinstance(block, Excerpt)]
+    if is_terminal(stream):
+        blocks = [block._replace(wrap=True) if isinstance(block, Paragraph) else block for block in blocks]
+    else:
+        blocks = [block for block in blocks if not isinstance(block, Excerpt)]
     if is_styled(stream):
         from prepcli.cli import styled
 
@@ -177,7 +180,7 @@ def print_err(blocks: Iterable[Block]) -> None:
     """A closed or full standard error does not fail the run."""
     if blocks := list(blocks):
         with suppress(OSError):
-            typer.echo(render(blocks, sys.stderr), err=True)
+            typer.echo(render(blocks, sys.stderr), err=True, color=True)
 
 
 def print_json(value: object) -> None:
@@ -217,13 +220,16 @@ def progress_line(hidden: bool) -> Iterator[Callable[[str, float | None], None] 
         nonlocal current
         current = ("working", None) if share == 1 else (one_line(task), share)
 
+    def replace_line(text: str) -> None:
+        typer.echo(f"\r\x1b[K{text}", err=True, nl=False, color=True)
+
     def refresh() -> None:
         if not done.wait(_PROGRESS_DELAY):
             with suppress(OSError):
                 while not done.is_set():
-                    typer.echo(f"\r\x1b[K{draw(*current, time.monotonic() - start)}", err=True, nl=False)
+                    replace_line(draw(*current, time.monotonic() - start))
                     done.wait(0.1)
-                typer.echo("\r\x1b[K", err=True, nl=False)
+                replace_line("")
 
     thread = threading.Thread(target=refresh, daemon=True)
     thread.start()

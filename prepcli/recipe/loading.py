@@ -1,4 +1,4 @@
-"""A recipe file to a `Recipe`, with all of its mistakes gathered."""
+"""Parses a recipe. Mistakes are collected in `Recipe.mistakes`, so that all are reported at once."""
 
 import codecs
 from collections.abc import Callable
@@ -17,171 +17,21 @@ from prepcli.data.values.dates import check_format, check_zone, microseconds
 from prepcli.io.decoding import Decoder
 from prepcli.recipe.model import Entry, Item, Recipe, Roles, Section, Selector
 from prepcli.recipe.yaml_nodes import (
-    Misfit,
+    TypeMismatch,
     YamlNode,
-    build,
+    build_struct,
     convert,
     fields_of,
+    literal_values,
     node_of,
     parse_yaml,
-    words_of,
 )
 from prepcli.steps.base import ColumnStep, Oversampler, Step, Syntax
 from prepcli.steps.registry import MODULES, is_step, step_names, step_type
 
-_SHARED = ("columns", "as")
-
-
-def read_items(node: YamlNode, section: Section, mistakes: list[RecipeError]) -> list[Item]:
-    items: list[Item] = []
-    previous = None
-    for each in [] if node.is_null else node.items if node.items is not None else [node]:
-        if each.items is not None or each.pairs == [] or each.is_null:
-            mistakes.append(
-                RecipeError("this item is not a step", at=each.at, hint="write `name` or `name: value`")
-            )
-        for key, value in [(each, None)] if each.text and not each.is_null else each.pairs or []:
-            if key.text and is_step(key.text):
-                previous = key.text
-                items += _read_step(step_type(previous), key, value, section, mistakes)
-            else:
-                mistakes.append(_unknown_step(key, value, previous))
-                items.append(_broken(key, value))
-    return items
-
-
-def read_choice(node: YamlNode, mistakes: list[RecipeError]) -> Selector | None:
-    parts = [node] if node.items is None else node.items
-    if parts and all(part.text for part in parts):
-        return Selector(tuple(part.text or "" for part in parts), node.at)
-    mistakes.append(RecipeError("columns are chosen by names, patterns or types", at=node.at))
-    return None
-
-
-def _read_step(
-    kind: type[Step], key: YamlNode, value: YamlNode | None, section: Section, mistakes: list[RecipeError]
-) -> list[Item]:
-    nested = value and value.pairs and all(inner.pairs for _, inner in value.pairs)
-    if Syntax.BY_COLUMN in kind.syntax and section != "columns" and value and value.pairs and nested:
-        return [
-            item._replace(columns=read_choice(columns, mistakes))
-            for columns, mapping in value.pairs
-            for item in _read_step(kind, columns, mapping, "columns", mistakes)
-        ]
-    if Syntax.STEP_PER_KEY in kind.syntax and value and value.pairs and len(value.pairs) > 1:
-        singles = (YamlNode(pair[0].at, pairs=[pair]) for pair in value.pairs)
-        return [item for one in singles for item in _read_step(kind, one, one, section, mistakes)]
-
-    before = len(mistakes)
-    pairs = _options(kind, key, value, mistakes)
-    shared = {name.text: node for name, node in pairs if name.text in _SHARED}
-    own = [pair for pair in pairs if pair[0].text not in _SHARED]
-    at = value.at if Syntax.STEP_PER_KEY in kind.syntax and value else key.at
-    step = build(kind, own, kind.name, at, mistakes) if len(mistakes) == before else None
-    columns = read_choice(shared["columns"], mistakes) if "columns" in shared else None
-    alias = shared["as"].text if "as" in shared else None
-    if step is not None:
-        step = step.variant()
-        if problem := _misplaced(step, section, shared):
-            mistakes.append(RecipeError(f"{kind.name} {problem[0]}", at=key.at, hint=problem[1]))
-    if len(mistakes) > before:
-        return [_broken(key, value)._replace(columns=columns)]
-    return [Item(step, at, columns, alias)]
-
-
-def _options(
-    kind: type[Step], key: YamlNode, value: YamlNode | None, mistakes: list[RecipeError]
-) -> list[tuple[YamlNode, YamlNode]]:
-    if value is None or value.is_null:
-        return []
-    if value.pairs is not None and Syntax.MAPPING not in kind.syntax:
-        return value.pairs
-    fields = fields_of(kind)
-    first = next(iter(fields), "columns")
-    if fields:
-        try:
-            convert(value, fields[first].type)
-        except Misfit as misfit:
-            error = misfit.error(kind.name if Syntax.MAPPING in kind.syntax else f"{kind.name}: `{first}`")
-            error.hint = _other_option(kind, value, exact=error.hint is not None) or error.hint
-            mistakes.append(error)
-    return [(YamlNode(key.at, first), value)]
-
-
-def _other_option(kind: type[Step], value: YamlNode, exact: bool) -> str | None:
-    """For `impute: 0` or `outliers: drop`: the option that the value was probably meant for."""
-    fields = list(fields_of(kind).items())[1:]
-    named = [(name, field) for name, field in fields if value.text in words_of(field.type)]
-    for name, field in named if named or exact else fields:
-        try:
-            convert(value, field.type)
-        except Misfit:
-            continue
-        if name != "by" and not isinstance(field.type, types.BoolType):
-            return f"did you mean `{kind.name}: {{{name}: {_spelt(value)}}}`?"
-    return None
-
-
-def _misplaced(step: Step, section: Section, shared: dict[str, YamlNode]) -> tuple[str, str | None] | None:
-    if section == "prepare" and isinstance(step, Oversampler):
-        return (
-            "makes rows, so it cannot run in `prepare`: copies would cross the split",
-            "move it to `finish`",
-        )
-    if section == "prepare" and step.needs_fit:
-        return (
-            "learns from the data, so it cannot run in `prepare`, before the split",
-            "move it to `columns` or `finish`",
-        )
-    if "columns" in shared and step.traits.own_columns is not None:
-        return "takes no `columns`", None
-    if "columns" in shared and section == "columns":
-        return "takes no `columns` here: the entry's key chooses them", "or move it to `finish`"
-    if step.traits.needs_columns and section != "columns" and "columns" not in shared:
-        return "needs `columns`", f"write `{step.name}: [a, b]`"
-    if "as" in shared and not isinstance(step, ColumnStep):
-        return "makes no column, so it takes no `as`", None
-    if "as" in shared and (shared["as"].is_null or not (shared["as"].text or "").strip()):
-        return "needs a name after `as`", None
-    return None
-
-
-def _unknown_step(key: YamlNode, value: YamlNode | None, previous: str | None) -> RecipeError:
-    name = key.text or ""
-    hint = did_you_mean(name.replace("-", "_"), step_names()) or "`prepcli steps` lists them"
-    if previous and (name in fields_of(step_type(previous)) or name in _SHARED):
-        option = f"{name}: {_spelt(value) if value else 'true'}"
-        hint = f"it is an option of {previous}: write `{previous}: {{..., {option}}}`"
-    elif owner := next((step for step in MODULES if name in _first_words(step)), None):
-        hint = f"did you mean `{owner}: {name}`?"
-    elif ":" in name:
-        hint = "put a space after the colon"
-    elif "," in name:
-        hint = f"put a list of steps in brackets: [{name}]"
-    return RecipeError(f"there is no step {quoted(name)}", at=key.at, hint=hint)
-
-
-def _first_words(step: str) -> list[str]:
-    return next((words_of(field.type) for field in fields_of(step_type(step)).values()), [])
-
-
-def _broken(key: YamlNode, value: YamlNode | None) -> Item:
-    """Whatever the item mentions may be the name of a column that it would have made."""
-    mentioned = [node.text for pair in (value and value.pairs) or [] for node in pair if node.text]
-    return Item(None, key.at, might_make=tuple(mentioned))
-
-
-def _spelt(node: YamlNode) -> str:
-    return (
-        node.text
-        if node.text is not None
-        else f"[{', '.join(map(_spelt, node.items))}]"
-        if node.items
-        else "..."
-    )
-
-
-SECTIONS = ("task", "split", "read", "write", "prepare", "columns", "finish")
+_SHARED_OPTIONS = ("columns", "as")
+_OPTION_SECTIONS = {"split": SplitOptions, "read": ReadOptions, "write": WriteOptions}
+_SECTIONS = ("task", *_OPTION_SECTIONS, "prepare", "columns", "finish")
 _READ_CHECKS: dict[str, Callable[[str], Any]] = {
     "dates": check_format,
     "timezone": check_zone,
@@ -209,15 +59,15 @@ def read_recipe(path: str) -> Recipe:
 
 def parse_recipe(text: str, name: str) -> Recipe:
     recipe = Recipe(name)
-    return _filled(recipe, parse_yaml(text, name, recipe.mistakes))
+    return _read_root(recipe, parse_yaml(text, name, recipe.mistakes))
 
 
 def recipe_from_values(values: object) -> Recipe:
-    """From the dicts and lists that YAML would give."""
-    return _filled(Recipe("recipe"), node_of(values, "recipe"))
+    """Parse a recipe that is given as Python dicts and lists."""
+    return _read_root(Recipe("recipe"), node_of(values, "recipe"))
 
 
-def _filled(recipe: Recipe, root: YamlNode) -> Recipe:
+def _read_root(recipe: Recipe, root: YamlNode) -> Recipe:
     if root.pairs is None:
         hint = "it starts with keys such as `target:` and `columns:`; the recipe comes first, then the data"
         raise RecipeError("this is not a recipe", at=root.at, hint=hint)
@@ -228,12 +78,12 @@ def _filled(recipe: Recipe, root: YamlNode) -> Recipe:
         try:
             if field := fields_of(Roles).get(key.text or ""):
                 roles[field.name] = convert(node, field.type)
-            elif key.text not in SECTIONS:
+            elif key.text not in _SECTIONS:
                 recipe.mistakes.append(_unknown_key(key))
             elif not node.is_null:
                 _read_section(recipe, key.text, node)
-        except Misfit as misfit:
-            recipe.mistakes.append(misfit.error(f"`{key.text}`"))
+        except TypeMismatch as mismatch:
+            recipe.mistakes.append(mismatch.error(f"`{key.text}`"))
     recipe.roles = Roles(**roles)
     for option, problem in read_problems(recipe.read):
         recipe.mistakes.append(RecipeError(f"read: `{option}` {problem}", at=recipe.at(f"read.{option}")))
@@ -241,11 +91,12 @@ def _filled(recipe: Recipe, root: YamlNode) -> Recipe:
             recipe.read = replace(recipe.read, dates=None)
     _check_roles(recipe)
     if recipe.split:
-        recipe.split = _settled_split(recipe, recipe.split)
+        recipe.split = _resolve_split(recipe, recipe.split)
     return recipe
 
 
 def read_problems(options: ReadOptions) -> list[tuple[str, str]]:
+    """Each `read` option whose value is invalid, and what is wrong with it."""
     problems = []
     for option, check in _READ_CHECKS.items():
         try:
@@ -263,7 +114,7 @@ def _read_section(recipe: Recipe, key: str, node: YamlNode) -> None:
     if key == "task":
         recipe.task = convert(node, types.type_info(Task))
     elif key == "prepare" or key == "finish":
-        setattr(recipe, key, read_items(node, key, mistakes))  # type: ignore[arg-type]
+        setattr(recipe, key, _read_items(node, key, mistakes))  # type: ignore[arg-type]
     elif key == "columns":
         # A list of entries means the same as a mapping of them.
         entries = [node] if node.items is None else node.items
@@ -274,26 +125,26 @@ def _read_section(recipe: Recipe, key: str, node: YamlNode) -> None:
             if steps.is_null:
                 hint = "for no steps, write `[]`; between { and }, put a key that has commas in quotes"
                 mistakes.append(RecipeError(f"{quoted(columns.text)} has no steps", at=columns.at, hint=hint))
-            if choice := read_choice(columns, mistakes):
-                recipe.columns.append(Entry(choice, read_items(steps, "columns", mistakes)))
+            if selector := _read_selector(columns, mistakes):
+                recipe.columns.append(Entry(selector, _read_items(steps, "columns", mistakes)))
     elif key == "split" and node.text == "none":
         recipe.split = None
     elif key == "split" and node.text:
         recipe.split = (
-            build(SplitOptions, [(YamlNode(node.at, "method"), node)], key, node.at, mistakes)
+            build_struct(SplitOptions, [(YamlNode(node.at, "method"), node)], key, node.at, mistakes)
             or SplitOptions()
         )
     elif node.pairs is None:
         mistakes.append(RecipeError(f"`{key}` must be a mapping of options", at=node.at))
     else:
-        struct = {"split": SplitOptions, "read": ReadOptions, "write": WriteOptions}[key]
-        setattr(recipe, key, build(struct, node.pairs, key, node.at, mistakes) or struct())
+        struct = _OPTION_SECTIONS[key]
+        setattr(recipe, key, build_struct(struct, node.pairs, key, node.at, mistakes) or struct())
 
 
 def _unknown_key(key: YamlNode) -> RecipeError:
-    name, known = key.text or "", [*fields_of(Roles), *SECTIONS]
+    name, known = key.text or "", [*fields_of(Roles), *_SECTIONS]
     hint = did_you_mean(name, known) or f"the keys are {', '.join(known)}"
-    for section, struct in (("split", SplitOptions), ("read", ReadOptions), ("write", WriteOptions)):
+    for section, struct in _OPTION_SECTIONS.items():
         if name in fields_of(struct):
             hint = f"it belongs under `{section}:`"
     if is_step(name):
@@ -312,8 +163,8 @@ def _check_roles(recipe: Recipe) -> None:
             )
 
 
-def _settled_split(recipe: Recipe, split: SplitOptions) -> SplitOptions:
-    """With its method and both shares filled in."""
+def _resolve_split(recipe: Recipe, split: SplitOptions) -> SplitOptions:
+    """Check the split, and fill in its method and both shares."""
     roles = recipe.roles
 
     def check(condition: object, key: str, message: str, hint: str | None = None) -> None:
@@ -368,3 +219,157 @@ def _settled_split(recipe: Recipe, split: SplitOptions) -> SplitOptions:
         f"`train` is {split.train}, but validation ({validation}) and test ({test}) leave {rest}",
     )
     return replace(split, method=method, validation=validation, test=test, train=None)
+
+
+def _read_items(node: YamlNode, section: Section, mistakes: list[RecipeError]) -> list[Item]:
+    items: list[Item] = []
+    previous = None
+    for each in [] if node.is_null else node.items if node.items is not None else [node]:
+        if each.items is not None or each.pairs == [] or each.is_null:
+            mistakes.append(
+                RecipeError("this item is not a step", at=each.at, hint="write `name` or `name: value`")
+            )
+        for key, value in [(each, None)] if each.text and not each.is_null else each.pairs or []:
+            if key.text and is_step(key.text):
+                previous = key.text
+                items += _read_step(step_type(previous), key, value, section, mistakes)
+            else:
+                mistakes.append(_unknown_step(key, value, previous))
+                items.append(_invalid_item(key, value))
+    return items
+
+
+def _read_selector(node: YamlNode, mistakes: list[RecipeError]) -> Selector | None:
+    terms = [node] if node.items is None else node.items
+    if terms and all(term.text for term in terms):
+        return Selector(tuple(term.text or "" for term in terms), node.at)
+    mistakes.append(RecipeError("columns are selected by names, patterns or types", at=node.at))
+    return None
+
+
+def _read_step(
+    step_class: type[Step],
+    key: YamlNode,
+    value: YamlNode | None,
+    section: Section,
+    mistakes: list[RecipeError],
+) -> list[Item]:
+    mapping = (value and value.pairs) or []
+    is_nested = mapping and all(inner.pairs for _, inner in mapping)
+    if Syntax.BY_COLUMN in step_class.syntax and section != "columns" and is_nested:
+        return [
+            item._replace(columns=_read_selector(columns, mistakes))
+            for columns, inner in mapping
+            for item in _read_step(step_class, columns, inner, "columns", mistakes)
+        ]
+    if Syntax.STEP_PER_KEY in step_class.syntax and len(mapping) > 1:
+        singles = (YamlNode(pair[0].at, pairs=[pair]) for pair in mapping)
+        return [item for one in singles for item in _read_step(step_class, one, one, section, mistakes)]
+
+    before = len(mistakes)
+    pairs = _options(step_class, key, value, mistakes)
+    shared = {name.text: node for name, node in pairs if name.text in _SHARED_OPTIONS}
+    own = [pair for pair in pairs if pair[0].text not in _SHARED_OPTIONS]
+    at = value.at if Syntax.STEP_PER_KEY in step_class.syntax and value else key.at
+    step = build_struct(step_class, own, step_class.name, at, mistakes) if len(mistakes) == before else None
+    columns = _read_selector(shared["columns"], mistakes) if "columns" in shared else None
+    alias = shared["as"].text if "as" in shared else None
+    if step is not None:
+        step = step.variant()
+        if problem := _placement_problem(step, section, shared):
+            mistakes.append(RecipeError(f"{step_class.name} {problem[0]}", at=key.at, hint=problem[1]))
+    if len(mistakes) > before:
+        return [_invalid_item(key, value)._replace(columns=columns)]
+    return [Item(step, at, columns, alias)]
+
+
+def _options(
+    step_class: type[Step], key: YamlNode, value: YamlNode | None, mistakes: list[RecipeError]
+) -> list[tuple[YamlNode, YamlNode]]:
+    if value is None or value.is_null:
+        return []
+    if value.pairs is not None and Syntax.MAPPING not in step_class.syntax:
+        return value.pairs
+    fields = fields_of(step_class)
+    first = next(iter(fields), "columns")
+    if fields:
+        try:
+            convert(value, fields[first].type)
+        except TypeMismatch as mismatch:
+            error = mismatch.error(
+                step_class.name if Syntax.MAPPING in step_class.syntax else f"{step_class.name}: `{first}`"
+            )
+            error.hint = _option_hint(step_class, value, exact=error.hint is not None) or error.hint
+            mistakes.append(error)
+    return [(YamlNode(key.at, first), value)]
+
+
+def _option_hint(step_class: type[Step], value: YamlNode, exact: bool) -> str | None:
+    """For `impute: 0` or `outliers: drop`: name the option that the value was probably meant for."""
+    fields = list(fields_of(step_class).items())[1:]
+    named = [(name, field) for name, field in fields if value.text in literal_values(field.type)]
+    for name, field in named if named or exact else fields:
+        try:
+            convert(value, field.type)
+        except TypeMismatch:
+            continue
+        if name != "by" and not isinstance(field.type, types.BoolType):
+            return f"did you mean `{step_class.name}: {{{name}: {_formatted(value)}}}`?"
+    return None
+
+
+def _placement_problem(
+    step: Step, section: Section, shared: dict[str, YamlNode]
+) -> tuple[str, str | None] | None:
+    if section == "prepare" and isinstance(step, Oversampler):
+        return (
+            "makes rows, so it cannot run in `prepare`: duplicates would cross the split",
+            "move it to `finish`",
+        )
+    if section == "prepare" and step.needs_fit:
+        return (
+            "is fitted on the data, so it cannot run in `prepare`, before the split",
+            "move it to `columns` or `finish`",
+        )
+    if "columns" in shared and step.traits.own_columns is not None:
+        return "takes no `columns`", None
+    if "columns" in shared and section == "columns":
+        return "takes no `columns` here: the entry's key selects them", "or move it to `finish`"
+    if step.traits.needs_columns and section != "columns" and "columns" not in shared:
+        return "needs `columns`", f"write `{step.name}: [a, b]`"
+    if "as" in shared and not isinstance(step, ColumnStep):
+        return "makes no column, so it takes no `as`", None
+    if "as" in shared and (shared["as"].is_null or not (shared["as"].text or "").strip()):
+        return "needs a name after `as`", None
+    return None
+
+
+def _unknown_step(key: YamlNode, value: YamlNode | None, previous: str | None) -> RecipeError:
+    name = key.text or ""
+    hint = did_you_mean(name.replace("-", "_"), step_names()) or "`prepcli steps` lists them"
+    if previous and (name in fields_of(step_type(previous)) or name in _SHARED_OPTIONS):
+        option = f"{name}: {_formatted(value) if value else 'true'}"
+        hint = f"it is an option of {previous}: write `{previous}: {{..., {option}}}`"
+    elif owner := next((step for step in MODULES if name in _first_option_values(step)), None):
+        hint = f"did you mean `{owner}: {name}`?"
+    elif ":" in name:
+        hint = "put a space after the colon"
+    elif "," in name:
+        hint = f"put a list of steps in brackets: [{name}]"
+    return RecipeError(f"there is no step {quoted(name)}", at=key.at, hint=hint)
+
+
+def _first_option_values(step: str) -> list[str]:
+    return next((literal_values(field.type) for field in fields_of(step_type(step)).values()), [])
+
+
+def _invalid_item(key: YamlNode, value: YamlNode | None) -> Item:
+    """Stand in for an item with a mistake. Any text in it may name a column that it would have made."""
+    mentioned = [node.text for pair in (value and value.pairs) or [] for node in pair if node.text]
+    return Item(None, key.at, might_make=tuple(mentioned))
+
+
+def _formatted(node: YamlNode) -> str:
+    if node.text is not None:
+        return node.text
+    return f"[{', '.join(map(_formatted, node.items))}]" if node.items else "..."

@@ -1,4 +1,4 @@
-"""A recipe, as checked values. Each part knows where it was typed."""
+"""A parsed recipe, and the selectors that choose its columns. Each `at` is a location for messages."""
 
 import re
 from collections.abc import Iterable
@@ -15,6 +15,8 @@ TYPES = ("$number", "$text", "$date", "$flag", "$all", "$rest")
 
 
 class Selector(NamedTuple):
+    """Names, patterns and types that select columns."""
+
     parts: tuple[str, ...]  # Each is tried as an exact name, and then as a comma-separated list.
     at: str
 
@@ -25,7 +27,7 @@ class Scope(Protocol):
     def find(self, name: str) -> Column | None: ...
 
     def features(self, kind: str | None = None, prefix: str = "") -> list[Column]:
-        """In order. It may give others too, but gives all that are of this kind and start so."""
+        """The features, in order: at least all that have this type and prefix."""
         ...
 
     def unclaimed(self) -> list[Column]: ...
@@ -33,39 +35,39 @@ class Scope(Protocol):
     def unknown(self, name: str, at: str) -> RecipeError: ...
 
 
-class Chosen(NamedTuple):
+class Selection(NamedTuple):
     columns: list[Column]
     notes: list[Note]
     mistakes: list[RecipeError]
 
 
-def select_columns(choice: Selector, scope: Scope) -> Chosen:
-    """Columns in the order of their terms. A choice of negations alone starts from every feature."""
-    chosen = Chosen([], [], [])
+def select_columns(selector: Selector, scope: Scope) -> Selection:
+    """Select columns in the order of the terms. Negations alone start from every feature."""
+    selection = Selection([], [], [])
     wanted: dict[str, Column] | None = None
     unwanted: set[str] = set()
-    for term in _terms(choice, scope):
+    for term in _terms(selector, scope):
         negated = term.startswith("-") and scope.find(term) is None
-        found = _match(term[1:].strip() if negated else term, scope, choice.at, chosen)
+        found = _match(term[1:].strip() if negated else term, scope, selector.at, selection)
         if negated:
             unwanted.update(column.name for column in found)
         else:
             wanted = wanted or {}
             wanted.update((column.name, column) for column in found)
     columns = scope.features() if wanted is None else wanted.values()
-    chosen.columns.extend(column for column in columns if column.name not in unwanted)
-    return chosen
+    selection.columns.extend(column for column in columns if column.name not in unwanted)
+    return selection
 
 
-def _terms(choice: Selector, scope: Scope) -> Iterable[str]:
-    for part in choice.parts:
+def _terms(selector: Selector, scope: Scope) -> Iterable[str]:
+    for part in selector.parts:
         if "," not in part or scope.find(part) or (part.startswith("-") and scope.find(part[1:])):
             yield part
         else:
             yield from filter(None, (term.strip() for term in part.split(",")))
 
 
-def _match(term: str, scope: Scope, at: str, chosen: Chosen) -> list[Column]:
+def _match(term: str, scope: Scope, at: str, selection: Selection) -> list[Column]:
     if column := scope.find(term):
         return [column]
     if term in TYPES:
@@ -82,12 +84,12 @@ def _match(term: str, scope: Scope, at: str, chosen: Chosen) -> list[Column]:
     if found:
         return found
     if term in TYPES or "*" in term:
-        chosen.notes.append(Note(f"{quoted(term)} matches no feature, at {at}"))
+        selection.notes.append(Note(f"{quoted(term)} matches no feature, at {at}"))
     elif term.startswith("$"):
         hint = did_you_mean(term, TYPES) or f"the types are {', '.join(TYPES)}"
-        chosen.mistakes.append(RecipeError(f"{quoted(term)} is not a column or a type", at=at, hint=hint))
+        selection.mistakes.append(RecipeError(f"{quoted(term)} is not a column or a type", at=at, hint=hint))
     else:
-        chosen.mistakes.append(scope.unknown(term, at))
+        selection.mistakes.append(scope.unknown(term, at))
     return []
 
 
@@ -113,14 +115,18 @@ class Roles(Settings, frozen=True):
 
 
 class Item(NamedTuple):
+    """One step, as a recipe lists it."""
+
     step: Step | None  # None if the item has a mistake.
     at: str
     columns: Selector | None = None
     alias: str | None = None
-    might_make: tuple[str, ...] = ()  # With a mistake, names that later items should not be blamed for.
+    might_make: tuple[str, ...] = ()  # If it has a mistake: columns that later items may refer to.
 
 
 class Entry(NamedTuple):
+    """One key under `columns`, and its steps."""
+
     choice: Selector
     items: list[Item]
 
@@ -136,8 +142,8 @@ class Recipe:
     prepare: list[Item] = field(default_factory=list)
     columns: list[Entry] = field(default_factory=list)
     finish: list[Item] = field(default_factory=list)
-    places: dict[str, str] = field(default_factory=dict)  # Where keys such as "split.gap" stand.
-    # Held back, to be told with those that need the data.
+    places: dict[str, str] = field(default_factory=dict)  # The locations of keys such as "split.gap".
+    # Not raised yet, so that they are reported together with those that only the data shows.
     mistakes: list[RecipeError] = field(default_factory=list)
     opened: dict[Any, Any] = field(default_factory=dict)  # Its side tables, which all of its plans share.
 

@@ -10,12 +10,12 @@ from prepcli.data.errors import UsageError
 from prepcli.data.messages import did_you_mean, quoted
 from prepcli.data.settings import ReadOptions, SplitMethod, SplitOptions, Task, WriteOptions
 from prepcli.recipe.model import Roles
-from prepcli.recipe.yaml_nodes import describe, fields_of
+from prepcli.recipe.yaml_nodes import describe_type, fields_of
 from prepcli.steps.base import ColumnStep, Invertible, RowStep, ShapeStep, Syntax
 from prepcli.steps.registry import family, is_step, step_names, step_type
 
 
-class Option(Struct):
+class OptionEntry(Struct):
     name: str
     takes: str
     required: bool
@@ -28,7 +28,7 @@ class StepEntry(Struct):
     summary: str
     text: list[str]
     traits: list[str]
-    options: list[Option]
+    options: list[OptionEntry]
     example: str
     appendix: str | None
 
@@ -49,7 +49,7 @@ def entry(name: str) -> StepEntry:
     traits = [f"takes {'the columns that it names' if Syntax.OWN_COLUMNS in step.syntax else kinds}"]
     traits += ["row step"] * issubclass(step, RowStep) + ["invertible"] * issubclass(step, Invertible)
     options = [
-        Option(option, describe(field.type), field.required, _spelt(field.default))
+        OptionEntry(option, describe_type(field.type), field.required, _formatted(field.default))
         for option, field in fields_of(step).items()
         if Syntax.MAPPING not in step.syntax
     ]
@@ -62,11 +62,11 @@ def entry(name: str) -> StepEntry:
     return StepEntry(name, family(name), summary, text, traits, options, step.example, appendix)
 
 
-def _spelt(default: Any) -> str | None:
+def _formatted(default: Any) -> str | None:
     if default is None or default is NODEFAULT:
         return None
     if isinstance(default, tuple):
-        return f"[{', '.join(str(_spelt(each)) for each in default)}]"
+        return f"[{', '.join(str(_formatted(each)) for each in default)}]"
     if isinstance(default, bool):
         return str(default).lower()
     return f"{default:g}" if isinstance(default, float) else str(default)
@@ -77,7 +77,7 @@ Schema = dict[str, Any]
 # An editor's YAML parser makes numbers and booleans of scalars that a recipe takes as typed.
 _TEXT: Schema = {"type": ["string", "number", "boolean"]}
 _NULL: Schema = {"type": "null"}
-_CHOICE: Schema = {
+_SELECTOR: Schema = {
     "anyOf": [_TEXT, {"type": "array", "items": _TEXT}],
     "description": "Names, patterns or types.",
 }
@@ -123,14 +123,14 @@ def recipe_schema() -> Schema:
 def _step(entry: StepEntry) -> Schema:
     step = step_type(entry.name)
     fields, options = fields_of(step), _properties(step)
-    first = next(iter(options.values()), _CHOICE)
+    first = next(iter(options.values()), _SELECTOR)
     if Syntax.MAPPING in step.syntax:
         shapes = [
             first,
             *[{"type": "object", "additionalProperties": first}] * (Syntax.BY_COLUMN in step.syntax),
         ]
     else:
-        options |= {} if Syntax.OWN_COLUMNS in step.syntax else {"columns": _CHOICE}
+        options |= {} if Syntax.OWN_COLUMNS in step.syntax else {"columns": _SELECTOR}
         options |= {"as": _TEXT} if issubclass(step, ColumnStep) else {}
         required = [name for name, field in fields.items() if field.required]
         shapes = [first, {**_closed(options), "required": required}, *[_NULL] * (not required)]
@@ -141,8 +141,8 @@ def _properties(struct: type[Struct]) -> dict[str, Schema]:
     return {name: _schema(field.type) for name, field in fields_of(struct).items()}
 
 
-def _schema(wanted: types.Type) -> Schema:
-    match wanted:
+def _schema(expected: types.Type) -> Schema:
+    match expected:
         case types.Metadata(type=inner):
             return _any(_schema(inner), _NULL)
         case types.UnionType(types=choices):
@@ -159,17 +159,17 @@ def _schema(wanted: types.Type) -> Schema:
             return {"type": "object", "additionalProperties": _schema(value)}
         case types.IntType() | types.FloatType():
             bounds = {
-                "exclusiveMinimum": wanted.gt,
-                "minimum": wanted.ge,
-                "exclusiveMaximum": wanted.lt,
-                "maximum": wanted.le,
+                "exclusiveMinimum": expected.gt,
+                "minimum": expected.ge,
+                "exclusiveMaximum": expected.lt,
+                "maximum": expected.le,
             }
-            kind = "integer" if isinstance(wanted, types.IntType) else "number"
+            kind = "integer" if isinstance(expected, types.IntType) else "number"
             return {
                 "type": kind,
                 **{name: bound for name, bound in bounds.items() if bound is not None and bound < 2**53},
             }
-    return {types.BoolType: {"type": "boolean"}, types.NoneType: _NULL}.get(type(wanted), _TEXT)
+    return {types.BoolType: {"type": "boolean"}, types.NoneType: _NULL}.get(type(expected), _TEXT)
 
 
 def _closed(properties: dict[str, Schema]) -> Schema:

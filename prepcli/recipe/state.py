@@ -1,4 +1,4 @@
-"""What `fit` learned, as `state.json` holds it. docs/state.md describes the format."""
+"""The fitted state, as `state.json` stores it. docs/state.md describes the format."""
 
 from typing import Annotated, Any
 
@@ -15,7 +15,7 @@ Fraction = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    pass
+    """The base of every object in a state."""
 
 
 class SavedStep(Record, frozen=True, kw_only=True, rename={"alias": "as", "params": "learned"}):
@@ -36,13 +36,13 @@ class SavedStep(Record, frozen=True, kw_only=True, rename={"alias": "as", "param
 class ColumnSummary(Record, frozen=True):
     """An input or joined column in the sample of train. Of dates and IDs there is only `values`."""
 
-    values: Count  # The other rows of the sample have a gap.
+    values: Count  # The other rows of the sample are missing.
     range: tuple[float, float] | None = None
     range_of_sample: bool = False  # No step read all of train as numbers, so that may reach further.
     free_text: bool = False  # The cuts are of its length.
     cuts: list[float] = []
     up_to: list[Count] = []  # How many values are at most each cut.
-    levels: dict[str, Count] = {}  # The common ones alone.
+    levels: dict[str, Count] = {}  # Only the frequent categories.
 
 
 class StepShares(Record, frozen=True):
@@ -58,7 +58,7 @@ class StepShares(Record, frozen=True):
 class TrainSummary(Record, frozen=True):
     rows: Count
     gaps: dict[str, Count]  # Per input that has any.
-    # By a step's place in `steps`; one that is not listed has zeros. None means that they are unknown.
+    # By a step's index in `steps`; one that is not listed has zeros. None means that they are unknown.
     shares: dict[int, StepShares] | None = None
     sample: Count = 0  # The number of rows that `columns` describes.
     columns: Raw = NOTHING  # A `ColumnSummary` by name. Only `check` takes the time to decode them.

@@ -15,36 +15,90 @@ from prepcli.data.messages import quoted
 from prepcli.data.values.numbers import EXACT_INTEGERS
 from prepcli.recipe.state import FORMAT, ColumnSummary, SavedState
 
+STATE_NAME = "state.json"
+
+
+class _FormatOnly(Struct):
+    format: int | None = None
+
+
+def encode_state(state: SavedState) -> bytes:
+    text = msgspec.json.format(msgspec.json.encode(state), indent=2) + b"\n"
+    # In the summary of train, each list of numbers takes one line.
+    steps, heading, train = text.rpartition(b'\n  "train": {')
+    train = train.replace(b"[\n" + b" " * 10, b"[").replace(b"\n" + b" " * 8 + b"]", b"]")
+    return steps + heading + re.sub(rb',\n {10}(?!")', b", ", train)
+
+
+def decode_state(content: bytes, name: str) -> SavedState:
+    content = content.removeprefix(b"\xef\xbb\xbf")
+    not_a_state = StateError(
+        f"{name} is not a prepcli state", hint=f"`prepcli fit` writes one, as {STATE_NAME}"
+    )
+    try:
+        version = msgspec.json.decode(content, type=_FormatOnly).format
+        if version is None or version < 1:
+            raise not_a_state
+        if version > FORMAT:
+            message = f"{name} has state format {version}, and this prepcli reads up to format {FORMAT}"
+            raise StateError(message, hint="upgrade prepcli")
+        return msgspec.json.decode(_migrate(content) if version == 1 else content, type=SavedState)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise (damaged(name, error) if content.strip()[:1] in (b"", b"{") else not_a_state) from None
+
+
+def damaged(name: str, cause: object) -> StateError:
+    hint = "restore the file, or run `prepcli fit` again"
+    return StateError(f"the state {name} is damaged or cut short: {cause}", hint=hint)
+
+
+def state_path(path: str) -> str:
+    """A folder that `fit` wrote stands for its state."""
+    return str(Path(path, STATE_NAME)) if Path(path).is_dir() else path
+
+
+def read_state(path: str) -> SavedState:
+    try:
+        with Path(path).open("rb") as file:
+            start = file.read(1024)  # A table given in the state's place is not read whole.
+            content = start + file.read() if b"{" in start or not start.strip() else start
+    except (FileNotFoundError, NotADirectoryError):
+        raise UsageError(f"there is no state file {quoted(path)}", hint="`prepcli fit` writes one") from None
+    return decode_state(content, path)
+
+
+# The rest converts format 1.
+
 Fields = dict[str, Any]  # Of a JSON object. Each value is `Raw` until a conversion replaces it.
 
 
-class _Step(Struct, rename={"params": "learned"}):
+class _OldStep(Struct, rename={"params": "learned"}):
     step: str
     options: Raw = Raw(b"{}")
     params: Raw = Raw(b"null")
     table: dict[str, Fields] = {}
 
 
-class _Train(Struct):
+class _OldTrain(Struct):
     rows: int
     gaps: dict[str, int]
     sample: int = 0
     columns: dict[str, ColumnSummary] = {}
 
 
-class _State(Struct):
+class _OldState(Struct):
     read: Fields
     inputs: dict[str, Fields]
-    steps: list[_Step]
-    train: _Train
+    steps: list[_OldStep]
+    train: _OldTrain
 
 
-def migrate(content: bytes) -> bytes:
-    """Raises `msgspec.DecodeError` if the document is damaged."""
+def _migrate(content: bytes) -> bytes:
+    """Convert a state of format 1. Raise `msgspec.DecodeError` if it is damaged."""
     document: Fields = msgspec.json.decode(content, type=dict[str, Raw])
-    state = msgspec.json.decode(content, type=_State)
+    state = msgspec.json.decode(content, type=_OldState)
     decimal = state.read.pop("decimal", None)
-    # \N was no missing-value marker, so a step may have learned it as a category.
+    # \N was no missing-value marker, so a step may have saved it as a category.
     has_backslash_n = rb'"\\N"' in bytes(document["steps"])
     # The recipe's `timezone` was saved with every column, and train's own offset only with its column.
     zones = [(column.get("type"), column.get("timezone")) for column in state.inputs.values()]
@@ -76,8 +130,8 @@ def _column(column: Fields, has_backslash_n: bool, zone_is_named: bool) -> Field
     return found
 
 
-def _from_train(name: str, column: Fields, train: _Train) -> Fields:
-    """What the summary of train shows of a number column's cells."""
+def _from_train(name: str, column: Fields, train: _OldTrain) -> Fields:
+    """Infer a number column's `words` and `exact` from the summary of train."""
     summary = train.columns.get(name)
     if column.get("type") != "number" or summary is None or not 0 < train.sample <= train.rows:
         return {}
@@ -90,7 +144,7 @@ def _from_train(name: str, column: Fields, train: _Train) -> Fields:
     }
 
 
-def _converted(step: _Step, record: Raw) -> Fields | Raw:
+def _converted(step: _OldStep, record: Raw) -> Fields | Raw:
     if step.step not in _CONVERSIONS:
         return record
     try:
@@ -101,7 +155,7 @@ def _converted(step: _Step, record: Raw) -> Fields | Raw:
     return msgspec.json.decode(record, type=dict[str, Raw]) | changes
 
 
-def _options(step: _Step) -> Fields:
+def _options(step: _OldStep) -> Fields:
     return msgspec.json.decode(step.options, type=Fields)
 
 
@@ -118,16 +172,16 @@ def _stop_words(options: bytes) -> Fields:
     return {"learned": step.word_list(stopwords(step.language))}
 
 
-def _stem(step: _Step) -> Fields:
-    """What the library gave at fit is unknown, so there is nothing to compare the installed one with."""
+def _stem(step: _OldStep) -> Fields:
+    """Format 1 saved no probes, so the installed library cannot be compared with the one at fit."""
     return {"learned": {"probes": {}}}
 
 
-def _lemmatize(step: _Step) -> Fields:
+def _lemmatize(step: _OldStep) -> Fields:
     return _stem(step) | {"options": _options(step) | {"keep_negations": False}}
 
 
-def _join(step: _Step) -> Fields:
+def _join(step: _OldStep) -> Fields:
     """Format 1 shows that a table's times were dates only where their saved type is date."""
     dates = step.table.get(str(_options(step).get("as_of", "")), {}).get("stored") == "date"
     # Times are compared with the data's on one clock, so any offset will do.
@@ -135,14 +189,14 @@ def _join(step: _Step) -> Fields:
     return {"table": table, "learned": {"midnight_is_date": True} if dates else None}
 
 
-def _multi_hot(step: _Step) -> Fields:
+def _multi_hot(step: _OldStep) -> Fields:
     """Outputs that are named for pieces of lists, such as "['x'", need the plain split that made them."""
     tags = msgspec.convert(msgspec.json.decode(step.params, type=Fields).get("levels"), list[str])
     pieces = any(tag.startswith(("[", "{", "('", '("', "()", "set()")) for tag in tags)
     return {"options": _options(step) | {"lists": not pieces}}
 
 
-def _fix_typos(step: _Step) -> Fields:
+def _fix_typos(step: _OldStep) -> Fields:
     """Saved fixes that merge different names are dropped."""
     import polars as pl
 
@@ -157,7 +211,7 @@ def _fix_typos(step: _Step) -> Fields:
 
 
 # By the name of a step: the fields of its record that are added or replaced.
-_CONVERSIONS: dict[str, Callable[[_Step], Fields]] = {
+_CONVERSIONS: dict[str, Callable[[_OldStep], Fields]] = {
     "stop_words": lambda step: _stop_words(bytes(step.options)),
     "stem": _stem,
     "lemmatize": _lemmatize,
@@ -165,58 +219,3 @@ _CONVERSIONS: dict[str, Callable[[_Step], Fields]] = {
     "multi_hot": _multi_hot,
     "fix_typos": _fix_typos,
 }
-
-
-STATE_NAME = "state.json"
-REFIT = "restore the file, or run `prepcli fit` again"
-
-
-class _Header(msgspec.Struct):
-    format: int | None = None
-
-
-def encode_state(state: SavedState) -> bytes:
-    text = msgspec.json.format(msgspec.json.encode(state), indent=2) + b"\n"
-    # In the summary of train, each list of numbers takes one line.
-    steps, heading, train = text.rpartition(b'\n  "train": {')
-    train = train.replace(b"[\n" + b" " * 10, b"[").replace(b"\n" + b" " * 8 + b"]", b"]")
-    return steps + heading + re.sub(rb',\n {10}(?!")', b", ", train)
-
-
-def decode_state(content: bytes, name: str) -> SavedState:
-    content = content.removeprefix(b"\xef\xbb\xbf")
-    try:
-        version = msgspec.json.decode(content, type=_Header).format
-        if version is None or version < 1:
-            raise StateError(
-                f"{name} is not a prepcli state", hint=f"`prepcli fit` writes one, as {STATE_NAME}"
-            )
-        if version > FORMAT:
-            message = f"{name} has state format {version}, and this prepcli reads up to format {FORMAT}"
-            raise StateError(message, hint="upgrade prepcli")
-        return msgspec.json.decode(migrate(content) if version == 1 else content, type=SavedState)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        if content.strip()[:1] not in (b"", b"{"):
-            raise StateError(
-                f"{name} is not a prepcli state", hint=f"`prepcli fit` writes one, as {STATE_NAME}"
-            ) from None
-        raise damaged(name, error) from None
-
-
-def damaged(name: str, cause: object) -> StateError:
-    return StateError(f"the state {name} is damaged or cut short: {cause}", hint=REFIT)
-
-
-def state_path(path: str) -> str:
-    """A folder that `fit` wrote stands for its state."""
-    return str(Path(path, STATE_NAME)) if Path(path).is_dir() else path
-
-
-def read_state(path: str) -> SavedState:
-    try:
-        with Path(path).open("rb") as file:
-            start = file.read(1024)  # A table given in the state's place is not read whole.
-            content = start + file.read() if b"{" in start or not start.strip() else start
-    except (FileNotFoundError, NotADirectoryError):
-        raise UsageError(f"there is no state file {quoted(path)}", hint="`prepcli fit` writes one") from None
-    return decode_state(content, path)

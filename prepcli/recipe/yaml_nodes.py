@@ -1,10 +1,14 @@
-"""YAML as a tree that keeps each scalar's spelling and line. What a scalar means is up to its option."""
+"""Parses YAML into nodes that keep each scalar's text and location, and converts nodes to typed options.
+
+A scalar has no type until an option reads it, so a column named `no` or `010` keeps its name.
+"""
 
 import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import cache
+from operator import ge, gt, le, lt
 from typing import Any, NamedTuple, TypeVar
 
 import yaml
@@ -17,7 +21,7 @@ from prepcli.data.messages import did_you_mean, quoted
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TOO_DEEP = f"the recipe is nested deeper than the limit of {MAX_NESTING} levels"
-_STARTS = {
+_CHARACTER_HINTS = {
     "%": "put a format in quotes, as in '%d/%m/%Y'",
     "`": 'put an expression that starts with a backtick in quotes, as in "`1st` + 1"',
     "@": "put text that starts with @ in quotes",
@@ -33,7 +37,7 @@ class YamlNode(NamedTuple):
     text: str | None = None
     items: "list[YamlNode] | None" = None
     pairs: "list[tuple[YamlNode, YamlNode]] | None" = None
-    plain: bool = False  # It stood without quotes.
+    plain: bool = False  # It was written without quotes.
     size: int = 1  # With aliases expanded.
     depth: int = 0
 
@@ -41,12 +45,9 @@ class YamlNode(NamedTuple):
     def is_null(self) -> bool:
         return self.plain and self.text in ("", "~", "null")
 
-    def get(self, key: str) -> "YamlNode | None":
-        return next((value for name, value in self.pairs or [] if name.text == key), None)
-
 
 def parse_yaml(text: str, name: str, mistakes: list[RecipeError]) -> YamlNode:
-    """Built from events, without recursion, so that depth and aliases are bounded as they come."""
+    """Build the tree from parser events, without recursion, checking its depth and size as it grows."""
     stack: list[tuple[Any, list[YamlNode]]] = [(None, [])]
     anchors: dict[str, YamlNode] = {}
     size, lines = 0, text.splitlines()
@@ -71,7 +72,9 @@ def parse_yaml(text: str, name: str, mistakes: list[RecipeError]) -> YamlNode:
                 size += node.size
             elif isinstance(event, yaml.AliasEvent):
                 if event.anchor not in anchors:
-                    raise RecipeError(f"*{event.anchor} is read as a YAML alias", at=at, hint=_STARTS["*"])
+                    raise RecipeError(
+                        f"*{event.anchor} is read as a YAML alias", at=at, hint=_CHARACTER_HINTS["*"]
+                    )
                 node = anchors[event.anchor]
                 size += node.size
             else:
@@ -89,12 +92,12 @@ def parse_yaml(text: str, name: str, mistakes: list[RecipeError]) -> YamlNode:
 
 
 def node_of(value: object, at: str, depth: int = 0) -> YamlNode:
-    """The same tree from Python values. A place is then a path of keys, such as recipe.columns.age."""
+    """Build the same tree from Python values. A location is a path of keys, such as recipe.columns.age."""
     _check_size(0, depth, at)
     if isinstance(value, Mapping):
-        places = [(key, each, f"{at}.{key}") for key, each in value.items()]
+        children = [(key, each, f"{at}.{key}") for key, each in value.items()]
         pairs = [
-            (node_of(key, here, depth + 1), node_of(each, here, depth + 1)) for key, each, here in places
+            (node_of(key, here, depth + 1), node_of(each, here, depth + 1)) for key, each, here in children
         ]
         return YamlNode(at, pairs=pairs)
     if (
@@ -165,7 +168,7 @@ def _syntax_error(error: yaml.YAMLError, text: str, name: str) -> RecipeError:
     lines, start = text.splitlines(), getattr(error, "context_mark", None) or mark
     line, location = min(mark.line, len(lines) - 1), _location(name, lines, mark, mark)
     here = [lines[at.line][at.column : at.column + 1] for at in (mark, start) if at.line < len(lines)]
-    hint = next((_STARTS[character] for character in here if character in _STARTS), None)
+    hint = next((_CHARACTER_HINTS[character] for character in here if character in _CHARACTER_HINTS), None)
     problem = str(getattr(error, "problem", ""))
     if "nesting depth" in problem:  # Some builds of libyaml look ahead, and meet a limit of their own first.
         return RecipeError(_TOO_DEEP, at=location)
@@ -176,38 +179,33 @@ def _syntax_error(error: yaml.YAMLError, text: str, name: str) -> RecipeError:
     return RecipeError(
         f"the recipe is not YAML: {problem}",
         at=location,
-        hint=hint or "put text that holds `: `, `#`, commas or brackets in quotes",
+        hint=hint or "put text that contains `: `, `#`, commas or brackets in quotes",
     )
 
 
 S = TypeVar("S", bound=Struct)
 
-_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,30}")
 
 
-class Misfit(Exception):
-    """A node is not of a type."""
+class TypeMismatch(Exception):
+    """A node does not have the type that its option takes."""
 
-    def __init__(self, node: YamlNode, wanted: types.Type) -> None:
-        self.node, self.wanted = node, wanted
+    def __init__(self, node: YamlNode, expected: types.Type) -> None:
+        self.node, self.expected = node, expected
 
     def error(self, option: str) -> RecipeError:
         node, hint = self.node, None
-        found = (
-            quoted(node.text)
-            if node.text
-            else "a list"
-            if node.items
-            else "a mapping"
-            if node.pairs
-            else "empty"
-        )
+        shape = "a list" if node.items else "a mapping" if node.pairs else "empty"
+        found = quoted(node.text) if node.text else shape
         if node.is_null and node.text:
             hint = f"a bare {node.text} means missing; for the word, put it in quotes"
         elif node.text:
-            hint = did_you_mean(node.text, words_of(self.wanted))
-        return RecipeError(f"{option} must be {describe(self.wanted)}, not {found}", at=node.at, hint=hint)
+            hint = did_you_mean(node.text, literal_values(self.expected))
+        return RecipeError(
+            f"{option} must be {describe_type(self.expected)}, not {found}", at=node.at, hint=hint
+        )
 
 
 @cache
@@ -217,10 +215,10 @@ def fields_of(struct: type[Struct]) -> dict[str, types.Field]:
     return {field.encode_name: field for field in info.fields}
 
 
-def build(
+def build_struct(
     struct: type[S], pairs: list[tuple[YamlNode, YamlNode]], what: str, at: str, mistakes: list[RecipeError]
 ) -> S | None:
-    """A struct from a mapping's pairs, or None after adding every mistake."""
+    """Build a struct from a mapping's pairs, or add every mistake and return None."""
     fields, values, before = fields_of(struct), {}, len(mistakes)
     for key, node in pairs:
         if (field := fields.get(key.text or "")) is None:
@@ -231,8 +229,8 @@ def build(
             continue
         try:
             values[field.name] = convert(node, field.type)
-        except Misfit as misfit:
-            mistakes.append(misfit.error(f"{what}: `{key.text}`"))
+        except TypeMismatch as mismatch:
+            mistakes.append(mismatch.error(f"{what}: `{key.text}`"))
     if len(mistakes) > before:
         return None
     try:
@@ -244,114 +242,110 @@ def build(
         return None
 
 
-def convert(node: YamlNode, wanted: types.Type) -> Any:
-    match wanted:
+def convert(node: YamlNode, expected: types.Type) -> Any:
+    """Convert a node to a value of the expected type, or raise `TypeMismatch`."""
+    match expected:
         case types.Metadata(type=inner, extra=extra):
             return convert(node._replace(plain=False) if extra and extra.get("as_typed") else node, inner)
         case types.UnionType(types=choices):
-            return _first_fit(node, wanted, choices)
+            return _convert_union(node, expected, choices)
         case types.ListType() | types.VarTupleType():
             if node.pairs is not None or (node.is_null and not node.text):
-                raise Misfit(node, wanted)
-            items = node.items if node.items is not None else _listed(node, wanted.item_type)
-            if len(items) < (wanted.min_length or 0):
-                raise Misfit(node, wanted)
-            values = [convert(item, wanted.item_type) for item in items]
-            return values if isinstance(wanted, types.ListType) else tuple(values)
+                raise TypeMismatch(node, expected)
+            items = node.items if node.items is not None else _as_list(node, expected.item_type)
+            if len(items) < (expected.min_length or 0):
+                raise TypeMismatch(node, expected)
+            values = [convert(item, expected.item_type) for item in items]
+            return values if isinstance(expected, types.ListType) else tuple(values)
         case types.TupleType(item_types=each) if node.items is not None and len(node.items) == len(each):
             return tuple(map(convert, node.items, each))
         case types.StructType(cls=struct) if node.pairs is not None:
             fields = fields_of(struct)
             for key, _ in node.pairs:
                 if key.text not in fields:
-                    raise Misfit(key, types.LiteralType(tuple(fields)))
+                    raise TypeMismatch(key, types.LiteralType(tuple(fields)))
             return struct(
                 **{str(key.text): convert(value, fields[str(key.text)].type) for key, value in node.pairs}
             )
         case types.DictType() if node.pairs is not None:
             return {
-                convert(key, wanted.key_type): convert(value, wanted.value_type) for key, value in node.pairs
+                convert(key, expected.key_type): convert(value, expected.value_type)
+                for key, value in node.pairs
             }
-    if node.text is None or node.is_null or (value := _scalar(node.text, wanted)) is None:
-        raise Misfit(node, wanted)
+    if node.text is None or node.is_null or (value := _scalar(node.text, expected)) is None:
+        raise TypeMismatch(node, expected)
     return value
 
 
-def describe(wanted: types.Type) -> str:
-    match wanted:
+def describe_type(expected: types.Type) -> str:
+    match expected:
         case types.Metadata(type=inner):
-            return describe(inner)
+            return describe_type(inner)
         case types.UnionType(types=choices):
             return " or ".join(
-                describe(choice) for choice in choices if not isinstance(choice, types.NoneType)
+                describe_type(choice) for choice in choices if not isinstance(choice, types.NoneType)
             )
         case types.LiteralType(values=values):
             *most, last = map(str, values)
             return f"{', '.join(most)} or {last}" if most else last
         case types.ListType(item_type=item) | types.VarTupleType(item_type=item):
-            return f"a list of {describe(item)}"
+            return f"a list of {describe_type(item)}"
         case types.TupleType(item_types=each):
-            return f"a list of {len(each)}, each {describe(each[0])}"
+            return f"a list of {len(each)}, each {describe_type(each[0])}"
         case types.IntType() | types.FloatType():
-            bounds = {"above": wanted.gt, "from": wanted.ge, "below": wanted.lt, "up to": wanted.le}
-            said = [
+            bounds = {"above": expected.gt, "from": expected.ge, "below": expected.lt, "up to": expected.le}
+            limits = [
                 f"{word} {bound:g}" for word, bound in bounds.items() if bound is not None and bound < 2**62
             ]
-            noun = "a whole number" if isinstance(wanted, types.IntType) else "a number"
-            return f"{noun} {' and '.join(said)}".strip()
+            noun = "a whole number" if isinstance(expected, types.IntType) else "a number"
+            return f"{noun} {' and '.join(limits)}".strip()
         case types.DictType() | types.StructType():
             return "a mapping"
-    return "true or false" if isinstance(wanted, types.BoolType) else "text"
+    return "true or false" if isinstance(expected, types.BoolType) else "text"
 
 
-def words_of(wanted: types.Type) -> list[str]:
-    """The fixed words that a type takes."""
-    if isinstance(wanted, types.UnionType):
-        return [word for choice in wanted.types for word in words_of(choice)]
-    return list(map(str, wanted.values)) if isinstance(wanted, types.LiteralType) else []
+def literal_values(expected: types.Type) -> list[str]:
+    """The values of the `Literal` types within a type."""
+    if isinstance(expected, types.UnionType):
+        return [word for choice in expected.types for word in literal_values(choice)]
+    return list(map(str, expected.values)) if isinstance(expected, types.LiteralType) else []
 
 
-def _first_fit(node: YamlNode, wanted: types.Type, choices: tuple[types.Type, ...]) -> Any:
+def _convert_union(node: YamlNode, expected: types.Type, choices: tuple[types.Type, ...]) -> Any:
     real = [choice for choice in choices if not isinstance(choice, types.NoneType)]
     if node.is_null and len(real) < len(choices):
         return None
     for choice in real:
         try:
             return convert(node, choice)
-        except Misfit as misfit:
-            if misfit.node is not node:  # The shape was right, and something within it is wrong.
+        except TypeMismatch as mismatch:
+            if mismatch.node is not node:  # The shape was right, and something within it is wrong.
                 raise
-    raise Misfit(node, wanted)
+    raise TypeMismatch(node, expected)
 
 
-def _listed(node: YamlNode, item: types.Type) -> list[YamlNode]:
-    """One value will do for a list. Fixed words may also be joined by commas, which levels may hold."""
-    if node.text and words_of(item):
+def _as_list(node: YamlNode, item: types.Type) -> list[YamlNode]:
+    """Read one value as a list. Only literals are split at commas, as a category may contain one."""
+    if node.text and literal_values(item):
         return [node._replace(text=word.strip()) for word in node.text.split(",")]
     return [node]
 
 
-def _scalar(text: str, wanted: types.Type) -> Any:
-    match wanted:
+def _scalar(text: str, expected: types.Type) -> Any:
+    match expected:
         case types.StrType():
             return text
         case types.BoolType():
-            return _TRUTHS.get(text.lower())
+            return _BOOLEANS.get(text.lower())
         case types.LiteralType(values=values):
             return next((value for value in values if str(value) == text), None)
         case types.IntType() | types.FloatType():
-            number = _number(text, whole=isinstance(wanted, types.IntType))
-            if (
-                number is None
-                or (wanted.gt is not None and number <= wanted.gt)
-                or (wanted.ge is not None and number < wanted.ge)
+            number = _number(text, whole=isinstance(expected, types.IntType))
+            bounds = {gt: expected.gt, ge: expected.ge, lt: expected.lt, le: expected.le}
+            if number is not None and all(
+                bound is None or holds(number, bound) for holds, bound in bounds.items()
             ):
-                return None
-            if (wanted.lt is not None and number >= wanted.lt) or (
-                wanted.le is not None and number > wanted.le
-            ):
-                return None
-            return number
+                return number
     return None
 
 

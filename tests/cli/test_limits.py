@@ -27,7 +27,7 @@ def alias_bomb():
     return "\n".join(["a0: &a0 [x]", *levels, "prepare: *a11"])
 
 
-def many_levels():
+def many_categories():
     return "c\n" + "".join(f"v{at}\n" for at in range(50_001))
 
 
@@ -37,7 +37,7 @@ def endless(start):
 
 CASES = {
     "columns in": (lambda: ("", wide(50_001)), 1, "50,000"),
-    "columns out": (lambda: ("columns: {c: [one_hot: {max_levels: 60000}]}", many_levels()), 2, "50,000"),
+    "columns out": (lambda: ("columns: {c: [one_hot: {max_levels: 60000}]}", many_categories()), 2, "50,000"),
     "columns into pca": (lambda: ("finish: [pca]", wide(5001)), 2, "5,000"),
     "a long header": (lambda: ("", endless(b"")), 1, "16 MiB"),
     "a long row": (lambda: ("", endless(b"a,b\n" + b"1,2\n" * 500_000 + b"3,")), 1, "16 MiB"),

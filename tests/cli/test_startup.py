@@ -24,7 +24,7 @@ def imported(folder, *commands):
 
 def test_help_imports_nothing_heavy(tmp_path):
     helps = [["--help"], ["--version"], *([name, "--help"] for name in ("fit", "apply", "invert", "steps"))]
-    assert not imported(tmp_path, *helps) & {"polars", "pandas", "numpy", "pyarrow"}
+    assert not imported(tmp_path, *helps) & {"polars", "pandas", "numpy", "pyarrow", "rich"}
 
 
 def test_no_command_imports_pandas_or_scikit_learn(tmp_path):
@@ -36,6 +36,9 @@ def test_no_command_imports_pandas_or_scikit_learn(tmp_path):
         ["apply", "csv/state.json", SAMPLES / "customers_next_month.csv", "-o", "new.parquet"],
         ["invert", "csv/state.json", "new.parquet", "-o", "undone.csv"],
         ["explain", "csv/state.json"],
+        ["check", "csv/state.json", SAMPLES / "customers_next_month.csv"],
+        ["profile", SAMPLES / "customers.csv"],
+        ["lint", *fit[1:]],
         ["steps"],
         ["schema"],
     )

@@ -174,14 +174,18 @@ def test_progress_shows_on_a_terminal_only(folder, connect, flags, shown):
         os.close(theirs)
         process.stdin.write(NEW.encode())  # More than a pipe holds, so the run has begun.
         process.stdin.flush()
-        time.sleep(0.4)  # A short run gets no bar.
+        time.sleep(0.5)  # A short run shows no progress.
         process.communicate(timeout=120)
     said = b""
     with contextlib.suppress(OSError):  # That is how a terminal says that its other end is closed.
         while chunk := os.read(ours, 4096):
             said += chunk
     os.close(ours)
-    assert (process.returncode, b"\r\x1b[K" in said, b"\x1b" in said) == (0, shown, shown)
+    assert (process.returncode, b"reading stdin" in said or b"working" in said, b"\x1b" in said) == (
+        0,
+        shown,
+        shown,
+    )
 
 
 @pytest.mark.parametrize("name", ["/dev/stderr", "/dev/stdout"])

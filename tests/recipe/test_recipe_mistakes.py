@@ -101,9 +101,9 @@ def test_names_stay_as_typed(project, name):
     assert project.fit(f"target: {name}", table).summary["targets"] == [name]
 
 
-@pytest.mark.parametrize(("spelt", "value"), [("1e-3", 0.001), ("010", 10), ("1_000", 1000), ("+.5", 0.5)])
-def test_numbers_are_numbers(project, spelt, value):
-    assert project.fit(f"finish: [clip: {{min: {spelt}}}]", "x\n0\n").train["x"].to_list() == [value]
+@pytest.mark.parametrize(("typed", "value"), [("1e-3", 0.001), ("010", 10), ("1_000", 1000), ("+.5", 0.5)])
+def test_numbers_are_numbers(project, typed, value):
+    assert project.fit(f"finish: [clip: {{min: {typed}}}]", "x\n0\n").train["x"].to_list() == [value]
 
 
 def test_a_bare_null_is_missing_and_a_quoted_one_is_a_word(project):
