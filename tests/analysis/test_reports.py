@@ -82,11 +82,11 @@ def test_the_fit_report_shows_rows_steps_columns_and_lineage(customers):
         "20 510 999 mean",  # The axis of `age` before its marker is set to missing.
         "mean 0 · sd 1 · none missing",
         "income number income, plan impute → log → scale",
-        "age_missing boolean age impute",
+        "one_hot 5 categories, missing: true",
+        "channel_email boolean channel one_hot",
     ):
         assert expected in text
     assert re.search(r"Warnings .{0,200}city.{0,80}not seen", text)
-    assert re.search(r"one_hot \d+ categories", text)
     assert "000002" not in text
     assert str(SAMPLES) not in text
 

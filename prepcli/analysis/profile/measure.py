@@ -39,7 +39,7 @@ from prepcli.stats.quantiles import quantiles
 ENDS = 4  # The lowest and highest values that are kept, since missing-value markers tend to be there.
 
 
-class Frequencies(NamedTuple):
+class TopValues(NamedTuple):
     """The most frequent values, and the lowest and highest ones, sorted by value."""
 
     values: NDArray[Any]
@@ -52,7 +52,7 @@ class Frequencies(NamedTuple):
         return list(zip(self.values[places].tolist(), self.counts[places].tolist(), strict=True))
 
 
-def _frequencies(pick: Callable[[Batch], ColumnLike], most: int) -> Fitting[Frequencies]:
+def _frequencies(pick: Callable[[Batch], ColumnLike], most: int) -> Fitting[TopValues]:
     """Count values in bounded memory, and keep the `most` most frequent and those at each end."""
 
     def prune(found: pl.DataFrame) -> pl.DataFrame:
@@ -70,14 +70,14 @@ def _frequencies(pick: Callable[[Batch], ColumnLike], most: int) -> Fitting[Freq
     counts = known["count"].to_numpy()
     kept = _positions_to_keep(counts, most)
     distinct, size = int(found["values"].sum()), int(found["count"].sum())
-    return Frequencies(known["value"].gather(kept).to_numpy(), counts[kept], distinct, size)
+    return TopValues(known["value"].gather(kept).to_numpy(), counts[kept], distinct, size)
 
 
-def _frequencies_of_sorted(values: Floats, most: int) -> Frequencies:
+def _frequencies_of_sorted(values: Floats, most: int) -> TopValues:
     starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
     counts = np.diff(starts, append=len(values))
     kept = _positions_to_keep(counts, most)
-    return Frequencies(values[starts[kept]], counts[kept], len(starts), len(values))
+    return TopValues(values[starts[kept]], counts[kept], len(starts), len(values))
 
 
 def _positions_to_keep(counts: Integers, most: int) -> Integers:
@@ -101,7 +101,7 @@ class Distribution(NamedTuple):
     """The statistics of a number or date column. Dates are microseconds, and `whole` without a time."""
 
     numbers: NumberProfile
-    frequencies: Frequencies
+    frequencies: TopValues
     in_order: bool
 
 
@@ -301,7 +301,7 @@ class ColumnStats:
     size: int = 0  # The number of non-missing values.
     categories: list[CategoryCount] = field(default_factory=list)  # More of them than `profile.top` has.
     distribution: Distribution | None = None
-    unparsed: Frequencies | None = None  # The values that are not of its type, or of its `partial_type`.
+    unparsed: TopValues | None = None  # The values that are not of its type, or of its `partial_type`.
 
 
 def measure_columns(survey: Survey) -> dict[str, ColumnStats]:
@@ -382,11 +382,11 @@ def _has_long_integers(each: ColumnStats) -> bool:
     return numbers is not None and not is_float and max(-numbers.min, numbers.max) >= EXACT_INTEGERS
 
 
-def _category_counts(found: Frequencies) -> list[CategoryCount]:
+def _category_counts(found: TopValues) -> list[CategoryCount]:
     return [CategoryCount(value, count) for value, count in found.most_frequent(_KEPT_CATEGORIES)]
 
 
-def _count_categories(context: Context) -> Fitting[Frequencies]:
+def _count_categories(context: Context) -> Fitting[TopValues]:
     def pick(batch: Batch) -> ColumnLike:
         is_boolean = context.column.kind == "flag"
         return batch.column.cast(pl.Boolean).cast(pl.String) if is_boolean else batch.cells
@@ -394,7 +394,7 @@ def _count_categories(context: Context) -> Fitting[Frequencies]:
     return _frequencies(pick, _KEPT_CATEGORIES)
 
 
-def _count_unparsed(context: Context) -> Fitting[Frequencies]:
+def _count_unparsed(context: Context) -> Fitting[TopValues]:
     schema = context.column.schema
 
     def pick(batch: Batch) -> pl.Series:

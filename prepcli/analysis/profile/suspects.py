@@ -10,7 +10,7 @@ from prepcli.analysis.lineage import name_words
 from prepcli.analysis.profile.measure import (
     ENDS,
     ColumnStats,
-    Frequencies,
+    TopValues,
     likely_typos,
     number_text,
     partial_type,
@@ -91,7 +91,7 @@ def _is_date_number(each: ColumnStats) -> bool:
 _MARKER = re.compile(r"-?(?:9+[6-9](?:\.9+)?|888+|777+)|-(?:[1789]|88|77|[1-9]00+|32768)|65535")
 
 
-def _sentinels(found: Frequencies) -> list[tuple[float, int]]:
+def _sentinels(found: TopValues) -> list[tuple[float, int]]:
     """The numbers that look like missing-value markers, with their counts.
 
     They are the largest set of lowest and highest values that all lie far from the remaining ones.
@@ -113,9 +113,7 @@ def _run_of_markers(pairs: list[tuple[float, int]]) -> int:
     return [*looks, False].index(False)
 
 
-def _stands_apart(
-    value: float, count: int, lowest: tuple[float, int], high: float, found: Frequencies
-) -> bool:
+def _stands_apart(value: float, count: int, lowest: tuple[float, int], high: float, found: TopValues) -> bool:
     low, neighbours = lowest
     distance, span = max(low - value, value - high), high - low
     # In a scale such as -1, 0, 1, or a tail that just reaches -1, it is a value like any other.
