@@ -295,6 +295,7 @@ def step_view(step: "StepEntry") -> View:
         options.append((option.name, "; ".join(filter(None, [option.takes, default]))))
     if options:
         yield from ("", Definitions("Options (`name: value` sets the first)", options))
-    yield from (*heading("Example"), *(f"  {line}" for line in step.example.splitlines()))
+    if step.example:
+        yield from (*heading("Example"), *(f"  {line}" for line in step.example.splitlines()))
     if step.appendix:
         yield from ("", step.appendix)
