@@ -1,6 +1,7 @@
 """The results of the commands, and errors, as blocks for a person to read."""
 
 import math
+import shutil
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -229,7 +230,8 @@ def compare_view(found: "Comparison") -> View:
 
 def _score(score: "Score", digits: int) -> str:
     numbers = (f"{n:.2g}" if abs(n) >= 1e9 else f"{n:,.{digits}f}" for n in (score.mean, score.spread))
-    return " ± ".join(numbers) + {"better": " +", "worse": " -", None: "  "}[score.verdict]
+    sign = " ± " if shutil.get_terminal_size().columns >= 80 else "±"
+    return sign.join(numbers) + {"better": " +", "worse": " -", None: "  "}[score.verdict]
 
 
 def explain_view(found: "Explanation", most: int) -> View:

@@ -85,23 +85,28 @@ def _table(grid: Grid, width: int) -> RenderableType:
     """A table that is too wide gets less padding, shorter headers and folded text. Figures stay whole."""
     if not grid.rows:
         return Group()
-    is_tight = max(map(text_width, grid.lines())) > width
+    is_tight = max(map(text_width, grid.lines())) + 2 > width  # A figure may end in two spaces.
     table = Table(box=None, show_header=bool(grid.header), pad_edge=False, collapse_padding=is_tight)
-    for index, cells in enumerate(zip(*grid.rows, strict=True)):
+    columns = []
+    for index, column in enumerate(zip(*grid.rows, strict=True)):
+        cells = list(map(one_line, column))
         title, is_figure = one_line(grid.header[index]) if grid.header else "", index in grid.right
         if is_tight and is_figure and len(title) > _LONGEST_HEADER and " " not in title:
             title = truncated(title, 5)
+        if is_figure:  # Rich's own alignment would drop the trailing spaces that keep digits in line.
+            size = max(map(len, [title, *cells]))
+            title, *cells = (cell.rjust(size) for cell in [title, *cells])
+        columns.append([Text(cell, "dim" if cell.strip() == "." else "") for cell in cells])
         # An inner column breaks at its spaces first, so that names need not break inside a word.
         is_inner = is_tight and not is_figure and 0 < index < len(grid.rows[0]) - 1
-        longest_word = max(text_width(word) for cell in cells for word in one_line(cell).split(" "))
+        longest_word = max(text_width(word) for cell in cells for word in cell.split(" "))
         table.add_column(
             Text(title),
-            justify="right" if is_figure else "left",
             no_wrap=is_figure,
             overflow="fold",
             max_width=longest_word if is_inner else None,
             style="cyan" if index == 0 else "",
         )
-    for row in grid.rows:
-        table.add_row(*(Text(one_line(cell), "dim" if cell == "." else "") for cell in row))
+    for row in zip(*columns, strict=True):
+        table.add_row(*row)
     return Padding(table, (0, 0, 0, 2), expand=False)

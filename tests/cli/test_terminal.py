@@ -76,6 +76,12 @@ def test_a_recipe_error_marks_the_mistake_in_its_line(project, on_terminal, comm
     assert max(map(cell_len, text.splitlines())) <= 60
 
 
+def test_trailing_spaces_keep_figures_in_line(either):
+    grid = terminal.Grid([["a", "0.5 +"], ["b", "10.5  "]], right=[1])
+    lines = STYLE.sub("", terminal.render([grid], sys.stdout)).splitlines()
+    assert [line.rstrip() for line in lines] == ["  a   0.5 +", "  b  10.5"]
+
+
 @pytest.mark.parametrize("draw", [styled.progress, terminal._plain_progress])
 @pytest.mark.parametrize("share", [None, 0.5])
 def test_progress_is_one_line_that_fits(on_terminal, draw, share):
