@@ -1,8 +1,7 @@
 """Prepare tables for machine learning: split, fit on train alone, apply anywhere.
 
-fitted = prepcli.fit("recipe.yaml", frame_or_path)   # .train, .validation, .test, .state
-fitted.state.save("state.json")
-prepcli.load("state.json").apply(frame)              # also .invert
+`fit` fits a recipe and returns the transformed splits with their `State`. `load` opens a saved state, whose
+`apply` transforms new data. `prepcli.sklearn` has the same as a scikit-learn transformer.
 """
 
 from typing import TYPE_CHECKING, Any

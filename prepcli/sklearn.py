@@ -13,7 +13,7 @@ from prepcli.api.frames import Allow, Fitted, PathLike, checked_recipe, fit_reci
 from prepcli.api.options import Options
 from prepcli.data.errors import DataError, RecipeError, needs_extra
 from prepcli.data.messages import quoted
-from prepcli.engine.guard import allowed
+from prepcli.engine import allowed
 from prepcli.io.frames import ArraySource, FrameSource, open_frame
 from prepcli.recipe.model import Item, Recipe, Selector
 from prepcli.steps.base import RowStep
@@ -34,14 +34,20 @@ _BETWEEN_FOLDS = ("unseen", "clipped")
 
 
 class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Fits a recipe on all the rows that it is given, and gives the features alone.
+    """Fits a recipe on all the rows that it is given, and returns the features alone.
 
     `y` is the recipe's target. `fit_transform` cross-fits, so it differs from `fit` and then `transform`
     where a step uses the target. Splitting is left to scikit-learn, and a step that drops or adds rows is
     refused, as `y` would not follow. The columns of an array are named x0, x1 and so on.
 
-    `transform` raises `DataError` if a step leaves most rows unmatched, unseen, filled or clipped, unlike
-    those of `fit`. `allow` names the outcomes that are then only a warning, and `allow=()` none.
+    Args:
+        recipe: The path of a YAML recipe, or the same as a dict.
+        allow: `transform` raises `DataError` if a step leaves most rows unmatched, unseen, filled or clipped,
+            unlike those of `fit`. The outcomes named here only warn.
+
+    Example:
+        >>> RecipeTransformer({"columns": {"x0": ["impute"]}}).fit_transform([[1.0], [None], [3.0]]).ravel()
+        array([1., 2., 3.])
     """
 
     allow: Allow = _BETWEEN_FOLDS  # A pickle may lack it.
@@ -95,7 +101,7 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         source, recipe = _source(X, None), checked_recipe(self.recipe)
         table, inputs = _as_polars(source), source.columns
         allowed(self.allow)
-        _drop_part_column(recipe, inputs)
+        _drop_split_column(recipe, inputs)
         _keep_every_row(recipe)
         if y is not None:
             target = recipe.roles.target or "_" * max(map(len, inputs)) + "y"
@@ -119,7 +125,7 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         found = {word for word in words if word in new}
         if len(found) > 1:
             plan = self.state_._plan
-            slots = plan.graph.upstream([plan.names.columns[output].slot])[1]
+            slots = plan.graph.upstream([plan.columns[output].slot])[1]
             found &= {plan.inputs[slot].name for slot in slots}
         places = {words.index(word) for word in found}
         return "".join(new[word] if place in places else word for place, word in enumerate(words))
@@ -131,7 +137,7 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return _as_kind(features, chosen or sklearn.get_config()["transform_output"], X)
 
 
-def _drop_part_column(recipe: Recipe, inputs: list[str]) -> None:
+def _drop_split_column(recipe: Recipe, inputs: list[str]) -> None:
     """It is no feature, though nothing is split by it here. X need not have it."""
     if recipe.split is None or (name := recipe.split.column) is None:
         return

@@ -1,4 +1,4 @@
-"""Settles the rows, folds and target that all recipes share, and sums their scores up."""
+"""`compare`: cross-validates several recipes on the same rows, folds and target."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,10 +13,10 @@ from prepcli.analysis.evaluate import (
     LOWER_IS_BETTER,
     MODELS,
     Comparison,
-    Contender,
+    Evaluation,
+    RecipeScores,
     Score,
-    Trial,
-    Truth,
+    TrueTarget,
     original_target,
     scores,
 )
@@ -24,13 +24,8 @@ from prepcli.data.arrays import Mask, floats
 from prepcli.data.errors import DataError, RecipeError
 from prepcli.data.messages import Note, counted, quoted
 from prepcli.data.random import child_seed
-from prepcli.engine.dataset import Dataset
-from prepcli.engine.fitter import Fitter
-from prepcli.engine.loading import schemas_before_split
-from prepcli.engine.plan import Plan
-from prepcli.engine.planner import Planner
-from prepcli.engine.splitter import outer_folds
-from prepcli.engine.survey import sampled, values_of
+from prepcli.data.values.read_as import ReadAs
+from prepcli.engine import Dataset, outer_folds, sampled, values_of
 from prepcli.split.methods import LEFT_OUT, TEST, TRAIN, VALIDATION
 
 _MOST_CLASSES = 100  # Boosting grows a set of trees for each.
@@ -40,45 +35,51 @@ def compare(datasets: Sequence[Dataset], folds: int, max_rows: int) -> Compariso
     first = datasets[0]
     for data in datasets:
         data.bad_value_log.limit(data.loaded.rows)
-        data.divide(folds=folds if data is first else 0, keep_keys=True)
+        data.make_jobs(folds=folds if data is first else 0, keep_keys=True)
         _check_alike(first, data)
-    division, seed = first.division, first.recipe.split.seed if first.recipe.split else 0
-    available = (division.parts == TRAIN) | (division.parts == VALIDATION)
+    split, seed = first.split, first.recipe.split.seed if first.recipe.split else 0
+    available = (split.assignment == TRAIN) | (split.assignment == VALIDATION)
     used = sampled(available, max_rows, child_seed(seed, 2))
-    # A recipe learns from the rows that its `prepare` keeps, but all are scored on those that all keep.
-    shared = np.logical_and.reduce([data.division.splittable for data in datasets])
-    layouts = outer_folds(replace(division, parts=np.where(used, division.parts, LEFT_OUT)), folds, seed)
-    for parts in layouts:
-        parts[(parts == VALIDATION) & ~shared] = LEFT_OUT
-    truth = _truth(datasets, used, used & shared)
-    trials = [Trial(data, truth, seed) for data in datasets]
+    # A recipe is fitted on the rows that its `prepare` keeps, but all are scored on those that all keep.
+    shared = np.logical_and.reduce([data.split.splittable for data in datasets])
+    assignments = outer_folds(
+        replace(split, assignment=np.where(used, split.assignment, LEFT_OUT)), folds, seed
+    )
+    for assignment in assignments:
+        assignment[(assignment == VALIDATION) & ~shared] = LEFT_OUT
+    truth = _true_target(datasets, used, used & shared)
+    evaluations = [Evaluation(data, truth, seed) for data in datasets]
     with threadpool_limits(1):  # Sums in one order give the same scores on any number of cores.
-        for data, trial in zip(datasets, trials, strict=True):
-            for number, parts in enumerate(layouts, 1):
-                trial.run(number, _kept_by(data, parts, number))
-    guesses = [_guess(truth, parts) for parts in layouts]
-    notes = [*first.loaded.notes, *division.notes, *(note for trial in trials for note in trial.notes())]
+        for data, evaluation in zip(datasets, evaluations, strict=True):
+            for number, assignment in enumerate(assignments, 1):
+                evaluation.run(number, _kept_by(data, assignment, number))
+    baselines = [_baseline(truth, assignment) for assignment in assignments]
+    notes = [
+        *first.loaded.notes,
+        *split.notes,
+        *(note for evaluation in evaluations for note in evaluation.notes()),
+    ]
     notes += _row_notes(available, used, shared)
-    metrics = [name for name in guesses[0] if not all(np.isnan(fold[name]) for fold in guesses)]
+    metrics = [name for name in baselines[0] if not all(np.isnan(fold[name]) for fold in baselines)]
     notes += [
         Note(f"{name} is left out for {counted(count, 'fold')} whose held-out rows all have one target value")
-        for name in guesses[0]
-        if (count := sum(bool(np.isnan(fold[name])) for fold in guesses))
+        for name in baselines[0]
+        if (count := sum(bool(np.isnan(fold[name])) for fold in baselines))
     ]
-    assert first.recipe.roles.target and division.task
+    assert first.recipe.roles.target and split.task
     return Comparison(
         target=first.recipe.roles.target,
-        task=division.task,
-        split=division.fold_method,
+        task=split.task,
+        split=split.fold_method,
         folds=folds,
         seed=seed,
         rows_available=int(available.sum()),
         rows_used=int(used.sum()),
-        rows_scored=sum(int((parts == VALIDATION).sum()) for parts in layouts),
-        test_rows=int((division.parts == TEST).sum()),
+        rows_scored=sum(int((assignment == VALIDATION).sum()) for assignment in assignments),
+        test_rows=int((split.assignment == TEST).sum()),
         metrics=metrics,
-        guess={name: _score(name, guesses) for name in metrics},
-        recipes=[_contender(trial, trials[0], metrics) for trial in trials],
+        guess={name: _score(name, baselines) for name in metrics},
+        recipes=[_recipe_scores(evaluation, evaluations[0], metrics) for evaluation in evaluations],
         notices=[note.text for note in notes if not note.warning],
         warnings=[note.text for note in notes if note.warning],
     )
@@ -92,15 +93,15 @@ def _check_alike(first: Dataset, data: Dataset) -> None:
             at=theirs.at("read"),
             hint="give both the same `read` section",
         )
-    if data.division.task != first.division.task:
+    if data.split.task != first.split.task:
         raise RecipeError(
-            f"its task is {data.division.task}, and that of {ours.name} is {first.division.task}",
+            f"its task is {data.split.task}, and that of {ours.name} is {first.split.task}",
             at=theirs.at("target"),
             hint="give both the same `target` and `task`",
         )
 
 
-def _truth(datasets: Sequence[Dataset], used: Mask, scored: Mask) -> Truth:
+def _true_target(datasets: Sequence[Dataset], used: Mask, scored: Mask) -> TrueTarget:
     """The first recipe's target. The others must agree with it, or their scores would not be comparable."""
     first = datasets[0]
     if not scored.any():
@@ -114,26 +115,21 @@ def _truth(datasets: Sequence[Dataset], used: Mask, scored: Mask) -> Truth:
                 at=data.recipe.at("target"),
                 hint="give both the same `target`, and transform it with steps that have an inverse",
             )
-    if first.division.task == "number":
-        return Truth(np.flatnonzero(used), floats(values), 0)
+    if first.split.task == "number":
+        return TrueTarget(np.flatnonzero(used), floats(values), 0)
     if (classes := values.n_unique()) > _MOST_CLASSES:
         raise DataError(
             f"the target {quoted(first.recipe.roles.target)} has {classes:,} classes, "
             f"and `compare` takes at most {_MOST_CLASSES}",
             hint="if it is a number, say `task: number`; or merge classes in `prepare`",
         )
-    return Truth(np.flatnonzero(used), values.rank("dense").to_numpy().astype(np.int64) - 1, classes)
+    return TrueTarget(np.flatnonzero(used), values.rank("dense").to_numpy().astype(np.int64) - 1, classes)
 
 
 def _target_of(data: Dataset, rows: Mask) -> pl.Series:
-    partitions = data.cut(rows)
-    teacher = Fitter(partitions, data.workspace, data.bad_value_log)
-    plan = Plan(schemas_before_split(data.loaded), data.recipe.roles, teacher, data.loaded.table)
-    plan.task = data.division.task
-    Planner(data.recipe, plan).prepare()
-    return values_of(
-        plan, [(original_target(plan), "number" if plan.task == "number" else "level")], partitions
-    )[0]
+    plan = data.prepare(rows)
+    read_as: ReadAs = "number" if plan.task == "number" else "level"
+    return values_of(plan, [(original_target(plan), read_as)], data.cut(rows))[0]
 
 
 def _agree(ours: pl.Series, theirs: pl.Series) -> bool:
@@ -143,8 +139,8 @@ def _agree(ours: pl.Series, theirs: pl.Series) -> bool:
     return ours.n_unique() == theirs.n_unique() == pl.DataFrame({"a": ours, "b": theirs}).n_unique()
 
 
-def _kept_by(data: Dataset, parts: NDArray[np.uint8], number: int) -> NDArray[np.uint8]:
-    own = np.where(data.division.splittable, parts, LEFT_OUT).astype(np.uint8)
+def _kept_by(data: Dataset, assignment: NDArray[np.uint8], number: int) -> NDArray[np.uint8]:
+    own = np.where(data.split.splittable, assignment, LEFT_OUT).astype(np.uint8)
     if not ((own == TRAIN).any() and (own == VALIDATION).any()):
         raise DataError(
             f"the recipes' `prepare` steps leave too few rows for fold {number}", hint="ask for fewer"
@@ -152,10 +148,10 @@ def _kept_by(data: Dataset, parts: NDArray[np.uint8], number: int) -> NDArray[np
     return own
 
 
-def _guess(truth: Truth, parts: NDArray[np.uint8]) -> dict[str, float]:
-    train, held = (truth.values[parts[truth.rows] == part] for part in (TRAIN, VALIDATION))
+def _baseline(truth: TrueTarget, assignment: NDArray[np.uint8]) -> dict[str, float]:
+    train, held_out = (truth.values[assignment[truth.rows] == code] for code in (TRAIN, VALIDATION))
     usual: Any = np.bincount(train, minlength=truth.classes) / len(train) if truth.classes else train.mean()
-    return scores(held, np.repeat([usual], len(held), axis=0), truth.classes)
+    return scores(held_out, np.repeat([usual], len(held_out), axis=0), truth.classes)
 
 
 def _row_notes(available: Mask, used: Mask, shared: Mask) -> list[Note]:
@@ -170,17 +166,21 @@ def _row_notes(available: Mask, used: Mask, shared: Mask) -> list[Note]:
     return notes
 
 
-def _contender(trial: Trial, first: Trial, metrics: Sequence[str]) -> Contender:
+def _recipe_scores(evaluation: Evaluation, first: Evaluation, metrics: Sequence[str]) -> RecipeScores:
     found = {
-        model: {name: _score(name, trial.scores[model], first.scores[model]) for name in metrics}
+        model: {name: _score(name, evaluation.scores[model], first.scores[model]) for name in metrics}
         for model in MODELS
     }
-    return Contender(trial.name, trial.features, found, list(trial.left_out), list(trial.with_gaps))
+    return RecipeScores(
+        evaluation.name, evaluation.features, found, list(evaluation.left_out), list(evaluation.with_missing)
+    )
 
 
-def _score(metric: str, folds: Sequence[dict[str, float]], rival: Sequence[dict[str, float]] = ()) -> Score:
+def _score(
+    metric: str, folds: Sequence[dict[str, float]], reference: Sequence[dict[str, float]] = ()
+) -> Score:
     values, theirs = (
-        np.array([f[metric] for f in each if not np.isnan(f[metric])]) for each in (folds, rival or folds)
+        np.array([f[metric] for f in each if not np.isnan(f[metric])]) for each in (folds, reference or folds)
     )
     # Folds differ far more than recipes do, so the verdict goes by the differences within each fold.
     gains = (theirs - values) if metric in LOWER_IS_BETTER else (values - theirs)

@@ -18,17 +18,7 @@ from prepcli.data.errors import DataError, RecipeError, needs_extra
 from prepcli.data.messages import Note, listed, quoted
 from prepcli.data.schema import Column
 from prepcli.data.settings import SplitMethod, Task
-from prepcli.engine.dataset import Dataset
-from prepcli.engine.destinations import ToFrames
-from prepcli.engine.fit import FitRun
-from prepcli.engine.graph import StepNode
-from prepcli.engine.output import ROW_NUMBER
-from prepcli.engine.partitions import Partition
-from prepcli.engine.plan import Plan
-from prepcli.engine.saving import restore
-from prepcli.engine.split_keys import SPLITS
-from prepcli.engine.survey import values_of
-from prepcli.recipe.state_file import STATE_NAME, decode_state
+from prepcli.engine import ROW_NUMBER, Dataset, Partition, Plan, StepNode, fit_fold, values_of
 from prepcli.split.methods import VALIDATION
 from prepcli.stats.counts import row_hashes
 from prepcli.steps.base import Invertible
@@ -47,15 +37,15 @@ def original_target(plan: Plan) -> Column:
 
 
 def target_outputs(plan: Plan, recipe: str) -> list[Column]:
-    """Without side columns, such as an outlier flag. If `as` made a second target, the first is the one."""
+    """The target's outputs, less indicators. If `as` made a second target, the first is used."""
     sides = {column.slot for node in plan.step_nodes for column in node.made if column not in node.chain}
-    found = [c for c in plan.names.every() if c.role == "target" and c.slot not in sides]
+    found = [c for c in plan.outputs if c.role == "target" and c.slot not in sides]
     if not found:
-        raise RecipeError("the recipe drops its target, so there is nothing to learn", at=recipe)
+        raise RecipeError("the recipe drops its target, so there is nothing to predict", at=recipe)
     return [column for column in found if plan.target and column.slot == plan.target.slot] or found
 
 
-class WayBack:
+class TargetInverter:
     """Undoes a number target's steps on predictions for some rows."""
 
     def __init__(self, plan: Plan, output: Column, rows: Sequence[Partition], recipe: str) -> None:
@@ -78,13 +68,13 @@ class WayBack:
                 )
             column = source
 
-    def undone(self, predicted: Floats, learned_from: Floats) -> Floats:
+    def inverse_transform(self, predicted: Floats, train_target: Floats) -> Floats:
         """A prediction that has no inverse, or overflows, becomes the nearest target that train had."""
-        found = self._undo(predicted)
-        bounded = self._undo(predicted.clip(learned_from.min(), learned_from.max()))
+        found = self._invert(predicted)
+        bounded = self._invert(predicted.clip(train_target.min(), train_target.max()))
         return np.where(np.abs(found) < LARGEST, found, bounded)
 
-    def _undo(self, values: Floats) -> Floats:
+    def _invert(self, values: Floats) -> Floats:
         for node, by in self._steps:
             assert isinstance(node.step, Invertible)
             batch = Batch(
@@ -117,28 +107,28 @@ _NEIGHBORS = 15
 
 
 class Prediction(NamedTuple):
-    values: Floats  # Numbers or, for classes, a column of chances for each class.
+    values: Floats  # Numbers or, for classes, a column of probabilities for each class.
     converged: bool = True
 
 
 def predict(
-    model: str, train: Floats, target: NDArray[Any], held: Floats, classes: int, seed: int
+    model: str, train: Floats, target: NDArray[Any], held_out: Floats, classes: int, seed: int
 ) -> Prediction:
-    """No model scales the features: that is the recipe's work, and is being judged."""
+    """No model scales the features: that is the recipe's work, and is what is compared."""
     if model != "trees":
         medians = np.nanmedian(train, axis=0)
-        train, held = (np.where(np.isnan(rows), medians, rows) for rows in (train, held))
+        train, held_out = (np.where(np.isnan(rows), medians, rows) for rows in (train, held_out))
     estimator = _estimator(model, classes, len(train), seed)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         estimator.fit(train, target)
-        found = estimator.predict_proba(held) if classes else estimator.predict(held)
+        found = estimator.predict_proba(held_out) if classes else estimator.predict(held_out)
     converged = not any(issubclass(each.category, ConvergenceWarning) for each in caught)
     if not classes:
         return Prediction(found, converged)
-    chances = np.zeros((len(held), classes))  # A fold's train may lack a class.
-    chances[:, estimator.classes_] = found
-    return Prediction(chances, converged)
+    probabilities = np.zeros((len(held_out), classes))  # A fold's train may lack a class.
+    probabilities[:, estimator.classes_] = found
+    return Prediction(probabilities, converged)
 
 
 def _estimator(model: str, classes: int, rows: int, seed: int) -> Any:
@@ -157,7 +147,7 @@ def _estimator(model: str, classes: int, rows: int, seed: int) -> Any:
 
 
 def scores(truth: NDArray[Any], predicted: Floats, classes: int) -> dict[str, float]:
-    """The leading metric comes first. One that has no meaning on these rows is NaN."""
+    """The leading metric comes first. One that is undefined on these rows is NaN."""
     varies = truth.min() < truth.max()
     if not classes:
         return {
@@ -178,7 +168,7 @@ def _per_class(metric: Callable[..., float], truth: Integers, chosen: Integers) 
         return metric(truth, chosen, labels=np.unique(truth), average="macro", zero_division=0)
 
 
-class Truth(NamedTuple):
+class TrueTarget(NamedTuple):
     """The original target of the rows in use."""
 
     rows: Integers  # Their numbers, in order.
@@ -189,38 +179,40 @@ class Truth(NamedTuple):
         return self.values[np.searchsorted(self.rows, rows)]
 
 
-class Trial:
-    def __init__(self, data: Dataset, truth: Truth, seed: int) -> None:
+class Evaluation:
+    def __init__(self, data: Dataset, truth: TrueTarget, seed: int) -> None:
         self.name = data.recipe.name
         self.scores: dict[str, list[dict[str, float]]] = defaultdict(list)  # By model, then fold.
         self.features = 0
         self.left_out: dict[str, None] = {}
-        self.with_gaps: dict[str, None] = {}
-        self._data, self._truth, self._seed = data, truth, seed
+        self.with_missing: dict[str, None] = {}
+        self._data, self._true_target, self._seed = data, truth, seed
         self._unconverged = False
 
-    def run(self, number: int, parts: NDArray[np.uint8]) -> None:
-        plan, train, held = self._fit(f"fold-{number}/", parts)
-        outputs, classes = target_outputs(plan, self.name), self._truth.classes
+    def run(self, number: int, assignment: NDArray[np.uint8]) -> None:
+        plan, train, held_out = fit_fold(self._data, f"fold-{number}/", assignment)
+        outputs, classes = target_outputs(plan, self.name), self._true_target.classes
         train = train.filter(train[outputs[0].name].is_not_null())
-        way_back = None
+        inverter = None
         if classes:
-            truth = self._truth.at(train[ROW_NUMBER].to_numpy())
+            truth = self._true_target.at(train[ROW_NUMBER].to_numpy())
             target: NDArray[Any] = original_classes([train[column.name] for column in outputs], truth)
             if len(np.unique(target)) < 2:
                 hint = "use fewer folds or more rows, so that every fold has two classes"
                 raise DataError(f"{self.name}: the train rows of fold {number} hold one class", hint=hint)
         else:
-            way_back = WayBack(plan, outputs[0], self._data.cut(parts == VALIDATION), self.name)
+            inverter = TargetInverter(plan, outputs[0], self._data.cut(assignment == VALIDATION), self.name)
             target = floats(train[outputs[0].name])
-            self._check_size(outputs[0].name, np.concatenate([target, self._truth.values]))
-        known, unknown = self._matrices(plan, train, held)
+            self._check_size(outputs[0].name, np.concatenate([target, self._true_target.values]))
+        known, unknown = self._matrices(plan, train, held_out)
         for model in MODELS:
             self._data.workspace.progress(f"{self.name}, fold {number}: {model}", None)
             predicted, converged = predict(model, known, target, unknown, classes, self._seed)
             self._unconverged |= not converged
-            predicted = way_back.undone(predicted, target) if way_back else predicted
-            self.scores[model].append(scores(self._truth.at(held[ROW_NUMBER].to_numpy()), predicted, classes))
+            predicted = inverter.inverse_transform(predicted, target) if inverter else predicted
+            self.scores[model].append(
+                scores(self._true_target.at(held_out[ROW_NUMBER].to_numpy()), predicted, classes)
+            )
 
     def notes(self) -> list[Note]:
         found = []
@@ -229,31 +221,24 @@ class Trial:
             found.append(
                 f"the models did not get {names}: still text or dates, or empty; encode or drop them"
             )
-        if self.with_gaps:
-            names = listed(map(quoted, self.with_gaps))
+        if self.with_missing:
+            names = listed(map(quoted, self.with_missing))
             found.append(
-                f"there are still gaps in {names}: trees took them as such, the others as train's median"
+                f"{names}: values are still missing; trees took them as such, the others as train's median"
             )
         if self._unconverged:
-            found.append("the linear model did not converge, which scaling the features usually cures")
+            found.append("the linear model did not converge, which scaling the features usually fixes")
         return [Note(f"{self.name}: {text}", warning=True) for text in found]
-
-    def _fit(self, prefix: str, parts: NDArray[np.uint8]) -> tuple[Plan, pl.DataFrame, pl.DataFrame]:
-        data = self._data
-        frames = ToFrames(data.recipe.write)
-        state = decode_state(FitRun(data, frames).fit(data.job(prefix, parts), SPLITS[:2]), STATE_NAME)
-        plan = restore(state, STATE_NAME, frames.folder(prefix), data.recipe.opened)
-        return plan, frames.frames[f"{prefix}train"], frames.frames[f"{prefix}validation"]
 
     def _check_size(self, name: str, values: Floats) -> None:
         if (np.abs(values) > LARGEST).any():
             message = f"{self.name}: the values of {quoted(name)} are too large for the models to square"
             raise DataError(message, hint="give them in a larger unit, or take their log")
 
-    def _matrices(self, plan: Plan, train: pl.DataFrame, held: pl.DataFrame) -> tuple[Floats, Floats]:
+    def _matrices(self, plan: Plan, train: pl.DataFrame, held_out: pl.DataFrame) -> tuple[Floats, Floats]:
         usable = []
-        for column in plan.names.features():
-            known, unknown = train[column.name], held[column.name]
+        for column in plan.features:
+            known, unknown = train[column.name], held_out[column.name]
             if not (known.dtype.is_numeric() or known.dtype == pl.Boolean) or known.null_count() == len(
                 known
             ):
@@ -262,7 +247,7 @@ class Trial:
             usable.append([floats(values.cast(pl.Float64)) for values in (known, unknown)])
             self._check_size(column.name, np.concatenate(usable[-1]))
             if known.has_nulls() or unknown.has_nulls():
-                self.with_gaps[column.name] = None
+                self.with_missing[column.name] = None
         if not usable:
             hint = "encode some, with a step such as one_hot"
             raise RecipeError("no feature is a number, so no model can be fitted", at=self.name, hint=hint)
@@ -278,7 +263,7 @@ class Score(Struct):
     verdict: str | None = None
 
 
-class Contender(Struct):
+class RecipeScores(Struct):
     recipe: str
     features: int  # The most that the models had in any fold.
     scores: dict[str, dict[str, Score]]  # By model, then by metric.
@@ -298,6 +283,6 @@ class Comparison(Struct, kw_only=True):
     test_rows: int
     metrics: list[str]
     guess: dict[str, Score]  # Of a model that sees no feature.
-    recipes: list[Contender]
+    recipes: list[RecipeScores]
     notices: list[str]
     warnings: list[str]

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from prepcli.data.schema import Column, Slot
-from prepcli.engine.graph import StepNode
-from prepcli.engine.plan import Plan
+from prepcli.engine import Plan, StepNode
 from prepcli.recipe.model import Recipe
 from prepcli.steps.base import Invertible, Oversampler
 
@@ -36,7 +35,7 @@ class Lineage:
 
     def feature_sources(self) -> set[Slot]:
         """The slots of the features, and of every column that they are derived from."""
-        features = [column.slot for column in self._plan.names.columns.values() if column.role is None]
+        features = [column.slot for column in self._plan.outputs if column.role is None]
         nodes, starts = self._plan.graph.upstream(features)
         return {*starts, *features, *(slot for node in nodes for slot in node.needs)}
 

@@ -12,9 +12,7 @@ from prepcli.analysis.lineage import Lineage, can_be_undone, preserves_units, sh
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column
 from prepcli.data.settings import ColumnType
-from prepcli.engine.graph import StepNode
-from prepcli.engine.loading import line_of
-from prepcli.engine.plan import Plan
+from prepcli.engine import Plan, StepNode, line_of
 from prepcli.recipe.model import Recipe
 
 
@@ -363,7 +361,7 @@ def _uses_value(condition: str, name: str) -> bool:
 
 
 def _target_without_inverse(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
-    histories = [lineage.history(column) for column in plan.names.columns.values() if column.role == "target"]
+    histories = [lineage.history(column) for column in plan.outputs if column.role == "target"]
     # `prepare` defines the target, so only later steps must be undone to get a prediction.
     blockers = [[n for n in h if not can_be_undone(n) and n.fit_task.section != "prepare"] for h in histories]
     if blockers and all(blockers):

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prepcli import engine
 from prepcli.analysis.drift.result import Check
 from prepcli.analysis.drift.scan import Baseline, Scan, Scanned
 from prepcli.analysis.drift.verdict import Verdict
@@ -12,19 +13,11 @@ from prepcli.analysis.profile.result import Profile
 from prepcli.analysis.profile.table import profile_table
 from prepcli.analysis.suggest.advice import Model, Suggestion
 from prepcli.analysis.suggest.recipe import suggest
-from prepcli.api.files import reserve_report, write_report
+from prepcli.api.files import redirect_tables, reserve_report, write_report
 from prepcli.api.options import Options, load_recipe, load_state, opened, overridden
 from prepcli.data.errors import DataError, RecipeError, UsageError
 from prepcli.data.messages import did_you_mean, quoted
 from prepcli.data.settings import Format, ReadOptions
-from prepcli.engine.bad_values import BadValueLog
-from prepcli.engine.dataset import Dataset
-from prepcli.engine.guard import allowed
-from prepcli.engine.loading import raise_mistakes
-from prepcli.engine.paths import paths_of
-from prepcli.engine.summary import Summary
-from prepcli.engine.survey import Survey
-from prepcli.engine.transform import guard_for
 from prepcli.io.formats import open_table
 from prepcli.recipe.model import Recipe
 from prepcli.recipe.state_file import state_path
@@ -47,17 +40,19 @@ def check_file(
     report: str | None = None,
     allow: Sequence[str] = (),
 ) -> Check:
-    """A fault in the data is a result, not an error. `format` is the one that `apply` would write."""
+    """A problem in the data is a result, not an error. `format` is the one that `apply` would write."""
     options, path = options or Options(), state_path(path)
     state, plan = load_state(path, options)
     baseline, policy = Baseline(state, plan, path), options.bad_value_log().policy
-    guard, names = guard_for(plan, state.train, allowed(allow)), {*state.inputs, *baseline.summaries}
+    guard, names = (
+        engine.Guard(plan, state.train, engine.allowed(allow)),
+        {*state.inputs, *baseline.summaries},
+    )
     for name in ignore:
         if name not in names:
             hint = did_you_mean(name, sorted(names))
             raise UsageError(f"--ignore: the state has no input or joined column {quoted(name)}", hint=hint)
-    plan.tables.redirect(plan.step_nodes, side_tables or {})
-    named = [*paths_of(node.step for node in plan.step_nodes), *(side_tables or {}).values()]
+    named = redirect_tables(plan, side_tables or {})
     with options.outputs([path, data, *named]) as outputs, options.workspace() as workspace:
         reserve_report(report, outputs)
         try:
@@ -127,10 +122,10 @@ def _refuse_existing(path: str, force: bool) -> None:
 
 
 @contextmanager
-def _surveyed(data: Sequence[str], options: Options) -> Iterator[Survey]:
+def _surveyed(data: Sequence[str], options: Options) -> Iterator[engine.Survey]:
     recipe = Recipe("the command line", read=overridden(ReadOptions(), options.read))
     with options.workspace(streaming=False) as workspace:
-        yield Survey.open(opened(recipe, data), workspace, recipe)
+        yield engine.Survey.open(opened(recipe, data), workspace, recipe)
 
 
 def lint_recipe(recipe_path: str, data: str | None = None, options: Options | None = None) -> "Lint":
@@ -155,7 +150,7 @@ def audit_files(
     options: Options | None = None,
     supplied: Mapping[str, str] | None = None,
 ) -> "Audit":
-    """`supplied` maps "validation" or "test" to the file that is that part."""
+    """`supplied` maps "validation" or "test" to the file that holds that set."""
     from prepcli.analysis.audit.review import audit
 
     options, supplied = options or Options(), supplied or {}
@@ -164,7 +159,8 @@ def audit_files(
     with options.workspace(streaming=False) as workspace:
         sources, held_out = opened(recipe, data), opened(recipe, supplied.values())
         found = audit(
-            Dataset(recipe, sources, workspace, bad_value_log), dict(zip(supplied, held_out, strict=True))
+            engine.Dataset(recipe, sources, workspace, bad_value_log),
+            dict(zip(supplied, held_out, strict=True)),
         )
     found.warnings += _bad_values(bad_value_log)
     return found
@@ -189,12 +185,13 @@ def compare_recipes(
     for recipe in recipes:
         if recipe.roles.target is None:
             hint = "name one at the top of the recipe"
-            raise_mistakes(
+            engine.raise_mistakes(
                 [*recipe.mistakes, RecipeError("`compare` needs a `target`", at=recipe.name, hint=hint)]
             )
     with options.workspace(streaming=False) as workspace:
         datasets = [
-            Dataset(recipe, opened(recipe, data), workspace, options.bad_value_log()) for recipe in recipes
+            engine.Dataset(recipe, opened(recipe, data), workspace, options.bad_value_log())
+            for recipe in recipes
         ]
         found = compare(datasets, folds, max_rows)
     found.warnings += [
@@ -207,7 +204,7 @@ def _read_once(paths: Sequence[str]) -> None:
     Options().outputs(paths)
 
 
-def _bad_values(bad_value_log: BadValueLog) -> list[str]:
-    summary = Summary()
+def _bad_values(bad_value_log: engine.BadValueLog) -> list[str]:
+    summary = engine.Summary()
     summary.describe_bad_values(bad_value_log, None)
     return summary.warnings

@@ -1,63 +1,19 @@
 """`fit`, `apply`, `invert` and `explain`, from files to files."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
 
+from prepcli import engine
 from prepcli.api.options import Options, load_recipe, load_state, opened, overridden
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import quoted
-from prepcli.data.settings import Format, ReadOptions
-from prepcli.engine.bad_values import BadValueLog
-from prepcli.engine.guard import allowed
-from prepcli.engine.output import Delivery, Pieces, Written
-from prepcli.engine.paths import paths_of, stem_of
-from prepcli.engine.summary import Summary
-from prepcli.engine.transform import Stream, guard_for
+from prepcli.data.settings import Format, ReadOptions, WriteOptions
 from prepcli.io.formats import format_of, open_table, open_tables
 from prepcli.io.outputs import Outputs
 from prepcli.io.source import Source
+from prepcli.recipe.paths import paths_of, stem_of
 from prepcli.recipe.state_file import STATE_NAME, decode_state, state_path
-
-if TYPE_CHECKING:
-    from prepcli.engine.dataset import Dataset, FittedJob
-    from prepcli.engine.explain import Explanation
-    from prepcli.engine.fit import FitSummary
-
-
-def reserve_report(path: str | None, outputs: Outputs) -> None:
-    if path is None:
-        return
-    # It also keeps `--report DATA`, with the name forgotten, from replacing a table.
-    if not path.lower().endswith((".html", ".htm")):
-        raise UsageError(f"--report needs a name that ends in .html, not {quoted(path)}")
-    outputs.reserve(path)
-
-
-def write_report(path: str, page: str, outputs: Outputs) -> None:
-    with outputs.create(path) as file:
-        file.write(_encoded(page))
-
-
-class FitReport:
-    def __init__(self, path: str, outputs: Outputs) -> None:
-        reserve_report(path, outputs)
-        self.path = path
-
-    def look(self, data: "Dataset", trained: "FittedJob") -> None:
-        from prepcli.analysis.report.fit_page import snapshot
-
-        self._taken = snapshot(data, trained)
-
-    def content(self, recipe: str, data: Sequence[str], state: bytes, summary: "FitSummary") -> bytes:
-        from prepcli.analysis.report.fit_page import fit_page
-
-        return _encoded(fit_page(recipe, data, decode_state(state, STATE_NAME), summary, self._taken))
-
-
-def _encoded(page: str) -> bytes:
-    return page.encode(errors="replace")  # A file's name may not be Unicode.
 
 
 def fit_files(
@@ -73,44 +29,43 @@ def fit_files(
     force: bool = False,
     report: str | None = None,
     allow: Sequence[str] = (),
-) -> "FitSummary":
-    """`supplied` maps "validation" or "test" to the file that is that part. `allow` is for those files."""
-    from prepcli.engine.dataset import Dataset
-    from prepcli.engine.destinations import FitFolder, ToFolder
-    from prepcli.engine.fit import FitRun
+) -> engine.FitSummary:
+    """Split the data, fit the recipe on train, and write the splits and the state to a folder.
 
+    `supplied` maps "validation" or "test" to the file that holds that set. `allow` is for those files.
+    """
     options, supplied = options or Options(), supplied or {}
-    recipe, bad_value_log = load_recipe(recipe_path, options), options.bad_value_log()
+    recipe, log = load_recipe(recipe_path, options), options.bad_value_log()
     if folder == "-":
         raise UsageError("`fit` writes several files, so -o must be a folder")
-    with (
-        options.outputs([recipe_path, *data, *supplied.values(), *paths_of(recipe.steps())]) as outputs,
-        options.workspace(streaming=False) as workspace,
-    ):
-        sources, held_out = (
-            opened(recipe, data),
-            dict(zip(supplied, opened(recipe, supplied.values()), strict=True)),
-        )
-        place, delivery = (
-            FitFolder(folder, outputs, force),
-            Delivery(outputs, recipe.write, workspace.executor),
-        )
-        destination = ToFolder(place, delivery, format or sources[0].format, state_only)
-        destination.expect(["train"], [])  # Before the long read, as far as the files are known.
+    inputs = [recipe_path, *data, *supplied.values(), *paths_of(recipe.steps())]
+    with options.outputs(inputs) as outputs, options.workspace(streaming=False) as workspace:
+        sources, held_out = opened(recipe, data), opened(recipe, supplied.values())
+        format = format or sources[0].format
+        place = engine.FitFolder(folder, outputs, None if state_only else format, force)
+        place.reserve(["train"])  # Before the long read, as far as the files are known.
         _reserve_rejects(options, outputs)
-        page = None if report is None else FitReport(report, outputs)
-        fitting = FitRun(
-            Dataset(recipe, sources, workspace, bad_value_log), destination, held_out, allowed(allow)
+        reserve_report(report, outputs)
+        sink = (
+            engine.TableSink(format)
+            if state_only
+            else engine.FileSink(place.table_path("train"), format, recipe.write, outputs, workspace.executor)
         )
-        fitting.on_trained = page.look if page else None
-        state, summary = fitting.run(folds)
-        summary.describe_bad_values(bad_value_log, options.rejects)
-        delivery.rejects(options.rejects, bad_value_log, [*sources, *held_out.values()], in_order=False)
-        if page:
-            delivery.content(page.path, page.content(recipe_path, data, state, summary))
-        destination.state("", state)
+        given, allowed = dict(zip(supplied, held_out, strict=True)), engine.allowed(allow)
+        dataset = engine.Dataset(recipe, sources, workspace, log)
+        run = engine.FitRun(dataset, sink, place, given, allowed, sample_train=report is not None)
+        state, summary = run.run(folds)
+        summary.describe_bad_values(log, options.rejects)
+        if options.rejects is not None:
+            rejects = log.rejects([*sources, *held_out], in_order=False)
+            engine.write_rejects(options.rejects, rejects, recipe.write, outputs)
+        if report is not None and run.train_sample:
+            from prepcli.analysis.report.fit_page import fit_page
+
+            page = fit_page(recipe_path, data, decode_state(state, STATE_NAME), summary, run.train_sample)
+            write_report(report, page, outputs)
+        summary.files += filter(None, [options.rejects, report, place.write_state("", state)])
         place.remove_stale()
-    summary.files = delivery.files
     return summary
 
 
@@ -122,46 +77,38 @@ def apply_files(
     format: Format | None = None,
     side_tables: Mapping[str, str] | None = None,
     allow: Sequence[str] = (),
-) -> Summary:
-    """Several inputs make one table, unless `out` is a folder.
+) -> engine.Summary:
+    """Transform files with the state at `path`. They make one table, unless `out` is a folder.
 
-    `side_tables` maps the stem of a side table's name to the file to read in its place. `allow` names
+    `side_tables` maps the stem of a joined table's file name to the file to read in its place. `allow` names
     the outcomes, such as "unseen", that do not stop the run however many rows have them.
     """
     options, path = options or Options(), state_path(path)
     state, plan = load_state(path, options)
-    bad_value_log, written = options.bad_value_log(), Written()
-    plan.tables.redirect(plan.step_nodes, side_tables or {})
-    named = [*paths_of(node.step for node in plan.step_nodes), *(side_tables or {}).values()]
-    with options.outputs([path, *data, *named]) as outputs, options.workspace() as workspace:
+    log, inputs = options.bad_value_log(), [path, *data, *redirect_tables(plan, side_tables or {})]
+    with options.outputs(inputs) as outputs, options.workspace() as workspace:
         sources = open_tables(data, state.read)
-        stream, delivery = (
-            Stream(workspace, bad_value_log),
-            Delivery(outputs, state.write, workspace.executor),
+        guard = engine.Guard(plan, state.train, engine.allowed(allow))
+        transformer = engine.Transformer(plan, workspace, log, guard)
+        files = [transformer.open(source) for source in sources]
+        to_folder = out.endswith("/") or (out != "-" and Path(out).is_dir())
+        names = (
+            [_name_in(out, *pair, format) for pair in zip(data, sources, strict=True)] if to_folder else [out]
         )
-        stream.guard, stream.is_piped = guard_for(plan, state.train, allowed(allow)), _is_pipe(out)
-        files = list(zip(sources, stream.origins(plan, sources), strict=True))
-        if out.endswith("/") or (out != "-" and Path(out).is_dir()):
-            paths = [_own_file(out, *pair, format) for pair in zip(data, sources, strict=True)]
-            tables: Iterable[tuple[Sequence[str], Pieces]] = (
-                table
-                for own_format, like in groupby(files, lambda file: format or file[0].format)
-                for table in stream.applied_apart(plan, list(like), own_format, written)
-            )
-        else:
-            paths = [out]
-            tables = (stream.applied(plan, files, _format(name, format), written) for name in paths)
-        formats = [_format(name, format) for name in paths]
-        for name in paths:
+        formats = [_format(name, format) for name in names]
+        for name in names:
             outputs.reserve(name)
         _reserve_rejects(options, outputs)
-        names: dict[str, None] = {}
-        for name, own_format, (columns, pieces) in zip(paths, formats, tables, strict=True):
-            delivery.table(name, own_format, columns, pieces)
-            names |= dict.fromkeys(columns)
-        summary = _finish(stream, bad_value_log, delivery, sources, options, written)
-        summary.note(stream.warnings(plan))
-    summary.describe_applied(plan, state, names, written)
+        for own_format, group in groupby(range(len(names)), formats.__getitem__):
+            places = list(group)
+            sink = engine.FileSink(names[places[0]], own_format, state.write, outputs, workspace.executor)
+            if to_folder:
+                transformer.transform_each([files[i] for i in places], sink, [names[i] for i in places])
+            else:
+                transformer.transform(files, sink, out)
+        summary = _finish(transformer, log, sources, names, options.rejects, state.write, outputs)
+        summary.note(transformer.warnings())
+    summary.describe_applied(plan, state, transformer.written)
     return summary
 
 
@@ -172,40 +119,48 @@ def invert_file(
     options: Options | None = None,
     aliases: Mapping[str, str] | None = None,
     format: Format | None = None,
-) -> Summary:
-    """`aliases` maps a column of the table to the output that it is to be undone as."""
-    from prepcli.engine.invert import Inversion
-
+) -> engine.Summary:
+    """Undo a state's steps on a file. `aliases` maps a column of it to the output that it stands for."""
     options, path = options or Options(), state_path(path)
     state, plan = load_state(path, options)
-    bad_value_log, written = options.bad_value_log(), Written()
-    named = paths_of(node.step for node in plan.step_nodes)
-    with options.outputs([path, data, *named]) as outputs, options.workspace() as workspace:
+    log, inputs = options.bad_value_log(), [path, data, *redirect_tables(plan, {})]
+    with options.outputs(inputs) as outputs, options.workspace() as workspace:
         # The table is one that a model wrote, so the layout of the inputs says nothing about it.
         source = open_table(data, overridden(ReadOptions(blank_rows="keep"), options.read))
-        inversion = Inversion(plan, source, aliases or {})
-        format = _format(out, format)
-        spec = inversion.spec(format)
+        inversion, format = engine.Inversion(plan, source, aliases or {}), _format(out, format)
+        spec, transformer = inversion.spec(format), engine.Transformer(plan, workspace, log)
         outputs.reserve(out)
         _reserve_rejects(options, outputs)
-        stream, delivery = (
-            Stream(workspace, bad_value_log),
-            Delivery(outputs, state.write, workspace.executor),
-        )
-        files = [(source, inversion.origin)]
-        delivery.table(out, format, spec.names, lambda encode: stream.pieces(spec, files, encode, written))
-        summary = _finish(stream, bad_value_log, delivery, [source], options, written)
-    summary.columns = list(spec.names)
-    summary.describe_changes(plan, {"output": written.tally})
-    summary.describe_undone(inversion.undone, written.rows)
+        sink = engine.FileSink(out, format, state.write, outputs, workspace.executor)
+        transformer.write(spec, [(source, inversion.origin)], sink, out)
+        summary = _finish(transformer, log, [source], [out], options.rejects, state.write, outputs)
+    summary.describe_undone(inversion.undone, transformer.written.rows)
     summary.note(inversion.notes)
     return summary
 
 
-def explain_state(path: str, column: str | None = None) -> "Explanation":
-    from prepcli.engine.explain import explain
+def explain_state(path: str, column: str | None = None) -> "engine.Explanation":
+    return engine.explain_plan(*load_state(state_path(path), Options()), column)
 
-    return explain(*load_state(state_path(path), Options()), column)
+
+def redirect_tables(plan: engine.Plan, side_tables: Mapping[str, str]) -> list[str]:
+    """Have other files read in place of joined tables. Returns every path that no output may replace."""
+    plan.tables.redirect(plan.step_nodes, side_tables)
+    return [*paths_of(node.step for node in plan.step_nodes), *side_tables.values()]
+
+
+def reserve_report(path: str | None, outputs: Outputs) -> None:
+    if path is None:
+        return
+    # It also keeps `--report DATA`, with the name forgotten, from replacing a table.
+    if not path.lower().endswith((".html", ".htm")):
+        raise UsageError(f"--report needs a name that ends in .html, not {quoted(path)}")
+    outputs.reserve(path)
+
+
+def write_report(path: str, page: str, outputs: Outputs) -> None:
+    with outputs.create(path, atomic=True) as file:
+        file.write(page.encode(errors="replace"))  # A file's name may not be Unicode.
 
 
 def _format(out: str, asked: Format | None) -> Format:
@@ -216,15 +171,10 @@ def _format(out: str, asked: Format | None) -> Format:
     return format_of(out)
 
 
-def _is_pipe(out: str) -> bool:
-    return out == "-" or out.startswith(("/dev/stdout", "/dev/fd/")) or Path(out).is_fifo()
-
-
-def _own_file(folder: str, path: str, source: Source, format: Format | None) -> str:
+def _name_in(folder: str, path: str, source: Source, format: Format | None) -> str:
     if path == "-":
-        raise UsageError(
-            "standard input has no name to give a file in a folder", hint="give -o a file's name"
-        )
+        hint = "give -o a file's name"
+        raise UsageError("standard input has no name to give a file in a folder", hint=hint)
     return str(PurePath(folder, f"{stem_of(path)}.{format or source.format}"))
 
 
@@ -235,15 +185,18 @@ def _reserve_rejects(options: Options, outputs: Outputs) -> None:
 
 
 def _finish(
-    stream: Stream,
-    bad_value_log: BadValueLog,
-    delivery: Delivery,
+    transformer: engine.Transformer,
+    log: engine.BadValueLog,
     sources: Sequence[Source],
-    options: Options,
-    written: Written,
-) -> Summary:
-    bad_value_log.limit(stream.rows)
-    delivery.rejects(options.rejects, bad_value_log, sources, in_order=True)
-    summary = stream.summary(written, options.rejects)
-    summary.files = delivery.files
+    files: list[str],
+    rejects: str | None,
+    write: WriteOptions,
+    outputs: Outputs,
+) -> engine.Summary:
+    """Check the share of bad rows, write the rejected ones, and summarize the run."""
+    log.limit(transformer.rows)
+    if rejects is not None:  # Even if there are none, so that those of an earlier run do not linger.
+        engine.write_rejects(rejects, log.rejects(sources, in_order=True), write, outputs)
+    summary = transformer.summary(rejects)
+    summary.files = files if rejects is None else [*files, rejects]
     return summary

@@ -7,54 +7,74 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, overload
+from typing import Any, Generic, Literal, TypeAlias, TypeVar, get_args
 
 import polars as pl
 from msgspec.structs import replace
 
+from prepcli import engine
 from prepcli.api.options import Options, load_recipe, opened
-from prepcli.data.errors import MachineError, UsageError
-from prepcli.data.messages import Note, listed, quoted
+from prepcli.data.errors import MachineError, UsageError, reworded, rewording_errors
+from prepcli.data.messages import listed, quoted
 from prepcli.data.settings import Layout
-from prepcli.engine.bad_values import Action, BadValueLog
-from prepcli.engine.guard import allowed
-from prepcli.engine.output import ROW_NUMBER, Written, collected
-from prepcli.engine.paths import folder_of, paths_of
-from prepcli.engine.plan import Plan
-from prepcli.engine.saving import restore, saved_steps
-from prepcli.engine.summary import Summary
-from prepcli.engine.transform import Stream, guard_for
-from prepcli.engine.workspace import Workspace
 from prepcli.io.formats import open_table
-from prepcli.io.frames import FrameSource, open_frame
+from prepcli.io.frames import ArrowSource, FrameSource, PandasSource, open_frame
 from prepcli.io.source import Source
 from prepcli.recipe import state as records
 from prepcli.recipe.model import Recipe
+from prepcli.recipe.paths import folder_of, paths_of
 from prepcli.recipe.state_file import decode_state, encode_state, read_state, state_path
 from prepcli.steps.base import TableStep
 
-if TYPE_CHECKING:
-    from prepcli.engine.explain import Explanation
-    from prepcli.engine.fit import FitSummary
-
 PathLike: TypeAlias = str | os.PathLike[str]
 Allow: TypeAlias = str | Sequence[str]  # Some of "unmatched", "unseen", "filled" and "clipped".
+Library: TypeAlias = Literal["pandas", "polars", "arrow"]
 Table = TypeVar("Table")  # A pandas, PyArrow or Polars table.
+
+# Messages name the command line's flags. These are the same things in Python.
+_ARGUMENTS = {
+    r" \(--[^)]*\)": "",
+    r"(`[^`]*`) or --[a-z-]+(?: (?!can\b)\w+)?": r"\1",
+    r", or give --blank-rows": "",
+    r"--on-bad-value missing": 'on_bad_value="missing"',
+    r"--rejects FILE": 'on_bad_value="reject"',
+    r"--allow (\S+)": r'allow="\1"',
+    r"--max-bad": "max_bad",
+    r"--as prediction=(.*)": r'aliases={"prediction": "\1"}',
+    r"--as\b": "aliases",
+    r"--table (.*)=FILE": r'prepcli.load(..., tables={"\1": FILE})',
+    r"--table\b": "tables",
+    r"--(validation|test)\b": r"`\1`",
+    r"--skip-footer (\d+)": r"`read: {skip_footer: \1}`",
+    r"--decimal comma": "`read: {decimal: comma}`",
+}
+
+
+@contextmanager
+def python_errors() -> Iterator[None]:
+    """Make every error a `PrepcliError` that names Python arguments."""
+    with rewording_errors(_ARGUMENTS):
+        try:
+            yield
+        except OSError as error:
+            raise MachineError.of(error) from error
 
 
 @dataclass(frozen=True)
 class Applied(Generic[Table]):
+    """The result of `State.run`: the transformed `table`, a `summary` of the run, and any rejected rows."""
+
     table: Table
-    summary: Summary
-    rejects: pl.DataFrame | None  # With `on_bad_value="reject"`: the rows as they came, with line and reason.
+    summary: engine.Summary
+    rejects: Any  # With `on_bad_value="reject"`: the rows as they came, with line and reason. Else None.
 
 
 class State:
-    """What a fit learned. It never changes, so several threads can use one."""
+    """A fitted recipe, from `fit` or `load`. It never changes, so several threads can use one."""
 
     def __init__(self, record: records.SavedState, name: str = "state", folder: str = ".") -> None:
         self._record = record
-        self._plan = restore(record, name, str(Path(folder).absolute()))
+        self._plan = engine.restore(record, name, str(Path(folder).absolute()))
         self._tables: dict[str, str] = {}  # The files to read in place of joined tables, by stem.
 
     def __repr__(self) -> str:
@@ -68,97 +88,138 @@ class State:
 
     @property
     def columns(self) -> list[str]:
+        """The names of all output columns, in order."""
         return list(self._record.outputs)
 
     @property
     def features(self) -> list[str]:
-        return [column.name for column in self._plan.names.every() if column.role is None]
+        """The output columns that are not a target, id, group or time."""
+        return [column.name for column in self._plan.features]
 
     @property
     def targets(self) -> list[str]:
-        return [column.name for column in self._plan.names.every() if column.role == "target"]
+        """The target, and any output columns that are made from it."""
+        return [column.name for column in self._plan.outputs if column.role == "target"]
 
+    @python_errors()
     def save(self, path: PathLike) -> None:
+        """Write the state to a JSON file, atomically. `load` and the commands can open it."""
         path, named = os.fspath(path), paths_of(node.step for node in self._plan.step_nodes)
-        with _machine_errors(), Options().outputs(named) as outputs, outputs.create(path) as file:
+        with Options().outputs(named) as outputs, outputs.create(path) as file:
             file.write(self._json(folder_of(path)))
 
-    def explain(self, column: str | None = None) -> "Explanation":
-        from prepcli.engine.explain import explain
+    def explain(self, column: str | None = None) -> "engine.Explanation":
+        """The fitted parameters of each step, and the inputs and steps behind each output.
 
-        return explain(self._record, self._plan, column)
+        Args:
+            column: Keep only what leads to this column, or from it.
 
-    @overload
+        Example:
+            >>> state = fit({"split": "none", "columns": {"x": ["scale"]}}, pl.DataFrame({"x": [1, 3]})).state
+            >>> state.explain("x").outputs[0].steps
+            ['scale']
+        """
+        return engine.explain_plan(self._record, self._plan, column)
+
     def apply(
-        self, data: PathLike, *, on_bad_value: Action = ..., max_bad: int | str = ..., allow: Allow = ...
-    ) -> pl.DataFrame: ...
-    @overload
-    def apply(
-        self, data: Table, *, on_bad_value: Action = ..., max_bad: int | str = ..., allow: Allow = ...
-    ) -> Table: ...
-    def apply(
-        self, data: Any, *, on_bad_value: Action = "stop", max_bad: int | str = "5%", allow: Allow = ()
+        self,
+        data: Any,
+        *,
+        on_bad_value: engine.Action = "stop",
+        max_bad: int | str = "5%",
+        allow: Allow = (),
+        to: Library | None = None,
     ) -> Any:
-        """One output row for each input row. A path gives a Polars frame.
+        """Transform new data, giving one row for each row.
 
-        If a step leaves far more rows unmatched, unseen, filled or clipped than it did in train, that is a
-        `UserWarning`, or a `DataError` if they are most of the rows and `allow` does not name the outcome.
+        Args:
+            data: A pandas, Polars or PyArrow table, or the path of a CSV or Parquet file.
+            on_bad_value: "stop" raises for a value that a step cannot take; "missing" sets it to missing.
+            max_bad: The most rows that may have bad values: a number, or a share such as "5%".
+            allow: The outcomes ("unmatched", "unseen", "filled", "clipped") that only warn, however many
+                rows have them. Any other raises `DataError` if most rows have it and train's did not.
+            to: The library of the result. By default it is that of `data`, and Polars for a path.
+
+        Example:
+            >>> state = fit({"split": "none", "columns": {"x": ["scale"]}}, pl.DataFrame({"x": [1, 3]})).state
+            >>> state.apply(pl.DataFrame({"x": [4]}), to="pandas")
+                 x
+            0  2.0
         """
         if on_bad_value == "reject":
             raise UsageError("`apply` could not give the rejected rows back", hint="use `run`, which does")
-        return self._apply(
-            data, Options(on_bad_value=on_bad_value, max_bad=str(max_bad)), allow, told=False
-        ).table
+        applied = self._apply(
+            data, Options(on_bad_value=on_bad_value, max_bad=str(max_bad)), allow, to, False
+        )
+        _warn(applied.summary.warnings)
+        return applied.table
 
     def run(
-        self, data: Any, *, on_bad_value: Action = "stop", max_bad: int | str = "5%", allow: Allow = ()
+        self,
+        data: Any,
+        *,
+        on_bad_value: engine.Action = "stop",
+        max_bad: int | str = "5%",
+        allow: Allow = (),
+        to: Library | None = None,
     ) -> Applied[Any]:
-        """`apply`, with its summary: what was filled, clipped or unseen, and the warnings."""
-        return self._apply(data, Options(on_bad_value=on_bad_value, max_bad=str(max_bad)), allow, told=True)
+        """`apply`, with a summary of what was filled, clipped or unseen, and the warnings.
 
-    @overload
-    def invert(self, data: PathLike, aliases: Mapping[str, str] | None = ...) -> pl.DataFrame: ...
-    @overload
-    def invert(self, data: Table, aliases: Mapping[str, str] | None = ...) -> Table: ...
-    def invert(self, data: Any, aliases: Mapping[str, str] | None = None) -> Any:
-        """Undo the steps for whichever outputs `data` has.
+        It takes the arguments of `apply`, and also `on_bad_value="reject"`, which moves rows to `rejects`.
 
-        `{"prediction": "price"}` undoes one as another.
+        Example:
+            >>> state = fit({"split": "none", "columns": {"x": ["log"]}}, pl.DataFrame({"x": [1, 3]})).state
+            >>> applied = state.run(pl.DataFrame({"x": [1, -1]}), on_bad_value="reject", max_bad=1)
+            >>> applied.table["x"].to_list(), applied.rejects["x"].to_list()
+            ([0.0], [-1])
         """
-        from prepcli.engine.invert import Inversion
+        return self._apply(data, Options(on_bad_value=on_bad_value, max_bad=str(max_bad)), allow, to, True)
 
-        with _machine_errors(), Workspace(in_memory=True) as workspace:
-            source = _source(data, Layout(blank_rows="keep"), "the table")
-            inversion, stream = (
-                Inversion(self._plan, source, aliases or {}),
-                Stream(workspace, Options().bad_value_log()),
-            )
-            spec, files = inversion.spec("frame"), [(source, inversion.origin)]
-            table = collected(
-                lambda encode: stream.pieces(spec, files, encode, Written()), self._record.write
-            )
-            return _like(source, table, inversion.untouched(), every_row=True)
+    @python_errors()
+    def invert(
+        self, data: Any, aliases: Mapping[str, str] | None = None, *, to: Library | None = None
+    ) -> Any:
+        """Undo the steps for whichever output columns `data` has.
 
-    def _apply(self, data: Any, options: Options, allow: Allow, told: bool) -> Applied[Any]:
-        plan, bad_value_log, written, summary = self._plan, options.bad_value_log(), Written(), Summary()
-        with _machine_errors(), Workspace(in_memory=True) as workspace:
-            source, stream = _source(data, self._record.read, "the table"), Stream(workspace, bad_value_log)
-            stream.guard = guard_for(plan, self._record.train, allowed(allow))
-            (origin,) = stream.origins(plan, [source])
-            names, pieces = stream.applied(plan, [(source, origin)], "frame", written)
-            table = collected(pieces, self._record.write)
-            bad_value_log.limit(stream.rows)
-            notes = stream.warnings(plan)
-            if told:
-                summary = stream.summary(written, _rejects_name(bad_value_log))
-                summary.describe_applied(plan, self._record, names, written)
-                summary.note(notes)
-            else:
-                _warn(notes)
-            result = _like(
-                source, table, _untouched(plan, origin.columns), every_row=written.rows == stream.rows
-            )
-            return Applied(result, summary, _rejects(bad_value_log, [source]))
+        Args:
+            data: A table or a path, as in `apply`.
+            aliases: Maps a column of `data`, such as a model's predictions, to the output that it stands for.
+            to: The library of the result, as in `apply`.
+
+        Example:
+            >>> state = fit({"split": "none", "columns": {"x": ["scale"]}}, pl.DataFrame({"x": [1, 3]})).state
+            >>> state.invert(pl.DataFrame({"guess": [2.0]}), {"guess": "x"})["x"].to_list()
+            [4.0]
+        """
+        _check_library(to)
+        with engine.Workspace(in_memory=True) as workspace:
+            source, sink = _source(data, Layout(blank_rows="keep")), engine.FrameSink(self._record.write)
+            inversion = engine.Inversion(self._plan, source, aliases or {})
+            transformer = engine.Transformer(self._plan, workspace, Options().bad_value_log())
+            transformer.write(inversion.spec("frame"), [(source, inversion.origin)], sink, "")
+            return _result(source, sink.frames[""], inversion.untouched(), to, every_row=True)
+
+    @python_errors()
+    def _apply(
+        self, data: Any, options: Options, allow: Allow, to: Library | None, summarize: bool
+    ) -> Applied[Any]:
+        """Unless it is to `summarize`, which takes time, the summary has only the guard's warnings."""
+        _check_library(to)
+        plan, log, sink = self._plan, options.bad_value_log(), engine.FrameSink(self._record.write)
+        with engine.Workspace(in_memory=True) as workspace:
+            guard = engine.Guard(plan, self._record.train, engine.allowed(allow))
+            transformer = engine.Transformer(plan, workspace, log, guard)
+            source, origin = file = transformer.open(_source(data, self._record.read))
+            transformer.transform([file], sink, "")
+            log.limit(transformer.rows)
+            notes, summary = transformer.warnings(), engine.Summary()
+            if summarize:
+                summary = transformer.summary(_rejects_name(log))
+                summary.describe_applied(plan, self._record, transformer.written)
+            summary.note(notes)
+            every_row = transformer.written.rows == transformer.rows
+            table = _result(source, sink.frames[""], _untouched(plan, origin.columns), to, every_row)
+            return Applied(table, summary, _rejects(log, [source], to))
 
     def _joined_files(self) -> list[str]:
         return [node.step.file for node in self._plan.step_nodes if isinstance(node.step, TableStep)]
@@ -170,11 +231,13 @@ class State:
 
     def _json(self, folder: str) -> bytes:
         """With no tables listed, or a later `fit` in that folder would take others' files for its own."""
-        return encode_state(replace(self._record, steps=saved_steps(self._plan, folder), tables=[]))
+        return encode_state(replace(self._record, steps=engine.saved_steps(self._plan, folder), tables=[]))
 
 
 @dataclass(frozen=True)
 class Fold(Generic[Table]):
+    """One cross-validation fold, with a state that was fitted on its own train rows."""
+
     train: Table
     validation: Table
     state: State
@@ -182,23 +245,33 @@ class Fold(Generic[Table]):
 
 @dataclass(frozen=True)
 class Fitted(Generic[Table]):
+    """The result of `fit`: the transformed splits, the state, and a summary of the run."""
+
     train: Table
-    validation: Table | None  # None if the recipe makes no such part.
+    validation: Table | None  # None if the recipe makes no such split.
     test: Table | None
     state: State
     folds: list[Fold[Table]]
-    summary: "FitSummary"
-    rejects: pl.DataFrame | None
+    summary: engine.FitSummary
+    rejects: Any  # As in `Applied`.
 
 
+@python_errors()
 def load(path: PathLike, tables: Mapping[str, PathLike] | None = None) -> State:
-    """From a state file, or from the folder that `prepcli fit` wrote.
+    """Open a saved state.
 
-    `tables` maps the stem of a joined table's name to the file to read in its place.
+    Args:
+        path: A state file, or the folder that `prepcli fit` wrote.
+        tables: Maps the stem of a joined table's file name to the file to read in its place.
+
+    Example:
+        >>> state = fit({"split": "none", "columns": {"x": ["scale"]}}, pl.DataFrame({"x": [1, 3]})).state
+        >>> state.save("state.json")
+        >>> load("state.json").features
+        ['x']
     """
-    with _machine_errors():
-        path = state_path(os.fspath(path))
-        return State(read_state(path), path, folder_of(path))._redirect(tables or {})
+    path = state_path(os.fspath(path))
+    return State(read_state(path), path, folder_of(path))._redirect(tables or {})
 
 
 def fit(
@@ -208,70 +281,78 @@ def fit(
     validation: Any = None,
     test: Any = None,
     folds: int = 0,
-    on_bad_value: Action = "stop",
+    on_bad_value: engine.Action = "stop",
     max_bad: int | str = "5%",
     allow: Allow = (),
+    to: Library | None = None,
 ) -> Fitted[Any]:
-    """Split `data`, fit the recipe on train, and prepare each part.
+    """Split the data, fit the recipe on train alone, and transform each split.
 
-    The parts are tables of the kind that `data` is; for a path, or a list of paths, they are Polars frames.
-    `allow` is as in `State.apply`, for the tables given as `validation` and `test`.
+    Args:
+        recipe: The path of a YAML recipe, or the same as a dict.
+        data: A pandas, Polars or PyArrow table, or the path of a CSV or Parquet file, or a list of paths.
+        validation: A table or path to use as the validation set, which is then not split from `data`.
+        test: The same for the test set.
+        folds: Also fit this many cross-validation folds of train and validation, from 2 to 1,000.
+        on_bad_value: "stop", "missing" or "reject", as in `State.run`.
+        max_bad: The most rows that may have bad values: a number, or a share such as "5%".
+        allow: As in `State.apply`, for the tables given as `validation` and `test`.
+        to: "pandas", "polars" or "arrow". By default it is the library of `data`, and Polars for a path.
+
+    Example:
+        >>> recipe = {"split": {"test": 0.25, "validation": 0}, "columns": {"age": ["impute", "scale"]}}
+        >>> fitted = fit(recipe, pl.DataFrame({"age": [23, 35, None, 41, 52, 29, 60, 47]}), to="pandas")
+        >>> fitted.train.shape, fitted.test.shape
+        ((6, 1), (2, 1))
     """
     options = Options(on_bad_value=on_bad_value, max_bad=str(max_bad))
     if folds and not 2 <= folds <= 1000:
         raise UsageError(f"folds must be from 2 to 1,000, not {folds}")
-    return fit_recipe(
-        checked_recipe(recipe), data, {"validation": validation, "test": test}, folds, options, allow
-    )
+    _check_library(to)
+    held_out = {name: each for name, each in [("validation", validation), ("test", test)] if each is not None}
+    return fit_recipe(checked_recipe(recipe), data, held_out, folds, options, allow, to)
 
 
+@python_errors()
 def checked_recipe(recipe: PathLike | Mapping[str, Any]) -> Recipe:
     if not isinstance(recipe, str | os.PathLike | Mapping):
-        raise UsageError(
-            f"the recipe is a {type(recipe).__name__}", hint="give a path or a dict, and then the data"
-        )
-    with _machine_errors():
-        return load_recipe(recipe if isinstance(recipe, Mapping) else os.fspath(recipe), Options())
+        hint = "give a path or a dict, and then the data"
+        raise UsageError(f"the recipe is a {type(recipe).__name__}", hint=hint)
+    return load_recipe(recipe if isinstance(recipe, Mapping) else os.fspath(recipe), Options())
 
 
+@python_errors()
 def fit_recipe(
-    recipe: Recipe, data: Any, held_out: Mapping[str, Any], folds: int, options: Options, allow: Allow = ()
+    recipe: Recipe,
+    data: Any,
+    held_out: Mapping[str, Any],
+    folds: int,
+    options: Options,
+    allow: Allow = (),
+    to: Library | None = None,
 ) -> Fitted[Any]:
-    from prepcli.engine.dataset import Dataset
-    from prepcli.engine.destinations import ToFrames
-    from prepcli.engine.fit import FitRun
-    from prepcli.engine.transform import locate
-
-    bad_value_log, frames = options.bad_value_log(), ToFrames(recipe.write)
-    with _machine_errors(), Workspace(in_memory=True) as workspace:
+    log, sink = options.bad_value_log(), engine.FrameSink(recipe.write)
+    with engine.Workspace(in_memory=True) as workspace:
         paths = data if isinstance(data, list | tuple) else [data]
         is_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)
         sources = opened(recipe, map(os.fspath, paths)) if is_paths else [open_frame(data, "the table")]
-        supplied = {
-            part: _source(each, recipe.read, part) for part, each in held_out.items() if each is not None
-        }
-        fitting = FitRun(Dataset(recipe, sources, workspace, bad_value_log), frames, supplied, allowed(allow))
-        content, summary = fitting.run(folds)
-        summary.describe_bad_values(bad_value_log, _rejects_name(bad_value_log))
-        states = {
-            prefix: State(decode_state(each, "state"))
-            for prefix, each in {"": content, **frames.states}.items()
-        }
-        parts = {}
-        for part in list(frames.frames):
-            table, source = frames.frames.pop(part), supplied.get(part, sources[0])
-            table = table.with_columns(pl.last() - fitting.first_rows.get(part, 0))
-            plan = states["".join(part.rpartition("/")[:2])]._plan
-            parts[part] = _like(
-                source, table, _untouched(plan, locate(source, plan.inputs, [], [], False).columns)
-            )
-        each = [
-            Fold(parts[f"{prefix}train"], parts[f"{prefix}validation"], states[prefix])
-            for prefix in frames.states
-        ]
-        rejects = _rejects(bad_value_log, [*sources, *supplied.values()])
+        supplied = {name: _source(each, recipe.read, name) for name, each in held_out.items()}
+        dataset = engine.Dataset(recipe, sources, workspace, log)
+        run = engine.FitRun(dataset, sink, None, supplied, engine.allowed(allow))
+        content, summary = run.run(folds)
+        summary.describe_bad_values(log, _rejects_name(log))
+        contents = {"": content, **run.fold_states}
+        states = {prefix: State(decode_state(each, "state")) for prefix, each in contents.items()}
+        tables = {}
+        for name in list(sink.frames):  # Such as "test" or "fold-1/train".
+            source, plan = supplied.get(name, sources[0]), states["".join(name.rpartition("/")[:2])]._plan
+            table = sink.frames.pop(name).with_columns(pl.last() - run.first_rows.get(name, 0))
+            theirs = engine.locate(source, plan.inputs, [], [], keep_extra=False).columns
+            tables[name] = _result(source, table, _untouched(plan, theirs), to)
+        each = [Fold(tables[f"{p}train"], tables[f"{p}validation"], states[p]) for p in run.fold_states]
+        rejects = _rejects(log, [*sources, *supplied.values()], to)
     return Fitted(
-        parts["train"], parts.get("validation"), parts.get("test"), states[""], each, summary, rejects
+        tables["train"], tables.get("validation"), tables.get("test"), states[""], each, summary, rejects
     )
 
 
@@ -284,7 +365,7 @@ def _restored(
 ) -> State:
     """Opens a pickle, whose `paths` are relative to `folder`. Its name and arguments must stay as they are.
 
-    If those files are gone, the working folder stands in, if its joined tables have the same bytes.
+    If those files are gone, the working folder is used, if its joined tables have the same bytes.
     """
     is_gone = not all(os.path.lexists(os.path.normpath(Path(folder, path))) for path in paths)
     has_moved = is_gone and all(digest and digest == _digest(path) for path, digest in digests.items())
@@ -299,7 +380,7 @@ def _unpickled(content: bytes) -> State:
             f"this pickle does not say where its joined tables are, so it will read {files}; if that is "
             "the right data, pickle it again, and if not, open it from the folder that it was made in"
         )
-        _warn([Note(text)])
+        _warn([text])
     return state
 
 
@@ -307,49 +388,80 @@ def _digest(path: str) -> str | None:
     """None unless it is a file."""
     if not Path(path).is_file():
         return None
-    with _machine_errors(), Path(path).open("rb") as file:
+    with python_errors(), Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _warn(notes: Sequence[Note]) -> None:
-    for note in notes:
-        warnings.warn(note.text, stacklevel=4)
+def _warn(texts: Sequence[str]) -> None:
+    for text in texts:
+        warnings.warn(reworded(text, _ARGUMENTS), stacklevel=3)
 
 
-def _source(data: Any, layout: Layout, name: str) -> Source:
+def _source(data: Any, layout: Layout, name: str = "the table") -> Source:
     return (
         open_table(os.fspath(data), layout) if isinstance(data, str | os.PathLike) else open_frame(data, name)
     )
 
 
-def _untouched(plan: Plan, theirs: Mapping[int, str]) -> dict[str, str]:
-    columns = plan.names.columns.values()
-    return {c.name: theirs[c.slot] for c in columns if c.slot in theirs and not c.schema.missing}
+def _untouched(plan: engine.Plan, theirs: Mapping[int, str]) -> dict[str, str]:
+    """The input's own name for each output column that no step has changed."""
+    return {c.name: theirs[c.slot] for c in plan.outputs if c.slot in theirs and not c.schema.missing}
 
 
-def _like(source: Source, table: pl.DataFrame, untouched: Mapping[str, str], every_row: bool = False) -> Any:
-    rows = table.drop_in_place(ROW_NUMBER)
-    if not isinstance(source, FrameSource):
+def _check_library(to: Library | None) -> None:
+    if to not in (None, *get_args(Library)):
+        raise UsageError(f"`to` must be pandas, polars or arrow, not {quoted(to)}")
+
+
+def _result(
+    source: Source,
+    table: pl.DataFrame,
+    untouched: Mapping[str, str],
+    to: Library | None,
+    every_row: bool = False,
+) -> Any:
+    """An output table in the wanted library. In the input's own, it keeps the index and untouched types."""
+    rows = table.drop_in_place(engine.ROW_NUMBER)
+    own = (
+        "pandas"
+        if isinstance(source, PandasSource)
+        else "arrow"
+        if isinstance(source, ArrowSource)
+        else "polars"
+    )
+    if isinstance(source, FrameSource) and to in (None, own):
+        present = set(table.columns)
+        untouched = {ours: theirs for ours, theirs in untouched.items() if ours in present}
+        return source.result(table, None if every_row else rows.to_numpy(), untouched)
+    result = _converted(table, to)
+    if to == "pandas" and not every_row:
+        result.index = rows.to_numpy()  # The rows' numbers, as `pandas.read_csv` would have given them.
+    return result
+
+
+def _converted(table: pl.DataFrame, to: Library | None) -> Any:
+    if to in (None, "polars"):
         return table
-    present = set(table.columns)
-    untouched = {ours: theirs for ours, theirs in untouched.items() if ours in present}
-    return source.result(table, None if every_row else rows.to_numpy(), untouched)
+    arrow = table.to_arrow(compat_level=pl.CompatLevel.oldest())
+    if to == "arrow":
+        return arrow
+    frame = arrow.to_pandas()
+    for column in table:
+        if (
+            column.dtype in (pl.Int64, pl.UInt64) and column.has_nulls()
+        ):  # As floats, long ids would be rounded.
+            import pandas as pd
+
+            nullable = pd.api.types.pandas_dtype(str(column.dtype))
+            frame[column.name] = arrow[column.name].to_pandas(types_mapper=lambda _, to=nullable: to)
+    return frame
 
 
-def _rejects_name(bad_value_log: BadValueLog) -> str | None:
-    return "the rejects" if bad_value_log.policy.action == "reject" else None
+def _rejects_name(log: engine.BadValueLog) -> str | None:
+    return "the rejects" if log.policy.action == "reject" else None
 
 
-def _rejects(bad_value_log: BadValueLog, sources: Sequence[Source]) -> pl.DataFrame | None:
-    if bad_value_log.policy.action != "reject":
+def _rejects(log: engine.BadValueLog, sources: Sequence[Source], to: Library | None) -> Any:
+    if log.policy.action != "reject":
         return None
-    names = list(dict.fromkeys(name for source in sources for name in source.columns))
-    return pl.concat(bad_value_log.rejects(names, len(sources) > 1, in_order=False))
-
-
-@contextmanager
-def _machine_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise MachineError.of(error) from error
+    return _converted(pl.concat(log.rejects(sources, in_order=False)), to)

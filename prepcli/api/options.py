@@ -6,18 +6,15 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
+from prepcli import engine
 from prepcli.data.errors import PrepcliError, UsageError
 from prepcli.data.messages import quoted
 from prepcli.data.settings import Layout, ReadOptions
-from prepcli.engine.bad_values import Action, BadValueLog, Policy
-from prepcli.engine.paths import folder_of, locate_recipe
-from prepcli.engine.plan import Plan
-from prepcli.engine.saving import restore
-from prepcli.engine.workspace import Progress, Workspace
 from prepcli.io.formats import open_tables
 from prepcli.io.outputs import Outputs
 from prepcli.io.source import Source
 from prepcli.recipe.model import Recipe
+from prepcli.recipe.paths import folder_of, locate_recipe
 from prepcli.recipe.state import SavedState
 from prepcli.recipe.state_file import read_state
 
@@ -27,23 +24,25 @@ class Options:
     """What `fit`, `apply` and `invert` share."""
 
     read: Mapping[str, Any] = field(default_factory=dict)  # `read:` options, which win over the recipe's.
-    on_bad_value: Action = "stop"
+    on_bad_value: engine.Action = "stop"
     rejects: str | None = None
     max_bad: str = "5%"
-    progress: Progress | None = None
+    progress: engine.Progress | None = None
     partition_rows: int | None = None
     memory: str | None = None
     cluster: str | None = None
 
-    def bad_value_log(self) -> BadValueLog:
+    def bad_value_log(self) -> engine.BadValueLog:
         if self.rejects is not None and self.on_bad_value != "stop":
             raise UsageError("--on-bad-value and --rejects exclude each other")
-        if self.on_bad_value not in get_args(Action):
+        if self.on_bad_value not in get_args(engine.Action):
             raise UsageError(f"on_bad_value must be stop, missing or reject, not {quoted(self.on_bad_value)}")
-        return BadValueLog(Policy("reject" if self.rejects is not None else self.on_bad_value, self.max_bad))
+        return engine.BadValueLog(
+            engine.Policy("reject" if self.rejects is not None else self.on_bad_value, self.max_bad)
+        )
 
-    def workspace(self, streaming: bool = True) -> Workspace:
-        return Workspace(self.memory, self.cluster, self.progress, self.partition_rows, streaming)
+    def workspace(self, streaming: bool = True) -> engine.Workspace:
+        return engine.Workspace(self.memory, self.cluster, self.progress, self.partition_rows, streaming)
 
     def outputs(self, inputs: Sequence[str]) -> Outputs:
         if list(inputs).count("-") > 1:
@@ -52,7 +51,7 @@ class Options:
 
 
 def load_recipe(recipe: str | Mapping[str, Any], options: Options) -> Recipe:
-    """From a file, or from values. Its mistakes are held back, to be told with those that need the data."""
+    """From a file, or from values. Its mistakes are raised later, with those that need the data."""
     from prepcli.recipe.loading import read_recipe, recipe_from_values
 
     found = read_recipe(recipe) if isinstance(recipe, str) else recipe_from_values(recipe)
@@ -62,28 +61,24 @@ def load_recipe(recipe: str | Mapping[str, Any], options: Options) -> Recipe:
 
 
 def opened(recipe: Recipe, paths: Iterable[str]) -> list[Source]:
-    from prepcli.engine.loading import raise_mistakes
-
     try:
         return open_tables(paths, recipe.read)
     except PrepcliError:
-        raise_mistakes(recipe.mistakes)
+        engine.raise_mistakes(recipe.mistakes)
         raise
 
 
-def load_state(path: str, options: Options) -> tuple[SavedState, Plan]:
+def load_state(path: str, options: Options) -> tuple[SavedState, engine.Plan]:
     state = read_state(path)
     if options.read:
-        from prepcli.engine.planner import overridden_inputs
-
         flags = overridden(ReadOptions(), options.read)
         layout = {name: value for name, value in options.read.items() if name in Layout.__struct_fields__}
         state = replace(
             state,
             read=replace(state.read, **layout, overridden=list(layout)),
-            inputs=overridden_inputs(state.inputs, flags),
+            inputs=engine.overridden_inputs(state.inputs, flags),
         )
-    return state, restore(state, path, folder_of(path))
+    return state, engine.restore(state, path, folder_of(path))
 
 
 def overridden(options: ReadOptions, flags: Mapping[str, Any]) -> ReadOptions:

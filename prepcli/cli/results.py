@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from prepcli.analysis.evaluate import Comparison, Score
     from prepcli.analysis.lint_rules import Lint
     from prepcli.analysis.suggest.advice import Suggestion
-    from prepcli.engine.explain import Explanation
-    from prepcli.engine.summary import Change, Summary
+    from prepcli.engine import Change, Explanation, Summary
     from prepcli.recipe.reference import StepEntry
 
 View = Iterator[Block]

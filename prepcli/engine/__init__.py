@@ -1,1 +1,73 @@
-"""Plans, fits and applies recipes."""
+"""Plans, fits and runs recipes. The names below are all that other packages may import of it.
+
+Each module is loaded when one of its names is first used, so that `apply` does not load the code of `fit`.
+"""
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+_MODULES = {
+    "bad_values": "Action BadValueLog Policy bad_rows bad_value_error place_of",
+    "budget": "cores cpu_quota",
+    "dataset": "Dataset",
+    "draft": "Draft",
+    "explain": "Explanation StepDetails explain_plan",
+    "fit": "FitRun fit_fold",
+    "graph": "StepNode",
+    "guard": "Excess Guard allowed count_outcomes hint_for",
+    "invert": "Inversion",
+    "loading": "in_line_order line_of raise_mistakes",
+    "names": "Declared",
+    "output": "output_spec",
+    "partitions": "Origin Partition StoredBlock cut whole",
+    "plan": "Plan",
+    "run": "BadValue Tally",
+    "saving": "restore saved_steps",
+    "schemas": "infer_schemas overridden_inputs",
+    "sinks": "FileSink FitFolder FrameSink ROW_NUMBER TableSink write_rejects",
+    "split_keys": "SPLITS",
+    "splitter": "outer_folds",
+    "summary": "Change FitSummary Summary new_missing",
+    "survey": "Query Survey sampled values_of",
+    "train_sample": "SampleValues TrainSample read_values",
+    "train_summary": "joined_columns known_categories lengths",
+    "transform": "Transformer locate read_blocks",
+    "workspace": "Progress Workspace",
+}
+
+if TYPE_CHECKING:
+    from prepcli.engine.bad_values import Action, BadValueLog, Policy, bad_rows, bad_value_error, place_of
+    from prepcli.engine.budget import cores, cpu_quota
+    from prepcli.engine.dataset import Dataset
+    from prepcli.engine.draft import Draft
+    from prepcli.engine.explain import Explanation, StepDetails, explain_plan
+    from prepcli.engine.fit import FitRun, fit_fold
+    from prepcli.engine.graph import StepNode
+    from prepcli.engine.guard import Excess, Guard, allowed, count_outcomes, hint_for
+    from prepcli.engine.invert import Inversion
+    from prepcli.engine.loading import in_line_order, line_of, raise_mistakes
+    from prepcli.engine.names import Declared
+    from prepcli.engine.output import output_spec
+    from prepcli.engine.partitions import Origin, Partition, StoredBlock, cut, whole
+    from prepcli.engine.plan import Plan
+    from prepcli.engine.run import BadValue, Tally
+    from prepcli.engine.saving import restore, saved_steps
+    from prepcli.engine.schemas import infer_schemas, overridden_inputs
+    from prepcli.engine.sinks import ROW_NUMBER, FileSink, FitFolder, FrameSink, TableSink, write_rejects
+    from prepcli.engine.split_keys import SPLITS
+    from prepcli.engine.splitter import outer_folds
+    from prepcli.engine.summary import Change, FitSummary, Summary, new_missing
+    from prepcli.engine.survey import Query, Survey, sampled, values_of
+    from prepcli.engine.train_sample import SampleValues, TrainSample, read_values
+    from prepcli.engine.train_summary import joined_columns, known_categories, lengths
+    from prepcli.engine.transform import Transformer, locate, read_blocks
+    from prepcli.engine.workspace import Progress, Workspace
+else:
+
+    def __getattr__(name):
+        for module, names in _MODULES.items():
+            if name in names.split():
+                return globals().setdefault(name, getattr(import_module(f"{__name__}.{module}"), name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""What happens to bad values: the run stops, they are blanked, or their rows are set aside."""
+"""What happens to bad values: the run stops, they are set to missing, or their rows are rejected."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,10 +15,11 @@ from prepcli.data.values.parse import as_text
 from prepcli.engine.partitions import LINE, Partition
 from prepcli.engine.run import BadValue
 from prepcli.engine.store import Store, Stored
+from prepcli.io.source import Source
 
 Action = Literal["stop", "missing", "reject"]
 
-_CURES = "mend it, or go on with --on-bad-value missing or --rejects FILE"
+_HINT = "fix it, or go on with --on-bad-value missing or --rejects FILE"
 _ROW, _FILE, _LINE, _REASON = -4, -3, -2, -1  # Slots of a rejected row, before those of its cells.
 
 
@@ -45,24 +46,24 @@ class BadValueReport(NamedTuple):
     rejects: list[tuple[list[str], Stored]]  # The names and cells of the rows, file by file.
 
 
-def bad_rows(faults: Sequence[BadValue]) -> Mask:
-    return np.logical_or.reduce([fault.rows for fault in faults])  # type: ignore[no-any-return]
+def bad_rows(bad_values: Sequence[BadValue]) -> Mask:
+    return np.logical_or.reduce([bad.rows for bad in bad_values])  # type: ignore[no-any-return]
 
 
 def bad_value_report(
-    faults: Sequence[BadValue], partition: Partition, policy: Policy, store: Store
+    bad_values: Sequence[BadValue], partition: Partition, policy: Policy, store: Store
 ) -> BadValueReport | None:
-    if not faults:
+    if not bad_values:
         return None
-    doubts = [fault for fault in faults if fault.ambiguity]
-    stops = bool(doubts) or policy.action == "stop"
-    first = min(doubts or faults, key=lambda fault: int(fault.rows.argmax()))
+    ambiguous = [bad for bad in bad_values if bad.ambiguity]
+    stops = bool(ambiguous) or policy.action == "stop"
+    first = min(ambiguous or bad_values, key=lambda bad: int(bad.rows.argmax()))
     numbers = partition.source_rows()
     rows: dict[tuple[str, str], Integers] = {}
-    for fault in faults:
-        key = fault.column, fault.reason
-        rows[key] = np.union1d(rows.get(key, numbers[:0]), numbers[fault.rows])
-    rejects = list(_rejects(faults, partition, store)) if policy.action == "reject" and not stops else []
+    for bad in bad_values:
+        key = bad.column, bad.reason
+        rows[key] = np.union1d(rows.get(key, numbers[:0]), numbers[bad.rows])
+    rejects = list(_rejects(bad_values, partition, store)) if policy.action == "reject" and not stops else []
     return BadValueReport(bad_value_error(first, partition), stops, rows, rejects)
 
 
@@ -72,34 +73,31 @@ def place_of(partition: Partition, position: int) -> str:
     return f"{origin.name}:{line}" + f" (row {line})" * origin.typed
 
 
-def bad_value_error(fault: BadValue, partition: Partition) -> DataError:
-    position = int(fault.rows.argmax())
-    cell = None if fault.cells is None else as_text(fault.cells[position : position + 1])[0]
-    subject = "" if fault.cells is None else "the cell " if cell is None else f"{quoted(cell)} "
-    hint = fault.hint if fault.ambiguity else "; or ".join(filter(None, [fault.hint, _CURES]))
-    return DataError(f"{_heading(fault)}{subject}{fault.reason}", at=place_of(partition, position), hint=hint)
+def bad_value_error(bad: BadValue, partition: Partition) -> DataError:
+    position = int(bad.rows.argmax())
+    cell = None if bad.cells is None else as_text(bad.cells[position : position + 1])[0]
+    subject = "" if bad.cells is None else "the cell " if cell is None else f"{quoted(cell)} "
+    hint = bad.hint if bad.ambiguity else "; or ".join(filter(None, [bad.hint, _HINT]))
+    return DataError(f"{_heading(bad)}{subject}{bad.reason}", at=place_of(partition, position), hint=hint)
 
 
-def _heading(fault: BadValue) -> str:
-    return f"{fault.step + ' on ' if fault.step else ''}column {quoted(fault.column)}: "
+def _heading(bad: BadValue) -> str:
+    return f"{bad.step + ' on ' if bad.step else ''}column {quoted(bad.column)}: "
 
 
 def _rejects(
-    faults: Sequence[BadValue], partition: Partition, store: Store
+    bad_values: Sequence[BadValue], partition: Partition, store: Store
 ) -> Iterator[tuple[list[str], Stored]]:
-    bad = bad_rows(faults)
-    reasons = all_missing(pl.String(), int(bad.sum()))
-    for fault in faults:
-        cells = (
-            pl.Series([""])
-            if fault.cells is None
-            else ('"' + as_text(fault.cells.filter(bad)) + '" ').fill_null("the cell ")
-        )
-        reasons = reasons.fill_null(
-            (_heading(fault) + cells + fault.reason).zip_with(pl.Series(fault.rows[bad]), reasons)
-        )
+    is_bad = bad_rows(bad_values)
+    reasons = all_missing(pl.String(), int(is_bad.sum()))
+    for bad in bad_values:
+        values = pl.Series([""])
+        if bad.cells is not None:
+            values = ('"' + as_text(bad.cells.filter(is_bad)) + '" ').fill_null("the cell ")
+        own = (_heading(bad) + values + bad.reason).zip_with(pl.Series(bad.rows[is_bad]), reasons)
+        reasons = reasons.fill_null(own)
     start = 0
-    for pair in partition.narrowed(bad).pieces:
+    for pair in partition.narrowed(is_bad).pieces:
         rows, origin = Partition([pair]), pair[0].origin
         raw = rows.load([LINE, *origin.columns])
         facts = {
@@ -152,8 +150,13 @@ class BadValueLog:
     def counts(self) -> dict[tuple[str, str], int]:
         return {key: len(np.unique(np.concatenate(rows))) for key, rows in self._rows.items()}
 
-    def rejects(self, names: Sequence[str], several_files: bool, in_order: bool) -> Iterator[pl.DataFrame]:
-        """The rows as they came, with their place and reason. There is at least one frame."""
+    def rejects(self, sources: Sequence[Source], in_order: bool) -> Iterator[pl.DataFrame]:
+        """The rejected rows as they came, with their place and reason. There is at least one frame.
+
+        Unless they were found `in_order` and once each, they are sorted.
+        """
+        names = list(dict.fromkeys(name for source in sources for name in source.columns))
+        several_files = len(sources) > 1
         extras = {_LINE: "line", _REASON: "reason"}
         extras = {_FILE: "file", **extras} if several_files else extras
         for slot in extras:
@@ -172,10 +175,10 @@ class BadValueLog:
         self, own: list[str], stored: Stored, names: Sequence[str], extras: dict[int, str], text: bool
     ) -> pl.DataFrame:
         columns = stored.load(stored.slots)
-        gaps = all_missing(pl.String(), len(columns[_ROW]))
+        missing = all_missing(pl.String(), len(columns[_ROW]))
         # Files may differ in their types, and one table holds them all.
         cells = {name: as_text(columns[index]) if text else columns[index] for index, name in enumerate(own)}
-        frame = {name: cells.get(name, gaps) for name in names} | {
+        frame = {name: cells.get(name, missing) for name in names} | {
             name: columns[slot] for slot, name in extras.items()
         }
         return pl.DataFrame({**frame, "\0row": columns[_ROW]})
@@ -187,5 +190,5 @@ class BadValueLog:
                 f"{counted(count, 'row has', 'rows have')} bad values, more than "
                 f"--max-bad {self.policy.max_bad} allows; the first: {self._first.message}",
                 at=self._first.at,
-                hint="mend the data, or raise --max-bad",
+                hint="fix the data, or raise --max-bad",
             )

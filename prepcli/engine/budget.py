@@ -22,7 +22,7 @@ SPLIT_BYTES_PER_ROW = 26  # At the height of the split; two or three stay after 
 
 class Budget(NamedTuple):
     threads: int
-    held: int  # Bytes of columns that may wait in memory. The rest go to disk.
+    allowance: int  # Bytes of columns that may wait in memory. The rest go to disk.
     room: int  # Values that all statistics together may gather.
 
     @classmethod
@@ -35,7 +35,7 @@ class Budget(NamedTuple):
         return cls(threads, spare * 2 // 3, spare // 3 // 16)
 
 
-def give_back() -> None:
+def release_memory() -> None:
     """glibc keeps freed memory for itself, where Polars' own allocator cannot use it."""
     with suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)

@@ -66,7 +66,7 @@ with needs_extra("dask", "--cluster"):
 
 
 _CONNECT_SECONDS = 10
-_PATIENCE_SECONDS = 30  # With no worker at all.
+_NO_WORKER_SECONDS = 30  # With no worker at all.
 _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1GB", "distributed.admin.tick.limit": "1h"}
 
 
@@ -112,19 +112,19 @@ class Cluster:
     def map(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]:
         if isinstance(items, Feed):
             self.require(items.paths)
-            return self._map_parked(work, self._call(partial(park_each, self._folder), items))
+            return self._map_dumped(work, self._call(partial(dump_each, self._folder), items))
         return self._map(work, items)
 
     def map_each(self, jobs: Iterable[tuple[Callable[[A], T], Iterable[A]]]) -> Iterator[T]:
         return (result for work, items in jobs for result in self.map(work, items))
 
-    def parked(self, encode: Callable[[A], Any]) -> Callable[[A], Any]:
-        return partial(park_result, self._folder, encode)
+    def keep_remote(self, encode: Callable[[A], Any]) -> Callable[[A], Any]:
+        return partial(dump_result, self._folder, encode)
 
     def write(self, file: BinaryIO, write: Write, pieces: Iterable[Any]) -> None:
         path = getattr(file, "name", None)
         if not isinstance(path, Path) or not path.is_file():  # Only this process has its own stdout or pipe.
-            write(file, (taken(piece) for piece in pieces))
+            write(file, (load_and_delete(piece) for piece in pieces))
             return
         self.require([str(path)], "write to a folder that they share, under the same path")
         every, name = list(pieces), shown_name(file)
@@ -170,12 +170,12 @@ class Cluster:
             raise MachineError(f"no Dask scheduler answers at {self._address}", hint=hint) from None
 
     def _wait_for_workers(self) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _NO_WORKER_SECONDS
         while not self._client.nthreads():
             if time.monotonic() > deadline:
                 hint = f"start some with `dask worker {self._address}`"
                 raise MachineError(
-                    f"the cluster has had no worker for {_PATIENCE_SECONDS} seconds", hint=hint
+                    f"the cluster has had no worker for {_NO_WORKER_SECONDS} seconds", hint=hint
                 )
             time.sleep(0.1)
 
@@ -183,14 +183,14 @@ class Cluster:
         (result,) = self._map(work, [item])
         return result
 
-    def _map_parked(self, work: Callable[[A], T], parked: list[Path]) -> Iterator[T]:
-        for path, result in zip(parked, self._map(partial(on_parked, work), parked), strict=True):
+    def _map_dumped(self, work: Callable[[A], T], paths: list[Path]) -> Iterator[T]:
+        for path, result in zip(paths, self._map(partial(on_dumped, work), paths), strict=True):
             path.unlink()
             yield result
 
     def _map(self, work: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
         # The work may be large, so it goes once, by the folder. Scattered data would die with its worker.
-        packed = park(self._folder, work)
+        packed = dump(self._folder, work)
         running: deque[Any] = deque()
         try:
             for item in items:
@@ -241,42 +241,42 @@ def run_task(packed: Path, item: bytes, versions: dict[str, str]) -> bytes:
 
 @lru_cache(maxsize=2)
 def _unpacked(path: Path) -> Any:
-    return fetched(path)
+    return load(path)
 
 
-def park(folder: Path, value: object) -> Path:
+def dump(folder: Path, value: object) -> Path:
     path = new_file(folder)
     with opened(path, "x", str(folder.parent)) as file:
         cloudpickle.dump(value, file)
     return path
 
 
-def fetched(path: Path) -> Any:
+def load(path: Path) -> Any:
     """Only this run writes in its folder, which is closed to other users."""
     with path.open("rb") as file:
         return pickle.load(file)
 
 
-def taken(path: Path) -> Any:
+def load_and_delete(path: Path) -> Any:
     try:
-        return fetched(path)
+        return load(path)
     finally:
         path.unlink()
 
 
-def park_each(folder: Path, items: Iterable[Any]) -> list[Path]:
-    return [park(folder, item) for item in items]
+def dump_each(folder: Path, items: Iterable[Any]) -> list[Path]:
+    return [dump(folder, item) for item in items]
 
 
-def park_result(folder: Path, make: Callable[[Any], Any], item: Any) -> Path:
-    return park(folder, make(item))
+def dump_result(folder: Path, make: Callable[[Any], Any], item: Any) -> Path:
+    return dump(folder, make(item))
 
 
-def on_parked(work: Callable[[Any], T], path: Path) -> T:
-    return work(fetched(path))
+def on_dumped(work: Callable[[Any], T], path: Path) -> T:
+    return work(load(path))
 
 
 def write_file(write: Write, path: Path, name: str, pieces: list[Path]) -> None:
     # Not created here: if the run has ended and removed its temporary file, none must come back.
     with opened(path, "r+", name, will_sync=True) as file:
-        write(file, map(fetched, pieces))
+        write(file, map(load, pieces))

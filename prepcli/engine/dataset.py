@@ -1,26 +1,23 @@
-"""The data of a fit, read and split once, and what can be learned from any of its train parts."""
+"""The data of a fit, read and split once, on which the main job and each fold are fitted."""
 
 from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from prepcli.data.arrays import Mask
 from prepcli.data.batch import CrossFit
 from prepcli.data.errors import DataError
 from prepcli.data.settings import Output
 from prepcli.engine.bad_values import BadValueLog
-from prepcli.engine.budget import SPLIT_BYTES_PER_ROW
 from prepcli.engine.fitter import Fitter
-from prepcli.engine.loading import load, schemas_in_train
-from prepcli.engine.output import Order, OutputSpec, Written, discard, outputs_of, render
+from prepcli.engine.loading import load, schemas_before_split, schemas_in_train
+from prepcli.engine.output import OutputSpec, OutputTable, Written, output_spec, render
 from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
-from prepcli.engine.planner import Planner
-from prepcli.engine.splitter import CrossFitFolds, Split, Splitter, inner_folds, outer_folds
+from prepcli.engine.sinks import TableSink
+from prepcli.engine.splitter import Assignment, CrossFitFolds, Split, Splitter, inner_folds, outer_folds
 from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Source
 from prepcli.recipe.model import Recipe
@@ -33,92 +30,91 @@ class Job(NamedTuple):
     """One fit: the main one, or a fold's."""
 
     prefix: str  # Such as "fold-1/".
-    parts: NDArray[np.uint8]  # For every row that was read.
-    crossings: dict[CrossFit, CrossFitFolds]
+    assignment: Assignment
+    cross_fit: dict[CrossFit, CrossFitFolds]
 
 
 class FittedJob(NamedTuple):
-    planner: Planner
+    plan: Plan
     fitter: Fitter
     rows: Mask  # Train's among all that were read, before any step drops or adds some.
 
     def spec(self, format: Output) -> OutputSpec:
-        """For the trainer's partitions, which hold the train rows as the steps have left them."""
-        plan = self.planner.plan
-        return outputs_of(plan, plan.names.every(), format, training=True, ready=self.fitter.stored)
+        """For the fitter's partitions, which hold the train rows as the steps have left them."""
+        return output_spec(self.plan, self.plan.outputs, format, training=True, ready=self.fitter.stored)
 
 
 class Dataset:
-    division: Split
+    split: Split  # Set by `make_jobs`.
 
     def __init__(
         self, recipe: Recipe, sources: Sequence[Source], workspace: Workspace, bad_value_log: BadValueLog
     ) -> None:
-        self.recipe, self.sources, self.workspace, self.bad_value_log = (
-            recipe,
-            sources,
-            workspace,
-            bad_value_log,
-        )
-        self.loaded = load(recipe, sources, workspace, as_it_came=bad_value_log.policy.action == "reject")
+        self.recipe, self.sources = recipe, sources
+        self.workspace, self.bad_value_log = workspace, bad_value_log
+        self.loaded = load(recipe, sources, workspace, keep_text=bad_value_log.policy.action == "reject")
         self._seed = recipe.split.seed if recipe.split else 0
-        self._fold_counts = {count for step in recipe.steps() if (count := step.traits.cross_fit)}
+        self._cross_fits = {wanted for step in recipe.steps() if (wanted := step.traits.cross_fit)}
 
-    def divide(self, supplied: Sequence[str] = (), folds: int = 0, keep_keys: bool = False) -> list[Job]:
-        """The main job, then one for each fold. To make other jobs later, `keep_keys`: some bytes a row."""
-        self.workspace.store.make_room(self.loaded.rows * SPLIT_BYTES_PER_ROW)
+    def make_jobs(self, supplied: Sequence[str] = (), folds: int = 0, keep_keys: bool = False) -> list[Job]:
+        """Split the rows, and return the main job and one for each fold.
+
+        `keep_keys` allows other jobs to be made later, and costs some bytes a row.
+        """
         splitter = Splitter(self.recipe, self.loaded, self.workspace, self.bad_value_log)
-        self.division = division = splitter.divide(supplied, needs_folds=bool(self._fold_counts or folds))
-        jobs = [self.job("", division.parts)]
-        for number, parts in enumerate(outer_folds(division, folds, self._seed) if folds else [], 1):
-            jobs.append(self.job(f"fold-{number}/", parts))
+        self.split = splitter.split(supplied, needs_folds=bool(self._cross_fits or folds))
+        jobs = [self.job("", self.split.assignment)]
+        for number, assignment in enumerate(outer_folds(self.split, folds, self._seed) if folds else [], 1):
+            jobs.append(self.job(f"fold-{number}/", assignment))
         if not keep_keys:
-            division.keys = Keys(0)
+            self.split.keys = Keys(0)
         self.workspace.store.make_room(0)
         return jobs
 
-    def job(self, prefix: str, parts: NDArray[np.uint8]) -> Job:
-        return Job(prefix, parts, inner_folds(self.division, parts == TRAIN, self._fold_counts, self._seed))
+    def job(self, prefix: str, assignment: Assignment) -> Job:
+        folds = inner_folds(self.split, assignment == TRAIN, self._cross_fits, self._seed)
+        return Job(prefix, assignment, folds)
 
     def cut(self, rows: Mask) -> list[Partition]:
+        """Some of the rows that were read, as partitions."""
         size = task_rows(self.recipe.steps(), self.workspace.partition_rows(self.loaded.width))
         return cut(self.loaded.blocks, rows, size)
 
+    def prepare(self, rows: Mask) -> Plan:
+        """The plan of the recipe's `prepare` section alone."""
+        schemas, log = schemas_before_split(self.loaded), self.bad_value_log
+        return Fitter(self.recipe, schemas, self.cut(rows), self.workspace, log, self.split.task).prepare()
+
     def fit(self, job: Job, format: Output) -> FittedJob:
-        """A row that is rejected on the way has been learned from, so learning starts again without it."""
-        bad_value_log, rows = self.bad_value_log, job.parts == TRAIN
-        if bad_value_log.policy.action != "reject":
-            return self._learn_from(rows, job)
+        """Fit the recipe on a job's train rows. If some are rejected on the way, fit again without them."""
+        log, rows = self.bad_value_log, job.assignment == TRAIN
+        if log.policy.action != "reject":
+            return self._fit(rows, job)
         while True:
-            bad = bad_value_log.rows()
+            bad = log.rows()
             rows[bad[bad < len(rows)]] = False
             if not rows.any():
                 raise DataError("every train row has a bad value")
-            trained = self._learn_from(rows, job)
-            order = Order.of(trained.spec(format), trained.fitter.partitions, self.workspace, Written())
-            deque(render([order], discard, self.workspace, bad_value_log), maxlen=0)
-            if len(bad_value_log.rows()) == len(bad):
-                return trained
-            trained.fitter.close()
+            fitted = self._fit(rows, job)
+            table = OutputTable("train", fitted.spec(format), fitted.fitter.partitions, Written())
+            deque(render([table], TableSink(format).encode, self.workspace, log), maxlen=0)
+            if len(log.rows()) == len(bad):
+                return fitted
+            fitted.fitter.close()
 
-    def _learn_from(self, rows: Mask, job: Job) -> FittedJob:
-        recipe = self.recipe
+    def _fit(self, rows: Mask, job: Job) -> FittedJob:
         partitions = [
-            replace(
-                partition,
-                folds={count: each.codes[partition.rows()] for count, each in job.crossings.items()},
-            )
-            for partition in self.cut(rows)
+            replace(each, folds={key: own.codes[each.rows()] for key, own in job.cross_fit.items()})
+            for each in self.cut(rows)
         ]
-        folds = {count: crossing.folds for count, crossing in job.crossings.items()}
-        by_columns = {name for step in recipe.steps() if (name := step.traits.by)}
         fitter = Fitter(
-            partitions, self.workspace, self.bad_value_log, self._seed, folds, by_columns=by_columns
+            self.recipe,
+            schemas_in_train(self.loaded, partitions, self.workspace),
+            partitions,
+            self.workspace,
+            self.bad_value_log,
+            self.split.task,
+            self.split.binary,
+            {key: own.folds for key, own in job.cross_fit.items()},
         )
-        schemas = schemas_in_train(self.loaded, partitions, self.workspace)
-        plan = Plan(schemas, recipe.roles, fitter, self.loaded.table)
-        plan.task, plan.binary = self.division.task, self.division.binary
-        planner = Planner(recipe, plan)
-        planner.prepare()
-        planner.rest()
-        return FittedJob(planner, fitter, rows)
+        return FittedJob(fitter.fit(), fitter, rows)

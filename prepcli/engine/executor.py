@@ -33,7 +33,7 @@ class Executor(Protocol):
         """One `map` after another. The next may start before the last results of one are taken."""
         ...
 
-    def parked(self, encode: Callable[[A], Any]) -> Callable[[A], Any]:
+    def keep_remote(self, encode: Callable[[A], Any]) -> Callable[[A], Any]:
         """The same function, but its result is only good for `write`, and so need not travel."""
         ...
 
@@ -78,7 +78,7 @@ class Threads:
             for future in running:
                 future.cancel()
 
-    def parked(self, encode: Callable[[A], Any]) -> Callable[[A], Any]:
+    def keep_remote(self, encode: Callable[[A], Any]) -> Callable[[A], Any]:
         return encode
 
     def write(self, file: BinaryIO, write: Write, pieces: Iterable[Any]) -> None:

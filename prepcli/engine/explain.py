@@ -1,4 +1,4 @@
-"""What a state learned, and where each of its outputs comes from."""
+"""The fitted parameters of a state, and where each of its outputs comes from."""
 
 from typing import Any
 
@@ -40,15 +40,15 @@ class Explanation(Struct):
     outputs: list[OutputLineage]
 
 
-def explain(state: SavedState, plan: Plan, column: str | None) -> Explanation:
+def explain_plan(state: SavedState, plan: Plan, column: str | None) -> Explanation:
     """With a `column`, only what leads to it or from it. It may be an input, an output or one in between."""
-    step_nodes, outputs, inputs = plan.step_nodes, plan.names.every(), state.inputs
+    step_nodes, outputs, inputs = plan.step_nodes, plan.outputs, state.inputs
     history = _histories(plan)
     if column is not None:
         every = [
             *plan.inputs,
             *outputs,
-            *(c for step_node in step_nodes for c in (*step_node.made, *step_node.context.columns)),
+            *(c for node in step_nodes for c in (*node.made, *node.context.columns)),
         ]
         slots = {each.slot for each in every if each.name == column}
         if not slots:
@@ -57,9 +57,9 @@ def explain(state: SavedState, plan: Plan, column: str | None) -> Explanation:
         after = plan.graph.downstream(slots)
         before = {number for slot in slots for number in history[slot][1]}
         step_nodes = [
-            step_node
-            for step_node in step_nodes
-            if step_node.number in before or any(c.slot in after for c in step_node.context.columns)
+            node
+            for node in step_nodes
+            if node.number in before or any(c.slot in after for c in node.context.columns)
         ]
         outputs = [each for each in outputs if each.slot in after]
         sources = {origin for slot in slots for origin in history[slot][0]}
@@ -76,12 +76,12 @@ def explain(state: SavedState, plan: Plan, column: str | None) -> Explanation:
         )
         for each in outputs
     ]
-    stories = [_story(step_node, state.steps[step_node.number].options) for step_node in step_nodes]
-    return Explanation(state.roles, state.task, state.train.rows, inputs, stories, lineages)
+    details = [_details(node, state.steps[node.number].options) for node in step_nodes]
+    return Explanation(state.roles, state.task, state.train.rows, inputs, details, lineages)
 
 
 def _histories(plan: Plan) -> dict[Slot, tuple[set[Slot], set[int]]]:
-    """For each slot, the inputs and the uses that it comes from."""
+    """For each slot, the inputs and the step nodes that it comes from."""
     history = {column.slot: ({column.slot}, set[int]()) for column in plan.inputs}
     for node in plan.graph.nodes:
         inputs = {slot for need in node.needs for slot in history[need][0]}
@@ -92,23 +92,23 @@ def _histories(plan: Plan) -> dict[Slot, tuple[set[Slot], set[int]]]:
     return history
 
 
-def _story(step_node: StepNode, saved: dict[str, Any]) -> StepDetails:
-    fields = msgspec.structs.fields(step_node.step)
-    chosen = {f.encode_name: value for f in fields if (value := getattr(step_node.step, f.name)) != f.default}
+def _details(node: StepNode, saved: dict[str, Any]) -> StepDetails:
+    fields = msgspec.structs.fields(node.step)
+    chosen = {f.encode_name: value for f in fields if (value := getattr(node.step, f.name)) != f.default}
     chosen |= {
         name: saved[name]
-        for name in (*step_node.step.traits.paths, *step_node.step.traits.paths_or_names)
+        for name in (*node.step.traits.paths, *node.step.traits.paths_or_names)
         if name in chosen
     }
-    params = msgspec.to_builtins(step_node.fit_task.params)
-    if table := step_node.context.table:
+    params = msgspec.to_builtins(node.fit_task.params)
+    if table := node.context.table:
         params = {"types": {name: schema.type for name, schema in table.items()}}
     if isinstance(params, dict) and list(params) == ["overall"]:
         params = params["overall"]
     columns, makes = (
-        [column.name for column in step_node.context.columns],
-        [column.name for column in step_node.made],
+        [column.name for column in node.context.columns],
+        [column.name for column in node.made],
     )
     return StepDetails(
-        step_node.step.name, step_node.fit_task.section, columns, msgspec.to_builtins(chosen), params, makes
+        node.step.name, node.fit_task.section, columns, msgspec.to_builtins(chosen), params, makes
     )

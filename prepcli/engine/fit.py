@@ -1,71 +1,73 @@
-"""`fit`, from the split on: learn from each train part, save the state, and deliver each part."""
+"""`fit`, from the split on: fits on each train set, and writes the splits and their state."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 import msgspec
-import numpy as np
+import polars as pl
 from msgspec.structs import replace
 
 from prepcli.data.errors import DataError, RecipeError
 from prepcli.data.messages import Note, counted, quoted
 from prepcli.data.settings import Layout, SavedLayout
-from prepcli.engine.dataset import Dataset, FittedJob, Job
-from prepcli.engine.destinations import Destination, PartStream
-from prepcli.engine.guard import OUTCOMES, count_outcomes
-from prepcli.engine.output import Order, OutputSpec, Written, outputs_of
-from prepcli.engine.plan import Plan, sole_source
-from prepcli.engine.planner import Planner
+from prepcli.engine.dataset import Dataset, Job
+from prepcli.engine.guard import OUTCOMES, Guard, count_outcomes
+from prepcli.engine.output import OutputTable, Written, output_spec, render
+from prepcli.engine.plan import Plan
 from prepcli.engine.run import Tally
 from prepcli.engine.saving import restore, saved_steps
+from prepcli.engine.sinks import FitFolder, FrameSink, Piece, TableSink
 from prepcli.engine.split_keys import SPLITS
-from prepcli.engine.summary import Summary
-from prepcli.engine.train_summary import column_summaries, train_shares
-from prepcli.engine.transform import Stream, guard_for
+from prepcli.engine.splitter import Assignment
+from prepcli.engine.summary import FitSummary
+from prepcli.engine.train_sample import TrainSample, train_sample
+from prepcli.engine.train_summary import train_summary
+from prepcli.engine.transform import Transformer
 from prepcli.io.source import Source
 from prepcli.recipe.state import FORMAT, SavedState, TrainSummary
 from prepcli.recipe.state_file import STATE_NAME, decode_state, encode_state
 
 
-class FitSummary(Summary, kw_only=True):
-    task: str | None = None
-    split: str = "none"
-    folds: list[dict[str, int]] = msgspec.field(default_factory=list)  # The rows of each fold's parts.
-
-
 class FitRun:
+    """One run of `fit`: the main fit, and one for each fold."""
+
     def __init__(
         self,
         data: Dataset,
-        destination: Destination,
+        sink: TableSink,
+        folder: FitFolder | None = None,
         supplied: Mapping[str, Source] | None = None,
         allow: Collection[str] = (),
+        sample_train: bool = False,
     ) -> None:
-        """`supplied` are the held-out parts that come as files of their own. `allow` is for those."""
-        self._allow = allow
-        self._data, self._destination, self._supplied = data, destination, supplied or {}
-        self._stream = Stream(data.workspace, data.bad_value_log, data.loaded.rows)
-        self._summary = FitSummary()
-        self.first_rows: dict[str, int] = {}  # The number of each supplied part's first row.
-        # For a report: a look at the main job's train rows, while they are still held.
-        self.on_trained: Callable[[Dataset, FittedJob], None] | None = None
+        """Without a `folder`, tables are named "test" or "fold-1/train", and states go to `fold_states`.
+
+        `supplied` are the validation and test sets that come as files of their own, and `allow` is for those.
+        """
+        self._data, self._sink, self._folder = data, sink, folder
+        self._supplied, self._allow, self._sample_train = supplied or {}, allow, sample_train
+        self._summary = FitSummary(rows_read=data.loaded.rows)
+        self.first_rows: dict[str, int] = {}  # The number of each supplied set's first row.
+        self.fold_states: dict[str, bytes] = {}  # By prefix.
+        self.train_sample: TrainSample | None = None  # With `sample_train`, for a report.
 
     def run(self, folds: int = 0) -> tuple[bytes, FitSummary]:
-        """The main state is not delivered, so that the caller can put it in place last."""
-        data, destination, summary = self._data, self._destination, self._summary
+        """Returns the main state unwritten, so that the caller can put it in place last."""
+        data, folder, summary = self._data, self._folder, self._summary
         if not self._supplied:
             data.bad_value_log.limit(data.loaded.rows)
-        main, *others = data.divide(list(self._supplied), folds)
-        summary.task, summary.left_out = data.division.task, data.division.left_out
+        main, *others = data.make_jobs(list(self._supplied), folds)
+        summary.task, summary.left_out = data.split.task, data.split.left_out
         summary.split = (data.recipe.split and data.recipe.split.method) or "none"
-        summary.note([*data.loaded.notes, *data.division.notes])
-        held = [
-            name for code, name in enumerate(SPLITS) if name in self._supplied or (main.parts == code).any()
+        summary.note([*data.loaded.notes, *data.split.notes])
+        splits = [
+            n for code, n in enumerate(SPLITS) if n in self._supplied or (main.assignment == code).any()
         ]
-        parts = [*held, *(job.prefix + name for job in others for name in SPLITS[:2])]
-        files = destination.expect(parts, [job.prefix for job in others])
-        state = self.fit(main, held, files)
+        tables = [*splits, *(job.prefix + name for job in others for name in SPLITS[:2])]
+        files = folder.reserve(tables, [job.prefix for job in others]) if folder else []
+        summary.files = [str(folder.path / name) for name in files] if folder else []
+        state = self.fit(main, splits, files)
         rejected = len(data.bad_value_log.rows())
         for job in others:
             own = [name.removeprefix(job.prefix) for name in files if name.startswith(job.prefix)]
@@ -74,82 +76,88 @@ class FitRun:
             except (DataError, RecipeError) as error:  # The main fit passed, so say what is different.
                 error.message = f"in {job.prefix.rstrip('/')}: {error.message}"
                 raise
-            destination.state(job.prefix, content)
+            if folder:
+                folder.write_state(job.prefix, content)
+            else:
+                self.fold_states[job.prefix] = content
         if data.bad_value_log.policy.action == "reject":
             self._count_rejected(rejected)
-        data.bad_value_log.limit(self._stream.rows)
-        summary.rows_read = self._stream.rows
-        summary.note([*self._stream.notes, *data.workspace.notes])
+        data.bad_value_log.limit(summary.rows_read)
+        summary.note(data.workspace.notes)
         return state, summary
 
-    def fit(self, job: Job, names: Sequence[str], files: Sequence[str] = ()) -> bytes:
-        """Learn, deliver the job's parts of these names, train first, and give its state."""
-        data, format, folder = self._data, self._destination.format, self._destination.folder(job.prefix)
-        planner, fitter, _ = trained = data.fit(job, format)
-        state, written = self._state(planner.plan, list(files), folder), {name: Written() for name in names}
-        supplied = {} if job.prefix else self._supplied
+    def fit(self, job: Job, splits: Sequence[str], files: Sequence[str] = ()) -> bytes:
+        """Fit on the job's train rows, write its `splits`, and return its state, which lists `files`."""
+        data, sink, is_main = self._data, self._sink, not job.prefix
+        folder = str(self._folder.path / job.prefix) if self._folder else "."
+        fitted = data.fit(job, sink.format)
+        state = self._state(fitted.plan, list(files), folder)
+        written = {name: Written() for name in splits}
+        supplied = self._supplied if is_main else {}
 
         @cache
         def restored() -> Plan:
-            """The other parts get only what a later `apply` will have."""
+            """Validation and test get only what a later `apply` will have: the plan that the state gives."""
             saved = decode_state(msgspec.json.encode(state), STATE_NAME)
             return restore(saved, STATE_NAME, folder, data.recipe.opened)
 
-        @cache
-        def held_out() -> OutputSpec:
-            return outputs_of(restored(), restored().names.every(), format)
+        def tables() -> Iterator[OutputTable]:
+            yield OutputTable("train", fitted.spec(sink.format), fitted.fitter.partitions, written["train"])
+            spec = None
+            for name in (name for name in splits[1:] if name not in supplied):
+                spec = spec or output_spec(restored(), restored().outputs, sink.format)
+                yield OutputTable(name, spec, data.cut(job.assignment == SPLITS.index(name)), written[name])
 
-        def order_of(name: str) -> Order:
-            if name == "train":
-                return Order.of(trained.spec(format), fitter.partitions, data.workspace, written[name])
-            return Order.of(
-                held_out(), data.cut(job.parts == SPLITS.index(name)), data.workspace, written[name]
-            )
-
-        parts = PartStream(
-            [name for name in names if name not in supplied], order_of, data.workspace, data.bad_value_log
-        )
-        self._destination.table(job.prefix + "train", *parts.table("train", job.prefix + "train"))
-        written["train"].tally.add(fitter.tally)
-        if self.on_trained and not job.prefix:
-            self.on_trained(data, trained)
-        fitter.close()
-        whole = replace(state, train=self._train_summary(trained, written["train"]))
-        plan = restored()  # Even with no other part: a state that cannot be opened must not be written.
-        for name in names[1:]:
-            if source := supplied.get(name):
-                self.first_rows[name] = self._stream.rows
-                (origin,) = self._stream.origins(plan, [source])
-                self._stream.guard = guard_for(plan, whole.train, self._allow)
-                table = self._stream.applied(plan, [(source, origin)], format, written[name])
-                self._destination.table(name, *table)
-                self._summary.note(self._stream.warnings(plan))
-            else:
-                self._destination.table(job.prefix + name, *parts.table(name, job.prefix + name))
-                if not job.prefix:
-                    self._warn_of_split(plan, whole.train, name, written[name])
-        if job.prefix:
-            self._summary.folds.append({name: part.rows for name, part in written.items()})
+        sink.write(self._pieces(job.prefix, tables()))
+        written["train"].tally.add(fitted.fitter.tally)
+        if self._sample_train and is_main:
+            self.train_sample = train_sample(data, fitted)
+        fitted.fitter.close()
+        whole = replace(state, train=train_summary(data, fitted, written["train"].tally))
+        plan = restored()  # Even with train alone: a state that cannot be opened must not be written.
+        for name in splits[1:] if is_main else ():
+            if name in supplied:
+                written[name] = self._write_supplied(name, Guard(plan, whole.train, self._allow))
+            else:  # It is from the same files as train, so a difference is in the data, and only a warning.
+                guard, own = Guard(plan, whole.train, OUTCOMES), written[name]
+                guard.add(name, f"the {name} set", own.rows, count_outcomes(plan.feature_nodes, own.tally))
+                self._summary.note(guard.finish())
+        if is_main:
+            self._describe(fitted.plan, whole, written)
         else:
-            self._describe(planner, whole, written)
+            self._summary.folds.append({name: each.rows for name, each in written.items()})
         return encode_state(whole)
 
-    def _warn_of_split(self, plan: Plan, train: TrainSummary, name: str, written: Written) -> None:
-        """It comes from the same files as train, so a difference is one in the data and stops nothing."""
-        guard = guard_for(plan, train, OUTCOMES)
-        guard.add(name, f"the {name} set", written.rows, count_outcomes(guard.step_nodes, written.tally))
-        self._summary.note(guard.finish())
+    def _pieces(self, prefix: str, tables: Iterable[OutputTable]) -> Iterator[Piece]:
+        data = self._data
+        for table, _, encoded, _ in render(tables, self._sink.encode, data.workspace, data.bad_value_log):
+            share = table.written.rows / max(sum(map(len, table.partitions)), 1)
+            data.workspace.progress(f"writing {prefix}{table.name}", share)
+            yield self._sink_name(prefix + table.name), table.spec.names, encoded
+
+    def _sink_name(self, table: str) -> str:
+        return self._folder.table_path(table) if self._folder else table
+
+    def _write_supplied(self, name: str, guard: Guard) -> Written:
+        """Transform a validation or test file, as `apply` would."""
+        data, summary = self._data, self._summary
+        self.first_rows[name] = summary.rows_read
+        transformer = Transformer(guard.plan, data.workspace, data.bad_value_log, guard, summary.rows_read)
+        transformer.transform([transformer.open(self._supplied[name])], self._sink, self._sink_name(name))
+        summary.rows_read = transformer.rows
+        summary.note([*transformer.warnings(), *transformer.notes])
+        return transformer.written
 
     def _count_rejected(self, rejected: int) -> None:
-        """A row that only a fold could not take has its place in the main parts, so it is not left out."""
+        """A row that only a fold could not take has its place in the main splits, so it is not left out."""
         if rejected:
             self._summary.left_out["rejected"] = rejected
         if more := len(self._data.bad_value_log.rows()) - rejected:
-            text = f"{counted(more, 'row was', 'rows were')} rejected in folds alone, not in the main parts"
+            text = f"{counted(more, 'row was', 'rows were')} rejected in folds alone, not in the main splits"
             self._summary.note([Note(text)])
 
     def _state(self, plan: Plan, tables: list[str], folder: str) -> SavedState:
-        """All but the summary of train, which is known once train has been written."""
+        """The state, but for the summary of train, which is known once train has been written."""
         recipe = self._data.recipe
         return SavedState(
             format=FORMAT,
@@ -166,49 +174,50 @@ class FitRun:
             write=recipe.write,
             inputs={column.name: column.schema for column in plan.inputs},
             steps=saved_steps(plan, folder),
-            outputs={column.name: column.kind for column in plan.names.every()},
+            outputs={column.name: column.kind for column in plan.outputs},
             train=TrainSummary(rows=0, gaps={}),
             tables=tables,
         )
 
-    def _train_summary(self, trained: FittedJob, train: Written) -> TrainSummary:
-        data, plan, gaps = self._data, trained.planner.plan, train.tally.input_gaps()
-        size, found = column_summaries(data, trained, train.tally.ranges)
-        return TrainSummary(
-            rows=int(np.count_nonzero(trained.rows)),
-            gaps={c.name: gaps[c.slot] for c in plan.inputs if gaps.get(c.slot)},
-            shares=train_shares(data, trained, train.tally),
-            sample=size,
-            columns=msgspec.Raw(msgspec.json.encode(found)),
-        )
-
-    def _describe(self, planner: Planner, state: SavedState, written: dict[str, Written]) -> None:
-        summary, plan = self._summary, planner.plan
-        summary.rows = {name: part.rows for name, part in written.items()}
-        summary.describe_columns(
-            plan, state.outputs, sum((part.gaps for part in written.values()), Counter())
-        )
-        # The other steps of `prepare` run again in each part, and are counted there.
-        counts = self._data.division.tally.counts
-        before = Tally(
-            Counter({key: count for key, count in counts.items() if not plan.step_nodes[key[0]].made})
-        )
-        summary.describe_changes(
-            plan, {"all": before, **{name: part.tally for name, part in written.items()}}
-        )
-        summary.describe_new_gaps(
-            plan, state, [part.tally for name, part in written.items() if name != "train"]
-        )
-        for name in summary.targets:
-            if gaps := written["train"].gaps[name]:
-                text = f"steps left {counted(gaps, 'train row')} with no value for the target {quoted(name)}"
-                summary.note([Note(f"{text}; `drop_missing` after them would drop those", warning=True)])
-            for part in list(written)[1:]:
-                if gaps := written[part].gaps[name]:
-                    text = f"the target {quoted(name)} has no value in {counted(gaps, f'{part} row')}"
+    def _describe(self, plan: Plan, state: SavedState, written: dict[str, Written]) -> None:
+        summary = self._summary
+        summary.rows = {name: each.rows for name, each in written.items()}
+        summary.describe_columns(plan, state.outputs, sum((w.missing for w in written.values()), Counter()))
+        # The other steps of `prepare` run again in each split, and are counted there.
+        counts = self._data.split.tally.counts
+        before = Tally(Counter({key: n for key, n in counts.items() if not plan.step_nodes[key[0]].made}))
+        tallies = {name: each.tally for name, each in written.items()}
+        summary.describe_changes(plan, {"all": before, **tallies})
+        summary.describe_new_missing(plan, state, [tallies[name] for name in tallies if name != "train"])
+        for target in summary.targets:
+            for name, each in written.items():
+                if count := each.missing[target]:
+                    rows = counted(count, f"{name} row")
+                    text = (
+                        f"steps left {rows} with no value for the target {quoted(target)}; "
+                        "`drop_missing` after them would drop those"
+                        if name == "train"
+                        else f"the target {quoted(target)} has no value in {rows}"
+                    )
                     summary.note([Note(text, warning=True)])
-        for target in plan.role("target"):
-            summary.note(sole_source(plan.graph, plan.inputs, target, plan.names.every()))
-        summary.note(
-            [*planner.notes, *(note for node in plan.step_nodes for note in node.fit_task.context.notes)]
-        )
+        summary.note(_target_from_one_feature(plan))
+        summary.note([*plan.notes, *(n for node in plan.step_nodes for n in node.fit_task.context.notes)])
+
+
+def fit_fold(data: Dataset, prefix: str, assignment: Assignment) -> tuple[Plan, pl.DataFrame, pl.DataFrame]:
+    """Fit one fold in memory. Returns the plan that its state gives, and its train and validation frames."""
+    sink = FrameSink(data.recipe.write)
+    state = decode_state(FitRun(data, sink).fit(data.job(prefix, assignment), SPLITS[:2]), STATE_NAME)
+    plan = restore(state, STATE_NAME, ".", data.recipe.opened)
+    return plan, sink.frames[f"{prefix}train"], sink.frames[f"{prefix}validation"]
+
+
+def _target_from_one_feature(plan: Plan) -> Iterator[Note]:
+    """Warn if `prepare` made the target from one input alone, and a feature is made from that too."""
+    for target in plan.role("target"):
+        sources = plan.graph.upstream([target.slot])[1]
+        if len(sources) == 1 and target.slot not in sources:
+            reached, name = plan.graph.downstream(sources), quoted(plan.inputs[min(sources)].name)
+            if any(column.slot in reached for column in plan.features):
+                text = f"the target is made from {name} alone, which is also a feature; `drop` it"
+                yield Note(text, warning=True)

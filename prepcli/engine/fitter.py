@@ -1,410 +1,305 @@
-"""Learning from train, pass by pass. Only train's partitions are given to it, so no step can leak."""
+"""Fits a recipe's steps, in passes over train. It is given only train's partitions, so no step can leak."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Floats, Integers, Mask
-from prepcli.data.batch import CrossFit, Event, Folds, SyntheticRows, block_width
-from prepcli.data.column_data import ColumnData
-from prepcli.data.errors import DataError
-from prepcli.data.schema import Slot
+from prepcli.data.batch import CrossFit, Event, Folds, block_width
+from prepcli.data.errors import DataError, RecipeError
+from prepcli.data.schema import ColumnSchema, Slot
+from prepcli.data.settings import Task
 from prepcli.engine.bad_values import BadValueLog, BadValueReport, Policy, bad_value_report
+from prepcli.engine.builder import ChangeRows, PlanBuilder, Planning, step_error
 from prepcli.engine.graph import FitTask, ParseNode, StepNode
-from prepcli.engine.partitions import LINE, SOURCE, Partition, Slice, StoredBlock
+from prepcli.engine.oversampling import count_new_rows, oversampled
+from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
+from prepcli.engine.planner import Planner
 from prepcli.engine.run import Program, Run, Tally
+from prepcli.engine.side_tables import SideTables
 from prepcli.engine.store import Buckets, Store, Stored
 from prepcli.engine.workspace import Workspace
+from prepcli.recipe.model import Recipe
 from prepcli.stats.aggregation import Aggregation, Fitting
 from prepcli.steps.base import Oversampler, RowStep, TableStep
 
-
-class SharedAggregation(NamedTuple):
-    fit_tasks: list[FitTask]
-    ask: Aggregation
-
-
-def shared_aggregations(asks: Sequence[tuple[FitTask, Aggregation]], rows: int) -> list[SharedAggregation]:
-    found: list[SharedAggregation] = []
-    filling: dict[Hashable, list[FitTask]] = {}
-    width = block_width(rows)
-    for fit_task, ask in asks:
-        may_share = ask.alike is not None and len(fit_task.inputs) == 1
-        if may_share and 0 < len(fit_tasks := filling.get(ask.alike, [])) < width:
-            fit_tasks.append(fit_task)
-            continue
-        found.append(SharedAggregation([fit_task], ask))
-        if may_share:
-            filling[ask.alike] = found[-1].fit_tasks
-    return found
-
-
-def measure(asked: Sequence[SharedAggregation], buckets: Buckets, run: Run) -> list[Any]:
-    found = []
-    for (first, *others), ask in asked:
-        if others:
-            part = ask.measure(run.band(fit_task.inputs[0] for fit_task in (first, *others)))
-        else:
-            part = ask.measure(run.batch(first.inputs, first))
-        found.append(buckets.deal(part) if ask.per_bucket else part)
-    return found
-
-
-class RowsToAdd(NamedTuple):
-    """The rows that a partition is to become."""
-
-    size: int
-    ends: Stored  # For each of its rows, where it and its copies end among those.
-
-
-class _Piece(NamedTuple):
-    source: Partition
-    ends: Stored
-    start: int
-    stop: int
-    first: int  # The number of the row at `start`.
-
-
-def count_copies(step_node: StepNode, store: Store, run: Run) -> RowsToAdd:
-    assert isinstance(step_node.step, Oversampler)
-    fit_task = step_node.fit_task
-    copies = step_node.step.copies_of(
-        fit_task.params, run.batch(fit_task.inputs, fit_task), fit_task.context.scratch
-    )
-    if made := int(copies.sum()):
-        run.tally.counts[step_node.number, Event.MADE] += made
-    return RowsToAdd(len(copies) + made, store.put({0: pl.Series(np.cumsum(copies + 1))}))
-
-
-def with_copies(
-    step_node: StepNode,
-    partitions: Sequence[Partition],
-    counts: Sequence[RowsToAdd],
-    carried: Collection[Slot],
-    workspace: Workspace,
-) -> list[Partition]:
-    """New partitions, with the cells as they were read and the `carried` slots."""
-    most = workspace.partition_rows(len(carried) + len(partitions[0].pieces[0][0].origin.columns))
-    work = partial(_store_piece, step_node, carried, workspace.store)
-    made = list(workspace.map(work, _pieces(partitions, counts, most)))
-    for counted in counts:
-        workspace.store.forget(counted.ends)
-    return made
-
-
-def _pieces(partitions: Sequence[Partition], counts: Sequence[RowsToAdd], most: int) -> Iterator[_Piece]:
-    """Cut by the new rows, as one row of a rare class may have more copies than fit in memory."""
-    first = 0
-    for partition, (size, ends) in zip(partitions, counts, strict=True):
-        for start in range(0, size, most):
-            yield _Piece(partition, ends, start, min(start + most, size), first + start)
-        first += size
-
-
-def _store_piece(step_node: StepNode, carried: Collection[Slot], store: Store, piece: _Piece) -> Partition:
-    ends, places = piece.ends.load([0])[0].to_numpy(), np.arange(piece.start, piece.stop)
-    sources = np.searchsorted(ends, places, side="right")
-    is_copy = places > np.append(0, ends)[sources]
-    involved = np.zeros(len(ends), bool)
-    involved[sources[0] : sources[-1] + 1] = True
-    old, sources = piece.source.narrowed(involved), sources - sources[0]
-
-    raw = {LINE, *(slot for origin, _ in old.origins() for slot in origin.columns)}
-    values = old.load({*raw, *carried, *step_node.fit_task.needs})
-    values[SOURCE] = pl.Series(old.source_rows())
-    picks = pl.Series(sources).cast(pl.get_index_type())
-    cells = store.put({slot: values[slot].gather(picks) for slot in (*raw, SOURCE)})
-    layer = {slot: values[slot].gather(picks) for slot in carried if slot not in step_node.fills}
-    if step_node.fills:
-        varied = _varied(
-            step_node,
-            Run(old, {slot: ColumnData(each) for slot, each in values.items()}, training=True),
-            sources,
-            is_copy,
-            piece.first,
-        )
-        layer |= {s: pl.Series(row, nan_to_null=True) for s, row in zip(step_node.fills, varied, strict=True)}
-
-    # Rows from different files stay in blocks of their own, so that messages can name the file.
-    stops = np.searchsorted(sources, np.cumsum([part.size for _, part in old.pieces])).tolist()
-    pieces = [
-        (
-            StoredBlock(cells, block.origin, piece.first, len(sources), is_made=True),
-            Slice(cells, start, stop, stop - start),
-        )
-        for (block, _), start, stop in zip(old.pieces, [0, *stops], stops, strict=False)
-    ]
-    folds = {count: codes[sources] for count, codes in old.folds.items()}
-    return Partition(pieces, folds=folds).with_layer(store.put(layer) if layer else None)
-
-
-def _varied(step_node: StepNode, run: Run, sources: Integers, is_copy: Mask, first: int) -> Floats:
-    """The step's columns. A copy has a gap exactly where its source has one."""
-    assert isinstance(step_node.step, Oversampler)
-    fit_task = step_node.fit_task
-    batch = run.batch(fit_task.inputs, fit_task)
-    every, at = batch.matrix().take(sources, axis=1), np.flatnonzero(is_copy)
-    if len(at):
-        plain = every[:, at]
-        with np.errstate(all="ignore"):
-            new = step_node.step.vary(
-                batch, SyntheticRows(sources[at], first + at, plain), fit_task.context.scratch
-            )
-        every[:, at] = np.where(np.isfinite(new) & ~np.isnan(plain), new, plain)
-    return every
-
-
 T = TypeVar("T")
 
-_MANY_QUESTIONS = 200
+_MANY_AGGREGATIONS = 200
 
 
-class Fitter:
-    """A plan's teacher. Each pass answers every lesson whose columns can be made, so the number of passes
-    grows with a recipe's depth and not with its length.
-    """
+class _Shared(NamedTuple):
+    """One aggregation, computed for the columns of several tasks at once."""
 
-    def __init__(
-        self,
-        partitions: list[Partition],
-        workspace: Workspace,
-        bad_value_log: BadValueLog,
-        seed: int = 0,
-        folds: Mapping[CrossFit, Folds] | None = None,
-        before_split: bool = False,
-        by_columns: Collection[str] = (),
-    ) -> None:
-        self.partitions = partitions
-        self.tally = Tally()
-        self.stored: set[Slot] = set()
-        self.passes = 0
-        self._workspace, self._bad_value_log = workspace, bad_value_log
-        self._seed, self._folds = seed, folds or {}
-        self._before_split = before_split
-        self._by_columns = by_columns
-        self._learning: dict[FitTask, Fitting[Any]] = {}
-        self._asks: dict[FitTask, Aggregation] = {}
-        self._size = sum(map(len, partitions))
-        self._checked = 0  # How many of the plan's uses `_run_checks` has seen.
-        self._made: list[Stored] = []  # The cells of train, once rows have been added to it.
-
-    def __len__(self) -> int:
-        return self._size
-
-    def start(self, plan: Plan, fit_task: FitTask) -> None:
-        if self._skips(fit_task):
-            return
-        context = fit_task.context
-        context.seed, context.rows, context.folds = (
-            self._seed,
-            len(self),
-            self._folds.get(asked) if (asked := fit_task.step.traits.cross_fit) else None,
-        )
-        context.room = self._workspace.room * len(context.columns) // max(len(plan.names.columns), 1)
-        context.number = len(plan.step_nodes)
-        if isinstance(fit_task.step, TableStep):
-            plan.tables.hand_over(fit_task.step, context)
-        self._learning[fit_task] = fit_task.step.fit(context)
-        with np.errstate(all="ignore"):
-            self._advance(fit_task, None)
-
-    def finish(self, plan: Plan) -> None:
-        while self._asks:
-            waiting = plan.graph.downstream(
-                slot
-                for node in plan.graph.nodes
-                if isinstance(node, StepNode) and not node.fit_task.done
-                for slot in node.fills
-            )
-            ready = [
-                (fit_task, ask) for fit_task, ask in self._asks.items() if waiting.isdisjoint(fit_task.needs)
-            ]
-            self._answer(plan, shared_aggregations(ready, len(self)))
-
-    def change_rows(self, plan: Plan, step_nodes: Sequence[StepNode]) -> None:
-        if self._skips(step_nodes[0].fit_task):
-            return
-        if not self._before_split:
-            plan.settle()
-        self._run_checks(plan)
-        plan.settle()
-        if isinstance(step_nodes[0].step, Oversampler):
-            self._make_rows(plan, step_nodes[0])
-            return
-        wanted, before = (
-            [slot for step_node in step_nodes for slot in step_node.fit_task.needs],
-            self.tally.counts.copy(),
-        )
-        kept = list(self.scan(plan, wanted, partial(_keep, step_nodes)))
-        if self._before_split and self.drop_rejected():  # Once more, or they would count as dropped too.
-            self.tally.counts = before
-            kept = list(self.scan(plan, wanted, partial(_keep, step_nodes)))
-        self.narrow(kept)
-        if not len(self):
-            raise step_nodes[0].context.error("no rows are left")
-
-    def drop_rejected(self) -> bool:
-        """Take out the rows that have been rejected so far, and tell whether there were any."""
-        if self._bad_value_log.policy.action != "reject" or not len(bad := self._bad_value_log.rows()):
-            return False
-        before = len(self)
-        self.narrow([np.packbits(~np.isin(partition.rows(), bad)) for partition in self.partitions])
-        if not len(self):
-            raise DataError("every row has a bad value")
-        return len(self) < before
-
-    def narrow(self, kept: Sequence[NDArray[np.uint8]]) -> None:
-        """Keep the rows whose bits are set, partition by partition."""
-        masks = (
-            np.unpackbits(bits, count=len(p)).view(bool)
-            for bits, p in zip(kept, self.partitions, strict=True)
-        )
-        self.partitions = [p.narrowed(keep) for p, keep in zip(self.partitions, masks, strict=True)]
-        self._size = sum(map(len, self.partitions))
-
-    def scan(
-        self, plan: Plan, wanted: Sequence[Slot], look: Callable[[Run], T], last: bool = False
-    ) -> Iterator[T]:
-        """One pass: make the wanted columns, look at them, and store what later passes may need."""
-        self.passes += 1
-        live = set() if last else self._live(plan, Program(plan.graph, wanted, self.stored).nodes)
-        program = Program(plan.graph, wanted, self.stored, kept=live)
-        store, keep = self._workspace.store, [slot for slot in program.fills if slot in live]
-        task = partial(_pass, program, look, keep, self._bad_value_log.policy, store)
-        for index, done in enumerate(self._workspace.map(task, list(self.partitions))):
-            for layer in [] if last else self.partitions[index].layers:
-                store.forget(layer.stored, set(layer.stored.slots) - live)
-            self.partitions[index] = self.partitions[index].with_layer(done.stored)
-            self.tally.add(done.tally)
-            self._bad_value_log.add(done.trouble)
-            doing = "preparing" if self._before_split else f"learning, pass {self.passes}"
-            self._workspace.progress(doing, (index + 1) / len(self.partitions))
-            yield done.result
-        if not last:
-            self.stored = (self.stored | set(keep)) & live
-
-    def close(self) -> None:
-        for layer in (layer for partition in self.partitions for layer in partition.layers):
-            self._workspace.store.forget(layer.stored)
-        while self._made:
-            self._workspace.store.forget(self._made.pop())
-
-    def _answer(self, plan: Plan, asked: Sequence[SharedAggregation]) -> None:
-        """In one pass."""
-        found: list[list[Any]] = [[] for _ in asked]
-        backlog = min(max(512 // len(asked), 2), 8)
-        wanted = [slot for fit_tasks, _ in asked for fit_task in fit_tasks for slot in fit_task.needs]
-        rows = max(len(self), *(ask.rows for _, ask in asked))
-        buckets = Buckets(self._workspace.store, rows, self._workspace.room)
-        for parts in self.scan(plan, wanted, partial(measure, asked, buckets)):
-            for (_, ask), so_far, part in zip(asked, found, parts, strict=True):
-                so_far.append(part)
-                if len(so_far) > backlog and not ask.per_bucket:
-                    so_far[:] = [_merge(ask, so_far)]
-        for (_, ask), so_far in zip(asked, found, strict=True):
-            if ask.per_bucket:
-                so_far[:] = buckets.reduce(ask.per_bucket, so_far, self._workspace.map)
-        # A thread pays only where a question has much to merge.
-        heavy = len(self.partitions) > 1 and len(asked) < _MANY_QUESTIONS
-        deque(
-            (self._workspace.threads.map if heavy else map)(self._tell, zip(asked, found, strict=True)),
-            maxlen=0,
-        )
-
-    def _run_checks(self, plan: Plan) -> None:
-        """A check above a row step is meant for the rows that go too, and a reject must not oust its copy."""
-        checks = [
-            step_node for step_node in plan.step_nodes[self._checked :] if step_node.step.traits.validates
-        ]
-        self._checked = len(plan.step_nodes)
-        unchecked = [
-            step_node
-            for step_node in checks
-            if self.stored.isdisjoint(plan.graph.downstream(step_node.fills))
-        ]
-        if wanted := [slot for step_node in unchecked for slot in step_node.fills]:
-            tally, self.tally = self.tally, Tally()  # Nothing is stored, so a later pass does the counting.
-            deque(self.scan(plan, wanted, _nothing, last=True), maxlen=0)
-            self.tally = tally
-        if self._before_split:
-            self.drop_rejected()
-
-    def _make_rows(self, plan: Plan, step_node: StepNode) -> None:
-        """Every step above runs first, so that it counts each row once and a copy has its source's values."""
-        named = self._named(plan)
-        wanted = [*step_node.fit_task.needs, *sorted(named - set(step_node.fills))]
-        counts = list(self.scan(plan, wanted, partial(count_copies, step_node, self._workspace.store)))
-        self.stored = self.stored - (set(step_node.inputs) - named) | set(step_node.fills)
-        made = with_copies(step_node, self.partitions, counts, self.stored, self._workspace)
-        self.close()
-        self.partitions, self._size = made, sum(map(len, made))
-        self._made = [partition.pieces[0][0].stored for partition in made]
-
-    def _skips(self, fit_task: FitTask) -> bool:
-        """The row steps of `prepare` have done their work before the split."""
-        skips = (
-            isinstance(fit_task.step, RowStep) and fit_task.section == "prepare" and not self._before_split
-        )
-        fit_task.done = fit_task.done or skips
-        return skips
-
-    def _tell(self, measured: tuple[SharedAggregation, list[Any]]) -> None:
-        (fit_tasks, ask), parts = measured
-        with np.errstate(all="ignore"):
-            answers = [ask.merge(parts)]
-            parts.clear()
-            if ask.answers:
-                answers = list(ask.answers(answers.pop()))
-            for fit_task in fit_tasks:
-                self._advance(fit_task, answers.pop(0))
-
-    def _advance(self, fit_task: FitTask, answer: Any) -> None:
-        try:
-            self._asks[fit_task] = self._learning[fit_task].send(answer)
-        except StopIteration as end:
-            fit_task.params, fit_task.done = end.value, True
-            self._asks.pop(fit_task, None)
-            del self._learning[fit_task]
-        except DataError as error:
-            error.at = error.at or fit_task.at
-            raise
-
-    def _named(self, plan: Plan) -> set[Slot]:
-        """The slots of the columns that a later step can ask for."""
-        columns = [*plan.names.columns.values(), *plan.roles.values(), *filter(None, [plan.target])]
-        columns += [column for name in self._by_columns if (column := (plan.prepared or {}).get(name))]
-        return {column.slot for column in columns}
-
-    def _live(self, plan: Plan, running: Sequence[ParseNode | StepNode]) -> set[Slot]:
-        """The slots that something after this pass may read."""
-        named = self._named(plan)
-        wanted = named | {slot for fit_task in self._asks for slot in fit_task.needs}
-        # Steps whose outputs have no names yet, and row steps, have no slots to be traced back from.
-        wanted.update(slot for step_node in (*plan.unnamed, *plan.adding) for slot in step_node.needs)
-        if not self._before_split:
-            wanted.update(
-                n.slot for n in plan.graph.nodes if isinstance(n, ParseNode) and n.column.slot in named
-            )
-        made = self.stored | {slot for node in running for slot in node.fills}
-        return plan.graph.upstream(wanted, made)[1] & made
+    tasks: list[FitTask]
+    aggregation: Aggregation
 
 
 class _PassResult(NamedTuple):
     result: Any
     stored: Stored | None
     tally: Tally
-    trouble: BadValueReport | None
+    bad_values: BadValueReport | None
 
 
-def _pass(
+class Fitter:
+    """Each pass computes the next aggregation of every step whose input columns can be made, so the number
+    of passes grows with a recipe's depth and not with its length.
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        schemas: Mapping[str, ColumnSchema],
+        partitions: list[Partition],
+        workspace: Workspace,
+        bad_value_log: BadValueLog,
+        task: Task | None = None,
+        binary: bool = False,
+        folds: Mapping[CrossFit, Folds] | None = None,
+        before_split: bool = False,
+    ) -> None:
+        """Only `before_split` do the row steps of `prepare` run: after it, their rows are already gone."""
+        name, tables = partitions[0].pieces[0][0].origin.name, SideTables(recipe.read, recipe.opened)
+        self._builder = PlanBuilder(schemas, recipe.roles, tables, name, task, binary)
+        self.planner, self._graph = Planner(recipe, self._builder), self._builder.graph
+        self.partitions = partitions
+        self.tally = Tally()
+        self.stored: set[Slot] = set()  # The columns that earlier passes have kept.
+        self._workspace, self._bad_value_log = workspace, bad_value_log
+        self._seed, self._folds = recipe.split.seed if recipe.split else 0, folds or {}
+        self._before_split = before_split
+        self._by_columns = {by for step in recipe.steps() if (by := step.traits.by)}
+        self._fitting: dict[FitTask, Fitting[Any]] = {}
+        self._waiting: dict[FitTask, Aggregation] = {}  # What each task needs next.
+        self._size, self._passes = sum(map(len, partitions)), 0
+        self._validated = 0  # How many of the plan's nodes `_validate` has seen.
+        self._oversampled: list[Stored] = []  # Train's inputs, once rows have been added to it.
+
+    def __len__(self) -> int:
+        return self._size
+
+    def fit(self) -> Plan:
+        """Fit every step of the recipe."""
+        return self._run(self.planner.every_step())
+
+    def prepare(self) -> Plan:
+        """The plan of the recipe's `prepare` section alone."""
+        return self._run(self.planner.prepare())
+
+    def fit_tasks(self, tasks: Iterable[FitTask]) -> None:
+        """Fit tasks that are not steps of the recipe."""
+        for task in tasks:
+            self._start(task)
+        self._finish()
+
+    def drop_rejected(self) -> bool:
+        """Take out the rows that have been rejected so far, and return whether there were any."""
+        if self._bad_value_log.policy.action != "reject" or not len(bad := self._bad_value_log.rows()):
+            return False
+        before = len(self)
+        self.keep_rows([np.packbits(~np.isin(partition.rows(), bad)) for partition in self.partitions])
+        if not len(self):
+            raise DataError("every row has a bad value")
+        return len(self) < before
+
+    def keep_rows(self, kept: Sequence[NDArray[np.uint8]]) -> None:
+        """Keep the rows whose bits are set, partition by partition."""
+        self.partitions = [
+            partition.narrowed(np.unpackbits(bits, count=len(partition)).view(bool))
+            for partition, bits in zip(self.partitions, kept, strict=True)
+        ]
+        self._size = sum(map(len, self.partitions))
+
+    def scan(self, wanted: Sequence[Slot], measure: Callable[[Run], T], last: bool = False) -> Iterator[T]:
+        """One pass: make the wanted columns, measure each partition, and store what later passes may need."""
+        self._passes += 1
+        live = set() if last else self._live_slots(Program(self._graph, wanted, self.stored).nodes)
+        program = Program(self._graph, wanted, self.stored, kept=live)
+        store, keep = self._workspace.store, [slot for slot in program.fills if slot in live]
+        work = partial(_run_partition, program, measure, keep, self._bad_value_log.policy, store)
+        for index, done in enumerate(self._workspace.map(work, list(self.partitions))):
+            for layer in [] if last else self.partitions[index].layers:
+                store.forget(layer.stored, set(layer.stored.slots) - live)
+            self.partitions[index] = self.partitions[index].with_layer(done.stored)
+            self.tally.add(done.tally)
+            self._bad_value_log.add(done.bad_values)
+            doing = "preparing" if self._before_split else f"fitting, pass {self._passes}"
+            self._workspace.progress(doing, (index + 1) / len(self.partitions))
+            yield done.result
+        if not last:
+            self.stored = (self.stored | set(keep)) & live
+
+    def close(self) -> None:
+        """Free the columns that were kept between passes."""
+        for layer in (layer for partition in self.partitions for layer in partition.layers):
+            self._workspace.store.forget(layer.stored)
+        while self._oversampled:
+            self._workspace.store.forget(self._oversampled.pop())
+
+    def _run(self, planning: Planning[None]) -> Plan:
+        for request in planning:
+            if isinstance(request, FitTask):
+                self._start(request)
+            elif isinstance(request, ChangeRows):
+                self._change_rows(request.nodes)
+            else:
+                self._finish()
+        return self._builder.build()
+
+    def _start(self, task: FitTask) -> None:
+        """Run a step's `fit` up to its first aggregation."""
+        if self._ran_before_split(task):
+            task.done = True
+            return
+        context, builder = task.context, self._builder
+        context.seed, context.rows, context.number = self._seed, len(self), len(builder.step_nodes)
+        context.folds = self._folds.get(wanted) if (wanted := task.step.traits.cross_fit) else None
+        context.room = self._workspace.room * len(context.columns) // max(len(builder.names.columns), 1)
+        if isinstance(task.step, TableStep):
+            builder.tables.load(task.step, context)
+        self._fitting[task] = task.step.fit(context)
+        with np.errstate(all="ignore"):
+            self._advance(task, None)
+
+    def _finish(self) -> None:
+        """Make passes until every task that has been started is done."""
+        while self._waiting:
+            unfitted = (n for n in self._graph.nodes if isinstance(n, StepNode) and not n.fit_task.done)
+            blocked = self._graph.downstream(slot for node in unfitted for slot in node.fills)
+            ready = {task: each for task, each in self._waiting.items() if blocked.isdisjoint(task.needs)}
+            self._aggregate(_shared(ready, len(self)))
+
+    def _aggregate(self, shared: Sequence[_Shared]) -> None:
+        """Compute some aggregations in one pass, and send each to its step."""
+        found: list[list[Any]] = [[] for _ in shared]
+        backlog = min(max(512 // len(shared), 2), 8)
+        wanted = [slot for tasks, _ in shared for task in tasks for slot in task.needs]
+        rows = max(len(self), *(aggregation.rows for _, aggregation in shared))
+        buckets = Buckets(self._workspace.store, rows, self._workspace.room)
+        for measured in self.scan(wanted, partial(_measure, shared, buckets)):
+            for (_, aggregation), partials, new in zip(shared, found, measured, strict=True):
+                partials.append(new)
+                if len(partials) > backlog and not aggregation.per_bucket:
+                    with np.errstate(all="ignore"):
+                        partials[:] = [aggregation.merge(partials)]
+        for (_, aggregation), partials in zip(shared, found, strict=True):
+            if aggregation.per_bucket:
+                partials[:] = buckets.reduce(aggregation.per_bucket, partials, self._workspace.map)
+        # A thread pays only where an aggregation has much to merge.
+        is_heavy = len(self.partitions) > 1 and len(shared) < _MANY_AGGREGATIONS
+        each = self._workspace.threads.map if is_heavy else map
+        deque(each(self._merge_and_send, zip(shared, found, strict=True)), maxlen=0)
+
+    def _merge_and_send(self, measured: tuple[_Shared, list[Any]]) -> None:
+        (tasks, aggregation), partials = measured
+        with np.errstate(all="ignore"):
+            results = [aggregation.merge(partials)]
+            partials.clear()
+            if aggregation.answers:
+                results = list(aggregation.answers(results.pop()))
+            for task in tasks:
+                self._advance(task, results.pop(0))
+
+    def _advance(self, task: FitTask, result: Any) -> None:
+        try:
+            self._waiting[task] = self._fitting[task].send(result)
+        except StopIteration as end:
+            task.params, task.done = end.value, True
+            self._waiting.pop(task, None)
+            del self._fitting[task]
+        except RecipeError as error:
+            raise step_error(task.step, error, task.at) from None
+        except DataError as error:
+            error.at = error.at or task.at
+            raise
+
+    def _ran_before_split(self, task: FitTask) -> bool:
+        return isinstance(task.step, RowStep) and task.section == "prepare" and not self._before_split
+
+    def _change_rows(self, nodes: Sequence[StepNode]) -> None:
+        if self._ran_before_split(nodes[0].fit_task):
+            return
+        self._validate()
+        self._finish()
+        if isinstance(nodes[0].step, Oversampler):
+            self._oversample(nodes[0])
+            return
+        wanted, counts = [slot for node in nodes for slot in node.fit_task.needs], self.tally.counts.copy()
+        kept = list(self.scan(wanted, partial(_rows_to_keep, nodes)))
+        if self._before_split and self.drop_rejected():  # Once more, or they would count as dropped too.
+            self.tally.counts = counts
+            kept = list(self.scan(wanted, partial(_rows_to_keep, nodes)))
+        self.keep_rows(kept)
+        if not len(self):
+            raise nodes[0].context.error("no rows are left")
+
+    def _validate(self) -> None:
+        """Run the validating steps above a row step, on all rows.
+
+        They are meant for the rows that it drops too, and `dedupe` must not keep a rejected row in place of
+        a good one.
+        """
+        nodes = self._builder.step_nodes
+        new, self._validated = nodes[self._validated :], len(nodes)
+        if wanted := [
+            slot
+            for node in new
+            if node.step.traits.validates and self.stored.isdisjoint(self._graph.downstream(node.fills))
+            for slot in node.fills
+        ]:
+            tally, self.tally = self.tally, Tally()  # Nothing is stored, so a later pass does the counting.
+            deque(self.scan(wanted, _nothing, last=True), maxlen=0)
+            self.tally = tally
+        if self._before_split:
+            self.drop_rejected()
+
+    def _oversample(self, node: StepNode) -> None:
+        """Every step above runs first, so that it counts each row once and new rows inherit its results."""
+        named = self._builder.selectable_slots(self._by_columns)
+        wanted = [*node.fit_task.needs, *sorted(named - set(node.fills))]
+        counts = list(self.scan(wanted, partial(count_new_rows, node, self._workspace.store)))
+        self.stored = self.stored - (set(node.inputs) - named) | set(node.fills)
+        made = oversampled(node, self.partitions, counts, self.stored, self._workspace)
+        self.close()
+        self.partitions, self._size = made, sum(map(len, made))
+        self._oversampled = [partition.pieces[0][0].stored for partition in made]
+
+    def _live_slots(self, running: Sequence[ParseNode | StepNode]) -> set[Slot]:
+        """The slots that something after this pass may read."""
+        named = self._builder.selectable_slots(self._by_columns)
+        wanted = named | self._builder.unplaced_inputs() | {s for task in self._waiting for s in task.needs}
+        if not self._before_split:
+            wanted |= {
+                n.slot for n in self._graph.nodes if isinstance(n, ParseNode) and n.column.slot in named
+            }
+        made = self.stored | {slot for node in running for slot in node.fills}
+        return self._graph.upstream(wanted, made)[1] & made
+
+
+def _shared(wanted: Mapping[FitTask, Aggregation], rows: int) -> list[_Shared]:
+    """Group the tasks that want the same aggregation of one column each, as many as fit in a block."""
+    found: list[_Shared] = []
+    open_groups: dict[Hashable, list[FitTask]] = {}
+    width = block_width(rows)
+    for task, aggregation in wanted.items():
+        may_share = aggregation.alike is not None and len(task.inputs) == 1
+        if may_share and 0 < len(tasks := open_groups.get(aggregation.alike, [])) < width:
+            tasks.append(task)
+            continue
+        found.append(_Shared([task], aggregation))
+        if may_share:
+            open_groups[aggregation.alike] = found[-1].tasks
+    return found
+
+
+def _run_partition(
     program: Program,
-    look: Callable[[Run], Any],
+    measure: Callable[[Run], Any],
     keep: list[Slot],
     policy: Policy,
     store: Store,
@@ -412,29 +307,33 @@ def _pass(
 ) -> _PassResult:
     run = program.run(partition, training=True)
     with np.errstate(all="ignore"):
-        result = look(run)
+        result = measure(run)
     stored = store.put({slot: run.values[slot] for slot in keep}) if keep else None
-    return _PassResult(result, stored, run.tally, bad_value_report(run.faults, partition, policy, store))
+    return _PassResult(result, stored, run.tally, bad_value_report(run.bad_values, partition, policy, store))
+
+
+def _measure(shared: Sequence[_Shared], buckets: Buckets, run: Run) -> list[Any]:
+    found = []
+    for tasks, aggregation in shared:
+        first = tasks[0]
+        batch = run.block(task.inputs[0] for task in tasks) if tasks[1:] else run.batch(first.inputs, first)
+        measured = aggregation.measure(batch)
+        found.append(buckets.scatter(measured) if aggregation.per_bucket else measured)
+    return found
 
 
 def _nothing(run: Run) -> None:
     pass
 
 
-def _merge(ask: Aggregation, parts: list[Any]) -> Any:
-    with np.errstate(all="ignore"):
-        return ask.merge(parts)
-
-
-def _keep(step_nodes: Sequence[StepNode], run: Run) -> NDArray[np.uint8]:
+def _rows_to_keep(nodes: Sequence[StepNode], run: Run) -> NDArray[np.uint8]:
     kept = np.ones(len(run.rows), bool)
-    for step_node in step_nodes:
-        assert isinstance(step_node.step, RowStep)
-        batch = run.batch(step_node.inputs, step_node.fit_task, step_node)
-        dropped = kept & ~step_node.step.keep(
-            step_node.fit_task.params, batch, step_node.fit_task.context.scratch
-        )
+    for node in nodes:
+        assert isinstance(node.step, RowStep)
+        task = node.fit_task
+        batch = run.batch(node.inputs, task, node)
+        dropped = kept & ~node.step.keep(task.params, batch, task.context.scratch)
         batch.count(Event.DROPPED, int(dropped.sum()) - batch.counts.get(Event.UNKNOWN, 0))
-        run.account(step_node, batch, step_node.sources)
+        run.record(node, batch, node.sources)
         kept &= ~dropped
     return np.packbits(kept)

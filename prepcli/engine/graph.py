@@ -1,4 +1,4 @@
-"""The work that a recipe comes to: nodes that fill slots from other slots."""
+"""The graph of a plan. Each version of a column has a slot, and nodes fill slots from other slots."""
 
 from collections.abc import Collection, Iterable, Sequence
 from itertools import count
@@ -16,7 +16,7 @@ _AS_IT_IS = ("cells", "csv", "parquet", "frame")
 
 
 class ParseNode(Struct, eq=False):
-    """Reads a column's cells in one form."""
+    """Parses a column in one way, such as into numbers."""
 
     column: Column
     read_as: ReadAs
@@ -30,7 +30,7 @@ class ParseNode(Struct, eq=False):
 
 
 class FitTask(Struct, eq=False):
-    """What a step learns from some columns."""
+    """The fit of a step on some columns, and its result."""
 
     step: Step
     context: Context
@@ -51,7 +51,7 @@ class FitTask(Struct, eq=False):
 
 
 class StepNode(Struct, eq=False):
-    """A step at work on one column, or on several together."""
+    """A step applied to one column, or on several together."""
 
     number: int  # The same in every plan of one recipe, and in the state.
     fit_task: FitTask
@@ -63,10 +63,10 @@ class StepNode(Struct, eq=False):
     needs: Sequence[Slot]
     made: list[Column] = field(default_factory=list)
     fills: list[Slot] = field(default_factory=list)  # Their slots.
-    chain: list[Column] = field(default_factory=list)  # The made columns that are no side columns.
-    spared: Collection[str] = ()  # The sources that it left in the table.
+    chain: list[Column] = field(default_factory=list)  # The outputs that the next step of a chain takes.
+    kept_sources: Collection[str] = ()  # The sources that it left in the table.
 
-    def makes(self, column: Column) -> None:
+    def add_output(self, column: Column) -> None:
         self.made.append(column)
         self.fills.append(column.slot)
 
@@ -85,7 +85,7 @@ class Graph:
         return next(self._slots)
 
     def view(self, column: Column, read_as: ReadAs, step: str | None = None) -> Slot:
-        """The slot with a column in a form. Each is read once, however many steps ask."""
+        """The slot of a column parsed as `read_as`. It is parsed once, however many steps ask."""
         if column.typed and (
             read_as in (column.kind, *_AS_IT_IS) or (column.kind, read_as) == ("flag", "number")
         ):

@@ -14,9 +14,10 @@ from prepcli.data.batch import Event
 from prepcli.data.errors import DataError, UsageError
 from prepcli.data.messages import Note, counted, listed, quoted
 from prepcli.data.schema import Column, Slot
-from prepcli.engine.graph import Graph, StepNode
-from prepcli.engine.paths import stem_of
+from prepcli.engine.graph import StepNode
+from prepcli.engine.plan import Plan
 from prepcli.engine.run import Tally
+from prepcli.recipe.paths import stem_of
 from prepcli.recipe.state import StepShares, TrainSummary
 from prepcli.stats.quantiles import Share, evidence, evidence_needed
 from prepcli.steps.base import TableStep
@@ -59,14 +60,14 @@ def count_outcomes(step_nodes: Mapping[int, StepNode], tally: Tally) -> Counter[
     """The number of rows with each outcome, by the number of the step."""
     found: Counter[tuple[int, Outcome]] = Counter()
     for (number, event), count in tally.counts.items():
-        if (step_node := step_nodes.get(number)) is None:
+        if (node := step_nodes.get(number)) is None:
             continue
-        is_outlier = event == Event.BLANKED and step_node.step.traits.clips_to_missing
+        is_outlier = event == Event.BLANKED and node.step.traits.clips_to_missing
         if outcome := "clipped" if is_outlier else _OUTCOME_OF.get(event):
-            if event == Event.FILLED and (width := len(step_node.context.columns)) > 1:
+            if event == Event.FILLED and (width := len(node.context.columns)) > 1:
                 # These are cells of several columns. The column with the most gives a lower bound on rows.
-                own = set(step_node.inputs[:width])
-                count = max([count // width, *(n for (_, slot), n in tally.gaps.items() if slot in own)])
+                own = set(node.inputs[:width])
+                count = max([count // width, *(n for (_, slot), n in tally.missing.items() if slot in own)])
             found[number, outcome] += count
     return found
 
@@ -108,22 +109,16 @@ def hint_for(excesses: Iterable[Excess]) -> str:
     names = ",".join(dict.fromkeys(excess.outcome for excess in excesses))
     return (
         "look for a change of units, codes or spelling, or in a joined table; if the data is right, "
-        f'go on with --allow {names} (in Python, allow="{names}")'
+        f"go on with --allow {names}"
     )
 
 
 class Guard:
     """Adds up the outcomes of a run. Each file is judged on its own, and so are all files together."""
 
-    def __init__(
-        self,
-        graph: Graph,
-        step_nodes: Mapping[int, StepNode],
-        train: TrainSummary,
-        allow: Collection[str] = (),
-    ) -> None:
-        """`uses` are the steps to watch, by number."""
-        self.graph, self.step_nodes = graph, step_nodes
+    def __init__(self, plan: Plan, train: TrainSummary, allow: Collection[str] = ()) -> None:
+        """`allow` names the outcomes that only warn."""
+        self.plan, self.step_nodes = plan, plan.feature_nodes
         self._train, self._allow = train, allow
         self._files: dict[Hashable, OutcomeCounts] = {}
         self._total = OutcomeCounts("all the files")
@@ -156,11 +151,11 @@ class Guard:
 
     def _judge(self, counts: OutcomeCounts) -> Iterator[Excess]:
         for (number, outcome), count in counts.outcomes.items():
-            step_node, found = self.step_nodes[number], Share(min(count, counts.rows), counts.rows)
+            node, found = self.step_nodes[number], Share(min(count, counts.rows), counts.rows)
             if self._train.shares is None:
                 fewest = {"unmatched": 2, "clipped": _FEWEST_CLIPPED}.get(outcome)
                 if fewest and count >= fewest and found.value > STOP_SHARE:
-                    yield Excess(step_node, outcome, counts.name, found, None, stops=False)
+                    yield Excess(node, outcome, counts.name, found, None, stops=False)
                 continue
             own = getattr(self._train.shares.get(number, _NONE), outcome)
             if not self._is_well_above(found, own, outcome):  # The usual case needs no walk of the graph.
@@ -169,7 +164,7 @@ class Guard:
             is_over = found.whole >= STOP_ROWS and found.value > STOP_SHARE and expected < STOP_TRAIN_SHARE
             if self._is_well_above(found, expected, outcome):
                 stops = is_over and outcome not in self._allow
-                yield Excess(step_node, outcome, counts.name, found, expected, stops)
+                yield Excess(node, outcome, counts.name, found, expected, stops)
 
     def _is_well_above(self, found: Share, expected: float, outcome: Outcome) -> bool:
         if found.value < expected + _WARN_DIFFERENCE:
@@ -187,7 +182,7 @@ class Guard:
     def _new_categories(self) -> Mapping[int, float]:
         """The share to expect, by step. Later steps may fill or clip the value that a new category gets."""
         shares, by_slot, by_step = self._train.shares or {}, defaultdict[Slot, float](float), {}
-        for node in self.graph.nodes:
+        for node in self.plan.graph.nodes:
             share = max((by_slot[slot] for slot in node.needs), default=0)
             if isinstance(node, StepNode):
                 share = by_step[node.number] = max(share, shares.get(node.number, _NONE).new_categories)

@@ -27,7 +27,7 @@ from prepcli.io.source import Source
 from prepcli.steps.base import Invertible, Oversampler
 
 
-class _Held(NamedTuple):
+class _TableColumn(NamedTuple):
     """A column of the table, on its way back."""
 
     name: str
@@ -41,7 +41,7 @@ class Inversion:
         self.notes: list[Note] = []
         self.undone: list[StepNode] = []
         self._plan = plan
-        self._moves: list[tuple[StepNode, list[_Held], _Held | None, list[_Held]]] = []
+        self._moves: list[tuple[StepNode, list[_TableColumn], _TableColumn | None, list[_TableColumn]]] = []
         slots = {name: LINE - 1 - index for index, name in enumerate(source.columns)}
         outputs = _outputs_in(plan, source, aliases)
         others = {
@@ -53,8 +53,8 @@ class Inversion:
         }
         self.origin = Origin(source.name, source.typed, {slot: name for name, slot in slots.items()}, marks)
         # Each column stands for a slot of the plan, or else for its own.
-        self._held = {
-            slot: _Held(name, (index,), slot, output_schema("text"))
+        self._columns = {
+            slot: _TableColumn(name, (index,), slot, output_schema("text"))
             for index, (name, slot) in enumerate(slots.items())
         }
         for theirs, column in outputs.items():
@@ -64,8 +64,8 @@ class Inversion:
                 else replace(column.schema, missing=None, levels=())
             )
             name = aliases.get(theirs, column.name)
-            self._held[column.slot] = self._held.pop(slots[theirs])._replace(name=name, schema=schema)
-        self._given = set(self._held)
+            self._columns[column.slot] = self._columns.pop(slots[theirs])._replace(name=name, schema=schema)
+        self._given = set(self._columns)
         self._walk_back()
         if not self.undone:
             hint = "if a column holds predictions of the target, say so: --as prediction=" + (
@@ -75,7 +75,7 @@ class Inversion:
             raise DataError(f"{source.name} has no column that a step can undo{why}", hint=hint)
 
     def spec(self, format: Output) -> OutputSpec:
-        held = sorted(self._held.values(), key=lambda column: column.position)
+        held = sorted(self._columns.values(), key=lambda column: column.position)
         names = [column.name for column in held]
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
@@ -94,7 +94,7 @@ class Inversion:
     def untouched(self) -> dict[str, str]:
         """The table's own name for each column that passes through."""
         theirs = self.origin.columns
-        return {held.name: theirs[held.values] for held in self._held.values() if held.values in theirs}
+        return {held.name: theirs[held.values] for held in self._columns.values() if held.values in theirs}
 
     def _walk_back(self) -> None:
         """From the last step to the first. A step with `by` may have to wait until that column is undone."""
@@ -108,7 +108,7 @@ class Inversion:
             tried, waiting = step_nodes, [node for node in step_nodes if not self._step_back(node, skipped)]
             step_nodes = waiting
         for node in waiting:
-            found = [column for column in node.chain if column.slot in self._held]
+            found = [column for column in node.chain if column.slot in self._columns]
             if isinstance(node.step, Invertible) and found and not self._has_sources(node):
                 if why := self._obstacle(node):
                     self.notes.append(Note(f"skipped {node.step.name} on {quoted(found[0].name)}, as {why}"))
@@ -128,9 +128,9 @@ class Inversion:
 
     def _obstacle(self, node: StepNode) -> str | None:
         """Why a step cannot be undone, if no column that the table could add would help."""
-        absent = {c.slot for c in self._plan.names.columns.values()} - self._given
+        absent = {c.slot for c in self._plan.outputs} - self._given
         for column in node.chain:
-            if column.slot not in self._held and absent.isdisjoint(
+            if column.slot not in self._columns and absent.isdisjoint(
                 self._plan.graph.downstream([column.slot])
             ):
                 return f"later steps left no way back to {quoted(column.name)}"
@@ -140,11 +140,11 @@ class Inversion:
     def _taken_name(self, node: StepNode) -> str | None:
         """A source may have left its name to a column that cannot be undone."""
         sources = {column.name for column in node.context.columns} - {column.name for column in node.chain}
-        others = (held.name for slot, held in self._held.items() if slot >= 0 and held.name in sources)
+        others = (held.name for slot, held in self._columns.items() if slot >= 0 and held.name in sources)
         return next(others, None) if sources else None
 
     def _step_back(self, node: StepNode, skipped: list[StepNode]) -> bool:
-        held, sources = self._held, node.context.columns
+        held, sources = self._columns, node.context.columns
         if isinstance(node.step, Oversampler):  # It changed no value, so each column goes back on its own.
             pairs = zip(sources, node.made, strict=True)
             held |= {old.slot: held.pop(new.slot) for old, new in pairs if new.slot in held}
@@ -168,38 +168,38 @@ class Inversion:
                 else output_schema("number")
             )
             name = inputs[0].name if in_place else column.name
-            results.append(_Held(name, (*first, index), self._plan.graph.new_slot(), schema))
+            results.append(_TableColumn(name, (*first, index), self._plan.graph.new_slot(), schema))
             held[column.slot] = results[-1]
         self._moves.append((node, inputs, by, results))
         self.undone.append(node)
         return True
 
     def _step_past(self, node: StepNode, skipped: list[StepNode]) -> bool:
-        """Earlier steps can be undone through one that mends values, not one that makes others of them."""
+        """Earlier steps can be undone through one that keeps the units, not one that makes others of them."""
         sources = node.context.columns
         in_place = [column.name for column in sources] == [column.name for column in node.chain]
         if not (in_place and node.step.traits.preserves_units):
             return False
-        found = [pair for pair in zip(sources, node.chain, strict=True) if pair[1].slot in self._held]
-        for source, mended in found:
-            self._held[source.slot] = self._held.pop(mended.slot)
+        found = [pair for pair in zip(sources, node.chain, strict=True) if pair[1].slot in self._columns]
+        for source, result in found:
+            self._columns[source.slot] = self._columns.pop(result.slot)
         skipped += [node] if found else []
         return bool(found)
 
-    def _by(self, node: StepNode) -> _Held | None:
+    def _by(self, node: StepNode) -> _TableColumn | None:
         if node.by is None:
             return None
-        own = (held for slot, held in self._held.items() if slot < 0 and held.name == node.by.name)
-        found = self._held.get(node.by.slot) or next(own, None)
+        own = (held for slot, held in self._columns.items() if slot < 0 and held.name == node.by.name)
+        found = self._columns.get(node.by.slot) or next(own, None)
         return found and found._replace(schema=node.by.schema)
 
     def _has_sources(self, node: StepNode) -> bool:
         """A step with `as` left its source in the table, so there is nothing to bring back."""
-        return any(column.slot in self._held for column in node.context.columns)
+        return any(column.slot in self._columns for column in node.context.columns)
 
 
 def _outputs_in(plan: Plan, source: Source, aliases: Mapping[str, str]) -> dict[str, Column]:
-    outputs = plan.names.columns
+    outputs = plan.columns
     found: dict[str, Column] = {}
     for theirs, ours in aliases.items():
         if theirs not in source.columns:
@@ -224,15 +224,15 @@ def _outputs_in(plan: Plan, source: Source, aliases: Mapping[str, str]) -> dict[
 
 
 def _undo(
-    moves: list[tuple[StepNode, list[_Held], _Held | None, list[_Held]]],
+    moves: list[tuple[StepNode, list[_TableColumn], _TableColumn | None, list[_TableColumn]]],
     starts: list[Slot],
-    outputs: list[_Held],
+    outputs: list[_TableColumn],
     format: Output,
     partition: Partition,
 ) -> Run:
     run = Run(partition, partition.data(starts), training=False)
 
-    def read(held: _Held, read_as: ReadAs, step: str | None) -> ColumnData:
+    def read(held: _TableColumn, read_as: ReadAs, step: str | None) -> ColumnData:
         return run.read(held.values, held.name, held.schema, read_as, step)[0]
 
     with np.errstate(all="ignore"):
@@ -247,6 +247,6 @@ def _undo(
                 results, step.inverse_transform(node.fit_task.params, batch), strict=True
             ):
                 run.values[held.values] = run.finite(values, held.schema.type, batch)
-            run.account(node, batch, [held.name for held in inputs])
+            run.record(node, batch, [held.name for held in inputs])
     run.values = {held.values: read(held, format, None) for held in outputs}
     return run

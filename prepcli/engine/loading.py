@@ -1,4 +1,4 @@
-"""Reads the data for `fit`: checks the recipe on a sample, then reads each file once and judges it."""
+"""Reads the data for `fit`: checks the recipe on a sample, then reads each file once and infers its types."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -30,11 +30,12 @@ from prepcli.data.values.type_inference import (
     fractions_in,
     with_offsets,
 )
+from prepcli.engine.draft import Draft
+from prepcli.engine.names import Declared
 from prepcli.engine.partitions import Origin, Partition, StoredBlock
-from prepcli.engine.planner import Draft, infer_schemas
-from prepcli.engine.side_tables import Declared
+from prepcli.engine.schemas import infer_schemas
 from prepcli.engine.store import Store, Stored
-from prepcli.engine.transform import locate, slotted
+from prepcli.engine.transform import by_slot, locate
 from prepcli.engine.workspace import Workspace
 from prepcli.io import source as files
 from prepcli.io.frames import FrameSource
@@ -45,8 +46,10 @@ _SAMPLE_CELLS = 50_000
 
 @dataclass
 class Loaded:
+    """A table that has been read into the store, with the types of its columns."""
+
     blocks: list[StoredBlock] = field(default_factory=list)
-    evidence: dict[str, TypeCounts] = field(default_factory=dict)
+    type_counts: dict[str, TypeCounts] = field(default_factory=dict)
     schemas: dict[str, ColumnSchema] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
     named_markers: dict[str, set[str]] = field(default_factory=dict)
@@ -69,51 +72,51 @@ class _TypeCounting(NamedTuple):
     untyped: Collection[Slot] = ()  # Columns of a frame that became text. They are inferred as in CSV.
 
 
-def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, as_it_came: bool) -> Loaded:
-    """With `as_it_came`, every cell's text is kept, as rejected rows need."""
+def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, keep_text: bool) -> Loaded:
+    """With `keep_text`, the text of every value is kept, as rejected rows need."""
     first, names = sources[0], list(sources[0].columns)
     slots = {name: slot for slot, name in enumerate(names)}
     named = [name for name in names if name not in first.unnamed]
     notes: list[Note] = []
     declared = Declared(recipe, dict.fromkeys(names, "other"), first.name)
     untyped = first.converted_to_text() if isinstance(first, FrameSource) else set()
-    weighing = _TypeCounting(
+    counting = _TypeCounting(
         dict(enumerate(declared.schemas.values())), untyped={slots[name] for name in untyped}
     )
-    inputs = [Column(names[slot], schema, slot, ()) for slot, schema in weighing.declared.items()]
-    origins = [locate(source, inputs, named, notes, as_it_came) for source in sources]
+    inputs = [Column(names[slot], schema, slot, ()) for slot, schema in counting.declared.items()]
+    origins = [locate(source, inputs, named, notes, keep_text) for source in sources]
 
     sample: dict[Slot, ColumnData] = {
         slot: ColumnData(cells.series().head(max(_SAMPLE_CELLS // len(names), 20)))
-        for slot, cells in slotted(origins[0], first.sample()).items()
+        for slot, cells in by_slot(origins[0], first.sample()).items()
     }
-    sampled = dict(zip(names, _weigh(sample, origins[0], weighing), strict=True))
-    draft = infer_schemas(recipe, sampled, first.name, guessed=True)
+    sampled = dict(zip(names, _count_types(sample, origins[0], counting), strict=True))
+    draft = infer_schemas(recipe, sampled, first.name, sampled=True)
     raise_mistakes(draft.mistakes)
-    needs, forms = draft.needs(), draft.forms()
-    numbers, ignored = _number_columns(needs, forms, declared.kinds, slots)
+    needs, reads = draft.needs(), draft.direct_reads()
+    numbers, ignored = _number_columns(needs, reads, declared.kinds, slots)
     marks = [_marks(*pair, numbers, ignored) for pair in zip(sources, origins, strict=True)]
     origins = [
         origin._replace(marks={slot: each.mark for slot, each in own.items() if each.mark != "point"})
         for origin, own in zip(origins, marks, strict=True)
     ]
-    weighing = weighing._replace(
+    counting = counting._replace(
         parsed={slots[name] for name, own in needs.items() if not own.isdisjoint({"date", "number"})},
         as_categories={
             column.slot
             for column in draft.plan.inputs
-            if column.kind == "number" and column.slot not in numbers and forms[column.name] & AS_CATEGORIES
+            if column.kind == "number" and column.slot not in numbers and reads[column.name] & AS_CATEGORIES
         },
     )
-    can_reread = not as_it_came and all(source.progress is not None for source in sources)
+    can_reread = not keep_text and all(source.progress is not None for source in sources)
     as_values = {slots[name] for name in _only_values(draft)} if can_reread else set()
-    plain = {} if as_it_came else _plain_numbers(draft, sampled)
+    plain = {} if keep_text else _plain_numbers(draft, sampled)
     while True:
         typed = {slot: kind for slot, kind in plain.items() if slot in as_values or kind == "integers"}
         loaded = _read(
             sources,
             [origin._replace(numbers=typed) for origin in origins],
-            weighing._replace(as_values=as_values),
+            counting._replace(as_values=as_values),
             names,
             workspace,
         )
@@ -122,25 +125,28 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
         empty = [
             name
             for name in first.unnamed
-            if not (loaded.evidence[name].cells or loaded.evidence[name].markers)
+            if not (loaded.type_counts[name].cells or loaded.type_counts[name].markers)
         ]
-        evidence = {name: found for name, found in loaded.evidence.items() if name not in empty}
-        draft = infer_schemas(recipe, evidence, first.name, earlier=draft)
+        type_counts = {name: found for name, found in loaded.type_counts.items() if name not in empty}
+        draft = infer_schemas(recipe, type_counts, first.name, earlier=draft)
         raise_mistakes(draft.mistakes)
-        sure = {slots[name] for name in _only_values(draft) if len(evidence[name].currencies or ()) < 2}
+        sure = {slots[name] for name in _only_values(draft) if len(type_counts[name].currencies or ()) < 2}
         if as_values <= sure:
             break
         as_values &= sure  # The sample misled: the text of some column is needed after all.
         for block in loaded.blocks:
             workspace.store.forget(block.stored)
     if empty:
-        loaded.blocks = _renumbered(loaded.blocks, [slots[name] for name in evidence], workspace.store)
+        loaded.blocks = _renumbered(loaded.blocks, [slots[name] for name in type_counts], workspace.store)
         notes.append(Note(f"{first.name}: skipped {counted(len(empty), 'unnamed empty column')}"))
-    loaded.evidence, loaded.notes = evidence, [*(note for source in sources for note in source.notes), *notes]
+    loaded.type_counts, loaded.notes = (
+        type_counts,
+        [*(note for source in sources for note in source.notes), *notes],
+    )
     loaded.width, loaded.named_markers = draft.width(), draft.named_markers()
     for column in draft.plan.inputs:
         slot, schema = slots[column.name], column.schema
-        if column.kind == "number" and (cells := equal_as_numbers(evidence[column.name])):
+        if column.kind == "number" and (cells := equal_as_numbers(type_counts[column.name])):
             raise _equal_as_numbers(column.name, cells, first.name)
         if column.kind == "number" or slot in numbers:
             shown = (
@@ -156,15 +162,15 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
 
 def _number_columns(
     needs: Mapping[str, set[ReadAs]],
-    forms: Mapping[str, set[ReadAs]],
+    reads: Mapping[str, set[ReadAs]],
     kinds: Mapping[str, ColumnType],
     slots: Mapping[str, Slot],
 ) -> tuple[set[Slot], set[Slot]]:
     """The columns that the recipe asks for as numbers, and those that it never reads as numbers."""
     numbers = {slots[name] for name in slots if kinds.get(name) == "number" or "number" in needs[name]}
     ignored = {slots[name] for name, kind in kinds.items() if kind != "number"}
-    if any(forms.values()):  # A table that is only looked at has every column dropped.
-        ignored |= {slots[name] for name, own in forms.items() if own <= {"text", "key", *AS_CATEGORIES}}
+    if any(reads.values()):  # A table that is only looked at has every column dropped.
+        ignored |= {slots[name] for name, own in reads.items() if own <= {"text", "key", *AS_CATEGORIES}}
     return numbers, ignored - numbers
 
 
@@ -186,10 +192,10 @@ def _equal_as_numbers(name: str, cells: Sequence[str], table: str) -> DataError:
 
 
 def schemas_before_split(loaded: Loaded) -> dict[str, ColumnSchema]:
-    """Before there is a train part, any one clock will do to put times in order."""
+    """Before there is a train set, any one time zone will do to put times in order."""
     schemas = dict(loaded.schemas)
     for name, schema in loaded.schemas.items():
-        if offsets := loaded.evidence[name].offsets:
+        if offsets := loaded.type_counts[name].offsets:
             schema = with_offsets(schema, offsets)
             schemas[name] = replace(schema, timezone=schema.timezone or "UTC")
     return schemas
@@ -198,32 +204,32 @@ def schemas_before_split(loaded: Loaded) -> dict[str, ColumnSchema]:
 def schemas_in_train(
     loaded: Loaded, train: Sequence[Partition], workspace: Workspace
 ) -> dict[str, ColumnSchema]:
-    """Which markers are levels, and which offset is the clock, is up to train alone."""
-    schemas, found = dict(loaded.schemas), dict(loaded.evidence)
+    """Train alone decides which markers are categories, and which UTC offset times are read in."""
+    schemas, found = dict(loaded.schemas), dict(loaded.type_counts)
     names = list(schemas)
-    doubtful = [
+    undecided = [
         slot for slot, name in enumerate(names) if schemas[name].levels or len(found[name].offsets) > 1
     ]
-    if doubtful and sum(map(len, train)) < loaded.rows:
-        weighing = _TypeCounting({slot: schemas[names[slot]] for slot in doubtful}, parsed=doubtful)
-        found |= {names[slot]: TypeCounts() for slot in doubtful}
-        for parts in workspace.map(partial(_weigh_partition, weighing), train):
-            for slot, part in zip(doubtful, parts, strict=True):
+    if undecided and sum(map(len, train)) < loaded.rows:
+        counting = _TypeCounting({slot: schemas[names[slot]] for slot in undecided}, parsed=undecided)
+        found |= {names[slot]: TypeCounts() for slot in undecided}
+        for parts in workspace.map(partial(_count_partition, counting), train):
+            for slot, part in zip(undecided, parts, strict=True):
                 found[names[slot]].add(part)
     return {
         name: with_offsets(
-            _with_levels(schema, found[name].markers, loaded.named_markers.get(name, set())),
+            _with_marker_categories(schema, found[name].markers, loaded.named_markers.get(name, set())),
             found[name].offsets,
         )
         for name, schema in schemas.items()
     }
 
 
-def _with_levels(schema: ColumnSchema, held: set[str], named: set[str]) -> ColumnSchema:
+def _with_marker_categories(schema: ColumnSchema, found: set[str], named: set[str]) -> ColumnSchema:
     if schema.type != "text" or not (schema.levels or named):
         return schema
-    settled = () if schema.missing is None and named and held <= named else schema.missing
-    return replace(schema, levels=tuple(sorted(held | named)), missing=settled)
+    markers = () if schema.missing is None and named and found <= named else schema.missing
+    return replace(schema, levels=tuple(sorted(found | named)), missing=markers)
 
 
 def raise_mistakes(mistakes: Sequence[RecipeError]) -> None:
@@ -241,23 +247,23 @@ def line_of(place: str | None) -> int:
 
 
 def _only_values(draft: Draft) -> list[str]:
-    forms = draft.forms()
+    reads = draft.direct_reads()
     return [
         c.name
         for c in draft.plan.inputs
         if c.kind in ("number", "date") and not c.schema.exact
-        if forms[c.name] <= {c.kind, "remainder", "nanoseconds", "instant", "string", "key", *AS_CATEGORIES}
+        if reads[c.name] <= {c.kind, "remainder", "nanoseconds", "instant", "string", "key", *AS_CATEGORIES}
     ]
 
 
 def _plain_numbers(draft: Draft, sampled: Mapping[str, TypeCounts]) -> dict[Slot, files.ParseAs]:
     """The columns that the parser itself may read, as the sample shows them."""
-    forms, found = draft.forms(), dict[Slot, files.ParseAs]()
+    reads, found = draft.direct_reads(), dict[Slot, files.ParseAs]()
     for column in draft.plan.inputs:
         seen, stored = sampled[column.name], column.schema.stored
         if not seen.numbers or seen.numbers < seen.cells or seen.markers or column.schema.missing:
             continue
-        if stored in ("int64", "float64") and forms[column.name] <= {"number", "remainder", "key"}:
+        if stored in ("int64", "float64") and reads[column.name] <= {"number", "remainder", "key"}:
             found[column.slot] = "whole floats" if stored == "int64" else "floats"
         elif stored == "int64":
             found[column.slot] = "integers"
@@ -267,58 +273,60 @@ def _plain_numbers(draft: Draft, sampled: Mapping[str, TypeCounts]) -> dict[Slot
 def _read(
     sources: Sequence[files.Source],
     origins: Sequence[Origin],
-    weighing: _TypeCounting,
+    counting: _TypeCounting,
     names: list[str],
     workspace: Workspace,
 ) -> Loaded:
-    loaded = Loaded(evidence={name: TypeCounts() for name in names})
+    loaded = Loaded(type_counts={name: TypeCounts() for name in names})
     for source, origin in zip(sources, origins, strict=True):
-        take = partial(_take, origin, weighing, workspace.store)
+        take = partial(_take, origin, counting, workspace.store)
         for stored, size, parts in source.read(take, workspace.map, origin.columns.values(), origin.parsed()):
             loaded.blocks.append(
                 StoredBlock(stored, origin, loaded.rows, size, [part.types for part in parts])
             )
-            for found, part in zip(loaded.evidence.values(), parts, strict=True):
+            for found, part in zip(loaded.type_counts.values(), parts, strict=True):
                 found.add(part)
             workspace.progress(f"reading {source.name}", source.progress)
     return loaded
 
 
 def _take(
-    origin: Origin, weighing: _TypeCounting, store: Store, block: files.Block
+    origin: Origin, counting: _TypeCounting, store: Store, block: files.Block
 ) -> tuple[Stored, int, list[TypeCounts]]:
-    columns = slotted(origin, block)
-    found = _weigh(columns, origin, weighing)
+    columns = by_slot(origin, block)
+    found = _count_types(columns, origin, counting)
     return store.put(columns), len(block.lines), found
 
 
-def _weigh_partition(weighing: _TypeCounting, partition: Partition) -> list[TypeCounts]:
-    return _weigh(partition.data(weighing.declared), next(partition.origins())[0], weighing)
+def _count_partition(counting: _TypeCounting, partition: Partition) -> list[TypeCounts]:
+    return _count_types(partition.data(counting.declared), next(partition.origins())[0], counting)
 
 
-def _weigh(columns: dict[Slot, ColumnData], origin: Origin, weighing: _TypeCounting) -> list[TypeCounts]:
-    """Also puts columns in their compact forms."""
+def _count_types(
+    columns: dict[Slot, ColumnData], origin: Origin, counting: _TypeCounting
+) -> list[TypeCounts]:
+    """Count the types of the values, and replace columns by more compact `ColumnData` where possible."""
     found, alike = {}, defaultdict(list)
-    for slot, declared in weighing.declared.items():
+    for slot, declared in counting.declared.items():
         if slot not in columns:
             found[slot] = TypeCounts()
-        elif origin.typed and slot not in weighing.untyped:
-            found[slot] = count_native_types(columns[slot], declared, slot in weighing.parsed)
-            if slot in weighing.as_values:
+        elif origin.typed and slot not in counting.untyped:
+            found[slot] = count_native_types(columns[slot], declared, slot in counting.parsed)
+            if slot in counting.as_values:
                 columns[slot] = _as_floats(columns[slot])
         elif slot in origin.numbers and (columns[slot].dtype != pl.String):
             found[slot] = count_parsed_types(columns[slot], whole=origin.numbers[slot] != "floats")
         else:
             alike[declared, origin.marks.get(slot, "point")].append(slot)
     for (declared, mark), slots in alike.items():
-        weighed = count_types([as_text(columns[slot].series()) for slot in slots], declared, mark)
-        for slot, (evidence, compact) in zip(slots, weighed, strict=True):
-            found[slot] = evidence
-            if slot in weighing.as_categories and evidence.integers < evidence.numbers:
-                evidence.fractions = fractions_in(as_text(columns[slot].series()))
-            if isinstance(compact, DictionaryEncoded) or (compact is not None and slot in weighing.as_values):
+        results = count_types([as_text(columns[slot].series()) for slot in slots], declared, mark)
+        for slot, (type_counts, compact) in zip(slots, results, strict=True):
+            found[slot] = type_counts
+            if slot in counting.as_categories and type_counts.integers < type_counts.numbers:
+                type_counts.fractions = fractions_in(as_text(columns[slot].series()))
+            if isinstance(compact, DictionaryEncoded) or (compact is not None and slot in counting.as_values):
                 columns[slot] = compact
-    return [found[slot] for slot in weighing.declared]
+    return [found[slot] for slot in counting.declared]
 
 
 def _as_floats(cells: ColumnData) -> ColumnData:

@@ -1,89 +1,88 @@
-"""The columns as they stand, by name, while a recipe is planned."""
+"""The table's columns by name, at one point of a recipe."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
+
+from msgspec.structs import replace
 
 from prepcli.data.batch import OutputColumn, PendingOutputs
 from prepcli.data.errors import RecipeError
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import did_you_mean, quoted
-from prepcli.data.schema import Column, Slot
+from prepcli.data.schema import Column, ColumnSchema, Slot
+from prepcli.data.settings import ColumnType
+from prepcli.recipe.model import Recipe, Selector, select_columns
 
 
 class Names:
-    """Some columns cannot be named until their step has learned, so a stem stands in for them.
+    """Some outputs, such as those of `one_hot`, are pending: only their prefix is known before the fit.
 
-    Only what touches a name under such a stem has to wait for the learning. That lets steps far apart in a
-    recipe learn in the same pass.
+    Only a lookup that could match one of them has to wait for it, so steps far apart in a recipe can be
+    fitted in the same pass. Such a lookup sets `missed_pending`, and is to be repeated after the fit.
     """
 
-    def __init__(self, columns: Iterable[Column], table: str, settle: Callable[[], None]) -> None:
+    def __init__(self, columns: Iterable[Column], table: str) -> None:
         self.columns = {column.name: column for column in columns}
-        self.stems: dict[str, PendingOutputs] = {}
-        self.claimed: set[Slot] = set()  # What `$rest` leaves out.
-        self.gone: dict[str, str] = {}  # What became of a name, for messages.
+        self.pending: dict[str, PendingOutputs] = {}  # By prefix.
+        self.missed_pending = False
+        self.selected: set[Slot] = set()  # What `$rest` leaves out.
+        self.removed: dict[str, str] = {}  # What became of a name, for messages.
         self._table = table
-        self._settle = settle
-        self._loose_stems: set[str] = set()
+        self._open_prefixes: set[str] = set()
 
     def find(self, name: str) -> Column | None:
-        self.touch(name)
+        self.missed_pending |= self.pending_for(name) is not None
         return self.columns.get(name)
 
     def features(self, kind: str | None = None, prefix: str = "") -> list[Column]:
-        for unknown in self.stems.values():
-            if kind in (None, unknown.kind) and (
-                unknown.stem.startswith(prefix) or prefix.startswith(unknown.stem)
-            ):
-                self._settle()
-                break
+        self.missed_pending |= any(
+            kind in (None, outputs.kind) and (start.startswith(prefix) or prefix.startswith(start))
+            for start, outputs in self.pending.items()
+        )
         return _in_order(c for c in self.columns.values() if c.role is None and c.name.startswith(prefix))
 
     def unclaimed(self) -> list[Column]:
-        return _in_order(c for c in self.columns.values() if c.role is None and c.slot not in self.claimed)
+        return _in_order(c for c in self.columns.values() if c.role is None and c.slot not in self.selected)
 
     def every(self) -> list[Column]:
-        if self.stems:
-            self._settle()
+        self.missed_pending |= bool(self.pending)
         return _in_order(self.columns.values())
 
     def unknown(self, name: str, at: str | None) -> RecipeError:
-        if name in self.gone:
-            return RecipeError(f"column {quoted(name)} is no longer there", at=at, hint=self.gone[name])
+        """The error for a name that is not there."""
+        if name in self.removed:
+            return RecipeError(f"column {quoted(name)} is no longer there", at=at, hint=self.removed[name])
         return RecipeError(
             f"column {quoted(name)} is not in {self._table}", at=at, hint=did_you_mean(name, self.columns)
         )
 
-    def expect(self, unknown: PendingOutputs, loose: bool = False) -> None:
-        """The names will be the stem, or it and `_` and more; if `loose`, it and anything."""
-        self.stems[unknown.stem] = unknown
-        if loose:
-            self._loose_stems.add(unknown.stem)
+    def expect(self, outputs: PendingOutputs, any_suffix: bool = False) -> None:
+        """Their names will be the prefix, alone or with a suffix that starts with `_` unless `any_suffix`."""
+        self.pending[outputs.stem] = outputs
+        if any_suffix:
+            self._open_prefixes.add(outputs.stem)
 
-    def stem_of(self, name: str) -> PendingOutputs | None:
-        return next((self.stems[stem] for stem in self._stems_of(name) if stem in self.stems), None)
-
-    def touch(self, name: str) -> None:
-        if self.stems and self.stem_of(name):
-            self._settle()
+    def pending_for(self, name: str) -> PendingOutputs | None:
+        """The pending outputs that this name may be one of."""
+        prefixes = self._prefixes_of(name) if self.pending else ()
+        return next((self.pending[prefix] for prefix in prefixes if prefix in self.pending), None)
 
     def remove(self, name: str, why: str) -> None:
-        self.touch(name)
         del self.columns[name]
-        self.gone[name] = why
+        self.removed[name] = why
 
     def add(self, column: Column) -> None:
-        if self.find(column.name):
+        if column.name in self.columns:
             hint = "drop or rename it first, or choose another name with `as` ($column is the source's name)"
             raise RecipeError(f"there is already a column {quoted(column.name)}", hint=hint)
         if len(self.columns) >= MAX_COLUMNS:
             raise RecipeError(f"this makes more than the limit of {MAX_COLUMNS:,} columns")
         self.columns[column.name] = column
 
-    def free_names(self, made: Sequence[OutputColumn]) -> list[str]:
+    def unique_names(self, outputs: Sequence[OutputColumn]) -> list[str]:
         """A name from the data gets _2, _3 ... if it is taken, and never takes the own name of another."""
-        own, given = {each.name for each in made}, {}
-        for each in made:
+        own, given = {each.name for each in outputs}, {}
+        for each in outputs:
             name, number = each.name, 1
             while each.from_category and (
                 name in self.columns or name in given or (number > 1 and name in own)
@@ -95,11 +94,46 @@ class Names:
             given[name] = each
         return list(given)
 
-    def _stems_of(self, name: str) -> Iterator[str]:
+    def _prefixes_of(self, name: str) -> Iterator[str]:
         while name:
             yield name
-            yield from (stem for stem in self._loose_stems if name.startswith(stem))
+            yield from (prefix for prefix in self._open_prefixes if name.startswith(prefix))
             name = name.rpartition("_")[0]
+
+
+class Declared:
+    """What the recipe's `read` section says of each column, with its selectors resolved."""
+
+    def __init__(self, recipe: Recipe, kinds: Mapping[str, ColumnType], table: str) -> None:
+        options = recipe.read
+        columns = [
+            Column(name, ColumnSchema(kind), slot, (slot,)) for slot, (name, kind) in enumerate(kinds.items())
+        ]
+        self._scope = Names(columns, table)
+        self.mistakes: list[RecipeError] = []
+        self.kinds: dict[str, ColumnType] = {}
+        for selector, kind in (options.types or {}).items():
+            self.kinds |= dict.fromkeys(self._select(selector, recipe.at("read.types")), kind)
+        missing: dict[str, tuple[str, ...]] = {}
+        lists = {"$all": options.missing} if isinstance(options.missing, list) else options.missing or {}
+        for selector, markers in lists.items():
+            for name in self._select(selector, recipe.at("read.missing")):
+                missing[name] = (*missing.get(name, ()), *(marker.strip() for marker in markers))
+        shared = ColumnSchema(
+            "text",
+            dates=options.dates,
+            years_from=options.years_from,
+            timezone=options.timezone,
+            naive_times=options.naive_times,
+        )
+        self.schemas = {
+            name: replace(shared, missing=missing[name]) if name in missing else shared for name in kinds
+        }
+
+    def _select(self, selector: str, at: str) -> list[str]:
+        columns, _, mistakes = select_columns(Selector((selector,), at), self._scope)
+        self.mistakes += mistakes
+        return [column.name for column in columns]
 
 
 def _in_order(columns: Iterable[Column]) -> list[Column]:

@@ -1,4 +1,4 @@
-"""Runs of rows. A partition only points at stored columns, so choosing rows copies nothing."""
+"""A partition is the rows of one task. It only points at stored columns, so selecting rows is free."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -50,7 +50,7 @@ class StoredBlock(NamedTuple):
     first: int  # The number of its first row, counting through all the files.
     size: int
     types: object = None  # Those of a Parquet file's columns.
-    is_made: bool = False  # See engine/fitting/copying.py.
+    is_made: bool = False  # Its rows come from oversampling.
 
     def is_like(self, other: "StoredBlock") -> bool:
         """Whether their cells are read alike, so that they can share a partition."""
@@ -115,7 +115,7 @@ class Partition(Struct, frozen=True):
         return np.concatenate([block.first + piece.positions() for block, piece in self.pieces])
 
     def source_rows(self) -> Integers:
-        """As `rows`, but counting the rows that were read. A copy has its source's number."""
+        """As `rows`, but counting the rows that were read. An oversampled row has its source's number."""
         return self.load([SOURCE])[SOURCE].to_numpy() if self.pieces[0][0].is_made else self.rows()
 
     def origins(self) -> Iterator[tuple[Origin, int]]:

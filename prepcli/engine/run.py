@@ -1,4 +1,4 @@
-"""One partition's columns as nodes work on them, with the account of what was counted or found bad."""
+"""One partition's columns as nodes work on them, with their counts and bad values."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -35,12 +35,16 @@ class BadValue(NamedTuple):
     step: str | None
     reason: str
     hint: str | None = None
-    ambiguity: bool = False  # Only the user can settle it, so it always stops the run.
+    ambiguity: bool = False  # Only the user can decide it, so it always stops the run.
 
 
 class Tally(Struct):
-    counts: Counter[tuple[int, Event]] = field(default_factory=Counter)  # By the number of a use.
-    gaps: Counter[tuple[Slot, Slot]] = field(default_factory=Counter)  # By an input and one reading of it.
+    """What was counted while some rows were transformed."""
+
+    counts: Counter[tuple[int, Event]] = field(default_factory=Counter)  # By the number of a step node.
+    missing: Counter[tuple[Slot, Slot]] = field(
+        default_factory=Counter
+    )  # By an input and a parsed form of it.
     ranges: dict[Slot, tuple[float, float]] = field(default_factory=dict)  # Of train's inputs, as numbers.
     currencies: dict[str, frozenset[str]] = field(default_factory=dict)  # Of columns that have none saved.
 
@@ -48,7 +52,7 @@ class Tally(Struct):
         for name, signs in other.currencies.items():
             self.add_currencies(name, signs)
         self.counts.update(other.counts)
-        self.gaps.update(other.gaps)
+        self.missing.update(other.missing)
         for slot, (low, high) in other.ranges.items():
             least, most = self.ranges.get(slot, (low, high))
             self.ranges[slot] = min(low, least), max(high, most)
@@ -62,9 +66,9 @@ class Tally(Struct):
                 hint="convert them to the one that train's numbers were in",
             )
 
-    def input_gaps(self) -> dict[Slot, int]:
+    def missing_inputs(self) -> dict[Slot, int]:
         most: dict[Slot, int] = {}
-        for (slot, _), count in self.gaps.items():
+        for (slot, _), count in self.missing.items():
             most[slot] = max(count, most.get(slot, 0))
         return most
 
@@ -78,45 +82,39 @@ class Run:
         self.values = values
         self.training = training
         self.tally = Tally()
-        self.faults: list[BadValue] = []
+        self.bad_values: list[BadValue] = []
         self._marks, self._is_csv = partition.marks, partition.is_csv
 
     def column(self, slot: Slot) -> pl.Series:
         return self.values[slot].series()
 
-    def batch(self, inputs: Sequence[Slot], fit_task: FitTask, step_node: StepNode | None = None) -> Batch:
-        """For a use of a lesson or, without one, for the lesson's statistics."""
-        context, values = (step_node or fit_task).context, self.values
+    def batch(self, inputs: Sequence[Slot], fit_task: FitTask, node: StepNode | None = None) -> Batch:
+        """The batch that a node transforms or, without a node, that the task's aggregations measure."""
+        context, values = (node or fit_task).context, self.values
         batch = Batch([values[slot] for slot in inputs], self.rows, context.prepared)
         batch.by = None if fit_task.by is None else values[fit_task.by]
-        if fit_task.target is not None and (step_node is None or isinstance(fit_task.step, RowStep)):
+        if fit_task.target is not None and (node is None or isinstance(fit_task.step, RowStep)):
             batch.target = values[fit_task.target]
         batch.on_target = bool(context.columns) and context.column.role == "target"
         if self.training and (count := fit_task.step.traits.cross_fit):
             batch.fold = self.partition.folds[count]
         return batch
 
-    def band(self, slots: Iterable[Slot]) -> ColumnBlock:
+    def block(self, slots: Iterable[Slot]) -> ColumnBlock:
         return ColumnBlock([self.values[slot] for slot in slots], self.rows)
 
-    def account(self, step_node: StepNode, batch: Batch, names: Sequence[str]) -> None:
+    def record(self, node: StepNode, batch: Batch, names: Sequence[str]) -> None:
         for event, count in batch.counts.items():
-            self.tally.counts[step_node.number, event] += count
+            self.tally.counts[node.number, event] += count
         for rows, reason, index, hint, ambiguity in batch.invalid:
             cells = None if index is None else batch.columns[index]
-            name = (
-                names[index]
-                if index is not None
-                else step_node.made[0].name
-                if step_node.made
-                else ", ".join(names)
-            )
-            self.faults.append(BadValue(rows, cells, name, step_node.step.name, reason, hint, ambiguity))
+            name = names[index] if index is not None else node.made[0].name if node.made else ", ".join(names)
+            self.bad_values.append(BadValue(rows, cells, name, node.step.name, reason, hint, ambiguity))
 
     def read(
         self, slot: Slot, name: str, schema: ColumnSchema, read_as: ReadAs, step: str | None
     ) -> tuple[ColumnData, int]:
-        """A column in a form, and how many of its cells are bad."""
+        """A column parsed as `read_as`, and how many of its values are bad."""
         cells = self.values[slot]
         if read_as == "frame" and self._is_csv and schema.stored != "int64" and cells.dtype == pl.Int64:
             cells = ColumnData(cells.series().cast(pl.String))  # The parser's type is not the column's.
@@ -129,7 +127,7 @@ class Run:
         if reading.currencies:
             self.tally.add_currencies(name, reading.currencies)
         if ambiguity := reading.ambiguity:
-            self.faults.append(
+            self.bad_values.append(
                 BadValue(
                     ambiguity.rows,
                     cells.series(),
@@ -142,7 +140,9 @@ class Run:
             )
         if reading.bad is None or not (bad := int(np.count_nonzero(reading.bad))):
             return values, 0
-        self.faults.append(BadValue(reading.bad, cells.series(), name, step, reading.reason, reading.hint))
+        self.bad_values.append(
+            BadValue(reading.bad, cells.series(), name, step, reading.reason, reading.hint)
+        )
         return values, bad
 
     def finite(self, values: Values, kind: ColumnType, batch: Batch) -> ColumnData:
@@ -162,8 +162,8 @@ class Run:
                 values = set_missing(values, lost)
         return ColumnData.of(values)
 
-    def read_all(self, nodes: Sequence[ParseNode], inputs: int) -> None:
-        """Several are all of numbers. The first so many slots are `inputs`, whose gaps are counted."""
+    def parse_all(self, nodes: Sequence[ParseNode], inputs: int) -> None:
+        """Parse one column, or several as numbers. Missing values are counted in the first `inputs` slots."""
         bad: dict[ParseNode, int] = {}  # The number of bad cells of each input.
         for node in nodes:
             column = node.column
@@ -174,89 +174,83 @@ class Run:
                 bad[node] = count
         if not bad:
             return
-        gaps = (
+        missing = (
             self._measure(list(bad))
             if nodes[0].read_as == "number"
             else [self.values[nodes[0].slot].null_count()]
         )
-        for (node, count), empty in zip(bad.items(), gaps, strict=True):
+        for (node, count), empty in zip(bad.items(), missing, strict=True):
             if empty > count:
-                self.tally.gaps[node.column.slot, node.slot] = empty - count
+                self.tally.missing[node.column.slot, node.slot] = empty - count
 
     def _measure(self, nodes: Sequence[ParseNode]) -> list[int]:
-        """Notes the ranges of train's number inputs, and gives how many gaps each has."""
-        numbers = self.band(node.slot for node in nodes).numbers()
+        """Notes the ranges of train's number inputs, and returns how many missing values each has."""
+        numbers = self.block(node.slot for node in nodes).numbers()
         if self.training:
             for node, (low, high) in zip(nodes, extremes(numbers).tolist(), strict=True):
                 if low <= high:
                     self.tally.ranges[node.column.slot] = low, high
         return list(count_missing(numbers).tolist())
 
-    def apply_all(self, step_nodes: Sequence[StepNode]) -> None:
-        """Several are of one step that broadcasts."""
-        if len(step_nodes) == 1 or not self._apply_side_by_side(step_nodes):
-            for step_node in step_nodes:
-                self._apply(step_node)
+    def transform_all(self, step_nodes: Sequence[StepNode]) -> None:
+        """Run one node, or several nodes of one vectorized step."""
+        if len(step_nodes) == 1 or not self._transform_block(step_nodes):
+            for node in step_nodes:
+                self._apply(node)
 
-    def _apply_side_by_side(self, step_nodes: Sequence[StepNode]) -> bool:
-        """False, with nothing done, if there is a bad value: that is told of column by column."""
-        step, band = step_nodes[0].step, self.band(step_node.inputs[0] for step_node in step_nodes)
+    def _transform_block(self, step_nodes: Sequence[StepNode]) -> bool:
+        """Returns False, with nothing done, if there is a bad value: those are reported column by column."""
+        step, block = step_nodes[0].step, self.block(node.inputs[0] for node in step_nodes)
         assert isinstance(step, ColumnStep)
-        params = (
-            StackedParams([step_node.fit_task.params for step_node in step_nodes])
-            if step.params_type
-            else None
-        )
-        results = [np.asarray(each) for each in step.transform(params, band)]
-        if band.invalid or any(np.isinf(each).any() for each in results):
+        params = StackedParams([node.fit_task.params for node in step_nodes]) if step.params_type else None
+        results = [np.asarray(each) for each in step.transform(params, block)]
+        if block.invalid or any(np.isinf(each).any() for each in results):
             return False
         for place, (first, matrix) in enumerate(zip(step_nodes[0].made, results, strict=True)):
             rows = (
                 map(FloatData, matrix)
                 if first.kind == "number"
-                else (self.finite(row, first.kind, band) for row in matrix)
+                else (self.finite(row, first.kind, block) for row in matrix)
             )
-            self.values.update(
-                zip([step_node.made[place].slot for step_node in step_nodes], rows, strict=True)
-            )
-        for event, counts in band.counts.items():
-            for step_node, count in zip(step_nodes, counts.tolist(), strict=True):
+            self.values.update(zip([node.made[place].slot for node in step_nodes], rows, strict=True))
+        for event, counts in block.counts.items():
+            for node, count in zip(step_nodes, counts.tolist(), strict=True):
                 if count:
-                    self.tally.counts[step_node.number, event] = count
+                    self.tally.counts[node.number, event] = count
         return True
 
-    def _apply(self, step_node: StepNode) -> None:
+    def _apply(self, node: StepNode) -> None:
         step, fit_task, batch = (
-            step_node.step,
-            step_node.fit_task,
-            self.batch(step_node.inputs, step_node.fit_task, step_node),
+            node.step,
+            node.fit_task,
+            self.batch(node.inputs, node.fit_task, node),
         )
         assert isinstance(step, ColumnStep)
         if self.training:
             results = step.transform_train(fit_task.params, batch, fit_task.context.scratch)
         else:
             results = step.transform(fit_task.params, batch)
-            if batch.on_target and step.traits.target_train_only and step_node.chain:
+            if batch.on_target and step.traits.target_train_only and node.chain:
                 results = [
-                    batch.numbers() if step_node.chain[0].kind == "number" else batch.column,
+                    batch.numbers() if node.chain[0].kind == "number" else batch.column,
                     *results[1:],
                 ]
                 batch.counts.clear()
-        for column, values in zip(step_node.made, results, strict=True):
+        for column, values in zip(node.made, results, strict=True):
             self.values[column.slot] = self.finite(values, column.kind, batch)
-        self.account(step_node, batch, step_node.sources)
+        self.record(node, batch, node.sources)
 
 
 Stage = list[ParseNode] | list[StepNode]
 
 
 def stages(nodes: Sequence[Node]) -> Iterator[Stage]:
-    """The same work in an order that is as good. No node of a stage needs another of it."""
-    reads: list[ParseNode] = []  # Of numbers. They go before the uses that they stood among.
+    """Group nodes into stages that can run as one block. No node of a stage needs another of it."""
+    reads: list[ParseNode] = []  # Of numbers. They go before the step nodes that they stood among.
     step_nodes: list[StepNode] = []
     filled: set[int] = set()
     for node in nodes:
-        may_share = node.read_as == "number" if isinstance(node, ParseNode) else _broadcasts(node)
+        may_share = node.read_as == "number" if isinstance(node, ParseNode) else _is_vectorized(node)
         if not may_share or (
             step_nodes and not (_goes_with(node, step_nodes[0]) and filled.isdisjoint(node.needs))
         ):
@@ -272,28 +266,28 @@ def stages(nodes: Sequence[Node]) -> Iterator[Stage]:
     yield from filter(None, [reads, step_nodes])
 
 
-def _broadcasts(step_node: StepNode) -> bool:
-    step = step_node.step
-    if not (step.traits.vectorized and step_node.by is None):
+def _is_vectorized(node: StepNode) -> bool:
+    step = node.step
+    if not (step.traits.vectorized and node.by is None):
         return False
-    column = step_node.context.column
+    column = node.context.column
     return column.role != "target" and step.read_as(column) == "number"
 
 
 def _goes_with(node: Node, first: StepNode) -> bool:
-    """Whether it is a use of the same step, or reads a column for one."""
+    """Whether it is a node of the same step, or reads a column for one."""
     if isinstance(node, ParseNode):
         return node.step == first.step.name
     return node.step is first.step or node.step == first.step
 
 
 class Program:
-    """The nodes that lead to some slots. Each column is let go after its last use."""
+    """The nodes that lead to some slots. Each column is freed after its last use."""
 
     def __init__(
         self, graph: Graph, wanted: Iterable[Slot], ready: Collection[Slot] = (), kept: Collection[Slot] = ()
     ) -> None:
-        """`ready` slots are stored already. `kept` ones are held on to if they are made, but not sought."""
+        """`ready` slots are stored already. `kept` ones are not freed, if they happen to be made."""
         self.wanted = list(wanted)
         self.nodes, self.starts = graph.upstream(self.wanted, ready)
         self.fills = [slot for node in self.nodes for slot in node.fills]
@@ -312,9 +306,9 @@ class Program:
                 for start in range(0, len(stage), width):
                     nodes: Any = stage[start : start + width]
                     if isinstance(nodes[0], ParseNode):
-                        run.read_all(nodes, self._inputs)
+                        run.parse_all(nodes, self._inputs)
                     else:
-                        run.apply_all(nodes)
+                        run.transform_all(nodes)
                     for node in nodes:
                         for slot in self._done_with.get(node, ()):
                             del run.values[slot]

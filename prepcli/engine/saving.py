@@ -1,31 +1,30 @@
-"""From a plan that has learned to the records of a state, and back."""
+"""Converts a fitted plan to the records of a state, and back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
 import msgspec
 
-from prepcli.data.batch import Context
 from prepcli.data.errors import PrepcliError, StateError
 from prepcli.data.messages import listed, quoted
-from prepcli.data.schema import Column, ColumnSchema
-from prepcli.data.settings import Layout
+from prepcli.data.schema import ColumnSchema
 from prepcli.data.values.dates import check_format, check_zone
 from prepcli.data.values.read_as import named_type
-from prepcli.engine.graph import FitTask, Graph, StepNode
-from prepcli.engine.paths import found_from, seen_from
+from prepcli.engine.builder import Placement, PlanBuilder
+from prepcli.engine.graph import FitTask, StepNode
 from prepcli.engine.plan import Plan
 from prepcli.engine.side_tables import SideTables
+from prepcli.recipe.paths import found_from, seen_from
 from prepcli.recipe.state import NOTHING, SavedState, SavedStep
 from prepcli.recipe.state_file import damaged
-from prepcli.steps.base import Step, TableStep
+from prepcli.steps.base import Step
 from prepcli.steps.registry import is_step, package_of, step_type
 
 
 def saved_steps(plan: Plan, folder: str = ".") -> list[SavedStep]:
-    """For a state that will lie in `folder`."""
-    steps = {id(node.step): node.step for node in plan.step_nodes}  # One may have thousands of uses.
+    """The records of a plan's steps, with paths relative to the state's `folder`."""
+    steps = {id(node.step): node.step for node in plan.step_nodes}  # One may have thousands of nodes.
     written = {key: _options(seen_from(folder, step)) for key, step in steps.items()}
     return [_saved(node, written[id(node.step)]) for node in plan.step_nodes]
 
@@ -42,77 +41,52 @@ def restore(state: SavedState, name: str, folder: str = ".", opened: dict[Any, A
                 f"{quoted(record.package)}",
                 hint="install that package beside prepcli",
             )
-    teacher = _Saved()
     try:
-        _check_meanings(state.inputs.values())
-        plan = Plan(state.inputs, state.roles, teacher, "its inputs")
-        plan.task, plan.tables = state.task, _SavedTables(state.read, teacher, opened)
-        last = None
-        for teacher.record in state.steps:
-            record = teacher.record
-            if not is_step(record.step):
-                raise ValueError(f"there is no step {quoted(record.step)}")
-            if absent := [
-                column for column in record.columns + record.using if column not in plan.names.columns
-            ]:
-                raise ValueError(f"{record.step} takes {quoted(absent[0])}, which nothing makes")
-            if last != (written := (record.step, msgspec.json.encode(record.options))):
-                step = found_from(folder, msgspec.convert(record.options, step_type(record.step))).variant()
-                last = written
-            if step.traits.own_columns not in (None, record.columns) or not (
-                step.traits.multivariate or len(record.columns) == 1
-            ):
-                raise ValueError(f"{record.step} has the wrong columns")
-            columns = [plan.names.columns[name] for name in record.columns]
-            using = [plan.names.columns[name] for name in record.using]
-            plan.add(step, columns, record.section, record.alias, using=using)
-        plan.end_prepare()
-        if [(column.name, column.kind) for column in plan.names.every()] != list(state.outputs.items()):
-            raise ValueError("its steps do not make its outputs")
+        return _rebuilt(state, folder, SideTables(state.read, opened))
     except (ValueError, msgspec.MsgspecError, PrepcliError) as error:
         raise damaged(name, getattr(error, "message", error)) from None
+
+
+def _rebuilt(state: SavedState, folder: str, tables: SideTables) -> Plan:
+    _check_schemas(state.inputs.values())
+    builder, last = PlanBuilder(state.inputs, state.roles, tables, "its inputs", state.task), None
+    known = builder.names.columns
+    for record in state.steps:
+        if not is_step(record.step):
+            raise ValueError(f"there is no step {quoted(record.step)}")
+        if absent := [name for name in record.columns + record.using if name not in known]:
+            raise ValueError(f"{record.step} takes {quoted(absent[0])}, which nothing makes")
+        if last != (written := (record.step, msgspec.json.encode(record.options))):
+            step = found_from(folder, msgspec.convert(record.options, step_type(record.step))).variant()
+            last = written
+        if step.traits.own_columns not in (None, record.columns) or not (
+            step.traits.multivariate or len(record.columns) == 1
+        ):
+            raise ValueError(f"{record.step} has the wrong columns")
+        _check_schemas(record.table.values())
+        using = [known[name] for name in record.using]
+        placement = Placement(record.section, record.alias, None, using, record.table)
+        for request in builder.add(step, [known[name] for name in record.columns], placement):
+            if isinstance(request, FitTask):
+                _restore_params(request, record)
+    plan = builder.build()
+    if [(column.name, column.kind) for column in plan.outputs] != list(state.outputs.items()):
+        raise ValueError("its steps do not make its outputs")
     return plan
 
 
-class _Saved:
-    """A teacher that has the answers."""
-
-    record: SavedStep
-
-    def start(self, plan: Plan, fit_task: FitTask) -> None:
-        if (params_type := fit_task.step.params_type) is not None:
-            try:
-                fit_task.params = _decoder(params_type).decode(self.record.params)
-                fit_task.step.check(fit_task.context, fit_task.params)
-            except (ValueError, msgspec.MsgspecError) as error:
-                raise ValueError(
-                    f"what {self.record.step} learned of {listed(map(quoted, self.record.columns))}: {error}"
-                ) from None
-        fit_task.names, fit_task.done = self.record.makes, True
-
-    def finish(self, plan: Plan) -> None:
-        pass
-
-    def change_rows(self, plan: Plan, step_nodes: Sequence[StepNode]) -> None:
-        pass
+def _restore_params(task: FitTask, record: SavedStep) -> None:
+    if (params_type := task.step.params_type) is not None:
+        try:
+            task.params = _decoder(params_type).decode(record.params)
+            task.step.check(task.context, task.params)
+        except (ValueError, msgspec.MsgspecError) as error:
+            columns = listed(map(quoted, record.columns))
+            raise ValueError(f"what {record.step} learned of {columns}: {error}") from None
+    task.names, task.done = record.makes, True
 
 
-class _SavedTables(SideTables):
-    def __init__(self, options: Layout, teacher: _Saved, opened: dict[Any, Any] | None) -> None:
-        super().__init__(options, opened)
-        self._teacher = teacher
-
-    def schemas(
-        self, step: TableStep, context: Context, graph: Graph, inputs: Sequence[Column]
-    ) -> dict[str, ColumnSchema]:
-        saved = self._teacher.record.table
-        _check_meanings(saved.values())
-        if {column.name for column in step.side_columns(context, list(saved))} != saved.keys():
-            raise ValueError(f"{step.name} has the types of other columns than it reads")
-        return saved
-
-
-def _check_meanings(schemas: Iterable[ColumnSchema]) -> None:
+def _check_schemas(schemas: Iterable[ColumnSchema]) -> None:
     for schema in schemas:
         for value, check in (
             (schema.stored, named_type),
@@ -149,7 +123,7 @@ def _check_finite(fit_task: FitTask, params: msgspec.Raw) -> None:
     except msgspec.ValidationError:
         finite = False
     if not finite:
-        raise fit_task.context.error("the values are too large to learn from", "take their log first")
+        raise fit_task.context.error("the values are too large to fit on", "take their log first")
 
 
 def _options(step: Step) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Reads the tables that steps look values up in. Steps open no files, so they are handed the columns."""
+"""Reads the tables that steps look values up in. Steps open no files, so they are given the columns."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -30,51 +30,16 @@ from prepcli.data.values.type_inference import (
     with_offsets,
 )
 from prepcli.engine.graph import Graph, Node, StepNode
-from prepcli.engine.names import Names
-from prepcli.engine.paths import stem_of
+from prepcli.engine.names import Declared
 from prepcli.io.formats import open_table
 from prepcli.io.inputs import FileSnapshot
 from prepcli.io.source import Source
-from prepcli.recipe.model import Recipe, Selector, select_columns
+from prepcli.recipe.model import Recipe
+from prepcli.recipe.paths import stem_of
 from prepcli.steps.base import TableStep
 
 
-class Declared:
-    """What `read` says of each column. Choices by type match nothing until there are types."""
-
-    def __init__(self, recipe: Recipe, kinds: Mapping[str, ColumnType], table: str) -> None:
-        options = recipe.read
-        columns = [
-            Column(name, ColumnSchema(kind), slot, (slot,)) for slot, (name, kind) in enumerate(kinds.items())
-        ]
-        self._scope = Names(columns, table, lambda: None)
-        self.mistakes: list[RecipeError] = []
-        self.kinds: dict[str, ColumnType] = {}
-        for choice, kind in (options.types or {}).items():
-            self.kinds |= dict.fromkeys(self._chosen(choice, recipe.at("read.types")), kind)
-        missing: dict[str, tuple[str, ...]] = {}
-        lists = {"$all": options.missing} if isinstance(options.missing, list) else options.missing or {}
-        for choice, markers in lists.items():
-            for name in self._chosen(choice, recipe.at("read.missing")):
-                missing[name] = (*missing.get(name, ()), *(marker.strip() for marker in markers))
-        shared = ColumnSchema(
-            "text",
-            dates=options.dates,
-            years_from=options.years_from,
-            timezone=options.timezone,
-            naive_times=options.naive_times,
-        )
-        self.schemas = {
-            name: replace(shared, missing=missing[name]) if name in missing else shared for name in kinds
-        }
-
-    def _chosen(self, choice: str, at: str) -> list[str]:
-        columns, _, mistakes = select_columns(Selector((choice,), at), self._scope)
-        self.mistakes += mistakes
-        return [column.name for column in columns]
-
-
-class _SideCells(NamedTuple):
+class _SideColumns(NamedTuple):
     """Some columns of a file, as they came."""
 
     file: str
@@ -96,9 +61,21 @@ class SideTables:
         self._opened = {} if opened is None else opened
 
     def schemas(
-        self, step: TableStep, context: Context, graph: Graph, inputs: Sequence[Column]
-    ) -> dict[str, ColumnSchema]:
-        """Judges the columns that a step wants. One that is matched with the data's is read like that one."""
+        self,
+        step: TableStep,
+        context: Context,
+        graph: Graph,
+        inputs: Sequence[Column],
+        saved: Mapping[str, ColumnSchema] | None,
+    ) -> Mapping[str, ColumnSchema]:
+        """The schemas of the columns that a step wants: those `saved` in a state, or else inferred ones.
+
+        A column that is compared with one of the data is read like that one.
+        """
+        if saved is not None:
+            if {column.name for column in step.side_columns(context, list(saved))} != saved.keys():
+                raise ValueError(f"{step.name} has the types of other columns than it reads")
+            return saved
         try:
             source = self._source(step.file, step.layout)
         except UsageError as error:
@@ -111,13 +88,14 @@ class SideTables:
         cells, schemas = self._cells(step.file, step.layout, wanted), {}
         likes = {column.name: column.like for column in wanted if column.like}
         marks = self._infer_marks(cells, likes)
-        evidence = self._once(
-            ("evidence", step.file, repr(step.layout), *marks.items()), partial(self._weigh, cells, marks)
+        type_counts = self._once(
+            ("evidence", step.file, repr(step.layout), *marks.items()),
+            partial(self._count_types, cells, marks),
         )
         declared = self._declared(
-            {n: infer_schema(found, ColumnSchema("text"), None).type for n, found in evidence.items()}
+            {n: infer_schema(found, ColumnSchema("text"), None).type for n, found in type_counts.items()}
         )
-        for name, found in evidence.items():
+        for name, found in type_counts.items():
             like = likes.get(name)
             schema = infer_schema(
                 found, declared.schemas[name], like.kind if like else declared.kinds.get(name)
@@ -128,14 +106,14 @@ class SideTables:
             schema = with_offsets(schema, zones or found.offsets)
             schema = replace(schema, same_offset=schema.same_offset and not zones)
             if schema.type == "number":
-                mark, saved = marks[name]
+                mark, decimal = marks[name]
                 if mark == "undecided":
                     _read(cells, SideColumn(name, "cells"), schema, mark)
-                schema = replace(schema, decimal=saved, separator=saved and cells.marks.separator)
+                schema = replace(schema, decimal=decimal, separator=decimal and cells.marks.separator)
             schemas[name] = schema
         return schemas
 
-    def hand_over(self, step: TableStep, context: Context, file: str | None = None) -> None:
+    def load(self, step: TableStep, context: Context, file: str | None = None) -> None:
         """Reads the table, or `file` in its place, and leaves the step's index of it in the context."""
         file, wanted = file or step.file, step.side_columns(context, list(context.table))
         cells = self._cells(file, step.layout, wanted)
@@ -152,13 +130,13 @@ class SideTables:
         context.notes[:] = cells.notes
         self.notes += [note for note in cells.notes if note not in self.notes]
 
-    def hand_over_all(self, nodes: Iterable[Node]) -> None:
+    def load_all(self, nodes: Iterable[Node]) -> None:
         """A plan from a state reads its tables only now, so one that is explained or inverted needs none."""
         for node in nodes:
             if isinstance(node, StepNode) and isinstance(node.step, TableStep):
                 stem = stem_of(node.step.file)
                 try:
-                    self.hand_over(node.step, node.context, self._elsewhere.get(stem))
+                    self.load(node.step, node.context, self._elsewhere.get(stem))
                 except UsageError as error:
                     hint = (
                         error.hint if stem in self._elsewhere else f"say where it is now: --table {stem}=FILE"
@@ -188,15 +166,15 @@ class SideTables:
             self._once(("snapshot", file), partial(FileSnapshot, file, source.name)).check()
         return source
 
-    def _cells(self, file: str, layout: Layout | None, wanted: Sequence[SideColumn]) -> _SideCells:
+    def _cells(self, file: str, layout: Layout | None, wanted: Sequence[SideColumn]) -> _SideColumns:
         names = tuple(dict.fromkeys(column.name for column in wanted))
         with _own_options():
-            cells: _SideCells = self._once(
+            cells: _SideColumns = self._once(
                 ("cells", file, repr(layout), names), partial(self._load, file, layout, names)
             )
         return cells
 
-    def _load(self, file: str, layout: Layout | None, names: Sequence[str]) -> _SideCells:
+    def _load(self, file: str, layout: Layout | None, names: Sequence[str]) -> _SideColumns:
         source = self._source(file, layout)
         del self._opened["source", file, repr(layout)]  # It can be read only once.
         theirs = match_names(names, source.columns)
@@ -220,9 +198,9 @@ class SideTables:
                 )
         columns = {n: pl.concat([each[theirs[n]] for each in taken], rechunk=True).alias("") for n in names}
         lines = pl.concat(line_numbers)
-        return _SideCells(source.name, not source.typed, columns, marks, theirs, lines, source.notes)
+        return _SideColumns(source.name, not source.typed, columns, marks, theirs, lines, source.notes)
 
-    def _infer_marks(self, cells: _SideCells, likes: Mapping[str, Column]) -> dict[str, Inferred]:
+    def _infer_marks(self, cells: _SideColumns, likes: Mapping[str, Column]) -> dict[str, Inferred]:
         """The recipe's `decimal` is that of the data, so here it decides only what the table leaves open."""
         kinds = self._declared(dict.fromkeys(cells.columns, "other")).kinds
         kinds |= {name: like.kind for name, like in likes.items()}
@@ -243,7 +221,7 @@ class SideTables:
         read = self._options if isinstance(self._options, ReadOptions) else ReadOptions()
         return Declared(Recipe("the recipe", read=read), kinds, "the side table")
 
-    def _weigh(self, cells: _SideCells, marks: Mapping[str, Inferred]) -> dict[str, TypeCounts]:
+    def _count_types(self, cells: _SideColumns, marks: Mapping[str, Inferred]) -> dict[str, TypeCounts]:
         declared = self._declared(dict.fromkeys(cells.columns, "other")).schemas
         return {
             name: count_text_types(column, declared[name], marks[name].mark)[0]
@@ -269,8 +247,8 @@ def _own_options() -> Iterator[None]:
         raise
 
 
-def _read(cells: _SideCells, column: SideColumn, schema: ColumnSchema, mark: Mark) -> pl.Series:
-    """A bad cell always stops the run: it belongs to no row of the data that could be set aside."""
+def _read(cells: _SideColumns, column: SideColumn, schema: ColumnSchema, mark: Mark) -> pl.Series:
+    """A bad value always stops the run: it belongs to no row of the data that could be set aside."""
     raw = cells.columns[column.name]
 
     def error(rows: Mask, reason: str, hint: str | None) -> DataError:

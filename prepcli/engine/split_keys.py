@@ -25,32 +25,32 @@ from prepcli.split.keys import Units, stable_hash
 from prepcli.stats.counts import row_hashes
 
 SPLITS = ("train", "validation", "test")
-_SIEVE_COLUMNS = 5
+_FIRST_PASS_COLUMNS = 5
 _SAMPLED_PARTITIONS, _SAMPLED_ROWS = 4, 1000  # The rows are per partition.
 
 
-class _Maker(NamedTuple):
+class _KeySpec(NamedTuple):
     name: str  # Of its first column.
     slots: list[Slot]
     make: Callable[[list[ColumnData]], NDArray[Any]]
-    needed_by: str | None  # Given if no cell may be a gap.
+    needed_by: str | None  # Given if no value may be missing.
 
 
 class KeyGatherer:
     def __init__(self, plan: Plan, table: Fitter, workspace: Workspace, rejecting: bool) -> None:
         self._plan, self._table, self._workspace, self._rejecting = plan, table, workspace, rejecting
-        self._makers: dict[str, _Maker] = {}
+        self._specs: dict[str, _KeySpec] = {}
         self.possible_rows = 0.0  # For `Keys`; `gather` sets it.
 
     def gather(
         self,
         methods: Collection[SplitMethod | None],
         classes: Categories | None,
-        part_column: Column | None,
+        split_column: Column | None,
         duplicates: str | None,
     ) -> dict[str, NDArray[Any]]:
         """One array for each key, over all the rows that are left."""
-        plan, compared, sieve = self._plan, [], []
+        plan, compared, first_pass = self._plan, [], []
         found: dict[str, NDArray[Any]] = {}
         if "stratified" in methods or (classes is not None and "group" in methods):
             self._want_target(classes)
@@ -58,18 +58,18 @@ class KeyGatherer:
             self._want("units", plan.role("group"), "key", row_hashes)
         elif duplicates != "free" and ("random" in methods or "stratified" in methods):
             roles = {column.slot for column in (*plan.role("id"), *filter(None, [plan.target]))}
-            compared = [column for column in plan.names.every() if column.slot not in roles]
-            # Rows that differ in a few measurements are no copies, and most tables have no other rows.
-            sieve = [c for c in compared if (c.schema.stored or "").startswith(("float", "time"))][
-                :_SIEVE_COLUMNS
+            compared = [column for column in plan.outputs if column.slot not in roles]
+            # Rows that differ in a few measurements are not duplicates, and most tables have no other rows.
+            first_pass = [c for c in compared if (c.schema.stored or "").startswith(("float", "time"))][
+                :_FIRST_PASS_COLUMNS
             ]
-            if not (sieve or duplicates) and plan.target and classes is None:
+            if not (first_pass or duplicates) and plan.target and classes is None:
                 # If no target repeats, every set of duplicates has several, and is split freely.
                 self._want_target(classes)
                 found = self._scan()
                 compared = compared if _count_repeats(found["numbers"]) else []
             if compared:
-                self._want("units", sieve or compared, "key", row_hashes)
+                self._want("units", first_pass or compared, "key", row_hashes)
         if "time" in methods:
             read_as: ReadAs = "number" if plan.role("time")[0].kind == "number" else "date"
             self._want("times", plan.role("time"), read_as, _times, "a split by time")
@@ -77,15 +77,15 @@ class KeyGatherer:
             self._want(
                 "hashes", plan.role("group") or plan.role("id"), "level", _stable_hashes, "a split by hash"
             )
-        if "column" in methods and part_column:
-            self._want("parts", [part_column], "text", _part_codes, "a split by column")
+        if "column" in methods and split_column:
+            self._want("assignment", [split_column], "text", _split_codes, "a split by column")
         found |= self._scan()
         if not compared:
             return found
         if not (repeats := _count_repeats(found["units"])):
             del found["units"]
             return found
-        if 0 < len(sieve) < len(compared):
+        if 0 < len(first_pass) < len(compared):
             self._rehash(found["units"], compared)
         if 8 * repeats > len(self._table):  # It matters only where most rows of a split are duplicates.
             self.possible_rows = self._count_possible_rows(compared)
@@ -108,21 +108,21 @@ class KeyGatherer:
         make: Callable[..., NDArray[Any]],
         why: str | None = None,
     ) -> None:
-        self._makers[key] = _Maker(
+        self._specs[key] = _KeySpec(
             columns[0].name, [self._plan.graph.view(c, read_as) for c in columns], make, why
         )
 
     def _scan(self) -> dict[str, NDArray[Any]]:
         found: dict[str, NDArray[Any]] = {}
-        slots, start = [slot for maker in self._makers.values() for slot in maker.slots], 0
-        look = partial(_make_keys, self._makers, self._rejecting)
-        for size, keys in self._table.scan(self._plan, slots, look, last=True) if slots else []:
+        slots, start = [slot for spec in self._specs.values() for slot in spec.slots], 0
+        look = partial(_make_keys, self._specs, self._rejecting)
+        for size, keys in self._table.scan(slots, look, last=True) if slots else []:
             for name, values in keys.items():
                 if name not in found:
                     found[name] = np.empty(len(self._table), values.dtype)
                 found[name][start : start + size] = values
             start += size
-        self._makers = {}
+        self._specs = {}
         return found
 
     def _keys_of(self, columns: Sequence[Column]) -> Program:
@@ -171,29 +171,29 @@ def _hash_rows(program: Program, partition: Partition) -> NDArray[np.uint64]:
     return row_hashes([values[slot] for slot in program.wanted])
 
 
-def _make_keys(makers: dict[str, _Maker], rejecting: bool, run: Run) -> tuple[int, dict[str, NDArray[Any]]]:
+def _make_keys(specs: dict[str, _KeySpec], rejecting: bool, run: Run) -> tuple[int, dict[str, NDArray[Any]]]:
     keys = {}
-    for key, maker in makers.items():
-        columns = [run.values[slot] for slot in maker.slots]
-        keys[key] = maker.make(columns)
-        if maker.needed_by is None:
+    for key, spec in specs.items():
+        columns = [run.values[slot] for slot in spec.slots]
+        keys[key] = spec.make(columns)
+        if spec.needed_by is None:
             continue
-        if key == "parts":
+        if key == "assignment":
             wrong, reason = keys[key] >= len(SPLITS), "is not train, validation or test"
         else:
             wrong = np.logical_or.reduce([column.null_mask() for column in columns])
-            reason = f"is empty, and {maker.needed_by} needs it"
-        # Blanking would not place the row, so only --rejects can go on.
-        run.faults[:] = [
+            reason = f"is empty, and {spec.needed_by} needs it"
+        # Setting it to missing would not place the row, so only --rejects can go on.
+        run.bad_values[:] = [
             f._replace(ambiguity=f.ambiguity or (not rejecting and bool((f.rows & wrong).any())))
-            for f in run.faults
+            for f in run.bad_values
         ]
-        for fault in run.faults:
-            wrong = wrong & ~fault.rows
+        for bad in run.bad_values:
+            wrong = wrong & ~bad.rows
         if wrong.any():
             hint = "fill it in, put `drop_missing` on this column in `prepare`, or use --rejects FILE"
-            run.faults.append(
-                BadValue(wrong, columns[0].series(), maker.name, None, reason, hint, ambiguity=not rejecting)
+            run.bad_values.append(
+                BadValue(wrong, columns[0].series(), spec.name, None, reason, hint, ambiguity=not rejecting)
             )
     return len(run.rows), keys
 
@@ -213,5 +213,5 @@ def _stable_hashes(columns: list[ColumnData]) -> NDArray[Any]:
     return stable_hash(joined.to_series())
 
 
-def _part_codes(columns: list[ColumnData]) -> NDArray[Any]:
+def _split_codes(columns: list[ColumnData]) -> NDArray[Any]:
     return Categories(SPLITS).exact_codes(columns[0].series().str.to_lowercase()).astype(np.uint8)

@@ -1,4 +1,4 @@
-"""Before the split: runs `prepare` as far as the rows' fate needs, and shares the rows out."""
+"""Runs `prepare` as far as it decides which rows stay, and assigns each row to a split or a fold."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -18,23 +18,25 @@ from prepcli.data.schema import Slot
 from prepcli.data.settings import SplitMethod, Task
 from prepcli.data.values.dates import microseconds
 from prepcli.engine.bad_values import BadValueLog
+from prepcli.engine.budget import SPLIT_BYTES_PER_ROW
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.loading import Loaded, schemas_before_split
 from prepcli.engine.partitions import cut
-from prepcli.engine.plan import Plan
-from prepcli.engine.planner import Planner
 from prepcli.engine.run import Run, Tally
 from prepcli.engine.split_keys import SPLITS, KeyGatherer
 from prepcli.engine.workspace import Workspace
 from prepcli.recipe.model import Recipe
 from prepcli.split.keys import Keys, picked, placed
-from prepcli.split.methods import LEFT_OUT, TRAIN, VALIDATION, folds, shuffled_time_folds, split
+from prepcli.split.methods import LEFT_OUT, TRAIN, VALIDATION, folds, shuffled_time_folds
+from prepcli.split.methods import split as split_rows
 from prepcli.stats.counts import value_order
+
+Assignment = NDArray[np.uint8]  # TRAIN, VALIDATION, TEST or LEFT_OUT, for every row that was read.
 
 
 @dataclass
 class Split:
-    parts: NDArray[np.uint8]  # For every row that was read.
+    assignment: Assignment
     splittable: Mask  # The rows that `keys` has.
     keys: Keys  # For folds.
     fold_method: SplitMethod
@@ -53,18 +55,18 @@ class Splitter:
         self._recipe, self._rows, self._bad_value_log = recipe, loaded.rows, bad_value_log
         self._workspace = workspace
         partitions = cut(loaded.blocks, None, workspace.partition_rows(len(loaded.schemas)))
-        self._table = Fitter(partitions, workspace, bad_value_log, before_split=True)
-        self._plan = Plan(schemas_before_split(loaded), recipe.roles, self._table, loaded.table)
-        self._planner = Planner(recipe, self._plan)
+        workspace.store.make_room(loaded.rows * SPLIT_BYTES_PER_ROW)
+        schemas = schemas_before_split(loaded)
+        self._table = Fitter(recipe, schemas, partitions, workspace, bad_value_log, before_split=True)
+        self._plan = self._table.prepare()
         self._left_out: dict[str, int] = {}
         self._notes: list[Note] = []
         self._classes: Categories | None = None
 
-    def divide(self, supplied: Sequence[str], needs_folds: bool) -> Split:
-        """The parts that are `supplied` as files of their own are not cut."""
+    def split(self, supplied: Sequence[str], needs_folds: bool) -> Split:
+        """No rows go to the splits that are `supplied` as files of their own."""
         recipe, options = self._recipe, self._recipe.split
-        self._planner.prepare()
-        task = self._settle_target()
+        task = self._drop_missing_targets()
         method = options.method if options else None
         fold_method = recipe.roles.default_method() if method in (None, "hash", "column") else method
         shares = [
@@ -77,19 +79,19 @@ class Splitter:
         size = len(self._table)
         keys = Keys(size, found.get("classes"), found.get("numbers"), found.get("units"), found.get("times"))
         keys = keys._replace(keep_duplicates=duplicates == "together", possible_rows=possible_rows)
-        parts = found.get("parts", np.full(size, TRAIN, np.uint8))
+        assignment = found.get("assignment", np.full(size, TRAIN, np.uint8))
         if method == "column":
-            self._check_given(parts, supplied)
+            self._check_given(assignment, supplied)
         elif method and options:
             used = Keys(size, units=found.pop("hashes")) if method == "hash" else keys
-            parts, notes = split(method, used, shares[0], shares[1], options.seed, self._gap())
+            assignment, notes = split_rows(method, used, shares[0], shares[1], options.seed, self._gap())
             self._notes += notes
-            self._leave_out("in the gap", int(np.count_nonzero(parts == LEFT_OUT)))
+            self._leave_out("in the gap", int(np.count_nonzero(assignment == LEFT_OUT)))
         splittable = np.zeros(self._rows, bool)
         for partition in self._table.partitions:
             splittable[partition.rows()] = True
         every = np.full(self._rows, LEFT_OUT, np.uint8)
-        every[splittable] = parts
+        every[splittable] = assignment
         self._table.close()
         binary = self._classes is not None and len(self._classes) <= 2
         return Split(
@@ -105,8 +107,8 @@ class Splitter:
             self._gap(),
         )
 
-    def _settle_target(self) -> Task | None:
-        """Drop the rows with no target, and see whether it holds classes."""
+    def _drop_missing_targets(self) -> Task | None:
+        """Drop the rows with no target, and return whether the target holds classes or numbers."""
         if (target := self._plan.target) is None:
             return None
         task, kind = self._recipe.task, target.kind
@@ -116,10 +118,8 @@ class Splitter:
             )
         as_number = task == "number" or (task is None and kind == "number")
         slot = self._plan.graph.view(target, "number" if as_number else "code")
-        kept, distinct = zip(
-            *self._table.scan(self._plan, [slot], partial(_look_at_target, slot)), strict=True
-        )
-        self._drop_rejects(kept)
+        kept, distinct = zip(*self._table.scan([slot], partial(_target_values, slot)), strict=True)
+        self._keep_rows_with_target(kept)
         values = (
             pl.concat(distinct).unique().to_frame("value").sort(value_order(kind), nulls_last=True)["value"]
         )
@@ -128,9 +128,9 @@ class Splitter:
         self._classes = Categories(values.cast(pl.Int64).cast(pl.String) if as_number else values)
         return "classes"
 
-    def _drop_rejects(self, kept: Sequence[NDArray[np.uint8]]) -> None:
+    def _keep_rows_with_target(self, kept: Sequence[NDArray[np.uint8]]) -> None:
         before, rejected = len(self._table), self._count_rejected()
-        self._table.narrow(kept)
+        self._table.keep_rows(kept)
         gone = before - len(self._table) - (rejected - self._count_rejected())
         assert self._plan.target is not None
         name = quoted(self._plan.target.name)
@@ -157,19 +157,19 @@ class Splitter:
     ) -> tuple[dict[str, NDArray[Any]], float]:
         table, rejecting = self._table, self._bad_value_log.policy.action == "reject"
         gatherer = KeyGatherer(self._plan, table, self._workspace, rejecting)
-        found = gatherer.gather(methods, self._classes, self._planner.part_column, duplicates)
+        found = gatherer.gather(methods, self._classes, table.planner.split_column, duplicates)
         if not rejecting or not len(bad := self._bad_value_log.rows()):
             return found, gatherer.possible_rows
         good = [~np.isin(partition.rows(), bad) for partition in table.partitions]
         table.drop_rejected()
         return {name: values[np.concatenate(good)] for name, values in found.items()}, gatherer.possible_rows
 
-    def _check_given(self, parts: NDArray[np.uint8], supplied: Sequence[str]) -> None:
-        held = [name for code, name in enumerate(SPLITS) if (parts == code).any()]
-        if "train" not in held:
+    def _check_given(self, assignment: NDArray[np.uint8], supplied: Sequence[str]) -> None:
+        present_splits = [name for code, name in enumerate(SPLITS) if (assignment == code).any()]
+        if "train" not in present_splits:
             raise DataError("the split's column puts no row in train")
-        if twice := [name for name in held if name in supplied]:
-            raise DataError(f"the split's column has {twice[0]} rows, and --{twice[0]} gives that part too")
+        if twice := [name for name in present_splits if name in supplied]:
+            raise DataError(f"the split's column has {twice[0]} rows, and --{twice[0]} gives that set too")
 
     def _gap(self) -> float:
         if not self._recipe.split or (gap := self._recipe.split.gap) is None:
@@ -187,7 +187,7 @@ class Splitter:
             self._left_out[why] = rows
 
 
-def _look_at_target(slot: Slot, run: Run) -> tuple[NDArray[np.uint8], pl.Series]:
+def _target_values(slot: Slot, run: Run) -> tuple[NDArray[np.uint8], pl.Series]:
     """Which rows have a target, and its values; three numbers are enough to rule out two classes."""
     target = run.values[slot]
     if target.dtype == pl.String:
@@ -200,55 +200,55 @@ def _look_at_target(slot: Slot, run: Run) -> tuple[NDArray[np.uint8], pl.Series]
 
 
 class CrossFitFolds(NamedTuple):
-    codes: NDArray[np.uint8]  # For every row that was read; only train's have a meaning.
+    codes: NDArray[np.uint8]  # For every row that was read; only train's are used.
     folds: Folds
 
 
-def outer_folds(division: Split, count: int, seed: int) -> list[NDArray[np.uint8]]:
-    """For `--folds`: the part of every row in each fold.
+def outer_folds(split: Split, count: int, seed: int) -> list[NDArray[np.uint8]]:
+    """For `--folds`: the assignment of the rows in each fold.
 
     Folds in time roll forward, and so need one block more.
     """
-    pool = (division.parts == TRAIN) | (division.parts == VALIDATION)
-    rolling = division.fold_method == "time"
-    codes = _codes(division, pool, count + rolling, seed)
+    pool = (split.assignment == TRAIN) | (split.assignment == VALIDATION)
+    rolling = split.fold_method == "time"
+    codes = _codes(split, pool, count + rolling, seed)
     every = []
     for fold in range(rolling, count + rolling):
-        parts = np.full(len(pool), LEFT_OUT, np.uint8)
-        parts[pool & ((codes < fold) if rolling else (codes != fold))] = TRAIN
-        parts[pool & (codes == fold)] = VALIDATION
-        if division.gap and (parts == VALIDATION).any():
-            _leave_gap(parts, division)
-        if not ((parts == TRAIN).any() and (parts == VALIDATION).any()):
+        assignment = np.full(len(pool), LEFT_OUT, np.uint8)
+        assignment[pool & ((codes < fold) if rolling else (codes != fold))] = TRAIN
+        assignment[pool & (codes == fold)] = VALIDATION
+        if split.gap and (assignment == VALIDATION).any():
+            _leave_gap(assignment, split)
+        if not ((assignment == TRAIN).any() and (assignment == VALIDATION).any()):
             raise DataError(
                 f"there are too few rows, groups or times for {count} folds", hint="ask for fewer"
             )
-        every.append(parts)
+        every.append(assignment)
     return every
 
 
 def inner_folds(
-    division: Split, train: Mask, wanted: Collection[CrossFit], seed: int
+    split: Split, train: Mask, wanted: Collection[CrossFit], seed: int
 ) -> dict[CrossFit, CrossFitFolds]:
-    """For each of the steps' `cross_folds`."""
-    crossings = {}
-    for asked in wanted:
-        count, times = asked.folds, division.keys.times
-        if division.fold_method == "time" and asked.forward:
-            crossings[asked] = _rolling(division, train, count, seed)
+    """The folds of train for each `CrossFit` that a step asks for."""
+    cross_fit = {}
+    for each in wanted:
+        count, times = each.folds, split.keys.times
+        if split.fold_method == "time" and each.forward:
+            cross_fit[each] = _rolling(split, train, count, seed)
             continue
-        if division.fold_method == "time":
+        if split.fold_method == "time":
             assert times is not None
-            codes = placed(shuffled_time_folds(picked(times, train[division.splittable]), count, seed), train)
+            codes = placed(shuffled_time_folds(picked(times, train[split.splittable]), count, seed), train)
         else:
-            codes = _codes(division, train, count, seed)
-        crossings[asked] = CrossFitFolds(codes.astype(np.uint8), Folds(~np.eye(count, dtype=bool)))
-    return crossings
+            codes = _codes(split, train, count, seed)
+        cross_fit[each] = CrossFitFolds(codes.astype(np.uint8), Folds(~np.eye(count, dtype=bool)))
+    return cross_fit
 
 
-def _rolling(division: Split, train: Mask, count: int, seed: int) -> CrossFitFolds:
-    codes = _codes(division, train, count, seed).astype(np.uint8)
-    # The first fold has no past. Its later half becomes one more fold, and each learns from the other.
+def _rolling(split: Split, train: Mask, count: int, seed: int) -> CrossFitFolds:
+    codes = _codes(split, train, count, seed).astype(np.uint8)
+    # The first fold has no past. Its later half becomes one more fold, and each is fitted on the other.
     first = np.flatnonzero(train & (codes == 0))
     codes[first[len(first) // 2 :]] = count
     sources = np.tri(count + 1, k=-1, dtype=bool)
@@ -256,13 +256,13 @@ def _rolling(division: Split, train: Mask, count: int, seed: int) -> CrossFitFol
     return CrossFitFolds(codes, Folds(sources))
 
 
-def _leave_gap(parts: NDArray[np.uint8], division: Split) -> None:
-    times, own = division.keys.times, parts[division.splittable]
+def _leave_gap(assignment: NDArray[np.uint8], split: Split) -> None:
+    times, own = split.keys.times, assignment[split.splittable]
     assert times is not None
-    own[(own == TRAIN) & (times[own == VALIDATION].min() - times <= division.gap)] = LEFT_OUT
-    parts[division.splittable] = own
+    own[(own == TRAIN) & (times[own == VALIDATION].min() - times <= split.gap)] = LEFT_OUT
+    assignment[split.splittable] = own
 
 
-def _codes(division: Split, rows: Mask, count: int, seed: int) -> NDArray[np.unsignedinteger]:
-    found = folds(division.fold_method, division.keys.take(rows[division.splittable]), count, seed)
+def _codes(split: Split, rows: Mask, count: int, seed: int) -> NDArray[np.unsignedinteger]:
+    found = folds(split.fold_method, split.keys.take(rows[split.splittable]), count, seed)
     return placed(found, rows)

@@ -17,7 +17,7 @@ from prepcli.data.column_data import (
     ColumnLike,
 )
 from prepcli.data.schema import Slot
-from prepcli.engine.budget import give_back
+from prepcli.engine.budget import release_memory
 from prepcli.io.source import OrderedMap
 from prepcli.io.staging import signals_held
 from prepcli.io.streams import opened
@@ -119,11 +119,11 @@ class Stored:
 
 
 class Store:
-    """Any thread may `put`. Only the one that runs the passes may change what is stored."""
+    """Holds columns within a memory allowance. Any thread may `put`; only the main one may change them."""
 
     def __init__(self, folder: Callable[[], Path], allowance: int) -> None:
         self._folder, self._allowance = folder, allowance
-        self._held: dict[Stored, int] = {}
+        self._sizes: dict[Stored, int] = {}
         self._size = 0
         self._overflowed = False
         self._lock = Lock()
@@ -138,7 +138,7 @@ class Store:
         size = stored.size
         with self._lock:
             if self._allowance and self._size + size <= self._allowance:
-                self._held[stored], self._size = size, self._size + size
+                self._sizes[stored], self._size = size, self._size + size
                 return stored
             self._overflowed = True
         stored.spill(self._folder())
@@ -148,12 +148,12 @@ class Store:
         """Free some of the columns, or all."""
         dropped = stored.drop(list(stored.slots if slots is None else slots))
         with self._lock:
-            if stored in self._held:
-                freed = _bytes(dropped) if stored.slots else self._held[stored]
-                self._held[stored] -= freed
+            if stored in self._sizes:
+                freed = _bytes(dropped) if stored.slots else self._sizes[stored]
+                self._sizes[stored] -= freed
                 self._size -= freed
                 if not stored.slots:
-                    del self._held[stored]
+                    del self._sizes[stored]
 
     def make_room(self, size: int) -> None:
         """Between passes, set so many bytes of the allowance aside.
@@ -163,9 +163,9 @@ class Store:
         """
         if self._overflowed or self._size + size > self._allowance:
             self._allowance = self._size = 0
-            while self._held:
-                self._held.popitem()[0].spill(self._folder())
-            give_back()
+            while self._sizes:
+                self._sizes.popitem()[0].spill(self._folder())
+            release_memory()
 
 
 def _bytes(columns: Iterable[ColumnData]) -> int:
@@ -177,11 +177,13 @@ _VALUES_PER_ROW = 16  # What a row takes of the room, with the tables that reduc
 
 
 class Buckets:
+    """Groups rows by a hash, so that an aggregation over all of them needs only one bucket in memory."""
+
     def __init__(self, store: Store, rows: int, room: int) -> None:
         self._store = store
         self._count = max(-(-rows // max(room // _VALUES_PER_ROW, _FEWEST_ROWS)), 1)
 
-    def deal(self, rows: pl.DataFrame) -> Stored:
+    def scatter(self, rows: pl.DataFrame) -> Stored:
         """One partition's rows, with a slot for each bucket."""
         codes = (rows["bucket"].to_numpy() % np.uint64(self._count)).astype(np.min_scalar_type(self._count))
         order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes, minlength=self._count)
@@ -190,16 +192,18 @@ class Buckets:
         return self._store.put({bucket: packed.gather(part) for bucket, part in enumerate(parts)})
 
     def reduce(
-        self, work: Callable[[pl.DataFrame], Any], dealt: Sequence[Stored], run: OrderedMap
+        self, work: Callable[[pl.DataFrame], Any], buckets: Sequence[Stored], run: OrderedMap
     ) -> list[Any]:
-        found = list(run(partial(_reduce, work, list(dealt)), range(self._count)))
-        for stored in dealt:
+        found = list(run(partial(_reduce, work, list(buckets)), range(self._count)))
+        for stored in buckets:
             self._store.forget(stored)
         return found
 
 
-def _reduce(work: Callable[[pl.DataFrame], Any], dealt: Sequence[Stored], bucket: int) -> Any:
-    return work(pl.concat([stored.load([bucket])[bucket] for stored in dealt], rechunk=True).struct.unnest())
+def _reduce(work: Callable[[pl.DataFrame], Any], buckets: Sequence[Stored], bucket: int) -> Any:
+    return work(
+        pl.concat([stored.load([bucket])[bucket] for stored in buckets], rechunk=True).struct.unnest()
+    )
 
 
 _PREFIX = "prepcli-spill-"

@@ -1,4 +1,4 @@
-"""What a run did, as its summary and `--json` tell it."""
+"""What a run did, for its summary and `--json`."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -21,7 +21,7 @@ class Change(Struct):
     step: str
     columns: list[str]
     event: str
-    rows: dict[str, int]  # Per part.
+    rows: dict[str, int]  # Per split.
     number: int  # The step's place in the state's list, from 0.
 
 
@@ -31,22 +31,24 @@ class BadValues(Struct):
     count: int
 
 
-def new_gaps(plan: Plan, state: SavedState, tallies: Iterable[Tally]) -> dict[str, int]:
-    """Those of the inputs that had none in train, the target aside."""
-    gaps: Counter[int] = Counter()
+def new_missing(plan: Plan, state: SavedState, tallies: Iterable[Tally]) -> dict[str, int]:
+    """The number of missing values in each input that had none in train, the target aside."""
+    missing: Counter[int] = Counter()
     for tally in tallies:
-        gaps.update(tally.input_gaps())
+        missing.update(tally.missing_inputs())
     targets = plan.graph.upstream(column.slot for column in plan.role("target"))[1]
     return {
-        column.name: gaps[column.slot]
+        column.name: missing[column.slot]
         for column in plan.inputs
-        if gaps[column.slot] and column.name not in state.train.gaps and column.slot not in targets
+        if missing[column.slot] and column.name not in state.train.gaps and column.slot not in targets
     }
 
 
 class Summary(Struct, kw_only=True):
+    """What a run read, changed and wrote. Its fields are the keys of `--json`."""
+
     rows_read: int = 0
-    rows: dict[str, int] = field(default_factory=dict)  # Written, per part.
+    rows: dict[str, int] = field(default_factory=dict)  # Written, per split.
     left_out: dict[str, int] = field(default_factory=dict)  # The other rows, by cause.
     rows_made: dict[str, int] = field(default_factory=dict)  # By step. Read + made = written + left out.
     columns: list[str] = field(default_factory=list)
@@ -67,19 +69,21 @@ class Summary(Struct, kw_only=True):
         )
         self.warnings = list(dict.fromkeys([*self.warnings, *(note.text for note in notes if note.warning)]))
 
-    def describe_columns(self, plan: Plan, names: Iterable[str], gaps: Mapping[str, int]) -> None:
-        columns = [plan.names.columns[name] for name in names]
+    def describe_columns(self, plan: Plan, names: Iterable[str], missing: Mapping[str, int]) -> None:
+        columns = [plan.columns[name] for name in names]
         features = [column for column in columns if column.role is None]
         self.columns, self.features = [c.name for c in columns], [c.name for c in features]
         self.targets = [column.name for column in columns if column.role == "target"]
         self.text_features = [c.name for c in features if c.kind not in ("number", "flag") or c.schema.words]
-        self.gap_features = {name: gaps[name] for name in self.features if gaps.get(name)}
+        self.gap_features = {name: missing[name] for name in self.features if missing.get(name)}
 
     def describe_changes(self, plan: Plan, tallies: Mapping[str, Tally]) -> None:
         keys = sorted({key for tally in tallies.values() for key in tally.counts})
         for number, event in keys:
             node = plan.step_nodes[number]
-            rows = {part: count for part, tally in tallies.items() if (count := tally.counts[number, event])}
+            rows = {
+                split: count for split, tally in tallies.items() if (count := tally.counts[number, event])
+            }
             self.changes.append(
                 Change(node.step.name, [c.name for c in node.context.columns], event.value, rows, number)
             )
@@ -90,15 +94,13 @@ class Summary(Struct, kw_only=True):
                 self.rows_made[node.step.name] = self.rows_made.get(node.step.name, 0) + total
             elif event == Event.UNSEEN:
                 name = quoted(node.by.name if node.by else node.context.column.name)
-                text = (
-                    f"{node.step.name}: {counted(total, 'cell')} of {name} had a level that it has not seen"
-                )
+                values = counted(total, "value is a category", "values are categories")
+                text = f"{node.step.name} on {name}: {values} not seen in training"
                 self.note([Note(text, warning=True)])
 
-    def describe_applied(self, plan: Plan, state: SavedState, names: Iterable[str], written: Written) -> None:
-        self.describe_columns(plan, names, written.gaps)
-        self.describe_changes(plan, {"output": written.tally})
-        self.describe_new_gaps(plan, state, [written.tally])
+    def describe_applied(self, plan: Plan, state: SavedState, written: Written) -> None:
+        self.describe_columns(plan, self.columns, written.missing)
+        self.describe_new_missing(plan, state, [written.tally])
 
     def describe_undone(self, step_nodes: Iterable[StepNode], rows: int) -> None:
         self.changes += [
@@ -106,13 +108,13 @@ class Summary(Struct, kw_only=True):
             for u in step_nodes
         ]
 
-    def describe_new_gaps(self, plan: Plan, state: SavedState, tallies: Iterable[Tally]) -> None:
-        if new := [f"{quoted(name)} ({rows:,})" for name, rows in new_gaps(plan, state, tallies).items()]:
-            self.note([Note(f"there are gaps where train had none: {listed(new)}", warning=True)])
+    def describe_new_missing(self, plan: Plan, state: SavedState, tallies: Iterable[Tally]) -> None:
+        if new := [f"{quoted(name)} ({rows:,})" for name, rows in new_missing(plan, state, tallies).items()]:
+            self.note([Note(f"there are missing values where train had none: {listed(new)}", warning=True)])
 
     def describe_bad_values(self, bad_value_log: BadValueLog, rejects: str | None) -> None:
         self.bad_values = [BadValues(*key, count) for key, count in bad_value_log.counts().items()]
-        fate = "blanked" if rejects is None else f"with the row moved to {rejects}"
+        fate = "set to missing" if rejects is None else f"with the row moved to {rejects}"
         self.note(
             Note(
                 f"{counted(bad.count, 'bad value')} in {quoted(bad.column)}, {fate}: {bad.reason}",
@@ -120,3 +122,9 @@ class Summary(Struct, kw_only=True):
             )
             for bad in self.bad_values
         )
+
+
+class FitSummary(Summary, kw_only=True):
+    task: str | None = None
+    split: str = "none"  # The method.
+    folds: list[dict[str, int]] = field(default_factory=list)  # The rows of each fold's splits.

@@ -1,7 +1,7 @@
 """Statistics of a table, or of some of its rows, in the engine's own passes and bounded memory.
 
 survey = Survey.open(sources, workspace, recipe).train()
-found = survey.ask({name: Question(moments, [(name, "number")]) for name in names})
+found = survey.ask({name: Query(moments, [(name, "number")]) for name in names})
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -18,14 +18,13 @@ from prepcli.data.random import chunks, uniform
 from prepcli.data.schema import Column
 from prepcli.data.values.read_as import ReadAs
 from prepcli.engine.bad_values import BadValueLog, BadValueReport, Policy
-from prepcli.engine.budget import SPLIT_BYTES_PER_ROW
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.graph import FitTask
 from prepcli.engine.loading import Loaded, load, raise_mistakes, schemas_before_split, schemas_in_train
 from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
-from prepcli.engine.planner import Planner, infer_schemas
 from prepcli.engine.run import Program
+from prepcli.engine.schemas import infer_schemas
 from prepcli.engine.splitter import Split, Splitter
 from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Source
@@ -40,7 +39,7 @@ K = TypeVar("K")
 
 class Query(NamedTuple):
     fit: Callable[[Context], Fitting[Any]]
-    columns: Sequence[tuple[str, ReadAs]]  # What `Batch.columns` holds. A bad value is a gap there.
+    columns: Sequence[tuple[str, ReadAs]]  # What `Batch.columns` holds. A bad value is missing there.
     target: tuple[str, ReadAs] | None = None  # `Batch.target`.
     by: str | None = None  # `Batch.by`.
 
@@ -48,7 +47,7 @@ class Query(NamedTuple):
 class Survey:
     """Rows of a table that has been read once, with their columns as the recipe's `prepare` leaves them.
 
-    Row steps act only through `division`, so a survey of the whole table has every row that was read.
+    Row steps act only through `split`, so a survey of the whole table has every row that was read.
     """
 
     def __init__(
@@ -56,19 +55,17 @@ class Survey:
     ) -> None:
         """`loaded` may be that of a `Dataset`. `chosen` has an entry for every row that was read."""
         self.recipe, self.loaded, self.workspace = recipe, loaded, workspace
-        self.bad_value_log: BadValueLog = _Counting()  # The bad and doubtful values that questions have met.
+        self.bad_value_log: BadValueLog = _Counting()  # The bad and ambiguous values that queries have met.
         partitions = cut(loaded.blocks, chosen, workspace.partition_rows(len(loaded.schemas)))
-        seed = recipe.split.seed if recipe.split else 0
-        self._fitter = Fitter(partitions, workspace, self.bad_value_log, seed)
         schemas = (
             schemas_before_split(loaded)
             if chosen is None
             else schemas_in_train(loaded, partitions, workspace)
         )
-        self._plan = Plan(schemas, recipe.roles, self._fitter, loaded.table)
-        Planner(recipe, self._plan).prepare()
+        self._fitter = Fitter(recipe, schemas, partitions, workspace, self.bad_value_log)
+        self._plan = self._fitter.prepare()
         self.inputs: dict[str, Column] = {column.name: column for column in self._plan.inputs}
-        self.columns: dict[str, Column] = {column.name: column for column in self._plan.names.every()}
+        self.columns: dict[str, Column] = self._plan.columns
 
     @classmethod
     def open(cls, sources: Sequence[Source], workspace: Workspace, recipe: Recipe) -> "Survey":
@@ -78,75 +75,72 @@ class Survey:
             # No column will be written as it came, so clean numbers can be parsed once and kept as floats.
             drop = Item(step_type("drop")(), recipe.name, Selector(("$all",), recipe.name))
             reading = replace(recipe, finish=[drop])
-        return cls(recipe, load(reading, sources, workspace, as_it_came=False), workspace)
+        return cls(recipe, load(reading, sources, workspace, keep_text=False), workspace)
 
     def __len__(self) -> int:
         return len(self._fitter)
 
     def under(self, recipe: Recipe) -> "Survey":
-        """The whole table again, with another recipe's roles, split and meanings. No file is read, so a
-        column that new gap markers would give another type must have that type declared.
+        """The whole table again, with another recipe's roles, split and schemas. No file is read, so a
+        column that new missing-value markers would give another type must have that type declared.
         """
-        draft = infer_schemas(recipe, self.loaded.evidence, self.loaded.table)
+        draft = infer_schemas(recipe, self.loaded.type_counts, self.loaded.table)
         raise_mistakes(draft.mistakes)
         schemas = {column.name: column.schema for column in draft.plan.inputs}
         loaded = replace(self.loaded, schemas=schemas, named_markers=draft.named_markers())
         return Survey(recipe, loaded, self.workspace)
 
     @cached_property
-    def division(self) -> Split:
+    def split(self) -> Split:
         """The split that `fit` would make."""
-        self.workspace.store.make_room(self.loaded.rows * SPLIT_BYTES_PER_ROW)
-        found = Splitter(self.recipe, self.loaded, self.workspace, _Counting()).divide((), needs_folds=False)
+        found = Splitter(self.recipe, self.loaded, self.workspace, _Counting()).split((), needs_folds=False)
         self.workspace.store.make_room(0)
         return found
 
     def only(self, chosen: Mask) -> "Survey":
-        """As with train, these rows alone say which markers are levels and which offset is the clock."""
+        """A survey of some rows. As with train, they alone decide what `schemas_in_train` leaves to it."""
         return Survey(self.recipe, self.loaded, self.workspace, chosen)
 
     def train(self) -> "Survey":
-        return self.only(self.division.parts == TRAIN)
+        return self.only(self.split.assignment == TRAIN)
 
-    def ask(self, questions: Mapping[K, Query]) -> dict[K, Any]:
-        """Every question's answer. They share their passes, and a column is read once in each form."""
-        width = len({name for question in questions.values() for name, _ in question.columns})
+    def ask(self, queries: Mapping[K, Query]) -> dict[K, Any]:
+        """The result of each query. They share their passes, and their parsed columns."""
+        width = len({name for query in queries.values() for name, _ in query.columns})
         room = self.workspace.room // max(width, 1)
-        fit_tasks = {key: self._lesson(question, room) for key, question in questions.items()}
-        for fit_task in fit_tasks.values():
-            self._fitter.start(self._plan, fit_task)
-        self._fitter.finish(self._plan)
+        fit_tasks = {key: self._fit_task(query, room) for key, query in queries.items()}
+        self._fitter.fit_tasks(fit_tasks.values())
         return {key: fit_task.params for key, fit_task in fit_tasks.items()}
 
     def close(self) -> None:
         """Free the columns that were kept between passes. Ask nothing after it."""
         self._fitter.close()
 
-    def _lesson(self, question: Query, room: int) -> FitTask:
+    def _fit_task(self, query: Query, room: int) -> FitTask:
         def slot(name: str, read_as: ReadAs) -> int:
             return self._plan.graph.view(self._column(name), read_as)
 
-        columns = [self._column(name) for name, _ in question.columns]
+        columns = [self._column(name) for name, _ in query.columns]
         context = Context("survey", columns, [column.name for column in columns])
-        context.target = self._column(question.target[0]) if question.target else None
-        inputs = [slot(*pair) for pair in question.columns]
-        by = None if question.by is None else slot(question.by, "code")
-        target = slot(*question.target) if question.target else None
-        return FitTask(_Asking(question.fit, room), context, inputs, by, target, "finish", None)
+        context.target = self._column(query.target[0]) if query.target else None
+        inputs = [slot(*pair) for pair in query.columns]
+        by = None if query.by is None else slot(query.by, "code")
+        target = slot(*query.target) if query.target else None
+        return FitTask(_QueryStep(query.fit, room), context, inputs, by, target, "finish", None)
 
     def _column(self, name: str) -> Column:
         return self.columns.get(name) or self.inputs[name]
 
 
-class _Asking(Step, frozen=True):
+class _QueryStep(Step, frozen=True):
     name = "survey"
 
-    question: Callable[[Context], Fitting[Any]]
+    query: Callable[[Context], Fitting[Any]]
     room: int  # For each column. Only those that are asked about share it, so few at a time get more.
 
     def fit(self, context: Context) -> Fitting[Any]:
         context.room = self.room * len(context.columns)
-        return self.question(context)
+        return self.query(context)
 
 
 class _Counting(BadValueLog):
@@ -162,9 +156,9 @@ class _Counting(BadValueLog):
 def values_of(
     plan: Plan, wanted: Sequence[tuple[Column, ReadAs]], rows: Sequence[Partition]
 ) -> list[pl.Series]:
-    """A cell that cannot be read is a gap here: whether it stops the run is for the fit to say."""
+    """Some columns of some rows. A bad value is missing here: the fit decides whether it stops the run."""
     program = Program(plan.graph, [plan.graph.view(column, read_as) for column, read_as in wanted])
-    plan.tables.hand_over_all(program.nodes)
+    plan.tables.load_all(program.nodes)
     runs = [program.run(partition, training=False) for partition in rows]
     return [pl.concat([run.column(slot) for run in runs]) for slot in program.wanted]
 
@@ -174,7 +168,7 @@ def sampled(rows: Mask, most: int, seed: int) -> Mask:
     count = int(np.count_nonzero(rows))
     if count <= most:
         return rows
-    # Only rows with a low draw are held, so a long file costs no more than its mask.
+    # Only rows with a low random number are kept, so a long file costs no more than its mask.
     share, near = (most + 10 * most**0.5 + 10) / count, []
     for chunk in chunks(len(rows)):
         places = chunk.start + np.flatnonzero(rows[chunk])

@@ -1,4 +1,4 @@
-"""The state's summary of train's input and joined columns, which `check` holds new files against."""
+"""The summary of train that a state holds, which `apply` and `check` compare new files with."""
 
 import re
 from collections import defaultdict
@@ -7,155 +7,68 @@ from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import Floats, Integers, Mask, all_missing, count_each, floats
+from prepcli.data.arrays import Floats, Integers, count_each, floats
 from prepcli.data.categories import UNSEEN, Categories
 from prepcli.data.column_data import (
     ColumnData,
 )
-from prepcli.data.errors import DataError
-from prepcli.data.random import uniform
 from prepcli.data.schema import Column, Slot
-from prepcli.data.values.numbers import Mark
-from prepcli.data.values.read_as import READERS, ReadAs, are_numbers
 from prepcli.engine.dataset import Dataset, FittedJob
 from prepcli.engine.graph import StepNode
 from prepcli.engine.guard import TRAIN_SAMPLE, count_outcomes
-from prepcli.engine.partitions import Partition, StoredBlock, cut
+from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
 from prepcli.engine.run import Program, Tally
-from prepcli.engine.transform import routes_of
-from prepcli.engine.workspace import Workspace
-from prepcli.recipe.state import ColumnSummary, StepShares
+from prepcli.engine.train_sample import (
+    SampleValues,
+    concat_values,
+    read_values,
+    sample_of,
+    sampled_partitions,
+)
+from prepcli.recipe.state import ColumnSummary, StepShares, TrainSummary
 from prepcli.stats.aggregation import Params
 from prepcli.stats.groups import PerGroup
 from prepcli.stats.quantiles import cuts_of, extremes, up_to
 from prepcli.steps.base import RowStep, TableStep
 
-_SEED = 0x5A3B1E  # Not the recipe's: a sample must be unrelated to the split.
-_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 600, 10_000
-_BLOCKS_AT_ONCE = 16
-FORMS: dict[str, ReadAs] = {"number": "number", "flag": "level", "text": "level"}
-
-
-class Cells(NamedTuple):
-    """Some rows of some columns. A cell that cannot be read is a gap here."""
-
-    numbers: Floats  # One row for each number column, in their order.
-    # The levels of text and flags. Where there is no form, only the gaps count.
-    others: dict[Slot, pl.Series]
-
-
-def sample_size(columns: int) -> int:
-    return min(max(_CELLS // max(columns, 1), _FEWEST_ROWS), _MOST_ROWS)
-
-
-def spread_over(rows: int, most: int) -> Integers:
-    """One place from each of `most` equal stretches of the rows, in order, or all if there are no more."""
-    if rows <= most:
-        return np.arange(rows)
-    bounds = np.arange(most + 1) * rows // most
-    return bounds[:-1] + (uniform(_SEED, np.arange(most)) * np.diff(bounds)).astype(np.int64)
-
-
-def sample_of(
-    blocks: Sequence[StoredBlock],
-    chosen: Mask,
-    columns: Sequence[Column],
-    workspace: Workspace,
-    forms: Mapping[str, ReadAs] = FORMS,
-) -> tuple[int, Cells]:
-    """Its size and its cells. A row is taken for its place among the chosen ones, so no other has a say."""
-    places = spread_over(int(np.count_nonzero(chosen)), sample_size(len(columns)))
-    if not columns:
-        return len(places), Cells(np.empty((0, len(places))), {})
-    wanted = np.zeros(len(chosen), bool)
-    for block, positions in _picks(blocks, chosen, places):
-        wanted[block.first + positions] = True
-    # Reading has a cost per call, so the rows of like blocks are read together.
-    size = max(len(places) * _BLOCKS_AT_ONCE // len(blocks), 1)
-    parts = list(workspace.map(partial(_read, columns, forms), cut(blocks, wanted, size)))
-    return len(places), parts[0] if len(parts) == 1 else joined_cells(parts)
-
-
-def joined_cells(parts: Sequence[Cells]) -> Cells:
-    return Cells(
-        np.concatenate([part.numbers for part in parts], axis=1),
-        {s: pl.concat([part.others[s] for part in parts], how="vertical") for s in parts[0].others},
-    )
-
-
-def read_cells(
-    cells: Mapping[Slot, ColumnData],
-    columns: Sequence[Column],
-    marks: Mapping[Slot, Mark],
-    forms: Mapping[str, ReadAs] = FORMS,
-) -> Cells:
-    """Columns that are read alike are put end to end, so that a wide table costs a few calls."""
-    rows = len(next(iter(cells.values()), ()))
-    places = {c.slot: place for place, c in enumerate(c for c in columns if c.kind == "number")}
-    found = Cells(np.empty((len(places), rows)), {})
-    alike, series = defaultdict(list), {}
-    for column in columns:
-        own, slot = cells[column.slot], column.slot
-        if forms.get(column.kind) == "number" and are_numbers(own, column.schema):
-            found.numbers[places[slot]] = own.numbers()
-        else:
-            series[slot] = own.series()
-            alike[column.schema, series[slot].dtype, marks.get(slot, "point")].append(slot)
-    for (schema, _, mark), slots in alike.items():
-        read_as = forms.get(schema.type, "key")
-        stacked = pl.concat([series[slot] for slot in slots]).alias("")
-        try:
-            values = READERS[read_as](stacked, schema, mark).values
-        except DataError:  # Lists and the like, where train had plain values.
-            values = all_missing(pl.String(), len(stacked))
-        if read_as == "number":
-            numbers = floats(values.cast(pl.Float64))
-            found.numbers[[places[slot] for slot in slots]] = numbers.reshape(len(slots), rows)
-        else:
-            if read_as == "key":
-                values = pl.Series(np.where(values.is_null().to_numpy(), np.nan, 0), nan_to_null=True)
-            found.others.update({slot: values.slice(i * rows, rows) for i, slot in enumerate(slots)})
-    return found
-
-
-def _picks(
-    blocks: Sequence[StoredBlock], chosen: Mask, places: Integers
-) -> Iterator[tuple[StoredBlock, Integers]]:
-    before = 0
-    for block in blocks:
-        positions = np.flatnonzero(chosen[block.first :][: block.size])
-        start, stop = np.searchsorted(places, [before, before + len(positions)])
-        if stop > start:
-            yield block, positions[places[start:stop] - before]
-        before += len(positions)
-
-
-def _read(columns: Sequence[Column], forms: Mapping[str, ReadAs], partition: Partition) -> Cells:
-    return read_cells(partition.data(column.slot for column in columns), columns, partition.marks, forms)
-
-
 Ranges = Mapping[Slot, tuple[float, float]]
 
 _FEWEST_VALUES = 20  # With fewer, the cuts would be the rows themselves.
-_MOST_LEVELS, _LEAST_COUNT, _LEAST_SHARE = 24, 10, 0.005
+_MOST_CATEGORIES, _LEAST_COUNT, _LEAST_SHARE = 24, 10, 0.005
 _MOST_WORDS, _MOST_CHARACTERS = 4, 60  # What has more is free text.
 _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id|uuid|guid)$|[a-z](?:Id|ID)$")
 _DATE = re.compile(r"\d{4}-\d\d\b|\d\d?[/.-]\d\d?[/.-]\d\d")
 
 
-def watched(plan: Plan) -> list[Column]:
-    """The inputs that `apply` reads. Of the others the state keeps nothing."""
-    used = routes_of(plan).used
-    return [column for column in plan.inputs if column.slot in used]
+def train_summary(data: Dataset, fitted: FittedJob, tally: Tally) -> TrainSummary:
+    """Of the inputs that `apply` reads, and the joined columns. `tally` is that of writing train."""
+    plan, rows, missing = fitted.plan, int(np.count_nonzero(fitted.rows)), tally.missing_inputs()
+    inputs = [column for column in plan.inputs if column.slot in plan.used_inputs]
+    size, sample = sample_of(data.loaded.blocks, fitted.rows, inputs, data.workspace)
+    columns = _summarise(plan, inputs, sample, rows, tally.ranges)
+    if joined := joined_columns(plan):
+        read = partial(_read_joined, Program(plan.graph, [column.slot for column in joined]), joined)
+        sample = concat_values(
+            list(data.workspace.map(read, sampled_partitions(data.cut(fitted.rows), size)))
+        )
+        columns |= _summarise(plan, joined, sample, rows, tally.ranges)
+    return TrainSummary(
+        rows=rows,
+        gaps={column.name: missing[column.slot] for column in plan.inputs if missing.get(column.slot)},
+        shares=_step_shares(data, fitted, tally),
+        sample=size,
+        columns=msgspec.Raw(msgspec.json.encode(columns)),
+    )
 
 
 def joined_columns(plan: Plan) -> list[Column]:
     """The columns that `apply` takes from side tables. The summary is by name, so each has its own."""
-    step_nodes = routes_of(plan).feature_uses.values()
+    step_nodes = plan.feature_nodes.values()
     made = {
         column.name: column for node in step_nodes if isinstance(node.step, TableStep) for column in node.made
     }
@@ -163,38 +76,12 @@ def joined_columns(plan: Plan) -> list[Column]:
     return [column for column in made.values() if column.name not in inputs]
 
 
-def sampled_partitions(data: Dataset, trained: FittedJob, size: int) -> list[Partition]:
-    """The rows of train that a sample of this size has, as they were read."""
-    places, start, found = spread_over(int(np.count_nonzero(trained.rows)), size), 0, []
-    for partition in data.cut(trained.rows):
-        keep = np.zeros(len(partition), bool)
-        keep[places[(places >= start) & (places < start + len(keep))] - start] = True
-        start += len(keep)
-        found += [partition.narrowed(keep)] if keep.any() else []
-    return found
-
-
-def column_summaries(
-    data: Dataset, trained: FittedJob, ranges: Ranges
-) -> tuple[int, dict[str, ColumnSummary]]:
-    """The size of the sample, and the summary of each column. `ranges` were measured on all of train."""
-    plan, rows = trained.planner.plan, int(np.count_nonzero(trained.rows))
-    inputs = watched(plan)
-    size, sample = sample_of(data.loaded.blocks, trained.rows, inputs, data.workspace)
-    found = _summarise(plan, inputs, sample, rows, ranges)
-    if joined := joined_columns(plan):
-        read = partial(_read_joined, Program(plan.graph, [column.slot for column in joined]), joined)
-        sample = joined_cells(list(data.workspace.map(read, sampled_partitions(data, trained, size))))
-        found |= _summarise(plan, joined, sample, rows, ranges)
-    return size, found
-
-
-def _read_joined(program: Program, columns: Sequence[Column], partition: Partition) -> Cells:
-    return read_cells(program.run(partition, training=False).values, columns, {})
+def _read_joined(program: Program, columns: Sequence[Column], partition: Partition) -> SampleValues:
+    return read_values(program.run(partition, training=False).values, columns, {})
 
 
 def _summarise(
-    plan: Plan, columns: Sequence[Column], sample: Cells, rows: int, ranges: Ranges
+    plan: Plan, columns: Sequence[Column], sample: SampleValues, rows: int, ranges: Ranges
 ) -> dict[str, ColumnSummary]:
     roles = (column.slot for (role, _), column in plan.roles.items() if role != "target")
     moving = plan.graph.upstream(roles)[1] | {c.slot for c in columns if _ID_NAME.search(c.name)}
@@ -203,7 +90,7 @@ def _summarise(
     found = dict(zip(numeric, _numbers(numeric, sample.numbers, rows, ranges), strict=True))
     for column in columns:
         if column.kind in ("text", "flag") and column.slot not in moving:
-            found[column.slot] = _levels(sample.others[column.slot])
+            found[column.slot] = _categories(sample.others[column.slot])
         elif column.kind != "number":
             found[column.slot] = ColumnSummary(values=sample.others[column.slot].count())
         elif column.slot in moving:
@@ -251,7 +138,7 @@ def _are_counters(numbers: Floats, rows: int) -> list[bool]:
     return found.tolist()
 
 
-def _levels(text: pl.Series) -> ColumnSummary:
+def _categories(text: pl.Series) -> ColumnSummary:
     values = text.count()
     if values < _FEWEST_VALUES:
         return ColumnSummary(values=values)
@@ -263,8 +150,8 @@ def _levels(text: pl.Series) -> ColumnSummary:
         ((_, cuts, below),) = _spreads(lengths(text))
         return ColumnSummary(values=values, free_text=True, cuts=cuts, up_to=below)
     common = counts.filter((count >= max(_LEAST_COUNT, _LEAST_SHARE * values)) & ~is_long).rows()
-    kept = dict(sorted(sorted(common, key=lambda pair: (-pair[1], pair[0]))[:_MOST_LEVELS]))
-    # Dates that are held as text move on like any others.
+    kept = dict(sorted(sorted(common, key=lambda pair: (-pair[1], pair[0]))[:_MOST_CATEGORIES]))
+    # Dates in a text column differ from file to file, like any others.
     return ColumnSummary(values=values, levels={} if all(map(_DATE.match, kept)) else kept)
 
 
@@ -275,26 +162,28 @@ _SHORT_STRETCH = 0.02
 
 
 def known_categories(node: StepNode) -> Categories | None:
-    """The levels that a step learned, if it looks its column up among any."""
+    """The categories that a step was fitted on, if it looks its column up among any."""
     params = node.fit_task.params
     return params.categories() if isinstance(params, Params) and node.inputs else None
 
 
-def train_shares(data: Dataset, trained: FittedJob, tally: Tally) -> dict[int, StepShares]:
-    """By the number of the step. `tally` is that of writing train."""
-    plan, rows = trained.planner.plan, int(np.count_nonzero(trained.rows))
-    step_nodes = routes_of(plan).feature_uses
+def _step_shares(data: Dataset, fitted: FittedJob, tally: Tally) -> dict[int, StepShares]:
+    """The share of train rows that each step left unmatched, unseen, filled or clipped, by its number."""
+    plan, rows = fitted.plan, int(np.count_nonzero(fitted.rows))
+    step_nodes = plan.feature_nodes
     size = rows
     if any(isinstance(node.step, RowStep) and node.fit_task.section != "prepare" for node in plan.step_nodes):
         # Row steps changed what the others counted, and `apply` runs none. So a sample is counted afresh.
         size, tally = min(rows, TRAIN_SAMPLE), Tally()
         program = Program(plan.graph, [slot for node in step_nodes.values() for slot in node.fills[:1]])
-        for each in data.workspace.map(partial(_tally, program), sampled_partitions(data, trained, size)):
+        for each in data.workspace.map(
+            partial(_tally, program), sampled_partitions(data.cut(fitted.rows), size)
+        ):
             tally.add(each)
     found: dict[int, dict[str, float]] = defaultdict(dict)
     for (number, outcome), count in count_outcomes(step_nodes, tally).items():
         found[number][outcome] = count / size
-    for number, count in _new_categories(data, trained, step_nodes, rows):
+    for number, count in _new_categories(data, fitted, step_nodes, rows):
         found[number]["new_categories"] = count / rows
     return {
         number: StepShares(**{name: float(f"{min(share, 1):.3g}") for name, share in shares.items()})
@@ -324,14 +213,14 @@ class _ShareCounts(NamedTuple):
 
 
 def _new_categories(
-    data: Dataset, trained: FittedJob, step_nodes: Mapping[int, StepNode], rows: int
+    data: Dataset, fitted: FittedJob, step_nodes: Mapping[int, StepNode], rows: int
 ) -> Iterator[tuple[int, int]]:
     """For each step that learns categories, the rows whose category it would not know without them.
 
     No train row is unseen, though new rows often are. This leave-one-out count estimates how often: it is
     Good and Turing's share of singletons. A row is left out with its `group`, or else with its neighbours.
     """
-    plan = trained.planner.plan
+    plan = fitted.plan
     groups = plan.role("group")
     lookups = [
         lookup
@@ -344,7 +233,7 @@ def _new_categories(
     group = plan.graph.view(groups[0], "key") if groups else None
     wanted = [slot for each in lookups for slot in (each.slot, *each.outputs, group) if slot is not None]
     count = partial(_count, Program(plan.graph, wanted), lookups, group)
-    partitions = data.cut(trained.rows)
+    partitions = data.cut(fitted.rows)
     parts = data.workspace.map(
         count, zip(accumulate(map(len, partitions), initial=0), partitions, strict=False)
     )

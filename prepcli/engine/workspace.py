@@ -1,4 +1,4 @@
-"""The means of one run: an executor, a place for columns, and somebody to tell of progress."""
+"""The resources of one run: its executor, its store of columns and its progress callback."""
 
 import sys
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from prepcli.engine.budget import FLOOR, Budget, allowed_memory, cores, parse_si
 from prepcli.engine.executor import Executor, Threads, one_blas_thread
 from prepcli.engine.store import Scratch, Store
 
-# Told what is being done and, if it is known, how much of it is.
+# Called with what is being done and, if it is known, how much of it is.
 Progress = Callable[[str, float | None], None]
 
 _PARTITION_CELLS = 2**22
@@ -45,8 +45,16 @@ class Workspace:
         self._cluster, self._partition_rows = cluster, partition_rows
         self._scratch, self._stack = Scratch(), ExitStack()
         self._in_memory = in_memory
-        held = 0 if cluster else sys.maxsize if in_memory else _STREAMING_BYTES if streaming else budget.held
-        self.store = Store(self._scratch.path, held)
+        allowance = (
+            0
+            if cluster
+            else sys.maxsize
+            if in_memory
+            else _STREAMING_BYTES
+            if streaming
+            else budget.allowance
+        )
+        self.store = Store(self._scratch.path, allowance)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:

@@ -1,6 +1,8 @@
+import doctest
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -204,3 +206,71 @@ def test_a_pickle_of_the_json_alone_opens_and_names_its_table(joined):
 
     with pytest.warns(UserWarning, match=r"sizes\.csv"):
         assert size_from(pickle.dumps(Earlier())) == 1
+
+
+LIBRARIES = {"pandas": pd.DataFrame, "arrow": pa.Table, "polars": pl.DataFrame}
+
+
+@pytest.mark.parametrize("to", LIBRARIES)
+@pytest.mark.parametrize("kind", [*KINDS, "path"])
+def test_to_chooses_the_library_of_every_result(tmp_path, kind, to):
+    values = {"x": [1.0, 3.0]}
+    pl.DataFrame(values).write_csv(tmp_path / "t.csv")
+    data = KINDS[kind](values) if kind in KINDS else tmp_path / "t.csv"
+    fitted = prepcli.fit(SCALE, data, to=to)
+    run = fitted.state.run(data, on_bad_value="reject", to=to)
+    inverted = fitted.state.invert(data, to=to)
+    for table in fitted.train, fitted.state.apply(data, to=to), run.table:
+        assert isinstance(table, LIBRARIES[to])
+        assert np.asarray(table["x"]).tolist() == [-1, 1]
+    assert isinstance(run.rejects, LIBRARIES[to])
+    assert isinstance(inverted, LIBRARIES[to])
+    assert np.asarray(inverted["x"]).tolist() == [3, 5]
+
+
+def test_pandas_from_a_file_has_its_row_numbers_and_exact_ids(tmp_path):
+    ids = [None, *(2**53 + n for n in range(1, 20))]
+    pl.DataFrame({"key": ids, "x": range(20)}).write_parquet(tmp_path / "t.parquet")
+    fitted = prepcli.fit({"columns": {"x": ["scale"]}}, tmp_path / "t.parquet", to="pandas")
+    splits = [each["key"].astype(object) for each in (fitted.train, fitted.validation, fitted.test)]
+    assert pd.concat(splits).sort_index().tolist() == [pd.NA, *ids[1:]]
+
+
+def test_an_unknown_library_is_refused():
+    with pytest.raises(prepcli.UsageError, match='`to` must be pandas, polars or arrow, not "numpy"'):
+        prepcli.fit(SCALE, pl.DataFrame({"x": [1, 2]}), to="numpy")
+
+
+def fit_text(step, values, **options):
+    return prepcli.fit({"split": "none", "columns": {"x": [step]}}, pl.DataFrame({"x": values}), **options)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: fit_text("log", [1, -1]), 'on_bad_value="missing" or on_bad_value="reject"'),
+        (lambda: fit_text("log", [1, -1], on_bad_value="missing"), "more than max_bad 5% allows"),
+        (lambda: fit_text("log", [1], max_bad="many"), "max_bad must be"),
+        (lambda: fit_text("date_parts", ["01/02/2020"]), "`read: {dates: "),
+        (lambda: fit_text("log", [1]).state.invert(pl.DataFrame({"a": [1]})), 'aliases={"prediction": '),
+        (lambda: fit_text("log", [1]).state.invert(pl.DataFrame({"a": [1]}), {"a": "b"}), "aliases: "),
+    ],
+)
+def test_errors_name_arguments_and_not_flags(call, words):
+    with pytest.raises(prepcli.PrepcliError) as caught:
+        call()
+    assert words in str(caught.value)
+    assert "--" not in str(caught.value)
+
+
+def test_a_value_that_looks_like_a_flag_is_shown_as_it_is():
+    with pytest.raises(prepcli.DataError, match='"--max-bad"'):
+        fit_text("log", ["1", "2", "--max-bad"])
+
+
+@pytest.mark.parametrize("module", ["prepcli.api.frames", "prepcli.sklearn"])
+def test_the_docstring_examples_run(module, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    failed, attempted = doctest.testmod(import_module(module))
+    assert attempted
+    assert not failed

@@ -48,7 +48,7 @@ def test_most_rows_changed_stops_apply_and_check_until_allowed(project, case):
     assert project.apply(table(train)).summary["warnings"] == []
     stopped = project.apply(table(new), out="stopped.csv", status=1)
     assert "200 of 200 rows of new.csv" in stopped.stderr
-    assert f"--allow {outcome} " in stopped.stderr
+    assert f"--allow {outcome}\n" in stopped.stderr
     assert not stopped.out.exists()
     problem = project.run("check", "fitted", "new.csv", "--json", status=1).summary["problems"][0]
     assert (problem["column"], problem["rows"]) == ("x", 200)

@@ -61,7 +61,7 @@ def outcome(project, early, text):
 def test_a_late_cell_means_what_it_does_when_all_is_read_as_text(project, monkeypatch, first, late):
     early, text = f"x,y\n{first},1\n{first},2\n", table(first, late)
     typed = outcome(project, early, text)
-    monkeypatch.setattr(Origin, "typed", lambda _: {})
+    monkeypatch.setattr(Origin, "parsed", lambda _: {})
     assert typed == outcome(project, early, text)
 
 
@@ -84,7 +84,7 @@ def test_a_whole_number_that_no_step_takes_goes_out_as_it_came(project, monkeypa
         )
 
     typed = outputs()
-    monkeypatch.setattr(Origin, "typed", lambda _: {})
+    monkeypatch.setattr(Origin, "parsed", lambda _: {})
     assert typed == outputs()
 
 

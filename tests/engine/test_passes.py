@@ -34,7 +34,7 @@ def passes(project, steps, columns):
     )
     recipe, data, out = (str(project.folder / name) for name in (*names, "fitted"))
     fit_files(recipe, [data], out, Options(progress=lambda doing, share: stages.add(doing)))
-    return sum(stage.startswith("learning") for stage in stages)
+    return sum(stage.startswith("fitting") for stage in stages)
 
 
 @pytest.mark.parametrize(
@@ -51,12 +51,12 @@ def test_passes_grow_with_depth_and_not_with_length(project, steps, wanted):
     assert passes(project, steps, 1) == passes(project, steps, 12) == wanted
 
 
-def answer(learning, batches):
+def answer(fitting, batches):
     """What a statistic returns, and the number of rounds that it took."""
     found = None
     for rounds in range(100):
         try:
-            ask = learning.send(found)
+            ask = fitting.send(found)
         except StopIteration as end:
             return end.value, rounds
         found = ask.merge([ask.measure(batch) for batch in batches])

@@ -61,7 +61,7 @@ def test_a_worker_may_die_in_mid_fit(alone, tmp_path):
     with dask_cluster(tmp_path) as (address, workers):
 
         def kill_one(doing, share):
-            if doing == "learning, pass 2" and share < 1:  # Other partitions are under way.
+            if doing == "fitting, pass 2" and share < 1:  # Other partitions are under way.
                 workers[0].kill()
 
         options = Options(cluster=address, progress=kill_one, partition_rows=10_000)

@@ -19,7 +19,7 @@ from prepcli.data.batch import Batch
 from prepcli.data.messages import counted
 from prepcli.data.random import chunks
 from prepcli.data.schema import Column
-from prepcli.engine.survey import sampled
+from prepcli.engine import sampled
 from prepcli.split.keys import SMALL_SET, large_set_limit, stable_hash
 from prepcli.split.methods import LEFT_OUT, TRAIN
 from prepcli.stats.aggregation import Fitting, aggregate

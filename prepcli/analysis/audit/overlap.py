@@ -22,8 +22,7 @@ from prepcli.data.messages import counted, listed, quoted
 from prepcli.data.schema import Column
 from prepcli.data.values.parse import as_text
 from prepcli.data.values.read_as import ReadAs
-from prepcli.engine.split_keys import SPLITS
-from prepcli.engine.survey import Query
+from prepcli.engine import SPLITS, Query
 from prepcli.stats.aggregation import aggregate
 
 _ENTITY = (

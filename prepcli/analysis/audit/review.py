@@ -13,9 +13,7 @@ from prepcli.data.arrays import Mask
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column
 from prepcli.data.values.read_as import ReadAs
-from prepcli.engine.dataset import Dataset
-from prepcli.engine.plan import Plan
-from prepcli.engine.survey import sampled, values_of
+from prepcli.engine import Dataset, Plan, sampled, values_of
 from prepcli.io.source import Source
 from prepcli.split.methods import TRAIN
 from prepcli.stats.counts import row_hashes
@@ -30,11 +28,11 @@ def audit(data: Dataset, supplied: Mapping[str, Source]) -> Audit:
     """
     recipe = data.recipe
     data.bad_value_log.limit(data.loaded.rows)
-    trained = data.fit(data.divide(list(supplied))[0], "frame")
+    trained = data.fit(data.make_jobs(list(supplied))[0], "frame")
     trained.fitter.close()
-    plan = trained.planner.plan
+    plan = trained.plan
     splits = SplitData(data, plan, supplied)
-    most = min(max(_SAMPLE_CELLS // max(len(plan.prepared or ()), 1), _FEWEST_SAMPLED), _SAMPLE_ROWS)
+    most = min(max(_SAMPLE_CELLS // max(len(plan.prepared), 1), _FEWEST_SAMPLED), _SAMPLE_ROWS)
     rows = sampled(splits.codes == TRAIN, most, recipe.split.seed if recipe.split else 0)
     found = Audit(
         split=(recipe.split and recipe.split.method) or "none",
@@ -70,7 +68,7 @@ def audit(data: Dataset, supplied: Mapping[str, Source]) -> Audit:
             f"the split shuffles rows that are dated by {listed(map(quoted, dates))}; "
             "for a forecast, name the `time`"
         )
-    found.add_notes([*splits.notes, *data.division.notes, *data.workspace.notes])
+    found.add_notes([*splits.notes, *data.split.notes, *data.workspace.notes])
     found.passed = not found.findings
     return found
 

@@ -16,13 +16,7 @@ from prepcli.data.arrays import Mask, mask
 from prepcli.data.batch import Batch, Context
 from prepcli.data.messages import counted
 from prepcli.data.schema import Column, Slot
-from prepcli.engine.bad_values import place_of
-from prepcli.engine.dataset import Dataset
-from prepcli.engine.partitions import cut
-from prepcli.engine.plan import Plan
-from prepcli.engine.split_keys import SPLITS
-from prepcli.engine.survey import Query, Survey
-from prepcli.engine.transform import locate, read_blocks
+from prepcli.engine import SPLITS, Dataset, Plan, Query, Survey, cut, locate, place_of, read_blocks
 from prepcli.io.source import Source
 from prepcli.split.methods import LEFT_OUT, TRAIN
 from prepcli.stats.aggregation import Fitting, aggregate, bucketed, joined
@@ -36,9 +30,9 @@ class SplitData:
         self.recipe, self.supplied = data.recipe, list(supplied)
         loaded = replace(data.loaded, blocks=list(data.loaded.blocks))
         slots = {column.name: column.slot for column in plan.inputs}
-        used = plan.graph.upstream(c.slot for c in plan.names.every() if c.role != "target")[1]
+        used = plan.graph.upstream(c.slot for c in plan.outputs if c.role != "target")[1]
         needed = [name for name, slot in slots.items() if slot in used]
-        codes, absent = [data.division.parts], set[Slot]()
+        codes, absent = [data.split.assignment], set[Slot]()
         for name, source in supplied.items():
             origin = locate(source, plan.inputs, needed, loaded.notes, whole=False)
             blocks = list(read_blocks(source, origin, data.workspace, loaded.rows))
@@ -56,7 +50,7 @@ class SplitData:
         # The comparable columns that every file has, as `prepare` leaves them.
         self.columns = [
             column
-            for column in (plan.prepared or {}).values()
+            for column in plan.prepared.values()
             if column.role != "target" and column.kind != "other" and column.slot not in unavailable
         ]
         self._survey = Survey(data.recipe, loaded, data.workspace, self.codes != LEFT_OUT)

@@ -12,7 +12,7 @@ from prepcli.data.arrays import Floats, Integers, floats
 from prepcli.data.messages import quoted
 from prepcli.data.schema import Column
 from prepcli.data.values.read_as import ReadAs
-from prepcli.engine.plan import Plan
+from prepcli.engine import Plan
 
 _EXACT = 0.999  # The share of the target's variance, in rows that the formula was not fitted on.
 _MOST_TERMS, _MOST_COLUMNS, _MOST_ROWS, _FEWEST_FORMULA_ROWS = 12, 200, 5_000, 30
@@ -171,7 +171,7 @@ def leak_candidates(plan: Plan) -> list[tuple[Column, ReadAs]]:
     later = [column for node in informative for column in node.made if column.slot not in from_target]
     columns = {
         column.name: column
-        for column in (*later, *(plan.prepared or {}).values())
+        for column in (*later, *plan.prepared.values())
         if column.role == "id" or (column.role != "target" and column.slot in sources)
     }
     return [(c, c.kind) for c in columns.values() if c.kind != "other"]

@@ -17,20 +17,32 @@ from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, counted, did_you_mean, quoted
 from prepcli.data.schema import Slot, match_names
 from prepcli.data.settings import Format, WriteOptions
-from prepcli.engine.bad_values import Policy, bad_rows, bad_value_error
-from prepcli.engine.output import outputs_of
-from prepcli.engine.partitions import Origin, Partition, StoredBlock, whole
-from prepcli.engine.plan import Plan
-from prepcli.engine.run import BadValue, Tally
-from prepcli.engine.train_summary import Cells, joined_columns, known_categories, lengths, read_cells
-from prepcli.engine.transform import locate, read_blocks, routes_of
-from prepcli.engine.workspace import Workspace
+from prepcli.engine import (
+    BadValue,
+    Origin,
+    Partition,
+    Plan,
+    Policy,
+    SampleValues,
+    StoredBlock,
+    Tally,
+    Workspace,
+    bad_rows,
+    bad_value_error,
+    joined_columns,
+    known_categories,
+    lengths,
+    locate,
+    output_spec,
+    read_blocks,
+    read_values,
+    whole,
+)
 from prepcli.io.formats import encoder
 from prepcli.io.source import Source
 from prepcli.recipe.state import ColumnSummary, SavedState
 from prepcli.recipe.state_file import damaged
 from prepcli.stats.quantiles import extremes, leeway, up_to
-from prepcli.steps.base import task_rows
 
 
 @dataclass(slots=True)
@@ -167,7 +179,7 @@ class ColumnCounts:
 
 
 def _count_columns(
-    cells: Cells, baseline: Baseline, known: Mapping[Slot, Categories]
+    cells: SampleValues, baseline: Baseline, known: Mapping[Slot, Categories]
 ) -> dict[Slot, ColumnCounts]:
     """Count each column. `known` has the fitted categories of the steps that ignore letter case."""
     numeric = _count_numbers(cells.numbers, baseline)
@@ -274,40 +286,39 @@ class Scan:
         return found
 
     def _locate(self, source: Source, found: Scanned) -> Origin:
-        routes = routes_of(self._plan)
-        matches = match_names(routes.slots, source.columns)
-        found.missing = [name for name in routes.needed if name not in matches]
+        slots = {column.name: column.slot for column in self._plan.inputs}
+        matches = match_names(slots, source.columns)
+        found.missing = [name for name in self._plan.required_inputs if name not in matches]
         extra = sorted(set(source.columns) - set(matches.values()))
         for name in found.missing:
             # Finding a similar name is slow, and a file that lacks so many columns is simply the wrong one.
             hint = did_you_mean(name, extra) if len(found.missing) <= _MOST_HINTS else None
             found.faults.stop(DataError(f"{source.name} has no column {quoted(name)}", hint=hint), name)
-        origin = locate(source, self._plan.inputs, [], found.notes, whole=False)
-        columns = {slot: name for slot, name in origin.columns.items() if slot in routes.used}
-        self._prepare(set(columns), {routes.slots[name] for name in found.missing})
+        origin = locate(source, self._plan.inputs, [], found.notes, keep_extra=False)
+        columns = {slot: name for slot, name in origin.columns.items() if slot in self._plan.used_inputs}
+        self._prepare(set(columns), {slots[name] for name in found.missing})
         return origin._replace(columns=columns)
 
     def _prepare(self, present: set[Slot], missing: set[Slot]) -> None:
         """Plan the pass. A missing column is read as missing values, so steps can still check the others."""
         plan = self._plan
-        absent = plan.graph.downstream(routes_of(plan).used - present - missing)
-        outputs = [column for column in plan.names.every() if column.slot not in absent]
+        absent = plan.graph.downstream(plan.used_inputs - present - missing)
+        outputs = [column for column in plan.outputs if column.slot not in absent]
         self._joined = {column.slot for column in self._baseline.joined}
         kept = [*(node.inputs[0] for node in self._known), *self._joined]
-        self._spec = outputs_of(plan, outputs, self._format, kept=kept)
+        self._spec = output_spec(plan, outputs, self._format, kept=kept)
         lost = plan.graph.downstream(missing)
         self._present = present | (self._joined - lost)
         every = (*plan.inputs, *(column for node in plan.step_nodes for column in node.made))
         self._lost = {column.name for column in every if column.slot in lost}
 
     def _scan_block(self, block: StoredBlock) -> tuple[StoredBlock, list[Scanned]]:
-        rows = task_rows(self._spec.steps, self._workspace.run_rows(self._spec.width))
-        return block, list(map(self._scan_partition, whole(block).in_runs(rows)))
+        return block, list(map(self._scan_partition, self._spec.batches(whole(block), self._workspace)))
 
     def _scan_partition(self, partition: Partition) -> Scanned:
         spec, columns = self._spec, self._baseline.columns
         run = spec.run(partition)
-        errors = _errors_in([bad for bad in run.faults if bad.column not in self._lost], partition)
+        errors = _errors_in([bad for bad in run.bad_values if bad.column not in self._lost], partition)
         made = {name: run.column(slot) for name, slot in zip(spec.names, spec.slots, strict=True)}
         for error, name in _write_errors(made, self._format, self._write):
             errors.stop(error, name)
@@ -318,7 +329,7 @@ class Scan:
         }
         inputs = partition.data([column.slot for column in columns if column.slot not in self._joined])
         joined = {slot: run.values[slot] for slot in self._joined}
-        cells = read_cells(inputs | joined, columns, partition.marks)
+        cells = read_values(inputs | joined, columns, partition.marks)
         counted = _count_columns(cells, self._baseline, self._known_by_slot)
         present = {slot: counts for slot, counts in counted.items() if slot in self._present}
         return Scanned(len(partition), errors, run.tally, present, unseen)

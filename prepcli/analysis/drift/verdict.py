@@ -11,11 +11,16 @@ from prepcli.analysis.drift.scan import EXAMPLES, Baseline, ColumnCounts, Scanne
 from prepcli.data.batch import Event
 from prepcli.data.messages import counted, figure, percent, quoted
 from prepcli.data.schema import Column, Slot
-from prepcli.engine.bad_values import Policy
-from prepcli.engine.guard import Excess, Guard, count_outcomes, hint_for
-from prepcli.engine.plan import Plan
-from prepcli.engine.summary import new_gaps
-from prepcli.engine.train_summary import known_categories
+from prepcli.engine import (
+    Excess,
+    Guard,
+    Plan,
+    Policy,
+    count_outcomes,
+    hint_for,
+    known_categories,
+    new_missing,
+)
 from prepcli.recipe.state import ColumnSummary, SavedState
 from prepcli.stats.quantiles import Share, evidence, evidence_needed
 
@@ -205,7 +210,7 @@ class Verdict:
     def _changes(self) -> Iterator[tuple[str, Finding]]:
         """New missing values, unseen categories and values out of range."""
         plan, scanned = self._plan, self._scanned
-        for name, rows in new_gaps(plan, self._state, [scanned.tally]).items():
+        for name, rows in new_missing(plan, self._state, [scanned.tally]).items():
             if name not in scanned.missing:
                 text = f"{counted(rows, 'missing value')}, where train had none"
                 yield name, Finding("new_gaps", "warning", text, rows)

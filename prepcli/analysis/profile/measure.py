@@ -30,7 +30,7 @@ from prepcli.data.values.numbers import EXACT_INTEGERS
 from prepcli.data.values.parse import declared_missing
 from prepcli.data.values.read_as import ReadAs
 from prepcli.data.values.type_inference import TypeCounts
-from prepcli.engine.survey import Query, Survey
+from prepcli.engine import Query, Survey
 from prepcli.stats.aggregation import Fitting, aggregate, joined, total
 from prepcli.stats.counts import row_counts
 from prepcli.stats.moments import Moments, is_flat, moments_of
@@ -323,7 +323,7 @@ def measure_columns(survey: Survey) -> dict[str, ColumnStats]:
     with_bad_values, queries = {name for name, _ in survey.bad_value_log.counts()}, {}
     for name, each in every.items():
         kind = each.column.kind
-        read_as = partial_type(survey.loaded.evidence[name]) if kind == "text" else None
+        read_as = partial_type(survey.loaded.type_counts[name]) if kind == "text" else None
         if read_as or name in with_bad_values:
             queries[name, "unparsed"] = Query(
                 _count_unparsed, [(name, "text"), (name, read_as or READ_AS[kind])]

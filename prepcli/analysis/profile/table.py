@@ -21,8 +21,7 @@ from prepcli.data.values.dates import ORDERS, UNKNOWN_ORDER, parse_dates
 from prepcli.data.values.numbers import Mark, fits_a_mark
 from prepcli.data.values.read_as import ReadAs
 from prepcli.data.values.type_inference import with_offsets
-from prepcli.engine.partitions import StoredBlock
-from prepcli.engine.survey import Query, Survey
+from prepcli.engine import Query, StoredBlock, Survey
 from prepcli.stats.aggregation import Fitting, aggregate, sample, total
 from prepcli.stats.counts import later_duplicates
 from prepcli.stats.moments import Moments, merge_moments, moments_per_code
@@ -55,7 +54,7 @@ def profile_columns(survey: Survey, target: str | None) -> tuple[dict[str, Colum
     columns = measure_columns(survey)
     duplicates = _count_duplicates(survey, list(columns.values()))
     for name, each in columns.items():
-        found = suspects_of(each, survey.loaded.evidence[name], len(survey) - duplicates)
+        found = suspects_of(each, survey.loaded.type_counts[name], len(survey) - duplicates)
         each.profile.suspects = [one for one in found if name != target or one.kind not in ("id", "code")]
     for name, original in _duplicate_columns(survey, columns, first=target).items():
         suspect = Suspect("copy", f"is a duplicate of {quoted(original)}", [original])
@@ -183,7 +182,7 @@ def resolve_ambiguities(survey: Survey) -> tuple[Survey, dict[str, list[Suspect]
 
 
 def _resolve_dates(survey: Survey, suspects: Mapping[str, list[Suspect]]) -> dict[str, ColumnSchema]:
-    schemas, type_counts = dict(survey.loaded.schemas), survey.loaded.evidence
+    schemas, type_counts = dict(survey.loaded.schemas), survey.loaded.type_counts
     dates = [name for name, schema in schemas.items() if schema.type == "date"]
     unordered = [
         n

@@ -3,82 +3,42 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from prepcli.analysis.report import MOST_BARS, Card, Panel, bars, file_names, page, sample_panel, term
 from prepcli.data.arrays import Floats
 from prepcli.data.messages import counted, figure, listed
 from prepcli.data.schema import Column, Slot
-from prepcli.data.values.read_as import ReadAs
-from prepcli.engine.dataset import Dataset, FittedJob
-from prepcli.engine.explain import StepDetails, explain
-from prepcli.engine.fit import FitSummary
-from prepcli.engine.graph import StepNode
-from prepcli.engine.output import OutputSpec
-from prepcli.engine.partitions import Partition
-from prepcli.engine.plan import Plan
-from prepcli.engine.summary import Change
-from prepcli.engine.train_summary import Cells, joined_cells, read_cells, sample_of, spread_over
+from prepcli.engine import (
+    Change,
+    FitSummary,
+    Plan,
+    StepDetails,
+    StepNode,
+    TrainSample,
+    explain_plan,
+)
 from prepcli.recipe.state import SavedState
 from prepcli.steps.base import RowStep
 from prepcli.steps.registry import step_type
 
 Values = dict[Slot, Floats | pl.Series]
-_READ_AS: dict[str, ReadAs] = {"number": "number", "flag": "level", "text": "level", "date": "date"}
-
-
-class Snapshot(NamedTuple):
-    """A sample of train, before and after the steps."""
-
-    plan: Plan
-    rows: int
-    before: Values  # By the slots of the inputs.
-    after: Values  # By those of the outputs.
-
-
-def snapshot(data: Dataset, trained: FittedJob) -> Snapshot:
-    """Sample train. The rows after the steps are as they are written: cross-fitted, filtered, balanced."""
-    plan, partitions = trained.planner.plan, trained.fitter.partitions
-    size, before = sample_of(data.loaded.blocks, trained.rows, plan.inputs, data.workspace, _READ_AS)
-    chosen = np.zeros(sum(map(len, partitions)), bool)
-    chosen[spread_over(len(chosen), size)] = True
-    masks = np.split(chosen, np.cumsum([len(partition) for partition in partitions])[:-1])
-    picked = [
-        partition.narrowed(keep) for partition, keep in zip(partitions, masks, strict=True) if keep.any()
-    ]
-    outputs = plan.names.every()
-    transform = partial(_transformed, trained.spec("csv"), outputs)
-    after = joined_cells(list(data.workspace.map(transform, picked)))
-    return Snapshot(plan, size, _by_slot(before, plan.inputs), _by_slot(after, outputs))
-
-
-def _transformed(spec: OutputSpec, outputs: Sequence[Column], partition: Partition) -> Cells:
-    values = spec.run(partition).values
-    cells = {column.slot: values[slot] for column, slot in zip(outputs, spec.slots, strict=True)}
-    return read_cells(cells, outputs, {}, _READ_AS)
-
-
-def _by_slot(cells: Cells, columns: Sequence[Column]) -> Values:
-    numeric = [column.slot for column in columns if column.kind == "number"]
-    return {**dict(zip(numeric, cells.numbers, strict=True)), **cells.others}
 
 
 Sources = frozenset[Slot]
 _MOST_PANELS, _MOST_FACTS, _SHORT_LIST, _SHORT_NAME = 3, 8, 6, 14
 
 
-def _cards(sample: Snapshot, details: Sequence[StepDetails]) -> list[Card]:
+def _cards(sample: TrainSample, details: Sequence[StepDetails]) -> list[Card]:
     plan = sample.plan
     sources, step_nodes = _trace(plan)
     outputs: dict[Sources, list[Column]] = defaultdict(list)
-    for column in plan.names.every():
+    for column in plan.outputs:
         outputs[sources[column.slot]].append(column)
-    read = plan.graph.upstream(column.slot for column in plan.names.every())[1]
+    read = plan.graph.upstream(column.slot for column in plan.outputs)[1]
     cards = []
     for key in [*(frozenset([c.slot]) for c in plan.inputs), *(key for key in outputs if len(key) != 1)]:
         made = outputs.get(key, [])
@@ -146,7 +106,7 @@ def _trace(plan: Plan) -> tuple[dict[Slot, Sources], dict[Sources, list[StepNode
 
 
 def _input_card(
-    column: Column, made: list[Column], sample: Snapshot, read: set[Slot], has_steps: bool
+    column: Column, made: list[Column], sample: TrainSample, read: set[Slot], has_steps: bool
 ) -> Card:
     role = next((each.role for each in made if each.role), None)
     card = Card(column.name, ", ".join(filter(None, [term(column.kind), role])), "changed", "changed")
@@ -162,14 +122,14 @@ def _input_card(
     return card
 
 
-def _combined_card(key: Sources, made: list[Column], sample: Snapshot) -> Card:
+def _combined_card(key: Sources, made: list[Column], sample: TrainSample) -> Card:
     inputs = listed((sample.plan.inputs[slot].name for slot in sorted(key)), 4)
     card = Card(listed((each.name for each in made), 2), f"from {inputs or 'no input'}", "changed", "changed")
     card.panels = list(_output_panels(made, sample, ""))
     return card
 
 
-def _output_panels(made: list[Column], sample: Snapshot, source: str) -> Iterator[Panel]:
+def _output_panels(made: list[Column], sample: TrainSample, source: str) -> Iterator[Panel]:
     indicators = [column for column in made if column.kind == "flag"] if len(made) > 1 else []
     others = [column for column in made if column.kind != "flag"] if indicators else made
     for column in others[:_MOST_PANELS]:
@@ -207,9 +167,9 @@ class StepRow:
 
 
 def fit_page(
-    recipe: str, data: Sequence[str], state: SavedState, summary: FitSummary, sample: Snapshot
+    recipe: str, data: Sequence[str], state: SavedState, summary: FitSummary, sample: TrainSample
 ) -> str:
-    explanation = explain(state, sample.plan, None)
+    explanation = explain_plan(state, sample.plan, None)
     rows = summary.rows | {f"left out: {cause}": count for cause, count in summary.left_out.items()}
     return page(
         "fit.html",

@@ -11,7 +11,7 @@ from prepcli.analysis.profile.result import Suspect
 from prepcli.analysis.suggest.advice import Advice
 from prepcli.data.messages import listed, quoted
 from prepcli.data.values.numbers import PATTERNS, parse_numbers
-from prepcli.engine.survey import Survey
+from prepcli.engine import Survey
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
 # Beside these, NA is Namibia or North America.
@@ -58,7 +58,7 @@ class ReadSection:
         before = self.values()
         orders = {column.schema.dates for column in survey.inputs.values() if column.kind == "date"} - {None}
         for name, suspect in ((name, each) for name, found in ambiguities.items() for each in found):
-            type_counts = survey.loaded.evidence[name]
+            type_counts = survey.loaded.type_counts[name]
             if suspect.kind == "offsets":
                 self._option("timezone", "UTC", f"Times in {quoted(name)} have several offsets.")
                 if "none" in suspect.values:
@@ -114,7 +114,7 @@ class ReadSection:
 
     def _retype(self, each: ColumnStats, unparsed: Suspect | None, survey: Survey) -> None:
         name = each.profile.name
-        kind = partial_type(survey.loaded.evidence[name]) if unparsed else _stored_as_text(each, survey)
+        kind = partial_type(survey.loaded.type_counts[name]) if unparsed else _stored_as_text(each, survey)
         if kind is None or (kind == "date" and name == self._target):  # A target cannot be a date.
             return
         if unparsed is None:
@@ -169,7 +169,7 @@ def _stored_as_text(each: ColumnStats, survey: Survey) -> str | None:
     values = [
         category.value for category in each.categories if category.value not in each.column.schema.levels
     ]
-    if survey.loaded.evidence[each.profile.name].types != {pl.String()} or len(values) <= 20:
+    if survey.loaded.type_counts[each.profile.name].types != {pl.String()} or len(values) <= 20:
         return None
     if all(map(_ISO.fullmatch, values)):
         return "date"

@@ -25,8 +25,7 @@ from prepcli.analysis.suggest.reading import ReadSection
 from prepcli.analysis.suggest.steps import treatments
 from prepcli.data.errors import DataError
 from prepcli.data.messages import counted, quoted
-from prepcli.engine.side_tables import Declared
-from prepcli.engine.survey import Survey
+from prepcli.engine import Declared, Survey
 from prepcli.recipe.loading import recipe_from_values
 from prepcli.recipe.model import Recipe
 

@@ -35,20 +35,20 @@ def outcome(fitted):
 
 @pytest.mark.parametrize("rows", [None, 64])
 @pytest.mark.parametrize("chain", CHAINS)
-def test_a_band_gives_the_bytes_of_its_columns_alone(tmp_path, monkeypatch, chain, rows):
+def test_a_block_gives_the_bytes_of_its_columns_alone(tmp_path, monkeypatch, chain, rows):
     project = Project(tmp_path, api.Options(partition_rows=rows))
     recipe = f"split: {{seed: 1}}\ncolumns:\n  x*: [{chain}]"
-    widths, side_by_side = [], Run._apply_side_by_side
+    widths, transform_block = [], Run._transform_block
     monkeypatch.setattr(
-        Run, "_apply_side_by_side", lambda run, uses: widths.append(len(uses)) or side_by_side(run, uses)
+        Run, "_transform_block", lambda run, uses: widths.append(len(uses)) or transform_block(run, uses)
     )
-    banded = outcome(project.fit(recipe, table()))
+    in_blocks = outcome(project.fit(recipe, table()))
     assert max(widths) == WIDTH
     monkeypatch.setattr(batch, "_BAND_CELLS", 1)
-    assert banded == outcome(project.fit(recipe, table()))
+    assert in_blocks == outcome(project.fit(recipe, table()))
 
 
-def test_each_column_of_a_band_has_its_own_statistics(project):
+def test_each_column_of_a_block_has_its_own_statistics(project):
     data = table()
     fitted = project.fit("columns: {x*: [impute: median, outliers: percentile, scale]}", data)
     for name, values in data.items():
@@ -62,7 +62,7 @@ def test_each_column_of_a_band_has_its_own_statistics(project):
 @pytest.mark.parametrize(
     ("step", "cell", "words"), [("log", -1, "has no log"), ("linear: 1e300", 1e20, "too large")]
 )
-def test_a_bad_value_in_a_band_is_told_with_its_column_and_line(project, step, cell, words):
+def test_a_bad_value_in_a_block_is_told_with_its_column_and_line(project, step, cell, words):
     data = table()
     data["x5"][10] = cell
     stopped = project.fit(f"columns: {{x*: [{step}]}}", data, status=1).stderr
@@ -70,7 +70,7 @@ def test_a_bad_value_in_a_band_is_told_with_its_column_and_line(project, step, c
 
 
 @pytest.mark.parametrize("step", ["impute: median", "scale"])
-def test_an_empty_column_in_a_band_is_named(project, step):
+def test_an_empty_column_in_a_block_is_named(project, step):
     data = pl.DataFrame(table(), nan_to_null=True).with_columns(x7=pl.lit(None, pl.Float64))
     stopped = project.fit(f"columns: {{x*: [{step}]}}", data, name="data.parquet", status=1).stderr
     assert '"x7": there are no values in train' in stopped

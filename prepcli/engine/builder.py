@@ -1,0 +1,379 @@
+"""Builds a plan step by step, and keeps track of the columns' names, order and roles.
+
+It reads no data. Its methods are generators that yield what must be fitted before they can go on, and three
+plain loops consume those requests: `Fitter` fits on train, `restore` copies from a state, `Draft` skips them.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
+
+from prepcli.data.batch import Context, OutputColumn, PendingOutputs
+from prepcli.data.errors import DataError, RecipeError
+from prepcli.data.limits import MAX_COLUMNS
+from prepcli.data.messages import Note, did_you_mean, quoted
+from prepcli.data.schema import Column, ColumnSchema, Role, output_schema
+from prepcli.data.settings import Task
+from prepcli.engine.graph import FitTask, Graph, ParseNode, StepNode
+from prepcli.engine.names import Names
+from prepcli.engine.plan import Plan
+from prepcli.engine.side_tables import SideTables
+from prepcli.recipe.model import Roles, Section
+from prepcli.steps.base import ColumnStep, Oversampler, RowStep, ShapeStep, Step, TableStep
+
+
+class FinishFitting:
+    """A request to complete every `FitTask` that has been yielded so far."""
+
+
+class ChangeRows(NamedTuple):
+    """A request to drop or add train rows, as a row step says."""
+
+    nodes: Sequence[StepNode]
+
+
+T = TypeVar("T")
+# A `FitTask` may wait until the next `FinishFitting`, so that many share one pass over the data.
+Planning = Generator[FitTask | FinishFitting | ChangeRows, None, T]
+
+
+class Placement(NamedTuple):
+    """Where a step stands in its recipe, and what the recipe gives it besides its columns."""
+
+    section: Section
+    alias: str | None = None  # The recipe's `as`.
+    at: str | None = None  # The file and line, for messages.
+    using: Sequence[Column] = ()
+    table: Mapping[str, ColumnSchema] | None = None  # The schemas of its side table, if a state gives them.
+
+
+_AT_THE_END = MAX_COLUMNS + 1
+
+
+class PlanBuilder:
+    def __init__(
+        self,
+        inputs: Mapping[str, ColumnSchema],
+        roles: Roles,
+        tables: SideTables,
+        name: str,
+        task: Task | None = None,
+        binary: bool = False,
+        is_draft: bool = False,
+    ) -> None:
+        """`name` is the data's, for messages. `binary` says that the target has at most two classes."""
+        self.inputs = [Column(n, schema, slot, (slot,)) for slot, (n, schema) in enumerate(inputs.items())]
+        self.graph = Graph(len(inputs))
+        self.names = Names(self.inputs, name)
+        self.tables = tables
+        self.step_nodes: list[StepNode] = []
+        self.notes: list[Note] = []
+        self.absent_roles = roles.pairs()  # Those whose column has not appeared yet.
+        self._task, self._binary, self._is_draft = task, binary, is_draft
+        self._roles: dict[tuple[Role, str], Column] = {}
+        self._target: Column | None = None
+        self._prepared: dict[str, Column] | None = None  # None until `prepare` has ended.
+        self._adding: list[StepNode] = []  # The nodes of the step that is being added.
+        self._unnamed: list[StepNode] = []  # Those whose outputs are pending.
+        self._give_roles()
+
+    def build(self) -> Plan:
+        """The plan of the steps that have been added so far."""
+        self.end_prepare()
+        return Plan(
+            inputs=self.inputs,
+            outputs=self.names.every(),
+            graph=self.graph,
+            step_nodes=tuple(self.step_nodes),
+            prepared=self._prepared or {},
+            roles=self._roles,
+            target=self._target,
+            task=self._task,
+            tables=self.tables,
+            notes=tuple(self.notes),
+        )
+
+    def add(self, step: Step, columns: Sequence[Column], placement: Placement) -> Planning[list[StepNode]]:
+        """Add a node for each column or, if the step is multivariate, one for all of them."""
+        if placement.section != "prepare":
+            self.end_prepare()
+        groups = [list(columns)] if step.traits.multivariate else [[column] for column in columns]
+        is_shared = step.traits.shared_params and len(columns) > 1
+        shared = self._node(step, columns, placement).fit_task if is_shared else None
+        nodes = self._adding = []
+        for group in groups:
+            node = self._node(step, group, placement)
+            node.fit_task = shared or node.fit_task
+            outputs = step.outputs(node.context) if isinstance(step, ColumnStep) else None
+            if not (shared and nodes):
+                yield from self._start(node.fit_task)
+            self.step_nodes.append(node)
+            nodes.append(node)
+            if outputs is not None:
+                self.graph.nodes.append(node)
+                yield from self._add_outputs(node, outputs)
+            elif isinstance(step, ShapeStep):
+                yield from self._reshape(node, step)
+            elif isinstance(step, Oversampler):
+                self._replace_oversampled(node)
+        if isinstance(step, RowStep):
+            if placement.section != "prepare":  # The steps above are fitted on the rows as they are now.
+                yield from self.finish_fitting()
+            yield ChangeRows(nodes)
+        self._give_roles()
+        self._adding = []
+        return nodes
+
+    def end_prepare(self) -> None:
+        if self._prepared is None:
+            self._prepared = dict(self.names.columns)
+
+    def finish_fitting(self) -> Planning[None]:
+        """Have every step so far fitted, and name the pending outputs."""
+        yield FinishFitting()
+        if not self._unnamed or not all(node.fit_task.done for node in self._unnamed):
+            return
+        fitted, self._unnamed = self._unnamed, []
+        self.names.pending.clear()
+        for node in fitted:
+            assert isinstance(node.step, ColumnStep)
+            try:
+                self.place(node, node.step.fitted_outputs(node.context, node.fit_task.params))
+            except RecipeError as error:
+                raise step_error(node.step, error, node.fit_task.at) from None
+
+    def look_up(self, lookup: Callable[[], T]) -> Planning[T]:
+        """The result of a lookup in `names`. If it could match pending outputs, those are named first."""
+        self.names.missed_pending = False
+        found = lookup()
+        if self.names.missed_pending and not self._is_draft:
+            yield from self.finish_fitting()
+            return lookup()
+        return found
+
+    def selectable_slots(self, by: Iterable[str]) -> set[int]:
+        """The slots of the columns that a later step can select, or name in `by`."""
+        grouping = ((self._prepared or {}).get(name) for name in by)
+        columns = [*self.names.columns.values(), *self._roles.values(), self._target, *grouping]
+        return {column.slot for column in columns if column}
+
+    def unplaced_inputs(self) -> set[int]:
+        """The slots that steps read which have no outputs yet, and so cannot be found from any column."""
+        return {slot for node in (*self._unnamed, *self._adding) for slot in node.needs}
+
+    def place(self, node: StepNode, outputs: list[OutputColumn]) -> None:
+        """Give a node's outputs their names, slots and positions."""
+        sources = node.context.columns
+        from_target = any(column.role == "target" for column in sources)
+        for index, each in enumerate(outputs):
+            source = None if each.source is None else sources[each.source]
+            if source and each.name == source.name and node.context.alias is None:  # noqa: SIM102
+                if _keeps_role_column(node, source, in_place=True):
+                    outputs[index] = each._replace(name=f"{each.name}_{node.step.name}")
+        names = node.fit_task.names or self.names.unique_names(outputs)
+        if len(names) != len(outputs):
+            raise RecipeError(f"it makes {len(outputs)} columns, not {len(names)}")
+        in_table = set(node.kept_sources)
+        for index, (each, name) in enumerate(zip(outputs, names, strict=True)):
+            source = None if each.source is None else sources[each.source]
+            role: Role | None = "target" if from_target else None
+            position: tuple[int, ...]
+            if source is None:
+                position = (_AT_THE_END, node.number, index)
+            elif name == source.name:
+                position, role = source.position, source.role or role
+            else:
+                follows_source = each.side or source.name in in_table
+                position = (*source.position, node.number if follows_source else -1, index)
+            same_units = node.step.traits.preserves_units and not each.side
+            cycle = each.cycle or (source.cycle if source and same_units else None)
+            schema, slot = each.schema or output_schema(each.kind), self.graph.new_slot()
+            column = Column(name, schema, slot, position, role, each.schema is None, each.numeric, cycle)
+            self.names.add(column)
+            if node.fit_task.section != "prepare":
+                self.names.selected.add(slot)
+            in_table.add(name)
+            node.add_output(column)
+            node.chain += [] if each.side else [column]
+            if source and name == source.name:
+                self._move_role(source, column)
+
+    def _start(self, task: FitTask) -> Planning[None]:
+        if self._is_draft and not task.step.needs_fit and not isinstance(task.step, RowStep):
+            # A step that needs no data, such as `ordinal`, finds the mistakes in its options here.
+            with suppress(DataError, StopIteration):
+                next(task.step.fit(task.context))
+        yield task
+
+    def _node(self, step: Step, columns: Sequence[Column], placement: Placement) -> StepNode:
+        traits, alias, using = step.traits, placement.alias, placement.using
+        names = [alias.replace("$column", column.name) if alias else column.name for column in columns]
+        alias = alias if alias is None or len(names) != 1 else names[0]
+        # A step on the target may have made more classes of two.
+        binary = self._binary and traits.uses_target and self._target in self._role("target")
+        context = Context(step.name, columns, names, alias, using, task=self._task, binary=binary)
+        if traits.uses_target and not self._target and "target" not in dict(self.absent_roles):
+            raise RecipeError("it needs a `target`", hint="name one at the top of the recipe")
+        _check_use_of_target(step, columns)
+        _refuse_target(using)
+        context.is_sure = not (self._is_draft and self.names.pending)
+        context.time = self._time() if traits.uses_time else None
+        if isinstance(step, TableStep):
+            context.table = self.tables.schemas(step, context, self.graph, self.inputs, placement.table)
+        context.prepared = step.prepared(context)
+        wanted = [] if isinstance(step, ShapeStep) and not step.needs_fit else step.inputs(context)
+        for column, read_as in wanted:
+            if read_as == "number" and column.kind == "date":
+                hint = "make numbers of it with `date_parts` or `elapsed`"
+                raise RecipeError(f"it needs numbers, and {quoted(column.name)} holds dates", hint=hint)
+        inputs = [self.graph.view(column, read_as, step.name) for column, read_as in wanted]
+        by, target = self._by(step), None
+        by_slot = self.graph.view(by, "code", step.name) if by else None
+        if traits.uses_target and self._target:
+            context.target = self._target
+            target = self.graph.view(self._target, "number" if self._task == "number" else "code", step.name)
+        task = FitTask(step, context, inputs, by_slot, target, placement.section, placement.at)
+        needs = inputs if by_slot is None else [*inputs, by_slot]
+        sources = [column.name for column, _ in wanted]
+        return StepNode(len(self.step_nodes), task, context, sources, inputs, by, step, needs)
+
+    def _role(self, role: Role) -> list[Column]:
+        return [column for (own, _), column in self._roles.items() if own == role]
+
+    def _time(self) -> Column:
+        if not (times := self._role("time")):
+            hint = "name one at the top of the recipe, and make it first"
+            raise RecipeError("it needs a `time`", hint=hint)
+        _refuse_target(times)
+        return times[0]
+
+    def _by(self, step: Step) -> Column | None:
+        if (name := step.traits.by) is None:
+            return None
+        columns = self._prepared or self.names.columns
+        if name not in columns:
+            hint = did_you_mean(name, columns) or "make it in `prepare`"
+            raise RecipeError(
+                f"`by` names {quoted(name)}, which is not a column as `prepare` leaves them", hint=hint
+            )
+        _refuse_target([columns[name]])
+        return columns[name]
+
+    def _name_pending(self, names: Iterable[str]) -> Planning[None]:
+        """Before columns of these names come or go, name any pending outputs that might collide with them."""
+        if any(map(self.names.pending_for, names)):
+            yield from self.finish_fitting()
+
+    def _add_outputs(self, node: StepNode, outputs: list[OutputColumn] | PendingOutputs) -> Planning[None]:
+        step, sources = node.step, node.context.columns
+        known = [] if isinstance(outputs, PendingOutputs) else outputs
+        names = {each.name for each in known}
+        if node.context.alias is None and not (known and all(each.side for each in known)):
+            for column in sources:
+                in_place = column.name in names
+                if _keeps_role_column(node, column, in_place) or (step.traits.keeps_sources and not in_place):
+                    continue
+                if in_place and column.role != "target":
+                    _refuse_target(sources)
+                yield from self._name_pending([column.name])
+                self.names.remove(column.name, f"{step.name} made other columns of it; `as` would keep it")
+        # Noted now, as a later step may take a source away before the outputs have names.
+        node.kept_sources = self.names.columns.keys() & [column.name for column in sources]
+        if not isinstance(outputs, PendingOutputs):
+            yield from self._name_pending(names)
+            self.place(node, outputs)
+            return
+        yield from self._name_pending([outputs.stem])
+        self._unnamed.append(node)
+        self.names.expect(outputs, any_suffix=step.traits.multivariate)
+        if step.traits.multivariate or node.fit_task.done:
+            yield from self.finish_fitting()
+
+    def _replace_oversampled(self, node: StepNode) -> None:
+        """Give an oversampler's columns new slots. Only in train's new rows do their values differ."""
+        if not node.context.columns and node.step.traits.own_columns is None and node.context.is_sure:
+            raise RecipeError("it finds no number column to vary", hint="encode some first, or choose them")
+        number = output_schema("number")
+        for column, view in zip(node.context.columns, node.inputs, strict=True):
+            if column.role:
+                raise RecipeError(f"it cannot vary the {column.role} {quoted(column.name)}")
+            new = column._replace(schema=number, slot=self.graph.new_slot(), typed=True, numeric=False)
+            self.graph.nodes.append(ParseNode(new._replace(slot=view), "number", new.slot, node.step.name))
+            self.names.columns[column.name] = new
+            if column.slot in self.names.selected:
+                self.names.selected.add(new.slot)
+            node.add_output(new)
+        node.chain = list(node.made)
+
+    def _reshape(self, node: StepNode, step: ShapeStep) -> Planning[None]:
+        if step.needs_fit:
+            yield from self.finish_fitting()
+            if not node.fit_task.done:  # A draft cannot know which columns go.
+                node.chain = list(node.context.columns)
+                return
+        every = (yield from self.look_up(self.names.every)) if step.traits.sees_all else []
+        changes = step.reshape(node.context, node.fit_task.params, every)
+        yield from self._name_pending([*changes, *filter(None, changes.values())])
+        changed = [self.names.columns[name] for name in changes]
+        for name, new in changes.items():
+            self.names.remove(name, f"{step.name} " + (f"made it {quoted(new)}" if new else "took it out"))
+        for column in changed:
+            if new := changes[column.name]:
+                self.names.add(column._replace(name=new))
+                self._move_role(column, self.names.columns[new])
+        kept = (changes.get(column.name, column.name) for column in node.context.columns)
+        node.chain = [self.names.columns[name] for name in kept if name]
+
+    def _move_role(self, old: Column, new: Column) -> None:
+        if old.role is None:
+            return
+        if self._target and self._target.slot == old.slot:
+            self._target = new
+        if self._prepared is None:
+            self._roles = {key: new if own.slot == old.slot else own for key, own in self._roles.items()}
+
+    def _give_roles(self) -> None:
+        """A role goes to the first column that has its name, up to the end of `prepare`."""
+        if self._prepared is not None:
+            return
+        columns = self.names.columns
+        for role, name in [pair for pair in self.absent_roles if pair[1] in columns]:
+            self.absent_roles.remove((role, name))
+            columns[name] = self._roles[role, name] = columns[name]._replace(role=columns[name].role or role)
+            if role == "target":
+                self._target = columns[name]
+                made = self.graph.downstream([self._target.slot])
+                columns |= {c.name: c._replace(role="target") for c in columns.values() if c.slot in made}
+
+
+def step_error(step: Step, error: RecipeError, at: str | None) -> RecipeError:
+    """The same error, with the name of the step and its place in the recipe."""
+    return RecipeError(f"{step.name}: {error.message}", at=at, hint=error.hint)
+
+
+def _keeps_role_column(node: StepNode, column: Column, in_place: bool) -> bool:
+    """Whether a column is an id, group or time that stays. What is made from it is a feature beside it."""
+    if column.role in (None, "target"):
+        return False
+    return not (in_place and (node.step.traits.keeps_role or node.fit_task.section == "prepare"))
+
+
+def _refuse_target(columns: Iterable[Column]) -> None:
+    """Raise if the target is among columns that a feature is about to be made from."""
+    for column in columns:
+        if column.role == "target":
+            raise RecipeError(
+                f"the target {quoted(column.name)} cannot be mixed into a feature",
+                hint="that would leak it, and new data has none; `target_encode` uses it safely",
+            )
+
+
+def _check_use_of_target(step: Step, columns: Sequence[Column]) -> None:
+    targets, traits = [column for column in columns if column.role == "target"], step.traits
+    if not targets or not isinstance(step, ColumnStep):
+        return
+    if traits.uses_target:
+        raise RecipeError(f"it cannot take the target {quoted(targets[0].name)} itself")
+    mixes_columns = (traits.multivariate or traits.shared_params) and traits.own_columns is None
+    if mixes_columns and len(targets) < len(columns):
+        _refuse_target(targets)

@@ -1,0 +1,151 @@
+"""Where output tables go: to files, to frames in memory, or nowhere."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+import polars as pl
+
+from prepcli.data.errors import UsageError
+from prepcli.data.messages import listed, quoted
+from prepcli.data.settings import Format, Output, WriteOptions
+from prepcli.engine.executor import Executor, Threads
+from prepcli.io.formats import encoder, format_of, narrowed, write_table
+from prepcli.io.outputs import Outputs
+from prepcli.recipe.state_file import STATE_NAME
+
+ROW_NUMBER = "\0row"  # No file can have a column of this name.
+Encode = Callable[[pl.DataFrame], Any]
+Piece = tuple[str, Sequence[str], Any]  # A table's name and columns, and some of its rows, encoded.
+
+
+class TableSink:
+    """Takes the tables of a run. This base class discards them, for rows that are only checked and counted.
+
+    Workers call `encode` on the frames that they make, so it can be pickled.
+    """
+
+    is_pipe = False  # What is written cannot be taken back.
+
+    def __init__(self, format: Output, encode: Encode | None = None) -> None:
+        self.format, self.encode = format, encode or _discard
+
+    def write(self, pieces: Iterable[Piece]) -> None:
+        """Write one table after another. Each has at least one piece."""
+        for (name, columns), own in groupby(pieces, lambda piece: piece[:2]):
+            self._write_table(name, columns, (data for _, _, data in own))
+
+    def _write_table(self, name: str, columns: Sequence[str], encoded: Iterable[Any]) -> None:
+        deque(encoded, maxlen=0)
+
+
+class FrameSink(TableSink):
+    """Collects each table in `frames`, with `ROW_NUMBER` as its last column."""
+
+    def __init__(self, options: WriteOptions) -> None:
+        super().__init__("frame", partial(narrowed, options))
+        self.frames: dict[str, pl.DataFrame] = {}
+
+    def _write_table(self, name: str, columns: Sequence[str], encoded: Iterable[Any]) -> None:
+        self.frames[name] = pl.concat(list(encoded), how="vertical_relaxed")
+
+
+class FileSink(TableSink):
+    """Writes each table to the file of its name. All must have the separator and compression of `like`."""
+
+    def __init__(
+        self, like: str, format: Format, options: WriteOptions, outputs: Outputs, executor: Executor
+    ) -> None:
+        super().__init__(format, executor.keep_remote(encoder(like, format, options)))
+        self.is_pipe = like == "-" or like.startswith(("/dev/stdout", "/dev/fd/")) or Path(like).is_fifo()
+        self._write = partial(_write_file, format, options)
+        self._outputs, self._executor = outputs, executor
+
+    def _write_table(self, name: str, columns: Sequence[str], encoded: Iterable[Any]) -> None:
+        with self._outputs.create(name) as file:
+            self._executor.write(file, partial(self._write, name, columns), encoded)
+
+
+def write_rejects(path: str, frames: Iterable[pl.DataFrame], options: WriteOptions, outputs: Outputs) -> None:
+    """Write rejected rows as they came: of the `options`, only the compression applies."""
+    sink = FileSink(path, format_of(path), WriteOptions(compression=options.compression), outputs, Threads(1))
+    sink.write((path, frame.columns, sink.encode(frame)) for frame in frames)
+
+
+def _discard(frame: pl.DataFrame) -> None:
+    pass
+
+
+def _write_file(
+    format: Format,
+    options: WriteOptions,
+    path: str,
+    columns: Sequence[str],
+    file: BinaryIO,
+    data: Iterable[Any],
+) -> None:
+    write_table(file, path, format, options, columns, data)
+
+
+# A state may come from anywhere, so only names that `fit` could have written are believed.
+_OWN_NAME = re.compile(r"(?:fold-[0-9]+/)?(?:train|validation|test)\.(?:csv|parquet)|fold-[0-9]+/state\.json")
+
+
+class _Listing(msgspec.Struct):
+    format: int
+    tables: list[str]
+
+
+class FitFolder:
+    """The output folder of `fit`. It replaces or removes only the files that the last fit there listed."""
+
+    def __init__(self, path: str, outputs: Outputs, format: Format | None, force: bool) -> None:
+        """With no `format`, it gets only states."""
+        outputs.lock(path)
+        self.path, self._outputs, self._format, self._force = Path(path), outputs, format, force
+        self._own = self._last_written()
+        self._reserved: set[str] = set()
+
+    def table_path(self, table: str) -> str:
+        """The file for a table such as "test" or "fold-1/train"."""
+        return str(self.path / f"{table}.{self._format}")
+
+    def reserve(self, tables: Sequence[str], folds: Sequence[str] = ()) -> list[str]:
+        """Refuse now what could not be written later. Returns the files that the main state is to list."""
+        files = [f"{table}.{self._format}" for table in tables if self._format]
+        files += [prefix + STATE_NAME for prefix in folds]
+        new = [name for name in (*files, STATE_NAME) if name not in self._reserved]
+        for name in new:
+            self._outputs.reserve(str(self.path / name))
+        self._reserved.update(new)
+        others = [name for name in new if name not in self._own and os.path.lexists(self.path / name)]
+        if others and not self._force:
+            raise UsageError(
+                f"{self.path} holds {listed(map(quoted, others))}, which no `fit` there wrote",
+                hint="choose another folder, move the files, or replace them with --force",
+            )
+        return files
+
+    def write_state(self, prefix: str, content: bytes) -> str:
+        """Returns its path. Another run may open it at any moment, so it is never absent."""
+        path = str(self.path / prefix / STATE_NAME)
+        with self._outputs.create(path, atomic=True) as file:
+            file.write(content)
+        return path
+
+    def remove_stale(self) -> None:
+        for name in sorted(self._own - self._reserved):
+            self._outputs.remove(str(self.path / name))
+
+    def _last_written(self) -> set[str]:
+        try:
+            listing = msgspec.json.decode((self.path / STATE_NAME).read_bytes(), type=_Listing)
+        except (FileNotFoundError, IsADirectoryError, ValueError, msgspec.DecodeError, RecursionError):
+            return set()
+        return {STATE_NAME, *filter(_OWN_NAME.fullmatch, listing.tables)}
