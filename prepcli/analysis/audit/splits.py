@@ -34,7 +34,7 @@ class SplitData:
         needed = [name for name, slot in slots.items() if slot in used]
         codes, absent = [data.split.assignment], set[Slot]()
         for name, source in supplied.items():
-            origin = locate(source, plan.inputs, needed, loaded.notes, whole=False)
+            origin = locate(source, plan.inputs, needed, loaded.notes, keep_extra=False)
             blocks = list(read_blocks(source, origin, data.workspace, loaded.rows))
             # Naming their types keeps these blocks out of other files' partitions.
             loaded.blocks += [block._replace(types=name) for block in blocks]
