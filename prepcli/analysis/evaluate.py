@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from prepcli.analysis.lineage import Lineage, can_be_undone
+from prepcli.analysis.lineage import Lineage, is_invertible
 from prepcli.data.arrays import Floats, Integers, floats
 from prepcli.data.batch import Batch
 from prepcli.data.column_data import ColumnData, FloatData
@@ -30,7 +30,7 @@ def original_target(plan: Plan) -> Column:
     """As `prepare` left it, but for steps there that can be undone, such as `log`."""
     found = plan.role("target")[0]
     for node, source in Lineage(plan).back(found) if plan.task == "number" else ():
-        if source is None or not can_be_undone(node):
+        if source is None or not is_invertible(node):
             break
         found = source if isinstance(node.step, Invertible) else found
     return found
@@ -55,7 +55,7 @@ class TargetInverter:
         for node, source in Lineage(plan).back(output):
             if column.slot == original.slot:
                 break
-            if source is None or not can_be_undone(node) or len(node.chain) > 1 or column.kind != "number":
+            if source is None or not is_invertible(node) or len(node.chain) > 1 or column.kind != "number":
                 raise RecipeError(
                     f"{node.step.name} on the target {quoted(original.name)} cannot be undone, "
                     "so predictions cannot be scored on the original target",

@@ -45,7 +45,7 @@ def preserves_units(node: StepNode) -> bool:
     return isinstance(node.step, Oversampler) or node.step.traits.preserves_units
 
 
-def can_be_undone(node: StepNode) -> bool:
+def is_invertible(node: StepNode) -> bool:
     """Whether `invert` can get from the step's output back to the units of its input."""
     return isinstance(node.step, Invertible) or preserves_units(node)
 

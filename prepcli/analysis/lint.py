@@ -45,7 +45,7 @@ def _certain_mistakes(recipe: Recipe, inputs: Mapping[str, ColumnSchema]) -> lis
     return [*recipe.mistakes, *(mistake for mistake in found if _TABLE not in mistake.message)]
 
 
-def lint_alone(recipe: Recipe) -> Lint:
+def lint_without_data(recipe: Recipe) -> Lint:
     """Lint a recipe without data."""
     inputs = _assumed_inputs(recipe)
     return Lint(
@@ -61,7 +61,7 @@ def lint_with_data(recipe: Recipe, source: Source, workspace: Workspace, bad_val
     try:
         data = Dataset(recipe, [source], workspace, bad_value_log)
     except RecipeError as error:
-        found.mistakes, found.advice = mistakes_of([error]), lint_alone(recipe).advice
+        found.mistakes, found.advice = mistakes_of([error]), lint_without_data(recipe).advice
         return found
     notes, plan = list(data.loaded.notes), None
     try:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, field
 
 from prepcli.analysis import AnalysisResult
-from prepcli.analysis.lineage import Lineage, can_be_undone, preserves_units, shuffled_dates
+from prepcli.analysis.lineage import Lineage, is_invertible, preserves_units, shuffled_dates
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column
 from prepcli.data.settings import ColumnType
@@ -363,7 +363,7 @@ def _uses_value(condition: str, name: str) -> bool:
 def _target_without_inverse(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
     histories = [lineage.history(column) for column in plan.outputs if column.role == "target"]
     # `prepare` defines the target, so only later steps must be undone to get a prediction.
-    blockers = [[n for n in h if not can_be_undone(n) and n.fit_task.section != "prepare"] for h in histories]
+    blockers = [[n for n in h if not is_invertible(n) and n.fit_task.section != "prepare"] for h in histories]
     if blockers and all(blockers):
         node = blockers[0][0]
         yield _advice(

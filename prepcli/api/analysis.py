@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prepcli import engine
+from prepcli.analysis.drift import CheckBuilder
 from prepcli.analysis.drift.result import Check
-from prepcli.analysis.drift.scan import Baseline, Scan, Scanned
-from prepcli.analysis.drift.verdict import Verdict
+from prepcli.analysis.drift.scan import Baseline, Scan, ScanResult
+from prepcli.analysis.profile import profile_table
 from prepcli.analysis.profile.result import Profile
-from prepcli.analysis.profile.table import profile_table
+from prepcli.analysis.suggest import suggest
 from prepcli.analysis.suggest.advice import Model, Suggestion
-from prepcli.analysis.suggest.recipe import suggest
 from prepcli.api.files import redirect_tables, reserve_report, write_report
 from prepcli.api.options import Options, load_recipe, load_state, opened, overridden
 from prepcli.data.errors import DataError, RecipeError, UsageError
@@ -58,13 +58,15 @@ def check_file(
         try:
             source = open_table(data, state.read)
         except DataError as error:
-            file, scanned = data, Scanned()
-            scanned.faults.stop(error)
+            file, scanned = data, ScanResult()
+            scanned.errors.stop(error)
         else:
             scan = Scan(plan, baseline, format or source.format, state.write, workspace)
             file, scanned = source.name, scan.run(source)
         scanned.notes += workspace.notes
-        found = Verdict(state, plan, baseline, scanned).check(file, policy, guard, fail_on_drift, set(ignore))
+        found = CheckBuilder(state, plan, baseline, scanned).check(
+            file, policy, guard, fail_on_drift, set(ignore)
+        )
         if report is not None:
             from prepcli.analysis.report.table_pages import check_page
 
@@ -130,14 +132,14 @@ def _surveyed(data: Sequence[str], options: Options) -> Iterator[engine.Survey]:
 
 def lint_recipe(recipe_path: str, data: str | None = None, options: Options | None = None) -> "Lint":
     """The recipe's mistakes are in the result, and are not raised."""
-    from prepcli.analysis.lint import lint_alone, lint_with_data, mistakes_of
+    from prepcli.analysis.lint import lint_with_data, lint_without_data, mistakes_of
     from prepcli.analysis.lint_rules import Lint
 
     options = options or Options()
     try:
         recipe = load_recipe(recipe_path, options)
         if data is None:
-            return lint_alone(recipe)
+            return lint_without_data(recipe)
         with options.workspace(streaming=False) as workspace:
             return lint_with_data(recipe, opened(recipe, [data])[0], workspace, options.bad_value_log())
     except RecipeError as error:
@@ -151,7 +153,7 @@ def audit_files(
     supplied: Mapping[str, str] | None = None,
 ) -> "Audit":
     """`supplied` maps "validation" or "test" to the file that holds that set."""
-    from prepcli.analysis.audit.review import audit
+    from prepcli.analysis.audit import audit
 
     options, supplied = options or Options(), supplied or {}
     recipe, bad_value_log = load_recipe(recipe_path, options), options.bad_value_log()

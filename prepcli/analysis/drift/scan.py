@@ -238,20 +238,20 @@ _MOST_HINTS = 50
 
 
 @dataclass(slots=True)
-class Scanned:
+class ScanResult:
     """What a scan found in some rows."""
 
     rows: int = 0
-    faults: ScanErrors = field(default_factory=ScanErrors)
+    errors: ScanErrors = field(default_factory=ScanErrors)
     tally: Tally = field(default_factory=Tally)
     columns: dict[Slot, ColumnCounts] = field(default_factory=dict)  # Of the inputs that the file has.
     unseen: dict[int, list[str]] = field(default_factory=dict)  # Examples, by the number of the step.
     missing: list[str] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
-    def add(self, other: "Scanned") -> None:
+    def add(self, other: "ScanResult") -> None:
         self.rows += other.rows
-        self.faults.add(other.faults)
+        self.errors.add(other.errors)
         self.tally.add(other.tally)
         for number, examples in other.unseen.items():
             self.unseen[number] = _first_examples(self.unseen.get(number, []), examples)
@@ -271,9 +271,9 @@ class Scan:
         self._known = {n: known for n in plan.step_nodes if (known := known_categories(n)) is not None}
         self._known_by_slot = {node.context.column.slot: known for node, known in self._known.items()}
 
-    def run(self, source: Source) -> Scanned:
+    def run(self, source: Source) -> ScanResult:
         """Scan a file. An error in reading it ends the pass, and is recorded with the others."""
-        found, workspace = Scanned(), self._workspace
+        found, workspace = ScanResult(), self._workspace
         try:
             origin = self._locate(source, found)
             for block, results in workspace.map(self._scan_block, read_blocks(source, origin, workspace, 0)):
@@ -281,11 +281,11 @@ class Scan:
                 for result in results:
                     found.add(result)
         except DataError as error:
-            found.faults.stop(error)
+            found.errors.stop(error)
         found.notes += [*source.notes, *self._plan.tables.notes]
         return found
 
-    def _locate(self, source: Source, found: Scanned) -> Origin:
+    def _locate(self, source: Source, found: ScanResult) -> Origin:
         slots = {column.name: column.slot for column in self._plan.inputs}
         matches = match_names(slots, source.columns)
         found.missing = [name for name in self._plan.required_inputs if name not in matches]
@@ -293,7 +293,7 @@ class Scan:
         for name in found.missing:
             # Finding a similar name is slow, and a file that lacks so many columns is simply the wrong one.
             hint = did_you_mean(name, extra) if len(found.missing) <= _MOST_HINTS else None
-            found.faults.stop(DataError(f"{source.name} has no column {quoted(name)}", hint=hint), name)
+            found.errors.stop(DataError(f"{source.name} has no column {quoted(name)}", hint=hint), name)
         origin = locate(source, self._plan.inputs, [], found.notes, keep_extra=False)
         columns = {slot: name for slot, name in origin.columns.items() if slot in self._plan.used_inputs}
         self._prepare(set(columns), {slots[name] for name in found.missing})
@@ -312,10 +312,10 @@ class Scan:
         every = (*plan.inputs, *(column for node in plan.step_nodes for column in node.made))
         self._lost = {column.name for column in every if column.slot in lost}
 
-    def _scan_block(self, block: StoredBlock) -> tuple[StoredBlock, list[Scanned]]:
+    def _scan_block(self, block: StoredBlock) -> tuple[StoredBlock, list[ScanResult]]:
         return block, list(map(self._scan_partition, self._spec.batches(whole(block), self._workspace)))
 
-    def _scan_partition(self, partition: Partition) -> Scanned:
+    def _scan_partition(self, partition: Partition) -> ScanResult:
         spec, columns = self._spec, self._baseline.columns
         run = spec.run(partition)
         errors = _errors_in([bad for bad in run.bad_values if bad.column not in self._lost], partition)
@@ -332,4 +332,4 @@ class Scan:
         cells = read_values(inputs | joined, columns, partition.marks)
         counted = _count_columns(cells, self._baseline, self._known_by_slot)
         present = {slot: counts for slot, counts in counted.items() if slot in self._present}
-        return Scanned(len(partition), errors, run.tally, present, unseen)
+        return ScanResult(len(partition), errors, run.tally, present, unseen)

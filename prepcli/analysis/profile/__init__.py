@@ -1,1 +1,273 @@
-"""`profile`: statistics of a table's columns."""
+"""`profile`: statistics of a table's columns, its duplicates and its target."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+from msgspec import structs
+
+from prepcli.analysis.profile.measure import READ_AS, ColumnStats, measure_columns
+from prepcli.analysis.profile.result import ColumnProfile, Profile, Suspect, Target, TargetByMissing
+from prepcli.analysis.profile.suspects import suspects_of
+from prepcli.data.arrays import Floats, floats, mask
+from prepcli.data.batch import Batch, Context
+from prepcli.data.errors import UsageError
+from prepcli.data.messages import counted, did_you_mean, listed, quoted
+from prepcli.data.schema import ColumnSchema
+from prepcli.data.settings import Task
+from prepcli.data.values.dates import ORDERS, UNKNOWN_ORDER, parse_dates
+from prepcli.data.values.numbers import Mark, fits_a_mark
+from prepcli.data.values.read_as import ReadAs
+from prepcli.data.values.type_inference import with_offsets
+from prepcli.engine import Query, StoredBlock, Survey
+from prepcli.stats.aggregation import Fitting, aggregate, sample, total
+from prepcli.stats.counts import later_duplicates
+from prepcli.stats.moments import Moments, merge_moments, moments_per_code
+
+
+def profile_table(survey: Survey, files: Sequence[str], target: str | None = None) -> Profile:
+    """Profile a table. An ambiguous value does not stop it: the guess is reported as a suspect."""
+    check_target(target, survey)
+    survey, ambiguities = resolve_ambiguities(survey)
+    columns, duplicates = profile_columns(survey, target)
+    profiles = [each.profile for each in columns.values()]
+    for profile in profiles:
+        profile.suspects[:0] = ambiguities[profile.name]
+    without_ids = [each for each in columns.values() if not each.profile.suspect("id")]
+    _set_variance_shares([each.profile for each in without_ids if each.profile.name != target])
+    found = Profile(
+        list(files),
+        len(survey),
+        duplicates,
+        _count_duplicates(survey, without_ids) if 0 < len(without_ids) < len(columns) else duplicates,
+        profiles,
+        None if target is None else _describe_target(survey, columns[target], columns.values()),
+    )
+    found.add_notes([*survey.loaded.notes, *survey.workspace.notes])
+    return found
+
+
+def profile_columns(survey: Survey, target: str | None) -> tuple[dict[str, ColumnStats], int]:
+    """The statistics and suspects of every column, and the number of duplicate rows."""
+    columns = measure_columns(survey)
+    duplicates = _count_duplicates(survey, list(columns.values()))
+    for name, each in columns.items():
+        found = suspects_of(each, survey.loaded.type_counts[name], len(survey) - duplicates)
+        each.profile.suspects = [one for one in found if name != target or one.kind not in ("id", "code")]
+    for name, original in _duplicate_columns(survey, columns, first=target).items():
+        suspect = Suspect("copy", f"is a duplicate of {quoted(original)}", [original])
+        columns[name].profile.suspects.append(suspect)
+    return columns, duplicates
+
+
+def _count_duplicates(survey: Survey, columns: Sequence[ColumnStats]) -> int:
+    if not columns or any(each.profile.distinct == len(survey) for each in columns):
+        return 0
+    query = Query(lambda context: later_duplicates(), [_key(each) for each in columns])
+    return len(survey.ask({0: query})[0])
+
+
+def _duplicate_columns(
+    survey: Survey, columns: Mapping[str, ColumnStats], first: str | None
+) -> dict[str, str]:
+    """Map each duplicate column to its original, which is `first` or else the earliest.
+
+    Only columns with equal statistics are compared value by value.
+    """
+    originals: dict[object, ColumnStats] = {}
+    pairs = {}
+    for name, each in sorted(columns.items(), key=lambda pair: pair[0] != first):
+        profile = each.profile
+        if (profile.distinct or 0) > 1:
+            tops = tuple((category.value, category.count) for category in profile.top)
+            mean = profile.numbers and profile.numbers.mean
+            statistics = profile.type, profile.gaps, profile.distinct, tops, mean
+            if (original := originals.setdefault(statistics, each)) is not each:
+                pairs[name, original.profile.name] = Query(_differences, [_key(each), _key(original)])
+    return dict(pair for pair, differences in survey.ask(pairs).items() if not differences)
+
+
+def _key(each: ColumnStats) -> tuple[str, ReadAs]:
+    """How to read a column for comparison. Dates are parsed already, so they serve if none is bad."""
+    return each.profile.name, "date" if each.profile.type == "date" and not each.profile.bad else "key"
+
+
+def _differences(context: Context) -> Fitting[int]:
+    def count(batch: Batch) -> int:
+        return int(batch.columns[0].ne_missing(batch.columns[1]).sum())
+
+    return total(count)
+
+
+_MOST_CLASSES = 20  # That are listed.
+
+
+def check_target(name: str | None, survey: Survey) -> None:
+    """Raise a usage error if `--target` names a column that is absent or cannot be a target."""
+    if name is not None and name not in survey.inputs:
+        hint = did_you_mean(name, survey.inputs) or f"its columns are {listed(map(quoted, survey.inputs))}"
+        raise UsageError(f"--target: column {quoted(name)} is not in {survey.loaded.table}", hint=hint)
+    if name is not None and survey.inputs[name].kind in ("date", "other"):
+        raise UsageError(f"--target: column {quoted(name)} must contain numbers or classes")
+
+
+def task_of(target: ColumnStats) -> Task:
+    """Infer the task as `fit` does, except that a few consecutive codes from 0 or 1 are classes too."""
+    numbers, distinct = target.profile.numbers, target.profile.distinct or 0
+    if target.profile.type != "number":
+        return "classes"
+    if not (numbers and numbers.whole):
+        return "number"
+    are_codes = numbers.min in (0, 1) and numbers.max - numbers.min + 1 == distinct
+    are_few = 2 < distinct <= min(10, target.size / 10)
+    return "classes" if distinct == 2 or (are_codes and are_few) else "number"
+
+
+def _describe_target(survey: Survey, target: ColumnStats, others: Iterable[ColumnStats]) -> Target:
+    """Describe the target, and set `target` in the profile of each column that has missing values."""
+    found = Target(target.profile.name, task_of(target), target.profile.gaps)
+    if found.task == "classes" and target.categories:
+        found.classes = target.categories[:_MOST_CLASSES]
+        found.rate_of = target.categories[target.profile.distinct == 2].value
+    wanted = found.name, READ_AS["number" if found.task == "number" else "text"]
+    incomplete = {
+        each.profile.name: each.profile for each in others if each.profile.gaps and each is not target
+    }
+    fit = partial(_target_by_missing, found.rate_of)
+    queries = {name: Query(fit, [(name, READ_AS[each.type])], wanted) for name, each in incomplete.items()}
+    for name, rates in survey.ask(queries).items():
+        incomplete[name].target = rates
+    return found
+
+
+def _target_by_missing(category: str | None, context: Context) -> Fitting[TargetByMissing | None]:
+    def measure(batch: Batch) -> Moments:
+        values = _outcomes(batch.target.series(), category)
+        known = ~np.isnan(values)
+        return moments_per_code(values[known], mask(batch.column.is_null())[known].astype(np.int64), 2, False)
+
+    found = yield from aggregate(measure, merge_moments)
+    if not (found.size.all() and np.isfinite(found.mean).all()):
+        return None
+    return TargetByMissing(
+        missing=float(found.mean[1]), present=float(found.mean[0]), rows=int(found.size[1])
+    )
+
+
+def _outcomes(target: pl.Series, category: str | None) -> Floats:
+    if target.dtype.is_numeric():
+        return floats(target)
+    return floats((target.cast(pl.String) == (category or "")).cast(pl.Float64))
+
+
+_SAMPLE = 2000
+_YEARS_FROM = 1940
+_AMBIGUOUS_MARKS = ("either", "undecided")
+
+
+def resolve_ambiguities(survey: Survey) -> tuple[Survey, dict[str, list[Suspect]]]:
+    """Guess how to read ambiguous dates and numbers.
+
+    Returns a survey that reads the table with those guesses, and a suspect for each guess, by column.
+    """
+    suspects = {name: list[Suspect]() for name in survey.inputs}
+    schemas, blocks = _resolve_dates(survey, suspects), _resolve_decimal_marks(survey, suspects)
+    if any(suspects.values()):
+        survey.close()
+        loaded = replace(survey.loaded, schemas=schemas, blocks=blocks)
+        survey = Survey(survey.recipe, loaded, survey.workspace)
+    return survey, suspects
+
+
+def _resolve_dates(survey: Survey, suspects: Mapping[str, list[Suspect]]) -> dict[str, ColumnSchema]:
+    schemas, type_counts = dict(survey.loaded.schemas), survey.loaded.type_counts
+    dates = [name for name, schema in schemas.items() if schema.type == "date"]
+    unordered = [
+        n
+        for n in dates
+        if (type_counts[n].ambiguous and not schemas[n].dates) or schemas[n].dates == UNKNOWN_ORDER
+    ]
+    orders = survey.ask({name: Query(_likeliest_order, [(name, "text")]) for name in unordered})
+    for name, order in orders.items():
+        found = type_counts[name]
+        schemas[name] = structs.replace(schemas[name], dates=order)
+        cause = "mixes" if found.day_first and found.month_first else "fits both"
+        other = "year-first" if found.year_first == found.dates else "month-first"
+        message = f"{cause} day-first and {other} dates; read as {order}, which --dates can change"
+        suspects[name].append(Suspect("day_order", message, [order], found.ambiguous))
+    for name in dates:
+        found, schema = type_counts[name], schemas[name]
+        if found.no_century and not schema.years_from:
+            schema = structs.replace(schema, years_from=_YEARS_FROM)
+            message = f"has two-digit years; read as {_YEARS_FROM} or later, which --years-from can change"
+            suspects[name].append(Suspect("century", message, [str(_YEARS_FROM)], found.no_century))
+        has_naive = 0 < found.zoned < found.dates and not schema.naive_times
+        if has_naive or (found.offsets and not with_offsets(schema, found.offsets).timezone):
+            schema = structs.replace(
+                schema, timezone=schema.timezone or "UTC", naive_times=schema.naive_times or "local"
+            )
+            offsets = [*sorted(found.offsets - {"UTC"}), *["none"] * has_naive]
+            message = f"has several offsets ({listed(offsets, 4)}); converted to {schema.timezone}"
+            message += ", which --timezone" + " and --naive-times" * has_naive + " can change"
+            suspects[name].append(Suspect("offsets", message, offsets, found.zoned))
+        schemas[name] = schema
+    return schemas
+
+
+def _resolve_decimal_marks(survey: Survey, suspects: Mapping[str, list[Suspect]]) -> list[StoredBlock]:
+    blocks = survey.loaded.blocks
+    unmarked = {slot for b in blocks for slot, mark in b.origin.marks.items() if mark in _AMBIGUOUS_MARKS}
+    numbers = [c.name for c in survey.inputs.values() if c.slot in unmarked and c.kind == "number"]
+    ambiguous = survey.ask({n: Query(_count_ambiguous, [(n, "text"), (n, "number")]) for n in numbers})
+    shown = {blocks[0].origin.marks.get(c.slot) for c in survey.inputs.values() if c.kind == "number"}
+    mark: Mark = "comma" if "comma" in shown else "point"
+    for name, rows in ambiguous.items():
+        if rows:
+            message = (
+                f"has {counted(rows, 'number')} whose separator may be a decimal or a thousands mark; "
+                f"the {mark} is read as the decimal mark, which --decimal can change"
+            )
+            suspects[name].append(Suspect("decimal_mark", message, [mark], rows))
+            blocks = [_with_mark(block, survey.inputs[name].slot, mark) for block in blocks]
+    return blocks
+
+
+def _likeliest_order(context: Context) -> Fitting[str]:
+    """The date order that parses most values. Ties go to monthly dates, then to the shorter span."""
+    (text,) = yield from sample(context, _SAMPLE, lambda batch: [batch.column.cast(pl.String)])
+    read = parse_dates(text)
+
+    def rank(dates: pl.Series) -> tuple[int, bool, int]:
+        times = dates.drop_nulls().to_physical().to_numpy()
+        span = int(np.ptp(times)) if len(times) else 0
+        return len(times), bool((dates.dt.day() == 1).all()), -span
+
+    return max(zip(ORDERS, read, strict=False), key=lambda pair: rank(pair[1]))[0]
+
+
+def _count_ambiguous(context: Context) -> Fitting[int]:
+    def count(batch: Batch) -> int:
+        text, numbers = batch.columns
+        return int(fits_a_mark(text.filter(numbers.is_null())).sum())
+
+    return total(count)
+
+
+def _with_mark(block: StoredBlock, slot: int, mark: Mark) -> StoredBlock:
+    marks = dict(block.origin.marks)
+    if marks.get(slot) in _AMBIGUOUS_MARKS:
+        marks[slot] = mark
+    marks = {at: each for at, each in marks.items() if each != "point"}
+    return block._replace(origin=block.origin._replace(marks=marks))
+
+
+def _set_variance_shares(columns: Sequence[ColumnProfile]) -> None:
+    every = [
+        (c.numbers, c.numbers.deviation) for c in columns if c.numbers and c.numbers.deviation is not None
+    ]
+    if largest := max((deviation for _, deviation in every), default=0):
+        total = sum((deviation / largest) ** 2 for _, deviation in every)
+        for numbers, deviation in every:
+            numbers.variance_share = (deviation / largest) ** 2 / total

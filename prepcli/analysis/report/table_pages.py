@@ -1,7 +1,7 @@
 """The reports of `profile` and `check`."""
 
+from prepcli.analysis.drift import range_text
 from prepcli.analysis.drift.result import SEVERITIES, Check, ColumnCheck, outcome
-from prepcli.analysis.drift.verdict import range_text
 from prepcli.analysis.profile.result import ColumnProfile, NumberProfile, Profile
 from prepcli.analysis.report import (
     MOST_BARS,
