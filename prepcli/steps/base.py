@@ -87,6 +87,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     preserves_units: bool = False  # It has no inverse, but `invert` can undo earlier steps through it.
     names: Sequence[str] = ()  # Column names that its options give, for messages about later steps.
     prefix: str | None = None  # What its outputs' names start with, if not with their source's name.
+    unseen_result: str = "the overall fit is used"  # Ends the warning about unseen categories.
 
     # What `lint`, `audit` and the checks of `apply` need to know.
     imputes: bool = False

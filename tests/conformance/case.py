@@ -37,7 +37,7 @@ class Case:
     matrix: bool = False  # It takes a matrix product, so `apply` agrees within 1e-12 and not exactly.
     tolerance: float = 1e-9  # Between fits that cut train into different partitions.
     makes_rows: bool = False
-    learns_from_encoded: bool = False  # A step follows `target_encode`, and so learns from every target.
+    fits_on_encoded: bool = False  # A step follows `target_encode`, and so depends on every target.
     needs: list = field(default_factory=list)  # Optional modules, without which the case is skipped.
 
     def __str__(self):
@@ -45,7 +45,7 @@ class Case:
 
     def whole_recipe(self):
         roles = f"target: {self.target}\nid: id\n" + "time: clock\n" * self.time
-        # With the parts in a column, rows can be changed without moving to another part.
+        # With the split in a column, changing a row does not move it.
         return f"{roles}split: {{column: part}}\n{self.recipe}\n"
 
     def choose(self, table):

@@ -1,4 +1,4 @@
-"""The fifth law: data is never code."""
+"""The fifth law, data is never code, for column names, the terminal and the files that are opened."""
 
 import contextlib
 import ctypes
@@ -8,10 +8,11 @@ import sys
 
 import polars as pl
 
+from prepcli.testing import assert_same_values
 from tests.conformance.table import TARGETS, TEXTS
-from tests.conformance.trial import TABLE, TOLERANT, assert_same_cells, cells
+from tests.conformance.trial import TABLE, TOLERANT, cells
 
-CELLS = [
+VALUES = [
     "canary.csv",
     "1 IN (FROM 'canary.csv')",
     "__import__('pathlib').Path('canary.csv').read_text()",
@@ -43,15 +44,15 @@ def names_are_not_patterns(trial):
     header, _, rows = trial.table.write_csv().partition("\n")
     # In an expression, such a name needs backticks: write them in the case.
     fitted = project.fit(disguised(trial.case.whole_recipe()), f"{disguised(header)}\n{rows}")
-    for part in ("train.csv", "test.csv"):
-        found, wanted = cells(fitted.out / part), cells(trial.fitted.out / part)
+    for name in ("train.csv", "test.csv"):
+        found, wanted = cells(fitted.out / name), cells(trial.fitted.out / name)
         found.columns = [re.sub(r"\^(\w+)\$", r"\1", name) for name in found.columns]
-        assert_same_cells(found, wanted)
+        assert_same_values(found, wanted)
 
 
-def cells_stay_text(trial):
+def values_stay_text(trial):
     project, rows = trial.project(), range(len(trial.table))
-    hostile = pl.Series([CELLS[row // 2 % len(CELLS)] for row in rows])
+    hostile = pl.Series([VALUES[row // 2 % len(VALUES)] for row in rows])
     odd = pl.int_range(pl.len()) % 2 == 1
     texts = [name for name in TEXTS if name in trial.table.columns]
     table = trial.table.with_columns(

@@ -13,10 +13,10 @@ _WORDS = "the a and running runs ran parcel parcels late early broken thanks Ref
 _TOWNS = ["Amsterdam"] * 9 + ["Bergen"] * 7 + ["Coimbra"] * 5 + ["Amsterdan", "Dijon", "Évora", "Fulda"]
 
 
-def make_table(seed=0):
-    rng, row = np.random.default_rng(seed), np.arange(ROWS)
+def make_table():
+    rng, row = np.random.default_rng(0), np.arange(ROWS)
 
-    def gaps(values, every, first):
+    def with_missing(values, every, first):
         return [None if index % every == first else value for index, value in enumerate(list(values))]
 
     def pick(values):
@@ -27,8 +27,8 @@ def make_table(seed=0):
 
     height, start = rng.normal(170, 10, ROWS).round(2), datetime(2021, 1, 1)
     income = rng.lognormal(10, 1.2, ROWS).round(2)
-    colour, town = gaps(pick(["red", "green", "blue"]), 13, 1), pick(_TOWNS)
-    colour[3], town[5] = "mauve", "Zagreb"  # Levels that train never sees.
+    colour, town = with_missing(pick(["red", "green", "blue"]), 13, 1), pick(_TOWNS)
+    colour[3], town[5] = "mauve", "Zagreb"  # Categories that train never sees.
     income[[2, 9]] = 2e6, 3e6
     remarks = [f"{words}{end}" for words, end in zip(joined(_WORDS, 8, " "), pick(_ENDINGS), strict=True)]
     columns = {
@@ -41,20 +41,22 @@ def make_table(seed=0):
         "change": rng.normal(0, 3, ROWS).round(3),  # Of both signs.
         "income": income,  # Positive and skewed, with outliers.
         "visits": rng.poisson(1.5, ROWS),  # Whole numbers, with zeros and ties.
-        "age": gaps(rng.integers(18, 80, ROWS).tolist(), 7, 2),
-        "rating": gaps(rng.uniform(1, 5, ROWS).round(2).tolist(), 5, 3),
+        "age": with_missing(rng.integers(18, 80, ROWS).tolist(), 7, 2),
+        "rating": with_missing(rng.uniform(1, 5, ROWS).round(2).tolist(), 5, 3),
         "seldom": [
             value if index % 5 == 0 else None for index, value in enumerate(rng.random(ROWS).tolist())
         ],
         "steady": [7.5] * ROWS,
-        "colour": colour,  # Three levels, and gaps.
-        "grade": pick(["low", "mid", "high"]),  # No gaps, and none unseen.
-        "town": town,  # Common and rare levels, and a typo.
-        "member": gaps(pick([True, False]), 11, 4),
-        "joined": gaps([start - timedelta(minutes=int(n)) for n in rng.integers(0, 10**6, ROWS)], 17, 6),
-        "remark": gaps(remarks, 19, 7),
-        "tags": gaps(joined(["ml", "nlp", "vision", "audio", "graphs"], 4, ";"), 14, 8),
-        "link": gaps(
+        "colour": colour,  # Three categories, and missing values.
+        "grade": pick(["low", "mid", "high"]),  # No missing values, and none unseen.
+        "town": town,  # Common and rare categories, and a typo.
+        "member": with_missing(pick([True, False]), 11, 4),
+        "joined": with_missing(
+            [start - timedelta(minutes=int(n)) for n in rng.integers(0, 10**6, ROWS)], 17, 6
+        ),
+        "remark": with_missing(remarks, 19, 7),
+        "tags": with_missing(joined(["ml", "nlp", "vision", "audio", "graphs"], 4, ";"), 14, 8),
+        "link": with_missing(
             pick([f"https://{host}/a/b.html?q=1" for host in ("example.com", "www.example.org")]), 9, 0
         ),
         "serial": [f"{kind}-{rng.integers(1000)}" for kind in pick(["AB", "CD", "x"])],

@@ -9,12 +9,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from prepcli.api import Options
+from prepcli import testing
 from prepcli.data.arrays import floats
-from prepcli.data.batch import OutputColumn
-from prepcli.stats.aggregation import aggregate
-from prepcli.steps import registry
-from prepcli.steps.base import ColumnStep, Invertible
+from prepcli.steps import ColumnStep, Invertible, aggregate, registry
 from prepcli.steps.categorical.target_encoding import TargetEncode
 from tests.conformance import hostile, laws
 from tests.conformance.case import Case
@@ -30,14 +27,14 @@ class Sound(ColumnStep, frozen=True):
         return [batch.numbers()]
 
 
-class Learns(Sound, frozen=True):
+class Shifts(Sound, frozen=True):
     params_type = float
 
     def transform(self, params, batch):
         return [batch.numbers() - params]
 
 
-class PeeksAtTheFile(Learns, frozen=True):
+class PeeksAtTheFile(Shifts, frozen=True):
     def fit(self, context):
         yield from ()
         return pl.read_csv("data.csv")[context.column.name].mean()
@@ -50,7 +47,7 @@ class EncodesInSample(TargetEncode, frozen=True):
         return self.transform(params, batch)
 
 
-class CentresEachBatch(Sound, frozen=True):
+class CentersEachBatch(Sound, frozen=True):
     def transform(self, params, batch):
         return [batch.numbers() - batch.numbers().mean()]
 
@@ -70,24 +67,24 @@ class LosesNegatives(Sound, frozen=True):
         return [np.sqrt(batch.numbers())]
 
 
-class LearnsByChance(Learns, frozen=True):
+class FitsAtRandom(Shifts, frozen=True):
     def fit(self, context):
         yield from ()
         return float(next(_runs))
 
 
-class LearnsPerCore(Learns, frozen=True):
+class FitsPerCore(Shifts, frozen=True):
     def fit(self, context):
         yield from ()
         return float(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1)
 
 
-class LearnsFromOnePartition(Learns, frozen=True):
+class FitsOnOnePartition(Shifts, frozen=True):
     def fit(self, context):
         return (yield from aggregate(lambda batch: float(batch.numbers().mean()), lambda parts: parts[0]))
 
 
-class OpensCells(Sound, frozen=True):
+class OpensValues(Sound, frozen=True):
     reads = "text"
 
     def transform(self, params, batch):
@@ -98,9 +95,6 @@ class OpensCells(Sound, frozen=True):
 class TakesNamesForPatterns(Sound, frozen=True):
     def prepared(self, context):
         return context.column.name
-
-    def outputs(self, context):
-        return [OutputColumn(context.name, "number")]
 
     def transform(self, params, batch):
         found = batch.column.to_frame(batch.prepared).select(pl.col(batch.prepared))
@@ -116,28 +110,26 @@ class ForgetsTheSign(Invertible, frozen=True):
     inverse_transform = transform
 
 
-def in_one_row_partitions(trial):
-    laws.the_values_are_the_same(trial, Options(partition_rows=1))
-
-
 BROKEN = [
-    (PeeksAtTheFile, "height", laws.held_out_rows_teach_nothing, {}),
-    (EncodesInSample, "town", laws.own_target_reaches_no_feature, {}),
-    (EncodesInSample, "town", laws.own_target_reaches_no_feature, {"target": "price"}),
-    (CentresEachBatch, "height", laws.apply_is_row_wise, {}),
-    (CentresEachBatch, "height", laws.fit_writes_held_out_rows_as_apply_does, {}),
-    (FillsUncounted, "age", laws.every_change_is_counted, {}),
-    (ClipsUncounted, "height", laws.every_change_is_counted, {"counts": {"clipped": "height > 180"}}),
-    (LosesNegatives, "height", laws.extreme_numbers_are_kept_or_counted, {}),
-    (LearnsByChance, "height", laws.the_bytes_are_the_same_on_any_cores, {}),
-    (LearnsPerCore, "height", laws.the_bytes_are_the_same_on_any_cores, {}),
-    (LearnsFromOnePartition, "height", in_one_row_partitions, {}),
+    (PeeksAtTheFile, "height", testing.held_out_rows_do_not_leak, {}),
+    (EncodesInSample, "town", testing.own_target_does_not_leak, {}),
+    (EncodesInSample, "town", testing.own_target_does_not_leak, {"target": "price"}),
+    (CentersEachBatch, "height", testing.apply_is_row_wise, {}),
+    (CentersEachBatch, "height", testing.fit_and_apply_agree, {}),
+    (FillsUncounted, "age", testing.every_change_is_counted, {}),
+    (ClipsUncounted, "height", laws.the_counts_are_as_declared, {"counts": {"clipped": "height > 180"}}),
+    (LosesNegatives, "height", testing.extreme_numbers_are_counted, {}),
+    (FitsAtRandom, "height", laws.the_bytes_are_the_same_on_any_cores, {}),
+    (FitsAtRandom, "height", testing.fit_is_reproducible, {}),
+    (OpensValues, "town", testing.values_are_not_paths, {}),
+    (FitsPerCore, "height", laws.the_bytes_are_the_same_on_any_cores, {}),
+    (FitsOnOnePartition, "height", testing.fit_is_reproducible, {}),
     (TakesNamesForPatterns, "height", hostile.names_are_not_patterns, {}),
     pytest.param(
-        *(OpensCells, "town", hostile.cells_stay_text, {}),
+        *(OpensValues, "town", hostile.values_stay_text, {}),
         marks=pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells what is opened"),
     ),
-    (ForgetsTheSign, "change", laws.invert_brings_the_inputs_back, {"inverts": ["change"]}),
+    (ForgetsTheSign, "change", laws.invert_restores_the_inputs, {"inverts": ["change"]}),
 ]
 
 
@@ -147,6 +139,9 @@ def test_a_broken_step_fails_its_law(step, column, law, fields, monkeypatch, tmp
     monkeypatch.setattr("prepcli.steps.numeric.scaling.Broken", step, raising=False)
     trial = Trial(Case("broken", "", f"columns: {{{column}: [broken]}}", **fields), tmp_path)
     assert trial.applied.status == 0
+    if law in testing.CHECKS:
+        trial = trial.step_trial
+        monkeypatch.chdir(trial.folder)
     with pytest.raises(AssertionError) as failure:
         law(trial)
     # It must be the law that objects, and not a run that ended badly.

@@ -2,6 +2,7 @@
 
 import pytest
 
+from prepcli import testing
 from prepcli.api import Options
 from prepcli.steps.base import Invertible
 from prepcli.steps.registry import MODULES, step_type
@@ -10,17 +11,12 @@ from tests.conformance.case import CASES
 from tests.conformance.trial import Trial, contents
 
 LAWS = [
-    laws.held_out_rows_teach_nothing,
-    laws.own_target_reaches_no_feature,
-    laws.apply_is_row_wise,
-    laws.fit_writes_held_out_rows_as_apply_does,
-    laws.every_row_is_written_or_counted,
-    laws.every_change_is_counted,
-    laws.extreme_numbers_are_kept_or_counted,
+    laws.only_the_declared_rows_change,
+    laws.the_counts_are_as_declared,
     laws.a_failed_run_changes_nothing,
     laws.the_bytes_are_the_same_on_any_cores,
     hostile.names_are_not_patterns,
-    hostile.cells_stay_text,
+    hostile.values_stay_text,
 ]
 
 
@@ -40,8 +36,11 @@ def test_law(trial, law):
     law(trial)
 
 
-def test_one_row_partitions_give_the_same_values(trial):
-    laws.the_values_are_the_same(trial, Options(partition_rows=1))
+@pytest.mark.parametrize("check", testing.CHECKS, ids=lambda check: check.__name__)
+def test_public_check(trial, check):
+    if check is testing.own_target_does_not_leak and trial.case.fits_on_encoded:
+        pytest.skip("the law leaves out a step after target_encode")
+    check(trial.step_trial)
 
 
 @pytest.mark.parametrize("way", ["spilled", "on a cluster"])
@@ -59,7 +58,7 @@ def test_a_case_uses_its_step(trial):
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.inverts], ids=str)
 def test_round_trip(case, tmp_path):
-    laws.invert_brings_the_inputs_back(new_trial(case, tmp_path))
+    laws.invert_restores_the_inputs(new_trial(case, tmp_path))
 
 
 @pytest.mark.parametrize("step", MODULES)

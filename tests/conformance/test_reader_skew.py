@@ -94,7 +94,7 @@ def saved(rng, rows, layout, hostile):
             None
         )
 
-    def spelt(name, value):
+    def formatted(name, value):
         if isinstance(value, Decimal):
             text = f"{value:,f}".translate({ord(","): layout.marks[:-1], ord("."): layout.marks[-1]})
             return layout.money.format(text) if name == "price" else text
@@ -102,7 +102,7 @@ def saved(rng, rows, layout, hostile):
             return value.replace(" ", rng.choice(" \xa0")) + rng.choice(["", "\u200b"])
         return value.strftime(layout.day) if name == "day" else value.isoformat() if name == "at" else value
 
-    lines = [{name: spelt(name, value) for name, value in row.items()} for row in rows]
+    lines = [{name: formatted(name, value) for name, value in row.items()} for row in rows]
     before = 0
     if hostile == "rows":
         name, before = rng.choice(list(FOREIGN_CELLS)), 1

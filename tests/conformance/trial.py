@@ -1,19 +1,16 @@
-"""A case in a folder, and the comparisons that the laws make."""
+"""A case in a folder, run through the command line or through `prepcli.testing`."""
 
-import dataclasses
 import itertools
 import pkgutil
 from functools import cached_property
 
 import polars as pl
-import polars.selectors as cs
-import pytest
-from polars.testing import assert_frame_equal
 
+from prepcli.testing import StepTrial, assert_same_values
 from tests.conformance.table import make_table
 from tests.support import Project
 
-TABLE, OTHER_TABLE = make_table(0), make_table(1)
+TABLE = make_table()
 TOLERANT = "--on-bad-value", "missing", "--max-bad", "100%"
 
 
@@ -30,10 +27,15 @@ class Trial:
             pkgutil.resolve_name(self.case.setup)(project.folder)
         return project
 
-    def fit(self, table=None, *arguments, options=None, **changes):
-        """In a new folder, with these changes to the case."""
-        recipe = dataclasses.replace(self.case, **changes).whole_recipe()
-        return self.project(options).fit(recipe, self.table if table is None else table, *arguments)
+    def fit(self, options=None):
+        """In a new folder."""
+        return self.project(options).fit(self.case.whole_recipe(), self.table)
+
+    @cached_property
+    def step_trial(self):
+        case, table = self.case, self.table.drop("id", "part")
+        time, tolerances = "clock" if case.time else None, (1e-12 * case.matrix, case.tolerance)
+        return StepTrial(case.recipe, table, self.project().folder, case.target, time, *tolerances)
 
     @cached_property
     def fitted(self):
@@ -57,36 +59,7 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def assert_same_values(found, wanted, tolerance=0.0):
-    found, wanted = (table.with_columns(cs.integer().cast(pl.Float64)) for table in (found, wanted))
-    assert_frame_equal(
-        found, wanted, check_dtypes=False, check_exact=not tolerance, rel_tol=tolerance, abs_tol=tolerance
-    )
-
-
-def assert_same_cells(found, wanted, tolerance=0.0):
-    """For two CSV files, read as text: a part of a table could otherwise be read as another type."""
-    assert found.columns == wanted.columns
-    assert found.height == wanted.height
-    for name in found.columns:
-        for one, other in zip(found[name], wanted[name], strict=True):
-            if one != other:
-                assert tolerance and one and other, f"{name}: {one} is not {other}"
-                assert float(one) == pytest.approx(float(other), rel=tolerance, abs=tolerance), name
-
-
-def assert_same_json(found, wanted, tolerance):
-    if isinstance(wanted, dict):
-        assert list(found) == list(wanted)
-        found, wanted = list(found.values()), list(wanted.values())
-    if isinstance(wanted, list):
-        assert len(found) == len(wanted)
-        for one, other in zip(found, wanted, strict=True):
-            assert_same_json(one, other, tolerance)
-    else:
-        assert found == (
-            pytest.approx(wanted, rel=tolerance, abs=tolerance) if type(wanted) is float else wanted
-        )
+assert_same_cells = assert_same_values
 
 
 def cells(path):

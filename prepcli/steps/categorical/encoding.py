@@ -19,6 +19,7 @@ from prepcli.stats.counts import category_counts, commonest
 from prepcli.steps.base import AtLeastOne, ColumnStep, Invertible, TextList, Traits, Values
 
 _REFUSED_IN_NAMES = re.compile(r'[\[\]<>{}",:\x00-\x1f\x7f]')  # By XGBoost or LightGBM.
+_UNSEEN_RESULTS = {"code": "encoded as -1", "missing": "set to missing"}
 
 
 class CategoryList(Params, frozen=True):
@@ -84,7 +85,9 @@ class OneHot(Invertible, frozen=True):
 
     @property
     def traits(self) -> Traits:
-        return Traits(categories=self.levels or (), encodes_categories=True)
+        return Traits(
+            categories=self.levels or (), encodes_categories=True, unseen_result="encoded as all zeros"
+        )
 
     def outputs(self, context: Context) -> PendingOutputs:
         return PendingOutputs(safe_name(context.name), "flag")
@@ -159,7 +162,7 @@ class Ordinal(_IntegerEncoder, frozen=True):
 
     @property
     def traits(self) -> Traits:
-        return Traits(categories=self.levels, fixed=True)
+        return Traits(categories=self.levels, fixed=True, unseen_result=_UNSEEN_RESULTS.get(self.unseen, ""))
 
     def fit(self, context: Context) -> Fitting[CategoryList]:
         yield from ()
@@ -180,9 +183,12 @@ class Label(_IntegerEncoder, frozen=True):
 
     name = "label"
     example = "columns:\n  country: [label]"
-    traits = Traits(encodes_categories=True)
 
     unseen: Literal["code", "missing", "stop"] = "code"
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(encodes_categories=True, unseen_result=_UNSEEN_RESULTS.get(self.unseen, ""))
 
     def fit(self, context: Context) -> Fitting[CategoryList]:
         return CategoryList((yield from category_counts(context)).values.to_list())
@@ -218,6 +224,7 @@ class Frequency(ColumnStep, frozen=True):
     name = "frequency"
     example = "columns:\n  city: [frequency]"
     params_type = Frequencies
+    traits = Traits(unseen_result="encoded as 0")
     reads = "code"
     takes = ("text",)
 

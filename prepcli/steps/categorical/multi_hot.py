@@ -16,7 +16,7 @@ from prepcli.data.schema import output_schema
 from prepcli.data.values.parse import read_text
 from prepcli.stats.aggregation import Fitting
 from prepcli.stats.counts import category_counts, commonest
-from prepcli.steps.base import AtLeastOne, ColumnStep, Values
+from prepcli.steps.base import AtLeastOne, ColumnStep, Traits, Values
 from prepcli.steps.categorical.encoding import category_column, safe_name
 from prepcli.steps.categorical.mapping import FrequentCategories
 from prepcli.steps.text.ngrams import count_terms, item_rows
@@ -96,6 +96,7 @@ class MultiHot(ColumnStep, frozen=True):
     params_type = FrequentCategories
     reads = "text"
     takes = ("text",)
+    traits = Traits(unseen_result="those tags are ignored")
 
     separator: Annotated[str, Meta(min_length=1)] = ","
     min_count: AtLeastOne = 1

@@ -66,7 +66,12 @@ class TargetEncode(ColumnStep, frozen=True):
 
     @property
     def traits(self) -> Traits:
-        return Traits(uses_target=True, cross_fit=CrossFit(self.folds), encodes_categories=True)
+        return Traits(
+            uses_target=True,
+            cross_fit=CrossFit(self.folds),
+            encodes_categories=True,
+            unseen_result="encoded as the overall mean",
+        )
 
     def outputs(self, context: Context) -> list[OutputColumn] | PendingOutputs:
         if context.task == "number" or context.binary:

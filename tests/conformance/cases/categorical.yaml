@@ -35,4 +35,4 @@ target_encode:
     recipe: "columns: {town: [target_encode, scale]}"
     target: price
     time: true
-    learns_from_encoded: true
+    fits_on_encoded: true
