@@ -5,16 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, TypeAlias, cast
+from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
 
 from prepcli.data.errors import DataError, UsageError
-from prepcli.data.messages import Note, did_you_mean, quoted
+from prepcli.data.messages import did_you_mean, quoted
 from prepcli.data.settings import Format, Layout, WriteOptions
 from prepcli.io.csv import writer as csv
-from prepcli.io.folders import PARQUET_ENDINGS, parquet_paths, partition_columns, refuse_table_formats
-from prepcli.io.inputs import Input, printable
+from prepcli.io.inputs import PARQUET_ENDINGS, Input
 from prepcli.io.parquet import writer as parquet
 from prepcli.io.source import Source
 from prepcli.io.streams import named_descriptor
@@ -53,14 +52,22 @@ def open_table(path: str, layout: Layout, like: Source | None = None) -> Source:
         if not path or not Path(path).exists():
             raise _missing(path)
         if Path(path).is_dir():
-            return _open_folder(path, layout)
+            from prepcli.io.parquet.source import open_folder
+
+            return open_folder(path, layout)
     file = Input(path)
     start = _start(file)
-    # A header may begin with the gene PAR1; Parquet goes on with a byte that no text has.
-    if start.startswith((b"PAR1\x15", b"PARE\x1c")) or (start.startswith(b"PAR1") and 0 in start):
-        if like and not file.is_pipe:  # Several files of such a table are no better than its folder.
-            refuse_table_formats(Path(path).resolve().parents, path)
-        return _open_parquet(path, file, layout)
+    reader = next(reader for signature, reader in _READERS if re.match(signature, start))
+    return reader(path, file, start, layout, like)
+
+
+def _open_parquet(path: str, file: Input, start: bytes, layout: Layout, like: Source | None) -> Source:
+    from prepcli.io.parquet.source import open_file
+
+    return open_file(path, file, layout, is_one_of_several=like is not None)
+
+
+def _open_csv(path: str, file: Input, start: bytes, layout: Layout, like: Source | None) -> Source:
     for pattern, kind, hint in _OTHER_FORMATS:
         if re.match(pattern, start[:4096]):
             raise DataError(f"the file is {kind}, not CSV or Parquet", at=file.name, hint=hint)
@@ -70,6 +77,14 @@ def open_table(path: str, layout: Layout, like: Source | None = None) -> Source:
     from prepcli.io.csv.source import CsvSource
 
     return CsvSource(file, layout, like if isinstance(like, CsvSource) else None)
+
+
+# Each reader, after a pattern for the first bytes of its files. The first that matches is used.
+_READERS = [
+    # A CSV header may begin with the gene PAR1; Parquet goes on with a byte that no text has.
+    (rb"(?s)PAR1\x15|PARE\x1c|PAR1.*\0", _open_parquet),
+    (rb"", _open_csv),
+]
 
 
 def _missing(path: str) -> UsageError:
@@ -89,52 +104,35 @@ def _start(file: Input) -> bytes:
         raise DataError(error.message, at=file.name, hint=error.hint) from None
 
 
-def _open_folder(path: str, layout: Layout) -> Source:
-    from prepcli.io.parquet.file import ParquetFile
-    from prepcli.io.parquet.source import ParquetSource
+class Writer(NamedTuple):
+    """How one format is written: pieces are encoded on any thread, and written in order on one."""
 
-    notes: list[Note] = []
-    paths = parquet_paths(path, notes)
-    files = [ParquetFile(str(each)) for each in paths]
-    return ParquetSource(printable(path), files, partition_columns(path, paths), notes, layout, folder=path)
+    endings: tuple[str, ...]
+    encode: Callable[[pl.DataFrame, str], Any]
+    write: Callable[[BinaryIO, str, WriteOptions, Sequence[str], Iterable[Any]], None]
 
 
-def _open_parquet(path: str, file: Input, layout: Layout) -> Source:
-    from prepcli.io.parquet.file import ParquetFile, spool
-    from prepcli.io.parquet.source import ParquetSource
-
-    content = spool(file) if file.is_pipe or file.compressed else None
-    return ParquetSource(file.name, [ParquetFile(path, content)], {}, [], layout)
-
-
-Encoded: TypeAlias = list[bytes] | pl.DataFrame
-
-_FORMATS: dict[str, Format] = {
-    ".csv": "csv",
-    ".csv.gz": "csv",
-    ".csv.zst": "csv",
-    ".tsv": "csv",
-    ".tsv.gz": "csv",
-    ".tsv.zst": "csv",
-    ".parquet": "parquet",
-    ".pq": "parquet",
+_WRITERS: dict[Format, Writer] = {
+    "csv": Writer(csv.ENDINGS, csv.encode, csv.write),
+    "parquet": Writer(parquet.ENDINGS, parquet.encode, parquet.write),
 }
 
 
 def format_of(path: str) -> Format:
     """The format that a name asks for. A descriptor, pipe or device with no such name gets CSV."""
-    for ending, format in _FORMATS.items():
-        if path.lower().endswith(ending):
+    for format, writer in _WRITERS.items():
+        if path.lower().endswith(writer.endings):
             return format
     if named_descriptor(path) is not None or Path(path).is_char_device() or Path(path).is_fifo():
         return "csv"
+    endings = ", ".join(ending for writer in _WRITERS.values() for ending in writer.endings)
     raise UsageError(
         f"cannot tell which format to write from the name {quoted(path)}",
-        hint=f"end it in one of {', '.join(_FORMATS)}",
+        hint=f"end it in one of {endings}",
     )
 
 
-def encoder(name: str, format: Format, options: WriteOptions) -> Callable[[pl.DataFrame], Encoded]:
+def encoder(name: str, format: Format, options: WriteOptions) -> Callable[[pl.DataFrame], Any]:
     """What makes a piece for `write_table`. It can be pickled, and called from many threads at once."""
     return partial(_encode, name, format, options)
 
@@ -145,15 +143,12 @@ def write_table(
     format: Format,
     options: WriteOptions,
     columns: Sequence[str],
-    pieces: Iterable[Encoded],
+    pieces: Iterable[Any],
 ) -> None:
     """Write one or more pieces, in order. Only the calling thread touches `pieces` and `file`."""
     if not columns:
         raise DataError(f"no column is left to write to {quoted(name)}", hint="drop fewer columns")
-    if format == "csv":
-        csv.write(file, csv.Dialect.of(name), columns, cast(Iterable[list[bytes]], pieces))
-    else:
-        parquet.write(file, options, cast(Iterable[pl.DataFrame], pieces))
+    _WRITERS[format].write(file, name, options, columns, pieces)
 
 
 def narrowed(options: WriteOptions, frame: pl.DataFrame) -> pl.DataFrame:
@@ -162,9 +157,8 @@ def narrowed(options: WriteOptions, frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame({c.name: _narrowed(c) if c.dtype == pl.Float64 else c for c in frame})
 
 
-def _encode(name: str, format: Format, options: WriteOptions, frame: pl.DataFrame) -> Encoded:
-    frame = narrowed(options, frame)
-    return csv.encode(frame, csv.Dialect.of(name)) if format == "csv" else parquet.encode(frame)
+def _encode(name: str, format: Format, options: WriteOptions, frame: pl.DataFrame) -> Any:
+    return _WRITERS[format].encode(narrowed(options, frame), name)
 
 
 def _narrowed(column: pl.Series) -> pl.Series:

@@ -3,31 +3,21 @@
 import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from datetime import datetime
 from functools import cache, partial
-from operator import attrgetter
 from threading import Lock
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Integers
-from prepcli.data.column_data import (
-    ColumnData,
-    ColumnLike,
-    DictionaryEncoded,
-)
+from prepcli.data.column_data import ColumnData, ColumnLike, DictionaryEncoded
 from prepcli.data.errors import DataError, UsageError
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import Note, quoted
 from prepcli.data.settings import Format
-from prepcli.io.csv import layout as faults
-from prepcli.io.csv.layout import name_columns
-from prepcli.io.parquet.pieces import held_type, to_cells
-from prepcli.io.source import NO_MARKS, NO_NUMBERS, Block, Numbers, OrderedMap, T
+from prepcli.io.source import NO_MARKS, NO_NUMBERS, Block, Numbers, OrderedMap, T, many_columns, name_columns
 
 _BLOCK_CELLS = 2**21
 _SAMPLE_ROWS = 200
@@ -53,7 +43,7 @@ class FrameSource:
         self.notes: list[Note] = []
         headings = self._headings()
         if len(headings) > MAX_COLUMNS:
-            raise faults.many_columns(name)
+            raise many_columns(name)
         if not headings:
             raise DataError(f"{name} has no columns")
         if broken := next((heading for heading in headings if _SURROGATE.search(heading)), None):
@@ -107,17 +97,18 @@ class FrameSource:
         )
         return {name: self._held[name] for name in columns}
 
-    def _converted(self, place: int, convert: Callable[[Any], Any], column: Any) -> Any:
-        from prepcli.io.parquet.file import guarded
+    def _converted(self, place: int, column: Any) -> Any:
+        """A column of Arrow, pandas or NumPy, as a Polars series or an Arrow chunked array."""
+        from prepcli.io import arrow
 
         name = self.columns[place]
-        with guarded(self.name, f"column {quoted(name)} cannot be read"):
+        with arrow.guarded(self.name, f"column {quoted(name)} cannot be read"):
             try:
-                converted = convert(column)
+                converted = arrow.from_any(column)
             except UnicodeEncodeError as error:
                 text = f"column {quoted(name)}: {error.object[:80]!a} is not valid Unicode"
                 raise DataError(text, at=self.name, hint=_DECODE) from None
-        if isinstance(converted, AsText):
+        if isinstance(converted, arrow.AsText):
             self._as_text.add(name)
             return converted.text
         return converted
@@ -126,7 +117,7 @@ class FrameSource:
         column = self._hold([name])[name]
         if isinstance(column, pl.Series):
             return column.dtype in (pl.String, pl.Categorical, pl.Enum)
-        from prepcli.io.parquet.pieces import is_text
+        from prepcli.io.arrow import is_text
 
         return is_text(column.type)
 
@@ -148,10 +139,10 @@ class ArrowSource(FrameSource):
         return list(self.frame.column_names)
 
     def _column(self, place: int) -> Any:
-
-        return self._converted(place, from_arrow, self.frame.column(place))
+        return self._converted(place, self.frame.column(place))
 
     def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, int]) -> Any:
+        from prepcli.io.arrow import taken
 
         result = table.to_arrow(compat_level=pl.CompatLevel.oldest())
         for name, place in kept.items():
@@ -164,12 +155,13 @@ class ArrowSource(FrameSource):
 
 class PandasSource(FrameSource):
     def _column(self, place: int) -> Any:
-
-        return self._converted(place, from_pandas, self.frame.iloc[:, place])
+        return self._converted(place, self.frame.iloc[:, place])
 
     def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, int]) -> Any:
         import pandas as pd
         import pyarrow as pa
+
+        from prepcli.io.arrow import taken
 
         def values(column: pl.Series) -> Any:
             if column.name in kept:
@@ -198,8 +190,7 @@ class ArraySource(FrameSource):
         return self._names
 
     def _column(self, place: int) -> Any:
-
-        return self._converted(place, from_numpy, self.frame[:, place])
+        return self._converted(place, self.frame[:, place])
 
 
 def open_frame(frame: Any, name: str) -> FrameSource:
@@ -256,8 +247,7 @@ def _from_polars(name: str, column: pl.Series) -> ColumnLike:
 
 
 def _from_arrow(name: str, column: Any) -> ColumnData:
-    from prepcli.io.parquet.file import guarded
-    from prepcli.io.parquet.pieces import held_type, to_cells
+    from prepcli.io.arrow import guarded, held_type, to_cells
 
     with guarded("the table", f"column {quoted(name)} cannot be read"):
         kind = held_type(column.type)
@@ -265,124 +255,3 @@ def _from_arrow(name: str, column: Any) -> ColumnData:
             head = to_cells(column[:_HEAD_ROWS].chunks, kind).series()
             column = column.dictionary_encode() if head.n_unique() < _HEAD_ROWS // 2 else column
         return to_cells(column.chunks, kind)
-
-
-_MISSING = {"None", "nan", "NaN", "NaT", "<NA>"}  # How Python, NumPy and pandas print a missing value.
-
-
-class AsText(NamedTuple):
-    """A column that was converted to text. Its type is inferred, as that of a CSV column is."""
-
-    text: pl.Series
-
-
-Converted: TypeAlias = "pl.Series | pa.ChunkedArray | AsText"
-
-
-def from_pandas(column: Any) -> Converted:
-    import pandas as pd
-
-    dtype = column.dtype
-    if isinstance(dtype, pd.ArrowDtype):
-        return from_arrow(pa.array(column.array))
-    if isinstance(dtype, pd.SparseDtype):
-        return from_pandas(column.sparse.to_dense())
-    if pd.api.types.is_object_dtype(dtype) and pd.api.types.infer_dtype(column) == "datetime":
-        column = column.infer_objects()  # It stays as it is unless all have one zone.
-        dtype = column.dtype
-    if isinstance(dtype, np.dtype):
-        return from_numpy(column.to_numpy())
-    if isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype) or (
-        isinstance(dtype, pd.CategoricalDtype) and dtype.categories.inferred_type != "string"
-    ):
-        codes, distinct = pd.factorize(column)
-        if isinstance(dtype, pd.CategoricalDtype):
-            return _taken(from_pandas(pd.Series(dtype.categories.take(distinct.codes))), codes)
-        return _taken(_as_text(distinct.to_numpy(object)), codes)
-    try:
-        return from_arrow(pa.array(column, from_pandas=True))
-    except (pa.ArrowException, TypeError):  # An extension type of another library, or an offset with seconds.
-        return _as_text(column.to_numpy(object))
-
-
-def from_numpy(values: NDArray[Any]) -> Converted:
-    if values.dtype.kind in "biuf" and values.itemsize <= 8:
-        return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False), nan_to_null=True)
-    try:
-        array = pa.array(values, from_pandas=True)
-        if values.dtype != object or _keeps_objects(array, values):
-            return from_arrow(array)
-    except (pa.ArrowException, OverflowError, TypeError):
-        pass
-    return _as_text(values)
-
-
-def from_arrow(column: Any) -> Converted:
-    column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
-    kind = column.type
-    values = kind.value_type if pa.types.is_dictionary(kind) else kind
-    if getattr(values, "extension_name", None) in ("pandas.period", "pandas.interval"):
-        if values == kind:
-            return from_pandas(column.to_pandas())
-        whole = column.combine_chunks()
-        return _taken(from_arrow(whole.dictionary), whole.indices.cast(pa.int64()).fill_null(-1).to_numpy())
-    if isinstance(kind, pa.UuidType):
-        return _as_text(np.array(column.to_pylist(), object))
-    if pa.types.is_run_end_encoded(kind):
-        import pyarrow.compute as pc
-
-        return from_arrow(pc.run_end_decode(column))
-    if not pa.types.is_timestamp(values):
-        return column
-    # Polars has no unit of seconds, and its own conversion does not check for overflow.
-    column = column.cast(pa.timestamp("ms", values.tz) if values.unit == "s" else values)
-    return column if held_type(values).tz == values.tz else _with_offset(column)
-
-
-def taken(column: Any, rows: Any) -> Any:
-    """Some rows of an Arrow column. Its own `take` has no kernel for views, or for runs of equal values."""
-    if pa.types.is_string_view(column.type):
-        return column.cast(pa.large_string()).take(rows).cast(column.type)
-    try:
-        return column.take(rows)
-    except pa.ArrowNotImplementedError:
-        return pa.chunked_array([pa.array(np.array(column.to_pylist(), object)[rows], column.type)])
-
-
-def _keeps_objects(array: Any, values: NDArray[Any]) -> bool:
-    """Arrow converts all the objects to the type of the first: a time to a date, an integer to a time."""
-    if pa.types.is_string(array.type) or array.type.num_fields or array.null_count == len(array):
-        return True
-    present = values[np.asarray(array.is_valid())] if array.null_count else values
-    types = set(map(type, present))
-    if pa.types.is_timestamp(array.type):  # Not pandas' subclass, whose nanoseconds would be lost.
-        return types == {datetime} and len(set(map(str, map(attrgetter("tzinfo"), present)))) == 1
-    are_numbers = pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
-    return len(types) == 1 or (are_numbers and types.isdisjoint({bool, np.bool_}))
-
-
-def _with_offset(column: Any) -> AsText:
-    """Polars has no zone for an offset such as +05:30."""
-    zone, naive = column.type.tz, pa.timestamp(column.type.unit)
-    if not (offset := re.fullmatch(r"([-+])(\d\d):?(\d\d)", zone)):
-        raise ValueError(f"its time zone, {zone}, is not known")
-    sign, hours, minutes = offset.groups()
-    utc = to_cells(column.cast(naive).chunks, naive).series()
-    local = utc.dt.offset_by(f"{sign.strip('+')}{hours}h{minutes}m")
-    return AsText(local.dt.to_string(f"%Y-%m-%dT%H:%M:%S%.f{sign}{hours}:{minutes}"))
-
-
-def _as_text(values: NDArray[Any]) -> AsText:
-    cells = [
-        None if text in _MISSING and not isinstance(value, str) else text.strip().encode()
-        for value, text in zip(values, map(str, values), strict=True)
-    ]
-    return AsText(pl.Series(cells, dtype=pl.Binary).cast(pl.String))
-
-
-def _taken(distinct: Converted, codes: NDArray[Any]) -> Converted:
-    """A negative code is a missing value."""
-    places = pa.array(codes, mask=codes < 0)
-    if isinstance(distinct, AsText):
-        return AsText(distinct.text.gather(pl.Series(places)))
-    return distinct.gather(pl.Series(places)) if isinstance(distinct, pl.Series) else distinct.take(places)

@@ -11,6 +11,14 @@ from typing import IO, Any
 
 from prepcli.data.errors import DataError, UsageError
 
+FIRST_CHUNK_BYTES = 2**16
+CHUNK_BYTES = 2**20
+
+Chunks = Generator[bytes, None, None]
+
+PARQUET_ENDINGS = (".parquet", ".parq", ".pq")
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"P*M\x18": "zstd"}
+
 
 def changed(name: str, what: str = "file") -> DataError:
     hint = "run again once it is complete, or work on a copy"
@@ -45,14 +53,6 @@ class FileSnapshot:
             self.check()
             raise
         self.check()
-
-
-FIRST_CHUNK_BYTES = 2**16
-CHUNK_BYTES = 2**20
-
-Chunks = Generator[bytes, None, None]
-
-_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"P*M\x18": "zstd"}
 
 
 def printable(path: str) -> str:

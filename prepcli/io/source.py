@@ -1,5 +1,7 @@
 """What a reader of any format offers to the engine."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
@@ -7,11 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.data.column_data import (
-    ColumnData,
-    ColumnLike,
-)
-from prepcli.data.messages import Note
+from prepcli.data.column_data import ColumnData, ColumnLike
+from prepcli.data.errors import DataError
+from prepcli.data.limits import MAX_COLUMNS
+from prepcli.data.messages import Note, listed, quoted
 from prepcli.data.settings import Format
 from prepcli.data.values.decimal_mark import FileMarks
 
@@ -97,3 +98,34 @@ class Source(Protocol):
         plus, may give them parsed.
         """
         ...
+
+
+def many_columns(at: str) -> DataError:
+    return DataError(f"the table has more than the limit of {MAX_COLUMNS:,} columns", at=at)
+
+
+def tidy(heading: str) -> str:
+    return unicodedata.normalize("NFC", heading.strip())
+
+
+def name_columns(headings: Sequence[str], file: str, notes: list[Note]) -> tuple[list[str], set[str]]:
+    """A distinct name for each heading, and which of those stand for a blank one."""
+    wanted = [tidy(heading) for heading in headings]
+    counts = Counter(wanted)
+    taken = {name for name, count in counts.items() if count == 1}
+    numbers: Counter[str] = Counter()
+    names, unnamed = [], set()
+    for position, heading in enumerate(wanted, 1):
+        name = heading or f"column_{position}"
+        stem = name
+        if not heading or counts[heading] > 1:
+            while name in taken or name == heading:
+                numbers[stem] += 1
+                name = f"{stem}_{numbers[stem]}"
+            taken.add(name)
+        if not heading:
+            unnamed.add(name)
+        names.append(name)
+    if repeated := [quoted(name) for name, count in counts.items() if name and count > 1]:
+        notes.append(Note(f"{file}: numbered the columns that share a name: {listed(repeated)}"))
+    return names, unnamed

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, BinaryIO
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-
-def start_write_back(descriptor: int, start: int, size: int) -> None:
-    """Does not wait. Linux starts writing the range's changed pages, and drops only those that are clean."""
-    if hasattr(os, "posix_fadvise"):
-        with suppress(OSError):
-            os.posix_fadvise(descriptor, start, size, os.POSIX_FADV_DONTNEED)
+_BUFFER_BYTES = 2**17
+_WRITE_BACK_BYTES = 2**23
+_MAX_LINKS = 40
+PRIVATE = 0o600
+_ACLS = ("system.posix_acl_access", "system.nfs4_acl")
+_NO_ACL = (errno.ENODATA, errno.ENOTSUP)
 
 
 def sync(descriptor: int) -> None:
@@ -38,11 +38,6 @@ def sync_folders(folders: Iterable[Path]) -> None:
                 sync(descriptor)
             finally:
                 os.close(descriptor)
-
-
-_BUFFER_BYTES = 2**17
-_WRITE_BACK_BYTES = 2**23
-_MAX_LINKS = 40
 
 
 @contextmanager
@@ -83,7 +78,11 @@ class _OutputFile(_NamedFile):
         super().close()
 
     def _send(self) -> None:
-        start_write_back(self.fileno(), self._sent, self._written - self._sent)
+        """Does not wait. Linux starts writing the changed pages, and drops only those that are clean."""
+        if hasattr(os, "posix_fadvise"):
+            with suppress(OSError):
+                size = self._written - self._sent
+                os.posix_fadvise(self.fileno(), self._sent, size, os.POSIX_FADV_DONTNEED)
         self._sent = self._written
 
 
@@ -150,11 +149,6 @@ def standard_output(name: str) -> Iterator[BinaryIO]:
     else:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-
-
-PRIVATE = 0o600
-_ACLS = ("system.posix_acl_access", "system.nfs4_acl")
-_NO_ACL = (errno.ENODATA, errno.ENOTSUP)
 
 
 def copy_access(replaced: Path, descriptor: int) -> None:

@@ -1,7 +1,6 @@
 """What a split knows of each row, and which rows must stay together."""
 
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -29,32 +28,19 @@ class Keys(NamedTuple):
     possible_rows: float = 0  # The product of the features' numbers of distinct values, if it was measured.
 
     def take(self, mask: NDArray[np.bool_]) -> Self:
-        fields: list[Any] = [picked(f, mask) if isinstance(f, np.ndarray) else f for f in self[1:]]
+        fields: list[Any] = [f[mask] if isinstance(f, np.ndarray) else f for f in self[1:]]
         return type(self)(int(np.count_nonzero(mask)), *fields)
 
 
 def picked(values: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[Any]:
-    """`values[chosen]`, which is several times slower for a mask with no pattern."""
-    found = np.empty(np.count_nonzero(chosen), values.dtype)
-    for chunk, places, own in _places(chosen):
-        found[own] = values[chunk][places]
-    return found
+    return values[chosen]
 
 
 def placed(values: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[Any]:
-    """The values at the chosen places, and zeros between."""
+    """An array with the values where `chosen` is true, and zeros elsewhere."""
     found = np.zeros(len(chosen), values.dtype)
-    for chunk, places, own in _places(chosen):
-        found[chunk][places] = values[own]
+    found[chosen] = values
     return found
-
-
-def _places(chosen: NDArray[np.bool_]) -> Iterator[tuple[slice, NDArray[np.intp], slice]]:
-    """Chunk by chunk, the chosen places in it, and where those stand among all that are chosen."""
-    start = 0
-    for chunk in chunks(len(chosen)):
-        places = np.flatnonzero(chosen[chunk])
-        yield chunk, places, slice(start, start := start + len(places))
 
 
 def stable_hash(text: pl.Series) -> NDArray[np.uint64]:

@@ -12,7 +12,7 @@ import pytest
 from prepcli.data.errors import DataError
 from prepcli.data.settings import Layout
 from prepcli.io.formats import open_table
-from prepcli.io.parquet import pieces as parquet_pieces
+from prepcli.io.parquet import file as parquet_file
 from tests.io.reading_helpers import read_source, tiny_pieces
 
 
@@ -51,8 +51,8 @@ CHANGES = {
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(parquet_pieces, "BLOCK_CELLS", 40)
-    monkeypatch.setattr(parquet_pieces, "FEWEST_ROWS", 1)
+    monkeypatch.setattr(parquet_file, "BLOCK_CELLS", 40)
+    monkeypatch.setattr(parquet_file, "FEWEST_ROWS", 1)
     with tiny_pieces(200):
         yield
 

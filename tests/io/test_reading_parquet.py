@@ -19,7 +19,7 @@ import pytest
 from prepcli.data.errors import DataError
 from prepcli.data.settings import Layout
 from prepcli.io.formats import open_tables
-from prepcli.io.parquet import pieces as parquet_pieces
+from prepcli.io.parquet import file as parquet_file
 from tests.io.reading_helpers import read, read_path, refusal
 
 
@@ -89,8 +89,8 @@ def test_a_long_decimal_is_refused_only_if_it_is_needed(tmp_path):
 
 @pytest.mark.parametrize("group", [3, 15, 100])
 def test_blocks_are_bounded_whatever_the_row_groups(tmp_path, monkeypatch, group):
-    monkeypatch.setattr(parquet_pieces, "BLOCK_CELLS", 30)
-    monkeypatch.setattr(parquet_pieces, "FEWEST_ROWS", 1)
+    monkeypatch.setattr(parquet_file, "BLOCK_CELLS", 30)
+    monkeypatch.setattr(parquet_file, "FEWEST_ROWS", 1)
     rows = [[n, {"x": n, "y": "z"}, str(n % 3)] for n in range(100)]
     data = parquet(dict(zip("abc", zip(*rows, strict=True), strict=True)), row_group_size=group)
     table = read(tmp_path, data)
@@ -239,8 +239,8 @@ def test_decimals_and_integers_stay_exact(tmp_path):
 
 @pytest.mark.parametrize("group", [3, 100])
 def test_a_named_range_index_is_a_column(tmp_path, monkeypatch, group):
-    monkeypatch.setattr(parquet_pieces, "BLOCK_CELLS", 10)
-    monkeypatch.setattr(parquet_pieces, "FEWEST_ROWS", 1)
+    monkeypatch.setattr(parquet_file, "BLOCK_CELLS", 10)
+    monkeypatch.setattr(parquet_file, "FEWEST_ROWS", 1)
     indexes = [pd.RangeIndex(100, 40, -3), pd.Index([5, 1, 2]), pd.RangeIndex(7, 30)]
     frames = [pd.DataFrame({"x": index * 2}, index.rename("id")) for index in indexes]
     files = {f"{n}.parquet": frame.to_parquet(row_group_size=group) for n, frame in enumerate(frames)}

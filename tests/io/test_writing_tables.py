@@ -239,7 +239,7 @@ for name, frame in zip(["a.csv", "a.csv.gz", "a.csv.zst", "a.pq", "a.pq"], [narr
     write_table(io.BytesIO(), *how, frame.columns, [encoder(*how)(frame)])
     print(sorted({"pandas", "pyarrow"} & sys.modules.keys()))
 """
-    assert python(code).decode().splitlines() == ["[]"] * 4 + ["['pyarrow']"]
+    assert python(code).decode().splitlines() == ["[]"] * 5
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])

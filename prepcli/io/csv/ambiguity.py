@@ -5,11 +5,12 @@ from collections import Counter
 from itertools import pairwise
 
 from prepcli.data.errors import DataError
-from prepcli.data.messages import counted, quoted
+from prepcli.data.messages import counted
 from prepcli.data.settings import Layout, SavedLayout, is_inherited
 from prepcli.io.csv.header_detection import (
     MOST_TITLES,
     CellProfile,
+    SeparatorTrial,
     has_figures,
     is_indexed,
     is_number,
@@ -19,21 +20,14 @@ from prepcli.io.csv.header_detection import (
     subheadings,
     upper_rows,
 )
-from prepcli.io.csv.layout import NO_SEPARATOR, SEPARATORS, option
+from prepcli.io.csv.layout import NO_SEPARATOR, SEPARATORS, ambiguous_line, option, saved_option_drops_data
 from prepcli.io.csv.rows import Row
-from prepcli.io.csv.separators import SeparatorTrial
 
 _FEW_TITLES = 10
 _COLUMNS = 60
 _NAMES = {mark: name for name, mark in SEPARATORS.items()}
 _THOUSANDS = re.compile(r"-?\d{1,3}(?:\s\d{3})+(?:[.,]\d+)?")
 _ADDRESS = re.compile(r"\w+://\S+|[\w.+-]+@\w[\w.-]*\.\w+")
-
-
-def _question(name: str, row: Row, readings: str, hint: str) -> DataError:
-    return DataError(
-        f"line {row.line} may be {readings}: {quoted(row.gist)}", at=f"{name}:{row.line}", hint=hint
-    )
 
 
 def check_head(name: str, trial: SeparatorTrial, rival: str | None, layout: Layout, height: int) -> None:
@@ -61,13 +55,13 @@ def _check_separator(name: str, trial: SeparatorTrial, rival: str | None) -> Non
     if rival:
         own, other = _NAMES[trial.separator], _NAMES[rival]
         hint = f"set {option('separator', own)} or {option('separator', other)}"
-        raise _question(name, trial.header, f"split at each {own}, or at each {other}", hint)
+        raise ambiguous_line(name, trial.header, f"split at each {own}, or at each {other}", hint)
     if trial.separator == NO_SEPARATOR and (columns := _hidden_columns(trial)):
         absent = next(
             (n for n, mark in SEPARATORS.items() if not any(mark in r.text for r in trial.rows)), "tab"
         )
         hint = f"{columns}; {option('separator', absent)} reads it as one column"
-        raise _question(name, trial.header, "the name of one column, or of several", hint)
+        raise ambiguous_line(name, trial.header, "the name of one column, or of several", hint)
 
 
 def _hidden_columns(trial: SeparatorTrial) -> str | None:
@@ -107,7 +101,7 @@ def _check_titles(name: str, trial: SeparatorTrial, layout: Layout, is_guess: bo
             f"{option('skip_rows', header.line - 1)} starts the table at line {header.line}, "
             f"and {option('skip_rows', start.line - 1)} at line {start.line}"
         )
-        return _question(name, row, readings, hint)
+        return ambiguous_line(name, row, readings, hint)
 
     if is_table(rows := [row for row in listed if row.filled > 1]):
         raise question(rows[0], "a title, or the header of another table", rows[0])
@@ -118,7 +112,7 @@ def _check_titles(name: str, trial: SeparatorTrial, layout: Layout, is_guess: bo
             f"{option('skip_rows', header.line - 1)} drops it, "
             f"and {option('names', titles[0].gist)} reads one column"
         )
-        raise _question(name, titles[0], "a title, or the name of a single column", hint)
+        raise ambiguous_line(name, titles[0], "a title, or the name of a single column", hint)
     columns = len(layout.names or header.cells)
     for row in listed:
         as_full = row.fields == columns == row.filled and not header.after_blank and is_guess
@@ -130,7 +124,9 @@ def _check_titles(name: str, trial: SeparatorTrial, layout: Layout, is_guess: bo
             hint = (
                 f"save it with commas or tabs between columns; {option('skip_rows', row.line)} drops the line"
             )
-            raise _question(name, row, "a title, or the header of columns that are parted by spaces", hint)
+            raise ambiguous_line(
+                name, row, "a title, or the header of columns that are parted by spaces", hint
+            )
         if as_full or (2 * row.filled > columns and look(row, trial.body) == "data"):
             raise question(row, "a title, or part of the table")
 
@@ -162,7 +158,7 @@ def _check_no_header(name: str, trial: SeparatorTrial, layout: Layout) -> None:
     if not has_figures(first) and len(set(cells)) == first.fields and look(first, trial.body) == "labels":
         drop = option("header_rows", 1) if layout.names else option("skip_rows", first.next_line - 1)
         hint = f"{drop} drops it, and {option('header_rows', 0)} reads it as data"
-        raise _question(name, first, "a header, or data", hint)
+        raise ambiguous_line(name, first, "a header, or data", hint)
 
 
 def _check_header(name: str, trial: SeparatorTrial) -> None:
@@ -176,7 +172,7 @@ def _check_header(name: str, trial: SeparatorTrial) -> None:
             f"{option('header_rows', 1)} reads it as the header; if there is none, "
             f"give {option('names')}, or {option('header_rows', 0)} for column_1, column_2 ..."
         )
-        raise _question(name, header, "the header, or data", hint)
+        raise ambiguous_line(name, header, "the header, or data", hint)
 
 
 def _has_values(header: Row, below: list[Row]) -> bool:
@@ -286,8 +282,8 @@ def _check_height(name: str, trial: SeparatorTrial, layout: Layout, is_guess: bo
     hint = f"{option('header_rows', height)} takes {height} rows as the header and {joins}; "
     hint += f"{option('header_rows', 1)} takes line {trial.header.line} alone"
     if lower:
-        raise _question(name, lower[0], "data, or units or a second row of the header", hint)
-    raise _question(name, upper[0], "a title, or the first row of the header", hint)
+        raise ambiguous_line(name, lower[0], "data, or units or a second row of the header", hint)
+    raise ambiguous_line(name, upper[0], "a title, or the first row of the header", hint)
 
 
 def _check_no_title(name: str, trial: SeparatorTrial, layout: Layout) -> None:
@@ -299,7 +295,7 @@ def _check_no_title(name: str, trial: SeparatorTrial, layout: Layout) -> None:
             f"{option('skip_rows', first.line - 1)} reads it as the header, "
             f"and {option('skip_rows', row.line - 1)} starts the table at line {row.line}"
         )
-        return _question(name, first, "the header, or a title", hint)
+        return ambiguous_line(name, first, "the header, or a title", hint)
 
     if layout.header_rows is None and below:
         names_few = 2 * sum(row.filled >= 2 * first.filled for row in below) > len(below)
@@ -328,10 +324,5 @@ def check_skipped(name: str, skipped: list[Row], trial: SeparatorTrial, layout: 
             is_whole = row.fields == (body[0].fields if body else len(layout.names or row.cells))
             seen = look(row, body)
             if is_whole and (seen == "data" or (seen == "unclear" and _recurs(row, body))):
-                flag = "--" + kind.replace("_", "-")
                 kept = rows.index(row) if kind == "header_rows" else row.line - 1
-                raise DataError(
-                    f"the state's `{kind}` would drop line {row.line}, which may be data: {quoted(row.gist)}",
-                    at=f"{name}:{row.line}",
-                    hint=f"{flag} {kept} keeps it, and {flag} {getattr(layout, kind)} drops it",
-                )
+                raise saved_option_drops_data(name, row, kind, getattr(layout, kind), kept)

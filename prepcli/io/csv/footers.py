@@ -7,17 +7,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from prepcli.data.arrays import Mask
-from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, counted, quoted
 from prepcli.io.csv import records as cutter
 from prepcli.io.csv import scan as bits
 from prepcli.io.csv import totals
 from prepcli.io.csv.header_detection import CellProfile, is_number, shape
-from prepcli.io.csv.layout import CsvLayout, option
+from prepcli.io.csv.layout import CsvLayout, ambiguous_line, option, saved_option_drops_data
 from prepcli.io.csv.records import Records
-from prepcli.io.csv.rows import KEY, NOTE_MARK, NOTE_WORD, ROW_COUNT, Row, mentions_total, schema, split_rows
+from prepcli.io.csv.rows import Row, split_rows
 from prepcli.io.csv.scan import line_breaks
-from prepcli.io.csv.totals import RowNumbers, Sums, Verdict
+from prepcli.io.csv.totals import RowNumbers, Sums, Verdict, mentions_total, schema
 
 Kind = Verdict | Literal["summary"]  # A "summary" waits for the sums of the whole table.
 
@@ -25,6 +24,22 @@ _FEW_ROWS = 5
 _QUICK_ROWS = totals.MANY_ADDENDS + 2
 _MOST_CELLS = 200_000
 _MOST_BYTES = 2**16
+
+NOTE_WORD = re.compile(
+    r"(?:(?:data )?sources?|(?:foot)?notes?|n\.?b\.?|quellen?|hinweise?|anmerkung(?:en)?|fuentes?"
+    r"|fontes?|notas?|bron|källa|kilde|lähde|źródło|zdroj|kaynak|источник|примечание"
+    r"|(?:资料|数据)?来源|出典|資料|注|출처)\s?[:：]"
+    r"|©|copyright (?:©|\(c\)|\d)",
+    re.IGNORECASE,
+)
+NOTE_MARK = re.compile(r"[*†‡※¹²³]+ ?\w|#+ |// |-- |(?:\(\w\w?\)|\[\w\w?\]|\w\)) \w")
+KEY = re.compile(r"[^\W\d][\w ()]{0,30}(?::(?: |$)|：)")
+# As psql, sqlcmd, SQL*Plus and the MySQL client close a result.
+ROW_COUNT = re.compile(
+    r"\(\d+ (?:rows?|row\(s\)|zeilen?|lignes?|filas?|rig[ah]e?|linhas?|строк[аи]?|行)(?: \w+)?\)"
+    r"|\d+ (?:rows?|row\(s\)|record\(s\)) (?:selected|affected|returned|in set).*",
+    re.IGNORECASE,
+)
 
 
 def split_lines(data: bytes, count: int) -> tuple[bytes, bytes]:
@@ -119,7 +134,7 @@ def _inherited(rows: list[Row], dropped: list[Row], plan: CsvLayout, is_whole: b
         return None
     footer = find_footer(rows + dropped, plan, is_whole, earliest=len(rows))
     if not footer or footer.start > len(rows):
-        raise _inherited_footer(dropped[0], plan)
+        raise saved_option_drops_data(plan.name, dropped[0], "skip_footer", plan.skip_footer, 0)
     return footer
 
 
@@ -289,7 +304,7 @@ def first_skipped(
     judged = list(zip(footer.rows[footer.start :], judge(footer, sums, plan), strict=True))
     if plan.skip_footer:
         if data := [row for row, verdict in judged if verdict == "data"]:
-            raise _inherited_footer(data[0], plan)
+            raise saved_option_drops_data(plan.name, data[0], "skip_footer", plan.skip_footer, 0)
         return footer.line
     skipped = [row for row, verdict in judged if verdict != "data"]
     if unsure := [row for row, verdict in judged if verdict == "ask"]:
@@ -302,18 +317,9 @@ def first_skipped(
         if footer.kinds[footer.rows.index(row) - footer.start] == "summary":
             what = "a summary of the rows above"
             hint += f"; {option('totals', 'skip')} also drops subtotals"
-        message = f"line {row.line} may be data, or {what}: {quoted(row.gist)}"
-        raise DataError(message, at=f"{plan.name}:{row.line}", hint=hint)
+        raise ambiguous_line(plan.name, row, f"data, or {what}", hint)
     if not skipped:
         return None
     text = f"skipped a footer of {counted(len(skipped), 'row')} from line {skipped[0].line}"
     notes.append(Note(f"{plan.name}: {text}: {quoted(skipped[0].gist)}"))
     return skipped[0].line
-
-
-def _inherited_footer(row: Row, plan: CsvLayout) -> DataError:
-    return DataError(
-        f"the state's `skip_footer` would drop line {row.line}, which may be data: {quoted(row.gist)}",
-        at=f"{plan.name}:{row.line}",
-        hint=f"--skip-footer 0 keeps it, and --skip-footer {plan.skip_footer} drops it",
-    )

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise, takewhile
 from statistics import median_high
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from prepcli.data.schema import MARKERS
 from prepcli.io.csv.rows import Row
 
 Shape = Literal["gap", "year", "number", "date", "text"]
@@ -16,7 +17,8 @@ Look = Literal["labels", "data", "unclear"]
 _ROWS = 12
 _COLUMNS = 60
 _LABEL_COLUMNS = 12
-_GAPS = {"", "na", "n/a", "nan", "null", "none", "#n/a", "?", "-", "--", ".", "..", "...", ":", "\\n"}
+# Statistical offices print dots, dashes or a colon for a number that they lack.
+_MISSING = {"", "--", ".", "..", "...", ":", *(marker.lower() for marker in MARKERS)}
 _YEAR = re.compile(r"(?:1[89]|20)\d\d")
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d+(?:[ T].*)?|\d{4}-\d\d|\d+:\d\d.*|\d\d?[ -]\w{3,9}[ -]+\d{2,4}")
 _CURRENCIES = "$¢-¥֏؋৳฿៛₠-⃀﷼＄￠￡￥￦"
@@ -30,7 +32,7 @@ _NUMBER = re.compile(
 def shape(cell: str) -> Shape:
     if len(cell) > 40:
         return "text"
-    if cell.lower() in _GAPS:
+    if cell.lower() in _MISSING:
         return "gap"
     if _DATE.fullmatch(cell):
         return "date"
@@ -45,6 +47,22 @@ def is_number(cell: str) -> bool:
 
 def has_figures(row: Row) -> bool:
     return any(shape(cell) in ("number", "year", "date") for cell in row.cells[:_COLUMNS])
+
+
+class SeparatorTrial(NamedTuple):
+    """The head of a file as one separator splits it."""
+
+    separator: str
+    rows: list[Row]
+    top: int  # The index of the table's first row.
+
+    @property
+    def header(self) -> Row:
+        return self.rows[self.top]
+
+    @property
+    def body(self) -> list[Row]:
+        return self.rows[self.top + 1 :]
 
 
 class CellColumn:
@@ -114,7 +132,7 @@ def look(row: Row, below: Sequence[Row]) -> Look:
     for at, cell in enumerate(row.cells[:_COLUMNS]):
         own = shape(cell)
         column = [other.cells[at] for other in body if at < other.fields]
-        usual = "text" if own == "gap" else _usual_shape(column)
+        usual = "text" if own == "gap" else _commonest(Counter(map(shape, column)))
         if usual == "text":
             continue
         if own == usual or (own, usual) == ("number", "year"):
@@ -131,10 +149,6 @@ def look(row: Row, below: Sequence[Row]) -> Look:
         return "labels" if unlike > alike else "data" if alike > unlike else "unclear"
     shapes = {shape(cell) for cell in row.cells[:_COLUMNS]}
     return "data" if not body and shapes & {"number", "date"} else "unclear"
-
-
-def _usual_shape(column: list[str]) -> Shape:
-    return _commonest(Counter(map(shape, column)))
 
 
 def _commonest(shapes: Counter[Shape]) -> Shape:

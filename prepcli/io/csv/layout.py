@@ -1,13 +1,10 @@
 """A CSV file's layout and column names, and the errors that the reader's modules share."""
 
-import unicodedata
-from collections import Counter
-from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from prepcli.data.errors import DataError
-from prepcli.data.limits import MAX_COLUMNS, MAX_ROW_BYTES
-from prepcli.data.messages import Note, counted, listed, quoted
+from prepcli.data.limits import MAX_ROW_BYTES
+from prepcli.data.messages import counted, quoted
 from prepcli.io.csv.rows import Row
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ","}  # Least likely in a cell first.
@@ -46,6 +43,21 @@ _NO_QUOTES = f"{option('quote', 'none')} reads every quote as a plain character"
 _QUOTE_HINT = f'a quote inside a quoted cell is written twice (""); {_NO_QUOTES}'
 
 
+def ambiguous_line(name: str, row: Row, readings: str, hint: str) -> DataError:
+    message = f"line {row.line} may be {readings}: {quoted(row.gist)}"
+    return DataError(message, at=f"{name}:{row.line}", hint=hint)
+
+
+def saved_option_drops_data(name: str, row: Row, key: str, saved: int | None, keeping: int) -> DataError:
+    """The state has the value `saved` for the option `key`. With the value `keeping`, the row is read."""
+    flag = "--" + key.replace("_", "-")
+    return DataError(
+        f"the state's `{key}` would drop line {row.line}, which may be data: {quoted(row.gist)}",
+        at=f"{name}:{row.line}",
+        hint=f"{flag} {keeping} keeps it, and {flag} {saved} drops it",
+    )
+
+
 def stray_quotes(name: str, first: int, last: int) -> DataError:
     message = f"lines {first} to {last} may be one row with a quoted cell, or separate rows with stray quotes"
     hint = f"{_NO_QUOTES}, and {option('quote', 'double')} reads the lines as one row"
@@ -55,10 +67,6 @@ def stray_quotes(name: str, first: int, last: int) -> DataError:
 def long_row(name: str, line: int) -> DataError:
     message = f"a row is longer than the limit of {MAX_ROW_BYTES // 2**20} MiB"
     return DataError(message, at=f"{name}:{line}", hint="check that this is a CSV file, with line endings")
-
-
-def many_columns(at: str) -> DataError:
-    return DataError(f"the table has more than the limit of {MAX_COLUMNS:,} columns", at=at)
 
 
 def unclosed_quote(name: str, line: int) -> DataError:
@@ -93,30 +101,3 @@ def short_fields(name: str, line: int, fields: int, columns: int, may_be_unquote
 
 def _mismatch(fields: int, columns: int) -> str:
     return f"the row has {counted(fields, 'field')}, but the table has {counted(columns, 'column')}"
-
-
-def tidy(heading: str) -> str:
-    return unicodedata.normalize("NFC", heading.strip())
-
-
-def name_columns(headings: Sequence[str], file: str, notes: list[Note]) -> tuple[list[str], set[str]]:
-    """A distinct name for each heading, and which of those stand for a blank one."""
-    wanted = [tidy(heading) for heading in headings]
-    counts = Counter(wanted)
-    taken = {name for name, count in counts.items() if count == 1}
-    numbers: Counter[str] = Counter()
-    names, unnamed = [], set()
-    for position, heading in enumerate(wanted, 1):
-        name = heading or f"column_{position}"
-        stem = name
-        if not heading or counts[heading] > 1:
-            while name in taken or name == heading:
-                numbers[stem] += 1
-                name = f"{stem}_{numbers[stem]}"
-            taken.add(name)
-        if not heading:
-            unnamed.add(name)
-        names.append(name)
-    if repeated := [quoted(name) for name, count in counts.items() if name and count > 1]:
-        notes.append(Note(f"{file}: numbered the columns that share a name: {listed(repeated)}"))
-    return names, unnamed

@@ -4,6 +4,7 @@ import codecs
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -13,16 +14,24 @@ import polars as pl
 from prepcli.data.arrays import Floats, Mask, count_missing, floats
 from prepcli.data.batch import block_width
 from prepcli.data.errors import DataError
-from prepcli.data.messages import Note, counted, quoted
+from prepcli.data.messages import Note, counted
 from prepcli.data.values.parse import are_exact
 from prepcli.io.csv import layout as faults
-from prepcli.io.csv.footers import Footer, closing_footer, count_lines, first_skipped, split_lines
+from prepcli.io.csv.footers import (
+    NOTE_WORD,
+    ROW_COUNT,
+    Footer,
+    closing_footer,
+    count_lines,
+    first_skipped,
+    split_lines,
+)
 from prepcli.io.csv.header_detection import CellProfile, has_figures, shape
-from prepcli.io.csv.layout import CsvLayout, option
+from prepcli.io.csv.layout import CsvLayout, ambiguous_line, option
 from prepcli.io.csv.records import TITLE_ROWS, Piece, Records
-from prepcli.io.csv.rows import NOTE_WORD, ROW_COUNT, Row, schema, split_rows
+from prepcli.io.csv.rows import Row, split_rows
 from prepcli.io.csv.scan import QUOTE_STAND_IN, Positions
-from prepcli.io.csv.totals import Sums, column_sums, labelled_as_totals
+from prepcli.io.csv.totals import Sums, add_sums, column_sums, labelled_as_totals, schema
 from prepcli.io.source import Block, ParseAs
 
 _PADDING = b' \t"\0\r\n' + codecs.BOM_UTF8
@@ -160,11 +169,8 @@ def refuse_inner_totals(records: Records, plan: CsvLayout, kept: Mask, headers: 
     for at in rows[np.unique(np.searchsorted(rows, headers[headers > rows[0]]) - 1)] if len(rows) else ():
         (row,) = records.rows(at, at)
         if has_figures(row) and schema(row.cells[row.start]) == "total":
-            raise DataError(
-                f"line {row.line} may be data, or the total of the table that it closes: {quoted(row.gist)}",
-                at=f"{plan.name}:{row.line}",
-                hint=f"{option('totals', 'skip')} drops totals, and {option('totals', 'keep')} keeps them",
-            )
+            hint = f"{option('totals', 'skip')} drops totals, and {option('totals', 'keep')} keeps them"
+            raise ambiguous_line(plan.name, row, "data, or the total of the table that it closes", hint)
 
 
 def refuse_second_table(records: Records, plan: CsvLayout, kept: Mask) -> None:
@@ -184,13 +190,12 @@ def refuse_second_table(records: Records, plan: CsvLayout, kept: Mask) -> None:
         is_names = row.filled == len(set(filter(None, row.cells))) == rows[1].filled > 1
         is_new = not row.repeats(plan.header[0])
         if is_names and is_new and all(shape(row.cell(at)) == "text" for at in typed):
-            raise DataError(
-                f"line {row.line} may be data, or the header of a second table: {quoted(row.gist)}",
-                at=f"{plan.name}:{row.line}",
-                hint=f"{option('skip_rows', row.line - 1)} reads the second table, "
+            hint = (
+                f"{option('skip_rows', row.line - 1)} reads the second table, "
                 f"{option('skip_footer')} drops it, and {option('skip_rows', plan.header[0].line - 1)} "
-                "reads all as one table",
+                "reads all as one table"
             )
+            raise ambiguous_line(plan.name, row, "data, or the header of a second table", hint)
 
 
 Typed = Mapping[int, ParseAs]  # By position; see `Source.read`.
@@ -207,17 +212,38 @@ class Undecided(NamedTuple):
     last_line: int
 
 
-class Facts(NamedTuple):
-    """What a piece tells about the whole file."""
+@dataclass
+class Facts:
+    """What one piece, or all the pieces so far, show about the file."""
 
-    skipped: Counter[str]  # By kind of row.
-    separator_rows: int  # The skipped blank rows that have separators.
-    short_rows: int
-    first_short: dict[int, int]  # For each number of fields that is too few, the first line that has it.
-    reach: int  # The number of fields up to the last that any row fills.
-    notes: list[Note]
-    sums: Sums
+    skipped: Counter[str] = field(default_factory=Counter)  # By kind of row.
+    separator_rows: int = 0  # The skipped blank rows that have separators.
+    short_rows: int = 0
+    first_short: dict[int, int] = field(default_factory=dict)  # The first line with each too small width.
+    reach: int = 0  # The number of fields up to the last that any row fills.
+    notes: list[Note] = field(default_factory=list)
+    sums: Sums = field(default_factory=dict)
     undecided: Undecided | None = None
+
+    def add(self, later: "Facts", plan: CsvLayout) -> None:
+        """Adds the next piece. It may fill a field that an earlier row lacks, which is an error."""
+        self.skipped += later.skipped
+        self.separator_rows += later.separator_rows
+        self.short_rows += later.short_rows
+        self.first_short = later.first_short | self.first_short
+        self.reach = max(self.reach, later.reach)
+        self.notes += later.notes
+        self.sums = add_sums(self.sums, later.sums)
+        self.undecided = later.undecided
+        _check_short_rows(plan, self.first_short, self.reach)
+
+    def all_notes(self, name: str) -> Iterator[Note]:
+        for kind, count in sorted(self.skipped.items()):
+            yield Note(f"{name}: skipped {counted(count, kind)}")
+        if self.short_rows:
+            rows, first = counted(self.short_rows, "short row"), min(self.first_short.values())
+            yield Note(f"{name}: filled {rows} with missing values, from line {first}")
+        yield from self.notes
 
 
 def parse_piece(
@@ -229,7 +255,7 @@ def parse_piece(
 ) -> tuple[Block, Facts]:
     """The cells of the columns at the positions `wanted`, having checked every field of every row."""
     data, dropped = piece.data, b""
-    facts = Facts(Counter(), 0, 0, {}, 0, [], {})
+    facts = Facts()
     if piece.last:
         data = data.removesuffix(b"\x1a")
         if plan.skip_footer:
@@ -247,19 +273,18 @@ def parse_piece(
     blank = ~kept & (records.reach == 0)
     end = piece.end
     if piece.last and (footer := closing_footer(records, kept, dropped, plan, _is_whole(piece, plan))):
-        end, undecided = _footer_start(footer, records, plan, piece, facts.notes)
-        if undecided:
-            facts = facts._replace(undecided=undecided)
+        end, facts.undecided = _footer_start(footer, records, plan, piece, facts.notes)
+        if facts.undecided:
             blank &= records.lines < footer.line
     if end is not None:
         kept &= records.lines < end
     facts.skipped["blank row"] = int(np.count_nonzero(blank))
-    facts = facts._replace(separator_rows=int(np.count_nonzero(records.fields[blank] > 1)))
+    facts.separator_rows = int(np.count_nonzero(records.fields[blank] > 1))
     if _is_whole(piece, plan):
         summed = ()
     if plan.separator == "," and not records.quoted:  # No decimal comma is possible, and floats are quicker.
         typed = {**{at: "floats" for at in summed if at not in wanted}, **(typed or {})}
-    block, facts = _parse(records, kept, plan, sorted({*wanted, *summed}) if summed else wanted, typed, facts)
+    block = _parse(records, kept, plan, sorted({*wanted, *summed}) if summed else wanted, typed, facts)
     if summed:
         facts.sums.update({at: column_sums(block.cells[plan.columns[at]]) for at in summed})
         block = Block.of({plan.columns[at]: block.cells[plan.columns[at]] for at in wanted}, block.lines)
@@ -289,7 +314,7 @@ def _footer_start(
 
 def _parse(
     records: Records, kept: Mask, plan: CsvLayout, wanted: Sequence[int], typed: Typed | None, facts: Facts
-) -> tuple[Block, Facts]:
+) -> Block:
     whole = kept.all()
     lines, fields, reach = (
         values if whole else values[kept] for values in (records.lines, records.fields, records.reach)
@@ -298,23 +323,23 @@ def _parse(
     regular = bool(len(fields)) and fields[0] == plan.fields
     if plan.blank_rows == "keep":
         fields = np.where(reach == 0, plan.fields, fields)
-    facts = facts._replace(reach=int(reach.max(initial=0)))
+    facts.reach = int(reach.max(initial=0))
     if facts.reach > columns or (fields != plan.fields).any():
         short = fields < columns
         counts, firsts = np.unique(fields[short], return_index=True)
         first_short = dict(zip(counts.tolist(), lines[short][firsts].tolist(), strict=True))
-        facts = facts._replace(short_rows=int(short.sum()), first_short=first_short)
+        facts.short_rows, facts.first_short = int(short.sum()), first_short
         if (long := (fields > plan.fields) | (reach > columns)).any():
             at = long.argmax()
-            check_short_rows(
+            _check_short_rows(
                 plan, {n: line for n, line in first_short.items() if line < lines[at]}, facts.reach
             )
             raise faults.long_fields(plan.name, lines[at], int(fields[at]), columns)
-        check_short_rows(plan, first_short, facts.reach)
+        _check_short_rows(plan, first_short, facts.reach)
     if not wanted or not len(lines):
         return Block.of(
             {plan.columns[at]: pl.Series(plan.columns[at], [], pl.String) for at in wanted}, lines
-        ), facts
+        )
     data = records.data if whole else records.bytes_of(kept)
     untrimmed = records.untrimmed(columns)
     read = partial(_read, data, plan, wanted, quoted=records.quoted, regular=regular)
@@ -329,10 +354,10 @@ def _parse(
     others = iter((frame if len(lines) >= _LONG else frame.rechunk()).get_columns())
     return Block.of(
         {plan.columns[at]: numbers[at] if at in numbers else next(others) for at in wanted}, lines
-    ), facts
+    )
 
 
-def check_short_rows(plan: CsvLayout, first_short: dict[int, int], reach: int) -> None:
+def _check_short_rows(plan: CsvLayout, first_short: dict[int, int], reach: int) -> None:
     """A row may lack only fields that no row fills."""
     lacking = [
         (line, fields) for fields, line in first_short.items() if fields < min(reach, len(plan.columns))

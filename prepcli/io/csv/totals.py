@@ -11,15 +11,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Floats, floats
-from prepcli.data.column_data import (
-    ColumnData,
-)
+from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError
-from prepcli.data.messages import quoted
 from prepcli.data.values.numbers import parse_numbers
 from prepcli.io.csv.header_detection import CellProfile, is_number, shape
-from prepcli.io.csv.layout import option
-from prepcli.io.csv.rows import TOTAL_LABELS, TOTAL_PARTS, TOTAL_WORDS, Row, schema
+from prepcli.io.csv.layout import ambiguous_line, option
+from prepcli.io.csv.rows import Row
 
 # By column. Rows are the decimal marks, point and comma. Columns are the sum, the number of values, and the
 # number of those that are not zero.
@@ -30,6 +27,74 @@ Verdict = Literal["skip", "ask", "data"]
 Label = Literal["total", "statistic", "mistyped", "empty", "unusual", "ordinary"]
 
 MANY_ADDENDS = 30  # No row is the sum of this many by chance, whatever its label.
+
+_TOTALS = """
+total totals totale totales totali totais totaux totaal totalt totalen totalsumme totalsum subtotal subtotals
+subtotale subtotaal grandtotal sum sums suma summa summe somme somma soma gesamt gesamtsumme gesamtergebnis
+insgesamt zusammen zwischensumme ergebnis eindtotaal ialt samtals yhteensä kokku kopā viso razem ogółem
+łącznie celkem celkom spolu součet összesen összeg ukupno skupaj gjithsej toplam cəmi jami jumlah jumla
+kabuuan tổng σύνολο σ итого итог всего сумма разом всього усього общо укупно вкупно барлығы нийт სულ
+ընդամենը סה״כ סה"כ סך المجموع مجموع الإجمالي إجمالي الاجمالي اجمالي جمع کل कुल योग মোট மொத்தம் మొత్తం ድምር 計 计 계
+"""
+TOTAL_WORDS = frozenset(_TOTALS.split())
+# Scripts that put no space between words.
+TOTAL_PARTS = (
+    "合計",
+    "合计",
+    "総計",
+    "总计",
+    "總計",
+    "小計",
+    "小计",
+    "共计",
+    "汇总",
+    "集計",
+    "합계",
+    "총계",
+    "소계",
+    "รวม",
+)
+# These mean a total only as the whole label.
+TOTAL_LABELS = frozenset(
+    ["all", "overall", "alle", "ensemble", "tous", "todos", "i alt", "全体", "전체", "∑"]
+)
+_STATISTICS = """
+mean means average averages avg median min max minimum maximum count sd std stdev variance mittelwert
+durchschnitt moyenne media média promedio gemiddelde gemiddeld medelvärde gennemsnit keskiarvo średnia průměr
+átlag ortalama среднее середнє المتوسط औसत 平均 平均值 평균
+"""
+STATISTIC_WORDS = frozenset(_STATISTICS.split())
+
+_WORD = re.compile(r"[^\s\d_.,;:|()\[\]*=/\"'\-–]+(?:\"[^\W\da-z])?")
+_ASCII_STEMS = {word[:4] for word in TOTAL_WORDS if word.isascii()}
+_MOST_WORDS = 6
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFC", text).lower())
+
+
+def schema(cell: str) -> Literal["total", "statistic"] | None:
+    """What a label says of its row: "Total", "East total" and "Sum of sales" all mean a total."""
+    words = _words(cell[:100])
+    if not 0 < len(words) <= _MOST_WORDS:
+        return None
+    ends = {words[0], words[-1]}
+    if (
+        ends & TOTAL_WORDS
+        or " ".join(words) in TOTAL_LABELS
+        or (len(words) == 2 and words[0] in ("all", "alle"))
+        or any(part in cell for part in TOTAL_PARTS)
+    ):
+        return "total"
+    return "statistic" if ends & STATISTIC_WORDS else None
+
+
+def mentions_total(text: str) -> bool:
+    """A quick test of whether any cell of some lines may mean a total."""
+    if text.isascii() and not any(map(text.lower().__contains__, _ASCII_STEMS)):
+        return False
+    return not TOTAL_WORDS.isdisjoint(_words(text)) or any(part in text for part in TOTAL_PARTS)
 
 
 def add_sums(sums: Sums, more: Sums) -> Sums:
@@ -294,8 +359,7 @@ def question(name: str, row: Row, what: str) -> DataError:
         f"{option('totals', 'skip')} drops each row that is labelled as a total or has no label, "
         f"and {option('totals', 'keep')} reads them as data"
     )
-    message = f"line {row.line} may be data, or {what}: {quoted(row.gist)}"
-    return DataError(message, at=f"{name}:{row.line}", hint=hint)
+    return ambiguous_line(name, row, f"data, or {what}", hint)
 
 
 def labelled_as_totals(words: Sequence[pl.Series], labels: Sequence[pl.Series]) -> NDArray[np.bool_]:

@@ -12,7 +12,9 @@ import polars as pl
 
 from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
+from prepcli.data.settings import WriteOptions
 
+ENDINGS = (".csv", ".csv.gz", ".csv.zst", ".tsv", ".tsv.gz", ".tsv.zst")
 _TIME = "%H:%M:%S%.f"
 _DATETIME = f"%Y-%m-%dT{_TIME}"
 _TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
@@ -37,8 +39,10 @@ class Dialect(NamedTuple):
         )
 
 
-def write(file: BinaryIO, dialect: Dialect, names: Sequence[str], pieces: Iterable[list[bytes]]) -> None:
-    header = _header(tuple(names), dialect)
+def write(
+    file: BinaryIO, name: str, options: WriteOptions, columns: Sequence[str], pieces: Iterable[list[bytes]]
+) -> None:
+    header = _header(tuple(columns), Dialect.of(name))
     for piece in pieces:
         # The header waits for the first piece, so that a run which fails at once prints nothing.
         file.writelines(header + piece)
@@ -46,8 +50,9 @@ def write(file: BinaryIO, dialect: Dialect, names: Sequence[str], pieces: Iterab
         header = []
 
 
-def encode(frame: pl.DataFrame, dialect: Dialect) -> list[bytes]:
+def encode(frame: pl.DataFrame, name: str) -> list[bytes]:
     """The rows, with no header. Compressed pieces can be joined, since gzip and zstd both allow that."""
+    dialect = Dialect.of(name)
     types = Counter(map(type, frame.dtypes))
     may_join = types[pl.Int8] > _SHORTEST_RUN and frame.height >= _FEWEST_JOINED
     if types.keys() <= _PLAIN and not may_join:

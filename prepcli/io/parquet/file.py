@@ -11,17 +11,24 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 import polars as pl
 import pyarrow as pa
-from pyarrow._parquet import ParquetReader  # `pyarrow.parquet` has it too, but loads every file system.
+from pyarrow.parquet import ParquetReader
 
+from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError
 from prepcli.data.limits import MAX_COLUMNS
-from prepcli.data.messages import Note
-from prepcli.io.csv import layout as faults
-from prepcli.io.csv.layout import name_columns, tidy
+from prepcli.data.messages import Note, quoted
+from prepcli.data.values.dates import offset_name
+from prepcli.io.arrow import guarded, is_text, to_cells
 from prepcli.io.inputs import FileSnapshot, Input, printable
+from prepcli.io.source import Block, many_columns, name_columns, tidy
 
+BLOCK_CELLS = 2_000_000
+FEWEST_ROWS = 2000
+BLOCK_BYTES, MOST_BLOCK_BYTES = 16 * 2**20, 64 * 2**20
+_DELTA = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
@@ -143,27 +150,6 @@ def period_cells(periods: pl.Series, frequency: str) -> pl.Series:
     return times
 
 
-@contextmanager
-def guarded(name: str, fault: str = "the Parquet file is damaged or cut short") -> Iterator[None]:
-    """Turns whatever the libraries make of a bad file into one error."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except (
-        pa.ArrowException,
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-        OSError,
-        ValueError,
-        IndexError,
-    ) as error:
-        if getattr(error, "errno", None):
-            raise
-        reason = str(error).strip().partition("\n")[0][:200]
-        raise DataError(fault, at=name, hint=f"the reader said: {reason}") from error
-
-
 class ArrowColumn(NamedTuple):
     type: Any  # Arrow's.
     leaves: range  # The Parquet columns that store it: several, if it is nested.
@@ -184,7 +170,7 @@ class ParquetFile:
         with self.reader() as reader:
             schema, metadata = reader.schema_arrow, reader.metadata
             if len(schema) > MAX_COLUMNS:
-                raise faults.many_columns(name)
+                raise many_columns(name)
             names, self.unnamed = name_columns(headings(schema), name, self.notes)
             pairs = metadata.metadata or {}
             pandas = PandasMetadata.of(pairs)
@@ -266,3 +252,163 @@ def _leaf_count(kind: Any) -> int:
     # Asking for a damaged name raises here, where Polars would panic on it later.
     inner = [(field.name, field.type) for field in map(kind.field, range(kind.num_fields))]
     return sum(_leaf_count(each) for _, each in inner) or 1
+
+
+# The zones that keep one of these offsets all year.
+_ZONES = {
+    "-09:30": "Pacific/Marquesas",
+    "+03:30": "Asia/Tehran",
+    "+04:30": "Asia/Kabul",
+    "+05:30": "Asia/Kolkata",
+    "+05:45": "Asia/Kathmandu",
+    "+06:30": "Asia/Yangon",
+    "+08:45": "Australia/Eucla",
+    "+09:30": "Australia/Darwin",
+}
+
+
+def with_named_zone(kind: Any) -> Any:
+    zone = _ZONES.get(kind.tz) if pa.types.is_timestamp(kind) else None
+    return pa.timestamp(kind.unit, zone) if zone else kind
+
+
+def check_offsets(times: pl.Series, zone: str, name: str, file: str) -> None:
+    """`times` were stored in `zone` and are held in another, which must give each the same time of day."""
+    offsets = (times.dt.base_utc_offset() + times.dt.dst_offset()).dt.total_minutes().drop_nulls().unique()
+    if other := next((own for own in map(offset_name, offsets) if own != zone), None):
+        raise DataError(
+            f"column {quoted(name)} is in the time zone {zone}, and would be read at {other}",
+            at=file,
+            hint="name the zone or offset to use, with `timezone` under `read:` (--timezone)",
+        )
+
+
+class Request(NamedTuple):
+    """The columns to read."""
+
+    order: list[str]
+    types: dict[str, Any]  # Of those that the files store, as `held_type` gives them.
+    units: dict[str, list[str]]  # Those again, by the unit for their INT96 times.
+    keeps_zones: bool  # Each column's own time zone decides its times of day, so it must be held exactly.
+
+    def stored_in(self, file: ParquetFile) -> dict[str, list[str]]:
+        """`units`, less the columns that this file has only in its metadata."""
+        stored = {unit: [n for n in names if file.columns[n].leaves] for unit, names in self.units.items()}
+        return {unit: names for unit, names in stored.items() if names}
+
+
+class ParquetPiece(NamedTuple):
+    file: ParquetFile
+    constants: dict[str, pl.Series]  # One cell each, from the folders above the file.
+    row: int  # The number of its first row.
+    rows: int
+    rows_before: int  # In the folder's earlier files.
+    groups: list[int]  # Yet to be decoded.
+    footer: Any  # Parsed once, since a wide file's is large.
+    decoded: dict[str, list[Any]]  # Part of a row group too large to take whole, which only goes in order.
+
+
+def block_rows(file: ParquetFile) -> int:
+    row_bytes = sum(size for _, size in file.groups) // max(file.rows, 1)
+    rows = max(FEWEST_ROWS, min(BLOCK_CELLS // max(len(file.columns), 1), BLOCK_BYTES // max(row_bytes, 1)))
+    return max(1, min(rows, MOST_BLOCK_BYTES // max(row_bytes, 1)))
+
+
+def cut(start: ParquetPiece, request: Request, size: int) -> Iterator[ParquetPiece]:
+    """The pieces, of about `size` rows, of the file that the empty piece `start` opens."""
+    file, row = start.file, start.row
+    with file.reader() as reader:
+        footer = reader.metadata
+    for groups in _gathered(file, size):
+        rows = sum(file.groups[group][0] for group in groups)
+        if rows <= 2 * size:
+            yield start._replace(row=row, rows=rows, groups=groups, footer=footer)
+            row += rows
+            continue
+        whole, units = start._replace(groups=groups, footer=footer), request.stored_in(file)
+        readers = [
+            file.batches(names, groups, size, unit, read_dictionary=_coded_text(whole, names, size))
+            for unit, names in units.items()
+        ]
+        names = [name for names in units.values() for name in names]
+        for done in range(0, rows, size):
+            arrays = [[array] for reader in readers for array in next(reader, [])]
+            decoded = dict(zip(names, arrays, strict=False))  # A shortfall is caught with the row counts.
+            yield start._replace(row=row + done, rows=min(size, rows - done), decoded=decoded)
+        row += rows
+
+
+def _gathered(file: ParquetFile, size: int) -> Iterator[list[int]]:
+    groups: list[int] = []
+    held = 0
+    for group, (rows, _) in enumerate(file.groups):
+        if groups and held + rows > size:
+            yield groups
+            groups, held = [], 0
+        if rows:
+            groups.append(group)
+            held += rows
+    if groups:
+        yield groups
+
+
+def decode_piece(request: Request, piece: ParquetPiece) -> Block:
+    file = piece.file
+    arrays = _read_groups(request, piece) if piece.groups else piece.decoded
+    with guarded(file.name):
+        stored = (name for name in request.types if file.columns[name].leaves)
+        if any(sum(map(len, arrays.get(name, []))) != piece.rows for name in stored):
+            raise ValueError("a column does not have the rows that the footer gives")
+    cells = {}
+    for name in request.order:
+        if name in request.types:
+            with guarded(file.name, f"column {quoted(name)} cannot be read"):
+                cells[name] = _cells(piece, file.columns[name], arrays.pop(name, []), request.types[name])
+            zone = getattr(file.columns[name].type, "tz", None)
+            if request.keeps_zones and zone and zone != request.types[name].tz:
+                check_offsets(cells[name].series(), zone, name, file.name)
+        else:
+            cells[name] = ColumnData.of(piece.constants[name].new_from_index(0, piece.rows))
+    return Block.of(cells, np.arange(piece.row, piece.row + piece.rows))
+
+
+def _cells(piece: ParquetPiece, column: ArrowColumn, chunks: list[Any], kind: Any) -> ColumnData:
+    if column.values is not None:
+        own = column.values[piece.row - 1 - piece.rows_before :][: piece.rows]
+        chunks = [pl.Series(np.arange(own.start, own.stop, own.step, dtype=np.int64)).to_arrow()]
+    elif column.period:
+        chunks = [period_cells(to_cells(chunks, pa.int64()).series(), column.period).to_arrow()]
+    elif pa.types.is_duration(column.type):  # fastparquet stores them as times of day.
+        chunks = [chunk.view(column.type) for chunk in chunks]
+    return to_cells(chunks, kind)
+
+
+def _read_groups(request: Request, piece: ParquetPiece) -> dict[str, list[Any]]:
+    file = piece.file
+    arrays: dict[str, list[Any]] = {}
+    for unit, names in request.stored_in(file).items():
+        options = {"metadata": piece.footer, "read_dictionary": _coded_text(piece, names, piece.rows)}
+        with file.reader(coerce_int96_timestamp_unit=unit, **options) as reader:
+            table = reader.read_row_groups(piece.groups, column_indices=file.leaves(names), use_threads=False)
+            arrays.update(zip(names, (column.chunks for column in table.columns), strict=True))
+    return arrays
+
+
+def _coded_text(piece: ParquetPiece, names: Sequence[str], rows: int) -> list[int]:
+    """The text columns with few levels for a block of so many rows. They are quickest to read as codes."""
+    columns = (piece.file.columns[name] for name in names)
+    leaves = [column.leaves[0] for column in columns if is_text(column.type)]
+    with guarded(piece.file.name):
+        group = piece.footer.row_group(piece.groups[0])
+        chunks = map(group.column, leaves)
+        few = [
+            leaf
+            for leaf, chunk in zip(leaves, chunks, strict=True)
+            if "RLE_DICTIONARY" in chunk.encodings or chunk.has_dictionary_page
+            if chunk.total_uncompressed_size < 2 * group.num_rows + 2 * min(rows, group.num_rows)
+        ]
+        # Arrow cannot read DELTA encodings as codes, and a writer may change to one in any row group.
+        groups = list(map(piece.footer.row_group, piece.groups))
+        return [
+            leaf for leaf in few if all(_DELTA.isdisjoint(each.column(leaf).encodings) for each in groups)
+        ]

@@ -1,35 +1,80 @@
 """A Parquet file, or a folder of them, as a source of blocks."""
 
-from collections.abc import Callable, Collection, Iterator
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
+from glob import glob
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from prepcli.data.errors import DataError
 from prepcli.data.limits import MAX_COLUMNS
-from prepcli.data.messages import Note, listed, quoted
+from prepcli.data.messages import Note, counted, listed, quoted
 from prepcli.data.settings import Format, Layout, ReadOptions
-from prepcli.io.csv import layout as faults
-from prepcli.io.folders import parquet_paths
-from prepcli.io.inputs import changed
-from prepcli.io.parquet.file import UNNAMED_INDEX, ParquetFile
-from prepcli.io.parquet.pieces import (
+from prepcli.io.arrow import _shared, common_type, held_type
+from prepcli.io.inputs import PARQUET_ENDINGS, Input, changed, printable
+from prepcli.io.parquet.file import (
+    UNNAMED_INDEX,
+    ParquetFile,
     ParquetPiece,
     Request,
     block_rows,
-    common_type,
     cut,
     decode_piece,
-    held_type,
-    int96_unit,
+    spool,
     with_named_zone,
 )
-from prepcli.io.source import NO_MARKS, NO_NUMBERS, Block, Feed, Numbers, OrderedMap, T
+from prepcli.io.source import (
+    NO_MARKS,
+    NO_NUMBERS,
+    Block,
+    Feed,
+    Numbers,
+    OrderedMap,
+    T,
+    many_columns,
+    tidy,
+)
 
 _SAME_COLUMNS = "every file of a folder must have the same columns"
+_NANOSECOND_RANGE = 2**63 // 10**6 - 1  # In milliseconds, either side of 1970.
+_CALENDAR_RANGE = 260_000 * 365 * 86_400_000  # Polars has no dates beyond.
+_SCAN_ROWS = 2**18
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_TABLE_FORMATS = {
+    "_delta_log": "a table in the Delta Lake format",
+    ".hoodie": "a table in the Hudi format",
+    "metadata/*.metadata.json*": "a table in the Iceberg format",
+    "_spark_metadata": "the output of a Spark stream",
+}
+_DIGITS = re.compile(r"([0-9]+)")
+# Other tables, and parts that are packed or still being written.
+_HOLDS_ROWS = re.compile(
+    r"(?i)^part[-._]?[0-9]|^[0-9]+_[0-9]+$"
+    r"|\.(?:csv|tsv|jsonl|ndjson|orc|avro|feather|arrow|xlsx?|parquet|parq|pq)(?:[._]|$)"
+)
+
+
+def open_file(path: str, file: Input, layout: Layout, is_one_of_several: bool) -> "ParquetSource":
+    if is_one_of_several and not file.is_pipe:  # Several files of such a table are no safer than its folder.
+        refuse_table_formats(Path(path).resolve().parents, path)
+    content = spool(file) if file.is_pipe or file.compressed else None
+    return ParquetSource(file.name, [ParquetFile(path, content)], {}, [], layout)
+
+
+def open_folder(path: str, layout: Layout) -> "ParquetSource":
+    notes: list[Note] = []
+    paths = parquet_paths(path, notes)
+    files = [ParquetFile(str(each)) for each in paths]
+    return ParquetSource(printable(path), files, partition_columns(path, paths), notes, layout, folder=path)
 
 
 class ParquetSource:
@@ -59,7 +104,7 @@ class ParquetSource:
         self._types = {column: self._common_type(column) for column in _common_columns(files)}
         self.columns = list(dict.fromkeys([*self._types, *partitions]))
         if len(self.columns) > MAX_COLUMNS:
-            raise faults.many_columns(name)
+            raise many_columns(name)
         if not self.columns:
             raise DataError("the table has no columns", at=name)
         for column in files[0].columns:
@@ -154,3 +199,127 @@ def _common_columns(files: list[ParquetFile]) -> list[str]:
 
 def _decode_and_work(work: Callable[[Block], T], request: Request, piece: ParquetPiece) -> tuple[T, int]:
     return work(decode_piece(request, piece)), piece.row + piece.rows - 1
+
+
+def int96_unit(files: Sequence[ParquetFile], name: str) -> str:
+    """The unit that holds every time of an INT96 column. Arrow wraps those that its unit cannot hold."""
+    files = [file for file in files if file.columns[name].int96]
+    furthest = 0
+    for file in files:
+        for times in _all_times(file, name, "ms"):
+            furthest = max(furthest, int(times.max(initial=0)), -int(times.min(initial=0)))
+        if furthest > _CALENDAR_RANGE:
+            fault = f"column {quoted(name)} holds a time past the year 260,000, which cannot be held"
+            raise DataError(fault, at=file.name, hint="correct or drop it where the file is written")
+    if furthest <= _NANOSECOND_RANGE:
+        return "ns"
+    for file in files:
+        readings = zip(_all_times(file, name, "us"), _all_times(file, name, "ns"), strict=True)
+        # Both sides wrap alike, so they differ only by true nanoseconds.
+        if any((micro * 1000 != nano).any() for micro, nano in readings):
+            fault = f"column {quoted(name)} has both nanoseconds and times outside the years 1678 to 2261"
+            raise DataError(fault, at=file.name, hint="no one unit holds both; write them as microseconds")
+    return "us"
+
+
+def _all_times(file: ParquetFile, name: str, unit: str) -> Iterator[NDArray[np.int64]]:
+    for (array,) in file.batches([name], range(len(file.groups)), _SCAN_ROWS, unit):
+        yield from _times(array)
+
+
+def _times(array: Any) -> Iterator[NDArray[np.int64]]:
+    if pa.types.is_timestamp(array.type):
+        yield _shared(array.view(pa.int64())).drop_nulls().to_numpy()
+    elif pa.types.is_struct(array.type):
+        for field in array.flatten():
+            yield from _times(field)
+    elif array.type.num_fields:
+        yield from _times(array.values)
+
+
+def parquet_paths(folder: str, notes: list[Note]) -> list[Path]:
+    root = Path(folder)
+    refuse_table_formats(root.resolve().parents, folder)
+    if any((root / "_temporary").glob("*/*")) and not (root / "_SUCCESS").exists():
+        hint = "wait for the job that writes it, or run that job again"
+        raise DataError("the folder is unfinished: it has _temporary but no _SUCCESS", at=folder, hint=hint)
+    paths, others = [], []
+    for path in _walk(root, set()):
+        if _is_parquet(path):
+            paths.append(path)
+        else:
+            others.append(str(path.relative_to(root)))
+    if not paths:
+        raise DataError("the folder holds no Parquet file", at=folder, hint="name CSV files one by one")
+    if tables := [name for name in others if _HOLDS_ROWS.search(Path(name).name)]:
+        fault = f"the folder holds data that is not Parquet, whose rows would be left out: {listed(tables)}"
+        raise DataError(fault, at=folder, hint="move it out of the folder, or name the files one by one")
+    if others:
+        notes.append(
+            Note(f"{folder}: skipped {counted(len(others), 'file')} of another kind: {listed(others)}")
+        )
+    return paths
+
+
+def refuse_table_formats(folders: Iterable[Path], name: str) -> None:
+    """Only such a table's log says which of the files below it count."""
+    for folder in folders:
+        for sign, kind in _TABLE_FORMATS.items():
+            if glob(sign, root_dir=folder):  # noqa: PTH207
+                hint = "its files can hold old, deleted and uncommitted rows too; export it as plain Parquet"
+                raise DataError(f"the folder {quoted(folder)} is {kind}", at=name, hint=hint)
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    if (real := folder.resolve()) in seen:
+        return
+    seen.add(real)
+    refuse_table_formats([real, *real.parents] if folder.is_symlink() else [real], str(folder))
+    for path in sorted(folder.iterdir(), key=_natural_order):
+        if path.name.startswith((".", "_")) and not ("=" in path.name and path.is_dir()):
+            continue
+        if path.is_dir():
+            yield from _walk(path, seen)
+        elif not path.name.endswith((".crc", "_$folder$")):
+            yield path
+
+
+def _natural_order(path: Path) -> tuple[list[str | int], str]:
+    """part.2 comes before part.10."""
+    return [int(part) if at % 2 else part for at, part in enumerate(_DIGITS.split(path.name))], path.name
+
+
+def _is_parquet(path: Path) -> bool:
+    if path.suffix.lower() in PARQUET_ENDINGS:
+        return True
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:  # Hive and Athena give their files no ending.
+        return file.read(4) == b"PAR1"
+
+
+def partition_columns(folder: str, paths: Sequence[Path]) -> dict[str, pl.Series]:
+    """For each key, its value in each file: whole numbers if all are such, or else text."""
+    pairs = [_keys(path, folder) for path in paths]
+    for path, own in zip(paths, pairs, strict=True):
+        if own.keys() != pairs[0].keys():
+            fault = f"the file lies under other key=value folders than {paths[0]}"
+            raise DataError(fault, at=str(path), hint=_SAME_COLUMNS)
+    columns = {}
+    for key in pairs[0]:
+        values = [None if own[key] in ("", _NO_VALUE) else own[key] for own in pairs]
+        whole = any(values) and all(value is None or _WHOLE_NUMBER.fullmatch(value) for value in values)
+        columns[key] = pl.Series(key, values, pl.String).cast(pl.Int64 if whole else pl.String)
+    return columns
+
+
+def _keys(path: Path, folder: str) -> dict[str, str]:
+    pairs = (
+        os.fsencode(part).split(b"=", 1) for part in path.relative_to(folder).parent.parts if "=" in part
+    )
+    try:
+        return {
+            tidy(unquote_to_bytes(key).decode()): unquote_to_bytes(own).decode() for key, own in pairs if key
+        }
+    except UnicodeDecodeError:
+        raise DataError("a key=value folder's name is not UTF-8", at=str(path), hint="rename it") from None

@@ -5,7 +5,7 @@ signal. So it runs on a thread of its own and does no I/O: it asks the calling t
 hands it the bytes to write.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from queue import SimpleQueue
 from threading import Thread
@@ -17,36 +17,31 @@ from polars.io.plugins import register_io_source
 from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
 from prepcli.data.settings import WriteOptions
-from prepcli.io.parquet import wide_writer as wide_parquet
 
+ENDINGS = (".parquet", ".pq")
 _GROUP_ROWS = 2**17
 _GROUP_BYTES = 2**26
 _SAMPLE_ROWS = 128
 _HANDOVER_BYTES = 2**20
 
 
-def encode(frame: pl.DataFrame) -> pl.DataFrame:
+def encode(frame: pl.DataFrame, name: str) -> pl.DataFrame:
     if pl.Object in (types := list(map(type, frame.dtypes))):
-        name = quoted(frame.columns[types.index(pl.Object)])
-        raise DataError(f"column {name} holds objects, which Parquet cannot hold", hint="`drop` it")
+        column = quoted(frame.columns[types.index(pl.Object)])
+        raise DataError(f"column {column} holds objects, which Parquet cannot hold", hint="`drop` it")
     return frame
 
 
-def write(file: BinaryIO, options: WriteOptions, pieces: Iterable[pl.DataFrame]) -> None:
+def write(
+    file: BinaryIO, name: str, options: WriteOptions, columns: Sequence[str], pieces: Iterable[pl.DataFrame]
+) -> None:
     frames = iter(pieces)
     first = next(frames)
     while first.height < _SAMPLE_ROWS and (more := next(frames, None)) is not None:
         first = first.vstack(more)
-    schema, group_rows = first.schema, _group_rows(first.head(_SAMPLE_ROWS))
+    sink = _Sink(first.schema, options, _group_rows(first.head(_SAMPLE_ROWS)))
     frames = chain(iter([first]), frames)
     del first
-    if wide_parquet.suits(schema, group_rows):
-        wide_parquet.write(file, options, schema, frames, group_rows)
-    else:
-        _serve(_Sink(schema, options, group_rows), frames, file)
-
-
-def _serve(sink: "_Sink", frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     try:
         sink.start()
         while (request := sink.requests.get()) != "done":
