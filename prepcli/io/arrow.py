@@ -17,12 +17,12 @@ from prepcli.data.column_data import ColumnData, DictionaryEncoded
 from prepcli.data.errors import DataError
 
 _FLOAT_DIGITS = 15  # Any decimal with no more comes back the same from a Float64.
-_MISSING = {"None", "nan", "NaN", "NaT", "<NA>"}  # How Python, NumPy and pandas print a missing value.
+_NULL_TEXTS = {"None", "nan", "NaN", "NaT", "<NA>"}  # How Python, NumPy and pandas print a missing value.
 
 
 @contextmanager
-def guarded(name: str, fault: str = "the Parquet file is damaged or cut short") -> Iterator[None]:
-    """Turns whatever the libraries make of a bad file into one error."""
+def as_data_error(name: str, message: str = "the Parquet file is damaged or cut short") -> Iterator[None]:
+    """Turns any exception that the libraries raise for bad data into a `DataError`."""
     try:
         yield
     except MemoryError:
@@ -38,15 +38,15 @@ def guarded(name: str, fault: str = "the Parquet file is damaged or cut short") 
         if getattr(error, "errno", None):
             raise
         reason = str(error).strip().partition("\n")[0][:200]
-        raise DataError(fault, at=name, hint=f"the reader said: {reason}") from error
+        raise DataError(message, at=name, hint=f"the reader said: {reason}") from error
 
 
-def held_type(kind: Any) -> Any:
-    """The nearest type that Polars takes."""
+def supported_type(kind: Any) -> Any:
+    """The nearest Arrow type that Polars supports."""
     if isinstance(kind, pa.BaseExtensionType):
-        return held_type(kind.storage_type)
+        return supported_type(kind.storage_type)
     if pa.types.is_dictionary(kind):
-        return held_type(kind.value_type)
+        return supported_type(kind.value_type)
     if pa.types.is_string_view(kind) or pa.types.is_large_string(kind):
         return pa.string()
     if pa.types.is_decimal256(kind) and kind.precision <= 38:
@@ -57,7 +57,7 @@ def held_type(kind: Any) -> Any:
 
 
 def common_type(kind: Any, other: Any) -> Any:
-    """The type for a column that two files hold differently, or None. Values are checked as they are cast."""
+    """The type for a column whose type differs between two files, or None. Casting checks the values."""
     try:
         schemas = [pa.schema([("", each)]) for each in (kind, other)]
         common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
@@ -75,18 +75,18 @@ def common_type(kind: Any, other: Any) -> Any:
 
 def _is_known_zone(zone: str) -> bool:
     try:
-        _shared(pa.nulls(0, pa.timestamp("us", zone)))
+        to_series(pa.nulls(0, pa.timestamp("us", zone)))
     except pl.exceptions.PolarsError:
         return False
     return True
 
 
 def is_text(kind: Any) -> bool:
-    return bool(held_type(kind) == pa.string())
+    return bool(supported_type(kind) == pa.string())
 
 
-def to_cells(chunks: Sequence[Any], kind: Any) -> ColumnData:
-    """One chunk of the type `kind`, which `held_type` gave, or codes if it is text with a dictionary."""
+def to_column(chunks: Sequence[Any], kind: Any) -> ColumnData:
+    """Arrow chunks as one column of the type `kind`, from `supported_type`. Text keeps its dictionary."""
     if _has_type(kind, pa.types.is_decimal256):
         raise ValueError("decimals of more than 38 digits are not supported")
     if (
@@ -102,28 +102,28 @@ def to_cells(chunks: Sequence[Any], kind: Any) -> ColumnData:
 
 def _as_codes(chunk: Any) -> DictionaryEncoded:
     chunk.validate(full=True)  # Its codes, too.
-    return DictionaryEncoded.from_codes(_shared(chunk.dictionary), _shared(chunk.indices))
+    return DictionaryEncoded.from_codes(to_series(chunk.dictionary), to_series(chunk.indices))
 
 
 def _convert(array: Any, kind: Any) -> pl.Series:
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
     if pa.types.is_dictionary(array.type):
-        return _convert(array.dictionary, kind).gather(_shared(array.indices))
+        return _convert(array.dictionary, kind).gather(to_series(array.indices))
     # Polars trusts what Arrow hands it, and Arrow does not check text as it reads.
     if is_text(array.type) or array.type.num_fields:
         array.validate(full=True)
     if pa.types.is_float64(kind) and pa.types.is_decimal(array.type):
         return _as_floats(array)
     if pa.types.is_float64(kind) and pa.types.is_float32(array.type):
-        return _shared(array).cast(pl.String).cast(pl.Float64)  # So that its 1.1 is the other files' 1.1.
+        return to_series(array).cast(pl.String).cast(pl.Float64)  # So that its 1.1 is the other files' 1.1.
     if array.type != kind and not (is_text(array.type) and is_text(kind)):
         array = array.cast(kind)
-    return _shared(array)
+    return to_series(array)
 
 
-def _shared(array: Any) -> pl.Series:
-    """Given the array itself, Polars would import `pyarrow.compute`, which takes longer than a small file."""
+def to_series(array: Any) -> pl.Series:
+    """An Arrow array as a series, with no copy. Given the array itself, Polars imports `pyarrow.compute`."""
     return pl.Series(SimpleNamespace(__arrow_c_array__=array.__arrow_c_array__))
 
 
@@ -133,8 +133,8 @@ def _has_type(kind: Any, test: Callable[[Any], bool]) -> bool:
 
 
 def _as_floats(array: Any) -> pl.Series:
-    """Decimals, in a column that other files hold as floats. By way of text, each gets the nearest float."""
-    text = _shared(array.cast(pa.decimal128(38, array.type.scale))).cast(pl.String)
+    """Decimals as the nearest floats, by way of text, for a column that other files store as floats."""
+    text = to_series(array.cast(pa.decimal128(38, array.type.scale))).cast(pl.String)
     digits = text.str.replace_all(r"[-.]", "").str.strip_chars("0").str.len_bytes()
     if len(long := text.filter(digits > _FLOAT_DIGITS)):
         raise ValueError(f"other files hold it as floats, which would round the decimal {long[0]}")
@@ -175,8 +175,8 @@ def from_pandas(column: Any) -> Converted:
     ):
         codes, distinct = pd.factorize(column)
         if isinstance(dtype, pd.CategoricalDtype):
-            return _taken(from_pandas(pd.Series(dtype.categories.take(distinct.codes))), codes)
-        return _taken(_as_text(distinct.to_numpy(object)), codes)
+            return _gather(from_pandas(pd.Series(dtype.categories.take(distinct.codes))), codes)
+        return _gather(_as_text(distinct.to_numpy(object)), codes)
     try:
         return from_arrow(pa.array(column, from_pandas=True))
     except (pa.ArrowException, TypeError):  # An extension type of another library, or an offset with seconds.
@@ -203,7 +203,7 @@ def from_arrow(column: Any) -> Converted:
         if values == kind:
             return from_pandas(column.to_pandas())
         whole = column.combine_chunks()
-        return _taken(from_arrow(whole.dictionary), whole.indices.cast(pa.int64()).fill_null(-1).to_numpy())
+        return _gather(from_arrow(whole.dictionary), whole.indices.cast(pa.int64()).fill_null(-1).to_numpy())
     if isinstance(kind, pa.UuidType):
         return _as_text(np.array(column.to_pylist(), object))
     if pa.types.is_run_end_encoded(kind):
@@ -214,10 +214,10 @@ def from_arrow(column: Any) -> Converted:
         return column
     # Polars has no unit of seconds, and its own conversion does not check for overflow.
     column = column.cast(pa.timestamp("ms", values.tz) if values.unit == "s" else values)
-    return column if held_type(values).tz == values.tz else _with_offset(column)
+    return column if supported_type(values).tz == values.tz else _with_offset(column)
 
 
-def taken(column: Any, rows: Any) -> Any:
+def take_rows(column: Any, rows: Any) -> Any:
     """Some rows of an Arrow column. Its own `take` has no kernel for views, or for runs of equal values."""
     if pa.types.is_string_view(column.type):
         return column.cast(pa.large_string()).take(rows).cast(column.type)
@@ -228,7 +228,10 @@ def taken(column: Any, rows: Any) -> Any:
 
 
 def _keeps_objects(array: Any, values: NDArray[Any]) -> bool:
-    """Arrow converts all the objects to the type of the first: a time to a date, an integer to a time."""
+    """Whether converting Python objects to `array` changed none of them.
+
+    Arrow converts all the objects to the type of the first: a time to a date, an integer to a time.
+    """
     if pa.types.is_string(array.type) or array.type.num_fields or array.null_count == len(array):
         return True
     present = values[np.asarray(array.is_valid())] if array.null_count else values
@@ -240,26 +243,26 @@ def _keeps_objects(array: Any, values: NDArray[Any]) -> bool:
 
 
 def _with_offset(column: Any) -> AsText:
-    """Polars has no zone for an offset such as +05:30."""
+    """Times as ISO text, since Polars has no time zone for an offset such as +05:30."""
     zone, naive = column.type.tz, pa.timestamp(column.type.unit)
     if not (offset := re.fullmatch(r"([-+])(\d\d):?(\d\d)", zone)):
         raise ValueError(f"its time zone, {zone}, is not known")
     sign, hours, minutes = offset.groups()
-    utc = to_cells(column.cast(naive).chunks, naive).series()
+    utc = to_column(column.cast(naive).chunks, naive).series()
     local = utc.dt.offset_by(f"{sign.strip('+')}{hours}h{minutes}m")
     return AsText(local.dt.to_string(f"%Y-%m-%dT%H:%M:%S%.f{sign}{hours}:{minutes}"))
 
 
 def _as_text(values: NDArray[Any]) -> AsText:
     cells = [
-        None if text in _MISSING and not isinstance(value, str) else text.strip().encode()
+        None if text in _NULL_TEXTS and not isinstance(value, str) else text.strip().encode()
         for value, text in zip(values, map(str, values), strict=True)
     ]
     return AsText(pl.Series(cells, dtype=pl.Binary).cast(pl.String))
 
 
-def _taken(distinct: Converted, codes: NDArray[Any]) -> Converted:
-    """A negative code is a missing value."""
+def _gather(distinct: Converted, codes: NDArray[Any]) -> Converted:
+    """The value of `distinct` for each code. A negative code is a missing value."""
     places = pa.array(codes, mask=codes < 0)
     if isinstance(distinct, AsText):
         return AsText(distinct.text.gather(pl.Series(places)))

@@ -1,6 +1,7 @@
-"""From bytes in any encoding to UTF-8.
+"""Converts a stream of bytes to UTF-8, detecting its encoding if none is given.
 
-The errors raised here have no place. They come after all the good text, so whoever counts lines adds it.
+An error raised here has no line number. All the valid text is yielded first, so that the caller, which counts
+lines, can add it.
 """
 
 import codecs
@@ -50,13 +51,17 @@ _BOXES = re.compile("[\u2500-\u259f]")  # What CP850 makes of many Western lette
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
 
-def non_ascii_cells(lines: bytes) -> list[bytes]:
-    """The distinct ones. Whole lines would let the English in other columns decide."""
+def _non_ascii_cells(lines: bytes) -> list[bytes]:
+    """The distinct cells with a byte outside ASCII. In whole lines, English in other columns would decide."""
     return list(dict.fromkeys(filterfalse(bytes.isascii, _SEPARATOR.split(lines))))
 
 
-def detect_code_page(cells: list[bytes]) -> str:
-    """The Latin pages differ in too few letters for a score to choose, so only Windows-1252 is accepted."""
+def _detect_code_page(cells: list[bytes]) -> str:
+    """The code page that chardet finds for the cells, or an error if its result is ambiguous.
+
+    The Latin code pages differ in too few letters for a score to choose among them, so of those only
+    Windows-1252 is accepted.
+    """
     sample = b"\n".join([*cells, b""])  # Or a last lone byte passes for a character that was cut short.
     if sample.translate(None, _PUNCTUATION).isascii():
         return WESTERN
@@ -75,27 +80,27 @@ def detect_code_page(cells: list[bytes]) -> str:
     if page in LATIN:
         if _words(sample, page) <= _words(sample, WESTERN) or _BOXES.search(sample.decode(page, "replace")):
             return WESTERN
-        raise ambiguous(cells, WESTERN, page)
+        raise _ambiguous(cells, WESTERN, page)
     if best["confidence"] < _MIN_CONFIDENCE or not re.search(rb"[\x80-\xff]{2}", sample):  # Lone letters.
-        raise ambiguous(cells, WESTERN, page)
+        raise _ambiguous(cells, WESTERN, page)
     for other in others:
         if other["encoding"] and best["confidence"] < _MIN_LEAD * other["confidence"]:
-            raise ambiguous(cells, page, other["encoding"])
+            raise _ambiguous(cells, page, other["encoding"])
     return page
 
 
-def ambiguous(cells: list[bytes], page: str, other: str) -> DataError:
-    """Shows a cell that the two code pages read differently."""
+def _ambiguous(cells: list[bytes], page: str, other: str) -> DataError:
+    """An error that shows a cell which the two code pages read differently."""
     differing = (cell for cell in cells if _words(cell, page) != _words(cell, other))
     cell = next(differing, cells[0])
-    readings = [f"{example(cell, each)} in {NAMES[each]}" for each in (page, other)]
+    readings = [f"{_example(cell, each)} in {NAMES[each]}" for each in (page, other)]
     return DataError(
         f"the file is not UTF-8, and its encoding is ambiguous: a cell reads {' and '.join(readings)}",
         hint=f"{HINT}: {NAMES[page].lower()}, {NAMES[other].lower()} or another",
     )
 
 
-def example(cell: bytes, page: str) -> str:
+def _example(cell: bytes, page: str) -> str:
     """The cell in quotes, from shortly before its first character that is not ASCII."""
     text = cell.decode(page, "replace").strip(' "')
     first = re.search(r"[^\0-\x7f]|$", text)
@@ -104,7 +109,7 @@ def example(cell: bytes, page: str) -> str:
 
 
 def _words(text: bytes, page: str) -> set[str]:
-    """Those with a letter that is not ASCII."""
+    """The words that have a letter outside ASCII."""
     return set(filterfalse(str.isascii, _WORD.findall(text.decode(page, "replace"))))
 
 
@@ -118,13 +123,13 @@ _UTF8_LINE = rb"[\r\n]%(ascii)b(?:%(character)b%(ascii)b){%(count)d,}+(?=[\r\n]|
 
 
 class _CodePageNote(Note):
-    """Notes come back from a cluster's worker, so the detected code page travels with one."""
+    """A note that carries the detected code page. Notes are what comes back from a cluster's worker."""
 
     code_page: str
 
 
 class Decoder:
-    """Remembers a file's encoding, which is unknown for as long as the file is ASCII."""
+    """Decodes one file, and remembers its encoding, which is unknown for as long as the text is ASCII."""
 
     def __init__(self, name: str, layout: Layout, notes: list[Note]) -> None:
         self._notes = notes
@@ -161,7 +166,7 @@ class Decoder:
             before = (before + plain[-_CONTEXT_BYTES:])[-_CONTEXT_BYTES:]
             if not found:
                 continue
-            start = _filled(chunk[found.start() :], chunks)
+            start = _read_ahead(chunk[found.start() :], chunks)
             chunks = chain([start], chunks)
             if not before and start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 self._encoding = "UTF-16"
@@ -175,26 +180,29 @@ class Decoder:
             yield from _transcode(chunks, self._encoding)
 
     def _from_code_page(self, chunks: Iterator[bytes], before: bytes) -> Chunks:
-        """`before` is the ASCII text ahead of `chunks`, which may hold the start of their first cell."""
+        """Decodes the rest of the file from a code page, and stops at a line that is UTF-8.
+
+        `before` is the ASCII text ahead of `chunks`, which may hold the start of their first cell.
+        """
         page = self._fit_code_page
         for lines in _whole_lines(chunks):
-            page = page or detect_code_page(non_ascii_cells(before + lines))
+            page = page or _detect_code_page(_non_ascii_cells(before + lines))
             end = _first_utf8_line(lines, page)
             self._note(page, before + lines)
             before = b""
             yield from _transcode(iter([lines[:end]]), page)
             if end is not None:
-                cell = non_ascii_cells(lines[end:])[0]
+                cell = _non_ascii_cells(lines[end:])[0]
                 raise DataError(
-                    f"the file mixes encodings: this line has {example(cell, 'utf-8')} in UTF-8, and others "
-                    f"are in {NAMES.get(page, page)}, where that reads {example(cell, page)}",
+                    f"the file mixes encodings: this line has {_example(cell, 'utf-8')} in UTF-8, and others "
+                    f"are in {NAMES.get(page, page)}, where that reads {_example(cell, page)}",
                     hint=f"save the whole file in one encoding, or {HINT}",
                 )
 
     def _note(self, page: str, lines: bytes) -> None:
         if self.code_page is None:
             why = ", like the file that was fitted" if self._fit_code_page else ""
-            shown = example(non_ascii_cells(lines[: 2**12])[0], page)
+            shown = _example(_non_ascii_cells(lines[: 2**12])[0], page)
             text = f"read as {NAMES.get(page, page)}{why}, which gives {shown}; if that is wrong, {HINT}"
             note = _CodePageNote(f"{self._name}: {text}")
             note.code_page = page
@@ -210,7 +218,7 @@ def _check_name(encoding: str) -> None:
         raise UsageError(f"there is no encoding {quoted(encoding)}", hint=hint) from None
 
 
-def _filled(start: bytes, chunks: Iterator[bytes]) -> bytes:
+def _read_ahead(start: bytes, chunks: Iterator[bytes]) -> bytes:
     """`start` and enough further chunks to make `_LOOK_BYTES`, if there are that many."""
     parts, size = [start], len(start)
     while size < _LOOK_BYTES and (chunk := next(chunks, None)) is not None:
@@ -221,7 +229,7 @@ def _filled(start: bytes, chunks: Iterator[bytes]) -> bytes:
 
 def _whole_lines(chunks: Iterator[bytes]) -> Chunks:
     rest = b""
-    while more := _filled(b"", chunks):
+    while more := _read_ahead(b"", chunks):
         data = rest + more
         end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
         if len(more) < _LOOK_BYTES or len(data) - end > MAX_ROW_BYTES:
@@ -234,7 +242,7 @@ def _whole_lines(chunks: Iterator[bytes]) -> Chunks:
 
 
 def _is_mostly_utf8(data: bytes) -> bool:
-    """A few bad bytes in UTF-8 are then errors on their own lines, and not a sign of another encoding."""
+    """Whether most bytes outside ASCII are valid UTF-8. The rest are then errors on their own lines."""
     if data.startswith(codecs.BOM_UTF8):
         return True
     valid = data.decode(errors="ignore").encode()
@@ -273,12 +281,12 @@ def _transcode(chunks: Iterator[bytes], encoding: str) -> Chunks:
         except UnicodeError as error:
             if isinstance(error, UnicodeDecodeError):
                 decoder.setstate(state)
-                yield _good_part(decoder, chunk[: max(0, len(chunk) - len(error.object) + error.start)])
+                yield _valid_prefix(decoder, chunk[: max(0, len(chunk) - len(error.object) + error.start)])
             hint = f"correct this line or, if the whole file is in another encoding, {HINT}"
             raise DataError(f"the text is not valid {NAMES.get(encoding, encoding)}", hint=hint) from None
 
 
-def _good_part(decoder: codecs.IncrementalDecoder, data: bytes) -> bytes:
+def _valid_prefix(decoder: codecs.IncrementalDecoder, data: bytes) -> bytes:
     try:
         return decoder.decode(data).encode()
     except UnicodeError:

@@ -1,4 +1,4 @@
-"""Opens and writes tables of each format."""
+"""The readers and writers of each file format, and the choice among them."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -39,7 +39,7 @@ _OTHER_FORMATS = [
 
 
 def open_tables(paths: Iterable[str], layout: Layout) -> list[Source]:
-    """The files of one table."""
+    """Opens the files of one table."""
     sources: list[Source] = []
     for path in paths:
         sources.append(open_table(path, layout, like=sources[0] if sources else None))
@@ -47,7 +47,10 @@ def open_tables(paths: Iterable[str], layout: Layout) -> list[Source]:
 
 
 def open_table(path: str, layout: Layout, like: Source | None = None) -> Source:
-    """Reads the head of a file, a folder or stdin ("-"). Content tells the format, whatever the ending."""
+    """Opens a file, a folder or stdin ("-"). The content decides the format, whatever the name's ending.
+
+    `like` is an earlier file of the same table.
+    """
     if path != "-":
         if not path or not Path(path).exists():
             raise _missing(path)
@@ -72,8 +75,8 @@ def _open_csv(path: str, file: Input, start: bytes, layout: Layout, like: Source
         if re.match(pattern, start[:4096]):
             raise DataError(f"the file is {kind}, not CSV or Parquet", at=file.name, hint=hint)
     if path.lower().endswith(PARQUET_ENDINGS):
-        fault = "the file is not Parquet, though its name says so" if start else "the file is empty"
-        raise DataError(fault, at=path, hint="if it is CSV, give it that ending")
+        message = "the file is not Parquet, though its name says so" if start else "the file is empty"
+        raise DataError(message, at=path, hint="if it is CSV, give it that ending")
     from prepcli.io.csv.source import CsvSource
 
     return CsvSource(file, layout, like if isinstance(like, CsvSource) else None)
@@ -133,7 +136,7 @@ def format_of(path: str) -> Format:
 
 
 def encoder(name: str, format: Format, options: WriteOptions) -> Callable[[pl.DataFrame], Any]:
-    """What makes a piece for `write_table`. It can be pickled, and called from many threads at once."""
+    """A function that encodes a frame as a piece for `write_table`. It can be pickled, and is thread-safe."""
     return partial(_encode, name, format, options)
 
 
@@ -145,13 +148,14 @@ def write_table(
     columns: Sequence[str],
     pieces: Iterable[Any],
 ) -> None:
-    """Write one or more pieces, in order. Only the calling thread touches `pieces` and `file`."""
+    """Writes one or more pieces, in order. Only the calling thread touches `pieces` and `file`."""
     if not columns:
         raise DataError(f"no column is left to write to {quoted(name)}", hint="drop fewer columns")
     _WRITERS[format].write(file, name, options, columns, pieces)
 
 
 def narrowed(options: WriteOptions, frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame with its floats cast to 32 bits, if the options say so."""
     if options.float == 64:
         return frame
     return pl.DataFrame({c.name: _narrowed(c) if c.dtype == pl.Float64 else c for c in frame})

@@ -1,4 +1,4 @@
-"""Tables in memory, from pandas, PyArrow or Polars, as a source. They are read as Parquet files are."""
+"""Sources for tables in memory, from Polars, PyArrow, pandas or NumPy. Their columns keep their types."""
 
 import re
 import sys
@@ -17,18 +17,27 @@ from prepcli.data.errors import DataError, UsageError
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import Note, quoted
 from prepcli.data.settings import Format
-from prepcli.io.source import NO_MARKS, NO_NUMBERS, Block, Numbers, OrderedMap, T, many_columns, name_columns
+from prepcli.io.source import (
+    NO_MARKS,
+    NO_NUMBERS,
+    Block,
+    Numbers,
+    OrderedMap,
+    T,
+    name_columns,
+    too_many_columns,
+)
 
 _BLOCK_CELLS = 2**21
 _SAMPLE_ROWS = 200
 _HEAD_ROWS = 1024
-_INTRODUCING = Lock()
+_IMPORT_LOCK = Lock()
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _DECODE = "it has a lone surrogate; read the data again with its right encoding"
 
 
 class FrameSource:
-    """A Polars frame. The subclasses say how their library's columns come in and go out."""
+    """A Polars frame as a source. Subclasses convert another library's columns, in and out."""
 
     format: Format = "parquet"
     typed = True
@@ -43,14 +52,14 @@ class FrameSource:
         self.notes: list[Note] = []
         headings = self._headings()
         if len(headings) > MAX_COLUMNS:
-            raise many_columns(name)
+            raise too_many_columns(name)
         if not headings:
             raise DataError(f"{name} has no columns")
         if broken := next((heading for heading in headings if _SURROGATE.search(heading)), None):
             raise DataError(f"{name}: the column name {broken!a} is not valid Unicode", hint=_DECODE)
         self.columns, self.unnamed = name_columns(headings, name, self.notes)
         self._places = {column: place for place, column in enumerate(self.columns)}
-        self._held: dict[str, Any] = {}
+        self._cache: dict[str, Any] = {}
         self._as_text = set(as_text)
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
@@ -58,7 +67,7 @@ class FrameSource:
 
     def block(self, columns: Collection[str] | None = None, most_rows: int | None = None) -> Block:
         size = min(len(self.frame), most_rows or len(self.frame))
-        return _block(_sliced(self._hold(self.columns if columns is None else columns), 0, size), 0, size)
+        return _block(_sliced(self._columns(self.columns if columns is None else columns), 0, size), 0, size)
 
     def read(
         self,
@@ -67,42 +76,42 @@ class FrameSource:
         columns: Collection[str],
         numbers: Numbers = NO_NUMBERS,
     ) -> Iterator[T]:
-        held, rows = self._hold(columns), len(self.frame)
-        size = min(max(_BLOCK_CELLS // max(len(held), 1), 2**11), 2**17)
+        columns_by_name, rows = self._columns(columns), len(self.frame)
+        size = min(max(_BLOCK_CELLS // max(len(columns_by_name), 1), 2**11), 2**17)
         runs = ((start, min(size, rows - start)) for start in range(0, max(rows, 1), size))
-        return run(partial(_work_on, work), ((_sliced(held, *run), *run) for run in runs))
+        return run(partial(_work_on, work), ((_sliced(columns_by_name, *run), *run) for run in runs))
 
     def converted_to_text(self) -> set[str]:
-        """The columns whose values no one type holds. Their types are to be inferred, as in a CSV file."""
-        self._hold(self.columns)
+        """The columns of mixed types, which were converted to text. Their types are inferred, as in CSV."""
+        self._columns(self.columns)
         return self._as_text
 
-    def result(self, table: pl.DataFrame, rows: Integers | None, as_came: Mapping[str, str]) -> Any:
-        """A table of this kind. `rows` are this frame's that it holds, or None for all.
+    def result(self, table: pl.DataFrame, rows: Integers | None, unchanged: Mapping[str, str]) -> Any:
+        """`table` as a frame of this source's library.
 
-        `as_came` gives this frame's name for each column that no step touched, and those keep their own
-        types.
+        `rows` are the positions of its rows in this frame, or None for all. `unchanged` maps each column that
+        no step touched to its name in this frame; those keep their original types.
         """
         kept = {
             ours: self._places[theirs]
-            for ours, theirs in as_came.items()
+            for ours, theirs in unchanged.items()
             if (self._is_text(theirs) == (table[ours].dtype == pl.String) and table[ours].dtype != pl.Float32)
             or (theirs in self._as_text and table[ours].dtype.is_temporal())
         }
         return self._result(table, rows, kept)
 
-    def _hold(self, columns: Collection[str]) -> dict[str, Any]:
-        self._held.update(
-            (name, self._column(self._places[name])) for name in columns if name not in self._held
+    def _columns(self, columns: Collection[str]) -> dict[str, Any]:
+        self._cache.update(
+            (name, self._column(self._places[name])) for name in columns if name not in self._cache
         )
-        return {name: self._held[name] for name in columns}
+        return {name: self._cache[name] for name in columns}
 
     def _converted(self, place: int, column: Any) -> Any:
         """A column of Arrow, pandas or NumPy, as a Polars series or an Arrow chunked array."""
         from prepcli.io import arrow
 
         name = self.columns[place]
-        with arrow.guarded(self.name, f"column {quoted(name)} cannot be read"):
+        with arrow.as_data_error(self.name, f"column {quoted(name)} cannot be read"):
             try:
                 converted = arrow.from_any(column)
             except UnicodeEncodeError as error:
@@ -114,7 +123,7 @@ class FrameSource:
         return converted
 
     def _is_text(self, name: str) -> bool:
-        column = self._hold([name])[name]
+        column = self._columns([name])[name]
         if isinstance(column, pl.Series):
             return column.dtype in (pl.String, pl.Categorical, pl.Enum)
         from prepcli.io.arrow import is_text
@@ -142,13 +151,13 @@ class ArrowSource(FrameSource):
         return self._converted(place, self.frame.column(place))
 
     def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, int]) -> Any:
-        from prepcli.io.arrow import taken
+        from prepcli.io.arrow import take_rows
 
         result = table.to_arrow(compat_level=pl.CompatLevel.oldest())
         for name, place in kept.items():
             column = self.frame.column(place)
             result = result.set_column(
-                table.get_column_index(name), name, column if rows is None else taken(column, rows)
+                table.get_column_index(name), name, column if rows is None else take_rows(column, rows)
             )
         return result
 
@@ -161,13 +170,13 @@ class PandasSource(FrameSource):
         import pandas as pd
         import pyarrow as pa
 
-        from prepcli.io.arrow import taken
+        from prepcli.io.arrow import take_rows
 
         def values(column: pl.Series) -> Any:
             if column.name in kept:
                 own = self.frame.iloc[:, kept[column.name]].array
                 if rows is not None and isinstance(own.dtype, pd.ArrowDtype):
-                    return pd.arrays.ArrowExtensionArray(taken(pa.array(own), rows))
+                    return pd.arrays.ArrowExtensionArray(take_rows(pa.array(own), rows))
                 return own.copy() if rows is None else own.take(rows)
             if column.dtype.is_float() or (column.dtype.is_integer() and not column.has_nulls()):
                 return column.to_numpy(writable=True)
@@ -175,12 +184,12 @@ class PandasSource(FrameSource):
 
         index = self.frame.index if rows is None else self.frame.index.take(rows)
         result = pd.DataFrame({column.name: values(column) for column in table}, index=index, copy=False)
-        # pandas warns at each later insert into a frame that is held in over 100 pieces.
+        # pandas warns at each later insert into a frame of over 100 internal blocks.
         return result.copy() if table.width > 80 else result
 
 
 class ArraySource(FrameSource):
-    """A two-dimensional NumPy array. It is only read: no result takes its form."""
+    """A two-dimensional NumPy array. It is only an input: results are never converted to one."""
 
     def __init__(self, array: NDArray[Any], headings: Sequence[str], name: str) -> None:
         self._names = headings
@@ -194,17 +203,17 @@ class ArraySource(FrameSource):
 
 
 def open_frame(frame: Any, name: str) -> FrameSource:
-    """A library that has not been imported cannot have made it, so none is imported here."""
+    """The source for a frame of any library. One that is not yet imported cannot have made the frame."""
     pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
     if isinstance(frame, FrameSource):
         return frame
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return FrameSource(frame.collect() if isinstance(frame, pl.LazyFrame) else frame, name)
     if pandas and isinstance(frame, pandas.DataFrame):
-        _introduce("pandas")
+        _import_converters("pandas")
         return PandasSource(frame, name)
     if arrow and isinstance(frame, arrow.Table | arrow.RecordBatch):
-        _introduce("pyarrow")
+        _import_converters("pyarrow")
         return ArrowSource(
             frame if isinstance(frame, arrow.Table) else arrow.Table.from_batches([frame]), name
         )
@@ -213,24 +222,24 @@ def open_frame(frame: Any, name: str) -> FrameSource:
 
 
 @cache
-def _introduce(library: str) -> None:
-    """Polars imports these lazily, and that breaks if two threads race for it."""
-    with _INTRODUCING:
+def _import_converters(library: str) -> None:
+    """Makes Polars import a library now. It does so lazily, which breaks if two threads race."""
+    with _IMPORT_LOCK:
         pl.Series([""]).to_pandas() if library == "pandas" else pl.DataFrame({"": [0]}).to_arrow()
 
 
-def _sliced(held: Mapping[str, Any], start: int, size: int) -> dict[str, Any]:
-    return {name: column.slice(start, size) for name, column in held.items()}
+def _sliced(columns_by_name: Mapping[str, Any], start: int, size: int) -> dict[str, Any]:
+    return {name: column.slice(start, size) for name, column in columns_by_name.items()}
 
 
 def _work_on(work: Callable[[Block], T], run: tuple[dict[str, Any], int, int]) -> T:
     return work(_block(*run))
 
 
-def _block(held: Mapping[str, Any], start: int, size: int) -> Block:
+def _block(columns_by_name: Mapping[str, Any], start: int, size: int) -> Block:
     cells = {
         name: _from_polars(name, column) if isinstance(column, pl.Series) else _from_arrow(name, column)
-        for name, column in held.items()
+        for name, column in columns_by_name.items()
     }
     return Block.of(cells, np.arange(start + 1, start + size + 1))
 
@@ -247,11 +256,11 @@ def _from_polars(name: str, column: pl.Series) -> ColumnLike:
 
 
 def _from_arrow(name: str, column: Any) -> ColumnData:
-    from prepcli.io.arrow import guarded, held_type, to_cells
+    from prepcli.io.arrow import as_data_error, supported_type, to_column
 
-    with guarded("the table", f"column {quoted(name)} cannot be read"):
-        kind = held_type(column.type)
+    with as_data_error("the table", f"column {quoted(name)} cannot be read"):
+        kind = supported_type(column.type)
         if column.type in ("string", "large_string") and len(column) > 2 * _HEAD_ROWS:
-            head = to_cells(column[:_HEAD_ROWS].chunks, kind).series()
+            head = to_column(column[:_HEAD_ROWS].chunks, kind).series()
             column = column.dictionary_encode() if head.n_unique() < _HEAD_ROWS // 2 else column
-        return to_cells(column.chunks, kind)
+        return to_column(column.chunks, kind)

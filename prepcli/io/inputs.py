@@ -1,4 +1,4 @@
-"""The bytes of a file or a pipe, unpacked if they are compressed."""
+"""Reads the bytes of a file or a pipe, decompresses them, and notices if the file changes meanwhile."""
 
 import io
 import os
@@ -61,7 +61,7 @@ def printable(path: str) -> str:
 
 
 class Input:
-    """Can be read from the start many times. A pipe's bytes are kept for that, until its final reading."""
+    """A file or pipe that can be read from the start many times. A pipe is buffered until its final read."""
 
     def __init__(self, path: str) -> None:
         self.name = "stdin" if path == "-" else printable(path)
@@ -106,7 +106,7 @@ class Input:
             raise
 
     def _read(self) -> Chunks:
-        """No chunk is given out unless the file was still unchanged after it was read."""
+        """Yields each chunk only once the file is known to be unchanged."""
         with closing(self._open()) as chunks:
             while True:
                 with self._snapshot.checked() if self._snapshot else nullcontext():
@@ -135,7 +135,7 @@ class Input:
 
 
 def _snapshot(path: str, name: str) -> FileSnapshot | None:
-    """Standard input can be a regular file too."""
+    """A snapshot if the input is a regular file, as standard input can be too."""
     with suppress(OSError, AttributeError):  # It is closed, or has no descriptor.
         place = sys.stdin.buffer.fileno() if path == "-" else path
         if stat.S_ISREG(os.stat(place).st_mode):  # noqa: PTH116

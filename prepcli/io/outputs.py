@@ -27,7 +27,7 @@ _ELSEWHERE = "choose another name for the output"
 
 
 class Outputs:
-    """Leaving the `with` block puts every created file in place, unless an exception is on its way."""
+    """The files that a run writes. Leaving the `with` block without an exception puts them all in place."""
 
     def __init__(self, inputs: Sequence[str]) -> None:
         self._inputs = dict(_identities(inputs))
@@ -56,7 +56,7 @@ class Outputs:
                     self._staging.close()
 
     def lock(self, folder: str) -> None:
-        """Hold a folder for this run. What a killed run left half done there is undone before it returns."""
+        """Locks a folder for this run, and rolls back what a killed run left half done there."""
         real = _real(folder)
         _refuse_file_as_folder(real, folder)
         with signals_held(), errors_named(folder):
@@ -73,7 +73,7 @@ class Outputs:
             self._staging.enter(real)
 
     def reserve(self, path: str) -> None:
-        """Refuse now, before any long work, what `create` would refuse later."""
+        """Checks that a path can be written, so that a run fails before its long work and not after."""
         with errors_named(path):
             self._reserved[path] = self._check(path)
 
@@ -103,7 +103,7 @@ class Outputs:
             raise
 
     def remove(self, path: str) -> None:
-        """Remove a stale file when the others are put in place, and its folder if that leaves it empty."""
+        """Removes a stale file when the others are put in place, and its folder if that leaves it empty."""
         target = _unfollowed(path)  # Of a link, only the link goes.
         with errors_named(path):
             if os.path.lexists(target) and not target.is_dir():
@@ -158,7 +158,7 @@ class Outputs:
         self._claimed.add(target)
 
     def _refuse_input(self, path: str, places: Sequence[Path | int]) -> None:
-        """`places` is the output, then the folders that it lies in."""
+        """Raises if an output is an input. `places` is the output, then the folders that contain it."""
         for depth, place in enumerate(places):
             if (identity := _identity(place)) and (name := self._inputs.get(identity)):
                 clash = "lies in the input folder" if depth else "is also the input"
@@ -203,7 +203,7 @@ def _unfollowed(path: str) -> Path:
 
 
 def _identity(place: Path | int) -> tuple[int, int] | None:
-    """What every route to a file or folder has in common. A terminal can be both input and output."""
+    """The device and inode of a file or folder. None for a terminal, which can be both input and output."""
     try:
         status = os.fstat(place) if isinstance(place, int) else place.stat()
     except OSError:
@@ -231,7 +231,7 @@ def _refuse_file_as_folder(folder: Path, name: str) -> None:
 
 
 def _opened_directly(path: str) -> AbstractContextManager[BinaryIO]:
-    """A descriptor is written where it stands. Opening its name again would lose its offset and flags."""
+    """Opens a pipe, device or descriptor. A descriptor is not reopened, which would lose its offset."""
     descriptor = named_descriptor(path)
     if descriptor == 1:
         return standard_output(path)

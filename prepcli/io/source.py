@@ -1,4 +1,4 @@
-"""What a reader of any format offers to the engine."""
+"""`Source`, the interface that every reader offers to the engine, and the naming of its columns."""
 
 import unicodedata
 from collections import Counter
@@ -20,7 +20,8 @@ A = TypeVar("A")
 T = TypeVar("T")
 
 
-# What a parser may make of plain numbers: floats, floats if all are whole, or integers that spell the same.
+# How a reader may parse plain numbers: as floats, as floats if all are whole, or as integers if that keeps
+# their text.
 ParseAs = Literal["floats", "whole floats", "integers"]
 Numbers = Mapping[str, ParseAs]
 NO_NUMBERS: Numbers = {}
@@ -34,7 +35,7 @@ class OrderedMap(Protocol):
 
 
 class Feed(Generic[A]):
-    """Items that are cut from files one after another. A cluster has a worker do the cutting."""
+    """Items that are cut from files one after another. On a cluster, a worker does the cutting."""
 
     def __init__(self, cut: Callable[[], Iterator[A]], paths: Sequence[str]) -> None:
         self.paths = paths
@@ -45,9 +46,9 @@ class Feed(Generic[A]):
 
 
 class Block(NamedTuple):
-    """Consecutive rows. CSV cells are trimmed text, null if blank; Parquet cells keep their type.
+    """Consecutive rows. CSV values are trimmed text, and null if empty; other values keep their type.
 
-    Text that a file holds as a dictionary may come as codes; see `core/held.py`.
+    Text that a file stores with a dictionary may come as `DictionaryEncoded`.
     """
 
     cells: dict[str, ColumnData]
@@ -62,10 +63,10 @@ class Block(NamedTuple):
 
 
 class Source(Protocol):
-    """One open table file."""
+    """One open table: a file, a folder of Parquet files, or a frame in memory."""
 
     name: str  # As the user gave it, for messages.
-    format: Format
+    format: Format  # For outputs that are to be like their input.
     typed: bool  # False if every cell is text, whose type is yet to be inferred.
     columns: list[str]
     unnamed: set[str]  # The columns that had no heading, and were named by their position.
@@ -75,14 +76,15 @@ class Source(Protocol):
     blank_rows: int  # How many rows of empty cells were skipped with no `blank_rows` option to say so.
 
     @property
-    def marks(self) -> FileMarks: ...
+    def marks(self) -> FileMarks:
+        """What the file shows of its decimal marks."""
 
     @property
     def code_page(self) -> str | None:
         """The encoding, if it was detected and is not Unicode. It is known once `read` has ended."""
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
-        """Enough of the first rows to guess the types of `columns` by, without using them up."""
+        """Enough of the first rows to infer the types of `columns`. `read` still gives those rows."""
         ...
 
     def read(
@@ -92,36 +94,36 @@ class Source(Protocol):
         columns: Collection[str],
         numbers: Numbers = NO_NUMBERS,
     ) -> Iterator[T]:
-        """`work` of every block in order, once. A file with no rows has one empty block.
+        """Yields `work(block)` for every block, in order. A file with no rows has one empty block.
 
-        A CSV block in which the columns of `numbers` hold nothing but plain numbers, with no leading zero or
-        plus, may give them parsed.
+        A pipe can be read only once. If the columns in `numbers` have only plain numbers in a CSV block, with
+        no leading zero or plus sign, they may come already parsed.
         """
         ...
 
 
-def many_columns(at: str) -> DataError:
+def too_many_columns(at: str) -> DataError:
     return DataError(f"the table has more than the limit of {MAX_COLUMNS:,} columns", at=at)
 
 
-def tidy(heading: str) -> str:
+def normalize_name(heading: str) -> str:
     return unicodedata.normalize("NFC", heading.strip())
 
 
 def name_columns(headings: Sequence[str], file: str, notes: list[Note]) -> tuple[list[str], set[str]]:
-    """A distinct name for each heading, and which of those stand for a blank one."""
-    wanted = [tidy(heading) for heading in headings]
+    """A distinct name for each heading, and the set of names that were made up for empty headings."""
+    wanted = [normalize_name(heading) for heading in headings]
     counts = Counter(wanted)
     taken = {name for name, count in counts.items() if count == 1}
     numbers: Counter[str] = Counter()
     names, unnamed = [], set()
     for position, heading in enumerate(wanted, 1):
         name = heading or f"column_{position}"
-        stem = name
+        prefix = name
         if not heading or counts[heading] > 1:
             while name in taken or name == heading:
-                numbers[stem] += 1
-                name = f"{stem}_{numbers[stem]}"
+                numbers[prefix] += 1
+                name = f"{prefix}_{numbers[prefix]}"
             taken.add(name)
         if not heading:
             unnamed.add(name)

@@ -30,9 +30,9 @@ class Swap(Struct, frozen=True):
 
     name: str  # As the user gave it.
     target: str
-    old: str  # Where the earlier file waits until the change is whole.
+    old: str  # Where the earlier file waits until the commit is complete.
     new: str | None = None
-    stamp: tuple[int, int, int] | None = None  # Tells the new file from one that was put there later.
+    stamp: tuple[int, int, int] | None = None  # Distinguishes the new file from one that was put there later.
     atomic: bool = False  # The target is never absent: the new file is renamed over the old one.
 
 
@@ -44,11 +44,11 @@ def stamp_of(path: str) -> tuple[int, int, int] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def carry_out(swaps: Sequence[Swap]) -> None:
-    """Take the old files away, last first, then bring the new ones in.
+def _apply(swaps: Sequence[Swap]) -> None:
+    """Moves the old files aside, last first, and then renames the new ones into place.
 
-    So old and new never stand side by side, except for those that are replaced atomically. The last file is
-    new only when all the others are, also after a power cut.
+    So old and new files never exist side by side, except for those that are replaced atomically. The last
+    file is new only when all the others are, even after a power cut.
     """
     *others, last = swaps
     folders = [Path(swap.target).parent for swap in swaps]
@@ -73,17 +73,17 @@ def _set_aside(swap: Swap) -> None:
     Path(swap.target).replace(swap.old)
 
 
-def is_whole(swaps: Sequence[Swap]) -> bool:
+def _is_complete(swaps: Sequence[Swap]) -> bool:
     return not any(swap.new and os.path.lexists(swap.new) for swap in swaps)
 
 
-def vacated(swaps: Sequence[Swap]) -> list[Path]:
+def _vacated(swaps: Sequence[Swap]) -> list[Path]:
     """The folders that lose a file."""
     return [Path(swap.target).parent for swap in swaps if not swap.new]
 
 
-def undo(swaps: Sequence[Swap]) -> None:
-    """Reverse as much of `carry_out` as was done. It can itself be cut short and run again."""
+def _undo(swaps: Sequence[Swap]) -> None:
+    """Reverses as much of `_apply` as was done. It can itself be interrupted and run again."""
     for swap in reversed(swaps):
         if swap.new and not os.path.lexists(swap.new) and stamp_of(swap.target) == swap.stamp:
             with errors_named(swap.name):
@@ -110,6 +110,8 @@ class _Entry(msgspec.Struct, omit_defaults=True):
 
 
 class Staging:
+    """The temporary files and the log of one run."""
+
     def __init__(self) -> None:
         self._prefix = f".prepcli-{os.urandom(8).hex()}-"
         self._numbers = count()
@@ -119,7 +121,7 @@ class Staging:
         self._keep = False
 
     def make(self, folder: Path) -> list[Path]:
-        """Make a folder and its parents, and say which were missing."""
+        """Makes a folder and its parents, and returns those that were missing."""
         missing = list(takewhile(lambda path: not path.exists(), [folder, *folder.parents]))
         self._made.update(missing)
         folder.mkdir(parents=True, exist_ok=True)
@@ -129,7 +131,7 @@ class Staging:
         self._made.difference_update(folders)
 
     def enter(self, folder: Path) -> None:
-        """Make a folder ready for temporary files, which also proves that it can be written to."""
+        """Prepares a folder for temporary files, which also proves that it can be written to."""
         if folder in self._used:
             return
         self.make(folder)
@@ -153,16 +155,16 @@ class Staging:
                     sync(log.fileno())
                 sync_folders([*self._used, *(folder.parent for folder in self._made)])
         try:
-            carry_out(swaps)
+            _apply(swaps)
         except BaseException:
             self._keep = True  # If undoing fails too, the next run needs the old files and the log.
-            undo(swaps)
+            _undo(swaps)
             self._keep = False
             raise
         with errors_named(swaps[-1].name):
             made = self._made if len(swaps) == 1 else ()
             sync_folders([Path(swaps[-1].target).parent, *(folder.parent for folder in made)])
-        self._made.update(vacated(swaps))
+        self._made.update(_vacated(swaps))
 
     def close(self) -> None:
         with ExitStack() as logs:
@@ -213,10 +215,10 @@ def _clear_if_dead(folder: Path, prefix: str) -> None:
             return
         swaps = [swap for entry in entries for swap in entry.swaps]
         made = [Path(path) for entry in entries for path in entry.made]
-        if is_whole(swaps):
-            made += vacated(swaps)
+        if _is_complete(swaps):
+            made += _vacated(swaps)
         else:
-            undo(swaps)
+            _undo(swaps)
         _clear(prefix, used)
     _remove_empty(made)
 
@@ -254,7 +256,7 @@ def _remove_empty(folders: Iterable[Path]) -> None:
 
 @contextmanager
 def signals_held() -> Iterator[None]:
-    """Deliver SIGINT, SIGTERM and SIGHUP only once the block has ended.
+    """Delays SIGINT, SIGTERM and SIGHUP until the block has ended.
 
     A signal mask would not do: another thread would take the signal, and Python would still run its handler.
     """

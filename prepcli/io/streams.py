@@ -42,6 +42,7 @@ def sync_folders(folders: Iterable[Path]) -> None:
 
 @contextmanager
 def errors_named(name: str) -> Iterator[None]:
+    """Makes an `OSError` in the block show `name` as its file."""
     try:
         yield
     except OSError as error:
@@ -51,7 +52,7 @@ def errors_named(name: str) -> Iterator[None]:
 
 
 class _NamedFile(io.FileIO):
-    """Names its own errors, so that a failed read in the same block is not blamed on the output."""
+    """A file that names itself in write errors, so that a failed read nearby is not blamed on it."""
 
     shown: str
 
@@ -90,7 +91,7 @@ class _OutputFile(_NamedFile):
 def opened(
     place: Path | int, mode: str, name: str, *, will_sync: bool = False, permissions: int = 0o666
 ) -> Iterator[BinaryIO]:
-    """A path or a descriptor to write to. A descriptor stays open afterwards."""
+    """Opens a path or a descriptor for writing. Errors show `name`. A descriptor stays open afterwards."""
     with errors_named(name):
         raw = (_OutputFile if will_sync else _NamedFile)(
             place, mode, isinstance(place, Path), lambda path, flags: os.open(path, flags, permissions)
@@ -108,7 +109,7 @@ def opened(
 
 
 def shown_name(file: BinaryIO) -> str:
-    """What the user calls a file that `opened` gave."""
+    """The name that was given to `opened` for this file."""
     assert isinstance(file, io.BufferedWriter) and isinstance(file.raw, _NamedFile)
     return file.raw.shown
 
@@ -131,7 +132,7 @@ def named_descriptor(path: str) -> int | None:
 
 
 def check_descriptor(descriptor: int) -> None:
-    """One that was not inherited is the run's own, such as its lock, and not what the caller meant."""
+    """Raises unless the descriptor is writable and inherited. Others are the run's own, such as its lock."""
     is_read_only = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
     if is_read_only or not os.get_inheritable(descriptor):
         raise OSError(errno.EBADF, os.strerror(errno.EBADF))
@@ -152,7 +153,10 @@ def standard_output(name: str) -> Iterator[BinaryIO]:
 
 
 def copy_access(replaced: Path, descriptor: int) -> None:
-    """If a step is not allowed, the file stays `PRIVATE` or gets a narrower mode than the old one."""
+    """Gives a new file the owner, group, mode and ACLs of the file that it replaces.
+
+    If any of that is not allowed, the file stays `PRIVATE` or gets a narrower mode than the old one.
+    """
     with suppress(OSError):  # There is no earlier file, or the file system has no modes.
         status, acls = replaced.stat(), {name: _acl(replaced, name) for name in _ACLS}
         with suppress(OSError):

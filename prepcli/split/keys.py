@@ -1,4 +1,4 @@
-"""What a split knows of each row, and which rows must stay together."""
+"""The values that decide each row's split, and the groups of rows that must stay together."""
 
 import math
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -16,15 +16,15 @@ Times: TypeAlias = NDArray[np.int64 | np.float64]
 
 
 class Keys(NamedTuple):
-    """Each array has one value a row, and no gaps."""
+    """What splitting knows of the rows. Each array has one value a row, and no missing values."""
 
     rows: int
     classes: Codes | None = None  # Small codes, in the sorted order of the classes.
     numbers: NDArray[np.float64] | None = None  # A number target.
     units: NDArray[np.uint64] | None = None  # Rows with equal values stay together.
     times: Times | None = None
-    # These two are for units that are duplicate rows, not groups.
-    keep_duplicates: bool = False  # Even natural repeats stay together.
+    # These two are for when `units` marks duplicate rows, and not a `group` column.
+    keep_duplicates: bool = False  # Even rows that are equal by chance stay together.
     possible_rows: float = 0  # The product of the features' numbers of distinct values, if it was measured.
 
     def take(self, mask: NDArray[np.bool_]) -> Self:
@@ -77,30 +77,34 @@ def _hashes(text: pl.Series) -> NDArray[np.uint64]:
 
 
 class Units:
-    """One number a row: for a leader, minus the count of its followers; for a follower, its leader plus 1."""
+    """A division of the rows into groups that stay together: a `group` column's, or sets of duplicates.
+
+    A group's first row is its leader, and the others are followers. `links` has one number a row: for a
+    leader, minus the number of its followers; for a follower, its leader's position plus 1.
+    """
 
     def __init__(self, rows: int) -> None:
-        """Every row on its own."""
+        """Puts every row in a group of its own."""
         self.rows = rows
         self.count = rows
         self.links: NDArray[np.signedinteger[Any]] = np.zeros(rows, np.int32 if rows < 2**31 else np.int64)
 
     @classmethod
     def of(cls, values: NDArray[np.uint64]) -> Self:
-        """Rows with equal values together.
+        """Groups the rows that have equal values.
 
         A plain sort is several times faster than `argsort`, so the row number replaces each value's low bits.
         """
-        units = cls(len(values))
-        low = np.uint64(2 ** units.rows.bit_length() - 1)
+        groups = cls(len(values))
+        low = np.uint64(2 ** groups.rows.bit_length() - 1)
         packed = values * GOLDEN  # The high bits now depend on all the others.
-        for chunk in chunks(units.rows):
+        for chunk in chunks(groups.rows):
             packed[chunk] &= ~low
             packed[chunk] |= np.arange(chunk.start, chunk.stop, dtype=np.uint64)
         packed.sort()
 
-        strays = []
-        for chunk in chunks(units.rows, start=1):
+        collisions = []
+        for chunk in chunks(groups.rows, start=1):
             here = packed[chunk]
             repeats = here[(here ^ packed[chunk.start - 1 : chunk.stop - 1]) <= low]
             if len(repeats):
@@ -111,16 +115,16 @@ class Units:
                 starts[starts == chunk.start - 1] = np.searchsorted(packed, packed[chunk.start - 1] & ~low)
                 rows, leaders = (repeats & low).astype(np.intp), (packed[starts] & low).astype(np.intp)
                 equal = values[rows] == values[leaders]
-                units._join(rows[equal], leaders[equal])
-                strays.append(rows[~equal])
+                groups._join(rows[equal], leaders[equal])
+                collisions.append(rows[~equal])
         del packed
 
-        if strays:  # The few rows that matched a leader in the high bits alone.
-            rows = np.sort(np.concatenate(strays))
+        if collisions:  # The few rows that matched a leader in the high bits alone.
+            rows = np.sort(np.concatenate(collisions))
             _, firsts, which = np.unique(values[rows], return_index=True, return_inverse=True)
             leaders = rows[firsts][which]
-            units._join(rows[rows != leaders], leaders[rows != leaders])
-        return units
+            groups._join(rows[rows != leaders], leaders[rows != leaders])
+        return groups
 
     def _join(self, rows: NDArray[np.intp], leaders: NDArray[np.intp]) -> None:
         self.links[rows] = leaders + 1
@@ -128,7 +132,7 @@ class Units:
         self.count -= len(rows)
 
     def mixed(self, values: NDArray[Any] | None) -> NDArray[np.bool_]:
-        """True for the leader of each unit whose rows differ in these values."""
+        """True for the leader of each group whose rows differ in these values."""
         found = np.zeros(self.rows, np.bool_)
         if values is not None and self.count < self.rows:
             for chunk in chunks(self.rows):
@@ -137,7 +141,7 @@ class Units:
         return found
 
     def divide_above(self, size: int) -> None:
-        """Turn each unit of more rows than this into single rows."""
+        """Breaks each group of more than `size` rows into single rows."""
         for chunk in reversed(list(chunks(self.rows))):  # A leader holds the size, and so is reset last.
             rows, leaders = self.followers_in(chunk)
             rows = rows[self.sizes(leaders) > size]
@@ -145,7 +149,8 @@ class Units:
             self.count += len(rows)
             self.links[chunk][self.links[chunk] <= -size] = 0
 
-    def rows_with_company(self) -> int:
+    def grouped_rows(self) -> int:
+        """The number of rows in groups of two or more."""
         return int(np.count_nonzero(self.links))
 
     def sizes(self, leaders: NDArray[np.intp]) -> NDArray[np.int64]:
@@ -164,7 +169,7 @@ class Units:
         return rows, self.links[rows].astype(np.intp) - 1
 
     def spread(self, values: NDArray[Any]) -> None:
-        """Give each follower its leader's value."""
+        """Gives each follower its leader's value."""
         for chunk in chunks(self.rows if self.count < self.rows else 0):
             rows, leaders = self.followers_in(chunk)
             values[rows] = values[leaders]
@@ -176,34 +181,41 @@ _SPARSE = 100  # With this many possible rows for each distinct one, chance repe
 
 
 def large_set_limit(rows: int) -> int:
-    """One larger set, taken whole, would move a score more than the chance in all other rows does."""
+    """The size above which a set of duplicates is large.
+
+    Kept together, one such set would move a score more than sampling noise in all the other rows does.
+    """
     return max(math.isqrt(rows), SMALL_SET)
 
 
 def duplicate_sets(keys: Keys) -> tuple[Units, int]:
-    """The sets of duplicates that stay together, and the number of duplicate rows that are split freely."""
+    """The sets of duplicates that stay together, and the number of duplicate rows that are split freely.
+
+    Rows are split freely if they seem equal by chance: their targets differ, their set is large, or the
+    features have few possible values.
+    """
     if keys.units is None:
         return Units(keys.rows), 0
-    units = Units.of(keys.units)
-    if keys.keep_duplicates or not (duplicated := units.rows_with_company()):
-        return units, 0
-    mixed = units.mixed(keys.classes if keys.numbers is None else keys.numbers)
-    limit, natural = _measure_sets(units, mixed, large_set_limit(keys.rows))
-    few_values = units.count < _FEWEST_DISTINCT or keys.possible_rows < _SPARSE * units.count
+    groups = Units.of(keys.units)
+    if keys.keep_duplicates or not (duplicated := groups.grouped_rows()):
+        return groups, 0
+    mixed = groups.mixed(keys.classes if keys.numbers is None else keys.numbers)
+    limit, natural = _measure_sets(groups, mixed, large_set_limit(keys.rows))
+    few_values = groups.count < _FEWEST_DISTINCT or keys.possible_rows < _SPARSE * groups.count
     if 2 * duplicated > keys.rows and (few_values or 2 * natural > duplicated):
         limit = 1
     if limit == 1:
         return Units(keys.rows), duplicated
-    units.divide_above(limit)
-    return units, duplicated - units.rows_with_company()
+    groups.divide_above(limit)
+    return groups, duplicated - groups.grouped_rows()
 
 
-def _measure_sets(units: Units, mixed: Mask, large: int) -> tuple[int, int]:
+def _measure_sets(groups: Units, mixed: Mask, large: int) -> tuple[int, int]:
     """The size of the largest set that has one target and is not large, and the rows in the other sets."""
     limit, natural = 1, 0
-    for chunk in chunks(units.rows):
-        leaders: NDArray[np.intp] = np.flatnonzero(units.links[chunk] < 0) + chunk.start
-        sizes = units.sizes(leaders)
+    for chunk in chunks(groups.rows):
+        leaders: NDArray[np.intp] = np.flatnonzero(groups.links[chunk] < 0) + chunk.start
+        sizes = groups.sizes(leaders)
         is_natural = mixed[leaders] | (sizes > large)
         limit = int(sizes[~is_natural].max(initial=limit))
         natural += int(sizes[is_natural].sum())

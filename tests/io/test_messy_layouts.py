@@ -38,29 +38,29 @@ def random_table(rng):
     for row in rng.sample(rows[1:], len(rows) // 5):
         row[rng.choice(names)] = None
     if "day" in names:
-        rows[0]["day"] = date(2020, 3, 25)  # This settles the order.
+        rows[0]["day"] = date(2020, 3, 25)  # This decides the order.
     return rows
 
 
 def saved(rng, rows, dates, currency):
     separator, ending = rng.choice(",;\t|"), rng.choice(["\n", "\r\n", "\r"])
     marks = dict(zip(map(ord, ",."), rng.choice([",.", ".,", " ,", ("", "."), ("", ",")]), strict=True))
-    money, gap = (
+    money, marker = (
         rng.choice(["{}", "{} " + currency, currency + "{}"]),
         rng.choice(["", "NA", "N/A", "-", "null"]),
     )
     negative = rng.choice(["-{}", "({})"])
 
-    def spelt(name, value):
+    def formatted(name, value):
         if value is None:
-            return "" if name in ("Straße", "code") else gap
+            return "" if name in ("Straße", "code") else marker
         if name == "amount":
             return (negative if value < 0 else "{}").format(
                 money.format(f"{abs(value):,.2f}".translate(marks))
             )
         return value.strftime(dates) if name == "day" else str(value)
 
-    lines = [list(rows[0]), *([spelt(*cell) for cell in row.items()] for row in rows)]
+    lines = [list(rows[0]), *([formatted(*cell) for cell in row.items()] for row in rows)]
     if rng.random() < 0.3:
         lines = [[*line, ""] for line in lines]
     above = rng.choice([[], [], [["Sales by region"], []], [["Export"], ["Printed on 2 May"], []]])
@@ -114,7 +114,7 @@ def test_csv_spectrum(project, source):
 def test_parquet_files_pass_through(project, source):
     path = DATA / source["path"]
     if path.stem == "int96_from_spark":
-        assert "cannot be held" in project.fit("", path, status=1).stderr
+        assert "is not supported" in project.fit("", path, status=1).stderr
         return
     rows = pq.read_table(path).to_pylist()
     expected = [{name: value if value == value else None for name, value in row.items()} for row in rows]

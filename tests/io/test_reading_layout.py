@@ -35,7 +35,7 @@ TITLES = {
 
 @pytest.mark.parametrize("separator", [",", ";", "\t", "|"])
 @pytest.mark.parametrize("title", TITLES.values(), ids=TITLES)
-def test_titles_are_skipped_and_counted(tmp_path, title, separator):
+def test_a_preamble_is_skipped_and_counted(tmp_path, title, separator):
     title = title.replace(", ", "\0").replace(",", separator).replace("\0", ", ")
     table = read(tmp_path, title + TABLE.replace(",", separator))
     assert (table.columns, table.rows) == (["vendor", "town", "amount"], SALES)
@@ -170,7 +170,7 @@ def test_blank_rows_keeps_or_skips_rows_of_separators(tmp_path, size):
     assert read(tmp_path, "x\n1\n\n2\n", blank_rows="skip").column("x") == ["1", "2"]
 
 
-def test_one_column_keeps_inner_gaps(tmp_path):
+def test_one_column_keeps_inner_missing_values(tmp_path):
     assert read(tmp_path, 'x\n\n1\n\n2\n""\n\n\n').column("x") == [None, "1", None, "2", None]
     assert read(tmp_path, "x\r\r\n1\r\r\n2\r\r\n").column("x") == ["1", "2"]
 

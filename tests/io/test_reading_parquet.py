@@ -204,7 +204,7 @@ def test_folders_that_are_no_table(tmp_path, message):
 @pytest.mark.parametrize(
     "log", ["_delta_log/0.json", ".hoodie/1.commit", "metadata/v1.gz.metadata.json", "_spark_metadata/0"]
 )
-def test_a_part_of_a_table_with_a_log_is_refused(tmp_path, log):
+def test_files_of_a_table_with_a_log_are_refused(tmp_path, log):
     files = {f"t/data/year=2024/{n}.parquet": {"a": [n]} for n in (1, 2)}
     part = folder(tmp_path, {**files, f"t/{log}": b"{}"}) / "t/data/year=2024"
     (tmp_path / "linked").mkdir()
@@ -215,7 +215,7 @@ def test_a_part_of_a_table_with_a_log_is_refused(tmp_path, log):
     assert read_path(part / "1.parquet").rows == [[1]]
 
 
-def test_parts_come_in_natural_order(tmp_path):
+def test_files_come_in_natural_order(tmp_path):
     rows = [[part, month] for month in (2, 10) for part in (1, 2, 10)]
     files = {f"month={month}/part.{part}.parquet": {"a": [part]} for part, month in rows}
     assert read_path(folder(tmp_path, files)).rows == rows

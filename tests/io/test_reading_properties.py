@@ -34,7 +34,9 @@ def saved_tables(draw):
 
     blanks = st.sampled_from(["", separator * (width - 1)])
     titles = st.sampled_from(["Report", "Sales, by month", '"A, B"' + separator * (width - 1), "# note"])
-    records = [*draw(st.lists(titles | blanks, max_size=3)), separator.join(map(written, header))]
+    # With no data below, two titles that have a comma look like the table, and the header is an error.
+    preamble = draw(st.lists(titles | blanks, max_size=3 if rows else 1))
+    records = [*preamble, separator.join(map(written, header))]
     lines = []
     for at, row in enumerate(rows):
         if at + 1 < len(rows) and draw(st.integers(0, 9)) == 9:
@@ -65,7 +67,7 @@ def test_a_table_reads_back_however_it_was_saved(folder, saved, size):
 
 
 def slowly(body):
-    """The rows and lines of a body of up to three fields, or None if its quotes or fields are at fault."""
+    """The rows and lines of a body of up to three fields, or None if its quotes or fields are invalid."""
     field = re.compile(rf'(?: *+"((?:[^"]|"")*+)" *|(?! *")([^,\r\n]*))(,|{BREAK}|\Z)')
     rows, lines, cells, start, position = [], [], [], 0, 0
     while position < len(body) or cells:
@@ -99,7 +101,7 @@ def test_the_vectorised_scan_agrees_with_a_slow_parser(folder, seed):
             assert line_of(error) > 1
         else:
             # Spare separators on every row are allowed, which the slow parser does not know.
-            assert slowly(body) == (table.rows, table.lines) or table.source._plan.fields > 3, body
+            assert slowly(body) == (table.rows, table.lines) or table.source._layout.fields > 3, body
 
 
 @seeded

@@ -36,7 +36,7 @@ def test_cells(tmp_path, written, cell):
     assert table.rows == [[cell, "1", cell], ["x", "2", '3"']]
 
 
-FAULTS = {
+ERRORS = {
     "too many fields": ("3,1,250,c\n4,5,6\n", "4 fields"),
     "one separator too many": ("3,1,250,\n4,5,6\n", "4 fields"),
     "too few fields": ("3,4\n4,5,6\n", "2 fields"),
@@ -51,8 +51,8 @@ FAULTS = {
 
 @pytest.mark.parametrize("pieces", [nullcontext, tiny_pieces])
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize(("rows", "message"), FAULTS.values(), ids=FAULTS)
-def test_faults_give_their_true_line_even_in_unread_columns(tmp_path, rows, message, ending, pieces):
+@pytest.mark.parametrize(("rows", "message"), ERRORS.values(), ids=ERRORS)
+def test_errors_give_their_true_line_even_in_unread_columns(tmp_path, rows, message, ending, pieces):
     text = 'Title\n\na,b,c\n1,"two\nlines",3\n\n' + "1,2,3\n" * 20 + rows
     with pieces():
         error = refusal(tmp_path, text.replace("\n", ending), columns=["a"])
@@ -100,7 +100,7 @@ def test_pieces_can_be_sent_to_another_process(tmp_path):
     assert [block.series()["a"].to_list() for block in source.read(copy, remote, ["a"])] == [["1"]]
 
 
-def test_the_first_fault_wins_however_far_the_cutter_runs_ahead(tmp_path):
+def test_the_first_error_wins_however_far_the_cutter_runs_ahead(tmp_path):
     (tmp_path / "t.csv").write_bytes(b"a,b\n1,2,3\n" + b"1,2\n" * 40_000 + b"\0")
     with tiny_pieces(10_000):
         source = open_table(str(tmp_path / "t.csv"), Layout())

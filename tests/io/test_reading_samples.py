@@ -49,7 +49,7 @@ def test_csv_spectrum(file):
 def test_parquet_files_keep_their_values(file):
     path = SHARED / file["path"]
     if path.stem == "int96_from_spark":  # Its writer overflowed on the year 290,000.
-        with pytest.raises(DataError, match="cannot be held"):
+        with pytest.raises(DataError, match="is not supported"):
             read_path(path)
         return
     frame = pl.concat(pl.DataFrame(block.series()) for block in read_path(path).blocks)

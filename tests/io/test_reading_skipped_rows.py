@@ -78,13 +78,13 @@ def test_rows_that_only_resemble_a_footer_stay(tmp_path, text):
     assert (len(table.rows), table.warnings) == (len([row for row in text.split() if row.strip(",")]) - 1, "")
 
 
-def ledger(label, separator=",", spell=str, off=0):
+def ledger(label, separator=",", format=str, off=0):
     chance = random.Random(1)
     rows = [(f"shop {n}", chance.randrange(50), chance.randrange(-9000, 250_000)) for n in range(400)]
     rows.append((label, sum(row[1] for row in rows) + off, sum(row[2] for row in rows) + off))
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows(
-        [["shop", "n", "sum"], *((k, n, spell(x)) for k, n, x in rows)]
+        [["shop", "n", "sum"], *((k, n, format(x)) for k, n, x in rows)]
     )
     return text.getvalue()
 
@@ -232,6 +232,6 @@ def check_ordinary_table(folder, seed):
     assert (table.columns, table.rows, table.warnings) == (header, expected, ""), seed
 
 
-def test_ordinary_tables_lose_no_row_and_ask_nothing(tmp_path):
+def test_ordinary_tables_lose_no_row_and_are_not_ambiguous(tmp_path):
     for seed in range(500):
         check_ordinary_table(tmp_path, seed)

@@ -21,7 +21,7 @@ ROWS = "".join(f"n{at},{at * 7 % 11},{at * at}\n" for at in range(300))
     ],
     ids=range(5),
 )
-def test_it_asks(project, table, option):
+def test_an_ambiguous_file_is_an_error(project, table, option):
     assert option in project.fit("", table, status=1).stderr
 
 
@@ -35,7 +35,7 @@ def test_it_asks(project, table, option):
     ],
     ids=range(4),
 )
-def test_it_reads(project, table, flags, shape):
+def test_an_unambiguous_file_is_read(project, table, flags, shape):
     assert project.fit("", table, *flags).train.shape == shape
 
 
@@ -95,7 +95,7 @@ def test_grams_for_kilograms_do_not_all_fall_in_the_last_bin(project):
     assert "--allow clipped" in project.apply({"w": [1000 + at for at in range(200)]}, status=1).stderr
 
 
-def test_one_spelling_for_zero_and_for_a_styled_letter(project):
+def test_one_format_for_zero_and_for_a_styled_letter(project):
     table = {"x": pl.Series([-0.0, 0.0], dtype=pl.Float32), "c": ["red\ufe0f", "red"]}
     found = project.fit("prepare: [derive: {z: c || x}]", table, name="data.parquet").train
     assert found["z"].to_list() == ["red0", "red0"]

@@ -39,14 +39,16 @@ def cells(values, dtype=None, **options):
     return written(pl.DataFrame({"x": pl.Series(values, dtype=dtype)}), **options).decode().split("\n")[1:-1]
 
 
-def flags(count, rows):
+def indicators(count, rows):
     values = np.random.default_rng(0).integers(0, 2, (count, rows), np.int8)
     return {f"is_{number}": column for number, column in enumerate(values)}
 
 
 def wide(rows):
     frame = pl.DataFrame(np.random.default_rng(0).integers(0, 9, (rows, 1100)) / 4)
-    return frame.with_columns(text=pl.lit("a"), when=pl.lit(datetime(2024, 1, 2)), gap=pl.lit(None, pl.Int8))
+    return frame.with_columns(
+        text=pl.lit("a"), when=pl.lit(datetime(2024, 1, 2)), missing=pl.lit(None, pl.Int8)
+    )
 
 
 def python(code, **environment):
@@ -90,7 +92,7 @@ def test_other_names():
         ),
     ],
 )
-def test_how_cells_are_spelled(values, dtype, expected):
+def test_how_values_are_formatted(values, dtype, expected):
     assert cells(values, dtype) == expected
 
 
@@ -102,17 +104,17 @@ def test_floats_read_back_exactly():
 
 @pytest.mark.parametrize(("name", "separator"), [("a.csv", ","), ("a.tsv", "\t")])
 @pytest.mark.parametrize("count", [0, 9, 40])
-def test_text_and_runs_of_flags_are_written_as_polars_would(name, separator, count):
+def test_text_and_runs_of_indicators_are_written_as_polars_would(name, separator, count):
     text = ["a,b", "a\tb", 'say "x"', "two\nlines", "a\rb", "", None, " é ", "plain"]
-    near_flags = {"two": [2] * 9, "minus": [-1] * 9, "gap": [None, *[1] * 8]}
-    frame = pl.DataFrame({"a,\t": text, **flags(count, 9), **near_flags}).cast(
-        dict.fromkeys(near_flags, pl.Int8)
+    near_indicators = {"two": [2] * 9, "minus": [-1] * 9, "missing": [None, *[1] * 8]}
+    frame = pl.DataFrame({"a,\t": text, **indicators(count, 9), **near_indicators}).cast(
+        dict.fromkeys(near_indicators, pl.Int8)
     )
     assert written(frame, name, step=4).decode() == frame.write_csv(separator=separator)
 
 
-def test_a_table_of_flags_alone():
-    frame = pl.DataFrame(flags(20, 5))
+def test_a_table_of_indicators_alone():
+    frame = pl.DataFrame(indicators(20, 5))
     assert written(frame).decode() == frame.write_csv()
 
 
@@ -121,7 +123,7 @@ def test_a_table_of_flags_alone():
     "value", [1.5, "a,b", date(2024, 1, 2), datetime(1960, 1, 2, tzinfo=UTC), timedelta(1)]
 )
 def test_names_are_never_patterns(name, value):
-    frame, plain = (pl.DataFrame({first: [value], "ab": [2], **flags(20, 1)}) for first in (name, "x"))
+    frame, plain = (pl.DataFrame({first: [value], "ab": [2], **indicators(20, 1)}) for first in (name, "x"))
     rows, expected = (list(csv.reader(io.StringIO(written(f, float=32).decode()))) for f in (frame, plain))
     assert rows == [frame.columns, expected[1]]
     table = pq.read_table(io.BytesIO(written(frame, "a.parquet", float=32)))
@@ -178,7 +180,7 @@ def test_no_columns():
 
 
 def test_an_encoder_can_be_shared_by_threads():
-    frames = list(pl.DataFrame({"n": range(900), **flags(20, 900)}).iter_slices(50))
+    frames = list(pl.DataFrame({"n": range(900), **indicators(20, 900)}).iter_slices(50))
     encode = encoder("a.csv", "csv", WriteOptions())
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(encode, frames)) == list(map(encode, frames))
@@ -215,7 +217,7 @@ def test_bytes_do_not_depend_on_the_core_count():
 import hashlib, io, os, polars as pl
 from prepcli.io.formats import *
 n = pl.int_range(300_000)
-frame = pl.select(n=n, x=n / 7, text=(n % 99).cast(pl.String), gap=pl.when(n % 3 > 0).then(n))
+frame = pl.select(n=n, x=n / 7, text=(n % 99).cast(pl.String), missing=pl.when(n % 3 > 0).then(n))
 step = 200_000 // int(os.environ["POLARS_MAX_THREADS"])
 for name, rows in ("a.parquet", step), ("a.csv", step), ("a.csv.zst", 200_000):
     file, how = io.BytesIO(), (name, format_of(name), WriteOptions())
@@ -231,8 +233,8 @@ def test_writing_imports_no_more_than_it_needs():
 import datetime, io, sys, polars as pl
 from prepcli.io.outputs import Outputs
 from prepcli.io.formats import *
-flags = {str(n): pl.Series([1], dtype=pl.Int8) for n in range(30)}
-narrow = pl.DataFrame({"a": ["x"], "b": [datetime.date.min], **flags})
+indicators = {str(n): pl.Series([1], dtype=pl.Int8) for n in range(30)}
+narrow = pl.DataFrame({"a": ["x"], "b": [datetime.date.min], **indicators})
 wide = pl.DataFrame({str(n): [0.5] for n in range(2000)})
 for name, frame in zip(["a.csv", "a.csv.gz", "a.csv.zst", "a.pq", "a.pq"], [narrow] * 4 + [wide]):
     how = name, format_of(name), WriteOptions()

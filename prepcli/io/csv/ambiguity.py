@@ -1,4 +1,4 @@
-"""Stops the run where the head of a file has two readings, and names the options that choose between them."""
+"""Raises an error where the start of a file can be read in two ways, naming the options that decide it."""
 
 import re
 from collections import Counter
@@ -8,52 +8,57 @@ from prepcli.data.errors import DataError
 from prepcli.data.messages import counted
 from prepcli.data.settings import Layout, SavedLayout, is_inherited
 from prepcli.io.csv.header_detection import (
-    MOST_TITLES,
+    MOST_PREAMBLE_ROWS,
     CellProfile,
     SeparatorTrial,
-    has_figures,
+    cell_type,
+    classify_row,
+    has_numbers,
     is_indexed,
     is_number,
     is_table,
-    look,
-    shape,
     subheadings,
     upper_rows,
 )
 from prepcli.io.csv.layout import NO_SEPARATOR, SEPARATORS, ambiguous_line, option, saved_option_drops_data
 from prepcli.io.csv.rows import Row
 
-_FEW_TITLES = 10
+_SHORT_PREAMBLE = 10
 _COLUMNS = 60
 _NAMES = {mark: name for name, mark in SEPARATORS.items()}
 _THOUSANDS = re.compile(r"-?\d{1,3}(?:\s\d{3})+(?:[.,]\d+)?")
 _ADDRESS = re.compile(r"\w+://\S+|[\w.+-]+@\w[\w.-]*\.\w+")
 
 
-def check_head(name: str, trial: SeparatorTrial, rival: str | None, layout: Layout, height: int) -> None:
-    """`height` is the number of header rows, and `rival` a separator that fits as well as the trial's."""
-    is_named_by_header = not layout.names and height > 0
-    # A state looks its columns up by name, so a misjudged header is an error there, and no question.
-    is_guess = is_named_by_header and not isinstance(layout, SavedLayout)
-    if not layout.separator and not layout.names and (is_guess or not height):
-        _check_separator(name, trial, rival)
-    if layout.skip_rows is None:
-        _check_titles(name, trial, layout, is_guess)
-    if layout.names:
-        _check_width(name, trial, layout)
+def check_head(
+    name: str, trial: SeparatorTrial, tied_separator: str | None, options: Layout, height: int
+) -> None:
+    """Raises if the separator, preamble or header is ambiguous, and no option decides it.
+
+    `height` is the number of header rows. `tied_separator` fits the file as well as the trial's does.
+    """
+    is_named_by_header = not options.names and height > 0
+    # A state looks its columns up by name, so a wrong header is already an error there.
+    is_guess = is_named_by_header and not isinstance(options, SavedLayout)
+    if not options.separator and not options.names and (is_guess or not height):
+        _check_separator(name, trial, tied_separator)
+    if options.skip_rows is None:
+        _check_preamble(name, trial, options, is_guess)
+    if options.names:
+        _check_width(name, trial, options)
     if not height:
-        _check_no_header(name, trial, layout)
-    elif layout.header_rows is None:
+        _check_no_header(name, trial, options)
+    elif options.header_rows is None:
         if is_guess:
             _check_header(name, trial)
-        _check_height(name, trial, layout, is_guess)
-    if is_guess and layout.skip_rows is None and height == 1:
-        _check_no_title(name, trial, layout)
+        _check_height(name, trial, options, is_guess)
+    if is_guess and options.skip_rows is None and height == 1:
+        _check_no_title(name, trial, options)
 
 
-def _check_separator(name: str, trial: SeparatorTrial, rival: str | None) -> None:
-    if rival:
-        own, other = _NAMES[trial.separator], _NAMES[rival]
+def _check_separator(name: str, trial: SeparatorTrial, tied_separator: str | None) -> None:
+    if tied_separator:
+        own, other = _NAMES[trial.separator], _NAMES[tied_separator]
         hint = f"set {option('separator', own)} or {option('separator', other)}"
         raise ambiguous_line(name, trial.header, f"split at each {own}, or at each {other}", hint)
     if trial.separator == NO_SEPARATOR and (columns := _hidden_columns(trial)):
@@ -65,7 +70,7 @@ def _check_separator(name: str, trial: SeparatorTrial, rival: str | None) -> Non
 
 
 def _hidden_columns(trial: SeparatorTrial) -> str | None:
-    """What to do about a file that was read as one column, if it may have more."""
+    """A hint for a file that was read as one column, if it may have more."""
     header, body = trial.header, trial.body
     if not body:
         return None
@@ -75,7 +80,7 @@ def _hidden_columns(trial: SeparatorTrial) -> str | None:
         if len(counts) == 1 and counts != {0}:
             return "if it has several, save it again without the quotes around whole lines"
     lines = [row.text.strip() for row in body if not row.text.startswith('"')]
-    texts = [line for line in lines if shape(line) == "text"]
+    texts = [line for line in lines if cell_type(line) == "text"]
     width = len(header.text.split())
     for mark, separator in _NAMES.items():
         split = sum(text.count(mark) > text.count(mark + " ") for text in texts)
@@ -89,14 +94,14 @@ def _hidden_columns(trial: SeparatorTrial) -> str | None:
     return None
 
 
-def _check_titles(name: str, trial: SeparatorTrial, layout: Layout, is_guess: bool) -> None:
-    titles, header = trial.rows[: trial.top], trial.header
-    if not titles:
+def _check_preamble(name: str, trial: SeparatorTrial, options: Layout, is_guess: bool) -> None:
+    preamble, header = trial.rows[: trial.top], trial.header
+    if not preamble:
         return
-    listed = [row for row in titles if not (row.is_comment or row.is_prose or row.is_key_and_value)]
-    listed = listed[-MOST_TITLES:]
+    listed = [row for row in preamble if not (row.is_comment or row.is_prose or row.is_key_and_value)]
+    listed = listed[-MOST_PREAMBLE_ROWS:]
 
-    def question(row: Row, readings: str, start: Row = titles[0]) -> DataError:
+    def ambiguity(row: Row, readings: str, start: Row = preamble[0]) -> DataError:
         hint = (
             f"{option('skip_rows', header.line - 1)} starts the table at line {header.line}, "
             f"and {option('skip_rows', start.line - 1)} at line {start.line}"
@@ -104,45 +109,48 @@ def _check_titles(name: str, trial: SeparatorTrial, layout: Layout, is_guess: bo
         return ambiguous_line(name, row, readings, hint)
 
     if is_table(rows := [row for row in listed if row.filled > 1]):
-        raise question(rows[0], "a title, or the header of another table", rows[0])
-    if len(listed) > _FEW_TITLES and not header.after_blank and (is_guess or listed[0].fields > 1):
-        raise question(listed[0], f"the first of {len(listed)} titles, or the header", listed[0])
-    if is_guess and len(titles) == 1 and _may_head_lists(titles[0], trial):
+        raise ambiguity(rows[0], "a title, or the header of another table", rows[0])
+    if len(listed) > _SHORT_PREAMBLE and not header.after_blank and (is_guess or listed[0].fields > 1):
+        raise ambiguity(listed[0], f"the first of {len(listed)} titles, or the header", listed[0])
+    if is_guess and len(preamble) == 1 and _may_head_lists(preamble[0], trial):
         hint = (
             f"{option('skip_rows', header.line - 1)} drops it, "
-            f"and {option('names', titles[0].gist)} reads one column"
+            f"and {option('names', preamble[0].content)} reads one column"
         )
-        raise ambiguous_line(name, titles[0], "a title, or the name of a single column", hint)
-    columns = len(layout.names or header.cells)
+        raise ambiguous_line(name, preamble[0], "a title, or the name of a single column", hint)
+    columns = len(options.names or header.cells)
     for row in listed:
         as_full = row.fields == columns == row.filled and not header.after_blank and is_guess
         if as_full and row in upper_rows(trial.rows, trial.top):
             continue
         # Names with runs of spaces between them, right above numbers that are laid out alike.
         is_aligned = all(len(re.findall(r"\S {2,}(?=\S)", each.text)) > 2 for each in (header, row))
-        if is_aligned and is_guess and row is titles[-1] and not header.after_blank and header.fields < 3:
+        if is_aligned and is_guess and row is preamble[-1] and not header.after_blank and header.fields < 3:
             hint = (
                 f"save it with commas or tabs between columns; {option('skip_rows', row.line)} drops the line"
             )
             raise ambiguous_line(
-                name, row, "a title, or the header of columns that are parted by spaces", hint
+                name, row, "a title, or the header of columns that are separated by spaces", hint
             )
-        if as_full or (2 * row.filled > columns and look(row, trial.body) == "data"):
-            raise question(row, "a title, or part of the table")
+        if as_full or (2 * row.filled > columns and classify_row(row, trial.body) == "data"):
+            raise ambiguity(row, "a title, or part of the table")
 
 
 def _may_head_lists(title: Row, trial: SeparatorTrial) -> bool:
-    """One word, right above a row whose cells come again further down, as tags do and names do not."""
+    """Whether a one-word title may be the header of one column of lists, such as tags.
+
+    The cells of the row under it then recur further down, which column names do not.
+    """
     if title.fields > 1 or len(title.text.split()) > 1 or title.is_comment or trial.header.after_blank:
         return False
     below = {cell for row in trial.body if not row.repeats(trial.header) for cell in row.cells}
     return 2 * sum(cell in below for cell in trial.header.cells if cell) >= trial.header.filled
 
 
-def _check_width(name: str, trial: SeparatorTrial, layout: Layout) -> None:
-    assert layout.names
-    first, count = trial.header, len(layout.names)
-    if layout.short_rows != "pad" and all(row.fields < count for row in trial.rows):
+def _check_width(name: str, trial: SeparatorTrial, options: Layout) -> None:
+    assert options.names
+    first, count = trial.header, len(options.names)
+    if options.short_rows != "pad" and all(row.fields < count for row in trial.rows):
         raise DataError(
             f"`names` has {count} names, but line {first.line} has {counted(first.fields, 'field')}",
             at=f"{name}:{first.line}",
@@ -150,23 +158,27 @@ def _check_width(name: str, trial: SeparatorTrial, layout: Layout) -> None:
         )
 
 
-def _check_no_header(name: str, trial: SeparatorTrial, layout: Layout) -> None:
+def _check_no_header(name: str, trial: SeparatorTrial, options: Layout) -> None:
     first = trial.header
-    if layout.header_rows == 0 and not is_inherited(layout, "header_rows"):
+    if options.header_rows == 0 and not is_inherited(options, "header_rows"):
         return
-    cells = [cell for cell in first.cells if shape(cell) != "gap"]
-    if not has_figures(first) and len(set(cells)) == first.fields and look(first, trial.body) == "labels":
-        drop = option("header_rows", 1) if layout.names else option("skip_rows", first.next_line - 1)
+    cells = [cell for cell in first.cells if cell_type(cell) != "missing"]
+    if (
+        not has_numbers(first)
+        and len(set(cells)) == first.fields
+        and classify_row(first, trial.body) == "header"
+    ):
+        drop = option("header_rows", 1) if options.names else option("skip_rows", first.next_line - 1)
         hint = f"{drop} drops it, and {option('header_rows', 0)} reads it as data"
         raise ambiguous_line(name, first, "a header, or data", hint)
 
 
 def _check_header(name: str, trial: SeparatorTrial) -> None:
     header = trial.header
-    below = [row for row in trial.body if not row.repeats(header) or has_figures(row)]
-    is_repeated = [row.cells for row in trial.body[:3]] == [header.cells] * 3 and look(
+    below = [row for row in trial.body if not row.repeats(header) or has_numbers(row)]
+    is_repeated = [row.cells for row in trial.body[:3]] == [header.cells] * 3 and classify_row(
         header, below
-    ) != "labels"
+    ) != "header"
     if is_repeated or _has_values(header, below) or _recurs(header, below):
         hint = (
             f"{option('header_rows', 1)} reads it as the header; if there is none, "
@@ -178,25 +190,29 @@ def _check_header(name: str, trial: SeparatorTrial) -> None:
 def _has_values(header: Row, below: list[Row]) -> bool:
     """Whether a row has the numbers, dates or codes of its columns, and no word that heads numbers."""
     cells, profile = header.cells[:_COLUMNS], CellProfile(below[:30])
-    shapes = [(shape(cell), profile.column(at).shape) for at, cell in enumerate(cells)]
+    types = [(cell_type(cell), profile.column(at).cell_type) for at, cell in enumerate(cells)]
     if not below:
-        return look(header, below) == "data"
-    if not has_figures(header):
-        if look(header, below) == "labels" or len(below) < 3:
+        return classify_row(header, below) == "data"
+    if not has_numbers(header):
+        if classify_row(header, below) == "header" or len(below) < 3:
             return False
-        # A heading can be empty, but hardly a missing-value marker.
-        has_marker = any(cell and pair == ("gap", "number") for cell, pair in zip(cells, shapes, strict=True))
+        # A heading can be empty, but is hardly ever a missing-value marker.
+        has_marker = any(
+            cell and pair == ("missing", "number") for cell, pair in zip(cells, types, strict=True)
+        )
         return has_marker or _has_codes(cells, below[:30])
-    worded = sum(own == "text" and usual not in ("text", "gap") for own, usual in shapes)
-    figures = [(own, usual) for own, usual in shapes if own in ("number", "year", "date")]
+    worded = sum(own == "text" and usual not in ("text", "missing") for own, usual in types)
+    figures = [(own, usual) for own, usual in types if own in ("number", "year", "date")]
     alike = sum(own == usual or {own, usual} == {"number", "year"} for own, usual in figures)
-    if worded >= alike or (worded and shapes[0][0] == "text" and shapes[0][1] != "text"):
+    if worded >= alike or (worded and types[0][0] == "text" and types[0][1] != "text"):
         return False
     if all(own == "year" for own, _ in figures):
-        years = [int(cell) for cell in cells if shape(cell) == "year"]
+        years = [int(cell) for cell in cells if cell_type(cell) == "year"]
         is_ordered = len(years) > 1 and sorted(set(years)) in (years, years[::-1])
-        return look(header, below) != "labels" and not (is_ordered and ("year", "year") not in figures)
-    return not _is_numbering(header, below, has_words=any(own == "text" for own, _ in shapes))
+        return classify_row(header, below) != "header" and not (
+            is_ordered and ("year", "year") not in figures
+        )
+    return not _is_numbering(header, below, has_words=any(own == "text" for own, _ in types))
 
 
 def _is_numbering(header: Row, below: list[Row], has_words: bool) -> bool:
@@ -245,20 +261,20 @@ def _rises_evenly(cells: list[str], below: list[Row]) -> bool:
 def _has_codes(cells: list[str], below: list[Row]) -> bool:
     """Whether a cell is an address or a code, like all of those under it."""
 
-    def read_as(cell: str) -> str | None:
+    def pattern_of(cell: str) -> str | None:
         if _ADDRESS.fullmatch(cell):
             return "@"
         return re.sub(r"\d", "0", cell) if re.search(r"\d\d", cell) else None
 
     return any(
-        (own := read_as(cell)) and all(read_as(row.cell(at)) == own for row in below)
+        (own := pattern_of(cell)) and all(pattern_of(row.cell(at)) == own for row in below)
         for at, cell in enumerate(cells)
     )
 
 
 def _recurs(header: Row, below: list[Row]) -> bool:
     """Whether words of a row come again in their columns, as categories do and names do not."""
-    if has_figures(header) or look(header, below) == "labels":
+    if has_numbers(header) or classify_row(header, below) == "header":
         return False
     again, absent = [], 0
     for at, cell in enumerate(header.cells[:_COLUMNS]):
@@ -272,13 +288,13 @@ def _recurs(header: Row, below: list[Row]) -> bool:
     return count > absent and (max(again) > 2 or 2 * count >= len(again))
 
 
-def _check_height(name: str, trial: SeparatorTrial, layout: Layout, is_guess: bool) -> None:
-    upper = upper_rows(trial.rows, trial.top) if is_guess and layout.skip_rows is None else []
+def _check_height(name: str, trial: SeparatorTrial, options: Layout, is_guess: bool) -> None:
+    upper = upper_rows(trial.rows, trial.top) if is_guess and options.skip_rows is None else []
     lower = subheadings(trial.rows[trial.top :], fewest=1 if is_guess else 3)
     if not upper and not lower:
         return
     height = len(upper) + 1 + len(lower)
-    joins = "replaces them with `names`" if layout.names else "joins them into the column names"
+    joins = "replaces them with `names`" if options.names else "joins them into the column names"
     hint = f"{option('header_rows', height)} takes {height} rows as the header and {joins}; "
     hint += f"{option('header_rows', 1)} takes line {trial.header.line} alone"
     if lower:
@@ -286,43 +302,46 @@ def _check_height(name: str, trial: SeparatorTrial, layout: Layout, is_guess: bo
     raise ambiguous_line(name, upper[0], "a title, or the first row of the header", hint)
 
 
-def _check_no_title(name: str, trial: SeparatorTrial, layout: Layout) -> None:
-    """The row that was taken for the header may be a title."""
+def _check_no_title(name: str, trial: SeparatorTrial, options: Layout) -> None:
+    """Raises if the row that was taken for the header may be a title."""
     first, below = trial.header, trial.body
 
-    def question(row: Row) -> DataError:
+    def ambiguity(row: Row) -> DataError:
         hint = (
             f"{option('skip_rows', first.line - 1)} reads it as the header, "
             f"and {option('skip_rows', row.line - 1)} starts the table at line {row.line}"
         )
         return ambiguous_line(name, first, "the header, or a title", hint)
 
-    if layout.header_rows is None and below:
+    if options.header_rows is None and below:
         names_few = 2 * sum(row.filled >= 2 * first.filled for row in below) > len(below)
         is_sentence = first.is_prose and any(" " in cell for cell in first.cells[1:])
         is_sentence &= not any(row.is_prose for row in below[:3])
         names_few &= below[0].fields == first.fields and not is_indexed(first)
-        if (names_few or is_sentence) and look(below[0], below[1:]) != "data":
-            raise question(below[0])
-    for at, row in enumerate(below[:MOST_TITLES]):
+        if (names_few or is_sentence) and classify_row(below[0], below[1:]) != "data":
+            raise ambiguity(below[0])
+    for at, row in enumerate(below[:MOST_PREAMBLE_ROWS]):
         if not row.after_blank or row.is_prose or not 1 < row.filled >= first.filled:
             continue
-        if row.cells == first.cells or has_figures(row) or row.filled == first.filled:
+        if row.cells == first.cells or has_numbers(row) or row.filled == first.filled:
             continue
-        if look(row, below[at + 1 :]) != "data" and not is_indexed(first):
-            raise question(row)
+        if classify_row(row, below[at + 1 :]) != "data" and not is_indexed(first):
+            raise ambiguity(row)
 
 
-def check_skipped(name: str, skipped: list[Row], trial: SeparatorTrial, layout: Layout) -> None:
-    """With no names in the file to check, a state's `skip_rows` or `header_rows` could drop data unseen."""
-    body = trial.rows[trial.top + (layout.header_rows or 0) :]
+def check_skipped(name: str, skipped: list[Row], trial: SeparatorTrial, options: Layout) -> None:
+    """Raises if a state's `skip_rows` or `header_rows` would drop a row that looks like data.
+
+    It is for files with no header, where no check of the column names would show the mistake.
+    """
+    body = trial.rows[trial.top + (options.header_rows or 0) :]
     for kind, rows in (
         ("skip_rows", skipped),
-        ("header_rows", trial.rows[trial.top :][: layout.header_rows or 0]),
+        ("header_rows", trial.rows[trial.top :][: options.header_rows or 0]),
     ):
-        for row in rows if is_inherited(layout, kind) else []:
-            is_whole = row.fields == (body[0].fields if body else len(layout.names or row.cells))
-            seen = look(row, body)
+        for row in rows if is_inherited(options, kind) else []:
+            is_whole = row.fields == (body[0].fields if body else len(options.names or row.cells))
+            seen = classify_row(row, body)
             if is_whole and (seen == "data" or (seen == "unclear" and _recurs(row, body))):
                 kept = rows.index(row) if kind == "header_rows" else row.line - 1
-                raise saved_option_drops_data(name, row, kind, getattr(layout, kind), kept)
+                raise saved_option_drops_data(name, row, kind, getattr(options, kind), kept)

@@ -1,4 +1,4 @@
-"""Tells a CSV file's header rows from its preamble and its data."""
+"""Finds a CSV file's header among its first rows, between any preamble (titles, comments) and the data."""
 
 import re
 from collections import Counter
@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 from prepcli.data.schema import MARKERS
 from prepcli.io.csv.rows import Row
 
-Shape = Literal["gap", "year", "number", "date", "text"]
-Look = Literal["labels", "data", "unclear"]
+CellType = Literal["missing", "year", "number", "date", "text"]
+RowKind = Literal["header", "data", "unclear"]
 
 _ROWS = 12
 _COLUMNS = 60
@@ -29,11 +29,12 @@ _NUMBER = re.compile(
 
 
 @lru_cache(2**12)
-def shape(cell: str) -> Shape:
+def cell_type(cell: str) -> CellType:
+    """What a cell looks like, by a quick test that is more lenient than the value parsers."""
     if len(cell) > 40:
         return "text"
     if cell.lower() in _MISSING:
-        return "gap"
+        return "missing"
     if _DATE.fullmatch(cell):
         return "date"
     if _NUMBER.fullmatch(cell):
@@ -42,15 +43,16 @@ def shape(cell: str) -> Shape:
 
 
 def is_number(cell: str) -> bool:
-    return shape(cell) in ("number", "year")
+    return cell_type(cell) in ("number", "year")
 
 
-def has_figures(row: Row) -> bool:
-    return any(shape(cell) in ("number", "year", "date") for cell in row.cells[:_COLUMNS])
+def has_numbers(row: Row) -> bool:
+    """Whether any cell is a number or a date."""
+    return any(cell_type(cell) in ("number", "year", "date") for cell in row.cells[:_COLUMNS])
 
 
 class SeparatorTrial(NamedTuple):
-    """The head of a file as one separator splits it."""
+    """The first rows of a file, as split by one candidate separator."""
 
     separator: str
     rows: list[Row]
@@ -66,28 +68,28 @@ class SeparatorTrial(NamedTuple):
 
 
 class CellColumn:
-    """The shapes of some cells of one column."""
+    """Counts of the cell types in one column."""
 
     def __init__(self) -> None:
-        self.shapes: Counter[Shape] = Counter()
+        self.types: Counter[CellType] = Counter()
         self.size = 0
 
     @property
-    def shape(self) -> Shape:
-        return _commonest(self.shapes) if self.size > self.shapes["gap"] else "gap"
+    def cell_type(self) -> CellType:
+        return _commonest(self.types) if self.size > self.types["missing"] else "missing"
 
     @property
     def is_full(self) -> bool:
-        return not self.shapes["gap"]
+        return not self.types["missing"]
 
     @property
     def is_typed(self) -> bool:
         """Whether it has numbers or dates, and no words."""
-        return self.size > self.shapes["gap"] and not self.shapes["text"]
+        return self.size > self.types["missing"] and not self.types["text"]
 
 
 class CellProfile:
-    """What some rows of data are like. More can be added to `rows`."""
+    """The cell types of some rows of data, by column. More rows can be added to `rows`."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self.rows = list(rows)
@@ -96,19 +98,19 @@ class CellProfile:
     def column(self, at: int) -> CellColumn:
         column = self._columns.get(at) or self._columns.setdefault(at, CellColumn())
         if column.size < len(self.rows):
-            column.shapes.update(shape(row.cell(at)) for row in self.rows[column.size :])
+            column.types.update(cell_type(row.cell(at)) for row in self.rows[column.size :])
             column.size = len(self.rows)
         return column
 
     def label_columns(self, row: Row) -> range:
-        """Where a label is looked for."""
+        """The columns in which a row's label is looked for."""
         return range(min(max(row.fields, self.rows[0].fields), _LABEL_COLUMNS))
 
     def is_label(self, at: int) -> bool:
         """Whether a column names its rows: words, dates, years, or rising whole numbers at the start."""
         column = self.column(at)
-        if column.shape != "number":
-            return 2 * column.shapes["gap"] < column.size and (column.shape != "year" or at == 0)
+        if column.cell_type != "number":
+            return 2 * column.types["missing"] < column.size and (column.cell_type != "year" or at == 0)
         if at or not column.is_full:
             return False
         cells = [row.cells[0] for row in self.rows[:_ROWS]]
@@ -123,16 +125,16 @@ class CellProfile:
         return len(self.rows) > 1 and all(row.after_blank for row in self.rows[1:])
 
 
-def look(row: Row, below: Sequence[Row]) -> Look:
-    """Labels differ from the numbers and dates under them, and data does not."""
+def classify_row(row: Row, below: Sequence[Row]) -> RowKind:
+    """Whether a row looks like a header or like data. A header differs from the numbers and dates below."""
     if row.filled > 1 and [cell for cell in row.cells if cell] == list(map(str, range(row.filled))):
         return "unclear"  # What pandas calls columns that have no names.
     body = [other for other in below[: 2 * _ROWS] if other.filled > 1 or row.filled == 1][:_ROWS]
     alike = unlike = 0
     for at, cell in enumerate(row.cells[:_COLUMNS]):
-        own = shape(cell)
+        own = cell_type(cell)
         column = [other.cells[at] for other in body if at < other.fields]
-        usual = "text" if own == "gap" else _commonest(Counter(map(shape, column)))
+        usual = "text" if own == "missing" else _commonest(Counter(map(cell_type, column)))
         if usual == "text":
             continue
         if own == usual or (own, usual) == ("number", "year"):
@@ -146,27 +148,27 @@ def look(row: Row, below: Sequence[Row]) -> Look:
         else:
             unlike += 1
     if alike or unlike:
-        return "labels" if unlike > alike else "data" if alike > unlike else "unclear"
-    shapes = {shape(cell) for cell in row.cells[:_COLUMNS]}
-    return "data" if not body and shapes & {"number", "date"} else "unclear"
+        return "header" if unlike > alike else "data" if alike > unlike else "unclear"
+    types = {cell_type(cell) for cell in row.cells[:_COLUMNS]}
+    return "data" if not body and types & {"number", "date"} else "unclear"
 
 
-def _commonest(shapes: Counter[Shape]) -> Shape:
-    filled = shapes.total() - shapes["gap"]
+def _commonest(types: Counter[CellType]) -> CellType:
+    filled = types.total() - types["missing"]
     if not filled:
         return "text"
-    if shapes["year"] == filled:
+    if types["year"] == filled:
         return "year"
-    if 3 * (shapes["number"] + shapes["year"]) >= 2 * filled:
+    if 3 * (types["number"] + types["year"]) >= 2 * filled:
         return "number"
-    return "date" if 3 * shapes["date"] >= 2 * filled else "text"
+    return "date" if 3 * types["date"] >= 2 * filled else "text"
 
 
-MOST_TITLES = 60  # That are as full as a header. Thin ones are not limited.
+MOST_PREAMBLE_ROWS = 60  # Of rows that are as full as a header. Sparse ones are not limited.
 
 
 def usual_fields(rows: Sequence[Row]) -> int:
-    """The table's width. Weighing by fields lets a short table outvote a long list of keys and values."""
+    """The table's width. Weighting by fields lets a short table outweigh a long list of keys and values."""
     table = [row for row in rows if not row.is_comment] or rows
     counts = Counter(row.fields for row in table if row.fields > 1)
     if not counts:
@@ -175,36 +177,36 @@ def usual_fields(rows: Sequence[Row]) -> int:
 
 
 def find_header(rows: Sequence[Row]) -> int:
-    """The index of the header. A row is passed over only if one below makes a better header."""
+    """The index of the header. A row is skipped only if one below it makes a better header."""
     fields = usual_fields(rows)
     if fields == 1:
         return _one_column_header(rows)
     fills = [row.filled for row in rows if row.fields == fields]
     # Not the fullest row: a few may spill into columns that have no name.
     usual = max(median_high(fills), min(max(fills), 2))
-    top = next((at for at, row in enumerate(rows) if not _is_thin(row, fields, usual)), 0)
+    top = next((at for at, row in enumerate(rows) if not _is_too_sparse(row, fields, usual)), 0)
     while (better := _better_header(rows, top, fields)) is not None:
         top = better
     return _reconsider(rows, top, fields) if top else top
 
 
 def _reconsider(rows: Sequence[Row], top: int, fields: int) -> int:
-    """If the row at `top` is a poor header, a thin row right above it may be all the header that there is."""
+    """`top`, or the index of a sparse row right above it, if the row at `top` makes a poor header."""
     if rows[top].after_blank:
         return top
     above, below = rows[top - 1], rows[top + 1 :]
-    seen = look(rows[top], below)
-    if above.fields == fields and is_indexed(above) and (seen != "labels" or fields == 2):
+    seen = classify_row(rows[top], below)
+    if above.fields == fields and is_indexed(above) and (seen != "header" or fields == 2):
         return top - 1
     if above.fields == fields and above.is_comment and seen == "data":
         return top - 1 if len(above.text.split()) <= fields + 1 else top  # As NumPy writes it.
     if seen == "data" or not below:
-        for at in range(top - 1, max(top - MOST_TITLES, -1), -1):
+        for at in range(top - 1, max(top - MOST_PREAMBLE_ROWS, -1), -1):
             row = rows[at]
             is_title = row.is_prose or (row.filled == 1 and (row.fields != fields or not below))
             if is_title or rows[at + 1].after_blank:
                 break
-            if look(row, rows[at + 1 :]) != "data":
+            if classify_row(row, rows[at + 1 :]) != "data":
                 return at
     return top
 
@@ -215,62 +217,71 @@ def is_indexed(row: Row) -> bool:
     return 0 < unnamed <= 2 and not any(row.cells[:unnamed])
 
 
-def _is_thin(row: Row, fields: int, usual_fill: int) -> bool:
+def _is_too_sparse(row: Row, fields: int, usual_fill: int) -> bool:
     if row.is_comment and (row.fields != fields or row.is_prose):
         return True
     return row.is_key_and_value or row.filled == 1 < usual_fill or 2 * row.filled < usual_fill
 
 
 def _better_header(rows: Sequence[Row], top: int, fields: int) -> int | None:
-    """A row under `top` that differs from those above it as a header differs from titles."""
+    """The index of a row under `top` that differs from those above it as a header does from a preamble."""
     first = rows[top]
     fullest = first.fields if is_indexed(first) else first.filled
-    for at in range(top + 1, min(top + MOST_TITLES, len(rows))):
+    for at in range(top + 1, min(top + MOST_PREAMBLE_ROWS, len(rows))):
         row, above = rows[at], rows[top:at]
         fuller = row.filled > fullest
         fullest = max(fullest, row.filled)
-        if row.flawed or row.filled < 2 or (row.fields != fields and (row.is_prose or not fuller)):
+        if row.has_bad_quotes or row.filled < 2 or (row.fields != fields and (row.is_prose or not fuller)):
             continue
         after_prose = not row.is_prose and all(title.is_prose or title.filled == 1 for title in above)
         after_comments = first.is_comment and above[-1].is_comment and not row.is_comment
-        first_to_fit = all(title.fields != fields and title.reach != row.reach for title in above)
+        first_to_fit = all(
+            title.fields != fields and title.filled_width != row.filled_width for title in above
+        )
         if not (fuller or first_to_fit or after_prose or after_comments or row.after_blank):
             continue
-        seen = look(row, rows[at + 1 :])
-        if seen == "labels" and _is_wordy(row) and (fuller or first_to_fit or not is_table(above)):
+        seen = classify_row(row, rows[at + 1 :])
+        if seen == "header" and _has_distinct_words(row) and (fuller or first_to_fit or not is_table(above)):
             return at
         # With no numbers to go by, it takes two signs.
         signs = row.after_blank + after_prose + (first_to_fit and (fuller or after_prose))
-        signs += row.after_blank and ((fuller and len(above) > 1) or (_is_wordy(row) and _has_figures(first)))
+        signs += row.after_blank and (
+            (fuller and len(above) > 1) or (_has_distinct_words(row) and _is_key_and_number(first))
+        )
         if seen != "data" and signs >= 2 and (after_prose or (at + 1 < len(rows) and not is_table(above))):
             return at
     return None
 
 
-def _is_wordy(row: Row) -> bool:
+def _has_distinct_words(row: Row) -> bool:
     """Whether the cells are different words, and not a data row's "unknown, unknown"."""
     cells = [cell for cell in row.cells if cell]
-    return 3 * len(set(cells)) > 2 * len(cells) and "number" not in map(shape, cells[:60])
+    return 3 * len(set(cells)) > 2 * len(cells) and "number" not in map(cell_type, cells[:60])
 
 
-def _has_figures(row: Row) -> bool:
-    return row.filled == 2 and any(shape(cell) in ("number", "date") for cell in row.cells[:60])
+def _is_key_and_number(row: Row) -> bool:
+    return row.filled == 2 and any(cell_type(cell) in ("number", "date") for cell in row.cells[:60])
 
 
 def is_table(rows: Sequence[Row]) -> bool:
     """Whether rows are a header with data of its own, which must not be dropped for a second table."""
-    return len(rows) > 2 and look(rows[0], rows[1:]) == "labels" and not rows[0].cells[0].endswith(":")
+    return (
+        len(rows) > 2 and classify_row(rows[0], rows[1:]) == "header" and not rows[0].cells[0].endswith(":")
+    )
 
 
 def _one_column_header(rows: Sequence[Row]) -> int:
-    """With no width to go by, a title is a phrase, set off by a blank line from a word that heads numbers."""
+    """The index of the header in a file of one column.
+
+    With no width to go by, a title is a phrase that a blank line separates from a word above numbers.
+    """
     if len(rows[0].text.split()) > 1:
         for at, row in enumerate(rows[:10]):
-            if shape(row.cells[0]) != "text":
+            if cell_type(row.cells[0]) != "text":
                 break
-            heads = at + 1 < len(rows) and shape(rows[at + 1].cells[0]) != "text"
+            heads = at + 1 < len(rows) and cell_type(rows[at + 1].cells[0]) != "text"
             set_off = row.after_blank or (rows[at - 1].is_comment and not row.is_comment)
-            if at and set_off and heads and look(row, rows[at + 1 :]) == "labels":
+            if at and set_off and heads and classify_row(row, rows[at + 1 :]) == "header":
                 return at
     return 0
 
@@ -290,7 +301,8 @@ def upper_rows(rows: Sequence[Row], top: int) -> list[Row]:
     while start and top - start < _MOST_ROWS and not rows[start].after_blank:
         row = rows[start - 1]
         names_groups = row.filled > 1 or (
-            row.start > 0 and (has_duplicates or (1 < row.start < header.fields - 1 and row.gist.isalpha()))
+            row.start > 0
+            and (has_duplicates or (1 < row.start < header.fields - 1 and row.content.isalpha()))
         )
         is_title = row.is_comment or row.is_prose or row.cells[row.start].endswith(":")
         if (
@@ -304,9 +316,9 @@ def upper_rows(rows: Sequence[Row], top: int) -> list[Row]:
 
 
 def subheadings(rows: Sequence[Row], fewest: int = 1) -> list[Row]:
-    """The rows under the first that may be units or more of the header. It takes `fewest` rows of data."""
+    """The rows under the first that may be units or more of the header, given `fewest` rows of data."""
     header = rows[0]
-    count = sum(1 for _ in takewhile(lambda row: not has_figures(row), rows[1 : _MOST_ROWS + 2]))
+    count = sum(1 for _ in takewhile(lambda row: not has_numbers(row), rows[1 : _MOST_ROWS + 2]))
     if not 0 < count <= _MOST_ROWS or count + 1 == len(rows):
         count = 1
     if len(rows) <= count + fewest or (header.fields == 1 and not _UNIT.fullmatch(rows[1].cells[0])):
@@ -327,30 +339,30 @@ def _is_subheading(row: Row, header: Row, data: Sequence[Row]) -> bool:
     new = [
         at
         for at in places
-        if shape(row.cells[at]) != "gap" and all(o.cell(at) != row.cells[at] for o in data)
+        if cell_type(row.cells[at]) != "missing" and all(o.cell(at) != row.cells[at] for o in data)
     ]
     if set(row.cells) <= {
         "",
         "-",
     }:  # A dash stands for "no unit", unless the table has it for missing values.
-        return len(data) > 2 and all(has_figures(other) and "-" not in other.cells for other in data)
+        return len(data) > 2 and all(has_numbers(other) and "-" not in other.cells for other in data)
     if not new or row.repeats(header):
         return False
-    named = header.cells[header.start : header.reach]
+    named = header.cells[header.start : header.filled_width]
     has_groups = len(set(named) | {""}) <= len(named) or (
-        header.reach < min(row.reach, data[0].reach) and not is_indexed(header)
+        header.filled_width < min(row.filled_width, data[0].filled_width) and not is_indexed(header)
     )
     lacks_label = any(not row.cells[at] and profile.column(at).is_full for at in places)
-    if has_figures(row):
-        are_years = all(shape(row.cells[at]) in ("year", "text") for at in new)
-        return has_groups and are_years and look(row, data) == "labels"
-    typed = [at for at in places if profile.column(at).shape in ("number", "year", "date")]
+    if has_numbers(row):
+        are_years = all(cell_type(row.cells[at]) in ("year", "text") for at in new)
+        return has_groups and are_years and classify_row(row, data) == "header"
+    typed = [at for at in places if profile.column(at).cell_type in ("number", "year", "date")]
     words = [row.cells[at] for at in new if at in typed]
     if not words:
-        fills_gaps = any(
+        fills_blanks = any(
             not header.cell(at) and at > header.start and profile.column(at).is_full for at in new
         )
-        return not typed and fills_gaps and len(new) == row.filled and len(data) > 1 and header.filled > 1
+        return not typed and fills_blanks and len(new) == row.filled and len(data) > 1 and header.filled > 1
     if any(map(_UNIT.fullmatch, words)) or has_groups:
         return True
     # One word among numbers is as likely a bad value.
@@ -363,14 +375,17 @@ def header_start(rows: Sequence[Row], top: int, height: int) -> int:
     """Where a header of `height` rows starts, of which the row at `top` is one."""
     lacking = height - 1 - len(subheadings(rows[top:]))
     start = top - min(max(lacking, 0), len(upper_rows(rows, top)))
-    is_last = top + 1 < len(rows) and look(rows[top + 1], rows[top + 2 :]) == "data"
+    is_last = top + 1 < len(rows) and classify_row(rows[top + 1], rows[top + 2 :]) == "data"
     if is_last and top - start < lacking:  # A row that names one group looks like a title.
         start = max(top - lacking, 0)
     return start
 
 
 def joined_names(rows: Sequence[Row]) -> list[str]:
-    """An empty cell continues the one on its left, within the group that the rows above it give."""
+    """The column names from one or more header rows, joined with underscores.
+
+    An empty cell continues the one on its left, within the group that the rows above it give.
+    """
     if len(rows) == 1:
         return rows[0].cells
     # A last row that names only the first columns, as pandas writes it for an index, starts no groups.

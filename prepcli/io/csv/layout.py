@@ -1,4 +1,4 @@
-"""A CSV file's layout and column names, and the errors that the reader's modules share."""
+"""A CSV file's layout, and the errors that the reader's modules share."""
 
 from typing import Literal, NamedTuple
 
@@ -12,12 +12,14 @@ NO_SEPARATOR = "\x1f"  # For one-column files, whose cells may hold any of the a
 
 
 class CsvLayout(NamedTuple):
+    """All that is needed to parse any piece of one file: what `sniff` found, and the user's options."""
+
     name: str
     separator: str
     columns: list[str]
     unnamed: set[str]
     fields: int  # In a whole row: more than the columns if rows close with a separator.
-    first_line: int  # Of the body.
+    first_line: int  # Where the data starts.
     row_bytes: int  # A typical row's length.
     pad: bool
     blank_rows: Literal["keep", "skip"] | None
@@ -25,10 +27,10 @@ class CsvLayout(NamedTuple):
     inherits_footer: bool  # `skip_footer` was given for another file.
     totals: Literal["keep", "skip"] | None
     may_be_unquoted: bool  # Files with this separator often have no quoting, and `quote` does not say.
-    may_be_stacked: bool  # No option says where the table starts, so a second one is a question.
-    titles: list[str]  # The filled cells of each row above the header.
+    may_be_stacked: bool  # No option says where the table starts, so a second table is an ambiguity.
+    preamble: list[str]  # The filled cells of each row above the header.
     header: list[Row]  # Its rows, if the file has one.
-    first_rows: list[Row]  # A few of the body.
+    first_rows: list[Row]  # The first few rows of data.
 
 
 def option(name: str, value: object = None) -> str:
@@ -44,7 +46,7 @@ _QUOTE_HINT = f'a quote inside a quoted cell is written twice (""); {_NO_QUOTES}
 
 
 def ambiguous_line(name: str, row: Row, readings: str, hint: str) -> DataError:
-    message = f"line {row.line} may be {readings}: {quoted(row.gist)}"
+    message = f"line {row.line} may be {readings}: {quoted(row.content)}"
     return DataError(message, at=f"{name}:{row.line}", hint=hint)
 
 
@@ -52,7 +54,7 @@ def saved_option_drops_data(name: str, row: Row, key: str, saved: int | None, ke
     """The state has the value `saved` for the option `key`. With the value `keeping`, the row is read."""
     flag = "--" + key.replace("_", "-")
     return DataError(
-        f"the state's `{key}` would drop line {row.line}, which may be data: {quoted(row.gist)}",
+        f"the state's `{key}` would drop line {row.line}, which may be data: {quoted(row.content)}",
         at=f"{name}:{row.line}",
         hint=f"{flag} {keeping} keeps it, and {flag} {saved} drops it",
     )
@@ -82,7 +84,7 @@ def text_after_quote(name: str, line: int, opened: int) -> DataError:
     return DataError(message, at=f"{name}:{opened}", hint=f"close the first quote; {_QUOTE_HINT}")
 
 
-def long_fields(name: str, line: int, fields: int, columns: int) -> DataError:
+def too_many_fields(name: str, line: int, fields: int, columns: int) -> DataError:
     hint = (
         f"quote any cell that holds the separator; if the header was misjudged, set {option('skip_rows')}, "
         f"{option('separator')} or {option('names')}"
@@ -90,9 +92,9 @@ def long_fields(name: str, line: int, fields: int, columns: int) -> DataError:
     return DataError(_mismatch(fields, columns), at=f"{name}:{line}", hint=hint)
 
 
-def short_fields(name: str, line: int, fields: int, columns: int, may_be_unquoted: bool) -> DataError:
+def too_few_fields(name: str, line: int, fields: int, columns: int, may_be_unquoted: bool) -> DataError:
     hint = (
-        f"the file may be cut short; {option('short_rows', 'pad')} fills such rows with gaps, "
+        f"the file may be cut short; {option('short_rows', 'pad')} fills such rows with missing values, "
         f"and {option('skip_footer')} drops closing lines"
     )
     hint += f"; {_NO_QUOTES}" if may_be_unquoted else ""

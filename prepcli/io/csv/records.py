@@ -10,18 +10,20 @@ from numpy.typing import NDArray
 
 from prepcli.data.errors import DataError
 from prepcli.data.limits import MAX_ROW_BYTES
-from prepcli.io.csv import layout as faults
 from prepcli.io.csv import scan as bits
-from prepcli.io.csv.layout import CsvLayout
+from prepcli.io.csv.layout import CsvLayout, long_row, text_after_quote, unclosed_quote
 from prepcli.io.csv.rows import Row, split_rows
 from prepcli.io.csv.scan import QUOTE_STAND_IN, ByteScan, Positions, find, line_breaks
 
 
 class Records:
-    """The records of text that ends with a line ending. Bad quotes and huge rows are refused."""
+    """The position, line and width of each record in text that ends with a line ending.
+
+    Bad quotes and rows over the size limit are errors.
+    """
 
     def __init__(self, data: bytes, separator: str, name: str, line: int) -> None:
-        self._scan = scan = _sound_scan(data, separator, name, line)
+        self._scan = scan = _checked_scan(data, separator, name, line)
         self.data = scan.data
         self.quoted = scan.quoted
         self._ascii = data.isascii()
@@ -35,7 +37,7 @@ class Records:
             else np.arange(line, line + len(self.ends))
         )
         if len(data) > MAX_ROW_BYTES and (long := self.ends - self.starts > MAX_ROW_BYTES).any():
-            raise faults.long_row(name, self.lines[long.argmax()])
+            raise long_row(name, self.lines[long.argmax()])
         self._passed = bits.rank(scan.separators, self.ends)  # The separators up to each record's end.
         self.fields: Positions = np.diff(self._passed, prepend=0) + 1
         self._codes = np.frombuffer(self.data, np.uint8)
@@ -45,9 +47,9 @@ class Records:
         self._line_ends = scan.ends
         if b"\r" in self.data:
             self._line_ends = scan.ends | (find(self.data, "\r") & ~scan.inside)
-        self.reach = self._reach()
+        self.filled_width = self._filled_width()
 
-    def _reach(self) -> Positions:
+    def _filled_width(self) -> Positions:
         """The number of fields up to the last that is filled: 0 for a blank record."""
         scan = self._scan
         blank = self._white | scan.separators
@@ -56,7 +58,7 @@ class Records:
         if not self._ascii and 0xC2 in self.data:
             no_break = find(self.data, "\xc2") & bits.before(find(self.data, "\xa0"))
             blank |= no_break | bits.after(no_break)
-        reach = self.fields.copy()
+        filled_width = self.fields.copy()
         # Most records show in their last byte that their last field is filled.
         closed = bits.after(~blank)
         if scan.quoted:
@@ -67,8 +69,8 @@ class Records:
             rest = np.flatnonzero(~bits.has(closed, self.ends))
             last = bits.last_before(~blank, self.ends[rest])
             spare = self._passed[rest] - bits.rank(scan.separators, np.maximum(last, 0))
-            reach[rest] = np.where(last < self.starts[rest], 0, reach[rest] - spare)
-        return reach
+            filled_width[rest] = np.where(last < self.starts[rest], 0, filled_width[rest] - spare)
+        return filled_width
 
     def untrimmed(self, columns: int) -> set[int]:
         """The columns in which a cell may start or end with a space of any kind."""
@@ -77,16 +79,15 @@ class Records:
         if scan.quoted:  # A space beside an escaped quote is within its cell.
             escaping = scan.quotes & ~scan.inside & bits.before(scan.quotes)
             borders |= scan.quotes & ~escaping & ~bits.after(escaping)
-        doubtful = self._white if self._ascii else self._white | self._wide_spaces()
+        spaces = self._white if self._ascii else self._white | self._wide_spaces()
         edges = bits.after(borders) | bits.before(borders)
         edges[0] |= np.uint64(1)
-        return self._columns_of(doubtful & ~borders & edges, columns)
+        return self._columns_of(spaces & ~borders & edges, columns)
 
-    def with_codes(self, columns: int, signed: bool) -> set[int]:
-        """The columns in which a cell starts as no amount does: with a plus, or a zero and a digit.
+    def with_leading_zeros(self, columns: int, signed: bool) -> set[int]:
+        """The columns in which a cell starts with a plus sign, or with a zero and another digit.
 
-        With `signed`, also those with a minus and a zero that no point follows, which an integer cannot
-        spell.
+        With `signed`, also those with a negative zero, whose text would be lost in an integer.
         """
         starts = bits.after(self._scan.separators | self._scan.ends | self._scan.quotes)
         starts[0] |= np.uint64(1)
@@ -139,7 +140,7 @@ class Records:
             if not len(found):
                 return found
             found = found[is_allowed[self._codes[np.minimum(self.starts[found] + step, self.ends[found])]]]
-        found = found[self.reach[found] > 0]
+        found = found[self.filled_width[found] > 0]
         return found.compress(self.weights(found, ~is_allowed) == 0)
 
     @cached_property
@@ -168,7 +169,7 @@ class Records:
         return self.data[self.starts[first] : self.ends[last] + 1]
 
     def rows(self, first: int, last: int) -> list[Row]:
-        """Those of some consecutive records that are not blank."""
+        """The records from `first` to `last`, parsed, without the blank ones."""
         return list(split_rows(self.text(first, last), self._separator, int(self.lines[first])))
 
     def bytes_of(self, kept: NDArray[np.bool_]) -> bytes:
@@ -184,27 +185,29 @@ def _lookup(codes: bytes) -> NDArray[np.bool_]:
     return table
 
 
-def _sound_scan(data: bytes, separator: str, name: str, line: int) -> ByteScan:
+def _checked_scan(data: bytes, separator: str, name: str, line: int) -> ByteScan:
     scan = ByteScan(data, separator)
-    tidied = scan.tidied()
-    if isinstance(tidied, int):
-        opened = scan.line_at(scan.opening_before(tidied))
-        raise faults.text_after_quote(name, line + scan.line_at(tidied), line + opened)
+    normalized = scan.normalized()
+    if isinstance(normalized, int):
+        opened = scan.line_at(scan.opening_before(normalized))
+        raise text_after_quote(name, line + scan.line_at(normalized), line + opened)
     if (opening := scan.unclosed_quote()) is not None:
-        raise faults.unclosed_quote(name, line + scan.line_at(opening))
-    return tidied
+        raise unclosed_quote(name, line + scan.line_at(opening))
+    return normalized
 
 
 BLOCK_BYTES = 8 * 2**20
 MOST_BLOCK_BYTES = 64 * 2**20
 FEWEST_ROWS = 2000  # Polars has a cost per column per block, which only rows can spread.
 MOST_CELLS = 16 * 2**20
-_MOST_HELD_ROWS = 2**21  # Twice what a spreadsheet has.
+_MOST_BUFFERED_ROWS = 2**21  # Twice what a spreadsheet has.
 FOOTER_ROWS = 200  # A footer is looked for among this many closing rows.
-TITLE_ROWS = 10  # Titles are looked for among this many rows above a repeated header.
+PREAMBLE_ROWS = 10  # Titles are looked for among this many rows above a repeated header.
 
 
 class Piece(NamedTuple):
+    """Some whole records of a file, unparsed."""
+
     data: bytes
     line: int  # The line that it starts on.
     last: bool
@@ -224,17 +227,17 @@ class TextBuffer:
 
     def fill(self, size: int) -> None:
         """Reads on until the window holds `size` bytes or the stream ends."""
-        parts, held = [self.data], len(self.data)
+        parts, buffered = [self.data], len(self.data)
         try:
             # A closing CR may be half of a line ending.
             while not self.ended and (
-                held < size or (parts[-1].endswith(b"\r") and parts[-1][-3:] != b"\r\r\r")
+                buffered < size or (parts[-1].endswith(b"\r") and parts[-1][-3:] != b"\r\r\r")
             ):
                 chunk = next(self._chunks, None)
                 self.ended = chunk is None
                 if chunk:
                     parts.append(chunk)
-                    held += len(chunk)
+                    buffered += len(chunk)
         except DataError as error:
             line = self.line + bits.count(line_breaks(b"".join(parts)))
             raise DataError(error.message, at=f"{self.name}:{line}", hint=error.hint) from None
@@ -247,31 +250,31 @@ class TextBuffer:
             if len(breaks):
                 self.data, self.line = self.data[breaks[-1] + 1 :], self.line + len(breaks)
             elif len(self.data) > MAX_ROW_BYTES:
-                raise faults.long_row(self.name, self.line)
+                raise long_row(self.name, self.line)
             elif self.ended:
                 self.data, self.line = b"", self.line + 1
 
 
-def cut(text: TextBuffer, plan: CsvLayout, size: int | None = None) -> Iterator[Piece]:
+def cut(text: TextBuffer, layout: CsvLayout, size: int | None = None) -> Iterator[Piece]:
     """The body of a file, in pieces of about `size` bytes or else of a size that suits its rows."""
-    text.skip_to(plan.first_line)
+    text.skip_to(layout.first_line)
     if size is None:
-        size = max(BLOCK_BYTES, min((FEWEST_ROWS + FOOTER_ROWS) * plan.row_bytes, MOST_BLOCK_BYTES))
-    most_rows = max(1, MOST_CELLS // plan.fields)
+        size = max(BLOCK_BYTES, min((FEWEST_ROWS + FOOTER_ROWS) * layout.row_bytes, MOST_BLOCK_BYTES))
+    most_rows = max(1, MOST_CELLS // layout.fields)
     wanted = size
     while True:
         text.fill(wanted)
         line = text.line
-        scan = ByteScan(text.data, plan.separator)
+        scan = ByteScan(text.data, layout.separator)
         ends = bits.positions(scan.ends)
         rest = int(ends[-1]) + 1 if len(ends) else 0
         if len(text.data) - rest > MAX_ROW_BYTES:
             if len(ends):
-                yield Piece(text.data[:rest], line, last=False)  # An earlier fault is the likelier cause.
+                yield Piece(text.data[:rest], line, last=False)  # An earlier error is the likelier cause.
             if (opening := scan.unclosed_quote()) is not None:
-                raise faults.unclosed_quote(plan.name, line + scan.line_at(opening))
-            raise faults.long_row(plan.name, line + scan.line_at(rest))
-        free = _free_rows(text.data, ends, plan)
+                raise unclosed_quote(layout.name, line + scan.line_at(opening))
+            raise long_row(layout.name, line + scan.line_at(rest))
+        free = _rows_before_footer(text.data, ends, layout)
         if text.ended and free < most_rows:
             yield Piece(text.data, line, last=True)
             return
@@ -282,24 +285,24 @@ def cut(text: TextBuffer, plan: CsvLayout, size: int | None = None) -> Iterator[
         stops = ends[[*range(most_rows - 1, free - 1, most_rows), free - 1]] + 1
         start, window = 0, text.data
         for stop, lines in zip(stops.tolist(), bits.rank(scan.breaks, stops).tolist(), strict=True):
-            ahead = ends[min(int(np.searchsorted(ends, stop)) + TITLE_ROWS, len(ends) - 1)] + 1
+            ahead = ends[min(int(np.searchsorted(ends, stop)) + PREAMBLE_ROWS, len(ends) - 1)] + 1
             yield Piece(window[start:stop], text.line, False, window[stop:ahead])
             start, text.line = stop, line + lines
         text.data, wanted = window[start:], size
 
 
-def _free_rows(data: bytes, ends: bits.Positions, plan: CsvLayout) -> int:
+def _rows_before_footer(data: bytes, ends: bits.Positions, layout: CsvLayout) -> int:
     """How many records are too far from the end to be a footer, wherever the file turns out to end."""
-    filled = int(np.searchsorted(ends, _end_of_content(data, plan.separator)))
-    free = filled - max(FOOTER_ROWS, plan.skip_footer or 0)
-    is_full = len(data) >= MOST_BLOCK_BYTES // 2 or len(ends) > _MOST_HELD_ROWS
-    if free <= 0 and is_full and not plan.skip_footer:
+    filled = int(np.searchsorted(ends, _end_of_content(data, layout.separator)))
+    free = filled - max(FOOTER_ROWS, layout.skip_footer or 0)
+    is_full = len(data) >= MOST_BLOCK_BYTES // 2 or len(ends) > _MOST_BUFFERED_ROWS
+    if free <= 0 and is_full and not layout.skip_footer:
         return (len(ends) + 1) // 2  # Huge rows, or blank ones without end: memory comes first.
     return free
 
 
 def _end_of_content(data: bytes, separator: str) -> int:
-    """Spreadsheets can close with a million empty rows, and the footer stands above those."""
+    """Where the last filled cell ends. A spreadsheet can have a million empty rows under its footer."""
     blank = bytes(range(33)) + f'"\N{NO-BREAK SPACE}{separator}'.encode()
     for end in range(len(data), 0, -4096):
         start = max(0, end - 4096)

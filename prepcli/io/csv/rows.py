@@ -1,4 +1,4 @@
-"""The few records at either end of a file, parsed one by one so that they can be judged."""
+"""Parses single records in Python, for the few rows that header and footer detection look at."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from itertools import takewhile
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.io.csv.scan import QUOTE_STAND_IN
 
-_RULE = re.compile(r"[-=_+|: ]*")
+_DASHED_CELL = re.compile(r"[-=_+|: ]*")
 _LINE = re.compile(rb"([^\r\n]*)(?:\r?\r?\n|\r|\Z)")
 _BREAK = re.compile(rb"\r?\r?\n|\r")
 
@@ -22,7 +22,7 @@ class Row:
         self.next_line = line + 1
         self.after_blank = False
         self.after_empty_line = False  # The blank row above it has no separators either.
-        self.flawed = False  # Its quotes make no sense, so it was split as if it had none.
+        self.has_bad_quotes = False  # Its quotes make no sense, so it was split as if it had none.
         self.fields = len(raw)
         self.filled = self.fields - self.cells.count("")
         self._raw = raw
@@ -36,20 +36,20 @@ class Row:
         return next(at for at, cell in enumerate(self.cells) if cell)
 
     @property
-    def is_rule(self) -> bool:
+    def is_dashed_line(self) -> bool:
         """Whether it is a line of dashes across the table. Short dashes may be missing values."""
-        if not _RULE.fullmatch(self.cells[0]) or not all(map(_RULE.fullmatch, self.cells)):
+        if not _DASHED_CELL.fullmatch(self.cells[0]) or not all(map(_DASHED_CELL.fullmatch, self.cells)):
             return False
-        is_across = self.filled > 1 or self.fields == 1 or len(self.gist) >= 10
+        is_across = self.filled > 1 or self.fields == 1 or len(self.content) >= 10
         return is_across and any(mark * 3 in self.text for mark in "-=_")
 
     @property
     def as_names(self) -> list[str]:
-        """The cells, without what may differ between two copies of a header."""
-        return [cell.lstrip("\ufeff").strip('"').lower() for cell in self.cells[: self.reach]]
+        """The cells without quotes, case and byte-order mark, which may differ in a repeated header."""
+        return [cell.lstrip("\ufeff").strip('"').lower() for cell in self.cells[: self.filled_width]]
 
     def repeats(self, header: "Row") -> bool:
-        last = header.reach - 1
+        last = header.filled_width - 1
         return (
             self.cell(last).lower().endswith(header.cells[last].lower()) and self.as_names == header.as_names
         )
@@ -63,19 +63,19 @@ class Row:
         return not any(cell.strip("-=") for cell in self.cells) and (is_fitted or len(set(lengths)) > 1)
 
     @property
-    def reach(self) -> int:
+    def filled_width(self) -> int:
         """The number of fields up to the last one that is filled."""
         return next((at for at in range(self.fields, 0, -1) if self.cells[at - 1]), 0)
 
     @property
     def is_prose(self) -> bool:
         """Whether a space follows every separator, as in a sentence."""
-        later = self._raw[1 : self.reach]
+        later = self._raw[1 : self.filled_width]
         return bool(later) and all(cell.startswith(" ") for cell in later)
 
     @property
-    def gist(self) -> str:
-        """The filled cells, for a message."""
+    def content(self) -> str:
+        """The filled cells, joined with spaces."""
         return " ".join(filter(None, self.cells[:100]))
 
     @property
@@ -93,7 +93,7 @@ def first_block(rows: Sequence[Row]) -> list[Row]:
 
 
 def split_rows(data: bytes, separator: str, line: int) -> Iterator[Row]:
-    """The records of `data` that hold anything. One past the column limit is not split further."""
+    """Parses the records of `data` that are not blank. One past the column limit is not split further."""
     pad = b"[ ]*+" if separator == "\t" else b"[ \t]*+"
     mark = re.escape(separator.encode())
     field = re.compile(
@@ -115,7 +115,11 @@ def split_rows(data: bytes, separator: str, line: int) -> Iterator[Row]:
             raw = [cell.replace(QUOTE_STAND_IN, '"') for cell in raw]
         row = Row(raw, text, line)
         row.after_empty_line = after_empty_line
-        row.next_line, row.after_blank, row.flawed = line + lines, after_blank, '"' in text and not record
+        row.next_line, row.after_blank, row.has_bad_quotes = (
+            line + lines,
+            after_blank,
+            '"' in text and not record,
+        )
         after_blank = not row.filled or text == "\x1a"
         after_empty_line = after_blank and (after_empty_line or row.fields == 1)
         if not after_blank:

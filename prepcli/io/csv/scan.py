@@ -1,4 +1,4 @@
-"""Where the quotes, separators and record ends of some CSV text lie, with no loop over its rows."""
+"""Finds the quotes, separators and record ends of CSV text with bit sets, one bit for each byte."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -15,7 +15,7 @@ _ONE = np.uint64(1)
 
 
 def empty(size: int) -> Bits:
-    """No positions, with room for one past the end."""
+    """An empty bit set, with room for one position past the end."""
     return np.zeros(size // 64 + 1, "<u8")
 
 
@@ -78,19 +78,19 @@ def has(bits: Bits, places: Positions) -> NDArray[np.bool_]:
     return np.asarray(bits.view(np.uint8)[places >> 3] >> (places & 7).astype(np.uint8) & 1, np.bool_)
 
 
-def flags(bits: Bits, size: int) -> NDArray[np.bool_]:
+def to_mask(bits: Bits, size: int) -> NDArray[np.bool_]:
     return np.unpackbits(bits.view(np.uint8), count=size, bitorder="little").view(np.bool_)
 
 
 def positions(bits: Bits) -> Positions:
     words = np.flatnonzero(bits != 0)
-    held = bits[words]
-    rest = held - _ONE
-    if not (held & rest).any():  # One to a word, as with the ends of all but short lines.
+    selected = bits[words]
+    rest = selected - _ONE
+    if not (selected & rest).any():  # One to a word, as with the ends of all but short lines.
         return words * 64 + _counts(rest)
     if 2 * len(words) > len(bits):
-        return np.flatnonzero(flags(bits, len(bits) * 64))
-    places = np.flatnonzero(flags(held, len(held) * 64))
+        return np.flatnonzero(to_mask(bits, len(bits) * 64))
+    places = np.flatnonzero(to_mask(selected, len(selected) * 64))
     return np.asarray(words[places >> 6] * 64 + (places & 63))
 
 
@@ -105,15 +105,15 @@ def rank(bits: Bits, places: Positions) -> Positions:
 def last_before(bits: Bits, places: Positions) -> Positions:
     """The last position before each place, or -1."""
     words: Positions = places >> 6
-    held = bits[words] & ((_ONE << (places & 63).astype(np.uint64)) - _ONE)
-    earlier = np.flatnonzero((held == 0) & (words > 0))
+    selected = bits[words] & ((_ONE << (places & 63).astype(np.uint64)) - _ONE)
+    earlier = np.flatnonzero((selected == 0) & (words > 0))
     if len(earlier):
         latest = np.maximum.accumulate(np.arange(len(bits)) * (bits != 0))
         words[earlier] = latest[words[earlier] - 1]
-        held[earlier] = bits[words[earlier]]
+        selected[earlier] = bits[words[earlier]]
     for step in (1, 2, 4, 8, 16, 32):
-        held |= held >> np.uint64(step)
-    return words * 64 + _counts(held) - 1
+        selected |= selected >> np.uint64(step)
+    return words * 64 + _counts(selected) - 1
 
 
 # Stands in for a quote that is a plain character, while Polars parses. Text with a NUL is refused earlier.
@@ -155,7 +155,7 @@ class ByteScan:
 
     @cached_property
     def separators(self) -> Bits:
-        """The cutter needs these only where there are quotes."""
+        """Found lazily, since cutting a file into pieces needs them only where there are quotes."""
         return find(self.data, self.separator)
 
     def _follow_quotes(self) -> None:
@@ -163,12 +163,12 @@ class ByteScan:
         starts[0] |= np.uint64(1)
         self.inside = between(self.quotes)
         # Taking the quotes in pairs is right if every pair opens a field or goes on from the last pair.
-        astray = self.quotes & self.inside & ~starts & ~after(self.quotes)
-        if not astray.any():
+        misplaced = self.quotes & self.inside & ~starts & ~after(self.quotes)
+        if not misplaced.any():
             return
         indents = runs_from(starts, self._padding())
         starts |= after(indents)
-        if (astray & ~starts).any():
+        if (misplaced & ~starts).any():
             self.literal = self._literal_quotes(starts)
             self.quotes &= ~self.literal
             self.inside = between(self.quotes)
@@ -208,10 +208,10 @@ class ByteScan:
         openings = self.quotes & self.inside & ~after(self.quotes)
         return int(last_before(openings, np.array([place]))[0])
 
-    def tidied(self) -> "ByteScan | int":
-        """The same records in the one form that Polars reads rightly, or where text follows a closing quote.
+    def normalized(self) -> "ByteScan | int":
+        """The same records on the same lines, with quotes and line endings that Polars reads correctly.
 
-        Lines keep their numbers.
+        If text follows a closing quote, the result is that text's position instead.
         """
         if not self.quoted and b"\r" not in self.data:
             return self
@@ -233,5 +233,5 @@ class ByteScan:
         codes[positions(lone_returns)] = ord("\n")
         codes[positions(self.literal)] = ord(QUOTE_STAND_IN)
         if spare.any():
-            codes = codes[flags(~spare, len(codes))]
+            codes = codes[to_mask(~spare, len(codes))]
         return ByteScan(codes.tobytes(), self.separator)

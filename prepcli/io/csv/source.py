@@ -12,11 +12,11 @@ from prepcli.data.values.decimal_mark import FileMarks, MarkCounts, count_marks
 from prepcli.io.csv.footers import first_skipped
 from prepcli.io.csv.header_detection import CellProfile
 from prepcli.io.csv.layout import NO_SEPARATOR, CsvLayout
-from prepcli.io.csv.pieces import Facts, Typed, parse_piece
+from prepcli.io.csv.pieces import ScanSummary, Typed, parse_piece
 from prepcli.io.csv.records import Piece, TextBuffer, cut
 from prepcli.io.csv.scan import QUOTE_STAND_IN
-from prepcli.io.csv.sniff import read_head
-from prepcli.io.csv.totals import Sums, add_sums, at_most_some
+from prepcli.io.csv.sniff import sniff
+from prepcli.io.csv.totals import Sums, add_sums, at_both_ends
 from prepcli.io.decoding import Decoder
 from prepcli.io.inputs import Input
 from prepcli.io.source import NO_NUMBERS, Block, Feed, Numbers, OrderedMap, T
@@ -25,27 +25,27 @@ SAMPLE_BYTES = 2**20
 
 
 class CsvSource:
-    def __init__(self, file: Input, layout: Layout, like: "CsvSource | None" = None) -> None:
+    def __init__(self, file: Input, options: Layout, like: "CsvSource | None" = None) -> None:
         self.name = file.name
         self.format: Format = "csv"
         self.typed = False
         self.notes: list[Note] = []
         self.progress: float | None = None if file.is_pipe else 0.0
         self._file = file
-        self._decimal = layout.decimal
+        self._decimal = options.decimal
         self._mark_counts: dict[str, MarkCounts] | None = None
-        self._has_no_quoting = layout.quote == "none"
-        self._decoder = Decoder(self.name, layout, self.notes)
+        self._has_no_quoting = options.quote == "none"
+        self._decoder = Decoder(self.name, options, self.notes)
         with self._text() as text:
-            self._plan: CsvLayout = read_head(text, layout, self.notes, like._plan if like else None)
-        self.columns = self._plan.columns
-        self.unnamed = self._plan.unnamed
+            self._layout: CsvLayout = sniff(text, options, self.notes, like._layout if like else None)
+        self.columns = self._layout.columns
+        self.unnamed = self._layout.unnamed
         self.blank_rows = 0
 
     @cached_property
     def marks(self) -> FileMarks:
-        """Worked out when first asked for, so that opening a file stays cheap."""
-        separator = self._plan.separator
+        """Computed on first use, so that opening a file stays cheap."""
+        separator = self._layout.separator
         if self._decimal:
             return FileMarks(separator, self._decimal)
         piece = self._first_piece()
@@ -65,7 +65,7 @@ class CsvSource:
         return self._decoder.code_page
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
-        return parse_piece(self._plan, range(len(self.columns)), self._first_piece())[0]
+        return parse_piece(self._layout, range(len(self.columns)), self._first_piece())[0]
 
     def read(
         self,
@@ -79,40 +79,44 @@ class CsvSource:
         typed = {
             at: numbers[name] for at, name in enumerate(self.columns) if name in numbers and name in chosen
         }
-        tally = Facts()
-        # A pipe cannot be read again, so the sums that tell a totals row are kept as it goes by.
-        summed = _summed_columns(self._plan) if self._file.is_pipe else []
-        parse = partial(_parse_and_work, work, self._plan, wanted, typed, summed)
-        for result, facts, progress in run(parse, self._feed()):
+        total = ScanSummary()
+        # A pipe cannot be read again, so the sums that identify a totals row are kept during the first read.
+        summed = _summed_columns(self._layout) if self._file.is_pipe else []
+        parse = partial(_parse_and_work, work, self._layout, wanted, typed, summed)
+        for result, summary, progress in run(parse, self._feed()):
             self.progress = progress
-            tally.add(facts, self._plan)
+            total.add(summary, self._layout)
             yield result
-        if undecided := tally.undecided:
-            footer, piece, last_line = undecided
-            sums = tally.sums if self._file.is_pipe else self._sums(footer.columns, run)
+        if pending := total.pending:
+            footer, piece, last_line = pending
+            sums = total.sums if self._file.is_pipe else self._sums(footer.columns, run)
             notes: list[Note] = []
-            piece = piece._replace(end=first_skipped(footer, sums, self._plan, last_line, notes))
-            for result, facts, _ in run(parse, [_Cut(piece, self.progress, notes)]):
-                tally.add(facts, self._plan)
+            piece = piece._replace(end=first_skipped(footer, sums, self._layout, last_line, notes))
+            for result, summary, _ in run(parse, [_Task(piece, self.progress, notes)]):
+                total.add(summary, self._layout)
                 if piece.end != piece.line:
                     yield result
-        self.notes.extend(note for note in tally.all_notes(self.name) if note not in self.notes)
-        self.blank_rows = 0 if self._plan.blank_rows else tally.separator_rows
+        self.notes.extend(note for note in total.all_notes(self.name) if note not in self.notes)
+        self.blank_rows = 0 if self._layout.blank_rows else total.separator_rows
 
-    def _feed(self) -> Iterable["_Cut | DataError"]:
+    def _feed(self) -> Iterable["_Task | DataError"]:
         return self._pieces() if self._file.is_pipe else Feed(self._pieces, [self._file.path])
 
     def _sums(self, columns: Sequence[int], run: OrderedMap) -> Sums:
-        """Reads the file again. Only a file whose last rows may be totals needs that."""
-        found = run(partial(_parse_and_work, len, self._plan, [], {}, columns), self._feed())
-        return reduce(add_sums, (facts.sums for _, facts, _ in found))
+        """The sums of some columns, from a second read. Only a file that may end in totals needs them."""
+        found = run(partial(_parse_and_work, len, self._layout, [], {}, columns), self._feed())
+        return reduce(add_sums, (summary.sums for _, summary, _ in found))
 
-    def _pieces(self) -> Iterator["_Cut | DataError"]:
-        """The cutter runs ahead, so its error takes its turn: the one told must not depend on the cores."""
+    def _pieces(self) -> Iterator["_Task | DataError"]:
+        """Yields the pieces, and then any error in cutting them.
+
+        Cutting runs ahead of parsing. Yielding its error keeps errors in file order, whatever the number of
+        cores.
+        """
         try:
             with self._text(final=True) as text:
-                for piece in cut(text, self._plan):
-                    yield _Cut(piece, self._file.progress, list(self.notes) if piece.last else [])
+                for piece in cut(text, self._layout):
+                    yield _Task(piece, self._file.progress, list(self.notes) if piece.last else [])
         except DataError as error:
             yield error
 
@@ -126,35 +130,37 @@ class CsvSource:
 
     def _first_piece(self) -> Piece:
         with self._text() as text:
-            return next(cut(text, self._plan, SAMPLE_BYTES))
+            return next(cut(text, self._layout, SAMPLE_BYTES))
 
 
-class _Cut(NamedTuple):
-    """A piece, and what the cutter knows. It may be on another machine."""
+class _Task(NamedTuple):
+    """A piece to parse, with the progress and notes of the cutting, which may run on another machine."""
 
     piece: Piece
     progress: float | None
     notes: list[Note]
 
 
-def _summed_columns(plan: CsvLayout) -> list[int]:
-    if plan.totals == "keep" or (plan.skip_footer is not None and not plan.inherits_footer):
+def _summed_columns(layout: CsvLayout) -> list[int]:
+    if layout.totals == "keep" or (layout.skip_footer is not None and not layout.inherits_footer):
         return []
-    profile = CellProfile(plan.first_rows)
-    first_and_last = at_most_some(range(len(plan.columns)), 200)
-    return at_most_some(at for at in first_and_last if profile.column(at).shape in ("number", "year", "gap"))
+    profile = CellProfile(layout.first_rows)
+    first_and_last = at_both_ends(range(len(layout.columns)), 200)
+    return at_both_ends(
+        at for at in first_and_last if profile.column(at).cell_type in ("number", "year", "missing")
+    )
 
 
 def _parse_and_work(
     work: Callable[[Block], T],
-    plan: CsvLayout,
+    layout: CsvLayout,
     wanted: Sequence[int],
     typed: Typed,
     summed: Sequence[int],
-    item: _Cut | DataError,
-) -> tuple[T, Facts, float | None]:
+    item: _Task | DataError,
+) -> tuple[T, ScanSummary, float | None]:
     if isinstance(item, DataError):
         raise item
-    block, facts = parse_piece(plan, wanted, item.piece, typed, summed)
-    facts.notes[:0] = item.notes
-    return work(block), facts, item.progress
+    block, summary = parse_piece(layout, wanted, item.piece, typed, summed)
+    summary.notes[:0] = item.notes
+    return work(block), summary, item.progress

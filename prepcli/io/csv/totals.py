@@ -1,4 +1,4 @@
-"""Tells rows that total or average other rows from data, by their label and by arithmetic."""
+"""Detects rows that are the total or mean of other rows, by their labels and by arithmetic."""
 
 import math
 import re
@@ -14,17 +14,17 @@ from prepcli.data.arrays import Floats, floats
 from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError
 from prepcli.data.values.numbers import parse_numbers
-from prepcli.io.csv.header_detection import CellProfile, is_number, shape
+from prepcli.io.csv.header_detection import CellProfile, cell_type, is_number
 from prepcli.io.csv.layout import ambiguous_line, option
 from prepcli.io.csv.rows import Row
 
 # By column. Rows are the decimal marks, point and comma. Columns are the sum, the number of values, and the
 # number of those that are not zero.
 Sums = dict[int, Floats]
-Verdict = Literal["skip", "ask", "data"]
+Verdict = Literal["skip", "ambiguous", "data"]
 # "mistyped" is a word in a column of numbers or dates. "unusual" is in another script than the rest of its
 # column, or the only label of a row that should have several.
-Label = Literal["total", "statistic", "mistyped", "empty", "unusual", "ordinary"]
+LabelKind = Literal["total", "statistic", "mistyped", "empty", "unusual", "ordinary"]
 
 MANY_ADDENDS = 30  # No row is the sum of this many by chance, whatever its label.
 
@@ -66,7 +66,7 @@ durchschnitt moyenne media média promedio gemiddelde gemiddeld medelvärde genn
 STATISTIC_WORDS = frozenset(_STATISTICS.split())
 
 _WORD = re.compile(r"[^\s\d_.,;:|()\[\]*=/\"'\-–]+(?:\"[^\W\da-z])?")
-_ASCII_STEMS = {word[:4] for word in TOTAL_WORDS if word.isascii()}
+_ASCII_PREFIXES = {word[:4] for word in TOTAL_WORDS if word.isascii()}
 _MOST_WORDS = 6
 
 
@@ -74,7 +74,7 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFC", text).lower())
 
 
-def schema(cell: str) -> Literal["total", "statistic"] | None:
+def summary_kind(cell: str) -> Literal["total", "statistic"] | None:
     """What a label says of its row: "Total", "East total" and "Sum of sales" all mean a total."""
     words = _words(cell[:100])
     if not 0 < len(words) <= _MOST_WORDS:
@@ -92,7 +92,7 @@ def schema(cell: str) -> Literal["total", "statistic"] | None:
 
 def mentions_total(text: str) -> bool:
     """A quick test of whether any cell of some lines may mean a total."""
-    if text.isascii() and not any(map(text.lower().__contains__, _ASCII_STEMS)):
+    if text.isascii() and not any(map(text.lower().__contains__, _ASCII_PREFIXES)):
         return False
     return not TOTAL_WORDS.isdisjoint(_words(text)) or any(part in text for part in TOTAL_PARTS)
 
@@ -130,31 +130,31 @@ def _summed(values: Floats) -> Floats:
         return np.stack([values.sum(axis=1), known.sum(axis=1), np.count_nonzero(values, axis=1)], axis=1)
 
 
-def at_most_some(columns: Iterable[int], most: int = 20) -> list[int]:
-    """Of very many columns, those at either end are enough to know a total by."""
+def at_both_ends(columns: Iterable[int], most: int = 20) -> list[int]:
+    """At most `most` of the columns: the first and the last. They are enough to recognize a total."""
     every, half = sorted(columns), most // 2
     return every if len(every) <= most else every[:half] + every[-half:]
 
 
 def number_columns(row: Row, profile: CellProfile) -> list[int]:
     """The columns in which a row has a number that may be a total."""
-    numbers = at_most_some(at for at, cell in enumerate(row.cells) if is_number(cell))
-    return [at for at in numbers if profile.column(at).shape in ("number", "year")]
+    numbers = at_both_ends(at for at, cell in enumerate(row.cells) if is_number(cell))
+    return [at for at in numbers if profile.column(at).cell_type in ("number", "year")]
 
 
-def label_of(row: Row, profile: CellProfile) -> Label:
+def label_of(row: Row, profile: CellProfile) -> LabelKind:
     cells = {at: row.cell(at) for at in profile.label_columns(row)}
-    words = {at: cell for at, cell in cells.items() if shape(cell) == "text"}
+    words = {at: cell for at, cell in cells.items() if cell_type(cell) == "text"}
     for kind in ("total", "statistic"):
-        if any(schema(cell) == kind for cell in words.values()):
+        if any(summary_kind(cell) == kind for cell in words.values()):
             return kind
     if is_mistyped(row, profile):
         return "mistyped"
     labels = [at for at in cells if profile.is_label(at)]
-    empty = [at for at in labels if shape(cells[at]) == "gap"]
+    empty = [at for at in labels if cell_type(cells[at]) == "missing"]
     if not labels and not row.cells[0] and profile.column(0).is_full:
         return "empty"
-    if empty and all(at in empty or profile.column(at).shape != "text" for at in labels):
+    if empty and all(at in empty or profile.column(at).cell_type != "text" for at in labels):
         # A date beside a missing name is still a label.
         return "empty" if len(empty) == len(labels) else "unusual"
     if len(empty) == len(labels) - 1 > 0 and all(profile.column(at).is_full for at in empty):
@@ -169,7 +169,7 @@ def is_mistyped(row: Row, profile: CellProfile) -> bool:
     """Whether the row's first cell is a word among numbers or dates. "65+" and "5 or more" are not words."""
     at = row.start
     cell = row.cells[at]
-    return shape(cell) == "text" and not re.search(r"\d", cell) and profile.column(at).is_typed
+    return cell_type(cell) == "text" and not re.search(r"\d", cell) and profile.column(at).is_typed
 
 
 def _script(cell: str) -> str | None:
@@ -178,13 +178,13 @@ def _script(cell: str) -> str | None:
 
 
 def may_be_large(row: Row, profile: CellProfile) -> bool:
-    """A quick test for `Numbers.is_large`: half of the numbers have more digits than most above them."""
+    """A quick test for `RowNumbers.is_large`: half of the numbers have more digits than most above them."""
 
     def digits(cell: str) -> int:
         return sum(map(str.isdigit, re.sub(r"[.,](?:\d{1,2}|\d{4,})\D*$", "", cell)))
 
     above = profile.rows[-9:]
-    columns = at_most_some(at for at, cell in enumerate(row.cells) if is_number(cell))
+    columns = at_both_ends(at for at, cell in enumerate(row.cells) if is_number(cell))
     longer = sum(
         2 * sum(digits(row.cells[at]) > digits(other.cell(at)) for other in above) > len(above)
         for at in columns
@@ -271,9 +271,9 @@ class RowNumbers:
 def judge(
     row: Row, at: int, profile: CellProfile, numbers: RowNumbers, sums: Sums, above: slice, is_expected: bool
 ) -> Verdict:
-    """Whether the row at `at` is a total or a mean of the rows that have these `sums`.
+    """Decides whether the row at `at` is a total or a mean of the rows that have these `sums`.
 
-    `is_expected` says that an earlier file had a footer in its place.
+    `is_expected` says that the fitted file had a footer in this place.
     """
     label, mistyped = label_of(row, profile), is_mistyped(row, profile)
     match = numbers.match(at, sums, above, fewest=1 if label == "total" else 2)
@@ -292,42 +292,42 @@ def judge(
             return "skip"
         fits = (match.sums and (match.addends > 1 or match.is_complete)) or match.is_near or match.digits >= 2
         fits = fits if label == "total" else match.is_complete
-        return "ask" if fits or mistyped or is_large or is_set_off or lacks_label else "data"
+        return "ambiguous" if fits or mistyped or is_large or is_set_off or lacks_label else "data"
     if match.sums and match.addends >= MANY_ADDENDS and (label in ("mistyped", "empty") or match.digits >= 2):
-        return "skip" if label in ("mistyped", "empty") or is_set_off else "ask"
+        return "skip" if label in ("mistyped", "empty") or is_set_off else "ambiguous"
     if label == "mistyped":
         if match.digits >= 2 or (match.sums and match.is_complete and match.digits >= 1):
             return "skip"
-        return "ask" if (match.sums and match.is_complete) or is_large else "data"
+        return "ambiguous" if (match.sums and match.is_complete) or is_large else "data"
     is_sum = bool(match.sums) and (match.is_complete or match.digits >= 3)
     if label == "unusual":
-        return "ask" if is_sum and match.digits >= 1.5 else "data"
+        return "ambiguous" if is_sum and match.digits >= 1.5 else "data"
     if not labels:  # Among numbers alone, only a blank row or an empty first cell can mark a total.
         is_apart = row.after_blank and match.addends > 2 and (is_set_off or match.digits >= 2)
-        return "ask" if is_sum and (is_apart or (label == "empty" and match.addends >= 10)) else "data"
+        return "ambiguous" if is_sum and (is_apart or (label == "empty" and match.addends >= 10)) else "data"
     if label == "ordinary":
         return "data"
-    if all(profile.column(place).shape == "number" for place in labels):  # Row numbers are a weak label.
+    if all(profile.column(place).cell_type == "number" for place in labels):  # Row numbers are a weak label.
         return "skip" if is_sum and match.addends > 2 and match.digits >= 1.5 else "data"
     if is_sum and match.digits >= (1.3 if lacks_label else 3):
         return "skip"
     if is_large or (is_sum and (match.digits >= 2 or (lacks_label and not match.is_rounded))):
-        return "ask"
+        return "ambiguous"
     is_apart = is_set_off or (row.after_blank and len(profile.rows) > 2 and numbers.is_largest(at, above))
-    return "ask" if lacks_label and (is_apart or (match.is_complete and match.digits >= 3)) else "data"
+    return "ambiguous" if lacks_label and (is_apart or (match.is_complete and match.digits >= 3)) else "data"
 
 
 def find_subtotal(rows: Sequence[Row], body: int, profile: CellProfile, is_whole: bool) -> Row | None:
-    """A row that totals the group of rows above it. Those from `body` on close the table.
+    """The first row that totals the group of rows above it. The rows from `body` on are the footer.
 
-    `is_whole` says that the rows are all that the table has.
+    `is_whole` says that the rows are the whole table.
     """
     labels = [label_of(row, profile) for row in rows]
     kinds = ("total", "empty") if "empty" in labels[min(body, len(rows) - 1) :] else ("total",)
     places = [at for at, row in enumerate(rows) if labels[at] in kinds and number_columns(row, profile)]
     if not places or places[0] >= body:
         return None
-    numbers = RowNumbers(rows, at_most_some({n for at in places for n in number_columns(rows[at], profile)}))
+    numbers = RowNumbers(rows, at_both_ends({n for at in places for n in number_columns(rows[at], profile)}))
     found: list[tuple[Row, Match]] = []
     for previous, at in zip([-1, *places], places, strict=False):
         group = slice(previous + 1, at)
@@ -345,7 +345,7 @@ def find_subtotal(rows: Sequence[Row], body: int, profile: CellProfile, is_whole
 
 def is_leading_total(rows: Sequence[Row], is_whole: bool) -> bool:
     """Whether the first row totals those under it."""
-    if len(rows) < 3 or not any(schema(cell) == "total" for cell in rows[0].cells[:5]):
+    if len(rows) < 3 or not any(summary_kind(cell) == "total" for cell in rows[0].cells[:5]):
         return False
     if not (columns := number_columns(rows[0], CellProfile(rows[1:]))):
         return False
@@ -354,7 +354,7 @@ def is_leading_total(rows: Sequence[Row], is_whole: bool) -> bool:
     return bool(match.sums and match.digits >= 1.3) or (not is_whole and numbers.is_large(0, rest))
 
 
-def question(name: str, row: Row, what: str) -> DataError:
+def ambiguous_total(name: str, row: Row, what: str) -> DataError:
     hint = (
         f"{option('totals', 'skip')} drops each row that is labelled as a total or has no label, "
         f"and {option('totals', 'keep')} reads them as data"
@@ -370,6 +370,6 @@ def labelled_as_totals(words: Sequence[pl.Series], labels: Sequence[pl.Series]) 
     parts = [*TOTAL_WORDS, *TOTAL_LABELS, *TOTAL_PARTS]
     for cells in words:
         likely = cells.filter(cells.str.to_lowercase().str.contains_any(parts))
-        totals = [cell for cell in likely.unique() if schema(cell) == "total"]
+        totals = [cell for cell in likely.unique() if summary_kind(cell) == "total"]
         found |= cells.is_in(totals).fill_null(False).to_numpy()
     return found

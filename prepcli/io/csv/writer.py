@@ -1,4 +1,4 @@
-"""Columns as CSV text."""
+"""Writes frames as CSV text."""
 
 import math
 from collections import Counter
@@ -19,9 +19,9 @@ _TIME = "%H:%M:%S%.f"
 _DATETIME = f"%Y-%m-%dT{_TIME}"
 _TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 _MOST_DAYS = 95_000_000  # Polars panics on a date further than about 260,000 years away.
-_SHORTEST_RUN = 4  # Joining a run of flags costs as much as writing this many.
+_SHORTEST_RUN = 4  # Joining a run of indicators costs as much as writing this many.
 _QUOTING_COST = 3  # Likewise for quoting one text column ourselves.
-_FEWEST_JOINED, _MOST_JOINED = 2_000, 14  # Rows, and flags in one look-up.
+_FEWEST_JOINED, _MOST_JOINED = 2_000, 14  # Rows, and indicators in one look-up.
 _PLAIN = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int8, pl.String}
 _OTHER_WAYS = "write Parquet instead, or `drop` the column"
 
@@ -51,7 +51,7 @@ def write(
 
 
 def encode(frame: pl.DataFrame, name: str) -> list[bytes]:
-    """The rows, with no header. Compressed pieces can be joined, since gzip and zstd both allow that."""
+    """The rows as bytes, with no header. Compressed pieces can be concatenated, in both gzip and zstd."""
     dialect = Dialect.of(name)
     types = Counter(map(type, frame.dtypes))
     may_join = types[pl.Int8] > _SHORTEST_RUN and frame.height >= _FEWEST_JOINED
@@ -59,15 +59,17 @@ def encode(frame: pl.DataFrame, name: str) -> list[bytes]:
         return _lines(frame, dialect, "necessary")
     # Many Series methods read the name as a pattern, so the cells go without one.
     cells = [_printable(column.alias(""), column.name) for column in frame]
-    runs = [(flags, list(run)) for flags, run in groupby(cells, _is_flag)] if may_join else []
-    saved = sum(len(run) - _SHORTEST_RUN for flags, run in runs if flags and len(run) > _SHORTEST_RUN)
+    runs = [(indicators, list(run)) for indicators, run in groupby(cells, _is_indicator)] if may_join else []
+    saved = sum(
+        len(run) - _SHORTEST_RUN for indicators, run in runs if indicators and len(run) > _SHORTEST_RUN
+    )
     if saved <= _QUOTING_COST * sum(column.dtype == pl.String for column in cells):
         return _lines(_frame(cells), dialect, "necessary")
     # A joined run holds separators that Polars must not quote, so text has to be quoted here.
     joined: list[pl.Series] = []
-    for flags, run in runs:
-        if flags and len(run) > _SHORTEST_RUN:
-            joined.extend(_joined_flags(run, dialect))
+    for indicators, run in runs:
+        if indicators and len(run) > _SHORTEST_RUN:
+            joined.extend(_joined_indicators(run, dialect))
         else:
             joined.extend(
                 _escaped(column, dialect) if column.dtype == pl.String else column for column in run
@@ -104,7 +106,7 @@ def _lines(frame: pl.DataFrame, dialect: Dialect, quoting: Literal["necessary", 
 
 
 class _Chunks:
-    """Takes what Polars writes without copying it again, as a BytesIO would."""
+    """Collects what Polars writes. A BytesIO would copy it."""
 
     def __init__(self) -> None:
         self.chunks: list[bytes] = []
@@ -117,14 +119,14 @@ class _Chunks:
         pass
 
 
-def _is_flag(column: pl.Series) -> bool:
+def _is_indicator(column: pl.Series) -> bool:
     if column.dtype != pl.Int8 or column.has_nulls():
         return False
     return bool(column.to_numpy().view(np.uint8).max() <= 1)
 
 
-def _joined_flags(run: Sequence[pl.Series], dialect: Dialect) -> Iterator[pl.Series]:
-    """Neighbouring 0/1 columns as a few of text, which are far quicker to write. Each is looked up whole."""
+def _joined_indicators(run: Sequence[pl.Series], dialect: Dialect) -> Iterator[pl.Series]:
+    """Neighbouring indicator columns as a few text columns such as "0,1,0", which are quicker to write."""
     look_ups = math.ceil(len(run) / _MOST_JOINED)
     size = math.ceil(len(run) / look_ups)
     for some in (run[start : start + size] for start in range(0, len(run), size)):
@@ -132,14 +134,14 @@ def _joined_flags(run: Sequence[pl.Series], dialect: Dialect) -> Iterator[pl.Ser
         for column in some:
             patterns += patterns
             patterns += column.to_numpy().view(np.uint8)
-        yield _spellings(len(some), dialect.separator)[patterns]
+        yield _indicator_texts(len(some), dialect.separator)[patterns]
 
 
 @cache
-def _spellings(flags: int, separator: str) -> pl.Series:
-    """Every pattern of so many flags, in the order of the binary numbers."""
-    text = np.full((2**flags, 2 * flags - 1), ord(separator), np.uint8)
-    text[:, ::2] = (np.arange(2**flags)[:, None] >> np.arange(flags)[::-1] & 1) + ord("0")
+def _indicator_texts(indicators: int, separator: str) -> pl.Series:
+    """The text of every combination of so many indicators, in the order of the binary numbers."""
+    text = np.full((2**indicators, 2 * indicators - 1), ord(separator), np.uint8)
+    text[:, ::2] = (np.arange(2**indicators)[:, None] >> np.arange(indicators)[::-1] & 1) + ord("0")
     return pl.Series(text.view(f"S{text.shape[1]}").ravel()).cast(pl.String)
 
 
@@ -155,8 +157,8 @@ def _printable(column: pl.Series, name: str) -> pl.Series:
         return column.dt.to_string("iso")
     if isinstance(dtype, pl.BaseExtension):
         return _printable(column.ext.storage(), name)
-    held = "nested values" if dtype.is_nested() else "binary data" if dtype == pl.Binary else "objects"
-    raise DataError(f"column {quoted(name)} holds {held}, which CSV cannot hold", hint=_OTHER_WAYS)
+    content = "nested values" if dtype.is_nested() else "binary data" if dtype == pl.Binary else "objects"
+    raise DataError(f"column {quoted(name)} holds {content}, which CSV cannot hold", hint=_OTHER_WAYS)
 
 
 def _escaped(text: pl.Series, dialect: Dialect) -> pl.Series:

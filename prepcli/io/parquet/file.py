@@ -1,4 +1,4 @@
-"""One Parquet file: its footer, and its row groups as Arrow columns."""
+"""Reads one Parquet file: its footer and pandas' metadata, and then its rows, piece by piece."""
 
 import mmap
 import os
@@ -21,9 +21,9 @@ from prepcli.data.errors import DataError
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import Note, quoted
 from prepcli.data.values.dates import offset_name
-from prepcli.io.arrow import guarded, is_text, to_cells
+from prepcli.io.arrow import as_data_error, is_text, to_column
 from prepcli.io.inputs import FileSnapshot, Input, printable
-from prepcli.io.source import Block, many_columns, name_columns, tidy
+from prepcli.io.source import Block, name_columns, normalize_name, too_many_columns
 
 BLOCK_CELLS = 2_000_000
 FEWEST_ROWS = 2000
@@ -73,7 +73,7 @@ class PandasMetadata(msgspec.Struct):
         return cls()
 
     def ranges(self, rows: int) -> dict[str, range]:
-        """Each named RangeIndex. One of another length is that of a table that the rows were taken from."""
+        """Each named RangeIndex. One of another length is ignored, as the table was filtered since."""
         found = {
             str(index.name): range(index.start, index.stop, index.step)
             for index in self.index_columns
@@ -99,20 +99,20 @@ class PandasMetadata(msgspec.Struct):
 
 
 def headings(schema: Any) -> list[str]:
-    """An unnamed index of dates or labels is data, and gets the name that `reset_index` would give it."""
+    """The column names. An unnamed index of dates or labels is named as `reset_index` would name it."""
     names: list[str] = schema.names
-    levels = [at for at, name in enumerate(names) if UNNAMED_INDEX.fullmatch(name)]
-    if len(levels) == 1:
-        field = schema.field(levels[0])
+    indexes = [at for at, name in enumerate(names) if UNNAMED_INDEX.fullmatch(name)]
+    if len(indexes) == 1:
+        field = schema.field(indexes[0])
         if (pa.types.is_integer(field.type) and not period_frequency(field)) or pa.types.is_null(field.type):
             return names
-    for level, at in enumerate(levels):
-        names[at] = "index" if len(levels) == 1 and "index" not in names else f"level_{level}"
+    for number, at in enumerate(indexes):
+        names[at] = "index" if len(indexes) == 1 and "index" not in names else f"level_{number}"
     return names
 
 
 def period_frequency(field: Any) -> str | None:
-    """Such as "M" or "Q-DEC". The type is an extension only where pandas has registered it."""
+    """The frequency of a column of pandas periods, such as "M" or "Q-DEC", or else None."""
     if getattr(field.type, "extension_name", None) == "pandas.period":
         described = field.type.__arrow_ext_serialize__()
     elif (field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period":
@@ -128,8 +128,8 @@ def period_type(frequency: str) -> Any:
     return pa.date32() if frequency == "D" else pa.timestamp("us")
 
 
-def period_cells(periods: pl.Series, frequency: str) -> pl.Series:
-    """Days and shorter periods are their starts. Longer ones are text, as pandas writes them to CSV."""
+def period_values(periods: pl.Series, frequency: str) -> pl.Series:
+    """Converts period numbers: to their starts up to a day, and longer ones to text as pandas prints it."""
     if frequency not in _PERIODS:
         raise ValueError(f"pandas periods of the frequency {frequency} are not supported; use to_timestamp()")
     unit, length, offset = _PERIODS[frequency]
@@ -159,7 +159,7 @@ class ArrowColumn(NamedTuple):
 
 
 class ParquetFile:
-    """Holds no handle, and of the footer only what planning needs."""
+    """The columns and row groups of one file. It keeps no open handle, and little of the footer."""
 
     def __init__(self, path: str, content: Any = None) -> None:
         self.name = name = printable(path)
@@ -170,7 +170,7 @@ class ParquetFile:
         with self.reader() as reader:
             schema, metadata = reader.schema_arrow, reader.metadata
             if len(schema) > MAX_COLUMNS:
-                raise many_columns(name)
+                raise too_many_columns(name)
             names, self.unnamed = name_columns(headings(schema), name, self.notes)
             pairs = metadata.metadata or {}
             pandas = PandasMetadata.of(pairs)
@@ -189,7 +189,7 @@ class ParquetFile:
                 start = end
             for index, values in pandas.ranges(metadata.num_rows).items():
                 self.columns.setdefault(
-                    tidy(index) or "index", ArrowColumn(pa.int64(), range(0), values=values)
+                    normalize_name(index) or "index", ArrowColumn(pa.int64(), range(0), values=values)
                 )
             groups = map(metadata.row_group, range(metadata.num_row_groups))
             self.groups: list[tuple[int, int]] = [(group.num_rows, group.total_byte_size) for group in groups]
@@ -198,7 +198,7 @@ class ParquetFile:
                 raise ValueError("the row counts in the footer disagree")
 
     def check(self) -> None:
-        """Stops the run if the file is no longer the one whose footer was read."""
+        """Raises if the file is no longer the one whose footer was read."""
         if self._snapshot:
             self._snapshot.check()
 
@@ -209,7 +209,7 @@ class ParquetFile:
     @contextmanager
     def reader(self, **options: Any) -> Iterator[Any]:
         checked = self._snapshot.checked() if self._snapshot else nullcontext()
-        with checked, self._open() as source, guarded(self.name):
+        with checked, self._open() as source, as_data_error(self.name):
             reader = ParquetReader()
             reader.open(
                 source,
@@ -236,7 +236,7 @@ class ParquetFile:
 
 
 def spool(file: Input) -> Any:
-    """Parquet is read from its end, so a stream goes first to a file. Having no name, it cannot linger."""
+    """Copies a stream to an unnamed temporary file and maps it, because Parquet is read from its end."""
     with tempfile.TemporaryFile() as copy:
         try:
             copy.writelines(file.chunks(final=True))
@@ -273,7 +273,7 @@ def with_named_zone(kind: Any) -> Any:
 
 
 def check_offsets(times: pl.Series, zone: str, name: str, file: str) -> None:
-    """`times` were stored in `zone` and are held in another, which must give each the same time of day."""
+    """Raises unless `times`, stored in `zone` and read in another, all keep their time of day."""
     offsets = (times.dt.base_utc_offset() + times.dt.dst_offset()).dt.total_minutes().drop_nulls().unique()
     if other := next((own for own in map(offset_name, offsets) if own != zone), None):
         raise DataError(
@@ -287,9 +287,9 @@ class Request(NamedTuple):
     """The columns to read."""
 
     order: list[str]
-    types: dict[str, Any]  # Of those that the files store, as `held_type` gives them.
+    types: dict[str, Any]  # Of those that the files store, as `supported_type` gives them.
     units: dict[str, list[str]]  # Those again, by the unit for their INT96 times.
-    keeps_zones: bool  # Each column's own time zone decides its times of day, so it must be held exactly.
+    keeps_zones: bool  # Each column's own time zone decides its times of day, so it must be kept exactly.
 
     def stored_in(self, file: ParquetFile) -> dict[str, list[str]]:
         """`units`, less the columns that this file has only in its metadata."""
@@ -298,6 +298,8 @@ class Request(NamedTuple):
 
 
 class ParquetPiece(NamedTuple):
+    """Consecutive rows of one file: whole row groups to decode, or a decoded slice of a large one."""
+
     file: ParquetFile
     constants: dict[str, pl.Series]  # One cell each, from the folders above the file.
     row: int  # The number of its first row.
@@ -305,7 +307,7 @@ class ParquetPiece(NamedTuple):
     rows_before: int  # In the folder's earlier files.
     groups: list[int]  # Yet to be decoded.
     footer: Any  # Parsed once, since a wide file's is large.
-    decoded: dict[str, list[Any]]  # Part of a row group too large to take whole, which only goes in order.
+    decoded: dict[str, list[Any]]  # A slice of a large row group, which can only be decoded in order.
 
 
 def block_rows(file: ParquetFile) -> int:
@@ -319,7 +321,7 @@ def cut(start: ParquetPiece, request: Request, size: int) -> Iterator[ParquetPie
     file, row = start.file, start.row
     with file.reader() as reader:
         footer = reader.metadata
-    for groups in _gathered(file, size):
+    for groups in _batched_groups(file, size):
         rows = sum(file.groups[group][0] for group in groups)
         if rows <= 2 * size:
             yield start._replace(row=row, rows=rows, groups=groups, footer=footer)
@@ -338,16 +340,16 @@ def cut(start: ParquetPiece, request: Request, size: int) -> Iterator[ParquetPie
         row += rows
 
 
-def _gathered(file: ParquetFile, size: int) -> Iterator[list[int]]:
+def _batched_groups(file: ParquetFile, size: int) -> Iterator[list[int]]:
     groups: list[int] = []
-    held = 0
+    gathered = 0
     for group, (rows, _) in enumerate(file.groups):
-        if groups and held + rows > size:
+        if groups and gathered + rows > size:
             yield groups
-            groups, held = [], 0
+            groups, gathered = [], 0
         if rows:
             groups.append(group)
-            held += rows
+            gathered += rows
     if groups:
         yield groups
 
@@ -355,15 +357,15 @@ def _gathered(file: ParquetFile, size: int) -> Iterator[list[int]]:
 def decode_piece(request: Request, piece: ParquetPiece) -> Block:
     file = piece.file
     arrays = _read_groups(request, piece) if piece.groups else piece.decoded
-    with guarded(file.name):
+    with as_data_error(file.name):
         stored = (name for name in request.types if file.columns[name].leaves)
         if any(sum(map(len, arrays.get(name, []))) != piece.rows for name in stored):
             raise ValueError("a column does not have the rows that the footer gives")
     cells = {}
     for name in request.order:
         if name in request.types:
-            with guarded(file.name, f"column {quoted(name)} cannot be read"):
-                cells[name] = _cells(piece, file.columns[name], arrays.pop(name, []), request.types[name])
+            with as_data_error(file.name, f"column {quoted(name)} cannot be read"):
+                cells[name] = _column(piece, file.columns[name], arrays.pop(name, []), request.types[name])
             zone = getattr(file.columns[name].type, "tz", None)
             if request.keeps_zones and zone and zone != request.types[name].tz:
                 check_offsets(cells[name].series(), zone, name, file.name)
@@ -372,15 +374,15 @@ def decode_piece(request: Request, piece: ParquetPiece) -> Block:
     return Block.of(cells, np.arange(piece.row, piece.row + piece.rows))
 
 
-def _cells(piece: ParquetPiece, column: ArrowColumn, chunks: list[Any], kind: Any) -> ColumnData:
+def _column(piece: ParquetPiece, column: ArrowColumn, chunks: list[Any], kind: Any) -> ColumnData:
     if column.values is not None:
         own = column.values[piece.row - 1 - piece.rows_before :][: piece.rows]
         chunks = [pl.Series(np.arange(own.start, own.stop, own.step, dtype=np.int64)).to_arrow()]
     elif column.period:
-        chunks = [period_cells(to_cells(chunks, pa.int64()).series(), column.period).to_arrow()]
+        chunks = [period_values(to_column(chunks, pa.int64()).series(), column.period).to_arrow()]
     elif pa.types.is_duration(column.type):  # fastparquet stores them as times of day.
         chunks = [chunk.view(column.type) for chunk in chunks]
-    return to_cells(chunks, kind)
+    return to_column(chunks, kind)
 
 
 def _read_groups(request: Request, piece: ParquetPiece) -> dict[str, list[Any]]:
@@ -395,10 +397,10 @@ def _read_groups(request: Request, piece: ParquetPiece) -> dict[str, list[Any]]:
 
 
 def _coded_text(piece: ParquetPiece, names: Sequence[str], rows: int) -> list[int]:
-    """The text columns with few levels for a block of so many rows. They are quickest to read as codes."""
+    """The text columns with few distinct values in a block of `rows`. They are quickest to read as codes."""
     columns = (piece.file.columns[name] for name in names)
     leaves = [column.leaves[0] for column in columns if is_text(column.type)]
-    with guarded(piece.file.name):
+    with as_data_error(piece.file.name):
         group = piece.footer.row_group(piece.groups[0])
         chunks = map(group.column, leaves)
         few = [

@@ -18,7 +18,7 @@ from prepcli.data.errors import DataError
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import Note, counted, listed, quoted
 from prepcli.data.settings import Format, Layout, ReadOptions
-from prepcli.io.arrow import _shared, common_type, held_type
+from prepcli.io.arrow import common_type, supported_type, to_series
 from prepcli.io.inputs import PARQUET_ENDINGS, Input, changed, printable
 from prepcli.io.parquet.file import (
     UNNAMED_INDEX,
@@ -39,8 +39,8 @@ from prepcli.io.source import (
     Numbers,
     OrderedMap,
     T,
-    many_columns,
-    tidy,
+    normalize_name,
+    too_many_columns,
 )
 
 _SAME_COLUMNS = "every file of a folder must have the same columns"
@@ -56,8 +56,8 @@ _TABLE_FORMATS = {
     "_spark_metadata": "the output of a Spark stream",
 }
 _DIGITS = re.compile(r"([0-9]+)")
-# Other tables, and parts that are packed or still being written.
-_HOLDS_ROWS = re.compile(
+# Other tables, and files that are compressed or still being written.
+_DATA_FILE = re.compile(
     r"(?i)^part[-._]?[0-9]|^[0-9]+_[0-9]+$"
     r"|\.(?:csv|tsv|jsonl|ndjson|orc|avro|feather|arrow|xlsx?|parquet|parq|pq)(?:[._]|$)"
 )
@@ -65,16 +65,16 @@ _HOLDS_ROWS = re.compile(
 
 def open_file(path: str, file: Input, layout: Layout, is_one_of_several: bool) -> "ParquetSource":
     if is_one_of_several and not file.is_pipe:  # Several files of such a table are no safer than its folder.
-        refuse_table_formats(Path(path).resolve().parents, path)
+        _check_no_table_log(Path(path).resolve().parents, path)
     content = spool(file) if file.is_pipe or file.compressed else None
     return ParquetSource(file.name, [ParquetFile(path, content)], {}, [], layout)
 
 
 def open_folder(path: str, layout: Layout) -> "ParquetSource":
     notes: list[Note] = []
-    paths = parquet_paths(path, notes)
+    paths = _parquet_paths(path, notes)
     files = [ParquetFile(str(each)) for each in paths]
-    return ParquetSource(printable(path), files, partition_columns(path, paths), notes, layout, folder=path)
+    return ParquetSource(printable(path), files, _partition_columns(path, paths), notes, layout, folder=path)
 
 
 class ParquetSource:
@@ -104,7 +104,7 @@ class ParquetSource:
         self._types = {column: self._common_type(column) for column in _common_columns(files)}
         self.columns = list(dict.fromkeys([*self._types, *partitions]))
         if len(self.columns) > MAX_COLUMNS:
-            raise many_columns(name)
+            raise too_many_columns(name)
         if not self.columns:
             raise DataError("the table has no columns", at=name)
         for column in files[0].columns:
@@ -113,7 +113,7 @@ class ParquetSource:
                 self.notes.append(Note(text))
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
-        """No rows: the footer has the types, and the first row would cost a page of every column."""
+        """A block of no rows. The footer has the types, and one row would cost a page of every column."""
         return decode_piece(self._request(self.columns if columns is None else columns), self._start(0, 1))
 
     def read(
@@ -135,7 +135,7 @@ class ParquetSource:
         for file in self._files:
             file.check()
         paths = [file.path for file in self._files]
-        if self._folder and paths != list(map(str, parquet_paths(self._folder, []))):
+        if self._folder and paths != list(map(str, _parquet_paths(self._folder, []))):
             raise changed(self.name, "folder")
 
     def _pieces(self, request: Request) -> Iterator[ParquetPiece]:
@@ -159,7 +159,7 @@ class ParquetSource:
             if name not in chosen:
                 continue
             if name not in self._units:
-                self._units[name] = int96_unit(self._files, name)
+                self._units[name] = _int96_unit(self._files, name)
             unit = self._units[name]
             request.types[name] = kind if unit == "ns" else self._type_in(name, unit)
             request.units.setdefault(unit, []).append(name)
@@ -168,19 +168,19 @@ class ParquetSource:
     def _type_in(self, name: str, unit: str) -> Any:
         file = next(file for file in self._files if file.columns[name].int96)
         with file.reader(coerce_int96_timestamp_unit=unit) as reader:
-            kind = held_type(reader.schema_arrow.field(list(file.columns).index(name)).type)
+            kind = supported_type(reader.schema_arrow.field(list(file.columns).index(name)).type)
         return pa.timestamp(unit, self._types[name].tz) if pa.types.is_timestamp(kind) else kind
 
     def _common_type(self, column: str) -> Any:
-        """Writers type each file by itself, so one may hold only gaps, or only whole numbers."""
-        kind = held_type(with_named_zone(self._files[0].columns[column].type))
+        """The type that suits a column in every file. One file may have only nulls, or only integers."""
+        kind = supported_type(with_named_zone(self._files[0].columns[column].type))
         for file in self._files[1:]:
-            own = held_type(with_named_zone(file.columns[column].type))
+            own = supported_type(with_named_zone(file.columns[column].type))
             if own == kind:
                 continue
             if (common := common_type(kind, own)) is None:
-                fault = f"column {quoted(column)} is {own} here, but {kind} in the files before"
-                raise DataError(fault, at=file.name, hint=_SAME_COLUMNS)
+                message = f"column {quoted(column)} is {own} here, but {kind} in the files before"
+                raise DataError(message, at=file.name, hint=_SAME_COLUMNS)
             kind = common
         return kind
 
@@ -192,8 +192,8 @@ def _common_columns(files: list[ParquetFile]) -> list[str]:
     columns = own(files[0])
     for file in files[1:]:
         if differing := sorted(set(columns).symmetric_difference(own(file))):
-            fault = f"the columns differ from those of {files[0].name}: {listed(map(quoted, differing))}"
-            raise DataError(fault, at=file.name, hint=_SAME_COLUMNS)
+            message = f"the columns differ from those of {files[0].name}: {listed(map(quoted, differing))}"
+            raise DataError(message, at=file.name, hint=_SAME_COLUMNS)
     return columns
 
 
@@ -201,7 +201,7 @@ def _decode_and_work(work: Callable[[Block], T], request: Request, piece: Parque
     return work(decode_piece(request, piece)), piece.row + piece.rows - 1
 
 
-def int96_unit(files: Sequence[ParquetFile], name: str) -> str:
+def _int96_unit(files: Sequence[ParquetFile], name: str) -> str:
     """The unit that holds every time of an INT96 column. Arrow wraps those that its unit cannot hold."""
     files = [file for file in files if file.columns[name].int96]
     furthest = 0
@@ -209,16 +209,16 @@ def int96_unit(files: Sequence[ParquetFile], name: str) -> str:
         for times in _all_times(file, name, "ms"):
             furthest = max(furthest, int(times.max(initial=0)), -int(times.min(initial=0)))
         if furthest > _CALENDAR_RANGE:
-            fault = f"column {quoted(name)} holds a time past the year 260,000, which cannot be held"
-            raise DataError(fault, at=file.name, hint="correct or drop it where the file is written")
+            message = f"column {quoted(name)} holds a time past the year 260,000, which is not supported"
+            raise DataError(message, at=file.name, hint="correct or drop it where the file is written")
     if furthest <= _NANOSECOND_RANGE:
         return "ns"
     for file in files:
         readings = zip(_all_times(file, name, "us"), _all_times(file, name, "ns"), strict=True)
         # Both sides wrap alike, so they differ only by true nanoseconds.
         if any((micro * 1000 != nano).any() for micro, nano in readings):
-            fault = f"column {quoted(name)} has both nanoseconds and times outside the years 1678 to 2261"
-            raise DataError(fault, at=file.name, hint="no one unit holds both; write them as microseconds")
+            message = f"column {quoted(name)} has both nanoseconds and times outside the years 1678 to 2261"
+            raise DataError(message, at=file.name, hint="no one unit holds both; write them as microseconds")
     return "us"
 
 
@@ -229,7 +229,7 @@ def _all_times(file: ParquetFile, name: str, unit: str) -> Iterator[NDArray[np.i
 
 def _times(array: Any) -> Iterator[NDArray[np.int64]]:
     if pa.types.is_timestamp(array.type):
-        yield _shared(array.view(pa.int64())).drop_nulls().to_numpy()
+        yield to_series(array.view(pa.int64())).drop_nulls().to_numpy()
     elif pa.types.is_struct(array.type):
         for field in array.flatten():
             yield from _times(field)
@@ -237,9 +237,10 @@ def _times(array: Any) -> Iterator[NDArray[np.int64]]:
         yield from _times(array.values)
 
 
-def parquet_paths(folder: str, notes: list[Note]) -> list[Path]:
+def _parquet_paths(folder: str, notes: list[Note]) -> list[Path]:
+    """The Parquet files under a folder, in natural order. Raises if reading only those would lose rows."""
     root = Path(folder)
-    refuse_table_formats(root.resolve().parents, folder)
+    _check_no_table_log(root.resolve().parents, folder)
     if any((root / "_temporary").glob("*/*")) and not (root / "_SUCCESS").exists():
         hint = "wait for the job that writes it, or run that job again"
         raise DataError("the folder is unfinished: it has _temporary but no _SUCCESS", at=folder, hint=hint)
@@ -251,9 +252,9 @@ def parquet_paths(folder: str, notes: list[Note]) -> list[Path]:
             others.append(str(path.relative_to(root)))
     if not paths:
         raise DataError("the folder holds no Parquet file", at=folder, hint="name CSV files one by one")
-    if tables := [name for name in others if _HOLDS_ROWS.search(Path(name).name)]:
-        fault = f"the folder holds data that is not Parquet, whose rows would be left out: {listed(tables)}"
-        raise DataError(fault, at=folder, hint="move it out of the folder, or name the files one by one")
+    if tables := [name for name in others if _DATA_FILE.search(Path(name).name)]:
+        message = f"the folder holds data that is not Parquet, whose rows would be left out: {listed(tables)}"
+        raise DataError(message, at=folder, hint="move it out of the folder, or name the files one by one")
     if others:
         notes.append(
             Note(f"{folder}: skipped {counted(len(others), 'file')} of another kind: {listed(others)}")
@@ -261,8 +262,8 @@ def parquet_paths(folder: str, notes: list[Note]) -> list[Path]:
     return paths
 
 
-def refuse_table_formats(folders: Iterable[Path], name: str) -> None:
-    """Only such a table's log says which of the files below it count."""
+def _check_no_table_log(folders: Iterable[Path], name: str) -> None:
+    """Raises if a folder is a table such as Delta Lake, where only a log says which files are current."""
     for folder in folders:
         for sign, kind in _TABLE_FORMATS.items():
             if glob(sign, root_dir=folder):  # noqa: PTH207
@@ -274,7 +275,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
     if (real := folder.resolve()) in seen:
         return
     seen.add(real)
-    refuse_table_formats([real, *real.parents] if folder.is_symlink() else [real], str(folder))
+    _check_no_table_log([real, *real.parents] if folder.is_symlink() else [real], str(folder))
     for path in sorted(folder.iterdir(), key=_natural_order):
         if path.name.startswith((".", "_")) and not ("=" in path.name and path.is_dir()):
             continue
@@ -285,7 +286,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _natural_order(path: Path) -> tuple[list[str | int], str]:
-    """part.2 comes before part.10."""
+    """A sort key by which part.2 comes before part.10."""
     return [int(part) if at % 2 else part for at, part in enumerate(_DIGITS.split(path.name))], path.name
 
 
@@ -298,13 +299,13 @@ def _is_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def partition_columns(folder: str, paths: Sequence[Path]) -> dict[str, pl.Series]:
-    """For each key, its value in each file: whole numbers if all are such, or else text."""
+def _partition_columns(folder: str, paths: Sequence[Path]) -> dict[str, pl.Series]:
+    """A column for each key of the `key=value` folders, with one value a file: integers or else text."""
     pairs = [_keys(path, folder) for path in paths]
     for path, own in zip(paths, pairs, strict=True):
         if own.keys() != pairs[0].keys():
-            fault = f"the file lies under other key=value folders than {paths[0]}"
-            raise DataError(fault, at=str(path), hint=_SAME_COLUMNS)
+            message = f"the file lies under other key=value folders than {paths[0]}"
+            raise DataError(message, at=str(path), hint=_SAME_COLUMNS)
     columns = {}
     for key in pairs[0]:
         values = [None if own[key] in ("", _NO_VALUE) else own[key] for own in pairs]
@@ -319,7 +320,9 @@ def _keys(path: Path, folder: str) -> dict[str, str]:
     )
     try:
         return {
-            tidy(unquote_to_bytes(key).decode()): unquote_to_bytes(own).decode() for key, own in pairs if key
+            normalize_name(unquote_to_bytes(key).decode()): unquote_to_bytes(own).decode()
+            for key, own in pairs
+            if key
         }
     except UnicodeDecodeError:
         raise DataError("a key=value folder's name is not UTF-8", at=str(path), hint="rename it") from None

@@ -16,7 +16,7 @@ BANK = (
 GROUPS = "area,shop,n\nEast,a,12\nEast,b,30\n{},42\nWest,c,55\nWest,d,16\n{},71\n"
 
 # The file, the line that is named, and the number of rows that each option in the hint gives.
-QUESTIONS = {
+AMBIGUOUS = {
     "no header": ("25,Private,1.5\n38,State,2.5\n", 1, {"header_rows: 0": 2, "header_rows: 1": 1}),
     "no header, counting": ("1,2,3\n4,5,6\n7,8,9\n", 1, {"header_rows: 0": 3, "header_rows: 1": 2}),
     "no header, from zero": ("0,1,2\n3,4,5\n6,7,8\n", 1, {"header_rows: 0": 3, "header_rows: 1": 2}),
@@ -82,8 +82,8 @@ QUESTIONS = {
 }
 
 
-@pytest.mark.parametrize(("text", "line", "answers"), QUESTIONS.values(), ids=QUESTIONS)
-def test_the_options_in_the_hint_settle_it(tmp_path, text, line, answers):
+@pytest.mark.parametrize(("text", "line", "answers"), AMBIGUOUS.values(), ids=AMBIGUOUS)
+def test_the_options_in_the_hint_resolve_the_ambiguity(tmp_path, text, line, answers):
     error = refusal(tmp_path, text)
     assert line_of(error) == line
     for answer, rows in answers.items():
