@@ -44,6 +44,12 @@ def test_a_preamble_is_skipped_and_counted(tmp_path, title, separator):
     assert not table.warnings
 
 
+@pytest.mark.parametrize("separator", ["; ", " \t ", " | "])
+def test_a_padded_table_is_not_the_footer_of_titles_with_commas(tmp_path, separator):
+    table = read(tmp_path, "Sales, by month\nNorth, all shops\n\n" + TABLE.replace(",", separator))
+    assert (table.columns, table.rows) == (["vendor", "town", "amount"], SALES)
+
+
 FILES = {
     "years as names": (
         '"Data Source","WDI",\n\n"Last Updated Date","2024-01-01",\n\n"Country","Code","1960","1961",\n'

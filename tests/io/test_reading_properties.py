@@ -34,8 +34,8 @@ def saved_tables(draw):
 
     blanks = st.sampled_from(["", separator * (width - 1)])
     titles = st.sampled_from(["Report", "Sales, by month", '"A, B"' + separator * (width - 1), "# note"])
-    # With no data below, two titles that have a comma look like the table, and the header is an error.
-    preamble = draw(st.lists(titles | blanks, max_size=3 if rows else 1))
+    # Above a short table, a title with a comma that comes twice would itself look like the table.
+    preamble = draw(st.lists(titles | blanks, max_size=3).filter(lambda p: p.count("Sales, by month") < 2))
     records = [*preamble, separator.join(map(written, header))]
     lines = []
     for at, row in enumerate(rows):

@@ -366,10 +366,19 @@ def _fits(trial: SeparatorTrial) -> list[bool]:
 
 def _splits_otherwise(rows: list[Row], separator: str) -> bool:
     """Whether rows are a table with another separator, which makes those above them its preamble."""
-    others = (mark for mark in SEPARATORS.values() if mark != separator)
-    return len(rows) > 1 and any(
-        all(row.text.count(mark) > row.text.count(mark + " ") for row in rows[:2]) for mark in others
-    )
+
+    def splits(mark: str) -> bool:
+        if all(row.text.count(mark) > row.text.count(mark + " ") for row in rows[:2]):
+            return True
+        # With a space after each mark it may be prose, unless names stand over numbers.
+        split = list(split_rows("\n".join(row.text for row in rows[:3]).encode(), mark, 1))
+        return (
+            len(split) > 1
+            and 1 < split[0].fields == split[1].fields
+            and classify_row(split[0], split[1:]) == "header"
+        )
+
+    return len(rows) > 1 and any(splits(mark) for mark in SEPARATORS.values() if mark != separator)
 
 
 def _share(fits: list[bool]) -> float:
