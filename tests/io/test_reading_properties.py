@@ -26,6 +26,7 @@ def saved_tables(draw):
     header = [f"name{at}" for at in range(width)]
     cells = st.lists(texts, min_size=width - 2, max_size=width - 2)
     rows = [[str(at), "full", *row] for at, row in enumerate(draw(st.lists(cells, max_size=25)))]
+    pad = pad if rows else ""  # A padded header alone reads as a sentence.
 
     def written(cell):
         if quote_all or cell.startswith('"') or separator in cell or "\n" in cell:
