@@ -23,7 +23,7 @@ PAGES = {
 def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suite", nargs="?", choices=PAGES, help="without it, every suite runs")
-    parser.add_argument("--seed", type=int, default=0, help="changes shapes and levels as well as values")
+    parser.add_argument("--seed", type=int, default=0, help="changes shapes, categories and values")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the rows")
     parser.add_argument("--runs", type=int, help="of each command; the median is shown")
     parser.add_argument("--only", metavar="JOB,...", help="only these jobs of the suite")

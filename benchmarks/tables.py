@@ -1,4 +1,4 @@
-"""Seeded tables for the benchmark. The seed changes shapes and levels, not only values."""
+"""Seeded tables for the benchmark. The seed changes shapes and categories, not only values."""
 
 import numpy as np
 import polars as pl
@@ -24,7 +24,7 @@ def times(rng, rows):
 
 
 def orders(rng, rows, shape=None):
-    """Pieces of one table share a `shape`: a generator, seeded alike, that draws the numbers of levels."""
+    """Pieces of one table share a `shape`: a generator, seeded alike, that draws the category counts."""
     shape = shape or rng
     table = {"id": np.arange(rows)}
     table["ts"] = times(rng, rows)

@@ -73,7 +73,7 @@ def measure(command, keep=False):
 
 
 def in_turns(commands, runs):
-    """Each command's medians, or its CutOff. Taking turns spreads the machine's moods over all of them."""
+    """Each command's medians, or its CutOff. Taking turns spreads the machine's noise over all of them."""
     found, cut = {name: [] for name in commands}, {}
     for _ in range(runs):
         for name, command in commands.items():

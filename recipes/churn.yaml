@@ -4,20 +4,20 @@ id: customerID
 
 prepare:
   - derive:
-      # It is blank for customers in their first month, who have paid nothing yet.
+      # It is missing for customers in their first month, who have paid nothing yet.
       TotalCharges: COALESCE(TotalCharges, 0)
 
 columns:
   Churn: [ordinal: [No, Yes]]
   tenure:
-    - bin: {edges: [6, 12, 24, 48], as: tenure_band}   # Most who leave do so early, which a line would miss.
+    - bin: {edges: [6, 12, 24, 48], as: tenure_band}   # Most churn is early, which a linear term would miss.
     - one_hot
   tenure, MonthlyCharges: [scale]
   TotalCharges: [quantile: {to: normal, knots: 100}]   # Skewed, with a long tail.
   Contract: [ordinal: [Month-to-month, One year, Two year]]
-  # InternetService says who has none, so its six add-ons need not.
+  # InternetService already says who has no internet, so its six add-ons only need Yes and No.
   Online*, DeviceProtection, TechSupport, Streaming*: [replace: {No internet service: No}]
   $text: [one_hot: binary]
 
 finish:
-  - drop_correlated: 0.99   # MultipleLines has a level that says all that PhoneService does.
+  - drop_correlated: 0.99   # One category of MultipleLines duplicates PhoneService.

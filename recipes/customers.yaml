@@ -8,14 +8,14 @@ prepare:
       wrote_in: last_ticket IS NOT NULL
 
 columns:
-  age: [as_missing: 999, impute: {indicator: true}, scale]   # 999 stands for "not given".
+  age: [as_missing: 999, impute: {indicator: true}, scale]   # 999 means "not given".
   income: [impute: {method: median, by: plan}, log, scale]
   monthly_spend: [outliers: iqr, scale]
   support_calls: [log1p, scale]
   plan: [ordinal: [basic, standard, premium]]
-  country: [rare: 20, one_hot]                               # NA is Namibia, not a gap.
+  country: [rare: 20, one_hot]                               # NA is Namibia, not a missing value.
   channel: [one_hot]
-  city: [target_encode]                                      # Too many levels for one_hot.
+  city: [target_encode]                                      # Too many categories for one_hot.
   autopay: [impute]                                          # true and false become 1 and 0.
   signed_up: [date_parts: [year, month], scale]
 

@@ -6,7 +6,7 @@ id: Id
 
 read:
   missing:
-    # Here NA means "has none": no alley, basement, fireplace, garage, pool or fence. It is a level.
+    # Here NA means "has none": no alley, basement, fireplace, garage, pool or fence. It is a category.
     Alley, BsmtQual, BsmtCond, BsmtExposure, BsmtFinType*, FireplaceQu: []
     GarageType, GarageFinish, GarageQual, GarageCond, PoolQC, Fence, MiscFeature: []
     # Here it means "not recorded". MasVnrType says None for a house without veneer.
@@ -16,18 +16,18 @@ prepare:
   - derive:
       TotalSF: COALESCE(TotalBsmtSF, 0) + `1stFlrSF` + `2ndFlrSF`
       Age: YrSold - YearBuilt
-      # No garage has no year, and one garage in test.csv claims 2207.
+      # The year is missing if there is no garage, and one in test.csv is 2207.
       GarageYrBlt: CASE WHEN GarageYrBlt <= YrSold + 1 THEN GarageYrBlt ELSE YearBuilt END
 
 columns:
-  SalePrice: [log]   # An error of 10% then counts the same for a cheap house and a dear one.
+  SalePrice: [log]   # An error of 10% then counts the same for a cheap house and an expensive one.
 
-  # Lots in one neighbourhood are alike, so its median is a better guess than the town's.
+  # Lots in a neighborhood are similar, so impute with the neighborhood's median.
   LotFrontage: [impute: {method: median, by: Neighborhood, indicator: true}, log1p, scale]
   LotArea, GrLivArea, TotalSF, 1stFlrSF: [log, scale]
   MasVnrArea, BsmtFinSF*, BsmtUnfSF, TotalBsmtSF, GarageArea: [impute: {value: 0}, sqrt, scale]
 
-  # Qualities have an order, which one_hot would lose.
+  # Quality ratings are ordered, which one_hot would lose.
   ExterQual, ExterCond, HeatingQC, KitchenQual: [impute, ordinal: [Po, Fa, TA, Gd, Ex], scale]
   BsmtQual, BsmtCond, FireplaceQu, GarageQual, GarageCond, PoolQC:
     - ordinal: [NA, Po, Fa, TA, Gd, Ex]
@@ -38,10 +38,10 @@ columns:
   Functional: [impute, ordinal: [Sal, Sev, Maj2, Maj1, Mod, Min2, Min1, Typ], scale]
 
   Neighborhood: [target_encode, scale]
-  MSSubClass: [rare: 10, one_hot]   # Codes for kinds of dwelling, not amounts.
+  MSSubClass: [rare: 10, one_hot]   # Codes for types of dwelling, not quantities.
   $text: [impute, rare: 10, one_hot]
   $rest: [impute, scale]
 
 finish:
   - drop_constant
-  - drop_correlated: 0.98   # Also takes out one of each pair of opposite flags.
+  - drop_correlated: 0.98   # Also drops one of each pair of complementary indicators.

@@ -7,14 +7,14 @@ split: {validation: 0.15, test: 0.15, seed: 42}
 
 prepare:
   - derive:
-      text: concat(title, ' ', description)   # Unlike ||, this keeps the title where the description is a gap.
+      text: concat(title, ' ', description)   # Unlike ||, this keeps the title if the description is missing.
   - drop: [title, description, created_on]
 
 columns:
   text:
-    - clean_text      # Links, HTML and punctuation go.
+    - clean_text      # Removes links, HTML and punctuation.
     - stem            # "networks" and "network" become one term.
     - ngrams: {max_features: 500, range: [1, 2], min_count: 3, weight: tfidf}
   tag:
-    - rare: 50        # A tag in fewer train rows is too rare to learn, and joins `other`.
+    - rare: 50        # Tags with under 50 train rows become `other`.
     - label           # `invert` turns predictions back into tags.

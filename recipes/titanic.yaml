@@ -11,7 +11,7 @@ prepare:
 
 columns:
   Age:
-    - impute: {method: median, indicator: true}   # A fifth are unknown, and that is a signal too.
+    - impute: {method: median, indicator: true}   # A fifth are missing, which is informative too.
     - scale: standard
   Fare: [impute: median, power: yeo-johnson, scale: standard]
   Name:
@@ -19,7 +19,7 @@ columns:
     - rare: 10
     - one_hot
   Sex, Pclass, Embarked: [impute: mode, one_hot]
-  Ticket: [target_encode]   # Out of fold: with 681 levels, a plain mean would give the label away.
+  Ticket: [target_encode]   # Out of fold: with 681 categories, a plain mean would leak the target.
 
 finish:
   - drop: [Name, Cabin]

@@ -11,7 +11,17 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def name(page):
-    return page.name
+    return str(page.relative_to(ROOT))
+
+
+def links(page):
+    found = re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text())
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 def test_the_generated_pages_are_fresh():
@@ -25,17 +35,22 @@ def test_the_examples_run_and_print_what_is_shown(page, tmp_path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
-def test_recipes_have_no_mistake_and_links_lead_somewhere(page):
-    text = page.read_text()
-    for recipe in re.findall(r"^```yaml.*?\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+def test_recipes_are_valid(page):
+    for recipe in re.findall(r"^```yaml.*?\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
         assert not parse_recipe(recipe, page.name).mistakes
-    for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", text):
-        assert (page.parent / link).exists(), link
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md"], ids=name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for target, anchor in links(page):
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{target.name}#{anchor}"
+
+
+@pytest.mark.parametrize("index", ["README.md", "docs/README.md"])
+def test_the_index_lists_every_page(index):
+    linked = {target for target, _ in links(ROOT / index)}
+    assert set(PAGES[1:]) - linked - {ROOT / index} == set()
 
 
 def test_the_readme_shows_the_commands_of_make_demo():

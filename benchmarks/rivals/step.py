@@ -1,4 +1,4 @@
-"""One scikit-learn estimator, from Parquet to three Parquet parts: CODE DATA FOLDER.
+"""One scikit-learn estimator, from Parquet to three Parquet splits: CODE DATA FOLDER.
 
 CODE holds its own imports and sets `model`.
 """

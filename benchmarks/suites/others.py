@@ -1,4 +1,4 @@
-"""Jobs off the beaten track, each against a plain counterpart, per cell of input and output."""
+"""Unusual files, shapes and commands, each against a plain counterpart, per cell of input and output."""
 
 import gzip
 import json
@@ -175,7 +175,7 @@ JOBS = {
     **fit_and_apply("semicolons", "semicolons and decimal commas", "commas and points", semicolons),
     **fit_and_apply("gzip", "gzip", "not compressed", zipped),
     **fit_and_apply("columns", "20,000 columns", "20 columns, as many cells", columns),
-    **fit_and_apply("levels", "a million levels", "15 to 30 thousand levels", levels),
+    **fit_and_apply("levels", "a million categories", "15 to 30 thousand categories", levels),
     "steps": ("100 steps on 10 columns", "one step on each", partial(steps, 10)),
     "chain": ("100 steps on one column", "one step", partial(steps, 1)),
     "files": ("1,000 files into one", "one file of all the rows", partial(files, "new.csv")),

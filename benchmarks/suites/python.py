@@ -38,7 +38,7 @@ def run(settings):
 
 
 def _prepcli(frame):
-    """The function that applies the fit, and the three parts."""
+    """The function that applies the fit, and the three splits."""
     fitted = prepcli.fit(RECIPES / "orders.yaml", frame)
     return fitted.state.apply, [fitted.train, fitted.validation, fitted.test]
 

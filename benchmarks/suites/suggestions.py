@@ -46,7 +46,7 @@ def with_init(cells, target, y, train, test):
         cells.iloc[train].to_csv(seen, index=False)
         cells.iloc[test].to_csv(new, index=False)
         recipe = yaml.safe_load(suggest_recipe([str(seen)], target=target).recipe)
-        fitted = prepcli.fit({**recipe, "split": "none"}, seen)  # Both sides learn from the same rows.
+        fitted = prepcli.fit({**recipe, "split": "none"}, seen)  # Both sides are fitted on the same rows.
         features = fitted.state.features
         model = model_for(y).fit(fitted.train.select(features).to_numpy(), y[train])
         return score(model, fitted.state.apply(new).select(features).to_numpy(), y[test])
@@ -54,7 +54,7 @@ def with_init(cells, target, y, train, test):
 
 def with_skrub(table, y, train, test):
     np.random.seed(0)  # Its string encoder draws from the global generator.
-    with warnings.catch_warnings(action="ignore"):  # It warns of each unseen level.
+    with warnings.catch_warnings(action="ignore"):  # It warns of each unseen category.
         pipeline = skrub.tabular_pipeline(model_for(y)).fit(table.iloc[train], y[train])
         return score(pipeline, table.iloc[test], y[test])
 
