@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from prepcli.analysis.lint_rules import Lint, Mistake, advice_for
-from prepcli.data.errors import DataError, RecipeError, RecipeErrors
+from prepcli.data.errors import DataError, RecipeError, RecipeErrors, in_line_order
 from prepcli.data.messages import Note
 from prepcli.data.schema import ColumnSchema
 from prepcli.data.settings import ColumnType
 from prepcli.data.values.type_inference import TypeCounts
-from prepcli.engine import BadValueLog, Dataset, Draft, Plan, Workspace, in_line_order, infer_schemas
+from prepcli.engine import BadValueLog, Dataset, Draft, Plan, Workspace, infer_schemas
 from prepcli.io.source import Source
 from prepcli.recipe.model import TYPES, Recipe
 from prepcli.steps.base import EVERY_TYPE

@@ -9,10 +9,11 @@ from msgspec import Struct, field
 
 from prepcli.analysis import AnalysisResult
 from prepcli.analysis.lineage import Lineage, is_invertible, preserves_units, shuffled_dates
+from prepcli.data.errors import line_of
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column
 from prepcli.data.settings import ColumnType
-from prepcli.engine import Plan, StepNode, line_of
+from prepcli.engine import Plan, StepNode
 from prepcli.recipe.model import Recipe
 
 

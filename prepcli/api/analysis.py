@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING
 from prepcli import engine
 from prepcli.analysis.drift import CheckBuilder
 from prepcli.analysis.drift.result import Check
-from prepcli.analysis.drift.scan import Baseline, Scan, ScanResult
 from prepcli.analysis.profile import profile_table
 from prepcli.analysis.profile.result import Profile
 from prepcli.analysis.suggest import suggest
 from prepcli.analysis.suggest.advice import Model, Suggestion
 from prepcli.api.files import redirect_tables, reserve_report, write_report
 from prepcli.api.options import Options, load_recipe, load_state, opened, overridden
-from prepcli.data.errors import DataError, RecipeError, UsageError
+from prepcli.data.errors import DataError, RecipeError, UsageError, raise_mistakes
 from prepcli.data.messages import did_you_mean, quoted
 from prepcli.data.settings import Format, ReadOptions
 from prepcli.io.formats import open_table
@@ -43,7 +42,7 @@ def check_file(
     """A problem in the data is a result, not an error. `format` is the one that `apply` would write."""
     options, path = options or Options(), state_path(path)
     state, plan = load_state(path, options)
-    baseline, policy = Baseline(state, plan, path), options.bad_value_log().policy
+    baseline, policy = engine.Baseline(state, plan, path), options.bad_value_log().policy
     guard, names = (
         engine.Guard(plan, state.train, engine.allowed(allow)),
         {*state.inputs, *baseline.summaries},
@@ -58,10 +57,10 @@ def check_file(
         try:
             source = open_table(data, state.read)
         except DataError as error:
-            file, scanned = data, ScanResult()
+            file, scanned = data, engine.ScanResult()
             scanned.errors.stop(error)
         else:
-            scan = Scan(plan, baseline, format or source.format, state.write, workspace)
+            scan = engine.Scan(plan, baseline, format or source.format, state.write, workspace)
             file, scanned = source.name, scan.run(source)
         scanned.notes += workspace.notes
         found = CheckBuilder(state, plan, baseline, scanned).check(
@@ -187,7 +186,7 @@ def compare_recipes(
     for recipe in recipes:
         if recipe.roles.target is None:
             hint = "name one at the top of the recipe"
-            engine.raise_mistakes(
+            raise_mistakes(
                 [*recipe.mistakes, RecipeError("`compare` needs a `target`", at=recipe.name, hint=hint)]
             )
     with options.workspace(streaming=False) as workspace:

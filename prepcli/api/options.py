@@ -7,7 +7,7 @@ from typing import Any, get_args
 from msgspec.structs import replace
 
 from prepcli import engine
-from prepcli.data.errors import PrepcliError, UsageError
+from prepcli.data.errors import PrepcliError, UsageError, raise_mistakes
 from prepcli.data.messages import quoted
 from prepcli.data.settings import Layout, ReadOptions
 from prepcli.io.formats import open_tables
@@ -64,7 +64,7 @@ def opened(recipe: Recipe, paths: Iterable[str]) -> list[Source]:
     try:
         return open_tables(paths, recipe.read)
     except PrepcliError:
-        engine.raise_mistakes(recipe.mistakes)
+        raise_mistakes(recipe.mistakes)
         raise
 
 

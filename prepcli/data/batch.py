@@ -85,6 +85,7 @@ class Batch:
         "prepared",
         "rows",
         "target",
+        "unseen",
     )
 
     def __init__(
@@ -98,6 +99,7 @@ class Batch:
         self.fold: NDArray[np.uint8] | None = None  # Only in train.
         self.on_target = False
         self.counts: dict[Event, Any] = {}
+        self.unseen: Mask | None = None  # The rows that were counted as unseen, for examples in messages.
         self.invalid: list[Invalid] = []
         self._columns: list[pl.Series] | None = None
 
@@ -132,6 +134,8 @@ class Batch:
         """Count an event, given as a mask of rows or as a number."""
         if number := rows if isinstance(rows, int) else int(np.count_nonzero(rows)):
             self.counts[event] = self.counts.get(event, 0) + number
+            if event is Event.UNSEEN and not isinstance(rows, int):
+                self.unseen = rows
 
     def refuse(
         self,

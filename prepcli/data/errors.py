@@ -73,6 +73,21 @@ class MachineError(PrepcliError):
         return cls(error.strerror or str(error), at=None if error.filename is None else str(error.filename))
 
 
+def raise_mistakes(mistakes: Sequence[RecipeError]) -> None:
+    """Raise all the mistakes as one error, if there are any."""
+    if mistakes:
+        raise RecipeErrors(in_line_order(mistakes))
+
+
+def in_line_order(mistakes: Sequence[RecipeError]) -> list[RecipeError]:
+    return sorted({str(error): error for error in mistakes}.values(), key=lambda error: line_of(error.at))
+
+
+def line_of(place: str | None) -> int:
+    number = (place or "").rpartition(":")[2]
+    return int(number) if number.isdecimal() else 0
+
+
 @contextmanager
 def needs_extra(extra: str, feature: str) -> Iterator[None]:
     """Turn a failed import into an error that names the extra to install."""

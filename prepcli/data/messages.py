@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 _LONGEST_QUOTE = 80
+EXAMPLES = 4  # Three are shown, and a fourth says that there are more.
 
 
 class Note(NamedTuple):
@@ -27,6 +28,17 @@ def listed(items: Iterable[str], limit: int = 8) -> str:
     every = list(items)
     shown = ", ".join(every[:limit])
     return shown if len(every) <= limit else f"{shown} and {len(every) - limit:,} more"
+
+
+def first_examples(*lists: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(each for some in lists for each in some))[:EXAMPLES]
+
+
+def unseen_text(rows: int, where: str, examples: list[str]) -> str:
+    """Such as: 11 values are categories not seen in training ("Oslo", "Bern", "Riga", ...)."""
+    shown = ", ".join([*map(quoted, examples[: EXAMPLES - 1]), *["..."] * (len(examples) == EXAMPLES)])
+    text = f"{counted(rows, 'value is a category', 'values are categories')} not seen in {where}"
+    return f"{text} ({shown})" if shown else text
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:

@@ -9,8 +9,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _MODULES = {
-    "bad_values": "Action BadValueLog Policy bad_rows bad_value_error place_of",
+    "bad_values": "Action BadValueLog Policy",
     "budget": "cores cpu_quota",
+    "check": "Baseline ColumnCounts Problem Scan ScanResult",
     "dataset": "Dataset",
     "draft": "Draft",
     "explain": "Explanation StepDetails explain_plan",
@@ -18,12 +19,9 @@ _MODULES = {
     "graph": "StepNode",
     "guard": "Excess Guard allowed count_outcomes hint_for",
     "invert": "Inversion",
-    "loading": "in_line_order line_of raise_mistakes",
     "names": "Declared",
-    "output": "output_spec",
-    "partitions": "Origin Partition StoredBlock cut whole",
+    "partitions": "Partition StoredBlock",
     "plan": "Plan",
-    "run": "BadValue Tally",
     "saving": "restore saved_steps",
     "schemas": "infer_schemas overridden_inputs",
     "sinks": "FileSink FitFolder FrameSink ROW_NUMBER TableSink write_rejects",
@@ -31,15 +29,15 @@ _MODULES = {
     "splitter": "outer_folds",
     "summary": "Change FitSummary Summary new_missing",
     "survey": "Query Survey sampled values_of",
-    "train_sample": "SampleValues TrainSample read_values",
-    "train_summary": "joined_columns known_categories lengths",
-    "transform": "Transformer locate read_blocks",
+    "train_sample": "TrainSample",
+    "transform": "Transformer locate",
     "workspace": "Progress Workspace",
 }
 
 if TYPE_CHECKING:
-    from prepcli.engine.bad_values import Action, BadValueLog, Policy, bad_rows, bad_value_error, place_of
+    from prepcli.engine.bad_values import Action, BadValueLog, Policy
     from prepcli.engine.budget import cores, cpu_quota
+    from prepcli.engine.check import Baseline, ColumnCounts, Problem, Scan, ScanResult
     from prepcli.engine.dataset import Dataset
     from prepcli.engine.draft import Draft
     from prepcli.engine.explain import Explanation, StepDetails, explain_plan
@@ -47,12 +45,9 @@ if TYPE_CHECKING:
     from prepcli.engine.graph import StepNode
     from prepcli.engine.guard import Excess, Guard, allowed, count_outcomes, hint_for
     from prepcli.engine.invert import Inversion
-    from prepcli.engine.loading import in_line_order, line_of, raise_mistakes
     from prepcli.engine.names import Declared
-    from prepcli.engine.output import output_spec
-    from prepcli.engine.partitions import Origin, Partition, StoredBlock, cut, whole
+    from prepcli.engine.partitions import Partition, StoredBlock
     from prepcli.engine.plan import Plan
-    from prepcli.engine.run import BadValue, Tally
     from prepcli.engine.saving import restore, saved_steps
     from prepcli.engine.schemas import infer_schemas, overridden_inputs
     from prepcli.engine.sinks import ROW_NUMBER, FileSink, FitFolder, FrameSink, TableSink, write_rejects
@@ -60,9 +55,8 @@ if TYPE_CHECKING:
     from prepcli.engine.splitter import outer_folds
     from prepcli.engine.summary import Change, FitSummary, Summary, new_missing
     from prepcli.engine.survey import Query, Survey, sampled, values_of
-    from prepcli.engine.train_sample import SampleValues, TrainSample, read_values
-    from prepcli.engine.train_summary import joined_columns, known_categories, lengths
-    from prepcli.engine.transform import Transformer, locate, read_blocks
+    from prepcli.engine.train_sample import TrainSample
+    from prepcli.engine.transform import Transformer, locate
     from prepcli.engine.workspace import Progress, Workspace
 else:
 

@@ -1,23 +1,28 @@
 """The data of a fit, read and split once, on which the main job and each fold are fitted."""
 
+import dataclasses
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from prepcli.data.arrays import Mask
 from prepcli.data.batch import CrossFit
 from prepcli.data.errors import DataError
+from prepcli.data.schema import Slot
 from prepcli.data.settings import Output
 from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.fitter import Fitter
-from prepcli.engine.loading import load, schemas_before_split, schemas_in_train
+from prepcli.engine.loading import Loaded, load, schemas_before_split, schemas_in_train
 from prepcli.engine.output import OutputSpec, OutputTable, Written, output_spec, render
 from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
 from prepcli.engine.sinks import TableSink
+from prepcli.engine.split_keys import SPLITS
 from prepcli.engine.splitter import Assignment, CrossFitFolds, Split, Splitter, inner_folds, outer_folds
+from prepcli.engine.transform import locate, read_blocks
 from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Source
 from prepcli.recipe.model import Recipe
@@ -79,6 +84,24 @@ class Dataset:
         """Some of the rows that were read, as partitions."""
         size = task_rows(self.recipe.steps(), self.workspace.partition_rows(self.loaded.width))
         return cut(self.loaded.blocks, rows, size)
+
+    def with_supplied(
+        self, plan: Plan, supplied: Mapping[str, Source]
+    ) -> tuple[Loaded, Assignment, set[Slot]]:
+        """The table with the supplied files appended, each row's split, and the inputs that a file lacks."""
+        loaded = dataclasses.replace(self.loaded, blocks=list(self.loaded.blocks))
+        used = plan.graph.upstream(column.slot for column in plan.outputs if column.role != "target")[1]
+        needed = [column.name for column in plan.inputs if column.slot in used]
+        codes, absent = [self.split.assignment], set[Slot]()
+        for name, source in supplied.items():
+            origin = locate(source, plan.inputs, needed, loaded.notes, keep_extra=False)
+            blocks = list(read_blocks(source, origin, self.workspace, loaded.rows))
+            # Naming their types keeps these blocks out of other files' partitions.
+            loaded.blocks += [block._replace(types=name) for block in blocks]
+            loaded.notes += source.notes
+            codes.append(np.full(sum(block.size for block in blocks), SPLITS.index(name), np.uint8))
+            absent |= {column.slot for column in plan.inputs} - set(origin.columns)
+        return loaded, np.concatenate(codes), absent
 
     def prepare(self, rows: Mask) -> Plan:
         """The plan of the recipe's `prepare` section alone."""

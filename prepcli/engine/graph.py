@@ -7,9 +7,11 @@ from typing import Any
 from msgspec import Struct, field
 
 from prepcli.data.batch import Context
+from prepcli.data.categories import Categories
 from prepcli.data.schema import Column, Slot
 from prepcli.data.values.read_as import ReadAs
 from prepcli.recipe.model import Section
+from prepcli.stats.aggregation import Params
 from prepcli.steps.base import Step
 
 _AS_IT_IS = ("cells", "csv", "parquet", "frame")
@@ -69,6 +71,11 @@ class StepNode(Struct, eq=False):
     def add_output(self, column: Column) -> None:
         self.made.append(column)
         self.fills.append(column.slot)
+
+    def known_categories(self) -> Categories | None:
+        """The categories that the step was fitted on, if it looks its column up among any."""
+        params = self.fit_task.params
+        return params.categories() if isinstance(params, Params) and self.inputs else None
 
 
 Node = ParseNode | StepNode

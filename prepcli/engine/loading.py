@@ -14,7 +14,7 @@ from prepcli.data.column_data import (
     DictionaryEncoded,
     FloatData,
 )
-from prepcli.data.errors import DataError, RecipeError, RecipeErrors
+from prepcli.data.errors import DataError, raise_mistakes
 from prepcli.data.messages import Note, counted, quoted
 from prepcli.data.schema import Column, ColumnSchema, Slot
 from prepcli.data.settings import ColumnType
@@ -230,20 +230,6 @@ def _with_marker_categories(schema: ColumnSchema, found: set[str], named: set[st
         return schema
     markers = () if schema.missing is None and named and found <= named else schema.missing
     return replace(schema, levels=tuple(sorted(found | named)), missing=markers)
-
-
-def raise_mistakes(mistakes: Sequence[RecipeError]) -> None:
-    if mistakes:
-        raise RecipeErrors(in_line_order(mistakes))
-
-
-def in_line_order(mistakes: Sequence[RecipeError]) -> list[RecipeError]:
-    return sorted({str(error): error for error in mistakes}.values(), key=lambda error: line_of(error.at))
-
-
-def line_of(place: str | None) -> int:
-    number = (place or "").rpartition(":")[2]
-    return int(number) if number.isdecimal() else 0
 
 
 def _only_values(draft: Draft) -> list[str]:

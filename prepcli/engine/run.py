@@ -13,11 +13,13 @@ from prepcli.data.batch import Batch, ColumnBlock, Event, block_width
 from prepcli.data.column_data import (
     ColumnData,
     FloatData,
+    RowSelection,
 )
 from prepcli.data.errors import DataError
-from prepcli.data.messages import listed, quoted
+from prepcli.data.messages import EXAMPLES, first_examples, listed, quoted
 from prepcli.data.schema import ColumnSchema, Slot
 from prepcli.data.settings import ColumnType
+from prepcli.data.values.parse import as_text
 from prepcli.data.values.read_as import ReadAs, read_column
 from prepcli.engine.graph import FitTask, Graph, Node, ParseNode, StepNode
 from prepcli.engine.partitions import Partition
@@ -47,8 +49,11 @@ class Tally(Struct):
     )  # By an input and a parsed form of it.
     ranges: dict[Slot, tuple[float, float]] = field(default_factory=dict)  # Of train's inputs, as numbers.
     currencies: dict[str, frozenset[str]] = field(default_factory=dict)  # Of columns that have none saved.
+    unseen: dict[int, list[str]] = field(default_factory=dict)  # The first unseen categories, by step node.
 
     def add(self, other: "Tally") -> None:
+        for number, examples in other.unseen.items():
+            self.unseen[number] = first_examples(self.unseen.get(number, []), examples)
         for name, signs in other.currencies.items():
             self.add_currencies(name, signs)
         self.counts.update(other.counts)
@@ -106,6 +111,12 @@ class Run:
     def record(self, node: StepNode, batch: Batch, names: Sequence[str]) -> None:
         for event, count in batch.counts.items():
             self.tally.counts[node.number, event] += count
+        if batch.unseen is not None:
+            column = batch.data[0] if batch.by is None else batch.by
+            values = column.take(RowSelection(0, len(batch), batch.unseen)).series().drop_nulls()
+            self.tally.unseen[node.number] = as_text(
+                values.unique(maintain_order=True).head(EXAMPLES)
+            ).to_list()
         for rows, reason, index, hint, ambiguity in batch.invalid:
             cells = None if index is None else batch.columns[index]
             name = names[index] if index is not None else node.made[0].name if node.made else ", ".join(names)

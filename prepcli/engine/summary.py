@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct, field
 
 from prepcli.data.batch import Event
-from prepcli.data.messages import Note, counted, listed, quoted
+from prepcli.data.messages import Note, counted, first_examples, listed, quoted, unseen_text
 from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.graph import StepNode
 from prepcli.engine.output import Written
@@ -94,8 +94,8 @@ class Summary(Struct, kw_only=True):
                 self.rows_made[node.step.name] = self.rows_made.get(node.step.name, 0) + total
             elif event == Event.UNSEEN:
                 name = quoted(node.by.name if node.by else node.context.column.name)
-                values = counted(total, "value is a category", "values are categories")
-                text = f"{node.step.name} on {name}: {values} not seen in training"
+                examples = first_examples(*(tally.unseen.get(number, []) for tally in tallies.values()))
+                text = f"{node.step.name} on {name}: {unseen_text(total, 'training', examples)}"
                 self.note([Note(text, warning=True)])
 
     def describe_applied(self, plan: Plan, state: SavedState, written: Written) -> None:

@@ -14,13 +14,14 @@ import polars as pl
 
 from prepcli.data.arrays import Mask
 from prepcli.data.batch import Context
+from prepcli.data.errors import raise_mistakes
 from prepcli.data.random import chunks, uniform
 from prepcli.data.schema import Column
 from prepcli.data.values.read_as import ReadAs
-from prepcli.engine.bad_values import BadValueLog, BadValueReport, Policy
+from prepcli.engine.bad_values import BadValueLog, BadValueReport, Policy, place_of
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.graph import FitTask
-from prepcli.engine.loading import Loaded, load, raise_mistakes, schemas_before_split, schemas_in_train
+from prepcli.engine.loading import Loaded, load, schemas_before_split, schemas_in_train
 from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
 from prepcli.engine.run import Program
@@ -111,6 +112,10 @@ class Survey:
         fit_tasks = {key: self._fit_task(query, room) for key, query in queries.items()}
         self._fitter.fit_tasks(fit_tasks.values())
         return {key: fit_task.params for key, fit_task in fit_tasks.items()}
+
+    def location(self, row: int) -> str:
+        """The file and line of a row, given its number among all that were read."""
+        return place_of(cut(self.loaded.blocks, np.arange(self.loaded.rows) == row, 1)[0], 0)
 
     def close(self) -> None:
         """Free the columns that were kept between passes. Ask nothing after it."""

@@ -31,7 +31,6 @@ from prepcli.engine.train_sample import (
     sampled_partitions,
 )
 from prepcli.recipe.state import ColumnSummary, StepShares, TrainSummary
-from prepcli.stats.aggregation import Params
 from prepcli.stats.groups import PerGroup
 from prepcli.stats.quantiles import cuts_of, extremes, up_to
 from prepcli.steps.base import RowStep, TableStep
@@ -161,12 +160,6 @@ _FEW_CATEGORIES = 0.03
 _SHORT_STRETCH = 0.02
 
 
-def known_categories(node: StepNode) -> Categories | None:
-    """The categories that a step was fitted on, if it looks its column up among any."""
-    params = node.fit_task.params
-    return params.categories() if isinstance(params, Params) and node.inputs else None
-
-
 def _step_shares(data: Dataset, fitted: FittedJob, tally: Tally) -> dict[int, StepShares]:
     """The share of train rows that each step left unmatched, unseen, filled or clipped, by its number."""
     plan, rows = fitted.plan, int(np.count_nonzero(fitted.rows))
@@ -253,7 +246,7 @@ def _lookup(node: StepNode) -> _Lookup | None:
     params = node.fit_task.params
     if isinstance(params, PerGroup) and params.by:
         return _Lookup(node.number, Categories(params.by), node.fit_task.by)
-    if (levels := known_categories(node)) is None or node.step.traits.categories:
+    if (levels := node.known_categories()) is None or node.step.traits.categories:
         return None
     if node.step.reads == "code":
         return _Lookup(node.number, levels, node.inputs[0])

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -15,8 +14,8 @@ from prepcli.analysis import AnalysisResult
 from prepcli.data.arrays import Mask, mask
 from prepcli.data.batch import Batch, Context
 from prepcli.data.messages import counted
-from prepcli.data.schema import Column, Slot
-from prepcli.engine import SPLITS, Dataset, Plan, Query, Survey, cut, locate, place_of, read_blocks
+from prepcli.data.schema import Column
+from prepcli.engine import SPLITS, Dataset, Plan, Query, Survey
 from prepcli.io.source import Source
 from prepcli.split.methods import LEFT_OUT, TRAIN
 from prepcli.stats.aggregation import Fitting, aggregate, bucketed, joined
@@ -28,20 +27,7 @@ class SplitData:
 
     def __init__(self, data: Dataset, plan: Plan, supplied: Mapping[str, Source]) -> None:
         self.recipe, self.supplied = data.recipe, list(supplied)
-        loaded = replace(data.loaded, blocks=list(data.loaded.blocks))
-        slots = {column.name: column.slot for column in plan.inputs}
-        used = plan.graph.upstream(c.slot for c in plan.outputs if c.role != "target")[1]
-        needed = [name for name, slot in slots.items() if slot in used]
-        codes, absent = [data.split.assignment], set[Slot]()
-        for name, source in supplied.items():
-            origin = locate(source, plan.inputs, needed, loaded.notes, keep_extra=False)
-            blocks = list(read_blocks(source, origin, data.workspace, loaded.rows))
-            # Naming their types keeps these blocks out of other files' partitions.
-            loaded.blocks += [block._replace(types=name) for block in blocks]
-            loaded.notes += source.notes
-            codes.append(np.full(sum(block.size for block in blocks), SPLITS.index(name), np.uint8))
-            absent |= set(slots.values()) - set(origin.columns)
-        self.codes = np.concatenate(codes)  # The split of every row that was read.
+        loaded, self.codes, absent = data.with_supplied(plan, supplied)
         self.notes = loaded.notes
         counts = {name: int(np.count_nonzero(self.codes == code)) for code, name in enumerate(SPLITS)}
         self.sizes = {name: count for name, count in counts.items() if count}
@@ -54,7 +40,6 @@ class SplitData:
             if column.role != "target" and column.kind != "other" and column.slot not in unavailable
         ]
         self._survey = Survey(data.recipe, loaded, data.workspace, self.codes != LEFT_OUT)
-        self._blocks = loaded.blocks
         self.ask = self._survey.ask
 
     def keys(self, columns: Sequence[Column], rows: Mask) -> list[pl.Series]:
@@ -69,9 +54,7 @@ class SplitData:
 
     def location(self, row: int) -> str:
         """A row's file, line and split."""
-        rows = np.zeros(len(self.codes), bool)
-        rows[row] = True
-        return f"{place_of(cut(self._blocks, rows, 1)[0], 0)} ({SPLITS[self.codes[row]]})"
+        return f"{self._survey.location(row)} ({SPLITS[self.codes[row]]})"
 
     def hint(self, in_recipe: str, what: str) -> str:
         """How to fix a finding. A recipe cannot change a split that was supplied as a file."""

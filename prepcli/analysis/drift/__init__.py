@@ -6,19 +6,21 @@ from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from prepcli.analysis.drift.result import SEVERITIES, Check, ColumnCheck, DriftBin, Finding, Problem, Severity
-from prepcli.analysis.drift.scan import EXAMPLES, Baseline, ColumnCounts, ScanResult
+from prepcli.analysis.drift.result import SEVERITIES, Check, ColumnCheck, DriftBin, Finding, Severity
 from prepcli.data.batch import Event
-from prepcli.data.messages import counted, figure, percent, quoted
+from prepcli.data.messages import counted, figure, percent, quoted, unseen_text
 from prepcli.data.schema import Column, Slot
 from prepcli.engine import (
+    Baseline,
+    ColumnCounts,
     Excess,
     Guard,
     Plan,
     Policy,
+    Problem,
+    ScanResult,
     count_outcomes,
     hint_for,
-    known_categories,
     new_missing,
 )
 from prepcli.recipe.state import ColumnSummary, SavedState
@@ -216,7 +218,7 @@ class CheckBuilder:
                 yield name, Finding("new_gaps", "warning", text, rows)
         yield from self._unseen_by_steps()
         looked_up = self._inputs_of(
-            [node.inputs[0] for node in plan.step_nodes if known_categories(node) is not None]
+            [node.inputs[0] for node in plan.step_nodes if node.known_categories() is not None]
         )
         for column in self._baseline.columns:
             train, new = self._baseline.summaries[column.name], scanned.columns.get(column.slot)
@@ -225,7 +227,7 @@ class CheckBuilder:
             if new and new.examples and not _other_categories(train) and column.slot not in looked_up:
                 rows = new.values - int(new.counts.sum())
                 is_sure = self._baseline.sample >= self._baseline.rows
-                text = _unseen_text(rows, "training" if is_sure else "the sample of train", new.examples)
+                text = unseen_text(rows, "training" if is_sure else "the sample of train", new.examples)
                 yield column.name, Finding("unseen", "warning" if is_sure else "notice", text, rows)
 
     def _unseen_by_steps(self) -> Iterator[tuple[str, Finding]]:
@@ -235,7 +237,7 @@ class CheckBuilder:
                 column = node.by or node.context.column
                 name = self._source_name(column)
                 where = node.step.name + ("" if name == column.name else f" on {quoted(column.name)}")
-                text = _unseen_text(rows, "training", self._scanned.unseen.get(number, []))
+                text = unseen_text(rows, "training", self._scanned.tally.unseen.get(number, []))
                 yield name, Finding("unseen", "warning", f"{text}, in {where}", rows)
 
     def _column(self, column: Column, findings: list[Finding], is_ignored: bool) -> ColumnCheck:
@@ -265,9 +267,3 @@ def _evidence(comparison: ColumnComparison) -> float:
         if comparison.slack and adjusted.value >= comparison.new.value
         else evidence(adjusted, comparison.new)
     )
-
-
-def _unseen_text(rows: int, where: str, examples: list[str]) -> str:
-    shown = ", ".join([*map(quoted, examples[: EXAMPLES - 1]), *["..."] * (len(examples) == EXAMPLES)])
-    text = f"{counted(rows, 'value is a category', 'values are categories')} not seen in {where}"
-    return f"{text} ({shown})" if shown else text

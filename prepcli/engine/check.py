@@ -1,4 +1,4 @@
-"""Reads a new file once: runs the fitted steps as `apply` would, and counts each column's values."""
+"""The pass of `check` over a new file: runs the steps as `apply` would, and counts the values."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,40 +9,37 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from prepcli.analysis.drift.result import Problem
 from prepcli.data.arrays import Floats, Integers, count_each
-from prepcli.data.batch import Batch, Event
-from prepcli.data.categories import UNSEEN, Categories
+from prepcli.data.batch import Batch
+from prepcli.data.categories import Categories
 from prepcli.data.errors import DataError
-from prepcli.data.messages import Note, counted, did_you_mean, quoted
+from prepcli.data.messages import EXAMPLES, Note, counted, did_you_mean, first_examples, quoted
 from prepcli.data.schema import Slot, match_names
 from prepcli.data.settings import Format, WriteOptions
-from prepcli.engine import (
-    BadValue,
-    Origin,
-    Partition,
-    Plan,
-    Policy,
-    SampleValues,
-    StoredBlock,
-    Tally,
-    Workspace,
-    bad_rows,
-    bad_value_error,
-    joined_columns,
-    known_categories,
-    lengths,
-    locate,
-    output_spec,
-    read_blocks,
-    read_values,
-    whole,
-)
+from prepcli.engine.bad_values import Policy, bad_rows, bad_value_error
+from prepcli.engine.output import output_spec
+from prepcli.engine.partitions import Origin, Partition, StoredBlock, whole
+from prepcli.engine.plan import Plan
+from prepcli.engine.run import BadValue, Tally
+from prepcli.engine.train_sample import SampleValues, read_values
+from prepcli.engine.train_summary import joined_columns, lengths
+from prepcli.engine.transform import locate, read_blocks
+from prepcli.engine.workspace import Workspace
 from prepcli.io.formats import encoder
 from prepcli.io.source import Source
 from prepcli.recipe.state import ColumnSummary, SavedState
 from prepcli.recipe.state_file import damaged
 from prepcli.stats.quantiles import extremes, leeway, up_to
+
+
+class Problem(msgspec.Struct):
+    """Something that would stop `apply`."""
+
+    message: str
+    column: str | None = None
+    rows: int = 0
+    at: str | None = None  # Its first occurrence.
+    hint: str | None = None
 
 
 @dataclass(slots=True)
@@ -154,9 +151,6 @@ def _padded(rows: list[list[float]], least: int) -> Floats:
     return np.array([row + [np.nan] * (width - len(row)) for row in rows]).reshape(len(rows), width)
 
 
-EXAMPLES = 4
-
-
 @dataclass(slots=True)
 class ColumnCounts:
     """The counts of one column of the new file."""
@@ -165,15 +159,13 @@ class ColumnCounts:
     counts: Integers  # Up to each of train's cuts, or in each of its categories.
     outside: int = 0  # The values outside train's range.
     range: tuple[float, float] | None = None
-    examples: list[str] = field(
-        default_factory=list
-    )  # The first values that are in none of those categories.
+    examples: list[str] = field(default_factory=list)  # The first values of other categories.
 
     def add(self, other: "ColumnCounts") -> None:
         self.values += other.values
         self.counts = self.counts + other.counts
         self.outside += other.outside
-        self.examples = _first_examples(self.examples, other.examples)
+        self.examples = first_examples(self.examples, other.examples)
         if ends := [*(self.range or ()), *(other.range or ())]:
             self.range = min(ends), max(ends)
 
@@ -199,15 +191,6 @@ def _count_columns(
     return found
 
 
-def _first_examples(*lists: list[str]) -> list[str]:
-    return list(dict.fromkeys(each for some in lists for each in some))[:EXAMPLES]
-
-
-def _unseen_examples(text: pl.Series, known: Categories) -> list[str]:
-    distinct = text.unique(maintain_order=True)
-    return distinct.filter(_codes(distinct, known) == UNSEEN).head(EXAMPLES).to_list()
-
-
 def _count_numbers(numbers: Floats, baseline: Baseline) -> list[ColumnCounts]:
     values = count_each(~np.isnan(numbers)).tolist()
     outside = count_each((numbers < baseline.bounds[:, :1]) | (numbers > baseline.bounds[:, 1:]))
@@ -223,15 +206,11 @@ def _count_categories(text: pl.Series, common: Categories, known: Categories | N
     distinct = text.drop_nulls().to_frame("category").group_by("category", maintain_order=True).len()
     categories = distinct["category"].alias("")
     if known is not None:
-        categories = known.spelt(_codes(categories, known)).fill_null(categories)
+        categories = known.spelt(known.codes(categories, Batch([], np.arange(0)))).fill_null(categories)
     codes = common.exact_codes(categories)
     counts = np.bincount(codes[codes >= 0], distinct["len"].to_numpy()[codes >= 0], len(common))
     examples = categories.filter(codes < 0)[:EXAMPLES].to_list()
     return ColumnCounts(text.count(), counts.astype(np.int64), examples=examples)
-
-
-def _codes(text: pl.Series, known: Categories) -> Integers:
-    return known.codes(text, Batch([], np.arange(len(text))))
 
 
 _MOST_HINTS = 50
@@ -245,7 +224,6 @@ class ScanResult:
     errors: ScanErrors = field(default_factory=ScanErrors)
     tally: Tally = field(default_factory=Tally)
     columns: dict[Slot, ColumnCounts] = field(default_factory=dict)  # Of the inputs that the file has.
-    unseen: dict[int, list[str]] = field(default_factory=dict)  # Examples, by the number of the step.
     missing: list[str] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
@@ -253,8 +231,6 @@ class ScanResult:
         self.rows += other.rows
         self.errors.add(other.errors)
         self.tally.add(other.tally)
-        for number, examples in other.unseen.items():
-            self.unseen[number] = _first_examples(self.unseen.get(number, []), examples)
         for slot, counts in other.columns.items():
             if self.columns.setdefault(slot, counts) is not counts:
                 self.columns[slot].add(counts)
@@ -268,8 +244,11 @@ class Scan:
     ) -> None:
         self._plan, self._baseline, self._workspace = plan, baseline, workspace
         self._format, self._write = format, write
-        self._known = {n: known for n in plan.step_nodes if (known := known_categories(n)) is not None}
-        self._known_by_slot = {node.context.column.slot: known for node, known in self._known.items()}
+        self._known = {
+            node.context.column.slot: known
+            for node in plan.step_nodes
+            if (known := node.known_categories()) is not None
+        }
 
     def run(self, source: Source) -> ScanResult:
         """Scan a file. An error in reading it ends the pass, and is recorded with the others."""
@@ -305,8 +284,7 @@ class Scan:
         absent = plan.graph.downstream(plan.used_inputs - present - missing)
         outputs = [column for column in plan.outputs if column.slot not in absent]
         self._joined = {column.slot for column in self._baseline.joined}
-        kept = [*(node.inputs[0] for node in self._known), *self._joined]
-        self._spec = output_spec(plan, outputs, self._format, kept=kept)
+        self._spec = output_spec(plan, outputs, self._format, kept=self._joined)
         lost = plan.graph.downstream(missing)
         self._present = present | (self._joined - lost)
         every = (*plan.inputs, *(column for node in plan.step_nodes for column in node.made))
@@ -322,14 +300,9 @@ class Scan:
         made = {name: run.column(slot) for name, slot in zip(spec.names, spec.slots, strict=True)}
         for error, name in _write_errors(made, self._format, self._write):
             errors.stop(error, name)
-        unseen = {
-            node.number: _unseen_examples(run.column(node.inputs[0]), categories)
-            for node, categories in self._known.items()
-            if run.tally.counts[node.number, Event.UNSEEN] and not node.by
-        }
         inputs = partition.data([column.slot for column in columns if column.slot not in self._joined])
         joined = {slot: run.values[slot] for slot in self._joined}
         cells = read_values(inputs | joined, columns, partition.marks)
-        counted = _count_columns(cells, self._baseline, self._known_by_slot)
+        counted = _count_columns(cells, self._baseline, self._known)
         present = {slot: counts for slot, counts in counted.items() if slot in self._present}
-        return ScanResult(len(partition), errors, run.tally, present, unseen)
+        return ScanResult(len(partition), errors, run.tally, present)
