@@ -14,7 +14,8 @@ from prepcli.testing import check_step
 from tests.support import ROOT
 
 PAGE = (ROOT / "docs/plugins.md").read_text(encoding="utf-8")
-STEP, PYPROJECT, RECIPE, TEST = re.findall(r"```\w+\n(.*?)```", PAGE, re.DOTALL)
+STEP, PYPROJECT, TEST = re.findall(r"```\w+\n(.*?)```", PAGE, re.DOTALL)
+(RECIPE,) = re.findall("`(columns: .*)`", PAGE)
 DATA = "key,income\n1,100\n2,\n3,200\n4,600\n"  # The mean is 300.
 
 
