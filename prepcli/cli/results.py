@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from prepcli.cli.terminal import Block, Definitions, Excerpt, Grid, Paragraph
 from prepcli.data.errors import PrepcliError, RecipeErrors, RecipeLocation
-from prepcli.data.messages import counted, listed, quoted
+from prepcli.data.messages import counted, event_text, listed, quoted
 
 if TYPE_CHECKING:
     from prepcli.analysis.audit.splits import Audit
@@ -111,7 +111,7 @@ def _changes(summary: "Summary") -> Grid:
             totals = [sum(change.rows.get(split, 0) for change in group) for split in splits]
             label = ", ".join(names) if len(names) < 3 else counted(len(names), "column")
             counts = (f"{total:,}" if total else "." for total in totals)
-            rows.append([step, label, "set to missing" if event == "blanked" else event, *counts])
+            rows.append([step, label, event_text(event), *counts])
     header = ["", "", "", *splits] if len(summary.rows) > 1 or "all" in splits else []
     return Grid(rows, range(3, 3 + len(splits)), header)
 

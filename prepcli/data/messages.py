@@ -41,6 +41,12 @@ def unseen_text(rows: int, where: str, examples: list[str]) -> str:
     return f"{text} ({shown})" if shown else text
 
 
+def event_text(event: str) -> str:
+    """How a summary or a report words an event. `--json` has the event's own name."""
+    words = {"blanked": "set to missing", "pooled": "grouped as rare", "gaps as zeros": "missing, as zeros"}
+    return words.get(event, event)
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
     from difflib import get_close_matches
 

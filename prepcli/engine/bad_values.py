@@ -138,7 +138,7 @@ class BadValueLog:
             self._check()
 
     def limit(self, rows: int) -> None:
-        """Tell it how many rows there are in all, as soon as that is known."""
+        """Check `max_bad` against the total number of rows. Call it as soon as that is known."""
         self._allowed = self.policy.allowed(rows)
         self._check()
 

@@ -94,7 +94,7 @@ class _Limit:
 
     lock = Lock()
     users = 0
-    held: Any = None
+    active: Any = None
 
 
 @contextmanager
@@ -104,7 +104,7 @@ def one_blas_thread() -> Iterator[None]:
         return
     with _Limit.lock:
         if not _Limit.users:
-            _Limit.held = _controller().limit(limits=1, user_api="blas")
+            _Limit.active = _controller().limit(limits=1, user_api="blas")
         _Limit.users += 1
     try:
         yield
@@ -112,7 +112,7 @@ def one_blas_thread() -> Iterator[None]:
         with _Limit.lock:
             _Limit.users -= 1
             if not _Limit.users:
-                _Limit.held.restore_original_limits()
+                _Limit.active.restore_original_limits()
 
 
 @cache

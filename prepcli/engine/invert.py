@@ -28,7 +28,7 @@ from prepcli.steps.base import Invertible, Oversampler
 
 
 class _TableColumn(NamedTuple):
-    """A column of the table, on its way back."""
+    """A column of the table, as far as its steps have been undone."""
 
     name: str
     position: tuple[int, ...]
@@ -37,11 +37,13 @@ class _TableColumn(NamedTuple):
 
 
 class Inversion:
+    """Which steps can be undone on a table, given the columns that it has."""
+
     def __init__(self, plan: Plan, source: Source, aliases: Mapping[str, str]) -> None:
         self.notes: list[Note] = []
         self.undone: list[StepNode] = []
         self._plan = plan
-        self._moves: list[tuple[StepNode, list[_TableColumn], _TableColumn | None, list[_TableColumn]]] = []
+        self._steps: list[tuple[StepNode, list[_TableColumn], _TableColumn | None, list[_TableColumn]]] = []
         slots = {name: LINE - 1 - index for index, name in enumerate(source.columns)}
         outputs = _outputs_in(plan, source, aliases)
         others = {
@@ -75,26 +77,26 @@ class Inversion:
             raise DataError(f"{source.name} has no column that a step can undo{why}", hint=hint)
 
     def spec(self, format: Output) -> OutputSpec:
-        held = sorted(self._columns.values(), key=lambda column: column.position)
-        names = [column.name for column in held]
+        columns = sorted(self._columns.values(), key=lambda column: column.position)
+        names = [column.name for column in columns]
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
             raise DataError(
                 f"the result would have two columns {quoted(twice)}", hint="take one out of the table"
             )
-        run = partial(_undo, self._moves, list(self.origin.columns), held, format)
+        run = partial(_undo, self._steps, list(self.origin.columns), columns, format)
         return OutputSpec(
             names,
-            [column.values for column in held],
+            [column.values for column in columns],
             run,
-            len(self._plan.inputs) + len(held),
+            len(self._plan.inputs) + len(columns),
             format == "frame",
         )
 
     def untouched(self) -> dict[str, str]:
         """The table's own name for each column that passes through."""
         theirs = self.origin.columns
-        return {held.name: theirs[held.values] for held in self._columns.values() if held.values in theirs}
+        return {each.name: theirs[each.values] for each in self._columns.values() if each.values in theirs}
 
     def _walk_back(self) -> None:
         """From the last step to the first. A step with `by` may have to wait until that column is undone."""
@@ -140,18 +142,18 @@ class Inversion:
     def _taken_name(self, node: StepNode) -> str | None:
         """A source may have left its name to a column that cannot be undone."""
         sources = {column.name for column in node.context.columns} - {column.name for column in node.chain}
-        others = (held.name for slot, held in self._columns.items() if slot >= 0 and held.name in sources)
+        others = (each.name for slot, each in self._columns.items() if slot >= 0 and each.name in sources)
         return next(others, None) if sources else None
 
     def _step_back(self, node: StepNode, skipped: list[StepNode]) -> bool:
-        held, sources = self._columns, node.context.columns
+        table, sources = self._columns, node.context.columns
         if isinstance(node.step, Oversampler):  # It changed no value, so each column goes back on its own.
             pairs = zip(sources, node.made, strict=True)
-            held |= {old.slot: held.pop(new.slot) for old, new in pairs if new.slot in held}
-            return all(column.slot in held for column in sources)
+            table |= {old.slot: table.pop(new.slot) for old, new in pairs if new.slot in table}
+            return all(column.slot in table for column in sources)
         if not isinstance(node.step, Invertible):
             return self._step_past(node, skipped)
-        if not all(column.slot in held for column in node.chain) or self._has_sources(node):
+        if not all(column.slot in table for column in node.chain) or self._has_sources(node):
             return False
         if self._taken_name(node):
             return False
@@ -159,7 +161,7 @@ class Inversion:
         by = self._by(node)
         if node.by and by is None:
             return False
-        inputs = [held.pop(column.slot) for column in node.chain]
+        inputs = [table.pop(column.slot) for column in node.chain]
         first, results = min(column.position for column in inputs), []
         for index, column in enumerate(sources):
             schema = (
@@ -169,8 +171,8 @@ class Inversion:
             )
             name = inputs[0].name if in_place else column.name
             results.append(_TableColumn(name, (*first, index), self._plan.graph.new_slot(), schema))
-            held[column.slot] = results[-1]
-        self._moves.append((node, inputs, by, results))
+            table[column.slot] = results[-1]
+        self._steps.append((node, inputs, by, results))
         self.undone.append(node)
         return True
 
@@ -189,7 +191,7 @@ class Inversion:
     def _by(self, node: StepNode) -> _TableColumn | None:
         if node.by is None:
             return None
-        own = (held for slot, held in self._columns.items() if slot < 0 and held.name == node.by.name)
+        own = (each for slot, each in self._columns.items() if slot < 0 and each.name == node.by.name)
         found = self._columns.get(node.by.slot) or next(own, None)
         return found and found._replace(schema=node.by.schema)
 
@@ -224,7 +226,7 @@ def _outputs_in(plan: Plan, source: Source, aliases: Mapping[str, str]) -> dict[
 
 
 def _undo(
-    moves: list[tuple[StepNode, list[_TableColumn], _TableColumn | None, list[_TableColumn]]],
+    steps: list[tuple[StepNode, list[_TableColumn], _TableColumn | None, list[_TableColumn]]],
     starts: list[Slot],
     outputs: list[_TableColumn],
     format: Output,
@@ -232,21 +234,21 @@ def _undo(
 ) -> Run:
     run = Run(partition, partition.data(starts), training=False)
 
-    def read(held: _TableColumn, read_as: ReadAs, step: str | None) -> ColumnData:
-        return run.read(held.values, held.name, held.schema, read_as, step)[0]
+    def read(column: _TableColumn, read_as: ReadAs, step: str | None) -> ColumnData:
+        return run.read(column.values, column.name, column.schema, read_as, step)[0]
 
     with np.errstate(all="ignore"):
-        for node, inputs, by, results in moves:
+        for node, inputs, by, results in steps:
             step = node.step
             assert isinstance(step, Invertible)
             columns = [
-                read(held._replace(schema=output_schema("number")), "number", step.name) for held in inputs
+                read(each._replace(schema=output_schema("number")), "number", step.name) for each in inputs
             ]
             batch = Batch(columns, run.rows, node.context.prepared, by and read(by, "level", step.name))
-            for held, values in zip(
+            for each, values in zip(
                 results, step.inverse_transform(node.fit_task.params, batch), strict=True
             ):
-                run.values[held.values] = run.finite(values, held.schema.type, batch)
-            run.record(node, batch, [held.name for held in inputs])
-    run.values = {held.values: read(held, format, None) for held in outputs}
+                run.values[each.values] = run.finite(values, each.schema.type, batch)
+            run.record(node, batch, [each.name for each in inputs])
+    run.values = {each.values: read(each, format, None) for each in outputs}
     return run

@@ -44,9 +44,8 @@ class Tally(Struct):
     """What was counted while some rows were transformed."""
 
     counts: Counter[tuple[int, Event]] = field(default_factory=Counter)  # By the number of a step node.
-    missing: Counter[tuple[Slot, Slot]] = field(
-        default_factory=Counter
-    )  # By an input and a parsed form of it.
+    # The missing values of each input, by its slot and the slot that it was parsed into.
+    missing: Counter[tuple[Slot, Slot]] = field(default_factory=Counter)
     ranges: dict[Slot, tuple[float, float]] = field(default_factory=dict)  # Of train's inputs, as numbers.
     currencies: dict[str, frozenset[str]] = field(default_factory=dict)  # Of columns that have none saved.
     unseen: dict[int, list[str]] = field(default_factory=dict)  # The first unseen categories, by step node.

@@ -82,7 +82,7 @@ def _restore_params(task: FitTask, record: SavedStep) -> None:
             task.step.check(task.context, task.params)
         except (ValueError, msgspec.MsgspecError) as error:
             columns = listed(map(quoted, record.columns))
-            raise ValueError(f"what {record.step} learned of {columns}: {error}") from None
+            raise ValueError(f"the parameters of {record.step} on {columns}: {error}") from None
     task.names, task.done = record.makes, True
 
 

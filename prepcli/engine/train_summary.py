@@ -142,9 +142,9 @@ def _categories(text: pl.Series) -> ColumnSummary:
     if values < _FEWEST_VALUES:
         return ColumnSummary(values=values)
     counts = text.drop_nulls().alias("level").value_counts()
-    level, count = counts["level"], counts["count"].to_numpy()
-    words = level.str.count_matches(" ", literal=True).to_numpy() + 1
-    is_long = (words > _MOST_WORDS) | (level.str.len_chars().to_numpy() > _MOST_CHARACTERS)
+    category, count = counts["level"], counts["count"].to_numpy()
+    words = category.str.count_matches(" ", literal=True).to_numpy() + 1
+    is_long = (words > _MOST_WORDS) | (category.str.len_chars().to_numpy() > _MOST_CHARACTERS)
     if 2 * count[is_long].sum() > values:
         ((_, cuts, below),) = _spreads(lengths(text))
         return ColumnSummary(values=values, free_text=True, cuts=cuts, up_to=below)
@@ -186,10 +186,10 @@ def _step_shares(data: Dataset, fitted: FittedJob, tally: Tally) -> dict[int, St
 
 
 class _Lookup(NamedTuple):
-    """The categories that a step learned, and where the rows that have each can be counted."""
+    """The categories that a step was fitted on, and where the rows that have each can be counted."""
 
     number: int
-    levels: Categories
+    categories: Categories
     slot: Slot | None  # The column that is looked up, unless a cell holds several tags or terms.
     outputs: Sequence[Slot] = ()  # In that case, the step's column for each.
 
@@ -208,7 +208,7 @@ class _ShareCounts(NamedTuple):
 def _new_categories(
     data: Dataset, fitted: FittedJob, step_nodes: Mapping[int, StepNode], rows: int
 ) -> Iterator[tuple[int, int]]:
-    """For each step that learns categories, the rows whose category it would not know without them.
+    """For each step with fitted categories, the rows whose category it would not know without them.
 
     No train row is unseen, though new rows often are. This leave-one-out count estimates how often: it is
     Good and Turing's share of singletons. A row is left out with its `group`, or else with its neighbours.
@@ -219,7 +219,7 @@ def _new_categories(
         lookup
         for node in step_nodes.values()
         if (lookup := _lookup(node))
-        and ((groups and lookup.slot is not None) or len(lookup.levels) > _FEW_CATEGORIES * rows)
+        and ((groups and lookup.slot is not None) or len(lookup.categories) > _FEW_CATEGORIES * rows)
     ]
     if not lookups:
         return
@@ -246,11 +246,11 @@ def _lookup(node: StepNode) -> _Lookup | None:
     params = node.fit_task.params
     if isinstance(params, PerGroup) and params.by:
         return _Lookup(node.number, Categories(params.by), node.fit_task.by)
-    if (levels := node.known_categories()) is None or node.step.traits.categories:
+    if (categories := node.known_categories()) is None or node.step.traits.categories:
         return None
     if node.step.reads == "code":
-        return _Lookup(node.number, levels, node.inputs[0])
-    return _Lookup(node.number, levels, None, node.fills)
+        return _Lookup(node.number, categories, node.inputs[0])
+    return _Lookup(node.number, categories, None, node.fills)
 
 
 def _count(
@@ -267,12 +267,12 @@ def _count(
 
 
 def _counted(lookup: _Lookup, values: Mapping[Slot, ColumnData], places: Integers) -> _ShareCounts:
-    size, limits = len(lookup.outputs or lookup.levels), np.iinfo(np.int64)
+    size, limits = len(lookup.outputs or lookup.categories), np.iinfo(np.int64)
     first, last = np.full(size, limits.max), np.full(size, limits.min)
     if lookup.slot is None:
         present = np.array([values[slot].numbers() != 0 for slot in lookup.outputs])
         return _ShareCounts(present.sum(axis=1), int(np.count_nonzero(~present.any(axis=0))), first, last)
-    codes = lookup.levels.exact_codes(values[lookup.slot])
+    codes = lookup.categories.exact_codes(values[lookup.slot])
     known = codes >= 0
     np.minimum.at(first, codes[known], places[known])
     np.maximum.at(last, codes[known], places[known])

@@ -10,7 +10,7 @@ import polars as pl
 
 from prepcli.analysis.report import MOST_BARS, Card, Panel, bars, file_names, page, sample_panel, term
 from prepcli.data.arrays import Floats
-from prepcli.data.messages import counted, figure, listed
+from prepcli.data.messages import counted, event_text, figure, listed
 from prepcli.data.schema import Column, Slot
 from prepcli.engine import (
     Change,
@@ -202,5 +202,5 @@ def _step_rows(details: Sequence[StepDetails], changes: Sequence[Change]) -> lis
         rows[-1].params += filter(None, [_describe(step.learned)])
         row_of.append(rows[-1])
     for change in changes:
-        row_of[change.number].events.setdefault(change.event, Counter()).update(change.rows)
+        row_of[change.number].events.setdefault(event_text(change.event), Counter()).update(change.rows)
     return rows
