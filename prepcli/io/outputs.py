@@ -179,17 +179,9 @@ class Outputs:
             for target, name in self._stale.items()
             if target not in written
         ]
-        swaps += [
-            Swap(
-                name,
-                str(target),
-                str(staging.name_in(target.parent)),
-                str(new),
-                stamp_of(str(new)),
-                target in self._atomic,
-            )
-            for target, (name, new) in self._created.items()
-        ]
+        for target, (name, new) in self._created.items():
+            old = str(staging.name_in(target.parent))
+            swaps.append(Swap(name, str(target), old, str(new), stamp_of(str(new)), target in self._atomic))
         staging.commit(swaps)
         staging.disown(self._locked)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import pairwise
+from itertools import compress, pairwise
 
 from prepcli.data.errors import DataError
 from prepcli.data.messages import counted
@@ -163,11 +163,8 @@ def _check_no_header(name: str, trial: SeparatorTrial, options: Layout) -> None:
     if options.header_rows == 0 and not is_inherited(options, "header_rows"):
         return
     cells = [cell for cell in first.cells if cell_type(cell) != "missing"]
-    if (
-        not has_numbers(first)
-        and len(set(cells)) == first.fields
-        and classify_row(first, trial.body) == "header"
-    ):
+    are_names = not has_numbers(first) and len(set(cells)) == first.fields
+    if are_names and classify_row(first, trial.body) == "header":
         drop = option("header_rows", 1) if options.names else option("skip_rows", first.next_line - 1)
         hint = f"{drop} drops it, and {option('header_rows', 0)} reads it as data"
         raise ambiguous_line(name, first, "a header, or data", hint)
@@ -176,9 +173,8 @@ def _check_no_header(name: str, trial: SeparatorTrial, options: Layout) -> None:
 def _check_header(name: str, trial: SeparatorTrial) -> None:
     header = trial.header
     below = [row for row in trial.body if not row.repeats(header) or has_numbers(row)]
-    is_repeated = [row.cells for row in trial.body[:3]] == [header.cells] * 3 and classify_row(
-        header, below
-    ) != "header"
+    is_repeated = [row.cells for row in trial.body[:3]] == [header.cells] * 3
+    is_repeated = is_repeated and classify_row(header, below) != "header"
     if is_repeated or _has_values(header, below) or _recurs(header, below):
         hint = (
             f"{option('header_rows', 1)} reads it as the header; if there is none, "
@@ -197,9 +193,7 @@ def _has_values(header: Row, below: list[Row]) -> bool:
         if classify_row(header, below) == "header" or len(below) < 3:
             return False
         # A heading can be empty, but is hardly ever a missing-value marker.
-        has_marker = any(
-            cell and pair == ("missing", "number") for cell, pair in zip(cells, types, strict=True)
-        )
+        has_marker = ("missing", "number") in compress(types, cells)
         return has_marker or _has_codes(cells, below[:30])
     worded = sum(own == "text" and usual not in ("text", "missing") for own, usual in types)
     figures = [(own, usual) for own, usual in types if own in ("number", "year", "date")]
@@ -209,9 +203,8 @@ def _has_values(header: Row, below: list[Row]) -> bool:
     if all(own == "year" for own, _ in figures):
         years = [int(cell) for cell in cells if cell_type(cell) == "year"]
         is_ordered = len(years) > 1 and sorted(set(years)) in (years, years[::-1])
-        return classify_row(header, below) != "header" and not (
-            is_ordered and ("year", "year") not in figures
-        )
+        are_headings = is_ordered and ("year", "year") not in figures
+        return not are_headings and classify_row(header, below) != "header"
     return not _is_numbering(header, below, has_words=any(own == "text" for own, _ in types))
 
 
@@ -235,11 +228,8 @@ def _is_numbering(header: Row, below: list[Row], has_words: bool) -> bool:
         return is_indexed_alone or not is_whole or (len(places) > 1 and len(again) < 2 and not is_counting)
     if is_indexed_alone and min(rises, default=1) > 0 and (len(below) > 2 or len(rises) > 1):
         return True
-    if (
-        len(rises) < 2
-        or min(rises) <= 0
-        or any(min(steps(row), default=0) > 0 for row in below[:3] if is_whole)
-    ):
+    rows_rise = is_whole and any(min(steps(row), default=0) > 0 for row in below[:3])
+    if len(rises) < 2 or min(rises) <= 0 or rows_rise:
         return False
     fractions = sum(not cell.lstrip("-").isdecimal() for cell, _ in cells)
     return 2 * fractions > len(cells) or (len(set(rises)) == 1 and (has_words or len(rises) > 3))

@@ -130,11 +130,8 @@ def closing_footer(
 def _inherited(rows: list[Row], dropped: list[Row], layout: CsvLayout, is_whole: bool) -> Footer | None:
     """The lines that a state's `skip_footer` drops, as a footer. Raises if the first looks like data."""
     widths = {layout.fields, *(row.fields for row in rows)}
-    dropped = [
-        row
-        for row in dropped
-        if (row.fields in widths or layout.pad) and not (row.has_bad_quotes or row.is_dashed_line)
-    ]
+    dropped = [row for row in dropped if not (row.has_bad_quotes or row.is_dashed_line)]
+    dropped = [row for row in dropped if row.fields in widths or layout.pad]
     if not dropped:
         return None
     footer = find_footer(rows + dropped, layout, is_whole, earliest=len(rows))
@@ -191,9 +188,8 @@ def _kind(
     if not profile.rows:
         return "skip" if row.fields == 1 < len(layout.columns) and row.after_blank else "data"
     if len(layout.columns) == 1:
-        is_note = NOTE_WORD.match(cell) or (
-            KEY.match(cell) and (above or summary_kind(cell) or row.after_blank)
-        )
+        has_key = KEY.match(cell) and (above or summary_kind(cell) or row.after_blank)
+        is_note = NOTE_WORD.match(cell) or has_key
         return "skip" if is_note and profile.column(0).is_typed else "data"
     is_sparse = _is_sparse(row, layout)
     is_sentence = is_sparse and row.is_prose
@@ -264,25 +260,15 @@ def _sparse_kind(row: Row, profile: CellProfile, layout: CsvLayout, is_expected:
         return "skip"
     if has_mark and (is_ragged or is_set_off or (is_wide and is_first and is_rare and is_long)):
         return "skip"
-    if (
-        is_set_off
-        and (is_ragged or (is_rare and is_wide))
-        and (has_key or is_long or (is_ragged and words > 1))
-    ):
+    is_unusual = is_ragged or (is_rare and is_wide)
+    if is_set_off and is_unusual and (has_key or is_long or (is_ragged and words > 1)):
         return "skip"
     if is_set_off and (is_ragged or (is_rare and is_first)):
-        return (
-            "ambiguous"
-            if row.after_empty_line or is_ragged or (is_dense and is_wide and len(others) > 2) or is_long
-            else "data"
-        )
+        stands_out = is_ragged or is_long or (is_dense and is_wide and len(others) > 2)
+        return "ambiguous" if row.after_empty_line or stands_out else "data"
     is_sentence = is_long and words > 3 and len(others) > 1 and len(text) > 2 * max(map(len, others))
-    is_sentence |= (
-        is_wide
-        and row.filled == 1
-        and words > 4
-        and 2 * sum(len(c.split()) > 4 for c in others) < len(others)
-    )
+    are_short = 2 * sum(len(cell.split()) > 4 for cell in others) < len(others)
+    is_sentence |= is_wide and row.filled == 1 and words > 4 and are_short
     is_marked = has_word or has_mark or (has_key and is_wide) or is_sentence or (is_expected and is_long)
     return "ambiguous" if is_first and is_marked and (is_rare or has_word) and not is_ragged else "data"
 

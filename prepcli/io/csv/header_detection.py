@@ -300,16 +300,11 @@ def upper_rows(rows: Sequence[Row], top: int) -> list[Row]:
     has_duplicates = len(set(header.cells)) < header.fields
     while start and top - start < _MOST_ROWS and not rows[start].after_blank:
         row = rows[start - 1]
-        names_groups = row.filled > 1 or (
-            row.start > 0
-            and (has_duplicates or (1 < row.start < header.fields - 1 and row.content.isalpha()))
-        )
+        is_inner_word = 1 < row.start < header.fields - 1 and row.content.isalpha()
+        names_groups = row.filled > 1 or (row.start > 0 and has_duplicates) or is_inner_word
         is_title = row.is_comment or row.is_prose or row.cells[row.start].endswith(":")
-        if (
-            is_title
-            or not names_groups
-            or not (row.fields == header.fields or 2 < row.fields < header.fields)
-        ):
+        fits = row.fields == header.fields or 2 < row.fields < header.fields
+        if is_title or not names_groups or not fits:
             break
         start -= 1
     return list(rows[start:top])
@@ -341,10 +336,8 @@ def _is_subheading(row: Row, header: Row, data: Sequence[Row]) -> bool:
         for at in places
         if cell_type(row.cells[at]) != "missing" and all(o.cell(at) != row.cells[at] for o in data)
     ]
-    if set(row.cells) <= {
-        "",
-        "-",
-    }:  # A dash stands for "no unit", unless the table has it for missing values.
+    # A dash stands for "no unit", unless the table has it for missing values.
+    if set(row.cells) <= {"", "-"}:
         return len(data) > 2 and all(has_numbers(other) and "-" not in other.cells for other in data)
     if not new or row.repeats(header):
         return False
@@ -366,9 +359,8 @@ def _is_subheading(row: Row, header: Row, data: Sequence[Row]) -> bool:
     if any(map(_UNIT.fullmatch, words)) or has_groups:
         return True
     # One word among numbers is as likely a bad value.
-    return len(set(words)) > 1 or (
-        lacks_label and len(data) > 1 and row.filled == len(words) and row.fields > 2
-    )
+    has_only_words = row.filled == len(words) and row.fields > 2
+    return len(set(words)) > 1 or (lacks_label and len(data) > 1 and has_only_words)
 
 
 def header_start(rows: Sequence[Row], top: int, height: int) -> int:

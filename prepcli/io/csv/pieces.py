@@ -59,9 +59,7 @@ def _repeats(records: Records, layout: CsvLayout, header: Row) -> Positions:
     starts = bytes(cell.encode()[0] for cell in set(header.cells) if cell) + separator * (not header.cells[0])
     allowed = text.lower() + text.upper() + separator + _PADDING
     found: Positions
-    if all(cell_type(cell) in ("number", "missing") for cell in header.cells) and _may_be_data(
-        header, layout
-    ):
+    if _is_numeric(header) and _may_be_data(header, layout):
         found = records.marked()  # Many rows may be alike, so they are not parsed.
     else:
         found = records.made_of(allowed, starts.lower() + starts.upper())
@@ -101,12 +99,16 @@ def _typed_columns(header: Row, layout: CsvLayout) -> list[int]:
     return [at for at in named if profile.column(at).cell_type in ("number", "year", "date")]
 
 
+def _is_numeric(header: Row) -> bool:
+    return all(cell_type(cell) in ("number", "missing") for cell in header.cells)
+
+
 def _may_be_data(header: Row, layout: CsvLayout) -> bool:
     """Whether a row of data can equal the header, as "0,1" can, or the word "word" in a list of words."""
     if _typed_columns(header, layout):
         return False
     rows = [row for row in layout.first_rows if not row.repeats(header)]
-    if all(cell_type(cell) in ("number", "missing") for cell in header.cells):
+    if _is_numeric(header):
         return not rows or any(row.cell(header.filled_width - 1).isdecimal() for row in rows)
     recurs = any(row.cell(at) == cell for row in rows for at, cell in enumerate(header.cells) if cell)
     return header.filled == 1 or recurs
@@ -146,21 +148,16 @@ def inner_preambles(records: Records, layout: CsvLayout, piece: Piece, headers: 
     ends = [(end, list[Row]()) for end in headers[(headers > 0) & is_sparse[headers - 1]].tolist()]
     if is_sparse[-1] and layout.header:
         ahead = list(split_rows(piece.following, layout.separator, int(records.lines[-1]) + 1))
-        if (
-            at := next((n for n, row in enumerate(ahead) if row.repeats(layout.header[0])), None)
-        ) is not None:
+        at = next((n for n, row in enumerate(ahead) if row.repeats(layout.header[0])), None)
+        if at is not None:
             ends.append((count, ahead[:at]))
     if not ends:
         return headers[:0]
     profile = CellProfile([row for row in layout.first_rows if row.filled > 1] or layout.first_rows)
-    lines = [
-        row.line
-        for end, ahead in ends
-        for row in _preamble_among(
-            records.rows(max(end - PREAMBLE_ROWS - 1, 0), end - 1) + ahead, layout, profile
-        )
-        if row not in ahead
-    ]
+    lines: list[int] = []
+    for end, ahead in ends:
+        rows = records.rows(max(end - PREAMBLE_ROWS - 1, 0), end - 1) + ahead
+        lines += (row.line for row in _preamble_among(rows, layout, profile) if row not in ahead)
     return np.searchsorted(records.lines, lines)
 
 
@@ -288,9 +285,8 @@ def parse_piece(
     kept = _table_rows(records, layout, piece, summary.skipped)
     blank = ~kept & (records.filled_width == 0)
     end = piece.end
-    if piece.last and (
-        footer := closing_footer(records, kept, dropped, layout, _is_whole_table(piece, layout))
-    ):
+    is_whole = piece.last and piece.line == layout.first_line
+    if piece.last and (footer := closing_footer(records, kept, dropped, layout, is_whole)):
         end, summary.pending = _footer_start(footer, records, layout, piece, summary.notes)
         if summary.pending:
             blank &= records.lines < footer.line
@@ -298,21 +294,16 @@ def parse_piece(
         kept &= records.lines < end
     summary.skipped["blank row"] = int(np.count_nonzero(blank))
     summary.separator_rows = int(np.count_nonzero(records.fields[blank] > 1))
-    if _is_whole_table(piece, layout):
+    if is_whole:
         summed = ()
-    if (
-        layout.separator == "," and not records.quoted
-    ):  # No decimal comma is possible, and floats are quicker.
+    # With no decimal comma possible, the sums can come from floats, which are quicker.
+    if layout.separator == "," and not records.quoted:
         typed = {**{at: "floats" for at in summed if at not in wanted}, **(typed or {})}
     block = _parse(records, kept, layout, sorted({*wanted, *summed}) if summed else wanted, typed, summary)
     if summed:
         summary.sums.update({at: column_sums(block.cells[layout.columns[at]]) for at in summed})
         block = Block.of({layout.columns[at]: block.cells[layout.columns[at]] for at in wanted}, block.lines)
     return block, summary
-
-
-def _is_whole_table(piece: Piece, layout: CsvLayout) -> bool:
-    return piece.last and piece.line == layout.first_line
 
 
 def _footer_start(
@@ -324,7 +315,7 @@ def _footer_start(
     if footer.columns:
         start = int(np.searchsorted(records.lines, footer.line))
         above = records.text(0, start - 1)
-        if not _is_whole_table(piece, layout):
+        if piece.line != layout.first_line:  # The table began in an earlier piece.
             return footer.line, PendingFooter(
                 footer, Piece(records.data[len(above) :], footer.line, False), last_line
             )

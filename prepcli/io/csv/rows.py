@@ -115,11 +115,8 @@ def split_rows(data: bytes, separator: str, line: int) -> Iterator[Row]:
             raw = [cell.replace(QUOTE_STAND_IN, '"') for cell in raw]
         row = Row(raw, text, line)
         row.after_empty_line = after_empty_line
-        row.next_line, row.after_blank, row.has_bad_quotes = (
-            line + lines,
-            after_blank,
-            '"' in text and not record,
-        )
+        row.next_line, row.after_blank = line + lines, after_blank
+        row.has_bad_quotes = '"' in text and not record
         after_blank = not row.filled or text == "\x1a"
         after_empty_line = after_blank and (after_empty_line or row.fields == 1)
         if not after_blank:

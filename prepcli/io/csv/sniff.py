@@ -148,18 +148,14 @@ def sniff(text: TextBuffer, options: Layout, notes: list[Note], like: CsvLayout 
 
 def _first_row(rows: list[Row], options: Layout) -> int:
     """The index of the first row after the preamble."""
+    top = find_header(rows)
     if options.header_rows:
-        top = find_header(rows)
         return header_start(rows, top, options.header_rows) if options.header_rows > 1 else top
-    if (
-        options.names
-        and options.header_rows is None
-        and _equals(rows[top := find_header(rows)], options.names)
-    ):
+    if options.names and options.header_rows is None and _equals(rows[top], options.names):
         return top
     if options.names or options.header_rows == 0:
         return _first_of_width(rows, len(options.names or ()) or usual_fields(rows))
-    return find_header(rows)
+    return top
 
 
 def _same_start(head: bytes, like: CsvLayout, line: int) -> SeparatorTrial | None:
@@ -176,11 +172,8 @@ def _same_start(head: bytes, like: CsvLayout, line: int) -> SeparatorTrial | Non
         return None
     header = rows[0]
     is_plain = 1 < header.filled == header.fields and not (header.is_prose or header.is_comment)
-    return (
-        SeparatorTrial(like.separator, rows, 0)
-        if is_plain and all(row.fields == header.fields for row in rows)
-        else None
-    )
+    is_regular = all(row.fields == header.fields for row in rows)
+    return SeparatorTrial(like.separator, rows, 0) if is_plain and is_regular else None
 
 
 def _declared_separator(text: TextBuffer, options: Layout) -> str | None:
@@ -264,9 +257,8 @@ def _check_header(header: Row, separator: str, text: TextBuffer) -> None:
 
 def _check_quotes(header: Row, separator: str, name: str) -> None:
     """Raises if a quoted name has line breaks and separators, and so may be rows between stray quotes."""
-    if sum(cell.count(separator) for cell in header.cells if "\n" in cell or "\r" in cell) >= max(
-        header.fields - 1, 1
-    ):
+    inside = sum(cell.count(separator) for cell in header.cells if "\n" in cell or "\r" in cell)
+    if inside >= max(header.fields - 1, 1):
         raise stray_quotes(name, header.line, header.next_line - 1)
 
 
@@ -372,11 +364,8 @@ def _splits_otherwise(rows: list[Row], separator: str) -> bool:
             return True
         # With a space after each mark it may be prose, unless names stand over numbers.
         split = list(split_rows("\n".join(row.text for row in rows[:3]).encode(), mark, 1))
-        return (
-            len(split) > 1
-            and 1 < split[0].fields == split[1].fields
-            and classify_row(split[0], split[1:]) == "header"
-        )
+        is_regular = len(split) > 1 and 1 < split[0].fields == split[1].fields
+        return is_regular and classify_row(split[0], split[1:]) == "header"
 
     return len(rows) > 1 and any(splits(mark) for mark in SEPARATORS.values() if mark != separator)
 

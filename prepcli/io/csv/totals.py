@@ -38,22 +38,8 @@ kabuuan tổng σύνολο σ итого итог всего сумма раз�
 """
 TOTAL_WORDS = frozenset(_TOTALS.split())
 # Scripts that put no space between words.
-TOTAL_PARTS = (
-    "合計",
-    "合计",
-    "総計",
-    "总计",
-    "總計",
-    "小計",
-    "小计",
-    "共计",
-    "汇总",
-    "集計",
-    "합계",
-    "총계",
-    "소계",
-    "รวม",
-)
+_UNSPACED_TOTALS = "合計 合计 総計 总计 總計 小計 小计 共计 汇总 集計 합계 총계 소계 รวม"
+TOTAL_PARTS = tuple(_UNSPACED_TOTALS.split())
 # These mean a total only as the whole label.
 TOTAL_LABELS = frozenset(
     ["all", "overall", "alle", "ensemble", "tous", "todos", "i alt", "全体", "전체", "∑"]

@@ -303,11 +303,11 @@ class ParquetPiece(NamedTuple):
     file: ParquetFile
     constants: dict[str, pl.Series]  # One cell each, from the folders above the file.
     row: int  # The number of its first row.
-    rows: int
     rows_before: int  # In the folder's earlier files.
-    groups: list[int]  # Yet to be decoded.
-    footer: Any  # Parsed once, since a wide file's is large.
-    decoded: dict[str, list[Any]]  # A slice of a large row group, which can only be decoded in order.
+    rows: int = 0
+    groups: Sequence[int] = ()  # Yet to be decoded.
+    footer: Any = None  # Parsed once, since a wide file's is large.
+    decoded: dict[str, list[Any]] | None = None  # A slice of a large row group, which is decoded in order.
 
 
 def block_rows(file: ParquetFile) -> int:
@@ -356,7 +356,7 @@ def _batched_groups(file: ParquetFile, size: int) -> Iterator[list[int]]:
 
 def decode_piece(request: Request, piece: ParquetPiece) -> Block:
     file = piece.file
-    arrays = _read_groups(request, piece) if piece.groups else piece.decoded
+    arrays = _read_groups(request, piece) if piece.groups else piece.decoded or {}
     with as_data_error(file.name):
         stored = (name for name in request.types if file.columns[name].leaves)
         if any(sum(map(len, arrays.get(name, []))) != piece.rows for name in stored):
@@ -371,7 +371,7 @@ def decode_piece(request: Request, piece: ParquetPiece) -> Block:
                 check_offsets(cells[name].series(), zone, name, file.name)
         else:
             cells[name] = ColumnData.of(piece.constants[name].new_from_index(0, piece.rows))
-    return Block.of(cells, np.arange(piece.row, piece.row + piece.rows))
+    return Block(cells, np.arange(piece.row, piece.row + piece.rows))
 
 
 def _column(piece: ParquetPiece, column: ArrowColumn, chunks: list[Any], kind: Any) -> ColumnData:

@@ -148,9 +148,7 @@ class ParquetSource:
 
     def _start(self, at: int, row: int) -> ParquetPiece:
         constants = {key: values.slice(at, 1) for key, values in self._partitions.items()}
-        return ParquetPiece(
-            self._files[at], constants, row, rows=0, rows_before=row - 1, groups=[], footer=None, decoded={}
-        )
+        return ParquetPiece(self._files[at], constants, row, rows_before=row - 1)
 
     def _request(self, columns: Collection[str]) -> Request:
         chosen = set(columns)
