@@ -96,7 +96,8 @@ class Summary(Struct, kw_only=True):
                 name = quoted(node.by.name if node.by else node.context.column.name)
                 examples = first_examples(*(tally.unseen.get(number, []) for tally in tallies.values()))
                 text = f"{node.step.name} on {name}: {unseen_text(total, 'training', examples)}"
-                self.note([Note(text, warning=True)])
+                result = node.step.traits.unseen_result
+                self.note([Note(f"{text}; {result}" if result else text, warning=True)])
 
     def describe_applied(self, plan: Plan, state: SavedState, written: Written) -> None:
         self.describe_columns(plan, self.columns, written.missing)

@@ -53,13 +53,8 @@ def entry(name: str) -> StepEntry:
         for option, field in fields_of(step).items()
         if Syntax.MAPPING not in step.syntax
     ]
-    appendix = None
-    if name == "derive":
-        from prepcli.expressions.functions import manual
-
-        appendix = manual()
     summary = text[0].partition(". ")[0].rstrip(".") + "."
-    return StepEntry(name, family(name), summary, text, traits, options, step.example, appendix)
+    return StepEntry(name, family(name), summary, text, traits, options, step.example, step.appendix())
 
 
 def _formatted(default: Any) -> str | None:

@@ -106,6 +106,11 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     reads: ClassVar[ReadAs] = "number"  # How its columns are parsed.
     params_type: ClassVar[Any] = None  # The type of what `fit` returns.
 
+    @classmethod
+    def appendix(cls) -> str | None:
+        """Preformatted text to end its manual entry."""
+        return None
+
     @property
     def traits(self) -> Traits:
         """What the step declares. Use a class attribute if that does not depend on the options."""

@@ -55,7 +55,7 @@ def test_a_fill_that_the_integers_cannot_hold_stops(project):
 @pytest.mark.parametrize("recipe", ["finish: [impute]", "prepare: [derive: {n: 'coalesce(n, 0)'}]"])
 def test_a_long_integer_after_short_ones_is_not_rounded(project, recipe):
     project.fit(recipe, "m,n\n1,1\n")
-    assert "train had" in project.apply(f"m,n\n1,{BIG}\n", status=1).stderr
+    assert "training set had" in project.apply(f"m,n\n1,{BIG}\n", status=1).stderr
     project.fit(recipe, "m,n\n1,1.5\n")
     assert project.apply("m,n\n1,1e20\n").table["n"].to_list() == [1e20]
 

@@ -78,7 +78,7 @@ def test_a_bad_level_is_told_at_its_first_row(project):
     project.fit("columns: {plan: [ordinal: [basic, plus]]}", {"plan": ["basic", "plus"]})
     cells = ["basic", "plus"] * 400 + ["gold", "basic", "gold"]
     stopped = project.apply({"plan": cells}, status=1).stderr
-    assert '"gold" is not a known level' in stopped
+    assert '"gold" is not a known category' in stopped
     assert "new.csv:802" in stopped
 
 

@@ -73,6 +73,12 @@ class Derive(ExpressionStep, ColumnStep, frozen=True):
 
     mapping: dict[str, str]  # A recipe's mapping becomes one step for each name.
 
+    @classmethod
+    def appendix(cls) -> str:
+        from prepcli.expressions.functions import manual
+
+        return manual()
+
     def __post_init__(self) -> None:
         require(len(self.mapping) == 1 and next(iter(self.mapping)).strip(), "give a name and its expression")
         _ = self.traits  # The expression must parse.

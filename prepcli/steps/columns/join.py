@@ -99,7 +99,7 @@ class Join(TableStep, frozen=True):
     saves dates, a timestamp at midnight counts as a date too.
 
     The path is relative to the recipe. The state holds the table's types and its path relative to the state,
-    and `apply` reads it again: `--table STEM=FILE` points elsewhere, where STEM is its name without folder or
+    and `apply` reads it again: `--table NAME=FILE` points elsewhere, where NAME is its name without folder or
     extension. It is loaded into memory, up to 20 million values and 1,000 MB in the columns that are used.
     """
 
