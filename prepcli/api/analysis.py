@@ -60,7 +60,7 @@ def check_file(
             file, scanned = data, engine.ScanResult()
             scanned.errors.stop(error)
         else:
-            scan = engine.Scan(plan, baseline, format or source.format, state.write, workspace)
+            scan = engine.Scan(plan, baseline, format or source.output_format, state.write, workspace)
             file, scanned = source.name, scan.run(source)
         scanned.notes += workspace.notes
         found = CheckBuilder(state, plan, baseline, scanned).check(

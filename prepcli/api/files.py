@@ -41,7 +41,7 @@ def fit_files(
     inputs = [recipe_path, *data, *supplied.values(), *paths_of(recipe.steps())]
     with options.outputs(inputs) as outputs, options.workspace(streaming=False) as workspace:
         sources, held_out = opened(recipe, data), opened(recipe, supplied.values())
-        format = format or sources[0].format
+        format = format or sources[0].output_format
         place = engine.FitFolder(folder, outputs, None if state_only else format, force)
         place.reserve(["train"])  # Before the long read, as far as the files are known.
         _reserve_rejects(options, outputs)
@@ -175,7 +175,7 @@ def _name_in(folder: str, path: str, source: Source, format: Format | None) -> s
     if path == "-":
         hint = "give -o a file's name"
         raise UsageError("standard input has no name to give a file in a folder", hint=hint)
-    return str(PurePath(folder, f"{stem_of(path)}.{format or source.format}"))
+    return str(PurePath(folder, f"{stem_of(path)}.{format or source.output_format}"))
 
 
 def _reserve_rejects(options: Options, outputs: Outputs) -> None:

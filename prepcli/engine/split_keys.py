@@ -21,7 +21,7 @@ from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
 from prepcli.engine.run import BadValue, Program, Run
 from prepcli.engine.workspace import Workspace
-from prepcli.split.keys import Units, stable_hash
+from prepcli.split.keys import RowGroups, stable_hash
 from prepcli.stats.counts import row_hashes
 
 SPLITS = ("train", "validation", "test")
@@ -55,7 +55,7 @@ class KeyGatherer:
         if "stratified" in methods or (classes is not None and "group" in methods):
             self._want_target(classes)
         if "group" in methods:
-            self._want("units", plan.role("group"), "key", row_hashes)
+            self._want("group_ids", plan.role("group"), "key", row_hashes)
         elif duplicates != "free" and ("random" in methods or "stratified" in methods):
             roles = {column.slot for column in (*plan.role("id"), *filter(None, [plan.target]))}
             compared = [column for column in plan.outputs if column.slot not in roles]
@@ -69,7 +69,7 @@ class KeyGatherer:
                 found = self._scan()
                 compared = compared if _count_repeats(found["numbers"]) else []
             if compared:
-                self._want("units", first_pass or compared, "key", row_hashes)
+                self._want("group_ids", first_pass or compared, "key", row_hashes)
         if "time" in methods:
             read_as: ReadAs = "number" if plan.role("time")[0].kind == "number" else "date"
             self._want("times", plan.role("time"), read_as, _times, "a split by time")
@@ -82,11 +82,11 @@ class KeyGatherer:
         found |= self._scan()
         if not compared:
             return found
-        if not (repeats := _count_repeats(found["units"])):
-            del found["units"]
+        if not (repeats := _count_repeats(found["group_ids"])):
+            del found["group_ids"]
             return found
         if 0 < len(first_pass) < len(compared):
-            self._rehash(found["units"], compared)
+            self._rehash(found["group_ids"], compared)
         if 8 * repeats > len(self._table):  # It matters only where most rows of a split are duplicates.
             self.possible_rows = self._count_possible_rows(compared)
         if "classes" not in found and "numbers" not in found:  # The target helps to tell natural repeats.
@@ -141,7 +141,7 @@ class KeyGatherer:
 
     def _rehash(self, hashes: NDArray[np.uint64], columns: Sequence[Column]) -> None:
         """Give the rows that share a hash one of all these columns instead."""
-        suspects, program = Units.of(hashes).links != 0, self._keys_of(columns)
+        suspects, program = RowGroups.of(hashes).links != 0, self._keys_of(columns)
         partitions = self._table.partitions
         cuts = np.cumsum([len(partition) for partition in partitions[:-1]], dtype=np.int64)
         runs = [

@@ -26,7 +26,7 @@ from prepcli.engine.run import Run, Tally
 from prepcli.engine.split_keys import SPLITS, KeyGatherer
 from prepcli.engine.workspace import Workspace
 from prepcli.recipe.model import Recipe
-from prepcli.split.keys import Keys, picked, placed
+from prepcli.split.keys import Keys, placed
 from prepcli.split.methods import LEFT_OUT, TRAIN, VALIDATION, folds, shuffled_time_folds
 from prepcli.split.methods import split as split_rows
 from prepcli.stats.counts import value_order
@@ -77,13 +77,15 @@ class Splitter:
         duplicates = options.duplicates if options else None
         found, possible_rows = self._gather(wanted, duplicates)
         size = len(self._table)
-        keys = Keys(size, found.get("classes"), found.get("numbers"), found.get("units"), found.get("times"))
+        keys = Keys(
+            size, found.get("classes"), found.get("numbers"), found.get("group_ids"), found.get("times")
+        )
         keys = keys._replace(keep_duplicates=duplicates == "together", possible_rows=possible_rows)
         assignment = found.get("assignment", np.full(size, TRAIN, np.uint8))
         if method == "column":
             self._check_given(assignment, supplied)
         elif method and options:
-            used = Keys(size, units=found.pop("hashes")) if method == "hash" else keys
+            used = Keys(size, group_ids=found.pop("hashes")) if method == "hash" else keys
             assignment, notes = split_rows(method, used, shares[0], shares[1], options.seed, self._gap())
             self._notes += notes
             self._leave_out("in the gap", int(np.count_nonzero(assignment == LEFT_OUT)))
@@ -239,7 +241,7 @@ def inner_folds(
             continue
         if split.fold_method == "time":
             assert times is not None
-            codes = placed(shuffled_time_folds(picked(times, train[split.splittable]), count, seed), train)
+            codes = placed(shuffled_time_folds(times[train[split.splittable]], count, seed), train)
         else:
             codes = _codes(split, train, count, seed)
         cross_fit[each] = CrossFitFolds(codes.astype(np.uint8), Folds(~np.eye(count, dtype=bool)))

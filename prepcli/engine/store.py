@@ -19,7 +19,7 @@ from prepcli.data.column_data import (
 from prepcli.data.schema import Slot
 from prepcli.engine.budget import release_memory
 from prepcli.io.source import OrderedMap
-from prepcli.io.staging import signals_held
+from prepcli.io.staging import signals_delayed
 from prepcli.io.streams import opened
 
 
@@ -225,7 +225,7 @@ class Scratch:
             return self._path
 
     def close(self) -> None:
-        with signals_held():
+        with signals_delayed():
             if self._path is not None:
                 _remove(self._path)
                 os.close(self._descriptor)

@@ -39,7 +39,7 @@ _DECODE = "it has a lone surrogate; read the data again with its right encoding"
 class FrameSource:
     """A Polars frame as a source. Subclasses convert another library's columns, in and out."""
 
-    format: Format = "parquet"
+    output_format: Format = "parquet"
     typed = True
     marks = NO_MARKS
     code_page: str | None = None

@@ -11,7 +11,7 @@ from typing import BinaryIO, Self
 
 from prepcli.data.errors import MachineError, UsageError
 from prepcli.data.messages import quoted
-from prepcli.io.staging import Staging, Swap, signals_held, stamp_of
+from prepcli.io.staging import Staging, Swap, signals_delayed, stamp_of
 from prepcli.io.streams import (
     PRIVATE,
     check_descriptor,
@@ -48,18 +48,18 @@ class Outputs:
             try:
                 if kind is None:
                     self._sync()  # It may take long, so a signal can still stop the run.
-                ending.enter_context(signals_held())
+                ending.enter_context(signals_delayed())
                 if kind is None:
                     self._commit()
             finally:
-                with signals_held():
+                with signals_delayed():
                     self._staging.close()
 
     def lock(self, folder: str) -> None:
         """Locks a folder for this run, and rolls back what a killed run left half done there."""
         real = _real(folder)
         _refuse_file_as_folder(real, folder)
-        with signals_held(), errors_named(folder):
+        with signals_delayed(), errors_named(folder):
             while real not in self._locked:
                 made = self._staging.make(real)
                 try:
@@ -108,7 +108,7 @@ class Outputs:
         with errors_named(path):
             if os.path.lexists(target) and not target.is_dir():
                 self._refuse_input(path, [target, *target.parents])
-                with signals_held():
+                with signals_delayed():
                     self._staging.enter(target.parent)
                 self._stale[target] = path
 
@@ -148,7 +148,7 @@ class Outputs:
             return None
         if not self._claimed.isdisjoint(target.parents):
             raise UsageError(f"cannot write {quoted(path)}: its folder is an output file", hint=_ELSEWHERE)
-        with signals_held():
+        with signals_delayed():
             self._staging.enter(target.parent)
         return target
 

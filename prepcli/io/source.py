@@ -66,7 +66,7 @@ class Source(Protocol):
     """One open table: a file, a folder of Parquet files, or a frame in memory."""
 
     name: str  # As the user gave it, for messages.
-    format: Format  # For outputs that are to be like their input.
+    output_format: Format  # For outputs that are to be like their input.
     typed: bool  # False if every cell is text, whose type is yet to be inferred.
     columns: list[str]
     unnamed: set[str]  # The columns that had no heading, and were named by their position.

@@ -255,7 +255,7 @@ def _remove_empty(folders: Iterable[Path]) -> None:
 
 
 @contextmanager
-def signals_held() -> Iterator[None]:
+def signals_delayed() -> Iterator[None]:
     """Delays SIGINT, SIGTERM and SIGHUP until the block has ended.
 
     A signal mask would not do: another thread would take the signal, and Python would still run its handler.

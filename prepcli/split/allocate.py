@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prepcli.data.random import child_seed, chunks, random_bits, uniform
-from prepcli.split.keys import Codes, Counts, Units
+from prepcli.split.keys import Codes, Counts, RowGroups
 
 
 def count_rows(strata: Codes, subsets: Codes | None = None, width: int = 1) -> Counts:
@@ -41,7 +41,7 @@ def quantile_bins(numbers: NDArray[np.float64], smallest_subset: int) -> Codes:
     return bins
 
 
-def class_mixes(classes: Codes, groups: Units, counts: Counts) -> Codes:
+def class_mixes(classes: Codes, groups: RowGroups, counts: Counts) -> Codes:
     """For each row, a code for its group's mix of classes: the rarest by `counts`, and its share."""
     by_rarity = np.argsort(counts, kind="stable")
     places = np.argsort(by_rarity).astype(np.min_scalar_type(9 * len(by_rarity)))
@@ -95,7 +95,7 @@ class _Layer(NamedTuple):
     single: bool
 
 
-def allocate(groups: Units, strata: Codes, quotas: Counts, seed: int) -> tuple[Codes, NDArray[np.intp]]:
+def allocate(groups: RowGroups, strata: Codes, quotas: Counts, seed: int) -> tuple[Codes, NDArray[np.intp]]:
     """Assigns each row a subset, so that the counts are near `quotas[stratum, subset]`.
 
     Also returns the leaders of a sample of groups, of every size and stratum, for `rebalance` to move.
@@ -115,7 +115,7 @@ def allocate(groups: Units, strata: Codes, quotas: Counts, seed: int) -> tuple[C
     return subsets, _sample(layers)
 
 
-def _layers(groups: Units, strata: Codes, count: int, seed: int) -> list[_Layer]:
+def _layers(groups: RowGroups, strata: Codes, count: int, seed: int) -> list[_Layer]:
     """Sorts the groups into layers of similar size, and each layer by stratum and then at random.
 
     It is one sort, of keys that hold, from the top bit down: layer, stratum, a random number, and the row.
@@ -153,7 +153,7 @@ def _layers(groups: Units, strata: Codes, count: int, seed: int) -> list[_Layer]
 
 
 def _allocate_layer(
-    groups: Units, strata: Codes, layer: _Layer, capacity: Counts, subsets: Codes, seed: int
+    groups: RowGroups, strata: Codes, layer: _Layer, capacity: Counts, subsets: Codes, seed: int
 ) -> Counts:
     """Assigns one layer's groups to subsets, and returns the capacity that they took.
 
@@ -233,7 +233,7 @@ class Targets(NamedTuple):
 
 
 def rebalance(
-    groups: Units, strata: Codes, subsets: Codes, movable: NDArray[np.intp], targets: Targets, seed: int
+    groups: RowGroups, strata: Codes, subsets: Codes, movable: NDArray[np.intp], targets: Targets, seed: int
 ) -> None:
     """Moves groups between subsets, in place, to correct their sizes and class balance.
 
@@ -265,7 +265,7 @@ class _MovableGroups(NamedTuple):
     rows: Counts
 
     @staticmethod
-    def of(groups: Units, strata: Codes, leaders: NDArray[np.intp]) -> "_MovableGroups":
+    def of(groups: RowGroups, strata: Codes, leaders: NDArray[np.intp]) -> "_MovableGroups":
         width = int(strata.max()) + 1
         chosen = np.zeros(groups.rows, np.bool_)
         chosen[leaders] = True

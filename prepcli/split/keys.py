@@ -21,19 +21,15 @@ class Keys(NamedTuple):
     rows: int
     classes: Codes | None = None  # Small codes, in the sorted order of the classes.
     numbers: NDArray[np.float64] | None = None  # A number target.
-    units: NDArray[np.uint64] | None = None  # Rows with equal values stay together.
+    group_ids: NDArray[np.uint64] | None = None  # Rows with equal values stay together.
     times: Times | None = None
-    # These two are for when `units` marks duplicate rows, and not a `group` column.
+    # These two are for when `group_ids` marks duplicate rows, and not a `group` column.
     keep_duplicates: bool = False  # Even rows that are equal by chance stay together.
     possible_rows: float = 0  # The product of the features' numbers of distinct values, if it was measured.
 
     def take(self, mask: NDArray[np.bool_]) -> Self:
         fields: list[Any] = [f[mask] if isinstance(f, np.ndarray) else f for f in self[1:]]
         return type(self)(int(np.count_nonzero(mask)), *fields)
-
-
-def picked(values: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[Any]:
-    return values[chosen]
 
 
 def placed(values: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[Any]:
@@ -76,7 +72,7 @@ def _hashes(text: pl.Series) -> NDArray[np.uint64]:
     return mix(sums[ends] - sums[ends - counts] + (lengths + 1).astype(np.uint64) * GOLDEN)
 
 
-class Units:
+class RowGroups:
     """A division of the rows into groups that stay together: a `group` column's, or sets of duplicates.
 
     A group's first row is its leader, and the others are followers. `links` has one number a row: for a
@@ -188,15 +184,15 @@ def large_set_limit(rows: int) -> int:
     return max(math.isqrt(rows), SMALL_SET)
 
 
-def duplicate_sets(keys: Keys) -> tuple[Units, int]:
+def duplicate_sets(keys: Keys) -> tuple[RowGroups, int]:
     """The sets of duplicates that stay together, and the number of duplicate rows that are split freely.
 
     Rows are split freely if they seem equal by chance: their targets differ, their set is large, or the
     features have few possible values.
     """
-    if keys.units is None:
-        return Units(keys.rows), 0
-    groups = Units.of(keys.units)
+    if keys.group_ids is None:
+        return RowGroups(keys.rows), 0
+    groups = RowGroups.of(keys.group_ids)
     if keys.keep_duplicates or not (duplicated := groups.grouped_rows()):
         return groups, 0
     mixed = groups.mixed(keys.classes if keys.numbers is None else keys.numbers)
@@ -205,12 +201,12 @@ def duplicate_sets(keys: Keys) -> tuple[Units, int]:
     if 2 * duplicated > keys.rows and (few_values or 2 * natural > duplicated):
         limit = 1
     if limit == 1:
-        return Units(keys.rows), duplicated
+        return RowGroups(keys.rows), duplicated
     groups.divide_above(limit)
     return groups, duplicated - groups.grouped_rows()
 
 
-def _measure_sets(groups: Units, mixed: Mask, large: int) -> tuple[int, int]:
+def _measure_sets(groups: RowGroups, mixed: Mask, large: int) -> tuple[int, int]:
     """The size of the largest set that has one target and is not large, and the rows in the other sets."""
     limit, natural = 1, 0
     for chunk in chunks(groups.rows):

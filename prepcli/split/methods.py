@@ -22,13 +22,13 @@ from prepcli.split.allocate import (
     quantile_bins,
     rebalance,
 )
-from prepcli.split.keys import Codes, Counts, Keys, Times, Units, duplicate_sets
+from prepcli.split.keys import Codes, Counts, Keys, RowGroups, Times, duplicate_sets
 
 
 class _Stratification(NamedTuple):
     """The groups and strata of the rows, for a method that shuffles."""
 
-    groups: Units
+    groups: RowGroups
     strata: Codes
     by_class: bool
     grouped: bool
@@ -45,7 +45,7 @@ class _Stratification(NamedTuple):
         elif method == "stratified" and keys.numbers is not None:
             strata = quantile_bins(keys.numbers, smallest_subset)
         if grouped:
-            groups = Units(keys.rows) if keys.units is None else Units.of(keys.units)
+            groups = RowGroups(keys.rows) if keys.group_ids is None else RowGroups.of(keys.group_ids)
             return cls(groups, strata, by_class, grouped, by_class, 0)
         groups, repeats = duplicate_sets(keys)
         return cls(groups, strata, by_class, grouped, bool(groups.mixed(strata).any()), repeats)
@@ -190,13 +190,13 @@ def split(
 
 
 def _by_hash(keys: Keys, shares: dict[int, Fraction], seed: int) -> Splits:
-    assert keys.units is not None
+    assert keys.group_ids is not None
     # Test comes first, so that it stays the same when only the share of validation changes.
     test_end = np.uint64(math.floor(shares.get(TEST, 0) * 2**64))
     held_out_end = np.uint64(min(math.floor(sum(shares.values()) * 2**64), 2**64 - 1))
     subsets = np.empty(keys.rows, np.uint8)
     for chunk in chunks(keys.rows):
-        points = mix(keys.units[chunk] ^ np.uint64(seed))
+        points = mix(keys.group_ids[chunk] ^ np.uint64(seed))
         subsets[chunk] = (points < held_out_end).view(np.uint8) + (points < test_end).view(np.uint8)
     _check_not_empty(
         subsets,
@@ -245,7 +245,7 @@ def _shuffled(rows: _Stratification, sizes: dict[int, int], seed: int) -> tuple[
         notes.append(
             Note(
                 f"{counted(count, 'class', 'classes')} ({counted(int(kept[small].sum()), 'row')}) went to "
-                f"train alone: {'found in one group only' if rows.grouped else 'too small to share out'}"
+                f"train alone: {'found in one group only' if rows.grouped else 'too small to split'}"
             )
         )
 
@@ -307,7 +307,7 @@ def _why_empty(rows: _Stratification, subsets: int) -> tuple[str, str]:
             "name a finer `group`; if the target is a quantity, say `task: number`",
         )
     return (
-        "the classes are too small to share out",
+        "the classes are too small to split",
         "use `method: random`; if the target is a quantity, say `task: number`",
     )
 
@@ -339,7 +339,9 @@ def folds(method: SplitMethod, keys: Keys, count: int, seed: int) -> Codes:
 
 def shuffled_time_folds(times: Times, count: int, seed: int) -> Codes:
     """Folds in no order of time, with equal times in one fold."""
-    return folds("group", Keys(len(times), units=(times + 0).view(np.uint64)), count, seed)  # -0.0 + 0 is 0.0
+    return folds(
+        "group", Keys(len(times), group_ids=(times + 0).view(np.uint64)), count, seed
+    )  # -0.0 + 0 is 0.0
 
 
 def _fold_quotas(count: int, sizes: Counts, _spare: Counts) -> Counts:

@@ -8,7 +8,7 @@ import pytest
 
 from prepcli.data.errors import DataError
 from prepcli.data.random import GOLDEN, random_bits
-from prepcli.split.keys import Keys, Units, stable_hash
+from prepcli.split.keys import Keys, RowGroups, stable_hash
 from prepcli.split.methods import LEFT_OUT, TEST, TRAIN, VALIDATION, folds, split
 
 seeds = pytest.mark.parametrize("seed", range(8))
@@ -20,7 +20,7 @@ def runs(sizes, dtype=np.uint64):
 
 def groups(sizes, classes=None):
     units = runs(sizes)
-    return Keys(len(units), None if classes is None else np.array(classes, np.uint8)[units], units=units)
+    return Keys(len(units), None if classes is None else np.array(classes, np.uint8)[units], group_ids=units)
 
 
 def parts_of(method, keys, validation=0.15, test=0.15, seed=0, gap=0):
@@ -53,14 +53,14 @@ def with_copies(seed):
     units = np.arange(rows, dtype=np.uint64)
     units[: rows // 5] = random.integers(rows // 5, rows // 3, rows // 5)
     units = random.permutation(units)
-    return Keys(rows, (random.random(rows) ** 2 * 5).astype(np.uint8)[units], units=units)
+    return Keys(rows, (random.random(rows) ** 2 * 5).astype(np.uint8)[units], group_ids=units)
 
 
 def with_groups(seed, count=150):
     random = np.random.default_rng(seed)
     units = random.permutation(runs(random.integers(1, 30, count)))
     classes = random.random(len(units)) < random.random(count)[units] ** 3
-    return Keys(len(units), classes.astype(np.uint8), units=units)
+    return Keys(len(units), classes.astype(np.uint8), group_ids=units)
 
 
 @pytest.mark.parametrize("method", ["random", "stratified", "group", "time"])
@@ -70,7 +70,7 @@ def with_groups(seed, count=150):
 )
 def test_sizes_are_ceilings_in_decimal_arithmetic(method, rows, validation, test, sizes):
     keys = Keys(
-        rows, numbers=np.arange(rows) / 2, units=np.arange(rows, dtype=np.uint64), times=np.arange(rows)
+        rows, numbers=np.arange(rows) / 2, group_ids=np.arange(rows, dtype=np.uint64), times=np.arange(rows)
     )
     parts, notes = split(method, keys, validation, test, 0)
     assert (np.bincount(parts).tolist(), parts.dtype, notes) == (sizes, np.uint8, [])
@@ -83,7 +83,7 @@ def test_copies_stay_together_at_no_cost_in_size_or_evenness(seed):
         parts, fold = parts_of(method, keys, seed=seed), folds(method, keys, 5, seed)
         assert np.bincount(parts).tolist() == wanted(keys.rows)
         assert np.ptp(np.bincount(fold)) <= 1
-        assert together(keys.units, parts) and together(keys.units, fold)
+        assert together(keys.group_ids, parts) and together(keys.group_ids, fold)
     assert unevenness(keys.classes, parts) < 1.2
     assert unevenness(keys.classes, fold) < 1.2
 
@@ -94,7 +94,7 @@ def test_groups_stay_together_with_even_classes(seed):
     parts, fold = parts_of("group", keys, seed=seed), folds("group", keys, 4, seed)
     assert np.bincount(parts).tolist() == wanted(keys.rows)
     assert np.ptp(np.bincount(fold)) <= 1
-    assert together(keys.units, parts) and together(keys.units, fold)
+    assert together(keys.group_ids, parts) and together(keys.group_ids, fold)
     assert max(unevenness(keys.classes, parts), unevenness(keys.classes, fold)) < 2
 
 
@@ -136,7 +136,7 @@ def test_one_odd_group_is_found_among_many():
 @pytest.mark.parametrize("method", ["stratified", "group"])
 def test_only_the_equality_of_units_matters(method):
     keys = with_copies(0)
-    renamed = keys._replace(units=random_bits(5, keys.units))
+    renamed = keys._replace(group_ids=random_bits(5, keys.group_ids))
     assert np.array_equal(parts_of(method, keys), parts_of(method, renamed))
     assert np.array_equal(folds(method, keys, 3, 0), folds(method, renamed, 3, 0))
 
@@ -148,7 +148,7 @@ def test_units_that_agree_in_the_sorted_bits_are_told_apart():
         random.integers(0, 3, 100_000, np.uint64) << 60 | random.integers(0, 999, 100_000, np.uint64)
     ) * inverse
     _, firsts, which = np.unique(values, return_index=True, return_inverse=True)
-    units = Units.of(values)
+    units = RowGroups.of(values)
     assert np.array_equal(units.leaders_of(slice(0, len(values))), firsts[which])
     assert np.array_equal(units.sizes(firsts), np.bincount(which))
 
@@ -158,17 +158,17 @@ def test_only_large_sets_of_duplicates_are_split_freely():
     parts, notes = split("random", keys, 0, 0.5, 0)
     assert "21 of 400 rows have the same features" in notes[0].text
     for labels in (parts, folds("random", keys, 2, 0)):
-        assert len(set(labels[:21])) == 2 and together(keys.units[21:], labels[21:])
-    assert together(keys.units, parts_of("group", keys))
-    assert together(keys.units, parts_of("random", keys._replace(keep_duplicates=True)))
+        assert len(set(labels[:21])) == 2 and together(keys.group_ids[21:], labels[21:])
+    assert together(keys.group_ids, parts_of("group", keys))
+    assert together(keys.group_ids, parts_of("random", keys._replace(keep_duplicates=True)))
 
 
 def test_dividing_large_units_leaves_the_others():
     values = np.random.default_rng(0).integers(0, 30_000, 100_000).astype(np.uint64)
-    units = Units.of(values)
+    units = RowGroups.of(values)
     units.divide_above(3)
     alone = np.bincount(values.astype(int))[values] > 3
-    expected = Units.of(np.where(alone, np.arange(100_000, dtype=np.uint64) + 30_000, values))
+    expected = RowGroups.of(np.where(alone, np.arange(100_000, dtype=np.uint64) + 30_000, values))
     assert np.array_equal(units.links, expected.links) and units.count == expected.count
 
 
@@ -181,8 +181,8 @@ def test_sets_of_one_size_are_treated_alike_whatever_their_targets(seed, target)
     parts, fold = parts_of("stratified", keys, seed=seed), folds("stratified", keys, 5, seed)
     assert np.bincount(parts).tolist() == wanted(1000)
     for labels in (parts, fold):
-        assert together(keys.units[:360], labels[:360])
-        assert not together(keys.units[360:430], labels[360:430])
+        assert together(keys.group_ids[:360], labels[:360])
+        assert not together(keys.group_ids[360:430], labels[360:430])
         assert unevenness(values, labels) < 2
 
 
@@ -192,7 +192,7 @@ def test_any_duplicates_with_any_targets_fill_every_split(seed):
     for rows in random.integers(40, 400, 6).tolist():
         units = random.integers(0, rows * random.integers(1, 4), rows).astype(np.uint64)
         classes = (random.random(rows) ** 3 * random.integers(2, 6)).astype(np.uint8)
-        keys = Keys(rows, classes, units=units, keep_duplicates=True)
+        keys = Keys(rows, classes, group_ids=units, keep_duplicates=True)
         parts = parts_of("stratified", keys, seed=seed)
         assert together(units, parts) and set(classes[parts == TRAIN]) == set(classes)
         assert np.abs(np.bincount(parts) - wanted(rows)).max() <= 2
@@ -205,7 +205,7 @@ def test_small_classes_go_to_train(seed):
     assert np.bincount(parts).tolist() == [10, 20, 20]
     assert set(parts[:3]) == {TRAIN}
     assert set(classes[parts == TRAIN]) == set(classes)
-    assert [note.text for note in notes] == ["2 classes (3 rows) went to train alone: too small to share out"]
+    assert [note.text for note in notes] == ["2 classes (3 rows) went to train alone: too small to split"]
 
 
 @seeds
@@ -277,11 +277,13 @@ def test_every_part_and_fold_gets_a_time(sizes):
 
 
 def test_a_hashed_row_keeps_its_part():
-    keys = Keys(20_000, units=stable_hash(pl.int_range(20_000, eager=True).cast(pl.String)))
+    keys = Keys(20_000, group_ids=stable_hash(pl.int_range(20_000, eager=True).cast(pl.String)))
     parts, some = parts_of("hash", keys, 0.1, 0.2), np.arange(20_000) % 3 == 0
     assert np.allclose(np.bincount(parts) / 20_000, [0.7, 0.1, 0.2], atol=0.01)
     assert np.array_equal(parts_of("hash", keys.take(some), 0.1, 0.2), parts[some])
-    assert np.array_equal(parts_of("hash", keys._replace(units=keys.units[::-1]), 0.1, 0.2), parts[::-1])
+    assert np.array_equal(
+        parts_of("hash", keys._replace(group_ids=keys.group_ids[::-1]), 0.1, 0.2), parts[::-1]
+    )
     assert np.array_equal(parts_of("hash", keys, 0, 0.2) == TEST, parts == TEST)
     assert unevenness(parts, parts_of("hash", keys, 0.1, 0.2, seed=1)) < 100
 
@@ -293,7 +295,7 @@ def test_a_hashed_row_keeps_its_part():
         ("random", Keys(2), 0, "train would be empty: these shares take all of the 2 rows"),
         ("group", groups([5, 5]), 0, "the rows have 2 groups"),
         ("group", groups([5] * 4, range(4)), 0, "every class must keep a group"),
-        ("stratified", groups([1] * 9, range(9)), 0, "too small to share out"),
+        ("stratified", groups([1] * 9, range(9)), 0, "too small to split"),
         ("time", Keys(10, times=runs([5, 5], np.int64)), 0, "the rows have 2 times"),
         ("time", Keys(10, times=np.arange(10)), 4, "the gap takes its rows"),
         ("time", Keys(10, times=np.arange(10)), 10**30, "the gap takes its rows"),
@@ -363,7 +365,7 @@ def pinned_keys(method, rows):
         np.uint8
     )
     if method == "quantile":
-        return "stratified", Keys(rows, numbers=units.astype(float), units=units)
+        return "stratified", Keys(rows, numbers=units.astype(float), group_ids=units)
     return method, Keys(rows, classes, None, units, units.astype(np.int64))
 
 

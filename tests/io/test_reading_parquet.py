@@ -145,7 +145,7 @@ def test_names(tmp_path):
 def test_stdin(monkeypatch, pack):
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(pack(parquet({"a": [1, 2]})))))
     table = read_path("-")
-    assert (table.source.format, table.rows) == ("parquet", [[1], [2]])
+    assert (table.source.output_format, table.rows) == ("parquet", [[1], [2]])
 
 
 def test_damage_is_a_clear_error(tmp_path):

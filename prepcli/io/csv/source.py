@@ -27,7 +27,7 @@ SAMPLE_BYTES = 2**20
 class CsvSource:
     def __init__(self, file: Input, options: Layout, like: "CsvSource | None" = None) -> None:
         self.name = file.name
-        self.format: Format = "csv"
+        self.output_format: Format = "csv"
         self.typed = False
         self.notes: list[Note] = []
         self.progress: float | None = None if file.is_pipe else 0.0

@@ -88,7 +88,7 @@ class ParquetSource:
         folder: str | None = None,
     ) -> None:
         self.name = name
-        self.format: Format = "parquet"
+        self.output_format: Format = "parquet"
         self.typed = True
         self.marks = NO_MARKS
         self.code_page: str | None = None
