@@ -128,7 +128,7 @@ def _true_target(datasets: Sequence[Dataset], used: Mask, scored: Mask) -> TrueT
 
 def _target_of(data: Dataset, rows: Mask) -> pl.Series:
     plan = data.prepare(rows)
-    read_as: ReadAs = "number" if plan.task == "number" else "level"
+    read_as: ReadAs = "number" if plan.task == "number" else "category"
     return values_of(plan, [(original_target(plan), read_as)], data.cut(rows))[0]
 
 

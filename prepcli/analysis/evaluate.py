@@ -64,7 +64,7 @@ class TargetInverter:
                 )
             if isinstance(node.step, Invertible):
                 self._steps.append(
-                    (node, values_of(plan, [(node.by, "level")], rows)[0] if node.by else None)
+                    (node, values_of(plan, [(node.by, "category")], rows)[0] if node.by else None)
                 )
             column = source
 

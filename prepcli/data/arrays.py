@@ -42,7 +42,7 @@ def present(values: Floats) -> Floats:
     return values[~missing] if missing.any() else values
 
 
-def count_each(rows: Mask) -> Integers:
+def count_true(rows: Mask) -> Integers:
     """Count the true entries along the last axis, where `count_nonzero` is slow."""
     if rows.size == rows.shape[-1] and rows.size:
         return np.full(rows.shape[:-1], np.count_nonzero(rows))
@@ -50,10 +50,10 @@ def count_each(rows: Mask) -> Integers:
 
 
 def count_missing(values: Floats) -> Integers:
-    return count_each(np.isnan(values))
+    return count_true(np.isnan(values))
 
 
-def surely_finite(column: pl.Series) -> bool:
+def sum_is_finite(column: pl.Series) -> bool:
     """A quick test that a float column has no NaN or infinity. It is also False if the sum overflows."""
     return math.isfinite(column.sum())
 
@@ -69,7 +69,7 @@ def set_missing(column: pl.Series, where: Mask) -> pl.Series:
     return all_missing(column.dtype, 1).zip_with(pl.Series(where), column)
 
 
-def distinct(keys: Integers) -> tuple[Integers, Integers]:
+def factorize_integers(keys: Integers) -> tuple[Integers, Integers]:
     """The sorted distinct integers and each one's code, as `np.unique` gives them. None may be negative.
 
     Small integers are looked up in a table, which is many times faster than sorting or hashing them.
@@ -108,7 +108,7 @@ def factorize(column: pl.Series) -> tuple[pl.Series, Integers]:
     return pl.concat(found, rechunk=True), codes
 
 
-def per_distinct(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
+def map_unique(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """`change(column)`, computed once for each distinct value. Missing values stay missing."""
     before = column.unique().drop_nulls()
     after = change(before)

@@ -9,16 +9,17 @@ import polars as pl
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Floats, Integers, Mask, count_each
+from prepcli.data.arrays import Floats, Integers, Mask, count_true
 from prepcli.data.column_data import ColumnData, stacked
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, listed, quoted
 from prepcli.data.random import child_seed
 from prepcli.data.schema import Column, ColumnSchema, Cycle
 from prepcli.data.settings import ColumnType, Task
+from prepcli.data.values.parse import BadRows
 from prepcli.data.values.read_as import ReadAs
 
-_BAND_CELLS = 2**17  # A `ColumnBlock` of this size and its results stay in the processor's cache.
+_BLOCK_CELLS = 2**17  # A `ColumnBlock` of this size and its results stay in the processor's cache.
 
 
 class Event(StrEnum):
@@ -28,7 +29,7 @@ class Event(StrEnum):
     CLIPPED = "clipped"
     ROUNDED = "rounded"
     FLAGGED = "flagged"
-    BLANKED = "blanked"
+    SET_MISSING = "blanked"
     REPLACED = "replaced"
     POOLED = "pooled"
     UNSEEN = "unseen"
@@ -38,16 +39,6 @@ class Event(StrEnum):
     DROPPED = "dropped"
     UNKNOWN = "dropped as unknown"
     MADE = "made"
-
-
-class Invalid(NamedTuple):
-    """Rows whose values are bad for one reason."""
-
-    rows: Mask
-    reason: str  # Follows the value in a message: "is not positive".
-    column: int | None  # Which of the batch's columns is at fault, if it is one.
-    hint: str | None = None
-    ambiguity: bool = False  # The values can be read in two ways, so the run always stops.
 
 
 class SyntheticRows(NamedTuple):
@@ -76,11 +67,11 @@ class Batch:
 
     __slots__ = (
         "_columns",
+        "bad_rows",
         "by",
         "counts",
         "data",
         "fold",
-        "invalid",
         "on_target",
         "prepared",
         "rows",
@@ -100,7 +91,7 @@ class Batch:
         self.on_target = False
         self.counts: dict[Event, Any] = {}
         self.unseen: Mask | None = None  # The rows that were counted as unseen, for examples in messages.
-        self.invalid: list[Invalid] = []
+        self.bad_rows: list[BadRows] = []
         self._columns: list[pl.Series] | None = None
 
     def __len__(self) -> int:
@@ -118,7 +109,7 @@ class Batch:
         return self.columns[0]
 
     @property
-    def cells(self) -> ColumnData:
+    def column_data(self) -> ColumnData:
         """The first column as it is stored, which is the fastest way to count or look up its categories."""
         return self.data[0]
 
@@ -137,7 +128,7 @@ class Batch:
             if event is Event.UNSEEN and not isinstance(rows, int):
                 self.unseen = rows
 
-    def refuse(
+    def report_bad_values(
         self,
         rows: Mask,
         reason: str,
@@ -147,7 +138,7 @@ class Batch:
     ) -> None:
         """Report bad values. The step must set them to missing in its result."""
         if rows.any():
-            self.invalid.append(Invalid(rows, reason, column, hint, ambiguity))
+            self.bad_rows.append(BadRows(rows, reason, column, hint, ambiguity))
 
 
 class ColumnBlock(Batch):
@@ -163,12 +154,12 @@ class ColumnBlock(Batch):
 
     def count(self, event: Event, rows: Mask | int) -> None:
         assert not isinstance(rows, int)
-        self.counts[event] = self.counts.get(event, 0) + count_each(rows)
+        self.counts[event] = self.counts.get(event, 0) + count_true(rows)
 
 
 def block_width(rows: int) -> int:
     """How many columns of this length go into one `ColumnBlock`."""
-    return max(_BAND_CELLS // max(rows, 1), 1)
+    return max(_BLOCK_CELLS // max(rows, 1), 1)
 
 
 class OutputColumn(NamedTuple):
@@ -177,7 +168,7 @@ class OutputColumn(NamedTuple):
     name: str
     kind: ColumnType
     source: int | None = 0  # Which of the step's columns it replaces, or None if it comes from several.
-    side: bool = False  # Later steps of the column's chain skip it, as they skip an indicator.
+    leaves_chain: bool = False  # Later steps of the column's chain skip it, as they skip an indicator.
     from_category: bool = False  # Its name comes from the data, so it is renamed if the name is taken.
     schema: ColumnSchema | None = None  # Given if its values still need parsing.
     numeric: bool = False  # It is text made from numbers, so its categories sort numerically.
@@ -187,9 +178,9 @@ class OutputColumn(NamedTuple):
 class PendingOutputs(NamedTuple):
     """Output columns whose names are known only after fit. Each name is the prefix or starts with it."""
 
-    stem: str
+    prefix: str
     kind: ColumnType
-    about: int = 16  # How many to expect, so that partitions of wide results get fewer rows.
+    expected_count: int = 16  # How many to expect, so that partitions of wide results get fewer rows.
 
 
 class SideColumn(NamedTuple):
@@ -218,14 +209,14 @@ class Context(Struct):
     target: Column | None = None
     time: Column | None = None  # See `Step.uses_time`.
     table: Mapping[str, ColumnSchema] = field(default_factory=dict)  # See `TableStep`.
-    is_sure: bool = True  # False in a draft that cannot yet know which columns a selector will match.
+    columns_known: bool = True  # False in a draft that cannot yet know which columns a selector will match.
     task: Task | None = None
     binary: bool = False  # The target is known to have at most two classes.
     folds: Folds | None = None
     seed: int = 0
     number: int = 0  # The position of this use of a step in the plan.
     rows: int = 0  # The number of train rows.
-    room: int = 0  # How many values an aggregation may keep in memory at once.
+    max_values: int = 0  # How many values an aggregation may keep in memory at once.
     notes: list[Note] = field(default_factory=list)
     scratch: Any = None  # Passed from `fit` to `transform_train` or `keep`; never saved.
 

@@ -57,7 +57,7 @@ class Categories:
             batch.count(Event.RECASED, unseen & (codes >= 0))
         return codes
 
-    def spelt(self, codes: Integers) -> pl.Series:
+    def decode(self, codes: Integers) -> pl.Series:
         """The category of each code, or null for a negative code."""
         return self.names.extend_constant(None, 2).gather(codes)
 

@@ -19,7 +19,7 @@ Buffer: TypeAlias = pl.Series | NDArray[Any]
 
 MISSING = -1  # The code of a missing value.
 
-_FEWEST_CELLS = 256
+_MIN_ROWS_TO_ENCODE = 256
 _SAMPLE_ROWS = 2048
 _MAX_INTEGER_SPAN = 255
 
@@ -133,7 +133,7 @@ class ColumnData:
 
     def encoded(self) -> "ColumnData":
         """Dictionary-encode the column if that pays: for repeated text, or a small range of integers."""
-        if len(self) < _FEWEST_CELLS:
+        if len(self) < _MIN_ROWS_TO_ENCODE:
             return self
         if self.dtype == pl.String:
             some = self.series().slice(max(len(self) - _SAMPLE_ROWS, 0) // 2, _SAMPLE_ROWS)

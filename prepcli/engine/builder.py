@@ -183,9 +183,9 @@ class PlanBuilder:
             elif name == source.name:
                 position, role = source.position, source.role or role
             else:
-                follows_source = each.side or source.name in in_table
+                follows_source = each.leaves_chain or source.name in in_table
                 position = (*source.position, node.number if follows_source else -1, index)
-            same_units = node.step.traits.preserves_units and not each.side
+            same_units = node.step.traits.preserves_units and not each.leaves_chain
             cycle = each.cycle or (source.cycle if source and same_units else None)
             schema, slot = each.schema or output_schema(each.kind), self.graph.new_slot()
             column = Column(name, schema, slot, position, role, each.schema is None, each.numeric, cycle)
@@ -194,7 +194,7 @@ class PlanBuilder:
                 self.names.selected.add(slot)
             in_table.add(name)
             node.add_output(column)
-            node.chain += [] if each.side else [column]
+            node.chain += [] if each.leaves_chain else [column]
             if source and name == source.name:
                 self._move_role(source, column)
 
@@ -216,7 +216,7 @@ class PlanBuilder:
             raise RecipeError("it needs a `target`", hint="name one at the top of the recipe")
         _check_use_of_target(step, columns)
         _refuse_target(using)
-        context.is_sure = not (self._is_draft and self.names.pending)
+        context.columns_known = not (self._is_draft and self.names.pending)
         context.time = self._time() if traits.uses_time else None
         if isinstance(step, TableStep):
             context.table = self.tables.schemas(step, context, self.graph, self.inputs, placement.table)
@@ -268,7 +268,7 @@ class PlanBuilder:
         step, sources = node.step, node.context.columns
         known = [] if isinstance(outputs, PendingOutputs) else outputs
         names = {each.name for each in known}
-        if node.context.alias is None and not (known and all(each.side for each in known)):
+        if node.context.alias is None and not (known and all(each.leaves_chain for each in known)):
             for column in sources:
                 in_place = column.name in names
                 if _keeps_role_column(node, column, in_place) or (step.traits.keeps_sources and not in_place):
@@ -283,7 +283,7 @@ class PlanBuilder:
             yield from self._name_pending(names)
             self.place(node, outputs)
             return
-        yield from self._name_pending([outputs.stem])
+        yield from self._name_pending([outputs.prefix])
         self._unnamed.append(node)
         self.names.expect(outputs, any_suffix=step.traits.multivariate)
         if step.traits.multivariate or node.fit_task.done:
@@ -291,7 +291,7 @@ class PlanBuilder:
 
     def _replace_oversampled(self, node: StepNode) -> None:
         """Give an oversampler's columns new slots. Only in train's new rows do their values differ."""
-        if not node.context.columns and node.step.traits.own_columns is None and node.context.is_sure:
+        if not node.context.columns and node.step.traits.own_columns is None and node.context.columns_known:
             raise RecipeError("it finds no number column to vary", hint="encode some first, or choose them")
         number = output_schema("number")
         for column, view in zip(node.context.columns, node.inputs, strict=True):

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import Floats, Integers, count_each
+from prepcli.data.arrays import Floats, Integers, count_true
 from prepcli.data.batch import Batch
 from prepcli.data.categories import Categories
 from prepcli.data.errors import DataError
@@ -29,7 +29,7 @@ from prepcli.io.formats import encoder
 from prepcli.io.source import Source
 from prepcli.recipe.state import ColumnSummary, SavedState
 from prepcli.recipe.state_file import damaged
-from prepcli.stats.quantiles import extremes, leeway, up_to
+from prepcli.stats.quantiles import cut_tolerance, extremes, up_to
 
 
 class Problem(msgspec.Struct):
@@ -124,7 +124,7 @@ class Baseline:
         self.cuts = _padded([summary.cuts for summary in numbers], 1)
         ranges = _padded([list(summary.range or ()) for summary in numbers], 2)
         with np.errstate(over="ignore"):
-            self.bounds = ranges + leeway(ranges) * [-1, 1]
+            self.bounds = ranges + cut_tolerance(ranges) * [-1, 1]
         self.categories = {
             c.slot: Categories(self.summaries[c.name].levels) for c in self.columns if c.kind != "number"
         }
@@ -192,8 +192,8 @@ def _count_columns(
 
 
 def _count_numbers(numbers: Floats, baseline: Baseline) -> list[ColumnCounts]:
-    values = count_each(~np.isnan(numbers)).tolist()
-    outside = count_each((numbers < baseline.bounds[:, :1]) | (numbers > baseline.bounds[:, 1:]))
+    values = count_true(~np.isnan(numbers)).tolist()
+    outside = count_true((numbers < baseline.bounds[:, :1]) | (numbers > baseline.bounds[:, 1:]))
     every = zip(
         values, up_to(numbers, baseline.cuts), outside.tolist(), extremes(numbers).tolist(), strict=True
     )
@@ -206,7 +206,7 @@ def _count_categories(text: pl.Series, common: Categories, known: Categories | N
     distinct = text.drop_nulls().to_frame("category").group_by("category", maintain_order=True).len()
     categories = distinct["category"].alias("")
     if known is not None:
-        categories = known.spelt(known.codes(categories, Batch([], np.arange(0)))).fill_null(categories)
+        categories = known.decode(known.codes(categories, Batch([], np.arange(0)))).fill_null(categories)
     codes = common.exact_codes(categories)
     counts = np.bincount(codes[codes >= 0], distinct["len"].to_numpy()[codes >= 0], len(common))
     examples = categories.filter(codes < 0)[:EXAMPLES].to_list()

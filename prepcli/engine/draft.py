@@ -52,7 +52,9 @@ class Draft(Planner):
 
     def width(self) -> int:
         """About how many columns are in memory at once."""
-        expected = sum(outputs.about for outputs in self.names.pending.values() if outputs.about > 16)
+        expected = sum(
+            outputs.expected_count for outputs in self.names.pending.values() if outputs.expected_count > 16
+        )
         made = max((len(node.made) for node in self.plan.step_nodes), default=0)
         return max(len(self.plan.inputs), expected, made)
 
@@ -100,7 +102,7 @@ class Draft(Planner):
         if name in columns or set(name) & set(",*"):
             return columns.get(name)
         pending = self.names.pending_for(name)
-        if pending and not (pending.kind == "flag" and name == pending.stem):  # An indicator has a suffix.
+        if pending and not (pending.kind == "flag" and name == pending.prefix):  # An indicator has a suffix.
             slot = self.builder.graph.new_slot()
             columns[name] = Column(name, output_schema(pending.kind), slot, (-1,), typed=True)
         elif self.assumed_inputs is not None and not (
@@ -148,7 +150,7 @@ class Draft(Planner):
             pending = step.outputs(node.context) if isinstance(step, ColumnStep) and not node.made else None
             if isinstance(pending, PendingOutputs):
                 suffix, source = ("*", None) if step.traits.multivariate else ("_*", 0)
-                output = OutputColumn(pending.stem + suffix, pending.kind, source, from_category=True)
+                output = OutputColumn(pending.prefix + suffix, pending.kind, source, from_category=True)
                 self.builder.place(node, [output])
                 chain = [*chain, *node.chain]
         return chain

@@ -159,7 +159,7 @@ class Fitter:
         context, builder = task.context, self._builder
         context.seed, context.rows, context.number = self._seed, len(self), len(builder.step_nodes)
         context.folds = self._folds.get(wanted) if (wanted := task.step.traits.cross_fit) else None
-        context.room = self._workspace.room * len(context.columns) // max(len(builder.names.columns), 1)
+        context.max_values = self._workspace.room * len(context.columns) // max(len(builder.names.columns), 1)
         if isinstance(task.step, TableStep):
             builder.tables.load(task.step, context)
         self._fitting[task] = task.step.fit(context)
@@ -200,8 +200,8 @@ class Fitter:
         with np.errstate(all="ignore"):
             results = [aggregation.merge(partials)]
             partials.clear()
-            if aggregation.answers:
-                results = list(aggregation.answers(results.pop()))
+            if aggregation.per_column:
+                results = list(aggregation.per_column(results.pop()))
             for task in tasks:
                 self._advance(task, results.pop(0))
 
@@ -287,13 +287,13 @@ def _shared(wanted: Mapping[FitTask, Aggregation], rows: int) -> list[_Shared]:
     open_groups: dict[Hashable, list[FitTask]] = {}
     width = block_width(rows)
     for task, aggregation in wanted.items():
-        may_share = aggregation.alike is not None and len(task.inputs) == 1
-        if may_share and 0 < len(tasks := open_groups.get(aggregation.alike, [])) < width:
+        may_share = aggregation.share_key is not None and len(task.inputs) == 1
+        if may_share and 0 < len(tasks := open_groups.get(aggregation.share_key, [])) < width:
             tasks.append(task)
             continue
         found.append(_Shared([task], aggregation))
         if may_share:
-            open_groups[aggregation.alike] = found[-1].tasks
+            open_groups[aggregation.share_key] = found[-1].tasks
     return found
 
 

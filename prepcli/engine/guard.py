@@ -19,7 +19,7 @@ from prepcli.engine.plan import Plan
 from prepcli.engine.run import Tally
 from prepcli.recipe.paths import stem_of
 from prepcli.recipe.state import StepShares, TrainSummary
-from prepcli.stats.quantiles import Share, evidence, evidence_needed
+from prepcli.stats.counts import Proportion, score_threshold, shift_score
 from prepcli.steps.base import TableStep
 
 Outcome = Literal["unmatched", "unseen", "filled", "clipped"]
@@ -62,7 +62,7 @@ def count_outcomes(step_nodes: Mapping[int, StepNode], tally: Tally) -> Counter[
     for (number, event), count in tally.counts.items():
         if (node := step_nodes.get(number)) is None:
             continue
-        is_outlier = event == Event.BLANKED and node.step.traits.clips_to_missing
+        is_outlier = event == Event.SET_MISSING and node.step.traits.clips_to_missing
         if outcome := "clipped" if is_outlier else _OUTCOME_OF.get(event):
             if event == Event.FILLED and (width := len(node.context.columns)) > 1:
                 # These are cells of several columns. The column with the most gives a lower bound on rows.
@@ -86,7 +86,7 @@ class Excess(NamedTuple):
     node: StepNode
     outcome: Outcome
     file: str
-    found: Share
+    found: Proportion
     expected: float | None  # None if the state has no shares.
     stops: bool
 
@@ -151,7 +151,7 @@ class Guard:
 
     def _judge(self, counts: OutcomeCounts) -> Iterator[Excess]:
         for (number, outcome), count in counts.outcomes.items():
-            node, found = self.step_nodes[number], Share(min(count, counts.rows), counts.rows)
+            node, found = self.step_nodes[number], Proportion(min(count, counts.rows), counts.rows)
             if self._train.shares is None:
                 fewest = {"unmatched": 2, "clipped": _FEWEST_CLIPPED}.get(outcome)
                 if fewest and count >= fewest and found.value > STOP_SHARE:
@@ -166,7 +166,7 @@ class Guard:
                 stops = is_over and outcome not in self._allow
                 yield Excess(node, outcome, counts.name, found, expected, stops)
 
-    def _is_well_above(self, found: Share, expected: float, outcome: Outcome) -> bool:
+    def _is_well_above(self, found: Proportion, expected: float, outcome: Outcome) -> bool:
         if found.value < expected + _WARN_DIFFERENCE:
             return False
         if found.value > STOP_SHARE and (
@@ -176,7 +176,7 @@ class Guard:
             return True
         rows = min(self._train.rows, TRAIN_SAMPLE)
         tests = _CAUTION * len(self.step_nodes) * len(self._files)
-        return evidence(Share(expected * rows, rows), found) > evidence_needed(tests)
+        return shift_score(Proportion(expected * rows, rows), found) > score_threshold(tests)
 
     @cached_property
     def _new_categories(self) -> Mapping[int, float]:

@@ -166,7 +166,7 @@ class Inversion:
         for index, column in enumerate(sources):
             schema = (
                 output_schema(column.kind, column.schema.stored)
-                if node.step.read_as(column) in ("level", "code")
+                if node.step.read_as(column) in ("category", "code")
                 else output_schema("number")
             )
             name = inputs[0].name if in_place else column.name
@@ -244,7 +244,7 @@ def _undo(
             columns = [
                 read(each._replace(schema=output_schema("number")), "number", step.name) for each in inputs
             ]
-            batch = Batch(columns, run.rows, node.context.prepared, by and read(by, "level", step.name))
+            batch = Batch(columns, run.rows, node.context.prepared, by and read(by, "category", step.name))
             for each, values in zip(
                 results, step.inverse_transform(node.fit_task.params, batch), strict=True
             ):

@@ -19,8 +19,9 @@ from prepcli.data.messages import Note, counted, quoted
 from prepcli.data.schema import Column, ColumnSchema, Slot
 from prepcli.data.settings import ColumnType
 from prepcli.data.values.decimal_mark import Inferred, infer_marks
-from prepcli.data.values.parse import are_exact, as_text
+from prepcli.data.values.numbers import are_exact
 from prepcli.data.values.read_as import AS_CATEGORIES, ReadAs
+from prepcli.data.values.text import as_text
 from prepcli.data.values.type_inference import (
     TypeCounts,
     count_native_types,

@@ -58,9 +58,9 @@ class Names:
 
     def expect(self, outputs: PendingOutputs, any_suffix: bool = False) -> None:
         """Their names will be the prefix, alone or with a suffix that starts with `_` unless `any_suffix`."""
-        self.pending[outputs.stem] = outputs
+        self.pending[outputs.prefix] = outputs
         if any_suffix:
-            self._open_prefixes.add(outputs.stem)
+            self._open_prefixes.add(outputs.prefix)
 
     def pending_for(self, name: str) -> PendingOutputs | None:
         """The pending outputs that this name may be one of."""

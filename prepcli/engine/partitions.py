@@ -17,7 +17,7 @@ from prepcli.data.column_data import (
 )
 from prepcli.data.schema import Slot
 from prepcli.data.values.numbers import Mark
-from prepcli.data.values.parse import as_text
+from prepcli.data.values.text import as_text
 from prepcli.engine.store import Stored
 from prepcli.io.source import ParseAs
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from msgspec import Struct, field
 
-from prepcli.data.arrays import Integers, Mask, count_missing, floats, set_missing, surely_finite
+from prepcli.data.arrays import Integers, Mask, count_missing, floats, set_missing, sum_is_finite
 from prepcli.data.batch import Batch, ColumnBlock, Event, block_width
 from prepcli.data.column_data import (
     ColumnData,
@@ -19,8 +19,8 @@ from prepcli.data.errors import DataError
 from prepcli.data.messages import EXAMPLES, first_examples, listed, quoted
 from prepcli.data.schema import ColumnSchema, Slot
 from prepcli.data.settings import ColumnType
-from prepcli.data.values.parse import as_text
 from prepcli.data.values.read_as import ReadAs, read_column
+from prepcli.data.values.text import as_text
 from prepcli.engine.graph import FitTask, Graph, Node, ParseNode, StepNode
 from prepcli.engine.partitions import Partition
 from prepcli.stats.groups import StackedParams
@@ -116,7 +116,7 @@ class Run:
             self.tally.unseen[node.number] = as_text(
                 values.unique(maintain_order=True).head(EXAMPLES)
             ).to_list()
-        for rows, reason, index, hint, ambiguity in batch.invalid:
+        for rows, reason, index, hint, ambiguity in batch.bad_rows:
             cells = None if index is None else batch.columns[index]
             name = names[index] if index is not None else node.made[0].name if node.made else ", ".join(names)
             self.bad_values.append(BadValue(rows, cells, name, node.step.name, reason, hint, ambiguity))
@@ -164,9 +164,9 @@ class Run:
         if values.dtype == pl.Float64:
             if kind == "flag":
                 values = values.cast(pl.Int8)
-            elif not surely_finite(values):
+            elif not sum_is_finite(values):
                 lost = np.isinf(floats(values))
-                batch.refuse(
+                batch.report_bad_values(
                     lost, "gives a result too large for a float", 0 if len(batch.data) == 1 else None
                 )
                 values = set_missing(values, lost)
@@ -214,7 +214,7 @@ class Run:
         assert isinstance(step, ColumnStep)
         params = StackedParams([node.fit_task.params for node in step_nodes]) if step.params_type else None
         results = [np.asarray(each) for each in step.transform(params, block)]
-        if block.invalid or any(np.isinf(each).any() for each in results):
+        if block.bad_rows or any(np.isinf(each).any() for each in results):
             return False
         for place, (first, matrix) in enumerate(zip(step_nodes[0].made, results, strict=True)):
             rows = (

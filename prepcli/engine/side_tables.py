@@ -20,8 +20,8 @@ from prepcli.data.schema import Column, ColumnSchema, match_names
 from prepcli.data.settings import ColumnType, Layout, ReadOptions
 from prepcli.data.values.decimal_mark import FileMarks, Inferred, infer_marks, marks_after_fit
 from prepcli.data.values.numbers import Mark
-from prepcli.data.values.parse import as_text
 from prepcli.data.values.read_as import READERS
+from prepcli.data.values.text import as_text
 from prepcli.data.values.type_inference import (
     TypeCounts,
     count_native_types,
@@ -261,7 +261,7 @@ def _read(cells: _SideColumns, column: SideColumn, schema: ColumnSchema, mark: M
     except DataError as cause:
         raise DataError(f"column {quoted(column.name)} {cause.message}", at=cells.file) from None
     if reading.ambiguity:
-        raise error(*reading.ambiguity)
+        raise error(reading.ambiguity.rows, reading.ambiguity.reason, reading.ambiguity.hint)
     if reading.bad is not None and reading.bad.any():
         raise error(reading.bad, reading.reason, reading.hint)
     return reading.values

@@ -75,7 +75,7 @@ class KeyGatherer:
             self._want("times", plan.role("time"), read_as, _times, "a split by time")
         if "hash" in methods:
             self._want(
-                "hashes", plan.role("group") or plan.role("id"), "level", _stable_hashes, "a split by hash"
+                "hashes", plan.role("group") or plan.role("id"), "category", _stable_hashes, "a split by hash"
             )
         if "column" in methods and split_column:
             self._want("assignment", [split_column], "text", _split_codes, "a split by column")

@@ -144,7 +144,7 @@ class _QueryStep(Step, frozen=True):
     room: int  # For each column. Only those that are asked about share it, so few at a time get more.
 
     def fit(self, context: Context) -> Fitting[Any]:
-        context.room = self.room * len(context.columns)
+        context.max_values = self.room * len(context.columns)
         return self.query(context)
 
 

@@ -26,7 +26,7 @@ from prepcli.engine.workspace import Workspace
 _SEED = 0x5A3B1E  # Not the recipe's: a sample must be unrelated to the split.
 _CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 600, 10_000
 _BLOCKS_AT_ONCE = 16
-READ_AS: dict[str, ReadAs] = {"number": "number", "flag": "level", "text": "level"}
+READ_AS: dict[str, ReadAs] = {"number": "number", "flag": "category", "text": "category"}
 
 
 class SampleValues(NamedTuple):

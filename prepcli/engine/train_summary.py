@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import Floats, Integers, count_each, floats
+from prepcli.data.arrays import Floats, Integers, count_true, floats
 from prepcli.data.categories import UNSEEN, Categories
 from prepcli.data.column_data import (
     ColumnData,
@@ -32,7 +32,7 @@ from prepcli.engine.train_sample import (
 )
 from prepcli.recipe.state import ColumnSummary, StepShares, TrainSummary
 from prepcli.stats.groups import PerGroup
-from prepcli.stats.quantiles import cuts_of, extremes, up_to
+from prepcli.stats.quantiles import extremes, histogram_cuts, up_to
 from prepcli.steps.base import RowStep, TableStep
 
 Ranges = Mapping[Slot, tuple[float, float]]
@@ -115,8 +115,8 @@ def _numbers(slots: Sequence[Slot], numbers: Floats, rows: int, ranges: Ranges) 
 
 
 def _spreads(numbers: Floats) -> Iterator[tuple[int, list[float], list[int]]]:
-    cuts = cuts_of(numbers)
-    values = count_each(~np.isnan(numbers))
+    cuts = histogram_cuts(numbers)
+    values = count_true(~np.isnan(numbers))
     for size, own, counts in zip(values.tolist(), cuts.tolist(), up_to(numbers, cuts).tolist(), strict=True):
         distinct = dict(zip(own, counts, strict=True))
         yield size, list(distinct), list(distinct.values())
@@ -141,8 +141,8 @@ def _categories(text: pl.Series) -> ColumnSummary:
     values = text.count()
     if values < _FEWEST_VALUES:
         return ColumnSummary(values=values)
-    counts = text.drop_nulls().alias("level").value_counts()
-    category, count = counts["level"], counts["count"].to_numpy()
+    counts = text.drop_nulls().alias("category").value_counts()
+    category, count = counts["category"], counts["count"].to_numpy()
     words = category.str.count_matches(" ", literal=True).to_numpy() + 1
     is_long = (words > _MOST_WORDS) | (category.str.len_chars().to_numpy() > _MOST_CHARACTERS)
     if 2 * count[is_long].sum() > values:

@@ -39,8 +39,8 @@ class Aggregation(NamedTuple):
     merge: Callable[[list[Any]], Any]
     per_bucket: Callable[[pl.DataFrame], Any] | None = None  # See `bucketed`.
     rows: int = 0  # Likewise.
-    alike: Hashable = None  # See `aggregate_each`.
-    answers: Callable[[Any], Sequence[Any]] | None = None  # Likewise.
+    share_key: Hashable = None  # See `aggregate_each`.
+    per_column: Callable[[Any], Sequence[Any]] | None = None  # Likewise.
 
 
 Fitting = Generator[Aggregation, Any, R]
@@ -55,20 +55,20 @@ def aggregate(measure: Callable[[Batch], P], merge: Callable[[list[P]], P]) -> F
 def aggregate_each(
     measure: Callable[[Batch], P],
     merge: Callable[[list[P]], P],
-    answers: Callable[[P], Sequence[R]],
-    alike: Hashable,
+    per_column: Callable[[P], Sequence[R]],
+    share_key: Hashable,
 ) -> Fitting[R]:
     """An aggregation that can be computed for many columns at once, as a `ColumnBlock`.
 
-    The third function splits the merged result into one result for each column. Requests with an equal key,
+    `per_column` splits the merged result into one result for each column. Requests with an equal `share_key`,
     other than None, may be computed together by the functions of any one of them, so a column's result must
     not depend on the other columns.
     """
-    found: R = yield Aggregation(measure, merge, alike=alike, answers=answers)
+    found: R = yield Aggregation(measure, merge, share_key=share_key, per_column=per_column)
     return found
 
 
-def joined(runs: list[list[P]]) -> list[P]:
+def concat_lists(runs: list[list[P]]) -> list[P]:
     """A `merge` that concatenates lists."""
     return [part for run in runs for part in run]
 
@@ -82,7 +82,7 @@ def bucketed(
     many buckets as memory requires, and calls `reduce` on each. The caller must not depend on the number or
     the order of buckets. If `measure` gives more rows than train has, `rows` says about how many in all.
     """
-    found: list[P] = yield Aggregation(measure, joined, reduce, rows)
+    found: list[P] = yield Aggregation(measure, concat_lists, reduce, rows)
     return found
 
 

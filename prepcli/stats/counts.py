@@ -1,5 +1,6 @@
-"""Count values, classes and duplicate rows."""
+"""Count values, classes and duplicate rows, and test whether two counts differ."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from prepcli.data.messages import listed, quoted
 from prepcli.data.random import child_seed, random_bits
 from prepcli.data.schema import Column
 from prepcli.data.settings import ColumnType
-from prepcli.stats.aggregation import Fitting, aggregate, bucketed, joined
+from prepcli.stats.aggregation import Fitting, aggregate, bucketed, concat_lists
 
 Prune = Callable[[pl.DataFrame], pl.DataFrame]
 MOST_AT_ONCE = 100_000
@@ -24,7 +25,7 @@ MOST_AT_ONCE = 100_000
 class ValueCounts(NamedTuple):
     values: pl.Series  # Sorted, and without null.
     counts: Integers
-    gaps: int
+    missing: int
 
 
 def row_counts(
@@ -83,7 +84,7 @@ def value_counts(
     return ValueCounts(found["value"], found["count"].to_numpy(), missing)
 
 
-def commonest(kind: ColumnType, top: int | None, min_count: float = 0) -> Prune:
+def most_frequent(kind: ColumnType, top: int | None, min_count: float = 0) -> Prune:
     """A `Prune` that keeps the `top` most frequent values that occur at least `min_count` times.
 
     It also keeps their variants by letter case, and always at least one value.
@@ -104,15 +105,15 @@ def value_order(kind: ColumnType) -> list[pl.Expr]:
     return [value.cast(pl.Float64, strict=False).alias("number"), value] if kind == "number" else [value]
 
 
-def sorts_as(column: Column) -> ColumnType:
+def sort_type(column: Column) -> ColumnType:
     return "number" if column.numeric else column.kind
 
 
 def top_categories(context: Context, limit: int) -> Fitting[ValueCounts]:
     """The most frequent categories of the step's column, which must have some. Ties go to the smallest."""
-    kind = sorts_as(context.column)
+    kind = sort_type(context.column)
     categories, counts, missing = yield from value_counts(
-        lambda batch: batch.cells, kind, commonest(kind, limit)
+        lambda batch: batch.column_data, kind, most_frequent(kind, limit)
     )
     if categories.is_empty():
         raise context.empty()
@@ -123,10 +124,10 @@ def top_categories(context: Context, limit: int) -> Fitting[ValueCounts]:
 def category_counts(
     context: Context,
     prune: Prune | None = None,
-    pick: Callable[[Batch], ColumnLike] = lambda batch: batch.cells,
+    pick: Callable[[Batch], ColumnLike] = lambda batch: batch.column_data,
 ) -> Fitting[ValueCounts]:
     """Count the categories of the step's column, which must have some."""
-    found = yield from value_counts(pick, sorts_as(context.column), prune)
+    found = yield from value_counts(pick, sort_type(context.column), prune)
     if found.values.is_empty():
         raise context.empty()
     variants = found.values.filter(found.values.str.to_lowercase().is_duplicated())
@@ -142,13 +143,13 @@ _MAX_CLASSES = 10_000
 class Classes(NamedTuple):
     """The target's classes and their sizes. Valid until rows are dropped or added."""
 
-    levels: Categories
+    labels: Categories
     sizes: Integers
     before: dict[int, Integers]  # By a partition's first row: how many rows of each class precede it.
 
     def codes(self, batch: Batch) -> Integers:
         """Negative for a row with no class."""
-        return self.levels.exact_codes(batch.target)
+        return self.labels.exact_codes(batch.target)
 
     def chosen(self, batch: Batch, codes: Integers, wanted: Integers, seed: int) -> Mask:
         """Choose `wanted` rows of each class at random, every row of a class being equally likely.
@@ -174,7 +175,7 @@ class Classes(NamedTuple):
 
 def classes(context: Context) -> Fitting[Classes]:
     assert context.target is not None
-    counts = yield from value_counts(lambda batch: batch.target, sorts_as(context.target))
+    counts = yield from value_counts(lambda batch: batch.target, sort_type(context.target))
     labels = Categories(counts.values)
     if not len(labels):
         raise context.empty()
@@ -186,7 +187,7 @@ def classes(context: Context) -> Fitting[Classes]:
         sizes = np.bincount(codes[codes >= 0], minlength=len(labels))
         return [(int(batch.rows[0]), sizes)] if len(batch) else []
 
-    firsts, each = zip(*(yield from aggregate(measure, joined)), strict=True)
+    firsts, each = zip(*(yield from aggregate(measure, concat_lists)), strict=True)
     return Classes(labels, counts.counts, dict(zip(firsts, np.cumsum(each, axis=0) - each, strict=True)))
 
 
@@ -208,7 +209,7 @@ def row_hashes(columns: Sequence[ColumnLike], seed: int = 0) -> NDArray[np.uint6
     return frame.hash_rows(seed).to_numpy()
 
 
-def later_duplicates() -> Fitting[Integers]:
+def find_duplicate_rows() -> Fitting[Integers]:
     """The sorted numbers of the rows that equal an earlier row. Two hashes make collisions negligible."""
 
     def measure(batch: Batch) -> pl.DataFrame:
@@ -223,3 +224,44 @@ def later_duplicates() -> Fitting[Integers]:
 
     found = yield from bucketed(measure, duplicates)
     return np.sort(np.concatenate(found))
+
+
+FALSE_ALARM_RATE = 0.01  # At most, for a whole file that is drawn like train.
+MIN_EFFECT = 0.2  # Cohen's h: 50% against 60%, or 5% against 10%.
+MIN_DIFFERENCE = 0.03
+
+
+class Proportion(NamedTuple):
+    """A count out of a total."""
+
+    part: float
+    whole: int
+
+    @property
+    def value(self) -> float:
+        return self.part / self.whole if self.whole else 0.0
+
+    @property
+    def rest(self) -> "Proportion":
+        return Proportion(self.whole - self.part, self.whole)
+
+
+def shift_score(train: Proportion, new: Proportion) -> float:
+    """How much two proportions differ: half the G statistic, or 0 if the difference is too small to matter.
+
+    By Chernoff's bound, chance gives this much with a probability of about 2 * exp(-score) at most.
+    Unlike the normal approximation, that stays safe for small counts.
+    """
+    if not (train.whole and new.whole):
+        return 0.0
+    effect = 2 * abs(math.asin(math.sqrt(train.value)) - math.asin(math.sqrt(new.value)))
+    if effect < MIN_EFFECT or abs(train.value - new.value) < MIN_DIFFERENCE:
+        return 0.0
+    both = Proportion(train.part + new.part, train.whole + new.whole)
+    cells = (train, both), (new, both), (train.rest, both.rest), (new.rest, both.rest)
+    return sum(own.part * math.log(own.value / pooled.value) for own, pooled in cells if own.part)
+
+
+def score_threshold(comparisons: int) -> float:
+    """Bonferroni's correction, which holds however the columns depend on each other."""
+    return math.log(2 * max(comparisons, 1) / FALSE_ALARM_RATE)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import Floats, Integers, Mask, count_each, floats
+from prepcli.data.arrays import Floats, Integers, Mask, count_true, floats
 from prepcli.data.batch import Batch, Context
 from prepcli.data.column_data import ColumnData, ColumnLike
 from prepcli.data.messages import quoted
@@ -56,7 +56,7 @@ def moments_of(values: Floats) -> Moments:
     """The moments of each row of a matrix, or of one array. NaN is skipped."""
     values = np.atleast_2d(values)
     missing = np.isnan(values)
-    size = (values.shape[1] - count_each(missing)).astype(np.float64)
+    size = (values.shape[1] - count_true(missing)).astype(np.float64)
     low = np.fmin.reduce(values, axis=1, initial=np.inf)
     high = np.fmax.reduce(values, axis=1, initial=-np.inf)
     has_missing = size.min() < values.shape[1]
@@ -110,7 +110,7 @@ def _per_column(found: Moments) -> list[Moments]:
     return list(map(Moments, *(field[:, None] for field in found)))
 
 
-def is_flat(spread: Floats, size: Floats) -> Mask:
+def is_rounding_error(spread: Floats, size: Floats) -> Mask:
     """Whether a spread is no more than the rounding error in values of this size."""
     return spread <= _ROUNDING * np.abs(size)
 
@@ -136,7 +136,7 @@ def column_moments(
 
 def spreads(found: Moments) -> Floats:
     """Standard deviations, with zero for a column that has no values, or no spread beyond rounding."""
-    return np.where((found.size == 0) | is_flat(found.deviation, found.mean), 0.0, found.deviation)
+    return np.where((found.size == 0) | is_rounding_error(found.deviation, found.mean), 0.0, found.deviation)
 
 
 def deviations(context: Context, found: Moments, names: Sequence[str]) -> Floats:

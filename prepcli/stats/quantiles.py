@@ -5,24 +5,22 @@ contain a wanted rank, and counts the values below each sampled one, until the i
 fetch.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Floats, Integers, count_each, count_missing, present
+from prepcli.data.arrays import Floats, Integers, count_missing, count_true, present
 from prepcli.data.batch import Batch, Context
-from prepcli.stats.aggregation import Fitting, aggregate, aggregate_each, joined, total
+from prepcli.stats.aggregation import Fitting, aggregate, aggregate_each, concat_lists, total
 from prepcli.stats.groups import Groups
 from prepcli.stats.moments import Pick, numbers_of
 
 # Floats or, with groups, complex numbers: NumPy orders those by the real part (the group), then the value.
 Keys = NDArray[Any]
 _MIN_IN_MEMORY, _MAX_PIVOTS = 256, 4096
-_FEW_SHARES = 3
 
 
 def quantiles(
@@ -46,7 +44,7 @@ def quantiles(
 
     ranks, weight = _ranks(wanted, groups.sizes)
     ranks += np.cumsum(groups.sizes) - groups.sizes
-    found = yield from _select(keys, ranks, int(groups.sizes.sum()), context.room // 2)
+    found = yield from _select(keys, ranks, int(groups.sizes.sum()), context.max_values // 2)
     return np.hstack([_interpolate(found.imag, weight), overall])
 
 
@@ -54,16 +52,16 @@ def _overall_quantiles(context: Context, wanted: Floats, pick: Pick) -> Fitting[
     def keys(batch: Batch) -> Keys:
         return present(pick(batch))
 
-    if context.rows * len(context.columns) <= context.room:
+    if context.rows * len(context.columns) <= context.max_values:
         found = yield from aggregate_each(
             lambda batch: [np.atleast_2d(pick(batch))],
-            joined,
+            concat_lists,
             partial(_of_whole_columns, wanted),
             wanted.tobytes() if pick is numbers_of else None,
         )
     elif size := (yield from total(lambda batch: len(keys(batch)))):
         ranks, weight = _ranks(wanted, np.array([size]))
-        found = _interpolate((yield from _select(keys, ranks, size, context.room)), weight)
+        found = _interpolate((yield from _select(keys, ranks, size, context.max_values)), weight)
     else:
         found = None
     if found is None:
@@ -79,22 +77,9 @@ def _of_whole_columns(wanted: Floats, parts: list[Floats]) -> list[Floats | None
     if not sizes.any():
         return [None] * len(every)
     ranks, weight = _ranks(wanted, sizes)
-    if len(every) == 1 and len(wanted) <= _FEW_SHARES:
-        _put_in_place(every[0], np.unique(ranks))
-    else:
-        every.sort()
+    every.sort()
     found = _interpolate(every[np.arange(len(every)), ranks], weight).T[:, :, None]
     return [own if size else None for own, size in zip(found, sizes.tolist(), strict=True)]
-
-
-def _put_in_place(values: Floats, ranks: Integers) -> None:
-    """Put at these ranks what a sort would, with NaN last. NumPy is fast only for one rank at a time."""
-    if len(ranks):
-        middle = int(np.abs(ranks - len(values) // 2).argmin())
-        rank = int(ranks[middle])
-        values.partition(rank)
-        _put_in_place(values[:rank], ranks[:middle])
-        _put_in_place(values[rank + 1 :], ranks[middle + 1 :] - rank - 1)
 
 
 def _ranks(probabilities: Floats, sizes: Integers) -> tuple[Integers, Floats]:
@@ -112,17 +97,17 @@ def _interpolate(pairs: Floats, weight: Floats) -> Floats:
 
 
 def _sorted(keys: Callable[[Batch], Keys]) -> Fitting[Keys]:
-    parts: list[Keys] = yield from aggregate(lambda batch: [keys(batch)], joined)
+    parts: list[Keys] = yield from aggregate(lambda batch: [keys(batch)], concat_lists)
     every = np.concatenate(parts)
     parts.clear()
     every.sort()
     return every
 
 
-def _select(keys: Callable[[Batch], Keys], ranks: Integers, size: int, room: int) -> Fitting[Keys]:
+def _select(keys: Callable[[Batch], Keys], ranks: Integers, size: int, max_values: int) -> Fitting[Keys]:
     """The keys that would stand at these ranks if all were sorted."""
     wanted, back = np.unique(ranks, return_inverse=True)
-    room = max(room, 8 * len(wanted), _MIN_IN_MEMORY)
+    max_values = max(max_values, 8 * len(wanted), _MIN_IN_MEMORY)
     # Each open rank lies strictly between two bounds. `start` keys lie at or below the lower one.
     open_ranks = np.arange(len(wanted))
     start, stop = np.zeros(len(wanted), np.int64), np.full(len(wanted), size)
@@ -133,7 +118,7 @@ def _select(keys: Callable[[Batch], Keys], ranks: Integers, size: int, room: int
         lengths = stop[firsts] - start[firsts]
         inside = _between(keys, low[firsts], high[firsts]) if len(found) else keys
         inner = int(lengths.sum())
-        stride = 1 if inner <= room else -(-inner // min(room, max(_MAX_PIVOTS, 8 * len(wanted))))
+        stride = 1 if inner <= max_values else -(-inner // min(max_values, max(_MAX_PIVOTS, 8 * len(wanted))))
         sample = yield from _sorted(_every_nth(inside, stride))
         if not len(found):
             found = np.zeros(len(wanted), sample.dtype)
@@ -199,26 +184,26 @@ _DIGITS = 4
 _MANY_ZEROS = 0.2
 
 
-def cuts_of(numbers: Floats) -> Floats:
+def histogram_cuts(numbers: Floats) -> Floats:
     """Histogram edges for each row: rounded quantiles, sorted and with repeats. NaN if it has no values."""
     ordered = np.sort(numbers, axis=1)
-    values, zeros = count_each(numbers == numbers), count_each(numbers == 0)
+    values, zeros = count_true(numbers == numbers), count_true(numbers == 0)
     # Zeros would take up most of the cuts and hide the other values, so they get just one.
     skipped = np.where((zeros > _MANY_ZEROS * values) & (zeros < values), zeros, 0)[:, None]
     ranks = (_DECILES_AND_TAILS * (values[:, None] - skipped)).astype(np.int64)
     if skipped.any():
-        ranks += skipped * (ranks >= count_each(numbers < 0)[:, None])
+        ranks += skipped * (ranks >= count_true(numbers < 0)[:, None])
     cuts = _rounded(np.take_along_axis(ordered, ranks, axis=1))
     return np.sort(np.hstack([cuts, np.where(skipped, 0.0, cuts[:, :1])]) + 0.0, axis=1)
 
 
 def up_to(numbers: Floats, cuts: Floats) -> Integers:
     """How many values are at most each cut."""
-    edges = cuts + leeway(cuts)
-    return np.stack([count_each(numbers <= edge[:, None]) for edge in edges.T], axis=1)
+    edges = cuts + cut_tolerance(cuts)
+    return np.stack([count_true(numbers <= edge[:, None]) for edge in edges.T], axis=1)
 
 
-def leeway(cuts: Floats) -> Floats:
+def cut_tolerance(cuts: Floats) -> Floats:
     """A tolerance for each cut. In float32, 0.1 is a little more than 0.1, but must be in the same bin."""
     return np.minimum(np.abs(cuts) * 2**-23, _span(cuts) * 1e-4)
 
@@ -242,44 +227,3 @@ def _rounded(cuts: Floats) -> Floats:
         power = 10.0 ** np.abs(places)
         rounded = np.where(places >= 0, np.round(cuts * power) / power, np.round(cuts / power) * power)
     return np.where(np.isfinite(rounded), rounded, cuts)
-
-
-FALSE_ALARM_RATE = 0.01  # At most, for a whole file that is drawn like train.
-MIN_EFFECT = 0.2  # Cohen's h: 50% against 60%, or 5% against 10%.
-MIN_DIFFERENCE = 0.03
-
-
-class Share(NamedTuple):
-    """A count out of a total."""
-
-    part: float
-    whole: int
-
-    @property
-    def value(self) -> float:
-        return self.part / self.whole if self.whole else 0.0
-
-    @property
-    def rest(self) -> "Share":
-        return Share(self.whole - self.part, self.whole)
-
-
-def evidence(train: Share, new: Share) -> float:
-    """Half the G statistic of the two-by-two table, or 0 if the difference is too small to matter.
-
-    By Chernoff's bound, chance gives this much with a probability of about 2 * exp(-evidence) at most.
-    Unlike the normal approximation, that stays safe for small counts.
-    """
-    if not (train.whole and new.whole):
-        return 0.0
-    effect = 2 * abs(math.asin(math.sqrt(train.value)) - math.asin(math.sqrt(new.value)))
-    if effect < MIN_EFFECT or abs(train.value - new.value) < MIN_DIFFERENCE:
-        return 0.0
-    both = Share(train.part + new.part, train.whole + new.whole)
-    cells = (train, both), (new, both), (train.rest, both.rest), (new.rest, both.rest)
-    return sum(own.part * math.log(own.value / pooled.value) for own, pooled in cells if own.part)
-
-
-def evidence_needed(comparisons: int) -> float:
-    """Bonferroni's correction, which holds however the columns depend on each other."""
-    return math.log(2 * max(comparisons, 1) / FALSE_ALARM_RATE)

@@ -113,7 +113,7 @@ class Cyclical(Invertible, frozen=True):
 
     def prepared(self, context: Context) -> Cycle:
         known = context.column.cycle
-        if (period := self.period or (known and known.period)) is None and context.is_sure:
+        if (period := self.period or (known and known.period)) is None and context.columns_known:
             raise RecipeError(
                 f"{quoted(context.column.name)} has no known period",
                 hint="give one, as in `cyclical: 24`; of the date parts, year and weekend have none",
@@ -133,7 +133,7 @@ class Cyclical(Invertible, frozen=True):
     def inverse_transform(self, params: None, batch: Batch) -> list[Values]:
         (period, start), (sin, cos) = batch.prepared, batch.matrix()
         at_origin = (sin == 0) & (cos == 0)
-        batch.refuse(at_origin, "and its cosine are both 0, which is no angle")
+        batch.report_bad_values(at_origin, "and its cosine are both 0, which is no angle")
         # Rounding keeps whole numbers whole, and the start from coming back as the end.
         digits = min(12 - math.ceil(math.log10(period)), 308)
         values = ((np.arctan2(sin, cos) / math.tau * period - start) % period).round(digits)
@@ -170,7 +170,7 @@ class Elapsed(ColumnStep, frozen=True):
         moment = declared_date(self.since)
         if moment is not None and (zone := self._zone(context)):
             return int(in_utc(pl.Series([moment], dtype=TIME), zone).to_physical()[0])
-        if moment is not None or not context.is_sure:
+        if moment is not None or not context.columns_known:
             return moment
         require(len(context.using) == 1, "`since` must be a date or one column")
         column, since = context.column, context.using[0]

@@ -138,7 +138,7 @@ def _complete_matrix(batch: Batch) -> Floats:
     seen: Mask = np.zeros(len(batch), bool)
     missing = np.isnan(values := batch.matrix())
     for index in np.flatnonzero(missing.any(axis=1)).tolist():
-        batch.refuse(
+        batch.report_bad_values(
             missing[index] & ~seen, "is a missing value, which this step cannot take", index, _IMPUTE_FIRST
         )
         seen |= missing[index]

@@ -14,12 +14,13 @@ from prepcli.data.column_data import ColumnLike
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column, ColumnSchema, output_schema
 from prepcli.data.settings import Marker
-from prepcli.data.values.dates import TIME, iso_text
-from prepcli.data.values.numbers import EXACT_INTEGERS, parse_numbers, whole_numbers
-from prepcli.data.values.parse import are_exact, as_text, declared_missing
+from prepcli.data.values.dates import TIME
+from prepcli.data.values.numbers import EXACT_INTEGERS, are_exact, parse_numbers, whole_numbers
+from prepcli.data.values.parse import declared_missing
 from prepcli.data.values.read_as import READERS, ReadAs, named_type, type_name
+from prepcli.data.values.text import as_text, iso_text
 from prepcli.stats.aggregation import Fitting
-from prepcli.stats.counts import row_counts, sorts_as, value_order
+from prepcli.stats.counts import row_counts, sort_type, value_order
 from prepcli.stats.groups import Groups, PerGroup, groups
 from prepcli.stats.moments import moments, numbers_of
 from prepcli.stats.quantiles import quantiles
@@ -84,7 +85,7 @@ class Impute(ColumnStep, frozen=True):
         if column.kind in ("text", "other") or (
             self.value is not None and self._constant(column).has_nulls()
         ):
-            return "level"
+            return "category"
         return column.kind
 
     def prepared(self, context: Context) -> _FillMode:
@@ -93,14 +94,16 @@ class Impute(ColumnStep, frozen=True):
         return _FillMode(self._in_days(column), self.read_as(column) == "exact", has_digits)
 
     def outputs(self, context: Context) -> list[OutputColumn]:
-        read_as, numeric = self.read_as(context.column), sorts_as(context.column) == "number"
-        filled = OutputColumn(context.name, "text" if read_as == "level" else read_as, numeric=numeric)  # type: ignore[arg-type]
+        read_as, numeric = self.read_as(context.column), sort_type(context.column) == "number"
+        filled = OutputColumn(context.name, "text" if read_as == "category" else read_as, numeric=numeric)  # type: ignore[arg-type]
         if read_as == "exact":
             schema = replace(output_schema("number", context.column.schema.stored), exact=True)
             filled = OutputColumn(context.name, "number", schema=schema)
         if self._in_days(context.column):
             filled = filled._replace(schema=output_schema("date", "date"))
-        return [filled, OutputColumn(f"{context.name}_missing", "flag", side=True)][: 1 + self.indicator]
+        return [filled, OutputColumn(f"{context.name}_missing", "flag", leaves_chain=True)][
+            : 1 + self.indicator
+        ]
 
     def fit(self, context: Context) -> Fitting[Fills]:
         column, read_as = context.column, self.read_as(context.column)
@@ -108,9 +111,11 @@ class Impute(ColumnStep, frozen=True):
         if self.value is not None and read_as == "exact":
             return _exact_fills(context, Groups(), pl.Series([self.value.strip()]))
         if self.value is not None:
-            return PerGroup(self.value.strip() if read_as == "level" else _to_json(self._constant(column))[0])
+            return PerGroup(
+                self.value.strip() if read_as == "category" else _to_json(self._constant(column))[0]
+            )
         grouping = yield from groups(self.by)
-        if self.method == "mode" or read_as in ("level", "flag"):
+        if self.method == "mode" or read_as in ("category", "flag"):
             fills = yield from _modes(context, grouping)
             if read_as == "exact":
                 return _exact_fills(context, grouping, fills)
@@ -130,7 +135,7 @@ class Impute(ColumnStep, frozen=True):
         return grouping.params(lambda fill: fill, _to_json(fills))
 
     def check(self, context: Context, params: Fills) -> None:
-        wanted = str if self.read_as(context.column) in ("level", "date") else float
+        wanted = str if self.read_as(context.column) in ("category", "date") else float
         if self.read_as(context.column) == "exact":
             is_valid = not _in_saved_type(params.series, context.column.schema).has_nulls()
         else:
@@ -140,7 +145,7 @@ class Impute(ColumnStep, frozen=True):
 
     def transform(self, params: Fills, batch: Batch) -> list[Values]:
         mode: _FillMode = batch.prepared or _FillMode(has_digits=True)  # A block may hold any column.
-        is_numeric = batch.cells.dtype.is_numeric()
+        is_numeric = batch.column_data.dtype.is_numeric()
         filled: Values
         if is_numeric and batch.by is None and not mode.exact:
             values, (fill,) = batch.numbers(), params.numbers(batch)
@@ -229,7 +234,7 @@ class AsMissing(ColumnStep, frozen=True):
         found = declared_missing(
             batch.column, replace(output_schema("number"), missing=tuple(self.values)), "point"
         )
-        batch.count(Event.BLANKED, found)
+        batch.count(Event.SET_MISSING, found)
         return [set_missing(batch.column, found)]
 
 
@@ -253,7 +258,7 @@ def _modes(context: Context, grouping: Groups) -> Fitting[pl.Series]:
         found = found.drop_nulls()
         return found.filter(pl.col("value").is_in(_most_frequent(found, order, len(grouping) > 0).implode()))
 
-    order = [-pl.col("count"), *value_order(sorts_as(context.column))]
+    order = [-pl.col("count"), *value_order(sort_type(context.column))]
     found = (yield from row_counts(pick, prune)).drop_nulls()
     if found.is_empty():
         raise context.empty()
@@ -303,14 +308,14 @@ def _exact_fills(context: Context, grouping: Groups, values: pl.Series) -> Fills
 
 def _refuse_long_integers(filled: Values, missing: Mask, batch: Batch, has_digits: bool) -> Values:
     """Report integers that floats would round as bad values, if the column had none at fit."""
-    if not (has_digits or batch.cells.dtype.is_integer()):
+    if not (has_digits or batch.column_data.dtype.is_integer()):
         return filled
     values = floats(filled) if isinstance(filled, pl.Series) else filled
     if are_exact(values):
         return filled
     long = (np.abs(values) >= EXACT_INTEGERS) & ~missing
     hint = "fit on data that has such numbers, or put `cast: number` first to round them"
-    batch.refuse(
+    batch.report_bad_values(
         long, "has more digits than a float holds, and the training set had no such number", hint=hint
     )
     return np.where(long, np.nan, values)

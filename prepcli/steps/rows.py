@@ -10,8 +10,8 @@ from prepcli.data.arrays import Floats, Integers, Mask, mask
 from prepcli.data.batch import Batch, Context, Event, SyntheticRows
 from prepcli.data.messages import listed, quoted
 from prepcli.data.random import child_seed, normals, uniform
-from prepcli.stats.aggregation import Fitting, Params, aggregate, joined
-from prepcli.stats.counts import Classes, classes, later_duplicates
+from prepcli.stats.aggregation import Fitting, Params, aggregate, concat_lists
+from prepcli.stats.counts import Classes, classes, find_duplicate_rows
 from prepcli.stats.moments import column_moments, moments, moments_of, spreads
 from prepcli.steps.base import (
     EVERY_TYPE,
@@ -63,7 +63,7 @@ class Dedupe(_WholeRows, frozen=True):
     example = "prepare: [dedupe]"
 
     def fit(self, context: Context) -> Fitting[None]:
-        context.scratch = yield from later_duplicates()
+        context.scratch = yield from find_duplicate_rows()
 
     def keep(self, params: None, batch: Batch, scratch: Integers) -> Mask:
         nearby = np.searchsorted(scratch, [batch.rows.min(initial=2**62), batch.rows.max(initial=-1) + 1])
@@ -149,7 +149,7 @@ class Balance(RowStep, frozen=True):
         found = yield from classes(context)
         context.scratch = _BalanceScratch(found, context.own_seed, [])
         sizes = found.sizes.tolist()
-        return ClassSizes(dict(zip(found.levels.names, sizes, strict=True)), self._rows_each(sizes))
+        return ClassSizes(dict(zip(found.labels.names, sizes, strict=True)), self._rows_each(sizes))
 
     def keep(self, params: ClassSizes, batch: Batch, scratch: _BalanceScratch) -> Mask:
         codes, wanted = scratch.classes.codes(batch), np.full(len(params.rows_before), params.rows_each)
@@ -182,13 +182,13 @@ class _Smote(_Oversample, frozen=True):
             chosen = found.chosen(batch, codes, wanted, seed)
             return [(codes[chosen], batch.rows[chosen], batch.matrix()[:, chosen])]
 
-        parts = yield from aggregate(measure, joined)
+        parts = yield from aggregate(measure, concat_lists)
         codes, rows, values = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
         for members in np.split(np.argsort(codes, kind="stable"), np.cumsum(wanted)[:-1]):
             context.scratch.pools.append(_pool(rows[members], values.take(members, axis=1)))
-        if sampled := found.levels.names.filter(grows & (found.sizes > most)).to_list():
+        if sampled := found.labels.names.filter(grows & (found.sizes > most)).to_list():
             context.notice(f"neighbors in {listed(map(quoted, sampled))} come from a sample of {most:,} rows")
-        if alone := found.levels.names.filter(grows & (found.sizes == 1)).to_list():
+        if alone := found.labels.names.filter(grows & (found.sizes == 1)).to_list():
             context.notice(f"a class of one row is only repeated: {listed(map(quoted, alone))}", warning=True)
         return params
 
@@ -285,7 +285,7 @@ class Augment(Oversampler, frozen=True):
         require(not self.image or self.shift < max(self.image), "`shift` must be smaller than the image")
 
     def prepared(self, context: Context) -> None:
-        if self.image and context.is_sure:
+        if self.image and context.columns_known:
             (height, width), found = self.image, len(context.columns)
             message = f"an image of {height} by {width} needs {height * width:,} columns, not {found:,}"
             require(found == height * width, message, "choose them with `columns`")

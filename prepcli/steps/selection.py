@@ -87,11 +87,11 @@ class DropConstant(FeatureSelector, frozen=True):
     variance: Annotated[float, Meta(ge=0)] = 0.0
 
     def read_as(self, column: Column) -> ReadAs:
-        return column.kind if column.kind in ("number", "flag") else "level"
+        return column.kind if column.kind in ("number", "flag") else "category"
 
     def fit(self, context: Context) -> Fitting[ConstantColumns]:
         names, variances = input_names(context), np.zeros(len(context.columns))
-        is_text = np.array([self.read_as(column) == "level" for column in context.columns])
+        is_text = np.array([self.read_as(column) == "category" for column in context.columns])
         texts, numbers = np.flatnonzero(is_text), np.flatnonzero(~is_text)
         if len(numbers):
             found = yield from column_moments(lambda batch: [batch.columns[index] for index in numbers])

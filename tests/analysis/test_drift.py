@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from prepcli.api.analysis import check_file
-from prepcli.stats.quantiles import Share, evidence
+from prepcli.stats.counts import Proportion, shift_score
 from tests.support import Project
 
 WORDS = np.array([f"w{number}" for number in range(3000)])
@@ -137,7 +137,7 @@ def test_balancing_train_does_not_make_new_data_look_drifted(tmp_path):
 )
 def test_the_evidence_is_half_of_g_and_never_overstated(counts):
     a, m, b, n = counts
-    table, found = [[a, m - a], [b, n - b]], evidence(Share(a, m), Share(b, n))
+    table, found = [[a, m - a], [b, n - b]], shift_score(Proportion(a, m), Proportion(b, n))
     g = stats.chi2_contingency(table, correction=False, lambda_="log-likelihood").statistic
     assert found == pytest.approx(g / 2)
     assert 2 * np.exp(-found) >= stats.fisher_exact(table).pvalue

@@ -58,7 +58,7 @@ def test_codes_give_the_bytes_that_plain_cells_give(tmp_path, monkeypatch, name,
         return fitted.summary, [path.read_bytes() for path in sorted(fitted.out.iterdir())]
 
     coded = outcome()
-    monkeypatch.setattr(held, "_FEWEST_CELLS", ROWS + 1)
+    monkeypatch.setattr(held, "_MIN_ROWS_TO_ENCODE", ROWS + 1)
     monkeypatch.setattr("prepcli.io.parquet.file._coded_text", lambda *_: [])
     assert coded == outcome()
 

@@ -7,7 +7,6 @@ import pytest
 from prepcli import api
 from prepcli.data import batch
 from prepcli.engine.run import Run
-from prepcli.stats import quantiles
 from tests.support import Project
 
 ROWS, WIDTH = 400, 12
@@ -44,7 +43,7 @@ def test_a_block_gives_the_bytes_of_its_columns_alone(tmp_path, monkeypatch, cha
     )
     in_blocks = outcome(project.fit(recipe, table()))
     assert max(widths) == WIDTH
-    monkeypatch.setattr(batch, "_BAND_CELLS", 1)
+    monkeypatch.setattr(batch, "_BLOCK_CELLS", 1)
     assert in_blocks == outcome(project.fit(recipe, table()))
 
 
@@ -74,14 +73,3 @@ def test_an_empty_column_in_a_block_is_named(project, step):
     data = pl.DataFrame(table(), nan_to_null=True).with_columns(x7=pl.lit(None, pl.Float64))
     stopped = project.fit(f"columns: {{x*: [{step}]}}", data, name="data.parquet", status=1).stderr
     assert '"x7": there are no values in train' in stopped
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_ranks_are_put_where_a_sort_would_put_them(seed):
-    rng = np.random.default_rng(seed)
-    values = rng.integers(0, rng.integers(1, 500), rng.integers(1, 3000)).astype(float)
-    values[1:][rng.random(len(values) - 1) < rng.random()] = np.nan
-    ordered = np.sort(values)
-    ranks = np.unique(rng.integers(0, np.count_nonzero(~np.isnan(values)), 6))
-    quantiles._put_in_place(values, ranks)
-    np.testing.assert_array_equal(values[ranks], ordered[ranks])

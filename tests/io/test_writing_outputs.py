@@ -152,16 +152,6 @@ def test_a_failed_run_leaves_no_trace(before):
     assert tree() == before
 
 
-def test_only_whole_files_are_put_in_place():
-    with Outputs([]) as outputs:
-        outputs.reserve("unused/a.csv")
-        with pytest.raises(ValueError, match="half"), outputs.create("half.csv"):
-            raise ValueError("half")
-        outputs.reserve("x" * 250)
-        put(outputs, "x" * 250)
-    assert tree() == {"x" * 250: "new"}
-
-
 def test_a_stale_name_can_be_written_again_or_be_gone_already():
     lay({"a": "old", "kept": "old"})
     Path("link").symlink_to("kept")

@@ -79,6 +79,6 @@ def _target_and_candidates(
     if not (targets := plan.role("target")):
         return None, {}
     wanted = leak_candidates(plan)
-    read_as: ReadAs = "number" if plan.task == "number" else "level"
+    read_as: ReadAs = "number" if plan.task == "number" else "category"
     target, *columns = values_of(plan, [(targets[0], read_as), *wanted], data.cut(rows[: data.loaded.rows]))
     return target, {column: values for (column, _), values in zip(wanted, columns, strict=True)}

@@ -20,8 +20,8 @@ from prepcli.data.arrays import Integers, floats, present
 from prepcli.data.batch import Batch
 from prepcli.data.messages import counted, listed, quoted
 from prepcli.data.schema import Column
-from prepcli.data.values.parse import as_text
 from prepcli.data.values.read_as import ReadAs
+from prepcli.data.values.text import as_text
 from prepcli.engine import SPLITS, Query
 from prepcli.stats.aggregation import aggregate
 

@@ -18,7 +18,7 @@ from prepcli.data.schema import Column
 from prepcli.engine import SPLITS, Dataset, Plan, Query, Survey
 from prepcli.io.source import Source
 from prepcli.split.methods import LEFT_OUT, TRAIN
-from prepcli.stats.aggregation import Fitting, aggregate, bucketed, joined
+from prepcli.stats.aggregation import Fitting, aggregate, bucketed, concat_lists
 from prepcli.stats.counts import row_hashes
 
 
@@ -49,7 +49,7 @@ class SplitData:
             chosen = pl.Series(rows[batch.rows])
             return [[column.filter(chosen) for column in batch.columns]]
 
-        found = self.ask({"": key_query(columns, lambda _: aggregate(measure, joined))})[""]
+        found = self.ask({"": key_query(columns, lambda _: aggregate(measure, concat_lists))})[""]
         return [pl.concat(pieces, rechunk=True) for pieces in zip(*found, strict=True)]
 
     def location(self, row: int) -> str:

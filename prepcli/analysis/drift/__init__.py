@@ -24,7 +24,7 @@ from prepcli.engine import (
     new_missing,
 )
 from prepcli.recipe.state import ColumnSummary, SavedState
-from prepcli.stats.quantiles import Share, evidence, evidence_needed
+from prepcli.stats.counts import Proportion, score_threshold, shift_score
 
 _FAR = 5  # Times the width of train's range.
 
@@ -34,13 +34,13 @@ class ColumnComparison(NamedTuple):
 
     kind: Literal["gaps", "distribution"]
     what: str  # The words that follow a percentage.
-    train: Share
-    new: Share
+    train: Proportion
+    new: Proportion
     slack: float = 0  # How many of train's values may be counted on the wrong side.
 
     @property
-    def adjusted_train(self) -> Share:
-        return Share(min(self.train.part + self.slack, self.train.whole), self.train.whole)
+    def adjusted_train(self) -> Proportion:
+        return Proportion(min(self.train.part + self.slack, self.train.whole), self.train.whole)
 
     def finding(self) -> Finding:
         text = f"{percent(self.new.value)} {self.what}, against {percent(self.train.value)} in train"
@@ -48,13 +48,15 @@ class ColumnComparison(NamedTuple):
 
 
 def _compare_missing(train: ColumnSummary, sample: int, new: ColumnCounts, rows: int) -> ColumnComparison:
-    missing = Share(train.values, sample).rest, Share(new.values, rows).rest
+    missing = Proportion(train.values, sample).rest, Proportion(new.values, rows).rest
     return ColumnComparison("gaps", "of values are missing", *missing)
 
 
 def _compare_values(train: ColumnSummary, new: ColumnCounts) -> Iterator[ColumnComparison]:
     def compared(what: str, ours: int, theirs: int) -> ColumnComparison:
-        return ColumnComparison("distribution", what, Share(ours, train.values), Share(theirs, new.values))
+        return ColumnComparison(
+            "distribution", what, Proportion(ours, train.values), Proportion(theirs, new.values)
+        )
 
     counts, unit = new.counts.tolist(), " characters" if train.free_text else ""
     for cut, ours, theirs in zip(train.cuts, train.up_to, counts, strict=False):
@@ -88,7 +90,11 @@ def _bins(train: ColumnSummary, new: ColumnCounts) -> list[DriftBin]:
     else:
         return []
     return [
-        DriftBin(label, round(Share(ours, train.values).value, 5), round(Share(theirs, new.values).value, 5))
+        DriftBin(
+            label,
+            round(Proportion(ours, train.values).value, 5),
+            round(Proportion(theirs, new.values).value, 5),
+        )
         for label, ours, theirs in every
         if ours or theirs
     ]
@@ -195,7 +201,7 @@ class CheckBuilder:
     def _drift(self, ignored: Collection[str]) -> Iterator[tuple[str, Finding]]:
         """For each column, the strongest evidence of drift in its missing values, and in its distribution."""
         every = {c.name: list(self._comparisons(c)) for c in self._baseline.columns if c.name not in ignored}
-        needed = evidence_needed(sum(map(len, every.values())))
+        needed = score_threshold(sum(map(len, every.values())))
         for name, comparisons in every.items():
             ranked = sorted(((_evidence(each), each) for each in comparisons), key=lambda pair: pair[0])
             strongest = {each.kind: each for strength, each in ranked if strength > needed}
@@ -245,9 +251,9 @@ class CheckBuilder:
         found = ColumnCheck(column.name, column.kind, "nothing", train_range=train.range)
         found.findings = sorted(findings, key=lambda finding: SEVERITIES.index(finding.level))
         found.status = found.findings[0].level if findings else "ok"
-        found.train_gaps = round(Share(train.values, self._baseline.sample).rest.value, 5)
+        found.train_gaps = round(Proportion(train.values, self._baseline.sample).rest.value, 5)
         if new and self._scanned.rows:
-            found.new_gaps = round(Share(new.values, self._scanned.rows).rest.value, 5)
+            found.new_gaps = round(Proportion(new.values, self._scanned.rows).rest.value, 5)
             found.new_range, found.bins = new.range if train.range else None, _bins(train, new)
             if not is_ignored:
                 found.compared = "levels" if train.levels else "gaps"
@@ -265,5 +271,5 @@ def _evidence(comparison: ColumnComparison) -> float:
     return (
         0.0
         if comparison.slack and adjusted.value >= comparison.new.value
-        else evidence(adjusted, comparison.new)
+        else shift_score(adjusted, comparison.new)
     )

@@ -23,7 +23,7 @@ from prepcli.data.values.read_as import ReadAs
 from prepcli.data.values.type_inference import with_offsets
 from prepcli.engine import Query, StoredBlock, Survey
 from prepcli.stats.aggregation import Fitting, aggregate, sample, total
-from prepcli.stats.counts import later_duplicates
+from prepcli.stats.counts import find_duplicate_rows
 from prepcli.stats.moments import Moments, merge_moments, moments_per_code
 
 
@@ -65,7 +65,7 @@ def profile_columns(survey: Survey, target: str | None) -> tuple[dict[str, Colum
 def _count_duplicates(survey: Survey, columns: Sequence[ColumnStats]) -> int:
     if not columns or any(each.profile.distinct == len(survey) for each in columns):
         return 0
-    query = Query(lambda context: later_duplicates(), [_key(each) for each in columns])
+    query = Query(lambda context: find_duplicate_rows(), [_key(each) for each in columns])
     return len(survey.ask({0: query})[0])
 
 

@@ -25,15 +25,16 @@ from prepcli.data.arrays import Floats, Integers, floats, present
 from prepcli.data.batch import Batch, Context
 from prepcli.data.column_data import ColumnLike
 from prepcli.data.schema import Column
-from prepcli.data.values.dates import TIME, iso_text
+from prepcli.data.values.dates import TIME
 from prepcli.data.values.numbers import EXACT_INTEGERS
 from prepcli.data.values.parse import declared_missing
 from prepcli.data.values.read_as import ReadAs
+from prepcli.data.values.text import iso_text
 from prepcli.data.values.type_inference import TypeCounts
 from prepcli.engine import Query, Survey
-from prepcli.stats.aggregation import Fitting, aggregate, joined, total
+from prepcli.stats.aggregation import Fitting, aggregate, concat_lists, total
 from prepcli.stats.counts import row_counts
-from prepcli.stats.moments import Moments, is_flat, moments_of
+from prepcli.stats.moments import Moments, is_rounding_error, moments_of
 from prepcli.stats.quantiles import quantiles
 
 ENDS = 4  # The lowest and highest values that are kept, since missing-value markers tend to be there.
@@ -127,13 +128,13 @@ def _distribution(context: Context) -> Fitting[Distribution | None]:
 
     A column that fits in memory is sorted once. Otherwise more passes give the same result.
     """
-    unit, fits = DAY if context.column.kind == "date" else 1, context.rows <= context.room
+    unit, fits = DAY if context.column.kind == "date" else 1, context.rows <= context.max_values
 
     def measure(batch: Batch) -> list[tuple[_Sums, Floats]]:
         values = present(_values(batch))
         return [(_sums(values, unit), values if fits else np.zeros(0))]
 
-    results = yield from aggregate(measure, joined)
+    results = yield from aggregate(measure, concat_lists)
     sums = reduce(_Sums.merged, (own for own, _ in results))
     every = np.concatenate([values for _, values in results])
     results.clear()
@@ -155,7 +156,11 @@ def _distribution(context: Context) -> Fitting[Distribution | None]:
     below = np.searchsorted(every, pivots) if fits else (yield from _count_below(pivots))
     outliers, far_outliers = (below[:2] + int(size) - below[3:5]).tolist()
     deviation = np.sqrt(squares / size)
-    skew = 0.0 if is_flat(deviation, mean) and np.isfinite(deviation) else sums.cubes / size / deviation**3
+    skew = (
+        0.0
+        if is_rounding_error(deviation, mean) and np.isfinite(deviation)
+        else sums.cubes / size / deviation**3
+    )
     numbers = NumberProfile(
         min=float(low),
         q1=q1,
@@ -225,7 +230,7 @@ def _text_profile(context: Context) -> Fitting[TextProfile | None]:
         text = batch.column.drop_nulls()
         return [text.gather_every(max(int(len(text) / max(share * len(batch), 1)), 1))]
 
-    text = pl.concat((yield from aggregate(measure, joined))).str.head(_LONGEST)
+    text = pl.concat((yield from aggregate(measure, concat_lists))).str.head(_LONGEST)
     if text.is_empty():
         return None
     return TextProfile(
@@ -329,7 +334,7 @@ def measure_columns(survey: Survey) -> dict[str, ColumnStats]:
                 _count_unparsed, [(name, "text"), (name, read_as or READ_AS[kind])]
             )
         if _has_long_integers(each):  # Floats merge long codes that differ in their last digits.
-            queries[name, "exact"] = Query(_count_categories, [(name, "level")])
+            queries[name, "exact"] = Query(_count_categories, [(name, "category")])
     found = survey.ask(queries)
     for name, each in every.items():
         each.unparsed, profile = found.get((name, "unparsed")), each.profile
@@ -389,7 +394,7 @@ def _category_counts(found: TopValues) -> list[CategoryCount]:
 def _count_categories(context: Context) -> Fitting[TopValues]:
     def pick(batch: Batch) -> ColumnLike:
         is_boolean = context.column.kind == "flag"
-        return batch.column.cast(pl.Boolean).cast(pl.String) if is_boolean else batch.cells
+        return batch.column.cast(pl.Boolean).cast(pl.String) if is_boolean else batch.column_data
 
     return _frequencies(pick, _KEPT_CATEGORIES)
 

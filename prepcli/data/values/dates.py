@@ -7,7 +7,6 @@ from typing import NamedTuple
 import polars as pl
 
 from prepcli.data.arrays import all_missing, mask, set_missing
-from prepcli.data.values.text import iso_text as iso_text
 from prepcli.data.values.text import without_invisibles
 
 _DAY = "3[01]|[12][0-9]|0[1-9]|[1-9]| [1-9]"

@@ -13,17 +13,18 @@ import polars as pl
 from prepcli.data.arrays import (
     Mask,
     floats,
+    map_unique,
     mask,
     out_of_calendar,
-    per_distinct,
     set_missing,
-    surely_finite,
+    sum_is_finite,
 )
 from prepcli.data.schema import ColumnSchema
 from prepcli.data.values import dates
 from prepcli.data.values.numbers import (
     Mark,
     all_digits,
+    are_exact,
     fits_a_mark,
     has_long_fraction,
     parse_amounts,
@@ -31,19 +32,19 @@ from prepcli.data.values.numbers import (
     plain_numbers,
     rounding_errors,
 )
-from prepcli.data.values.numbers import are_exact as are_exact
-from prepcli.data.values.text import as_text as as_text
-from prepcli.data.values.text import clean_text, is_marker, iso_text
+from prepcli.data.values.text import as_text, clean_text, is_marker, iso_text
 
 _BOOLEANS = {"true": 1, "false": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0}
 
 
-class Ambiguity(NamedTuple):
-    """Cells that can be read in two ways. Only the user can decide, so they are never set to missing."""
+class BadRows(NamedTuple):
+    """Rows whose values a parser or a step cannot take, all for one reason."""
 
     rows: Mask
-    reason: str
-    hint: str
+    reason: str  # Follows the value in a message: "is not positive".
+    column: int | None = 0  # Which of the batch's columns is at fault, if it is one.
+    hint: str | None = None
+    ambiguity: bool = False  # They can be read in two ways. Only the user can decide, so the run stops.
 
 
 class ParsedColumn(NamedTuple):
@@ -52,7 +53,7 @@ class ParsedColumn(NamedTuple):
     values: pl.Series  # Null for missing, bad and ambiguous cells.
     bad: Mask | None = None
     reason: str = ""  # Why the first bad cell is bad. It follows the cell in a message.
-    ambiguity: Ambiguity | None = None
+    ambiguity: BadRows | None = None
     hint: str | None = None  # For the bad cells.
     currencies: frozenset[str] = frozenset()  # Those of the cells, if the column has none saved.
 
@@ -75,7 +76,7 @@ def read_numbers(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedCo
             hint = f"the column's decimal mark is the {mark}; `read: decimal` or --decimal can change that"
     # Before infinities are removed, as one may be a marker.
     declared = _match_markers(cells, values, schema.missing, mark) if schema.missing else None
-    if not surely_finite(values):
+    if not sum_is_finite(values):
         numbers = floats(values)
         infinite = np.isinf(numbers)
         values = pl.Series(np.where(infinite, np.nan, numbers), nan_to_null=True)
@@ -231,7 +232,7 @@ def _format_first(times: pl.Series, rows: Mask, format: str) -> str | None:
     return shown
 
 
-def _order_ambiguity(found: dates.ParsedDates, rows: Mask) -> Ambiguity | None:
+def _order_ambiguity(found: dates.ParsedDates, rows: Mask) -> BadRows | None:
     if not rows.any():
         return None
     each = zip(dates.ORDERS, (found.day_first, found.month_first, found.year_first), strict=True)
@@ -247,7 +248,7 @@ def _order_ambiguity(found: dates.ParsedDates, rows: Mask) -> Ambiguity | None:
     return _ambiguity(rows, f"may be {others}", hint)
 
 
-def _century_ambiguity(rows: Mask, times: pl.Series) -> Ambiguity | None:
+def _century_ambiguity(rows: Mask, times: pl.Series) -> BadRows | None:
     if not rows.any():
         return None
     year = _format_first(times, rows, "%y")
@@ -258,7 +259,7 @@ def _century_ambiguity(rows: Mask, times: pl.Series) -> Ambiguity | None:
     return _ambiguity(rows, "has a two-digit year that fits either century", hint)
 
 
-def _offset_ambiguity(clock: pl.Series, local: pl.Series, schema: ColumnSchema) -> Ambiguity | None:
+def _offset_ambiguity(clock: pl.Series, local: pl.Series, schema: ColumnSchema) -> BadRows | None:
     """`local` has the times that came with an offset, on the column's clock."""
     hint = "name the time zone, with `read: {timezone: Europe/Paris}` or --timezone UTC"
     if schema.timezone is None:
@@ -275,7 +276,7 @@ def _offset_ambiguity(clock: pl.Series, local: pl.Series, schema: ColumnSchema) 
     return _ambiguity(rows, reason, f"it is {own} on its own clock, or {theirs} on train's; {hint}")
 
 
-def _naive_ambiguity(rows: Mask, clock: pl.Series, zone: str) -> Ambiguity | None:
+def _naive_ambiguity(rows: Mask, clock: pl.Series, zone: str) -> BadRows | None:
     if not rows.any():
         return None
     own, converted = (_format_first(times, rows, "%H:%M") for times in (clock, dates.in_zone(clock, zone)))
@@ -289,8 +290,8 @@ def read_booleans(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedC
     """Parse as Int8, 0 or 1."""
     if cells.dtype == pl.Boolean:
         return ParsedColumn(cells.cast(pl.Int8))
-    text = per_distinct(as_text(cells), lambda text: text.str.strip_chars())
-    values = per_distinct(
+    text = map_unique(as_text(cells), lambda text: text.str.strip_chars())
+    values = map_unique(
         text,
         lambda text: text.str.to_lowercase().replace_strict(_BOOLEANS, default=None, return_dtype=pl.Int8),
     )
@@ -328,7 +329,7 @@ def read_categories(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> Parse
             return categories
         return clean_text(as_text(distinct), schema).zip_with(pl.Series(typed.bad), categories)
 
-    categories = per_distinct(cells, to_categories)
+    categories = map_unique(cells, to_categories)
     ambiguity = reader(cells, schema, mark).ambiguity if results[0].ambiguity else None
     return ParsedColumn(categories, ambiguity=ambiguity, currencies=results[0].currencies)
 
@@ -370,7 +371,7 @@ def _extra_digits(cells: pl.Series, values: pl.Series, schema: ColumnSchema, mar
     return digits.set(~rounded, None)
 
 
-def mark_ambiguity(text: pl.Series, numbers: pl.Series, mark: Mark) -> Ambiguity | None:
+def mark_ambiguity(text: pl.Series, numbers: pl.Series, mark: Mark) -> BadRows | None:
     """The cells that were left unparsed because the decimal mark is not known."""
     if mark in ("point", "comma") or numbers.null_count() == text.null_count():
         return None
@@ -424,8 +425,8 @@ def _unparsed(text: pl.Series, values: pl.Series, schema: ColumnSchema) -> Mask:
     return unread
 
 
-def _ambiguity(rows: Mask, reason: str, hint: str) -> Ambiguity | None:
-    return Ambiguity(rows, reason, hint) if rows.any() else None
+def _ambiguity(rows: Mask, reason: str, hint: str | None) -> BadRows | None:
+    return BadRows(rows, reason, hint=hint, ambiguity=True) if rows.any() else None
 
 
 def _number_categories(cells: pl.Series, numbers: pl.Series, schema: ColumnSchema, mark: Mark) -> pl.Series:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from prepcli.data.arrays import Mask, floats, mask, out_of_calendar, set_missing, surely_finite
+from prepcli.data.arrays import Mask, floats, mask, out_of_calendar, set_missing, sum_is_finite
 from prepcli.data.column_data import ColumnData, DictionaryEncoded, FloatData
 from prepcli.data.schema import ColumnSchema
 from prepcli.data.settings import Output
@@ -113,7 +113,7 @@ def _for_csv(text: pl.Series, schema: ColumnSchema, mark: Mark, allows_words: bo
         return found if words is None else with_bad(found, words, "is not true or false", _MARKER_HINT)
     # Whole numbers are plain under any decimal mark.
     numbers = text.cast(pl.Float64 if mark == "point" else pl.Int64, strict=False).cast(pl.Float64)
-    if numbers.null_count() == text.null_count() and surely_finite(numbers):
+    if numbers.null_count() == text.null_count() and sum_is_finite(numbers):
         return ParsedColumn(text)
     formatted = np.flatnonzero(np.isnan(floats(numbers)))
     cells = text.gather(formatted).str.strip_chars()
@@ -205,15 +205,15 @@ def _zoned(cells: pl.Series, schema: ColumnSchema) -> Mask:
 
 
 # What a column is converted to. The less obvious ones:
-# "code" is "level", dictionary-encoded if that pays, for a step that only counts or looks up categories.
-# "string" is "level" for a step that wants each value as text, and does not treat it as a category.
+# "code" is "category", dictionary-encoded if that pays, for a step that only counts or looks up categories.
+# "string" is "category" for a step that wants each value as text, and does not treat it as a category.
 # "exact" is a number column in its saved type, and "remainder" what "number" rounds off its whole numbers.
 ReadAs = (
     Literal["number", "exact", "remainder", "date", "nanoseconds", "instant", "flag"]
-    | Literal["text", "string", "level", "code", "key", "cells"]
+    | Literal["text", "string", "category", "code", "key", "cells"]
     | Output
 )
-AS_CATEGORIES: frozenset[ReadAs] = frozenset({"level", "code"})
+AS_CATEGORIES: frozenset[ReadAs] = frozenset({"category", "code"})
 
 READERS: dict[ReadAs, parse.Reader] = {
     "number": parse.read_numbers,
@@ -225,7 +225,7 @@ READERS: dict[ReadAs, parse.Reader] = {
     "flag": parse.read_booleans,
     "text": parse.read_text,
     "string": parse.read_categories,
-    "level": parse.read_categories,
+    "category": parse.read_categories,
     "code": parse.read_categories,
     "key": parse.read_keys,
     "cells": partial(for_output, format="cells"),

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import mask, out_of_calendar, per_distinct, set_missing
+from prepcli.data.arrays import map_unique, mask, out_of_calendar, set_missing
 from prepcli.data.errors import DataError
 from prepcli.data.schema import MARKERS, ColumnSchema
 
@@ -33,9 +33,9 @@ def clean_text(text: pl.Series, schema: ColumnSchema) -> pl.Series:
     """`normalized` text, with the column's missing-value markers set to null."""
     # Only trimmed ASCII has as many characters as it came with bytes, and a pattern is far slower on prose.
     if (text.str.strip_chars().str.len_chars() != text.str.len_bytes()).any():
-        text = per_distinct(text, normalized)
+        text = map_unique(text, normalized)
     if schema.type != "text":
-        return per_distinct(text, lambda text: text.set(is_marker(text, schema), None))
+        return map_unique(text, lambda text: text.set(is_marker(text, schema), None))
     markers = ["", *(marker for marker in MARKERS if marker not in schema.levels), *(schema.missing or ())]
     return set_missing(text, mask(text.is_in(markers)))
 

@@ -9,7 +9,7 @@ import polars as pl
 from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
-from prepcli.data.arrays import Floats, Integers, Mask, count_each, floats, mask
+from prepcli.data.arrays import Floats, Integers, Mask, count_true, floats, mask
 from prepcli.data.column_data import ColumnData, DictionaryEncoded, FloatData
 from prepcli.data.schema import MARKERS, ColumnSchema
 from prepcli.data.settings import ColumnType
@@ -310,7 +310,7 @@ def _count_numbers(text: pl.Series, values: Floats, mark: Mark, largest: Floats)
         return passing(cells, lambda chosen: chosen.str.contains(pattern))
 
     is_number = ~np.isnan(values)
-    numbers = count_each(is_number)
+    numbers = count_true(is_number)
     # Only a cell that starts with 0 and is no mere fraction can be a code, so few reach the pattern.
     codes = matching(where(text < "1") & (values >= 1), "^0[0-9]")
     whole = ((numbers > 0) & ~(values > np.floor(values)).any(axis=1))[:, None]
@@ -323,8 +323,8 @@ def _count_numbers(text: pl.Series, values: Floats, mark: Mark, largest: Floats)
     integers = passing(rest, lambda odd: plain_numbers(odd, mark).cast(pl.Int64, strict=False).is_not_null())
     codes += matching(rest, "^[0-9]{19,}$")
     if (long := whole & (largest >= 1e8)[:, None]).any():
-        codes += count_each(long & where(text.str.contains(r"^\+[0-9]{9}")))
-    return [numbers, integers + count_each(plain), codes]
+        codes += count_true(long & where(text.str.contains(r"^\+[0-9]{9}")))
+    return [numbers, integers + count_true(plain), codes]
 
 
 def _count_dates(

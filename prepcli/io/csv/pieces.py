@@ -15,7 +15,7 @@ from prepcli.data.arrays import Floats, Mask, count_missing, floats
 from prepcli.data.batch import block_width
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, counted
-from prepcli.data.values.parse import are_exact
+from prepcli.data.values.numbers import are_exact
 from prepcli.io.csv.footers import (
     NOTE_WORD,
     ROW_COUNT,

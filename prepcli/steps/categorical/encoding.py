@@ -15,7 +15,7 @@ from prepcli.data.column_data import MISSING
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import listed, quoted
 from prepcli.stats.aggregation import Fitting, Params, total
-from prepcli.stats.counts import category_counts, commonest
+from prepcli.stats.counts import category_counts, most_frequent
 from prepcli.steps.base import AtLeastOne, ColumnStep, Invertible, TextList, Traits, Values
 
 _REFUSED_IN_NAMES = re.compile(r'[\[\]<>{}",:\x00-\x1f\x7f]')  # By XGBoost or LightGBM.
@@ -37,12 +37,12 @@ class CategoryList(Params, frozen=True):
 
     def codes(self, batch: Batch, stop: bool = False) -> Integers:
         """Look up the values. Unseen categories are counted, or are bad if `stop` or on the target."""
-        codes = self.table.codes(batch.cells, batch)
+        codes = self.table.codes(batch.column_data, batch)
         unseen = codes == UNSEEN
         if not (stop or batch.on_target):
             batch.count(Event.UNSEEN, unseen)
         elif unseen.any():
-            batch.refuse(
+            batch.report_bad_values(
                 unseen,
                 "is not a known category",
                 hint=f"the categories are {listed(map(quoted, self.levels))}",
@@ -98,17 +98,17 @@ class OneHot(Invertible, frozen=True):
 
     def fit(self, context: Context) -> Fitting[OneHotParams]:
         if self.levels:
-            missing = yield from total(lambda batch: batch.cells.null_count())
+            missing = yield from total(lambda batch: batch.column_data.null_count())
             return OneHotParams(distinct_categories(self.levels, context.column), missing > 0)
-        found = yield from category_counts(context, commonest("text", self.max_levels + 1))
+        found = yield from category_counts(context, most_frequent("text", self.max_levels + 1))
         if len(found.values) > self.max_levels:
             raise context.error(
                 f"the training set has more categories than the {self.max_levels:,} that `max_levels` allows",
                 "put `rare` first, use `target_encode`, or raise `max_levels`",
             )
-        if self.drop == "first" and len(found.values) == 1 and not found.gaps:
+        if self.drop == "first" and len(found.values) == 1 and not found.missing:
             context.notice("the training set has one category, so `drop: first` leaves no column")
-        return OneHotParams(found.values.to_list(), found.gaps > 0)
+        return OneHotParams(found.values.to_list(), found.missing > 0)
 
     def transform(self, params: OneHotParams, batch: Batch) -> list[Values]:
         codes = params.codes(batch, self.unseen == "stop").astype(np.min_scalar_type(-len(params.levels) - 2))
@@ -118,7 +118,7 @@ class OneHot(Invertible, frozen=True):
             return list(indicators)
         if batch.on_target and (codes == MISSING).any():  # A row with no label must not look like a class.
             return [np.where(codes == MISSING, np.nan, indicator) for indicator in indicators]
-        batch.count(Event.ZEROED, batch.cells.null_count())
+        batch.count(Event.ZEROED, batch.column_data.null_count())
         return list(indicators)
 
     def inverse_transform(self, params: OneHotParams, batch: Batch) -> list[Values]:
@@ -126,7 +126,7 @@ class OneHot(Invertible, frozen=True):
         if self._dropped(params):
             scores = np.vstack([1 - scores.sum(axis=0), scores])
         unknown = np.isnan(scores).any(axis=0) | ~scores.any(axis=0)
-        return [params.table.spelt(np.where(unknown, MISSING, scores.argmax(axis=0)))]
+        return [params.table.decode(np.where(unknown, MISSING, scores.argmax(axis=0)))]
 
     def _dropped(self, params: CategoryList) -> bool:
         return self.drop == "first" or (self.drop == "binary" and len(params.levels) == 2)
@@ -144,8 +144,8 @@ class _IntegerEncoder(Invertible, frozen=True):
 
     def _decode(self, params: CategoryList, batch: Batch, codes: Floats) -> list[Values]:
         valid = (codes >= -1) & (codes < len(params.levels))
-        batch.refuse(~valid & ~np.isnan(batch.numbers()), "is the code of no category")
-        return [params.table.spelt(np.where(valid, codes, MISSING).astype(np.int64))]
+        batch.report_bad_values(~valid & ~np.isnan(batch.numbers()), "is the code of no category")
+        return [params.table.decode(np.where(valid, codes, MISSING).astype(np.int64))]
 
 
 class Ordinal(_IntegerEncoder, frozen=True):
@@ -259,7 +259,7 @@ class Hash(ColumnStep, frozen=True):
     def transform(self, params: None, batch: Batch) -> list[Values]:
         import mmh3
 
-        categories, codes = batch.cells.codes()
+        categories, codes = batch.column_data.codes()
         hashes = np.array([*map(mmh3.hash, categories.to_list()), 0], np.int64)
         buckets = (np.abs(hashes) % self.buckets).astype(np.uint16)[codes]
         if codes.min(initial=0) != MISSING:

@@ -20,7 +20,7 @@ from prepcli.data.schema import Column, output_schema
 from prepcli.data.values.numbers import parse_numbers
 from prepcli.data.values.read_as import READERS
 from prepcli.stats.aggregation import Fitting, Params
-from prepcli.stats.counts import category_counts, commonest, sorts_as
+from prepcli.stats.counts import category_counts, most_frequent, sort_type
 from prepcli.steps.base import AtLeastOne, ColumnStep, Fraction, Syntax, TextList, Traits, Values, require
 from prepcli.steps.categorical.encoding import CategoryList
 
@@ -82,7 +82,7 @@ class Rare(ColumnStep, frozen=True):
         )
 
     def outputs(self, context: Context) -> list[OutputColumn]:
-        return [OutputColumn(context.name, "text", numeric=sorts_as(context.column) == "number")]
+        return [OutputColumn(context.name, "text", numeric=sort_type(context.column) == "number")]
 
     def fit(self, context: Context) -> Fitting[FrequentCategories]:
         allowed = distinct_categories(self.levels or [], context.column)
@@ -92,7 +92,7 @@ class Rare(ColumnStep, frozen=True):
         prune = (
             None
             if context.column.role == "target"
-            else commonest(sorts_as(context.column), self.top, min_count)
+            else most_frequent(sort_type(context.column), self.top, min_count)
         )
         categories, counts, _ = yield from category_counts(context, prune)
         stays = (counts >= (self.min_count or 0)) & (counts / context.rows >= (self.min_share or 0))
@@ -103,9 +103,9 @@ class Rare(ColumnStep, frozen=True):
         return FrequentCategories.of(context, categories, stays)
 
     def transform(self, params: FrequentCategories, batch: Batch) -> list[Values]:
-        codes, other = params.table.codes(batch.cells, batch), len(params.levels)
+        codes, other = params.table.codes(batch.column_data, batch), len(params.levels)
         if batch.on_target and self.needs_fit:
-            batch.refuse(codes == UNSEEN, "is not a known category")
+            batch.report_bad_values(codes == UNSEEN, "is not a known category")
             codes = np.maximum(codes, MISSING)
         pooled = (codes == UNSEEN) | (codes >= other)
         batch.count(Event.POOLED, pooled)
@@ -132,7 +132,7 @@ class Replace(ColumnStep, frozen=True):
     name = "replace"
     example = "columns:\n  plan: [replace: {standard: paid, premium: paid}, one_hot]"
     params_type = Replacements
-    reads = "level"
+    reads = "category"
     syntax = Syntax.MAPPING | Syntax.BY_COLUMN
 
     mapping: dict[str, str | None]
@@ -153,7 +153,7 @@ class Replace(ColumnStep, frozen=True):
         if self._keeps_type(context.column):
             kind = context.column.kind
             return [OutputColumn(context.name, kind, schema=output_schema(kind, _STORED[kind]))]
-        return [OutputColumn(context.name, "text", numeric=sorts_as(context.column) == "number")]
+        return [OutputColumn(context.name, "text", numeric=sort_type(context.column) == "number")]
 
     def fit(self, context: Context) -> Fitting[Replacements]:
         yield from ()

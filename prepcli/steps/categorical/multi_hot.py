@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from prepcli.data.arrays import Integers, Mask, mask, per_distinct, set_missing
+from prepcli.data.arrays import Integers, Mask, map_unique, mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
 from prepcli.data.categories import UNSEEN
 from prepcli.data.column_data import ColumnData
@@ -15,7 +15,7 @@ from prepcli.data.messages import counted
 from prepcli.data.schema import output_schema
 from prepcli.data.values.parse import read_text
 from prepcli.stats.aggregation import Fitting
-from prepcli.stats.counts import category_counts, commonest
+from prepcli.stats.counts import category_counts, most_frequent
 from prepcli.steps.base import AtLeastOne, ColumnStep, Traits, Values
 from prepcli.steps.categorical.encoding import category_column, safe_name
 from prepcli.steps.categorical.mapping import FrequentCategories
@@ -53,7 +53,7 @@ def list_items(column: pl.Series) -> tuple[Integers, pl.Series, Mask]:
     if (is_array := column.str.contains(f"(?s)^{_ARRAY}$")).any():
         lists = inside.str.extract_all(f"(?s){_LITERAL}").zip_with(is_array, lists)
     items = lists.explode(empty_as_null=False)
-    text = per_distinct(items, _values)
+    text = map_unique(items, _values)
     kept = mask(text.is_not_null())
     quoted = mask(items.str.contains(r"""^(?:np\.\w+\()?u?['"]"""))
     return item_rows(lists.list.len())[kept], text.filter(kept), quoted[kept]
@@ -113,7 +113,7 @@ class MultiHot(ColumnStep, frozen=True):
         prune = (
             None
             if context.column.role == "target"
-            else commonest("text", self.max_levels + 1, self.min_count)
+            else most_frequent("text", self.max_levels + 1, self.min_count)
         )
         tags, counts, _ = yield from category_counts(context, prune, self._distinct_tags_per_row)
         stays = counts >= self.min_count
@@ -131,7 +131,7 @@ class MultiHot(ColumnStep, frozen=True):
     def transform(self, params: FrequentCategories, batch: Batch) -> list[Values]:
         rows, tags, broken = self._tags(batch.column)
         hint = "if its brackets and quotes are part of the tags, set `lists: false`"
-        batch.refuse(broken, "starts like a list, but is not a complete, flat list", hint=hint)
+        batch.report_bad_values(broken, "starts like a list, but is not a complete, flat list", hint=hint)
         codes = params.table.codes(tags, batch)
         known = (codes >= 0) & (codes < len(params.levels))
         indicators = np.zeros((len(params.levels), len(batch)), bool)
@@ -141,7 +141,7 @@ class MultiHot(ColumnStep, frozen=True):
             return np.bincount(rows[of], minlength=len(batch)) > 0
 
         if batch.on_target:  # A row with no label, or a wrong one, must not look like a set of classes.
-            batch.refuse(unseen := rows_with(codes == UNSEEN), "has a tag that is not known")
+            batch.report_bad_values(unseen := rows_with(codes == UNSEEN), "has a tag that is not known")
             batch.count(Event.UNMATCHED, rows_with(codes >= len(params.levels)))
             return list(np.where(unseen | broken | mask(batch.column.is_null()), np.nan, indicators))
         # With `min_count`, an unseen tag cannot be distinguished from one that was rare in training.

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from prepcli.data.arrays import Floats, Integers, Mask, mask, per_distinct, set_missing
+from prepcli.data.arrays import Floats, Integers, Mask, map_unique, mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
 from prepcli.data.categories import Categories, check_distinct, distinct_categories
 from prepcli.data.messages import quoted
 from prepcli.stats.aggregation import Fitting, Params
-from prepcli.stats.counts import sorts_as, top_categories, value_counts
+from prepcli.stats.counts import sort_type, top_categories, value_counts
 from prepcli.steps.base import ColumnStep, TextList, Traits, Values
 from prepcli.steps.categorical.encoding import category_column, safe_name
 from prepcli.steps.text.ngrams import TermCounts, count_known_terms, item_rows, ngrams_by_size, text_chunks
@@ -61,7 +61,7 @@ class Similarity(ColumnStep, frozen=True):
     name = "similarity"
     example = "columns:\n  city: [similarity: 10]"
     params_type = Prototypes
-    reads = "level"
+    reads = "category"
     takes = ("text",)
 
     prototypes: Annotated[int, Meta(ge=1, le=5000)] = 30
@@ -76,7 +76,7 @@ class Similarity(ColumnStep, frozen=True):
         return Prototypes((yield from top_categories(context, self.prototypes)).values.to_list())
 
     def transform(self, params: Prototypes, batch: Batch) -> list[Values]:
-        categories, codes = batch.cells.codes()
+        categories, codes = batch.column_data.codes()
         missing = np.full((len(params.levels), 1), np.nan)
         scores = np.hstack([*(params.scores(run) for _, run in text_chunks(categories, "char")), missing])
         return [each[codes] for each in scores]
@@ -185,7 +185,7 @@ class FixTypos(ColumnStep, frozen=True):
     name = "fix_typos"
     example = "columns:\n  city: [fix_typos, rare: 10, one_hot]"
     params_type = Spellings
-    reads = "level"
+    reads = "category"
     takes = ("text",)
 
     similarity: Annotated[float, Meta(gt=0, le=1)] = USUAL_SIMILARITY
@@ -202,7 +202,7 @@ class FixTypos(ColumnStep, frozen=True):
         )
 
     def outputs(self, context: Context) -> list[OutputColumn]:
-        return [OutputColumn(context.name, "text", numeric=sorts_as(context.column) == "number")]
+        return [OutputColumn(context.name, "text", numeric=sort_type(context.column) == "number")]
 
     def fit(self, context: Context) -> Fitting[Spellings]:
         if self.levels:
@@ -235,7 +235,7 @@ class FixTypos(ColumnStep, frozen=True):
             codes[new] = self._nearest(values.filter(new), results[: len(params.levels)])
             return results.extend_constant(None, 1).gather(codes).fill_null(values)
 
-        after = per_distinct(batch.column, fixed)
+        after = map_unique(batch.column, fixed)
         batch.count(Event.REPLACED, mask(after != batch.column))
         return [after]
 

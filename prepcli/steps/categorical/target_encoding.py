@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from msgspec import Meta
 
-from prepcli.data.arrays import Floats, Integers, distinct
+from prepcli.data.arrays import Floats, Integers, factorize_integers
 from prepcli.data.batch import Batch, Context, CrossFit, Event, OutputColumn, PendingOutputs
 from prepcli.data.categories import UNSEEN, Categories
 from prepcli.data.column_data import MISSING
@@ -113,12 +113,12 @@ class TargetEncode(ColumnStep, frozen=True):
         return TargetEncodings(means)
 
     def transform(self, params: TargetEncodings, batch: Batch) -> list[Values]:
-        codes = params.known.codes(batch.cells, batch)
+        codes = params.known.codes(batch.column_data, batch)
         batch.count(Event.UNSEEN, codes == UNSEEN)
         return [table[codes] for table in params.tables]
 
     def transform_train(self, params: TargetEncodings, batch: Batch, scratch: list[Floats]) -> list[Values]:
-        indexes = _table_indexes(params.known.exact_codes(batch.cells), scratch[0].shape[1], batch)
+        indexes = _table_indexes(params.known.exact_codes(batch.column_data), scratch[0].shape[1], batch)
         return [table.take(indexes) for table in scratch]
 
     def _out_of_fold(self, per_fold: list[Moments]) -> Floats:
@@ -158,11 +158,11 @@ def _moments(categories: Categories, classes: list[str | None], count: int) -> F
     labels = None if classes == [None] else Categories(map(str, classes))
 
     def measure(batch: Batch) -> _FoldMoments:
-        keys = _table_indexes(categories.exact_codes(batch.cells), width, batch)
+        keys = _table_indexes(categories.exact_codes(batch.column_data), width, batch)
         target: Any = batch.target.numbers() if labels is None else labels.exact_codes(batch.target)
         if (missing := np.isnan(target) if labels is None else target == MISSING).any():
             keys, target = keys[~missing], target[~missing]
-        indexes, codes = distinct(keys)
+        indexes, codes = factorize_integers(keys)
         values = [target] if labels is None else ((target == code) * 1.0 for code in range(len(labels)))
         return _FoldMoments(
             indexes, [moments_per_code(each, codes, len(indexes), ranges=False) for each in values]

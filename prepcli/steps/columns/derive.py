@@ -56,7 +56,7 @@ class ExpressionStep(Step, frozen=True):
                 for (_, read_as), column in zip(formula.reads, batch.columns, strict=True)
             ):
                 hint += "; a whole number from 2^53 up stays exact only if the training set had one"
-            batch.refuse(bad, f"`{self.expression}` has no value", None, hint)
+            batch.report_bad_values(bad, f"`{self.expression}` has no value", None, hint)
         return values
 
 

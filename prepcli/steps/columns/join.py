@@ -9,15 +9,15 @@ import polars as pl
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Integers, Mask, mask, per_distinct
+from prepcli.data.arrays import Integers, Mask, map_unique, mask
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, SideColumn, SideTable
 from prepcli.data.categories import Categories
 from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
 from prepcli.data.schema import Column, without_markers
 from prepcli.data.settings import Layout
-from prepcli.data.values.parse import as_text
 from prepcli.data.values.read_as import ReadAs
+from prepcli.data.values.text import as_text
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.steps.base import Syntax, TableStep, TextList, Traits, Values, complete_rows, require
 
@@ -56,7 +56,7 @@ def periods(times: pl.Series, raw: pl.Series) -> Periods:
         text = raw.cast(pl.String)
 
         def matches(pattern: str) -> pl.Series:
-            return per_distinct(text, lambda distinct: distinct.str.strip_chars().str.contains(pattern))
+            return map_unique(text, lambda distinct: distinct.str.strip_chars().str.contains(pattern))
 
         is_date = at_midnight & ~mask(matches(_TIME_OF_DAY))
         at_midnight = at_midnight | mask(matches(_ZONED_MIDNIGHT))
@@ -106,7 +106,7 @@ class Join(TableStep, frozen=True):
     name = "join"
     example = "prepare:\n  - join: {file: plans.csv, key: plan, take: [list_price]}"
     params_type = SideTimes | None
-    reads = "level"
+    reads = "category"
     syntax = Syntax.OWN_COLUMNS
 
     key: TextList
@@ -145,7 +145,7 @@ class Join(TableStep, frozen=True):
         for column in context.columns:
             message = f"the target {quoted(column.name)} cannot be a key"
             require(column.role != "target", message, "that would leak it, and new data has none")
-        wanted = [SideColumn(column.name, "level", column) for column in context.columns]
+        wanted = [SideColumn(column.name, "category", column) for column in context.columns]
         if self.as_of and (time := context.time):
             like = time._replace(schema=replace(time.schema, type=_time_type(time)))
             wanted.append(SideColumn(self.as_of, _time_type(time), like))

@@ -9,16 +9,17 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from prepcli.data.arrays import Mask, mask, per_distinct, set_missing
+from prepcli.data.arrays import Mask, map_unique, mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
 from prepcli.data.categories import UNSEEN, Categories, declared_categories
 from prepcli.data.errors import RecipeError
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import LONG_INTEGERS, Column, ColumnSchema, output_schema, without_markers
-from prepcli.data.values.dates import ORDERS, TIME, check_format, iso_text
+from prepcli.data.values.dates import ORDERS, TIME, check_format
 from prepcli.data.values.numbers import whole_numbers
 from prepcli.data.values.parse import read_dates
 from prepcli.data.values.read_as import ReadAs
+from prepcli.data.values.text import iso_text
 from prepcli.steps.base import (
     EVERY_TYPE,
     ColumnStep,
@@ -103,16 +104,18 @@ class Cast(ColumnStep, frozen=True):
             return [column.cast(pl.Float64)]
         if self.to == "date":
             dates = _parse_dates(batch) if self.format else column
-            return [per_distinct(dates, iso_text) if batch.prepared.in_days else dates]
+            return [map_unique(dates, iso_text) if batch.prepared.in_days else dates]
         return [column.dt.to_string(self.format).str.strip_chars() if self.format else column]
 
 
 def _parse_dates(batch: Batch) -> pl.Series:
     read = read_dates(batch.column, batch.prepared.schema, "point")
     if read.ambiguity:
-        batch.refuse(read.ambiguity.rows, read.ambiguity.reason, hint=read.ambiguity.hint, ambiguity=True)
+        batch.report_bad_values(
+            read.ambiguity.rows, read.ambiguity.reason, hint=read.ambiguity.hint, ambiguity=True
+        )
     if read.bad is not None:
-        batch.refuse(read.bad, read.reason)
+        batch.report_bad_values(read.bad, read.reason)
     return read.values
 
 
@@ -120,7 +123,7 @@ def _integers(batch: Batch) -> pl.Series:
     numbers, remainders, _ = batch.columns
     whole = whole_numbers(numbers, remainders)
     wrong = mask(numbers.is_not_null() & whole.is_null())
-    batch.refuse(wrong, "is not a whole number of 64 bits", 2, "put `round` first")
+    batch.report_bad_values(wrong, "is not a whole number of 64 bits", 2, "put `round` first")
     return whole
 
 
@@ -191,7 +194,7 @@ class Require(ColumnStep, frozen=True):
             require(column.kind != "date" or read_as == "date", message, "write them as 2024-01-31")
             reads.append(read_as)
         if self.levels or self.pattern is not None:
-            reads.append("level")
+            reads.append("category")
         if self.present:
             reads.append("key")
         categories = (
@@ -209,10 +212,10 @@ class Require(ColumnStep, frozen=True):
         wrong = np.zeros(len(batch), bool)
         for rows, reason in self._violations(read, batch.prepared.categories):
             if self.otherwise == "stop":
-                batch.refuse(rows & ~wrong, reason)
+                batch.report_bad_values(rows & ~wrong, reason)
             wrong |= rows
         if self.otherwise == "missing":
-            batch.count(Event.BLANKED, wrong)
+            batch.count(Event.SET_MISSING, wrong)
         for read_as in read.keys() & {"number", "date"}:  # What could not be read has been reported already.
             wrong |= mask(read[read_as].is_null())
         return [set_missing(batch.column, wrong)]
@@ -227,12 +230,12 @@ class Require(ColumnStep, frozen=True):
                 yield mask(breaks(read["number"].cast(pl.Float64), bound)), f"is {side} {bound:.15g}"
         if categories is not None:
             yield (
-                categories.exact_codes(read["level"]) == UNSEEN,
+                categories.exact_codes(read["category"]) == UNSEEN,
                 f"is not one of {listed(map(quoted, categories.names))}",
             )
         if self.pattern is not None:
             yield (
-                mask(~read["level"].str.contains(_anchored(self.pattern))),
+                mask(~read["category"].str.contains(_anchored(self.pattern))),
                 f"does not match {quoted(self.pattern)}",
             )
         if self.present:

@@ -13,7 +13,7 @@ from prepcli.data.arrays import Floats, present
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.stats.aggregation import Fitting, Params, aggregate
-from prepcli.stats.moments import is_flat
+from prepcli.stats.moments import is_rounding_error
 from prepcli.stats.quantiles import extremes
 from prepcli.steps.base import ColumnStep, Invertible, Positive, Traits, Values, require
 from prepcli.steps.multivariate import MultiColumnStep
@@ -100,7 +100,7 @@ class Sqrt(Elementwise, frozen=True):
 def _finite(before: Floats, after: Floats, batch: Batch, reason: str, hint: str | None) -> Floats:
     lost = ~np.isfinite(after)
     if lost.any():
-        batch.refuse(lost & ~np.isnan(before), reason, hint=hint)
+        batch.report_bad_values(lost & ~np.isnan(before), reason, hint=hint)
         after[lost] = np.nan
     return after
 
@@ -224,7 +224,7 @@ class Power(Elementwise, frozen=True):
         low, high = ends.tolist()
         if not low <= high:
             raise context.empty()
-        if is_flat(np.diff(ends), np.maximum(np.abs(ends).max(), 1e-300))[0]:
+        if is_rounding_error(np.diff(ends), np.maximum(np.abs(ends).max(), 1e-300))[0]:
             context.notice("the training spread is zero, so lambda is 1")
             return PowerParams(1.0)
         points, weights = yield from self._histogram(low, high)

@@ -11,7 +11,7 @@ from prepcli.data.batch import Batch, Context, Event, OutputColumn
 from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.groups import Groups, PerGroup, groups
-from prepcli.stats.moments import is_flat, moments
+from prepcli.stats.moments import is_rounding_error, moments
 from prepcli.stats.quantiles import quantiles
 from prepcli.steps.base import ColumnStep, Percent, Positive, RowStep, Step, Traits, Values, require
 
@@ -48,7 +48,7 @@ class _OutlierRule(Step, frozen=True):
         grouping = yield from groups(self.by)
         low, high, spread = yield from self._central_range(context, grouping)
         reach = (self.factor or _FACTORS.get(self.method, 0)) * spread
-        constant = is_flat(spread, np.maximum(np.abs(low), np.abs(high)))
+        constant = is_rounding_error(spread, np.maximum(np.abs(low), np.abs(high)))
         if constant.any():
             where = "" if constant[-1] else f" for {counted(int(constant.sum()), 'group')} of `by`"
             context.notice(f"the training spread is zero{where}, so nothing there is an outlier")
@@ -99,7 +99,7 @@ class Outliers(_OutlierRule, ColumnStep, frozen=True):
 
     def outputs(self, context: Context) -> list[OutputColumn]:
         if self.action == "flag":
-            return [OutputColumn(f"{context.name}_outlier", "flag", side=True)]
+            return [OutputColumn(f"{context.name}_outlier", "flag", leaves_chain=True)]
         return [OutputColumn(context.name, "number")]
 
     def transform(self, params: PerGroup[Bounds], batch: Batch) -> list[Values]:
@@ -109,7 +109,7 @@ class Outliers(_OutlierRule, ColumnStep, frozen=True):
             batch.count(Event.FLAGGED, outside)
             return [np.where(np.isnan(values), np.nan, outside)]
         if self.action == "missing":
-            batch.count(Event.BLANKED, outside)
+            batch.count(Event.SET_MISSING, outside)
             return [np.where(outside, np.nan, values)]
         batch.count(Event.CLIPPED, outside)
         return [np.clip(values, np.fmax(low, -np.inf), np.fmin(high, np.inf))]

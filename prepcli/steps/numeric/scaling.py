@@ -11,7 +11,7 @@ from prepcli.data.batch import Batch, Context, Event, OutputColumn
 from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.groups import Groups, PerGroup, groups
-from prepcli.stats.moments import is_flat, moments
+from prepcli.stats.moments import is_rounding_error, moments
 from prepcli.stats.quantiles import quantiles
 from prepcli.steps.base import ColumnStep, Invertible, Positive, Traits, Values, require
 from prepcli.steps.multivariate import MultiColumnStep, same_outputs
@@ -51,7 +51,7 @@ class Scale(Invertible, frozen=True):
     def fit(self, context: Context) -> Fitting[PerGroup[ScaleParams]]:
         grouping = yield from groups(self.by)
         center, scale, size = yield from self._measure(context, grouping)
-        constant = is_flat(scale, size)
+        constant = is_rounding_error(scale, size)
         if constant[-1]:
             context.notice("the training spread is zero, so the scale is 1")
         elif constant.any():
@@ -205,7 +205,7 @@ class ScaleRows(MultiColumnStep, ColumnStep, frozen=True):
             spread = np.sqrt(_row_sums(np.square(values)))
         else:
             spread = _row_sums(np.abs(values)) if self.method == "l1" else largest
-        values /= np.where(is_flat(spread, largest), np.inf, spread)
+        values /= np.where(is_rounding_error(spread, largest), np.inf, spread)
         values += 0.0  # No negative zeros.
         return list(values)
 

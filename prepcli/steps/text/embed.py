@@ -315,7 +315,7 @@ class Embed(TextStep, frozen=True):
         model = network(batch.prepared, params.revision, params.weights_digest, params.max_tokens)
         prompt = params.prompt.lower() if params.lower else params.prompt
         skipped = 0 if params.pool_prompt else model.prompt_length(prompt)
-        texts, codes = batch.cells.codes()
+        texts, codes = batch.column_data.codes()
         vectors, cut = np.full((params.size, len(texts) + 1), np.nan), np.zeros(len(texts) + 1, bool)
         for index, text in enumerate(texts.str.to_lowercase() if params.lower else texts):
             tokens, cut[index] = model.tokens(prompt + text)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from prepcli.data.arrays import Integers, distinct
+from prepcli.data.arrays import Integers, factorize_integers
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
 from prepcli.data.categories import Categories, check_distinct
 from prepcli.data.column_data import ColumnData
@@ -62,7 +62,7 @@ def ngrams_by_size(text: pl.Series, unit: Unit, sizes: tuple[int, int]) -> Itera
         if size > 1:  # An n-gram is a shorter one and the next token in its row.
             goes_on = np.append(single.rows, -1)[starts + size - 1] == terms.rows
             starts = starts[goes_on]
-            keys, codes = distinct(terms.codes[goes_on] * base + single.codes[starts + size - 1])
+            keys, codes = factorize_integers(terms.codes[goes_on] * base + single.codes[starts + size - 1])
             names = terms.names.gather(keys // base) + joined.gather(keys % base)
             terms = Terms(terms.rows[goes_on], codes, names)
         if size >= sizes[0]:
@@ -118,7 +118,7 @@ def _words(text: pl.Series) -> Terms:
 def _characters(text: pl.Series) -> Terms:
     text = text.str.to_lowercase().str.replace_all(r"\s\s+", " ")
     whole: str = text.str.join("").item()
-    points, codes = distinct(np.frombuffer(whole.encode("utf-32-le"), "<u4").astype(np.int64))
+    points, codes = factorize_integers(np.frombuffer(whole.encode("utf-32-le"), "<u4").astype(np.int64))
     return Terms(item_rows(text.str.len_chars()), codes, pl.Series(list(map(chr, points)), dtype=pl.String))
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import polars as pl
 from msgspec import Meta, field
 
-from prepcli.data.arrays import mask, per_distinct, set_missing
+from prepcli.data.arrays import map_unique, mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
 from prepcli.steps.base import ColumnStep, Traits, Values, pattern_groups, require
 
@@ -31,9 +31,9 @@ class TextRewrite(TextStep, frozen=True):
 
     def transform(self, params: Any, batch: Batch) -> list[Values]:
         before = batch.column
-        after = per_distinct(before, lambda text: _tidy(self.rewritten(params, text)) if len(text) else text)
+        after = map_unique(before, lambda text: _tidy(self.rewritten(params, text)) if len(text) else text)
         batch.count(Event.REPLACED, mask(after != before))
-        batch.count(Event.BLANKED, after.null_count() - before.null_count())
+        batch.count(Event.SET_MISSING, after.null_count() - before.null_count())
         return [after]
 
 
