@@ -73,7 +73,7 @@ def test_quantiles_in_little_room_are_exact(name, by, room):
         for rows in np.array_split(np.arange(SIZE), 13)
     ]
     levels, _ = answer(groups(by), batches)
-    context = Context("test", [None], ["x"], rows=SIZE, room=room)
+    context = Context("test", [None], ["x"], rows=SIZE, max_values=room)
     found, rounds = answer(quantiles(context, SHARES, levels), batches)
     wanted = [np.nanquantile(each, SHARES) for each in [*(values[shop == s] for s in "abc" if by), values]]
     np.testing.assert_array_equal(found.T, wanted)
