@@ -160,7 +160,7 @@ def _keep_every_row(recipe: Recipe) -> None:
     if recipe.split:  # Its method and seed still govern the folds.
         method = (
             None
-            if recipe.split.method in ("hash", "column") or not recipe.places.get("split")
+            if recipe.split.method in ("hash", "column") or not recipe.locations.get("split")
             else recipe.split.method
         )
         recipe.split = replace(recipe.split, method=method, validation=0.0, test=0.0, column=None)

@@ -34,7 +34,7 @@ _MOST_CLASSES = 100  # Boosting grows a set of trees for each.
 def compare(datasets: Sequence[Dataset], folds: int, max_rows: int) -> Comparison:
     first = datasets[0]
     for data in datasets:
-        data.bad_value_log.limit(data.loaded.rows)
+        data.bad_value_log.check_max_bad(data.loaded.rows)
         data.make_jobs(folds=folds if data is first else 0, keep_keys=True)
         _check_alike(first, data)
     split, seed = first.split, first.recipe.split.seed if first.recipe.split else 0

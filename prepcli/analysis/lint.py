@@ -18,7 +18,7 @@ _TABLE = "the data"
 
 def _assumed_inputs(recipe: Recipe) -> dict[str, ColumnSchema]:
     """The input columns that the recipe assumes, each with the type that its steps need."""
-    keys = (part for entry in recipe.columns for part in entry.choice.parts)
+    keys = (part for entry in recipe.columns for part in entry.selector.terms)
     terms = [term.strip() for key in keys for term in key.split(",")]
     by = [name for step in recipe.steps() if (name := step.traits.by)]
     collector = Draft(recipe, None, _TABLE, placeholders=True)

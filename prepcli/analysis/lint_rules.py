@@ -398,7 +398,7 @@ def _random_split_of_dated_rows(recipe: Recipe, plan: Plan) -> Iterator[LintAdvi
         add_time = f"add `time: {dates[0]}`, with no other `method`"
         yield LintAdvice(
             "random-split-of-dated-rows",
-            recipe.at("split.method" if "split" in recipe.places else "target"),
+            recipe.at("split.method" if "split" in recipe.locations else "target"),
             dates,
             f"the split shuffles rows that are dated by {listed(map(quoted, dates), 4)}",
             "train then has rows from after the held-out rows, so scores are too optimistic for future data",

@@ -89,8 +89,8 @@ def apply_files(
     with options.outputs(inputs) as outputs, options.workspace() as workspace:
         sources = open_tables(data, state.read)
         guard = engine.Guard(plan, state.train, engine.allowed(allow))
-        transformer = engine.Transformer(plan, workspace, log, guard)
-        files = [transformer.open(source) for source in sources]
+        apply_run = engine.ApplyRun(plan, workspace, log, guard)
+        files = [apply_run.match_columns(source) for source in sources]
         to_folder = out.endswith("/") or (out != "-" and Path(out).is_dir())
         names = (
             [_name_in(out, *pair, format) for pair in zip(data, sources, strict=True)] if to_folder else [out]
@@ -103,12 +103,12 @@ def apply_files(
             places = list(group)
             sink = engine.FileSink(names[places[0]], own_format, state.write, outputs, workspace.executor)
             if to_folder:
-                transformer.transform_each([files[i] for i in places], sink, [names[i] for i in places])
+                apply_run.write_table_per_file([files[i] for i in places], sink, [names[i] for i in places])
             else:
-                transformer.transform(files, sink, out)
-        summary = _finish(transformer, log, sources, names, options.rejects, state.write, outputs)
-        summary.note(transformer.warnings())
-    summary.describe_applied(plan, state, transformer.written)
+                apply_run.write_one_table(files, sink, out)
+        summary = _finish(apply_run, log, sources, names, options.rejects, state.write, outputs)
+        summary.note(apply_run.check_guard())
+    summary.describe_applied(plan, state, apply_run.written)
     return summary
 
 
@@ -123,18 +123,18 @@ def invert_file(
     """Undo a state's steps on a file. `aliases` maps a column of it to the output that it stands for."""
     options, path = options or Options(), state_path(path)
     state, plan = load_state(path, options)
-    log, inputs = options.bad_value_log(), [path, data, *redirect_tables(plan, {})]
+    log, inputs = options.bad_value_log(), [path, data, *paths_of(node.step for node in plan.step_nodes)]
     with options.outputs(inputs) as outputs, options.workspace() as workspace:
         # The table is one that a model wrote, so the layout of the inputs says nothing about it.
         source = open_table(data, overridden(ReadOptions(blank_rows="keep"), options.read))
         inversion, format = engine.Inversion(plan, source, aliases or {}), _format(out, format)
-        spec, transformer = inversion.spec(format), engine.Transformer(plan, workspace, log)
+        spec, apply_run = inversion.spec(format), engine.ApplyRun(plan, workspace, log)
         outputs.reserve(out)
         _reserve_rejects(options, outputs)
         sink = engine.FileSink(out, format, state.write, outputs, workspace.executor)
-        transformer.write(spec, [(source, inversion.origin)], sink, out)
-        summary = _finish(transformer, log, [source], [out], options.rejects, state.write, outputs)
-    summary.describe_undone(inversion.undone, transformer.written.rows)
+        apply_run.write(spec, [(source, inversion.origin)], sink, out)
+        summary = _finish(apply_run, log, [source], [out], options.rejects, state.write, outputs)
+    summary.describe_undone(inversion.undone, apply_run.written.rows)
     summary.note(inversion.notes)
     return summary
 
@@ -185,7 +185,7 @@ def _reserve_rejects(options: Options, outputs: Outputs) -> None:
 
 
 def _finish(
-    transformer: engine.Transformer,
+    apply_run: engine.ApplyRun,
     log: engine.BadValueLog,
     sources: Sequence[Source],
     files: list[str],
@@ -194,9 +194,9 @@ def _finish(
     outputs: Outputs,
 ) -> engine.Summary:
     """Check the share of bad rows, write the rejected ones, and summarize the run."""
-    log.limit(transformer.rows)
+    log.check_max_bad(apply_run.rows)
     if rejects is not None:  # Even if there are none, so that those of an earlier run do not linger.
         engine.write_rejects(rejects, log.rejects(sources, in_order=True), write, outputs)
-    summary = transformer.summary(rejects)
+    summary = apply_run.summary(rejects)
     summary.files = files if rejects is None else [*files, rejects]
     return summary

@@ -195,8 +195,8 @@ class State:
         with engine.Workspace(in_memory=True) as workspace:
             source, sink = _source(data, Layout(blank_rows="keep")), engine.FrameSink(self._record.write)
             inversion = engine.Inversion(self._plan, source, aliases or {})
-            transformer = engine.Transformer(self._plan, workspace, Options().bad_value_log())
-            transformer.write(inversion.spec("frame"), [(source, inversion.origin)], sink, "")
+            apply_run = engine.ApplyRun(self._plan, workspace, Options().bad_value_log())
+            apply_run.write(inversion.spec("frame"), [(source, inversion.origin)], sink, "")
             return _result(source, sink.frames[""], inversion.untouched(), to, every_row=True)
 
     @python_errors()
@@ -208,16 +208,16 @@ class State:
         plan, log, sink = self._plan, options.bad_value_log(), engine.FrameSink(self._record.write)
         with engine.Workspace(in_memory=True) as workspace:
             guard = engine.Guard(plan, self._record.train, engine.allowed(allow))
-            transformer = engine.Transformer(plan, workspace, log, guard)
-            source, origin = file = transformer.open(_source(data, self._record.read))
-            transformer.transform([file], sink, "")
-            log.limit(transformer.rows)
-            notes, summary = transformer.warnings(), engine.Summary()
+            apply_run = engine.ApplyRun(plan, workspace, log, guard)
+            source, origin = file = apply_run.match_columns(_source(data, self._record.read))
+            apply_run.write_one_table([file], sink, "")
+            log.check_max_bad(apply_run.rows)
+            notes, summary = apply_run.check_guard(), engine.Summary()
             if summarize:
-                summary = transformer.summary(_rejects_name(log))
-                summary.describe_applied(plan, self._record, transformer.written)
+                summary = apply_run.summary(_rejects_name(log))
+                summary.describe_applied(plan, self._record, apply_run.written)
             summary.note(notes)
-            every_row = transformer.written.rows == transformer.rows
+            every_row = apply_run.written.rows == apply_run.rows
             table = _result(source, sink.frames[""], _untouched(plan, origin.columns), to, every_row)
             return Applied(table, summary, _rejects(log, [source], to))
 
@@ -347,7 +347,7 @@ def fit_recipe(
         for name in list(sink.frames):  # Such as "test" or "fold-1/train".
             source, plan = supplied.get(name, sources[0]), states["".join(name.rpartition("/")[:2])]._plan
             table = sink.frames.pop(name).with_columns(pl.last() - run.first_rows.get(name, 0))
-            theirs = engine.locate(source, plan.inputs, [], [], keep_extra=False).columns
+            theirs = engine.match_input_columns(source, plan.inputs, [], [], keep_extra=False).columns
             tables[name] = _result(source, table, _untouched(plan, theirs), to)
         each = [Fold(tables[f"{p}train"], tables[f"{p}validation"], states[p]) for p in run.fold_states]
         rejects = _rejects(log, [*sources, *supplied.values()], to)

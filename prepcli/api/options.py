@@ -38,7 +38,7 @@ class Options:
         if self.on_bad_value not in get_args(engine.Action):
             raise UsageError(f"on_bad_value must be stop, missing or reject, not {quoted(self.on_bad_value)}")
         return engine.BadValueLog(
-            engine.Policy("reject" if self.rejects is not None else self.on_bad_value, self.max_bad)
+            engine.BadValuePolicy("reject" if self.rejects is not None else self.on_bad_value, self.max_bad)
         )
 
     def workspace(self, streaming: bool = True) -> engine.Workspace:
@@ -69,16 +69,14 @@ def opened(recipe: Recipe, paths: Iterable[str]) -> list[Source]:
 
 
 def load_state(path: str, options: Options) -> tuple[SavedState, engine.Plan]:
+    """A state and its plan, with the run's `read` options. Those do not apply to joined tables."""
     state = read_state(path)
-    if options.read:
-        flags = overridden(ReadOptions(), options.read)
-        layout = {name: value for name, value in options.read.items() if name in Layout.__struct_fields__}
-        state = replace(
-            state,
-            read=replace(state.read, **layout, overridden=list(layout)),
-            inputs=engine.overridden_inputs(state.inputs, flags),
-        )
-    return state, engine.restore(state, path, folder_of(path))
+    if not options.read:
+        return state, engine.restore(state, path, folder_of(path))
+    inputs = engine.overridden_inputs(state.inputs, overridden(ReadOptions(), options.read))
+    plan = engine.restore(replace(state, inputs=inputs), path, folder_of(path))
+    layout = {name: value for name, value in options.read.items() if name in Layout.__struct_fields__}
+    return replace(state, inputs=inputs, read=replace(state.read, **layout, overridden=list(layout))), plan
 
 
 def overridden(options: ReadOptions, flags: Mapping[str, Any]) -> ReadOptions:

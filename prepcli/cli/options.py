@@ -108,9 +108,10 @@ class SharedOptions:
     def running(self, out: str | None = None) -> Iterator["Options"]:
         """Give the API's options, and show progress meanwhile. `out` is where the command writes a table."""
         from prepcli.api import Options
+        from prepcli.io.streams import named_descriptor
 
         signals.reinstall()
-        to_stdout = "-" in (out, self.rejects)
+        to_stdout = any(named_descriptor(path) == 1 for path in (out, self.rejects) if path)
         if self.as_json and to_stdout:
             raise UsageError(
                 "--json takes standard output, so the table needs a file", hint="give one with -o"

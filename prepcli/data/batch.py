@@ -204,10 +204,10 @@ class Context(Struct):
     columns: Sequence[Column]
     names: Sequence[str]  # What to call the results: the columns' own names, unless the recipe has `as`.
     alias: str | None = None  # The recipe's `as`.
-    using: Sequence[Column] = ()  # See `Step.also_reads`.
+    using: Sequence[Column] = ()  # See `Traits.using`.
     prepared: Any = None  # See `Step.prepared`.
     target: Column | None = None
-    time: Column | None = None  # See `Step.uses_time`.
+    time: Column | None = None  # See `Traits.uses_time`.
     table: Mapping[str, ColumnSchema] = field(default_factory=dict)  # See `TableStep`.
     columns_known: bool = True  # False in a draft that cannot yet know which columns a selector will match.
     task: Task | None = None

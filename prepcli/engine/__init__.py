@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _MODULES = {
-    "bad_values": "Action BadValueLog Policy",
+    "bad_values": "Action BadValueLog BadValuePolicy",
     "budget": "cores cpu_quota",
     "check": "Baseline ColumnCounts Problem Scan ScanResult",
     "dataset": "Dataset",
@@ -17,9 +17,9 @@ _MODULES = {
     "explain": "Explanation StepDetails explain_plan",
     "fit": "FitRun fit_fold",
     "graph": "StepNode",
-    "guard": "Excess Guard allowed count_outcomes hint_for",
+    "guard": "Guard RateAboveTrain allowed count_outcomes hint_for",
     "invert": "Inversion",
-    "names": "Declared",
+    "names": "DeclaredTypes",
     "partitions": "Partition StoredBlock",
     "plan": "Plan",
     "saving": "restore saved_steps",
@@ -30,12 +30,12 @@ _MODULES = {
     "summary": "Change FitSummary Summary new_missing",
     "survey": "Query Survey sampled values_of",
     "train_sample": "TrainSample",
-    "transform": "Transformer locate",
+    "transform": "ApplyRun match_input_columns",
     "workspace": "Progress Workspace",
 }
 
 if TYPE_CHECKING:
-    from prepcli.engine.bad_values import Action, BadValueLog, Policy
+    from prepcli.engine.bad_values import Action, BadValueLog, BadValuePolicy
     from prepcli.engine.budget import cores, cpu_quota
     from prepcli.engine.check import Baseline, ColumnCounts, Problem, Scan, ScanResult
     from prepcli.engine.dataset import Dataset
@@ -43,9 +43,9 @@ if TYPE_CHECKING:
     from prepcli.engine.explain import Explanation, StepDetails, explain_plan
     from prepcli.engine.fit import FitRun, fit_fold
     from prepcli.engine.graph import StepNode
-    from prepcli.engine.guard import Excess, Guard, allowed, count_outcomes, hint_for
+    from prepcli.engine.guard import Guard, RateAboveTrain, allowed, count_outcomes, hint_for
     from prepcli.engine.invert import Inversion
-    from prepcli.engine.names import Declared
+    from prepcli.engine.names import DeclaredTypes
     from prepcli.engine.partitions import Partition, StoredBlock
     from prepcli.engine.plan import Plan
     from prepcli.engine.saving import restore, saved_steps
@@ -56,7 +56,7 @@ if TYPE_CHECKING:
     from prepcli.engine.summary import Change, FitSummary, Summary, new_missing
     from prepcli.engine.survey import Query, Survey, sampled, values_of
     from prepcli.engine.train_sample import TrainSample
-    from prepcli.engine.transform import Transformer, locate
+    from prepcli.engine.transform import ApplyRun, match_input_columns
     from prepcli.engine.workspace import Progress, Workspace
 else:
 

@@ -23,11 +23,11 @@ _HINT = "fix it, or go on with --on-bad-value missing or --rejects FILE"
 _ROW, _FILE, _LINE, _REASON = -4, -3, -2, -1  # Slots of a rejected row, before those of its cells.
 
 
-class Policy(NamedTuple):
+class BadValuePolicy(NamedTuple):
     action: Action = "stop"
     max_bad: str = "5%"
 
-    def allowed(self, rows: int | None) -> int | None:
+    def max_bad_rows(self, rows: int | None) -> int | None:
         """How many rows may be bad; None if that is a share of rows that are yet to be counted."""
         found = re.fullmatch(r"([0-9]{1,18})|([0-9]{1,3}(?:\.[0-9]+)?) ?%", self.max_bad)
         if not found or Decimal(found[2] or 0) > 100:
@@ -51,7 +51,7 @@ def bad_rows(bad_values: Sequence[BadValue]) -> Mask:
 
 
 def bad_value_report(
-    bad_values: Sequence[BadValue], partition: Partition, policy: Policy, store: Store
+    bad_values: Sequence[BadValue], partition: Partition, policy: BadValuePolicy, store: Store
 ) -> BadValueReport | None:
     if not bad_values:
         return None
@@ -116,9 +116,9 @@ def _rejects(
 class BadValueLog:
     """All the bad values of a run. A cell that is met twice, as in two folds, counts once."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: BadValuePolicy) -> None:
         self.policy = policy
-        self._allowed = policy.allowed(None)
+        self._allowed = policy.max_bad_rows(None)
         self._rows: dict[tuple[str, str], list[Integers]] = {}
         self._rejects: list[tuple[list[str], Stored]] = []
         self._first: DataError | None = None
@@ -137,9 +137,9 @@ class BadValueLog:
         if self._allowed is not None and self._at_most > self._allowed:
             self._check()
 
-    def limit(self, rows: int) -> None:
+    def check_max_bad(self, rows: int) -> None:
         """Check `max_bad` against the total number of rows. Call it as soon as that is known."""
-        self._allowed = self.policy.allowed(rows)
+        self._allowed = self.policy.max_bad_rows(rows)
         self._check()
 
     def rows(self) -> Integers:

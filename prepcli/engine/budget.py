@@ -23,7 +23,7 @@ SPLIT_BYTES_PER_ROW = 26  # At the height of the split; two or three stay after 
 class Budget(NamedTuple):
     threads: int
     allowance: int  # Bytes of columns that may wait in memory. The rest go to disk.
-    room: int  # Values that all statistics together may gather.
+    max_values: int  # Values that all statistics together may gather.
 
     @classmethod
     def of(cls, total: int) -> "Budget":

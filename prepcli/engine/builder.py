@@ -15,7 +15,7 @@ from prepcli.data.messages import Note, did_you_mean, quoted
 from prepcli.data.schema import Column, ColumnSchema, Role, output_schema
 from prepcli.data.settings import Task
 from prepcli.engine.graph import FitTask, Graph, ParseNode, StepNode
-from prepcli.engine.names import Names
+from prepcli.engine.names import ColumnsByName
 from prepcli.engine.plan import Plan
 from prepcli.engine.side_tables import SideTables
 from prepcli.recipe.model import Roles, Section
@@ -64,7 +64,7 @@ class PlanBuilder:
         """`name` is the data's, for messages. `binary` says that the target has at most two classes."""
         self.inputs = [Column(n, schema, slot, (slot,)) for slot, (n, schema) in enumerate(inputs.items())]
         self.graph = Graph(len(inputs))
-        self.names = Names(self.inputs, name)
+        self.names = ColumnsByName(self.inputs, name)
         self.tables = tables
         self.step_nodes: list[StepNode] = []
         self.notes: list[Note] = []
@@ -182,7 +182,7 @@ class PlanBuilder:
                 position = (_AT_THE_END, node.number, index)
             elif name == source.name:
                 position, role = source.position, source.role or role
-            else:
+            else:  # -1 puts it where its removed source was, before earlier additions such as indicators.
                 follows_source = each.leaves_chain or source.name in in_table
                 position = (*source.position, node.number if follows_source else -1, index)
             same_units = node.step.traits.preserves_units and not each.leaves_chain
@@ -209,7 +209,7 @@ class PlanBuilder:
         traits, alias, using = step.traits, placement.alias, placement.using
         names = [alias.replace("$column", column.name) if alias else column.name for column in columns]
         alias = alias if alias is None or len(names) != 1 else names[0]
-        # A step on the target may have made more classes of two.
+        # A step may have turned a binary target into one with more classes.
         binary = self._binary and traits.uses_target and self._target in self._role("target")
         context = Context(step.name, columns, names, alias, using, task=self._task, binary=binary)
         if traits.uses_target and not self._target and "target" not in dict(self.absent_roles):
@@ -226,12 +226,14 @@ class PlanBuilder:
             if read_as == "number" and column.kind == "date":
                 hint = "make numbers of it with `date_parts` or `elapsed`"
                 raise RecipeError(f"it needs numbers, and {quoted(column.name)} holds dates", hint=hint)
-        inputs = [self.graph.view(column, read_as, step.name) for column, read_as in wanted]
+        inputs = [self.graph.parsed_slot(column, read_as, step.name) for column, read_as in wanted]
         by, target = self._by(step), None
-        by_slot = self.graph.view(by, "code", step.name) if by else None
+        by_slot = self.graph.parsed_slot(by, "code", step.name) if by else None
         if traits.uses_target and self._target:
             context.target = self._target
-            target = self.graph.view(self._target, "number" if self._task == "number" else "code", step.name)
+            target = self.graph.parsed_slot(
+                self._target, "number" if self._task == "number" else "code", step.name
+            )
         task = FitTask(step, context, inputs, by_slot, target, placement.section, placement.at)
         needs = inputs if by_slot is None else [*inputs, by_slot]
         sources = [column.name for column, _ in wanted]
@@ -308,10 +310,10 @@ class PlanBuilder:
     def _reshape(self, node: StepNode, step: ShapeStep) -> Planning[None]:
         if step.needs_fit:
             yield from self.finish_fitting()
-            if not node.fit_task.done:  # A draft cannot know which columns go.
+            if not node.fit_task.done:  # A draft fits nothing, so it cannot know which are dropped.
                 node.chain = list(node.context.columns)
                 return
-        every = (yield from self.look_up(self.names.every)) if step.traits.sees_all else []
+        every = (yield from self.look_up(self.names.every)) if step.traits.changes_other_columns else []
         changes = step.reshape(node.context, node.fit_task.params, every)
         yield from self._name_pending([*changes, *filter(None, changes.values())])
         changed = [self.names.columns[name] for name in changes]

@@ -16,14 +16,14 @@ from prepcli.data.errors import DataError
 from prepcli.data.messages import EXAMPLES, Note, counted, did_you_mean, first_examples, quoted
 from prepcli.data.schema import Slot, match_names
 from prepcli.data.settings import Format, WriteOptions
-from prepcli.engine.bad_values import Policy, bad_rows, bad_value_error
+from prepcli.engine.bad_values import BadValuePolicy, bad_rows, bad_value_error
 from prepcli.engine.output import output_spec
-from prepcli.engine.partitions import Origin, Partition, StoredBlock, whole
+from prepcli.engine.partitions import FileColumns, Partition, StoredBlock, partition_of
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import BadValue, Tally
+from prepcli.engine.run import BadValue, TransformCounts
 from prepcli.engine.train_sample import SampleValues, read_values
 from prepcli.engine.train_summary import joined_columns, lengths
-from prepcli.engine.transform import locate, read_blocks
+from prepcli.engine.transform import match_input_columns, read_blocks
 from prepcli.engine.workspace import Workspace
 from prepcli.io.formats import encoder
 from prepcli.io.source import Source
@@ -71,9 +71,9 @@ class ScanErrors:
         problem = Problem(error.message, column, 0, error.at, error.hint)
         self.fatal.setdefault(column or error.message, problem)
 
-    def problems(self, policy: Policy, rows: int) -> list[Problem]:
+    def problems(self, policy: BadValuePolicy, rows: int) -> list[Problem]:
         """The errors that would stop `apply` under this bad-value policy."""
-        too_many = self.rows > (policy.allowed(rows) or 0)
+        too_many = self.rows > (policy.max_bad_rows(rows) or 0)
         stops = policy.action == "stop" or too_many
         bad_values = [bad.first for bad in self.bad_values.values() if stops or bad.ambiguity]
         found = [*self.fatal.values(), *bad_values]
@@ -222,7 +222,7 @@ class ScanResult:
 
     rows: int = 0
     errors: ScanErrors = field(default_factory=ScanErrors)
-    tally: Tally = field(default_factory=Tally)
+    tally: TransformCounts = field(default_factory=TransformCounts)
     columns: dict[Slot, ColumnCounts] = field(default_factory=dict)  # Of the inputs that the file has.
     missing: list[str] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
@@ -264,7 +264,7 @@ class Scan:
         found.notes += [*source.notes, *self._plan.tables.notes]
         return found
 
-    def _locate(self, source: Source, found: ScanResult) -> Origin:
+    def _locate(self, source: Source, found: ScanResult) -> FileColumns:
         slots = {column.name: column.slot for column in self._plan.inputs}
         matches = match_names(slots, source.columns)
         found.missing = [name for name in self._plan.required_inputs if name not in matches]
@@ -273,7 +273,7 @@ class Scan:
             # Finding a similar name is slow, and a file that lacks so many columns is simply the wrong one.
             hint = did_you_mean(name, extra) if len(found.missing) <= _MOST_HINTS else None
             found.errors.stop(DataError(f"{source.name} has no column {quoted(name)}", hint=hint), name)
-        origin = locate(source, self._plan.inputs, [], found.notes, keep_extra=False)
+        origin = match_input_columns(source, self._plan.inputs, [], found.notes, keep_extra=False)
         columns = {slot: name for slot, name in origin.columns.items() if slot in self._plan.used_inputs}
         self._prepare(set(columns), {slots[name] for name in found.missing})
         return origin._replace(columns=columns)
@@ -291,7 +291,9 @@ class Scan:
         self._lost = {column.name for column in every if column.slot in lost}
 
     def _scan_block(self, block: StoredBlock) -> tuple[StoredBlock, list[ScanResult]]:
-        return block, list(map(self._scan_partition, self._spec.batches(whole(block), self._workspace)))
+        return block, list(
+            map(self._scan_partition, self._spec.batches(partition_of(block), self._workspace))
+        )
 
     def _scan_partition(self, partition: Partition) -> ScanResult:
         spec, columns = self._spec, self._baseline.columns

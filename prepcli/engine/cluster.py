@@ -24,7 +24,7 @@ import polars as pl
 from prepcli.data.errors import MachineError, PrepcliError, UsageError, needs_extra
 from prepcli.engine.executor import A, T, Write, one_blas_thread
 from prepcli.engine.store import new_file
-from prepcli.io.source import Feed
+from prepcli.io.source import FileChunks
 from prepcli.io.streams import opened, shown_name
 from prepcli.version import __version__
 
@@ -110,7 +110,7 @@ class Cluster:
                 raise MachineError(f"the worker {worker} cannot read {unseen[0]}", hint=hint)
 
     def map(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]:
-        if isinstance(items, Feed):
+        if isinstance(items, FileChunks):
             self.require(items.paths)
             return self._map_dumped(work, self._call(partial(dump_each, self._folder), items))
         return self._map(work, items)

@@ -16,13 +16,13 @@ from prepcli.data.settings import Output
 from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.loading import Loaded, load, schemas_before_split, schemas_in_train
-from prepcli.engine.output import OutputSpec, OutputTable, Written, output_spec, render
+from prepcli.engine.output import OutputCounts, OutputSpec, OutputTable, output_spec, transform_and_encode
 from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
 from prepcli.engine.sinks import TableSink
 from prepcli.engine.split_keys import SPLITS
 from prepcli.engine.splitter import Assignment, CrossFitFolds, Split, Splitter, inner_folds, outer_folds
-from prepcli.engine.transform import locate, read_blocks
+from prepcli.engine.transform import match_input_columns, read_blocks
 from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Source
 from prepcli.recipe.model import Recipe
@@ -90,11 +90,11 @@ class Dataset:
     ) -> tuple[Loaded, Assignment, set[Slot]]:
         """The table with the supplied files appended, each row's split, and the inputs that a file lacks."""
         loaded = dataclasses.replace(self.loaded, blocks=list(self.loaded.blocks))
-        used = plan.graph.upstream(column.slot for column in plan.outputs if column.role != "target")[1]
-        needed = [column.name for column in plan.inputs if column.slot in used]
         codes, absent = [self.split.assignment], set[Slot]()
         for name, source in supplied.items():
-            origin = locate(source, plan.inputs, needed, loaded.notes, keep_extra=False)
+            origin = match_input_columns(
+                source, plan.inputs, plan.required_inputs, loaded.notes, keep_extra=False
+            )
             blocks = list(read_blocks(source, origin, self.workspace, loaded.rows))
             # Naming their types keeps these blocks out of other files' partitions.
             loaded.blocks += [block._replace(types=name) for block in blocks]
@@ -119,8 +119,8 @@ class Dataset:
             if not rows.any():
                 raise DataError("every train row has a bad value")
             fitted = self._fit(rows, job)
-            table = OutputTable("train", fitted.spec(format), fitted.fitter.partitions, Written())
-            deque(render([table], TableSink(format).encode, self.workspace, log), maxlen=0)
+            table = OutputTable("train", fitted.spec(format), fitted.fitter.partitions, OutputCounts())
+            deque(transform_and_encode([table], TableSink(format).encode, self.workspace, log), maxlen=0)
             if len(log.rows()) == len(bad):
                 return fitted
             fitted.fitter.close()

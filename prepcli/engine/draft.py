@@ -119,8 +119,8 @@ class Draft(Planner):
                 self._expect(column.name)
         return self.names.features(kind, prefix)
 
-    def unclaimed(self) -> list[Column]:
-        return self.names.unclaimed()
+    def remainder(self) -> list[Column]:
+        return self.names.remainder()
 
     def unknown(self, name: str, at: str) -> RecipeError:
         return self.names.unknown(name, at)

@@ -13,9 +13,9 @@ from prepcli.data.messages import Note, counted, quoted
 from prepcli.data.settings import Layout, SavedLayout
 from prepcli.engine.dataset import Dataset, Job
 from prepcli.engine.guard import OUTCOMES, Guard, count_outcomes
-from prepcli.engine.output import OutputTable, Written, output_spec, render
+from prepcli.engine.output import OutputCounts, OutputTable, output_spec, transform_and_encode
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import Tally
+from prepcli.engine.run import TransformCounts
 from prepcli.engine.saving import restore, saved_steps
 from prepcli.engine.sinks import FitFolder, FrameSink, Piece, TableSink
 from prepcli.engine.split_keys import SPLITS
@@ -23,7 +23,7 @@ from prepcli.engine.splitter import Assignment
 from prepcli.engine.summary import FitSummary
 from prepcli.engine.train_sample import TrainSample, train_sample
 from prepcli.engine.train_summary import train_summary
-from prepcli.engine.transform import Transformer
+from prepcli.engine.transform import ApplyRun
 from prepcli.io.source import Source
 from prepcli.recipe.state import FORMAT, SavedState, TrainSummary
 from prepcli.recipe.state_file import STATE_NAME, decode_state, encode_state
@@ -56,7 +56,7 @@ class FitRun:
         """Returns the main state unwritten, so that the caller can put it in place last."""
         data, folder, summary = self._data, self._folder, self._summary
         if not self._supplied:
-            data.bad_value_log.limit(data.loaded.rows)
+            data.bad_value_log.check_max_bad(data.loaded.rows)
         main, *others = data.make_jobs(list(self._supplied), folds)
         summary.task, summary.left_out = data.split.task, data.split.left_out
         summary.split = (data.recipe.split and data.recipe.split.method) or "none"
@@ -82,7 +82,7 @@ class FitRun:
                 self.fold_states[job.prefix] = content
         if data.bad_value_log.policy.action == "reject":
             self._count_rejected(rejected)
-        data.bad_value_log.limit(summary.rows_read)
+        data.bad_value_log.check_max_bad(summary.rows_read)
         summary.note(data.workspace.notes)
         return state, summary
 
@@ -92,7 +92,7 @@ class FitRun:
         folder = str(self._folder.path / job.prefix) if self._folder else "."
         fitted = data.fit(job, sink.format)
         state = self._state(fitted.plan, list(files), folder)
-        written = {name: Written() for name in splits}
+        written = {name: OutputCounts() for name in splits}
         supplied = self._supplied if is_main else {}
 
         @cache
@@ -130,7 +130,9 @@ class FitRun:
 
     def _pieces(self, prefix: str, tables: Iterable[OutputTable]) -> Iterator[Piece]:
         data = self._data
-        for table, _, encoded, _ in render(tables, self._sink.encode, data.workspace, data.bad_value_log):
+        for table, _, encoded, *_ in transform_and_encode(
+            tables, self._sink.encode, data.workspace, data.bad_value_log
+        ):
             share = table.written.rows / max(sum(map(len, table.partitions)), 1)
             data.workspace.progress(f"writing {prefix}{table.name}", share)
             yield self._sink_name(prefix + table.name), table.spec.names, encoded
@@ -138,15 +140,17 @@ class FitRun:
     def _sink_name(self, table: str) -> str:
         return self._folder.table_path(table) if self._folder else table
 
-    def _write_supplied(self, name: str, guard: Guard) -> Written:
+    def _write_supplied(self, name: str, guard: Guard) -> OutputCounts:
         """Transform a validation or test file, as `apply` would."""
         data, summary = self._data, self._summary
         self.first_rows[name] = summary.rows_read
-        transformer = Transformer(guard.plan, data.workspace, data.bad_value_log, guard, summary.rows_read)
-        transformer.transform([transformer.open(self._supplied[name])], self._sink, self._sink_name(name))
-        summary.rows_read = transformer.rows
-        summary.note([*transformer.warnings(), *transformer.notes])
-        return transformer.written
+        apply_run = ApplyRun(guard.plan, data.workspace, data.bad_value_log, guard, summary.rows_read)
+        apply_run.write_one_table(
+            [apply_run.match_columns(self._supplied[name])], self._sink, self._sink_name(name)
+        )
+        summary.rows_read = apply_run.rows
+        summary.note([*apply_run.check_guard(), *apply_run.notes])
+        return apply_run.written
 
     def _count_rejected(self, rejected: int) -> None:
         """A row that only a fold could not take has its place in the main splits, so it is not left out."""
@@ -179,13 +183,15 @@ class FitRun:
             tables=tables,
         )
 
-    def _describe(self, plan: Plan, state: SavedState, written: dict[str, Written]) -> None:
+    def _describe(self, plan: Plan, state: SavedState, written: dict[str, OutputCounts]) -> None:
         summary = self._summary
         summary.rows = {name: each.rows for name, each in written.items()}
         summary.describe_columns(plan, state.outputs, sum((w.missing for w in written.values()), Counter()))
         # The other steps of `prepare` run again in each split, and are counted there.
         counts = self._data.split.tally.counts
-        before = Tally(Counter({key: n for key, n in counts.items() if not plan.step_nodes[key[0]].made}))
+        before = TransformCounts(
+            Counter({key: n for key, n in counts.items() if not plan.step_nodes[key[0]].made})
+        )
         tallies = {name: each.tally for name, each in written.items()}
         summary.describe_changes(plan, {"all": before, **tallies})
         summary.describe_new_missing(plan, state, [tallies[name] for name in tallies if name != "train"])

@@ -1,4 +1,4 @@
-"""Fits a recipe's steps, in passes over train. It is given only train's partitions, so no step can leak."""
+"""Fits a recipe's steps, in passes over train. It is given no other rows, so no step can leak."""
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -12,14 +12,14 @@ from prepcli.data.batch import CrossFit, Event, Folds, block_width
 from prepcli.data.errors import DataError, RecipeError
 from prepcli.data.schema import ColumnSchema, Slot
 from prepcli.data.settings import Task
-from prepcli.engine.bad_values import BadValueLog, BadValueReport, Policy, bad_value_report
+from prepcli.engine.bad_values import BadValueLog, BadValuePolicy, BadValueReport, bad_value_report
 from prepcli.engine.builder import ChangeRows, PlanBuilder, Planning, step_error
 from prepcli.engine.graph import FitTask, ParseNode, StepNode
 from prepcli.engine.oversampling import count_new_rows, oversampled
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
 from prepcli.engine.planner import Planner
-from prepcli.engine.run import Program, Run, Tally
+from prepcli.engine.run import PartitionColumns, Subgraph, TransformCounts
 from prepcli.engine.side_tables import SideTables
 from prepcli.engine.store import Buckets, Store, Stored
 from prepcli.engine.workspace import Workspace
@@ -42,7 +42,7 @@ class _Shared(NamedTuple):
 class _PassResult(NamedTuple):
     result: Any
     stored: Stored | None
-    tally: Tally
+    tally: TransformCounts
     bad_values: BadValueReport | None
 
 
@@ -68,7 +68,7 @@ class Fitter:
         self._builder = PlanBuilder(schemas, recipe.roles, tables, name, task, binary)
         self.planner, self._graph = Planner(recipe, self._builder), self._builder.graph
         self.partitions = partitions
-        self.tally = Tally()
+        self.tally = TransformCounts()
         self.stored: set[Slot] = set()  # The columns that earlier passes have kept.
         self._workspace, self._bad_value_log = workspace, bad_value_log
         self._seed, self._folds = recipe.split.seed if recipe.split else 0, folds or {}
@@ -115,17 +115,19 @@ class Fitter:
         ]
         self._size = sum(map(len, self.partitions))
 
-    def scan(self, wanted: Sequence[Slot], measure: Callable[[Run], T], last: bool = False) -> Iterator[T]:
+    def scan(
+        self, wanted: Sequence[Slot], measure: Callable[[PartitionColumns], T], last: bool = False
+    ) -> Iterator[T]:
         """One pass: make the wanted columns, measure each partition, and store what later passes may need."""
         self._passes += 1
-        live = set() if last else self._live_slots(Program(self._graph, wanted, self.stored).nodes)
-        program = Program(self._graph, wanted, self.stored, kept=live)
-        store, keep = self._workspace.store, [slot for slot in program.fills if slot in live]
-        work = partial(_run_partition, program, measure, keep, self._bad_value_log.policy, store)
+        live = set() if last else self._live_slots(self._graph.upstream(wanted, self.stored)[0])
+        subgraph = Subgraph(self._graph, wanted, self.stored, kept=live)
+        store, keep = self._workspace.store, [slot for slot in subgraph.fills if slot in live]
+        work = partial(_run_partition, subgraph, measure, keep, self._bad_value_log.policy, store)
         for index, done in enumerate(self._workspace.map(work, list(self.partitions))):
-            for layer in [] if last else self.partitions[index].layers:
+            for layer in [] if last else self.partitions[index].cached:
                 store.forget(layer.stored, set(layer.stored.slots) - live)
-            self.partitions[index] = self.partitions[index].with_layer(done.stored)
+            self.partitions[index] = self.partitions[index].with_cached_columns(done.stored)
             self.tally.add(done.tally)
             self._bad_value_log.add(done.bad_values)
             doing = "preparing" if self._before_split else f"fitting, pass {self._passes}"
@@ -136,7 +138,7 @@ class Fitter:
 
     def close(self) -> None:
         """Free the columns that were kept between passes."""
-        for layer in (layer for partition in self.partitions for layer in partition.layers):
+        for layer in (layer for partition in self.partitions for layer in partition.cached):
             self._workspace.store.forget(layer.stored)
         while self._oversampled:
             self._workspace.store.forget(self._oversampled.pop())
@@ -159,7 +161,9 @@ class Fitter:
         context, builder = task.context, self._builder
         context.seed, context.rows, context.number = self._seed, len(self), len(builder.step_nodes)
         context.folds = self._folds.get(wanted) if (wanted := task.step.traits.cross_fit) else None
-        context.max_values = self._workspace.room * len(context.columns) // max(len(builder.names.columns), 1)
+        context.max_values = (
+            self._workspace.max_values * len(context.columns) // max(len(builder.names.columns), 1)
+        )
         if isinstance(task.step, TableStep):
             builder.tables.load(task.step, context)
         self._fitting[task] = task.step.fit(context)
@@ -180,7 +184,7 @@ class Fitter:
         backlog = min(max(512 // len(shared), 2), 8)
         wanted = [slot for tasks, _ in shared for task in tasks for slot in task.needs]
         rows = max(len(self), *(aggregation.rows for _, aggregation in shared))
-        buckets = Buckets(self._workspace.store, rows, self._workspace.room)
+        buckets = Buckets(self._workspace.store, rows, self._workspace.max_values)
         for measured in self.scan(wanted, partial(_measure, shared, buckets)):
             for (_, aggregation), partials, new in zip(shared, found, measured, strict=True):
                 partials.append(new)
@@ -252,7 +256,10 @@ class Fitter:
             if node.step.traits.validates and self.stored.isdisjoint(self._graph.downstream(node.fills))
             for slot in node.fills
         ]:
-            tally, self.tally = self.tally, Tally()  # Nothing is stored, so a later pass does the counting.
+            tally, self.tally = (
+                self.tally,
+                TransformCounts(),
+            )  # Nothing is stored, so a later pass does the counting.
             deque(self.scan(wanted, _nothing, last=True), maxlen=0)
             self.tally = tally
         if self._before_split:
@@ -298,21 +305,21 @@ def _shared(wanted: Mapping[FitTask, Aggregation], rows: int) -> list[_Shared]:
 
 
 def _run_partition(
-    program: Program,
-    measure: Callable[[Run], Any],
+    subgraph: Subgraph,
+    measure: Callable[[PartitionColumns], Any],
     keep: list[Slot],
-    policy: Policy,
+    policy: BadValuePolicy,
     store: Store,
     partition: Partition,
 ) -> _PassResult:
-    run = program.run(partition, training=True)
+    run = subgraph.run(partition, training=True)
     with np.errstate(all="ignore"):
         result = measure(run)
     stored = store.put({slot: run.values[slot] for slot in keep}) if keep else None
     return _PassResult(result, stored, run.tally, bad_value_report(run.bad_values, partition, policy, store))
 
 
-def _measure(shared: Sequence[_Shared], buckets: Buckets, run: Run) -> list[Any]:
+def _measure(shared: Sequence[_Shared], buckets: Buckets, run: PartitionColumns) -> list[Any]:
     found = []
     for tasks, aggregation in shared:
         first = tasks[0]
@@ -322,11 +329,11 @@ def _measure(shared: Sequence[_Shared], buckets: Buckets, run: Run) -> list[Any]
     return found
 
 
-def _nothing(run: Run) -> None:
+def _nothing(run: PartitionColumns) -> None:
     pass
 
 
-def _rows_to_keep(nodes: Sequence[StepNode], run: Run) -> NDArray[np.uint8]:
+def _rows_to_keep(nodes: Sequence[StepNode], run: PartitionColumns) -> NDArray[np.uint8]:
     kept = np.ones(len(run.rows), bool)
     for node in nodes:
         assert isinstance(node.step, RowStep)

@@ -53,7 +53,7 @@ class FitTask(Struct, eq=False):
 
 
 class StepNode(Struct, eq=False):
-    """A step applied to one column, or on several together."""
+    """A step applied to one column, or to several together."""
 
     number: int  # The same in every plan of one recipe, and in the state.
     fit_task: FitTask
@@ -91,7 +91,7 @@ class Graph:
     def new_slot(self) -> Slot:
         return next(self._slots)
 
-    def view(self, column: Column, read_as: ReadAs, step: str | None = None) -> Slot:
+    def parsed_slot(self, column: Column, read_as: ReadAs, step: str | None = None) -> Slot:
         """The slot of a column parsed as `read_as`. It is parsed once, however many steps ask."""
         if column.typed and (
             read_as in (column.kind, *_AS_IT_IS) or (column.kind, read_as) == ("flag", "number")

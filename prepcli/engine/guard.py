@@ -16,7 +16,7 @@ from prepcli.data.messages import Note, counted, listed, quoted
 from prepcli.data.schema import Column, Slot
 from prepcli.engine.graph import StepNode
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import Tally
+from prepcli.engine.run import TransformCounts
 from prepcli.recipe.paths import stem_of
 from prepcli.recipe.state import StepShares, TrainSummary
 from prepcli.stats.counts import Proportion, score_threshold, shift_score
@@ -56,7 +56,9 @@ def allowed(names: str | Iterable[str]) -> frozenset[str]:
     return found
 
 
-def count_outcomes(step_nodes: Mapping[int, StepNode], tally: Tally) -> Counter[tuple[int, Outcome]]:
+def count_outcomes(
+    step_nodes: Mapping[int, StepNode], tally: TransformCounts
+) -> Counter[tuple[int, Outcome]]:
     """The number of rows with each outcome, by the number of the step."""
     found: Counter[tuple[int, Outcome]] = Counter()
     for (number, event), count in tally.counts.items():
@@ -80,7 +82,7 @@ class OutcomeCounts(Struct):
     outcomes: Counter[tuple[int, Outcome]] = field(default_factory=Counter)
 
 
-class Excess(NamedTuple):
+class RateAboveTrain(NamedTuple):
     """An outcome of one step that is well above its share in train."""
 
     node: StepNode
@@ -105,7 +107,7 @@ class Excess(NamedTuple):
         return f"{self.node.step.name} on {names}: {self.detail()}"
 
 
-def hint_for(excesses: Iterable[Excess]) -> str:
+def hint_for(excesses: Iterable[RateAboveTrain]) -> str:
     names = ",".join(dict.fromkeys(excess.outcome for excess in excesses))
     return (
         "look for a change of units, codes or spelling, or in a joined table; if the data is right, "
@@ -132,7 +134,7 @@ class Guard:
         """Whether the run would stop if it ended with the rows that this file has had so far."""
         return any(excess.stops for each in (self._files[file], self._total) for excess in self._judge(each))
 
-    def end_file(self, file: Hashable) -> None:
+    def check_file(self, file: Hashable) -> None:
         _stop(list(self._judge(self._files[file])))
 
     def finish(self) -> list[Note]:
@@ -141,21 +143,21 @@ class Guard:
         _stop(excesses)
         return [Note(excess.message(), warning=True) for excess in excesses]
 
-    def excesses(self) -> list[Excess]:
+    def excesses(self) -> list[RateAboveTrain]:
         """One for each step and outcome: that of the worst file, or that of all files together."""
-        found: dict[tuple[int, Outcome], list[Excess]] = defaultdict(list)
+        found: dict[tuple[int, Outcome], list[RateAboveTrain]] = defaultdict(list)
         for counts in (*([self._total] if len(self._files) > 1 else []), *self._files.values()):
             for excess in self._judge(counts):
                 found[excess.node.number, excess.outcome].append(excess)
         return [max(found[key], key=lambda each: (each.stops, each.found.value)) for key in sorted(found)]
 
-    def _judge(self, counts: OutcomeCounts) -> Iterator[Excess]:
+    def _judge(self, counts: OutcomeCounts) -> Iterator[RateAboveTrain]:
         for (number, outcome), count in counts.outcomes.items():
             node, found = self.step_nodes[number], Proportion(min(count, counts.rows), counts.rows)
             if self._train.shares is None:
                 fewest = {"unmatched": 2, "clipped": _FEWEST_CLIPPED}.get(outcome)
                 if fewest and count >= fewest and found.value > STOP_SHARE:
-                    yield Excess(node, outcome, counts.name, found, None, stops=False)
+                    yield RateAboveTrain(node, outcome, counts.name, found, None, stops=False)
                 continue
             own = getattr(self._train.shares.get(number, _NONE), outcome)
             if not self._is_well_above(found, own, outcome):  # The usual case needs no walk of the graph.
@@ -164,7 +166,7 @@ class Guard:
             is_over = found.whole >= STOP_ROWS and found.value > STOP_SHARE and expected < STOP_TRAIN_SHARE
             if self._is_well_above(found, expected, outcome):
                 stops = is_over and outcome not in self._allow
-                yield Excess(node, outcome, counts.name, found, expected, stops)
+                yield RateAboveTrain(node, outcome, counts.name, found, expected, stops)
 
     def _is_well_above(self, found: Proportion, expected: float, outcome: Outcome) -> bool:
         if found.value < expected + _WARN_DIFFERENCE:
@@ -190,7 +192,7 @@ class Guard:
         return by_step
 
 
-def _stop(excesses: Sequence[Excess]) -> None:
+def _stop(excesses: Sequence[RateAboveTrain]) -> None:
     if stopping := [excess for excess in excesses if excess.stops]:
         more = f" (and {len(stopping) - 1:,} more like it, which `check` lists)" if len(stopping) > 1 else ""
         raise DataError(stopping[0].message() + more, hint=hint_for(stopping))

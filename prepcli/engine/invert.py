@@ -20,9 +20,9 @@ from prepcli.data.values.numbers import Mark
 from prepcli.data.values.read_as import ReadAs
 from prepcli.engine.graph import StepNode
 from prepcli.engine.output import OutputSpec
-from prepcli.engine.partitions import LINE, Origin, Partition
+from prepcli.engine.partitions import LINE, FileColumns, Partition
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import Run
+from prepcli.engine.run import PartitionColumns
 from prepcli.io.source import Source
 from prepcli.steps.base import Invertible, Oversampler
 
@@ -53,7 +53,9 @@ class Inversion:
         marks: dict[Slot, Mark] = {
             slots[name]: each.mark for name, each in inferred.items() if each.mark != "point"
         }
-        self.origin = Origin(source.name, source.typed, {slot: name for name, slot in slots.items()}, marks)
+        self.origin = FileColumns(
+            source.name, source.typed, {slot: name for name, slot in slots.items()}, marks
+        )
         # Each column stands for a slot of the plan, or else for its own.
         self._columns = {
             slot: _TableColumn(name, (index,), slot, output_schema("text"))
@@ -231,11 +233,11 @@ def _undo(
     outputs: list[_TableColumn],
     format: Output,
     partition: Partition,
-) -> Run:
-    run = Run(partition, partition.data(starts), training=False)
+) -> PartitionColumns:
+    run = PartitionColumns(partition, partition.data(starts), training=False)
 
     def read(column: _TableColumn, read_as: ReadAs, step: str | None) -> ColumnData:
-        return run.read(column.values, column.name, column.schema, read_as, step)[0]
+        return run.parse(column.values, column.name, column.schema, read_as, step)[0]
 
     with np.errstate(all="ignore"):
         for node, inputs, by, results in steps:
@@ -248,7 +250,7 @@ def _undo(
             for each, values in zip(
                 results, step.inverse_transform(node.fit_task.params, batch), strict=True
             ):
-                run.values[each.values] = run.finite(values, each.schema.type, batch)
+                run.values[each.values] = run.checked_output(values, each.schema.type, batch)
             run.record(node, batch, [each.name for each in inputs])
     run.values = {each.values: read(each, format, None) for each in outputs}
     return run

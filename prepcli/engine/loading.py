@@ -32,11 +32,11 @@ from prepcli.data.values.type_inference import (
     with_offsets,
 )
 from prepcli.engine.draft import Draft
-from prepcli.engine.names import Declared
-from prepcli.engine.partitions import Origin, Partition, StoredBlock
+from prepcli.engine.names import DeclaredTypes
+from prepcli.engine.partitions import FileColumns, Partition, StoredBlock
 from prepcli.engine.schemas import infer_schemas
 from prepcli.engine.store import Store, Stored
-from prepcli.engine.transform import by_slot, locate
+from prepcli.engine.transform import by_slot, match_input_columns
 from prepcli.engine.workspace import Workspace
 from prepcli.io import source as files
 from prepcli.io.frames import FrameSource
@@ -79,13 +79,13 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
     slots = {name: slot for slot, name in enumerate(names)}
     named = [name for name in names if name not in first.unnamed]
     notes: list[Note] = []
-    declared = Declared(recipe, dict.fromkeys(names, "other"), first.name)
+    declared = DeclaredTypes(recipe, dict.fromkeys(names, "other"), first.name)
     untyped = first.converted_to_text() if isinstance(first, FrameSource) else set()
     counting = _TypeCounting(
         dict(enumerate(declared.schemas.values())), untyped={slots[name] for name in untyped}
     )
     inputs = [Column(names[slot], schema, slot, ()) for slot, schema in counting.declared.items()]
-    origins = [locate(source, inputs, named, notes, keep_text) for source in sources]
+    origins = [match_input_columns(source, inputs, named, notes, keep_text) for source in sources]
 
     sample: dict[Slot, ColumnData] = {
         slot: ColumnData(cells.series().head(max(_SAMPLE_CELLS // len(names), 20)))
@@ -176,7 +176,7 @@ def _number_columns(
 
 
 def _marks(
-    source: files.Source, origin: Origin, numbers: set[Slot], ignored: set[Slot]
+    source: files.Source, origin: FileColumns, numbers: set[Slot], ignored: set[Slot]
 ) -> dict[Slot, Inferred]:
     names = {name: slot for slot, name in origin.columns.items() if slot >= 0}
     chosen = ({name for name, slot in names.items() if slot in own} for own in (numbers, ignored))
@@ -259,7 +259,7 @@ def _plain_numbers(draft: Draft, sampled: Mapping[str, TypeCounts]) -> dict[Slot
 
 def _read(
     sources: Sequence[files.Source],
-    origins: Sequence[Origin],
+    origins: Sequence[FileColumns],
     counting: _TypeCounting,
     names: list[str],
     workspace: Workspace,
@@ -278,7 +278,7 @@ def _read(
 
 
 def _take(
-    origin: Origin, counting: _TypeCounting, store: Store, block: files.Block
+    origin: FileColumns, counting: _TypeCounting, store: Store, block: files.Block
 ) -> tuple[Stored, int, list[TypeCounts]]:
     columns = by_slot(origin, block)
     found = _count_types(columns, origin, counting)
@@ -290,7 +290,7 @@ def _count_partition(counting: _TypeCounting, partition: Partition) -> list[Type
 
 
 def _count_types(
-    columns: dict[Slot, ColumnData], origin: Origin, counting: _TypeCounting
+    columns: dict[Slot, ColumnData], origin: FileColumns, counting: _TypeCounting
 ) -> list[TypeCounts]:
     """Count the types of the values, and replace columns by more compact `ColumnData` where possible."""
     found, alike = {}, defaultdict(list)

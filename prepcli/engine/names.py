@@ -14,7 +14,7 @@ from prepcli.data.settings import ColumnType
 from prepcli.recipe.model import Recipe, Selector, select_columns
 
 
-class Names:
+class ColumnsByName:
     """Some outputs, such as those of `one_hot`, are pending: only their prefix is known before the fit.
 
     Only a lookup that could match one of them has to wait for it, so steps far apart in a recipe can be
@@ -41,7 +41,7 @@ class Names:
         )
         return _in_order(c for c in self.columns.values() if c.role is None and c.name.startswith(prefix))
 
-    def unclaimed(self) -> list[Column]:
+    def remainder(self) -> list[Column]:
         return _in_order(c for c in self.columns.values() if c.role is None and c.slot not in self.selected)
 
     def every(self) -> list[Column]:
@@ -101,7 +101,7 @@ class Names:
             name = name.rpartition("_")[0]
 
 
-class Declared:
+class DeclaredTypes:
     """What the recipe's `read` section says of each column, with its selectors resolved."""
 
     def __init__(self, recipe: Recipe, kinds: Mapping[str, ColumnType], table: str) -> None:
@@ -109,7 +109,7 @@ class Declared:
         columns = [
             Column(name, ColumnSchema(kind), slot, (slot,)) for slot, (name, kind) in enumerate(kinds.items())
         ]
-        self._scope = Names(columns, table)
+        self._scope = ColumnsByName(columns, table)
         self.mistakes: list[RecipeError] = []
         self.kinds: dict[str, ColumnType] = {}
         for selector, kind in (options.types or {}).items():

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import polars as pl
 from msgspec import Struct, field
 
+from prepcli.data.arrays import Mask
 from prepcli.data.schema import Column, Slot
 from prepcli.data.settings import Output
-from prepcli.engine.bad_values import BadValueLog, BadValueReport, Policy, bad_rows, bad_value_report
+from prepcli.engine.bad_values import BadValueLog, BadValuePolicy, BadValueReport, bad_rows, bad_value_report
 from prepcli.engine.graph import StepNode
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import Program, Run, Tally
+from prepcli.engine.run import PartitionColumns, Subgraph, TransformCounts
 from prepcli.engine.sinks import ROW_NUMBER, Encode
 from prepcli.engine.store import Store
 from prepcli.engine.workspace import Workspace
@@ -27,7 +28,7 @@ class OutputSpec(NamedTuple):
 
     names: Sequence[str]
     slots: Sequence[Slot]
-    run: Callable[[Partition], Run]
+    run: Callable[[Partition], PartitionColumns]
     width: int  # The most columns that are in memory at once.
     numbered: bool = False  # The rows' numbers follow, as one more column.
     steps: Sequence[Step] = ()
@@ -35,7 +36,7 @@ class OutputSpec(NamedTuple):
 
     def batches(self, partition: Partition, workspace: Workspace) -> Iterator[Partition]:
         """The partition, cut into as many rows as are transformed at once."""
-        return partition.in_runs(task_rows(self.steps, workspace.run_rows(self.width)))
+        return partition.in_batches(task_rows(self.steps, workspace.batch_rows(self.width)))
 
 
 def output_spec(
@@ -46,28 +47,28 @@ def output_spec(
     ready: Collection[Slot] = (),
     kept: Collection[Slot] = (),
 ) -> OutputSpec:
-    """For some of a plan's outputs. `ready` and `kept` are those of `Program`."""
+    """For some of a plan's outputs. `ready` and `kept` are those of `Subgraph`."""
     # A validating step runs even if its column is dropped, unless that is a target that is absent.
     has_target = training or any(column.role == "target" for column in columns)
-    validated = [column.slot for column in plan.validated if has_target or column.role != "target"]
-    slots = [plan.graph.view(column, format) for column in columns]
-    program = Program(plan.graph, [*slots, *validated], ready, kept)
-    plan.tables.load_all(program.nodes)
+    validated = [column.slot for column in plan.validator_outputs if has_target or column.role != "target"]
+    slots = [plan.graph.parsed_slot(column, format) for column in columns]
+    subgraph = Subgraph(plan.graph, [*slots, *validated], ready, kept)
+    plan.tables.load_all(subgraph.nodes)
     return OutputSpec(
         names=[column.name for column in columns],
         slots=slots,
-        run=partial(program.run, training=training),
-        width=max([len(slots), *(len(node.fills) for node in program.nodes)]),
+        run=partial(subgraph.run, training=training),
+        width=max([len(slots), *(len(node.fills) for node in subgraph.nodes)]),
         numbered=format == "frame",
-        steps=[node.step for node in program.nodes if isinstance(node, StepNode)],
+        steps=[node.step for node in subgraph.nodes if isinstance(node, StepNode)],
     )
 
 
-class Written(Struct):
+class OutputCounts(Struct):
     """Counts of what went into a table."""
 
     rows: int = 0
-    tally: Tally = field(default_factory=Tally)
+    tally: TransformCounts = field(default_factory=TransformCounts)
     missing: Counter[str] = field(default_factory=Counter)  # Missing values, by output column.
 
 
@@ -77,21 +78,22 @@ class OutputTable(NamedTuple):
     name: str
     spec: OutputSpec
     partitions: Iterable[Partition]
-    written: Written
+    written: OutputCounts
 
 
-class Rendered(NamedTuple):
+class EncodedBatch(NamedTuple):
     """Some rows of a table, encoded."""
 
     table: OutputTable
     partition: Partition
     data: Any
-    tally: Tally
+    tally: TransformCounts
+    kept: Partition  # Its rows that were not rejected.
 
 
-def render(
+def transform_and_encode(
     tables: Iterable[OutputTable], encode: Encode, workspace: Workspace, bad_value_log: BadValueLog
-) -> Iterator[Rendered]:
+) -> Iterator[EncodedBatch]:
     """Transform and encode the tables in order. Work on one starts while the last is still being written."""
     started: deque[tuple[OutputTable, Partition]] = deque()
 
@@ -103,29 +105,32 @@ def render(
 
     policy, store = bad_value_log.policy, workspace.store
     jobs = ((partial(_render, table.spec, encode, policy, store), batches(table)) for table in tables)
-    for data, counts, bad_values in workspace.executor.map_each(jobs):
+    for data, counts, bad_values, keep in workspace.executor.map_each(jobs):
         table, partition = started.popleft()
         bad_value_log.add(bad_values)
         table.written.rows += counts.rows
         table.written.tally.add(counts.tally)
         table.written.missing.update(counts.missing)
-        yield Rendered(table, partition, data, counts.tally)
+        yield EncodedBatch(
+            table, partition, data, counts.tally, partition if keep is None else partition.narrowed(keep)
+        )
 
 
 def _render(
-    spec: OutputSpec, encode: Encode, policy: Policy, store: Store, partition: Partition
-) -> tuple[Any, Written, BadValueReport | None]:
-    run = spec.run(partition)
+    spec: OutputSpec, encode: Encode, policy: BadValuePolicy, store: Store, partition: Partition
+) -> tuple[Any, OutputCounts, BadValueReport | None, Mask | None]:
+    run, keep = spec.run(partition), None
     report = bad_value_report(run.bad_values, partition, policy, store)
     if report and report.stops:
-        return None, Written(), report
+        return None, OutputCounts(), report, None
     if report and policy.action == "reject":  # Once more without them, so that the counts leave them out too.
-        run = spec.run(partition.narrowed(~bad_rows(run.bad_values)))
+        keep = ~bad_rows(run.bad_values)
+        run = spec.run(partition.narrowed(keep))
     columns = [run.values[slot].series(name) for name, slot in zip(spec.names, spec.slots, strict=True)]
     missing = Counter({column.name: count for column in columns if (count := column.null_count())})
     columns += [pl.Series(ROW_NUMBER, run.partition.source_rows())] if spec.numbered else []
-    frame, counts = pl.DataFrame(columns), Written(len(run.rows), run.tally, missing)
+    frame, counts = pl.DataFrame(columns), OutputCounts(len(run.rows), run.tally, missing)
     if not spec.per_block:
-        return encode(frame), counts, report
+        return encode(frame), counts, report, keep
     ends = run.rows.searchsorted([block.first + block.size for block, _ in partition.pieces]).tolist()
-    return [encode(frame.slice(start, end - start)) for start, end in pairwise([0, *ends])], counts, report
+    return [encode(frame[start:end]) for start, end in pairwise([0, *ends])], counts, report, keep

@@ -12,8 +12,8 @@ from prepcli.data.batch import Event, SyntheticRows
 from prepcli.data.column_data import ColumnData
 from prepcli.data.schema import Slot
 from prepcli.engine.graph import StepNode
-from prepcli.engine.partitions import LINE, SOURCE, Partition, Slice, StoredBlock
-from prepcli.engine.run import Run
+from prepcli.engine.partitions import LINE, SOURCE_ROW, Partition, Slice, StoredBlock
+from prepcli.engine.run import PartitionColumns
 from prepcli.engine.store import Store, Stored
 from prepcli.engine.workspace import Workspace
 from prepcli.steps.base import Oversampler
@@ -34,7 +34,7 @@ class _Piece(NamedTuple):
     first: int  # The number of the row at `start`.
 
 
-def count_new_rows(node: StepNode, store: Store, run: Run) -> RowsToAdd:
+def count_new_rows(node: StepNode, store: Store, run: PartitionColumns) -> RowsToAdd:
     assert isinstance(node.step, Oversampler)
     fit_task = node.fit_task
     copies = node.step.copies_of(
@@ -80,14 +80,14 @@ def _store_piece(node: StepNode, carried: Collection[Slot], store: Store, piece:
 
     raw = {LINE, *(slot for origin, _ in old.origins() for slot in origin.columns)}
     values = old.load({*raw, *carried, *node.fit_task.needs})
-    values[SOURCE] = pl.Series(old.source_rows())
+    values[SOURCE_ROW] = pl.Series(old.source_rows())
     picks = pl.Series(sources).cast(pl.get_index_type())
-    cells = store.put({slot: values[slot].gather(picks) for slot in (*raw, SOURCE)})
+    cells = store.put({slot: values[slot].gather(picks) for slot in (*raw, SOURCE_ROW)})
     layer = {slot: values[slot].gather(picks) for slot in carried if slot not in node.fills}
     if node.fills:
         varied = _varied(
             node,
-            Run(old, {slot: ColumnData(each) for slot, each in values.items()}, training=True),
+            PartitionColumns(old, {slot: ColumnData(each) for slot, each in values.items()}, training=True),
             sources,
             is_new,
             piece.first,
@@ -98,16 +98,16 @@ def _store_piece(node: StepNode, carried: Collection[Slot], store: Store, piece:
     stops = np.searchsorted(sources, np.cumsum([rows.size for _, rows in old.pieces])).tolist()
     pieces = [
         (
-            StoredBlock(cells, block.origin, piece.first, len(sources), is_made=True),
+            StoredBlock(cells, block.origin, piece.first, len(sources), is_oversampled=True),
             Slice(cells, start, stop, stop - start),
         )
         for (block, _), start, stop in zip(old.pieces, [0, *stops], stops, strict=False)
     ]
     folds = {count: codes[sources] for count, codes in old.folds.items()}
-    return Partition(pieces, folds=folds).with_layer(store.put(layer) if layer else None)
+    return Partition(pieces, folds=folds).with_cached_columns(store.put(layer) if layer else None)
 
 
-def _varied(node: StepNode, run: Run, sources: Integers, is_new: Mask, first: int) -> Floats:
+def _varied(node: StepNode, run: PartitionColumns, sources: Integers, is_new: Mask, first: int) -> Floats:
     """The step's columns. A new row has a missing value exactly where its source row has one."""
     assert isinstance(node.step, Oversampler)
     fit_task = node.fit_task

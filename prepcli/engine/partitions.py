@@ -22,12 +22,12 @@ from prepcli.engine.store import Stored
 from prepcli.io.source import ParseAs
 
 LINE: Slot = -1  # Each row's line in its file. The slots below it are for columns that no step uses.
-# In blocks that hold made rows: the number that each row, or its source, was read as.
-SOURCE: Slot = -(2**31)
+# In oversampled blocks: the number of the input row that each row is, or was made from.
+SOURCE_ROW: Slot = -(2**31)
 _GATHERED_BYTES = 2**24
 
 
-class Origin(NamedTuple):
+class FileColumns(NamedTuple):
     """A file, and how its columns are stored."""
 
     name: str
@@ -37,7 +37,7 @@ class Origin(NamedTuple):
     numbers: Mapping[Slot, ParseAs] = {}  # Columns that the parser may read as numbers.
 
     def parsed(self) -> dict[str, ParseAs]:
-        """For `Source.read`. Plain numbers are those with a decimal point."""
+        """The columns that the CSV parser may read as numbers: those with a decimal point."""
         plain = self.numbers.keys() & self.columns.keys() - self.marks.keys()
         return {self.columns[slot]: self.numbers[slot] for slot in plain}
 
@@ -46,11 +46,11 @@ class StoredBlock(NamedTuple):
     """Rows as they were read."""
 
     stored: Stored
-    origin: Origin
+    origin: FileColumns
     first: int  # The number of its first row, counting through all the files.
     size: int
     types: object = None  # Those of a Parquet file's columns.
-    is_made: bool = False  # Its rows come from oversampling.
+    is_oversampled: bool = False  # Its rows come from oversampling.
 
     def is_like(self, other: "StoredBlock") -> bool:
         """Whether their cells are read alike, so that they can share a partition."""
@@ -97,7 +97,7 @@ def _slice_at(stored: Stored, positions: Integers) -> Slice:
 
 class Partition(Struct, frozen=True):
     pieces: Sequence[tuple[StoredBlock, Slice]]
-    layers: Sequence[Slice] = ()  # What earlier passes made of these rows.
+    cached: Sequence[Slice] = ()  # What earlier passes made of these rows.
     folds: Mapping[CrossFit, NDArray[np.uint8]] = field(default_factory=dict)  # Each row's fold.
 
     def __len__(self) -> int:
@@ -116,16 +116,20 @@ class Partition(Struct, frozen=True):
 
     def source_rows(self) -> Integers:
         """As `rows`, but counting the rows that were read. An oversampled row has its source's number."""
-        return self.load([SOURCE])[SOURCE].to_numpy() if self.pieces[0][0].is_made else self.rows()
+        return (
+            self.load([SOURCE_ROW])[SOURCE_ROW].to_numpy()
+            if self.pieces[0][0].is_oversampled
+            else self.rows()
+        )
 
-    def origins(self) -> Iterator[tuple[Origin, int]]:
+    def origins(self) -> Iterator[tuple[FileColumns, int]]:
         return ((block.origin, piece.size) for block, piece in self.pieces)
 
     def data(self, slots: Iterable[Slot]) -> dict[Slot, ColumnData]:
         raw, found = set(slots), {}
-        for layer in self.layers:
-            if here := raw.intersection(layer.stored.slots):
-                found.update(layer.data(here))
+        for each in self.cached:
+            if here := raw.intersection(each.stored.slots):
+                found.update(each.data(here))
                 raw -= here
         if not raw:
             return found
@@ -137,9 +141,9 @@ class Partition(Struct, frozen=True):
     def load(self, slots: Iterable[Slot]) -> dict[Slot, pl.Series]:
         return {slot: column.series() for slot, column in self.data(slots).items()}
 
-    def with_layer(self, stored: Stored | None) -> "Partition":
-        layers = [layer for layer in self.layers if layer.stored.slots]
-        return replace(self, layers=[*layers, Slice(stored, 0, len(self), len(self))] if stored else layers)
+    def with_cached_columns(self, stored: Stored | None) -> "Partition":
+        cached = [each for each in self.cached if each.stored.slots]
+        return replace(self, cached=[*cached, Slice(stored, 0, len(self), len(self))] if stored else cached)
 
     def narrowed(self, keep: Mask) -> "Partition":
         ends = np.cumsum([piece.size for _, piece in self.pieces])
@@ -149,12 +153,12 @@ class Partition(Struct, frozen=True):
         ]
         return Partition(
             [pair for pair in pieces if pair[1].size] or pieces[:1],
-            [layer.narrowed(keep) for layer in self.layers],
+            [each.narrowed(keep) for each in self.cached],
             {count: codes[keep] for count, codes in self.folds.items()},
         )
 
-    def in_runs(self, most: int) -> Iterator["Partition"]:
-        """As several, where the rows are about to grow too wide for one."""
+    def in_batches(self, most: int) -> Iterator["Partition"]:
+        """Split into nearly equal batches of at most `most` rows."""
         if (size := len(self)) <= most:
             yield self
             return
@@ -162,11 +166,11 @@ class Partition(Struct, frozen=True):
         yield from (self.narrowed(runs == run) for run in range(runs[-1] + 1))
 
 
-def whole(block: StoredBlock) -> Partition:
+def partition_of(block: StoredBlock) -> Partition:
     return Partition([(block, Slice(block.stored, 0, block.size, block.size))])
 
 
-def gathered(blocks: Iterable[StoredBlock]) -> Iterator[Partition]:
+def merge_small_blocks(blocks: Iterable[StoredBlock]) -> Iterator[Partition]:
     """Whole blocks. The small ones of like CSV files share a partition, since each call has a cost."""
     pieces: list[tuple[StoredBlock, Slice]] = []
     size = 0
@@ -175,7 +179,7 @@ def gathered(blocks: Iterable[StoredBlock]) -> Iterator[Partition]:
         if pieces and not (size <= _GATHERED_BYTES and _go_together(pieces[-1][0], block)):
             yield Partition(pieces)
             pieces, size = [], block.stored.size
-        pieces += whole(block).pieces
+        pieces += partition_of(block).pieces
     if pieces:
         yield Partition(pieces)
 

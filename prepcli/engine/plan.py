@@ -41,7 +41,7 @@ class Plan:
         return [column for column in self.outputs if column.role is None]
 
     @cached_property
-    def validated(self) -> list[Column]:
+    def validator_outputs(self) -> list[Column]:
         """The results of validating steps that no output is made from. They must still be computed."""
         found = [column for node in self.step_nodes if node.step.traits.validates for column in node.made]
         nodes = self.graph.upstream(column.slot for column in self.outputs)[0] if found else []
@@ -51,7 +51,7 @@ class Plan:
     @cached_property
     def used_inputs(self) -> set[Slot]:
         """The inputs that `apply` reads, if a file has them."""
-        return self.graph.upstream(column.slot for column in (*self.outputs, *self.validated))[1]
+        return self.graph.upstream(column.slot for column in (*self.outputs, *self.validator_outputs))[1]
 
     @cached_property
     def required_inputs(self) -> list[str]:
@@ -70,7 +70,7 @@ class Plan:
     @cached_property
     def parse_as(self) -> dict[Slot, ParseAs]:
         """The inputs that the CSV parser may read as numbers, because nothing needs their original text."""
-        as_text = {column.slot for column in (*self.outputs, *self.validated)}
+        as_text = {column.slot for column in (*self.outputs, *self.validator_outputs)}
         as_text |= {
             node.column.slot
             for node in self.graph.nodes
@@ -85,5 +85,5 @@ class Plan:
 
     @cached_property
     def _without_target(self) -> tuple[list[ParseNode | StepNode], set[Slot]]:
-        columns = (*self.outputs, *self.validated)
+        columns = (*self.outputs, *self.validator_outputs)
         return self.graph.upstream(column.slot for column in columns if column.role != "target")

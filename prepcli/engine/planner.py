@@ -39,7 +39,7 @@ class Planner:
         yield from self.prepare()
         selected = self.builder.names.selected
         for entry in self.recipe.columns:
-            chain = yield from self._select(entry.choice)
+            chain = yield from self._select(entry.selector)
             selected.update(column.slot for column in chain)
             for number, item in enumerate(entry.items, 1):
                 chain = yield from self._add(item, chain, "columns", has_next=number < len(entry.items))
@@ -63,7 +63,11 @@ class Planner:
         if step is not None:
             own = step.traits.own_columns
             taken = columns if own is None else (yield from self._named(own, item.at))
-            if not taken and own is None and not (step.traits.sees_all or isinstance(step, Oversampler)):
+            if (
+                not taken
+                and own is None
+                and not (step.traits.changes_other_columns or isinstance(step, Oversampler))
+            ):
                 return []
         if step is None or taken is None:
             self._skipped(item, columns)

@@ -1,4 +1,4 @@
-"""One partition's columns as nodes work on them, with their counts and bad values."""
+"""Runs a plan's nodes on one partition, and collects counts and bad values."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -40,7 +40,7 @@ class BadValue(NamedTuple):
     ambiguity: bool = False  # Only the user can decide it, so it always stops the run.
 
 
-class Tally(Struct):
+class TransformCounts(Struct):
     """What was counted while some rows were transformed."""
 
     counts: Counter[tuple[int, Event]] = field(default_factory=Counter)  # By the number of a step node.
@@ -50,7 +50,7 @@ class Tally(Struct):
     currencies: dict[str, frozenset[str]] = field(default_factory=dict)  # Of columns that have none saved.
     unseen: dict[int, list[str]] = field(default_factory=dict)  # The first unseen categories, by step node.
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "TransformCounts") -> None:
         for number, examples in other.unseen.items():
             self.unseen[number] = first_examples(self.unseen.get(number, []), examples)
         for name, signs in other.currencies.items():
@@ -77,7 +77,7 @@ class Tally(Struct):
         return most
 
 
-class Run:
+class PartitionColumns:
     """The columns of one partition, as nodes work on them."""
 
     def __init__(self, partition: Partition, values: dict[Slot, ColumnData], training: bool) -> None:
@@ -85,7 +85,7 @@ class Run:
         self.rows: Integers = partition.rows()
         self.values = values
         self.training = training
-        self.tally = Tally()
+        self.tally = TransformCounts()
         self.bad_values: list[BadValue] = []
         self._marks, self._is_csv = partition.marks, partition.is_csv
 
@@ -121,7 +121,7 @@ class Run:
             name = names[index] if index is not None else node.made[0].name if node.made else ", ".join(names)
             self.bad_values.append(BadValue(rows, cells, name, node.step.name, reason, hint, ambiguity))
 
-    def read(
+    def parse(
         self, slot: Slot, name: str, schema: ColumnSchema, read_as: ReadAs, step: str | None
     ) -> tuple[ColumnData, int]:
         """A column parsed as `read_as`, and how many of its values are bad."""
@@ -155,7 +155,7 @@ class Run:
         )
         return values, bad
 
-    def finite(self, values: Values, kind: ColumnType, batch: Batch) -> ColumnData:
+    def checked_output(self, values: Values, kind: ColumnType, batch: Batch) -> ColumnData:
         """A step's result as a column. Whatever has overflowed is a bad value, whichever step it was."""
         if not isinstance(values, pl.Series):
             if kind == "number" and values.dtype == np.float64 and not np.isinf(values).any():
@@ -172,12 +172,12 @@ class Run:
                 values = set_missing(values, lost)
         return ColumnData.of(values)
 
-    def parse_all(self, nodes: Sequence[ParseNode], inputs: int) -> None:
+    def parse_stage(self, nodes: Sequence[ParseNode], inputs: int) -> None:
         """Parse one column, or several as numbers. Missing values are counted in the first `inputs` slots."""
         bad: dict[ParseNode, int] = {}  # The number of bad cells of each input.
         for node in nodes:
             column = node.column
-            self.values[node.slot], count = self.read(
+            self.values[node.slot], count = self.parse(
                 column.slot, column.name, column.schema, node.read_as, node.step
             )
             if column.slot < inputs:
@@ -202,7 +202,7 @@ class Run:
                     self.tally.ranges[node.column.slot] = low, high
         return list(count_missing(numbers).tolist())
 
-    def transform_all(self, step_nodes: Sequence[StepNode]) -> None:
+    def transform_stage(self, step_nodes: Sequence[StepNode]) -> None:
         """Run one node, or several nodes of one vectorized step."""
         if len(step_nodes) == 1 or not self._transform_block(step_nodes):
             for node in step_nodes:
@@ -220,7 +220,7 @@ class Run:
             rows = (
                 map(FloatData, matrix)
                 if first.kind == "number"
-                else (self.finite(row, first.kind, block) for row in matrix)
+                else (self.checked_output(row, first.kind, block) for row in matrix)
             )
             self.values.update(zip([node.made[place].slot for node in step_nodes], rows, strict=True))
         for event, counts in block.counts.items():
@@ -247,7 +247,7 @@ class Run:
                 ]
                 batch.counts.clear()
         for column, values in zip(node.made, results, strict=True):
-            self.values[column.slot] = self.finite(values, column.kind, batch)
+            self.values[column.slot] = self.checked_output(values, column.kind, batch)
         self.record(node, batch, node.sources)
 
 
@@ -255,7 +255,7 @@ Stage = list[ParseNode] | list[StepNode]
 
 
 def stages(nodes: Sequence[Node]) -> Iterator[Stage]:
-    """Group nodes into stages that can run as one block. No node of a stage needs another of it."""
+    """Group nodes into stages that can run as one block. No step node needs another node of its stage."""
     reads: list[ParseNode] = []  # Of numbers. They go before the step nodes that they stood among.
     step_nodes: list[StepNode] = []
     filled: set[int] = set()
@@ -291,7 +291,7 @@ def _goes_with(node: Node, first: StepNode) -> bool:
     return node.step is first.step or node.step == first.step
 
 
-class Program:
+class Subgraph:
     """The nodes that lead to some slots. Each column is freed after its last use."""
 
     def __init__(
@@ -304,22 +304,22 @@ class Program:
         self._inputs = graph.inputs
         self._stages = list(stages(self.nodes))
         last = {slot: node for stage in self._stages for node in stage for slot in (*node.needs, *node.fills)}
-        self._done_with: dict[Node, list[Slot]] = {}
+        self._free_after: dict[Node, list[Slot]] = {}
         for slot in last.keys() - self.wanted - set(kept):
-            self._done_with.setdefault(last[slot], []).append(slot)
+            self._free_after.setdefault(last[slot], []).append(slot)
 
-    def run(self, partition: Partition, training: bool) -> Run:
-        run = Run(partition, partition.data(self.starts), training)
+    def run(self, partition: Partition, training: bool) -> PartitionColumns:
+        run = PartitionColumns(partition, partition.data(self.starts), training)
         width = block_width(len(run.rows))
         with np.errstate(all="ignore"):  # Steps find what is not finite in their results.
             for stage in self._stages:
                 for start in range(0, len(stage), width):
                     nodes: Any = stage[start : start + width]
                     if isinstance(nodes[0], ParseNode):
-                        run.parse_all(nodes, self._inputs)
+                        run.parse_stage(nodes, self._inputs)
                     else:
-                        run.transform_all(nodes)
+                        run.transform_stage(nodes)
                     for node in nodes:
-                        for slot in self._done_with.get(node, ()):
+                        for slot in self._free_after.get(node, ()):
                             del run.values[slot]
         return run

@@ -15,7 +15,7 @@ from prepcli.engine.builder import Placement, PlanBuilder
 from prepcli.engine.graph import FitTask, StepNode
 from prepcli.engine.plan import Plan
 from prepcli.engine.side_tables import SideTables
-from prepcli.recipe.paths import found_from, seen_from
+from prepcli.recipe.paths import with_relative_paths, with_resolved_paths
 from prepcli.recipe.state import NOTHING, SavedState, SavedStep
 from prepcli.recipe.state_file import damaged
 from prepcli.steps.base import Step
@@ -25,7 +25,7 @@ from prepcli.steps.registry import is_step, package_of, step_type
 def saved_steps(plan: Plan, folder: str = ".") -> list[SavedStep]:
     """The records of a plan's steps, with paths relative to the state's `folder`."""
     steps = {id(node.step): node.step for node in plan.step_nodes}  # One may have thousands of nodes.
-    written = {key: _options(seen_from(folder, step)) for key, step in steps.items()}
+    written = {key: _options(with_relative_paths(folder, step)) for key, step in steps.items()}
     return [_saved(node, written[id(node.step)]) for node in plan.step_nodes]
 
 
@@ -57,7 +57,9 @@ def _rebuilt(state: SavedState, folder: str, tables: SideTables) -> Plan:
         if absent := [name for name in record.columns + record.using if name not in known]:
             raise ValueError(f"{record.step} takes {quoted(absent[0])}, which nothing makes")
         if last != (written := (record.step, msgspec.json.encode(record.options))):
-            step = found_from(folder, msgspec.convert(record.options, step_type(record.step))).variant()
+            step = with_resolved_paths(
+                folder, msgspec.convert(record.options, step_type(record.step))
+            ).variant()
             last = written
         if step.traits.own_columns not in (None, record.columns) or not (
             step.traits.multivariate or len(record.columns) == 1

@@ -9,7 +9,7 @@ from prepcli.data.schema import ColumnSchema
 from prepcli.data.settings import ColumnType, ReadOptions
 from prepcli.data.values.type_inference import TypeCounts, infer_schema
 from prepcli.engine.draft import Draft
-from prepcli.engine.names import Declared
+from prepcli.engine.names import DeclaredTypes
 from prepcli.recipe.model import Recipe
 
 
@@ -25,7 +25,7 @@ def infer_schemas(
     An `earlier` draft of it, with no mistakes, is used again if the counts have changed nothing.
     """
     types = {name: infer_schema(found, ColumnSchema("text"), None).type for name, found in counts.items()}
-    declared = Declared(recipe, types, table)
+    declared = DeclaredTypes(recipe, types, table)
     schemas = {
         name: _schema(found, declared, name, declared.kinds.get(name)) for name, found in counts.items()
     }
@@ -44,12 +44,12 @@ def infer_schemas(
         draft = Draft(recipe, schemas | retyped, table, sampled)
     nodes = draft.plan.step_nodes
     if joined := {name: each.type for node in nodes for name, each in node.context.table.items()}:
-        declared = Declared(recipe, joined | types, table)  # `read` may name a side table's columns too.
+        declared = DeclaredTypes(recipe, joined | types, table)  # `read` may name a side table's columns too.
     draft.mistakes[:0] = [*recipe.mistakes, *declared.mistakes]
     return draft
 
 
-def _schema(counts: TypeCounts, declared: Declared, name: str, kind: ColumnType | None) -> ColumnSchema:
+def _schema(counts: TypeCounts, declared: DeclaredTypes, name: str, kind: ColumnType | None) -> ColumnSchema:
     schema = infer_schema(counts, declared.schemas[name], kind)
     # The recipe's day order and zone are saved only where they can matter.
     if schema.type in ("flag", "other"):
@@ -62,7 +62,7 @@ def overridden_inputs(inputs: Mapping[str, ColumnSchema], flags: ReadOptions) ->
     if flags.types:
         raise UsageError("--types cannot change a state: `fit` decides the types")
     kinds = {name: schema.type for name, schema in inputs.items()}
-    declared = Declared(Recipe("the command line", read=flags), kinds, "the state's inputs")
+    declared = DeclaredTypes(Recipe("the command line", read=flags), kinds, "the state's inputs")
     if declared.mistakes:
         raise declared.mistakes[0]
     return {

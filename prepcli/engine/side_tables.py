@@ -30,7 +30,7 @@ from prepcli.data.values.type_inference import (
     with_offsets,
 )
 from prepcli.engine.graph import Graph, Node, StepNode
-from prepcli.engine.names import Declared
+from prepcli.engine.names import DeclaredTypes
 from prepcli.io.formats import open_table
 from prepcli.io.inputs import FileSnapshot
 from prepcli.io.source import Source
@@ -216,10 +216,10 @@ class SideTables:
             }
         return marks
 
-    def _declared(self, kinds: Mapping[str, ColumnType]) -> Declared:
+    def _declared(self, kinds: Mapping[str, ColumnType]) -> DeclaredTypes:
         """Names that match nothing here may be the data's, so they are no mistake."""
         read = self._options if isinstance(self._options, ReadOptions) else ReadOptions()
-        return Declared(Recipe("the recipe", read=read), kinds, "the side table")
+        return DeclaredTypes(Recipe("the recipe", read=read), kinds, "the side table")
 
     def _count_types(self, cells: _SideColumns, marks: Mapping[str, Inferred]) -> dict[str, TypeCounts]:
         declared = self._declared(dict.fromkeys(cells.columns, "other")).schemas

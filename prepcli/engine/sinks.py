@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 import polars as pl
@@ -16,8 +16,9 @@ from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
 from prepcli.data.settings import Format, Output, WriteOptions
 from prepcli.engine.executor import Executor, Threads
-from prepcli.io.formats import encoder, format_of, narrowed, write_table
+from prepcli.io.formats import downcast_floats, encoder, format_of, write_table
 from prepcli.io.outputs import Outputs
+from prepcli.io.streams import named_descriptor
 from prepcli.recipe.state_file import STATE_NAME
 
 ROW_NUMBER = "\0row"  # No file can have a column of this name.
@@ -49,7 +50,7 @@ class FrameSink(TableSink):
     """Collects each table in `frames`, with `ROW_NUMBER` as its last column."""
 
     def __init__(self, options: WriteOptions) -> None:
-        super().__init__("frame", partial(narrowed, options))
+        super().__init__("frame", partial(downcast_floats, options))
         self.frames: dict[str, pl.DataFrame] = {}
 
     def _write_table(self, name: str, columns: Sequence[str], encoded: Iterable[Any]) -> None:
@@ -57,19 +58,23 @@ class FrameSink(TableSink):
 
 
 class FileSink(TableSink):
-    """Writes each table to the file of its name. All must have the separator and compression of `like`."""
+    """Writes each table to the file of its name. The ending of `like` sets the separator and compression."""
 
     def __init__(
         self, like: str, format: Format, options: WriteOptions, outputs: Outputs, executor: Executor
     ) -> None:
         super().__init__(format, executor.keep_remote(encoder(like, format, options)))
-        self.is_pipe = like == "-" or like.startswith(("/dev/stdout", "/dev/fd/")) or Path(like).is_fifo()
-        self._write = partial(_write_file, format, options)
+        self.is_pipe = (
+            named_descriptor(like) is not None or Path(like).is_fifo() or Path(like).is_char_device()
+        )
+        self._format, self._options = format, options
         self._outputs, self._executor = outputs, executor
 
     def _write_table(self, name: str, columns: Sequence[str], encoded: Iterable[Any]) -> None:
         with self._outputs.create(name) as file:
-            self._executor.write(file, partial(self._write, name, columns), encoded)
+            self._executor.write(
+                file, partial(write_table, name, self._format, self._options, columns), encoded
+            )
 
 
 def write_rejects(path: str, frames: Iterable[pl.DataFrame], options: WriteOptions, outputs: Outputs) -> None:
@@ -80,17 +85,6 @@ def write_rejects(path: str, frames: Iterable[pl.DataFrame], options: WriteOptio
 
 def _discard(frame: pl.DataFrame) -> None:
     pass
-
-
-def _write_file(
-    format: Format,
-    options: WriteOptions,
-    path: str,
-    columns: Sequence[str],
-    file: BinaryIO,
-    data: Iterable[Any],
-) -> None:
-    write_table(file, path, format, options, columns, data)
 
 
 # A state may come from anywhere, so only names that `fit` could have written are believed.

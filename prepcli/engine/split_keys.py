@@ -19,7 +19,7 @@ from prepcli.data.values.read_as import ReadAs
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import BadValue, Program, Run
+from prepcli.engine.run import BadValue, PartitionColumns, Subgraph
 from prepcli.engine.workspace import Workspace
 from prepcli.split.keys import RowGroups, stable_hash
 from prepcli.stats.counts import row_hashes
@@ -109,7 +109,7 @@ class KeyGatherer:
         why: str | None = None,
     ) -> None:
         self._specs[key] = _KeySpec(
-            columns[0].name, [self._plan.graph.view(c, read_as) for c in columns], make, why
+            columns[0].name, [self._plan.graph.parsed_slot(c, read_as) for c in columns], make, why
         )
 
     def _scan(self) -> dict[str, NDArray[Any]]:
@@ -125,9 +125,9 @@ class KeyGatherer:
         self._specs = {}
         return found
 
-    def _keys_of(self, columns: Sequence[Column]) -> Program:
+    def _keys_of(self, columns: Sequence[Column]) -> Subgraph:
         graph = self._plan.graph
-        return Program(graph, [graph.view(column, "key") for column in columns], self._table.stored)
+        return Subgraph(graph, [graph.parsed_slot(column, "key") for column in columns], self._table.stored)
 
     def _count_possible_rows(self, columns: Sequence[Column]) -> float:
         """The product of the columns' numbers of distinct values, in evenly spaced rows."""
@@ -141,7 +141,7 @@ class KeyGatherer:
 
     def _rehash(self, hashes: NDArray[np.uint64], columns: Sequence[Column]) -> None:
         """Give the rows that share a hash one of all these columns instead."""
-        suspects, program = RowGroups.of(hashes).links != 0, self._keys_of(columns)
+        suspects, subgraph = RowGroups.of(hashes).links != 0, self._keys_of(columns)
         partitions = self._table.partitions
         cuts = np.cumsum([len(partition) for partition in partitions[:-1]], dtype=np.int64)
         runs = [
@@ -150,7 +150,7 @@ class KeyGatherer:
             if run[1].any()
         ]
         found = self._workspace.map(
-            partial(_hash_rows, program), (partition.narrowed(rows) for partition, rows, _ in runs)
+            partial(_hash_rows, subgraph), (partition.narrowed(rows) for partition, rows, _ in runs)
         )
         for (_, rows, own), values in zip(runs, found, strict=True):
             own[rows] = values
@@ -161,17 +161,19 @@ def _count_repeats(values: NDArray[Any]) -> int:
     return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
 
 
-def _distinct_hashes(program: Program, partition: Partition) -> list[NDArray[np.uint64]]:
-    values = program.run(partition, training=False).values
-    return [np.unique(row_hashes([values[slot]])) for slot in program.wanted]
+def _distinct_hashes(subgraph: Subgraph, partition: Partition) -> list[NDArray[np.uint64]]:
+    values = subgraph.run(partition, training=False).values
+    return [np.unique(row_hashes([values[slot]])) for slot in subgraph.wanted]
 
 
-def _hash_rows(program: Program, partition: Partition) -> NDArray[np.uint64]:
-    values = program.run(partition, training=False).values
-    return row_hashes([values[slot] for slot in program.wanted])
+def _hash_rows(subgraph: Subgraph, partition: Partition) -> NDArray[np.uint64]:
+    values = subgraph.run(partition, training=False).values
+    return row_hashes([values[slot] for slot in subgraph.wanted])
 
 
-def _make_keys(specs: dict[str, _KeySpec], rejecting: bool, run: Run) -> tuple[int, dict[str, NDArray[Any]]]:
+def _make_keys(
+    specs: dict[str, _KeySpec], rejecting: bool, run: PartitionColumns
+) -> tuple[int, dict[str, NDArray[Any]]]:
     keys = {}
     for key, spec in specs.items():
         columns = [run.values[slot] for slot in spec.slots]

@@ -22,7 +22,7 @@ from prepcli.engine.budget import SPLIT_BYTES_PER_ROW
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.loading import Loaded, schemas_before_split
 from prepcli.engine.partitions import cut
-from prepcli.engine.run import Run, Tally
+from prepcli.engine.run import PartitionColumns, TransformCounts
 from prepcli.engine.split_keys import SPLITS, KeyGatherer
 from prepcli.engine.workspace import Workspace
 from prepcli.recipe.model import Recipe
@@ -42,7 +42,7 @@ class Split:
     fold_method: SplitMethod
     task: Task | None
     binary: bool
-    tally: Tally
+    tally: TransformCounts
     left_out: dict[str, int] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
     gap: float = 0  # In the units of the times.
@@ -119,7 +119,7 @@ class Splitter:
                 f"the target {quoted(target.name)} must hold numbers or classes", at=self._recipe.at("target")
             )
         as_number = task == "number" or (task is None and kind == "number")
-        slot = self._plan.graph.view(target, "number" if as_number else "code")
+        slot = self._plan.graph.parsed_slot(target, "number" if as_number else "code")
         kept, distinct = zip(*self._table.scan([slot], partial(_target_values, slot)), strict=True)
         self._keep_rows_with_target(kept)
         values = (
@@ -189,7 +189,7 @@ class Splitter:
             self._left_out[why] = rows
 
 
-def _target_values(slot: Slot, run: Run) -> tuple[NDArray[np.uint8], pl.Series]:
+def _target_values(slot: Slot, run: PartitionColumns) -> tuple[NDArray[np.uint8], pl.Series]:
     """Which rows have a target, and its values; three numbers are enough to rule out two classes."""
     target = run.values[slot]
     if target.dtype == pl.String:

@@ -209,7 +209,7 @@ def _reduce(work: Callable[[pl.DataFrame], Any], buckets: Sequence[Stored], buck
 _PREFIX = "prepcli-spill-"
 
 
-class Scratch:
+class SpillFolder:
     """A live run holds a lock on its folder. One that nobody holds was left by SIGKILL, and is cleared."""
 
     def __init__(self) -> None:

@@ -9,9 +9,9 @@ from prepcli.data.batch import Event
 from prepcli.data.messages import Note, counted, first_examples, listed, quoted, unseen_text
 from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.graph import StepNode
-from prepcli.engine.output import Written
+from prepcli.engine.output import OutputCounts
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import Tally
+from prepcli.engine.run import TransformCounts
 from prepcli.recipe.state import SavedState
 
 
@@ -31,7 +31,7 @@ class BadValues(Struct):
     count: int
 
 
-def new_missing(plan: Plan, state: SavedState, tallies: Iterable[Tally]) -> dict[str, int]:
+def new_missing(plan: Plan, state: SavedState, tallies: Iterable[TransformCounts]) -> dict[str, int]:
     """The number of missing values in each input that had none in train, the target aside."""
     missing: Counter[int] = Counter()
     for tally in tallies:
@@ -77,7 +77,7 @@ class Summary(Struct, kw_only=True):
         self.text_features = [c.name for c in features if c.kind not in ("number", "flag") or c.schema.words]
         self.gap_features = {name: missing[name] for name in self.features if missing.get(name)}
 
-    def describe_changes(self, plan: Plan, tallies: Mapping[str, Tally]) -> None:
+    def describe_changes(self, plan: Plan, tallies: Mapping[str, TransformCounts]) -> None:
         keys = sorted({key for tally in tallies.values() for key in tally.counts})
         for number, event in keys:
             node = plan.step_nodes[number]
@@ -99,7 +99,7 @@ class Summary(Struct, kw_only=True):
                 result = node.step.traits.unseen_result
                 self.note([Note(f"{text}; {result}" if result else text, warning=True)])
 
-    def describe_applied(self, plan: Plan, state: SavedState, written: Written) -> None:
+    def describe_applied(self, plan: Plan, state: SavedState, written: OutputCounts) -> None:
         self.describe_columns(plan, self.columns, written.missing)
         self.describe_new_missing(plan, state, [written.tally])
 
@@ -109,7 +109,7 @@ class Summary(Struct, kw_only=True):
             for u in step_nodes
         ]
 
-    def describe_new_missing(self, plan: Plan, state: SavedState, tallies: Iterable[Tally]) -> None:
+    def describe_new_missing(self, plan: Plan, state: SavedState, tallies: Iterable[TransformCounts]) -> None:
         if new := [f"{quoted(name)} ({rows:,})" for name, rows in new_missing(plan, state, tallies).items()]:
             self.note([Note(f"there are missing values where train had none: {listed(new)}", warning=True)])
 

@@ -18,13 +18,13 @@ from prepcli.data.errors import raise_mistakes
 from prepcli.data.random import chunks, uniform
 from prepcli.data.schema import Column
 from prepcli.data.values.read_as import ReadAs
-from prepcli.engine.bad_values import BadValueLog, BadValueReport, Policy, place_of
+from prepcli.engine.bad_values import BadValueLog, BadValuePolicy, BadValueReport, place_of
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.graph import FitTask
 from prepcli.engine.loading import Loaded, load, schemas_before_split, schemas_in_train
 from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import Program
+from prepcli.engine.run import Subgraph
 from prepcli.engine.schemas import infer_schemas
 from prepcli.engine.splitter import Split, Splitter
 from prepcli.engine.workspace import Workspace
@@ -108,7 +108,7 @@ class Survey:
     def ask(self, queries: Mapping[K, Query]) -> dict[K, Any]:
         """The result of each query. They share their passes, and their parsed columns."""
         width = len({name for query in queries.values() for name, _ in query.columns})
-        room = self.workspace.room // max(width, 1)
+        room = self.workspace.max_values // max(width, 1)
         fit_tasks = {key: self._fit_task(query, room) for key, query in queries.items()}
         self._fitter.fit_tasks(fit_tasks.values())
         return {key: fit_task.params for key, fit_task in fit_tasks.items()}
@@ -123,7 +123,7 @@ class Survey:
 
     def _fit_task(self, query: Query, room: int) -> FitTask:
         def slot(name: str, read_as: ReadAs) -> int:
-            return self._plan.graph.view(self._column(name), read_as)
+            return self._plan.graph.parsed_slot(self._column(name), read_as)
 
         columns = [self._column(name) for name, _ in query.columns]
         context = Context("survey", columns, [column.name for column in columns])
@@ -152,7 +152,7 @@ class _Counting(BadValueLog):
     """Stops for nothing, not even for a date that can be read in two ways."""
 
     def __init__(self) -> None:
-        super().__init__(Policy("missing", "100%"))
+        super().__init__(BadValuePolicy("missing", "100%"))
 
     def add(self, found: BadValueReport | None) -> None:
         super().add(found and found._replace(stops=False))
@@ -162,10 +162,10 @@ def values_of(
     plan: Plan, wanted: Sequence[tuple[Column, ReadAs]], rows: Sequence[Partition]
 ) -> list[pl.Series]:
     """Some columns of some rows. A bad value is missing here: the fit decides whether it stops the run."""
-    program = Program(plan.graph, [plan.graph.view(column, read_as) for column, read_as in wanted])
-    plan.tables.load_all(program.nodes)
-    runs = [program.run(partition, training=False) for partition in rows]
-    return [pl.concat([run.column(slot) for run in runs]) for slot in program.wanted]
+    subgraph = Subgraph(plan.graph, [plan.graph.parsed_slot(column, read_as) for column, read_as in wanted])
+    plan.tables.load_all(subgraph.nodes)
+    runs = [subgraph.run(partition, training=False) for partition in rows]
+    return [pl.concat([run.column(slot) for run in runs]) for slot in subgraph.wanted]
 
 
 def sampled(rows: Mask, most: int, seed: int) -> Mask:

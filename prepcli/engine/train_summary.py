@@ -22,7 +22,7 @@ from prepcli.engine.graph import StepNode
 from prepcli.engine.guard import TRAIN_SAMPLE, count_outcomes
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import Program, Tally
+from prepcli.engine.run import Subgraph, TransformCounts
 from prepcli.engine.train_sample import (
     SampleValues,
     concat_values,
@@ -44,14 +44,14 @@ _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id|uuid|guid)$|[a-z](?:Id|ID)$")
 _DATE = re.compile(r"\d{4}-\d\d\b|\d\d?[/.-]\d\d?[/.-]\d\d")
 
 
-def train_summary(data: Dataset, fitted: FittedJob, tally: Tally) -> TrainSummary:
+def train_summary(data: Dataset, fitted: FittedJob, tally: TransformCounts) -> TrainSummary:
     """Of the inputs that `apply` reads, and the joined columns. `tally` is that of writing train."""
     plan, rows, missing = fitted.plan, int(np.count_nonzero(fitted.rows)), tally.missing_inputs()
     inputs = [column for column in plan.inputs if column.slot in plan.used_inputs]
     size, sample = sample_of(data.loaded.blocks, fitted.rows, inputs, data.workspace)
     columns = _summarise(plan, inputs, sample, rows, tally.ranges)
     if joined := joined_columns(plan):
-        read = partial(_read_joined, Program(plan.graph, [column.slot for column in joined]), joined)
+        read = partial(_read_joined, Subgraph(plan.graph, [column.slot for column in joined]), joined)
         sample = concat_values(
             list(data.workspace.map(read, sampled_partitions(data.cut(fitted.rows), size)))
         )
@@ -75,8 +75,8 @@ def joined_columns(plan: Plan) -> list[Column]:
     return [column for column in made.values() if column.name not in inputs]
 
 
-def _read_joined(program: Program, columns: Sequence[Column], partition: Partition) -> SampleValues:
-    return read_values(program.run(partition, training=False).values, columns, {})
+def _read_joined(subgraph: Subgraph, columns: Sequence[Column], partition: Partition) -> SampleValues:
+    return read_values(subgraph.run(partition, training=False).values, columns, {})
 
 
 def _summarise(
@@ -160,17 +160,17 @@ _FEW_CATEGORIES = 0.03
 _SHORT_STRETCH = 0.02
 
 
-def _step_shares(data: Dataset, fitted: FittedJob, tally: Tally) -> dict[int, StepShares]:
+def _step_shares(data: Dataset, fitted: FittedJob, tally: TransformCounts) -> dict[int, StepShares]:
     """The share of train rows that each step left unmatched, unseen, filled or clipped, by its number."""
     plan, rows = fitted.plan, int(np.count_nonzero(fitted.rows))
     step_nodes = plan.feature_nodes
     size = rows
     if any(isinstance(node.step, RowStep) and node.fit_task.section != "prepare" for node in plan.step_nodes):
         # Row steps changed what the others counted, and `apply` runs none. So a sample is counted afresh.
-        size, tally = min(rows, TRAIN_SAMPLE), Tally()
-        program = Program(plan.graph, [slot for node in step_nodes.values() for slot in node.fills[:1]])
+        size, tally = min(rows, TRAIN_SAMPLE), TransformCounts()
+        subgraph = Subgraph(plan.graph, [slot for node in step_nodes.values() for slot in node.fills[:1]])
         for each in data.workspace.map(
-            partial(_tally, program), sampled_partitions(data.cut(fitted.rows), size)
+            partial(_tally, subgraph), sampled_partitions(data.cut(fitted.rows), size)
         ):
             tally.add(each)
     found: dict[int, dict[str, float]] = defaultdict(dict)
@@ -223,9 +223,9 @@ def _new_categories(
     ]
     if not lookups:
         return
-    group = plan.graph.view(groups[0], "key") if groups else None
+    group = plan.graph.parsed_slot(groups[0], "key") if groups else None
     wanted = [slot for each in lookups for slot in (each.slot, *each.outputs, group) if slot is not None]
-    count = partial(_count, Program(plan.graph, wanted), lookups, group)
+    count = partial(_count, Subgraph(plan.graph, wanted), lookups, group)
     partitions = data.cut(fitted.rows)
     parts = data.workspace.map(
         count, zip(accumulate(map(len, partitions), initial=0), partitions, strict=False)
@@ -254,10 +254,10 @@ def _lookup(node: StepNode) -> _Lookup | None:
 
 
 def _count(
-    program: Program, lookups: Sequence[_Lookup], group: Slot | None, task: tuple[int, Partition]
+    subgraph: Subgraph, lookups: Sequence[_Lookup], group: Slot | None, task: tuple[int, Partition]
 ) -> list[_ShareCounts]:
     start, partition = task
-    values = program.run(partition, training=False).values
+    values = subgraph.run(partition, training=False).values
     places = (
         start + np.arange(len(partition))
         if group is None
@@ -280,5 +280,5 @@ def _counted(lookup: _Lookup, values: Mapping[Slot, ColumnData], places: Integer
     return _ShareCounts(rows, int(np.count_nonzero(codes == UNSEEN)), first, last)
 
 
-def _tally(program: Program, partition: Partition) -> Tally:
-    return program.run(partition, training=False).tally
+def _tally(subgraph: Subgraph, partition: Partition) -> TransformCounts:
+    return subgraph.run(partition, training=False).tally

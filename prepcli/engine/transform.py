@@ -1,4 +1,4 @@
-"""Transforms files with a fitted plan, block by block, in flat memory."""
+"""Transforms files with a fitted plan, block by block, in constant memory."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -15,22 +15,36 @@ from prepcli.data.messages import Note, counted, did_you_mean, listed, quoted
 from prepcli.data.schema import Column, Slot, match_names
 from prepcli.data.settings import Output
 from prepcli.data.values.decimal_mark import marks_after_fit
-from prepcli.engine.bad_values import BadValueLog, Policy
+from prepcli.engine.bad_values import BadValueLog, BadValuePolicy
 from prepcli.engine.guard import Guard, Outcome, count_outcomes
-from prepcli.engine.output import OutputSpec, OutputTable, Rendered, Written, output_spec, render
-from prepcli.engine.partitions import LINE, Origin, Partition, StoredBlock, gathered, whole
+from prepcli.engine.output import (
+    EncodedBatch,
+    OutputCounts,
+    OutputSpec,
+    OutputTable,
+    output_spec,
+    transform_and_encode,
+)
+from prepcli.engine.partitions import (
+    LINE,
+    FileColumns,
+    Partition,
+    StoredBlock,
+    merge_small_blocks,
+    partition_of,
+)
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import Program
+from prepcli.engine.run import Subgraph
 from prepcli.engine.sinks import TableSink
 from prepcli.engine.store import Store, Stored
 from prepcli.engine.summary import Summary
 from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Block, Source
 
-File = tuple[Source, Origin]
+MatchedFile = tuple[Source, FileColumns]
 
 
-class Transformer:
+class ApplyRun:
     """One run of `apply` or `invert`. The rows of all of its files are numbered in one count."""
 
     def __init__(
@@ -41,27 +55,31 @@ class Transformer:
         guard: Guard | None = None,
         first_row: int = 0,
     ) -> None:
-        """If there is a `guard`, call `warnings` before the output is kept."""
-        self.rows, self.written = first_row, Written()
+        """If there is a `guard`, call `check_guard` before the output is kept."""
+        self.rows, self.written = first_row, OutputCounts()
         self.columns: dict[str, None] = {}  # Those that were written, in order.
         self.notes: list[Note] = []
         self._blank_rows: list[Note] = []
         self._plan, self._workspace, self._bad_value_log, self._guard = plan, workspace, bad_value_log, guard
 
-    def open(self, source: Source) -> File:
+    def match_columns(self, source: Source) -> MatchedFile:
         """Match a file's columns to the plan's inputs. Raises if it lacks one that a feature needs."""
         plan, rejecting = self._plan, self._bad_value_log.policy.action == "reject"
-        origin = locate(source, plan.inputs, plan.required_inputs, self.notes, keep_extra=rejecting)
+        origin = match_input_columns(
+            source, plan.inputs, plan.required_inputs, self.notes, keep_extra=rejecting
+        )
         if rejecting:  # Rejected rows are written whole, and as they came.
             return source, origin
         used = {slot: name for slot, name in origin.columns.items() if slot in plan.used_inputs}
         return source, origin._replace(columns=used, numbers=plan.parse_as)
 
-    def transform(self, files: Sequence[File], sink: TableSink, name: str) -> None:
+    def write_one_table(self, files: Sequence[MatchedFile], sink: TableSink, name: str) -> None:
         """Write the files as one table."""
         self.write(self._spec(files, sink.format), files, sink, name)
 
-    def transform_each(self, files: Sequence[File], sink: TableSink, names: Sequence[str]) -> None:
+    def write_table_per_file(
+        self, files: Sequence[MatchedFile], sink: TableSink, names: Sequence[str]
+    ) -> None:
         """Write a table for each file. Small files with the same columns are transformed together."""
         name_of = {id(origin): name for (_, origin), name in zip(files, names, strict=True)}
         for _, group in groupby(files, lambda file: file[1].columns.keys()):
@@ -73,12 +91,12 @@ class Transformer:
                 for (block, _), data in zip(each.partition.pieces, each.data, strict=True)
             )
 
-    def write(self, spec: OutputSpec, files: Sequence[File], sink: TableSink, name: str) -> None:
+    def write(self, spec: OutputSpec, files: Sequence[MatchedFile], sink: TableSink, name: str) -> None:
         """Write the files as one table, with the columns of any spec."""
         sink.write((name, spec.names, each.data) for each in self._render(spec, files, sink))
 
-    def warnings(self) -> list[Note]:
-        """Call it once every row has been read. Raises `DataError` if the guard stops the run."""
+    def check_guard(self) -> list[Note]:
+        """Call it after the last row. Raises `DataError` if the guard stops the run, or returns warnings."""
         from_guard = self._guard.finish() if self._guard else []
         return from_guard if self._plan.role("id") else [*from_guard, *self._blank_rows]
 
@@ -92,8 +110,8 @@ class Transformer:
         summary.describe_changes(self._plan, {"output": self.written.tally})
         return summary
 
-    def _spec(self, files: Sequence[File], format: Output) -> OutputSpec:
-        """For the plan's outputs, less the targets whose inputs no file has."""
+    def _spec(self, files: Sequence[MatchedFile], format: Output) -> OutputSpec:
+        """The spec of the plan's outputs, without the targets whose inputs are in none of the files."""
         plan = self._plan
         absent = frozenset(plan.used_inputs.difference(*(origin.columns for _, origin in files)))
         with _SPECS_LOCK:
@@ -106,19 +124,23 @@ class Transformer:
         self.notes += plan.tables.notes
         return specs[absent, format]
 
-    def _render(self, spec: OutputSpec, files: Sequence[File], sink: TableSink) -> Iterator[Rendered]:
+    def _render(
+        self, spec: OutputSpec, files: Sequence[MatchedFile], sink: TableSink
+    ) -> Iterator[EncodedBatch]:
         self.columns |= dict.fromkeys(spec.names)
         blocks = self._blocks(files)
-        partitions = gathered(blocks) if len(files) > 1 else map(whole, blocks)  # A pipe must not wait.
+        partitions = merge_small_blocks(blocks) if len(files) > 1 else map(partition_of, blocks)
         table = OutputTable("", spec, partitions, self.written)
-        rendered = render([table], sink.encode, self._workspace, self._bad_value_log)
+        rendered = transform_and_encode([table], sink.encode, self._workspace, self._bad_value_log)
         for each in self._guarded(self._guard, rendered, sink) if self._guard else rendered:
             for block, rows in each.partition.pieces:
                 if rows.stop == block.size:
                     self._workspace.store.forget(block.stored)
             yield each
 
-    def _guarded(self, guard: Guard, rendered: Iterable[Rendered], sink: TableSink) -> Iterator[Rendered]:
+    def _guarded(
+        self, guard: Guard, rendered: Iterable[EncodedBatch], sink: TableSink
+    ) -> Iterator[EncodedBatch]:
         """Count the outcomes of each file, and stop at the end of one that is over the guard's limits.
 
         A pipe gets no rows while those so far are over the limits. Their input waits in the store, which
@@ -129,21 +151,21 @@ class Transformer:
         for each in rendered:
             for origin, rows, outcomes in _outcomes_by_file(guard, each):
                 if file not in (None, id(origin)):
-                    guard.end_file(file)
+                    guard.check_file(file)
                 file = id(origin)
                 guard.add(file, origin.name, rows, outcomes)
             if sink.is_pipe and guard.would_stop(file):
                 waiting.append(each.partition)
                 continue
             if waiting:  # Their rows and bad values have been counted already.
-                again, waiting = each.table._replace(partitions=waiting, written=Written()), []
-                ignored = BadValueLog(Policy(self._bad_value_log.policy.action, "100%"))
-                yield from render([again], sink.encode, self._workspace, ignored)
+                again, waiting = each.table._replace(partitions=waiting, written=OutputCounts()), []
+                ignored = BadValueLog(BadValuePolicy(self._bad_value_log.policy.action, "100%"))
+                yield from transform_and_encode([again], sink.encode, self._workspace, ignored)
             yield each
         if waiting:
             guard.finish()
 
-    def _blocks(self, files: Iterable[File]) -> Iterator[StoredBlock]:
+    def _blocks(self, files: Iterable[MatchedFile]) -> Iterator[StoredBlock]:
         for source, origin in files:
             for block in read_blocks(source, origin, self._workspace, self.rows):
                 self.rows += block.size
@@ -164,24 +186,26 @@ _SPECS_LOCK = Lock()
 
 
 def _outcomes_by_file(
-    guard: Guard, rendered: Rendered
-) -> Iterator[tuple[Origin, int, Counter[tuple[int, Outcome]]]]:
+    guard: Guard, rendered: EncodedBatch
+) -> Iterator[tuple[FileColumns, int, Counter[tuple[int, Outcome]]]]:
     """Small files share a partition and its tally, so the steps that had any outcome run again on each."""
     nodes = guard.plan.feature_nodes
-    outcomes, program = count_outcomes(nodes, rendered.tally), None
-    by_file = groupby(rendered.partition.pieces, lambda piece: id(piece[0].origin))
+    outcomes, subgraph = count_outcomes(nodes, rendered.tally), None
+    by_file = groupby(rendered.kept.pieces, lambda piece: id(piece[0].origin))
     files = [Partition(list(pieces)) for _, pieces in by_file]
     if outcomes and len(files) > 1:
-        program = Program(guard.plan.graph, [slot for number, _ in outcomes for slot in nodes[number].fills])
+        subgraph = Subgraph(
+            guard.plan.graph, [slot for number, _ in outcomes for slot in nodes[number].fills]
+        )
     for file in files:
-        if program:
-            outcomes = count_outcomes(nodes, program.run(file, training=False).tally)
+        if subgraph:
+            outcomes = count_outcomes(nodes, subgraph.run(file, training=False).tally)
         yield file.pieces[0][0].origin, len(file), outcomes
 
 
-def locate(
+def match_input_columns(
     source: Source, inputs: Sequence[Column], needed: Collection[str], notes: list[Note], keep_extra: bool
-) -> Origin:
+) -> FileColumns:
     """Match a file's columns to the inputs. With `keep_extra`, others are read too, for rejected rows."""
     slots = {column.name: column.slot for column in inputs}
     matches = match_names(slots, source.columns)
@@ -197,15 +221,17 @@ def locate(
             Note(f"{source.name}: ignored {listed(map(quoted, named))}, which the recipe was not fitted on")
         )
     slot_of = {theirs: slots[ours] for ours, theirs in matches.items()}
-    if keep_extra:
+    if keep_extra:  # They get negative slots, below `LINE`.
         slot_of |= {name: LINE - 1 - index for index, name in enumerate(extra)}
     columns = {slot_of[name]: name for name in source.columns if name in slot_of}
     schemas = {matches[column.name]: column.schema for column in inputs if column.name in matches}
     marks = {slot_of[name]: mark for name, mark in marks_after_fit(source.marks, schemas).items()}
-    return Origin(source.name, source.typed, columns, marks)
+    return FileColumns(source.name, source.typed, columns, marks)
 
 
-def read_blocks(source: Source, origin: Origin, workspace: Workspace, first: int) -> Iterator[StoredBlock]:
+def read_blocks(
+    source: Source, origin: FileColumns, workspace: Workspace, first: int
+) -> Iterator[StoredBlock]:
     """Read a file into the store, block by block. Its rows are numbered from `first`."""
     for stored, size in source.read(
         partial(_store, origin, workspace.store), workspace.map, origin.columns.values(), origin.parsed()
@@ -215,11 +241,11 @@ def read_blocks(source: Source, origin: Origin, workspace: Workspace, first: int
         first += size
 
 
-def by_slot(origin: Origin, block: Block) -> dict[Slot, ColumnData]:
+def by_slot(origin: FileColumns, block: Block) -> dict[Slot, ColumnData]:
     return {LINE: ColumnData(pl.Series(block.lines))} | {
         slot: block.cells[name] for slot, name in origin.columns.items()
     }
 
 
-def _store(origin: Origin, store: Store, block: Block) -> tuple[Stored, int]:
+def _store(origin: FileColumns, store: Store, block: Block) -> tuple[Stored, int]:
     return store.put(by_slot(origin, block)), len(block.lines)

@@ -8,13 +8,13 @@ from typing import Self
 from prepcli.data.messages import Note
 from prepcli.engine.budget import FLOOR, Budget, allowed_memory, cores, parse_size
 from prepcli.engine.executor import Executor, Threads, one_blas_thread
-from prepcli.engine.store import Scratch, Store
+from prepcli.engine.store import SpillFolder, Store
 
 # Called with what is being done and, if it is known, how much of it is.
 Progress = Callable[[str, float | None], None]
 
 _PARTITION_CELLS = 2**22
-_RUN_CELLS = 2**23
+_BATCH_CELLS = 2**23
 _STREAMING_BYTES = 200 * 10**6  # The blocks under way, and rejected rows until they fill it.
 _CLUSTER_ROOM = 2**18  # Samples only: whole columns must not come to the client.
 
@@ -39,11 +39,11 @@ class Workspace:
             [] if total >= FLOOR else [Note(f"--memory: prepcli itself needs about {FLOOR // 10**6} MB")]
         )
         self.progress: Progress = progress or (lambda doing, share: None)
-        self.room = budget.room if cluster is None else min(budget.room, _CLUSTER_ROOM)
+        self.max_values = budget.max_values if cluster is None else min(budget.max_values, _CLUSTER_ROOM)
         self.threads = Threads(budget.threads)
         self.executor: Executor = self.threads
         self._cluster, self._partition_rows = cluster, partition_rows
-        self._scratch, self._stack = Scratch(), ExitStack()
+        self._scratch, self._stack = SpillFolder(), ExitStack()
         self._in_memory = in_memory
         allowance = (
             0
@@ -79,6 +79,6 @@ class Workspace:
         """Set by the width alone, so that sums round alike whatever the file, the cores or the memory."""
         return self._partition_rows or min(max(_PARTITION_CELLS // max(columns, 1), 2**10), 2**17)
 
-    def run_rows(self, columns: int) -> int:
+    def batch_rows(self, columns: int) -> int:
         """How many rows are made ready for a file at a time."""
-        return self._partition_rows or min(max(_RUN_CELLS // max(columns, 1), 2**9), 2**17)
+        return self._partition_rows or min(max(_BATCH_CELLS // max(columns, 1), 2**9), 2**17)

@@ -141,11 +141,11 @@ def encoder(name: str, format: Format, options: WriteOptions) -> Callable[[pl.Da
 
 
 def write_table(
-    file: BinaryIO,
     name: str,
     format: Format,
     options: WriteOptions,
     columns: Sequence[str],
+    file: BinaryIO,
     pieces: Iterable[Any],
 ) -> None:
     """Writes one or more pieces, in order. Only the calling thread touches `pieces` and `file`."""
@@ -154,18 +154,18 @@ def write_table(
     _WRITERS[format].write(file, name, options, columns, pieces)
 
 
-def narrowed(options: WriteOptions, frame: pl.DataFrame) -> pl.DataFrame:
+def downcast_floats(options: WriteOptions, frame: pl.DataFrame) -> pl.DataFrame:
     """The frame with its floats cast to 32 bits, if the options say so."""
     if options.float == 64:
         return frame
-    return pl.DataFrame({c.name: _narrowed(c) if c.dtype == pl.Float64 else c for c in frame})
+    return pl.DataFrame({c.name: _downcast(c) if c.dtype == pl.Float64 else c for c in frame})
 
 
 def _encode(name: str, format: Format, options: WriteOptions, frame: pl.DataFrame) -> Any:
-    return _WRITERS[format].encode(narrowed(options, frame), name)
+    return _WRITERS[format].encode(downcast_floats(options, frame), name)
 
 
-def _narrowed(column: pl.Series) -> pl.Series:
+def _downcast(column: pl.Series) -> pl.Series:
     values = column.alias("")  # Many Series methods read the name as a pattern.
     narrow = values.cast(pl.Float32)
     infinite = narrow.is_infinite()

@@ -65,7 +65,7 @@ class Outputs:
                 try:
                     self._lock(real)
                 except BlockingIOError:
-                    self._staging.disown(made)
+                    self._staging.keep_folders(made)
                     raise MachineError(
                         f"another run is writing to {quoted(folder)}",
                         hint="wait for it to end, or choose another folder",
@@ -183,7 +183,7 @@ class Outputs:
             old = str(staging.name_in(target.parent))
             swaps.append(Swap(name, str(target), old, str(new), stamp_of(str(new)), target in self._atomic))
         staging.commit(swaps)
-        staging.disown(self._locked)
+        staging.keep_folders(self._locked)
 
 
 def _real(path: str) -> Path:

@@ -34,7 +34,7 @@ class OrderedMap(Protocol):
     def __call__(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]: ...
 
 
-class Feed(Generic[A]):
+class FileChunks(Generic[A]):
     """Items that are cut from files one after another. On a cluster, a worker does the cutting."""
 
     def __init__(self, cut: Callable[[], Iterator[A]], paths: Sequence[str]) -> None:

@@ -127,7 +127,7 @@ class Staging:
         folder.mkdir(parents=True, exist_ok=True)
         return missing
 
-    def disown(self, folders: Iterable[Path]) -> None:
+    def keep_folders(self, folders: Iterable[Path]) -> None:
         self._made.difference_update(folders)
 
     def enter(self, folder: Path) -> None:

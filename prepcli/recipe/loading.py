@@ -73,8 +73,8 @@ def _read_root(recipe: Recipe, root: YamlNode) -> Recipe:
         raise RecipeError("this is not a recipe", at=root.at, hint=hint)
     roles = {}
     for key, node in root.pairs:
-        recipe.places[key.text or ""] = key.at
-        recipe.places.update((f"{key.text}.{inner.text}", inner.at) for inner, _ in node.pairs or [])
+        recipe.locations[key.text or ""] = key.at
+        recipe.locations.update((f"{key.text}.{inner.text}", inner.at) for inner, _ in node.pairs or [])
         try:
             if field := fields_of(Roles).get(key.text or ""):
                 roles[field.name] = convert(node, field.type)

@@ -17,7 +17,7 @@ TYPES = ("$number", "$text", "$date", "$flag", "$all", "$rest")
 class Selector(NamedTuple):
     """Names, patterns and types that select columns."""
 
-    parts: tuple[str, ...]  # Each is tried as an exact name, and then as a comma-separated list.
+    terms: tuple[str, ...]  # Each is tried as an exact name, and then as a comma-separated list.
     at: str
 
 
@@ -30,7 +30,7 @@ class Scope(Protocol):
         """The features, in order: at least all that have this type and prefix."""
         ...
 
-    def unclaimed(self) -> list[Column]: ...
+    def remainder(self) -> list[Column]: ...
 
     def unknown(self, name: str, at: str) -> RecipeError: ...
 
@@ -60,7 +60,7 @@ def select_columns(selector: Selector, scope: Scope) -> Selection:
 
 
 def _terms(selector: Selector, scope: Scope) -> Iterable[str]:
-    for part in selector.parts:
+    for part in selector.terms:
         if "," not in part or scope.find(part) or (part.startswith("-") and scope.find(part[1:])):
             yield part
         else:
@@ -71,7 +71,7 @@ def _match(term: str, scope: Scope, at: str, selection: Selection) -> list[Colum
     if column := scope.find(term):
         return [column]
     if term in TYPES:
-        found = scope.unclaimed() if term == "$rest" else scope.features(None if term == "$all" else term[1:])
+        found = scope.remainder() if term == "$rest" else scope.features(None if term == "$all" else term[1:])
         found = [column for column in found if term in ("$all", "$rest") or column.kind == term[1:]]
     elif "*" in term or "?" in term:
         from fnmatch import translate
@@ -127,7 +127,7 @@ class Item(NamedTuple):
 class Entry(NamedTuple):
     """One key under `columns`, and its steps."""
 
-    choice: Selector
+    selector: Selector
     items: list[Item]
 
 
@@ -142,13 +142,13 @@ class Recipe:
     prepare: list[Item] = field(default_factory=list)
     columns: list[Entry] = field(default_factory=list)
     finish: list[Item] = field(default_factory=list)
-    places: dict[str, str] = field(default_factory=dict)  # The locations of keys such as "split.gap".
+    locations: dict[str, str] = field(default_factory=dict)  # The locations of keys such as "split.gap".
     # Not raised yet, so that they are reported together with those that only the data shows.
     mistakes: list[RecipeError] = field(default_factory=list)
     opened: dict[Any, Any] = field(default_factory=dict)  # Its side tables, which all of its plans share.
 
     def at(self, key: str) -> str:
-        return self.places.get(key) or self.places.get(key.partition(".")[0]) or self.name
+        return self.locations.get(key) or self.locations.get(key.partition(".")[0]) or self.name
 
     def steps(self) -> list[Step]:
         items = [*self.prepare, *(item for entry in self.columns for item in entry.items), *self.finish]

@@ -25,12 +25,12 @@ def locate_recipe(recipe: Recipe, folder: str) -> None:
         items[:] = [item._replace(step=item.step and _located(item.step, folder)) for item in items]
 
 
-def seen_from(folder: str, step: Step) -> Step:
+def with_relative_paths(folder: str, step: Step) -> Step:
     """The step as a state in `folder` holds it."""
     return _moved(step, _path_options(step), lambda path: _relative(path, folder))
 
 
-def found_from(folder: str, step: Step) -> Step:
+def with_resolved_paths(folder: str, step: Step) -> Step:
     """A step from a state in `folder`, ready to run."""
     return _moved(step, _path_options(step), lambda path: _joined(folder, path))
 

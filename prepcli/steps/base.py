@@ -60,7 +60,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     own_columns: list[str] | None = None  # The columns that its options name, in place of a selector.
     needs_columns: bool = False  # It has no default selection.
     takes_roles: bool = False  # By default it also takes the columns that have a role.
-    sees_all: bool = False  # It changes columns that it was not given.
+    changes_other_columns: bool = False  # It changes columns that it was not given.
     using: list[str] | None = None  # A selection that it only reads. These follow its own in a batch.
     by: str | None = None  # The column whose categories each get their own parameters.
     uses_target: bool = False

@@ -6,7 +6,7 @@ import pytest
 
 from prepcli import api
 from prepcli.data import batch
-from prepcli.engine.run import Run
+from prepcli.engine.run import PartitionColumns
 from tests.support import Project
 
 ROWS, WIDTH = 400, 12
@@ -37,9 +37,11 @@ def outcome(fitted):
 def test_a_block_gives_the_bytes_of_its_columns_alone(tmp_path, monkeypatch, chain, rows):
     project = Project(tmp_path, api.Options(partition_rows=rows))
     recipe = f"split: {{seed: 1}}\ncolumns:\n  x*: [{chain}]"
-    widths, transform_block = [], Run._transform_block
+    widths, transform_block = [], PartitionColumns._transform_block
     monkeypatch.setattr(
-        Run, "_transform_block", lambda run, uses: widths.append(len(uses)) or transform_block(run, uses)
+        PartitionColumns,
+        "_transform_block",
+        lambda run, uses: widths.append(len(uses)) or transform_block(run, uses),
     )
     in_blocks = outcome(project.fit(recipe, table()))
     assert max(widths) == WIDTH

@@ -1,6 +1,7 @@
 """The shares of unmatched, unseen, filled and clipped rows, in train and in new files."""
 
 import json
+import os
 import warnings
 
 import numpy as np
@@ -258,3 +259,45 @@ def test_fit_takes_allow_for_a_supplied_file(project):
     arguments = "columns: {x: [outliers]}", table(KILOS), "--test", project.write("test.csv", table(GRAMS))
     assert not project.fit(*arguments, status=1).out.exists()
     assert project.fit(*arguments, "--allow", "clipped").test.height == 200
+
+
+def test_rejected_rows_do_not_count_as_filled_among_several_files(project):
+    project.fit("columns: {x: [impute]}", table(KILOS))
+    project.write("a.csv", table(["oops"] * 120 + [None] + list(map(str, KILOS[:79]))))
+    project.write("b.csv", table(KILOS))
+    options = "--rejects", "r.csv", "--max-bad", "100%", "--json"
+    summary = project.run("apply", "fitted", "a.csv", "b.csv", "-o", "o.csv", *options).summary
+    assert (summary["rows"], summary["left_out"]) == ({"output": 280}, {"rejected": 120})
+    assert not guard_warnings(summary["warnings"])
+
+
+def test_any_descriptor_gets_no_rows_that_the_guard_stops(project):
+    project.fit("columns: {x: [one_hot]}", table(COLOURS))
+    project.write("new.csv", table(CODES))
+    with (project.folder / "out.csv").open("wb") as file:
+        os.set_inheritable(file.fileno(), True)
+        project.run("apply", "fitted", "new.csv", "-o", f"/proc/self/fd/{file.fileno()}", status=1)
+    assert (project.folder / "out.csv").read_bytes() == b""
+
+
+def test_json_and_a_table_cannot_share_standard_output_under_another_name(project):
+    project.fit("columns: {x: [one_hot]}", table(COLOURS))
+    project.write("new.csv", table(COLOURS))
+    refused = project.run("apply", "fitted", "new.csv", "-o", "/dev/stdout", "--json", status=2)
+    assert "--json takes standard output" in refused.stderr
+
+
+def test_the_encoding_of_a_new_file_is_not_that_of_the_joined_table(project):
+    project.write("stores.csv", "store,sqm\nZürich,100\nGenève,200\n")
+    project.fit(JOIN, {"store": ["Zürich", "Genève"] * 10})
+    (project.folder / "new.csv").write_bytes("store\nGenève\nZürich\n".encode("cp1252"))
+    applied = project.run("apply", "fitted", "new.csv", "--encoding", "cp1252")
+    assert applied.stdout.splitlines() == ["store,sqm", "Genève,200", "Zürich,100"]
+
+
+def test_an_unseen_category_is_named_with_what_became_of_it(project):
+    project.fit("columns: {x: [one_hot]}", table(COLOURS))
+    (warning,) = project.apply(table(["red", "pink", "teal", "pink"])).summary["warnings"][:1]
+    assert warning == (
+        'one_hot on "x": 3 values are categories not seen in training ("pink", "teal"); encoded as all zeros'
+    )

@@ -3,7 +3,7 @@
 import pytest
 
 import prepcli
-from prepcli.engine.partitions import Origin
+from prepcli.engine.partitions import FileColumns
 from prepcli.io import inputs
 from prepcli.io.csv import pieces
 from prepcli.io.csv import records as cutter
@@ -61,7 +61,7 @@ def outcome(project, early, text):
 def test_a_late_cell_means_what_it_does_when_all_is_read_as_text(project, monkeypatch, first, late):
     early, text = f"x,y\n{first},1\n{first},2\n", table(first, late)
     typed = outcome(project, early, text)
-    monkeypatch.setattr(Origin, "parsed", lambda _: {})
+    monkeypatch.setattr(FileColumns, "parsed", lambda _: {})
     assert typed == outcome(project, early, text)
 
 
@@ -84,7 +84,7 @@ def test_a_whole_number_that_no_step_takes_goes_out_as_it_came(project, monkeypa
         )
 
     typed = outputs()
-    monkeypatch.setattr(Origin, "parsed", lambda _: {})
+    monkeypatch.setattr(FileColumns, "parsed", lambda _: {})
     assert typed == outputs()
 
 

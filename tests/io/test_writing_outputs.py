@@ -57,7 +57,7 @@ def pieces(how):
 def write_for_ever(path, format):
     with Outputs([]) as outputs, outputs.create(path) as file:
         how = path, format, WriteOptions()
-        write_table(file, *how, ["x"], pieces(how))
+        write_table(*how, ["x"], file, pieces(how))
 """
 OLD = {"out": None, "out/fold-2": None} | dict.fromkeys(
     ["out/train.csv", "out/fold-2/train.csv", "out/state.json"], "old"

@@ -26,7 +26,7 @@ from prepcli.io.formats import encoder, format_of, write_table
 def write(file, name, frames, columns, **options):
     settings, format = WriteOptions(**options), format_of(name)
     encode = pickle.loads(pickle.dumps(encoder(name, format, settings)))
-    write_table(file, name, format, settings, columns, map(encode, frames))
+    write_table(name, format, settings, columns, file, map(encode, frames))
 
 
 def written(frame, name="out.csv", step=None, **options):
@@ -222,7 +222,7 @@ step = 200_000 // int(os.environ["POLARS_MAX_THREADS"])
 for name, rows in ("a.parquet", step), ("a.csv", step), ("a.csv.zst", 200_000):
     file, how = io.BytesIO(), (name, format_of(name), WriteOptions())
     pieces = (encoder(*how)(piece.lazy().sort("n").collect()) for piece in frame.iter_slices(rows))
-    write_table(file, *how, frame.columns, pieces)
+    write_table(*how, frame.columns, file, pieces)
     print(hashlib.sha256(file.getvalue()).hexdigest())
 """
     assert python(code, POLARS_MAX_THREADS="1") == python(code, POLARS_MAX_THREADS="8") != b""
@@ -238,7 +238,7 @@ narrow = pl.DataFrame({"a": ["x"], "b": [datetime.date.min], **indicators})
 wide = pl.DataFrame({str(n): [0.5] for n in range(2000)})
 for name, frame in zip(["a.csv", "a.csv.gz", "a.csv.zst", "a.pq", "a.pq"], [narrow] * 4 + [wide]):
     how = name, format_of(name), WriteOptions()
-    write_table(io.BytesIO(), *how, frame.columns, [encoder(*how)(frame)])
+    write_table(*how, frame.columns, io.BytesIO(), [encoder(*how)(frame)])
     print(sorted({"pandas", "pyarrow"} & sys.modules.keys()))
 """
     assert python(code).decode().splitlines() == ["[]"] * 5

@@ -27,7 +27,7 @@ def audit(data: Dataset, supplied: Mapping[str, Source]) -> Audit:
     `supplied` has the validation and test sets that were given as separate files.
     """
     recipe = data.recipe
-    data.bad_value_log.limit(data.loaded.rows)
+    data.bad_value_log.check_max_bad(data.loaded.rows)
     trained = data.fit(data.make_jobs(list(supplied))[0], "frame")
     trained.fitter.close()
     plan = trained.plan

@@ -11,13 +11,13 @@ from prepcli.data.batch import Event
 from prepcli.data.messages import counted, figure, percent, quoted, unseen_text
 from prepcli.data.schema import Column, Slot
 from prepcli.engine import (
+    BadValuePolicy,
     Baseline,
     ColumnCounts,
-    Excess,
     Guard,
     Plan,
-    Policy,
     Problem,
+    RateAboveTrain,
     ScanResult,
     count_outcomes,
     hint_for,
@@ -142,7 +142,7 @@ class CheckBuilder:
         self._targets = self._inputs_of([column.slot for column in plan.role("target")])
 
     def check(
-        self, file: str, policy: Policy, guard: Guard, fail_on_drift: bool, ignored: Collection[str]
+        self, file: str, policy: BadValuePolicy, guard: Guard, fail_on_drift: bool, ignored: Collection[str]
     ) -> Check:
         scanned, baseline = self._scanned, self._baseline
         problems = scanned.errors.problems(policy, scanned.rows)
@@ -177,7 +177,7 @@ class CheckBuilder:
             warnings=warnings,
         )
 
-    def _excesses(self, file: str, guard: Guard, problems: list[Problem]) -> list[Excess]:
+    def _excesses(self, file: str, guard: Guard, problems: list[Problem]) -> list[RateAboveTrain]:
         """The guard's findings, except for columns that are missing or already stop `apply`."""
         guard.add(file, file, self._scanned.rows, count_outcomes(guard.step_nodes, self._scanned.tally))
         names = {problem.column for problem in problems}

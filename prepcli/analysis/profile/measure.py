@@ -313,7 +313,7 @@ def measure_columns(survey: Survey) -> dict[str, ColumnStats]:
     """Compute the statistics of every input column."""
     columns, every = list(survey.inputs.values()), dict[str, ColumnStats]()
     # Take as many columns at a time as can be sorted in memory. If none can, a few share their passes.
-    step = survey.workspace.room // len(survey) or _FEW_COLUMNS
+    step = survey.workspace.max_values // len(survey) or _FEW_COLUMNS
     for some in (columns[start : start + step] for start in range(0, len(columns), step)):
         queries = {(c.name, "stats"): Query(_column_stats, [(c.name, READ_AS[c.kind])]) for c in some}
         queries |= {

@@ -25,7 +25,7 @@ from prepcli.analysis.suggest.reading import ReadSection
 from prepcli.analysis.suggest.steps import treatments
 from prepcli.data.errors import DataError
 from prepcli.data.messages import counted, quoted
-from prepcli.engine import Declared, Survey
+from prepcli.engine import DeclaredTypes, Survey
 from prepcli.recipe.loading import recipe_from_values
 from prepcli.recipe.model import Recipe
 
@@ -43,7 +43,9 @@ def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None,
     """Suggest a recipe for a table that was opened with `read_options`."""
     check_target(target, survey)
     kinds = {name: column.kind for name, column in survey.inputs.items()}
-    reading = ReadSection(read_options, Declared(survey.recipe, kinds, survey.loaded.table).kinds, target)
+    reading = ReadSection(
+        read_options, DeclaredTypes(survey.recipe, kinds, survey.loaded.table).kinds, target
+    )
     # Each round adds read options, so the loop ends. A clean file takes one round.
     while True:
         survey, ambiguities = resolve_ambiguities(survey.under(_recipe(reading)))

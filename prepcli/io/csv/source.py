@@ -19,7 +19,7 @@ from prepcli.io.csv.sniff import sniff
 from prepcli.io.csv.totals import Sums, add_sums, at_both_ends
 from prepcli.io.decoding import Decoder
 from prepcli.io.inputs import Input
-from prepcli.io.source import NO_NUMBERS, Block, Feed, Numbers, OrderedMap, T
+from prepcli.io.source import NO_NUMBERS, Block, FileChunks, Numbers, OrderedMap, T
 
 SAMPLE_BYTES = 2**20
 
@@ -100,7 +100,7 @@ class CsvSource:
         self.blank_rows = 0 if self._layout.blank_rows else total.separator_rows
 
     def _feed(self) -> Iterable["_Task | DataError"]:
-        return self._pieces() if self._file.is_pipe else Feed(self._pieces, [self._file.path])
+        return self._pieces() if self._file.is_pipe else FileChunks(self._pieces, [self._file.path])
 
     def _sums(self, columns: Sequence[int], run: OrderedMap) -> Sums:
         """The sums of some columns, from a second read. Only a file that may end in totals needs them."""

@@ -35,7 +35,7 @@ from prepcli.io.source import (
     NO_MARKS,
     NO_NUMBERS,
     Block,
-    Feed,
+    FileChunks,
     Numbers,
     OrderedMap,
     T,
@@ -125,7 +125,9 @@ class ParquetSource:
     ) -> Iterator[T]:
         request = self._request(columns)
         total = sum(file.rows for file in self._files)
-        pieces = Feed(partial(self._pieces, request), [file.path for file in self._files[:1] if file.path])
+        pieces = FileChunks(
+            partial(self._pieces, request), [file.path for file in self._files[:1] if file.path]
+        )
         for result, done in run(partial(_decode_and_work, work, request), pieces):
             self.progress = done / total if total else 1.0
             yield result

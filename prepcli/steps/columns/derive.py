@@ -125,7 +125,7 @@ class Keep(ShapeStep, frozen=True):
 
     name = "keep"
     example = "target: churned\nfinish: [keep: [age, plan]]"
-    traits = Traits(multivariate=True, needs_columns=True, sees_all=True)
+    traits = Traits(multivariate=True, needs_columns=True, changes_other_columns=True)
 
     def reshape(self, context: Context, params: None, every: Sequence[Column]) -> dict[str, str | None]:
         kept = {column.name for column in context.columns}
