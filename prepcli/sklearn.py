@@ -50,7 +50,7 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         array([1., 2., 3.])
     """
 
-    allow: Allow = _BETWEEN_FOLDS  # A pickle may lack it.
+    allow: Allow = _BETWEEN_FOLDS  # For stored pickles of 0.1.0, which have none.
 
     def __init__(self, recipe: PathLike | Mapping[str, Any], *, allow: Allow = _BETWEEN_FOLDS) -> None:
         self.recipe = recipe

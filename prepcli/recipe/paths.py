@@ -46,7 +46,7 @@ def stem_of(path: str) -> str:
 
 
 def _located(step: Step, folder: str) -> Step:
-    """Only here does it matter what is on disk: from now on, a path is spelt so that it shows."""
+    """Only here does it matter what is on disk: from now on, a path starts with `.` or `/`."""
     there = [name for name in step.traits.paths_or_names if os.path.exists(Path(folder, getattr(step, name)))]  # noqa: PTH110
     return _moved(step, [*_path_options(step), *there], lambda path: _joined(folder, path))
 
