@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from prepcli.api.frames import Allow, Fitted, PathLike, checked_recipe, fit_recipe
 from prepcli.api.options import Options
-from prepcli.data.errors import DataError, RecipeError, needs_extra
+from prepcli.data.errors import DataError, RecipeError, needs_extra, rewording_errors
 from prepcli.data.messages import quoted
 from prepcli.engine import allowed
 from prepcli.io.frames import ArraySource, FrameSource, open_frame
@@ -31,6 +31,8 @@ class InputError(DataError, ValueError):
 
 # Folds that differ by design, by group or in time, bring these, and a stop there would score NaN.
 _BETWEEN_FOLDS = ("unseen", "clipped")
+# A transformer has no `on_bad_value`, so its hints must not offer one.
+_without_on_bad_value = rewording_errors({r", or (?:go on with|use) on_bad_value='\w+'(?: or \S+)?": ""})
 
 
 class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -63,10 +65,12 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         return self._features(self._fit(X, y).train, X)
 
+    @_without_on_bad_value
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
         return self._features(self.state_.apply(_as_polars(_source(X, self._inputs)), allow=self.allow), X)
 
+    @_without_on_bad_value
     def inverse_transform(self, X: Any) -> Any:
         """Gives a table of the kind that `fit` was given. Steps with no inverse are skipped."""
         check_is_fitted(self)
@@ -97,6 +101,7 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
+    @_without_on_bad_value
     def _fit(self, X: Any, y: Any) -> Fitted[pl.DataFrame]:
         source, recipe = _source(X, None), checked_recipe(self.recipe)
         table, inputs = _as_polars(source), source.columns

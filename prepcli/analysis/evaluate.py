@@ -224,7 +224,7 @@ class Evaluation:
         if self.with_missing:
             names = listed(map(quoted, self.with_missing))
             found.append(
-                f"{names}: values are still missing; trees took them as such, the others as train's median"
+                f"there are still missing values in {names}; all models but trees got train's median"
             )
         if self._unconverged:
             found.append("the linear model did not converge, which scaling the features usually fixes")

@@ -30,14 +30,15 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Allow: TypeAlias = str | Sequence[str]  # Some of "unmatched", "unseen", "filled" and "clipped".
 Library: TypeAlias = Literal["pandas", "polars", "arrow"]
 Table = TypeVar("Table")  # A pandas, PyArrow or Polars table.
+Summary = TypeVar("Summary", bound=engine.Summary)
 
 # Messages name the command line's flags. These are the same things in Python.
 _ARGUMENTS = {
     r" \(--[^)]*\)": "",
-    r"(`[^`]*`) or --[a-z-]+(?: (?!can\b)\w+)?": r"\1",
+    r"(`[^`]*`) or --[a-z-]+(?: (?!can\b)[\w-]+)?": r"\1",
     r", or give --blank-rows": "",
-    r"--on-bad-value missing": 'on_bad_value="missing"',
-    r"--rejects FILE": 'on_bad_value="reject"',
+    r"--on-bad-value missing": "on_bad_value='missing'",
+    r"--rejects FILE": "on_bad_value='reject'",
     r"--allow (\S+)": r'allow="\1"',
     r"--max-bad": "max_bad",
     r"--as prediction=(.*)": r'aliases={"prediction": "\1"}',
@@ -148,9 +149,9 @@ class State:
         """
         if on_bad_value == "reject":
             raise UsageError("`apply` could not give the rejected rows back", hint="use `run`, which does")
-        applied = self._apply(
-            data, Options(on_bad_value=on_bad_value, max_bad=str(max_bad)), allow, to, False
-        )
+        options = Options(on_bad_value=on_bad_value, max_bad=str(max_bad))
+        with rewording_errors({" or on_bad_value='reject'": ""}):
+            applied = self._apply(data, options, allow, to, summarize=False)
         _warn(applied.summary.warnings)
         return applied.table
 
@@ -219,7 +220,7 @@ class State:
             summary.note(notes)
             every_row = apply_run.written.rows == apply_run.rows
             table = _result(source, sink.frames[""], _untouched(plan, origin.columns), to, every_row)
-            return Applied(table, summary, _rejects(log, [source], to))
+            return Applied(table, _reworded(summary), _rejects(log, [source], to))
 
     def _joined_files(self) -> list[str]:
         return [node.step.file for node in self._plan.step_nodes if isinstance(node.step, TableStep)]
@@ -352,7 +353,13 @@ def fit_recipe(
         each = [Fold(tables[f"{p}train"], tables[f"{p}validation"], states[p]) for p in run.fold_states]
         rejects = _rejects(log, [*sources, *supplied.values()], to)
     return Fitted(
-        tables["train"], tables.get("validation"), tables.get("test"), states[""], each, summary, rejects
+        tables["train"],
+        tables.get("validation"),
+        tables.get("test"),
+        states[""],
+        each,
+        _reworded(summary),
+        rejects,
     )
 
 
@@ -394,7 +401,14 @@ def _digest(path: str) -> str | None:
 
 def _warn(texts: Sequence[str]) -> None:
     for text in texts:
-        warnings.warn(reworded(text, _ARGUMENTS), stacklevel=3)
+        warnings.warn(text, stacklevel=3)
+
+
+def _reworded(summary: Summary) -> Summary:
+    """The summary, with notices and warnings that name Python arguments."""
+    for texts in summary.notices, summary.warnings:
+        texts[:] = [reworded(text, _ARGUMENTS) for text in texts]
+    return summary
 
 
 def _source(data: Any, layout: Layout, name: str = "the table") -> Source:

@@ -130,7 +130,7 @@ def fit(
     validation: Validation = None,
     test: Test = None,
     folds: Annotated[
-        int | None, option("K", "Also write K folds of the rows that are not test.", min=2, max=1000)
+        int | None, option("K", "Also write K folds of the rows outside the test set.", min=2, max=1000)
     ] = None,
     state_only: Annotated[bool, option(None, "Write no tables.", "--state-only")] = False,
     force: Annotated[
@@ -320,12 +320,12 @@ def compare(
     data: Annotated[list[str], option("DATA", "The table. Repeat the flag for each further file.", "--data")],
     folds: Annotated[int, option("K", "How many folds (default 5).", min=2, max=100)] = 5,
     max_rows: Annotated[
-        int, option("N", "Use a seeded sample of at most N rows (default 20,000).", min=10)
+        int, option("N", "Use a seeded sample of at most N rows (default 20000).", min=10)
     ] = 20_000,
 ) -> None:
     """Cross-validate baseline models under each RECIPE.
 
-    The models are linear, nearest neighbours and boosted trees. All recipes get the first one's split and
+    The models are linear, nearest neighbors and boosted trees. All recipes get the first one's split and
     folds, are fitted again in each fold, and are scored on the original target. The test set is not used.
     It needs the extra `sklearn`.
     """

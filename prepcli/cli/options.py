@@ -4,12 +4,12 @@ import dataclasses
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import wraps
+from contextlib import contextmanager, suppress
+from functools import partial, wraps
 from itertools import dropwhile
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import BadParameter, Option
 
 from prepcli.cli import signals
 from prepcli.cli.results import notes
@@ -26,7 +26,18 @@ Repeated = tuple[str, ...]
 
 def option(metavar: str | None, help: str, *names: str, panel: str | None = None, **more: Any) -> Any:
     """A Typer option, for `Annotated`. With no `metavar`, help shows the choices."""
+    if "min" in more:
+        more["parser"] = partial(_whole_number, more.pop("min"), more.pop("max", None))
     return Option(*names, metavar=metavar, help=help, rich_help_panel=panel, **more)
+
+
+def _whole_number(low: int, high: int | None, text: str) -> int:
+    """Typer's own message shows neither the range nor the value."""
+    with suppress(ValueError):
+        if low <= int(text) and (high is None or int(text) <= high):
+            return int(text)
+    allowed = f"of at least {low}" if high is None else f"from {low} to {high}"
+    raise BadParameter(f"it must be a whole number {allowed}, not {quoted(text)}")
 
 
 def _layout(metavar: str | None, help: str, **limits: Any) -> Any:
@@ -49,7 +60,7 @@ OutputFormat = Annotated[
 SideTables = Annotated[Repeated, option("NAME=FILE", "Join FILE in place of the table NAME.csv. Repeatable.")]
 Allow = Annotated[
     Repeated,
-    option("WHAT,...", "Go on even if most rows are unmatched, unseen, filled or clipped, unlike in train."),
+    option("WHAT,...", "Any of unmatched, unseen, filled, clipped: go on even if most rows are that."),
 ]
 
 
@@ -111,6 +122,8 @@ class SharedOptions:
         from prepcli.io.streams import named_descriptor
 
         signals.reinstall()
+        if out == "":
+            raise UsageError("the name after -o is empty", hint="for the current folder, give `.`")
         to_stdout = any(named_descriptor(path) == 1 for path in (out, self.rejects) if path)
         if self.as_json and to_stdout:
             raise UsageError(

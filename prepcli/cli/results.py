@@ -81,7 +81,7 @@ def summary_view(summary: "Summary") -> View:
     rows += [(split, f"{count:,}") for split, count in summary.rows.items()]
     rows += [(f"left out: {cause}", f"{count:,}") for cause, count in summary.left_out.items()]
     for number, fold in enumerate(getattr(summary, "folds", []), 1):
-        rows.append((f"fold-{number}", " + ".join(f"{count:,}" for count in fold.values())))
+        rows.append((f"fold-{number}", ", ".join(f"{count:,} {name}" for name, count in fold.items())))
     yield Grid(rows, right=[1])
     if summary.changes:
         yield from (Paragraph("Steps", "bold"), _changes(summary))
@@ -263,6 +263,7 @@ def _parameters(step: str, params: Any, most: int) -> View:
             yield Paragraph(f"{name}:", "dim", indent=6)
             yield from (Paragraph(f"{old} -> {new}", indent=8) for old, new in value.items())
             continue
+        name = "categories" if name == "levels" else name  # The state's key.
         records = value if value and isinstance(value, list) and isinstance(value[0], dict) else [value]
         yield from (Paragraph(_formatted(each, most), "dim", f"{name}:", 6) for each in records[:most])
         if len(records) > most:

@@ -38,14 +38,17 @@ class Paragraph(NamedTuple):
 
     def wrapped(self, width: int) -> str:
         indent = " " * self.indent
+        text = one_line(f"{self.label} {self.text}" if self.label else self.text)
+        if not text.isascii():  # textwrap counts characters, so a wide one is padded to its two columns.
+            text = "".join(each.ljust(text_width(each), "\0") for each in text)
         return textwrap.fill(
-            one_line(f"{self.label} {self.text}" if self.label else self.text),
+            text,
             width,
             initial_indent=indent,
             subsequent_indent=indent + " " * self.hanging,
             break_long_words=False,
             break_on_hyphens=False,
-        )
+        ).replace("\0", "")
 
 
 class Grid(NamedTuple):

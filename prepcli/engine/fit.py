@@ -66,7 +66,10 @@ class FitRun:
         ]
         tables = [*splits, *(job.prefix + name for job in others for name in SPLITS[:2])]
         files = folder.reserve(tables, [job.prefix for job in others]) if folder else []
-        summary.files = [str(folder.path / name) for name in files] if folder else []
+        if folder:  # In the order that they are written, fold by fold.
+            order = {job.prefix: number for number, job in enumerate(others, 1)}
+            written = sorted(files, key=lambda name: order.get(name.partition("/")[0] + "/", 0))
+            summary.files = [str(folder.path / name) for name in written]
         state = self.fit(main, splits, files)
         rejected = len(data.bad_value_log.rows())
         for job in others:

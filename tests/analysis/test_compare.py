@@ -117,7 +117,7 @@ def test_text_and_missing_values_are_reported(project):
     data = table().with_columns(b=pl.when(pl.col("key") % 5 > 0).then("b"))
     found = run(project, [HEAD], data, "--quiet")
     assert 'warning: r0.yaml: the models did not get "kind"' in found.stderr
-    assert '"b": values are still missing' in found.stderr
+    assert 'still missing values in "b"' in found.stderr
     assert "RMSE" in found.stdout and max(map(len, found.stdout.splitlines())) <= 80
 
 

@@ -248,10 +248,11 @@ def fit_text(step, values, **options):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: fit_text("log", [1, -1]), 'on_bad_value="missing" or on_bad_value="reject"'),
+        (lambda: fit_text("log", [1, -1]), "on_bad_value='missing' or on_bad_value='reject'"),
+        (lambda: fit_text("log", [1]).state.apply(pl.DataFrame({"x": [-1]})), "on_bad_value='missing'$"),
         (lambda: fit_text("log", [1, -1], on_bad_value="missing"), "more than max_bad 5% allows"),
         (lambda: fit_text("log", [1], max_bad="many"), "max_bad must be"),
-        (lambda: fit_text("date_parts", ["01/02/2020"]), "`read: {dates: "),
+        (lambda: fit_text("date_parts", ["01/02/2020"]), "`read: {dates: day-first}`$"),
         (lambda: fit_text("log", [1]).state.invert(pl.DataFrame({"a": [1]})), 'aliases={"prediction": '),
         (lambda: fit_text("log", [1]).state.invert(pl.DataFrame({"a": [1]}), {"a": "b"}), "aliases: "),
     ],
@@ -259,8 +260,14 @@ def fit_text(step, values, **options):
 def test_errors_name_arguments_and_not_flags(call, words):
     with pytest.raises(prepcli.PrepcliError) as caught:
         call()
-    assert words in str(caught.value)
+    assert words in f"{caught.value}$"
     assert "--" not in str(caught.value)
+
+
+def test_notices_name_no_flags(tmp_path):
+    (tmp_path / "t.csv").write_bytes("city\nGenève\nZürich\n".encode("cp1252"))
+    (notice,) = prepcli.fit({"split": "none"}, tmp_path / "t.csv").summary.notices
+    assert notice.endswith("with `encoding` under `read:`")
 
 
 def test_a_value_that_looks_like_a_flag_is_shown_as_it_is():

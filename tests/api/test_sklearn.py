@@ -150,3 +150,11 @@ def test_cross_validation_goes_on_where_categories_are_mostly_new():
         RecipeTransformer({"columns": {"order, user": ["target_encode"]}}), LogisticRegression()
     )
     assert np.isfinite(cross_val_score(model, X, rng.integers(2, size=600), cv=3)).all()
+
+
+def test_a_bad_value_is_not_offered_an_argument_that_the_transformer_lacks():
+    transformer = RecipeTransformer({"columns": {"x0": ["log"]}})
+    for call in transformer.fit, transformer.fit([[1.0], [2.0]]).transform:
+        with pytest.raises(prepcli.DataError) as caught:
+            call([[1.0], [-1.0]])
+        assert caught.value.hint.endswith("fix it")

@@ -6,6 +6,7 @@ import re
 import polars as pl
 import pytest
 
+from prepcli.cli.terminal import Paragraph
 from prepcli.steps.registry import MODULES
 from tests.support import read
 
@@ -148,7 +149,7 @@ class TestExplain:
         for line in (
             "4 rows",
             "scale: 4",
-            "levels: a, b",
+            "categories: a, b",
             r"x +number +x > impute > scale",
             "note, unchanged",
         ):
@@ -229,3 +230,26 @@ def test_the_machine_and_bugs_have_their_own_statuses(project, fitted, monkeypat
     monkeypatch.setattr("prepcli.steps.numeric.scaling.Scale.transform", fail)
     assert words in project.apply(CLEAN, status=status).stderr
     assert not (project.folder / "out.csv").exists()
+
+
+@pytest.mark.parametrize("folds", ["1", "1001", "x", "2.0"])
+def test_a_wrong_number_is_shown_with_its_range(project, folds):
+    refused = project.run("fit", "r.yaml", "t.csv", "-o", "out", "--folds", folds, status=2)
+    assert f'a whole number from 2 to 1000, not "{folds}"' in refused.stderr
+
+
+def test_an_empty_output_name_is_refused(project):
+    project.fit("", {"x": range(20)})
+    project.write("new/t.csv", {"x": [1]})
+    assert "-o is empty" in project.run("apply", "fitted", "new/t.csv", "-o", "", status=2).stderr
+
+
+def test_files_are_listed_fold_by_fold(project):
+    files = project.fit("split: {seed: 0}", {"x": range(40)}, "--folds", "2").summary["files"]
+    names = [name.partition("fitted/")[2] for name in files]
+    in_folds = [f"fold-{n}/{name}" for n in (1, 2) for name in ("train.csv", "validation.csv", "state.json")]
+    assert names == ["train.csv", "validation.csv", "test.csv", *in_folds, "state.json"]
+
+
+def test_wide_characters_are_wrapped_by_their_width():
+    assert Paragraph("顧客 名前 住所", hanging=0).wrapped(10) == "顧客 名前\n住所"
