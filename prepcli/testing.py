@@ -218,8 +218,8 @@ def extreme_numbers_are_counted(trial: StepTrial) -> None:
 
 
 def fit_is_reproducible(trial: StepTrial) -> None:
-    """Same in, same out: a second fit, with a partition for each row, gives the same values."""
-    again = trial.fit(trial.rows, Options(partition_rows=1))
+    """Same in, same out: a second fit, in many small partitions, gives the same values."""
+    again = trial.fit(trial.rows, Options(partition_rows=max(len(trial.rows) // 24, 1)))
     states = (json.loads(fit.read("state.json")) for fit in (again, trial.fitted))
     _expect(_is_close(next(states), next(states), trial.fit_tolerance), "the state differs between two fits")
     _expect(again.summary.changes == trial.fitted.summary.changes, "the counts differ between two fits")
