@@ -3,22 +3,23 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeAlias, TypeVar, get_args
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import polars as pl
 from msgspec.structs import replace
 
 from prepcli import engine
+from prepcli.api.conversion import Library, check_library, like_input, to_library
 from prepcli.api.options import Options, load_recipe, opened
-from prepcli.data.errors import MachineError, UsageError, reworded, rewording_errors
+from prepcli.api.wording import python_errors, python_summary
+from prepcli.data.errors import UsageError, rewording_errors
 from prepcli.data.messages import listed, quoted
 from prepcli.data.settings import Layout
 from prepcli.io.formats import open_table
-from prepcli.io.frames import ArrowSource, FrameSource, PandasSource, open_frame
+from prepcli.io.frames import open_frame
 from prepcli.io.source import Source
 from prepcli.recipe import state as records
 from prepcli.recipe.model import Recipe
@@ -28,37 +29,7 @@ from prepcli.steps.base import TableStep
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Allow: TypeAlias = str | Sequence[str]  # Some of "unmatched", "unseen", "filled" and "clipped".
-Library: TypeAlias = Literal["pandas", "polars", "arrow"]
 Table = TypeVar("Table")  # A pandas, PyArrow or Polars table.
-Summary = TypeVar("Summary", bound=engine.Summary)
-
-# Messages name the command line's flags. These are the same things in Python.
-_ARGUMENTS = {
-    r" \(--[^)]*\)": "",
-    r"(`[^`]*`) or --[a-z-]+(?: (?!can\b)[\w-]+)?": r"\1",
-    r", or give --blank-rows": "",
-    r"--on-bad-value missing": "on_bad_value='missing'",
-    r"--rejects FILE": "on_bad_value='reject'",
-    r"--allow (\S+)": r'allow="\1"',
-    r"--max-bad": "max_bad",
-    r"--as prediction=(.*)": r'aliases={"prediction": "\1"}',
-    r"--as\b": "aliases",
-    r"--table (.*)=FILE": r'prepcli.load(..., tables={"\1": FILE})',
-    r"--table\b": "tables",
-    r"--(validation|test)\b": r"`\1`",
-    r"--skip-footer (\d+)": r"`read: {skip_footer: \1}`",
-    r"--decimal comma": "`read: {decimal: comma}`",
-}
-
-
-@contextmanager
-def python_errors() -> Iterator[None]:
-    """Make every error a `PrepcliError` that names Python arguments."""
-    with rewording_errors(_ARGUMENTS):
-        try:
-            yield
-        except OSError as error:
-            raise MachineError.of(error) from error
 
 
 @dataclass(frozen=True)
@@ -192,20 +163,20 @@ class State:
             >>> state.invert(pl.DataFrame({"guess": [2.0]}), {"guess": "x"})["x"].to_list()
             [4.0]
         """
-        _check_library(to)
+        check_library(to)
         with engine.Workspace(in_memory=True) as workspace:
             source, sink = _source(data, Layout(blank_rows="keep")), engine.FrameSink(self._record.write)
             inversion = engine.Inversion(self._plan, source, aliases or {})
             apply_run = engine.ApplyRun(self._plan, workspace, Options().bad_value_log())
             apply_run.write(inversion.spec("frame"), [(source, inversion.origin)], sink, "")
-            return _result(source, sink.frames[""], inversion.untouched(), to, every_row=True)
+            return like_input(source, sink.frames[""], inversion.untouched(), to, every_row=True)
 
     @python_errors()
     def _apply(
         self, data: Any, options: Options, allow: Allow, to: Library | None, summarize: bool
     ) -> Applied[Any]:
         """Unless it is to `summarize`, which takes time, the summary has only the guard's warnings."""
-        _check_library(to)
+        check_library(to)
         plan, log, sink = self._plan, options.bad_value_log(), engine.FrameSink(self._record.write)
         with engine.Workspace(in_memory=True) as workspace:
             guard = engine.Guard(plan, self._record.train, engine.allowed(allow))
@@ -219,8 +190,8 @@ class State:
                 summary.describe_applied(plan, self._record, apply_run.written)
             summary.note(notes)
             every_row = apply_run.written.rows == apply_run.rows
-            table = _result(source, sink.frames[""], _untouched(plan, origin.columns), to, every_row)
-            return Applied(table, _reworded(summary), _rejects(log, [source], to))
+            table = like_input(source, sink.frames[""], _untouched(plan, origin.columns), to, every_row)
+            return Applied(table, python_summary(summary), _rejects(log, [source], to))
 
     def _joined_files(self) -> list[str]:
         return [node.step.file for node in self._plan.step_nodes if isinstance(node.step, TableStep)]
@@ -309,7 +280,7 @@ def fit(
     options = Options(on_bad_value=on_bad_value, max_bad=str(max_bad))
     if folds and not 2 <= folds <= 1000:
         raise UsageError(f"folds must be from 2 to 1,000, not {folds}")
-    _check_library(to)
+    check_library(to)
     held_out = {name: each for name, each in [("validation", validation), ("test", test)] if each is not None}
     return fit_recipe(checked_recipe(recipe), data, held_out, folds, options, allow, to)
 
@@ -349,7 +320,7 @@ def fit_recipe(
             source, plan = supplied.get(name, sources[0]), states["".join(name.rpartition("/")[:2])]._plan
             table = sink.frames.pop(name).with_columns(pl.last() - run.first_rows.get(name, 0))
             theirs = engine.match_input_columns(source, plan.inputs, [], [], keep_extra=False).columns
-            tables[name] = _result(source, table, _untouched(plan, theirs), to)
+            tables[name] = like_input(source, table, _untouched(plan, theirs), to)
         each = [Fold(tables[f"{p}train"], tables[f"{p}validation"], states[p]) for p in run.fold_states]
         rejects = _rejects(log, [*sources, *supplied.values()], to)
     return Fitted(
@@ -358,7 +329,7 @@ def fit_recipe(
         tables.get("test"),
         states[""],
         each,
-        _reworded(summary),
+        python_summary(summary),
         rejects,
     )
 
@@ -404,13 +375,6 @@ def _warn(texts: Sequence[str]) -> None:
         warnings.warn(text, stacklevel=3)
 
 
-def _reworded(summary: Summary) -> Summary:
-    """The summary, with notices and warnings that name Python arguments."""
-    for texts in summary.notices, summary.warnings:
-        texts[:] = [reworded(text, _ARGUMENTS) for text in texts]
-    return summary
-
-
 def _source(data: Any, layout: Layout, name: str = "the table") -> Source:
     return (
         open_table(os.fspath(data), layout) if isinstance(data, str | os.PathLike) else open_frame(data, name)
@@ -422,55 +386,6 @@ def _untouched(plan: engine.Plan, theirs: Mapping[int, str]) -> dict[str, str]:
     return {c.name: theirs[c.slot] for c in plan.outputs if c.slot in theirs and not c.schema.missing}
 
 
-def _check_library(to: Library | None) -> None:
-    if to not in (None, *get_args(Library)):
-        raise UsageError(f"`to` must be pandas, polars or arrow, not {quoted(to)}")
-
-
-def _result(
-    source: Source,
-    table: pl.DataFrame,
-    untouched: Mapping[str, str],
-    to: Library | None,
-    every_row: bool = False,
-) -> Any:
-    """An output table in the wanted library. In the input's own, it keeps the index and untouched types."""
-    rows = table.drop_in_place(engine.ROW_NUMBER)
-    own = (
-        "pandas"
-        if isinstance(source, PandasSource)
-        else "arrow"
-        if isinstance(source, ArrowSource)
-        else "polars"
-    )
-    if isinstance(source, FrameSource) and to in (None, own):
-        present = set(table.columns)
-        untouched = {ours: theirs for ours, theirs in untouched.items() if ours in present}
-        return source.result(table, None if every_row else rows.to_numpy(), untouched)
-    result = _converted(table, to)
-    if to == "pandas" and not every_row:
-        result.index = rows.to_numpy()  # The rows' numbers, as `pandas.read_csv` would have given them.
-    return result
-
-
-def _converted(table: pl.DataFrame, to: Library | None) -> Any:
-    if to in (None, "polars"):
-        return table
-    arrow = table.to_arrow(compat_level=pl.CompatLevel.oldest())
-    if to == "arrow":
-        return arrow
-    frame = arrow.to_pandas()
-    for column in table:
-        if (
-            column.dtype in (pl.Int64, pl.UInt64) and column.has_nulls()
-        ):  # As floats, long ids would be rounded.
-            import pandas as pd
-
-            nullable = pd.api.types.pandas_dtype(str(column.dtype))
-            frame[column.name] = arrow[column.name].to_pandas(types_mapper=lambda _, to=nullable: to)
-    return frame
-
-
 def _rejects_name(log: engine.BadValueLog) -> str | None:
     return "the rejects" if log.policy.action == "reject" else None
 
@@ -478,4 +393,4 @@ def _rejects_name(log: engine.BadValueLog) -> str | None:
 def _rejects(log: engine.BadValueLog, sources: Sequence[Source], to: Library | None) -> Any:
     if log.policy.action != "reject":
         return None
-    return _converted(pl.concat(log.rejects(sources, in_order=False)), to)
+    return to_library(pl.concat(log.rejects(sources, in_order=False)), to)

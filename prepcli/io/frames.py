@@ -40,6 +40,7 @@ class FrameSource:
     """A Polars frame as a source. Subclasses convert another library's columns, in and out."""
 
     output_format: Format = "parquet"
+    library = "polars"
     typed = True
     marks = NO_MARKS
     code_page: str | None = None
@@ -144,6 +145,8 @@ class FrameSource:
 
 
 class ArrowSource(FrameSource):
+    library = "arrow"
+
     def _headings(self) -> Sequence[str]:
         return list(self.frame.column_names)
 
@@ -163,6 +166,8 @@ class ArrowSource(FrameSource):
 
 
 class PandasSource(FrameSource):
+    library = "pandas"
+
     def _column(self, place: int) -> Any:
         return self._converted(place, self.frame.iloc[:, place])
 
