@@ -37,7 +37,7 @@ def compare(datasets: Sequence[Dataset], folds: int, max_rows: int) -> Compariso
         data.bad_value_log.check_max_bad(data.loaded.rows)
         data.make_jobs(folds=folds if data is first else 0, keep_keys=True)
         _check_alike(first, data)
-    split, seed = first.split, first.recipe.split.seed if first.recipe.split else 0
+    split, seed = first.split, first.recipe.seed
     available = (split.assignment == TRAIN) | (split.assignment == VALIDATION)
     used = sampled(available, max_rows, child_seed(seed, 2))
     # A recipe is fitted on the rows that its `prepare` keeps, but all are scored on those that all keep.

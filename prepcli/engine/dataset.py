@@ -58,7 +58,6 @@ class Dataset:
         self.recipe, self.sources = recipe, sources
         self.workspace, self.bad_value_log = workspace, bad_value_log
         self.loaded = load(recipe, sources, workspace, keep_text=bad_value_log.policy.action == "reject")
-        self._seed = recipe.split.seed if recipe.split else 0
         self._cross_fits = {wanted for step in recipe.steps() if (wanted := step.traits.cross_fit)}
 
     def make_jobs(self, supplied: Sequence[str] = (), folds: int = 0, keep_keys: bool = False) -> list[Job]:
@@ -69,7 +68,9 @@ class Dataset:
         splitter = Splitter(self.recipe, self.loaded, self.workspace, self.bad_value_log)
         self.split = splitter.split(supplied, needs_folds=bool(self._cross_fits or folds))
         jobs = [self.job("", self.split.assignment)]
-        for number, assignment in enumerate(outer_folds(self.split, folds, self._seed) if folds else [], 1):
+        for number, assignment in enumerate(
+            outer_folds(self.split, folds, self.recipe.seed) if folds else [], 1
+        ):
             jobs.append(self.job(f"fold-{number}/", assignment))
         if not keep_keys:
             self.split.keys = Keys(0)
@@ -77,7 +78,7 @@ class Dataset:
         return jobs
 
     def job(self, prefix: str, assignment: Assignment) -> Job:
-        folds = inner_folds(self.split, assignment == TRAIN, self._cross_fits, self._seed)
+        folds = inner_folds(self.split, assignment == TRAIN, self._cross_fits, self.recipe.seed)
         return Job(prefix, assignment, folds)
 
     def cut(self, rows: Mask) -> list[Partition]:

@@ -71,7 +71,7 @@ class Fitter:
         self.tally = TransformCounts()
         self.stored: set[Slot] = set()  # The columns that earlier passes have kept.
         self._workspace, self._bad_value_log = workspace, bad_value_log
-        self._seed, self._folds = recipe.split.seed if recipe.split else 0, folds or {}
+        self._seed, self._folds = recipe.seed, folds or {}
         self._before_split = before_split
         self._by_columns = {by for step in recipe.steps() if (by := step.traits.by)}
         self._fitting: dict[FitTask, Fitting[Any]] = {}

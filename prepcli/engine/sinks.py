@@ -18,7 +18,7 @@ from prepcli.data.settings import Format, Output, WriteOptions
 from prepcli.engine.executor import Executor, Threads
 from prepcli.io.formats import downcast_floats, encoder, format_of, write_table
 from prepcli.io.outputs import Outputs
-from prepcli.io.streams import named_descriptor
+from prepcli.io.streams import is_stream
 from prepcli.recipe.state_file import STATE_NAME
 
 ROW_NUMBER = "\0row"  # No file can have a column of this name.
@@ -64,9 +64,7 @@ class FileSink(TableSink):
         self, like: str, format: Format, options: WriteOptions, outputs: Outputs, executor: Executor
     ) -> None:
         super().__init__(format, executor.keep_remote(encoder(like, format, options)))
-        self.is_pipe = (
-            named_descriptor(like) is not None or Path(like).is_fifo() or Path(like).is_char_device()
-        )
+        self.is_pipe = is_stream(like)
         self._format, self._options = format, options
         self._outputs, self._executor = outputs, executor
 

@@ -16,7 +16,7 @@ from prepcli.io.csv import writer as csv
 from prepcli.io.inputs import PARQUET_ENDINGS, Input
 from prepcli.io.parquet import writer as parquet
 from prepcli.io.source import Source
-from prepcli.io.streams import named_descriptor
+from prepcli.io.streams import is_stream
 
 _EXPORT = "save the table as CSV or Parquet"
 _UNPACK = "unpack it, or pipe it in as -; only gzip and zstd are read directly"
@@ -126,7 +126,7 @@ def format_of(path: str) -> Format:
     for format, writer in _WRITERS.items():
         if path.lower().endswith(writer.endings):
             return format
-    if named_descriptor(path) is not None or Path(path).is_char_device() or Path(path).is_fifo():
+    if is_stream(path):
         return "csv"
     endings = ", ".join(ending for writer in _WRITERS.values() for ending in writer.endings)
     raise UsageError(

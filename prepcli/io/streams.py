@@ -131,6 +131,11 @@ def named_descriptor(path: str) -> int | None:
     return None
 
 
+def is_stream(path: str) -> bool:
+    """Whether a name is that of a descriptor, a pipe or a device, and not of an ordinary file."""
+    return named_descriptor(path) is not None or Path(path).is_char_device() or Path(path).is_fifo()
+
+
 def check_descriptor(descriptor: int) -> None:
     """Raises unless the descriptor is writable and inherited. Others are the run's own, such as its lock."""
     is_read_only = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY

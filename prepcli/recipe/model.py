@@ -147,6 +147,10 @@ class Recipe:
     mistakes: list[RecipeError] = field(default_factory=list)
     opened: dict[Any, Any] = field(default_factory=dict)  # Its side tables, which all of its plans share.
 
+    @property
+    def seed(self) -> int:
+        return self.split.seed if self.split else 0
+
     def at(self, key: str) -> str:
         return self.locations.get(key) or self.locations.get(key.partition(".")[0]) or self.name
 

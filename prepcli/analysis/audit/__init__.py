@@ -33,7 +33,7 @@ def audit(data: Dataset, supplied: Mapping[str, Source]) -> Audit:
     plan = trained.plan
     splits = SplitData(data, plan, supplied)
     most = min(max(_SAMPLE_CELLS // max(len(plan.prepared), 1), _FEWEST_SAMPLED), _SAMPLE_ROWS)
-    rows = sampled(splits.codes == TRAIN, most, recipe.split.seed if recipe.split else 0)
+    rows = sampled(splits.codes == TRAIN, most, recipe.seed)
     found = Audit(
         split=(recipe.split and recipe.split.method) or "none",
         rows=splits.sizes,
