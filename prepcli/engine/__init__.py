@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING
 _MODULES = {
     "bad_values": "Action BadValueLog BadValuePolicy",
     "budget": "cores cpu_quota",
-    "check": "Baseline ColumnCounts Problem Scan ScanResult",
+    "check": "Baseline FileScan Scan ScanResult",
+    "column_summary": "NewSummary",
     "dataset": "Dataset",
     "draft": "Draft",
     "explain": "Explanation StepDetails explain_plan",
     "fit": "FitRun fit_fold",
     "graph": "StepNode",
-    "guard": "Guard RateAboveTrain allowed count_outcomes hint_for",
+    "guard": "Guard allowed count_outcomes hint_for",
     "invert": "Inversion",
     "names": "DeclaredTypes",
     "partitions": "Partition StoredBlock",
@@ -37,13 +38,14 @@ _MODULES = {
 if TYPE_CHECKING:
     from prepcli.engine.bad_values import Action, BadValueLog, BadValuePolicy
     from prepcli.engine.budget import cores, cpu_quota
-    from prepcli.engine.check import Baseline, ColumnCounts, Problem, Scan, ScanResult
+    from prepcli.engine.check import Baseline, FileScan, Scan, ScanResult
+    from prepcli.engine.column_summary import NewSummary
     from prepcli.engine.dataset import Dataset
     from prepcli.engine.draft import Draft
     from prepcli.engine.explain import Explanation, StepDetails, explain_plan
     from prepcli.engine.fit import FitRun, fit_fold
     from prepcli.engine.graph import StepNode
-    from prepcli.engine.guard import Guard, RateAboveTrain, allowed, count_outcomes, hint_for
+    from prepcli.engine.guard import Guard, allowed, count_outcomes, hint_for
     from prepcli.engine.invert import Inversion
     from prepcli.engine.names import DeclaredTypes
     from prepcli.engine.partitions import Partition, StoredBlock
