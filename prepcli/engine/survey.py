@@ -15,7 +15,6 @@ import polars as pl
 from prepcli.data.arrays import Mask
 from prepcli.data.batch import Context
 from prepcli.data.errors import raise_mistakes
-from prepcli.data.random import chunks, uniform
 from prepcli.data.schema import Column
 from prepcli.data.values.read_as import ReadAs
 from prepcli.engine.bad_values import BadValueLog, BadValuePolicy, BadValueReport, place_of
@@ -31,6 +30,7 @@ from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Source
 from prepcli.recipe.model import Item, Recipe, Selector
 from prepcli.split.methods import TRAIN
+from prepcli.stats import aggregation
 from prepcli.stats.aggregation import Fitting
 from prepcli.steps.base import Step
 from prepcli.steps.registry import step_type
@@ -168,17 +168,4 @@ def values_of(
     return [pl.concat([run.column(slot) for run in runs]) for slot in subgraph.wanted]
 
 
-def sampled(rows: Mask, most: int, seed: int) -> Mask:
-    """At most so many of the marked rows. Which ones depends on the seed and their numbers alone."""
-    count = int(np.count_nonzero(rows))
-    if count <= most:
-        return rows
-    # Only rows with a low random number are kept, so a long file costs no more than its mask.
-    share, near = (most + 10 * most**0.5 + 10) / count, []
-    for chunk in chunks(len(rows)):
-        places = chunk.start + np.flatnonzero(rows[chunk])
-        near.append(places[uniform(seed, places) < share])
-    places = np.concatenate(near)
-    chosen = np.zeros(len(rows), bool)
-    chosen[places[np.argsort(uniform(seed, places), kind="stable")[:most]]] = True
-    return chosen
+sampled = aggregation.sampled

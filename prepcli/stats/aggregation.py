@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
+from prepcli.data.arrays import Mask
 from prepcli.data.batch import Batch, Context
 from prepcli.data.categories import Categories
-from prepcli.data.random import random_bits
+from prepcli.data.random import random_bits, uniform
 
 P = TypeVar("P")
 R = TypeVar("R")
@@ -112,3 +113,17 @@ def sample(
 
     found = yield from aggregate(measure, lambda parts: smallest_keys(pl.concat(parts, rechunk=True)))
     return [column.alias("") for column in found.drop("key")]
+
+
+def sampled(rows: Mask, most: int, seed: int = 0x5A3B1E) -> Mask:
+    """At most so many of the marked rows: one at random from each of `most` equal stretches of them.
+
+    The other rows have no effect on the choice. The default seed is unrelated to any split's.
+    """
+    if (count := int(np.count_nonzero(rows))) <= most:
+        return rows
+    bounds = np.arange(most + 1) * count // max(most, 1)
+    picked, chosen = np.zeros(count, bool), np.zeros(len(rows), bool)
+    picked[bounds[:-1] + (uniform(seed, np.arange(most)) * np.diff(bounds)).astype(np.int64)] = True
+    chosen[rows] = picked
+    return chosen

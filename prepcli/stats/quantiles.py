@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Floats, Integers, count_missing, count_true, present
+from prepcli.data.arrays import Floats, Integers, count_missing, present
 from prepcli.data.batch import Batch, Context
 from prepcli.stats.aggregation import Fitting, aggregate, aggregate_each, concat_lists, total
 from prepcli.stats.groups import Groups
@@ -179,51 +179,7 @@ def _count_below(keys: Callable[[Batch], Keys], pivots: Keys) -> Callable[[Batch
     return measure
 
 
-_DECILES_AND_TAILS = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
-_DIGITS = 4
-_MANY_ZEROS = 0.2
-
-
-def histogram_cuts(numbers: Floats) -> Floats:
-    """Histogram edges for each row: rounded quantiles, sorted and with repeats. NaN if it has no values."""
-    ordered = np.sort(numbers, axis=1)
-    values, zeros = count_true(numbers == numbers), count_true(numbers == 0)
-    # Zeros would take up most of the cuts and hide the other values, so they get just one.
-    skipped = np.where((zeros > _MANY_ZEROS * values) & (zeros < values), zeros, 0)[:, None]
-    ranks = (_DECILES_AND_TAILS * (values[:, None] - skipped)).astype(np.int64)
-    if skipped.any():
-        ranks += skipped * (ranks >= count_true(numbers < 0)[:, None])
-    cuts = _rounded(np.take_along_axis(ordered, ranks, axis=1))
-    return np.sort(np.hstack([cuts, np.where(skipped, 0.0, cuts[:, :1])]) + 0.0, axis=1)
-
-
-def up_to(numbers: Floats, cuts: Floats) -> Integers:
-    """How many values are at most each cut."""
-    edges = cuts + cut_tolerance(cuts)
-    return np.stack([count_true(numbers <= edge[:, None]) for edge in edges.T], axis=1)
-
-
-def cut_tolerance(cuts: Floats) -> Floats:
-    """A tolerance for each cut. In float32, 0.1 is a little more than 0.1, but must be in the same bin."""
-    return np.minimum(np.abs(cuts) * 2**-23, _span(cuts) * 1e-4)
-
-
 def extremes(numbers: Floats) -> Floats:
     """The minimum and the maximum of each row, or NaN."""
     ends = [end.reduce(numbers, axis=1, initial=np.nan) for end in (np.fmin, np.fmax)]
     return np.stack([end + 0.0 for end in ends], axis=1)
-
-
-def _span(cuts: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        span = np.diff(extremes(cuts), axis=1)
-    return np.where(span > 0, span, np.inf)
-
-
-def _rounded(cuts: Floats) -> Floats:
-    """Round to a few digits, and to more where the values lie close together far from zero."""
-    with np.errstate(all="ignore"):
-        places = _DIGITS - 1 - np.floor(np.log10(np.minimum(np.abs(cuts), _span(cuts))))
-        power = 10.0 ** np.abs(places)
-        rounded = np.where(places >= 0, np.round(cuts * power) / power, np.round(cuts / power) * power)
-    return np.where(np.isfinite(rounded), rounded, cuts)

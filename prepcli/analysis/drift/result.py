@@ -6,10 +6,19 @@ from msgspec import Struct, field
 
 from prepcli.data.messages import counted
 from prepcli.data.settings import ColumnType
-from prepcli.engine import Problem
 
 Severity = Literal["error", "drift", "warning", "notice"]
 SEVERITIES: tuple[Severity, ...] = ("error", "drift", "warning", "notice")  # The most severe first.
+
+
+class Problem(Struct):
+    """Something that would stop `apply`."""
+
+    message: str
+    column: str | None = None
+    rows: int = 0
+    at: str | None = None  # Its first occurrence.
+    hint: str | None = None
 
 
 class Finding(Struct):

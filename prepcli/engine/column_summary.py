@@ -1,0 +1,136 @@
+"""The summary of one column: `summarize` chooses bins in train, and `summarize_like` counts in those."""
+
+import math
+import re
+
+import numpy as np
+import polars as pl
+from msgspec import field
+from msgspec.structs import replace
+
+from prepcli.data.arrays import Floats, floats, present
+from prepcli.data.batch import Batch
+from prepcli.data.categories import Categories
+from prepcli.data.messages import EXAMPLES, first_examples
+from prepcli.engine.train_sample import PlainValues
+from prepcli.recipe.state import ColumnSummary
+
+_FEWEST_VALUES = 20  # With fewer, the cuts would be the rows themselves.
+_DECILES_AND_TAILS = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
+_DIGITS = 4
+_MANY_ZEROS = 0.2
+_MOST_CATEGORIES, _LEAST_COUNT, _LEAST_SHARE = 24, 10, 0.005
+_MOST_WORDS, _MOST_CHARACTERS = 4, 60  # What has more is free text.
+_DATE = re.compile(r"\d{4}-\d\d\b|\d\d?[/.-]\d\d?[/.-]\d\d")
+
+
+def summarize(values: PlainValues, rows: int, always_changes: bool) -> ColumnSummary:
+    """Summarize a sample of train's `rows`. A column that `always_changes`, such as an ID, gets no bins."""
+    size = values.count() if isinstance(values, pl.Series) else len(present(values))
+    if always_changes or size < _FEWEST_VALUES:
+        return ColumnSummary(values=size)
+    if not isinstance(values, pl.Series):
+        return ColumnSummary(values=size) if _is_counter(values, rows) else _summarize_numbers(values)
+    counts = values.drop_nulls().alias("category").value_counts()
+    category, count = counts["category"], counts["count"].to_numpy()
+    words = category.str.count_matches(" ", literal=True).to_numpy() + 1
+    is_long = (words > _MOST_WORDS) | (category.str.len_chars().to_numpy() > _MOST_CHARACTERS)
+    if 2 * count[is_long].sum() > size:
+        return replace(_summarize_numbers(_lengths(values)), free_text=True, range=None)
+    common = counts.filter((count >= max(_LEAST_COUNT, _LEAST_SHARE * size)) & ~is_long).rows()
+    kept = dict(sorted(sorted(common, key=lambda pair: (-pair[1], pair[0]))[:_MOST_CATEGORIES]))
+    # Dates in a text column differ from file to file, like any others.
+    return ColumnSummary(values=size, levels={} if all(map(_DATE.match, kept)) else kept)
+
+
+def _is_counter(numbers: Floats, rows: int) -> bool:
+    """Serial numbers and clocks that have no role: whole, all different, and in order or dense."""
+    if not all(each.is_integer() and abs(each) < 2**63 for each in numbers[:_FEWEST_VALUES].tolist()):
+        return False
+    in_order = (numbers[1:] > numbers[:-1]).all() or (numbers[1:] < numbers[:-1]).all()
+    is_dense = numbers.max() < numbers.min() + 3 * rows
+    return bool(in_order or (is_dense and (np.diff(np.sort(numbers)) >= 1).all()))
+
+
+def _summarize_numbers(numbers: Floats) -> ColumnSummary:
+    ordered = np.sort(present(numbers))
+    # Many zeros would take up most of the cuts and hide the other values, so they get just one.
+    has_many_zeros = _MANY_ZEROS * len(ordered) < int(np.count_nonzero(ordered == 0)) < len(ordered)
+    others = ordered[ordered != 0] if has_many_zeros else ordered
+    exact = others[(_DECILES_AND_TAILS * len(others)).astype(np.int64)].tolist()
+    span = exact[-1] - exact[0] or math.inf
+    cuts = sorted({_rounded(cut, span) for cut in exact}.union([0.0] * has_many_zeros))
+    return ColumnSummary(values=len(ordered), range=_range(ordered), cuts=cuts, up_to=_up_to(ordered, cuts))
+
+
+def _rounded(cut: float, span: float) -> float:
+    """Round to a few digits, and to more where the values lie close together far from zero."""
+    if not 1e-300 < (size := min(abs(cut), span)) < 1e300:
+        return cut + 0.0
+    places = _DIGITS - 1 - math.floor(math.log10(size))
+    power = 10.0 ** abs(places)
+    return round(cut * power) / power if places >= 0 else round(cut / power) * power
+
+
+def _up_to(ordered: Floats, cuts: list[float]) -> list[int]:
+    """How many values are at most each cut. In float32, 0.1 is a little more than 0.1, but must count too."""
+    most = 1e-4 * (cuts[-1] - cuts[0] or math.inf)
+    edges = [cut + min(abs(cut) * 2**-23, most) for cut in cuts]
+    return list(ordered.searchsorted(edges, "right").tolist())
+
+
+def _range(ordered: Floats) -> tuple[float, float] | None:
+    return (float(ordered[0]) + 0.0, float(ordered[-1]) + 0.0) if len(ordered) else None
+
+
+def _lengths(text: pl.Series) -> Floats:
+    return floats(text.str.len_chars())
+
+
+class NewSummary(ColumnSummary, frozen=True):
+    """The summary of a new file's column in train's bins, with what falls in none of them."""
+
+    outside: int = 0  # The values outside train's range.
+    examples: list[str] = field(default_factory=list)  # The first of the other categories.
+
+    def merged(self, later: "NewSummary") -> "NewSummary":
+        ends = [*(self.range or ()), *(later.range or ())]
+        return replace(
+            self,
+            values=self.values + later.values,
+            range=(min(ends), max(ends)) if ends else None,
+            up_to=[ours + theirs for ours, theirs in zip(self.up_to, later.up_to, strict=True)],
+            levels={name: count + later.levels[name] for name, count in self.levels.items()},
+            outside=self.outside + later.outside,
+            examples=first_examples(self.examples, later.examples),
+        )
+
+
+def summarize_like(train: ColumnSummary, values: PlainValues, known: Categories | None) -> NewSummary:
+    """Count values in train's bins. `known` has the categories of a step that ignores their letter case."""
+    if isinstance(values, pl.Series):
+        if values.dtype != pl.String or not (train.levels or train.cuts):
+            return NewSummary(values=values.count())
+        if train.levels:
+            return _count_categories(train, values, known)
+        values = _lengths(values)
+    ordered = np.sort(present(values))
+    found = NewSummary(values=len(ordered), up_to=_up_to(ordered, train.cuts) if train.cuts else [])
+    if not train.range:
+        return found
+    low, high = train.range
+    inside = _up_to(ordered, [low, high])[1] + _up_to(-ordered[::-1], [-high, -low])[1] - len(ordered)
+    return replace(found, range=_range(ordered), outside=len(ordered) - inside)
+
+
+def _count_categories(train: ColumnSummary, text: pl.Series, known: Categories | None) -> NewSummary:
+    distinct = text.drop_nulls().to_frame("category").group_by("category", maintain_order=True).len()
+    categories = distinct["category"].alias("")
+    if known is not None:
+        categories = known.decode(known.codes(categories, Batch([], np.arange(0)))).fill_null(categories)
+    codes = Categories(train.levels).exact_codes(categories)
+    counts = np.bincount(codes[codes >= 0], distinct["len"].to_numpy()[codes >= 0], len(train.levels))
+    levels = dict(zip(train.levels, map(int, counts), strict=True))
+    return NewSummary(
+        values=text.count(), levels=levels, examples=list(categories.filter(codes < 0)[:EXAMPLES])
+    )
