@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from prepcli.api.frames import Allow, Fitted, PathLike, checked_recipe, fit_recipe
 from prepcli.api.options import Options
-from prepcli.data.errors import DataError, RecipeError, needs_extra, rewording_errors
+from prepcli.api.wording import python_errors
+from prepcli.data.errors import DataError, RecipeError, needs_extra
 from prepcli.data.messages import quoted
-from prepcli.engine import allowed
 from prepcli.io.frames import ArraySource, FrameSource, open_frame
 from prepcli.recipe.model import Item, Recipe, Selector
 from prepcli.steps.base import RowStep
@@ -31,8 +31,6 @@ class InputError(DataError, ValueError):
 
 # Folds that differ by design, by group or in time, bring these, and a stop there would score NaN.
 _BETWEEN_FOLDS = ("unseen", "clipped")
-# A transformer has no `on_bad_value`, so its hints must not offer one.
-_without_on_bad_value = rewording_errors({r", or (?:go on with|use) on_bad_value='\w+'(?: or \S+)?": ""})
 
 
 class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -65,12 +63,12 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         return self._features(self._fit(X, y).train, X)
 
-    @_without_on_bad_value
+    @python_errors("on_bad_value", "rejects")
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self._features(self.state_.apply(_as_polars(_source(X, self._inputs)), allow=self.allow), X)
+        table = _as_polars(_source(X, self._inputs))
+        return self._features(self.state_._apply(table, Options(allow=self.allow), None).table, X)
 
-    @_without_on_bad_value
     def inverse_transform(self, X: Any) -> Any:
         """Gives a table of the kind that `fit` was given. Steps with no inverse are skipped."""
         check_is_fitted(self)
@@ -101,18 +99,19 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    @_without_on_bad_value
+    @python_errors("on_bad_value", "rejects")
     def _fit(self, X: Any, y: Any) -> Fitted[pl.DataFrame]:
         source, recipe = _source(X, None), checked_recipe(self.recipe)
         table, inputs = _as_polars(source), source.columns
-        allowed(self.allow)
         _drop_split_column(recipe, inputs)
         _keep_every_row(recipe)
         if y is not None:
             target = recipe.roles.target or "_" * max(map(len, inputs)) + "y"
             recipe.roles = replace(recipe.roles, target=target)
             table = table.with_columns(_as_target(y, table.height).alias(target))
-        fitted = fit_recipe(recipe, FrameSource(table, "X", source.converted_to_text()), {}, 0, Options())
+        fitted = fit_recipe(
+            recipe, FrameSource(table, "X", source.converted_to_text()), Options(allow=self.allow)
+        )
         if fitted.train.height != table.height:
             raise InputError("some rows have no value for the target", hint="take them out of X and y first")
         self.state_, self._inputs, self.n_features_in_ = fitted.state, inputs, len(inputs)

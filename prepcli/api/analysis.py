@@ -1,7 +1,6 @@
 """`profile`, `init`, `lint`, `audit`, `compare` and `check`, from files to results."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,14 +11,13 @@ from prepcli.analysis.profile import profile_table
 from prepcli.analysis.profile.result import Profile
 from prepcli.analysis.suggest import suggest
 from prepcli.analysis.suggest.advice import Model, Suggestion
-from prepcli.api.files import redirect_tables, reserve_report, write_report
-from prepcli.api.options import Options, load_recipe, load_state, opened, overridden
+from prepcli.api.files import FileRun, file_run
+from prepcli.api.options import DEFAULTS, Options, load_recipe, load_state, opened
 from prepcli.data.errors import DataError, RecipeError, UsageError, raise_mistakes
 from prepcli.data.messages import did_you_mean, quoted
-from prepcli.data.settings import Format, ReadOptions
+from prepcli.data.settings import ReadOptions
 from prepcli.io.formats import open_table
 from prepcli.recipe.model import Recipe
-from prepcli.recipe.state_file import state_path
 
 if TYPE_CHECKING:
     from prepcli.analysis.audit.splits import Audit
@@ -28,88 +26,67 @@ if TYPE_CHECKING:
 
 
 def check_file(
-    path: str,
-    data: str,
-    options: Options | None = None,
-    *,
-    fail_on_drift: bool = False,
-    ignore: Sequence[str] = (),
-    format: Format | None = None,
-    side_tables: Mapping[str, str] | None = None,
-    report: str | None = None,
-    allow: Sequence[str] = (),
+    path: str, data: str, options: Options = DEFAULTS, fail_on_drift: bool = False, ignore: Sequence[str] = ()
 ) -> Check:
-    """A problem in the data is a result, not an error. `format` is the one that `apply` would write."""
-    options, path = options or Options(), state_path(path)
-    state, plan = load_state(path, options)
-    baseline, policy = engine.Baseline(state, plan, path), options.bad_value_log().policy
-    guard, names = (
-        engine.Guard(plan, state.train, engine.allowed(allow)),
-        {*state.inputs, *baseline.summaries},
-    )
+    """A problem in the data is a result, not an error. The `format` is the one that `apply` would write."""
+    state, plan, inputs = load_state(path, options)
+    baseline = engine.Baseline(state, plan, inputs[0])
+    guard = engine.Guard(plan, state.train, engine.allowed(options.allow))
+    names = {*state.inputs, *baseline.summaries}
     for name in ignore:
         if name not in names:
             hint = did_you_mean(name, sorted(names))
             raise UsageError(f"--ignore: the state has no input or joined column {quoted(name)}", hint=hint)
-    named = redirect_tables(plan, side_tables or {})
-    with options.outputs([path, data, *named]) as outputs, options.workspace() as workspace:
-        reserve_report(report, outputs)
+    with file_run(options, *inputs, data, streaming=True) as run:
+        run.reserve()
         try:
             source = open_table(data, state.read)
         except DataError as error:
             file, scanned = data, engine.ScanResult()
             scanned.errors.stop(error)
         else:
-            scan = engine.Scan(plan, baseline, format or source.output_format, state.write, workspace)
+            format = options.format or source.output_format
+            scan = engine.Scan(plan, baseline, format, state.write, run.workspace)
             file, scanned = source.name, scan.run(source)
-        scanned.notes += workspace.notes
+        scanned.notes += run.workspace.notes
         found = CheckBuilder(state, plan, baseline, scanned).check(
-            file, policy, guard, fail_on_drift, set(ignore)
+            file, run.log.policy, guard, fail_on_drift, set(ignore)
         )
-        if report is not None:
+        if options.report is not None:
             from prepcli.analysis.report.table_pages import check_page
 
-            write_report(report, check_page(found), outputs)
-            found.report = report
+            found.report = run.write_report(check_page(found))
     return found
 
 
-def profile_files(
-    data: Sequence[str], options: Options | None = None, target: str | None = None, report: str | None = None
-) -> Profile:
-    options = options or Options()
-    with options.outputs(data) as outputs:
-        reserve_report(report, outputs)
-        with _surveyed(data, options) as survey:
-            found = profile_table(survey, data, target)
-        if report is not None:
+def profile_files(data: Sequence[str], options: Options, target: str | None) -> Profile:
+    with file_run(options, *data) as run:
+        run.reserve()
+        found = profile_table(_survey(data, run), data, target)
+        if options.report is not None:
             from prepcli.analysis.report.table_pages import profile_page
 
-            write_report(report, profile_page(found), outputs)
-            found.report = report
+            found.report = run.write_report(profile_page(found))
     return found
 
 
 def suggest_recipe(
     data: Sequence[str],
     out: str | None = None,
-    options: Options | None = None,
-    *,
+    options: Options = DEFAULTS,
     target: str | None = None,
     model: Model = "linear",
     force: bool = False,
 ) -> Suggestion:
     """With `out`, the recipe is also written to that file."""
-    options = options or Options()
-    with options.outputs(data) as outputs:
+    with file_run(options, *data) as run:
         if out is not None:
-            outputs.reserve(out)
+            run.reserve(out)
             _refuse_existing(out, force)
-        with _surveyed(data, options) as survey:
-            found = suggest(survey, options.read, target, model)
+        found = suggest(_survey(data, run), options.read, target, model)
         if out is not None:
             _refuse_existing(out, force)  # Again, as the survey may have taken long.
-            with outputs.create(out) as file:
+            with run.outputs.create(out) as file:
                 file.write(found.recipe.encode())
     found.file = out
     return found
@@ -117,81 +94,63 @@ def suggest_recipe(
 
 def _refuse_existing(path: str, force: bool) -> None:
     if not force and Path(path).is_file() and not path.startswith("/dev/"):
-        raise UsageError(
-            f"{quoted(path)} exists already", hint="choose another name, or replace it with --force"
-        )
+        hint = "choose another name, or replace it with --force"
+        raise UsageError(f"{quoted(path)} exists already", hint=hint)
 
 
-@contextmanager
-def _surveyed(data: Sequence[str], options: Options) -> Iterator[engine.Survey]:
-    recipe = Recipe("the command line", read=overridden(ReadOptions(), options.read))
-    with options.workspace(streaming=False) as workspace:
-        yield engine.Survey.open(opened(recipe, data), workspace, recipe)
+def _survey(data: Sequence[str], run: FileRun) -> engine.Survey:
+    recipe = Recipe("the command line", read=run.options.overriding(ReadOptions()))
+    return engine.Survey.open(opened(recipe, data), run.workspace, recipe)
 
 
-def lint_recipe(recipe_path: str, data: str | None = None, options: Options | None = None) -> "Lint":
+def lint_recipe(recipe_path: str, data: str | None, options: Options) -> "Lint":
     """The recipe's mistakes are in the result, and are not raised."""
     from prepcli.analysis.lint import lint_with_data, lint_without_data, mistakes_of
     from prepcli.analysis.lint_rules import Lint
 
-    options = options or Options()
     try:
         recipe = load_recipe(recipe_path, options)
         if data is None:
             return lint_without_data(recipe)
-        with options.workspace(streaming=False) as workspace:
-            return lint_with_data(recipe, opened(recipe, [data])[0], workspace, options.bad_value_log())
+        with file_run(options) as run:
+            return lint_with_data(recipe, opened(recipe, [data])[0], run.workspace, run.log)
     except RecipeError as error:
         return Lint(recipe=recipe_path, data=data, mistakes=mistakes_of([error]))
 
 
-def audit_files(
-    recipe_path: str,
-    data: Sequence[str],
-    options: Options | None = None,
-    supplied: Mapping[str, str] | None = None,
-) -> "Audit":
-    """`supplied` maps "validation" or "test" to the file that holds that set."""
+def audit_files(recipe_path: str, data: Sequence[str], options: Options) -> "Audit":
     from prepcli.analysis.audit import audit
 
-    options, supplied = options or Options(), supplied or {}
-    recipe, bad_value_log = load_recipe(recipe_path, options), options.bad_value_log()
-    _read_once([*data, *supplied.values()])
-    with options.workspace(streaming=False) as workspace:
-        sources, held_out = opened(recipe, data), opened(recipe, supplied.values())
-        found = audit(
-            engine.Dataset(recipe, sources, workspace, bad_value_log),
-            dict(zip(supplied, held_out, strict=True)),
+    recipe, given = load_recipe(recipe_path, options), options.supplied()
+    with file_run(options, *data) as run:
+        sources, supplied = (
+            opened(recipe, data),
+            dict(zip(given, opened(recipe, given.values()), strict=True)),
         )
-    found.warnings += _bad_values(bad_value_log)
+        found = audit(engine.Dataset(recipe, sources, run.workspace, run.log), supplied)
+    found.warnings += _bad_values(run.log)
     return found
 
 
 def compare_recipes(
-    recipe_paths: Sequence[str],
-    data: Sequence[str],
-    options: Options | None = None,
-    folds: int = 5,
-    max_rows: int = 20_000,
+    recipe_paths: Sequence[str], data: Sequence[str], options: Options, folds: int, max_rows: int
 ) -> "Comparison":
     from prepcli.analysis.cross_validation import compare
 
-    options = options or Options()
     recipes = [load_recipe(path, options) for path in recipe_paths]
     if "-" in data and len(recipes) > 1:
         raise UsageError(
             "each recipe reads the data anew, so it cannot be standard input", hint="give a file"
         )
-    _read_once(data)
     for recipe in recipes:
         if recipe.roles.target is None:
             hint = "name one at the top of the recipe"
             raise_mistakes(
                 [*recipe.mistakes, RecipeError("`compare` needs a `target`", at=recipe.name, hint=hint)]
             )
-    with options.workspace(streaming=False) as workspace:
+    with file_run(options, *data) as run:
         datasets = [
-            engine.Dataset(recipe, opened(recipe, data), workspace, options.bad_value_log())
+            engine.Dataset(recipe, opened(recipe, data), run.workspace, options.bad_value_log())
             for recipe in recipes
         ]
         found = compare(datasets, folds, max_rows)
@@ -199,10 +158,6 @@ def compare_recipes(
         f"{each.recipe.name}: {text}" for each in datasets for text in _bad_values(each.bad_value_log)
     ]
     return found
-
-
-def _read_once(paths: Sequence[str]) -> None:
-    Options().outputs(paths)
 
 
 def _bad_values(bad_value_log: engine.BadValueLog) -> list[str]:

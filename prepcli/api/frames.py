@@ -8,18 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeAlias, TypeVar
 
-import polars as pl
 from msgspec.structs import replace
 
 from prepcli import engine
-from prepcli.api.conversion import Library, check_library, like_input, to_library
-from prepcli.api.options import Options, load_recipe, opened
+from prepcli.api.frame_run import Library, frame_run
+from prepcli.api.options import DEFAULTS, Options, load_recipe, opened
 from prepcli.api.wording import python_errors, python_summary
-from prepcli.data.errors import UsageError, rewording_errors
+from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
+from prepcli.data.schema import match_names
 from prepcli.data.settings import Layout
 from prepcli.io.formats import open_table
 from prepcli.io.frames import open_frame
+from prepcli.io.outputs import Outputs
 from prepcli.io.source import Source
 from prepcli.recipe import state as records
 from prepcli.recipe.model import Recipe
@@ -77,7 +78,7 @@ class State:
     def save(self, path: PathLike) -> None:
         """Write the state to a JSON file, atomically. `load` and the commands can open it."""
         path, named = os.fspath(path), paths_of(node.step for node in self._plan.step_nodes)
-        with Options().outputs(named) as outputs, outputs.create(path) as file:
+        with Outputs(named) as outputs, outputs.create(path) as file:
             file.write(self._json(folder_of(path)))
 
     def explain(self, column: str | None = None) -> "engine.Explanation":
@@ -93,6 +94,7 @@ class State:
         """
         return engine.explain_plan(self._record, self._plan, column)
 
+    @python_errors("rejects")
     def apply(
         self,
         data: Any,
@@ -120,12 +122,9 @@ class State:
         """
         if on_bad_value == "reject":
             raise UsageError("`apply` could not give the rejected rows back", hint="use `run`, which does")
-        options = Options(on_bad_value=on_bad_value, max_bad=str(max_bad))
-        with rewording_errors({" or on_bad_value='reject'": ""}):
-            applied = self._apply(data, options, allow, to, summarize=False)
-        _warn(applied.summary.warnings)
-        return applied.table
+        return self._apply(data, Options(on_bad_value=on_bad_value, max_bad=max_bad, allow=allow), to).table
 
+    @python_errors()
     def run(
         self,
         data: Any,
@@ -145,9 +144,9 @@ class State:
             >>> applied.table["x"].to_list(), applied.rejects["x"].to_list()
             ([0.0], [-1])
         """
-        return self._apply(data, Options(on_bad_value=on_bad_value, max_bad=str(max_bad)), allow, to, True)
+        return self._apply(data, Options(on_bad_value=on_bad_value, max_bad=max_bad, allow=allow), to, True)
 
-    @python_errors()
+    @python_errors("on_bad_value", "rejects")
     def invert(
         self, data: Any, aliases: Mapping[str, str] | None = None, *, to: Library | None = None
     ) -> Any:
@@ -163,35 +162,30 @@ class State:
             >>> state.invert(pl.DataFrame({"guess": [2.0]}), {"guess": "x"})["x"].to_list()
             [4.0]
         """
-        check_library(to)
-        with engine.Workspace(in_memory=True) as workspace:
-            source, sink = _source(data, Layout(blank_rows="keep")), engine.FrameSink(self._record.write)
-            inversion = engine.Inversion(self._plan, source, aliases or {})
-            apply_run = engine.ApplyRun(self._plan, workspace, Options().bad_value_log())
-            apply_run.write(inversion.spec("frame"), [(source, inversion.origin)], sink, "")
-            return like_input(source, sink.frames[""], inversion.untouched(), to, every_row=True)
+        with frame_run(DEFAULTS, to) as run:
+            source = _source(data, Layout(blank_rows="keep"))
+            _, untouched = run.invert(self._record, self._plan, source, aliases or {}, "")
+            return run.take("", source, untouched, None)
 
-    @python_errors()
     def _apply(
-        self, data: Any, options: Options, allow: Allow, to: Library | None, summarize: bool
+        self, data: Any, options: Options, to: Library | None, summarize: bool = False
     ) -> Applied[Any]:
-        """Unless it is to `summarize`, which takes time, the summary has only the guard's warnings."""
-        check_library(to)
-        plan, log, sink = self._plan, options.bad_value_log(), engine.FrameSink(self._record.write)
-        with engine.Workspace(in_memory=True) as workspace:
-            guard = engine.Guard(plan, self._record.train, engine.allowed(allow))
-            apply_run = engine.ApplyRun(plan, workspace, log, guard)
-            source, origin = file = apply_run.match_columns(_source(data, self._record.read))
-            apply_run.write_one_table([file], sink, "")
-            log.check_max_bad(apply_run.rows)
-            notes, summary = apply_run.check_guard(), engine.Summary()
-            if summarize:
-                summary = apply_run.summary(_rejects_name(log))
-                summary.describe_applied(plan, self._record, apply_run.written)
-            summary.note(notes)
-            every_row = apply_run.written.rows == apply_run.rows
-            table = like_input(source, sink.frames[""], _untouched(plan, origin.columns), to, every_row)
-            return Applied(table, python_summary(summary), _rejects(log, [source], to))
+        """Unless it is to `summarize`, its warnings are issued, as from the caller of a public method."""
+        with frame_run(options, to) as run:
+            source = _source(data, self._record.read)
+            summary = python_summary(run.apply(self._record, self._plan, [source], [""], summarize))
+            table = run.take("", source, self._untouched(source), 0 if summary.left_out else None)
+        for text in () if summarize else summary.warnings:
+            warnings.warn(text, stacklevel=4)
+        return Applied(table, summary, run.rejects)
+
+    def _untouched(self, source: Source) -> dict[str, str]:
+        """The source's own name for each output column that no step has changed."""
+        names = match_names(self._record.inputs, source.columns)
+        theirs = {column.slot: names[column.name] for column in self._plan.inputs if column.name in names}
+        return {
+            c.name: theirs[c.slot] for c in self._plan.outputs if c.slot in theirs and not c.schema.missing
+        }
 
     def _joined_files(self) -> list[str]:
         return [node.step.file for node in self._plan.step_nodes if isinstance(node.step, TableStep)]
@@ -246,6 +240,7 @@ def load(path: PathLike, tables: Mapping[str, PathLike] | None = None) -> State:
     return State(read_state(path), path, folder_of(path))._redirect(tables or {})
 
 
+@python_errors()
 def fit(
     recipe: PathLike | Mapping[str, Any],
     data: Any,
@@ -277,61 +272,42 @@ def fit(
         >>> fitted.train.shape, fitted.test.shape
         ((6, 1), (2, 1))
     """
-    options = Options(on_bad_value=on_bad_value, max_bad=str(max_bad))
     if folds and not 2 <= folds <= 1000:
         raise UsageError(f"folds must be from 2 to 1,000, not {folds}")
-    check_library(to)
-    held_out = {name: each for name, each in [("validation", validation), ("test", test)] if each is not None}
-    return fit_recipe(checked_recipe(recipe), data, held_out, folds, options, allow, to)
+    options = Options(
+        validation=validation, test=test, on_bad_value=on_bad_value, max_bad=max_bad, allow=allow
+    )
+    return fit_recipe(checked_recipe(recipe), data, options, folds, to)
 
 
-@python_errors()
 def checked_recipe(recipe: PathLike | Mapping[str, Any]) -> Recipe:
     if not isinstance(recipe, str | os.PathLike | Mapping):
         hint = "give a path or a dict, and then the data"
         raise UsageError(f"the recipe is a {type(recipe).__name__}", hint=hint)
-    return load_recipe(recipe if isinstance(recipe, Mapping) else os.fspath(recipe), Options())
+    return load_recipe(recipe if isinstance(recipe, Mapping) else os.fspath(recipe))
 
 
-@python_errors()
 def fit_recipe(
-    recipe: Recipe,
-    data: Any,
-    held_out: Mapping[str, Any],
-    folds: int,
-    options: Options,
-    allow: Allow = (),
-    to: Library | None = None,
+    recipe: Recipe, data: Any, options: Options, folds: int = 0, to: Library | None = None
 ) -> Fitted[Any]:
-    log, sink = options.bad_value_log(), engine.FrameSink(recipe.write)
-    with engine.Workspace(in_memory=True) as workspace:
+    with frame_run(options, to) as run:
         paths = data if isinstance(data, list | tuple) else [data]
         is_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)
         sources = opened(recipe, map(os.fspath, paths)) if is_paths else [open_frame(data, "the table")]
-        supplied = {name: _source(each, recipe.read, name) for name, each in held_out.items()}
-        dataset = engine.Dataset(recipe, sources, workspace, log)
-        run = engine.FitRun(dataset, sink, None, supplied, engine.allowed(allow))
-        content, summary = run.run(folds)
-        summary.describe_bad_values(log, _rejects_name(log))
-        contents = {"": content, **run.fold_states}
-        states = {prefix: State(decode_state(each, "state")) for prefix, each in contents.items()}
-        tables = {}
-        for name in list(sink.frames):  # Such as "test" or "fold-1/train".
-            source, plan = supplied.get(name, sources[0]), states["".join(name.rpartition("/")[:2])]._plan
-            table = sink.frames.pop(name).with_columns(pl.last() - run.first_rows.get(name, 0))
-            theirs = engine.match_input_columns(source, plan.inputs, [], [], keep_extra=False).columns
-            tables[name] = like_input(source, table, _untouched(plan, theirs), to)
-        each = [Fold(tables[f"{p}train"], tables[f"{p}validation"], states[p]) for p in run.fold_states]
-        rejects = _rejects(log, [*sources, *supplied.values()], to)
-    return Fitted(
-        tables["train"],
-        tables.get("validation"),
-        tables.get("test"),
-        states[""],
-        each,
-        python_summary(summary),
-        rejects,
-    )
+        supplied = {name: _source(each, recipe.read, name) for name, each in options.supplied().items()}
+        fitting, content, summary = run.fit(recipe, sources, supplied, run.sink("", recipe.write), folds)
+
+        def table(name: str, state: State) -> Any:
+            if name not in run.frames:
+                return None
+            source = supplied.get(name, sources[0])
+            return run.take(name, source, state._untouched(source), fitting.first_rows.get(name, 0))
+
+        state = State(decode_state(content, "state"))
+        states = {prefix: State(decode_state(each, "state")) for prefix, each in fitting.fold_states.items()}
+        each = [Fold(table(f"{p}train", own), table(f"{p}validation", own), own) for p, own in states.items()]
+        train, validation, test = (table(name, state) for name in ("train", "validation", "test"))
+    return Fitted(train, validation, test, state, each, python_summary(summary), run.rejects)
 
 
 def _restored(
@@ -358,7 +334,7 @@ def _unpickled(content: bytes) -> State:
             f"this pickle does not say where its joined tables are, so it will read {files}; if that is "
             "the right data, pickle it again, and if not, open it from the folder that it was made in"
         )
-        _warn([text])
+        warnings.warn(text, stacklevel=2)
     return state
 
 
@@ -370,27 +346,7 @@ def _digest(path: str) -> str | None:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _warn(texts: Sequence[str]) -> None:
-    for text in texts:
-        warnings.warn(text, stacklevel=3)
-
-
 def _source(data: Any, layout: Layout, name: str = "the table") -> Source:
     return (
         open_table(os.fspath(data), layout) if isinstance(data, str | os.PathLike) else open_frame(data, name)
     )
-
-
-def _untouched(plan: engine.Plan, theirs: Mapping[int, str]) -> dict[str, str]:
-    """The input's own name for each output column that no step has changed."""
-    return {c.name: theirs[c.slot] for c in plan.outputs if c.slot in theirs and not c.schema.missing}
-
-
-def _rejects_name(log: engine.BadValueLog) -> str | None:
-    return "the rejects" if log.policy.action == "reject" else None
-
-
-def _rejects(log: engine.BadValueLog, sources: Sequence[Source], to: Library | None) -> Any:
-    if log.policy.action != "reject":
-        return None
-    return to_library(pl.concat(log.rejects(sources, in_order=False)), to)

@@ -1,45 +1,69 @@
 """Rewords errors and summaries for Python callers, so that they name arguments and not flags."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
 from prepcli import engine
-from prepcli.data.errors import MachineError, reworded, rewording_errors
+from prepcli.api.options import DEFAULTS
+from prepcli.data.errors import MachineError, PrepcliError, RecipeErrors
+from prepcli.data.settings import ReadOptions
 
 Summary = TypeVar("Summary", bound=engine.Summary)
 
-# Messages name the command line's flags. These are the same things in Python.
-_ARGUMENTS = {
-    r" \(--[^)]*\)": "",
-    r"(`[^`]*`) or --[a-z-]+(?: (?!can\b)[\w-]+)?": r"\1",
-    r", or give --blank-rows": "",
-    r"--on-bad-value missing": "on_bad_value='missing'",
-    r"--rejects FILE": "on_bad_value='reject'",
-    r"--allow (\S+)": r'allow="\1"',
-    r"--max-bad": "max_bad",
-    r"--as prediction=(.*)": r'aliases={"prediction": "\1"}',
-    r"--as\b": "aliases",
-    r"--table (.*)=FILE": r'prepcli.load(..., tables={"\1": FILE})',
-    r"--table\b": "tables",
-    r"--(validation|test)\b": r"`\1`",
-    r"--skip-footer (\d+)": r"`read: {skip_footer: \1}`",
-    r"--decimal comma": "`read: {decimal: comma}`",
-}
+_FLAG = re.compile(
+    r""" "[^"]*"                                             # A user's name or value.
+    | (?P<aside> \ \( | ,?\ or\ (?:[a-z]+\ ){0,3} )?         # The words that offer the flag as another way.
+      (?<![\w-]) --(?P<flag> [a-z-]+ )
+      (?: \ (?P<key> [^=,;]+ )=(?P<item> .* ) | \ (?P<value> [\w/,-]*\w ) (?= $ | [;,)] | \ or\  ) )?
+      (?P<end> \)? )""",
+    re.VERBOSE,
+)
+_ARGUMENTS = {name: name for name in vars(DEFAULTS)} | {"as": "aliases", "table": "`load`'s tables"}
+
+
+def reworded(text: str, without: Collection[str] = ()) -> str:
+    """With each flag as a Python argument or a `read:` option.
+
+    An aside goes if the caller is `without` its flag, or if the text has named the same `read:` option.
+    """
+
+    def python(found: re.Match[str]) -> str:
+        name, value = (found["flag"] or "").replace("-", "_"), found["value"]
+        if found["aside"] and (name in without or re.search(rf"`(read: \{{?)?{name}\b", text)):
+            return ""
+        if name in ReadOptions.__struct_fields__:
+            words = f"`read: {{{name}: {value}}}`" if value else f"`read: {name}`"
+        elif name == "rejects":
+            words = 'on_bad_value="reject"'
+        elif name in _ARGUMENTS:
+            given = f'={{"{found["key"]}": "{found["item"]}"}}' if found["key"] else value and f'="{value}"'
+            words = _ARGUMENTS[name] + (given or "")
+        else:
+            return found[0]
+        return f"{found['aside'] or ''}{words}{found['end']}"
+
+    return _FLAG.sub(python, text)
 
 
 @contextmanager
-def python_errors() -> Iterator[None]:
-    """Make every error a `PrepcliError` that names Python arguments."""
-    with rewording_errors(_ARGUMENTS):
-        try:
-            yield
-        except OSError as error:
-            raise MachineError.of(error) from error
+def python_errors(*without: str) -> Iterator[None]:
+    """Make every error a `PrepcliError` that names Python arguments, and offers none of `without`."""
+    try:
+        yield
+    except OSError as error:
+        raise MachineError.of(error) from error
+    except PrepcliError as error:
+        for each in [error, *(error.errors if isinstance(error, RecipeErrors) else [])]:
+            each.message = reworded(each.message, without)
+            each.hint = each.hint and reworded(each.hint, without)
+            each.args = (each.message,)
+        raise
 
 
 def python_summary(summary: Summary) -> Summary:
     """The summary, with notices and warnings that name Python arguments."""
     for texts in summary.notices, summary.warnings:
-        texts[:] = [reworded(text, _ARGUMENTS) for text in texts]
+        texts[:] = map(reworded, texts)
     return summary

@@ -1,27 +1,15 @@
 """The commands. Each calls one function of `prepcli.api`, imported late so that help does not load Polars."""
 
 from collections.abc import Callable
+from inspect import Parameter, signature
 from typing import Annotated, Literal
 
 from typer import Argument, Exit, Typer
 
+from prepcli.cli import options as flags
 from prepcli.cli import results
 from prepcli.cli.help import CommandWithHelp, GroupWithHelp, complete_columns, complete_inputs, complete_steps
-from prepcli.cli.options import (
-    Allow,
-    AsJson,
-    Command,
-    OutputFormat,
-    Repeated,
-    Report,
-    SharedOptions,
-    SideTables,
-    Test,
-    Validation,
-    assignments,
-    option,
-    with_shared_options,
-)
+from prepcli.cli.options import AsJson, Command, Repeated, SharedOptions, assignments, option
 from prepcli.cli.profile_view import profile_view
 from prepcli.cli.terminal import print_json, print_out
 from prepcli.data.errors import DataError, RecipeError, RecipeErrors
@@ -36,25 +24,23 @@ app = Typer(
 )
 
 _START, _PREPARE, _REVIEW, _REFERENCE = "Get started", "Fit and apply", "Review", "Reference"
-_NO_OUTPUT = "rejects", "cluster"
-_NO_BAD_VALUES = "on_bad_value", "max_bad"
 
 Paths = Annotated[list[str], Argument()]
 OutFile = Annotated[str, option("FILE", "A file, or - for stdout (the default).", "--out", "-o")]
 
 
-def _command(panel: str, example: str) -> Callable[[Command], Command]:
-    return app.command(cls=CommandWithHelp, rich_help_panel=panel, epilog=f"Example\n  prepcli {example}")
+def _command(panel: str, example: str, *shared: Parameter) -> Callable[[Command], Command]:
+    """A command that takes `SharedOptions` gets the flags for reading a table, and the `shared` ones."""
+    add = app.command(cls=CommandWithHelp, rich_help_panel=panel, epilog=f"Example\n  prepcli {example}")
+    return lambda command: add(
+        flags.with_shared_options(command, shared) if "shared" in signature(command).parameters else command
+    )
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
         print_out([f"prepcli {__version__}"])
         raise Exit
-
-
-def _supplied(validation: str | None, test: str | None) -> dict[str, str]:
-    return {split: path for split, path in (("validation", validation), ("test", test)) if path is not None}
 
 
 @app.callback()
@@ -70,15 +56,13 @@ def prepcli(
     """
 
 
-@_command(_START, "profile customers.csv --target churned")
-@with_shared_options(*_NO_OUTPUT, *_NO_BAD_VALUES)
+@_command(_START, "profile customers.csv --target churned", flags.REPORT)
 def profile(
     shared: SharedOptions,
     data: Paths,
     target: Annotated[
         str | None, option("COLUMN", "Also show its balance, and its rate where other columns are missing.")
     ] = None,
-    report: Report = None,
 ) -> None:
     """Show each column's type, missing values and distribution.
 
@@ -88,12 +72,11 @@ def profile(
     from prepcli.api.analysis import profile_files
 
     with shared.running() as options:
-        found = profile_files(data, options, target=target, report=report)
-    shared.print(found, [] if shared.quiet else profile_view(found))
+        found = profile_files(data, options, target)
+    shared.print(found, profile_view(found))
 
 
 @_command(_START, "init customers.csv --target churned -o recipe.yaml")
-@with_shared_options(*_NO_OUTPUT, *_NO_BAD_VALUES)
 def init(
     shared: SharedOptions,
     data: Paths,
@@ -113,22 +96,27 @@ def init(
 
     with shared.running() as options:
         file = None if out == "-" else out
-        found = suggest_recipe(data, file, options, target=target, model=model, force=force)
+        found = suggest_recipe(data, file, options, target, model, force)
     if file is None:
-        shared.print(found, [found.recipe.removesuffix("\n")])
+        text = [found.recipe.removesuffix("\n")]
+        shared.print(found, text, if_quiet=text)
     else:
-        shared.print(found, [] if shared.quiet else results.init_view(found), to_stderr=True)
+        shared.print(found, results.init_view(found), to_stderr=True)
 
 
-@_command(_PREPARE, "fit recipe.yaml customers.csv -o prepared")
-@with_shared_options()
+@_command(
+    _PREPARE,
+    "fit recipe.yaml customers.csv -o prepared",
+    *flags.SUPPLIED,
+    flags.ALLOW,
+    flags.REPORT,
+    *flags.WRITING,
+)
 def fit(
     shared: SharedOptions,
     recipe: str,
     data: Paths,
     out: Annotated[str, option("DIR", "The folder for the state and the tables.", "--out", "-o")],
-    validation: Validation = None,
-    test: Test = None,
     folds: Annotated[
         int | None, option("K", "Also write K folds of the rows outside the test set.", min=2, max=1000)
     ] = None,
@@ -136,9 +124,6 @@ def fit(
     force: Annotated[
         bool, option(None, "Replace files in DIR that no earlier fit wrote.", "--force")
     ] = False,
-    allow: Allow = (),
-    report: Report = None,
-    format: OutputFormat = None,
 ) -> None:
     """Split DATA, fit RECIPE on train, and write each split.
 
@@ -147,24 +132,17 @@ def fit(
     from prepcli.api import fit_files
 
     with shared.running(out) as options:
-        summary = fit_files(
-            recipe,
-            data,
-            out,
-            options,
-            supplied=_supplied(validation, test),
-            folds=folds or 0,
-            format=format,
-            state_only=state_only,
-            force=force,
-            report=report,
-            allow=allow,
-        )
-    shared.print(summary, [] if shared.quiet else results.summary_view(summary), to_stderr=True)
+        summary = fit_files(recipe, data, out, options, folds or 0, state_only, force)
+    shared.print(summary, results.summary_view(summary), to_stderr=True)
 
 
-@_command(_PREPARE, "apply prepared/state.json new.csv -o features.parquet")
-@with_shared_options()
+@_command(
+    _PREPARE,
+    "apply prepared/state.json new.csv -o features.parquet",
+    flags.TABLE,
+    flags.ALLOW,
+    *flags.WRITING,
+)
 def apply(
     shared: SharedOptions,
     state: str,
@@ -172,9 +150,6 @@ def apply(
     out: Annotated[
         str, option("OUT", "A file, a folder/, or - for stdout (the default).", "--out", "-o")
     ] = "-",
-    table: SideTables = (),
-    allow: Allow = (),
-    format: OutputFormat = None,
 ) -> None:
     """Apply a fitted STATE to new DATA, row for row.
 
@@ -184,13 +159,11 @@ def apply(
     from prepcli.api import apply_files
 
     with shared.running(out) as options:
-        tables = assignments(table, "--table", "NAME=FILE", paths=True)
-        summary = apply_files(state, data, out, options, format=format, side_tables=tables, allow=allow)
-    shared.print(summary, [] if shared.quiet else results.summary_view(summary), to_stderr=True)
+        summary = apply_files(state, data, out, options)
+    shared.print(summary, results.summary_view(summary), to_stderr=True)
 
 
-@_command(_PREPARE, "invert prepared/state.json scores.csv --as prediction=price")
-@with_shared_options()
+@_command(_PREPARE, "invert prepared/state.json scores.csv --as prediction=price", *flags.WRITING)
 def invert(
     shared: SharedOptions,
     state: str,
@@ -200,7 +173,6 @@ def invert(
         Repeated,
         option("COLUMN=OUTPUT", "Invert COLUMN as the state's OUTPUT, and give it that name.", "--as"),
     ] = (),
-    format: OutputFormat = None,
 ) -> None:
     """Undo the steps, as for predictions in log or scaled units.
 
@@ -210,9 +182,8 @@ def invert(
     from prepcli.api import invert_file
 
     with shared.running(out) as options:
-        pairs = assignments(aliases, "--as", "COLUMN=OUTPUT")
-        summary = invert_file(state, data, out, options, aliases=pairs, format=format)
-    shared.print(summary, [] if shared.quiet else results.summary_view(summary), to_stderr=True)
+        summary = invert_file(state, data, out, options, assignments(aliases, "--as", "COLUMN=OUTPUT"))
+    shared.print(summary, results.summary_view(summary), to_stderr=True)
 
 
 @_command(_REVIEW, "explain prepared/state.json income")
@@ -234,8 +205,7 @@ def explain(
         print_out(results.explain_view(found, most=8 if column is None else 200))
 
 
-@_command(_REVIEW, "check prepared/state.json new.csv --fail-on drift")
-@with_shared_options(*_NO_OUTPUT)
+@_command(_REVIEW, "check prepared/state.json new.csv --fail-on drift", *flags.CHECKING)
 def check(
     shared: SharedOptions,
     state: str,
@@ -247,12 +217,6 @@ def check(
     ignore: Annotated[
         Repeated, option("COLUMN", "Do not test it for drift. Repeatable.", autocompletion=complete_inputs)
     ] = (),
-    format: Annotated[
-        Literal["csv", "parquet"] | None, option(None, "What apply will write (default: the format of DATA).")
-    ] = None,
-    table: SideTables = (),
-    allow: Allow = (),
-    report: Report = None,
 ) -> None:
     """Check new DATA against a fitted STATE, and write no table.
 
@@ -262,23 +226,12 @@ def check(
     from prepcli.api.analysis import check_file
 
     with shared.running() as options:
-        found = check_file(
-            state,
-            data,
-            options,
-            fail_on_drift=fail_on == "drift",
-            ignore=ignore,
-            format=format,
-            side_tables=assignments(table, "--table", "NAME=FILE", paths=True),
-            report=report,
-            allow=allow,
-        )
-    shared.print(found, results.check_view(found, shared.quiet))
+        found = check_file(state, data, options, fail_on == "drift", ignore)
+    shared.print(found, results.check_view(found, False), results.check_view(found, True))
     raise Exit(0 if found.passed else DataError.status)
 
 
 @_command(_REVIEW, "lint recipe.yaml customers.csv")
-@with_shared_options(*_NO_OUTPUT, *_NO_BAD_VALUES)
 def lint(shared: SharedOptions, recipe: str, data: Annotated[str | None, Argument()] = None) -> None:
     """List every mistake in RECIPE, and advise on unwise steps.
 
@@ -289,16 +242,13 @@ def lint(shared: SharedOptions, recipe: str, data: Annotated[str | None, Argumen
 
     with shared.running() as options:
         found = lint_recipe(recipe, data, options)
-    shared.print(found, [] if shared.quiet else results.lint_view(found))
+    shared.print(found, results.lint_view(found))
     if found.mistakes:
         raise RecipeErrors([RecipeError(each.message, at=each.at, hint=each.hint) for each in found.mistakes])
 
 
-@_command(_REVIEW, "audit recipe.yaml customers.csv")
-@with_shared_options(*_NO_OUTPUT)
-def audit(
-    shared: SharedOptions, recipe: str, data: Paths, validation: Validation = None, test: Test = None
-) -> None:
+@_command(_REVIEW, "audit recipe.yaml customers.csv", *flags.SUPPLIED, *flags.BAD_VALUES)
+def audit(shared: SharedOptions, recipe: str, data: Paths) -> None:
     """Look for leakage in DATA, as RECIPE splits it.
 
     It finds rows, near-duplicates and groups that the splits share, overlap in time, and features or ids that
@@ -307,13 +257,12 @@ def audit(
     from prepcli.api.analysis import audit_files
 
     with shared.running() as options:
-        found = audit_files(recipe, data, options, _supplied(validation, test))
-    shared.print(found, results.audit_view(found, shared.quiet))
+        found = audit_files(recipe, data, options)
+    shared.print(found, results.audit_view(found), results.audit_findings(found))
     raise Exit(0 if found.passed else DataError.status)
 
 
-@_command(_REVIEW, "compare plain.yaml scaled.yaml --data customers.csv")
-@with_shared_options(*_NO_OUTPUT)
+@_command(_REVIEW, "compare plain.yaml scaled.yaml --data customers.csv", *flags.BAD_VALUES)
 def compare(
     shared: SharedOptions,
     recipe: Paths,
@@ -332,8 +281,8 @@ def compare(
     from prepcli.api.analysis import compare_recipes
 
     with shared.running() as options:
-        found = compare_recipes(recipe, data, options, folds=folds, max_rows=max_rows)
-    shared.print(found, results.compare_view(found))
+        found = compare_recipes(recipe, data, options, folds, max_rows)
+    shared.print(found, results.compare_view(found), if_quiet=results.compare_view(found))
 
 
 @_command(_REFERENCE, "steps impute")

@@ -177,16 +177,14 @@ def lint_view(found: "Lint") -> View:
         yield Paragraph("Give DATA as well, to check the names and types of the columns.")
 
 
-def audit_view(found: "Audit", quiet: bool) -> View:
-    findings: list[Block] = []
+def audit_findings(found: "Audit") -> View:
     for each in found.findings[:_MOST_FINDINGS]:
-        details = _details(each.message, {"see": each.example, "hint:": each.hint})
-        findings += ["", Paragraph(each.message, _BAD, f"{each.check}:", hanging=4), *details]
-    if cut := list(overflow(len(found.findings), _MOST_FINDINGS)):
-        findings += ["", *cut]
-    if quiet:
-        yield from findings[1:]
-        return
+        yield Paragraph(each.message, _BAD, f"{each.check}:", hanging=4)
+        yield from (*_details(each.message, {"see": each.example, "hint:": each.hint}), "")
+    yield from overflow(len(found.findings), _MOST_FINDINGS)
+
+
+def audit_view(found: "Audit") -> View:
     rows = ", ".join(f"{split} {count:,}" for split, count in found.rows.items())
     yield Paragraph(f"{rows}; split: {found.split}", "bold", "Rows:")
     yield Paragraph(", ".join(found.checks) or "nothing", "bold", "Checked:")
@@ -196,7 +194,7 @@ def audit_view(found: "Audit", quiet: bool) -> View:
         )
         yield from heading(f"Share of the target that one column explains{sample}")
         yield Grid([(name, f"{share:.0%}") for name, share in found.scores.items()][:_MOST_SCORES], right=[1])
-    yield from (*findings, "")
+    yield from ("", *audit_findings(found))
     if not found.passed:
         yield Paragraph(counted(len(found.findings), "finding"), _BAD, "Failed:")
     elif found.checks:

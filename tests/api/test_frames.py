@@ -248,8 +248,9 @@ def fit_text(step, values, **options):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: fit_text("log", [1, -1]), "on_bad_value='missing' or on_bad_value='reject'"),
-        (lambda: fit_text("log", [1]).state.apply(pl.DataFrame({"x": [-1]})), "on_bad_value='missing'$"),
+        (lambda: fit_text("log", [1, -1]), 'on_bad_value="missing" or on_bad_value="reject"'),
+        (lambda: fit_text("log", [1]).state.apply(pl.DataFrame({"x": [-1]})), 'on_bad_value="missing"$'),
+        (lambda: fit_text("log", [1]).state.invert(pl.DataFrame({"x": ["a"]})), "hint: fix it$"),
         (lambda: fit_text("log", [1, -1], on_bad_value="missing"), "more than max_bad 5% allows"),
         (lambda: fit_text("log", [1], max_bad="many"), "max_bad must be"),
         (lambda: fit_text("date_parts", ["01/02/2020"]), "`read: {dates: day-first}`$"),
@@ -278,6 +279,8 @@ def test_a_value_that_looks_like_a_flag_is_shown_as_it_is():
 @pytest.mark.parametrize("module", ["prepcli.api.frames", "prepcli.sklearn"])
 def test_the_docstring_examples_run(module, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    failed, attempted = doctest.testmod(import_module(module))
+    failed, attempted = doctest.testmod(
+        import_module(module), globs={**vars(import_module(module)), "pl": pl}
+    )
     assert attempted
     assert not failed
