@@ -15,14 +15,13 @@ from contextlib import ExitStack, suppress
 from functools import cache, lru_cache, partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
-import cloudpickle
 import numpy as np
 import polars as pl
 
 from prepcli.data.errors import MachineError, PrepcliError, UsageError, needs_extra
-from prepcli.engine.executor import A, T, Write, one_blas_thread
+from prepcli.engine.executor import A, Executor, T, Write, one_blas_thread
 from prepcli.engine.store import new_file
 from prepcli.io.source import FileChunks
 from prepcli.io.streams import opened, shown_name
@@ -70,7 +69,7 @@ _NO_WORKER_SECONDS = 30  # With no worker at all.
 _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1GB", "distributed.admin.tick.limit": "1h"}
 
 
-class Cluster:
+class Cluster(Executor):
     def __init__(self, address: str, folder: Path, workers: int) -> None:
         """`workers` is the size of a local cluster."""
         self._folder, self._address = folder, address
@@ -112,8 +111,12 @@ class Cluster:
     def map(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]:
         if isinstance(items, FileChunks):
             self.require(items.paths)
-            return self._map_dumped(work, self._call(partial(dump_each, self._folder), items))
-        return self._map(work, items)
+            (paths,) = self._map(partial(dump_each, self._folder), [items])
+            for path, result in zip(paths, self._map(partial(on_dumped, work), paths), strict=True):
+                path.unlink()
+                yield result
+        else:
+            yield from self._map(work, items)
 
     def map_each(self, jobs: Iterable[tuple[Callable[[A], T], Iterable[A]]]) -> Iterator[T]:
         return (result for work, items in jobs for result in self.map(work, items))
@@ -128,7 +131,7 @@ class Cluster:
             return
         self.require([str(path)], "write to a folder that they share, under the same path")
         every, name = list(pieces), shown_name(file)
-        self._call(partial(write_file, write, path, name), every)
+        deque(self._map(partial(write_file, write, path, name), [every]), maxlen=0)
         for piece in every:
             piece.unlink()
 
@@ -179,15 +182,6 @@ class Cluster:
                 )
             time.sleep(0.1)
 
-    def _call(self, work: Callable[[A], T], item: A) -> T:
-        (result,) = self._map(work, [item])
-        return result
-
-    def _map_dumped(self, work: Callable[[A], T], paths: list[Path]) -> Iterator[T]:
-        for path, result in zip(paths, self._map(partial(on_dumped, work), paths), strict=True):
-            path.unlink()
-            yield result
-
     def _map(self, work: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
         # The work may be large, so it goes once, by the folder. Scattered data would die with its worker.
         packed = dump(self._folder, work)
@@ -218,15 +212,9 @@ class Cluster:
                 ) from None
             except (OSError, distributed.client.FutureCancelledError) as error:
                 raise MachineError(f"the cluster at {self._address} was lost: {error}") from None
-        if isinstance(result, Failure):
-            raise result.error
+        if isinstance(result, Exception):
+            raise result
         return result
-
-
-class Failure(NamedTuple):
-    """An error that is no bug goes back as a result, so that Dask neither logs nor wraps it."""
-
-    error: BaseException
 
 
 def run_task(packed: Path, item: bytes, versions: dict[str, str]) -> bytes:
@@ -235,7 +223,7 @@ def run_task(packed: Path, item: bytes, versions: dict[str, str]) -> bytes:
         with one_blas_thread():
             result = _unpacked(packed)(pickle.loads(item))
     except (PrepcliError, OSError, MemoryError) as error:
-        result = Failure(error)
+        result = error  # It is no bug, so it goes back as a result, which Dask neither logs nor wraps.
     return bytes(cloudpickle.dumps(result))
 
 

@@ -1,7 +1,4 @@
-"""What runs the work on partitions.
-
-Here, this machine's cores; `cluster` offers the same on many machines.
-"""
+"""Runs work on partitions, on this machine's cores. `cluster` does the same on many machines."""
 
 import os
 from collections import deque
@@ -11,7 +8,7 @@ from functools import cache, partial
 from itertools import chain, islice, repeat
 from operator import call
 from threading import Lock
-from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 from prepcli.data.limits import BLAS_THREADS
 
@@ -24,25 +21,7 @@ T = TypeVar("T")
 Write = Callable[[BinaryIO, Iterable[Any]], None]
 
 
-class Executor(Protocol):
-    def map(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]:
-        """Results in order, with only a few items under way at a time."""
-        ...
-
-    def map_each(self, jobs: Iterable[tuple[Callable[[A], T], Iterable[A]]]) -> Iterator[T]:
-        """One `map` after another. The next may start before the last results of one are taken."""
-        ...
-
-    def keep_remote(self, encode: Callable[[A], Any]) -> Callable[[A], Any]:
-        """Wrap `encode` so that its result stays on the worker until `write` needs it."""
-        ...
-
-    def write(self, file: BinaryIO, write: Write, pieces: Iterable[Any]) -> None: ...
-
-    def close(self) -> None: ...
-
-
-class Threads:
+class Executor:
     """Threads will do, because Polars and NumPy release the interpreter's lock while they compute."""
 
     def __init__(self, count: int) -> None:
@@ -50,9 +29,11 @@ class Threads:
         self._pool: ThreadPoolExecutor | None = None
 
     def map(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]:
+        """Results in order, with only a few items under way at a time."""
         return self.map_each([(work, items)])
 
     def map_each(self, jobs: Iterable[tuple[Callable[[A], T], Iterable[A]]]) -> Iterator[T]:
+        """One `map` after another. The next may start before the last results of one are taken."""
         tasks: Iterator[Callable[[], T]] = chain.from_iterable(
             map(partial, repeat(work), items) for work, items in jobs
         )
@@ -79,6 +60,7 @@ class Threads:
                 future.cancel()
 
     def keep_remote(self, encode: Callable[[A], Any]) -> Callable[[A], Any]:
+        """Wrap `encode` so that its result stays on the worker until `write` needs it."""
         return encode
 
     def write(self, file: BinaryIO, write: Write, pieces: Iterable[Any]) -> None:

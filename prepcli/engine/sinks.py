@@ -15,7 +15,7 @@ import polars as pl
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
 from prepcli.data.settings import Format, Output, WriteOptions
-from prepcli.engine.executor import Executor, Threads
+from prepcli.engine.executor import Executor
 from prepcli.io.formats import downcast_floats, encoder, format_of, write_table
 from prepcli.io.outputs import Outputs
 from prepcli.io.streams import is_stream
@@ -77,7 +77,9 @@ class FileSink(TableSink):
 
 def write_rejects(path: str, frames: Iterable[pl.DataFrame], options: WriteOptions, outputs: Outputs) -> None:
     """Write rejected rows as they came: of the `options`, only the compression applies."""
-    sink = FileSink(path, format_of(path), WriteOptions(compression=options.compression), outputs, Threads(1))
+    sink = FileSink(
+        path, format_of(path), WriteOptions(compression=options.compression), outputs, Executor(1)
+    )
     sink.write((path, frame.columns, sink.encode(frame)) for frame in frames)
 
 

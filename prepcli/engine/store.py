@@ -7,15 +7,12 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import IO, Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from prepcli.data.column_data import (
-    ColumnData,
-    ColumnLike,
-)
+from prepcli.data.column_data import Buffer, ColumnData, ColumnLike
 from prepcli.data.schema import Slot
 from prepcli.engine.budget import release_memory
 from prepcli.io.source import OrderedMap
@@ -33,27 +30,13 @@ def new_file(folder: Path) -> Path:
     return folder / os.urandom(12).hex()
 
 
-def write_columns(path: Path, columns: Mapping[int, ColumnData]) -> dict[int, list[Span]]:
-    with opened(path, "x", str(path.parent.parent)) as file:
-        sink = _SpillSink(file)
-        return {key: [_write(sink, each) for each in column.buffers()] for key, column in columns.items()}
-
-
-def read_columns(path: Path, spans: Iterable[tuple[int, list[Span]]]) -> dict[int, ColumnData]:
-    with path.open("rb") as file:
-        return {key: ColumnData.from_buffers([_read(file, span) for span in own]) for key, own in spans}
-
-
-def _write(sink: "_SpillSink", column: Any) -> Span:
-    start = sink.size
-    if isinstance(column, np.ndarray):
-        return Span(start, sink.write(np.ascontiguousarray(column).view(np.uint8).data), column.dtype.str)
-    try:
-        column.to_frame("").write_ipc_stream(cast(IO[bytes], sink))
-    finally:
-        if sink.failure:  # Polars would hide what went wrong, such as a full disk.
-            raise sink.failure
-    return Span(start, sink.size - start)
+def _write(file: BinaryIO, buffer: Buffer) -> Span:
+    if isinstance(buffer, np.ndarray):
+        return Span(
+            file.tell(), file.write(np.ascontiguousarray(buffer).view(np.uint8).data), buffer.dtype.str
+        )
+    # Polars does not get the file itself, as it would hide what went wrong, such as a full disk.
+    return Span(file.tell(), file.write(buffer.to_frame("").write_ipc_stream(None).getbuffer()))
 
 
 def _read(file: BinaryIO, span: Span) -> Any:
@@ -62,25 +45,6 @@ def _read(file: BinaryIO, span: Span) -> Any:
     if span.dtype is None:
         return pl.read_ipc_stream(data).to_series().alias("")
     return np.frombuffer(data, span.dtype)
-
-
-class _SpillSink:
-    def __init__(self, file: BinaryIO) -> None:
-        self.size = 0
-        self.failure: BaseException | None = None
-        self._file = file
-
-    def write(self, data: bytes | memoryview) -> int:
-        try:
-            self._file.write(data)
-        except BaseException as error:
-            self.failure = error
-            raise
-        self.size += len(data)
-        return len(data)
-
-    def flush(self) -> None:
-        pass
 
 
 class Stored:
@@ -101,15 +65,21 @@ class Stored:
     def data(self, slots: Iterable[Slot]) -> dict[Slot, ColumnData]:
         if self.path is None:
             return {slot: self._columns[slot] for slot in slots}
-        spans: list[tuple[Slot, list[Span]]] = [(slot, self._columns[slot]) for slot in slots]
-        return read_columns(self.path, spans) if spans else {}
+        if not (spans := {slot: self._columns[slot] for slot in slots}):
+            return {}
+        with self.path.open("rb") as file:
+            return {
+                slot: ColumnData.from_buffers([_read(file, s) for s in own]) for slot, own in spans.items()
+            }
 
     def renumber(self, moves: Mapping[Slot, Slot]) -> None:
         self._columns = {moves.get(slot, slot): column for slot, column in self._columns.items()}
 
     def spill(self, folder: Path) -> None:
         path = new_file(folder)
-        self._columns, self.path = write_columns(path, self._columns), path
+        with opened(path, "x", str(folder.parent)) as file:
+            spans = {slot: [_write(file, b) for b in each.buffers()] for slot, each in self._columns.items()}
+        self._columns, self.path = spans, path
 
     def drop(self, slots: Iterable[Slot]) -> list[Any]:
         dropped = [self._columns.pop(slot) for slot in slots]

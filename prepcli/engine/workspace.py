@@ -7,7 +7,7 @@ from typing import Self
 
 from prepcli.data.messages import Note
 from prepcli.engine.budget import FLOOR, Budget, allowed_memory, cores, parse_size
-from prepcli.engine.executor import Executor, Threads, one_blas_thread
+from prepcli.engine.executor import Executor, one_blas_thread
 from prepcli.engine.store import SpillFolder, Store
 
 # Called with what is being done and, if it is known, how much of it is.
@@ -40,21 +40,12 @@ class Workspace:
         )
         self.progress: Progress = progress or (lambda doing, share: None)
         self.max_values = budget.max_values if cluster is None else min(budget.max_values, _CLUSTER_ROOM)
-        self.threads = Threads(budget.threads)
-        self.executor: Executor = self.threads
+        self.executor = self.threads = Executor(budget.threads)
         self._cluster, self._partition_rows = cluster, partition_rows
         self._scratch, self._stack = SpillFolder(), ExitStack()
         self._in_memory = in_memory
-        allowance = (
-            0
-            if cluster
-            else sys.maxsize
-            if in_memory
-            else _STREAMING_BYTES
-            if streaming
-            else budget.allowance
-        )
-        self.store = Store(self._scratch.path, allowance)
+        allowance = sys.maxsize if in_memory else _STREAMING_BYTES if streaming else budget.allowance
+        self.store = Store(self._scratch.path, 0 if cluster else allowance)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
