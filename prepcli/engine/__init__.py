@@ -21,7 +21,7 @@ _MODULES = {
     "guard": "Guard allowed count_outcomes hint_for",
     "invert": "Inversion",
     "names": "DeclaredTypes",
-    "partitions": "Partition StoredBlock",
+    "partitions": "Partition",
     "plan": "Plan",
     "saving": "restore saved_steps",
     "schemas": "infer_schemas overridden_inputs",
@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from prepcli.engine.guard import Guard, allowed, count_outcomes, hint_for
     from prepcli.engine.invert import Inversion
     from prepcli.engine.names import DeclaredTypes
-    from prepcli.engine.partitions import Partition, StoredBlock
+    from prepcli.engine.partitions import Partition
     from prepcli.engine.plan import Plan
     from prepcli.engine.saving import restore, saved_steps
     from prepcli.engine.schemas import infer_schemas, overridden_inputs
