@@ -96,8 +96,15 @@ def _interpolate(pairs: Floats, weight: Floats) -> Floats:
     return found + 0.0
 
 
-def _sorted(keys: Callable[[Batch], Keys]) -> Fitting[Keys]:
-    parts: list[Keys] = yield from aggregate(lambda batch: [keys(batch)], concat_lists)
+def _sorted(keys: Callable[[Batch], Keys], stride: int) -> Fitting[Keys]:
+    """One in every `stride` keys, sorted."""
+
+    def measure(batch: Batch) -> list[Keys]:
+        values = keys(batch)
+        # Starting in the middle keeps sorted input from giving each partition's smallest value alone.
+        return [values[min(stride, len(values)) // 2 :: stride].copy()]
+
+    parts = yield from aggregate(measure, concat_lists)
     every = np.concatenate(parts)
     parts.clear()
     every.sort()
@@ -106,47 +113,29 @@ def _sorted(keys: Callable[[Batch], Keys]) -> Fitting[Keys]:
 
 def _select(keys: Callable[[Batch], Keys], ranks: Integers, size: int, max_values: int) -> Fitting[Keys]:
     """The keys that would stand at these ranks if all were sorted."""
-    wanted, back = np.unique(ranks, return_inverse=True)
-    max_values = max(max_values, 8 * len(wanted), _MIN_IN_MEMORY)
-    # Each open rank lies strictly between two bounds. `start` keys lie at or below the lower one.
-    open_ranks = np.arange(len(wanted))
-    start, stop = np.zeros(len(wanted), np.int64), np.full(len(wanted), size)
-    low = high = found = np.zeros(0)
-    while len(open_ranks):
-        first, interval = np.unique(start[open_ranks], return_index=True, return_inverse=True)[1:]
-        firsts = open_ranks[first]
-        lengths = stop[firsts] - start[firsts]
-        inside = _between(keys, low[firsts], high[firsts]) if len(found) else keys
+    wanted = len(np.unique(ranks))
+    max_values = max(max_values, 8 * wanted, _MIN_IN_MEMORY)
+    pivots, (below, up_to) = np.zeros(0), np.zeros((2, 0), np.int64)  # With the keys below and up to each.
+    while True:
+        # The pivots cut the keys into open intervals. A rank is in one, or is at the pivot that ends it.
+        bounds = np.concatenate([[-np.inf], pivots, [np.inf]])
+        starts, stops = np.append(0, up_to), np.append(below, size)
+        interval = np.searchsorted(up_to, ranks, side="right")
+        found, is_open = bounds[interval + 1], ranks < stops[interval]
+        if not is_open.any():
+            return found
+        needed, place = np.unique(interval[is_open], return_inverse=True)
+        lengths = stops[needed] - starts[needed]
         inner = int(lengths.sum())
-        stride = 1 if inner <= max_values else -(-inner // min(max_values, max(_MAX_PIVOTS, 8 * len(wanted))))
-        sample = yield from _sorted(_every_nth(inside, stride))
-        if not len(found):
-            found = np.zeros(len(wanted), sample.dtype)
-            low, high = found - np.inf, found + np.inf
-        # Ranks among the keys inside the intervals, and what to add to get ranks among all.
-        shift = (start[firsts] - (np.cumsum(lengths) - lengths))[interval]
-        local = wanted[open_ranks] - shift
+        stride = 1 if inner <= max_values else -(-inner // min(max_values, max(_MAX_PIVOTS, 8 * wanted)))
+        inside = _between(keys, bounds[needed], bounds[needed + 1]) if len(pivots) else keys
+        sample = yield from _sorted(inside, stride)
         if stride == 1:
-            found[open_ranks] = sample[local]
-            break
-        pivots = np.unique(sample)
-        below, up_to = yield from aggregate(_count_below(inside, pivots), lambda parts: np.sum(parts, axis=0))
-        above = np.searchsorted(up_to, local, side="right")  # The first pivot at or above each rank.
-        upper, lower = np.minimum(above, len(pivots) - 1), np.maximum(above - 1, 0)
-        hit = (above < len(pivots)) & (below[upper] <= local)
-        found[open_ranks[hit]] = pivots[upper[hit]]
-        closer = (above < len(pivots)) & (pivots[upper] < high[open_ranks])
-        high[open_ranks[closer]], stop[open_ranks[closer]] = (
-            pivots[upper[closer]],
-            (below[upper] + shift)[closer],
-        )
-        closer = (above > 0) & (pivots[lower] > low[open_ranks])
-        low[open_ranks[closer]], start[open_ranks[closer]] = (
-            pivots[lower[closer]],
-            (up_to[lower] + shift)[closer],
-        )
-        open_ranks = open_ranks[~hit]
-    return found[back].reshape(ranks.shape)
+            found, skipped = found.astype(sample.dtype), starts[needed] - (np.cumsum(lengths) - lengths)
+            found[is_open] = sample[ranks[is_open] - skipped[place]]
+            return found
+        pivots = np.union1d(pivots, sample)
+        below, up_to = yield from aggregate(partial(_count_below, keys, pivots), partial(np.sum, axis=0))
 
 
 def _between(keys: Callable[[Batch], Keys], low: Keys, high: Keys) -> Callable[[Batch], Keys]:
@@ -162,21 +151,9 @@ def _between(keys: Callable[[Batch], Keys], low: Keys, high: Keys) -> Callable[[
     return inside
 
 
-def _every_nth(keys: Callable[[Batch], Keys], stride: int) -> Callable[[Batch], Keys]:
-    def sample(batch: Batch) -> Keys:
-        values = keys(batch)
-        # Starting in the middle keeps sorted input from giving each partition's smallest value alone.
-        return values[min(stride, len(values)) // 2 :: stride].copy()
-
-    return sample
-
-
-def _count_below(keys: Callable[[Batch], Keys], pivots: Keys) -> Callable[[Batch], Integers]:
-    def measure(batch: Batch) -> Integers:
-        values = np.sort(keys(batch))
-        return np.stack([np.searchsorted(values, pivots, "left"), np.searchsorted(values, pivots, "right")])
-
-    return measure
+def _count_below(keys: Callable[[Batch], Keys], pivots: Keys, batch: Batch) -> Integers:
+    values = np.sort(keys(batch))
+    return np.stack([np.searchsorted(values, pivots, "left"), np.searchsorted(values, pivots, "right")])
 
 
 def extremes(numbers: Floats) -> Floats:
