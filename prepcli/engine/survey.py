@@ -6,7 +6,6 @@ found = survey.ask({name: Query(moments, [(name, "number")]) for name in names})
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,7 +14,8 @@ import polars as pl
 from prepcli.data.arrays import Mask
 from prepcli.data.batch import Context
 from prepcli.data.errors import raise_mistakes
-from prepcli.data.schema import Column
+from prepcli.data.schema import Column, ColumnSchema, Slot
+from prepcli.data.values.numbers import Mark
 from prepcli.data.values.read_as import ReadAs
 from prepcli.engine.bad_values import BadValueLog, BadValuePolicy, BadValueReport, place_of
 from prepcli.engine.fitter import Fitter
@@ -25,7 +25,7 @@ from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
 from prepcli.engine.run import Subgraph
 from prepcli.engine.schemas import infer_schemas
-from prepcli.engine.splitter import Split, Splitter
+from prepcli.engine.splitter import Splitter
 from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Source
 from prepcli.recipe.model import Item, Recipe, Selector
@@ -48,7 +48,7 @@ class Query(NamedTuple):
 class Survey:
     """Rows of a table that has been read once, with their columns as the recipe's `prepare` leaves them.
 
-    Row steps act only through `split`, so a survey of the whole table has every row that was read.
+    Row steps act only through `train`, so a survey of the whole table has every row that was read.
     """
 
     def __init__(
@@ -91,19 +91,21 @@ class Survey:
         loaded = replace(self.loaded, schemas=schemas, named_markers=draft.named_markers())
         return Survey(recipe, loaded, self.workspace)
 
-    @cached_property
-    def split(self) -> Split:
-        """The split that `fit` would make."""
-        found = Splitter(self.recipe, self.loaded, self.workspace, _Counting()).split((), needs_folds=False)
-        self.workspace.store.make_room(0)
-        return found
-
-    def only(self, chosen: Mask) -> "Survey":
-        """A survey of some rows. As with train, they alone decide what `schemas_in_train` leaves to it."""
-        return Survey(self.recipe, self.loaded, self.workspace, chosen)
+    def reread(self, schemas: dict[str, ColumnSchema], marks: Mapping[Slot, Mark]) -> "Survey":
+        """The whole table again, with other schemas, and with these decimal marks where a file shows none."""
+        self.close()
+        blocks = []
+        for block in self.loaded.blocks:
+            own = {at: m if m == "comma" else marks.get(at, m) for at, m in block.origin.marks.items()}
+            origin = block.origin._replace(marks={at: mark for at, mark in own.items() if mark != "point"})
+            blocks.append(block._replace(origin=origin))
+        return Survey(self.recipe, replace(self.loaded, schemas=schemas, blocks=blocks), self.workspace)
 
     def train(self) -> "Survey":
-        return self.only(self.split.assignment == TRAIN)
+        """The train rows of the split that `fit` would make."""
+        split = Splitter(self.recipe, self.loaded, self.workspace, _Counting()).split((), needs_folds=False)
+        self.workspace.store.make_room(0)
+        return Survey(self.recipe, self.loaded, self.workspace, split.assignment == TRAIN)
 
     def ask(self, queries: Mapping[K, Query]) -> dict[K, Any]:
         """The result of each query. They share their passes, and their parsed columns."""

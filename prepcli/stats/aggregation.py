@@ -94,22 +94,27 @@ def total(count: Callable[[Batch], int]) -> Fitting[int]:
 
 
 def sample(
-    context: Context, limit: int, pick: Callable[[Batch], Sequence[pl.Series]] = lambda batch: batch.columns
+    context: Context,
+    limit: int,
+    pick: Callable[[Batch], Sequence[pl.Series]] = lambda batch: batch.columns,
+    skip_missing: bool = False,
 ) -> Fitting[list[pl.Series]]:
     """A random sample of at most `limit` train rows, in file order.
 
     It depends only on the seed and the row numbers, and not on how the rows are partitioned.
+    With `skip_missing`, it is drawn from the rows that have no missing value.
     """
     seed = context.seed
 
     def smallest_keys(rows: pl.DataFrame) -> pl.DataFrame:
         if rows.height <= limit:
             return rows
-        return rows[np.sort(np.argsort(rows["key"].to_numpy(), kind="stable")[:limit])]
+        return rows[np.sort(np.argpartition(rows["key"].to_numpy(), limit)[:limit])]
 
     def measure(batch: Batch) -> pl.DataFrame:
         columns = {str(index): column for index, column in enumerate(pick(batch))}
-        return smallest_keys(pl.DataFrame({"key": random_bits(seed, batch.rows), **columns}))
+        rows = pl.DataFrame({"key": random_bits(seed, batch.rows), **columns})
+        return smallest_keys(rows.drop_nulls() if skip_missing else rows)
 
     found = yield from aggregate(measure, lambda parts: smallest_keys(pl.concat(parts, rechunk=True)))
     return [column.alias("") for column in found.drop("key")]

@@ -1,7 +1,6 @@
 """`profile`: statistics of a table's columns, its duplicates and its target."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,17 +10,17 @@ from msgspec import structs
 from prepcli.analysis.profile.measure import READ_AS, ColumnStats, measure_columns
 from prepcli.analysis.profile.result import ColumnProfile, Profile, Suspect, Target, TargetByMissing
 from prepcli.analysis.profile.suspects import suspects_of
-from prepcli.data.arrays import Floats, floats, mask
+from prepcli.data.arrays import floats
 from prepcli.data.batch import Batch, Context
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import counted, did_you_mean, listed, quoted
-from prepcli.data.schema import ColumnSchema
+from prepcli.data.schema import ColumnSchema, Slot
 from prepcli.data.settings import Task
 from prepcli.data.values.dates import ORDERS, UNKNOWN_ORDER, parse_dates
 from prepcli.data.values.numbers import Mark, fits_a_mark
 from prepcli.data.values.read_as import ReadAs
 from prepcli.data.values.type_inference import with_offsets
-from prepcli.engine import Query, StoredBlock, Survey
+from prepcli.engine import Query, Survey
 from prepcli.stats.aggregation import Fitting, aggregate, sample, total
 from prepcli.stats.counts import find_duplicate_rows
 from prepcli.stats.moments import Moments, merge_moments, moments_per_code
@@ -36,7 +35,7 @@ def profile_table(survey: Survey, files: Sequence[str], target: str | None = Non
     for profile in profiles:
         profile.suspects[:0] = ambiguities[profile.name]
     without_ids = [each for each in columns.values() if not each.profile.suspect("id")]
-    _set_variance_shares([each.profile for each in without_ids if each.profile.name != target])
+    _set_variance_shares([each.profile for each in without_ids if each.name != target])
     found = Profile(
         list(files),
         len(survey),
@@ -63,7 +62,7 @@ def profile_columns(survey: Survey, target: str | None) -> tuple[dict[str, Colum
 
 
 def _count_duplicates(survey: Survey, columns: Sequence[ColumnStats]) -> int:
-    if not columns or any(each.profile.distinct == len(survey) for each in columns):
+    if not columns or any(each.distinct == len(survey) for each in columns):
         return 0
     query = Query(lambda context: find_duplicate_rows(), [_key(each) for each in columns])
     return len(survey.ask({0: query})[0])
@@ -80,25 +79,22 @@ def _duplicate_columns(
     pairs = {}
     for name, each in sorted(columns.items(), key=lambda pair: pair[0] != first):
         profile = each.profile
-        if (profile.distinct or 0) > 1:
+        if each.distinct > 1:
             tops = tuple((category.value, category.count) for category in profile.top)
             mean = profile.numbers and profile.numbers.mean
             statistics = profile.type, profile.gaps, profile.distinct, tops, mean
             if (original := originals.setdefault(statistics, each)) is not each:
-                pairs[name, original.profile.name] = Query(_differences, [_key(each), _key(original)])
+                pairs[name, original.name] = Query(_differences, [_key(each), _key(original)])
     return dict(pair for pair, differences in survey.ask(pairs).items() if not differences)
 
 
 def _key(each: ColumnStats) -> tuple[str, ReadAs]:
     """How to read a column for comparison. Dates are parsed already, so they serve if none is bad."""
-    return each.profile.name, "date" if each.profile.type == "date" and not each.profile.bad else "key"
+    return each.name, "date" if each.profile.type == "date" and not each.profile.bad else "key"
 
 
 def _differences(context: Context) -> Fitting[int]:
-    def count(batch: Batch) -> int:
-        return int(batch.columns[0].ne_missing(batch.columns[1]).sum())
-
-    return total(count)
+    return total(lambda batch: int(batch.columns[0].ne_missing(batch.columns[1]).sum()))
 
 
 _MOST_CLASSES = 20  # That are listed.
@@ -115,7 +111,7 @@ def check_target(name: str | None, survey: Survey) -> None:
 
 def task_of(target: ColumnStats) -> Task:
     """Infer the task as `fit` does, except that a few consecutive codes from 0 or 1 are classes too."""
-    numbers, distinct = target.profile.numbers, target.profile.distinct or 0
+    numbers, distinct = target.profile.numbers, target.distinct
     if target.profile.type != "number":
         return "classes"
     if not (numbers and numbers.whole):
@@ -127,14 +123,12 @@ def task_of(target: ColumnStats) -> Task:
 
 def _describe_target(survey: Survey, target: ColumnStats, others: Iterable[ColumnStats]) -> Target:
     """Describe the target, and set `target` in the profile of each column that has missing values."""
-    found = Target(target.profile.name, task_of(target), target.profile.gaps)
+    found = Target(target.name, task_of(target), target.profile.gaps)
     if found.task == "classes" and target.categories:
         found.classes = target.categories[:_MOST_CLASSES]
-        found.rate_of = target.categories[target.profile.distinct == 2].value
+        found.rate_of = target.categories[target.distinct == 2].value
     wanted = found.name, READ_AS["number" if found.task == "number" else "text"]
-    incomplete = {
-        each.profile.name: each.profile for each in others if each.profile.gaps and each is not target
-    }
+    incomplete = {each.name: each.profile for each in others if each.profile.gaps and each is not target}
     fit = partial(_target_by_missing, found.rate_of)
     queries = {name: Query(fit, [(name, READ_AS[each.type])], wanted) for name, each in incomplete.items()}
     for name, rates in survey.ask(queries).items():
@@ -144,27 +138,23 @@ def _describe_target(survey: Survey, target: ColumnStats, others: Iterable[Colum
 
 def _target_by_missing(category: str | None, context: Context) -> Fitting[TargetByMissing | None]:
     def measure(batch: Batch) -> Moments:
-        values = _outcomes(batch.target.series(), category)
+        target = batch.target.series()
+        values = floats(
+            target if target.dtype.is_numeric() else (target == (category or "")).cast(pl.Float64)
+        )
         known = ~np.isnan(values)
-        return moments_per_code(values[known], mask(batch.column.is_null())[known].astype(np.int64), 2, False)
+        return moments_per_code(
+            values[known], batch.column_data.null_mask()[known].astype(np.int64), 2, False
+        )
 
     found = yield from aggregate(measure, merge_moments)
     if not (found.size.all() and np.isfinite(found.mean).all()):
         return None
-    return TargetByMissing(
-        missing=float(found.mean[1]), present=float(found.mean[0]), rows=int(found.size[1])
-    )
-
-
-def _outcomes(target: pl.Series, category: str | None) -> Floats:
-    if target.dtype.is_numeric():
-        return floats(target)
-    return floats((target.cast(pl.String) == (category or "")).cast(pl.Float64))
+    return TargetByMissing(float(found.mean[1]), float(found.mean[0]), rows=int(found.size[1]))
 
 
 _SAMPLE = 2000
 _YEARS_FROM = 1940
-_AMBIGUOUS_MARKS = ("either", "undecided")
 
 
 def resolve_ambiguities(survey: Survey) -> tuple[Survey, dict[str, list[Suspect]]]:
@@ -173,12 +163,8 @@ def resolve_ambiguities(survey: Survey) -> tuple[Survey, dict[str, list[Suspect]
     Returns a survey that reads the table with those guesses, and a suspect for each guess, by column.
     """
     suspects = {name: list[Suspect]() for name in survey.inputs}
-    schemas, blocks = _resolve_dates(survey, suspects), _resolve_decimal_marks(survey, suspects)
-    if any(suspects.values()):
-        survey.close()
-        loaded = replace(survey.loaded, schemas=schemas, blocks=blocks)
-        survey = Survey(survey.recipe, loaded, survey.workspace)
-    return survey, suspects
+    schemas, marks = _resolve_dates(survey, suspects), _resolve_decimal_marks(survey, suspects)
+    return survey.reread(schemas, marks) if any(suspects.values()) else survey, suspects
 
 
 def _resolve_dates(survey: Survey, suspects: Mapping[str, list[Suspect]]) -> dict[str, ColumnSchema]:
@@ -216,9 +202,11 @@ def _resolve_dates(survey: Survey, suspects: Mapping[str, list[Suspect]]) -> dic
     return schemas
 
 
-def _resolve_decimal_marks(survey: Survey, suspects: Mapping[str, list[Suspect]]) -> list[StoredBlock]:
-    blocks = survey.loaded.blocks
-    unmarked = {slot for b in blocks for slot, mark in b.origin.marks.items() if mark in _AMBIGUOUS_MARKS}
+def _resolve_decimal_marks(survey: Survey, suspects: Mapping[str, list[Suspect]]) -> dict[Slot, Mark]:
+    blocks, guesses = survey.loaded.blocks, {}
+    unmarked = {
+        slot for b in blocks for slot, mark in b.origin.marks.items() if mark not in ("point", "comma")
+    }
     numbers = [c.name for c in survey.inputs.values() if c.slot in unmarked and c.kind == "number"]
     ambiguous = survey.ask({n: Query(_count_ambiguous, [(n, "text"), (n, "number")]) for n in numbers})
     shown = {blocks[0].origin.marks.get(c.slot) for c in survey.inputs.values() if c.kind == "number"}
@@ -230,8 +218,8 @@ def _resolve_decimal_marks(survey: Survey, suspects: Mapping[str, list[Suspect]]
                 f"the {mark} is read as the decimal mark, which --decimal can change"
             )
             suspects[name].append(Suspect("decimal_mark", message, [mark], rows))
-            blocks = [_with_mark(block, survey.inputs[name].slot, mark) for block in blocks]
-    return blocks
+            guesses[survey.inputs[name].slot] = mark
+    return guesses
 
 
 def _likeliest_order(context: Context) -> Fitting[str]:
@@ -253,14 +241,6 @@ def _count_ambiguous(context: Context) -> Fitting[int]:
         return int(fits_a_mark(text.filter(numbers.is_null())).sum())
 
     return total(count)
-
-
-def _with_mark(block: StoredBlock, slot: int, mark: Mark) -> StoredBlock:
-    marks = dict(block.origin.marks)
-    if marks.get(slot) in _AMBIGUOUS_MARKS:
-        marks[slot] = mark
-    marks = {at: each for at, each in marks.items() if each != "point"}
-    return block._replace(origin=block.origin._replace(marks=marks))
 
 
 def _set_variance_shares(columns: Sequence[ColumnProfile]) -> None:

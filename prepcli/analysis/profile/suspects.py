@@ -1,21 +1,14 @@
 """Finds possible problems in one column, such as missing-value markers, ids and misspelled categories."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 
 import polars as pl
 
 from prepcli.analysis.lineage import name_words
-from prepcli.analysis.profile.measure import (
-    ENDS,
-    ColumnStats,
-    TopValues,
-    likely_typos,
-    number_text,
-    partial_type,
-    spelling_variants,
-)
+from prepcli.analysis.profile.measure import ENDS, ColumnStats, TopValues, number_text, partial_type
 from prepcli.analysis.profile.result import CategoryCount, Suspect
 from prepcli.data.messages import counted, listed, quoted
 from prepcli.data.values.dates import parse_dates
@@ -37,13 +30,13 @@ _ENOUGH = 20  # Fewer values may all differ by chance.
 def is_year(each: ColumnStats) -> bool:
     numbers = each.profile.numbers
     in_range = numbers and numbers.whole and numbers.min >= 1700 and numbers.max <= 2200
-    return bool(in_range and re.search(r"\b(?:year|yr)\b", name_words(each.profile.name)))
+    return bool(in_range and re.search(r"\b(?:year|yr)\b", name_words(each.name)))
 
 
 def _is_id(each: ColumnStats, rows: int) -> bool:
     """Whether a column identifies rows. `rows` does not count duplicate rows."""
-    profile, words = each.profile, name_words(each.profile.name)
-    numbers, text, distinct = profile.numbers, profile.text, profile.distinct or 0
+    profile, words = each.profile, name_words(each.name)
+    numbers, text, distinct = profile.numbers, profile.text, each.distinct
     if distinct < 2 or not (text or (numbers and numbers.whole)) or is_year(each):
         return False
     if _ID.search(words):
@@ -57,7 +50,7 @@ def _is_id(each: ColumnStats, rows: int) -> bool:
 
 def _why_categorical(each: ColumnStats) -> str | None:
     """Why a column of numbers seems to contain categories."""
-    numbers, distinct, words = each.profile.numbers, each.profile.distinct or 0, name_words(each.profile.name)
+    numbers, distinct, words = each.profile.numbers, each.distinct, name_words(each.name)
     if not (numbers and numbers.whole and numbers.min >= 0 and distinct > 2):
         return None
     if _ID.search(words) or _CODE.search(words) or (_NUMBERED.search(words) and numbers.min >= 1000):
@@ -81,7 +74,7 @@ def _is_date_number(each: ColumnStats) -> bool:
     numbers = each.profile.numbers
     if not (numbers and numbers.whole and numbers.min >= 1900_01_01 and numbers.max <= 2100_12_31):
         return False
-    if len(each.categories) < 10 and not re.search(r"date|\b(?:day|dt)\b", name_words(each.profile.name)):
+    if len(each.categories) < 10 and not re.search(r"date|\b(?:day|dt)\b", name_words(each.name)):
         return False
     values = [str(int(numbers.min)), str(int(numbers.max)), *(category.value for category in each.categories)]
     return not parse_dates(pl.Series(values)).day_first.has_nulls()
@@ -96,7 +89,7 @@ def _sentinels(found: TopValues) -> list[tuple[float, int]]:
 
     They are the largest set of lowest and highest values that all lie far from the remaining ones.
     """
-    pairs: list[tuple[float, int]] = list(zip(found.values.tolist(), found.counts.tolist(), strict=True))
+    pairs = list(found.counts)
     most = [_run_of_markers(pairs), _run_of_markers(pairs[::-1])]
     for low, high in sorted(product(range(most[0] + 1), range(most[1] + 1)), key=sum, reverse=True):
         if found.distinct - low - high < 2:
@@ -142,7 +135,7 @@ def suspects_of(each: ColumnStats, type_counts: TypeCounts, rows: int) -> Iterat
     if profile.distinct == 1:
         value, rest = each.categories[0].value, " or missing" if profile.gaps else ""
         yield Suspect("constant", f"is always {quoted(value)}{rest}", [value], each.size)
-    if profile.numbers and each.distribution and (found := _sentinels(each.distribution.frequencies)):
+    if profile.numbers and (found := _sentinels(each.top)):
         values, count = [number_text(value) for value, _ in found], sum(count for _, count in found)
         yield Suspect("sentinel", f"{listed(values)} may be a missing-value marker", values, count)
     if _is_date_number(each):
@@ -158,7 +151,7 @@ def suspects_of(each: ColumnStats, type_counts: TypeCounts, rows: int) -> Iterat
 
 def _unparsed_suspects(each: ColumnStats, type_counts: TypeCounts) -> Iterator[Suspect]:
     """Report the values that are not numbers or dates, in a column where many are."""
-    if not each.unparsed or not each.unparsed.size:
+    if not (each.unparsed and each.unparsed.size):
         return
     words, profile = [word for word, _ in each.unparsed.most_frequent(_MOST_WORDS)], each.profile
     rows, more = each.unparsed.size, each.unparsed.distinct - len(words)
@@ -178,7 +171,7 @@ def _category_suspects(each: ColumnStats) -> Iterator[Suspect]:
         rows = sum(category.count for category in each.categories if category.value in schema.levels)
         message = f"has categories that may be missing values: {_shown(schema.levels)}"
         yield Suspect("marker_level", message, list(schema.levels), rows)
-    is_categorical = (each.profile.distinct or 0) <= max(each.size / 2, 20)
+    is_categorical = each.distinct <= max(each.size / 2, 20)
     if is_categorical and (groups := _similar_spellings(each.categories)):
         message = "has categories with similar spellings: " + "; ".join(
             " / ".join(quoted(category.value) for category in group[:4]) for group in groups[:3]
@@ -188,10 +181,39 @@ def _category_suspects(each: ColumnStats) -> Iterator[Suspect]:
         yield Suspect("spellings", message, values, sum(one.count for group in groups for one in group[1:]))
 
 
+def spelling_variants(categories: Sequence[CategoryCount]) -> list[list[CategoryCount]]:
+    """Groups of categories that differ only in letter case, accents, or the separators between words."""
+    text = pl.Series([category.value for category in categories], dtype=pl.String).str.to_lowercase()
+    folded = text.str.normalize("NFD").str.replace_all(r"(\p{Latin})\p{Mn}+", "$1")
+    # Punctuation beside digits or at the end is significant, as in 1.5 and 15, or A and A-.
+    folded = folded.str.replace_all(r"(\p{L})(?:[\s._-]+(\p{L})|\.$)", "$1$2").str.replace_all(r"\s+", " ")
+    groups = defaultdict(list)
+    for key, category in zip(folded, categories, strict=True):
+        groups[key].append(category)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+_SERIES = re.compile(r"(?<=[a-z])[A-Z]$|(?<=[ _-])\w$")  # FuseA and FuseP, or "group a" and "group b".
+_TYPO_LENGTH, _TYPO_RATIO, _TYPO_CANDIDATES = 5, 10, 50
+
+
 def _similar_spellings(categories: Sequence[CategoryCount]) -> list[list[CategoryCount]]:
+    """The spelling variants, and pairs of a common category and a much rarer one that is one typo away."""
+    from rapidfuzz.distance import OSA
+
     groups = spelling_variants(categories)
     taken = {category.value for group in groups for category in group[1:]}
-    return groups + likely_typos([category for category in categories if category.value not in taken])
+    words = [each for each in categories if _TYPO_LENGTH <= len(each.value) <= 60 and each.value not in taken]
+    words = [each for each in words if not any(map(str.isdigit, each.value))]
+    typos: dict[str, list[CategoryCount]] = {}
+    for common, rare in product(words[:_TYPO_CANDIDATES], words):
+        if (
+            rare.count * _TYPO_RATIO <= common.count
+            and OSA.distance(rare.value.lower(), common.value.lower()) <= 1
+            and _SERIES.sub("", rare.value) != _SERIES.sub("", common.value)
+        ):
+            typos.setdefault(rare.value, [common, rare])
+    return [*groups, *typos.values()]
 
 
 def _shown(words: Sequence[str], more: int = 0) -> str:

@@ -1,6 +1,7 @@
 """Builds the suggested recipe's `read` section from the suspects in a profile."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -19,31 +20,21 @@ _PLACES = {"AF", "BR", "BW", "CN", "DE", "EU", "FR", "GB", "JP", "US", "ZA"}
 
 
 class ReadSection:
-    """The read options so far. Each `resolve` method returns whether it changed them.
-
-    If it did, the table must be profiled again.
-    """
+    """The read options so far. Whenever a `resolve` method changes them, the table must be profiled again."""
 
     def __init__(self, given: Mapping[str, Any], typed: Collection[str], target: str | None) -> None:
         """`given` has the command line's read options, and `typed` the columns whose type they declare."""
-        self.options = {name: Advice(name, value, "As on the command line.") for name, value in given.items()}
-        self.typed = set(typed)
-        self.types: dict[str, Advice] = {}  # These three are by column.
-        self.markers: dict[str, Advice] = {}
-        self.checks: dict[str, Advice] = {}  # Steps for `prepare`.
-        self._target = target
+        self.given, self.typed, self._target = given, set(typed), target
+        self.by_column = {option: _as_given(given.get(option, {})) for option in ("types", "missing")}
+        self.options = {name: each for name, each in _as_given(given).items() if name not in self.by_column}
+        self.checks: dict[str, Advice] = {}  # Steps for `prepare`, by column.
         self._guesses: list[str] = []
-        self._set_missing: dict[
-            str, list[str]
-        ] = {}  # The columns, by the values that are treated as missing.
+        self._set_missing = defaultdict[str, list[str]](list)  # Columns, by the values treated as missing.
         self._searched: set[str] = set()  # For sentinels; a second search would take real values for markers.
 
     def values(self) -> dict[str, Any]:
-        found = {name: advice.value for name, advice in self.options.items()}
-        given = found.get("missing", {})
-        found["missing"] = given | {n: [*given.get(n, ()), *each.value] for n, each in self.markers.items()}
-        found["types"] = found.get("types", {}) | {name: each.value for name, each in self.types.items()}
-        return {name: value for name, value in found.items() if value != {}}
+        by_column = {option: _values(own) for option, own in self.by_column.items() if own}
+        return _values(self.options) | by_column
 
     def warnings(self) -> list[str]:
         """The guesses that the user should check."""
@@ -53,9 +44,8 @@ class ReadSection:
         ]
         return [*self._guesses, *set_missing]
 
-    def resolve_ambiguous(self, survey: Survey, ambiguities: Mapping[str, Sequence[Suspect]]) -> bool:
+    def resolve_ambiguous(self, survey: Survey, ambiguities: Mapping[str, Sequence[Suspect]]) -> None:
         """Add an option for each ambiguity in dates or numbers."""
-        before = self.values()
         orders = {column.schema.dates for column in survey.inputs.values() if column.kind == "date"} - {None}
         for name, suspect in ((name, each) for name, found in ambiguities.items() for each in found):
             type_counts = survey.loaded.type_counts[name]
@@ -75,11 +65,9 @@ class ReadSection:
                 )
             else:
                 self._guess("dates", suspect.values[0], f"dates in {quoted(name)} fit the other order too")
-        return self.values() != before
 
-    def resolve_unparsed(self, survey: Survey, columns: Mapping[str, ColumnStats]) -> bool:
+    def resolve_unparsed(self, survey: Survey, columns: Mapping[str, ColumnStats]) -> None:
         """Add types and markers for bad values. They come from all rows, since any would stop the fit."""
-        before = self.values()
         for name, each in columns.items():
             profile = each.profile
             unparsed = profile.suspect("marker") or profile.suspect("bad_values") or profile.suspect("mixed")
@@ -99,28 +87,25 @@ class ReadSection:
                 self.checks[name] = Advice("require", options, why)
             else:
                 self._type(name, "text", "Too many values cannot be parsed as one type.")
-        return self.values() != before
 
-    def resolve_markers(self, train: Mapping[str, ColumnStats]) -> bool:
+    def resolve_markers(self, train: Mapping[str, ColumnStats]) -> None:
         """Add the values that look like missing-value markers. These are inferred from train alone."""
-        before = self.values()
         for name, each in train.items():
             if (found := each.profile.suspect("sentinel")) and name not in self._searched:
                 self._searched.add(name)
                 self._mark(name, found)
             elif found := each.profile.suspect("marker_level"):
-                self.markers[name] = _category_or_missing(each, found.values)
-        return self.values() != before
+                self._add_markers(name, *_category_or_missing(each, found.values))
 
     def _retype(self, each: ColumnStats, unparsed: Suspect | None, survey: Survey) -> None:
-        name = each.profile.name
+        name = each.name
         kind = partial_type(survey.loaded.type_counts[name]) if unparsed else _stored_as_text(each, survey)
         if kind is None or (kind == "date" and name == self._target):  # A target cannot be a date.
             return
         if unparsed is None:
             self._type(name, kind, "The file stores these as text.")
             return
-        values = (each.profile.distinct or 0) - len(unparsed.values)
+        values = each.distinct - len(unparsed.values)
         # With few numbers, as in 0, 1, 2, 3+, the words and the numbers are all categories.
         are_few = not unparsed.more and values > 20 and unparsed.rows <= 0.2 * each.size
         if unparsed.kind == "marker" or are_few:
@@ -133,15 +118,18 @@ class ReadSection:
             "marker": "Missing-value markers.",
         }.get(found.kind, "CHECK: these cannot be parsed, so they are set to missing. Better fix them.")
         if found.kind != "marker":
-            self._set_missing.setdefault(listed(map(quoted, found.values), 3), []).append(quoted(name))
-        if earlier := self.markers.get(name):
-            why = why if why in earlier.why else f"{earlier.why} {why}"
-        self.markers[name] = Advice(name, sorted({*found.values, *(earlier.value if earlier else ())}), why)
+            self._set_missing[listed(map(quoted, found.values), 3)].append(quoted(name))
+        self._add_markers(name, found.values, why)
+
+    def _add_markers(self, name: str, values: list[str], why: str) -> None:
+        if earlier := self.by_column["missing"].get(name):
+            values, why = [*earlier.value, *values], earlier.why + f" {why}" * (why not in earlier.why)
+        self.by_column["missing"][name] = Advice(name, sorted(set(values)), why)
 
     def _type(self, name: str, kind: str, why: str) -> None:
         if kind == "text" or name not in self.typed:
             self.typed.add(name)
-            self.types[name] = Advice(name, kind, why)
+            self.by_column["types"][name] = Advice(name, kind, why)
 
     def _option(self, name: str, value: str | int, why: str) -> None:
         self.options.setdefault(name, Advice(name, value, why))
@@ -152,16 +140,22 @@ class ReadSection:
             self._option(name, value, f"CHECK: a guess, as {ambiguity}.")
 
 
-def _category_or_missing(each: ColumnStats, markers: Sequence[str]) -> Advice:
-    """Decide which of the default markers in a text column are missing values."""
+def _as_given(values: Mapping[str, Any]) -> dict[str, Advice]:
+    return {name: Advice(name, value, "As on the command line.") for name, value in values.items()}
+
+
+def _values(advice: Mapping[str, Advice]) -> dict[str, Any]:
+    return {name: each.value for name, each in advice.items()}
+
+
+def _category_or_missing(each: ColumnStats, markers: Sequence[str]) -> tuple[list[str], str]:
+    """Which of the default markers in a text column are missing values, and why."""
     others = [category.value for category in each.categories if category.value not in markers]
     are_places = all(len(other) == 2 for other in others) and not _PLACES.isdisjoint(others)
     missing = [marker for marker in markers if marker != "None" and not (marker == "NA" and are_places)]
     if not missing:
-        why = f"Here {listed(map(quoted, markers))} is a category, not a missing value."
-        return Advice(each.profile.name, [], why)
-    why = 'Missing values. They get their own encoding, so nothing is lost if they mean "has none".'
-    return Advice(each.profile.name, missing, why)
+        return [], f"Here {listed(map(quoted, markers))} is a category, not a missing value."
+    return missing, 'Missing values. They get their own encoding, so nothing is lost if they mean "has none".'
 
 
 def _stored_as_text(each: ColumnStats, survey: Survey) -> str | None:
@@ -169,7 +163,7 @@ def _stored_as_text(each: ColumnStats, survey: Survey) -> str | None:
     values = [
         category.value for category in each.categories if category.value not in each.column.schema.levels
     ]
-    if survey.loaded.type_counts[each.profile.name].types != {pl.String()} or len(values) <= 20:
+    if survey.loaded.type_counts[each.name].types != {pl.String()} or len(values) <= 20:
         return None
     if all(map(_ISO.fullmatch, values)):
         return "date"

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from prepcli.analysis.profile.measure import DAY, ColumnStats, spelling_variants
+from prepcli.analysis.profile.measure import DAY, ColumnStats
 from prepcli.analysis.profile.result import NumberProfile, TextProfile
+from prepcli.analysis.profile.suspects import spelling_variants
 from prepcli.analysis.suggest.advice import Advice, SuggestionContext, Treatment
 from prepcli.data.messages import quoted
 
@@ -14,20 +15,16 @@ _FEW_VALUES = 10  # With so few distinct values, skew and outliers mean little.
 
 
 def _number_steps(each: ColumnStats, context: SuggestionContext) -> list[Advice]:
-    numbers, distinct = each.profile.numbers, each.profile.distinct or 0
-    if numbers is None or (distinct == 2 and (numbers.min, numbers.max) == (0, 1)):
+    if each.numbers is None or (each.distinct, each.numbers.min, each.numbers.max) == (2, 0, 1):
         return [_imputation(each, context, "mode")]
-    shaping = (
-        _outlier_and_skew_steps(numbers, each.size)
-        if context.model != "tree" and distinct > _FEW_VALUES
-        else []
-    )
+    is_shaped = context.model != "tree" and each.distinct > _FEW_VALUES
+    shaping = _outlier_and_skew_steps(each.numbers, each.size) if is_shaped else []
     return [_imputation(each, context, "median"), *shaping, *context.scaling()]
 
 
 def _imputation(each: ColumnStats, context: SuggestionContext, method: str) -> Advice:
     missing = context.rows - each.size
-    if missing >= max(0.01 * context.rows, 2) and f"{each.profile.name}_missing" not in context.names:
+    if missing >= max(0.01 * context.rows, 2) and f"{each.name}_missing" not in context.names:
         return Advice("impute", {"method": method, "indicator": True}, "Missingness may be informative.")
     return Advice("impute", method, "Few or no missing values, but new rows may have some.")
 
@@ -48,43 +45,35 @@ def _outlier_and_skew_steps(numbers: NumberProfile, size: int) -> list[Advice]:
     return [Advice("outliers", {"method": "iqr", "factor": 3}, why)] if numbers.far_outliers else []
 
 
-def _date_steps(each: ColumnStats, context: SuggestionContext) -> Iterator[tuple[str, list[Advice]]]:
+def _date_steps(each: ColumnStats, context: SuggestionContext) -> Iterator[tuple[int, str, list[Advice]]]:
     """The steps for a date column, and then for each date part that it produces."""
-    name = each.profile.name
-    made = {
-        part: f"{name}_{part}"
+    parts = [
+        part
         for part in _parts(each, context)
-        if not any(f"{name}_{part}{ending}" in context.names for ending in ("", "_sin", "_cos"))
-    }
-    if not made:
-        yield name, [Advice("drop", None, "The table has this date's parts already.")]
+        if not any(f"{each.name}_{part}{ending}" in context.names for ending in ("", "_sin", "_cos"))
+    ]
+    if not parts:
+        yield _DROPPED, each.name, [Advice("drop", None, "The table has this date's parts already.")]
         return
-    parts = Advice("date_parts", list(made), "The date parts that vary enough in train.")
-    yield name, [_imputation(each, context, "median"), parts]
-    if context.model == "tree":
-        return
+    split = Advice("date_parts", parts, "The date parts that vary enough in train.")
+    yield _DATES, each.name, [_imputation(each, context, "median"), split]
     cyclical = [Advice("cyclical", None, "Cyclical: the last value is next to the first.")]
-    for part, new in made.items():
-        if part == "year":
-            yield new, context.scaling()
-        else:
-            yield new, cyclical + (context.scaling() if context.model == "neural" else [])
+    cyclical += context.scaling() if context.model == "neural" else []
+    for part in parts if context.model != "tree" else ():
+        yield _DATE_PARTS, f"{each.name}_{part}", context.scaling() if part == "year" else cyclical
 
 
 def _parts(each: ColumnStats, context: SuggestionContext) -> list[str]:
     """The date parts that vary enough to be features."""
-    dates = each.profile.dates
-    assert dates and each.distribution
-    days = (each.distribution.numbers.max - each.distribution.numbers.min) / DAY
-    is_daily = (each.profile.distinct or 0) > days / 6 or len(
-        {one.value[8:10] for one in each.categories}
-    ) > 4
+    assert each.numbers
+    days = (each.numbers.max - each.numbers.min) / DAY
+    is_daily = each.distinct > days / 6 or len({one.value[8:10] for one in each.categories}) > 4
     varies = {
         "year": days >= 365,
         "month": days >= 59 and (is_daily or len({category.value[5:7] for category in each.categories}) > 1),
         "day": is_daily and days >= 28 and context.model == "tree",
         "weekday": is_daily and days >= 1,
-        "hour": dates.timed,
+        "hour": not each.numbers.whole,
     }
     return [part for part, does in varies.items() if does] or ["day"]
 
@@ -97,16 +86,12 @@ _ONE_HOT = Advice("one_hot", {"drop": "binary"}, "Few categories, in no known or
 
 
 def _text_steps(each: ColumnStats, context: SuggestionContext) -> list[Advice]:
-    text, distinct = each.profile.text, each.profile.distinct or 0
+    text, distinct = each.profile.text, each.distinct
     if text and text.separator and distinct > 4:
         least = max(each.size // 100, 1)  # So that there are at most 100 indicators for each tag in a value.
         options = {"separator": text.separator, "min_count": least}
         return [Advice("multi_hot", options, "The values are lists of tags.")]
-    if (
-        text
-        and distinct > _MOST_ONE_HOT
-        and all(_CLOCK.fullmatch(category.value) for category in each.categories)
-    ):
+    if text and distinct > _MOST_ONE_HOT and all(_CLOCK.fullmatch(one.value) for one in each.categories):
         hour = Advice("extract", r"^0?(\d\d?)[:.]", "Times of day, of which the hour is kept.")
         return [hour, _ONE_HOT]
     if text and _is_free_text(text, distinct, each.size):
@@ -134,7 +119,7 @@ def _free_text_steps(text: TextProfile, context: SuggestionContext) -> list[Advi
 
 
 def _category_steps(each: ColumnStats, context: SuggestionContext) -> list[Advice]:
-    distinct, missing = each.profile.distinct or 0, context.rows - each.size
+    distinct, missing = each.distinct, context.rows - each.size
     least = 10 if context.rows >= 500 else 5 if context.rows >= 100 else 2
     common = [category.count for category in each.categories if category.count >= least]
     if distinct <= _MOST_ONE_HOT and (distinct - len(common) < 2 or distinct <= 5):
@@ -160,9 +145,7 @@ def _category_steps(each: ColumnStats, context: SuggestionContext) -> list[Advic
 
 def _spelling_steps(each: ColumnStats) -> list[Advice]:
     """Merge spelling variants. Likely typos are left alone, since they may be other words."""
-    if not each.profile.suspect("spellings"):
-        return []
-    groups = spelling_variants(each.categories)
+    groups = spelling_variants(each.categories) if each.profile.suspect("spellings") else []
     mapping = {category.value: group[0].value for group in groups[:_MOST_ONE_HOT] for category in group[1:]}
     return [Advice("replace", mapping, "Spelling variants of one category.")] if mapping else []
 
@@ -192,14 +175,13 @@ def _steps(
     each: ColumnStats, context: SuggestionContext, is_time: bool, is_typed: bool
 ) -> Iterator[tuple[int, str, list[Advice]]]:
     """The steps for a column and for those derived from it, each with its rank in the recipe."""
-    profile, name = each.profile, each.profile.name
+    profile, name = each.profile, each.name
     if why := _why_useless(each, context):
         yield _DROPPED, name, [Advice("drop", None, why)]
     elif profile.distinct == 1:
         yield _CATEGORIES, name, [Advice("one_hot", None, "One value, so only its presence is informative.")]
     elif profile.type == "date":
-        for column, steps in _date_steps(each, context):
-            yield _DATES if column == name else _DATE_PARTS, column, steps
+        yield from _date_steps(each, context)
     elif is_time:
         if scaling := context.scaling():  # Trees cannot extrapolate a trend.
             yield _NUMBERS, name, [Advice("impute", "median", "New rows may have missing values."), *scaling]
