@@ -9,8 +9,8 @@ import polars as pl
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from prepcli.api.frames import Allow, Fitted, PathLike, checked_recipe, fit_recipe
-from prepcli.api.options import Options
+from prepcli.api.frames import Allow, Fitted, fit_recipe
+from prepcli.api.options import Options, PathLike, load_recipe
 from prepcli.api.wording import python_errors
 from prepcli.data.errors import DataError, RecipeError, needs_extra
 from prepcli.data.messages import quoted
@@ -21,7 +21,7 @@ from prepcli.steps.columns.derive import Drop
 
 with needs_extra("sklearn", "prepcli.sklearn"):
     import sklearn
-    from sklearn.base import BaseEstimator, TransformerMixin
+    from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
     from sklearn.utils.validation import check_array, check_is_fitted
 
 
@@ -78,19 +78,14 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """`input_features` must be the names that `fit` saw. If it saw none, they replace x0, x1 ..."""
         check_is_fitted(self)
+        try:  # It checks the given names against those of `fit`, and gives one for each input.
+            given = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        except ValueError as error:
+            raise InputError(str(error)) from None
         names = self.state_.features
-        if input_features is not None:
-            given = list(input_features)
-            if given != list(getattr(self, "feature_names_in_", given)):
-                raise InputError("input_features is not equal to feature_names_in_")
-            if len(given) != self.n_features_in_:
-                raise InputError(
-                    f"input_features should have length equal to number of features ({self.n_features_in_}), "
-                    f"got {len(given)}"
-                )
-            if not hasattr(self, "feature_names_in_"):
-                new = dict(zip(self._inputs, map(str, given), strict=True))
-                names = [self._renamed(name, new) for name in names]
+        if input_features is not None and not hasattr(self, "feature_names_in_"):
+            new = dict(zip(self._inputs, map(str, given), strict=True))
+            names = [self._renamed(name, new) for name in names]
         return np.array(names, dtype=object)
 
     def __sklearn_tags__(self) -> Any:
@@ -101,7 +96,7 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     @python_errors("on_bad_value", "rejects")
     def _fit(self, X: Any, y: Any) -> Fitted[pl.DataFrame]:
-        source, recipe = _source(X, None), checked_recipe(self.recipe)
+        source, recipe = _source(X, None), load_recipe(self.recipe)
         table, inputs = _as_polars(source), source.columns
         _drop_split_column(recipe, inputs)
         _keep_every_row(recipe)
@@ -116,7 +111,7 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("some rows have no value for the target", hint="take them out of X and y first")
         self.state_, self._inputs, self.n_features_in_ = fitted.state, inputs, len(inputs)
         self._kind = type(X).__module__.partition(".")[0]
-        headings = list(X.column_names if self._kind == "pyarrow" else X.columns) if _is_table(X) else []
+        headings = list(getattr(X, "column_names" if self._kind == "pyarrow" else "columns", []))
         if headings and all(isinstance(heading, str) for heading in headings):
             self.feature_names_in_ = np.array(headings, dtype=object)
         elif hasattr(self, "feature_names_in_"):
@@ -170,13 +165,9 @@ def _keep_every_row(recipe: Recipe) -> None:
         recipe.split = replace(recipe.split, method=method, validation=0.0, test=0.0, column=None)
 
 
-def _is_table(X: Any) -> bool:
-    return hasattr(X, "columns")
-
-
 def _source(X: Any, names: list[str] | None) -> FrameSource:
     """`names` are those to give an array's columns, or None when fitting."""
-    if _is_table(X):
+    if hasattr(X, "columns"):
         return open_frame(X, "X")
     try:
         array = X.toarray() if hasattr(X, "toarray") else _as_array(X)

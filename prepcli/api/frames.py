@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from prepcli import engine
 from prepcli.api.frame_run import Library, frame_run
-from prepcli.api.options import DEFAULTS, Options, load_recipe, opened
+from prepcli.api.options import DEFAULTS, Options, PathLike, load_recipe, opened
 from prepcli.api.wording import python_errors, python_summary
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
@@ -28,7 +28,6 @@ from prepcli.recipe.paths import folder_of, paths_of
 from prepcli.recipe.state_file import decode_state, encode_state, read_state, state_path
 from prepcli.steps.base import TableStep
 
-PathLike: TypeAlias = str | os.PathLike[str]
 Allow: TypeAlias = str | Sequence[str]  # Some of "unmatched", "unseen", "filled" and "clipped".
 Table = TypeVar("Table")  # A pandas, PyArrow or Polars table.
 
@@ -277,14 +276,7 @@ def fit(
     options = Options(
         validation=validation, test=test, on_bad_value=on_bad_value, max_bad=max_bad, allow=allow
     )
-    return fit_recipe(checked_recipe(recipe), data, options, folds, to)
-
-
-def checked_recipe(recipe: PathLike | Mapping[str, Any]) -> Recipe:
-    if not isinstance(recipe, str | os.PathLike | Mapping):
-        hint = "give a path or a dict, and then the data"
-        raise UsageError(f"the recipe is a {type(recipe).__name__}", hint=hint)
-    return load_recipe(recipe if isinstance(recipe, Mapping) else os.fspath(recipe))
+    return fit_recipe(load_recipe(recipe), data, options, folds, to)
 
 
 def fit_recipe(

@@ -1,8 +1,9 @@
 """The settings of one run, and the recipes and states that they bear on."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Any, TypeAlias, get_args
 
 from msgspec.structs import replace
 
@@ -16,6 +17,8 @@ from prepcli.recipe.model import Recipe
 from prepcli.recipe.paths import folder_of, locate_recipe, paths_of
 from prepcli.recipe.state import SavedState
 from prepcli.recipe.state_file import read_state, state_path
+
+PathLike: TypeAlias = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -64,13 +67,19 @@ class Options:
 DEFAULTS = Options()
 
 
-def load_recipe(recipe: str | Mapping[str, Any], options: Options = DEFAULTS) -> Recipe:
+def load_recipe(recipe: PathLike | Mapping[str, Any], options: Options = DEFAULTS) -> Recipe:
     """From a file, or from values. Its mistakes are raised later, with those that need the data."""
     from prepcli.recipe.loading import read_recipe, recipe_from_values
 
-    found = read_recipe(recipe) if isinstance(recipe, str) else recipe_from_values(recipe)
+    if isinstance(recipe, Mapping):
+        found, folder = recipe_from_values(recipe), "."
+    elif isinstance(recipe, str | os.PathLike):
+        found, folder = read_recipe(os.fspath(recipe)), folder_of(os.fspath(recipe))
+    else:
+        hint = "give a path or a dict, and then the data"
+        raise UsageError(f"the recipe is a {type(recipe).__name__}", hint=hint)
     found.read = options.overriding(found.read)
-    locate_recipe(found, folder_of(recipe) if isinstance(recipe, str) else ".")
+    locate_recipe(found, folder)
     return found
 
 

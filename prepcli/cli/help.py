@@ -57,15 +57,8 @@ def complete_steps() -> list[str]:
     return step_names()
 
 
-def complete_inputs(context: typer.Context) -> list[str]:
-    return _state_columns(context, with_outputs=False)
-
-
 def complete_columns(context: typer.Context) -> list[str]:
-    return _state_columns(context, with_outputs=True)
-
-
-def _state_columns(context: typer.Context, with_outputs: bool) -> list[str]:
+    """A state's inputs, and for `explain` its outputs too."""
     from prepcli.recipe.state_file import read_state, state_path
 
     # While an option lacks its value, the parser leaves the arguments in `args`.
@@ -74,6 +67,6 @@ def _state_columns(context: typer.Context, with_outputs: bool) -> list[str]:
         state = read_state(state_path(path))
     except (PrepcliError, OSError):
         return []
-    names = [*state.inputs, *(state.outputs if with_outputs else [])]
+    names = [*state.inputs, *(state.outputs if context.info_name == "explain" else [])]
     # Zsh evaluates the completions, and Typer does not escape a backslash for it.
     return [name for name in dict.fromkeys(names) if name.isprintable() and "\\" not in name]

@@ -2,10 +2,10 @@
 
 import math
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from prepcli.cli.terminal import Block, Definitions, Excerpt, Grid, Paragraph
+from prepcli.cli.terminal import Block, Definitions, Excerpt, Grid, Paragraph, truncated
 from prepcli.data.errors import PrepcliError, RecipeErrors, RecipeLocation
 from prepcli.data.messages import counted, event_text, listed, quoted
 
@@ -116,13 +116,17 @@ def _changes(summary: "Summary") -> Grid:
     return Grid(rows, range(3, 3 + len(splits)), header)
 
 
+def recipe_view(found: "Suggestion") -> View:
+    yield found.recipe.removesuffix("\n")
+
+
 def init_view(found: "Suggestion") -> View:
     rows = f"{counted(found.train_rows, 'train row')} of {found.rows:,}"
     yield Paragraph(f"{found.file}, from {rows}.", _GOOD, "Wrote")
     yield "Read it, then run `prepcli fit` with it."
 
 
-def check_view(found: "Check", quiet: bool) -> View:
+def check_view(found: "Check", quiet: bool = False) -> View:
     from prepcli.analysis.drift.result import outcome
 
     findings = [*_problems(found), *_column_findings(found, quiet)]
@@ -177,14 +181,17 @@ def lint_view(found: "Lint") -> View:
         yield Paragraph("Give DATA as well, to check the names and types of the columns.")
 
 
-def audit_findings(found: "Audit") -> View:
+def _leaks(found: "Audit") -> View:
     for each in found.findings[:_MOST_FINDINGS]:
-        yield Paragraph(each.message, _BAD, f"{each.check}:", hanging=4)
-        yield from (*_details(each.message, {"see": each.example, "hint:": each.hint}), "")
+        yield from ("", Paragraph(each.message, _BAD, f"{each.check}:", hanging=4))
+        yield from _details(each.message, {"see": each.example, "hint:": each.hint})
     yield from overflow(len(found.findings), _MOST_FINDINGS)
 
 
-def audit_view(found: "Audit") -> View:
+def audit_view(found: "Audit", quiet: bool = False) -> View:
+    if quiet:
+        yield from list(_leaks(found))[1:]
+        return
     rows = ", ".join(f"{split} {count:,}" for split, count in found.rows.items())
     yield Paragraph(f"{rows}; split: {found.split}", "bold", "Rows:")
     yield Paragraph(", ".join(found.checks) or "nothing", "bold", "Checked:")
@@ -194,7 +201,7 @@ def audit_view(found: "Audit") -> View:
         )
         yield from heading(f"Share of the target that one column explains{sample}")
         yield Grid([(name, f"{share:.0%}") for name, share in found.scores.items()][:_MOST_SCORES], right=[1])
-    yield from ("", *audit_findings(found))
+    yield from (*_leaks(found), "")
     if not found.passed:
         yield Paragraph(counted(len(found.findings), "finding"), _BAD, "Failed:")
     elif found.checks:
@@ -215,8 +222,7 @@ def compare_view(found: "Comparison") -> View:
         digits = max(3 - math.floor(math.log10(baseline or 1)), 0) if metric in ("rmse", "mae") else 3
         rows = []
         for each in found.recipes:
-            is_short = len(each.recipe) <= _LONGEST_RECIPE_NAME
-            name = each.recipe if is_short else f"...{each.recipe[3 - _LONGEST_RECIPE_NAME :]}"
+            name = truncated(each.recipe[::-1], _LONGEST_RECIPE_NAME)[::-1]
             rows.append([name, *(_score(scores[metric], digits) for scores in each.scores.values())])
         yield from heading(f"{_METRICS[metric]} (with no features: {baseline:,.{digits}f})")
         yield Grid(rows, range(1, 4), ["", *(f"{model}  " for model in found.recipes[0].scores)])
@@ -264,8 +270,7 @@ def _parameters(step: str, params: Any, most: int) -> View:
         name = "categories" if name == "levels" else name  # The state's key.
         records = value if value and isinstance(value, list) and isinstance(value[0], dict) else [value]
         yield from (Paragraph(_formatted(each, most), "dim", f"{name}:", 6) for each in records[:most])
-        if len(records) > most:
-            yield Paragraph(f"and {len(records) - most:,} more", "dim", f"{name}:", 6)
+        yield from overflow(len(records), most, 6, f"{name}:")
 
 
 def _formatted(value: Any, most: int, nested: bool = False) -> str:
@@ -280,7 +285,8 @@ def _formatted(value: Any, most: int, nested: bool = False) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def steps_view(steps: Sequence["StepEntry"]) -> View:
+def steps_view(found: dict[str, list["StepEntry"]]) -> View:
+    steps = found["steps"]
     for family in dict.fromkeys(step.family for step in steps):
         yield Definitions(family, [(step.name, step.summary) for step in steps if step.family == family])
 

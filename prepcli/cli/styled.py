@@ -83,8 +83,6 @@ def _text(paragraph: Paragraph, width: int) -> Text:
 
 def _table(grid: Grid, width: int) -> RenderableType:
     """A table that is too wide gets less padding, shorter headers and folded text. Figures stay whole."""
-    if not grid.rows:
-        return Group()
     is_tight = max(map(text_width, grid.lines())) + 2 > width  # A figure may end in two spaces.
     table = Table(box=None, show_header=bool(grid.header), pad_edge=False, collapse_padding=is_tight)
     columns = []

@@ -147,6 +147,7 @@ def is_styled(stream: TextIO | None) -> bool:
 
 def render(blocks: Iterable[Block], stream: TextIO) -> str:
     """The text to write to a stream, without its last line break."""
+    blocks = [block for block in blocks if not isinstance(block, Grid) or block.rows]
     if is_terminal(stream):
         blocks = [block._replace(wrap=True) if isinstance(block, Paragraph) else block for block in blocks]
     else:
@@ -171,7 +172,7 @@ def plain_text(blocks: Iterable[Block], width: int) -> str:
                 return plain_text(block.paragraphs(width), width)
         return escaped(block)
 
-    return "\n".join(draw(block) for block in blocks if not isinstance(block, Grid) or block.rows)
+    return "\n".join(map(draw, blocks))
 
 
 def print_out(blocks: Iterable[Block]) -> None:

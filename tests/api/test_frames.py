@@ -265,6 +265,13 @@ def test_errors_name_arguments_and_not_flags(call, words):
     assert "--" not in str(caught.value)
 
 
+def test_a_warning_points_at_the_callers_line():
+    state = fit_text("outliers", np.arange(100.0)).state
+    with pytest.warns(UserWarning, match="out of bounds") as caught:
+        state.apply(pl.DataFrame({"x": [1e6] * 200}), allow="clipped")
+    assert caught[0].filename == __file__
+
+
 def test_notices_name_no_flags(tmp_path):
     (tmp_path / "t.csv").write_bytes("city\nGenève\nZürich\n".encode("cp1252"))
     (notice,) = prepcli.fit({"split": "none"}, tmp_path / "t.csv").summary.notices

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from prepcli.cli.main import command_group
+from prepcli.data.settings import ReadOptions
 
 COMMANDS = "profile init fit apply invert explain check lint audit compare steps schema".split()  # noqa: SIM905
 
@@ -23,6 +24,13 @@ def test_help_has_an_example_and_every_flag_in_60_columns(project, monkeypatch, 
     assert max(map(len, page.splitlines())) <= 60
     flags = {flag for each in command_group().commands[command].params for flag in each.opts if "--" in flag}
     assert flags <= set(page.split())
+
+
+@pytest.mark.parametrize("command", sorted(set(COMMANDS) - {"explain", "steps", "schema"}))
+def test_each_read_option_is_a_flag_of_each_command_that_reads_a_table(command):
+    assert set(ReadOptions.__struct_fields__) <= {
+        each.name for each in command_group().commands[command].params
+    }
 
 
 def test_options_are_grouped(project):

@@ -23,7 +23,7 @@ FIT = ["fit", "recipe.yaml", "data.csv", "-o", "fitted"]
 
 @pytest.fixture
 def on_terminal(monkeypatch):
-    for module in ("terminal", "options"):
+    for module in ("terminal", "running"):
         monkeypatch.setattr(f"prepcli.cli.{module}.is_terminal", lambda stream: True)
     monkeypatch.setattr(terminal, "_PROGRESS_DELAY", 600)
     monkeypatch.setenv("TERM", "xterm")
