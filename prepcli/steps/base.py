@@ -5,9 +5,11 @@ It is a frozen struct of its options, from which come the YAML checks, the JSON 
 docstring is its manual entry.
 """
 
+import re
 from collections.abc import Sequence
 from enum import Flag, auto
-from typing import Annotated, Any, ClassVar, final
+from types import NoneType
+from typing import Annotated, Any, ClassVar, final, get_args
 
 import numpy as np
 import polars as pl
@@ -96,6 +98,9 @@ class Traits(Struct, frozen=True, kw_only=True):
     clips_to_missing: bool = False  # The values that it sets to missing are those out of bounds.
 
 
+_NO_TRAITS = Traits()
+
+
 class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The base of all steps. Fields are options, and the first is the one that `name: value` sets."""
 
@@ -105,6 +110,14 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     takes: ClassVar[tuple[ColumnType, ...]] = ("number",)  # The types that it takes when no column is named.
     reads: ClassVar[ReadAs] = "number"  # How its columns are parsed.
     params_type: ClassVar[Any] = None  # The type of what `fit` returns.
+
+    def __init_subclass__(cls) -> None:
+        """A step with an `example` is named after its class, and an annotated `fit` gives `params_type`."""
+        if cls.example and not hasattr(cls, "name"):
+            cls.name = re.sub("(?<=.)(?=[A-Z])", "_", cls.__name__).lower()
+        returned = get_args(getattr(vars(cls).get("fit"), "__annotations__", {}).get("return"))
+        if returned and returned[-1] not in (Any, None, NoneType) and "params_type" not in vars(cls):
+            cls.params_type = returned[-1]
 
     @classmethod
     def appendix(cls) -> str | None:
@@ -143,9 +156,6 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """Raise ValueError if the parameters in a state do not match the options or the columns."""
 
 
-_NO_TRAITS = Traits()
-
-
 def task_rows(steps: Sequence[Step], usual: int) -> int:
     """The number of rows in one task that runs these steps."""
     return min([usual, *(rows for step in steps if (rows := step.traits.task_rows))])
@@ -155,8 +165,8 @@ class ColumnStep(Step, frozen=True):
     """A step that computes output columns from input columns, row by row."""
 
     def outputs(self, context: Context) -> list[OutputColumn] | PendingOutputs:
-        """Declare the output columns. By default, one number column replaces the input."""
-        return [OutputColumn(context.name, "number")]
+        """Declare the output columns. By default, a number column replaces each input."""
+        return [OutputColumn(name, "number", index) for index, name in enumerate(context.names)]
 
     def fitted_outputs(self, context: Context, params: Any) -> list[OutputColumn]:
         """Name the outputs once fitted, if `outputs` returned `PendingOutputs`."""

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from prepcli.data.arrays import Floats, Integers, floats, mask, set_missing
+from prepcli.data.arrays import Floats, floats
 from prepcli.data.batch import Batch, Context, OutputColumn
 from prepcli.data.errors import RecipeError
 from prepcli.data.messages import quoted
@@ -21,26 +21,17 @@ DatePart = Literal[
 ]
 
 _date = pl.first().dt
-_CALENDAR_PARTS = {
-    "year": _date.year(),
-    "month": _date.month(),
-    "day": _date.day(),
-    "weekday": _date.weekday() - 1,
-    "quarter": _date.quarter(),
-    "week": _date.week(),
-    "day_of_year": _date.ordinal_day(),
-    "weekend": _date.weekday() > 5,
-}
-_TIME_PARTS = {"hour": (UNITS["hours"], 24), "minute": (UNITS["minutes"], 60)}
-_CYCLES = {
-    "quarter": Cycle(4, 1),
-    "month": Cycle(12, 1),
-    "week": Cycle(53, 1),
-    "day_of_year": Cycle(366, 1),
-    "day": Cycle(31, 1),
-    "weekday": Cycle(7),
-    "hour": Cycle(24),
-    "minute": Cycle(60),
+_PARTS = {
+    "year": (_date.year(), None),
+    "month": (_date.month(), Cycle(12, 1)),
+    "day": (_date.day(), Cycle(31, 1)),
+    "weekday": (_date.weekday() - 1, Cycle(7)),
+    "quarter": (_date.quarter(), Cycle(4, 1)),
+    "week": (_date.week(), Cycle(53, 1)),
+    "day_of_year": (_date.ordinal_day(), Cycle(366, 1)),
+    "hour": (_date.hour(), Cycle(24)),
+    "minute": (_date.minute(), Cycle(60)),
+    "weekend": (_date.weekday() > 5, None),
 }
 
 
@@ -50,7 +41,6 @@ class DateParts(ColumnStep, frozen=True):
     Monday is 0, and weeks are ISO weeks.
     """
 
-    name = "date_parts"
     example = "columns:\n  signed_up: [date_parts: [year, month, weekend]]"
     reads = "date"
     takes = ("date",)
@@ -63,38 +53,17 @@ class DateParts(ColumnStep, frozen=True):
     def outputs(self, context: Context) -> list[OutputColumn]:
         return [
             OutputColumn(
-                f"{context.name}_{part}", "flag" if part == "weekend" else "number", cycle=_CYCLES.get(part)
+                f"{context.name}_{part}", "flag" if part == "weekend" else "number", cycle=_PARTS[part][1]
             )
             for part in self.parts
         ]
 
     def transform(self, params: None, batch: Batch) -> list[Values]:
-        column = batch.column.to_physical()
-        microseconds = column.fill_null(column.min() or 0).to_numpy()
-        found = _calendar(
-            microseconds // UNITS["days"], [part for part in self.parts if part in _CALENDAR_PARTS]
-        )
-        # NumPy divides far faster than it takes remainders.
-        found |= {
-            part: microseconds // unit - microseconds // (unit * size) * size
-            for part, (unit, size) in _TIME_PARTS.items()
-            if part in self.parts
-        }
-        missing = mask(column.is_null())
         # Bytes would overflow in whatever arithmetic the user goes on to do.
-        typed = (found[part].astype(np.int8 if part == "weekend" else np.int32) for part in self.parts)
-        return [set_missing(pl.Series(values), missing) for values in typed]
-
-
-def _calendar(days: Integers, parts: list[DatePart]) -> dict[str, Integers]:
-    """Compute calendar parts, once for each day of the range if that has fewer days than there are rows."""
-    first, last = (days.min(), days.max()) if len(days) else (0, 0)
-    distinct_days, positions = (
-        (np.arange(first, last + 1), days - first) if last - first < len(days) else (days, slice(None))
-    )
-    dates = pl.Series(distinct_days.astype(np.int32)).cast(pl.Date).to_frame()
-    found = dates.select_seq(_CALENDAR_PARTS[part].cast(pl.Int32).alias(part) for part in parts)
-    return {column.name: column.to_numpy()[positions] for column in found}
+        parts = {
+            part: _PARTS[part][0].cast(pl.Int8 if part == "weekend" else pl.Int32) for part in self.parts
+        }
+        return list(batch.column.to_frame().select_seq(**parts))
 
 
 class Cyclical(Invertible, frozen=True):
@@ -105,7 +74,6 @@ class Cyclical(Invertible, frozen=True):
     defaults to 0, or to the first value of a date part.
     """
 
-    name = "cyclical"
     example = "columns:\n  signed_up: [date_parts: [month, weekday], cyclical]"
 
     period: Positive | None = None
@@ -147,7 +115,6 @@ class Elapsed(ColumnStep, frozen=True):
     hours, minutes and seconds are those that really passed, also across a daylight saving change.
     """
 
-    name = "elapsed"
     example = "columns:\n  signed_up: [elapsed: {since: '2021-01-01', unit: weeks}]"
     reads = "date"
     takes = ("date",)

@@ -57,9 +57,7 @@ class Pca(Invertible, frozen=True):
     first.
     """
 
-    name = "pca"
     example = "columns:\n  income, monthly_spend, support_calls: [impute, scale, pca: 2]"
-    params_type = PcaParams
 
     components: AtLeastOne | Annotated[float, Meta(gt=0, lt=1)] | None = None
     whiten: bool = False
@@ -221,9 +219,7 @@ class Autoencode(MultiColumnStep, Invertible, frozen=True):
     table.
     """
 
-    name = "autoencode"
     example = "columns:\n  income, monthly_spend, support_calls: [impute, log1p, autoencode: 2]"
-    params_type = AutoencoderParams
 
     components: AtLeastOne
     prefix: str = "ae"

@@ -47,9 +47,7 @@ class Impute(ColumnStep, frozen=True):
     64-bit IDs, keeps its type and all its digits.
     """
 
-    name = "impute"
     example = "columns:\n  income: [impute: {method: median, indicator: true, by: plan}]"
-    params_type = Fills
 
     method: Literal["median", "mean", "mode", "constant"] | None = None
     value: str | None = None
@@ -94,44 +92,34 @@ class Impute(ColumnStep, frozen=True):
         return _FillMode(self._in_days(column), self.read_as(column) == "exact", has_digits)
 
     def outputs(self, context: Context) -> list[OutputColumn]:
-        read_as, numeric = self.read_as(context.column), sort_type(context.column) == "number"
-        filled = OutputColumn(context.name, "text" if read_as == "category" else read_as, numeric=numeric)  # type: ignore[arg-type]
-        if read_as == "exact":
-            schema = replace(output_schema("number", context.column.schema.stored), exact=True)
-            filled = OutputColumn(context.name, "number", schema=schema)
-        if self._in_days(context.column):
-            filled = filled._replace(schema=output_schema("date", "date"))
-        return [filled, OutputColumn(f"{context.name}_missing", "flag", leaves_chain=True)][
-            : 1 + self.indicator
-        ]
+        column, schema = context.column, None
+        if context.prepared.exact:
+            schema = replace(output_schema("number", column.schema.stored), exact=True)
+        elif context.prepared.in_days:
+            schema = output_schema("date", "date")
+        kind: Any = {"category": "text", "exact": "number"}.get(read_as := self.read_as(column), read_as)
+        filled = OutputColumn(context.name, kind, schema=schema, numeric=sort_type(column) == "number")
+        indicator = OutputColumn(f"{context.name}_missing", "flag", leaves_chain=True)
+        return [filled, indicator] if self.indicator else [filled]
 
     def fit(self, context: Context) -> Fitting[Fills]:
         column, read_as = context.column, self.read_as(context.column)
         _check_markers(context)
-        if self.value is not None and read_as == "exact":
-            return _exact_fills(context, Groups(), pl.Series([self.value.strip()]))
-        if self.value is not None:
-            return PerGroup(
-                self.value.strip() if read_as == "category" else _to_json(self._constant(column))[0]
-            )
         grouping = yield from groups(self.by)
-        if self.method == "mode" or read_as in ("category", "flag"):
+        if self.value is not None:
+            as_written = read_as in ("category", "exact")
+            fills = pl.Series([self.value.strip()]) if as_written else self._constant(column)
+        elif self.method == "mode" or read_as in ("category", "flag"):
             fills = yield from _modes(context, grouping)
-            if read_as == "exact":
-                return _exact_fills(context, grouping, fills)
+        elif read_as == "number":
+            return grouping.params(float, (yield from self._center(context, grouping, numbers_of)))
+        elif read_as == "exact":
+            fills = yield from self._exact_center(context, grouping)
         else:
-            center = yield from self._center(
-                context, grouping, _microseconds if read_as == "date" else numbers_of
-            )
-            if read_as == "number":
-                return grouping.params(float, center)
-            if read_as == "exact":
-                return _exact_fills(
-                    context, grouping, (yield from self._exact_center(context, grouping, center))
-                )
-            if self._in_days(column):
-                center = center // _DAY * _DAY
-            fills = pl.Series(center.round().astype(np.int64)).cast(TIME)
+            center = yield from self._center(context, grouping, lambda b: floats(b.column.to_physical()))
+            center = center // _DAY * _DAY if self._in_days(column) else center.round()
+            fills = pl.Series(center.astype(np.int64)).cast(TIME)
+        fills = _exact_text(context, fills) if read_as == "exact" else fills
         return grouping.params(lambda fill: fill, _to_json(fills))
 
     def check(self, context: Context, params: Fills) -> None:
@@ -170,9 +158,9 @@ class Impute(ColumnStep, frozen=True):
         found: Floats = (yield from quantiles(context, [0.5], grouping, pick))[0]
         return found
 
-    def _exact_center(self, context: Context, grouping: Groups, approximate: Floats) -> Fitting[pl.Series]:
+    def _exact_center(self, context: Context, grouping: Groups) -> Fitting[pl.Series]:
         """Refine the center from the distances to an approximate one, which floats hold exactly."""
-        schema = context.column.schema
+        schema, approximate = context.column.schema, (yield from self._center(context, grouping, numbers_of))
         if not schema.is_integer:
             return pl.Series(approximate).cast(named_type(schema.stored or ""))
         if np.abs(approximate).min() < 1e9:  # Rounding would change these by more than a billionth.
@@ -182,10 +170,8 @@ class Impute(ColumnStep, frozen=True):
         def distances(batch: Batch) -> Floats:
             return floats((batch.column.cast(pl.Int128) - origin).cast(pl.Float64))
 
-        return (
-            pl.Series((yield from self._center(context, grouping, distances)).round()).cast(pl.Int128)
-            + origin
-        )
+        distance = yield from self._center(context, grouping, distances)
+        return pl.Series(distance.round()).cast(pl.Int128) + origin
 
     def _in_days(self, column: Column) -> bool:
         """Whether to write the dates without a time of day, as they came."""
@@ -211,7 +197,6 @@ class AsMissing(ColumnStep, frozen=True):
     Numbers match by value. All other values stay as they are.
     """
 
-    name = "as_missing"
     example = "columns:\n  age: [as_missing: 999, impute]"
     takes = EVERY_TYPE
     reads = "cells"
@@ -273,10 +258,6 @@ def _most_frequent(found: pl.DataFrame, order: list[pl.Expr], grouped: bool) -> 
     return pl.concat([each.filter(pl.col("group").is_first_distinct())["value"], overall])
 
 
-def _microseconds(batch: Batch) -> Floats:
-    return floats(batch.column.to_physical())
-
-
 def _to_json(values: pl.Series) -> list[Any]:
     if values.dtype == TIME:
         return iso_text(values).to_list()
@@ -294,8 +275,8 @@ def _in_saved_type(values: pl.Series, schema: ColumnSchema) -> pl.Series:
     return READERS["exact"](as_text(values), output_schema("number", schema.stored), "point").values
 
 
-def _exact_fills(context: Context, grouping: Groups, values: pl.Series) -> Fills:
-    """Save fill values as text, because JSON readers round long numbers."""
+def _exact_text(context: Context, values: pl.Series) -> pl.Series:
+    """Fill values as text, because JSON readers round long numbers."""
     fills = _in_saved_type(values, context.column.schema)
     if fills.has_nulls():
         raise context.error(
@@ -303,7 +284,7 @@ def _exact_fills(context: Context, grouping: Groups, values: pl.Series) -> Fills
             f"{context.column.schema.stored}, and some of its numbers are too long for floats",
             "fill it with the mode or a whole number, or put `cast: number` first to round those",
         )
-    return grouping.params(lambda fill: fill, as_text(fills).to_list())
+    return as_text(fills)
 
 
 def _refuse_long_integers(filled: Values, missing: Mask, batch: Batch, has_digits: bool) -> Values:

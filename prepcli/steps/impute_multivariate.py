@@ -1,6 +1,7 @@
 """Impute missing values from the other columns: by regression, or from the nearest neighbors."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from prepcli.data.arrays import Floats, Integers, Mask, floats
-from prepcli.data.batch import Batch, Context, Event, OutputColumn
+from prepcli.data.batch import Batch, Context, Event
 from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.nearest import Donors
@@ -18,7 +19,6 @@ from prepcli.steps.multivariate import (
     input_names,
     limit_columns,
     means_and_scales,
-    same_outputs,
     sample_size,
     training_sample,
 )
@@ -36,9 +36,6 @@ class _Imputer(MultiColumnStep, ColumnStep, frozen=True):
     def prepared(self, context: Context) -> int:
         """The number of columns to fill. Those of `using` follow them in a batch."""
         return len(context.columns)
-
-    def outputs(self, context: Context) -> list[OutputColumn]:
-        return same_outputs(context)
 
     def check(self, context: Context, params: Any) -> None:
         if [column.name for column in params.columns] != input_names(context):
@@ -105,9 +102,7 @@ class ImputeIterative(_Imputer, frozen=True):
     values.
     """
 
-    name = "impute_iterative"
     example = "columns:\n  age, income: [impute_iterative: {using: [monthly_spend, autopay]}]"
-    params_type = RegressionChain
 
     rounds: Annotated[int, Meta(ge=1, le=1000)] = 10
     using: TextList | None = None
@@ -189,16 +184,11 @@ class DonorRows(Params, frozen=True):
     def means(self) -> Floats:
         return np.array([column.mean for column in self.columns])
 
-    def donors(self, neighbors: int) -> Donors:
-        if neighbors not in self._donors:
-            values = np.array([column.values for column in self.columns], np.float64)
-            scales = np.array([column.scale for column in self.columns])
-            self._donors[neighbors] = Donors(values, self.means, scales, neighbors)
-        return self._donors[neighbors]
-
     @cached_property
-    def _donors(self) -> dict[int, Donors]:
-        return {}
+    def donors(self) -> Callable[[int], Donors]:
+        """The search structure for a number of neighbors."""
+        values = np.array([column.values for column in self.columns], np.float64)
+        return cache(partial(Donors, values, self.means, np.array([column.scale for column in self.columns])))
 
 
 class ImputeKnn(_Imputer, frozen=True):
@@ -212,9 +202,7 @@ class ImputeKnn(_Imputer, frozen=True):
     it holds a seeded sample. Time grows with the rows that have missing values times the rows saved.
     """
 
-    name = "impute_knn"
     example = "columns:\n  income: [impute_knn: {neighbors: 10, using: [monthly_spend, support_calls]}]"
-    params_type = DonorRows
 
     neighbors: Annotated[int, Meta(ge=1, le=10_000)] = 5
     max_rows: AtLeastOne = 50_000

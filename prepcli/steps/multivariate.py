@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from prepcli.data.arrays import Floats
-from prepcli.data.batch import Context, OutputColumn
+from prepcli.data.batch import Context
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column
 from prepcli.data.values.read_as import ReadAs
@@ -26,11 +26,6 @@ class MultiColumnStep(Step, frozen=True):
 
     def read_as(self, column: Column) -> ReadAs:
         return "flag" if column.kind == "flag" else "number"
-
-
-def same_outputs(context: Context) -> list[OutputColumn]:
-    """One number column in place of each input."""
-    return [OutputColumn(name, "number", index) for index, name in enumerate(context.names)]
 
 
 def input_names(context: Context) -> list[str]:

@@ -38,7 +38,6 @@ class Filter(ExpressionStep, RowStep, frozen=True):
     Rows where a missing value leaves it unknown are dropped too, and counted separately.
     """
 
-    name = "filter"
     example = "prepare:\n  - filter: monthly_spend > 0 AND plan <> 'basic'"
 
     where: str
@@ -59,7 +58,6 @@ class Dedupe(_WholeRows, frozen=True):
     Rows are compared in the chosen columns: by default all, including those with a role.
     """
 
-    name = "dedupe"
     example = "prepare: [dedupe]"
 
     def fit(self, context: Context) -> Fitting[None]:
@@ -76,7 +74,6 @@ class DropMissing(_WholeRows, frozen=True):
     By default it checks all columns, including those with a role.
     """
 
-    name = "drop_missing"
     example = "prepare: [drop_missing: [income, age]]"
 
     def keep(self, params: None, batch: Batch, scratch: None) -> Mask:
@@ -92,13 +89,35 @@ class ClassSizes(Params, frozen=True):
     rows_each: AtLeastOne
 
 
-class _ClassPool(NamedTuple):
-    """The rows of one class that are searched for neighbors."""
+class _ClassPool:
+    """The rows of one class that are searched for neighbors. `values` has a row for each column."""
 
-    rows: Integers
-    values: Floats  # One row for each column.
-    center: Floats
-    spread: Floats
+    def __init__(self, rows: Integers, values: Floats) -> None:
+        self.rows, self.values, self._moments = rows, values, moments_of(values)
+
+    def nearest(self, values: Floats, rows: Integers, count: int) -> Integers:
+        """Find each row's nearest other rows in the pool. Ties go to the earliest."""
+        grid = self._quantize(self.values)
+        # With a row of ones, one product gives the squared distances, less a constant for each row.
+        known = np.vstack([-2 * grid, np.square(grid).sum(axis=0)])
+        queries = np.vstack([self._quantize(values), np.ones(len(rows))]).T
+        itself = np.searchsorted(self.rows, rows).clip(max=len(self.rows) - 1)
+        in_pool, nearest = self.rows[itself] == rows, np.empty((len(rows), count), np.int64)
+        step = max(_DISTANCES_AT_ONCE // len(self.rows), min(len(values), 256))
+        for chunk in (slice(start, start + step) for start in range(0, len(rows), step)):
+            distances = queries[chunk] @ known
+            each = np.arange(len(distances))
+            distances[each[in_pool[chunk]], itself[chunk][in_pool[chunk]]] = np.inf
+            for rank in range(count):
+                nearest[chunk, rank] = distances.argmin(axis=1)
+                distances[each, nearest[chunk, rank]] = np.inf
+        return nearest
+
+    def _quantize(self, values: Floats) -> Floats:
+        """Standardize to integers so small that a matrix product is exact, whichever rows are in a batch."""
+        center, spread = self._moments.mean[:, None], spreads(self._moments)[:, None]
+        grid: Floats = np.nan_to_num((values - center) / np.where(spread == 0, np.inf, spread)).clip(-64, 64)
+        return np.rint(grid * 2**11)
 
 
 class _BalanceScratch(NamedTuple):
@@ -120,9 +139,7 @@ class Balance(RowStep, frozen=True):
     later `target_encode` sees balanced classes. Validation, test and `apply` keep their rows.
     """
 
-    name = "balance"
     example = "target: churned\nfinish: [balance: oversample]"
-    params_type = ClassSizes
 
     method: Literal["undersample", "oversample", "smote"] = "undersample"
     neighbors: Annotated[int, Meta(ge=1, le=100)] = 5
@@ -185,7 +202,7 @@ class _Smote(_Oversample, frozen=True):
         parts = yield from aggregate(measure, concat_lists)
         codes, rows, values = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
         for members in np.split(np.argsort(codes, kind="stable"), np.cumsum(wanted)[:-1]):
-            context.scratch.pools.append(_pool(rows[members], values.take(members, axis=1)))
+            context.scratch.pools.append(_ClassPool(rows[members], values.take(members, axis=1)))
         if sampled := found.labels.names.filter(grows & (found.sizes > most)).to_list():
             context.notice(f"neighbors in {listed(map(quoted, sampled))} come from a sample of {most:,} rows")
         if alone := found.labels.names.filter(grows & (found.sizes == 1)).to_list():
@@ -199,40 +216,9 @@ class _Smote(_Oversample, frozen=True):
             pool, own = scratch.pools[code], np.flatnonzero(codes == code)
             if count := min(self.neighbors, len(pool.rows) - 1):
                 sources, firsts, each = np.unique(copies.sources[own], return_index=True, return_inverse=True)
-                nearest = _nearest(pool, copies.values[:, own[firsts]], batch.rows[sources], count)
+                nearest = pool.nearest(copies.values[:, own[firsts]], batch.rows[sources], count)
                 others[:, own] = pool.values[:, nearest[each, (which[own] * count).astype(np.int64)]]
         return copies.values + share * (others - copies.values)
-
-
-def _pool(rows: Integers, values: Floats) -> _ClassPool:
-    found = moments_of(values)
-    spread = spreads(found)[:, None]
-    return _ClassPool(rows, values, found.mean[:, None], np.where(spread == 0, np.inf, spread))
-
-
-def _quantize(values: Floats, pool: _ClassPool) -> Floats:
-    """Standardize to integers so small that a matrix product is exact, whichever rows are in the batch."""
-    grid: Floats = np.nan_to_num((values - pool.center) / pool.spread).clip(-64, 64)
-    return np.rint(grid * 2**11)
-
-
-def _nearest(pool: _ClassPool, values: Floats, rows: Integers, count: int) -> Integers:
-    """Find each row's nearest other rows in the pool. Ties go to the earliest."""
-    grid = _quantize(pool.values, pool)
-    # With a row of ones, one product gives the squared distances, less a constant for each row.
-    known = np.vstack([-2 * grid, np.square(grid).sum(axis=0)])
-    queries = np.vstack([_quantize(values, pool), np.ones(len(rows))]).T
-    itself = np.searchsorted(pool.rows, rows).clip(max=len(pool.rows) - 1)
-    in_pool, nearest = pool.rows[itself] == rows, np.empty((len(rows), count), np.int64)
-    step = max(_DISTANCES_AT_ONCE // len(pool.rows), min(len(values), 256))
-    for chunk in (slice(start, start + step) for start in range(0, len(rows), step)):
-        distances = queries[chunk] @ known
-        each = np.arange(len(distances))
-        distances[each[in_pool[chunk]], itself[chunk][in_pool[chunk]]] = np.inf
-        for rank in range(count):
-            nearest[chunk, rank] = distances.argmin(axis=1)
-            distances[each, nearest[chunk, rank]] = np.inf
-    return nearest
 
 
 NotNegative = Annotated[float, Meta(ge=0)]
@@ -242,11 +228,6 @@ _CELLS_AT_ONCE = 2**15  # The many scratch arrays of a rotation stay in the proc
 
 class NoiseScales(Params, frozen=True):
     noise: list[NotNegative] = []  # noqa: RUF012  # The standard deviation per column, or one per image.
-
-
-class _AugmentScratch(NamedTuple):
-    noise: Floats
-    seed: int
 
 
 class Augment(Oversampler, frozen=True):
@@ -264,9 +245,7 @@ class Augment(Oversampler, frozen=True):
     Later steps are fitted on the new rows too. Validation, test and `apply` keep their rows and values.
     """
 
-    name = "augment"
     example = "finish:\n  - augment: {copies: 2, noise: 0.05, columns: [income, monthly_spend]}"
-    params_type = NoiseScales
     traits = Traits(multivariate=True)
 
     copies: Annotated[int, Meta(ge=1, le=1000)] = 1
@@ -299,24 +278,22 @@ class Augment(Oversampler, frozen=True):
         if self._noise_share:
             found = yield from (moments(context) if self.image else column_moments())
             noise = self._noise_share * np.where(found.size > 0, found.deviation, 0)
-        context.scratch = _AugmentScratch(noise, context.own_seed)
+        context.scratch = noise, context.own_seed
         return NoiseScales(noise.tolist())
 
-    def copies_of(self, params: NoiseScales, batch: Batch, scratch: _AugmentScratch) -> Integers:
+    def copies_of(self, params: NoiseScales, batch: Batch, scratch: object) -> Integers:
         return np.full(len(batch), self.copies)
 
-    def vary(self, batch: Batch, copies: SyntheticRows, scratch: _AugmentScratch) -> Floats:
-        width, varied = len(copies.values), copies.values.copy()
+    def vary(self, batch: Batch, copies: SyntheticRows, scratch: tuple[Floats, int]) -> Floats:
+        (noise, seed), width, varied = scratch, len(copies.values), copies.values.copy()
         step = max(_CELLS_AT_ONCE // width, 1)
         for chunk in (slice(start, start + step) for start in range(0, len(copies.rows), step)):
             rows = copies.rows[chunk]
             if self.shift or self.rotate or self.flip:
-                varied[:, chunk] = self._transform_images(
-                    np.ascontiguousarray(varied[:, chunk]), rows, scratch.seed
-                )
-            if len(scratch.noise):
+                varied[:, chunk] = self._transform_images(np.ascontiguousarray(varied[:, chunk]), rows, seed)
+            if len(noise):
                 indexes = rows * width + np.arange(width)[:, None]
-                varied[:, chunk] += scratch.noise[:, None] * normals(child_seed(scratch.seed, 0), indexes)
+                varied[:, chunk] += noise[:, None] * normals(child_seed(seed, 0), indexes)
         return varied
 
     @property

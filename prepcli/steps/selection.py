@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from prepcli.data.arrays import Floats, Integers, floats, present
+from prepcli.data.arrays import Floats, Integers, floats, mask, present, set_missing
 from prepcli.data.batch import Batch, Context, CrossFit
 from prepcli.data.categories import Categories
 from prepcli.data.errors import needs_extra
@@ -79,9 +79,7 @@ class DropConstant(FeatureSelector, frozen=True):
     so to keep the information in them, put `impute` with `indicator` first.
     """
 
-    name = "drop_constant"
     example = "columns:\n  country: [one_hot]\nfinish: [drop_constant: 0.01]"
-    params_type = ConstantColumns
     takes = EVERY_TYPE
 
     variance: Annotated[float, Meta(ge=0)] = 0.0
@@ -90,15 +88,18 @@ class DropConstant(FeatureSelector, frozen=True):
         return column.kind if column.kind in ("number", "flag") else "category"
 
     def fit(self, context: Context) -> Fitting[ConstantColumns]:
-        names, variances = input_names(context), np.zeros(len(context.columns))
+        def as_numbers(batch: Batch) -> list[pl.Series]:
+            """Text varies if its hashes do."""
+            return [
+                set_missing(column.hash(), mask(column.is_null())) if column.dtype == pl.String else column
+                for column in batch.columns
+            ]
+
+        names, found = input_names(context), (yield from column_moments(as_numbers))
         is_text = np.array([self.read_as(column) == "category" for column in context.columns])
-        texts, numbers = np.flatnonzero(is_text), np.flatnonzero(~is_text)
-        if len(numbers):
-            found = yield from column_moments(lambda batch: [batch.columns[index] for index in numbers])
-            # Squares that overflow belong to a column that varies, and there is no more to know of it.
-            variances[numbers] = np.where(np.isfinite(found.squares), spreads(found) ** 2, np.inf)
-        if len(texts):
-            variances[texts] = np.where((yield from _varies(texts)), np.inf, 0.0)
+        # Squares that overflow belong to a column that varies, and there is no more to know of it.
+        varies = np.where(is_text, found.low < found.high, ~np.isfinite(found.squares))
+        variances = np.where(varies, np.inf, spreads(found) ** 2)
         # To 12 digits, so that a variance that equals the limit does not pass it by rounding.
         low = np.flatnonzero(variances <= self.variance * (1 + 1e-12))
         return ConstantColumns({names[index]: Variance(float(variances[index])) for index in low})
@@ -115,9 +116,7 @@ class SparseColumns(Params, frozen=True):
 class DropSparse(FeatureSelector, frozen=True):
     """Feature selection: drop the columns whose share of missing values in training is above `missing`."""
 
-    name = "drop_sparse"
     example = "finish: [drop_sparse: 0.5]"
-    params_type = SparseColumns
     takes = EVERY_TYPE
     reads = "key"
 
@@ -150,9 +149,7 @@ class DropCorrelated(MultiColumnStep, FeatureSelector, frozen=True):
     takes at most 5,000 columns.
     """
 
-    name = "drop_correlated"
     example = "columns:\n  plan, channel: [one_hot]\nfinish: [drop_correlated: 0.6]"
-    params_type = CorrelatedColumns
     takes = ("number", "flag")
 
     above: Fraction = 0.95
@@ -190,18 +187,6 @@ class DropCorrelated(MultiColumnStep, FeatureSelector, frozen=True):
         return CorrelatedColumns(dropped)
 
 
-def _varies(chosen: Integers) -> Fitting[list[bool]]:
-    """Whether each of some text columns has two categories or more."""
-
-    def measure(batch: Batch) -> list[set[Any]]:
-        return [{batch.columns[index].min(), batch.columns[index].max()} - {None} for index in chosen]
-
-    def merge(parts: list[list[set[Any]]]) -> list[set[Any]]:
-        return [set(sorted(set().union(*each))[:2]) for each in zip(*parts, strict=True)]
-
-    return [len(values) > 1 for values in (yield from aggregate(measure, merge))]
-
-
 _MOST_CLASSES = 1000
 _EDGE_ROWS, _MOST_BINS = 20_000, 32
 
@@ -210,15 +195,15 @@ def _with_target(batch: Batch) -> list[pl.Series]:
     return [*batch.columns, batch.target.series()]
 
 
-def _target_classes(context: Context) -> Fitting[Categories | None]:
+def _target_classes(context: Context, most: int) -> Fitting[Categories | None]:
     """The target's classes, or None for a numeric target."""
     if context.task == "number":
         return None
     found = yield from value_counts(lambda batch: batch.target, "text")
-    if len(found.values) > _MOST_CLASSES:
+    if len(found.values) > most:
         raise context.error(
-            f"the target has {len(found.values):,} classes, and it takes {_MOST_CLASSES:,}",
-            "for a number target, say `task: number`",
+            f"the target has {len(found.values):,} classes, and this `method` takes {most:,}",
+            f"for a number target, say `task: number`; only `importance` takes fewer than {_MOST_CLASSES:,}",
         )
     return Categories(found.values)
 
@@ -309,12 +294,6 @@ def _importances(context: Context, classes: Categories | None) -> Fitting[Floats
         import sklearn.ensemble  # noqa: F401  # Loaded now, so that the limit below reaches its threads.
     from threadpoolctl import threadpool_limits
 
-    if classes is not None and len(classes) > _MOST_MODELLED_CLASSES:
-        raise context.error(
-            f"the target has {len(classes):,} classes, and `importance` takes {_MOST_MODELLED_CLASSES}",
-            "choose another `method`",
-        )
-
     def pick(batch: Batch) -> list[pl.Series]:
         *columns, target = _with_target(batch)
         if classes is not None:
@@ -397,11 +376,9 @@ class Select(MultiColumnStep, FeatureSelector, frozen=True):
     fitted on a seeded sample of 10,000 rows.
     """
 
-    name = "select"
     example = (
         "target: churned\ncolumns:\n  plan, channel: [one_hot]\nfinish: [select: {method: f_score, top: 5}]"
     )
-    params_type = FeatureScores
     takes = ("number", "flag")
 
     method: Literal["correlation", "f_score", "mutual_info", "importance"] = "correlation"
@@ -441,7 +418,8 @@ class Select(MultiColumnStep, FeatureSelector, frozen=True):
         return FeatureScores(dict(ranked[:count]), dict(ranked[count:]))
 
     def _scores(self, context: Context) -> Fitting[Floats]:
-        classes = yield from _target_classes(context)
+        most = _MOST_MODELLED_CLASSES if self.method == "importance" else _MOST_CLASSES
+        classes = yield from _target_classes(context, most)
         if self.method == "importance":
             return (yield from _importances(context, classes))
         if self.method == "mutual_info":

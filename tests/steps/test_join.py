@@ -36,6 +36,12 @@ def test_keys_are_categories_and_values_stay_as_they_came(project):
     )
 
 
+def test_several_keys_do_not_run_together(project):
+    project.write("t.csv", "a,b,v\nx,yz,1\nxy,z,2\n")
+    fitted = project.fit("prepare: [join: {file: t.csv, key: [a, b]}]", "a,b\nxy,z\nx,yz\nxyz,\n")
+    assert fitted.train["v"].to_list() == [2, 1, None]
+
+
 def test_types_are_those_of_the_fit_in_any_later_table(project, fitted):
     project.write("later.parquet", {"SIZE": [8.0], "town": ["Rome"], "more": [0]})
     applied = project.apply(DATA, "--table", "towns=later.parquet", out="out.parquet")

@@ -47,6 +47,13 @@ def test_the_step_on_the_page_is_short():
     assert len(STEP.splitlines()) < 30
 
 
+def test_the_name_and_the_type_of_the_parameters_have_defaults(install, project):
+    code = STEP.replace('    name = "above_mean"\n', "").replace("    params_type = Mean\n", "")
+    code = code.replace("Params, aggregate", "Fitting, Params, aggregate")
+    install(code.replace("fit(self, context)", "fit(self, context) -> Fitting[Mean]"))
+    assert project.fit(RECIPE, DATA).learned("above_mean") == {"mean": 300}
+
+
 def test_fit_and_apply_then_uninstall(install, project):
     info = install()
     fitted = project.fit(RECIPE, DATA)

@@ -2,7 +2,7 @@
 
 import re
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,8 @@ from prepcli.data.categories import UNSEEN, Categories, check_distinct, distinct
 from prepcli.data.column_data import MISSING
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import listed, quoted
+from prepcli.data.settings import ColumnType
+from prepcli.data.values.read_as import ReadAs
 from prepcli.stats.aggregation import Fitting, Params, total
 from prepcli.stats.counts import category_counts, most_frequent
 from prepcli.steps.base import AtLeastOne, ColumnStep, Invertible, TextList, Traits, Values
@@ -55,7 +57,7 @@ class OneHotParams(CategoryList, frozen=True):
     gaps: bool = False
 
 
-def category_column(prefix: str, category: str, kind: Literal["flag", "number"]) -> OutputColumn:
+def category_column(prefix: str, category: str, kind: ColumnType) -> OutputColumn:
     return OutputColumn(safe_name(f"{prefix}_{category}"), kind, from_category=True)
 
 
@@ -63,7 +65,19 @@ def safe_name(name: str) -> str:
     return _REFUSED_IN_NAMES.sub("_", name)
 
 
-class OneHot(Invertible, frozen=True):
+class CategoryStep(ColumnStep, frozen=True):
+    """A step on a categorical column. Its pending outputs are a column for each of the fitted `levels`."""
+
+    reads: ClassVar[ReadAs] = "code"
+    takes = ("text",)
+
+    def fitted_outputs(self, context: Context, params: Any) -> list[OutputColumn]:
+        pending = self.outputs(context)
+        assert isinstance(pending, PendingOutputs)
+        return [category_column(context.name, level, pending.kind) for level in params.levels]
+
+
+class OneHot(CategoryStep, Invertible, frozen=True):
     """One-hot encode a categorical column: an indicator (dummy) column `c_category` for each category.
 
     `c_missing` is added if the training set has missing values. Characters that XGBoost or LightGBM reject in
@@ -72,11 +86,7 @@ class OneHot(Invertible, frozen=True):
     as all zeros. `invert` returns the category with the largest value.
     """
 
-    name = "one_hot"
     example = "columns:\n  channel: [one_hot]"
-    params_type = OneHotParams
-    reads = "code"
-    takes = ("text",)
 
     drop: Literal["none", "first", "binary"] = "none"
     levels: TextList | None = None
@@ -132,19 +142,20 @@ class OneHot(Invertible, frozen=True):
         return self.drop == "first" or (self.drop == "binary" and len(params.levels) == 2)
 
 
-class _IntegerEncoder(Invertible, frozen=True):
-    params_type = CategoryList
-    reads = "code"
-    takes = ("text",)
+class _IntegerEncoder(CategoryStep, Invertible, frozen=True):
+    tolerance: ClassVar[float] = 1e-6  # How far from a code a value may be in `invert`.
 
-    def _encode(self, params: CategoryList, batch: Batch, unseen: str) -> list[Values]:
+    def transform(self, params: CategoryList, batch: Batch) -> list[Values]:
+        unseen = self.unseen  # type: ignore[attr-defined]  # Each subclass has this option.
         codes = params.codes(batch, unseen == "stop")
         missing = codes == MISSING if unseen == "code" else codes < 0
         return [set_missing(pl.Series(np.maximum(codes, -1).astype(np.int32)), missing)]
 
-    def _decode(self, params: CategoryList, batch: Batch, codes: Floats) -> list[Values]:
-        valid = (codes >= -1) & (codes < len(params.levels))
-        batch.report_bad_values(~valid & ~np.isnan(batch.numbers()), "is the code of no category")
+    def inverse_transform(self, params: CategoryList, batch: Batch) -> list[Values]:
+        values = batch.numbers()
+        codes = np.rint(values)
+        valid = (codes >= -1) & (codes < len(params.levels)) & (np.abs(values - codes) < self.tolerance)
+        batch.report_bad_values(~valid & ~np.isnan(values), "is the code of no category")
         return [params.table.decode(np.where(valid, codes, MISSING).astype(np.int64))]
 
 
@@ -154,8 +165,8 @@ class Ordinal(_IntegerEncoder, frozen=True):
     `unseen: code` encodes any other category as -1. `invert` rounds to the nearest code.
     """
 
-    name = "ordinal"
     example = "columns:\n  plan: [ordinal: [basic, standard, premium]]"
+    tolerance = 1.0
 
     levels: TextList
     unseen: Literal["stop", "missing", "code"] = "stop"
@@ -168,12 +179,6 @@ class Ordinal(_IntegerEncoder, frozen=True):
         yield from ()
         return CategoryList(distinct_categories(self.levels, context.column))
 
-    def transform(self, params: CategoryList, batch: Batch) -> list[Values]:
-        return self._encode(params, batch, self.unseen)
-
-    def inverse_transform(self, params: CategoryList, batch: Batch) -> list[Values]:
-        return self._decode(params, batch, np.rint(batch.numbers()))
-
 
 class Label(_IntegerEncoder, frozen=True):
     """Label-encode categories as integers from 0, in sorted order.
@@ -181,7 +186,6 @@ class Label(_IntegerEncoder, frozen=True):
     `unseen: code` encodes a category that was not seen in training as -1.
     """
 
-    name = "label"
     example = "columns:\n  country: [label]"
 
     unseen: Literal["code", "missing", "stop"] = "code"
@@ -192,14 +196,6 @@ class Label(_IntegerEncoder, frozen=True):
 
     def fit(self, context: Context) -> Fitting[CategoryList]:
         return CategoryList((yield from category_counts(context)).values.to_list())
-
-    def transform(self, params: CategoryList, batch: Batch) -> list[Values]:
-        return self._encode(params, batch, self.unseen)
-
-    def inverse_transform(self, params: CategoryList, batch: Batch) -> list[Values]:
-        values = batch.numbers()
-        codes = np.rint(values)
-        return self._decode(params, batch, np.where(np.abs(values - codes) < 1e-6, codes, np.nan))
 
 
 class Frequencies(CategoryList, frozen=True):
@@ -215,18 +211,14 @@ class Frequencies(CategoryList, frozen=True):
         return np.array([*self.shares, 0, np.nan])
 
 
-class Frequency(ColumnStep, frozen=True):
+class Frequency(CategoryStep, frozen=True):
     """Frequency-encode each category as its share of the training rows.
 
     An unseen category becomes 0, and a missing value stays missing.
     """
 
-    name = "frequency"
     example = "columns:\n  city: [frequency]"
-    params_type = Frequencies
     traits = Traits(unseen_result="encoded as 0")
-    reads = "code"
-    takes = ("text",)
 
     def fit(self, context: Context) -> Fitting[Frequencies]:
         categories, counts, _ = yield from category_counts(context)
@@ -236,7 +228,7 @@ class Frequency(ColumnStep, frozen=True):
         return [params.by_code[params.codes(batch)]]
 
 
-class Hash(ColumnStep, frozen=True):
+class Hash(CategoryStep, frozen=True):
     """Hash each category to one of the indicator columns `c_0`, `c_1` ... (feature hashing).
 
     No category is unseen, but some share a column. The column is the absolute value of the signed 32-bit
@@ -245,10 +237,7 @@ class Hash(ColumnStep, frozen=True):
     be any.
     """
 
-    name = "hash"
     example = "columns:\n  city: [hash: 8]"
-    reads = "code"
-    takes = ("text",)
     traits = Traits(encodes_categories=True)
 
     buckets: Annotated[int, Meta(ge=1, le=MAX_COLUMNS)] = 32

@@ -5,24 +5,22 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import Mask, mask, set_missing
+from prepcli.data.arrays import Mask, mask
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
 from prepcli.data.categories import (
     UNSEEN,
     Categories,
     check_distinct,
-    declared_categories,
     distinct_categories,
 )
 from prepcli.data.column_data import MISSING
-from prepcli.data.errors import RecipeError
 from prepcli.data.schema import Column, output_schema
 from prepcli.data.values.numbers import parse_numbers
 from prepcli.data.values.read_as import READERS
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.counts import category_counts, most_frequent, sort_type
 from prepcli.steps.base import AtLeastOne, ColumnStep, Fraction, Syntax, TextList, Traits, Values, require
-from prepcli.steps.categorical.encoding import CategoryList
+from prepcli.steps.categorical.encoding import CategoryList, CategoryStep
 
 _STORED = {"number": "float64", "date": "time(us)", "flag": "boolean"}
 
@@ -46,18 +44,14 @@ class FrequentCategories(CategoryList, frozen=True):
         return Categories(self.levels + self.pooled)
 
 
-class Rare(ColumnStep, frozen=True):
+class Rare(CategoryStep, frozen=True):
     """Group rare and unseen categories into one, named by `other`.
 
     A category stays if it meets every option given: it occurs in `min_count` training rows, in `min_share` of
     them, among the `top` most frequent, or in `levels`.
     """
 
-    name = "rare"
     example = "columns:\n  country: [rare: 20, one_hot]"
-    params_type = FrequentCategories
-    reads = "code"
-    takes = ("text",)
 
     min_count: AtLeastOne | None = None
     min_share: Fraction | None = None
@@ -116,10 +110,6 @@ class Rare(ColumnStep, frozen=True):
 class Replacements(Params, frozen=True):
     values: dict[str, str | None]
 
-    @cached_property
-    def table(self) -> tuple[Categories, pl.Series]:
-        return Categories(self.values), pl.Series(list(self.values.values()), dtype=pl.String)
-
 
 class Replace(ColumnStep, frozen=True):
     """Replace whole values, by a mapping from old to new; `null` sets a value to missing.
@@ -129,9 +119,7 @@ class Replace(ColumnStep, frozen=True):
     features, and the numeric ones too if a key is a number; `replace: {plan: {old: new}}` names the column.
     """
 
-    name = "replace"
     example = "columns:\n  plan: [replace: {standard: paid, premium: paid}, one_hot]"
-    params_type = Replacements
     reads = "category"
     syntax = Syntax.MAPPING | Syntax.BY_COLUMN
 
@@ -157,18 +145,14 @@ class Replace(ColumnStep, frozen=True):
 
     def fit(self, context: Context) -> Fitting[Replacements]:
         yield from ()
-        old = declared_categories(self.mapping, context.column)
-        check_distinct(old, RecipeError)
+        old = distinct_categories(self.mapping, context.column)
         return Replacements(dict(zip(old, self.mapping.values(), strict=True)))
 
     def transform(self, params: Replacements, batch: Batch) -> list[Values]:
-        old, new = params.table
-        codes = old.exact_codes(batch.column)
-        found = codes >= 0
-        batch.count(Event.REPLACED, found)
-        if not found.any():
-            return [batch.column]
-        return [set_missing(batch.column, found).fill_null(new.extend_constant(None, 2).gather(codes))]
+        old = pl.Series(list(params.values), dtype=pl.String)
+        new = pl.Series(list(params.values.values()), dtype=pl.String)
+        batch.count(Event.REPLACED, found := mask(batch.column.is_in(old.implode())))
+        return [batch.column.replace(old, new) if found.any() else batch.column]
 
     def _keeps_type(self, column: Column) -> bool:
         if column.kind not in _STORED:

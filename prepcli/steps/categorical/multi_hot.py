@@ -8,7 +8,7 @@ import polars as pl
 from msgspec import Meta
 
 from prepcli.data.arrays import Integers, Mask, map_unique, mask, set_missing
-from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
+from prepcli.data.batch import Batch, Context, Event, PendingOutputs
 from prepcli.data.categories import UNSEEN
 from prepcli.data.column_data import ColumnData
 from prepcli.data.messages import counted
@@ -16,8 +16,8 @@ from prepcli.data.schema import output_schema
 from prepcli.data.values.parse import read_text
 from prepcli.stats.aggregation import Fitting
 from prepcli.stats.counts import category_counts, most_frequent
-from prepcli.steps.base import AtLeastOne, ColumnStep, Traits, Values
-from prepcli.steps.categorical.encoding import category_column, safe_name
+from prepcli.steps.base import AtLeastOne, Traits, Values
+from prepcli.steps.categorical.encoding import CategoryStep, safe_name
 from prepcli.steps.categorical.mapping import FrequentCategories
 from prepcli.steps.text.ngrams import count_terms, item_rows
 
@@ -78,7 +78,7 @@ def _unescaped(text: str) -> str:
     return _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-class MultiHot(ColumnStep, frozen=True):
+class MultiHot(CategoryStep, frozen=True):
     """Multi-hot encode lists of tags, such as "red, small": an indicator column `c_tag` for each tag.
 
     A tag gets a column if it occurs in `min_count` training rows. Tags are trimmed, and a repeat in one row
@@ -91,11 +91,8 @@ class MultiHot(ColumnStep, frozen=True):
     are ordinary characters.
     """
 
-    name = "multi_hot"
     example = "columns:\n  last_ticket: [clean_text, multi_hot: {separator: ' ', min_count: 50}]"
-    params_type = FrequentCategories
     reads = "text"
-    takes = ("text",)
     traits = Traits(unseen_result="those tags are ignored")
 
     separator: Annotated[str, Meta(min_length=1)] = ","
@@ -105,9 +102,6 @@ class MultiHot(ColumnStep, frozen=True):
 
     def outputs(self, context: Context) -> PendingOutputs:
         return PendingOutputs(safe_name(context.name), "flag", min(self.max_levels, 100))
-
-    def fitted_outputs(self, context: Context, params: FrequentCategories) -> list[OutputColumn]:
-        return [category_column(context.name, tag, "flag") for tag in params.levels]
 
     def fit(self, context: Context) -> Fitting[FrequentCategories]:
         prune = (

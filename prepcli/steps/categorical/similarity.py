@@ -13,8 +13,8 @@ from prepcli.data.categories import Categories, check_distinct, distinct_categor
 from prepcli.data.messages import quoted
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.counts import sort_type, top_categories, value_counts
-from prepcli.steps.base import ColumnStep, TextList, Traits, Values
-from prepcli.steps.categorical.encoding import category_column, safe_name
+from prepcli.steps.base import TextList, Traits, Values
+from prepcli.steps.categorical.encoding import CategoryStep, safe_name
 from prepcli.steps.text.ngrams import TermCounts, count_known_terms, item_rows, ngrams_by_size, text_chunks
 
 _SIZES = 2, 4
@@ -49,7 +49,7 @@ class Prototypes(Params, frozen=True):
         return both / (own_sizes[:, None] + _sizes(text) - both)
 
 
-class Similarity(ColumnStep, frozen=True):
+class Similarity(CategoryStep, frozen=True):
     """Encode messy categories by their string similarity, from 0 to 1, to the most frequent ones.
 
     It makes a column `c_category` for each of the `prototypes` most frequent categories. It suits values such
@@ -58,19 +58,13 @@ class Similarity(ColumnStep, frozen=True):
     n-grams that they share over the number that either has, repeats included. A missing value stays missing.
     """
 
-    name = "similarity"
     example = "columns:\n  city: [similarity: 10]"
-    params_type = Prototypes
     reads = "category"
-    takes = ("text",)
 
     prototypes: Annotated[int, Meta(ge=1, le=5000)] = 30
 
     def outputs(self, context: Context) -> PendingOutputs:
         return PendingOutputs(safe_name(context.name), "number", self.prototypes)
-
-    def fitted_outputs(self, context: Context, params: Prototypes) -> list[OutputColumn]:
-        return [category_column(context.name, category, "number") for category in params.levels]
 
     def fit(self, context: Context) -> Fitting[Prototypes]:
         return Prototypes((yield from top_categories(context, self.prototypes)).values.to_list())
@@ -161,7 +155,7 @@ class Spellings(Params, frozen=True):
         )
 
 
-class FixTypos(ColumnStep, frozen=True):
+class FixTypos(CategoryStep, frozen=True):
     """Fix typos in categories: map a rare spelling to a similar, much more frequent one.
 
     `explain` lists each fix. A typo is one or two edits (a character inserted, deleted, changed, or swapped
@@ -182,11 +176,8 @@ class FixTypos(ColumnStep, frozen=True):
     are the correct spellings, and any other is mapped to the most similar of them, however frequent it is.
     """
 
-    name = "fix_typos"
     example = "columns:\n  city: [fix_typos, rare: 10, one_hot]"
-    params_type = Spellings
     reads = "category"
-    takes = ("text",)
 
     similarity: Annotated[float, Meta(gt=0, le=1)] = USUAL_SIMILARITY
     levels: TextList | None = None

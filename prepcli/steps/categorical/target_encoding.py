@@ -1,7 +1,7 @@
 """Target encoding, cross-fitted so that no training row is encoded with its own target."""
 
-from functools import cached_property, reduce
-from typing import Annotated, Any, Literal, NamedTuple
+from functools import cached_property
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -14,8 +14,8 @@ from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params, aggregate
 from prepcli.stats.counts import category_counts, value_counts
 from prepcli.stats.moments import Moments, merge_moments, moments_per_code
-from prepcli.steps.base import ColumnStep, Traits, Values
-from prepcli.steps.categorical.encoding import category_column, safe_name
+from prepcli.steps.base import Traits, Values
+from prepcli.steps.categorical.encoding import CategoryStep, category_column, safe_name
 
 _MOST_MEANS = 20_000_000
 
@@ -46,7 +46,7 @@ class TargetEncodings(Params, frozen=True):
         return [np.array([*means.levels.values(), means.overall, np.nan]) for means in self.means]
 
 
-class TargetEncode(ColumnStep, frozen=True):
+class TargetEncode(CategoryStep, frozen=True):
     """Target-encode each category as the target's mean, shrunk to the overall mean, as TargetEncoder does.
 
     Training rows get out-of-fold values, and later steps are fitted on those. All other rows get the mapping
@@ -55,11 +55,7 @@ class TargetEncode(ColumnStep, frozen=True):
     share of the class that sorts last; three or more classes give a column `c_class` each.
     """
 
-    name = "target_encode"
     example = "target: churned\ncolumns:\n  city: [target_encode]"
-    params_type = TargetEncodings
-    reads = "code"
-    takes = ("text",)
 
     smoothing: Literal["auto"] | Annotated[float, Meta(ge=0)] = "auto"
     folds: Annotated[int, Meta(ge=2, le=100)] = 5
@@ -140,11 +136,9 @@ class TargetEncode(ColumnStep, frozen=True):
         return np.append(values[:-1], [overall, np.nan])
 
 
-class _FoldMoments(NamedTuple):
-    """The target's moments at some indexes of the table of folds by categories; None is all of them."""
-
-    indexes: Integers | None
-    moments: list[Moments]  # One for each class.
+# Some indexes into the table of folds by categories, or None for all, and there each class's size, mean and
+# squares.
+_Cells = tuple[Integers | None, Floats]
 
 
 def _table_indexes(codes: Integers, width: int, batch: Batch) -> Integers:
@@ -157,38 +151,26 @@ def _moments(categories: Categories, classes: list[str | None], count: int) -> F
     width = len(categories) + 1
     labels = None if classes == [None] else Categories(map(str, classes))
 
-    def measure(batch: Batch) -> _FoldMoments:
+    def measure(batch: Batch) -> _Cells:
         keys = _table_indexes(categories.exact_codes(batch.column_data), width, batch)
         target: Any = batch.target.numbers() if labels is None else labels.exact_codes(batch.target)
         if (missing := np.isnan(target) if labels is None else target == MISSING).any():
             keys, target = keys[~missing], target[~missing]
         indexes, codes = factorize_integers(keys)
         values = [target] if labels is None else ((target == code) * 1.0 for code in range(len(labels)))
-        return _FoldMoments(
-            indexes, [moments_per_code(each, codes, len(indexes), ranges=False) for each in values]
-        )
+        each = [moments_per_code(own, codes, len(indexes), ranges=False)[:3] for own in values]
+        return indexes, np.stack(each, axis=1)
 
-    def add(total: _FoldMoments, part: _FoldMoments) -> _FoldMoments:
-        for whole, moments in zip(total.moments, part.moments, strict=True):
-            merged = Moments(*(field[part.indexes] for field in whole)).merged(moments)
-            for field, values in zip(whole[:3], merged, strict=False):
-                field[part.indexes] = values
-        return total
+    def merge(parts: list[_Cells]) -> _Cells:
+        is_begun = parts[0][0] is None
+        total = parts[0][1] if is_begun else np.zeros((3, len(classes), width * count))
+        for indexes, part in parts[is_begun:]:
+            total[..., indexes] = _without_range(total[..., indexes]).merged(_without_range(part))[:3]
+        return None, total
 
-    def merge(parts: list[_FoldMoments]) -> _FoldMoments:
-        if parts[0].indexes is None:
-            return reduce(add, parts)
-        unused = np.broadcast_to(0.0, width * count)
-        return reduce(
-            add,
-            parts,
-            _FoldMoments(
-                None, [Moments._make([*np.zeros((3, width * count)), unused, unused]) for _ in classes]
-            ),
-        )
+    _, total = yield from aggregate(measure, merge)
+    return [list(map(_without_range, np.hsplit(each, count))) for each in total.swapaxes(0, 1)]
 
-    total = yield from aggregate(measure, merge)
-    return [
-        [Moments(*(field[fold * width : (fold + 1) * width] for field in whole)) for fold in range(count)]
-        for whole in total.moments
-    ]
+
+def _without_range(table: Floats) -> Moments:
+    return Moments._make([*table, np.zeros(1), np.zeros(1)])

@@ -67,7 +67,6 @@ class Derive(ExpressionStep, ColumnStep, frozen=True):
     finite value, as in division by zero, the row has a bad value.
     """
 
-    name = "derive"
     example = "prepare:\n  - derive:\n      spend_share: 12 * monthly_spend / income"
     syntax = Syntax.MAPPING | Syntax.OWN_COLUMNS | Syntax.STEP_PER_KEY
 
@@ -112,7 +111,6 @@ class Derive(ExpressionStep, ColumnStep, frozen=True):
 class Drop(ShapeStep, frozen=True):
     """Drop columns. `apply` does not need an input that only dropped columns depend on."""
 
-    name = "drop"
     example = "finish: [drop: [last_ticket, city]]"
     traits = Traits(multivariate=True, needs_columns=True)
 
@@ -123,7 +121,6 @@ class Drop(ShapeStep, frozen=True):
 class Keep(ShapeStep, frozen=True):
     """Drop every feature except these. Columns with a role stay, and the order is unchanged."""
 
-    name = "keep"
     example = "target: churned\nfinish: [keep: [age, plan]]"
     traits = Traits(multivariate=True, needs_columns=True, changes_other_columns=True)
 
@@ -135,7 +132,6 @@ class Keep(ShapeStep, frozen=True):
 class Rename(ShapeStep, frozen=True):
     """Rename columns, by a mapping from old names to new. A role follows its column."""
 
-    name = "rename"
     example = "prepare: [rename: {monthly_spend: spend}]"
     syntax = Syntax.MAPPING | Syntax.OWN_COLUMNS
 

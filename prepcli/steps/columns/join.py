@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import time
+from functools import reduce
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import polars as pl
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Integers, Mask, map_unique, mask
+from prepcli.data.arrays import Integers, map_unique, mask
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, SideColumn, SideTable
 from prepcli.data.categories import Categories
 from prepcli.data.errors import DataError
@@ -27,26 +28,14 @@ _TIME_OF_DAY = r":|(?:[0-9][^0-9]*){9}"  # A date has at most eight digits.
 _ZONED_MIDNIGHT = r"(?i)[t\s]00:?00(?::?00(?:[.,]0+)?)?\s*(?:[-+z]|utc|gmt)"
 
 
-class Periods(NamedTuple):
-    """The period that each row's time covers, in microseconds."""
+def _known_from(times: pl.Series, raw: pl.Series) -> tuple[list[NDArray[Any]], bool]:
+    """When each row is known: if only a date lasts all day, and if a timestamp at midnight does too.
 
-    starts: Integers
-    ends: Integers  # Of the day or month that begins then.
-    is_date: Mask  # The value has no time of day.
-    at_midnight: Mask
-
-    def mostly_midnight(self) -> bool:
-        return len(self.starts) > 0 and bool(self.at_midnight.mean() >= _MOSTLY)
-
-    def known_from(self, rows: Integers, midnight_is_date: bool) -> Integers:
-        whole = (self.at_midnight if midnight_is_date else self.is_date)[rows]
-        found: Integers = self.starts[rows]
-        found[whole] = self.ends[rows[whole]]
-        return found
-
-
-def periods(times: pl.Series, raw: pl.Series) -> Periods:
-    """Find the periods. `times` are in the data's time zone, and `raw` are the same values unparsed."""
+    Also returns whether most times are at midnight. `times` are in the data's time zone, and `raw` are the
+    same values unparsed.
+    """
+    if not times.dtype.is_temporal():
+        return [_physical(times)] * 2, False
     at_midnight, ends = mask(times.dt.time() == time()), times.dt.offset_by("1d")
     if raw.dtype.is_temporal():
         is_date = at_midnight & (raw.dtype == pl.Date)
@@ -62,19 +51,39 @@ def periods(times: pl.Series, raw: pl.Series) -> Periods:
         at_midnight = at_midnight | mask(matches(_ZONED_MIDNIGHT))
         if (is_month := matches(_MONTH)).any():
             ends = times.dt.offset_by("1mo").zip_with(is_month, ends)
-    return Periods(times.to_physical().to_numpy(), ends.to_physical().to_numpy(), is_date, at_midnight)
+    known = [np.where(whole, _physical(ends), _physical(times)) for whole in (is_date, at_midnight)]
+    return known, len(times) > 0 and bool(at_midnight.mean() >= _MOSTLY)
+
+
+class _Timeline(NamedTuple):
+    """The times of a side table's rows."""
+
+    distinct: NDArray[Any]  # Sorted.
+    row_keys: Integers  # Each row's key and time as one number, sorted.
+    firsts: Integers  # Where the rows of each key start. A negative code has none.
+    known_from: list[NDArray[Any]]
+    mostly_midnight: bool
+
+    def latest(self, codes: Integers, times: pl.Series, midnight_is_date: bool) -> Integers:
+        """The position of each key's latest row that is known at its time, or -1."""
+        first, now = self.firsts[np.where(complete_rows([times]), codes, -1)], _physical(times)
+        wanted = codes * len(self.distinct) + np.searchsorted(self.distinct, now)
+        positions = np.searchsorted(self.row_keys, wanted) - 1
+        pending = np.flatnonzero(positions >= first)
+        while len(pending):  # Step back over the days and months that have begun but are not over.
+            pending = pending[self.known_from[midnight_is_date][positions[pending]] > now[pending]]
+            positions[pending] -= 1
+            pending = pending[positions[pending] >= first[pending]]
+        return np.where(positions >= first, positions, -1)
 
 
 class _JoinIndex(NamedTuple):
-    """A side table, ready to be searched. Several keys become one code, a key at a time."""
+    """A side table, ready to be searched."""
 
-    categories: list[Categories]  # Of each key.
-    pairs: list[Integers]  # For each key but the first, its pairs with the code so far, sorted.
-    times: NDArray[Any] | None  # The distinct times, sorted.
-    row_keys: Integers  # Each row's code and time as one number, sorted.
-    rows: Integers  # The row of each of those.
+    keys: Categories
+    rows: Integers  # Those that have a key, sorted by it and then by time.
     taken: list[pl.Series]  # Each ends with a missing value, for the rows that match none.
-    periods: Periods | None  # In the same order, if the times are dates or timestamps.
+    timeline: _Timeline | None = None
 
 
 class SideTimes(Params, frozen=True):
@@ -103,9 +112,7 @@ class Join(TableStep, frozen=True):
     extension. It is loaded into memory, up to 20 million values and 1,000 MB in the columns that are used.
     """
 
-    name = "join"
     example = "prepare:\n  - join: {file: plans.csv, key: plan, take: [list_price]}"
-    params_type = SideTimes | None
     reads = "category"
     syntax = Syntax.OWN_COLUMNS
 
@@ -166,42 +173,41 @@ class Join(TableStep, frozen=True):
         return outputs
 
     def index(self, context: Context, table: SideTable) -> _JoinIndex:
-        count = len(self.key) + self.traits.uses_time
-        categories = [Categories(key.unique().drop_nulls()) for key in table.columns[: len(self.key)]]
-        rows = np.flatnonzero(complete_rows(table.columns[:count]))
-        codes, pairs, times = categories[0].exact_codes(table.columns[0])[rows], [], None
-        for known, key in zip(categories[1:], table.columns[1:], strict=False):
-            distinct, codes = np.unique(
-                codes * len(known) + known.exact_codes(key)[rows], return_inverse=True
-            )
-            pairs.append(distinct)
+        count = len(self.key)
+        key = _one_key(table.columns[:count])
+        keys = Categories(key.unique().drop_nulls())
+        rows = np.flatnonzero(complete_rows(table.columns[: count + self.traits.uses_time]))
+        codes = keys.exact_codes(key)[rows]
         if self.as_of:
-            times, ranks = np.unique(_physical(table.columns[count - 1])[rows], return_inverse=True)
+            times, ranks = np.unique(_physical(table.columns[count])[rows], return_inverse=True)
             codes = codes * len(times) + ranks
         order = np.argsort(codes, kind="stable")
         row_keys, rows = codes[order], rows[order]
         if len(repeats := np.flatnonzero(row_keys[1:] == row_keys[:-1])):
             first = repeats[rows[repeats + 1].argmin()]
             raise self._repeated(table, int(rows[first]), int(rows[first + 1]))
-        spans = None
-        if self.as_of and table.columns[count - 1].dtype.is_temporal():
-            spans = periods(table.columns[count - 1].gather(rows), table.columns[count].gather(rows))
-        first_taken = count + self.traits.uses_time
+        first_taken = count + 2 * self.traits.uses_time
         taken = [column.extend_constant(None, 1).rechunk() for column in table.columns[first_taken:]]
-        return _JoinIndex(categories, pairs, times, row_keys, rows, taken, spans)
+        if not self.as_of:
+            return _JoinIndex(keys, rows, taken)
+        known = _known_from(*(column.gather(rows) for column in table.columns[count:first_taken]))
+        firsts = np.searchsorted(row_keys, np.arange(len(keys) + 2) * len(times))
+        return _JoinIndex(keys, rows, taken, _Timeline(times, row_keys, firsts, *known))
 
     def fit(self, context: Context) -> Fitting[SideTimes | None]:
         yield from ()
         index: _JoinIndex | None = context.prepared  # A draft has none.
-        return SideTimes(True) if index and index.periods and index.periods.mostly_midnight() else None
+        return SideTimes(True) if index and index.timeline and index.timeline.mostly_midnight else None
 
     def transform(self, params: SideTimes | None, batch: Batch) -> list[Values]:
         index: _JoinIndex = batch.prepared
-        rows = np.full(len(batch), len(index.taken[0]) - 1)
-        found = np.zeros(len(batch), bool)
-        if len(index.rows):
-            positions, found = _search(index, batch.columns, bool(params and params.midnight_is_date))
-            rows[found] = index.rows[positions[found]]
+        # Without times, each key is one row's, and so its code is its position.
+        positions = index.keys.exact_codes(_one_key(batch.columns[: len(self.key)]))
+        if index.timeline:
+            midnight_is_date = bool(params and params.midnight_is_date)
+            positions = index.timeline.latest(positions, batch.columns[-1], midnight_is_date)
+        found, rows = positions >= 0, np.full(len(batch), len(index.taken[0]) - 1)
+        rows[found] = index.rows[positions[found]]
         batch.count(Event.UNMATCHED, ~found)
         picks = pl.Series(rows).cast(pl.get_index_type())
         return [column.gather(picks) for column in index.taken]
@@ -221,33 +227,9 @@ class Join(TableStep, frozen=True):
         )
 
 
-def _search(index: _JoinIndex, columns: list[pl.Series], midnight_is_date: bool) -> tuple[Integers, Mask]:
-    """Each row's position in `row_keys`, and whether it has a match."""
-    codes = index.categories[0].exact_codes(columns[0])
-    found = codes >= 0
-    for known, pairs, key in zip(index.categories[1:], index.pairs, columns[1:], strict=False):
-        own = known.exact_codes(key)
-        codes, there = _positions(pairs, codes * len(known) + own)
-        found &= there & (own >= 0)
-    if index.times is None:  # Then each code is one row's, and so is its own position.
-        return codes, found
-    start, now = codes * len(index.times), _physical(columns[-1])
-    positions = np.searchsorted(index.row_keys, start + np.searchsorted(index.times, now)) - 1
-    found &= complete_rows(columns[-1:])
-    pending = np.flatnonzero(found)
-    while len(pending):  # Step back over the days and months that have begun but are not over.
-        own = positions[pending]
-        found[pending] = exists = (own >= 0) & (index.row_keys[own] >= start[pending])
-        if index.periods is None:
-            break
-        pending = pending[exists & (index.periods.known_from(own, midnight_is_date) > now[pending])]
-        positions[pending] -= 1
-    return positions, found
-
-
-def _positions(known: Integers, values: Integers) -> tuple[Integers, Mask]:
-    positions = np.searchsorted(known, values).clip(max=len(known) - 1)
-    return positions, known[positions] == values
+def _one_key(keys: Sequence[pl.Series]) -> pl.Series:
+    """Several keys as one, which is missing if any is. The lengths keep "a", "bc" apart from "ab", "c"."""
+    return reduce(lambda left, right: left.str.len_bytes().cast(pl.String) + ":" + left + right, keys)
 
 
 def _physical(times: pl.Series) -> NDArray[Any]:

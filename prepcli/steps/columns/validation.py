@@ -1,7 +1,6 @@
 """Steps that convert a column to a type, or check its values."""
 
 import re
-from collections.abc import Iterator
 from operator import gt, lt
 from typing import Literal, NamedTuple
 
@@ -9,9 +8,9 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from prepcli.data.arrays import Mask, map_unique, mask, set_missing
+from prepcli.data.arrays import map_unique, mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
-from prepcli.data.categories import UNSEEN, Categories, declared_categories
+from prepcli.data.categories import declared_categories
 from prepcli.data.errors import RecipeError
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import LONG_INTEGERS, Column, ColumnSchema, output_schema, without_markers
@@ -34,11 +33,6 @@ from prepcli.steps.base import (
 _DAYS_ONLY = r"(?:[^%]|%[-_0]?[YymbBdejaAFD%])*"  # A format with no time of day.
 
 
-class _DateCast(NamedTuple):
-    schema: ColumnSchema
-    in_days: bool  # Dates that came without a time of day go out without one.
-
-
 class Cast(ColumnStep, frozen=True):
     """Convert a column to a number, integer, text, date or boolean (`flag`).
 
@@ -50,7 +44,6 @@ class Cast(ColumnStep, frozen=True):
     dates in other formats are accepted too. For `text`, it is the format to write dates in.
     """
 
-    name = "cast"
     example = "columns:\n  income: [cast: integer]\n  signed_up: [cast: {to: text, format: '%Y-%m'}]"
     takes = EVERY_TYPE
     traits = Traits(keeps_role=True, preserves_units=True)
@@ -82,34 +75,36 @@ class Cast(ColumnStep, frozen=True):
             return [(column, "date" if self.format else "string")]
         return [(column, "cells" if self.format else self.to)]
 
-    def prepared(self, context: Context) -> _DateCast:
+    def prepared(self, context: Context) -> tuple[ColumnSchema, bool]:
+        """The schema to parse dates by, and whether they came without a time of day, and so get none."""
         schema = context.column.schema
         if self.format is None or self.format in ORDERS or schema.type == "date":
             in_days = schema.stored == "date"
         else:
             in_days = re.fullmatch(_DAYS_ONLY, self.format) is not None
-        return _DateCast(replace(schema, type="date", dates=self.format), in_days and self.to == "date")
+        return replace(schema, type="date", dates=self.format), in_days and self.to == "date"
 
     def outputs(self, context: Context) -> list[OutputColumn]:
-        schema = output_schema("date", "date") if context.prepared.in_days else None
+        _, in_days = context.prepared
+        schema = output_schema("date", "date") if in_days else None
         if self.to == "integer" and context.column.schema.exact:
             schema = LONG_INTEGERS
         return [OutputColumn(context.name, "number" if self.to == "integer" else self.to, schema=schema)]
 
     def transform(self, params: None, batch: Batch) -> list[Values]:
-        column = batch.column
+        column, (schema, in_days) = batch.column, batch.prepared
         if self.to == "integer":
             return [_integers(batch)]
         if self.to == "number":
             return [column.cast(pl.Float64)]
         if self.to == "date":
-            dates = _parse_dates(batch) if self.format else column
-            return [map_unique(dates, iso_text) if batch.prepared.in_days else dates]
+            dates = _parse_dates(batch, schema) if self.format else column
+            return [map_unique(dates, iso_text) if in_days else dates]
         return [column.dt.to_string(self.format).str.strip_chars() if self.format else column]
 
 
-def _parse_dates(batch: Batch) -> pl.Series:
-    read = read_dates(batch.column, batch.prepared.schema, "point")
+def _parse_dates(batch: Batch, schema: ColumnSchema) -> pl.Series:
+    read = read_dates(batch.column, schema, "point")
     if read.ambiguity:
         batch.report_bad_values(
             read.ambiguity.rows, read.ambiguity.reason, hint=read.ambiguity.hint, ambiguity=True
@@ -127,9 +122,10 @@ def _integers(batch: Batch) -> pl.Series:
     return whole
 
 
-class _Rules(NamedTuple):
-    reads: list[ReadAs]
-    categories: Categories | None
+class _Rule(NamedTuple):
+    read_as: ReadAs
+    is_broken: pl.Expr
+    reason: str
 
 
 class Require(ColumnStep, frozen=True):
@@ -143,7 +139,6 @@ class Require(ColumnStep, frozen=True):
     Valid values stay as they are. The check runs even if the column is dropped later.
     """
 
-    name = "require"
     example = "columns:\n  age: [require: {min: 18, max: 110, otherwise: missing}]"
     takes = EVERY_TYPE
 
@@ -183,24 +178,28 @@ class Require(ColumnStep, frozen=True):
         )
 
     def inputs(self, context: Context) -> list[tuple[Column, ReadAs]]:
-        return [(context.column, read_as) for read_as in context.prepared.reads]
+        return [(context.column, "cells"), *((context.column, rule.read_as) for rule in context.prepared)]
 
-    def prepared(self, context: Context) -> _Rules:
-        column = context.column
-        reads: list[ReadAs] = ["cells"]
-        if (bound := self.max if self.min is None else self.min) is not None:
-            read_as: ReadAs = "date" if isinstance(bound, str) else "number"
-            message = f"{quoted(column.name)} holds dates, so its bounds must be dates"
-            require(column.kind != "date" or read_as == "date", message, "write them as 2024-01-31")
-            reads.append(read_as)
-        if self.levels or self.pattern is not None:
-            reads.append("category")
+    def prepared(self, context: Context) -> list[_Rule]:
+        column, value, rules = context.column, pl.first(), []
+        for bound, side, breaks in ((self.min, "below the minimum", lt), (self.max, "above the maximum", gt)):
+            if isinstance(bound, str):
+                rules.append(_Rule("date", breaks(value.to_physical(), _value(bound)), f"is {side} {bound}"))
+            elif bound is not None:
+                message = f"{quoted(column.name)} holds dates, so its bounds must be dates"
+                require(column.kind != "date", message, "write them as 2024-01-31")
+                rules.append(_Rule("number", breaks(value.cast(float), bound), f"is {side} {bound:.15g}"))
+        if self.levels:
+            levels = list(dict.fromkeys(declared_categories(self.levels, column)))
+            rules.append(
+                _Rule("category", ~value.is_in(levels), f"is not one of {listed(map(quoted, levels))}")
+            )
+        if self.pattern is not None:
+            matches = value.str.contains(_anchored(self.pattern))
+            rules.append(_Rule("category", ~matches, f"does not match {quoted(self.pattern)}"))
         if self.present:
-            reads.append("key")
-        categories = (
-            Categories(dict.fromkeys(declared_categories(self.levels, column))) if self.levels else None
-        )
-        return _Rules(reads, categories)
+            rules.append(_Rule("key", value.is_null(), "is missing, and a value is required"))
+        return rules
 
     def outputs(self, context: Context) -> list[OutputColumn]:
         column = context.column
@@ -208,38 +207,17 @@ class Require(ColumnStep, frozen=True):
         return [OutputColumn(context.name, column.kind, schema=schema, numeric=column.numeric)]
 
     def transform(self, params: None, batch: Batch) -> list[Values]:
-        read = dict(zip(batch.prepared.reads, batch.columns, strict=True))
-        wrong = np.zeros(len(batch), bool)
-        for rows, reason in self._violations(read, batch.prepared.categories):
+        wrong, unread = np.zeros((2, len(batch)), bool)
+        for rule, column in zip(batch.prepared, batch.columns[1:], strict=True):
+            rows = mask(column.to_frame().select_seq(rule.is_broken).to_series())
             if self.otherwise == "stop":
-                batch.report_bad_values(rows & ~wrong, reason)
+                batch.report_bad_values(rows & ~wrong, rule.reason)
             wrong |= rows
+            if rule.read_as in ("number", "date"):  # What could not be read has been reported already.
+                unread = mask(column.is_null())
         if self.otherwise == "missing":
             batch.count(Event.SET_MISSING, wrong)
-        for read_as in read.keys() & {"number", "date"}:  # What could not be read has been reported already.
-            wrong |= mask(read[read_as].is_null())
-        return [set_missing(batch.column, wrong)]
-
-    def _violations(
-        self, read: dict[ReadAs, pl.Series], categories: Categories | None
-    ) -> Iterator[tuple[Mask, str]]:
-        for bound, side, breaks in ((self.min, "below the minimum", lt), (self.max, "above the maximum", gt)):
-            if isinstance(bound, str):
-                yield mask(breaks(read["date"].to_physical(), _value(bound))), f"is {side} {bound}"
-            elif bound is not None:
-                yield mask(breaks(read["number"].cast(pl.Float64), bound)), f"is {side} {bound:.15g}"
-        if categories is not None:
-            yield (
-                categories.exact_codes(read["category"]) == UNSEEN,
-                f"is not one of {listed(map(quoted, categories.names))}",
-            )
-        if self.pattern is not None:
-            yield (
-                mask(~read["category"].str.contains(_anchored(self.pattern))),
-                f"does not match {quoted(self.pattern)}",
-            )
-        if self.present:
-            yield mask(read["key"].is_null()), "is missing, and a value is required"
+        return [set_missing(batch.column, wrong | unread)]
 
 
 def _value(bound: float | str) -> float:

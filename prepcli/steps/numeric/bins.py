@@ -60,9 +60,7 @@ class Bin(ColumnStep, frozen=True):
     outside the training range go to the end bins, and are counted as clipped.
     """
 
-    name = "bin"
     example = "columns:\n  income: [bin: 4]\n  age: [bin: {edges: [30, 60], labels: [young, middle, old]}]"
-    params_type = BinEdges
 
     bins: Annotated[int, Meta(ge=2, le=10_000)] = 5
     method: Literal["quantile", "uniform", "kmeans"] = "quantile"

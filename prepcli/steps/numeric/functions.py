@@ -44,7 +44,6 @@ class Elementwise(Invertible, frozen=True):
 class Log(Elementwise, frozen=True):
     """Take the logarithm of each value plus `offset`: the natural one, unless there is a `base`."""
 
-    name = "log"
     example = "columns:\n  income: [log: 10]"
     domain_hint = "log needs values above 0; log1p takes zeros, and power takes any number"
     traits = Traits(vectorized=True)
@@ -69,7 +68,6 @@ class Log(Elementwise, frozen=True):
 class Log1p(Elementwise, frozen=True):
     """Take the natural logarithm of 1 plus each value, for counts and amounts that may be 0."""
 
-    name = "log1p"
     example = "columns:\n  support_calls: [log1p]"
     domain_hint = "log1p needs values above -1; power takes any number"
     traits = Traits(vectorized=True)
@@ -84,7 +82,6 @@ class Log1p(Elementwise, frozen=True):
 class Sqrt(Elementwise, frozen=True):
     """Take the square root. In `invert`, a negative value is a bad value."""
 
-    name = "sqrt"
     example = "columns:\n  support_calls: [sqrt]"
     domain_hint = "sqrt needs values of 0 or more; power takes any number"
     traits = Traits(vectorized=True)
@@ -108,7 +105,6 @@ def _finite(before: Floats, after: Floats, batch: Batch, reason: str, hint: str 
 class Linear(Invertible, frozen=True):
     """Multiply, then add: a change of unit, such as `{multiply: 1.8, add: 32}` from Celsius to Fahrenheit."""
 
-    name = "linear"
     example = "columns:\n  income: [linear: 0.001]"
     traits = Traits(vectorized=True)
 
@@ -129,7 +125,6 @@ class Linear(Invertible, frozen=True):
 class Round(ColumnStep, frozen=True):
     """Round to `digits` decimal places; -3 rounds to thousands. Halves go to even digits, as in NumPy."""
 
-    name = "round"
     example = "columns:\n  monthly_spend: [round: 1]"
     traits = Traits(vectorized=True, preserves_units=True)
 
@@ -152,7 +147,6 @@ class Polynomial(MultiColumnStep, ColumnStep, frozen=True):
     missing value is missing.
     """
 
-    name = "polynomial"
     example = "columns:\n  monthly_spend, support_calls: [scale, polynomial: 2]"
     traits = Traits(multivariate=True, keeps_sources=True)
 
@@ -208,9 +202,7 @@ class Power(Elementwise, frozen=True):
     bounded lambda, with a notice.
     """
 
-    name = "power"
     example = "columns:\n  income: [power: yeo-johnson, scale]"
-    params_type = PowerParams
     domain_hint = "box-cox needs values above 0; yeo-johnson takes any number"
 
     method: Literal["yeo-johnson", "box-cox"] = "yeo-johnson"

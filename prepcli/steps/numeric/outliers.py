@@ -25,7 +25,6 @@ class Bounds(Params, frozen=True):
 
 class _OutlierRule(Step, frozen=True):
     name = "outliers"
-    params_type = PerGroup[Bounds]
 
     method: Literal["iqr", "zscore", "mad", "percentile"] = "iqr"
     factor: Positive | None = None
@@ -129,7 +128,6 @@ class DropOutliers(_OutlierRule, RowStep, frozen=True):
 class Clip(ColumnStep, frozen=True):
     """Clip values to fixed bounds. On the target, it changes the training set only."""
 
-    name = "clip"
     example = "columns:\n  support_calls: [clip: {min: 0, max: 5}]"
     traits = Traits(vectorized=True, target_train_only=True, preserves_units=True)
 

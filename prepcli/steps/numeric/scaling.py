@@ -1,20 +1,20 @@
 """Scaling of columns and of rows, and quantile transforms."""
 
 from functools import cached_property, reduce
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
 
 from prepcli.data.arrays import Floats
-from prepcli.data.batch import Batch, Context, Event, OutputColumn
+from prepcli.data.batch import Batch, Context, Event
 from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.groups import Groups, PerGroup, groups
 from prepcli.stats.moments import is_rounding_error, moments
 from prepcli.stats.quantiles import quantiles
 from prepcli.steps.base import ColumnStep, Invertible, Positive, Traits, Values, require
-from prepcli.steps.multivariate import MultiColumnStep, same_outputs
+from prepcli.steps.multivariate import MultiColumnStep
 
 
 class ScaleParams(Params, frozen=True):
@@ -31,9 +31,7 @@ class Scale(Invertible, frozen=True):
     overall scale.
     """
 
-    name = "scale"
     example = "columns:\n  monthly_spend: [scale: robust]"
-    params_type = PerGroup[ScaleParams]
 
     method: Literal["standard", "minmax", "robust", "maxabs"] = "standard"
     range: tuple[float, float] = (0.0, 1.0)
@@ -89,15 +87,6 @@ _TAIL = 1e-7  # The normal distribution is cut off here, so that the training ex
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
-class _KnotTable(NamedTuple):
-    """An entry for each distinct knot."""
-
-    values: Floats
-    at: Floats  # The share of the value itself: the middle of those of its ties.
-    after: Floats  # The share just above it.
-    widths: Floats  # How far it is to the next.
-
-
 class QuantileParams(Params, frozen=True):
     quantiles: Annotated[list[float], Meta(min_length=2)]  # At evenly spaced shares, from 0 to 1.
 
@@ -106,16 +95,11 @@ class QuantileParams(Params, frozen=True):
             raise ValueError("the quantiles are not in order")
 
     @cached_property
-    def shares(self) -> Floats:
-        return np.linspace(0, 1, len(self.quantiles))
-
-    @cached_property
-    def table(self) -> _KnotTable:
-        values, first, repeats = np.unique(self.quantiles, return_index=True, return_counts=True)
-        after = self.shares[first + repeats - 1]
-        at = (self.shares[first] + after) / 2
-        at[-1], at[0] = 1.0, 0.0
-        return _KnotTable(values, at, after, np.diff(values, append=np.inf))
+    def table(self) -> tuple[Floats, Floats, Floats]:
+        """The knots, their shares, and the share of a value on each: the middle of those of its ties."""
+        knots, shares = np.array(self.quantiles), np.linspace(0, 1, len(self.quantiles))
+        middles = (shares[np.searchsorted(knots, knots)] + shares) / 2
+        return knots, shares, np.select([knots == knots[0], knots == knots[-1]], [0.0, 1.0], middles)
 
 
 class Quantile(Invertible, frozen=True):
@@ -126,9 +110,7 @@ class Quantile(Invertible, frozen=True):
     ends, which are 0 and 1 for `uniform`, and -5.2 and 5.2 for `normal`.
     """
 
-    name = "quantile"
     example = "columns:\n  income: [quantile: {to: normal, knots: 100}]"
-    params_type = QuantileParams
 
     to: Literal["uniform", "normal"] = "uniform"
     knots: Annotated[int, Meta(ge=2, le=100_000)] = 1000
@@ -144,14 +126,13 @@ class Quantile(Invertible, frozen=True):
         return QuantileParams(found.tolist())
 
     def transform(self, params: QuantileParams, batch: Batch) -> list[Values]:
-        values, table = batch.numbers(), params.table
-        above = values > table.values[-1]
-        batch.count(Event.CLIPPED, above | (values < table.values[0]))
-        values = np.clip(values, table.values[0], table.values[-1])
-        knot = np.searchsorted(table.values, values, side="right") - 1
-        past = values - table.values[knot]
-        shares = table.after[knot] + past / table.widths[knot] * params.shares[1]
-        shares = np.where(past == 0, table.at[knot], shares)
+        values, (knots, steps, middles) = batch.numbers(), params.table
+        above = values > knots[-1]
+        batch.count(Event.CLIPPED, above | (values < knots[0]))
+        values = np.clip(values, knots[0], knots[-1])
+        knot = np.searchsorted(knots, values, side="right") - 1
+        past, widths = values - knots[knot], np.diff(knots, append=np.inf)
+        shares = np.where(past == 0, middles[knot], steps[knot] + past / widths[knot] * steps[1])
         shares[above] = 1.0
         if self.to == "uniform":
             return [shares]
@@ -160,7 +141,7 @@ class Quantile(Invertible, frozen=True):
         return [ndtri(np.clip(shares, _TAIL - _EPSILON, 1 - (_TAIL - _EPSILON)))]
 
     def inverse_transform(self, params: QuantileParams, batch: Batch) -> list[Values]:
-        shares = batch.numbers()
+        shares, (knots, steps, _) = batch.numbers(), params.table
         if self.to == "normal":
             from scipy.special import ndtr
 
@@ -168,7 +149,7 @@ class Quantile(Invertible, frozen=True):
             batch.count(Event.CLIPPED, np.minimum(shares, 1 - shares) < 0.999 * _TAIL)
             shares = np.where(shares < _TAIL, 0.0, np.where(shares > 1 - _TAIL, 1.0, shares))
         batch.count(Event.CLIPPED, (shares < 0) | (shares > 1))
-        return [np.interp(shares, params.shares, params.quantiles)]
+        return [np.interp(shares, steps, knots)]
 
 
 class ScaleRows(MultiColumnStep, ColumnStep, frozen=True):
@@ -179,13 +160,9 @@ class ScaleRows(MultiColumnStep, ColumnStep, frozen=True):
     zeros.
     """
 
-    name = "scale_rows"
     example = "columns:\n  monthly_spend, support_calls: [scale_rows: l1]"
 
     method: Literal["l2", "l1", "max", "minmax", "standard"] = "l2"
-
-    def outputs(self, context: Context) -> list[OutputColumn]:
-        return same_outputs(context)
 
     def transform(self, params: None, batch: Batch) -> list[Values]:
         values = batch.matrix()

@@ -64,7 +64,11 @@ class ModelFiles:
         if not is_explicit_path(model):
             self.revision = self.tokenizer.parent.name  # From here on, every file is of one commit.
         name, self.network = self._needed(*_NETWORKS)
-        weights = self._external_weights(PurePosixPath(name).parent)
+        try:
+            external = external_files(self.network)
+        except ValueError as error:
+            raise self.error(f"cannot be loaded: {error}") from None
+        weights = [self._needed(str(PurePosixPath(name).parent / each))[1] for each in external]
         self.weights_digest = None  # Of a folder's external weights. A commit covers those on the hub.
         if is_explicit_path(model):
             self.revision = _digest(self.network, self.tokenizer)
@@ -79,13 +83,6 @@ class ModelFiles:
 
     def error(self, text: str, hint: str | None = None) -> UsageError:
         return UsageError(f"embed: the model {quoted(self.model)} {text}", hint=hint)
-
-    def _external_weights(self, folder: PurePosixPath) -> list[Path]:
-        try:
-            names = external_files(self.network)
-        except ValueError as error:
-            raise self.error(f"cannot be loaded: {error}") from None
-        return [self._needed(str(folder / name))[1] for name in names]
 
     def _needed(self, *names: str) -> tuple[str, Path]:
         """The first of these files that can be found."""
@@ -267,9 +264,7 @@ class Embed(TextStep, frozen=True):
     milliseconds.
     """
 
-    name = "embed"
     example = "columns:\n  last_ticket: [embed: Xenova/all-MiniLM-L6-v2]"
-    params_type = EmbeddingParams
     traits = Traits(paths_or_names=("model",), fixed=True)
 
     model: Annotated[str, Meta(min_length=1)]

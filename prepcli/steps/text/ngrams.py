@@ -1,24 +1,23 @@
 """Bag-of-words and TF-IDF features."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
-from msgspec import Meta
+from msgspec import Meta, field
 
 from prepcli.data.arrays import Integers, factorize_integers
-from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
-from prepcli.data.categories import Categories, check_distinct
+from prepcli.data.batch import Batch, Context, Event, PendingOutputs
+from prepcli.data.categories import Categories
 from prepcli.data.column_data import ColumnData
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import counted
-from prepcli.stats.aggregation import Fitting, Params, bucketed, total
-from prepcli.steps.base import AtLeastOne, Values, require
-from prepcli.steps.categorical.encoding import category_column, safe_name
-from prepcli.steps.text.strings import TextStep
+from prepcli.data.settings import ColumnType
+from prepcli.stats.aggregation import Fitting, bucketed, total
+from prepcli.steps.base import AtLeastOne, TextList, Values, require
+from prepcli.steps.categorical.encoding import CategoryList, CategoryStep, safe_name
 
 Unit = Literal["word", "char"]
 
@@ -75,12 +74,9 @@ def count_terms(rows: Integers, codes: Integers, size: int) -> TermCounts:
     keys = (rows << bits) | codes
     if keys.max(initial=0) < 2**31:  # These sort twice as fast.
         keys = keys.astype(np.int32)
-    keys.sort()
-    edges = np.ones(len(keys) + 1, bool)
-    np.not_equal(keys[1:], keys[:-1], out=edges[1:-1])
-    starts = np.flatnonzero(edges)
-    keys = keys[starts[:-1]].astype(np.int64)
-    return TermCounts(keys >> bits, keys & ((1 << bits) - 1), np.diff(starts))
+    keys, counts = np.unique(keys, return_counts=True)
+    keys = keys.astype(np.int64)
+    return TermCounts(keys >> bits, keys & ((1 << bits) - 1), counts)
 
 
 def count_known_terms(text: pl.Series, unit: Unit, sizes: tuple[int, int], known: Categories) -> TermCounts:
@@ -127,22 +123,12 @@ _STORED = {"count": np.int32, "binary": np.int8, "tfidf": np.float64}
 _BYTES_PER_TERM = 8  # Of text, for each term that is new to its partition; a guess on the safe side.
 
 
-class Vocabulary(Params, frozen=True):
-    terms: Annotated[list[str], Meta(min_length=1)]
+class Vocabulary(CategoryList, frozen=True):
+    levels: TextList = field(name="terms")
     idf: list[Annotated[float, Meta(ge=1, le=100)]] = []  # noqa: RUF012
 
-    def __post_init__(self) -> None:
-        check_distinct(self.terms)
 
-    def categories(self) -> Categories:
-        return self.table
-
-    @cached_property
-    def table(self) -> Categories:
-        return Categories(self.terms)
-
-
-class Ngrams(TextStep, frozen=True):
+class Ngrams(CategoryStep, frozen=True):
     """Make bag-of-words or TF-IDF features: a column `c_term` for each frequent word or n-gram.
 
     Text is converted to lower case. A word is two or more letters, digits or `_`, with their combining marks.
@@ -152,9 +138,8 @@ class Ngrams(TextStep, frozen=True):
     spaces, use `unit: char`.
     """
 
-    name = "ngrams"
     example = "columns:\n  last_ticket: [ngrams: {max_features: 20, range: [1, 2], weight: tfidf}]"
-    params_type = Vocabulary
+    reads = "text"
 
     max_features: Annotated[int, Meta(ge=1, le=MAX_COLUMNS)] = 1000
     unit: Unit = "word"
@@ -166,13 +151,11 @@ class Ngrams(TextStep, frozen=True):
         require(self.range[0] <= self.range[1], "`range` must give the smaller size first")
 
     def outputs(self, context: Context) -> PendingOutputs:
-        return PendingOutputs(safe_name(context.name), self._kind, self.max_features)
-
-    def fitted_outputs(self, context: Context, params: Vocabulary) -> list[OutputColumn]:
-        return [category_column(context.name, term, self._kind) for term in params.terms]
+        kind: ColumnType = "flag" if self.weight == "binary" else "number"
+        return PendingOutputs(safe_name(context.name), kind, self.max_features)
 
     def check(self, context: Context, params: Vocabulary) -> None:
-        wanted = len(params.terms) if self.weight == "tfidf" else 0
+        wanted = len(params.levels) if self.weight == "tfidf" else 0
         if len(params.idf) != wanted:
             raise ValueError(f"`idf` has {counted(len(params.idf), 'value')}, not {wanted:,}")
 
@@ -192,7 +175,7 @@ class Ngrams(TextStep, frozen=True):
         return Vocabulary(found["term"].to_list(), idf.tolist() if self.weight == "tfidf" else [])
 
     def transform(self, params: Vocabulary, batch: Batch) -> list[Values]:
-        table = np.zeros((len(params.terms), len(batch)), _STORED[self.weight])
+        table = np.zeros((len(params.levels), len(batch)), _STORED[self.weight])
         idf, matched = np.array(params.idf), np.zeros(len(batch), bool)
         for first, text in text_chunks(batch.column, self.unit):
             rows, codes, counts = count_known_terms(text, self.unit, self.range, params.table)
@@ -206,10 +189,6 @@ class Ngrams(TextStep, frozen=True):
         batch.count(Event.ZEROED, batch.column.null_count())
         batch.count(Event.UNMATCHED, batch.column.count() - int(matched.sum()))
         return [pl.Series(column) for column in table]
-
-    @property
-    def _kind(self) -> Literal["flag", "number"]:
-        return "flag" if self.weight == "binary" else "number"
 
     def _measure(self, batch: Batch) -> pl.DataFrame:
         parts, pieces = [], list(text_chunks(batch.column, self.unit))

@@ -72,7 +72,6 @@ class CleanText(TextRewrite, frozen=True):
     letters: every other script keeps its marks. A value with nothing left becomes missing.
     """
 
-    name = "clean_text"
     example = "columns:\n  last_ticket: [clean_text: [links, punctuation, digits]]"
 
     remove: tuple[Literal["links", "html", "punctuation", "digits", "accents"], ...] = (
@@ -120,7 +119,6 @@ class Extract(TextStep, frozen=True):
     library: it has no look-around or back-references, and so it takes linear time.
     """
 
-    name = "extract"
     example = "columns:\n  last_ticket: [extract: {pattern: '^(\\w+)', as: topic}]"
     traits = Traits(adds_information=True)
 
@@ -130,21 +128,19 @@ class Extract(TextStep, frozen=True):
         pattern_groups(self.pattern)
 
     def outputs(self, context: Context) -> list[OutputColumn]:
-        named = [group for group in pattern_groups(self.pattern) if not group.isdigit()]
-        if not named:
-            return [OutputColumn(context.name, "text")]
-        return [
-            OutputColumn(f"{context.name}_{group}" if context.alias else group, "text") for group in named
-        ]
+        prefix = f"{context.name}_" if context.alias else ""
+        return [OutputColumn(prefix + name if name else context.name, "text") for name in context.prepared]
+
+    def prepared(self, context: Context) -> dict[str, int]:
+        """The number of each named group, or else that of the one to take."""
+        groups = pattern_groups(self.pattern)
+        named = {group: index for index, group in enumerate(groups, 1) if not group.isdigit()}
+        return named or {"": min(len(groups), 1)}
 
     def transform(self, params: None, batch: Batch) -> list[Values]:
-        groups = pattern_groups(self.pattern)
-        indexes = [index for index, group in enumerate(groups, 1) if not group.isdigit()] or [
-            min(len(groups), 1)
-        ]
         found = batch.column.to_frame().select(
             pl.first().str.extract(self.pattern, index).str.strip_chars().replace("", None).alias(str(index))
-            for index in indexes
+            for index in batch.prepared.values()
         )
         matched = found.select(pl.any_horizontal(pl.all().is_not_null()).sum()).item()
         batch.count(Event.UNMATCHED, batch.column.count() - matched)
@@ -159,7 +155,6 @@ class RegexReplace(TextRewrite, frozen=True):
     value with nothing left becomes missing.
     """
 
-    name = "regex_replace"
     example = "columns:\n  last_ticket: [regex_replace: {pattern: '[0-9]+', with: NUMBER}]"
 
     pattern: str
@@ -211,7 +206,6 @@ class TextStats(TextStep, frozen=True):
     those that `clean_text` removes, so count them before it. A missing value stays missing.
     """
 
-    name = "text_stats"
     example = "columns:\n  last_ticket: [text_stats: [characters, words, capitals], impute: {value: 0}]"
 
     stats: Annotated[tuple[Stat, ...], Meta(min_length=1)] = ("characters", "words")
@@ -256,7 +250,6 @@ class UrlParts(TextStep, frozen=True):
     a value that is not a URL. To find a URL within a text, put `extract` first.
     """
 
-    name = "url_parts"
     example = (
         "columns:\n  last_ticket:\n    - extract: {pattern: 'https?://\\S+', as: link}\n"
         "    - url_parts: [domain, path]"

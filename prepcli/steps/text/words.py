@@ -1,8 +1,8 @@
 """Steps that change text word by word, and keep what is between the words."""
 
 import zlib
-from collections.abc import Callable, Collection, Iterable
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import polars as pl
@@ -27,10 +27,6 @@ _STEMMED = (
 
 class WordList(Params, frozen=True):
     words: list[str]
-
-    @cached_property
-    def folded(self) -> pl.Series:
-        return _folded(pl.Series(self.words, dtype=pl.String))
 
 
 class Fingerprint(Params, frozen=True):
@@ -74,11 +70,9 @@ class StopWords(_WordByWord, frozen=True):
     it. Spaces and punctuation separate words; punctuation stays, so put `clean_text` first.
     """
 
-    name = "stop_words"
     example = (
         "columns:\n  last_ticket: [clean_text, stop_words: {words: [please, thanks], keep: [how, where]}]"
     )
-    params_type = WordList
 
     language: str = "en"
     words: tuple[str, ...] = ()
@@ -87,7 +81,7 @@ class StopWords(_WordByWord, frozen=True):
     def __post_init__(self) -> None:
         _check_language(self.language, {*FUNCTION_WORDS, "none"})
         require(self.words or self.language != "none", "with `language: none`, give `words`")
-        listed = _folded(pl.Series(self.words + self.keep, dtype=pl.String))
+        listed = _folded(self.words + self.keep)
         for odd in listed.filter(~listed.str.contains(f"^{_WORD}$")):
             require(False, f"{quoted(odd)} is not one word", "`regex_replace` takes out phrases and signs")
 
@@ -97,21 +91,18 @@ class StopWords(_WordByWord, frozen=True):
 
     def word_list(self, base: Iterable[str]) -> WordList:
         """The words to remove: `base` less its negations, with `words`, and less `keep`."""
-        standard, extra, kept = (
-            set(_folded(pl.Series(list(each), dtype=pl.String))) for each in (base, self.words, self.keep)
-        )
+        standard, extra, kept = (set(_folded(list(each))) for each in (base, self.words, self.keep))
         standard = {word for word in standard if not is_negation(word, self.language)}
         return WordList(sorted((standard | extra) - kept))
 
     def map_words(self, params: WordList, words: pl.Series) -> pl.Series:
-        return set_missing(words, mask(_folded(words).is_in(params.folded.implode())))
+        return set_missing(words, mask(_folded(words).is_in(_folded(params.words).implode())))
 
 
 class _LibraryNormalizer(_WordByWord, frozen=True):
     """Changes words by a library's rules, and stops if the installed rules are not those of the fit."""
 
     library: ClassVar[str]  # The name of its distribution.
-    params_type = Fingerprint
 
     language: str = "en"
 
@@ -156,7 +147,6 @@ class Stem(_LibraryNormalizer, frozen=True):
     installed PyStemmer gives others.
     """
 
-    name = "stem"
     example = "columns:\n  last_ticket: [clean_text, stem, ngrams: 20]"
     library = "PyStemmer"
 
@@ -186,7 +176,6 @@ class Lemmatize(_LibraryNormalizer, frozen=True):
     words and the size of the dictionary, and `apply` stops if the installed simplemma differs in those.
     """
 
-    name = "lemmatize"
     example = "columns:\n  last_ticket: [clean_text, lemmatize, ngrams: 20]"
     library = "simplemma"
 
@@ -227,8 +216,9 @@ def _map_and_join(lists: pl.Series, change: Callable[[pl.Series], pl.Series], se
     return lists.list.join(separator)
 
 
-def _folded(words: pl.Series) -> pl.Series:
-    return words.str.to_lowercase().str.replace_all("’", "'", literal=True).str.normalize("NFC")
+def _folded(words: pl.Series | Sequence[str]) -> pl.Series:
+    lower = pl.Series(words, dtype=pl.String).str.to_lowercase()
+    return lower.str.replace_all("’", "'", literal=True).str.normalize("NFC")
 
 
 @cache
