@@ -65,20 +65,6 @@ class Folds(NamedTuple):
 class Batch:
     """Some rows of a step's columns, and the events and bad values that the step reports for them."""
 
-    __slots__ = (
-        "_columns",
-        "bad_rows",
-        "by",
-        "counts",
-        "data",
-        "fold",
-        "on_target",
-        "prepared",
-        "rows",
-        "target",
-        "unseen",
-    )
-
     def __init__(
         self, data: Sequence[ColumnData], rows: Integers, prepared: Any = None, by: ColumnData | None = None
     ) -> None:
@@ -146,8 +132,6 @@ class ColumnBlock(Batch):
 
     `numbers` and the masks given to `count` have one row for each column.
     """
-
-    __slots__ = ()
 
     def numbers(self) -> Floats:
         return self.matrix() if len(self.data) > 1 else self.data[0].numbers()[None]

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,18 +13,26 @@ import polars as pl
 from prepcli.data.errors import RecipeError
 from prepcli.data.messages import counted, did_you_mean, quoted
 from prepcli.expressions import kernels, operators
-from prepcli.expressions.operators import convert
-from prepcli.expressions.terms import DTYPES, Constant, Kernel, Term, TermKind, fallible, infallible
-from prepcli.expressions.tokens import FUNCTION_HINTS
+from prepcli.expressions.kernels import str_method
+from prepcli.expressions.terms import DTYPES, Constant, Term, TermKind, call
+
+# A parameter's name gives its kind. Any other is a number.
+_KINDS: dict[str, TermKind] = {"text": "text", "part": "text", "date": "date"}
+_WHOLE = frozenset({"digits", "start", "length", "n", "year", "month", "day"})
 
 
 @dataclass(frozen=True)
 class Function:
-    """In a signature, [x] may be left out, 'x' is fixed text, and ... stands for any number more."""
+    """In a signature, [x] may be left out, 'x' is fixed text, and ... stands for any number more.
+
+    With a `kind` of result, `function` is a kernel or a NumPy ufunc, and takes the fixed text last. Without
+    one, it makes a term of terms.
+    """
 
     signature: str
     doc: str
-    build: Callable[..., Term]
+    function: Callable[..., Any]
+    kind: TermKind | None = None
 
     @property
     def name(self) -> str:
@@ -42,91 +51,65 @@ class Function:
                 f"{self.name} cannot take {counted(given, 'argument')}", hint=f"write {self.signature}"
             )
 
-
-# A parameter's name gives its kind. Any other is a number.
-_KINDS: dict[str, TermKind] = {"text": "text", "part": "text", "date": "date"}
-_WHOLE = frozenset({"digits", "start", "length", "n", "year", "month", "day"})
-
-
-def from_kernel(signature: str, doc: str, kind: TermKind, kernel: Kernel) -> Function:
-    """A function that gives a missing value for a missing argument. Parameter names give argument types."""
-
-    def build(*arguments: Term) -> Term:
-        fixed: dict[int, str] = {}
-        operands = []
-        for index, (written, argument) in enumerate(zip(entry.parameters, arguments, strict=False)):
-            parameter = written.strip("[]")
-            if parameter.startswith("'"):
-                fixed[index] = operators.fixed_text(argument, f"{parameter} in {entry.name}")
-            else:
-                operand = convert(argument, _KINDS.get(parameter, "number"), entry.name)
-                operands.append(_whole(operand, parameter, entry.name) if parameter in _WHOLE else operand)
-
-        def run(*series: pl.Series) -> pl.Series:
-            rest = iter(series)
-            values = [fixed[index] if index in fixed else next(rest) for index in range(len(arguments))]
-            return kernel(*values).cast(DTYPES[kind])
-
+    def build(self, *arguments: Term) -> Term:
+        """Check the arguments' types, and make the term."""
+        if (kind := self.kind) is None:
+            return self.function(*arguments)  # type: ignore[no-any-return]
+        pairs = list(zip((written.strip("[]") for written in self.parameters), arguments, strict=False))
+        fixed = [_fixed_text(term, f"{name} in {self.name}") for name, term in pairs if name[0] == "'"]
+        operands = [self._operand(name, term) for name, term in pairs if name[0] != "'"]
+        kernel = kernels.from_numpy(self.function) if isinstance(self.function, np.ufunc) else self.function
         if fixed:  # A trial run, so that a wrong pattern or unit fails before any data is read.
-            kinds = [operand.kind for operand in operands]
-            run(*(pl.Series([0]).cast(pl.Int64 if kind == "number" else DTYPES[kind]) for kind in kinds))
-        return fallible(kind, run, *operands)
+            dtypes = [pl.Int64 if operand.kind == "number" else DTYPES[operand.kind] for operand in operands]
+            kernel(*map(pl.Series([0]).cast, dtypes), *fixed)
+        return call(kind, lambda *series: kernel(*series, *fixed).cast(DTYPES[kind]), *operands)
 
-    entry: Function = Function(signature, doc, build)
-    return entry
-
-
-def _whole(term: Term, parameter: str, name: str) -> Term:
-    if isinstance(term, Constant) and isinstance(term.value, float) and not term.value.is_integer():
-        raise RecipeError(f"{parameter} in {name} must be a whole number, not {term.value}")
-    return fallible("number", kernels.whole, term)
-
-
-def _math(name: str, doc: str, function: np.ufunc) -> Function:
-    return from_kernel(f"{name}(x)", doc, "number", kernels.from_numpy(function))
+    def _operand(self, parameter: str, term: Term) -> Term:
+        term = operators.convert(term, _KINDS.get(parameter, "number"), self.name)
+        if parameter not in _WHOLE:
+            return term
+        if isinstance(term, Constant) and isinstance(term.value, float) and not term.value.is_integer():
+            raise RecipeError(f"{parameter} in {self.name} must be a whole number, not {term.value}")
+        return call("number", kernels.whole, term)
 
 
-def _part(name: str, doc: str, kernel: Kernel) -> Function:
-    return from_kernel(f"{name}(date)", doc, "number", kernel)
+def _fixed_text(term: Term, operation: str) -> str:
+    """The value of a text literal. Patterns come from the recipe alone: a cell is never code."""
+    if isinstance(term, Constant) and isinstance(term.value, str):
+        return term.value
+    raise RecipeError(f"{operation} needs fixed text in single quotes, not {operators.describe(term)}")
 
 
-def _text(signature: str, doc: str, kernel: Kernel) -> Function:
-    return from_kernel(signature, doc, "text", kernel)
-
-
-def _concat(*parts: Term) -> Term:
-    return infallible("text", kernels.join_present, *(convert(p, "text", "concat") for p in parts))
-
-
+_number, _text, _date, _boolean = (
+    partial(Function, kind=kind) for kind in ("number", "text", "date", "flag")
+)
 _NUMBERS = [
-    _math("abs", "The size, without the sign.", np.abs),
-    _math("sign", "-1, 0 or 1.", np.sign),
-    from_kernel("round(x, [digits])", "Halves go away from zero.", "number", kernels.round_half_away),
-    _math("floor", "Rounded down.", np.floor),
-    _math("ceil", "Rounded up.", np.ceil),
-    _math("trunc", "Rounded towards zero.", np.trunc),
-    from_kernel("mod(x, y)", "The same as x % y.", "number", kernels.remainder),
-    from_kernel("power(x, y)", "The same as x ^ y.", "number", kernels.power),
-    _math("sqrt", "The square root.", np.sqrt),
-    _math("cbrt", "The cube root.", np.cbrt),
-    _math("exp", "e ^ x.", np.exp),
-    _math("expm1", "e ^ x - 1, precise near zero.", np.expm1),
-    _math("ln", "The natural logarithm.", np.log),
-    _math("log10", "The logarithm to base 10.", np.log10),
-    _math("log2", "The logarithm to base 2.", np.log2),
-    _math("log1p", "ln(1 + x), precise near zero.", np.log1p),
-    _math("sin", "The sine of x radians.", np.sin),
-    _math("cos", "The cosine of x radians.", np.cos),
-    _math("tan", "The tangent of x radians.", np.tan),
-    _math("asin", "The inverse sine, in radians.", np.arcsin),
-    _math("acos", "The inverse cosine, in radians.", np.arccos),
-    _math("atan", "The inverse tangent, in radians.", np.arctan),
-    from_kernel(
-        "atan2(y, x)", "The angle of the point, in radians.", "number", kernels.from_numpy(np.arctan2)
-    ),
-    _math("tanh", "The hyperbolic tangent.", np.tanh),
-    _math("radians", "Degrees to radians.", np.radians),
-    _math("degrees", "Radians to degrees.", np.degrees),
+    _number("abs(x)", "The size, without the sign.", np.abs),
+    _number("sign(x)", "-1, 0 or 1.", np.sign),
+    _number("round(x, [digits])", "Halves go away from zero.", kernels.round_half_away),
+    _number("floor(x)", "Rounded down.", np.floor),
+    _number("ceil(x)", "Rounded up.", np.ceil),
+    _number("trunc(x)", "Rounded towards zero.", np.trunc),
+    _number("mod(x, y)", "The same as x % y.", np.fmod),
+    _number("power(x, y)", "The same as x ^ y.", kernels.power),
+    _number("sqrt(x)", "The square root.", np.sqrt),
+    _number("cbrt(x)", "The cube root.", np.cbrt),
+    _number("exp(x)", "e ^ x.", np.exp),
+    _number("expm1(x)", "e ^ x - 1, precise near zero.", np.expm1),
+    _number("ln(x)", "The natural logarithm.", np.log),
+    _number("log10(x)", "The logarithm to base 10.", np.log10),
+    _number("log2(x)", "The logarithm to base 2.", np.log2),
+    _number("log1p(x)", "ln(1 + x), precise near zero.", np.log1p),
+    _number("sin(x)", "The sine of x radians.", np.sin),
+    _number("cos(x)", "The cosine of x radians.", np.cos),
+    _number("tan(x)", "The tangent of x radians.", np.tan),
+    _number("asin(x)", "The inverse sine, in radians.", np.arcsin),
+    _number("acos(x)", "The inverse cosine, in radians.", np.arccos),
+    _number("atan(x)", "The inverse tangent, in radians.", np.arctan),
+    _number("atan2(y, x)", "The angle of the point, in radians.", np.arctan2),
+    _number("tanh(x)", "The hyperbolic tangent.", np.tanh),
+    _number("radians(x)", "Degrees to radians.", np.radians),
+    _number("degrees(x)", "Radians to degrees.", np.degrees),
     Function("pi()", "3.14159...", lambda: Constant("number", math.pi)),
 ]
 _CHOICES = [
@@ -137,40 +120,40 @@ _CHOICES = [
     Function("greatest(a, b, ...)", "The largest, skipping NULL.", partial(operators.extreme, "greatest")),
 ]
 _TEXT = [
-    _text("lower(text)", "In small letters.", lambda text: text.str.to_lowercase()),
-    _text("upper(text)", "In capitals.", lambda text: text.str.to_uppercase()),
-    _text(
-        "trim(text, ['set'])",
-        "Without outer spaces, or these characters.",
-        lambda t, *c: t.str.strip_chars(*c),
-    ),
-    _text("ltrim(text, ['set'])", "Trimmed at the start.", lambda t, *c: t.str.strip_chars_start(*c)),
-    _text("rtrim(text, ['set'])", "Trimmed at the end.", lambda t, *c: t.str.strip_chars_end(*c)),
-    from_kernel("length(text)", "The number of characters.", "number", lambda text: text.str.len_chars()),
+    _text("lower(text)", "In small letters.", str_method("to_lowercase")),
+    _text("upper(text)", "In capitals.", str_method("to_uppercase")),
+    _text("trim(text, ['set'])", "Without outer spaces, or these characters.", str_method("strip_chars")),
+    _text("ltrim(text, ['set'])", "Trimmed at the start.", str_method("strip_chars_start")),
+    _text("rtrim(text, ['set'])", "Trimmed at the end.", str_method("strip_chars_end")),
+    _number("length(text)", "The number of characters.", str_method("len_chars")),
     _text("substr(text, start, [length])", "The first character is 1, the last -1.", kernels.substring),
-    _text("left(text, n)", "The first n characters.", kernels.left),
-    _text("right(text, n)", "The last n characters.", kernels.right),
+    _text("left(text, n)", "The first n characters.", str_method("head")),
+    _text("right(text, n)", "The last n characters.", str_method("tail")),
     _text("lpad(text, length, ['fill'])", "Filled on the left to a length; never cut.", kernels.pad_left),
     _text("replace(text, 'old', 'new')", "With every 'old' replaced.", kernels.replace),
     _text("split_part(text, 'mark', n)", "Part n, from 1 or -1; empty if it has none.", kernels.split_part),
-    Function("concat(a, ...)", "Joined as text, skipping NULL.", _concat),
-    from_kernel("starts_with(text, part)", "Whether it starts with the part.", "flag", kernels.starts_with),
-    from_kernel("ends_with(text, part)", "Whether it ends with the part.", "flag", kernels.ends_with),
-    from_kernel("contains(text, part)", "Whether it contains the part.", "flag", kernels.contains),
-    from_kernel("regexp_like(text, 'pattern')", "Whether it matches anywhere.", "flag", kernels.matches),
+    Function(
+        "concat(a, ...)",
+        "Joined as text, skipping NULL.",
+        partial(operators.join, skip_missing=True),
+    ),
+    _boolean("starts_with(text, part)", "Whether it starts with the part.", str_method("starts_with")),
+    _boolean("ends_with(text, part)", "Whether it ends with the part.", str_method("ends_with")),
+    _boolean("contains(text, part)", "Whether it contains the part.", str_method("contains", literal=True)),
+    _boolean("regexp_like(text, 'pattern')", "Whether it matches anywhere.", kernels.matches),
 ]
 _PARTS = [
-    _part("year", "The calendar year.", lambda date: date.dt.year()),
-    _part("quarter", "1 to 4.", lambda date: date.dt.quarter()),
-    _part("month", "1 to 12.", lambda date: date.dt.month()),
-    _part("week", "The ISO week, 1 to 53.", lambda date: date.dt.week()),
-    _part("day", "The day of the month.", lambda date: date.dt.day()),
-    _part("day_of_year", "1 to 366.", lambda date: date.dt.ordinal_day()),
-    _part("weekday", "Monday is 0 and Sunday 6.", lambda date: date.dt.weekday() - 1),
-    _part("hour", "0 to 23.", lambda date: date.dt.hour()),
-    _part("minute", "0 to 59.", lambda date: date.dt.minute()),
-    _part("second", "0 to 59.", lambda date: date.dt.second()),
-    _part("epoch", "Seconds since the start of 1970.", kernels.epoch),
+    _number("year(date)", "The calendar year.", lambda date: date.dt.year()),
+    _number("quarter(date)", "1 to 4.", lambda date: date.dt.quarter()),
+    _number("month(date)", "1 to 12.", lambda date: date.dt.month()),
+    _number("week(date)", "The ISO week, 1 to 53.", lambda date: date.dt.week()),
+    _number("day(date)", "The day of the month.", lambda date: date.dt.day()),
+    _number("day_of_year(date)", "1 to 366.", lambda date: date.dt.ordinal_day()),
+    _number("weekday(date)", "Monday is 0 and Sunday 6.", lambda date: date.dt.weekday() - 1),
+    _number("hour(date)", "0 to 23.", lambda date: date.dt.hour()),
+    _number("minute(date)", "0 to 59.", lambda date: date.dt.minute()),
+    _number("second(date)", "0 to 59.", lambda date: date.dt.second()),
+    _number("epoch(date)", "Seconds since the start of 1970.", kernels.epoch),
 ]
 
 
@@ -186,12 +169,10 @@ _DATES = [
     Function(
         "date_part('part', date)",
         "Any of the above, by name.",
-        lambda name, date: date_part(operators.fixed_text(name, "'part' in date_part"), date),
+        lambda name, date: date_part(_fixed_text(name, "'part' in date_part"), date),
     ),
-    from_kernel(
-        "date_trunc('unit', date)", "The start of its year, month, week ...", "date", kernels.truncate_date
-    ),
-    from_kernel("make_date(year, month, day)", "A date from three numbers.", "date", kernels.make_date),
+    _date("date_trunc('unit', date)", "The start of its year, month, week ...", kernels.truncate_date),
+    _date("make_date(year, month, day)", "A date from three numbers.", kernels.make_date),
 ]
 
 _GROUPS = {"Numbers": _NUMBERS, "Choices": _CHOICES, "Text": _TEXT, "Dates": _DATES}
@@ -205,16 +186,50 @@ _ALIASES = {
     "substring": "substr",
     "dayofyear": "day_of_year",
 }
+LIKE = {
+    word: _boolean(f"{word.upper()}(text, 'pattern')", "", partial(kernels.like, any_case=word == "ilike"))
+    for word in ("like", "ilike")
+}
+
+CLOCK_WORDS = ("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp")
+_ONE_ROW = "and an expression sees one row alone"
+_SAME_OUTPUT = "and the same data must give the same output"
+# Functions of other languages, and why they are left out or what to write instead.
+_ADVICE = {
+    "avg mean median mode count std stddev stddev_pop stddev_samp var variance var_pop var_samp corr "
+    "quantile quantile_cont percentile percentile_cont percentile_disc string_agg group_concat array_agg": (
+        f"it is an aggregate, {_ONE_ROW}; steps such as scale, impute and frequency are fitted on train"
+    ),
+    "sum": f"it is an aggregate, {_ONE_ROW}; to add columns, write a + b",
+    "min max": f"it is an aggregate, {_ONE_ROW}; within a row, use least(a, b) or greatest(a, b)",
+    "lag lead row_number rank dense_rank percent_rank cume_dist ntile first last first_value last_value "
+    "nth_value cumsum shift over": f"it is a window over other rows, {_ONE_ROW}",
+    "select from exists": f"it starts a subquery, {_ONE_ROW}; the join step reads another table",
+    f"now today getdate sysdate {' '.join(CLOCK_WORDS)}": (
+        f"it reads the clock, {_SAME_OUTPUT}; write the date out, as in DATE '2024-01-31'"
+    ),
+    "random rand randn uuid gen_random_uuid newid": f"it gives random values, {_SAME_OUTPUT}",
+    "log": "its base differs between dialects of SQL; write ln(x), log10(x) or log2(x)",
+    "try_cast safe_cast": "it would not count what it sets to missing; use CAST, with --on-bad-value missing",
+    "int float str bool date to_date to_number": "convert with CAST, as in CAST(x AS INTEGER)",
+    "datediff date_diff timestampdiff age": "subtract the dates: later - earlier is in days",
+    "dateadd date_add date_sub": "add an interval, as in d + INTERVAL '3 days'",
+    "isnull isna isnan notnull notna": "write x IS NULL or x IS NOT NULL",
+    "dayofweek dow": "weekday(d) counts from Monday, which is 0",
+    "regexp_replace": "use the regex_replace step",
+    "clip clamp": "write least(greatest(x, low), high), or use the clip step",
+    "where": "write if(condition, a, b)",
+    "strip": "write trim(text)",
+}
+UNSUPPORTED = {name: advice for names, advice in _ADVICE.items() for name in names.split()}
 
 
-def find_function(name: str) -> Function:
-    function = FUNCTIONS.get(_ALIASES.get(name, name))
-    if function is None:
-        hint = (
-            FUNCTION_HINTS.get(name) or did_you_mean(name, FUNCTIONS) or "`prepcli steps derive` lists them"
-        )
-        raise RecipeError(f"there is no function {quoted(name)}", hint=hint)
-    return function
+def find_function(written: str) -> Function:
+    name = _ALIASES.get(written.lower(), written.lower())
+    if name not in FUNCTIONS:
+        hint = UNSUPPORTED.get(name) or did_you_mean(name, FUNCTIONS) or "`prepcli steps derive` lists them"
+        raise RecipeError(f"there is no function {quoted(written)}", hint=hint)
+    return FUNCTIONS[name]
 
 
 _OPERATORS = [

@@ -8,20 +8,23 @@ import math
 import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import Floats, floats
+from prepcli.data.arrays import Floats, floats, mask, set_missing
 from prepcli.data.errors import RecipeError
 from prepcli.data.limits import MAX_ROW_BYTES
 from prepcli.data.messages import listed, quoted
 from prepcli.data.values.dates import parse_dates
 from prepcli.data.values.numbers import are_exact, parse_numbers, rounding_errors, whole_numbers
-from prepcli.expressions.terms import DTYPES, Call, Constant, Kernel, Term, TermKind, Value, fallible, keep
-from prepcli.expressions.tokens import NUMBER
+from prepcli.expressions.terms import DTYPES, NUMBER, Constant, Kernel, TermKind, Value, checked
+
+
+def keep(series: pl.Series, valid: pl.Series) -> pl.Series:
+    """The series, with null where it is not valid."""
+    return series if valid.all(ignore_nulls=False) else set_missing(series, ~mask(valid))
 
 
 def from_numpy(function: Callable[..., Any]) -> Kernel:
@@ -37,29 +40,20 @@ def from_numpy(function: Callable[..., Any]) -> Kernel:
     return run
 
 
-def _power(base: Floats, exponent: Floats) -> Floats:
+@from_numpy
+def power(base: Floats, exponent: Floats) -> Floats:
     # A missing value stays missing, though C takes NaN ^ 0 and 1 ^ NaN for 1.
     return np.where(np.isnan(base) | np.isnan(exponent), np.nan, np.float_power(base, exponent))
 
 
-def _round(x: Floats, digits: Floats | float = 0.0) -> Floats:
+@from_numpy
+def round_half_away(x: Floats, digits: Floats | float = 0.0) -> Floats:
     scale = np.float_power(10.0, np.minimum(np.abs(digits), 308))
     scaled = np.where(digits < 0, x / scale, x * scale)
     whole = np.trunc(scaled)
     whole += np.sign(scaled) * (np.abs(scaled - whole) >= 0.5)
     rounded = np.where(digits < 0, whole * scale, whole / scale)
     return np.where(np.abs(scaled) >= 2**52, x, rounded)  # There, no fraction is left to round.
-
-
-add = from_numpy(np.add)
-subtract = from_numpy(np.subtract)
-multiply = from_numpy(np.multiply)
-divide = from_numpy(np.divide)
-remainder = from_numpy(np.fmod)
-negate = from_numpy(np.negative)
-_truncate = from_numpy(np.trunc)
-power = from_numpy(_power)
-round_half_away = from_numpy(_round)
 
 
 def finite(x: pl.Series) -> pl.Series:
@@ -75,36 +69,23 @@ def number_to_boolean(x: pl.Series) -> pl.Series:
     return keep(x == 1, (x == 0) | (x == 1))
 
 
-def truncated(term: Term) -> Call:
+def truncated(value: Value) -> Value:
     """Cut off the fraction. Long whole numbers stay exact."""
-
-    def run(value: Value) -> Value:
-        return value._replace(series=_truncate(value.series))
-
-    return Call("number", run, (term,), digits=term.digits)
+    return value._replace(series=from_numpy(np.trunc)(value.series))
 
 
-def number_to_text(term: Term) -> Call:
-    def run(value: Value) -> Value:
-        text = value.series.cast(pl.String).str.strip_suffix(".0")
-        if value.remainder is not None:
-            digits = whole_numbers(value.series, value.remainder, pl.Int128).cast(pl.String)
-            text = digits.fill_null(text)
-        return Value(text, value.bad)
-
-    return Call("text", run, (term,))
+def number_to_text(value: Value) -> Value:
+    text = value.series.cast(pl.String).str.strip_suffix(".0")
+    if value.remainder is not None:
+        text = whole_numbers(value.series, value.remainder, pl.Int128).cast(pl.String).fill_null(text)
+    return Value(text, value.bad)
 
 
-def text_to_number(term: Term) -> Call:
-    parse = fallible("number", lambda text: finite(parse_numbers(text.str.strip_chars(), "point")), term)
-
-    def run(text: Value) -> Value:
-        value = parse.run(text)
-        if are_exact(numbers := floats(value.series)):
-            return value
-        return value._replace(remainder=pl.Series(rounding_errors(text.series, numbers, "point")))
-
-    return Call("number", run, (term,))
+def text_to_number(text: Value) -> Value:
+    value = checked(lambda cells: finite(parse_numbers(cells.str.strip_chars(), "point")), text)
+    if are_exact(numbers := floats(value.series)):
+        return value
+    return value._replace(remainder=pl.Series(rounding_errors(text.series, numbers, "point")))
 
 
 BOOLEAN_WORDS = {
@@ -113,18 +94,13 @@ BOOLEAN_WORDS = {
 }
 
 
-def _select(expression: pl.Expr, *operands: pl.Series) -> pl.Series:
-    frame = pl.DataFrame({str(index): operand for index, operand in enumerate(operands)})
-    return frame.select(expression).to_series()
+def str_method(name: str, **options: Any) -> Kernel:
+    """Make a kernel of one of Polars' string methods."""
+    return lambda text, *arguments: getattr(text.str, name)(*arguments, **options)
 
 
-join = partial(_select, pl.concat_str(pl.all()))
-join_present = partial(_select, pl.concat_str(pl.all(), ignore_nulls=True))
-left = partial(_select, pl.nth(0).str.head(pl.nth(1)))
-right = partial(_select, pl.nth(0).str.tail(pl.nth(1)))
-contains = partial(_select, pl.nth(0).str.contains(pl.nth(1), literal=True))
-starts_with = partial(_select, pl.nth(0).str.starts_with(pl.nth(1)))
-ends_with = partial(_select, pl.nth(0).str.ends_with(pl.nth(1)))
+def join(*parts: pl.Series, skip_missing: bool) -> pl.Series:
+    return pl.select(pl.concat_str(parts, ignore_nulls=skip_missing)).to_series()
 
 
 def substring(text: pl.Series, start: pl.Series, length: pl.Series | None = None) -> pl.Series:
@@ -133,14 +109,13 @@ def substring(text: pl.Series, start: pl.Series, length: pl.Series | None = None
     end = size if length is None else begin + keep(length, length >= 0)
     begin = begin.clip(lower_bound=0)
     count = (end - begin).clip(lower_bound=0)
-    return keep(_select(pl.nth(0).str.slice(pl.nth(1), pl.nth(2)), text, begin, count), count.is_not_null())
+    return keep(text.str.slice(begin, count), count.is_not_null())
 
 
 def pad_left(text: pl.Series, length: pl.Series, fill: str = " ") -> pl.Series:
     if len(fill) != 1:
         raise RecipeError(f"lpad fills with one character, not {quoted(fill)}")
-    length = keep(length, (length >= 0) & (length <= 1000))
-    return _select(pl.nth(0).str.pad_start(pl.nth(1), fill), text, length)
+    return text.str.pad_start(keep(length, (length >= 0) & (length <= 1000)), fill)
 
 
 def replace(text: pl.Series, old: str, new: str) -> pl.Series:
@@ -153,12 +128,12 @@ def replace(text: pl.Series, old: str, new: str) -> pl.Series:
     return text.str.replace_all(old, new, literal=True)
 
 
-def split_part(text: pl.Series, separator: str, position: pl.Series) -> pl.Series:
+def split_part(text: pl.Series, position: pl.Series, separator: str) -> pl.Series:
     if not separator:
         raise RecipeError("split_part needs a separator that is not empty")
     index = position - (position > 0).cast(pl.Int64)
-    part = pl.nth(0).str.split(separator).list.get(pl.nth(1), null_on_oob=True).fill_null("")
-    return keep(_select(part, text, index), text.is_not_null() & (position != 0))
+    part = text.str.split(separator).list.get(index, null_on_oob=True).fill_null("")
+    return keep(part, text.is_not_null() & (position != 0))
 
 
 def matches(text: pl.Series, pattern: str) -> pl.Series:
@@ -211,7 +186,8 @@ def date_literal(text: str) -> Constant:
     return Constant("date", moment)
 
 
-def interval_literal(text: str) -> Constant:
+def interval_literal(*words: str) -> Constant:
+    text = " ".join(words)
     lengths: dict[TermKind, float] = {}
     position = 0
     while match := _AMOUNT.match(text, position):
@@ -258,7 +234,7 @@ def epoch(date: pl.Series) -> pl.Series:
     return pl.Series(date.to_physical().to_numpy() / 1e6, nan_to_null=True)
 
 
-def truncate_date(unit: str, date: pl.Series) -> pl.Series:
+def truncate_date(date: pl.Series, unit: str = "day") -> pl.Series:
     return date.dt.truncate(_unit(unit)[2])
 
 

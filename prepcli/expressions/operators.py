@@ -8,29 +8,29 @@ from dataclasses import replace
 from functools import cache, partial, reduce
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from prepcli.data.errors import RecipeError
 from prepcli.data.messages import did_you_mean, quoted
-from prepcli.data.settings import DeclaredType
 from prepcli.data.values.text import iso_text
 from prepcli.expressions import kernels
 from prepcli.expressions.terms import (
     DTYPES,
+    NUMBER,
     Call,
     ColumnTerm,
     Constant,
-    Kernel,
     Term,
     TermKind,
-    best_of,
+    Value,
+    call,
+    checked,
     choose,
     compared,
     connect,
-    fallible,
-    infallible,
+    has_too_many_digits,
 )
-from prepcli.expressions.tokens import MAX_DIGITS, NUMBER
 
 _NOUNS: dict[TermKind, str] = {
     "number": "a number",
@@ -50,15 +50,21 @@ _HINTS: dict[tuple[TermKind, TermKind], str] = {
     ("number", "flag"): "compare it with something, as in x > 0",
     ("text", "flag"): "compare it with something, as in x = 'yes'",
 }
-# The reader does these, since it knows the file's decimal mark, day order and markers.
-_READ_AS: dict[tuple[TermKind, TermKind], DeclaredType] = {
-    ("text", "number"): "number",
-    ("text", "date"): "date",
-    ("text", "flag"): "flag",
-    ("number", "text"): "text",
+# A column is converted in these ways by the reader, which knows the decimal mark, day order and markers.
+_BY_READER = {("text", "number"), ("text", "date"), ("text", "flag"), ("number", "text")}
+_IMPLICIT: dict[tuple[TermKind, TermKind], Callable[[Value], Value]] = {
+    ("flag", "number"): partial(checked, lambda boolean: boolean.cast(pl.Float64)),
+    ("flag", "text"): partial(checked, lambda boolean: boolean.cast(pl.String)),
+    ("date", "text"): partial(checked, iso_text),
+    ("number", "text"): kernels.number_to_text,
 }
-_TO_TEXT: dict[TermKind, Kernel] = {"date": iso_text, "flag": lambda boolean: boolean.cast(pl.String)}
-_FROM_TEXT: dict[TermKind, Kernel] = {"date": kernels.text_to_date, "flag": kernels.text_to_boolean}
+# CAST parses text itself, so that a CASE can guard it.
+_EXPLICIT: dict[tuple[TermKind, TermKind], Callable[[Value], Value]] = {
+    ("text", "number"): kernels.text_to_number,
+    ("text", "date"): partial(checked, kernels.text_to_date),
+    ("text", "flag"): partial(checked, kernels.text_to_boolean),
+    ("number", "flag"): partial(checked, lambda number: number != 0),
+}
 _TYPES: dict[str, TermKind] = {
     **dict.fromkeys(["number", "double", "double precision", "float", "real"], "number"),
     **dict.fromkeys(["numeric", "decimal", "integer", "int", "bigint"], "number"),
@@ -78,29 +84,26 @@ def convert(term: Term, kind: TermKind, operation: str) -> Term:
         if (constant := _parse_literal(term.value, kind)) is not None:
             return constant
     elif isinstance(term, ColumnTerm):
-        if (term.kind, kind) in _READ_AS:
-            return ColumnTerm(_READ_AS[term.kind, kind], term.name)
+        if (term.kind, kind) in _BY_READER:
+            return ColumnTerm(kind, term.name)  # type: ignore[arg-type]
         if (term.kind, kind) == ("number", "flag"):
-            return fallible("flag", kernels.number_to_boolean, term)
+            return call("flag", kernels.number_to_boolean, term)
     elif isinstance(term, Call) and term.convert_branches and term.kind == "text":
         return term.convert_branches(kind)
-    if (term.kind, kind) == ("flag", "number"):
-        return infallible("number", lambda boolean: boolean.cast(pl.Float64), term)
-    if (term.kind, kind) == ("number", "text"):
-        return kernels.number_to_text(term)
-    if kind == "text" and term.kind in _TO_TEXT:
-        return infallible("text", _TO_TEXT[term.kind], term)
-    raise RecipeError(
-        f"{operation} needs {_NOUNS[kind]}, not {describe(term)}", hint=_HINTS.get((term.kind, kind))
-    )
+    if (term.kind, kind) not in _IMPLICIT:
+        raise _wrong_type(term, kind, operation)
+    return Call(kind, _IMPLICIT[term.kind, kind], (term,))
 
 
 def condition(term: Term, operation: str) -> Term:
     if isinstance(term, ColumnTerm) and term.kind == "text":
-        raise RecipeError(
-            f"{operation} needs true or false, not {describe(term)}", hint=_HINTS["text", "flag"]
-        )
+        raise _wrong_type(term, "flag", operation)
     return convert(term, "flag", operation)
+
+
+def _wrong_type(term: Term, kind: TermKind, operation: str) -> RecipeError:
+    hint = _HINTS.get((term.kind, kind))
+    return RecipeError(f"{operation} needs {_NOUNS[kind]}, not {describe(term)}", hint=hint)
 
 
 def _comparison_kind(left: Term, right: Term, operation: str) -> TermKind:
@@ -122,7 +125,8 @@ def branch_kind(branches: Sequence[Term], operation: str) -> TermKind:
     return kind if _all_convert(words, kind) else "text"
 
 
-def cast(term: Term, type_name: str) -> Term:
+def cast(term: Term, *words: str) -> Term:
+    type_name = " ".join(words).lower()
     if type_name not in _TYPES:
         types = "the types are NUMBER, INTEGER, TEXT, DATE, TIMESTAMP, BOOLEAN"
         hint = did_you_mean(type_name, _TYPES) or types
@@ -130,15 +134,12 @@ def cast(term: Term, type_name: str) -> Term:
     kind, operation = _TYPES[type_name], f"CAST AS {type_name.upper()}"
     if (term.kind, kind) == ("number", "date"):
         term = convert(term, "text", operation)  # 20240131
-    if term.kind == "text" and kind != "text":
-        # Parsed here and not by the reader, so that a CASE can guard it.
-        term = kernels.text_to_number(term) if kind == "number" else fallible(kind, _FROM_TEXT[kind], term)
-    elif (term.kind, kind) == ("number", "flag"):
-        term = infallible("flag", lambda number: number != 0, term)
+    if (term.kind, kind) in _EXPLICIT:
+        term = Call(kind, _EXPLICIT[term.kind, kind], (term,))
     term = convert(term, kind, operation)
     if type_name in ("integer", "int", "bigint"):
-        return kernels.truncated(term)
-    return infallible("date", partial(kernels.truncate_date, "day"), term) if type_name == "date" else term
+        return Call(kind, kernels.truncated, (term,), digits=term.digits)
+    return call(kind, kernels.truncate_date, term) if type_name == "date" else term
 
 
 def describe(term: Term) -> str:
@@ -156,8 +157,7 @@ def _parse_literal(text: str, kind: TermKind) -> Constant | None:
     if kind == "flag" and text.lower() in kernels.BOOLEAN_WORDS:
         return Constant("flag", kernels.BOOLEAN_WORDS[text.lower()])
     if kind == "number" and re.fullmatch(f"[-+]?{NUMBER}", text):
-        is_too_long = text.lstrip("+-").isdigit() and len(text.lstrip("+-0")) > MAX_DIGITS
-        return Constant.number(text) if math.isfinite(float(text)) and not is_too_long else None
+        return None if math.isinf(float(text)) or has_too_many_digits(text) else Constant.number(text)
     return None
 
 
@@ -189,15 +189,7 @@ def _is_plain_literal(term: Term) -> bool:
 NULL = Constant("null", None)
 
 _INTERVALS = ("interval", "months")
-_ARITHMETIC = {
-    "+": kernels.add,
-    "-": kernels.subtract,
-    "*": kernels.multiply,
-    "/": kernels.divide,
-    "%": kernels.remainder,
-    "^": kernels.power,
-    "**": kernels.power,
-}
+_UFUNCS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "%": np.fmod}
 _COMPARISONS = {
     **dict.fromkeys(["=", "=="], operator.eq),
     **dict.fromkeys(["!=", "<>"], operator.ne),
@@ -208,20 +200,16 @@ _COMPARISONS = {
 }
 
 
-def arithmetic(symbol: str, left: Term, right: Term) -> Term:
-    operation = quoted(symbol)
-    kind: TermKind = "number"
+def arithmetic(left: Term, symbol: str, right: Term) -> Term:
+    kernel = kernels.from_numpy(_UFUNCS[symbol]) if symbol in _UFUNCS else kernels.power
     if symbol in ("+", "-") and left.kind == right.kind and left.kind in _INTERVALS:
-        return fallible(left.kind, _ARITHMETIC[symbol], left, right)
+        return call(left.kind, kernel, left, right)
     if symbol in ("+", "-") and {left.kind, right.kind} & {"date", *_INTERVALS}:
         return _date_arithmetic(symbol, left, right)
     if symbol == "*" and right.kind in _INTERVALS:
         left, right = right, left
-    if symbol in ("*", "/") and left.kind in _INTERVALS:
-        kind = left.kind
-    return fallible(
-        kind, _ARITHMETIC[symbol], convert(left, kind, operation), convert(right, "number", operation)
-    )
+    kind = left.kind if symbol in ("*", "/") and left.kind in _INTERVALS else "number"
+    return call(kind, kernel, convert(left, kind, quoted(symbol)), convert(right, "number", quoted(symbol)))
 
 
 def _date_arithmetic(symbol: str, left: Term, right: Term) -> Term:
@@ -230,11 +218,11 @@ def _date_arithmetic(symbol: str, left: Term, right: Term) -> Term:
         left, right = right, left
     date = convert(left, "date", operation)
     if symbol == "-" and right.kind in ("date", "text"):
-        return infallible("number", kernels.days_between, date, convert(right, "date", operation))
+        return call("number", kernels.days_between, date, convert(right, "date", operation))
     if right.kind not in _INTERVALS:
-        right = arithmetic("*", convert(right, "number", operation), Constant("interval", kernels.DAY))
+        right = arithmetic(convert(right, "number", operation), "*", Constant("interval", kernels.DAY))
     shift = kernels.shift_months if right.kind == "months" else kernels.shift_time
-    return fallible("date", shift, date, sign(symbol, right))
+    return call("date", shift, date, sign(symbol, right))
 
 
 def sign(symbol: str, term: Term) -> Term:
@@ -244,18 +232,19 @@ def sign(symbol: str, term: Term) -> Term:
         return term
     if isinstance(term, Constant) and isinstance(term.value, float):
         return Constant(term.kind, 0.0 - term.value, term.remainder and -term.remainder)
-    return infallible(term.kind, kernels.negate, term)
+    return call(term.kind, kernels.from_numpy(np.negative), term)
 
 
-def join(*parts: Term) -> Term:
-    return infallible("text", kernels.join, *(convert(part, "text", '"||"') for part in parts))
+def join(*parts: Term, skip_missing: bool = False) -> Term:
+    kernel = partial(kernels.join, skip_missing=skip_missing)
+    return call("text", kernel, *(convert(part, "text", "joining") for part in parts))
 
 
 def negate(term: Term) -> Term:
-    return infallible("flag", operator.invert, condition(term, "NOT"))
+    return call("flag", operator.invert, condition(term, "NOT"))
 
 
-def compare(symbol: str, left: Term, right: Term, operation: str | None = None) -> Term:
+def compare(left: Term, symbol: str, right: Term, operation: str | None = None) -> Term:
     operation = operation or quoted(symbol)
     kind = _comparison_kind(left, right, operation)
     return compared(_COMPARISONS[symbol], convert(left, kind, operation), convert(right, kind, operation))
@@ -264,14 +253,12 @@ def compare(symbol: str, left: Term, right: Term, operation: str | None = None) 
 def test(term: Term, word: str) -> Term:
     """IS NULL, IS TRUE or IS FALSE."""
     if word == "null":
-        return infallible("flag", pl.Series.is_null, term)
-    return infallible(
-        "flag", lambda boolean: boolean.eq_missing(word == "true"), condition(term, f"IS {word.upper()}")
-    )
+        return call("flag", pl.Series.is_null, term)
+    return call("flag", lambda flag: flag.eq_missing(word == "true"), condition(term, f"IS {word.upper()}"))
 
 
 def between(term: Term, low: Term, high: Term) -> Term:
-    return connect("and", compare(">=", term, low, "BETWEEN"), compare("<=", term, high, "BETWEEN"))
+    return connect("AND", compare(term, ">=", low, "BETWEEN"), compare(term, "<=", high, "BETWEEN"))
 
 
 def among(term: Term, *choices: Term) -> Term:
@@ -284,24 +271,11 @@ def among(term: Term, *choices: Term) -> Term:
         if isinstance(converted, Constant) and converted.value is not None and converted.remainder is None:
             literals.setdefault(kind, []).append(converted.value)
         else:
-            tests.append(compare("=", term, choice, "IN"))
+            tests.append(compare(term, "=", choice, "IN"))
     for kind, values in literals.items():
         look_up = partial(pl.Series.is_in, other=pl.Series(values, dtype=DTYPES[kind]).implode())
-        tests.append(infallible("flag", look_up, convert(term, kind, "IN")))
-    return reduce(partial(connect, "or"), tests)
-
-
-def like(word: str, term: Term, pattern: Term) -> Term:
-    kernel = partial(kernels.like, pattern=fixed_text(pattern, word.upper()), any_case=word == "ilike")
-    kernel(pl.Series([""]))  # A pattern that is too large fails now, and not in the middle of a run.
-    return infallible("flag", kernel, convert(term, "text", word.upper()))
-
-
-def fixed_text(term: Term, operation: str) -> str:
-    """The value of a text literal. Patterns come from the recipe alone: a cell is never code."""
-    if isinstance(term, Constant) and isinstance(term.value, str):
-        return term.value
-    raise RecipeError(f"{operation} needs fixed text in single quotes, not {describe(term)}")
+        tests.append(call("flag", look_up, convert(term, kind, "IN")))
+    return reduce(partial(connect, "OR"), tests)
 
 
 def case(*operands: Term, operation: str = "CASE") -> Term:
@@ -321,7 +295,7 @@ def case(*operands: Term, operation: str = "CASE") -> Term:
 
 def case_of(subject: Term, *operands: Term) -> Term:
     expanded = list(operands)
-    expanded[:-1:2] = [compare("=", subject, value, "WHEN") for value in operands[:-1:2]]
+    expanded[:-1:2] = [compare(subject, "=", value, "WHEN") for value in operands[:-1:2]]
     return case(*expanded)
 
 
@@ -333,17 +307,20 @@ def coalesce(*operands: Term) -> Term:
 
 
 def nullif(term: Term, value: Term) -> Term:
-    return case(compare("=", term, value, "nullif"), NULL, term, operation="nullif")
+    return case(compare(term, "=", value, "nullif"), NULL, term, operation="nullif")
 
 
 def extreme(operation: str, *operands: Term) -> Term:
     """`least` or `greatest`."""
     beats = operator.lt if operation == "least" else operator.gt
 
+    def better(best: Term, other: Term) -> Term:
+        return choose(connect("OR", compared(beats, other, best), test(best, "null")), other, best)
+
     # Unlike branches, these are ordered, and numbers must not be ordered as text.
     ordered = next((term for term in operands if term.kind in ("number", "date")), None)
     kind = ordered.kind if ordered else branch_kind(operands, operation)
-    return reduce(partial(best_of, beats), [convert(term, kind, operation) for term in operands])
+    return reduce(better, [convert(term, kind, operation) for term in operands])
 
 
 def _conditional(build: Callable[..., Term], branches: Sequence[Term], operation: str) -> Term:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from enum import IntEnum
-from functools import reduce
+from functools import partial, reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -28,13 +28,19 @@ DTYPES: dict[TermKind, pl.DataType] = {
     "months": pl.Float64(),
     "null": pl.Float64(),
 }
+NUMBER = r"(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?+"  # The pattern of a literal.
+MAX_DIGITS = 30  # Of a whole number. A float and its remainder hold that many exactly.
+
+
+def has_too_many_digits(number: str) -> bool:
+    return number.lstrip("+-").isdigit() and len(number.lstrip("+-0")) > MAX_DIGITS
 
 
 class Value(NamedTuple):
     """A term's result for a batch. In a bad row, the series may hold anything finite."""
 
     series: pl.Series
-    bad: Mask | None = None
+    bad: Mask = np.zeros(1, bool)  # A single False stands for every row.
     # What is rounded off long whole numbers, or times in nanoseconds. None without any, and after arithmetic.
     remainder: pl.Series | None = None
 
@@ -55,6 +61,7 @@ class ColumnTerm:
     kind: DeclaredType
     name: str
     digits: Digits = Digits.FLOATS
+    operands = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +69,7 @@ class Constant:
     kind: TermKind
     value: float | str | bool | datetime | None
     remainder: float | None = None  # Given for a whole number from 2^53 up.
+    operands = ()
 
     @classmethod
     def number(cls, text: str) -> "Constant":
@@ -74,6 +82,11 @@ class Constant:
         if self.remainder is not None:
             return Digits.LONG_INTEGERS
         return Digits.FLOATS if isinstance(self.value, float) and self.value % 1 else Digits.INTEGERS
+
+    def repeated(self, rows: int) -> Value:
+        series = pl.Series([self.value], dtype=DTYPES[self.kind]).new_from_index(0, rows)
+        remainder = None if self.remainder is None else pl.Series(np.full(rows, self.remainder))
+        return Value(series, remainder=remainder)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,38 +102,31 @@ class Call:
 Term = ColumnTerm | Constant | Call
 
 
-def infallible(kind: TermKind, kernel: Kernel, *operands: Term) -> Call:
-    """A call that cannot fail, and so only passes on its operands' bad rows."""
+def checked(kernel: Kernel, *values: Value) -> Value:
+    """Run a kernel, which gives null where it fails. A row is bad if it is null and no operand was."""
+    result = kernel(*(value.series for value in values))
+    bad = reduce(np.logical_or, (value.bad for value in values))
+    if result.has_nulls():
+        bad = bad | mask(
+            reduce(lambda rows, each: rows & each.series.is_not_null(), values, result.is_null())
+        )
+    return Value(result, bad)
 
-    def run(*values: Value) -> Value:
-        return Value(kernel(*(value.series for value in values)), union(*(value.bad for value in values)))
 
-    return Call(kind, run, operands)
-
-
-def fallible(kind: TermKind, kernel: Kernel, *operands: Term) -> Call:
-    """A call whose kernel gives null where it fails. A row is bad if it is null and no operand was."""
-
-    def run(*values: Value) -> Value:
-        result = kernel(*(value.series for value in values))
-        failed = None
-        if result.has_nulls():
-            failed = reduce(lambda rows, value: rows & value.series.is_not_null(), values, result.is_null())
-        return Value(result, union(None if failed is None else mask(failed), *(v.bad for v in values)))
-
-    return Call(kind, run, operands)
+def call(kind: TermKind, kernel: Kernel, *operands: Term) -> Call:
+    return Call(kind, partial(checked, kernel), operands)
 
 
 def choose(condition: Term, then: Term, otherwise: Term) -> Call:
     """One of two terms of the same kind. A failure in the one not taken does not count."""
 
     def run(otherwise: Value, condition: Value, then: Value) -> Value:
-        taken = condition.series.fill_null(False)
-        bad = condition.bad
-        if then.bad is not None or otherwise.bad is not None:
-            rows = mask(taken)
-            bad = union(bad, _within(then.bad, rows), _within(otherwise.bad, ~rows))
-        return _picked(taken, then, otherwise)._replace(bad=bad)
+        taken, bad, remainder = condition.series.fill_null(False), condition.bad, None
+        if then.bad.any() or otherwise.bad.any():
+            bad = bad | np.where(mask(taken), then.bad, otherwise.bad)
+        if then.remainder is not None or otherwise.remainder is not None:
+            remainder = then.remainders().zip_with(taken, otherwise.remainders())
+        return Value(then.series.zip_with(taken, otherwise.series), bad, remainder)
 
     # The rest of a long CASE is evaluated first, so that only one branch is in memory at a time.
     return Call(then.kind, run, (otherwise, condition, then), digits=max(then.digits, otherwise.digits))
@@ -130,61 +136,22 @@ def compared(test: Kernel, left: Term, right: Term) -> Call:
     """A comparison of two terms of the same kind, which is exact for long whole numbers too."""
 
     def run(left: Value, right: Value) -> Value:
-        return Value(_compare(test, left, right), union(left.bad, right.bad))
+        result = test(left.series, right.series)
+        if left.remainder is not None or right.remainder is not None:
+            are_equal = (left.series == right.series).fill_null(False)
+            result = test(left.remainders(), right.remainders()).zip_with(are_equal, result)
+        return Value(result, left.bad | right.bad)
 
     return Call("flag", run, (left, right))
 
 
-def best_of(beats: Kernel, best: Term, other: Term) -> Call:
-    """The second term where it beats the first, or where the first is missing."""
-
-    def run(best: Value, other: Value) -> Value:
-        taken = _compare(beats, other, best).fill_null(False) | best.series.is_null()
-        return _picked(taken, other, best)._replace(bad=union(best.bad, other.bad))
-
-    return Call(best.kind, run, (best, other), digits=max(best.digits, other.digits))
-
-
-def _compare(test: Kernel, left: Value, right: Value) -> pl.Series:
-    result = test(left.series, right.series)
-    if left.remainder is None and right.remainder is None:
-        return result
-    are_equal = (left.series == right.series).fill_null(False)
-    return test(left.remainders(), right.remainders()).zip_with(are_equal, result)
-
-
-def _picked(taken: pl.Series, then: Value, otherwise: Value) -> Value:
-    series = then.series.zip_with(taken, otherwise.series)
-    if then.remainder is None and otherwise.remainder is None:
-        return Value(series)
-    return Value(series, None, then.remainders().zip_with(taken, otherwise.remainders()))
-
-
-def connect(word: Literal["and", "or"], left: Term, right: Term) -> Call:
+def connect(word: Literal["AND", "OR"], left: Term, right: Term) -> Call:
     """Three-valued AND or OR. Where one side decides the result, the other may fail."""
 
     def run(left: Value, right: Value) -> Value:
-        bad = union(left.bad, right.bad)
-        for side in (left, right):
-            if bad is not None:
-                decides = mask(side.series if word == "or" else ~side.series)
-                bad = bad & ~(decides if side.bad is None else decides & ~side.bad)
-        return Value(left.series | right.series if word == "or" else left.series & right.series, bad)
+        bad = left.bad | right.bad
+        for side in (left, right) if bad.any() else ():
+            bad = bad & (side.bad | ~mask(side.series if word == "OR" else ~side.series))
+        return Value(left.series | right.series if word == "OR" else left.series & right.series, bad)
 
     return Call("flag", run, (left, right))
-
-
-def union(*masks: Mask | None) -> Mask | None:
-    present = [rows for rows in masks if rows is not None]
-    return reduce(np.logical_or, present) if present else None
-
-
-def keep(series: pl.Series, valid: pl.Series) -> pl.Series:
-    """The series, with null where it is not valid."""
-    return (
-        series if valid.all(ignore_nulls=False) else series.zip_with(valid.fill_null(False), series.clear(1))
-    )
-
-
-def _within(bad: Mask | None, rows: Mask) -> Mask | None:
-    return None if bad is None else bad & rows

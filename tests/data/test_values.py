@@ -50,10 +50,8 @@ def mangled(rng, text):
 
 
 def outcomes(parsed):
-    size = len(parsed.values)
-    bad = [False] * size if parsed.bad is None else parsed.bad.tolist()
-    ambiguous = [False] * size if parsed.ambiguity is None else parsed.ambiguity.rows.tolist()
-    return list(zip(parsed.values.to_list(), bad, ambiguous, strict=True))
+    ambiguous = parsed._replace(bad_values=parsed.ambiguities())
+    return list(zip(parsed.values.to_list(), parsed.bad_rows(), ambiguous.bad_rows(), strict=True))
 
 
 def inferred(*blocks):
@@ -164,7 +162,7 @@ def test_a_date_reads_alike_whatever_comes_first(first, order):
 )
 def test_impossible_dates_are_bad(cell):
     parsed = read_dates(pl.Series(["2024-01-01", cell]), ColumnSchema("date", timezone="UTC"), "point")
-    assert parsed.bad.tolist() == [False, True]
+    assert parsed.bad_rows().tolist() == [False, True]
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,6 @@ def _pattern(token: re.Match[str], letters: set[str], groups: set[str]) -> str:
 ORDERS = ("day-first", "month-first", "year-first")
 UNKNOWN_ORDER = "unknown"  # Of a column whose dates fit year-first better than the usual order.
 TIME = pl.Datetime("us")
-FINER = r":[0-9]{2}[.,][0-9]{6}0*[1-9]"  # Seconds with more digits than `TIME` can store.
 UTC_ZONES = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "+00:00")
 
 _YEARS_FROM = 1969  # As in strptime.
@@ -184,6 +183,17 @@ def parse_dates(text: pl.Series, format: str | None = None, years_from: int | No
     return ParsedDates(
         clock, clock, all_missing(TIME, len(text)), offset, no_century.set(clock.is_null(), None)
     )
+
+
+def nanoseconds(cells: pl.Series) -> pl.Series | None:
+    """The digits after the microsecond, without trailing zeros; or None if no cell has any."""
+    if cells.dtype == pl.String and (cells.str.len_bytes() > 21).any():
+        nanos = cells.str.extract(r":[0-9]{2}[.,][0-9]{6}([0-9]*[1-9])")
+    elif getattr(cells.dtype, "time_unit", None) == "ns":
+        nanos = (cells.to_physical() % 1000).cast(pl.String).str.zfill(3).str.extract("([0-9]*[1-9])")
+    else:
+        return None
+    return nanos if nanos.count() else None
 
 
 def is_fixed_width(cell: str) -> bool:

@@ -4,7 +4,8 @@ A cell is a value as it came from the file: text from CSV, or typed from Parquet
 its cell, the column's schema and the file's decimal mark, and never on other rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import polars as pl
 
 from prepcli.data.arrays import (
     Mask,
+    factorize,
     floats,
     map_unique,
     mask,
@@ -50,12 +52,61 @@ class BadRows(NamedTuple):
 class ParsedColumn(NamedTuple):
     """A reader's values, and the cells that it could not parse."""
 
-    values: pl.Series  # Null for missing, bad and ambiguous cells.
-    bad: Mask | None = None
-    reason: str = ""  # Why the first bad cell is bad. It follows the cell in a message.
-    ambiguity: BadRows | None = None
-    hint: str | None = None  # For the bad cells.
+    values: pl.Series  # Null for missing and bad cells.
+    bad_values: Sequence[BadRows] = ()
     currencies: frozenset[str] = frozenset()  # Those of the cells, if the column has none saved.
+
+    @property
+    def bad(self) -> Mask | None:
+        return np.logical_or.reduce([bad.rows for bad in self.bad_values]) if self.bad_values else None
+
+    @property
+    def reason(self) -> str:
+        return min(self.bad_values, key=lambda bad: int(bad.rows.argmax())).reason
+
+    @property
+    def hint(self) -> str | None:
+        return min(self.bad_values, key=lambda bad: int(bad.rows.argmax())).hint
+
+    @property
+    def ambiguity(self) -> BadRows | None:
+        return next(iter(self.ambiguities()), None)
+
+    def bad_rows(self) -> Mask:
+        return reduce(np.logical_or, (bad.rows for bad in self.bad_values), np.zeros(len(self.values), bool))
+
+    def ambiguities(self) -> list[BadRows]:
+        return [bad for bad in self.bad_values if bad.ambiguity]
+
+    def with_bad(
+        self, rows: Mask, reason: str, hint: str | None = None, ambiguity: bool = False
+    ) -> "ParsedColumn":
+        """Report cells that are not yet reported. Unless they are ambiguous, they are set to missing."""
+        if not (rows := rows & ~self.bad_rows()).any():
+            return self
+        values = self.values if ambiguity else set_missing(self.values, rows)
+        bad = BadRows(rows, reason, hint=hint, ambiguity=ambiguity)
+        return ParsedColumn(values, [*self.bad_values, bad], self.currencies)
+
+    def with_unparsed(self, text: pl.Series, schema: ColumnSchema, reason: str) -> "ParsedColumn":
+        """Report the cells that gave no value and are not missing-value markers."""
+        if self.values.null_count() == text.null_count():
+            return self
+        rows = mask(self.values.is_null() & text.is_not_null()).copy()
+        rows[rows] = ~mask(is_marker(text.filter(rows), schema))
+        return self.with_bad(rows, reason)
+
+    def with_currencies(self, signs: pl.Series | None, schema: ColumnSchema) -> "ParsedColumn":
+        """Report the cells whose currency, given in `signs`, is not the column's."""
+        if signs is None:
+            return self
+        if schema.currency is None:
+            return self._replace(currencies=frozenset(signs.drop_nulls().unique()))
+        return self.with_bad(
+            mask((signs != schema.currency) & self.values.is_not_null()),
+            f"is not an amount in {schema.currency}, the column's currency",
+            "convert the amounts to one currency, or keep the column as text with `read: types`",
+        )
 
 
 def read_numbers(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
@@ -63,62 +114,46 @@ def read_numbers(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedCo
     if schema.type == "flag":
         booleans = read_booleans(cells, schema, mark)
         return booleans._replace(values=booleans.values.cast(pl.Float64))
-    native = cells.dtype.is_float() or cells.dtype.is_integer() or cells.dtype == pl.Boolean
-    text = None if native else as_text(cells)
+    is_native = cells.dtype.is_float() or cells.dtype.is_integer() or cells.dtype == pl.Boolean
+    text = None if is_native else as_text(cells)
     values, signs = (cells.cast(pl.Float64), None) if text is None else parse_amounts(text, mark)
-    bad, ambiguity, hint = None, None, None
     if text is not None and values.null_count() > text.null_count():
         trimmed = text.str.strip_chars()  # Only Parquet text can need this, so it is not done first.
         if not trimmed.equals(text):
             return read_numbers(trimmed, schema, mark)
-        bad, ambiguity = _unparsed(text, values, schema), mark_ambiguity(text, values, mark)
-        if fits_a_mark(text.filter(bad)).any():
-            hint = f"the column's decimal mark is the {mark}; `read: decimal` or --decimal can change that"
-    # Before infinities are removed, as one may be a marker.
-    declared = _match_markers(cells, values, schema.missing, mark) if schema.missing else None
+    if schema.missing:
+        declared = _match_markers(cells, values, schema.missing, mark)
+        values, text = set_missing(values, declared), None if text is None else set_missing(text, declared)
+    parsed, reason = ParsedColumn(values), "is not a finite number"
+    if text is not None and values.null_count() > text.null_count():
+        parsed = with_other_marks(parsed, text, values, mark).with_unparsed(text, schema, reason)
     if not sum_is_finite(values):
-        numbers = floats(values)
-        infinite = np.isinf(numbers)
-        values = pl.Series(np.where(infinite, np.nan, numbers), nan_to_null=True)
-        bad = infinite if bad is None else bad | infinite
-    parsed = ParsedColumn(values, bad, "is not a finite number", ambiguity, hint)
-    return in_one_currency(parsed if declared is None else _with_missing(parsed, declared), signs, schema)
+        parsed = parsed._replace(values=parsed.values.fill_nan(None)).with_bad(
+            np.isinf(floats(values)), reason
+        )
+    return parsed.with_currencies(signs, schema)
 
 
-def _with_missing(parsed: ParsedColumn, rows: Mask) -> ParsedColumn:
-    """Set rows to missing, so that they are no longer bad or ambiguous."""
-    old = parsed.ambiguity
-    return parsed._replace(
-        values=set_missing(parsed.values, rows),
-        bad=None if parsed.bad is None else parsed.bad & ~rows,
-        ambiguity=old and _ambiguity(old.rows & ~rows, old.reason, old.hint),
+def with_other_marks(parsed: ParsedColumn, text: pl.Series, numbers: pl.Series, mark: Mark) -> ParsedColumn:
+    """Report the cells that gave no number because the decimal mark is another one, or is not known."""
+    rows = mask(numbers.is_null()).copy()
+    rows[rows] = mask(fits_a_mark(text.filter(rows)))
+    if mark in ("point", "comma") or not rows.any():
+        hint = f"the column's decimal mark is the {mark}; `read: decimal` or --decimal can change that"
+        return parsed.with_bad(rows, f"has a decimal {'point' if mark == 'comma' else 'comma'}", hint)
+    cell = text.slice(int(rows.argmax()), 1)
+    point, comma = plain_numbers(cell, "point")[0], plain_numbers(cell, "comma")[0]
+    if point is None:
+        hint = (
+            f"for the number {comma}, give the column the type number with `read: types` or --types, or "
+            "set --decimal comma; for a list, give it the type text"
+        )
+        return parsed.with_bad(rows, "may have a decimal comma, or be a list of codes", hint, ambiguity=True)
+    hint = (
+        f"it is {point} with a decimal point, or {comma} with a decimal comma; "
+        "say which, with `read: {decimal: comma}` or --decimal point"
     )
-
-
-def in_one_currency(parsed: ParsedColumn, signs: pl.Series | None, schema: ColumnSchema) -> ParsedColumn:
-    """Mark the cells as bad whose currency, given in `signs`, is not the column's."""
-    if signs is None:
-        return parsed
-    if schema.currency is None:
-        return parsed._replace(currencies=frozenset(signs.drop_nulls().unique()))
-    other = mask((signs != schema.currency) & parsed.values.is_not_null())
-    if not other.any():
-        return parsed
-    return with_bad(
-        parsed,
-        other,
-        f"is not an amount in {schema.currency}, the column's currency",
-        "convert the amounts to one currency, or keep the column as text with `read: types`",
-    )
-
-
-def with_bad(parsed: ParsedColumn, rows: Mask, reason: str = "", hint: str | None = None) -> ParsedColumn:
-    """Mark more cells as bad. `reason` and `hint` are used if the first bad cell is one of them."""
-    if not rows.any():
-        return parsed
-    bad = rows if parsed.bad is None else rows | parsed.bad
-    parsed = parsed._replace(values=set_missing(parsed.values, rows), bad=bad)
-    return parsed._replace(reason=reason, hint=hint) if reason and rows[bad.argmax()] else parsed
+    return parsed.with_bad(rows, "may have a decimal or a thousands mark", hint, ambiguity=True)
 
 
 def read_remainders(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
@@ -136,91 +171,69 @@ def read_remainders(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> Parse
 
 def read_nanoseconds(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
     """What `read_dates` cuts off times that are finer than a microsecond, as floats. No cell is bad."""
-    nanos = _nanoseconds(cells)
+    nanos = dates.nanoseconds(cells)
     if nanos is None:
         return ParsedColumn(pl.Series(np.zeros(len(cells))))
     return ParsedColumn(("0." + nanos).cast(pl.Float64).fill_null(0))
 
 
-def _nanoseconds(cells: pl.Series) -> pl.Series | None:
-    """The digits after the microsecond, without trailing zeros; or None if no cell has any."""
-    if cells.dtype == pl.String and (cells.str.len_bytes() > 22).any():
-        nanos = cells.str.extract(r":[0-9]{2}[.,][0-9]{6}([0-9]*[1-9])")
-    elif getattr(cells.dtype, "time_unit", None) == "ns":
-        nanos = (cells.to_physical() % 1000).cast(pl.String).str.zfill(3).str.extract("([0-9]*[1-9])")
-    else:
-        return None
-    return nanos if nanos.count() else None
-
-
-def read_dates(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
-    """Parse as local clock times without a zone, to the microsecond."""
-    return _read_times(cells, schema, in_utc=False)
-
-
-def read_instants(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
-    """As `read_dates`, but in UTC, where no hour is skipped or repeated."""
-    return _read_times(cells, schema, in_utc=True)
-
-
-def _read_times(cells: pl.Series, schema: ColumnSchema, in_utc: bool) -> ParsedColumn:
+def read_dates(cells: pl.Series, schema: ColumnSchema, mark: Mark, in_utc: bool = False) -> ParsedColumn:
+    """Parse to the microsecond, as local clock times or in UTC, where no hour is skipped or repeated."""
     is_typed = cells.dtype in (pl.Date, pl.Datetime)
-    text = None if is_typed else as_text(cells)
-    clock, utc = _typed_times(cells) if text is None else _parsed_times(text, schema)
-    if text is not None and clock.values.null_count() > text.null_count():
-        trimmed = text.str.strip_chars()
-        if not trimmed.equals(text):
-            return _read_times(trimmed, schema, in_utc)
     if schema.missing:
-        declared = mask((as_text(cells) if text is None else text).is_in(schema.missing))
-        clock = _with_missing(clock, declared)
-        utc = None if utc is None else set_missing(utc, declared)
+        cells = set_missing(cells, declared_missing(cells, schema, mark))
+    cells = cells if is_typed else as_text(cells)
+    parsed, utc = _typed_times(cells) if is_typed else _parsed_times(cells, schema)
+    clock = values = parsed.values
+    if not is_typed and clock.null_count() > cells.null_count():
+        trimmed = cells.str.strip_chars()
+        if not trimmed.equals(cells):
+            return read_dates(trimmed, schema, mark, in_utc)
     if utc is None and schema.timezone is None:
-        return clock
-    zone, values, ambiguity = schema.timezone or "UTC", clock.values, clock.ambiguity
-    naive = mask(values.is_not_null() if utc is None else values.is_not_null() & utc.is_null())
+        return parsed
+    zone, naive = schema.timezone or "UTC", mask(clock.is_not_null())
     if utc is not None:
-        local = dates.in_zone(utc, zone)
-        ambiguity = ambiguity or _offset_ambiguity(values, local, schema)
-        values = values.zip_with(pl.Series(naive), utc if in_utc else local)
+        local, naive = dates.in_zone(utc, zone), naive & mask(utc.is_null())
+        parsed = _with_other_offsets(parsed, local, schema)
+        values = clock.zip_with(pl.Series(naive), utc if in_utc else local)
     if naive.any() and schema.timezone:
         # A date with no time of day is a day of the local calendar.
-        timed = naive & (cells.dtype != pl.Date if text is None else _has_time(text, clock.values))
-        if schema.naive_times is None:
-            ambiguity = ambiguity or _naive_ambiguity(timed, clock.values, zone)
+        timed = naive & (cells.dtype != pl.Date if is_typed else _has_time(cells, clock))
+        if schema.naive_times is None and timed.any():
+            parsed = parsed.with_bad(timed, *_naive_ambiguity(timed, clock, zone), ambiguity=True)
         are_utc = timed & (schema.naive_times == "utc")
         if in_utc:
             values = dates.in_utc(values, zone).zip_with(pl.Series(naive & ~are_utc), values)
         elif are_utc.any():
             values = dates.in_zone(values, zone).zip_with(pl.Series(are_utc), values)
-    return clock._replace(values=values, ambiguity=ambiguity)
+    return parsed._replace(values=values)
 
 
 def _typed_times(cells: pl.Series) -> tuple[ParsedColumn, pl.Series | None]:
     """The times on their own clock and, if they have a zone, in UTC."""
-    bad = out_of_calendar(cells)
-    cells, utc = set_missing(cells, bad), None
-    if getattr(cells.dtype, "time_zone", None):
-        utc = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(dates.TIME)
-        cells = cells.dt.replace_time_zone(None)
-    return ParsedColumn(cells.cast(dates.TIME), bad if bad.any() else None, "is not a finite date"), utc
+    parsed = ParsedColumn(cells).with_bad(out_of_calendar(cells), "is not a finite date")
+    clock, utc = parsed.values, None
+    if getattr(clock.dtype, "time_zone", None):
+        utc = clock.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(dates.TIME)
+        clock = clock.dt.replace_time_zone(None)
+    return parsed._replace(values=clock.cast(dates.TIME)), utc
 
 
 def _parsed_times(text: pl.Series, schema: ColumnSchema) -> tuple[ParsedColumn, pl.Series | None]:
     """As `_typed_times`. The time in UTC is null for a cell with no offset."""
     found = dates.parse_dates(text, schema.dates, schema.years_from)
-    values, ambiguity = found.month_first if schema.dates == "month-first" else found.day_first, None
+    values, ambiguities = found.month_first if schema.dates == "month-first" else found.day_first, []
     if schema.dates in (None, dates.UNKNOWN_ORDER) and found.month_first is not found.day_first:
-        unclear = found.needs_order() | (found.year_first.is_not_null() & (schema.dates is not None))
-        ambiguity = _order_ambiguity(found, mask(unclear))
-        values = values.fill_null(found.month_first).set(unclear, None)
-    if found.no_century.null_count() < len(text):
-        rows = mask(found.no_century & values.is_not_null())
-        ambiguity, values = ambiguity or _century_ambiguity(rows, values), set_missing(values, rows)
-    bad = _unparsed(text, values, schema) if values.null_count() > text.null_count() else None
-    utc = dates.shifted(values, -found.offset) if found.offset.null_count() < len(text) else None
+        rows = mask(found.needs_order() | (found.year_first.is_not_null() & (schema.dates is not None)))
+        values = set_missing(values.fill_null(found.month_first), rows)
+        if rows.any():
+            ambiguities.append(_order_ambiguity(rows, found))
+    if found.no_century.count() and (rows := mask(found.no_century & values.is_not_null())).any():
+        ambiguities.append(_century_ambiguity(rows, values))
+        values = set_missing(values, rows)
+    utc = dates.shifted(values, -found.offset) if found.offset.count() else None
     reason = f"is not a {schema.dates} date" if schema.dates else "is not a date"
-    return ParsedColumn(values, bad, reason, ambiguity), utc
+    return ParsedColumn(values, ambiguities).with_unparsed(text, schema, reason), utc
 
 
 def _has_time(text: pl.Series, clock: pl.Series) -> Mask:
@@ -232,9 +245,7 @@ def _format_first(times: pl.Series, rows: Mask, format: str) -> str | None:
     return shown
 
 
-def _order_ambiguity(found: dates.ParsedDates, rows: Mask) -> BadRows | None:
-    if not rows.any():
-        return None
+def _order_ambiguity(rows: Mask, found: dates.ParsedDates) -> BadRows:
     each = zip(dates.ORDERS, (found.day_first, found.month_first, found.year_first), strict=True)
     shown = {order: day for order, times in each if (day := _format_first(times, rows, "%-d %B %Y"))}
     if shown.get("month-first") == shown.get("day-first"):
@@ -245,45 +256,40 @@ def _order_ambiguity(found: dates.ParsedDates, rows: Mask) -> BadRows | None:
         f"say which, with `read: {{dates: {order}}}` or --dates {order}"
     )
     others = " or ".join(shown) if len(shown) > 1 else "year-first, or no date"
-    return _ambiguity(rows, f"may be {others}", hint)
+    return BadRows(rows, f"may be {others}", hint=hint, ambiguity=True)
 
 
-def _century_ambiguity(rows: Mask, times: pl.Series) -> BadRows | None:
-    if not rows.any():
-        return None
+def _century_ambiguity(rows: Mask, times: pl.Series) -> BadRows:
     year = _format_first(times, rows, "%y")
     hint = (
         f"it is in 19{year} or 20{year}; give the earliest year that two digits can mean, "
         "as in `read: {years_from: 1930}` or --years-from 1930"
     )
-    return _ambiguity(rows, "has a two-digit year that fits either century", hint)
+    return BadRows(rows, "has a two-digit year that fits either century", hint=hint, ambiguity=True)
 
 
-def _offset_ambiguity(clock: pl.Series, local: pl.Series, schema: ColumnSchema) -> BadRows | None:
+def _with_other_offsets(parsed: ParsedColumn, local: pl.Series, schema: ColumnSchema) -> ParsedColumn:
     """`local` has the times that came with an offset, on the column's clock."""
-    hint = "name the time zone, with `read: {timezone: Europe/Paris}` or --timezone UTC"
+    clock, hint = parsed.values, "name the time zone, with `read: {timezone: Europe/Paris}` or --timezone UTC"
     if schema.timezone is None:
-        return _ambiguity(mask(local.is_not_null()), "has an offset, and train has none or several", hint)
-    if not schema.same_offset:
-        return None
+        reason = "has an offset, and train has none or several"
+        return parsed.with_bad(mask(local.is_not_null()), reason, hint, ambiguity=True)
     # +00:00 is nearly always UTC, but it is also winter in London, whose summer is one hour ahead.
     is_utc = schema.timezone in dates.UTC_ZONES
     rows = mask(clock == dates.shifted(local, pl.Series([60])) if is_utc else clock != local)
-    if not rows.any():
-        return None
+    if not (schema.same_offset and rows.any()):
+        return parsed
     own, theirs = (_format_first(times, rows, "%H:%M") for times in (clock, local))
-    reason = f"has another offset than train's {schema.timezone}"
-    return _ambiguity(rows, reason, f"it is {own} on its own clock, or {theirs} on train's; {hint}")
+    hint = f"it is {own} on its own clock, or {theirs} on train's; {hint}"
+    return parsed.with_bad(rows, f"has another offset than train's {schema.timezone}", hint, ambiguity=True)
 
 
-def _naive_ambiguity(rows: Mask, clock: pl.Series, zone: str) -> BadRows | None:
-    if not rows.any():
-        return None
+def _naive_ambiguity(rows: Mask, clock: pl.Series, zone: str) -> tuple[str, str]:
     own, converted = (_format_first(times, rows, "%H:%M") for times in (clock, dates.in_zone(clock, zone)))
     hint = f"it is {own} there if it is local time, or {converted} if it is UTC; say which"
     hint = "if such times are in UTC, say so" if zone in dates.UTC_ZONES else hint
     hint += ", with `read: {naive_times: utc}` or --naive-times local"
-    return _ambiguity(rows, f"has no offset, and the column's time zone is {zone}", hint)
+    return f"has no offset, and the column's time zone is {zone}", hint
 
 
 def read_booleans(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
@@ -291,13 +297,10 @@ def read_booleans(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedC
     if cells.dtype == pl.Boolean:
         return ParsedColumn(cells.cast(pl.Int8))
     text = map_unique(as_text(cells), lambda text: text.str.strip_chars())
-    values = map_unique(
-        text,
-        lambda text: text.str.to_lowercase().replace_strict(_BOOLEANS, default=None, return_dtype=pl.Int8),
-    )
     if schema.missing:
-        values = set_missing(values, mask(text.is_in(schema.missing)))
-    return ParsedColumn(values, _unparsed(text, values, schema), "is not true or false")
+        text = set_missing(text, mask(text.is_in(schema.missing)))
+    values = map_unique(text, lambda text: text.str.to_lowercase().replace_strict(_BOOLEANS, default=None))
+    return ParsedColumn(values.cast(pl.Int8)).with_unparsed(text, schema, "is not true or false")
 
 
 def read_text(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
@@ -314,24 +317,21 @@ def read_categories(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> Parse
     """Read as text that is equal for equal values: 1 and 1.0 are "1". Text in a typed column is kept."""
     if schema.type == "text":
         return read_text(cells, schema, mark)
-    reader, results = _TYPED_READERS.get(schema.type, read_numbers), []
-
-    def to_categories(distinct: pl.Series) -> pl.Series:
-        typed = reader(distinct, schema, mark)
-        results.append(typed)
-        if schema.type == "date":
-            categories = iso_text(typed.values)
-        elif schema.type == "flag":
-            categories = typed.values.cast(pl.Boolean).cast(pl.String)
-        else:
-            categories = _number_categories(distinct, typed.values, schema, mark)
-        if typed.bad is None:
-            return categories
-        return clean_text(as_text(distinct), schema).zip_with(pl.Series(typed.bad), categories)
-
-    categories = map_unique(cells, to_categories)
-    ambiguity = reader(cells, schema, mark).ambiguity if results[0].ambiguity else None
-    return ParsedColumn(categories, ambiguity=ambiguity, currencies=results[0].currencies)
+    reader, (distinct, codes) = _TYPED_READERS.get(schema.type, read_numbers), factorize(cells)
+    typed = reader(distinct, schema, mark)
+    if schema.type == "date":
+        categories = iso_text(typed.values)
+    elif schema.type == "flag":
+        categories = typed.values.cast(pl.Boolean).cast(pl.String)
+    else:
+        categories = _number_categories(distinct, typed.values, schema, mark)
+    if typed.bad_values:
+        categories = categories.fill_null(
+            set_missing(clean_text(as_text(distinct), schema), ~typed.bad_rows())
+        )
+    # A message describes the first ambiguous row, which need not have the first ambiguous value.
+    ambiguities = typed.ambiguities() and reader(cells, schema, mark).ambiguities()
+    return ParsedColumn(categories[codes], ambiguities, typed.currencies)
 
 
 def read_keys(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
@@ -343,22 +343,19 @@ def read_keys(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedColum
     typed = (read_instants if schema.type == "date" else _TYPED_READERS[schema.type])(cells, schema, mark)
     keys = typed.values if schema.type == "number" else typed.values.to_physical().cast(pl.Int64)
     # Where the value does not tell cells apart, a hash of the text does.
-    unparsed = typed.bad, typed.ambiguity and typed.ambiguity.rows
-    by_text = [rows for rows in unparsed if rows is not None and rows.any()]
-    text = as_text(cells) if by_text else None
+    text = set_missing(as_text(cells), ~typed.bad_rows()) if typed.bad_values else None
     if (digits := _extra_digits(cells, typed.values, schema, mark)) is not None:
-        by_text.append(mask(digits.is_not_null() & keys.is_not_null()))
         text = digits if text is None else digits.fill_null(text)
     if text is not None:  # Less two bits, a hash is also the bits of some finite float.
         hashes = (text.hash().to_numpy() >> np.uint64(2)).view("f8" if schema.type == "number" else "i8")
-        keys = pl.Series(hashes).zip_with(pl.Series(np.logical_or.reduce(by_text)), keys)
+        keys = pl.Series(hashes).zip_with(text.is_not_null(), keys)
     return ParsedColumn(keys)
 
 
 def _extra_digits(cells: pl.Series, values: pl.Series, schema: ColumnSchema, mark: Mark) -> pl.Series | None:
     """All the digits of the cells that have more than their parsed value keeps; null for the others."""
     if schema.type == "date":
-        nanos = _nanoseconds(cells)
+        nanos = dates.nanoseconds(cells)
         return None if nanos is None else values.to_physical().cast(pl.String) + "." + nanos
     if schema.type != "number" or cells.dtype.is_float():
         return None
@@ -368,29 +365,7 @@ def _extra_digits(cells: pl.Series, values: pl.Series, schema: ColumnSchema, mar
     rounded = pl.Series(rounding_errors(cells, floats(values), mark) != 0)
     if schema.exact:
         rounded |= has_long_fraction(digits, values)
-    return digits.set(~rounded, None)
-
-
-def mark_ambiguity(text: pl.Series, numbers: pl.Series, mark: Mark) -> BadRows | None:
-    """The cells that were left unparsed because the decimal mark is not known."""
-    if mark in ("point", "comma") or numbers.null_count() == text.null_count():
-        return None
-    rows = mask(numbers.is_null() & fits_a_mark(text))
-    if not rows.any():
-        return None
-    cell = text.slice(int(rows.argmax()), 1)
-    point, comma = plain_numbers(cell, "point")[0], plain_numbers(cell, "comma")[0]
-    if point is None:
-        hint = (
-            f"for the number {comma}, give the column the type number with `read: types` or --types, or "
-            "set --decimal comma; for a list, give it the type text"
-        )
-        return _ambiguity(rows, "may have a decimal comma, or be a list of codes", hint)
-    hint = (
-        f"it is {point} with a decimal point, or {comma} with a decimal comma; "
-        "say which, with `read: {decimal: comma}` or --decimal point"
-    )
-    return _ambiguity(rows, "may have a decimal or a thousands mark", hint)
+    return digits.set(~rounded | values.is_null(), None)
 
 
 def declared_missing(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> Mask:
@@ -418,17 +393,6 @@ def _match_markers(cells: pl.Series, numbers: pl.Series, markers: tuple[str, ...
     return found | mask(cells.is_in(markers)) if cells.dtype == pl.String else found
 
 
-def _unparsed(text: pl.Series, values: pl.Series, schema: ColumnSchema) -> Mask:
-    """The cells that gave no value and are not missing-value markers."""
-    unread = mask(values.is_null() & text.is_not_null()).copy()
-    unread[unread] = ~mask(is_marker(text.filter(unread), schema))
-    return unread
-
-
-def _ambiguity(rows: Mask, reason: str, hint: str | None) -> BadRows | None:
-    return BadRows(rows, reason, hint=hint, ambiguity=True) if rows.any() else None
-
-
 def _number_categories(cells: pl.Series, numbers: pl.Series, schema: ColumnSchema, mark: Mark) -> pl.Series:
     if cells.dtype == pl.Float32:  # Its own shortest text is what a CSV file of it would have.
         return as_text(pl.Series(cells.to_numpy() + np.float32(0))).set(numbers.is_null(), None)
@@ -444,4 +408,5 @@ def _number_categories(cells: pl.Series, numbers: pl.Series, schema: ColumnSchem
 
 
 Reader = Callable[[pl.Series, ColumnSchema, Mark], ParsedColumn]
+read_instants: Reader = partial(read_dates, in_utc=True)
 _TYPED_READERS: dict[str, Reader] = {"number": read_numbers, "date": read_dates, "flag": read_booleans}

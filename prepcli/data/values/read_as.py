@@ -13,8 +13,8 @@ from prepcli.data.column_data import ColumnData, DictionaryEncoded, FloatData
 from prepcli.data.schema import ColumnSchema
 from prepcli.data.settings import Output
 from prepcli.data.values import dates, parse
-from prepcli.data.values.numbers import EXACT_INTEGERS, Mark, currencies, fits_a_mark, plain_numbers
-from prepcli.data.values.parse import ParsedColumn, with_bad
+from prepcli.data.values.numbers import Mark, are_exact, currencies, plain_numbers
+from prepcli.data.values.parse import ParsedColumn
 from prepcli.data.values.text import as_text, is_marker
 
 _SIMPLE_TYPES: dict[str, pl.DataType] = {
@@ -75,7 +75,7 @@ def for_output(
     if keeps_input_type and cells.dtype == pl.String:
         return _for_csv(cells, schema, mark, allows_words=format != "csv" or schema.words)
     if format == "csv" and cells.dtype in (pl.Date, pl.Datetime):
-        return with_bad(ParsedColumn(cells), out_of_calendar(cells), "is not a finite date", None)
+        return ParsedColumn(cells).with_bad(out_of_calendar(cells), "is not a finite date")
     if schema.stored is None or keeps_input_type or (format == "frame" and cells.dtype != pl.String):
         return ParsedColumn(cells)
     dtype = named_type(schema.stored)
@@ -85,22 +85,14 @@ def for_output(
         return ParsedColumn(as_text(cells))
     if dtype == pl.Boolean:
         typed = parse.read_booleans(cells, schema, mark)
-        typed = typed._replace(values=typed.values.cast(dtype))
+        values, lost = typed.values.cast(dtype), typed.bad_rows()
     elif dtype.is_temporal():
-        typed = _stored_dates(cells, dtype, schema, mark)
+        typed, values, lost = _stored_dates(cells, dtype, schema, mark)
     else:
-        typed = _reject_leading_zeros(_stored_numbers(cells, dtype, schema, mark), cells, schema)
-    if typed.hint:
-        return typed
+        typed, values, lost = _stored_numbers(cells, dtype, schema, mark)
+    explained = ParsedColumn(values, [bad for bad in typed.bad_values if bad.hint], typed.currencies)
     reason = f"cannot be written as {schema.stored}, this column's saved type"
-    return typed._replace(reason=reason, hint=_MARKER_HINT)
-
-
-def _reject_leading_zeros(typed: ParsedColumn, cells: pl.Series, schema: ColumnSchema) -> ParsedColumn:
-    """Mark cells such as 00501 as bad, because a number would lose their zeros."""
-    if cells.dtype != pl.String or schema.padded:
-        return typed
-    return with_bad(typed, mask((cells >= "00") & (cells < "0:")))  # ":" follows "9", and comparing is fast.
+    return explained.with_bad(lost, reason, _MARKER_HINT)
 
 
 def _for_csv(text: pl.Series, schema: ColumnSchema, mark: Mark, allows_words: bool) -> ParsedColumn:
@@ -109,8 +101,10 @@ def _for_csv(text: pl.Series, schema: ColumnSchema, mark: Mark, allows_words: bo
         return ParsedColumn(text)
     if schema.type != "number":
         found = ParsedColumn(text.set(is_marker(text, schema), None))
-        words = None if allows_words or schema.type != "flag" else parse.read_booleans(text, schema, mark).bad
-        return found if words is None else with_bad(found, words, "is not true or false", _MARKER_HINT)
+        if allows_words or schema.type != "flag":
+            return found
+        words = parse.read_booleans(text, schema, mark).bad_rows()
+        return found.with_bad(words, "is not true or false", _MARKER_HINT)
     # Whole numbers are plain under any decimal mark.
     numbers = text.cast(pl.Float64 if mark == "point" else pl.Int64, strict=False).cast(pl.Float64)
     if numbers.null_count() == text.null_count() and sum_is_finite(numbers):
@@ -118,90 +112,72 @@ def _for_csv(text: pl.Series, schema: ColumnSchema, mark: Mark, allows_words: bo
     formatted = np.flatnonzero(np.isnan(floats(numbers)))
     cells = text.gather(formatted).str.strip_chars()
     digits = plain_numbers(cells, mark)
-    plain = digits.fill_null(cells).set(is_marker(cells, schema), None)
-    unparsed = mask(digits.is_null() & plain.is_not_null() & ~cells.str.contains(_INFINITY))
-
-    def in_all_rows(rows: Mask) -> Mask:
-        every = np.zeros(len(text), bool)
-        every[formatted] = rows
-        return every
-
-    ambiguity = parse.mark_ambiguity(cells, digits, mark)
-    found = ParsedColumn(
-        text.clone().scatter(formatted, plain),
-        ambiguity=ambiguity and ambiguity._replace(rows=in_all_rows(ambiguity.rows)),
-    )
-    if mark == "comma" and unparsed.any():  # If this is the column's true mark, others have been misread.
-        hint = "the column's decimal mark is the comma; `read: decimal` or --decimal can change that"
-        found = with_bad(found, in_all_rows(unparsed & mask(fits_a_mark(cells))), "has a decimal point", hint)
+    found = ParsedColumn(digits.fill_null(cells).set(is_marker(cells, schema), None))
+    if mark != "point":  # If the point is the column's true mark, other cells have been misread.
+        found = parse.with_other_marks(found, cells, digits, mark)
     if not allows_words:
-        found = with_bad(
-            found, in_all_rows(unparsed), "is not a number, as all of train's were", _MARKER_HINT
-        )
-    signs = currencies(cells, digits)
-    signs = None if signs is None else text.clear(len(text)).scatter(formatted, signs)
-    return parse.in_one_currency(found, signs, schema)
+        words = mask(digits.is_null() & found.values.is_not_null() & ~cells.str.contains(_INFINITY))
+        found = found.with_bad(words, "is not a number, as all of train's were", _MARKER_HINT)
+    values, bad_values, signs = found.with_currencies(currencies(cells, digits), schema)
+    in_all_rows = [
+        bad._replace(rows=np.isin(np.arange(len(text)), formatted[bad.rows])) for bad in bad_values
+    ]
+    return ParsedColumn(text.clone().scatter(formatted, values), in_all_rows, signs)
 
 
-def _stored_numbers(cells: pl.Series, dtype: pl.DataType, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
-    if dtype.is_integer() and cells.dtype == pl.String:
-        whole = cells.cast(dtype, strict=False)
-        if whole.null_count() == cells.null_count():
-            return ParsedColumn(whole)
+# The cells as they were parsed, their values in the saved type, and the rows that this type cannot store.
+_Stored = tuple[ParsedColumn, pl.Series, Mask]
+
+
+def _stored_numbers(cells: pl.Series, dtype: pl.DataType, schema: ColumnSchema, mark: Mark) -> _Stored:
+    lost = np.zeros(len(cells), bool)
+    if cells.dtype == pl.String:
+        if not schema.padded:  # 00501 would lose its zeros. ":" follows "9", and comparing is fast.
+            lost = mask((cells >= "00") & (cells < "0:"))
+        if dtype.is_integer() and (whole := cells.cast(dtype, strict=False)).count() == cells.count():
+            return ParsedColumn(whole), whole, lost
     typed = parse.read_numbers(cells, schema, mark)
-    if dtype.is_float() and typed.bad is not None and typed.bad.any():
-        typed = _with_infinities(typed, as_text(cells), typed.bad)
-    numbers = floats(typed.values)
-    long = np.abs(numbers) >= EXACT_INTEGERS
-    values = typed.values.cast(dtype, strict=False)
-    changed = np.zeros(len(cells), bool)
-    if dtype.is_decimal() or long.any():  # Floats would lose digits that the text has.
+    values, bad = typed.values, typed.bad_rows()
+    if dtype.is_float() and bad.any():  # No step can take an infinity, but a float column can store it.
+        text = as_text(cells)
+        infinite = bad & mask(text.str.contains(_INFINITY))
+        values, bad = (
+            text.cast(pl.Float64, strict=False).zip_with(pl.Series(infinite), values),
+            bad & ~infinite,
+        )
+    numbers, values = floats(values), values.cast(dtype, strict=False)
+    if dtype.is_decimal() or not are_exact(numbers):  # Floats would lose digits that the text has.
         digits = plain_numbers(as_text(cells), mark if cells.dtype == pl.String else "point")
         if dtype.is_float():
-            exact = digits.cast(pl.Int128, strict=False)
-            changed = mask(exact != values.cast(pl.Int128, strict=False))
+            lost = lost | mask(digits.cast(pl.Int128, strict=False) != values.cast(pl.Int128, strict=False))
         else:
-            values = digits.cast(dtype, strict=False).fill_null(values)
+            values = set_missing(digits.cast(dtype, strict=False), bad).fill_null(values)
     if dtype != pl.Float64:
         # A narrower type can store a value if the result equals it, or prints as it.
-        printed = values.cast(pl.String).cast(pl.Float64)
-        changed = changed | (
-            ~np.isnan(numbers) & (floats(values.cast(pl.Float64)) != numbers) & (floats(printed) != numbers)
+        printed = floats(values.cast(pl.String).cast(pl.Float64))
+        lost = lost | (
+            ~np.isnan(numbers) & (floats(values.cast(pl.Float64)) != numbers) & (printed != numbers)
         )
-    return with_bad(typed._replace(values=values), changed)
+    return typed, values, lost | bad
 
 
-def _with_infinities(typed: ParsedColumn, text: pl.Series, bad: Mask) -> ParsedColumn:
-    """Accept infinities: no step can take one, but a float column can store it."""
-    infinite = bad & mask(text.str.contains(_INFINITY))
-    values = text.cast(pl.Float64, strict=False).zip_with(pl.Series(infinite), typed.values)
-    return typed._replace(values=values, bad=bad & ~infinite)
-
-
-def _stored_dates(cells: pl.Series, dtype: pl.DataType, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
+def _stored_dates(cells: pl.Series, dtype: pl.DataType, schema: ColumnSchema, mark: Mark) -> _Stored:
     zone = getattr(dtype, "time_zone", None)
     if zone:  # The instant is what is kept, so any offset will do.
         schema = replace(schema, timezone=schema.timezone or "UTC", same_offset=False)
-    typed = (parse.read_instants if zone else parse.read_dates)(cells, schema, mark)
+    typed = parse.read_dates(cells, schema, mark, in_utc=bool(zone))
     values = typed.values.cast(
         pl.Datetime(dtype.time_unit) if isinstance(dtype, pl.Datetime) else dtype, strict=False
     )
-    changed = mask(values.cast(dates.TIME, strict=False).ne_missing(typed.values))
-    if cells.dtype == pl.String:
-        changed = changed | mask(cells.str.contains(dates.FINER))
-    elif getattr(cells.dtype, "time_unit", None) == "ns":
-        changed = changed | mask(cells.to_physical() % 1000 != 0)
+    lost = typed.bad_rows() | mask(values.cast(dates.TIME, strict=False).ne_missing(typed.values))
+    if (nanos := dates.nanoseconds(cells)) is not None:
+        lost |= mask(nanos.is_not_null())
     if zone:
         values = values.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-        if schema.naive_times is None:
-            changed = changed | (mask(values.is_not_null()) & ~_zoned(cells, schema))
-    return with_bad(typed._replace(values=values), changed)
-
-
-def _zoned(cells: pl.Series, schema: ColumnSchema) -> Mask:
-    if cells.dtype == pl.String:
-        return mask(dates.parse_dates(cells, schema.dates).offset.is_not_null())
-    return np.full(len(cells), getattr(cells.dtype, "time_zone", None) is not None)
+        if schema.naive_times is None and not getattr(cells.dtype, "time_zone", None):
+            offsets = dates.parse_dates(as_text(cells), schema.dates).offset
+            lost |= mask(values.is_not_null() & offsets.is_null())
+    return typed, values, lost
 
 
 # What a column is converted to. The less obvious ones:
@@ -266,14 +242,15 @@ def _read_dictionary(
     if read_as == "code" and is_small and _are_clean(frozenset(entries.to_list()), schema, mark):
         return cells, None
     found = READERS[read_as](entries, schema, mark)
-    if found.ambiguity or found.currencies or (found.hint and found.bad is not None and found.bad.any()):
+    if found.ambiguities() or found.currencies:
         return None
     values: ColumnData = cells.with_dictionary(found.values)
     if read_as == "number":
         values = FloatData(cells.per_row(floats(found.values)))
     elif read_as != "code":
         values = ColumnData(values.series())
-    return values, found._replace(bad=None if found.bad is None else cells.per_row(found.bad))
+    bad_values = [bad._replace(rows=cells.per_row(bad.rows)) for bad in found.bad_values]
+    return values, found._replace(bad_values=[bad for bad in bad_values if bad.rows.any()])
 
 
 @lru_cache(maxsize=256)  # Most blocks have the same few categories, and call overhead would dominate.

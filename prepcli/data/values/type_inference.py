@@ -59,7 +59,7 @@ class TypeCounts(Struct):
     no_century: int = 0
     timed: int = 0
     zoned: int = 0
-    finer: int = 0  # Times with digits finer than a microsecond.
+    finer: int = 0  # Blocks that have times with digits finer than a microsecond.
     markers: set[str] = field(default_factory=set)  # The default markers that occur in the column.
     offsets: set[str] = field(default_factory=set)
     year_first_days: set[tuple[int, int, int]] = field(default_factory=set)  # Their three numbers.
@@ -198,8 +198,6 @@ def _count_if_no_numbers(text: pl.Series, declared: ColumnSchema, mark: Mark) ->
     if not first[0].isalpha():
         read = _count_dates(counts, text, declared)
         counts.cells = counts.dates
-        if mask(text.str.len_bytes() > 26).any():
-            counts.finer = int(text.str.contains(dates.FINER).sum())
         if counts.dates < text.count() or declared.missing:
             return None
         is_iso = read.day_first is read.month_first and not (declared.dates or counts.zoned or counts.finer)
@@ -242,8 +240,6 @@ def _count_words(counts: TypeCounts, words: pl.DataFrame, declared: ColumnSchema
     if mark in ("either", "undecided"):
         counts.numbers += int(count[mask(fits_a_mark(word))].sum())
     _count_dates(counts, word, declared, count)
-    if counts.dates:
-        counts.finer = int(word.str.contains(dates.FINER).sum())
 
 
 def _count_stacked(
@@ -333,6 +329,7 @@ def _count_dates(
     """Count the dates, and return them parsed. `count` says how often each entry of `text` occurs."""
     read = dates.parse_dates(text, declared.dates, declared.years_from)
     counts.no_century = read.no_century.count()
+    counts.finer = dates.nanoseconds(text) is not None
     if count is None and read.day_first is read.month_first and not read.offset.count():  # Plain ISO.
         counts.dates = read.day_first.count()
         counts.timed = int((read.day_first.to_physical() % _DAY != 0).sum())
