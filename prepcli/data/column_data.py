@@ -6,6 +6,7 @@ parsed once for each distinct value. Another storage, such as a sparse matrix, i
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -113,7 +114,7 @@ class ColumnData:
         return mask(self.series().is_null())
 
     def null_count(self) -> int:
-        return self.series().null_count()
+        return int(np.count_nonzero(self.null_mask()))
 
     def values_in_use(self) -> pl.Series:
         """Every value that some row has, at least once."""
@@ -183,9 +184,6 @@ class FloatData(ColumnData):
         missing: Mask = np.isnan(self._values)
         return missing
 
-    def null_count(self) -> int:
-        return int(np.count_nonzero(self.null_mask()))
-
     def take(self, rows: RowSelection) -> ColumnData:
         return FloatData(rows.of_array(self._values))
 
@@ -214,12 +212,11 @@ class DictionaryEncoded(ColumnData):
     def concat(cls, parts: Sequence[Any]) -> ColumnData:
         if len(parts) == 1:
             return cls(*parts[0].buffers())
-        sizes = [len(part.dictionary) for part in parts]
-        codes = np.concatenate([part._values for part in parts], dtype=np.min_scalar_type(sum(sizes)))
-        start = before = 0
-        for part, size in zip(parts, sizes, strict=True):
-            codes[start : start + len(part)] += before
-            start, before = start + len(part), before + size
+        *starts, size = accumulate((len(part.dictionary) for part in parts), initial=0)
+        code = np.min_scalar_type(size).type
+        codes = np.concatenate(
+            [part._values + code(start) for part, start in zip(parts, starts, strict=True)]
+        )
         return cls(pl.concat([part.dictionary for part in parts], rechunk=True), codes)
 
     @property
@@ -245,9 +242,6 @@ class DictionaryEncoded(ColumnData):
     def null_mask(self) -> Mask:
         missing = mask(self.dictionary.is_null())
         return self._values == int(missing.argmax()) if missing.sum() == 1 else self.per_row(missing)
-
-    def null_count(self) -> int:
-        return int(np.count_nonzero(self.null_mask()))
 
     def values_in_use(self) -> pl.Series:
         return self._in_use().dictionary

@@ -9,7 +9,7 @@ import pytest
 
 from prepcli.data.schema import ColumnSchema
 from prepcli.data.values.dates import check_format, parse_dates
-from prepcli.data.values.parse import read_dates, read_numbers
+from prepcli.data.values.parse import read_categories, read_dates, read_keys, read_numbers
 from prepcli.data.values.read_as import for_output
 from prepcli.data.values.type_inference import TypeCounts, count_text_types, count_types, infer_schema
 
@@ -247,3 +247,31 @@ def test_the_fast_path_for_words_gives_the_same_counts(monkeypatch):
     quick = [count_text_types(column, ColumnSchema("text"), "point")[0] for column in columns]
     monkeypatch.setattr("prepcli.data.values.type_inference._MAY_BE_TYPED", "")
     assert quick == [count_text_types(column, ColumnSchema("text"), "point")[0] for column in columns]
+
+
+def test_an_amount_in_another_currency_is_not_kept_in_a_decimal_column():
+    schema = ColumnSchema("number", "decimal(10, 2)", currency="$")
+    parsed = for_output(pl.Series(["$1.50", "€3"]), schema, "point", "parquet")
+    assert outcomes(parsed) == [(Decimal("1.50"), False, False), (None, True, False)]
+
+
+def test_each_bad_cell_has_its_own_reason():
+    parsed = read_numbers(pl.Series(["x", "€3", "1,5", "$2"]), ColumnSchema("number", currency="$"), "point")
+    assert {bad.reason: bad.rows.nonzero()[0].tolist() for bad in parsed.bad_values} == {
+        "is not a finite number": [0],
+        "is not an amount in $, the column's currency": [1],
+        "has a decimal comma": [2],
+    }
+
+
+def test_a_key_does_not_depend_on_other_ambiguous_cells():
+    schema = ColumnSchema("date", dates="day-first", timezone="Europe/Paris")
+    alone = read_keys(pl.Series(["2024-01-02 10:00"]), schema, "point")
+    beside = read_keys(pl.Series(["2024-01-02 10:00", "01/02/45"]), schema, "point")
+    assert alone.values[0] == beside.values[0]
+
+
+def test_long_numbers_with_a_plus_stay_distinct_categories():
+    cells = pl.Series(["+12345678901234567", "+12345678901234568", "12345678901234567"])
+    categories = read_categories(cells, NUMBER, "point").values.to_list()
+    assert categories == ["12345678901234567", "12345678901234568", "12345678901234567"]

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import Floats, all_missing, floats
+from prepcli.data.arrays import Floats, Mask, all_missing, floats, mask, set_missing
 from prepcli.data.values.text import as_text, without_invisibles
 
 # The decimal mark to parse with. With "either", a cell is parsed unless the two marks give different numbers.
@@ -62,24 +62,31 @@ def are_exact(values: Floats) -> bool:
     return bool(max(ends) < EXACT_INTEGERS)
 
 
-def all_digits(cells: pl.Series, mark: Mark) -> pl.Series:
-    """`plain_numbers` of text or typed values, without trailing zeros after the point."""
+def _all_digits(cells: pl.Series, mark: Mark) -> pl.Series:
+    """`plain_numbers` of text or typed values, without a plus or trailing zeros after the point."""
     digits = plain_numbers(as_text(cells).str.strip_chars(), mark if cells.dtype == pl.String else "point")
-    return digits.str.replace(r"\.0*$|(\.[0-9]*[1-9])0+$", "${1}")
+    return digits.str.strip_prefix("+").str.replace(r"\.0*$|(\.[0-9]*[1-9])0+$", "${1}")
 
 
-def has_long_fraction(digits: pl.Series, values: pl.Series) -> pl.Series:
-    """Which results of `all_digits` have a fraction with more digits than their float keeps."""
-    significant = digits.str.replace(".", "", literal=True).str.strip_chars_start("-+0").str.len_bytes()
-    is_long = (significant > 15) & digits.str.contains(r"\.[0-9]+$")
-    return (is_long & (digits != values.cast(pl.String))).fill_null(False)
+def long_digits(cells: pl.Series, values: pl.Series, mark: Mark, among: Mask, fractions: bool) -> pl.Series:
+    """All the digits of the whole numbers `among` some rows, and of `fractions` that their floats round.
+
+    It is null for other cells.
+    """
+    digits = _all_digits(cells, mark)
+    is_long = among & mask(digits.str.contains("^-?[0-9]+$"))
+    if fractions:
+        significant = digits.str.replace(".", "", literal=True).str.strip_chars_start("-0").str.len_bytes()
+        is_rounded = (significant > 15) & (digits != values.cast(pl.String))
+        is_long |= mask(is_rounded & digits.str.contains(r"\.[0-9]+$"))
+    return set_missing(digits, ~is_long)
 
 
 def rounding_errors(cells: pl.Series, numbers: Floats, mark: Mark) -> Floats:
     """What each whole number lost when it became a float. Only those from 2^53 up lose anything."""
     errors, long = np.zeros(len(numbers)), np.flatnonzero(np.abs(numbers) >= EXACT_INTEGERS)
     if len(long) and not cells.dtype.is_float():
-        exact = all_digits(cells.gather(long), mark).cast(pl.Int128, strict=False)
+        exact = _all_digits(cells.gather(long), mark).cast(pl.Int128, strict=False)
         rounded = pl.Series(numbers[long]).cast(pl.Int128, strict=False)
         errors[long] = floats((exact - rounded).cast(pl.Float64).fill_null(0))
     return errors

@@ -25,10 +25,9 @@ from prepcli.data.schema import ColumnSchema
 from prepcli.data.values import dates
 from prepcli.data.values.numbers import (
     Mark,
-    all_digits,
     are_exact,
     fits_a_mark,
-    has_long_fraction,
+    long_digits,
     parse_amounts,
     parse_numbers,
     plain_numbers,
@@ -158,15 +157,11 @@ def with_other_marks(parsed: ParsedColumn, text: pl.Series, numbers: pl.Series, 
 
 def read_remainders(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
     """What `read_numbers` rounds off whole numbers from 2^53 up, and 0 elsewhere. No cell is bad."""
-    if cells.dtype == pl.String:
-        may_round = (cells.str.len_bytes() >= 16).any()
-    else:
-        may_round = cells.dtype.is_decimal() or cells.dtype.is_integer()
-    if may_round:
-        numbers = floats(read_numbers(cells, schema, mark).values)
-        if not are_exact(numbers):
-            return ParsedColumn(pl.Series(rounding_errors(cells, numbers, mark)))
-    return ParsedColumn(pl.Series(np.zeros(len(cells))))
+    has_all_digits = cells.dtype.is_decimal() or cells.dtype.is_integer()
+    if not (has_all_digits or (cells.dtype == pl.String and (cells.str.len_bytes() >= 16).any())):
+        return ParsedColumn(pl.Series(np.zeros(len(cells))))
+    numbers = floats(read_numbers(cells, schema, mark).values)
+    return ParsedColumn(pl.Series(rounding_errors(cells, numbers, mark)))
 
 
 def read_nanoseconds(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
@@ -200,7 +195,7 @@ def read_dates(cells: pl.Series, schema: ColumnSchema, mark: Mark, in_utc: bool 
         # A date with no time of day is a day of the local calendar.
         timed = naive & (cells.dtype != pl.Date if is_typed else _has_time(cells, clock))
         if schema.naive_times is None and timed.any():
-            parsed = parsed.with_bad(timed, *_naive_ambiguity(timed, clock, zone), ambiguity=True)
+            parsed = _with_naive_times(parsed, timed, zone)
         are_utc = timed & (schema.naive_times == "utc")
         if in_utc:
             values = dates.in_utc(values, zone).zip_with(pl.Series(naive & ~are_utc), values)
@@ -284,12 +279,13 @@ def _with_other_offsets(parsed: ParsedColumn, local: pl.Series, schema: ColumnSc
     return parsed.with_bad(rows, f"has another offset than train's {schema.timezone}", hint, ambiguity=True)
 
 
-def _naive_ambiguity(rows: Mask, clock: pl.Series, zone: str) -> tuple[str, str]:
+def _with_naive_times(parsed: ParsedColumn, rows: Mask, zone: str) -> ParsedColumn:
+    clock = parsed.values
     own, converted = (_format_first(times, rows, "%H:%M") for times in (clock, dates.in_zone(clock, zone)))
     hint = f"it is {own} there if it is local time, or {converted} if it is UTC; say which"
     hint = "if such times are in UTC, say so" if zone in dates.UTC_ZONES else hint
     hint += ", with `read: {naive_times: utc}` or --naive-times local"
-    return f"has no offset, and the column's time zone is {zone}", hint
+    return parsed.with_bad(rows, f"has no offset, and the column's time zone is {zone}", hint, ambiguity=True)
 
 
 def read_booleans(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
@@ -357,15 +353,9 @@ def _extra_digits(cells: pl.Series, values: pl.Series, schema: ColumnSchema, mar
     if schema.type == "date":
         nanos = dates.nanoseconds(cells)
         return None if nanos is None else values.to_physical().cast(pl.String) + "." + nanos
-    if schema.type != "number" or cells.dtype.is_float():
+    if schema.type != "number" or cells.dtype.is_float() or (not schema.exact and are_exact(floats(values))):
         return None
-    if not schema.exact and are_exact(floats(values)):
-        return None
-    digits = all_digits(cells, mark)
-    rounded = pl.Series(rounding_errors(cells, floats(values), mark) != 0)
-    if schema.exact:
-        rounded |= has_long_fraction(digits, values)
-    return digits.set(~rounded | values.is_null(), None)
+    return long_digits(cells, values, mark, rounding_errors(cells, floats(values), mark) != 0, schema.exact)
 
 
 def declared_missing(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> Mask:
@@ -397,13 +387,10 @@ def _number_categories(cells: pl.Series, numbers: pl.Series, schema: ColumnSchem
     if cells.dtype == pl.Float32:  # Its own shortest text is what a CSV file of it would have.
         return as_text(pl.Series(cells.to_numpy() + np.float32(0))).set(numbers.is_null(), None)
     categories = as_text(pl.Series(floats(numbers) + 0.0))
-    long = numbers.abs() >= 1e15
+    long = mask(numbers.abs() >= 1e15)
     # Floats would merge long codes that differ in the last digit.
     if (long.any() or schema.exact) and not cells.dtype.is_float():
-        digits = all_digits(cells, mark)
-        long = (long & digits.str.contains("^-?[0-9]+$")).fill_null(False)
-        long = long | has_long_fraction(digits, numbers) if schema.exact else long
-        categories = digits.zip_with(long, categories)
+        return long_digits(cells, numbers, mark, long, schema.exact).fill_null(categories)
     return categories
 
 

@@ -17,10 +17,9 @@ from prepcli.data.values import dates
 from prepcli.data.values.numbers import (
     EXACT_INTEGERS,
     Mark,
-    all_digits,
     are_exact,
     fits_a_mark,
-    has_long_fraction,
+    long_digits,
     parse_amounts,
     parse_numbers,
     plain_numbers,
@@ -122,8 +121,7 @@ def count_native_types(cells: ColumnData, declared: ColumnSchema, is_parsed: boo
         text = values.str.strip_chars()
         counts.markers = markers_in(text)
         if is_parsed:
-            distinct = text.unique()
-            _count_dates(counts, distinct, declared)
+            _count_dates(counts, text.unique(), declared)
             counts.dates, counts.currencies = 0, _count_currencies(parse_amounts(text, "point")[1])
     return counts
 
@@ -204,33 +202,28 @@ def _count_if_no_numbers(text: pl.Series, declared: ColumnSchema, mark: Mark) ->
         return counts, ColumnData.of(read.day_first) if is_iso else None
     compact = ColumnData.of(text).encoded()
     codes = compact if isinstance(compact, DictionaryEncoded) else None
-    if not (
-        declared.missing
-        or declared.dates
-        or (codes.dictionary if codes else text).str.contains(_MAY_BE_TYPED).any()
-    ):
+    distinct = codes.dictionary if codes else text
+    if not (declared.missing or declared.dates or distinct.str.contains(_MAY_BE_TYPED).any()):
         counts.cells = text.count()
         return counts, codes
     words = compact.value_counts().drop_nulls()
     word = words["value"]
     if (parse_numbers(word, mark) if _has_digits(word) else word.cast(pl.Float64, strict=False)).count():
         return None
-    _count_words(
-        counts, words.filter(~word.is_in(declared.missing)) if declared.missing else words, declared, mark
-    )
+    _count_words(counts, words, declared, mark)
     return counts, codes
 
 
 def _has_digits(text: pl.Series) -> bool:
-    """Whether any cell has a digit. If none has, the checks for dates and formatted numbers are skipped."""
+    """If no cell has a digit, the patterns for dates and numbers, which are slow to compile, are skipped."""
     return text.str.contains(r"\d").any()
 
 
 def _count_words(counts: TypeCounts, words: pl.DataFrame, declared: ColumnSchema, mark: Mark) -> None:
     """Add the cells that are not numbers, given as their `value_counts`."""
-    counts.markers = markers_in(words["value"])
+    counts.markers = markers_in(words["value"]) - set(declared.missing or ())
     words = words.filter(~is_marker(words["value"], declared))
-    if not words.height:
+    if words.is_empty():
         return
     word, count = words["value"], words["count"].to_numpy()
     counts.cells += int(count.sum())
@@ -283,11 +276,10 @@ def _count_inexact(cells: pl.Series, declared: ColumnSchema, mark: Mark = "point
     elif getattr(cells.dtype, "precision", 38) <= 15:
         return 0
     numbers = read_numbers(cells, replace(declared, type="number"), mark).values
-    long = np.abs(floats(numbers)) >= EXACT_INTEGERS
-    if not cells.dtype.is_integer():
-        digits = all_digits(cells, mark)
-        long = (long & mask(digits.str.contains("^[-+]?[0-9]+$"))) | mask(has_long_fraction(digits, numbers))
-    return int(np.count_nonzero(long))
+    long = mask(numbers.abs() >= EXACT_INTEGERS)
+    if cells.dtype.is_integer():
+        return int(np.count_nonzero(long))
+    return long_digits(cells, numbers, mark, long, fractions=True).count()
 
 
 def _count_numbers(text: pl.Series, values: Floats, mark: Mark, largest: Floats) -> list[Integers]:
@@ -330,10 +322,6 @@ def _count_dates(
     read = dates.parse_dates(text, declared.dates, declared.years_from)
     counts.no_century = read.no_century.count()
     counts.finer = dates.nanoseconds(text) is not None
-    if count is None and read.day_first is read.month_first and not read.offset.count():  # Plain ISO.
-        counts.dates = read.day_first.count()
-        counts.timed = int((read.day_first.to_physical() % _DAY != 0).sum())
-        return read
     count = np.ones(len(read.offset), np.int64) if count is None else count
     by_day, by_month, by_year = (mask(times.is_not_null()) for times in read[:3])
     counts.dates = int(count[by_day | by_month | by_year].sum())
