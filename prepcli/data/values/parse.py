@@ -57,7 +57,8 @@ class ParsedColumn(NamedTuple):
 
     @property
     def bad(self) -> Mask | None:
-        return np.logical_or.reduce([bad.rows for bad in self.bad_values]) if self.bad_values else None
+        rows = [bad.rows for bad in self.bad_values if not bad.ambiguity]
+        return np.logical_or.reduce(rows) if rows else None
 
     @property
     def reason(self) -> str:
@@ -127,9 +128,8 @@ def read_numbers(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedCo
     if text is not None and values.null_count() > text.null_count():
         parsed = with_other_marks(parsed, text, values, mark).with_unparsed(text, schema, reason)
     if not sum_is_finite(values):
-        parsed = parsed._replace(values=parsed.values.fill_nan(None)).with_bad(
-            np.isinf(floats(values)), reason
-        )
+        parsed = parsed.with_bad(np.isinf(floats(values)), reason)
+        parsed = parsed._replace(values=parsed.values.fill_nan(None))
     return parsed.with_currencies(signs, schema)
 
 
