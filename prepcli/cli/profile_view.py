@@ -1,6 +1,5 @@
 """The result of `profile`, as blocks for a person to read."""
 
-import math
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -27,7 +26,8 @@ def profile_view(found: "Profile") -> View:
     yield Paragraph(f"{size}, {duplicates}", "bold", f"{files}:")
 
     def start(column: "ColumnProfile") -> Row:
-        distinct = "?" if column.distinct is None else _count(column.distinct)
+        count = column.distinct
+        distinct = "?" if count is None else f"{count:,}" if count < 100_000 else _figure(count)
         return column.name, _share(column.gaps, found.rows), distinct
 
     columns = found.columns
@@ -92,13 +92,7 @@ def _target(found: "Profile", target: "Target") -> View:
     def formatted(rate: float) -> str:
         return _figure(rate) if target.rate_of is None else f"{rate:.0%}"
 
-    # The largest differences first, weighted by their number of rows.
-    rates = sorted(
-        ((each.name, each.target) for each in found.columns if each.target),
-        key=lambda pair: (
-            -abs(pair[1].missing - pair[1].present) * math.sqrt(min(pair[1].rows, size - pair[1].rows))
-        ),
-    )
+    rates = found.target_by_missing()
     title = "Its mean" if target.rate_of is None else f"Share of {quoted(truncated(target.rate_of, 20))}"
     rows = [
         (name, formatted(each.missing), formatted(each.present), f"{each.rows:,}", "") for name, each in rates
@@ -129,9 +123,8 @@ def _table(header: Row, rows: Sequence[Row], last: int = _BINS) -> View:
     yield ""
     screen = shutil.get_terminal_size().columns
     if is_styled(sys.stdout):
-        shown = len(header) - (
-            screen < 80 and not header[-1]
-        )  # A narrow terminal has no room for histograms.
+        # A narrow terminal has no room for histograms.
+        shown = len(header) - (screen < 80 and not header[-1])
         yield Grid([row[:shown] for row in rows], range(1, len(header) - 1), header[:shown])
     else:
         yield from _plain_table(header, rows, last, min(max(screen, 80), 120))
@@ -175,10 +168,6 @@ def _share(count: float, whole: float) -> str:
     """A percentage. A dot means exactly none, and 100% exactly all."""
     share = count / whole
     return "." if not count else "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
-
-
-def _count(count: int) -> str:
-    return f"{count:,}" if count < 100_000 else _figure(count)
 
 
 def _figure(value: float) -> str:

@@ -1,7 +1,7 @@
 """The pass of `check` over a new file: runs the steps as `apply` would, and summarizes the columns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from prepcli.engine.column_summary import NewSummary, summarize_like
 from prepcli.engine.output import output_spec
 from prepcli.engine.partitions import FileColumns, Partition, StoredBlock, partition_of
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import BadValue, PartitionColumns, TransformCounts
+from prepcli.engine.run import PartitionColumns, TransformCounts
 from prepcli.engine.train_sample import plain_values
 from prepcli.engine.train_summary import joined_columns
 from prepcli.engine.transform import match_input_columns, read_blocks
@@ -38,14 +38,8 @@ class Cause(NamedTuple):
     always_stops: bool = True  # No --on-bad-value gets past it.
 
 
-class _Found(NamedTuple):
-    """What was found in one partition."""
-
-    rows: int
-    bad_rows: int
-    errors: list[tuple[Cause, DataError, int]]
-    tally: TransformCounts
-    columns: dict[str, NewSummary]
+# A partition's run, the errors in writing it, and its summaries.
+_Found = tuple[PartitionColumns, dict[Cause, DataError], dict[str, NewSummary]]
 
 
 class FileScan:
@@ -73,18 +67,18 @@ class FileScan:
     def run(self, path: str, format: Format | None, workspace: Workspace) -> None:
         """`format` is the one that `apply` would write. An error in reading the file ends the pass."""
 
-        def scan(block: StoredBlock) -> list[_Found]:
-            found = list(map(self._scan_partition, self._spec.batches(partition_of(block), workspace)))
-            workspace.store.forget(block.stored)
-            return found
+        def scan(block: StoredBlock) -> tuple[StoredBlock, list[_Found]]:
+            return block, list(map(self._scan_partition, self._spec.batches(partition_of(block), workspace)))
 
         self.file, source = path, None
         try:
             source = self.opened or open_table(path, self.state.read)
             self.file, self._format = source.name, format or source.output_format
-            for results in workspace.map(scan, read_blocks(source, self._prepare(source), workspace, 0)):
+            blocks = read_blocks(source, self._prepare(source), workspace, 0)
+            for block, results in workspace.map(scan, blocks):
                 for found in results:
-                    self._add(found)
+                    self._add(*found)
+                workspace.store.forget(block.stored)
         except DataError as error:
             self.errors[Cause(None)] = error
         self.notes += [*(source.notes if source else ()), *self.plan.tables.notes, *workspace.notes]
@@ -112,16 +106,16 @@ class FileScan:
 
     def _scan_partition(self, partition: Partition) -> _Found:
         run = self._spec.run(partition)
-        bad = [each for each in run.bad_values if each.column not in self._lost]
-        errors = [*self._write_errors(run), *_bad_value_errors(bad, partition)]
         run.values |= partition.data(c.slot for c in self._summarized if c.slot not in run.values)
         columns = {
             c.name: summarize_like(self.train[c.name], plain_values(run, c.slot, c), self._known.get(c.slot))
             for c in self._summarized
         }
-        return _Found(len(partition), int(bad_rows(bad).sum()) if bad else 0, errors, run.tally, columns)
+        errors = dict(self._write_errors(run))
+        run.values.clear()
+        return run, errors, columns
 
-    def _write_errors(self, run: PartitionColumns) -> Iterator[tuple[Cause, DataError, int]]:
+    def _write_errors(self, run: PartitionColumns) -> Iterator[tuple[Cause, DataError]]:
         """The errors that writing each column would raise. Plain numbers and text cannot raise any."""
         encode = encoder("-", self._format, self.state.write)
         for name, slot in zip(self._spec.names, self._spec.slots, strict=True):
@@ -135,27 +129,27 @@ class FileScan:
             try:
                 encode(pl.DataFrame({name: run.column(slot)}))
             except DataError as error:
-                yield Cause(name), error, 0
+                yield Cause(name), error
 
-    def _add(self, found: _Found) -> None:
-        self.rows += found.rows
-        self.bad_rows += found.bad_rows
-        for cause, error, rows in found.errors:
-            self.errors.setdefault(cause, error)
-            self.error_rows[cause] += rows
-        self.tally.add(found.tally)
-        for name, summary in found.columns.items():
+    def _add(self, run: PartitionColumns, errors: dict[Cause, DataError], new: dict[str, NewSummary]) -> None:
+        self.rows += len(run.rows)
+        self.tally.add(run.tally)
+        self.errors |= errors | self.errors
+        for name, summary in new.items():
             self.new[name] = self.new[name].merged(summary) if name in self.new else summary
-
-
-def _bad_value_errors(found: Sequence[BadValue], rows: Partition) -> Iterator[tuple[Cause, DataError, int]]:
-    groups = defaultdict(list)
-    for bad in found:
-        groups[Cause(bad.column, bad.reason, bad.ambiguity)].append(bad)
-    for cause, group in groups.items():
-        first = min(group, key=lambda bad: int(bad.rows.argmax()))
-        error = bad_value_error(first, rows)
-        yield cause, DataError(error.message, at=error.at, hint=first.hint), int(bad_rows(group).sum())
+        bad_values, groups = (
+            [bad for bad in run.bad_values if bad.column not in self._lost],
+            defaultdict(list),
+        )
+        self.bad_rows += int(bad_rows(bad_values).sum())
+        for bad in bad_values:
+            groups[Cause(bad.column, bad.reason, bad.ambiguity)].append(bad)
+        for cause, group in groups.items():
+            self.error_rows[cause] += int(bad_rows(group).sum())
+            if cause not in self.errors:
+                first = min(group, key=lambda bad: int(bad.rows.argmax()))
+                self.errors[cause] = bad_value_error(first, run.partition)
+                self.errors[cause].hint = first.hint
 
 
 def _decode_summaries(state: SavedState, name: str) -> dict[str, ColumnSummary]:

@@ -41,8 +41,6 @@ K = TypeVar("K")
 class Query(NamedTuple):
     fit: Callable[[Context], Fitting[Any]]
     columns: Sequence[tuple[str, ReadAs]]  # What `Batch.columns` holds. A bad value is missing there.
-    target: tuple[str, ReadAs] | None = None  # `Batch.target`.
-    by: str | None = None  # `Batch.by`.
 
 
 class Survey:
@@ -71,11 +69,9 @@ class Survey:
     @classmethod
     def open(cls, sources: Sequence[Source], workspace: Workspace, recipe: Recipe) -> "Survey":
         """For a table with no recipe, give `Recipe(name, read=...)`."""
-        reading = recipe
-        if not (recipe.columns or recipe.finish):
-            # No column will be written as it came, so clean numbers can be parsed once and kept as floats.
-            drop = Item(step_type("drop")(), recipe.name, Selector(("$all",), recipe.name))
-            reading = replace(recipe, finish=[drop])
+        # No column will be written as it came, so clean numbers can be parsed once and kept as floats.
+        drop = Item(step_type("drop")(), recipe.name, Selector(("$all",), recipe.name))
+        reading = replace(recipe, finish=[drop])
         return cls(recipe, load(reading, sources, workspace, keep_text=False), workspace)
 
     def __len__(self) -> int:
@@ -124,19 +120,10 @@ class Survey:
         self._fitter.close()
 
     def _fit_task(self, query: Query, room: int) -> FitTask:
-        def slot(name: str, read_as: ReadAs) -> int:
-            return self._plan.graph.parsed_slot(self._column(name), read_as)
-
-        columns = [self._column(name) for name, _ in query.columns]
-        context = Context("survey", columns, [column.name for column in columns])
-        context.target = self._column(query.target[0]) if query.target else None
-        inputs = [slot(*pair) for pair in query.columns]
-        by = None if query.by is None else slot(query.by, "code")
-        target = slot(*query.target) if query.target else None
-        return FitTask(_QueryStep(query.fit, room), context, inputs, by, target, "finish", None)
-
-    def _column(self, name: str) -> Column:
-        return self.columns.get(name) or self.inputs[name]
+        wanted = [(self.columns.get(name) or self.inputs[name], read_as) for name, read_as in query.columns]
+        context = Context("survey", [column for column, _ in wanted], [name for name, _ in query.columns])
+        inputs = [self._plan.graph.parsed_slot(*pair) for pair in wanted]
+        return FitTask(_QueryStep(query.fit, room), context, inputs, None, None, "finish", None)
 
 
 class _QueryStep(Step, frozen=True):

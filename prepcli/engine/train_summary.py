@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -87,8 +86,8 @@ def _step_shares(
         # Row steps changed what the others counted, and `apply` runs none. So a sample is counted afresh.
         size, tally = min(rows, TRAIN_SAMPLE), TransformCounts()
         subgraph = Subgraph(plan.graph, [slot for node in step_nodes.values() for slot in node.fills[:1]])
-        for each in data.workspace.map(partial(_tally, subgraph), data.cut(sampled(fitted.rows, size))):
-            tally.add(each)
+        for partition in data.cut(sampled(fitted.rows, size)):
+            tally.add(subgraph.run(partition, training=False).tally)
     found: dict[int, dict[str, float]] = defaultdict(dict)
     for (number, outcome), count in count_outcomes(step_nodes, tally).items():
         found[number][outcome] = count / size
@@ -102,23 +101,22 @@ def _step_shares(
 
 
 class _Lookup(NamedTuple):
-    """The categories that a step was fitted on, and where the rows that have each can be counted."""
+    """The categories that a step was fitted on, and where the rows that have each can be found."""
 
     number: int
     categories: Categories
     slot: Slot | None  # The column that is looked up, unless a cell holds several tags or terms.
     outputs: Sequence[Slot] = ()  # In that case, the step's column for each.
 
-
-class _ShareCounts(NamedTuple):
-    rows: Integers  # With each category.
-    others: int  # The rows with none of them.
-    first: Integers  # The lowest and highest place in train of each category or, under a `group`, group hash.
-    last: Integers
-
-    def merged(self, other: "_ShareCounts") -> "_ShareCounts":
-        first, last = np.minimum(self.first, other.first), np.maximum(self.last, other.last)
-        return _ShareCounts(self.rows + other.rows, self.others + other.others, first, last)
+    def find(self, values: Mapping[Slot, ColumnData]) -> tuple[Integers, Integers, int]:
+        """The code and the row of each known category in a partition, and how many rows have only others."""
+        if self.slot is None:
+            present = np.array([values[slot].numbers() != 0 for slot in self.outputs])
+            codes, rows = np.nonzero(present)
+            return codes, rows, int(np.count_nonzero(~present.any(axis=0)))
+        codes = self.categories.exact_codes(values[self.slot])
+        rows = np.flatnonzero(codes >= 0)
+        return codes[rows], rows, int(np.count_nonzero(codes == UNSEEN))
 
 
 def _new_categories(
@@ -141,21 +139,34 @@ def _new_categories(
         return
     group = plan.graph.parsed_slot(groups[0], "key") if groups else None
     wanted = [slot for each in lookups for slot in (each.slot, *each.outputs, group) if slot is not None]
-    count = partial(_count, Subgraph(plan.graph, wanted), lookups, group)
-    partitions = data.cut(fitted.rows)
-    parts = data.workspace.map(
-        count, zip(accumulate(map(len, partitions), initial=0), partitions, strict=False)
-    )
-    totals = next(parts)
-    for part in parts:
-        totals = list(map(_ShareCounts.merged, totals, part))
-    for lookup, total in zip(lookups, totals, strict=True):
+    subgraph = Subgraph(plan.graph, wanted)
+
+    def find(task: tuple[int, Partition]) -> tuple[Integers, list[tuple[Integers, Integers, int]]]:
+        start, partition = task
+        values = subgraph.run(partition, training=False).values
+        hashes = None if group is None else values[group].series().hash().to_numpy().view(np.int64)
+        places = start + np.arange(len(partition)) if hashes is None else hashes
+        return places, [lookup.find(values) for lookup in lookups]
+
+    # For each category: its rows, and its lowest and highest place in train or, under a `group`, group hash.
+    empty = np.array([[0], [2**63 - 1], [-(2**63)]])
+    totals = [empty.repeat(len(each.outputs or each.categories), axis=1) for each in lookups]
+    others, partitions = np.zeros(len(lookups)), data.cut(fitted.rows)
+    for places, found in data.workspace.map(
+        find, zip(accumulate(map(len, partitions), initial=0), partitions, strict=False)
+    ):
+        others += [count for _, _, count in found]
+        for (sizes, first, last), (codes, at, _) in zip(totals, found, strict=True):
+            np.add.at(sizes, codes, 1)
+            np.minimum.at(first, codes, places[at])
+            np.maximum.at(last, codes, places[at])
+    for lookup, (sizes, first, last), unknown in zip(lookups, totals, others, strict=True):
         # The rarest categories that were kept are lost with one row, if that ties them with one that was not.
-        rarest = total.rows[total.rows > 0].min(initial=rows)
-        lost = (total.rows == rarest) & (rarest <= total.others + 1)
+        rarest = sizes[sizes > 0].min(initial=rows)
+        lost = (sizes == rarest) & (rarest <= unknown + 1)
         if lookup.slot is not None:
-            lost |= total.last <= total.first + (0 if groups else int(_SHORT_STRETCH * rows))
-        yield lookup.number, int(total.rows[lost].sum())
+            lost |= last <= first + (0 if groups else int(_SHORT_STRETCH * rows))
+        yield lookup.number, int(sizes[lost].sum())
 
 
 def _lookup(node: StepNode) -> _Lookup | None:
@@ -167,34 +178,3 @@ def _lookup(node: StepNode) -> _Lookup | None:
     if node.step.reads == "code":
         return _Lookup(node.number, categories, node.inputs[0])
     return _Lookup(node.number, categories, None, node.fills)
-
-
-def _count(
-    subgraph: Subgraph, lookups: Sequence[_Lookup], group: Slot | None, task: tuple[int, Partition]
-) -> list[_ShareCounts]:
-    start, partition = task
-    values = subgraph.run(partition, training=False).values
-    places = (
-        start + np.arange(len(partition))
-        if group is None
-        else values[group].series().hash().to_numpy().view(np.int64)
-    )
-    return [_counted(lookup, values, places) for lookup in lookups]
-
-
-def _counted(lookup: _Lookup, values: Mapping[Slot, ColumnData], places: Integers) -> _ShareCounts:
-    size, limits = len(lookup.outputs or lookup.categories), np.iinfo(np.int64)
-    first, last = np.full(size, limits.max), np.full(size, limits.min)
-    if lookup.slot is None:
-        present = np.array([values[slot].numbers() != 0 for slot in lookup.outputs])
-        return _ShareCounts(present.sum(axis=1), int(np.count_nonzero(~present.any(axis=0))), first, last)
-    codes = lookup.categories.exact_codes(values[lookup.slot])
-    known = codes >= 0
-    np.minimum.at(first, codes[known], places[known])
-    np.maximum.at(last, codes[known], places[known])
-    rows = np.bincount(codes[known], minlength=size)
-    return _ShareCounts(rows, int(np.count_nonzero(codes == UNSEEN)), first, last)
-
-
-def _tally(subgraph: Subgraph, partition: Partition) -> TransformCounts:
-    return subgraph.run(partition, training=False).tally

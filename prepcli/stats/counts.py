@@ -164,7 +164,8 @@ class Classes(NamedTuple):
         own = codes[rows]
         size, runs = self.sizes[own], wanted[own]
         starts = self.before[int(batch.rows[0])] + _random_below(seed, np.arange(len(self.sizes)), self.sizes)
-        place = (starts[own] + _ranks(own, len(self.sizes))) % size
+        ranks = pl.DataFrame({"class": own}).select(pl.int_range(pl.len()).over("class")).to_series()
+        place = (starts[own] + ranks.to_numpy()) % size
         run = place * runs // size
         low, high = -(-run * size // runs), -(-(run + 1) * size // runs)
         found[rows] = place == low + _random_below(
@@ -189,14 +190,6 @@ def classes(context: Context) -> Fitting[Classes]:
 
     firsts, each = zip(*(yield from aggregate(measure, concat_lists)), strict=True)
     return Classes(labels, counts.counts, dict(zip(firsts, np.cumsum(each, axis=0) - each, strict=True)))
-
-
-def _ranks(codes: Integers, count: int) -> Integers:
-    """How many equal codes precede each."""
-    order, sizes = np.argsort(codes.astype(np.uint16), kind="stable"), np.bincount(codes, minlength=count)
-    ranks = np.empty(len(codes), np.int64)
-    ranks[order] = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return ranks
 
 
 def _random_below(seed: int, places: Integers, limits: Integers) -> Integers:

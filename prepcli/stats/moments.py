@@ -148,18 +148,12 @@ def deviations(context: Context, found: Moments, names: Sequence[str]) -> Floats
     return spreads(found)
 
 
-class Correlations(NamedTuple):
-    """Matrices with a row for each left column, and a column for each right one."""
-
-    values: Floats  # Zero where either column of a pair has no spread.
-    sizes: Floats  # The number of rows in which both have a value.
-
-
 def correlations(
     left: Sequence[int], right: Sequence[int], found: Moments, pick: PickColumns = own_columns
-) -> Fitting[Correlations]:
-    """Pearson correlations, each over the rows in which both columns have a value.
+) -> Fitting[tuple[Floats, Floats]]:
+    """Pearson correlations, each over the rows in which both columns have a value, and the numbers of those.
 
+    Both matrices have a row for each left column. A correlation is zero if either column has no spread.
     Values are standardized first, so that the sums of products keep their precision.
     """
     means, factors = found.mean, np.where(spreads(found) == 0, 0.0, 1 / found.deviation)
@@ -186,7 +180,7 @@ def correlations(
     # A column may be constant in just the rows that it shares with another.
     spread = (a_spread > 1e-11 * a_squares) & (b_spread > 1e-11 * b_squares)
     values = np.where(spread, (products - a_sum * b_sum / sizes) / np.sqrt(a_spread * b_spread), 0.0)
-    return Correlations(values.clip(-1, 1), np.broadcast_to(sizes, values.shape))
+    return values.clip(-1, 1), np.broadcast_to(sizes, values.shape)
 
 
 def _zero_missing(values: Floats) -> Floats | None:

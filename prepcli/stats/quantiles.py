@@ -128,32 +128,30 @@ def _select(keys: Callable[[Batch], Keys], ranks: Integers, size: int, max_value
         lengths = stops[needed] - starts[needed]
         inner = int(lengths.sum())
         stride = 1 if inner <= max_values else -(-inner // min(max_values, max(_MAX_PIVOTS, 8 * wanted)))
-        inside = _between(keys, bounds[needed], bounds[needed + 1]) if len(pivots) else keys
+        inside = partial(_between, keys, bounds[needed], bounds[needed + 1]) if len(pivots) else keys
         sample = yield from _sorted(inside, stride)
         if stride == 1:
             found, skipped = found.astype(sample.dtype), starts[needed] - (np.cumsum(lengths) - lengths)
             found[is_open] = sample[ranks[is_open] - skipped[place]]
             return found
         pivots = np.union1d(pivots, sample)
-        below, up_to = yield from aggregate(partial(_count_below, keys, pivots), partial(np.sum, axis=0))
+        below, up_to = yield from count_below(keys, pivots)
 
 
-def _between(keys: Callable[[Batch], Keys], low: Keys, high: Keys) -> Callable[[Batch], Keys]:
-    def inside(batch: Batch) -> Keys:
-        values = keys(batch)
-        if len(low) <= 4:
-            return values[
-                np.any([(values > a) & (values < b) for a, b in zip(low, high, strict=True)], axis=0)
-            ]
-        interval = np.searchsorted(low, values, side="left") - 1
-        return values[(interval >= 0) & (values < high[interval])]
-
-    return inside
+def _between(keys: Callable[[Batch], Keys], low: Keys, high: Keys, batch: Batch) -> Keys:
+    values = keys(batch)
+    interval = np.searchsorted(low, values, side="left") - 1
+    return values[(interval >= 0) & (values < high[interval])]
 
 
-def _count_below(keys: Callable[[Batch], Keys], pivots: Keys, batch: Batch) -> Integers:
-    values = np.sort(keys(batch))
-    return np.stack([np.searchsorted(values, pivots, "left"), np.searchsorted(values, pivots, "right")])
+def count_below(keys: Callable[[Batch], Keys], pivots: Keys) -> Fitting[Integers]:
+    """`count_sorted` of all of train's keys."""
+    return aggregate(lambda batch: count_sorted(np.sort(keys(batch)), pivots), partial(np.sum, axis=0))
+
+
+def count_sorted(ordered: Keys, pivots: Keys) -> Integers:
+    """Two rows: how many keys are below each pivot, and how many are at most it."""
+    return np.stack([ordered.searchsorted(pivots, "left"), ordered.searchsorted(pivots, "right")])
 
 
 def extremes(numbers: Floats) -> Floats:

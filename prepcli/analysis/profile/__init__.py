@@ -1,5 +1,6 @@
 """`profile`: statistics of a table's columns, its duplicates and its target."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
@@ -31,9 +32,8 @@ def profile_table(survey: Survey, files: Sequence[str], target: str | None = Non
     check_target(target, survey)
     survey, ambiguities = resolve_ambiguities(survey)
     columns, duplicates = profile_columns(survey, target)
-    profiles = [each.profile for each in columns.values()]
-    for profile in profiles:
-        profile.suspects[:0] = ambiguities[profile.name]
+    for name, each in columns.items():
+        each.profile.suspects[:0] = ambiguities[name]
     without_ids = [each for each in columns.values() if not each.profile.suspect("id")]
     _set_variance_shares([each.profile for each in without_ids if each.name != target])
     found = Profile(
@@ -41,7 +41,7 @@ def profile_table(survey: Survey, files: Sequence[str], target: str | None = Non
         len(survey),
         duplicates,
         _count_duplicates(survey, without_ids) if 0 < len(without_ids) < len(columns) else duplicates,
-        profiles,
+        [each.profile for each in columns.values()],
         None if target is None else _describe_target(survey, columns[target], columns.values()),
     )
     found.add_notes([*survey.loaded.notes, *survey.workspace.notes])
@@ -78,13 +78,9 @@ def _duplicate_columns(
     originals: dict[object, ColumnStats] = {}
     pairs = {}
     for name, each in sorted(columns.items(), key=lambda pair: pair[0] != first):
-        profile = each.profile
-        if each.distinct > 1:
-            tops = tuple((category.value, category.count) for category in profile.top)
-            mean = profile.numbers and profile.numbers.mean
-            statistics = profile.type, profile.gaps, profile.distinct, tops, mean
-            if (original := originals.setdefault(statistics, each)) is not each:
-                pairs[name, original.name] = Query(_differences, [_key(each), _key(original)])
+        original = originals.setdefault((each.profile.type, each.size, each.distinct, *each.top.counts), each)
+        if original is not each and each.distinct > 1:
+            pairs[name, original.name] = Query(_differences, [_key(each), _key(original)])
     return dict(pair for pair, differences in survey.ask(pairs).items() if not differences)
 
 
@@ -128,24 +124,20 @@ def _describe_target(survey: Survey, target: ColumnStats, others: Iterable[Colum
         found.classes = target.categories[:_MOST_CLASSES]
         found.rate_of = target.categories[target.distinct == 2].value
     wanted = found.name, READ_AS["number" if found.task == "number" else "text"]
-    incomplete = {each.name: each.profile for each in others if each.profile.gaps and each is not target}
+    incomplete = [each.profile for each in others if each.profile.gaps and each is not target]
     fit = partial(_target_by_missing, found.rate_of)
-    queries = {name: Query(fit, [(name, READ_AS[each.type])], wanted) for name, each in incomplete.items()}
-    for name, rates in survey.ask(queries).items():
-        incomplete[name].target = rates
+    rates = survey.ask({c.name: Query(fit, [(c.name, READ_AS[c.type]), wanted]) for c in incomplete})
+    for profile in incomplete:
+        profile.target = rates[profile.name]
     return found
 
 
 def _target_by_missing(category: str | None, context: Context) -> Fitting[TargetByMissing | None]:
     def measure(batch: Batch) -> Moments:
-        target = batch.target.series()
-        values = floats(
-            target if target.dtype.is_numeric() else (target == (category or "")).cast(pl.Float64)
-        )
+        target, missing = batch.columns[1], batch.data[0].null_mask()
+        values = floats(target if target.dtype.is_numeric() else (target == (category or "")).cast(pl.Int8))
         known = ~np.isnan(values)
-        return moments_per_code(
-            values[known], batch.column_data.null_mask()[known].astype(np.int64), 2, False
-        )
+        return moments_per_code(values[known], missing[known].astype(np.int64), 2, ranges=False)
 
     found = yield from aggregate(measure, merge_moments)
     if not (found.size.all() and np.isfinite(found.mean).all()):
@@ -168,23 +160,16 @@ def resolve_ambiguities(survey: Survey) -> tuple[Survey, dict[str, list[Suspect]
 
 
 def _resolve_dates(survey: Survey, suspects: Mapping[str, list[Suspect]]) -> dict[str, ColumnSchema]:
-    schemas, type_counts = dict(survey.loaded.schemas), survey.loaded.type_counts
-    dates = [name for name, schema in schemas.items() if schema.type == "date"]
-    unordered = [
-        n
-        for n in dates
-        if (type_counts[n].ambiguous and not schemas[n].dates) or schemas[n].dates == UNKNOWN_ORDER
-    ]
-    orders = survey.ask({name: Query(_likeliest_order, [(name, "text")]) for name in unordered})
-    for name, order in orders.items():
-        found = type_counts[name]
-        schemas[name] = structs.replace(schemas[name], dates=order)
-        cause = "mixes" if found.day_first and found.month_first else "fits both"
-        other = "year-first" if found.year_first == found.dates else "month-first"
-        message = f"{cause} day-first and {other} dates; read as {order}, which --dates can change"
-        suspects[name].append(Suspect("day_order", message, [order], found.ambiguous))
-    for name in dates:
-        found, schema = type_counts[name], schemas[name]
+    schemas = dict(survey.loaded.schemas)
+    for name in (name for name, column in survey.inputs.items() if column.kind == "date"):
+        found, schema = survey.loaded.type_counts[name], schemas[name]
+        if (found.ambiguous and not schema.dates) or schema.dates == UNKNOWN_ORDER:
+            order = survey.ask({name: Query(_likeliest_order, [(name, "text")])})[name]
+            schema = structs.replace(schema, dates=order)
+            cause = "mixes" if found.day_first and found.month_first else "fits both"
+            other = "year-first" if found.year_first == found.dates else "month-first"
+            message = f"{cause} day-first and {other} dates; read as {order}, which --dates can change"
+            suspects[name].append(Suspect("day_order", message, [order], found.ambiguous))
         if found.no_century and not schema.years_from:
             schema = structs.replace(schema, years_from=_YEARS_FROM)
             message = f"has two-digit years; read as {_YEARS_FROM} or later, which --years-from can change"
@@ -203,23 +188,19 @@ def _resolve_dates(survey: Survey, suspects: Mapping[str, list[Suspect]]) -> dic
 
 
 def _resolve_decimal_marks(survey: Survey, suspects: Mapping[str, list[Suspect]]) -> dict[Slot, Mark]:
-    blocks, guesses = survey.loaded.blocks, {}
-    unmarked = {
-        slot for b in blocks for slot, mark in b.origin.marks.items() if mark not in ("point", "comma")
-    }
-    numbers = [c.name for c in survey.inputs.values() if c.slot in unmarked and c.kind == "number"]
-    ambiguous = survey.ask({n: Query(_count_ambiguous, [(n, "text"), (n, "number")]) for n in numbers})
-    shown = {blocks[0].origin.marks.get(c.slot) for c in survey.inputs.values() if c.kind == "number"}
-    mark: Mark = "comma" if "comma" in shown else "point"
-    for name, rows in ambiguous.items():
-        if rows:
-            message = (
-                f"has {counted(rows, 'number')} whose separator may be a decimal or a thousands mark; "
-                f"the {mark} is read as the decimal mark, which --decimal can change"
-            )
-            suspects[name].append(Suspect("decimal_mark", message, [mark], rows))
-            guesses[survey.inputs[name].slot] = mark
-    return guesses
+    marks = [block.origin.marks for block in survey.loaded.blocks]
+    numbers = {c.slot: name for name, c in survey.inputs.items() if c.kind == "number"}
+    mark: Mark = "comma" if "comma" in map(marks[0].get, numbers) else "point"
+    unsure = {slot for each in marks for slot in each.keys() & numbers.keys() if each[slot] != "comma"}
+    queries = {s: Query(_count_ambiguous, [(numbers[s], "text"), (numbers[s], "number")]) for s in unsure}
+    ambiguous = {slot: rows for slot, rows in survey.ask(queries).items() if rows}
+    for slot, rows in ambiguous.items():
+        message = (
+            f"has {counted(rows, 'number')} whose separator may be a decimal or a thousands mark; "
+            f"the {mark} is read as the decimal mark, which --decimal can change"
+        )
+        suspects[numbers[slot]].append(Suspect("decimal_mark", message, [mark], rows))
+    return dict.fromkeys(ambiguous, mark)
 
 
 def _likeliest_order(context: Context) -> Fitting[str]:
@@ -236,18 +217,12 @@ def _likeliest_order(context: Context) -> Fitting[str]:
 
 
 def _count_ambiguous(context: Context) -> Fitting[int]:
-    def count(batch: Batch) -> int:
-        text, numbers = batch.columns
-        return int(fits_a_mark(text.filter(numbers.is_null())).sum())
-
-    return total(count)
+    """Count the texts in the first column that are missing in the second for want of a decimal mark."""
+    return total(lambda batch: int(fits_a_mark(batch.columns[0].filter(batch.columns[1].is_null())).sum()))
 
 
 def _set_variance_shares(columns: Sequence[ColumnProfile]) -> None:
-    every = [
-        (c.numbers, c.numbers.deviation) for c in columns if c.numbers and c.numbers.deviation is not None
-    ]
-    if largest := max((deviation for _, deviation in every), default=0):
-        total = sum((deviation / largest) ** 2 for _, deviation in every)
+    every = [(c.numbers, d) for c in columns if c.numbers and (d := c.numbers.deviation) is not None]
+    if whole := math.hypot(*(deviation for _, deviation in every)):
         for numbers, deviation in every:
-            numbers.variance_share = (deviation / largest) ** 2 / total
+            numbers.variance_share = (deviation / whole) ** 2

@@ -30,7 +30,7 @@ from prepcli.engine import Query, Survey
 from prepcli.stats.aggregation import Fitting, aggregate, concat_lists, sample, total
 from prepcli.stats.counts import row_counts
 from prepcli.stats.moments import Moments, is_rounding_error, merge_moments, moments_of
-from prepcli.stats.quantiles import quantiles
+from prepcli.stats.quantiles import count_below, count_sorted, quantiles
 
 ENDS = 4  # The lowest and highest values that are kept, since missing-value markers tend to be there.
 
@@ -118,7 +118,7 @@ class _Part(NamedTuple):
 
 
 def _measure_part(unit: int, keep: bool, batch: Batch) -> list[_Part]:
-    if not len(values := present(_values(batch))):
+    if not len(values := _values(batch)):
         return []
     moments = moments_of(values)
     centred = values - moments.mean[0]
@@ -147,16 +147,15 @@ def _number_stats(context: Context) -> Fitting[ColumnStats]:
         top = _top(pl.Series(every[starts]), np.diff(starts, append=len(every)), _KEPT_NUMBERS)
         middle = np.quantile(every, _QUARTILES)
     else:
-        top = yield from _frequencies(lambda batch: pl.Series(present(_values(batch))), _KEPT_NUMBERS)
+        top = yield from _frequencies(lambda batch: pl.Series(_values(batch)), _KEPT_NUMBERS)
         middle = (yield from quantiles(context, _QUARTILES, pick=_values))[:, 0]
     q1, median, q3 = np.nan_to_num(middle).clip(low, high).tolist()
     edges = _edges(low, high, unit if whole else None)
     # With no spread between the quartiles there are no outliers, as in the `outliers` step.
     reach = np.array([1.5, 3]) * (q3 - q1 or np.inf)
-    above = np.nextafter(np.append(q3 + reach, 0), np.inf)
-    pivots = np.concatenate([q1 - reach, [0], above, edges[1:-1]])
-    below = np.searchsorted(every, pivots) if fits else (yield from _count_below(pivots))
-    outliers, far_outliers = (below[:2] + int(size) - below[3:5]).tolist()
+    pivots = np.concatenate([q1 - reach, q3 + reach, [0], edges[1:-1]])
+    below, up_to = count_sorted(every, pivots) if fits else (yield from count_below(_values, pivots))
+    outliers, far_outliers = (below[:2] + int(size) - up_to[2:4]).tolist()
     deviation = np.sqrt(squares / size)
     is_constant = is_rounding_error(deviation, mean) and np.isfinite(deviation)
     numbers = NumberProfile(
@@ -168,18 +167,17 @@ def _number_stats(context: Context) -> Fitting[ColumnStats]:
         mean=_finite(mean),
         deviation=_finite(deviation),
         skew=0.0 if is_constant else _finite(cubes / size / deviation**3),
-        zeros=int(below[5] - below[2]),
+        zeros=int(up_to[4] - below[4]),
         whole=whole,
         outliers=outliers,
         far_outliers=far_outliers,
-        histogram=Histogram(edges.tolist(), np.diff(below[6:], prepend=0, append=int(size)).tolist()),
+        histogram=Histogram(edges.tolist(), np.diff(below[5:], prepend=0, append=int(size)).tolist()),
     )
     return ColumnStats(column, top, numbers, in_order)
 
 
 def _values(batch: Batch) -> Floats:
-    column = batch.column
-    return floats(column if column.dtype == pl.Float64 else column.to_physical()) + 0.0  # No -0.0.
+    return present(floats(batch.column.to_physical())) + 0.0  # No -0.0.
 
 
 def _edges(low: float, high: float, unit: int | None) -> Floats:
@@ -189,13 +187,6 @@ def _edges(low: float, high: float, unit: int | None) -> Floats:
         return low + width * np.arange((high - low) // width + 2)
     shares = np.linspace(0, 1, _BINS + 1 if low < high else 2)
     return np.maximum.accumulate((low * (1 - shares) + high * shares).clip(low, high))
-
-
-def _count_below(pivots: Floats) -> Fitting[Integers]:
-    def measure(batch: Batch) -> Integers:
-        return np.searchsorted(np.sort(present(_values(batch))), pivots)
-
-    return aggregate(measure, lambda results: np.sum(results, axis=0))
 
 
 def _finite(value: float) -> float | None:
@@ -255,20 +246,17 @@ def measure_columns(survey: Survey) -> dict[str, ColumnStats]:
 
     # Few columns have values that cannot be parsed, so only those are read as text too.
     with_bad_values, queries = {name for name, _ in survey.bad_value_log.counts()}, {}
-    for name, each in every.items():
-        kind = each.column.kind
+    for name, kind in ((column.name, column.kind) for column in columns):
         read_as = partial_type(survey.loaded.type_counts[name]) if kind == "text" else None
         if read_as or name in with_bad_values:
-            queries[name, "unparsed"] = Query(
-                _count_unparsed, [(name, "text"), (name, read_as or READ_AS[kind])]
-            )
-        if _has_long_integers(each):  # Floats merge long codes that differ in their last digits.
-            queries[name, "exact"] = Query(_category_stats, [(name, "category")])
-    found = survey.ask(queries)
+            queries[name] = Query(_count_unparsed, [(name, "text"), (name, read_as or READ_AS[kind])])
+    unparsed = survey.ask(queries)
+    # Floats merge long codes that differ in their last digits.
+    long = [name for name, each in every.items() if _has_long_integers(each)]
+    for name, exact in survey.ask({n: Query(_category_stats, [(n, "category")]) for n in long}).items():
+        every[name].distinct, every[name].categories = exact.distinct, exact.categories
     for name, each in every.items():
-        each.unparsed, profile = found.get((name, "unparsed")), each.profile
-        if exact := found.get((name, "exact")):
-            each.distinct, each.categories = exact.distinct, exact.categories
+        each.unparsed, profile = unparsed.get(name), each.profile
         profile.distinct = None if profile.type == "other" else each.distinct
         profile.bad = each.unparsed.size if each.unparsed and profile.type != "text" else 0
         profile.gaps, profile.top = len(survey) - each.size - profile.bad, each.categories[:_TOP]

@@ -125,3 +125,11 @@ class Profile(AnalysisResult):
     columns: list[ColumnProfile]
     target: Target | None = None
     report: str | None = None
+
+    def target_by_missing(self) -> list[tuple[str, TargetByMissing]]:
+        """By column, with the largest differences first, weighted by the rows on their smaller side."""
+        rates = {column.name: column.target for column in self.columns if column.target}
+        weights = {name: min(each.rows, self.rows - each.rows) ** 0.5 for name, each in rates.items()}
+        return sorted(
+            rates.items(), key=lambda pair: -abs(pair[1].missing - pair[1].present) * weights[pair[0]]
+        )

@@ -42,10 +42,7 @@ def profile_page(found: Profile) -> str:
         overview=[panel for panel in overview if panel.plot],
         target=target and _target(found, target),
         suspects=[(i, c.name, each) for i, c in enumerate(found.columns) for each in c.suspects],
-        by_missing=sorted(
-            ((c.name, c.target) for c in found.columns if c.target),
-            key=lambda pair: -abs(pair[1].missing - pair[1].present) * pair[1].rows ** 0.5,
-        ),
+        by_missing=found.target_by_missing(),
     )
 
 
@@ -113,7 +110,6 @@ def _of_rows(count: int, rows: int) -> str:
 
 _MOST_CHECK_BARS = 13
 _LABELS = {"error": "stops apply", "drift": "drift", "warning": "warning", "notice": "", "ok": ""}
-_TITLES = {"lengths": "Length in characters"}
 
 
 def check_page(found: Check) -> str:
@@ -132,7 +128,8 @@ def _check_card(column: ColumnCheck) -> Card:
         return card
     rows = [(each.label, each.train, each.new) for each in column.bins]
     if rows and column.new_gaps < 1:
-        card.panels = [Panel(_TITLES.get(column.compared, ""), paired_bars(_shortened(rows)))]
+        title = "Length in characters" if column.compared == "lengths" else ""
+        card.panels = [Panel(title, paired_bars(_shortened(rows)))]
     elif column.compared == "gaps":
         text = "Only its missing values are compared: it is a date or an ID, or has no common value."
         card.notes.append(("notice", text))

@@ -15,7 +15,7 @@ from prepcli.analysis.suggest.recipe_text import recipe_text
 from prepcli.analysis.suggest.steps import treatments
 from prepcli.data.errors import DataError
 from prepcli.data.messages import counted, quoted
-from prepcli.engine import DeclaredTypes, Survey
+from prepcli.engine import Survey
 from prepcli.recipe.loading import recipe_from_values
 from prepcli.recipe.model import Recipe
 
@@ -32,10 +32,7 @@ _FEWEST_TO_ENCODE = 50
 def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None, model: Model) -> Suggestion:
     """Suggest a recipe for a table that was opened with `read_options`."""
     check_target(target, survey)
-    kinds = {name: column.kind for name, column in survey.inputs.items()}
-    reading = ReadSection(
-        read_options, DeclaredTypes(survey.recipe, kinds, survey.loaded.table).kinds, target
-    )
+    reading = ReadSection(survey, read_options, target)
     # Each round adds read options, so the loop ends. A clean file takes one round.
     while True:
         before = reading.values()
@@ -48,7 +45,7 @@ def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None,
         reading.resolve_unparsed(survey, whole)
         if reading.values() != before:
             continue
-        settings, prepare, train_rows = _choose_split(survey, reading, whole, duplicates, target)
+        settings, prepare, train_rows = _choose_split(survey, reading, whole, duplicates)
         train, _ = profile_columns(train_rows, target)
         train_rows.close()
         reading.resolve_markers(train)
@@ -76,22 +73,15 @@ def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None,
 
 
 def _choose_split(
-    survey: Survey,
-    reading: ReadSection,
-    whole: Mapping[str, ColumnStats],
-    duplicates: int,
-    target: str | None,
+    survey: Survey, reading: ReadSection, whole: Mapping[str, ColumnStats], duplicates: int
 ) -> tuple[list[Advice], list[Advice], Survey]:
     """The settings and `prepare` steps of the best split that can be made, and its train rows."""
-    if target is not None and whole[target].profile.suspect("empty"):
-        raise DataError(f"no row has a value for the target {quoted(target)}")
     prepare = list(reading.checks.values())
     # Without an id, equal rows may well be separate events.
     if duplicates and any(each.profile.suspect("id") for each in whole.values()):
         why = f"{counted(duplicates, 'row repeats', 'rows repeat')} an earlier one, including its id."
         prepare.append(Advice("dedupe", None, why))
-    dated = shuffled_dates(survey.recipe, survey.inputs.values())
-    *better, last = _split_candidates(whole, len(survey), target, dated)
+    *better, last = _split_candidates(survey, whole, reading.target)
     for settings in better:
         with suppress(DataError):  # A split came out empty.
             return settings, prepare, survey.under(_recipe(reading, settings, prepare)).train()
@@ -106,21 +96,18 @@ def _recipe(reading: ReadSection, settings: Sequence[Advice] = (), prepare: Sequ
 
 
 def _split_candidates(
-    columns: Mapping[str, ColumnStats], rows: int, target: str | None, dated: Sequence[str]
+    survey: Survey, columns: Mapping[str, ColumnStats], target: str | None
 ) -> Iterator[list[Advice]]:
-    """Yield sets of roles and a split, from the best to one that cannot fail.
-
-    `dated` has the columns that may say when a row happened.
-    """
+    """Yield sets of roles and a split, from the best to one that cannot fail."""
     fixed = list(_target(columns[target])) if target is not None else []
     features = {name: each for name, each in columns.items() if name != target}
     if ids := [name for name, each in features.items() if each.profile.suspect("id")]:
         why = "Identifies a row, so a model could only memorize it."
         fixed.append(Advice("id", ids[0] if len(ids) == 1 else ids, why))
     features = {name: each for name, each in features.items() if name not in ids}
-    if rows - (columns[target].profile.gaps if target is not None else 0) >= _FEWEST_ROWS:
-        time, group = _time(features, dated), _group(features)
-        if time:
+    if len(survey) - (columns[target].profile.gaps if target is not None else 0) >= _FEWEST_ROWS:
+        group = _group(features)
+        if time := _time(features, shuffled_dates(survey.recipe, survey.inputs.values())):
             why = "Train has the earliest rows. If the order does not matter, remove this and `time`."
             yield [*fixed, *time, *group, _split("time", why)]
         if group:
@@ -137,6 +124,8 @@ def _split(method: str, why: str) -> Advice:
 
 def _target(each: ColumnStats) -> Iterator[Advice]:
     profile, task = each.profile, task_of(each)
+    if profile.suspect("empty"):
+        raise DataError(f"no row has a value for the target {quoted(each.name)}")
     why = "From --target. It is written unchanged."
     if profile.gaps:
         why += f" `fit` drops the {counted(profile.gaps, 'row')} without it."
@@ -150,6 +139,7 @@ def _target(each: ColumnStats) -> Iterator[Advice]:
 
 
 def _time(columns: Mapping[str, ColumnStats], dated: Sequence[str]) -> list[Advice]:
+    """`dated` has the columns that may say when a row happened."""
     usable = [
         each
         for name, each in columns.items()

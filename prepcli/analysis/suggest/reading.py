@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -12,7 +12,7 @@ from prepcli.analysis.profile.result import Suspect
 from prepcli.analysis.suggest.advice import Advice
 from prepcli.data.messages import listed, quoted
 from prepcli.data.values.numbers import PATTERNS, parse_numbers
-from prepcli.engine import Survey
+from prepcli.engine import DeclaredTypes, Survey
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
 # Beside these, NA is Namibia or North America.
@@ -22,9 +22,11 @@ _PLACES = {"AF", "BR", "BW", "CN", "DE", "EU", "FR", "GB", "JP", "US", "ZA"}
 class ReadSection:
     """The read options so far. Whenever a `resolve` method changes them, the table must be profiled again."""
 
-    def __init__(self, given: Mapping[str, Any], typed: Collection[str], target: str | None) -> None:
-        """`given` has the command line's read options, and `typed` the columns whose type they declare."""
-        self.given, self.typed, self._target = given, set(typed), target
+    def __init__(self, survey: Survey, given: Mapping[str, Any], target: str | None) -> None:
+        """`given` has the command line's read options, which the survey was opened with."""
+        self.given, self.target = given, target
+        kinds = {name: column.kind for name, column in survey.inputs.items()}
+        self.typed = set(DeclaredTypes(survey.recipe, kinds, survey.loaded.table).kinds)
         self.by_column = {option: _as_given(given.get(option, {})) for option in ("types", "missing")}
         self.options = {name: each for name, each in _as_given(given).items() if name not in self.by_column}
         self.checks: dict[str, Advice] = {}  # Steps for `prepare`, by column.
@@ -50,7 +52,8 @@ class ReadSection:
         for name, suspect in ((name, each) for name, found in ambiguities.items() for each in found):
             type_counts = survey.loaded.type_counts[name]
             if suspect.kind == "offsets":
-                self._option("timezone", "UTC", f"Times in {quoted(name)} have several offsets.")
+                why = f"Times in {quoted(name)} have several offsets."
+                self.options.setdefault("timezone", Advice("timezone", "UTC", why))
                 if "none" in suspect.values:
                     ambiguity = f"times in {quoted(name)} with no offset may be in UTC"
                     self._guess("naive_times", "local", ambiguity)
@@ -71,7 +74,7 @@ class ReadSection:
         for name, each in columns.items():
             profile = each.profile
             unparsed = profile.suspect("marker") or profile.suspect("bad_values") or profile.suspect("mixed")
-            if profile.suspect("date_number") and name != self._target:
+            if profile.suspect("date_number") and name != self.target:
                 self._type(name, "date", "Dates written as numbers.")
             if profile.type == "text" and name not in self.typed:
                 self._retype(each, unparsed, survey)
@@ -100,7 +103,7 @@ class ReadSection:
     def _retype(self, each: ColumnStats, unparsed: Suspect | None, survey: Survey) -> None:
         name = each.name
         kind = partial_type(survey.loaded.type_counts[name]) if unparsed else _stored_as_text(each, survey)
-        if kind is None or (kind == "date" and name == self._target):  # A target cannot be a date.
+        if kind is None or (kind == "date" and name == self.target):  # A target cannot be a date.
             return
         if unparsed is None:
             self._type(name, kind, "The file stores these as text.")
@@ -131,13 +134,10 @@ class ReadSection:
             self.typed.add(name)
             self.by_column["types"][name] = Advice(name, kind, why)
 
-    def _option(self, name: str, value: str | int, why: str) -> None:
-        self.options.setdefault(name, Advice(name, value, why))
-
     def _guess(self, name: str, value: str | int, ambiguity: str) -> None:
         if name not in self.options:
             self._guesses.append(f"`{name}: {value}` is a guess: {ambiguity}")
-            self._option(name, value, f"CHECK: a guess, as {ambiguity}.")
+            self.options[name] = Advice(name, value, f"CHECK: a guess, as {ambiguity}.")
 
 
 def _as_given(values: Mapping[str, Any]) -> dict[str, Advice]:
@@ -160,9 +160,7 @@ def _category_or_missing(each: ColumnStats, markers: Sequence[str]) -> tuple[lis
 
 def _stored_as_text(each: ColumnStats, survey: Survey) -> str | None:
     """The type of a Parquet text column whose values are all ISO dates, or all numbers."""
-    values = [
-        category.value for category in each.categories if category.value not in each.column.schema.levels
-    ]
+    values = [one.value for one in each.categories if one.value not in each.column.schema.levels]
     if survey.loaded.type_counts[each.name].types != {pl.String()} or len(values) <= 20:
         return None
     if all(map(_ISO.fullmatch, values)):
