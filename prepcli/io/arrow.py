@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
+from polars.exceptions import PanicException, PolarsError
 
 from prepcli.data.column_data import ColumnData, DictionaryEncoded
 from prepcli.data.errors import DataError
@@ -27,14 +28,7 @@ def as_data_error(name: str, message: str = "the Parquet file is damaged or cut 
         yield
     except MemoryError:
         raise
-    except (
-        pa.ArrowException,
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-        OSError,
-        ValueError,
-        IndexError,
-    ) as error:
+    except (pa.ArrowException, PolarsError, PanicException, OSError, ValueError, IndexError) as error:
         if getattr(error, "errno", None):
             raise
         reason = str(error).strip().partition("\n")[0][:200]
@@ -76,7 +70,7 @@ def common_type(kind: Any, other: Any) -> Any:
 def _is_known_zone(zone: str) -> bool:
     try:
         to_series(pa.nulls(0, pa.timestamp("us", zone)))
-    except pl.exceptions.PolarsError:
+    except PolarsError:
         return False
     return True
 
@@ -215,16 +209,6 @@ def from_arrow(column: Any) -> Converted:
     # Polars has no unit of seconds, and its own conversion does not check for overflow.
     column = column.cast(pa.timestamp("ms", values.tz) if values.unit == "s" else values)
     return column if supported_type(values).tz == values.tz else _with_offset(column)
-
-
-def take_rows(column: Any, rows: Any) -> Any:
-    """Some rows of an Arrow column. Its own `take` has no kernel for views, or for runs of equal values."""
-    if pa.types.is_string_view(column.type):
-        return column.cast(pa.large_string()).take(rows).cast(column.type)
-    try:
-        return column.take(rows)
-    except pa.ArrowNotImplementedError:
-        return pa.chunked_array([pa.array(np.array(column.to_pylist(), object)[rows], column.type)])
 
 
 def _keeps_objects(array: Any, values: NDArray[Any]) -> bool:

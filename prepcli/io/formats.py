@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -17,6 +18,26 @@ from prepcli.io.inputs import PARQUET_ENDINGS, Input
 from prepcli.io.parquet import writer as parquet
 from prepcli.io.source import Source
 from prepcli.io.streams import is_stream
+
+# By a pattern for a format's first bytes: the module whose `open_file` reads it. Any other file is CSV.
+_READERS = {
+    # A CSV header may begin with the gene PAR1; Parquet goes on with a byte that no text has.
+    rb"(?s)PAR1\x15|PARE\x1c|PAR1.*\0": "prepcli.io.parquet.source",
+}
+
+
+class Writer(NamedTuple):
+    """How one format is written: pieces are encoded on any thread, and written in order on one."""
+
+    endings: tuple[str, ...]
+    encode: Callable[[pl.DataFrame, str], Any]
+    write: Callable[[BinaryIO, str, WriteOptions, Sequence[str], Iterable[Any]], None]
+
+
+_WRITERS: dict[Format, Writer] = {
+    "csv": Writer(csv.ENDINGS, csv.encode, csv.write),
+    "parquet": Writer(parquet.ENDINGS, parquet.encode, parquet.write),
+}
 
 _EXPORT = "save the table as CSV or Parquet"
 _UNPACK = "unpack it, or pipe it in as -; only gzip and zstd are read directly"
@@ -51,43 +72,32 @@ def open_table(path: str, layout: Layout, like: Source | None = None) -> Source:
 
     `like` is an earlier file of the same table.
     """
-    if path != "-":
-        if not path or not Path(path).exists():
-            raise _missing(path)
-        if Path(path).is_dir():
-            from prepcli.io.parquet.source import open_folder
+    if path != "-" and not (path and Path(path).exists()):
+        raise _missing(path)
+    if path != "-" and Path(path).is_dir():
+        from prepcli.io.parquet.source import FolderSource
 
-            return open_folder(path, layout)
+        return FolderSource(path, layout)
     file = Input(path)
-    start = _start(file)
-    reader = next(reader for signature, reader in _READERS if re.match(signature, start))
-    return reader(path, file, start, layout, like)
-
-
-def _open_parquet(path: str, file: Input, start: bytes, layout: Layout, like: Source | None) -> Source:
-    from prepcli.io.parquet.source import open_file
-
-    return open_file(path, file, layout, is_one_of_several=like is not None)
-
-
-def _open_csv(path: str, file: Input, start: bytes, layout: Layout, like: Source | None) -> Source:
-    for pattern, kind, hint in _OTHER_FORMATS:
-        if re.match(pattern, start[:4096]):
-            raise DataError(f"the file is {kind}, not CSV or Parquet", at=file.name, hint=hint)
-    if path.lower().endswith(PARQUET_ENDINGS):
-        message = "the file is not Parquet, though its name says so" if start else "the file is empty"
-        raise DataError(message, at=path, hint="if it is CSV, give it that ending")
+    with closing(file.chunks()) as chunks:
+        start = next(chunks, b"")
+    for signature, module in _READERS.items():
+        if re.match(signature, start):
+            source: Source = import_module(module).open_file(path, file, layout, like)
+            return source
+    _check_may_be_csv(path, file.name, start)
     from prepcli.io.csv.source import CsvSource
 
     return CsvSource(file, layout, like if isinstance(like, CsvSource) else None)
 
 
-# Each reader, after a pattern for the first bytes of its files. The first that matches is used.
-_READERS = [
-    # A CSV header may begin with the gene PAR1; Parquet goes on with a byte that no text has.
-    (rb"(?s)PAR1\x15|PARE\x1c|PAR1.*\0", _open_parquet),
-    (rb"", _open_csv),
-]
+def _check_may_be_csv(path: str, name: str, start: bytes) -> None:
+    for pattern, kind, hint in _OTHER_FORMATS:
+        if re.match(pattern, start[:4096]):
+            raise DataError(f"the file is {kind}, not CSV or Parquet", at=name, hint=hint)
+    if path.lower().endswith(PARQUET_ENDINGS):
+        message = "the file is not Parquet, though its name says so" if start else "the file is empty"
+        raise DataError(message, at=path, hint="if it is CSV, give it that ending")
 
 
 def _missing(path: str) -> UsageError:
@@ -99,28 +109,6 @@ def _missing(path: str) -> UsageError:
     return UsageError(f"there is no file {quoted(path)}", hint=hint)
 
 
-def _start(file: Input) -> bytes:
-    try:
-        with closing(file.chunks()) as chunks:
-            return next(chunks, b"")
-    except DataError as error:
-        raise DataError(error.message, at=file.name, hint=error.hint) from None
-
-
-class Writer(NamedTuple):
-    """How one format is written: pieces are encoded on any thread, and written in order on one."""
-
-    endings: tuple[str, ...]
-    encode: Callable[[pl.DataFrame, str], Any]
-    write: Callable[[BinaryIO, str, WriteOptions, Sequence[str], Iterable[Any]], None]
-
-
-_WRITERS: dict[Format, Writer] = {
-    "csv": Writer(csv.ENDINGS, csv.encode, csv.write),
-    "parquet": Writer(parquet.ENDINGS, parquet.encode, parquet.write),
-}
-
-
 def format_of(path: str) -> Format:
     """The format that a name asks for. A descriptor, pipe or device with no such name gets CSV."""
     for format, writer in _WRITERS.items():
@@ -129,10 +117,8 @@ def format_of(path: str) -> Format:
     if is_stream(path):
         return "csv"
     endings = ", ".join(ending for writer in _WRITERS.values() for ending in writer.endings)
-    raise UsageError(
-        f"cannot tell which format to write from the name {quoted(path)}",
-        hint=f"end it in one of {endings}",
-    )
+    message = f"cannot tell which format to write from the name {quoted(path)}"
+    raise UsageError(message, hint=f"end it in one of {endings}")
 
 
 def encoder(name: str, format: Format, options: WriteOptions) -> Callable[[pl.DataFrame], Any]:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 from threading import Lock
 from typing import Any
@@ -14,19 +14,8 @@ from numpy.typing import NDArray
 from prepcli.data.arrays import Integers
 from prepcli.data.column_data import ColumnData, ColumnLike, DictionaryEncoded
 from prepcli.data.errors import DataError, UsageError
-from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import Note, quoted
-from prepcli.data.settings import Format
-from prepcli.io.source import (
-    NO_MARKS,
-    NO_NUMBERS,
-    Block,
-    Numbers,
-    OrderedMap,
-    T,
-    name_columns,
-    too_many_columns,
-)
+from prepcli.io.source import Block, Piece, TypedSource, name_columns
 
 _BLOCK_CELLS = 2**21
 _SAMPLE_ROWS = 200
@@ -36,55 +25,32 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _DECODE = "it has a lone surrogate; read the data again with its right encoding"
 
 
-class FrameSource:
+class FrameSource(TypedSource):
     """A Polars frame as a source. Subclasses convert another library's columns, in and out."""
 
-    output_format: Format = "parquet"
     library = "polars"
-    typed = True
-    marks = NO_MARKS
-    code_page: str | None = None
-    blank_rows = 0
-    progress: float | None = 0.0
 
     def __init__(self, frame: Any, name: str, as_text: Collection[str] = ()) -> None:
         """`as_text` names the columns that another source has converted to text."""
-        self.frame, self.name = frame, name
-        self.notes: list[Note] = []
-        headings = self._headings()
-        if len(headings) > MAX_COLUMNS:
-            raise too_many_columns(name)
-        if not headings:
-            raise DataError(f"{name} has no columns")
-        if broken := next((heading for heading in headings if _SURROGATE.search(heading)), None):
+        self.frame, self._as_text = frame, set(as_text)
+        headings = list(map(str, self._headings()))
+        if broken := next(filter(_SURROGATE.search, headings), None):
             raise DataError(f"{name}: the column name {broken!a} is not valid Unicode", hint=_DECODE)
-        self.columns, self.unnamed = name_columns(headings, name, self.notes)
+        notes: list[Note] = []
+        super().__init__(name, *name_columns(headings, name, notes), notes, len(frame))
         self._places = {column: place for place, column in enumerate(self.columns)}
-        self._cache: dict[str, Any] = {}
-        self._as_text = set(as_text)
+        self._converted: dict[str, Any] = {}
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
-        return self.block(columns, _SAMPLE_ROWS)
+        return self._piece(self.columns if columns is None else columns, 0, _SAMPLE_ROWS)()
 
-    def block(self, columns: Collection[str] | None = None, most_rows: int | None = None) -> Block:
-        size = min(len(self.frame), most_rows or len(self.frame))
-        return _block(_sliced(self._columns(self.columns if columns is None else columns), 0, size), 0, size)
-
-    def read(
-        self,
-        work: Callable[[Block], T],
-        run: OrderedMap,
-        columns: Collection[str],
-        numbers: Numbers = NO_NUMBERS,
-    ) -> Iterator[T]:
-        columns_by_name, rows = self._columns(columns), len(self.frame)
-        size = min(max(_BLOCK_CELLS // max(len(columns_by_name), 1), 2**11), 2**17)
-        runs = ((start, min(size, rows - start)) for start in range(0, max(rows, 1), size))
-        return run(partial(_work_on, work), ((_sliced(columns_by_name, *run), *run) for run in runs))
+    def block(self) -> Block:
+        return self._piece(self.columns, 0, self.rows)()
 
     def converted_to_text(self) -> set[str]:
         """The columns of mixed types, which were converted to text. Their types are inferred, as in CSV."""
-        self._columns(self.columns)
+        for name in self.columns:
+            self._column(name)
         return self._as_text
 
     def result(self, table: pl.DataFrame, rows: Integers | None, unchanged: Mapping[str, str]) -> Any:
@@ -94,24 +60,31 @@ class FrameSource:
         no step touched to its name in this frame; those keep their original types.
         """
         kept = {
-            ours: self._places[theirs]
+            ours: self._original(self._places[theirs])
             for ours, theirs in unchanged.items()
             if (self._is_text(theirs) == (table[ours].dtype == pl.String) and table[ours].dtype != pl.Float32)
             or (theirs in self._as_text and table[ours].dtype.is_temporal())
         }
         return self._result(table, rows, kept)
 
-    def _columns(self, columns: Collection[str]) -> dict[str, Any]:
-        self._cache.update(
-            (name, self._column(self._places[name])) for name in columns if name not in self._cache
-        )
-        return {name: self._cache[name] for name in columns}
+    def _pieces(self, columns: Collection[str]) -> list[Piece]:
+        size = min(max(_BLOCK_CELLS // max(len(columns), 1), 2**11), 2**17)
+        return [self._piece(columns, start, size) for start in range(0, max(self.rows, 1), size)]
 
-    def _converted(self, place: int, column: Any) -> Any:
-        """A column of Arrow, pandas or NumPy, as a Polars series or an Arrow chunked array."""
+    def _piece(self, columns: Collection[str], start: int, size: int) -> Piece:
+        sliced = {name: self._column(name).slice(start, size) for name in columns}
+        return partial(_block, sliced, start, min(start + size, self.rows))
+
+    def _column(self, name: str) -> Any:
+        """A column as a Polars series or an Arrow chunked array. It is converted on its first use."""
+        if name not in self._converted:
+            column = self._original(self._places[name])
+            self._converted[name] = column if isinstance(column, pl.Series) else self._convert(name, column)
+        return self._converted[name]
+
+    def _convert(self, name: str, column: Any) -> Any:
         from prepcli.io import arrow
 
-        name = self.columns[place]
         with arrow.as_data_error(self.name, f"column {quoted(name)} cannot be read"):
             try:
                 converted = arrow.from_any(column)
@@ -124,64 +97,59 @@ class FrameSource:
         return converted
 
     def _is_text(self, name: str) -> bool:
-        column = self._columns([name])[name]
+        column = self._column(name)
         if isinstance(column, pl.Series):
             return column.dtype in (pl.String, pl.Categorical, pl.Enum)
         from prepcli.io.arrow import is_text
 
         return is_text(column.type)
 
-    def _headings(self) -> Sequence[str]:
-        return list(map(str, self.frame.columns))
+    def _headings(self) -> Any:
+        return self.frame.columns
 
-    def _column(self, place: int) -> Any:
-        """A Polars series, or else an Arrow chunked array."""
+    def _original(self, place: int) -> Any:
+        """A column as the frame's library gives it."""
         return self.frame.to_series(place)
 
-    def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, int]) -> Any:
-        own = {name: self.frame.to_series(place).alias("") for name, place in kept.items()}
-        own = {name: column if rows is None else column.gather(rows) for name, column in own.items()}
+    def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, Any]) -> Any:
+        own = {
+            name: column if rows is None else column.alias("").gather(rows) for name, column in kept.items()
+        }
         return pl.DataFrame({column.name: own.get(column.name, column) for column in table})
 
 
 class ArrowSource(FrameSource):
     library = "arrow"
 
-    def _headings(self) -> Sequence[str]:
-        return list(self.frame.column_names)
+    def _headings(self) -> Any:
+        return self.frame.column_names
 
-    def _column(self, place: int) -> Any:
-        return self._converted(place, self.frame.column(place))
+    def _original(self, place: int) -> Any:
+        return self.frame.column(place)
 
-    def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, int]) -> Any:
-        from prepcli.io.arrow import take_rows
-
+    def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, Any]) -> Any:
         result = table.to_arrow(compat_level=pl.CompatLevel.oldest())
-        for name, place in kept.items():
-            column = self.frame.column(place)
-            result = result.set_column(
-                table.get_column_index(name), name, column if rows is None else take_rows(column, rows)
-            )
+        for name, column in kept.items():
+            own = column if rows is None else _take_rows(column, rows)
+            result = result.set_column(table.get_column_index(name), name, own)
         return result
 
 
 class PandasSource(FrameSource):
     library = "pandas"
 
-    def _column(self, place: int) -> Any:
-        return self._converted(place, self.frame.iloc[:, place])
+    def _original(self, place: int) -> Any:
+        return self.frame.iloc[:, place]
 
-    def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, int]) -> Any:
+    def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, Any]) -> Any:
         import pandas as pd
         import pyarrow as pa
 
-        from prepcli.io.arrow import take_rows
-
         def values(column: pl.Series) -> Any:
             if column.name in kept:
-                own = self.frame.iloc[:, kept[column.name]].array
+                own = kept[column.name].array
                 if rows is not None and isinstance(own.dtype, pd.ArrowDtype):
-                    return pd.arrays.ArrowExtensionArray(take_rows(pa.array(own), rows))
+                    return pd.arrays.ArrowExtensionArray(_take_rows(pa.array(own), rows))
                 return own.copy() if rows is None else own.take(rows)
             if column.dtype.is_float() or (column.dtype.is_integer() and not column.has_nulls()):
                 return column.to_numpy(writable=True)
@@ -200,11 +168,11 @@ class ArraySource(FrameSource):
         self._names = headings
         super().__init__(array, name)
 
-    def _headings(self) -> Sequence[str]:
+    def _headings(self) -> Any:
         return self._names
 
-    def _column(self, place: int) -> Any:
-        return self._converted(place, self.frame[:, place])
+    def _original(self, place: int) -> Any:
+        return self.frame[:, place]
 
 
 def open_frame(frame: Any, name: str) -> FrameSource:
@@ -219,9 +187,7 @@ def open_frame(frame: Any, name: str) -> FrameSource:
         return PandasSource(frame, name)
     if arrow and isinstance(frame, arrow.Table | arrow.RecordBatch):
         _import_converters("pyarrow")
-        return ArrowSource(
-            frame if isinstance(frame, arrow.Table) else arrow.Table.from_batches([frame]), name
-        )
+        return ArrowSource(frame if isinstance(frame, arrow.Table) else arrow.table(frame), name)
     hint = "give a pandas, PyArrow or Polars table, or a file's path"
     raise UsageError(f"{name} is a {type(frame).__name__}, not a table", hint=hint)
 
@@ -233,20 +199,24 @@ def _import_converters(library: str) -> None:
         pl.Series([""]).to_pandas() if library == "pandas" else pl.DataFrame({"": [0]}).to_arrow()
 
 
-def _sliced(columns_by_name: Mapping[str, Any], start: int, size: int) -> dict[str, Any]:
-    return {name: column.slice(start, size) for name, column in columns_by_name.items()}
+def _take_rows(column: Any, rows: Integers) -> Any:
+    """Some rows of an Arrow column. Its own `take` has no kernel for views, or for runs of equal values."""
+    import pyarrow as pa
+
+    if pa.types.is_string_view(column.type):
+        return column.cast(pa.large_string()).take(rows).cast(column.type)
+    try:
+        return column.take(rows)
+    except pa.ArrowNotImplementedError:
+        return pa.chunked_array([pa.array(np.array(column.to_pylist(), object)[rows], column.type)])
 
 
-def _work_on(work: Callable[[Block], T], run: tuple[dict[str, Any], int, int]) -> T:
-    return work(_block(*run))
-
-
-def _block(columns_by_name: Mapping[str, Any], start: int, size: int) -> Block:
+def _block(columns_by_name: Mapping[str, Any], start: int, end: int) -> Block:
     cells = {
         name: _from_polars(name, column) if isinstance(column, pl.Series) else _from_arrow(name, column)
         for name, column in columns_by_name.items()
     }
-    return Block.of(cells, np.arange(start + 1, start + size + 1))
+    return Block.of(cells, np.arange(start + 1, end + 1))
 
 
 def _from_polars(name: str, column: pl.Series) -> ColumnLike:

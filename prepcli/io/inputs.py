@@ -5,7 +5,7 @@ import os
 import stat
 import sys
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,17 +25,27 @@ def changed(name: str, what: str = "file") -> DataError:
     return DataError(f"the {what} changed while it was being read", at=name, hint=hint)
 
 
-class FileSnapshot:
-    """A regular file's size, modification time and identity, from before its first byte is read."""
+def is_stored(status: os.stat_result) -> bool:
+    """Whether it is a regular file or a folder."""
+    return stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
 
-    def __init__(self, place: str | int, name: str) -> None:
-        self._place, self._name = place, name
-        self._first = os.stat(place)  # noqa: PTH116
-        self._machine = os.uname().nodename
+
+class FileSnapshot:
+    """A file's size, modification time and identity, from before its first byte is read.
+
+    A pipe or a device has none of those, and passes every check.
+    """
+
+    def __init__(self, place: str | int | None, name: str) -> None:
+        self._place, self._name, self._machine = place, name, os.uname().nodename
+        status = None if place is None else os.stat(place)  # noqa: PTH116
+        self.status = status if status and is_stored(status) else None
 
     def check(self) -> None:
+        if self._place is None or self.status is None:
+            return
         try:
-            first, now = self._first, os.stat(self._place)  # noqa: PTH116
+            first, now = self.status, os.stat(self._place)  # noqa: PTH116
         except (FileNotFoundError, NotADirectoryError):
             raise changed(self._name) from None
         # A cluster's worker may know the same shared file by other numbers.
@@ -67,15 +77,13 @@ class Input:
         self.name = "stdin" if path == "-" else printable(path)
         self.compressed = False
         self.path = path if path == "-" else str(Path(path).absolute())
-        self._size: int | None = None
         self._position = 0
         self._kept: list[bytes] = []
         self._failure: Exception | None = None
+        self._snapshot = FileSnapshot(_stdin_descriptor() if path == "-" else self.path, self.name)
         # Opening /dev/fd/N again need not start it again, even if it is a regular file.
-        if path != "-" and not path.startswith(("/dev/fd/", "/dev/stdin")):
-            status = Path(path).stat()
-            self._size = status.st_size if stat.S_ISREG(status.st_mode) else None
-        self._snapshot = _snapshot(self.path, self.name)
+        is_descriptor = path == "-" or path.startswith(("/dev/fd/", "/dev/stdin"))
+        self._size = None if is_descriptor or not self._snapshot.status else self._snapshot.status.st_size
         self._pipe = self._read() if self._size is None else None
 
     @property
@@ -107,39 +115,26 @@ class Input:
 
     def _read(self) -> Chunks:
         """Yields each chunk only once the file is known to be unchanged."""
-        with closing(self._open()) as chunks:
-            while True:
-                with self._snapshot.checked() if self._snapshot else nullcontext():
-                    chunk = next(chunks, None)
-                if chunk is None:
-                    return
+        if self.path == "-" and sys.stdin is None:
+            raise UsageError("stdin is closed")
+        with (
+            self._snapshot.checked(),
+            nullcontext(sys.stdin.buffer) if self.path == "-" else Path(self.path).open("rb") as file,
+        ):
+            magic = file.read(4)
+            codec = next((codec for start, codec in _CODECS.items() if magic.startswith(start)), None)
+            self.compressed = codec is not None
+            whole = _Rejoined(magic, file)
+            for chunk in _decompress(whole, codec, self.name) if codec else _in_chunks(file, magic):
+                self._snapshot.check()
+                self._position = 0 if self._size is None else file.tell()
                 yield chunk
 
-    def _open(self) -> Chunks:
-        if self.path != "-":
-            with Path(self.path).open("rb") as file:
-                yield from self._unpack(file)
-        elif sys.stdin is None:
-            raise UsageError("stdin is closed")
-        else:
-            yield from self._unpack(sys.stdin.buffer)
 
-    def _unpack(self, file: IO[bytes]) -> Chunks:
-        magic = file.read(4)
-        codec = next((codec for start, codec in _CODECS.items() if magic.startswith(start)), None)
-        self.compressed = codec is not None
-        for chunk in _decompress(_Rejoined(magic, file), codec) if codec else _in_chunks(file, magic):
-            if self._size is not None:
-                self._position = file.tell()
-            yield chunk
-
-
-def _snapshot(path: str, name: str) -> FileSnapshot | None:
-    """A snapshot if the input is a regular file, as standard input can be too."""
+def _stdin_descriptor() -> int | None:
     with suppress(OSError, AttributeError):  # It is closed, or has no descriptor.
-        place = sys.stdin.buffer.fileno() if path == "-" else path
-        if stat.S_ISREG(os.stat(place).st_mode):  # noqa: PTH116
-            return FileSnapshot(place, name)
+        os.fstat(descriptor := sys.stdin.buffer.fileno())
+        return descriptor
     return None
 
 
@@ -150,7 +145,7 @@ def _in_chunks(file: IO[bytes], start: bytes = b"") -> Chunks:
         chunk = file.read(CHUNK_BYTES)
 
 
-def _decompress(file: Any, codec: str) -> Chunks:
+def _decompress(file: Any, codec: str, name: str) -> Chunks:
     import gzip
     import zlib
 
@@ -167,7 +162,7 @@ def _decompress(file: Any, codec: str) -> Chunks:
         if getattr(error, "errno", None):
             raise
         message = f"the {codec} archive is cut short or damaged"
-        raise DataError(message, hint="copy or download it again") from error
+        raise DataError(message, at=name, hint="copy or download it again") from error
 
 
 class _Rejoined(io.RawIOBase):

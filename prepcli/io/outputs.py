@@ -11,6 +11,7 @@ from typing import BinaryIO, Self
 
 from prepcli.data.errors import MachineError, UsageError
 from prepcli.data.messages import quoted
+from prepcli.io.inputs import is_stored
 from prepcli.io.staging import Staging, Swap, signals_delayed, stamp_of
 from prepcli.io.streams import (
     PRIVATE,
@@ -197,11 +198,10 @@ def _unfollowed(path: str) -> Path:
 def _identity(place: Path | int) -> tuple[int, int] | None:
     """The device and inode of a file or folder. None for a terminal, which can be both input and output."""
     try:
-        status = os.fstat(place) if isinstance(place, int) else place.stat()
+        status = os.stat(place)  # noqa: PTH116
     except OSError:
         return None
-    stored = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
-    return (status.st_dev, status.st_ino) if stored else None
+    return (status.st_dev, status.st_ino) if is_stored(status) else None
 
 
 def _identities(inputs: Sequence[str]) -> Iterator[tuple[tuple[int, int], str]]:

@@ -1,8 +1,10 @@
 """`Source`, the interface that every reader offers to the engine, and the naming of its columns."""
 
 import unicodedata
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -25,7 +27,6 @@ T = TypeVar("T")
 ParseAs = Literal["floats", "whole floats", "integers"]
 Numbers = Mapping[str, ParseAs]
 NO_NUMBERS: Numbers = {}
-NO_MARKS = FileMarks()
 
 
 class OrderedMap(Protocol):
@@ -100,6 +101,58 @@ class Source(Protocol):
         no leading zero or plus sign, they may come already parsed.
         """
         ...
+
+
+Piece = Callable[[], Block]  # Decodes one block. It runs on any thread, or on a cluster's worker.
+
+
+class TypedSource(ABC):
+    """The base of every source whose columns come with their types. A subclass cuts its rows into pieces."""
+
+    output_format: Format = "parquet"
+    typed = True
+    marks = FileMarks()
+    code_page: str | None = None
+    blank_rows = 0
+    progress: float | None = 0.0
+
+    def __init__(
+        self, name: str, columns: list[str], unnamed: set[str], notes: list[Note], rows: int
+    ) -> None:
+        if len(columns) > MAX_COLUMNS:
+            raise too_many_columns(name)
+        if not columns:
+            raise DataError("the table has no columns", at=name)
+        self.name, self.columns, self.unnamed, self.notes, self.rows = name, columns, unnamed, notes, rows
+
+    @abstractmethod
+    def sample(self, columns: Collection[str] | None = None) -> Block: ...
+
+    @abstractmethod
+    def _pieces(self, columns: Collection[str]) -> Iterable[Piece]:
+        """All the rows, in order."""
+
+    def read(
+        self,
+        work: Callable[[Block], T],
+        run: OrderedMap,
+        columns: Collection[str],
+        numbers: Numbers = NO_NUMBERS,
+    ) -> Iterator[T]:
+        done = 0
+        for result, rows in run(partial(_decode_and_work, work), self._pieces(columns)):
+            done += rows
+            self.progress = done / self.rows if self.rows else 1.0
+            yield result
+        self._check_unchanged()
+
+    def _check_unchanged(self) -> None:  # noqa: B027
+        """Raises if the table changed while it was being read."""
+
+
+def _decode_and_work(work: Callable[[Block], T], piece: Piece) -> tuple[T, int]:
+    block = piece()
+    return work(block), len(block.lines)
 
 
 def too_many_columns(at: str) -> DataError:

@@ -4,9 +4,10 @@ import mmap
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,14 +17,13 @@ import polars as pl
 import pyarrow as pa
 from pyarrow.parquet import ParquetReader
 
-from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import Note, quoted
 from prepcli.data.values.dates import offset_name
 from prepcli.io.arrow import as_data_error, is_text, to_column
 from prepcli.io.inputs import FileSnapshot, Input, printable
-from prepcli.io.source import Block, name_columns, normalize_name, too_many_columns
+from prepcli.io.source import Block, Piece, name_columns, normalize_name, too_many_columns
 
 BLOCK_CELLS = 2_000_000
 FEWEST_ROWS = 2000
@@ -150,6 +150,9 @@ def period_values(periods: pl.Series, frequency: str) -> pl.Series:
     return times
 
 
+Arrays = dict[str, Any]  # An Arrow array for each column's name.
+
+
 class ArrowColumn(NamedTuple):
     type: Any  # Arrow's.
     leaves: range  # The Parquet columns that store it: several, if it is nested.
@@ -166,7 +169,7 @@ class ParquetFile:
         self.path = str(Path(path).absolute()) if content is None else None
         self.notes: list[Note] = []
         self._content = content  # An Arrow buffer, if the file is not at `path`.
-        self._snapshot = None if self.path is None else FileSnapshot(self.path, name)
+        self.snapshot = FileSnapshot(self.path, name)
         with self.reader() as reader:
             schema, metadata = reader.schema_arrow, reader.metadata
             if len(schema) > MAX_COLUMNS:
@@ -176,72 +179,49 @@ class ParquetFile:
             pandas = PandasMetadata.of(pairs)
             types = pandas.restored_types(schema, b"ARROW:schema" in pairs)
             stored = metadata.schema
-            ends = accumulate(_leaf_count(field.type) for field in schema)
             self.columns: dict[str, ArrowColumn] = {}
-            start = 0
-            for column, field, kind, end in zip(names, schema, types, ends, strict=True):
-                leaves = range(start, end)
+            spans = pairwise(accumulate((_leaf_count(field.type) for field in schema), initial=0))
+            for column, field, kind, span in zip(names, schema, types, spans, strict=True):
+                leaves, period = range(*span), period_frequency(field)
                 int96 = any(stored.column(leaf).physical_type == "INT96" for leaf in leaves)
-                period = period_frequency(field)
-                self.columns[column] = ArrowColumn(
-                    period_type(period) if period else kind, leaves, int96, period
-                )
-                start = end
+                kind = period_type(period) if period else kind
+                self.columns[column] = ArrowColumn(kind, leaves, int96, period)
             for index, values in pandas.ranges(metadata.num_rows).items():
-                self.columns.setdefault(
-                    normalize_name(index) or "index", ArrowColumn(pa.int64(), range(0), values=values)
-                )
+                unstored = ArrowColumn(pa.int64(), range(0), values=values)
+                self.columns.setdefault(normalize_name(index) or "index", unstored)
             groups = map(metadata.row_group, range(metadata.num_row_groups))
             self.groups: list[tuple[int, int]] = [(group.num_rows, group.total_byte_size) for group in groups]
             self.rows: int = metadata.num_rows
             if any(rows < 0 for rows, _ in self.groups) or self.rows != sum(rows for rows, _ in self.groups):
                 raise ValueError("the row counts in the footer disagree")
 
-    def check(self) -> None:
-        """Raises if the file is no longer the one whose footer was read."""
-        if self._snapshot:
-            self._snapshot.check()
+    @contextmanager
+    def reader(self, **options: Any) -> Iterator[Any]:
+        with self.snapshot.checked(), self._open() as source, as_data_error(self.name):
+            reader = ParquetReader()
+            options |= {"arrow_extensions_enabled": False, "page_checksum_verification": True}
+            reader.open(source, pre_buffer=False, **options)
+            yield reader
 
     def _open(self) -> Any:
         # Arrow would take a path for a URI, expand its "~", and hide the reason that it cannot be opened.
         return pa.BufferReader(self._content) if self.path is None else pa.OSFile(os.fsencode(self.path))
 
-    @contextmanager
-    def reader(self, **options: Any) -> Iterator[Any]:
-        checked = self._snapshot.checked() if self._snapshot else nullcontext()
-        with checked, self._open() as source, as_data_error(self.name):
-            reader = ParquetReader()
-            reader.open(
-                source,
-                pre_buffer=False,
-                arrow_extensions_enabled=False,
-                page_checksum_verification=True,
-                **options,
-            )
-            yield reader
-
-    def leaves(self, names: Sequence[str]) -> list[int]:
-        return [leaf for name in names for leaf in self.columns[name].leaves]
-
     def batches(
         self, names: Sequence[str], groups: Sequence[int], rows: int, unit: str, **options: Any
-    ) -> Iterator[list[Any]]:
-        """The columns `names`, in that order, so many rows at a time. `unit` is that of INT96 times."""
+    ) -> Iterator[Arrays]:
+        """The columns `names`, at most so many rows at a time. `unit` is that of INT96 times."""
+        leaves = [leaf for name in names for leaf in self.columns[name].leaves]
         with self.reader(buffer_size=2**16, coerce_int96_timestamp_unit=unit, **options) as reader:
-            for batch in reader.iter_batches(
-                rows, groups, column_indices=self.leaves(names), use_threads=False
-            ):
-                self.check()
-                yield batch.columns
+            for batch in reader.iter_batches(rows, groups, column_indices=leaves, use_threads=False):
+                self.snapshot.check()
+                yield dict(zip(names, batch.columns, strict=True))
 
 
 def spool(file: Input) -> Any:
     """Copies a stream to an unnamed temporary file and maps it, because Parquet is read from its end."""
     with tempfile.TemporaryFile() as copy:
-        try:
-            copy.writelines(file.chunks(final=True))
-        except DataError as error:
-            raise DataError(error.message, at=file.name, hint=error.hint) from None
+        copy.writelines(file.chunks(final=True))
         copy.flush()
         return pa.py_buffer(mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ))
 
@@ -272,7 +252,7 @@ def with_named_zone(kind: Any) -> Any:
     return pa.timestamp(kind.unit, zone) if zone else kind
 
 
-def check_offsets(times: pl.Series, zone: str, name: str, file: str) -> None:
+def _check_offsets(times: pl.Series, zone: str, name: str, file: str) -> None:
     """Raises unless `times`, stored in `zone` and read in another, all keep their time of day."""
     offsets = (times.dt.base_utc_offset() + times.dt.dst_offset()).dt.total_minutes().drop_nulls().unique()
     if other := next((own for own in map(offset_name, offsets) if own != zone), None):
@@ -283,134 +263,101 @@ def check_offsets(times: pl.Series, zone: str, name: str, file: str) -> None:
         )
 
 
-class Request(NamedTuple):
-    """The columns to read."""
-
-    order: list[str]
-    types: dict[str, Any]  # Of those that the files store, as `supported_type` gives them.
-    units: dict[str, list[str]]  # Those again, by the unit for their INT96 times.
-    keeps_zones: bool  # Each column's own time zone decides its times of day, so it must be kept exactly.
-
-    def stored_in(self, file: ParquetFile) -> dict[str, list[str]]:
-        """`units`, less the columns that this file has only in its metadata."""
-        stored = {unit: [n for n in names if file.columns[n].leaves] for unit, names in self.units.items()}
-        return {unit: names for unit, names in stored.items() if names}
-
-
-class ParquetPiece(NamedTuple):
-    """Consecutive rows of one file: whole row groups to decode, or a decoded slice of a large one."""
+class RowReader(NamedTuple):
+    """Reads some columns of one file, with the types that they have in the whole table."""
 
     file: ParquetFile
+    types: dict[str, Any]  # Of the file's columns, as `supported_type` gives them.
+    units: dict[str, str]  # For the INT96 times of each.
     constants: dict[str, pl.Series]  # One cell each, from the folders above the file.
-    row: int  # The number of its first row.
+    keeps_zones: bool  # Each column's own time zone decides its times of day, so it must be kept exactly.
     rows_before: int  # In the folder's earlier files.
-    rows: int = 0
-    groups: Sequence[int] = ()  # Yet to be decoded.
-    footer: Any = None  # Parsed once, since a wide file's is large.
-    decoded: dict[str, list[Any]] | None = None  # A slice of a large row group, which is decoded in order.
+
+    def pieces(self) -> Iterator[Piece]:
+        """Small row groups are left for their pieces to decode. A large one is decoded here, in order."""
+        with self.file.reader() as reader:
+            footer = reader.metadata  # Parsed once, since a wide file's is large.
+        size, start = _block_rows(self.file), 0
+        for groups, rows in _batched_groups(self.file, size):
+            if rows <= 2 * size:
+                yield partial(self._read_groups, footer, groups, range(start, start + rows))
+            else:
+                readers = self._batches(footer, groups, size)
+                for first in range(start, start + rows, size):
+                    span = range(first, min(first + size, start + rows))
+                    yield partial(self.block, [next(each, {}) for each in readers], span)
+            start += rows
+
+    def block(self, batches: Sequence[Arrays], rows: range) -> Block:
+        """These `rows` of the file, from the batches that hold them. Those are emptied, to save memory."""
+        cells = {}
+        for name, kind in self.types.items():
+            column = self.file.columns[name]
+            chunks = [batch.pop(name) for batch in batches if name in batch]
+            with as_data_error(self.file.name, f"column {quoted(name)} cannot be read"):
+                cells[name] = to_column(_restored(column, chunks, rows), kind)
+            if self.keeps_zones and (zone := getattr(column.type, "tz", None)) and zone != kind.tz:
+                _check_offsets(cells[name].series(), zone, name, self.file.name)
+        constants = {name: cell.new_from_index(0, len(rows)) for name, cell in self.constants.items()}
+        return Block.of({**cells, **constants}, np.arange(rows.start, rows.stop) + (self.rows_before + 1))
+
+    def _read_groups(self, footer: Any, groups: list[int], rows: range) -> Block:
+        return self.block(list(chain(*self._batches(footer, groups, len(rows)))), rows)
+
+    def _batches(self, footer: Any, groups: list[int], size: int) -> list[Iterator[Arrays]]:
+        """The batches of the columns of each INT96 unit, since Arrow reads with one unit at a time."""
+        stored = {name: column for name in self.types if (column := self.file.columns[name]).leaves}
+        with as_data_error(self.file.name):
+            coded = _coded_text(stored.values(), list(map(footer.row_group, groups)), size)
+        read = partial(self.file.batches, groups=groups, rows=size, metadata=footer, read_dictionary=coded)
+        units = {self.units[name] for name in stored}
+        return [read([name for name in stored if self.units[name] == unit], unit=unit) for unit in units]
 
 
-def block_rows(file: ParquetFile) -> int:
-    row_bytes = sum(size for _, size in file.groups) // max(file.rows, 1)
-    rows = max(FEWEST_ROWS, min(BLOCK_CELLS // max(len(file.columns), 1), BLOCK_BYTES // max(row_bytes, 1)))
-    return max(1, min(rows, MOST_BLOCK_BYTES // max(row_bytes, 1)))
+def _block_rows(file: ParquetFile) -> int:
+    row_bytes = max(sum(size for _, size in file.groups) // max(file.rows, 1), 1)
+    rows = max(FEWEST_ROWS, min(BLOCK_CELLS // max(len(file.columns), 1), BLOCK_BYTES // row_bytes))
+    return max(1, min(rows, MOST_BLOCK_BYTES // row_bytes))
 
 
-def cut(start: ParquetPiece, request: Request, size: int) -> Iterator[ParquetPiece]:
-    """The pieces, of about `size` rows, of the file that the empty piece `start` opens."""
-    file, row = start.file, start.row
-    with file.reader() as reader:
-        footer = reader.metadata
-    for groups in _batched_groups(file, size):
-        rows = sum(file.groups[group][0] for group in groups)
-        if rows <= 2 * size:
-            yield start._replace(row=row, rows=rows, groups=groups, footer=footer)
-            row += rows
-            continue
-        whole, units = start._replace(groups=groups, footer=footer), request.stored_in(file)
-        readers = [
-            file.batches(names, groups, size, unit, read_dictionary=_coded_text(whole, names, size))
-            for unit, names in units.items()
-        ]
-        names = [name for names in units.values() for name in names]
-        for done in range(0, rows, size):
-            arrays = [[array] for reader in readers for array in next(reader, [])]
-            decoded = dict(zip(names, arrays, strict=False))  # A shortfall is caught with the row counts.
-            yield start._replace(row=row + done, rows=min(size, rows - done), decoded=decoded)
-        row += rows
-
-
-def _batched_groups(file: ParquetFile, size: int) -> Iterator[list[int]]:
+def _batched_groups(file: ParquetFile, size: int) -> Iterator[tuple[list[int], int]]:
+    """Runs of row groups, each with its number of rows. That is over `size` only for a single group."""
     groups: list[int] = []
     gathered = 0
     for group, (rows, _) in enumerate(file.groups):
         if groups and gathered + rows > size:
-            yield groups
+            yield groups, gathered
             groups, gathered = [], 0
         if rows:
             groups.append(group)
             gathered += rows
     if groups:
-        yield groups
+        yield groups, gathered
 
 
-def decode_piece(request: Request, piece: ParquetPiece) -> Block:
-    file = piece.file
-    arrays = _read_groups(request, piece) if piece.groups else piece.decoded or {}
-    with as_data_error(file.name):
-        stored = (name for name in request.types if file.columns[name].leaves)
-        if any(sum(map(len, arrays.get(name, []))) != piece.rows for name in stored):
-            raise ValueError("a column does not have the rows that the footer gives")
-    cells = {}
-    for name in request.order:
-        if name in request.types:
-            with as_data_error(file.name, f"column {quoted(name)} cannot be read"):
-                cells[name] = _column(piece, file.columns[name], arrays.pop(name, []), request.types[name])
-            zone = getattr(file.columns[name].type, "tz", None)
-            if request.keeps_zones and zone and zone != request.types[name].tz:
-                check_offsets(cells[name].series(), zone, name, file.name)
-        else:
-            cells[name] = ColumnData.of(piece.constants[name].new_from_index(0, piece.rows))
-    return Block(cells, np.arange(piece.row, piece.row + piece.rows))
-
-
-def _column(piece: ParquetPiece, column: ArrowColumn, chunks: list[Any], kind: Any) -> ColumnData:
+def _restored(column: ArrowColumn, chunks: list[Any], rows: range) -> list[Any]:
+    """A column's chunks, with the values that pandas' metadata gives them."""
     if column.values is not None:
-        own = column.values[piece.row - 1 - piece.rows_before :][: piece.rows]
-        chunks = [pl.Series(np.arange(own.start, own.stop, own.step, dtype=np.int64)).to_arrow()]
-    elif column.period:
-        chunks = [period_values(to_column(chunks, pa.int64()).series(), column.period).to_arrow()]
-    elif pa.types.is_duration(column.type):  # fastparquet stores them as times of day.
-        chunks = [chunk.view(column.type) for chunk in chunks]
-    return to_column(chunks, kind)
+        own = column.values[rows.start : rows.stop]
+        return [pl.Series(np.arange(own.start, own.stop, own.step, dtype=np.int64)).to_arrow()]
+    if sum(map(len, chunks)) != len(rows):
+        raise ValueError("the file is damaged, as the column does not have the rows that the footer gives")
+    if column.period:
+        return [period_values(to_column(chunks, pa.int64()).series(), column.period).to_arrow()]
+    if pa.types.is_duration(column.type):  # fastparquet stores them as times of day.
+        return [chunk.view(column.type) for chunk in chunks]
+    return chunks
 
 
-def _read_groups(request: Request, piece: ParquetPiece) -> dict[str, list[Any]]:
-    file = piece.file
-    arrays: dict[str, list[Any]] = {}
-    for unit, names in request.stored_in(file).items():
-        options = {"metadata": piece.footer, "read_dictionary": _coded_text(piece, names, piece.rows)}
-        with file.reader(coerce_int96_timestamp_unit=unit, **options) as reader:
-            table = reader.read_row_groups(piece.groups, column_indices=file.leaves(names), use_threads=False)
-            arrays.update(zip(names, (column.chunks for column in table.columns), strict=True))
-    return arrays
-
-
-def _coded_text(piece: ParquetPiece, names: Sequence[str], rows: int) -> list[int]:
+def _coded_text(columns: Iterable[ArrowColumn], groups: Sequence[Any], rows: int) -> list[int]:
     """The text columns with few distinct values in a block of `rows`. They are quickest to read as codes."""
-    columns = (piece.file.columns[name] for name in names)
-    leaves = [column.leaves[0] for column in columns if is_text(column.type)]
-    with as_data_error(piece.file.name):
-        group = piece.footer.row_group(piece.groups[0])
-        chunks = map(group.column, leaves)
-        few = [
-            leaf
-            for leaf, chunk in zip(leaves, chunks, strict=True)
-            if "RLE_DICTIONARY" in chunk.encodings or chunk.has_dictionary_page
-            if chunk.total_uncompressed_size < 2 * group.num_rows + 2 * min(rows, group.num_rows)
-        ]
+    most_bytes = 2 * groups[0].num_rows + 2 * min(rows, groups[0].num_rows)
+    first = {each.leaves[0]: groups[0].column(each.leaves[0]) for each in columns if is_text(each.type)}
+    return [
+        leaf
+        for leaf, chunk in first.items()
+        if "RLE_DICTIONARY" in chunk.encodings or chunk.has_dictionary_page
+        if chunk.total_uncompressed_size < most_bytes
         # Arrow cannot read DELTA encodings as codes, and a writer may change to one in any row group.
-        groups = list(map(piece.footer.row_group, piece.groups))
-        return [
-            leaf for leaf in few if all(_DELTA.isdisjoint(each.column(leaf).encodings) for each in groups)
-        ]
+        if all(_DELTA.isdisjoint(group.column(leaf).encodings) for group in groups)
+    ]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from glob import glob
 from pathlib import Path
@@ -15,33 +15,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from prepcli.data.errors import DataError
-from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import Note, counted, listed, quoted
-from prepcli.data.settings import Format, Layout, ReadOptions
+from prepcli.data.settings import Layout, ReadOptions
 from prepcli.io.arrow import common_type, supported_type, to_series
 from prepcli.io.inputs import PARQUET_ENDINGS, Input, changed, printable
-from prepcli.io.parquet.file import (
-    UNNAMED_INDEX,
-    ParquetFile,
-    ParquetPiece,
-    Request,
-    block_rows,
-    cut,
-    decode_piece,
-    spool,
-    with_named_zone,
-)
-from prepcli.io.source import (
-    NO_MARKS,
-    NO_NUMBERS,
-    Block,
-    FileChunks,
-    Numbers,
-    OrderedMap,
-    T,
-    normalize_name,
-    too_many_columns,
-)
+from prepcli.io.parquet.file import UNNAMED_INDEX, ParquetFile, RowReader, spool, with_named_zone
+from prepcli.io.source import Block, FileChunks, Piece, Source, TypedSource, normalize_name
 
 _SAME_COLUMNS = "every file of a folder must have the same columns"
 _NANOSECOND_RANGE = 2**63 // 10**6 - 1  # In milliseconds, either side of 1970.
@@ -63,107 +42,61 @@ _DATA_FILE = re.compile(
 )
 
 
-def open_file(path: str, file: Input, layout: Layout, is_one_of_several: bool) -> "ParquetSource":
-    if is_one_of_several and not file.is_pipe:  # Several files of such a table are no safer than its folder.
+def open_file(path: str, file: Input, layout: Layout, like: Source | None) -> Source:
+    if like and not file.is_pipe:  # Several files of such a table are no safer than its folder.
         _check_no_table_log(Path(path).resolve().parents, path)
     content = spool(file) if file.is_pipe or file.compressed else None
-    return ParquetSource(file.name, [ParquetFile(path, content)], {}, [], layout)
+    return ParquetSource(file.name, [ParquetFile(path, content)], layout)
 
 
-def open_folder(path: str, layout: Layout) -> "ParquetSource":
-    notes: list[Note] = []
-    paths = _parquet_paths(path, notes)
-    files = [ParquetFile(str(each)) for each in paths]
-    return ParquetSource(printable(path), files, _partition_columns(path, paths), notes, layout, folder=path)
+class ParquetSource(TypedSource):
+    """One or more files as a table. `partitions` are further columns, with one value for each file."""
 
-
-class ParquetSource:
     def __init__(
-        self,
-        name: str,
-        files: list[ParquetFile],
-        partitions: dict[str, pl.Series],
-        notes: list[Note],
-        layout: Layout,
-        folder: str | None = None,
+        self, name: str, files: list[ParquetFile], layout: Layout, partitions: Mapping[str, pl.Series] = {}
     ) -> None:
-        self.name = name
-        self.output_format: Format = "parquet"
-        self.typed = True
-        self.marks = NO_MARKS
-        self.code_page: str | None = None
-        self.blank_rows = 0
-        self.notes = [*notes, *files[0].notes]
-        self.progress: float | None = 0.0
-        self.unnamed = files[0].unnamed
-        self._files, self._folder = files, folder and str(Path(folder).absolute())
-        self._partitions = partitions
+        self._files = files
         # A state, like the `timezone` option, says which zone times are converted to.
         self._keeps_zones = isinstance(layout, ReadOptions) and layout.timezone is None
         self._units: dict[str, str] = {}
         self._types = {column: self._common_type(column) for column in _common_columns(files)}
-        self.columns = list(dict.fromkeys([*self._types, *partitions]))
-        if len(self.columns) > MAX_COLUMNS:
-            raise too_many_columns(name)
-        if not self.columns:
-            raise DataError("the table has no columns", at=name)
-        for column in files[0].columns:
-            if column not in self._types:
-                text = f"{name}: left out {quoted(column)}, the row numbers that pandas saved"
-                self.notes.append(Note(text))
+        self._partitions = {key: values for key, values in partitions.items() if key not in self._types}
+        notes = files[0].notes + [
+            Note(f"{name}: left out {quoted(column)}, the row numbers that pandas saved")
+            for column in filter(UNNAMED_INDEX.fullmatch, files[0].columns)
+        ]
+        rows = sum(file.rows for file in files)
+        super().__init__(name, [*self._types, *self._partitions], files[0].unnamed, notes, rows)
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
         """A block of no rows. The footer has the types, and one row would cost a page of every column."""
-        return decode_piece(self._request(self.columns if columns is None else columns), self._start(0, 1))
+        return next(self._readers(self.columns if columns is None else columns)).block([], range(0))
 
-    def read(
-        self,
-        work: Callable[[Block], T],
-        run: OrderedMap,
-        columns: Collection[str],
-        numbers: Numbers = NO_NUMBERS,
-    ) -> Iterator[T]:
-        request = self._request(columns)
-        total = sum(file.rows for file in self._files)
-        pieces = FileChunks(
-            partial(self._pieces, request), [file.path for file in self._files[:1] if file.path]
-        )
-        for result, done in run(partial(_decode_and_work, work, request), pieces):
-            self.progress = done / total if total else 1.0
-            yield result
-        self._check_unchanged()
+    def _pieces(self, columns: Collection[str]) -> Iterable[Piece]:
+        paths = [file.path for file in self._files[:1] if file.path]
+        return FileChunks(partial(self._cut, list(self._readers(columns))), paths)
+
+    def _cut(self, readers: list[RowReader]) -> Iterator[Piece]:
+        for reader in readers:
+            yield from reader.pieces()
+        if not self.rows:
+            yield partial(readers[0].block, [], range(0))
 
     def _check_unchanged(self) -> None:
         for file in self._files:
-            file.check()
-        paths = [file.path for file in self._files]
-        if self._folder and paths != list(map(str, _parquet_paths(self._folder, []))):
-            raise changed(self.name, "folder")
+            file.snapshot.check()
 
-    def _pieces(self, request: Request) -> Iterator[ParquetPiece]:
-        row = 1
+    def _readers(self, columns: Collection[str]) -> Iterator[RowReader]:
+        chosen, before = set(columns), 0
+        for name in self._types:
+            if name in chosen and name not in self._units:
+                self._units[name] = unit = _int96_unit(self._files, name)
+                self._types[name] = self._types[name] if unit == "ns" else self._type_in(name, unit)
+        types = {name: kind for name, kind in self._types.items() if name in chosen}
         for at, file in enumerate(self._files):
-            yield from cut(self._start(at, row), request, block_rows(file))
-            row += file.rows
-        if row == 1:
-            yield self._start(0, row)
-
-    def _start(self, at: int, row: int) -> ParquetPiece:
-        constants = {key: values.slice(at, 1) for key, values in self._partitions.items()}
-        return ParquetPiece(self._files[at], constants, row, rows_before=row - 1)
-
-    def _request(self, columns: Collection[str]) -> Request:
-        chosen = set(columns)
-        request = Request([name for name in self.columns if name in chosen], {}, {}, self._keeps_zones)
-        for name, kind in self._types.items():
-            if name not in chosen:
-                continue
-            if name not in self._units:
-                self._units[name] = _int96_unit(self._files, name)
-            unit = self._units[name]
-            request.types[name] = kind if unit == "ns" else self._type_in(name, unit)
-            request.units.setdefault(unit, []).append(name)
-        return request
+            constants = {key: each.slice(at, 1) for key, each in self._partitions.items() if key in chosen}
+            yield RowReader(file, types, self._units, constants, self._keeps_zones, before)
+            before += file.rows
 
     def _type_in(self, name: str, unit: str) -> Any:
         file = next(file for file in self._files if file.columns[name].int96)
@@ -185,6 +118,21 @@ class ParquetSource:
         return kind
 
 
+class FolderSource(ParquetSource):
+    def __init__(self, folder: str, layout: Layout) -> None:
+        notes: list[Note] = []
+        paths = _parquet_paths(folder, notes)
+        files = [ParquetFile(str(path)) for path in paths]
+        super().__init__(printable(folder), files, layout, _partition_columns(folder, paths))
+        self.notes[:0] = notes
+        self._folder = str(Path(folder).absolute())
+
+    def _check_unchanged(self) -> None:
+        super()._check_unchanged()
+        if [file.path for file in self._files] != list(map(str, _parquet_paths(self._folder, []))):
+            raise changed(self.name, "folder")
+
+
 def _common_columns(files: list[ParquetFile]) -> list[str]:
     def own(file: ParquetFile) -> list[str]:
         return [name for name in file.columns if not UNNAMED_INDEX.fullmatch(name)]
@@ -195,10 +143,6 @@ def _common_columns(files: list[ParquetFile]) -> list[str]:
             message = f"the columns differ from those of {files[0].name}: {listed(map(quoted, differing))}"
             raise DataError(message, at=file.name, hint=_SAME_COLUMNS)
     return columns
-
-
-def _decode_and_work(work: Callable[[Block], T], request: Request, piece: ParquetPiece) -> tuple[T, int]:
-    return work(decode_piece(request, piece)), piece.row + piece.rows - 1
 
 
 def _int96_unit(files: Sequence[ParquetFile], name: str) -> str:
@@ -223,8 +167,8 @@ def _int96_unit(files: Sequence[ParquetFile], name: str) -> str:
 
 
 def _all_times(file: ParquetFile, name: str, unit: str) -> Iterator[NDArray[np.int64]]:
-    for (array,) in file.batches([name], range(len(file.groups)), _SCAN_ROWS, unit):
-        yield from _times(array)
+    for batch in file.batches([name], range(len(file.groups)), _SCAN_ROWS, unit):
+        yield from _times(batch[name])
 
 
 def _times(array: Any) -> Iterator[NDArray[np.int64]]:
@@ -244,21 +188,17 @@ def _parquet_paths(folder: str, notes: list[Note]) -> list[Path]:
     if any((root / "_temporary").glob("*/*")) and not (root / "_SUCCESS").exists():
         hint = "wait for the job that writes it, or run that job again"
         raise DataError("the folder is unfinished: it has _temporary but no _SUCCESS", at=folder, hint=hint)
-    paths, others = [], []
-    for path in _walk(root, set()):
-        if _is_parquet(path):
-            paths.append(path)
-        else:
-            others.append(str(path.relative_to(root)))
+    found = {path: _is_parquet(path) for path in _walk(root, set())}
+    paths = [path for path in found if found[path]]
+    others = [str(path.relative_to(root)) for path in found if not found[path]]
     if not paths:
         raise DataError("the folder holds no Parquet file", at=folder, hint="name CSV files one by one")
     if tables := [name for name in others if _DATA_FILE.search(Path(name).name)]:
         message = f"the folder holds data that is not Parquet, whose rows would be left out: {listed(tables)}"
         raise DataError(message, at=folder, hint="move it out of the folder, or name the files one by one")
     if others:
-        notes.append(
-            Note(f"{folder}: skipped {counted(len(others), 'file')} of another kind: {listed(others)}")
-        )
+        skipped = counted(len(others), "file")
+        notes.append(Note(f"{folder}: skipped {skipped} of another kind: {listed(others)}"))
     return paths
 
 
