@@ -1,7 +1,7 @@
 """Parses a recipe. Mistakes are collected in `Recipe.mistakes`, so that all are reported at once."""
 
 import codecs
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ from prepcli.recipe.yaml_nodes import (
 from prepcli.steps.base import ColumnStep, Oversampler, Step, Syntax
 from prepcli.steps.registry import MODULES, is_step, step_names, step_type
 
+_ORDER = "the recipe comes first, then the data"
 _SHARED_OPTIONS = ("columns", "as")
 _OPTION_SECTIONS = {"split": SplitOptions, "read": ReadOptions, "write": WriteOptions}
 _SECTIONS = ("task", *_OPTION_SECTIONS, "prepare", "columns", "finish")
@@ -46,11 +47,9 @@ def read_recipe(path: str) -> Recipe:
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
         raise UsageError(f"there is no recipe file {quoted(path)}") from None
     if len(content) > MAX_RECIPE_BYTES:
-        raise RecipeError(
-            "the recipe is over the limit of 1 MiB", at=path, hint="the recipe comes first, then the data"
-        )
+        raise RecipeError("the recipe is over the limit of 1 MiB", at=path, hint=_ORDER)
     try:
-        text = b"".join(Decoder(path, Layout(), []).to_utf8(iter([content] if content else []))).decode()
+        text = b"".join(Decoder(path, Layout(), []).to_utf8(iter([content]))).decode()
     except DataError as error:
         message = f"the recipe is not text that can be read: {error.message}"
         raise RecipeError(message, at=path, hint="save it as UTF-8") from None
@@ -69,7 +68,7 @@ def recipe_from_values(values: object) -> Recipe:
 
 def _read_root(recipe: Recipe, root: YamlNode) -> Recipe:
     if root.pairs is None:
-        hint = "it starts with keys such as `target:` and `columns:`; the recipe comes first, then the data"
+        hint = f"it starts with keys such as `target:` and `columns:`; {_ORDER}"
         raise RecipeError("this is not a recipe", at=root.at, hint=hint)
     roles = {}
     for key, node in root.pairs:
@@ -86,10 +85,14 @@ def _read_root(recipe: Recipe, root: YamlNode) -> Recipe:
             recipe.mistakes.append(mismatch.error(f"`{key.text}`"))
     recipe.roles = Roles(**roles)
     for option, problem in read_problems(recipe.read):
-        recipe.mistakes.append(RecipeError(f"read: `{option}` {problem}", at=recipe.at(f"read.{option}")))
+        recipe.add_mistake(f"read.{option}", f"read: `{option}` {problem}")
         if option == "dates":  # The data is still sampled, to find the recipe's other mistakes.
             recipe.read = replace(recipe.read, dates=None)
-    _check_roles(recipe)
+    if recipe.task and recipe.roles.target is None:
+        recipe.add_mistake("task", "`task` needs a `target`")
+    for role, name in recipe.roles.pairs():
+        if role != "target" and name == recipe.roles.target:
+            recipe.add_mistake(role, f"{quoted(name)} is both the target and the {role}")
     if recipe.split:
         recipe.split = _resolve_split(recipe, recipe.split)
     return recipe
@@ -103,9 +106,8 @@ def read_problems(options: ReadOptions) -> list[tuple[str, str]]:
             if (value := getattr(options, option)) is not None:
                 check(value)
         except (ValueError, LookupError) as error:
-            problems.append(
-                (option, f"{error}, not {quoted(value)}" if option != "encoding" else f"names an {error}")
-            )
+            problem = f"names an {error}" if option == "encoding" else f"{error}, not {quoted(value)}"
+            problems.append((option, problem))
     return problems
 
 
@@ -117,11 +119,10 @@ def _read_section(recipe: Recipe, key: str, node: YamlNode) -> None:
         setattr(recipe, key, _read_items(node, key, mistakes))  # type: ignore[arg-type]
     elif key == "columns":
         # A list of entries means the same as a mapping of them.
-        entries = [node] if node.items is None else node.items
-        if any(entry.pairs is None for entry in entries):
+        if any(entry.pairs is None for entry in node.listed):
             hint = "write `age: [impute, scale]`; steps with no column of their own go in `finish`"
             mistakes.append(RecipeError("`columns` must map columns to their steps", at=node.at, hint=hint))
-        for columns, steps in (pair for entry in entries for pair in entry.pairs or []):
+        for columns, steps in (pair for entry in node.listed for pair in entry.pairs or []):
             if steps.is_null:
                 hint = "for no steps, write `[]`; between { and }, put a key that has commas in quotes"
                 mistakes.append(RecipeError(f"{quoted(columns.text)} has no steps", at=columns.at, hint=hint))
@@ -130,10 +131,7 @@ def _read_section(recipe: Recipe, key: str, node: YamlNode) -> None:
     elif key == "split" and node.text == "none":
         recipe.split = None
     elif key == "split" and node.text:
-        recipe.split = (
-            build_struct(SplitOptions, [(YamlNode(node.at, "method"), node)], key, node.at, mistakes)
-            or SplitOptions()
-        )
+        _read_section(recipe, key, YamlNode(node.at, pairs=[(YamlNode(node.at, "method"), node)]))
     elif node.pairs is None:
         mistakes.append(RecipeError(f"`{key}` must be a mapping of options", at=node.at))
     else:
@@ -152,83 +150,57 @@ def _unknown_key(key: YamlNode) -> RecipeError:
     return RecipeError(f"a recipe has no key {quoted(name)}", at=key.at, hint=hint)
 
 
-def _check_roles(recipe: Recipe) -> None:
-    roles = recipe.roles
-    if recipe.task and roles.target is None:
-        recipe.mistakes.append(RecipeError("`task` needs a `target`", at=recipe.at("task")))
-    for role, name in roles.pairs():
-        if role != "target" and name == roles.target:
-            recipe.mistakes.append(
-                RecipeError(f"{quoted(name)} is both the target and the {role}", at=recipe.at(role))
-            )
-
-
 def _resolve_split(recipe: Recipe, split: SplitOptions) -> SplitOptions:
     """Check the split, and fill in its method and both shares."""
-    roles = recipe.roles
+    method = split.method or ("column" if split.column else recipe.roles.default_method())
+    resolved = replace(split, method=method, train=None)
+    if method != "column":
+        default = 0.15 if split.validation is None and split.test is None else 0.0
+        resolved = replace(resolved, validation=split.validation or default, test=split.test or default)
+    for key, problem in _split_problems(split, resolved, recipe.roles):
+        recipe.add_mistake(f"split.{key}", f"split: {problem}")
+    return resolved
 
-    def check(condition: object, key: str, message: str, hint: str | None = None) -> None:
-        if not condition:
-            recipe.mistakes.append(RecipeError(f"split: {message}", at=recipe.at(f"split.{key}"), hint=hint))
 
-    method = split.method or ("column" if split.column else roles.default_method())
-    both = roles.time and roles.group and not split.method and not split.column
-    check(
-        not both,
-        "method",
-        "with both `time` and `group`, give a `method`",
-        "write `split: {method: time}` or group",
-    )
+def _split_problems(given: SplitOptions, split: SplitOptions, roles: Roles) -> Iterator[tuple[str, str]]:
+    """Each option that is wrong, and why. `split` is `given` with its defaults."""
+    method = str(split.method)
+    if roles.time and roles.group and not given.method and not given.column:
+        yield "method", "with both `time` and `group`, give a `method`: `split: {method: time}` or group"
     needs = {
-        "time": roles.time,
-        "group": roles.group,
-        "stratified": roles.target,
-        "hash": roles.group or roles.id,
+        "time": ("a `time`", roles.time),
+        "group": ("a `group`", roles.group),
+        "stratified": ("a `target`", roles.target),
+        "hash": ("a `group` or an `id`", roles.group or roles.id),
+        "column": ("a `column`", split.column),
     }
-    what = {"stratified": "`target`", "hash": "`group` or an `id`"}.get(method, f"`{method}`")
-    check({**needs, "column": split.column}.get(method, True), "method", f"method {method} needs a {what}")
-    check(method == "column" or not split.column, "column", "`column` needs `method: column`")
-    check(
-        not split.duplicates or method not in ("time", "group"),
-        "duplicates",
-        f"`duplicates` has no use in a split by {method}",
-    )
-    if split.gap is not None:
-        check(method == "time", "gap", "`gap` needs a split by time")
-        check(
-            microseconds(split.gap, bare=1) is not None,
-            "gap",
-            "`gap` must be a span such as 7d or 12h, or a number",
-        )
+    if method in needs and not needs[method][1]:
+        yield "method", f"method {method} needs {needs[method][0]}"
+    if split.column and method != "column":
+        yield "column", "`column` needs `method: column`"
+    if split.duplicates and method in ("time", "group"):
+        yield "duplicates", f"`duplicates` has no use in a split by {method}"
+    if split.gap is not None and method != "time":
+        yield "gap", "`gap` needs a split by time"
+    if split.gap is not None and microseconds(split.gap, bare=1) is None:
+        yield "gap", "`gap` must be a span such as 7d or 12h, or a number"
     if method == "column":
-        check(
-            (split.train, split.validation, split.test) == (None,) * 3,
-            "method",
-            "method column takes no shares",
-        )
-        return replace(split, method=method)
-    validation, test = split.validation or 0.0, split.test or 0.0
-    if split.validation is None and split.test is None:
-        validation = test = 0.15
-    rest = 1 - Decimal(repr(validation)) - Decimal(repr(test))
-    check(rest > 0, "test", "`validation` and `test` leave no rows for train")
-    agrees = split.train is None or rest <= 0 or abs(Decimal(repr(split.train)) - rest) < Decimal("1e-9")
-    check(
-        agrees,
-        "train",
-        f"`train` is {split.train}, but validation ({validation}) and test ({test}) leave {rest}",
-    )
-    return replace(split, method=method, validation=validation, test=test, train=None)
+        if (given.train, given.validation, given.test) != (None,) * 3:
+            yield "method", "method column takes no shares"
+    elif (rest := 1 - Decimal(repr(split.validation)) - Decimal(repr(split.test))) <= 0:
+        yield "test", "`validation` and `test` leave no rows for train"
+    elif given.train is not None and abs(Decimal(repr(given.train)) - rest) >= Decimal("1e-9"):
+        others = f"validation ({split.validation}) and test ({split.test})"
+        yield "train", f"`train` is {given.train}, but {others} leave {rest}"
 
 
 def _read_items(node: YamlNode, section: Section, mistakes: list[RecipeError]) -> list[Item]:
     items: list[Item] = []
     previous = None
-    for each in [] if node.is_null else node.items if node.items is not None else [node]:
+    for each in [] if node.is_null else node.listed:
         if each.items is not None or each.pairs == [] or each.is_null:
-            mistakes.append(
-                RecipeError("this item is not a step", at=each.at, hint="write `name` or `name: value`")
-            )
+            hint = "write `name` or `name: value`"
+            mistakes.append(RecipeError("this item is not a step", at=each.at, hint=hint))
         for key, value in [(each, None)] if each.text and not each.is_null else each.pairs or []:
             if key.text and is_step(key.text):
                 previous = key.text
@@ -240,9 +212,9 @@ def _read_items(node: YamlNode, section: Section, mistakes: list[RecipeError]) -
 
 
 def _read_selector(node: YamlNode, mistakes: list[RecipeError]) -> Selector | None:
-    terms = [node] if node.items is None else node.items
-    if terms and all(term.text for term in terms):
-        return Selector(tuple(term.text or "" for term in terms), node.at)
+    terms = tuple(term.text or "" for term in node.listed)
+    if terms and all(terms):
+        return Selector(terms, node.at)
     mistakes.append(RecipeError("columns are selected by names, patterns or types", at=node.at))
     return None
 
@@ -296,9 +268,8 @@ def _options(
         try:
             convert(value, fields[first].type)
         except TypeMismatch as mismatch:
-            error = mismatch.error(
-                step_class.name if Syntax.MAPPING in step_class.syntax else f"{step_class.name}: `{first}`"
-            )
+            option = "" if Syntax.MAPPING in step_class.syntax else f": `{first}`"
+            error = mismatch.error(step_class.name + option)
             error.hint = _option_hint(step_class, value, exact=error.hint is not None) or error.hint
             mistakes.append(error)
     return [(YamlNode(key.at, first), value)]
@@ -318,35 +289,31 @@ def _option_hint(step_class: type[Step], value: YamlNode, exact: bool) -> str | 
     return None
 
 
-def _placement_problem(
-    step: Step, section: Section, shared: dict[str, YamlNode]
-) -> tuple[str, str | None] | None:
+def _placement_problem(step: Step, section: Section, shared: dict[str, YamlNode]) -> tuple[str, str] | None:
+    """What is wrong with where a step stands, or with its `columns` or `as`, and a hint."""
     if section == "prepare" and isinstance(step, Oversampler):
-        return (
-            "makes rows, so it cannot run in `prepare`: duplicates would cross the split",
-            "move it to `finish`",
-        )
+        return "makes rows, so in `prepare` its duplicates would cross the split", "move it to `finish`"
     if section == "prepare" and step.needs_fit:
         return (
-            "is fitted on the data, so it cannot run in `prepare`, before the split",
+            "is fitted, so it cannot run in `prepare`, before the split",
             "move it to `columns` or `finish`",
         )
     if "columns" in shared and step.traits.own_columns is not None:
-        return "takes no `columns`", None
+        return "takes no `columns`", "its other options name them"
     if "columns" in shared and section == "columns":
         return "takes no `columns` here: the entry's key selects them", "or move it to `finish`"
     if step.traits.needs_columns and section != "columns" and "columns" not in shared:
         return "needs `columns`", f"write `{step.name}: [a, b]`"
     if "as" in shared and not isinstance(step, ColumnStep):
-        return "makes no column, so it takes no `as`", None
+        return "makes no column, so it takes no `as`", "take that out"
     if "as" in shared and (shared["as"].is_null or not (shared["as"].text or "").strip()):
-        return "needs a name after `as`", None
+        return "needs a name after `as`", "write `as: new_name`"
     return None
 
 
 def _unknown_step(key: YamlNode, value: YamlNode | None, previous: str | None) -> RecipeError:
     name = key.text or ""
-    hint = did_you_mean(name.replace("-", "_"), step_names()) or "`prepcli steps` lists them"
+    hint = nearest_step(name)
     if previous and (name in fields_of(step_type(previous)) or name in _SHARED_OPTIONS):
         option = f"{name}: {_formatted(value) if value else 'true'}"
         hint = f"it is an option of {previous}: write `{previous}: {{..., {option}}}`"
@@ -357,6 +324,11 @@ def _unknown_step(key: YamlNode, value: YamlNode | None, previous: str | None) -
     elif "," in name:
         hint = f"put a list of steps in brackets: [{name}]"
     return RecipeError(f"there is no step {quoted(name)}", at=key.at, hint=hint)
+
+
+def nearest_step(name: str) -> str:
+    """A hint for a name that is no step's."""
+    return did_you_mean(name.replace("-", "_"), step_names()) or "`prepcli steps` lists them"
 
 
 def _first_option_values(step: str) -> list[str]:

@@ -103,12 +103,9 @@ class Roles(Settings, frozen=True):
     time: str | None = None
 
     def pairs(self) -> list[tuple[Role, str]]:
-        pairs: list[tuple[Role, str | None]] = [
-            ("target", self.target),
-            ("time", self.time),
-            ("group", self.group),
-        ]
-        return [(role, name) for role, name in pairs if name is not None] + [("id", name) for name in self.id]
+        named: dict[Role, str | None] = {"target": self.target, "time": self.time, "group": self.group}
+        pairs = [(role, name) for role, name in named.items() if name is not None]
+        return pairs + [("id", name) for name in self.id]
 
     def default_method(self) -> SplitMethod:
         return "time" if self.time else "group" if self.group else "stratified" if self.target else "random"
@@ -153,6 +150,9 @@ class Recipe:
 
     def at(self, key: str) -> str:
         return self.locations.get(key) or self.locations.get(key.partition(".")[0]) or self.name
+
+    def add_mistake(self, key: str, message: str) -> None:
+        self.mistakes.append(RecipeError(message, at=self.at(key)))
 
     def steps(self) -> list[Step]:
         items = [*self.prepare, *(item for entry in self.columns for item in entry.items), *self.finish]

@@ -7,10 +7,11 @@ from msgspec import NODEFAULT, Struct
 from msgspec import inspect as types
 
 from prepcli.data.errors import UsageError
-from prepcli.data.messages import did_you_mean, quoted
+from prepcli.data.messages import quoted
 from prepcli.data.settings import ReadOptions, SplitMethod, SplitOptions, Task, WriteOptions
+from prepcli.recipe.loading import nearest_step
 from prepcli.recipe.model import Roles
-from prepcli.recipe.yaml_nodes import describe_type, fields_of
+from prepcli.recipe.yaml_nodes import bounds_of, describe_type, fields_of
 from prepcli.steps.base import ColumnStep, Invertible, RowStep, ShapeStep, Syntax
 from prepcli.steps.registry import family, is_step, step_names, step_type
 
@@ -39,10 +40,7 @@ def entries() -> list[StepEntry]:
 
 def entry(name: str) -> StepEntry:
     if not is_step(name):
-        raise UsageError(
-            f"there is no step {quoted(name)}",
-            hint=did_you_mean(name, step_names()) or "`prepcli steps` lists them",
-        )
+        raise UsageError(f"there is no step {quoted(name)}", hint=nearest_step(name))
     step = step_type(name)
     text = [" ".join(paragraph.split()) for paragraph in inspect.cleandoc(step.__doc__ or "").split("\n\n")]
     kinds = "any column" if issubclass(step, ShapeStep) or len(step.takes) > 3 else ", ".join(step.takes)
@@ -71,6 +69,7 @@ Schema = dict[str, Any]
 
 # An editor's YAML parser makes numbers and booleans of scalars that a recipe takes as typed.
 _TEXT: Schema = {"type": ["string", "number", "boolean"]}
+_BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 _NULL: Schema = {"type": "null"}
 _SELECTOR: Schema = {
     "anyOf": [_TEXT, {"type": "array", "items": _TEXT}],
@@ -79,57 +78,48 @@ _SELECTOR: Schema = {
 
 
 def recipe_schema() -> Schema:
-    manual = entries()
-    bare = [
-        each.name
-        for each in manual
-        if not any(field.required for field in fields_of(step_type(each.name)).values())
-    ]
+    steps = {each.name: {"description": "\n\n".join(each.text), **_step(each.name)} for each in entries()}
+    bare = [name for name in steps if not _required(name)]
     item, items = {"$ref": "#/$defs/item"}, {"$ref": "#/$defs/items"}
     entry = {"type": "object", "additionalProperties": items}
+    sections = {
+        "task": _schema_of(Task),
+        "split": _any({"const": "none"}, _schema_of(SplitMethod), _schema_of(SplitOptions)),
+        "read": _schema_of(ReadOptions),
+        "write": _schema_of(WriteOptions),
+        "prepare": _any(items, _NULL),
+        "columns": _any(entry, {"type": "array", "items": entry}, _NULL),
+        "finish": _any(items, _NULL),
+    }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "prepcli recipe",
-        **_closed(
-            {
-                **_properties(Roles),
-                "task": _schema(types.type_info(Task)),
-                "split": _any(
-                    {"const": "none"},
-                    _schema(types.type_info(SplitMethod)),
-                    _closed(_properties(SplitOptions)),
-                ),
-                "read": _closed(_properties(ReadOptions)),
-                "write": _closed(_properties(WriteOptions)),
-                "prepare": _any(items, _NULL),
-                "columns": _any(entry, {"type": "array", "items": entry}, _NULL),
-                "finish": _any(items, _NULL),
-            }
-        ),
+        **_closed(_properties(Roles) | sections),
         "$defs": {
             "items": _any({"type": "array", "items": item}, item),
-            "item": _any(
-                {"enum": bare}, {**_closed({each.name: _step(each) for each in manual}), "minProperties": 1}
-            ),
+            "item": _any({"enum": bare}, {**_closed(steps), "minProperties": 1}),
         },
     }
 
 
-def _step(entry: StepEntry) -> Schema:
-    step = step_type(entry.name)
-    fields, options = fields_of(step), _properties(step)
+def _step(name: str) -> Schema:
+    step, required = step_type(name), _required(name)
+    options = _properties(step)
     first = next(iter(options.values()), _SELECTOR)
     if Syntax.MAPPING in step.syntax:
-        shapes = [
-            first,
-            *[{"type": "object", "additionalProperties": first}] * (Syntax.BY_COLUMN in step.syntax),
-        ]
-    else:
-        options |= {} if Syntax.OWN_COLUMNS in step.syntax else {"columns": _SELECTOR}
-        options |= {"as": _TEXT} if issubclass(step, ColumnStep) else {}
-        required = [name for name, field in fields.items() if field.required]
-        shapes = [first, {**_closed(options), "required": required}, *[_NULL] * (not required)]
-    return {"description": "\n\n".join(entry.text), **_any(*shapes)}
+        by_column = {"type": "object", "additionalProperties": first}
+        return _any(first, by_column) if Syntax.BY_COLUMN in step.syntax else _any(first)
+    options |= {} if Syntax.OWN_COLUMNS in step.syntax else {"columns": _SELECTOR}
+    options |= {"as": _TEXT} if issubclass(step, ColumnStep) else {}
+    return _any(first, {**_closed(options), "required": required}, *[_NULL] * (not required))
+
+
+def _required(step: str) -> list[str]:
+    return [name for name, field in fields_of(step_type(step)).items() if field.required]
+
+
+def _schema_of(annotation: Any) -> Schema:
+    return _schema(types.type_info(annotation))
 
 
 def _properties(struct: type[Struct]) -> dict[str, Schema]:
@@ -153,17 +143,8 @@ def _schema(expected: types.Type) -> Schema:
         case types.DictType(value_type=value):
             return {"type": "object", "additionalProperties": _schema(value)}
         case types.IntType() | types.FloatType():
-            bounds = {
-                "exclusiveMinimum": expected.gt,
-                "minimum": expected.ge,
-                "exclusiveMaximum": expected.lt,
-                "maximum": expected.le,
-            }
-            kind = "integer" if isinstance(expected, types.IntType) else "number"
-            return {
-                "type": kind,
-                **{name: bound for name, bound in bounds.items() if bound is not None and bound < 2**53},
-            }
+            bounds = {_BOUNDS[name]: bound for name, bound in bounds_of(expected) if bound < 2**53}
+            return {"type": "integer" if isinstance(expected, types.IntType) else "number", **bounds}
     return {types.BoolType: {"type": "boolean"}, types.NoneType: _NULL}.get(type(expected), _TEXT)
 
 

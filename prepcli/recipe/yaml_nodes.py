@@ -3,12 +3,13 @@
 A scalar has no type until an option reads it, so a column named `no` or `010` keeps its name.
 """
 
+import json
 import math
+import operator
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import cache
-from operator import ge, gt, le, lt
 from typing import Any, NamedTuple, TypeVar
 
 import yaml
@@ -45,47 +46,46 @@ class YamlNode(NamedTuple):
     def is_null(self) -> bool:
         return self.plain and self.text in ("", "~", "null")
 
+    @property
+    def listed(self) -> "list[YamlNode]":
+        """A list's items. Anything else stands for a list of one."""
+        return [self] if self.items is None else self.items
+
 
 def parse_yaml(text: str, name: str, mistakes: list[RecipeError]) -> YamlNode:
-    """Build the tree from parser events, without recursion, checking its depth and size as it grows."""
-    stack: list[tuple[Any, list[YamlNode]]] = [(None, [])]
+    """Build the tree from parser events, so that its depth and size are checked as it grows."""
+    events, lines = yaml.parse(text, Loader=_LOADER), text.splitlines()
     anchors: dict[str, YamlNode] = {}
-    size, lines = 0, text.splitlines()
+
+    def build(event: Any, depth: int) -> YamlNode:
+        at = _location(name, lines, event.start_mark, event.end_mark)
+        _check_size(0, depth, at)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor in anchors:
+                return anchors[event.anchor]
+            raise RecipeError(f"*{event.anchor} is read as a YAML alias", at=at, hint=_CHARACTER_HINTS["*"])
+        if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
+            hint = "put text that starts with ! in quotes"
+            raise RecipeError("a recipe takes no YAML tags", at=at, hint=hint)
+        if isinstance(event, yaml.ScalarEvent):
+            value = unicodedata.normalize("NFC", event.value)
+            node = YamlNode(at, value, plain=not event.style and not event.tag, size=len(value) or 1)
+        else:
+            children = []
+            while isinstance(inner := next(events), yaml.NodeEvent):
+                children.append(build(inner, depth + 1))
+            node = _sequence(children, _location(name, lines, event.start_mark, inner.end_mark))
+            if isinstance(event, yaml.MappingStartEvent):
+                node = node._replace(items=None, pairs=_pairs(children, mistakes))
+        if event.anchor:
+            anchors[event.anchor] = node
+        return node
+
     try:
-        for event in yaml.parse(text, Loader=_LOADER):
-            at = _location(name, lines, event.start_mark, event.end_mark)
-            if getattr(event, "tag", None) not in (None, "!", "tag:yaml.org,2002:str"):
-                raise RecipeError(
-                    "a recipe takes no YAML tags", at=at, hint="put text that starts with ! in quotes"
-                )
-            if isinstance(event, yaml.CollectionStartEvent):
-                stack.append((event, []))
-                _check_size(size, len(stack) - 1, at)
-                continue
-            if isinstance(event, yaml.CollectionEndEvent):
-                end, (event, children) = event.end_mark, stack.pop()
-                node = _collection(event, children, _location(name, lines, event.start_mark, end), mistakes)
-                size += 1
-            elif isinstance(event, yaml.ScalarEvent):
-                value = unicodedata.normalize("NFC", event.value)
-                node = YamlNode(at, value, plain=not event.style and not event.tag, size=len(value) or 1)
-                size += node.size
-            elif isinstance(event, yaml.AliasEvent):
-                if event.anchor not in anchors:
-                    raise RecipeError(
-                        f"*{event.anchor} is read as a YAML alias", at=at, hint=_CHARACTER_HINTS["*"]
-                    )
-                node = anchors[event.anchor]
-                size += node.size
-            else:
-                continue
-            _check_size(size, len(stack) - 1 + node.depth, at)
-            if event.anchor:
-                anchors[event.anchor] = node
-            stack[-1][1].append(node)
+        roots = [build(event, 0) for event in events if isinstance(event, yaml.NodeEvent)]
     except yaml.YAMLError as error:
         raise _syntax_error(error, text, name) from None
-    documents = [node for node in stack[0][1] if not node.is_null]
+    documents = [node for node in roots if not node.is_null]
     if len(documents) > 1:
         raise RecipeError("a recipe is one YAML document", at=documents[1].at, hint="take out the `---`")
     return documents[0] if documents else YamlNode(name, pairs=[])
@@ -95,24 +95,14 @@ def node_of(value: object, at: str, depth: int = 0) -> YamlNode:
     """Build the same tree from Python values. A location is a path of keys, such as recipe.columns.age."""
     _check_size(0, depth, at)
     if isinstance(value, Mapping):
-        children = [(key, each, f"{at}.{key}") for key, each in value.items()]
-        pairs = [
-            (node_of(key, here, depth + 1), node_of(each, here, depth + 1)) for key, each, here in children
-        ]
-        return YamlNode(at, pairs=pairs)
-    if (
-        isinstance(value, Iterable)
-        and not isinstance(value, str | bytes)
-        and getattr(value, "ndim", None) != 0
-    ):
-        return YamlNode(
-            at, items=[node_of(each, f"{at}[{index}]", depth + 1) for index, each in enumerate(value)]
-        )
-    if value is None:
-        return YamlNode(at, "null", plain=True)
-    return YamlNode(
-        at, str(value).lower() if isinstance(value, bool) else unicodedata.normalize("NFC", str(value))
-    )
+        pairs = [[node_of(each, f"{at}.{pair[0]}", depth + 1) for each in pair] for pair in value.items()]
+        return YamlNode(at, pairs=[(key, node) for key, node in pairs])
+    is_scalar = isinstance(value, str | bytes) or getattr(value, "ndim", None) == 0
+    if isinstance(value, Iterable) and not is_scalar:
+        items = [node_of(each, f"{at}[{index}]", depth + 1) for index, each in enumerate(value)]
+        return YamlNode(at, items=items)
+    text = json.dumps(value) if isinstance(value, bool | None) else unicodedata.normalize("NFC", str(value))
+    return YamlNode(at, text, plain=value is None)
 
 
 def _location(name: str, lines: list[str], start: Any, end: Any) -> RecipeLocation:
@@ -132,24 +122,23 @@ def _check_size(size: int, depth: int, at: str) -> None:
         raise RecipeError(_TOO_DEEP, at=at)
 
 
-def _collection(event: Any, children: list[YamlNode], at: str, mistakes: list[RecipeError]) -> YamlNode:
-    size, depth = (
-        1 + sum(child.size for child in children),
-        1 + max((child.depth for child in children), default=0),
-    )
-    if isinstance(event, yaml.SequenceStartEvent):
-        return YamlNode(at, items=children, size=size, depth=depth)
+def _sequence(children: list[YamlNode], at: str) -> YamlNode:
+    size = 1 + sum(child.size for child in children)
+    depth = 1 + max((child.depth for child in children), default=0)
+    _check_size(size, depth, at)
+    return YamlNode(at, items=children, size=size, depth=depth)
+
+
+def _pairs(children: list[YamlNode], mistakes: list[RecipeError]) -> list[tuple[YamlNode, YamlNode]]:
+    """A mapping's keys and values, with those that `<<` merges into it."""
     pairs: dict[object, tuple[YamlNode, YamlNode]] = {}
     merged: list[tuple[YamlNode, YamlNode]] = []
     for key, value in zip(children[::2], children[1::2], strict=True):
         if key.plain and key.text == "<<":
-            sources = [value] if value.items is None else value.items
-            if any(source.pairs is None for source in sources):
+            if any(source.pairs is None for source in value.listed):
                 hint = "give it an alias of one, as in `<<: *base`; a column called << needs quotes"
-                mistakes.append(
-                    RecipeError("`<<` takes a mapping or a list of mappings", at=key.at, hint=hint)
-                )
-            merged += [pair for source in sources for pair in source.pairs or []]
+                mistakes.append(RecipeError("`<<` takes a mapping or a list of them", at=key.at, hint=hint))
+            merged += [pair for source in value.listed for pair in source.pairs or []]
         elif key.text is not None and key.text in pairs:
             first, again = (node.at.rpartition(":")[2] for node in (pairs[key.text][0], key))
             message = f"{quoted(key.text)} is given twice, on lines {first} and {again}"
@@ -158,7 +147,7 @@ def _collection(event: Any, children: list[YamlNode], at: str, mistakes: list[Re
             pairs[id(key) if key.text is None else key.text] = key, value
     for key, value in merged:
         pairs.setdefault(key.text, (key, value))
-    return YamlNode(at, pairs=list(pairs.values()), size=size, depth=depth)
+    return list(pairs.values())
 
 
 def _syntax_error(error: yaml.YAMLError, text: str, name: str) -> RecipeError:
@@ -186,6 +175,7 @@ def _syntax_error(error: yaml.YAMLError, text: str, name: str) -> RecipeError:
 S = TypeVar("S", bound=Struct)
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_BOUNDS = {"gt": "above", "ge": "from", "lt": "below", "le": "up to"}
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,30}")
 
 
@@ -203,9 +193,8 @@ class TypeMismatch(Exception):
             hint = f"a bare {node.text} means missing; for the word, put it in quotes"
         elif node.text:
             hint = did_you_mean(node.text, literal_values(self.expected))
-        return RecipeError(
-            f"{option} must be {describe_type(self.expected)}, not {found}", at=node.at, hint=hint
-        )
+        message = f"{option} must be {describe_type(self.expected)}, not {found}"
+        return RecipeError(message, at=node.at, hint=hint)
 
 
 @cache
@@ -222,9 +211,8 @@ def build_struct(
     fields, values, before = fields_of(struct), {}, len(mistakes)
     for key, node in pairs:
         if (field := fields.get(key.text or "")) is None:
-            hint = did_you_mean(key.text or "", fields) or (
-                f"its options are {', '.join(fields)}" if fields else None
-            )
+            options = f"its options are {', '.join(fields)}" if fields else None
+            hint = did_you_mean(key.text or "", fields) or options
             mistakes.append(RecipeError(f"{what} has no option {quoted(key.text)}", at=key.at, hint=hint))
             continue
         try:
@@ -247,12 +235,14 @@ def convert(node: YamlNode, expected: types.Type) -> Any:
     match expected:
         case types.Metadata(type=inner, extra=extra):
             return convert(node._replace(plain=False) if extra and extra.get("as_typed") else node, inner)
-        case types.UnionType(types=choices):
-            return _convert_union(node, expected, choices)
+        case types.UnionType():
+            return _convert_union(node, expected)
         case types.ListType() | types.VarTupleType():
             if node.pairs is not None or (node.is_null and not node.text):
                 raise TypeMismatch(node, expected)
-            items = node.items if node.items is not None else _as_list(node, expected.item_type)
+            items = node.listed
+            if node.text and literal_values(expected.item_type):  # Other text may contain a comma.
+                items = [node._replace(text=word.strip()) for word in node.text.split(",")]
             if len(items) < (expected.min_length or 0):
                 raise TypeMismatch(node, expected)
             values = [convert(item, expected.item_type) for item in items]
@@ -260,18 +250,12 @@ def convert(node: YamlNode, expected: types.Type) -> Any:
         case types.TupleType(item_types=each) if node.items is not None and len(node.items) == len(each):
             return tuple(map(convert, node.items, each))
         case types.StructType(cls=struct) if node.pairs is not None:
-            fields = fields_of(struct)
-            for key, _ in node.pairs:
-                if key.text not in fields:
-                    raise TypeMismatch(key, types.LiteralType(tuple(fields)))
-            return struct(
-                **{str(key.text): convert(value, fields[str(key.text)].type) for key, value in node.pairs}
-            )
-        case types.DictType() if node.pairs is not None:
-            return {
-                convert(key, expected.key_type): convert(value, expected.value_type)
-                for key, value in node.pairs
-            }
+            kinds = {name: field.type for name, field in fields_of(struct).items()}
+            names = [convert(key, types.LiteralType(tuple(kinds))) for key, _ in node.pairs]
+            nodes = zip(names, node.pairs, strict=True)
+            return struct(**{name: convert(each, kinds[name]) for name, (_, each) in nodes})
+        case types.DictType(key_type=keys, value_type=kind) if node.pairs is not None:
+            return {convert(key, keys): convert(value, kind) for key, value in node.pairs}
     if node.text is None or node.is_null or (value := _scalar(node.text, expected)) is None:
         raise TypeMismatch(node, expected)
     return value
@@ -282,9 +266,7 @@ def describe_type(expected: types.Type) -> str:
         case types.Metadata(type=inner):
             return describe_type(inner)
         case types.UnionType(types=choices):
-            return " or ".join(
-                describe_type(choice) for choice in choices if not isinstance(choice, types.NoneType)
-            )
+            return " or ".join(describe_type(choice) for choice in choices if choice != types.NoneType())
         case types.LiteralType(values=values):
             *most, last = map(str, values)
             return f"{', '.join(most)} or {last}" if most else last
@@ -293,10 +275,7 @@ def describe_type(expected: types.Type) -> str:
         case types.TupleType(item_types=each):
             return f"a list of {len(each)}, each {describe_type(each[0])}"
         case types.IntType() | types.FloatType():
-            bounds = {"above": expected.gt, "from": expected.ge, "below": expected.lt, "up to": expected.le}
-            limits = [
-                f"{word} {bound:g}" for word, bound in bounds.items() if bound is not None and bound < 2**62
-            ]
+            limits = [f"{_BOUNDS[name]} {bound:g}" for name, bound in bounds_of(expected) if bound < 2**62]
             noun = "a whole number" if isinstance(expected, types.IntType) else "a number"
             return f"{noun} {' and '.join(limits)}".strip()
         case types.DictType() | types.StructType():
@@ -311,24 +290,21 @@ def literal_values(expected: types.Type) -> list[str]:
     return list(map(str, expected.values)) if isinstance(expected, types.LiteralType) else []
 
 
-def _convert_union(node: YamlNode, expected: types.Type, choices: tuple[types.Type, ...]) -> Any:
-    real = [choice for choice in choices if not isinstance(choice, types.NoneType)]
-    if node.is_null and len(real) < len(choices):
+def bounds_of(expected: types.IntType | types.FloatType) -> list[tuple[str, float]]:
+    """A number's bounds, each after the name of its comparison, such as "ge"."""
+    return [(name, bound) for name in _BOUNDS if (bound := getattr(expected, name)) is not None]
+
+
+def _convert_union(node: YamlNode, expected: types.UnionType) -> Any:
+    if node.is_null and expected.includes_none:
         return None
-    for choice in real:
+    for choice in expected.types:
         try:
             return convert(node, choice)
         except TypeMismatch as mismatch:
             if mismatch.node is not node:  # The shape was right, and something within it is wrong.
                 raise
     raise TypeMismatch(node, expected)
-
-
-def _as_list(node: YamlNode, item: types.Type) -> list[YamlNode]:
-    """Read one value as a list. Only literals are split at commas, as a category may contain one."""
-    if node.text and literal_values(item):
-        return [node._replace(text=word.strip()) for word in node.text.split(",")]
-    return [node]
 
 
 def _scalar(text: str, expected: types.Type) -> Any:
@@ -341,11 +317,8 @@ def _scalar(text: str, expected: types.Type) -> Any:
             return next((value for value in values if str(value) == text), None)
         case types.IntType() | types.FloatType():
             number = _number(text, whole=isinstance(expected, types.IntType))
-            bounds = {gt: expected.gt, ge: expected.ge, lt: expected.lt, le: expected.le}
-            if number is not None and all(
-                bound is None or holds(number, bound) for holds, bound in bounds.items()
-            ):
-                return number
+            within = (getattr(operator, name)(number, bound) for name, bound in bounds_of(expected))
+            return number if number is not None and all(within) else None
     return None
 
 
