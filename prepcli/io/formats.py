@@ -6,7 +6,8 @@ from contextlib import closing
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from types import ModuleType
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -24,20 +25,8 @@ _READERS = {
     # A CSV header may begin with the gene PAR1; Parquet goes on with a byte that no text has.
     rb"(?s)PAR1\x15|PARE\x1c|PAR1.*\0": "prepcli.io.parquet.source",
 }
-
-
-class Writer(NamedTuple):
-    """How one format is written: pieces are encoded on any thread, and written in order on one."""
-
-    endings: tuple[str, ...]
-    encode: Callable[[pl.DataFrame, str], Any]
-    write: Callable[[BinaryIO, str, WriteOptions, Sequence[str], Iterable[Any]], None]
-
-
-_WRITERS: dict[Format, Writer] = {
-    "csv": Writer(csv.ENDINGS, csv.encode, csv.write),
-    "parquet": Writer(parquet.ENDINGS, parquet.encode, parquet.write),
-}
+# Each module has its format's `ENDINGS`, an `encode` that makes a piece on any thread, and a `write`.
+_WRITERS: dict[Format, ModuleType] = {"csv": csv, "parquet": parquet}
 
 _EXPORT = "save the table as CSV or Parquet"
 _UNPACK = "unpack it, or pipe it in as -; only gzip and zstd are read directly"
@@ -112,11 +101,11 @@ def _missing(path: str) -> UsageError:
 def format_of(path: str) -> Format:
     """The format that a name asks for. A descriptor, pipe or device with no such name gets CSV."""
     for format, writer in _WRITERS.items():
-        if path.lower().endswith(writer.endings):
+        if path.lower().endswith(writer.ENDINGS):
             return format
     if is_stream(path):
         return "csv"
-    endings = ", ".join(ending for writer in _WRITERS.values() for ending in writer.endings)
+    endings = ", ".join(ending for writer in _WRITERS.values() for ending in writer.ENDINGS)
     message = f"cannot tell which format to write from the name {quoted(path)}"
     raise UsageError(message, hint=f"end it in one of {endings}")
 

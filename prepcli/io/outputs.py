@@ -5,9 +5,11 @@ import fcntl
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Self
+
+from msgspec.structs import replace
 
 from prepcli.data.errors import MachineError, UsageError
 from prepcli.data.messages import quoted
@@ -20,7 +22,7 @@ from prepcli.io.streams import (
     errors_named,
     named_descriptor,
     opened,
-    standard_output,
+    opened_directly,
     sync,
 )
 
@@ -37,9 +39,8 @@ class Outputs:
         self._locked: set[Path] = set()
         self._claimed: set[Path | int] = set()  # A number is a descriptor.
         self._reserved: dict[str, Path | None] = {}  # None is written directly.
-        self._created: dict[Path, tuple[str, Path]] = {}
-        self._atomic: set[Path] = set()
-        self._stale: dict[Path, str] = {}
+        self._created: dict[Path, Swap] = {}
+        self._stale: dict[Path, Swap] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -53,8 +54,7 @@ class Outputs:
                 if kind is None:
                     self._commit()
             finally:
-                with signals_delayed():
-                    self._staging.close()
+                self._staging.close()
 
     def lock(self, folder: str) -> None:
         """Locks a folder for this run, and rolls back what a killed run left half done there."""
@@ -67,10 +67,8 @@ class Outputs:
                     self._lock(real)
                 except BlockingIOError:
                     self._staging.keep_folders(made)
-                    raise MachineError(
-                        f"another run is writing to {quoted(folder)}",
-                        hint="wait for it to end, or choose another folder",
-                    ) from None
+                    hint = "wait for it to end, or choose another folder"
+                    raise MachineError(f"another run is writing to {quoted(folder)}", hint=hint) from None
             self._staging.enter(real)
 
     def reserve(self, path: str) -> None:
@@ -88,16 +86,14 @@ class Outputs:
             self.reserve(path)
         target = self._reserved.pop(path, None)
         if target is None:
-            with _opened_directly(path) as file:
+            with opened_directly(path) as file:
                 yield file
             return
-        temporary = self._staging.name_in(target.parent)
-        self._created[target] = path, temporary
-        if atomic:
-            self._atomic.add(target)
+        new, old = (self._staging.name_in(target.parent) for _ in range(2))
+        self._created[target] = Swap(path, str(target), old, new, atomic=atomic)
         permissions = PRIVATE if target.exists() else 0o666  # Until `_sync` gives it the old file's.
         try:
-            with opened(temporary, "x", path, will_sync=True, permissions=permissions) as file:
+            with opened(Path(new), "x", path, will_sync=True, permissions=permissions) as file:
                 yield file
         except BaseException:
             del self._created[target]
@@ -109,9 +105,8 @@ class Outputs:
         with errors_named(path):
             if os.path.lexists(target) and not target.is_dir():
                 self._refuse_input(path, [target, *target.parents])
-                with signals_delayed():
-                    self._staging.enter(target.parent)
-                self._stale[target] = path
+                self._staging.enter(target.parent)
+                self._stale[target] = Swap(path, str(target), self._staging.name_in(target.parent))
 
     def _lock(self, folder: Path) -> None:
         # The run that held the folder may remove it at any moment; then the caller makes it again.
@@ -149,8 +144,7 @@ class Outputs:
             return None
         if not self._claimed.isdisjoint(target.parents):
             raise UsageError(f"cannot write {quoted(path)}: its folder is an output file", hint=_ELSEWHERE)
-        with signals_delayed():
-            self._staging.enter(target.parent)
+        self._staging.enter(target.parent)
         return target
 
     def _claim(self, path: str, target: Path | int) -> None:
@@ -166,25 +160,18 @@ class Outputs:
                 raise UsageError(f"the output {quoted(path)} {clash} {quoted(name)}", hint=_ELSEWHERE)
 
     def _sync(self) -> None:
-        for target, (name, temporary) in self._created.items():
-            with errors_named(name), temporary.open("rb", buffering=0) as file:
+        for target, swap in self._created.items():
+            with errors_named(swap.name), Path(str(swap.new)).open("rb", buffering=0) as file:
                 copy_access(target, file.fileno())
                 sync(file.fileno())
 
     def _commit(self) -> None:
-        staging = self._staging
         # A name that was written again is not stale, even if it is a link that was written through.
-        written = self._created.keys() | {_unfollowed(name) for name, _ in self._created.values()}
-        swaps = [
-            Swap(name, str(target), str(staging.name_in(target.parent)))
-            for target, name in self._stale.items()
-            if target not in written
-        ]
-        for target, (name, new) in self._created.items():
-            old = str(staging.name_in(target.parent))
-            swaps.append(Swap(name, str(target), old, str(new), stamp_of(str(new)), target in self._atomic))
-        staging.commit(swaps)
-        staging.keep_folders(self._locked)
+        written = self._created.keys() | {_unfollowed(swap.name) for swap in self._created.values()}
+        swaps = [swap for target, swap in self._stale.items() if target not in written]
+        swaps += [replace(swap, stamp=stamp_of(str(swap.new))) for swap in self._created.values()]
+        self._staging.commit(swaps)
+        self._staging.keep_folders(self._locked)
 
 
 def _real(path: str) -> Path:
@@ -217,14 +204,5 @@ def _identities(inputs: Sequence[str]) -> Iterator[tuple[tuple[int, int], str]]:
 def _refuse_file_as_folder(folder: Path, name: str) -> None:
     nearest = next(path for path in [folder, *folder.parents] if os.path.lexists(path))
     if nearest.exists() and not nearest.is_dir():
-        raise UsageError(
-            f"cannot write to {quoted(name)}: {quoted(nearest.name)} is a file, not a folder", hint=_ELSEWHERE
-        )
-
-
-def _opened_directly(path: str) -> AbstractContextManager[BinaryIO]:
-    """Opens a pipe, device or descriptor. A descriptor is not reopened, which would lose its offset."""
-    descriptor = named_descriptor(path)
-    if descriptor == 1:
-        return standard_output(path)
-    return opened(Path(path), "a", path) if descriptor is None else opened(descriptor, "w", path)
+        message = f"cannot write to {quoted(name)}: {quoted(nearest.name)} is a file, not a folder"
+        raise UsageError(message, hint=_ELSEWHERE)

@@ -20,12 +20,31 @@ from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
-from msgspec import Struct
 
 from prepcli.io.streams import errors_named, sync, sync_folders
 
 
-class Swap(Struct, frozen=True):
+@contextmanager
+def signals_delayed() -> Iterator[None]:
+    """Delays SIGINT, SIGTERM and SIGHUP until the block has ended.
+
+    A signal mask would not do: another thread would take the signal, and Python would still run its handler.
+    """
+    caught: list[int] = []
+    try:
+        with ExitStack() as handlers:
+            if threading.current_thread() is threading.main_thread():  # No other thread is interrupted.
+                for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                    if (handler := signal.getsignal(number)) not in (None, signal.SIG_IGN):
+                        handlers.callback(signal.signal, number, handler)
+                        signal.signal(number, lambda number, _: caught.append(number))
+            yield
+    finally:
+        if caught:
+            signal.raise_signal(caught[0])
+
+
+class Swap(msgspec.Struct, frozen=True):
     """One file to replace, add or remove."""
 
     name: str  # As the user gave it.
@@ -130,6 +149,7 @@ class Staging:
     def keep_folders(self, folders: Iterable[Path]) -> None:
         self._made.difference_update(folders)
 
+    @signals_delayed()
     def enter(self, folder: Path) -> None:
         """Prepares a folder for temporary files, which also proves that it can be written to."""
         if folder in self._used:
@@ -142,8 +162,8 @@ class Staging:
         for prefix in _temporaries(folder).keys() - {self._prefix}:
             _clear_if_dead(folder, prefix)
 
-    def name_in(self, folder: Path) -> Path:
-        return folder / f"{self._prefix}{next(self._numbers)}"
+    def name_in(self, folder: Path) -> str:
+        return str(folder / f"{self._prefix}{next(self._numbers)}")
 
     def commit(self, swaps: Sequence[Swap]) -> None:
         if not swaps:
@@ -166,6 +186,7 @@ class Staging:
             sync_folders([Path(swaps[-1].target).parent, *(folder.parent for folder in made)])
         self._made.update(_vacated(swaps))
 
+    @signals_delayed()
     def close(self) -> None:
         with ExitStack() as logs:
             for log in self._logs.values():
@@ -252,23 +273,3 @@ def _remove_empty(folders: Iterable[Path]) -> None:
     for folder in sorted(folders, reverse=True):  # A folder sorts before what it holds.
         with suppress(OSError):
             folder.rmdir()
-
-
-@contextmanager
-def signals_delayed() -> Iterator[None]:
-    """Delays SIGINT, SIGTERM and SIGHUP until the block has ended.
-
-    A signal mask would not do: another thread would take the signal, and Python would still run its handler.
-    """
-    caught: list[int] = []
-    try:
-        with ExitStack() as handlers:
-            if threading.current_thread() is threading.main_thread():  # No other thread is interrupted.
-                for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                    if (handler := signal.getsignal(number)) not in (None, signal.SIG_IGN):
-                        handlers.callback(signal.signal, number, handler)
-                        signal.signal(number, lambda number, _: caught.append(number))
-            yield
-    finally:
-        if caught:
-            signal.raise_signal(caught[0])

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -52,39 +53,30 @@ def errors_named(name: str) -> Iterator[None]:
 
 
 class _NamedFile(io.FileIO):
-    """A file that names itself in write errors, so that a failed read nearby is not blamed on it."""
+    """A file that names itself in write errors, so that a failed read nearby is not blamed on it.
+
+    One that will be synced sends its data to the disk as it comes, so that little is then left to wait for.
+    """
 
     shown: str
+    will_sync: bool
+    _unsent = 0
 
     def write(self, data: "ReadableBuffer", /) -> int:
         with errors_named(self.shown):
-            return super().write(data)
-
-
-class _OutputFile(_NamedFile):
-    """Sends its data to the disk as it comes, so that little is left to wait for when it is synced."""
-
-    _written = _sent = 0
-
-    def write(self, data: "ReadableBuffer", /) -> int:
-        size = super().write(data)
-        self._written += size
-        if self._written - self._sent >= _WRITE_BACK_BYTES:
-            self._send()
+            size = super().write(data)
+        self._unsent += size
+        if self._unsent >= _WRITE_BACK_BYTES:
+            self.send()
         return size
 
-    def close(self) -> None:
-        if not self.closed and self._written > self._sent:
-            self._send()
-        super().close()
-
-    def _send(self) -> None:
+    def send(self) -> None:
         """Does not wait. Linux starts writing the changed pages, and drops only those that are clean."""
-        if hasattr(os, "posix_fadvise"):
+        if self.will_sync and hasattr(os, "posix_fadvise"):
             with suppress(OSError):
-                size = self._written - self._sent
-                os.posix_fadvise(self.fileno(), self._sent, size, os.POSIX_FADV_DONTNEED)
-        self._sent = self._written
+                start = self.tell() - self._unsent
+                os.posix_fadvise(self.fileno(), start, self._unsent, os.POSIX_FADV_DONTNEED)
+        self._unsent = 0
 
 
 @contextmanager
@@ -93,14 +85,14 @@ def opened(
 ) -> Iterator[BinaryIO]:
     """Opens a path or a descriptor for writing. Errors show `name`. A descriptor stays open afterwards."""
     with errors_named(name):
-        raw = (_OutputFile if will_sync else _NamedFile)(
-            place, mode, isinstance(place, Path), lambda path, flags: os.open(path, flags, permissions)
-        )
-    raw.shown = name
+        raw = _NamedFile(place, mode, isinstance(place, Path), partial(os.open, mode=permissions))
+    raw.shown, raw.will_sync = name, will_sync
     file = io.BufferedWriter(raw, _BUFFER_BYTES)
     try:
         yield file
         with errors_named(name):
+            file.flush()
+            raw.send()
             file.close()
     finally:
         # After a failure the buffer is dropped: flushing it could fail again, or wait on a full pipe.
@@ -118,12 +110,10 @@ def named_descriptor(path: str) -> int | None:
     """The descriptor that "-", /dev/stderr, /dev/fd/3 or a link to one of those stands for."""
     if path == "-":
         return 1
-    link = Path(path)
+    link, pattern = Path(path), rf"(?:/dev|/proc/{os.getpid()}(?:/task/[0-9]+)?)/fd/([0-9]{{1,9}})"
     for _ in range(_MAX_LINKS):
         place = Path(os.path.realpath(link.parent), link.name)
-        if found := re.fullmatch(
-            rf"(?:/dev|/proc/{os.getpid()}(?:/task/[0-9]+)?)/fd/([0-9]{{1,9}})", str(place)
-        ):
+        if found := re.fullmatch(pattern, str(place)):
             return int(found[1])
         if not place.is_symlink():
             break
@@ -144,17 +134,19 @@ def check_descriptor(descriptor: int) -> None:
 
 
 @contextmanager
-def standard_output(name: str) -> Iterator[BinaryIO]:
-    with errors_named(name):
-        if sys.stdout is not None:
+def opened_directly(path: str) -> Iterator[BinaryIO]:
+    """Opens a pipe, device or descriptor. A descriptor is not reopened, which would lose its offset."""
+    descriptor = named_descriptor(path)
+    if descriptor == 1 and sys.stdout is not None:
+        with errors_named(path):
             sys.stdout.flush()
-    if sys.stdout is sys.__stdout__:
-        # Under PYTHONUNBUFFERED, `sys.stdout.buffer` may write only a part of what it is given.
-        with opened(1, "w", name) as file:
-            yield file
-    else:
+    if descriptor == 1 and sys.stdout is not sys.__stdout__:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
+        return
+    # Under PYTHONUNBUFFERED, the real `sys.stdout.buffer` may write only a part of what it is given.
+    with opened(Path(path), "a", path) if descriptor is None else opened(descriptor, "w", path) as file:
+        yield file
 
 
 def copy_access(replaced: Path, descriptor: int) -> None:
