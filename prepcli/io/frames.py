@@ -19,7 +19,6 @@ from prepcli.io.source import Block, Piece, TypedSource, name_columns
 
 _BLOCK_CELLS = 2**21
 _SAMPLE_ROWS = 200
-_HEAD_ROWS = 1024
 _IMPORT_LOCK = Lock()
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _DECODE = "it has a lone surrogate; read the data again with its right encoding"
@@ -234,8 +233,4 @@ def _from_arrow(name: str, column: Any) -> ColumnData:
     from prepcli.io.arrow import as_data_error, supported_type, to_column
 
     with as_data_error("the table", f"column {quoted(name)} cannot be read"):
-        kind = supported_type(column.type)
-        if column.type in ("string", "large_string") and len(column) > 2 * _HEAD_ROWS:
-            head = to_column(column[:_HEAD_ROWS].chunks, kind).series()
-            column = column.dictionary_encode() if head.n_unique() < _HEAD_ROWS // 2 else column
-        return to_column(column.chunks, kind)
+        return to_column(column.chunks, supported_type(column.type))

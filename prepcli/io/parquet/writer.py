@@ -22,7 +22,6 @@ ENDINGS = (".parquet", ".pq")
 _GROUP_ROWS = 2**17
 _GROUP_BYTES = 2**26
 _SAMPLE_ROWS = 128
-_HANDOVER_BYTES = 2**20
 
 
 def encode(frame: pl.DataFrame, name: str) -> pl.DataFrame:
@@ -45,8 +44,8 @@ def write(
     try:
         sink.start()
         while (request := sink.requests.get()) != "done":
-            if isinstance(request, list):
-                file.writelines(request)
+            if isinstance(request, bytes):
+                file.write(request)
             elif isinstance(request, BaseException):
                 raise request
             else:
@@ -70,13 +69,11 @@ def _group_rows(sample: pl.DataFrame) -> int:
 class _Sink(Thread):
     def __init__(self, schema: pl.Schema, options: WriteOptions, group_rows: int) -> None:
         super().__init__(name="parquet")
-        self.requests: SimpleQueue[list[bytes] | BaseException | Literal["more", "done"]] = SimpleQueue()
+        self.requests: SimpleQueue[bytes | BaseException | Literal["more", "done"]] = SimpleQueue()
         self.frames: SimpleQueue[pl.DataFrame | None] = SimpleQueue()
         self._schema = schema
         self._options = options
         self._group_rows = group_rows
-        self._pages: list[bytes] = []
-        self._unsent = 0
 
     def run(self) -> None:
         compression = self._options.compression
@@ -90,7 +87,6 @@ class _Sink(Thread):
         except BaseException as error:
             self.requests.put(error)
         else:
-            self.flush()
             self.requests.put("done")
 
     def _source(self, *_: object) -> Iterator[pl.DataFrame]:
@@ -100,12 +96,8 @@ class _Sink(Thread):
             yield frame
 
     def write(self, data: bytes) -> int:
-        self._pages.append(data)
-        self._unsent += len(data)
-        if self._unsent >= _HANDOVER_BYTES:  # Waking the caller for every page is slow on wide tables.
-            self.flush()
+        self.requests.put(data)
         return len(data)
 
     def flush(self) -> None:
-        self.requests.put(self._pages)
-        self._pages, self._unsent = [], 0
+        """Polars calls this, but nothing is buffered here."""
