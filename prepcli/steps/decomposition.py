@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import Meta
 
-from prepcli.data.arrays import Floats, Mask, floats
+from prepcli.data.arrays import Floats, Mask
 from prepcli.data.batch import Batch, Context, OutputColumn, PendingOutputs
 from prepcli.data.errors import needs_extra
 from prepcli.data.limits import MAX_PCA_COLUMNS
@@ -238,14 +238,12 @@ class Autoencode(MultiColumnStep, Invertible, frozen=True):
             from sklearn.neural_network import MLPRegressor
         from threadpoolctl import threadpool_limits
 
-        columns = yield from training_sample(context, sample_size(context, _MOST_ROWS))
-        rows = np.column_stack([floats(column) for column in columns])
-        complete = ~np.isnan(rows).any(axis=1)
-        if complete.sum() < 2:
+        rows = yield from training_sample(context, sample_size(context, _MOST_ROWS))
+        if len(rows := rows[~np.isnan(rows).any(axis=1)]) < 2:
             raise context.error("fewer than two training rows have no missing value", _IMPUTE_FIRST)
-        means, scales = means_and_scales(context, [column.filter(np.asarray(complete)) for column in columns])
-        rows = (rows[complete] - means) / scales
-        hidden = max(min(2 * len(columns), 64), 2 * self.components, 8)
+        means, scales = means_and_scales(context, rows)
+        rows = (rows - means) / scales
+        hidden = max(min(2 * len(means), 64), 2 * self.components, 8)
         model = MLPRegressor(
             hidden_layer_sizes=(hidden, self.components, hidden),
             activation="tanh",

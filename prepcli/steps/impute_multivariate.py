@@ -5,10 +5,11 @@ from functools import cache, cached_property, partial
 from typing import Annotated, Any
 
 import numpy as np
+import polars as pl
 from msgspec import Meta
 from msgspec.structs import replace
 
-from prepcli.data.arrays import Floats, Integers, Mask, floats
+from prepcli.data.arrays import Floats, Integers, Mask
 from prepcli.data.batch import Batch, Context, Event
 from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params
@@ -25,13 +26,23 @@ from prepcli.steps.multivariate import (
 
 _MOST_ROWS, _MOST_COLUMNS = 100_000, 500
 _PENALTY = 1.0
-_TRAITS = Traits(
-    multivariate=True, target_train_only=True, keeps_role=True, preserves_units=True, imputes=True
-)
 
 
-class _Imputer(MultiColumnStep, ColumnStep, frozen=True):
+class _Imputer(MultiColumnStep, ColumnStep, frozen=True, kw_only=True):
     """Fills each missing value from the rest of its row."""
+
+    using: TextList | None = None  # Keyword-only, so it is each step's last option.
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            multivariate=True,
+            using=self.using,
+            target_train_only=True,
+            keeps_role=True,
+            preserves_units=True,
+            imputes=True,
+        )
 
     def prepared(self, context: Context) -> int:
         """The number of columns to fill. Those of `using` follow them in a batch."""
@@ -105,22 +116,15 @@ class ImputeIterative(_Imputer, frozen=True):
     example = "columns:\n  age, income: [impute_iterative: {using: [monthly_spend, autopay]}]"
 
     rounds: Annotated[int, Meta(ge=1, le=1000)] = 10
-    using: TextList | None = None
-
-    @property
-    def traits(self) -> Traits:
-        return replace(_TRAITS, using=self.using)
 
     def prepared(self, context: Context) -> int:
         limit_columns(context, _MOST_COLUMNS)
         return super().prepared(context)
 
     def fit(self, context: Context) -> Fitting[RegressionChain]:
-        columns = yield from training_sample(context, sample_size(context, _MOST_ROWS))
-        names, (means, scales) = input_names(context), means_and_scales(context, columns)
-        table, missing_rows = _initial_table(
-            np.column_stack([floats(column) for column in columns]), means, scales
-        )
+        rows = yield from training_sample(context, sample_size(context, _MOST_ROWS))
+        names, (means, scales) = input_names(context), means_and_scales(context, rows)
+        table, missing_rows = _initial_table(rows, means, scales)
         weights, found = self._fit(table, missing_rows), []
         for index, (name, (*slopes, intercept)) in enumerate(zip(names, weights.tolist(), strict=True)):
             others = {other: slope for other, slope in zip(names, slopes, strict=True) if other != name}
@@ -206,19 +210,18 @@ class ImputeKnn(_Imputer, frozen=True):
 
     neighbors: Annotated[int, Meta(ge=1, le=10_000)] = 5
     max_rows: AtLeastOne = 50_000
-    using: TextList | None = None
 
     @property
     def traits(self) -> Traits:
-        return replace(_TRAITS, using=self.using, task_rows=4096)
+        return replace(super().traits, task_rows=4096)
 
     def fit(self, context: Context) -> Fitting[DonorRows]:
-        columns = yield from training_sample(context, self.max_rows)
-        means, scales = means_and_scales(context, columns)
-        context.notice(f"the state holds these values of {counted(len(columns[0]), 'training row')}")
-        values = (column.cast(float).to_list() for column in columns)
+        rows = yield from training_sample(context, self.max_rows)
+        means, scales = means_and_scales(context, rows)
+        context.notice(f"the state holds these values of {counted(len(rows), 'training row')}")
+        values = (pl.Series(column, nan_to_null=True).to_list() for column in rows.T)
         donors = map(DonorColumn, input_names(context), means.tolist(), scales.tolist(), values)
-        return DonorRows(len(columns[0]), list(donors))
+        return DonorRows(len(rows), list(donors))
 
     def impute(self, params: DonorRows, rows: Floats, wanted: Mask) -> Floats:
         # Equal rows are searched once: with few distinct values, each ties with many donors and costs more.

@@ -1,17 +1,14 @@
 """Helpers for the steps that take several numeric columns together."""
 
-from collections.abc import Sequence
-
 import numpy as np
-import polars as pl
 
-from prepcli.data.arrays import Floats
+from prepcli.data.arrays import Floats, floats
 from prepcli.data.batch import Context
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column
 from prepcli.data.values.read_as import ReadAs
 from prepcli.stats.aggregation import Fitting, sample
-from prepcli.stats.moments import PickColumns, deviations, moments_of_each, own_columns
+from prepcli.stats.moments import PickColumns, deviations, moments_of, own_columns
 from prepcli.steps.base import Step, Traits, require
 
 _SAMPLE_CELLS, _FEWEST_ROWS = 2**22, 2_000
@@ -42,18 +39,18 @@ def sample_size(context: Context, most: int) -> int:
     return min(most, max(_SAMPLE_CELLS // len(input_names(context)), _FEWEST_ROWS))
 
 
-def training_sample(context: Context, most: int, pick: PickColumns = own_columns) -> Fitting[list[pl.Series]]:
-    """Sample at most `most` training rows, with a notice if that leaves some out."""
+def training_sample(context: Context, most: int, pick: PickColumns = own_columns) -> Fitting[Floats]:
+    """Sample at most `most` training rows as a matrix, with a notice if that leaves some out."""
     if context.rows > most:
         context.notice(f"fitted on a seeded sample of {most:,} of the {context.rows:,} training rows")
-    return (yield from sample(context, most, pick))
+    return np.column_stack([floats(column) for column in (yield from sample(context, most, pick))])
 
 
-def means_and_scales(context: Context, columns: Sequence[pl.Series]) -> tuple[Floats, Floats]:
+def means_and_scales(context: Context, rows: Floats) -> tuple[Floats, Floats]:
     """The mean and standard deviation of each sampled column; a constant column gets the scale 1."""
-    found, names = moments_of_each(columns), np.array(input_names(context), object)
+    found, names = moments_of(np.ascontiguousarray(rows.T)), np.array(input_names(context), object)
     if len(empty := names[found.size == 0]):
-        where = "the training set" if len(columns[0]) == context.rows else "the training sample"
+        where = "the training set" if len(rows) == context.rows else "the training sample"
         raise context.error(
             f"there are no values of {listed(map(quoted, empty), 3)} in {where} to fit on",
             "drop the column, or fill it with a constant",

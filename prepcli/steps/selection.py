@@ -300,9 +300,7 @@ def _importances(context: Context, classes: Categories | None) -> Fitting[Floats
             target = pl.Series(classes.exact_codes(target)).cast(pl.UInt32, strict=False)
         return [*columns, target, pl.Series(batch.fold)]
 
-    table = np.column_stack(
-        [floats(column) for column in (yield from training_sample(context, _MOST_ROWS, pick))]
-    )
+    table = yield from training_sample(context, _MOST_ROWS, pick)
     table = table[~np.isnan(table[:, -2])]
     rows, target, fold = table[:, :-2], table[:, -2], table[:, -1].astype(np.int64)
     if classes is None:
