@@ -2,15 +2,16 @@
 
 `allocate` makes one pass. It takes the groups in layers of similar size, largest first, and divides each
 layer in proportion to the capacity that is left. So each layer corrects the rounding of those before it, and
-single rows, which come last, fill the capacity exactly. `rebalance` then corrects what error remains.
+single rows, which come last, fill the capacity exactly. `Rebalancer` then corrects what error remains.
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from prepcli.data.arrays import Floats
 from prepcli.data.random import child_seed, chunks, random_bits, uniform
 from prepcli.split.keys import Codes, Counts, RowGroups
 
@@ -26,43 +27,38 @@ def count_rows(strata: Codes, subsets: Codes | None = None, width: int = 1) -> C
     return counts.reshape(-1, width)
 
 
-def quantile_bins(numbers: NDArray[np.float64], smallest_subset: int) -> Codes:
+def quantile_bins(numbers: Floats, smallest_subset: int) -> Codes:
     """Each number's quantile bin. There are up to 20, but few enough that every subset gets a row of each."""
     count = next(count for count in (20, 10, 5, 4, 2, 1) if count <= max(smallest_subset, 1))
     edges, repeats = np.unique(
         np.sort(numbers)[np.arange(1, count) * len(numbers) // count], return_counts=True
     )
     # A value common enough to be several edges, such as 0, gets a bin to itself.
-    edges = np.concatenate([edges, np.nextafter(edges[repeats > 1], np.inf)])
-    bins = np.zeros(len(numbers), np.uint8)
-    for chunk in chunks(len(numbers)):
+    return bin_codes(numbers, np.concatenate([edges, np.nextafter(edges[repeats > 1], np.inf)]))
+
+
+def bin_codes(values: NDArray[Any], edges: NDArray[Any]) -> Codes:
+    """How many of the edges each value reaches. With few edges, this is faster than `digitize`."""
+    bins: Codes = np.zeros(len(values), np.min_scalar_type(len(edges)))
+    for chunk in chunks(len(values)):
         for edge in edges:
-            bins[chunk] += (numbers[chunk] >= edge).view(np.uint8)
+            bins[chunk] += (values[chunk] >= edge).view(np.uint8)
     return bins
 
 
 def class_mixes(classes: Codes, groups: RowGroups, counts: Counts) -> Codes:
     """For each row, a code for its group's mix of classes: the rarest by `counts`, and its share."""
-    by_rarity = np.argsort(counts, kind="stable")
-    places = np.argsort(by_rarity).astype(np.min_scalar_type(9 * len(by_rarity)))
-    codes: Codes = np.empty(groups.rows, places.dtype)
-    for chunk in chunks(groups.rows):
-        codes[chunk] = places[classes[chunk]]
-        rows, leaders = groups.followers_in(chunk)
-        np.minimum.at(codes, leaders, codes[rows])
-    rare_rows = np.zeros_like(groups.links)
-    for chunk in chunks(groups.rows):
-        leaders = groups.leaders_of(chunk)
-        np.add.at(rare_rows, leaders, (places[classes[chunk]] == codes[leaders]).astype(rare_rows.dtype))
+    places = np.argsort(np.argsort(counts, kind="stable")).astype(np.min_scalar_type(9 * len(counts)))[
+        classes
+    ]
+    codes = groups.spread(groups.reduce(np.minimum, places.copy()))
+    rare_rows = groups.reduce(np.add, (places == codes).astype(groups.links.dtype))
     for chunk in chunks(groups.rows):
         leaders = groups.leaders_in(chunk)
-        eighths = 8 * rare_rows[leaders].astype(np.int64) // groups.sizes(leaders)
-        codes[leaders] = 9 * codes[leaders] + eighths
-    groups.spread(codes)
-    renumbered = np.cumsum(count_rows(codes)[:, 0] > 0) - 1
-    for chunk in chunks(groups.rows):
-        codes[chunk] = renumbered[codes[chunk]]
-    return codes
+        codes[leaders] = 9 * codes[leaders] + 8 * rare_rows[leaders].astype(np.int64) // groups.sizes(leaders)
+    is_used = count_rows(groups.spread(codes))[:, 0] > 0
+    renumbered: Codes = (np.cumsum(is_used) - 1).astype(codes.dtype)[codes]
+    return renumbered
 
 
 def apportion(total: int, weights: Counts, caps: Counts, seed: int) -> Counts:
@@ -98,7 +94,7 @@ class _Layer(NamedTuple):
 def allocate(groups: RowGroups, strata: Codes, quotas: Counts, seed: int) -> tuple[Codes, NDArray[np.intp]]:
     """Assigns each row a subset, so that the counts are near `quotas[stratum, subset]`.
 
-    Also returns the leaders of a sample of groups, of every size and stratum, for `rebalance` to move.
+    Also returns the leaders of a sample of groups, of every size and stratum, for a `Rebalancer` to move.
     """
     subsets: Codes = np.zeros(groups.rows, np.min_scalar_type(quotas.shape[1] - 1))
     layers = _layers(groups, strata, len(quotas), child_seed(seed, 0))
@@ -111,8 +107,7 @@ def allocate(groups: RowGroups, strata: Codes, quotas: Counts, seed: int) -> tup
             subsets[layer.leaders] = np.repeat(labels, capacity.ravel())
         else:
             capacity -= _allocate_layer(groups, strata, layer, capacity, subsets, child_seed(seed, 2))
-    groups.spread(subsets)
-    return subsets, _sample(layers)
+    return groups.spread(subsets), _sample(layers)
 
 
 def _layers(groups: RowGroups, strata: Codes, count: int, seed: int) -> list[_Layer]:
@@ -223,105 +218,54 @@ _MOST_CELLS = 2**16  # Assignments times strata in one round.
 _GROUPS_PER_ROUND = {2: 12, 3: 8}
 
 
-class Targets(NamedTuple):
-    """What `rebalance` aims for."""
+class Rebalancer:
+    """Moves groups between subsets to correct their sizes and class balance.
 
-    quotas: Counts  # Rows by stratum and subset.
-    # The rows of each stratum that train (subset 0) must keep. Its size is then free. None for folds.
-    kept: Counts | None
-    evenness: float  # How much uneven strata weigh against wrong sizes.
-
-
-def rebalance(
-    groups: RowGroups, strata: Codes, subsets: Codes, movable: NDArray[np.intp], targets: Targets, seed: int
-) -> None:
-    """Moves groups between subsets, in place, to correct their sizes and class balance.
-
-    `movable` has the sorted leaders of the groups that may move.
+    It is a local search. Each round tries every assignment of a few groups to two or three subsets.
     """
-    counts = count_rows(strata, subsets, targets.quotas.shape[1])
-    if np.array_equal(counts, targets.quotas):
-        return
-    search = _Search(
-        _MovableGroups.of(groups, strata, movable), subsets[movable].astype(np.intp), counts, targets
-    )
-    idle = 0
-    for number in range(_MOST_ROUNDS + 4 * counts.shape[1]):
-        idle = 0 if search.improve(number, child_seed(seed, number)) else idle + 1
-        patience = _PATIENCE * (5 if search.size_errors().any() else 1)
-        if idle >= patience or search.is_done():
-            break
-    subsets[movable] = search.subsets
-    groups.spread(subsets)
 
+    def __init__(self, quotas: Counts, kept: Counts | None, evenness: float) -> None:
+        self.quotas, self.wanted = quotas, quotas.sum(axis=0)  # Rows by stratum and subset, and by subset.
+        # The rows of each stratum that train (subset 0) must keep. Its size is then free. None for folds.
+        self.kept = kept
+        self.evenness = evenness  # How much uneven strata weigh against wrong sizes.
 
-class _MovableGroups(NamedTuple):
-    """The movable groups' row counts by stratum, as a sparse table in order of group."""
+    def run(
+        self, groups: RowGroups, strata: Codes, subsets: Codes, movable: NDArray[np.intp], seed: int
+    ) -> None:
+        """Changes `subsets` in place. `movable` has the sorted leaders of the groups that may move."""
+        self.counts = count_rows(strata, subsets, len(self.wanted))
+        if np.array_equal(self.counts, self.quotas):
+            return
+        self.sizes, self.subsets = self.counts.sum(axis=0), subsets[movable].astype(np.intp)
+        self.rarity = groups.rows / np.maximum(self.counts.sum(axis=1), 1)
+        self.size_codes = np.unique(groups.sizes(movable), return_inverse=True)[1]
+        self.owners, self.strata, self.rows = _count_by_group(groups, strata, movable)
+        self.exhausted, idle = False, 0
+        for number in range(_MOST_ROUNDS + 4 * len(self.wanted)):
+            idle = 0 if self._improve(number, child_seed(seed, number)) else idle + 1
+            patience = _PATIENCE * (1 if np.array_equal(self.sizes, self.wanted) else 5)
+            if idle >= patience or self.exhausted or np.array_equal(self.counts, self.quotas):
+                break
+        subsets[movable] = self.subsets
+        groups.spread(subsets)
 
-    sizes: Counts
-    starts: NDArray[np.intp]
-    owners: Counts
-    strata: Counts
-    rows: Counts
-
-    @staticmethod
-    def of(groups: RowGroups, strata: Codes, leaders: NDArray[np.intp]) -> "_MovableGroups":
-        width = int(strata.max()) + 1
-        chosen = np.zeros(groups.rows, np.bool_)
-        chosen[leaders] = True
-        cells, rows = [leaders * width + strata[leaders]], [np.ones(len(leaders), np.int64)]
-        for chunk in chunks(groups.rows):
-            followers, owners = groups.followers_in(chunk)
-            found = np.unique((owners * width + strata[followers])[chosen[owners]], return_counts=True)
-            cells.append(found[0])
-            rows.append(found[1])
-            if sum(map(len, cells)) > 2 * len(cells[0]) + 2**16 or chunk.stop == groups.rows:
-                distinct, which = np.unique(np.concatenate(cells), return_inverse=True)
-                cells, rows = [distinct], [np.bincount(which, np.concatenate(rows)).astype(np.int64)]
-        owners = np.searchsorted(leaders, cells[0] // width)
-        starts = np.searchsorted(owners, np.arange(len(leaders) + 1))
-        return _MovableGroups(groups.sizes(leaders), starts, owners, cells[0] % width, rows[0])
-
-    def table(self, selected: NDArray[np.intp]) -> tuple[Counts, NDArray[np.float64]]:
+    def _table(self, selected: NDArray[np.intp]) -> tuple[Counts, Floats]:
         """The strata that occur in these groups, and the row counts by stratum and group."""
-        entries = [slice(self.starts[group], self.starts[group + 1]) for group in selected]
+        entries = [slice(*self.owners.searchsorted([group, group + 1])) for group in selected]
         strata = np.unique(np.concatenate([self.strata[entry] for entry in entries]))
         table = np.zeros((len(strata), len(selected)))
         for place, entry in enumerate(entries):
             table[np.searchsorted(strata, self.strata[entry]), place] = self.rows[entry]
         return strata, table
 
-
-class _Search:
-    """A local search. Each round tries every assignment of a few groups to two or three subsets."""
-
-    def __init__(
-        self, movable_groups: _MovableGroups, subsets: NDArray[np.intp], counts: Counts, targets: Targets
-    ) -> None:
-        self.movable_groups = movable_groups
-        self.subsets = subsets
-        self.counts = counts
-        self.targets = targets
-        self.sizes = counts.sum(axis=0)
-        self.wanted = targets.quotas.sum(axis=0)
-        self.rarity = self.sizes.sum() / np.maximum(counts.sum(axis=1), 1)
-        self.size_codes = np.unique(movable_groups.sizes, return_inverse=True)[1]
-        self.exhausted = False
-
-    def size_errors(self) -> Counts:
-        errors: Counts = self.sizes - self.wanted
-        return errors
-
-    def is_done(self) -> bool:
-        return self.exhausted or np.array_equal(self.counts, self.targets.quotas)
-
-    def improve(self, number: int, seed: int) -> bool:
+    def _improve(self, number: int, seed: int) -> bool:
         """Runs one round, and returns whether it improved the assignment."""
         among = self._choose_subsets(number, child_seed(seed, 0))
         selected = self._choose_groups(among, number, child_seed(seed, 1))
         if not len(selected):
             return False
-        strata, table = self.movable_groups.table(selected)
+        strata, table = self._table(selected)
         while len(selected) > 2 and len(among) ** len(selected) * len(strata) > _MOST_CELLS:
             selected, table = selected[:-1], table[:, :-1]
         self.exhausted = len(among) == len(self.sizes) and len(selected) == len(self.subsets)
@@ -344,26 +288,19 @@ class _Search:
             self.sizes[subset] += int(change[:, best].sum())
         return True
 
-    def _score(
-        self,
-        subset: int,
-        strata: Counts,
-        change: NDArray[np.float64],
-        violations: NDArray[np.float64],
-        costs: NDArray[np.float64],
-    ) -> None:
+    def _score(self, subset: int, strata: Counts, change: Floats, violations: Floats, costs: Floats) -> None:
         """Adds, for each assignment, the constraints that it violates in one subset and its cost in rows."""
         sizes = self.sizes[subset] + change.sum(axis=0)
         counts = self.counts[strata, subset, None] + change
         if self.wanted[subset]:
             violations += sizes == 0
-        if subset == 0 and self.targets.kept is not None:
-            violations += len(self.sizes) * (counts < self.targets.kept[strata, None]).sum(axis=0)
+        if subset == 0 and self.kept is not None:
+            violations += len(self.sizes) * (counts < self.kept[strata, None]).sum(axis=0)
         else:
             costs += np.abs(sizes - self.wanted[subset])
         # Chi-squared, scaled so that a size gives way only to a stratum that is off by its whole quota.
-        weights = self.rarity[strata] * (self.targets.evenness / (2 * self.wanted[subset] + 32))
-        counts -= self.targets.quotas[strata, subset, None]
+        weights = self.rarity[strata] * (self.evenness / (2 * self.wanted[subset] + 32))
+        counts -= self.quotas[strata, subset, None]
         counts *= counts
         counts *= weights[:, None]
         for stratum in counts:
@@ -372,7 +309,7 @@ class _Search:
     def _choose_subsets(self, number: int, seed: int) -> NDArray[np.intp]:
         """Two or three random subsets. Most rounds include the most underfull or most overfull one."""
         keys = uniform(seed, np.arange(len(self.sizes)))
-        errors = np.where(self.sizes == 0, -self.sizes.sum() * np.sign(self.wanted), self.size_errors())
+        errors = np.where(self.sizes == 0, -self.sizes.sum() * np.sign(self.wanted), self.sizes - self.wanted)
         if errors.any():
             short, over = np.argmin(errors + keys / 2), np.argmax(errors + keys / 2)
             keys[[[short, over], [short], [over], [short, over], []][number % 5]] = 0
@@ -387,10 +324,10 @@ class _Search:
         if number % 3 == 1:
             kinds += len(among) * self.size_codes[candidates]
         elif number % 3 == 2:
-            off = np.flatnonzero((self.counts[:, among] != self.targets.quotas[:, among]).any(axis=1))
+            off = np.flatnonzero((self.counts[:, among] != self.quotas[:, among]).any(axis=1))
             holds = np.zeros(len(self.subsets), np.bool_)
             if len(off):
-                holds[self.movable_groups.owners[self.movable_groups.strata == off[seed % len(off)]]] = True
+                holds[self.owners[self.strata == off[seed % len(off)]]] = True
             kinds += len(among) * holds[candidates]
         # The group's number in the low bits leaves no ties, which each machine's sort breaks its own way.
         keys = (random_bits(seed, candidates) >> np.uint64(44)).astype(np.int64) * np.bincount(kinds)[kinds]
@@ -398,9 +335,21 @@ class _Search:
         return selected
 
 
+def _count_by_group(groups: RowGroups, strata: Codes, leaders: Counts) -> tuple[Counts, Counts, Counts]:
+    """The row counts of some groups by stratum, as a sparse table: sorted groups, strata and counts."""
+    width = int(strata.max()) + 1
+    cells = np.zeros(groups.rows, np.min_scalar_type((len(leaders) + 1) * width))
+    cells[leaders] = np.arange(1, len(leaders) + 1) * width
+    chosen = groups.spread(cells) > 0
+    cells = cells[chosen] + strata[chosen]
+    cells, rows = np.unique(cells, return_counts=True)
+    owners, own_strata = np.divmod(cells.astype(np.int64), width)
+    return owners - 1, own_strata, rows
+
+
 @cache
-def _assignments(subsets: int, groups: int) -> NDArray[np.float64]:
+def _assignments(subsets: int, groups: int) -> Floats:
     """An array with 1 at [subset, group, assignment] where that assignment puts the group in the subset."""
     digits = np.arange(subsets**groups) // subsets ** np.arange(groups)[:, None] % subsets
-    assignments: NDArray[np.float64] = (digits == np.arange(subsets)[:, None, None]).astype(np.float64)
+    assignments: Floats = (digits == np.arange(subsets)[:, None, None]).astype(np.float64)
     return assignments

@@ -1,13 +1,13 @@
 """The values that decide each row's split, and the groups of rows that must stay together."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Mask
 from prepcli.data.random import GOLDEN, chunks, mix, random_bits
 
 Codes: TypeAlias = NDArray[np.unsignedinteger[Any]]
@@ -99,20 +99,16 @@ class RowGroups:
             packed[chunk] |= np.arange(chunk.start, chunk.stop, dtype=np.uint64)
         packed.sort()
 
-        collisions = []
+        collisions, leader = [], packed[:1]
         for chunk in chunks(groups.rows, start=1):
             here = packed[chunk]
-            repeats = here[(here ^ packed[chunk.start - 1 : chunk.stop - 1]) <= low]
-            if len(repeats):
-                # Only the first run can have begun before this chunk.
-                starts = (
-                    np.searchsorted(packed[chunk.start - 1 : chunk.stop], repeats & ~low) + chunk.start - 1
-                )
-                starts[starts == chunk.start - 1] = np.searchsorted(packed, packed[chunk.start - 1] & ~low)
-                rows, leaders = (repeats & low).astype(np.intp), (packed[starts] & low).astype(np.intp)
-                equal = values[rows] == values[leaders]
-                groups._join(rows[equal], leaders[equal])
-                collisions.append(rows[~equal])
+            repeats = (here ^ packed[chunk.start - 1 : chunk.stop - 1]) <= low
+            firsts = np.maximum.accumulate(np.where(repeats, leader, here))
+            leader = firsts[-1:]
+            rows, leaders = ((each[repeats] & low).astype(np.intp) for each in (here, firsts))
+            equal = values[rows] == values[leaders]
+            groups._join(rows[equal], leaders[equal])
+            collisions.append(rows[~equal])
         del packed
 
         if collisions:  # The few rows that matched a leader in the high bits alone.
@@ -130,24 +126,15 @@ class RowGroups:
     def mixed(self, values: NDArray[Any] | None) -> NDArray[np.bool_]:
         """True for the leader of each group whose rows differ in these values."""
         found = np.zeros(self.rows, np.bool_)
-        if values is not None and self.count < self.rows:
-            for chunk in chunks(self.rows):
-                rows, leaders = self.followers_in(chunk)
+        if values is not None:
+            for rows, leaders in self.followers():
                 found[leaders[values[rows] != values[leaders]]] = True
         return found
 
     def divide_above(self, size: int) -> None:
         """Breaks each group of more than `size` rows into single rows."""
-        for chunk in reversed(list(chunks(self.rows))):  # A leader holds the size, and so is reset last.
-            rows, leaders = self.followers_in(chunk)
-            rows = rows[self.sizes(leaders) > size]
-            self.links[rows] = 0
-            self.count += len(rows)
-            self.links[chunk][self.links[chunk] <= -size] = 0
-
-    def grouped_rows(self) -> int:
-        """The number of rows in groups of two or more."""
-        return int(np.count_nonzero(self.links))
+        self.links[self.spread(self.links <= -size)] = 0
+        self.count = int(np.count_nonzero(self.links <= 0))
 
     def sizes(self, leaders: NDArray[np.intp]) -> NDArray[np.int64]:
         return 1 - self.links[leaders].astype(np.int64)
@@ -159,16 +146,23 @@ class RowGroups:
         links = self.links[rows]
         return np.where(links > 0, links - 1, np.r_[rows])
 
-    def followers_in(self, chunk: slice) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """The followers among these rows, and the leader of each."""
-        rows = np.flatnonzero(self.links[chunk] > 0) + chunk.start
-        return rows, self.links[rows].astype(np.intp) - 1
-
-    def spread(self, values: NDArray[Any]) -> None:
-        """Gives each follower its leader's value."""
+    def followers(self) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+        """The followers and the leader of each, a chunk at a time."""
         for chunk in chunks(self.rows if self.count < self.rows else 0):
-            rows, leaders = self.followers_in(chunk)
+            rows = np.flatnonzero(self.links[chunk] > 0) + chunk.start
+            yield rows, self.links[rows].astype(np.intp) - 1
+
+    def reduce(self, combine: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
+        """Combines each group's values into its leader's, in place."""
+        for rows, leaders in self.followers():
+            combine.at(values, leaders, values[rows])
+        return values
+
+    def spread(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Gives each follower its leader's value, in place."""
+        for rows, leaders in self.followers():
             values[rows] = values[leaders]
+        return values
 
 
 SMALL_SET = 10  # Rows. No set of this size is large, however small the table.
@@ -190,29 +184,17 @@ def duplicate_sets(keys: Keys) -> tuple[RowGroups, int]:
     Rows are split freely if they seem equal by chance: their targets differ, their set is large, or the
     features have few possible values.
     """
-    if keys.group_ids is None:
-        return RowGroups(keys.rows), 0
-    groups = RowGroups.of(keys.group_ids)
-    if keys.keep_duplicates or not (duplicated := groups.grouped_rows()):
+    groups = RowGroups(keys.rows) if keys.group_ids is None else RowGroups.of(keys.group_ids)
+    if keys.keep_duplicates or groups.count == keys.rows:
         return groups, 0
-    mixed = groups.mixed(keys.classes if keys.numbers is None else keys.numbers)
-    limit, natural = _measure_sets(groups, mixed, large_set_limit(keys.rows))
+    leads = groups.links < 0
+    sizes, mixed = (
+        1 - groups.links[leads],
+        groups.mixed(keys.classes if keys.numbers is None else keys.numbers),
+    )
+    natural, duplicated = mixed[leads] | (sizes > large_set_limit(keys.rows)), int(sizes.sum())
     few_values = groups.count < _FEWEST_DISTINCT or keys.possible_rows < _SPARSE * groups.count
-    if 2 * duplicated > keys.rows and (few_values or 2 * natural > duplicated):
-        limit = 1
-    if limit == 1:
-        return RowGroups(keys.rows), duplicated
+    are_all_natural = 2 * duplicated > keys.rows and (few_values or 2 * sizes[natural].sum() > duplicated)
+    limit = 1 if are_all_natural else int(sizes[~natural].max(initial=1))
     groups.divide_above(limit)
-    return groups, duplicated - groups.grouped_rows()
-
-
-def _measure_sets(groups: RowGroups, mixed: Mask, large: int) -> tuple[int, int]:
-    """The size of the largest set that has one target and is not large, and the rows in the other sets."""
-    limit, natural = 1, 0
-    for chunk in chunks(groups.rows):
-        leaders: NDArray[np.intp] = np.flatnonzero(groups.links[chunk] < 0) + chunk.start
-        sizes = groups.sizes(leaders)
-        is_natural = mixed[leaders] | (sizes > large)
-        limit = int(sizes[~is_natural].max(initial=limit))
-        natural += int(sizes[is_natural].sum())
-    return limit, natural
+    return groups, int(sizes[sizes > limit].sum())
