@@ -13,7 +13,6 @@ class Lineage:
     """Traces columns back through the steps of a plan."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
         self._producers = {column.slot: node for node in plan.step_nodes for column in node.made}
 
     def back(self, column: Column) -> Iterator[tuple[StepNode, Column | None]]:
@@ -33,11 +32,12 @@ class Lineage:
         """The steps that produced a column, latest first."""
         return [node for node, _ in self.back(column)]
 
-    def feature_sources(self) -> set[Slot]:
-        """The slots of the features, and of every column that they are derived from."""
-        features = [column.slot for column in self._plan.outputs if column.role is None]
-        nodes, starts = self._plan.graph.upstream(features)
-        return {*starts, *features, *(slot for node in nodes for slot in node.needs)}
+
+def feature_sources(plan: Plan) -> set[Slot]:
+    """The slots of the features, and of every column that they are derived from."""
+    features = [column.slot for column in plan.features]
+    nodes, starts = plan.graph.upstream(features)
+    return {*starts, *features, *(slot for node in nodes for slot in node.needs)}
 
 
 def preserves_units(node: StepNode) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, field
 
 from prepcli.analysis import AnalysisResult
-from prepcli.analysis.lineage import Lineage, is_invertible, preserves_units, shuffled_dates
+from prepcli.analysis.lineage import Lineage, feature_sources, is_invertible, preserves_units, shuffled_dates
 from prepcli.data.errors import line_of
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column
@@ -55,7 +55,7 @@ def advice_for(recipe: Recipe, plan: Plan) -> list[LintAdvice]:
         *_after_balance(plan),
         *_filter_on_target(plan),
         *_target_without_inverse(plan, lineage),
-        *_target_source_is_feature(plan, lineage),
+        *_target_source_is_feature(plan),
         *_random_split_of_dated_rows(recipe, plan),
     ]
     return sorted(found, key=lambda advice: line_of(advice.at))
@@ -118,10 +118,18 @@ def _is_ungrouped_scale(node: StepNode) -> bool:
     return node.step.name == "scale" and not node.step.traits.by
 
 
-_POWER_TRANSFORMS = ("log", "log1p", "sqrt", "power")
+def _is_encoder(node: StepNode) -> bool:
+    """Whether the step looks text up: as categories, or in a vocabulary."""
+    return node.step.takes == ("text",) and (node.step.reads != "text" or node.step.needs_fit)
+
+
+def _is_arithmetic(node: StepNode) -> bool:
+    """Whether the step computes with the numbers in a column. What a formula does is not known."""
+    is_numeric = node.step.takes == ("number",) and node.step.reads == "number"
+    return is_numeric and node.step.traits.own_columns is None
+
+
 _SCALERS = ("scale", "quantile", "scale_rows")
-_ENCODERS = ("multi_hot", "ordinal", "frequency", "ngrams", "similarity")  # Besides `encodes_categories`.
-_VALUE_DEPENDENT = (*_POWER_TRANSFORMS, *_SCALERS, "outliers", "clip", "bin")
 
 _ORDER_RULES = [
     _OrderRule(
@@ -150,7 +158,7 @@ _ORDER_RULES = [
     _OrderRule(
         "late-as-missing",
         _named("as_missing"),
-        _any(lambda node: node.step.traits.imputes or node.step.name in _VALUE_DEPENDENT),
+        _any(lambda node: node.step.traits.imputes or _is_arithmetic(node)),
         "{earlier} has treated the missing-value markers as real values",
     ),
     _OrderRule(
@@ -169,12 +177,12 @@ _ORDER_RULES = [
     _OrderRule(
         "pooling-after-encoding",
         _named("rare", "fix_typos"),
-        _last(lambda node: node.step.traits.encodes_categories or node.step.name in _ENCODERS),
+        _last(_is_encoder),
         "the categories are already encoded as numbers, the rare ones included",
     ),
     _OrderRule(
         "scaled-flags",
-        _named("scale", "quantile", "outliers", *_POWER_TRANSFORMS),
+        _named("scale", "quantile", "outliers", "log", "log1p", "sqrt", "power"),
         _last(_named("one_hot", "multi_hot")),
         "indicators already share one scale, and scaling makes a rare category look extreme",
         "leave the indicators out: `$number` does not select them",
@@ -377,12 +385,12 @@ def _target_without_inverse(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice
         )
 
 
-def _target_source_is_feature(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
+def _target_source_is_feature(plan: Plan) -> Iterator[LintAdvice]:
     for target in plan.role("target"):
         upstream, starts = plan.graph.upstream([target.slot])
         sources = [column for column in plan.inputs if column.slot in starts and column.name != target.name]
         nodes = [node for node in upstream if isinstance(node, StepNode)]
-        if nodes and len(sources) == len(starts) and starts and starts <= lineage.feature_sources():
+        if nodes and len(sources) == len(starts) and starts and starts <= feature_sources(plan):
             yield _advice(
                 "target-source-is-feature",
                 nodes[0],

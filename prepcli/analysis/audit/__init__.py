@@ -9,11 +9,9 @@ from prepcli.analysis.audit.overlap import check_groups, check_times
 from prepcli.analysis.audit.splits import Audit, SplitData
 from prepcli.analysis.audit.target_leakage import TargetScorer, check_target_leakage, leak_candidates
 from prepcli.analysis.lineage import shuffled_dates
-from prepcli.data.arrays import Mask
 from prepcli.data.messages import listed, quoted
-from prepcli.data.schema import Column
 from prepcli.data.values.read_as import ReadAs
-from prepcli.engine import Dataset, Plan, sampled, values_of
+from prepcli.engine import Dataset, sampled, values_of
 from prepcli.io.source import Source
 from prepcli.split.methods import TRAIN
 from prepcli.stats.counts import row_hashes
@@ -34,12 +32,8 @@ def audit(data: Dataset, supplied: Mapping[str, Source]) -> Audit:
     splits = SplitData(data, plan, supplied)
     most = min(max(_SAMPLE_CELLS // max(len(plan.prepared), 1), _FEWEST_SAMPLED), _SAMPLE_ROWS)
     rows = sampled(splits.codes == TRAIN, most, recipe.seed)
-    found = Audit(
-        split=(recipe.split and recipe.split.method) or "none",
-        rows=splits.sizes,
-        sampled_rows=int(rows.sum()),
-    )
-    keys = dict(zip(splits.columns, splits.keys(splits.columns, rows), strict=True))
+    found = Audit(split=splits.method or "none", rows=splits.sizes, sampled_rows=int(rows.sum()))
+    keys = dict(zip(splits.columns, splits.values(splits.columns, rows), strict=True))
     if compared := {column: values for column, values in keys.items() if column.role != "id"}:
         columns, train_rows = list(compared.values()), splits.sizes["train"]
         rarity = Rarity(columns, train_rows * (splits.held_out or train_rows))
@@ -47,22 +41,29 @@ def audit(data: Dataset, supplied: Mapping[str, Source]) -> Audit:
             check_duplicates(splits, compared, rarity, found)
         # Duplicates within train predict each other, which would make every column look like a key or a leak.
         first = pl.Series(row_hashes(columns)).is_first_distinct().to_numpy()
-        kept = first | ~rarity.is_rare(columns)
+        kept = first | ~rarity.is_rare(rarity.points(columns))
         rows[rows] = kept
         keys = {column: values.filter(pl.Series(kept)) for column, values in keys.items()}
-    target, sample = _target_and_candidates(data, plan, rows)
+    scorer, sample = None, {}
+    if targets := plan.role("target"):
+        read_as: ReadAs = "number" if plan.task == "number" else "category"
+        wanted = leak_candidates(plan)
+        target, *columns = values_of(
+            plan, [(targets[0], read_as), *wanted.items()], data.cut(rows[: data.loaded.rows])
+        )
+        scorer, sample = TargetScorer(target), dict(zip(wanted, columns, strict=True))
     if splits.held_out:
-        check_groups(splits, keys, None if target is None else TargetScorer(target), found)
+        check_groups(splits, keys, scorer, found)
         times = {column.name for column in plan.role("time")}
         for column in splits.columns:
             if column.name in times:
                 check_times(splits, column, found)
     else:
         found.notices.append("there is no validation or test set, so overlap with train was not checked")
-    if target is None:
+    if scorer is None:
         found.notices.append("the recipe has no `target`, so target leakage was not checked")
     else:
-        check_target_leakage(plan, sample, target, found)
+        check_target_leakage(plan, sample, scorer, found)
     if not recipe.roles.time and (dates := shuffled_dates(recipe, plan.inputs)):
         found.notices.append(
             f"the split shuffles rows that are dated by {listed(map(quoted, dates))}; "
@@ -71,14 +72,3 @@ def audit(data: Dataset, supplied: Mapping[str, Source]) -> Audit:
     found.add_notes([*splits.notes, *data.split.notes, *data.workspace.notes])
     found.passed = not found.findings
     return found
-
-
-def _target_and_candidates(
-    data: Dataset, plan: Plan, rows: Mask
-) -> tuple[pl.Series | None, dict[Column, pl.Series]]:
-    if not (targets := plan.role("target")):
-        return None, {}
-    wanted = leak_candidates(plan)
-    read_as: ReadAs = "number" if plan.task == "number" else "category"
-    target, *columns = values_of(plan, [(targets[0], read_as), *wanted], data.cut(rows[: data.loaded.rows]))
-    return target, {column: values for (column, _), values in zip(wanted, columns, strict=True)}

@@ -6,23 +6,14 @@ import numpy as np
 import polars as pl
 from scipy.spatial import KDTree
 
-from prepcli.analysis.audit.splits import (
-    Audit,
-    AuditFinding,
-    SharedKeys,
-    SplitData,
-    find_shared_keys,
-    key_query,
-)
+from prepcli.analysis.audit.splits import Audit, AuditFinding, Matches, SplitData
 from prepcli.data.arrays import Floats, Integers, Mask, floats, present
-from prepcli.data.batch import Batch
 from prepcli.data.messages import counted
 from prepcli.data.random import chunks
 from prepcli.data.schema import Column
 from prepcli.engine import sampled
 from prepcli.split.keys import SMALL_SET, large_set_limit, stable_hash
-from prepcli.split.methods import LEFT_OUT, TRAIN
-from prepcli.stats.aggregation import Fitting, aggregate
+from prepcli.split.methods import TRAIN
 from prepcli.stats.counts import row_hashes
 
 _MOST_COLUMNS = 48
@@ -45,27 +36,24 @@ class Rarity:
         """`sample` has the keys of train rows; `pairs` is how many pairs of rows could match."""
         distinct = [column.n_unique() for column in sample]
         self._chosen = sorted(range(len(sample)), key=lambda index: -distinct[index])[:_MOST_COLUMNS]
-        self._scales = [_scale(sample[i]) if distinct[i] > _FEW_VALUES else None for i in self._chosen]
-        self.is_name = np.array([_is_name(sample[i], distinct[i]) for i in self._chosen])
+        self._axes = [_Axis(sample[i], distinct[i]) for i in self._chosen]
+        self.is_name = np.array([axis.is_name for axis in self._axes])
         self.threshold = float(np.log(max(pairs, 1) * _ODDS))
         points = self.points(sample)
-        self._axes = list(map(_Axis, points.T, map(bool, self._scales)))
         codes = list(map(_Axis.codes, self._axes, points.T))
         self._predictors = [_best_predictor(codes[:index], own) for index, own in enumerate(codes)]
         self._redundancy = self._rank_redundancy(points)
         # If common rows repeat within train, the columns depend on each other more than pairs of them show.
-        if not self._is_rare_at(points[pl.Series(row_hashes(sample)).is_duplicated().to_numpy()]).all():
+        if not self.is_rare(points[pl.Series(row_hashes(sample)).is_duplicated().to_numpy()]).all():
             self.threshold += float(np.log(_EXTRA_ODDS))
 
     def points(self, columns: Sequence[pl.Series]) -> Floats:
-        axes = [_coordinates(columns[i], scale) for i, scale in zip(self._chosen, self._scales, strict=True)]
-        return np.stack(axes, axis=1)
+        return np.stack(
+            [axis.coordinates(columns[i]) for i, axis in zip(self._chosen, self._axes, strict=True)], axis=1
+        )
 
-    def is_rare(self, columns: Sequence[pl.Series]) -> Mask:
+    def is_rare(self, points: Floats) -> Mask:
         """Whether each row is too rare to be duplicated by chance."""
-        return self._is_rare_at(self.points(columns))
-
-    def _is_rare_at(self, points: Floats) -> Mask:
         return self.information(points, np.zeros(points.shape)) >= self.threshold
 
     def information(self, points: Floats, distances: Floats) -> Floats:
@@ -84,7 +72,7 @@ class Rarity:
 
     def _rank_redundancy(self, points: Floats) -> Floats:
         """The information that each number column shares with earlier ones, from their rank correlations."""
-        found, numbers = np.zeros(points.shape[1]), [i for i, scale in enumerate(self._scales) if scale]
+        found, numbers = np.zeros(points.shape[1]), [i for i, axis in enumerate(self._axes) if axis.scale]
         if len(numbers) > 1:
             ranks = [np.searchsorted(self._axes[i].ordered, points[:, i]) for i in numbers]
             factor = np.linalg.cholesky(np.corrcoef(ranks) + 1e-9 * np.eye(len(numbers)))
@@ -93,17 +81,31 @@ class Rarity:
 
 
 class _Axis:
-    """The distribution of one column's coordinates in the train sample."""
+    """One column's coordinates, and their distribution in the train sample."""
 
-    def __init__(self, values: Floats, is_number: bool) -> None:
+    def __init__(self, column: pl.Series, unique: int) -> None:
+        self.scale = _scale(column) if unique > _FEW_VALUES else None
+        # Siblings may differ in nothing but their full names, and are not duplicates.
+        is_unique_text = column.dtype == pl.String and 2 * unique >= len(column)
+        self.is_name = is_unique_text and 2 * int(column.str.contains(" ", literal=True).sum()) > len(column)
+        values = self.coordinates(column)
         self.ordered = np.sort(values)
         distinct, counts = np.unique(values, return_counts=True)
         # Good and Turing's estimate of how often a value that was seen once comes again.
         self._repeat_rate = min((2 * np.sum(counts == 2) + 1) / max(np.sum(counts == 1), 1), 1)
-        self._is_number = is_number
         step = -(-len(values) // 16)
         common = np.sort(distinct[np.argsort(-counts, kind="stable")[: _CODES - 1]])
-        self._edges = np.unique(self.ordered[step::step]) if is_number else common
+        self._edges = np.unique(self.ordered[step::step]) if self.scale else common
+
+    def coordinates(self, column: pl.Series) -> Floats:
+        """Numbers in units of the tolerance, and other values as hashes that are far apart."""
+        if self.scale:
+            with np.errstate(all="ignore"):
+                values = ((floats(column) - self.scale[0]) / self.scale[1]).clip(-_MISSING / 2, _MISSING / 2)
+            return np.where(np.isnan(values), _MISSING, values)
+        if column.dtype == pl.String:
+            column = column.str.to_lowercase().str.replace_all(r"[\s.,;:!?'\"]+", "")
+        return (stable_hash(column) >> np.uint64(20)).astype(np.float64) * 4
 
     def probability(self, values: Floats, radius: Floats) -> Floats:
         """The probability that a train row is within `radius` of each value."""
@@ -114,7 +116,7 @@ class _Axis:
     def codes(self, values: Floats) -> Integers:
         """Each value's bin, or its place among the most frequent categories."""
         codes = np.searchsorted(self._edges, values)
-        if self._is_number:
+        if self.scale:
             return codes
         return np.where(self._edges[codes.clip(max=len(self._edges) - 1)] == values, codes, _CODES - 1)
 
@@ -144,24 +146,6 @@ def _scale(column: pl.Series) -> tuple[float, float] | None:
     return (float(middle), _TOLERANCE * spread) if 0 < spread < np.inf else None
 
 
-def _coordinates(column: pl.Series, scale: tuple[float, float] | None) -> Floats:
-    """Numbers in units of the tolerance, and other values as hashes that are far apart."""
-    if scale:
-        with np.errstate(all="ignore"):
-            values = ((floats(column) - scale[0]) / scale[1]).clip(-_MISSING / 2, _MISSING / 2)
-        return np.where(np.isnan(values), _MISSING, values)
-    if column.dtype == pl.String:
-        column = column.str.to_lowercase().str.replace_all(r"[\s.,;:!?'\"]+", "")
-    return (stable_hash(column) >> np.uint64(20)).astype(np.float64) * 4
-
-
-def _is_name(column: pl.Series, distinct: int) -> bool:
-    """Whether a column looks like full names. Siblings may differ in nothing else, and are not duplicates."""
-    if column.dtype != pl.String or 2 * distinct < len(column):
-        return False
-    return 2 * int(column.str.contains(" ", literal=True).sum()) > len(column)
-
-
 _FEWEST_QUERIES, _MOST_QUERIES = 1_000, 5_000
 _FEWEST_NEAR, _LEAST_NEAR_SHARE = 3, 0.02
 _BLOCKS = 4
@@ -171,55 +155,65 @@ def check_duplicates(
     splits: SplitData, sample: Mapping[Column, pl.Series], rarity: Rarity, audit: Audit
 ) -> None:
     """Compare rows in every column but the ids and the target. `sample` has those columns of train."""
-    columns, most = list(sample), max(audit.sampled_rows, _FEWEST_QUERIES)
-    queries = sampled((splits.codes != TRAIN) & (splits.codes != LEFT_OUT), min(most, _MOST_QUERIES), 0)
-    search = _NearSearch(splits.keys(columns, queries), rarity)
-    same = key_query(columns, lambda _: find_shared_keys(splits.codes, rarity.is_rare, _largest_leak(splits)))
-    found = splits.ask({"same": same, "near": key_query(columns, lambda _: search.matches(splits))})
+    matches = splits.matches(list(sample))
     audit.checks += ["shared-rows", "near-copies"]
-    _report_duplicates(splits, found["same"], audit)
-    near_misses = search.near_misses(list(sample.values())) * splits.sizes["train"] / audit.sampled_rows
-    _report_near_duplicates(splits, np.flatnonzero(queries), found["near"], near_misses, audit)
+    if matches.shared.any():
+        _check_exact(splits, list(sample), matches, rarity, audit)
+    _check_near(splits, sample, matches.earliest == TRAIN, rarity, audit)
 
 
-def _is_shuffled(splits: SplitData) -> bool:
-    return splits.recipe.split is not None and splits.recipe.split.method in ("random", "stratified")
-
-
-def _largest_leak(splits: SplitData) -> int:
-    """The size above which a set of equal rows is a natural repeat, as it is for the split."""
-    split = splits.recipe.split
-    if split and _is_shuffled(splits) and not (split.duplicates or splits.supplied):
-        return SMALL_SET  # This split separates duplicates only where it found them to be natural repeats.
-    return large_set_limit(int(np.count_nonzero(splits.codes != LEFT_OUT)))
-
-
-def _report_duplicates(splits: SplitData, same: SharedKeys, audit: Audit) -> None:
-    if same.example:
-        hint = "put `dedupe` in `prepare`, with `columns: $all` if ids or targets differ"
-        if _is_shuffled(splits):
-            hint = f"set `split: {{duplicates: together}}`, or {hint}"
+def _check_exact(
+    splits: SplitData, columns: list[Column], matches: Matches, rarity: Rarity, audit: Audit
+) -> None:
+    """A shared row is a leak if it is rare, and its set is not so large as to be a natural repeat."""
+    hint = "put `dedupe` in `prepare`, with `columns: $all` if ids or targets differ"
+    largest = large_set_limit(sum(splits.sizes.values()))
+    if (split := splits.recipe.split) and split.method in ("random", "stratified"):
+        hint = f"set `split: {{duplicates: together}}`, or {hint}"
+        if not (split.duplicates or splits.supplied):
+            largest = (
+                SMALL_SET  # This split separates duplicates only where it found them to be natural repeats.
+            )
+    matches.groups.divide_above(largest)
+    leaks = matches.shared & (matches.groups.links != 0)
+    if leaks.any():
+        leaks[leaks] = np.concatenate(
+            splits.scan(columns, leaks, lambda _, values: rarity.is_rare(rarity.points(values)))
+        )
+    if count := int(leaks.sum()):
+        pairs, example = splits.describe(matches, leaks)
+        message = f"the splits share rows that are equal apart from id and target: {pairs}"
         hint = splits.hint(hint, "the duplicates")
-        message = f"the splits share rows that are equal apart from id and target: {same.describe()}"
-        example = " and ".join(map(splits.location, same.example))
-        audit.findings.append(AuditFinding("shared-rows", message, hint, rows=same.total, example=example))
-    if same.by_chance:
+        audit.findings.append(AuditFinding("shared-rows", message, hint, rows=count, example=example))
+    if by_chance := int(matches.shared.sum()) - count:
         audit.notices.append(
-            f"{counted(same.by_chance, 'held-out row')} with common values also "
+            f"{counted(by_chance, 'held-out row')} with common values also "
             "occurred in another split, which is to be expected by chance"
         )
 
 
-def _report_near_duplicates(
-    splits: SplitData, queries: Integers, matches: Integers, near_misses: float, audit: Audit
+def _check_near(
+    splits: SplitData, sample: Mapping[Column, pl.Series], in_train: Mask, rarity: Rarity, audit: Audit
 ) -> None:
-    near = np.flatnonzero((matches >= 0) & (matches < len(splits.codes)))
-    if len(near) <= 2 * near_misses:
+    """Search train for near-duplicates of some held-out rows. `in_train` marks those with exact ones."""
+    most = min(max(audit.sampled_rows, _FEWEST_QUERIES), _MOST_QUERIES)
+    queries = sampled(splits.used & (splits.codes != TRAIN), most, 0)
+    points = rarity.points(splits.values(list(sample), queries))
+    # If a row is common enough to be duplicated by chance, so are its near-duplicates.
+    if not (rare := rarity.is_rare(points)).any():
         return
-    among = "" if len(queries) == splits.held_out else " sampled"
-    message = f"{len(near):,} of {len(queries):,}{among} held-out rows are near-duplicates of train rows"
-    example = f"{splits.location(queries[near[0]])} and {splits.location(matches[near[0]])}"
-    if len(near) < max(_FEWEST_NEAR, _LEAST_NEAR_SHARE * len(queries)):
+    search, rows = _NearSearch(points[rare], rarity), np.flatnonzero(queries)[rare]
+    found = np.min(splits.scan(list(sample), splits.codes == TRAIN, search.first_matches), axis=0)
+    near = np.flatnonzero((found < len(splits.codes)) & ~in_train[rows])
+    if (
+        len(near)
+        <= 2 * search.near_misses(list(sample.values())) * splits.sizes["train"] / audit.sampled_rows
+    ):
+        return
+    among = "" if len(points) == splits.held_out else " sampled"
+    message = f"{len(near):,} of {len(points):,}{among} held-out rows are near-duplicates of train rows"
+    example = f"{splits.location(rows[near[0]])} and {splits.location(found[near[0]])}"
+    if len(near) < max(_FEWEST_NEAR, _LEAST_NEAR_SHARE * len(points)):
         audit.notices.append(f"{message}, too few to affect a score: see {example}")
         return
     hint = "`dedupe` on the columns that agree, in `prepare`; or name the column that they share as `group`"
@@ -228,55 +222,35 @@ def _report_near_duplicates(
 
 
 class _NearSearch:
-    """Searches all of train for near-duplicates of some held-out rows, the queries."""
+    """Finds the near-duplicates of some points, the queries."""
 
-    def __init__(self, queries: Sequence[pl.Series], rarity: Rarity) -> None:
-        self._rarity, self._hashes, self._points = rarity, row_hashes(queries), rarity.points(queries)
-        axes = np.arange(self._points.shape[1])
-        # If a row is common enough to be duplicated by chance, so are its near-duplicates.
-        self._rare = np.flatnonzero(rarity.is_rare(queries))
+    def __init__(self, queries: Floats, rarity: Rarity) -> None:
+        self._queries, self._rarity, axes = queries, rarity, np.arange(queries.shape[1])
         # A value that differs is in one block of columns, so the tree without that block finds the pair.
         kept = [axes[axes % _BLOCKS != block] for block in axes[:_BLOCKS]] if len(axes) > 1 else [axes]
-        self._trees = [(own, KDTree(self._points[self._rare][:, own])) for own in kept if len(self._rare)]
+        self._trees = [(own, KDTree(queries[:, own])) for own in kept]
 
-    def matches(self, splits: SplitData) -> Fitting[Integers]:
-        """The row of each query's first near-duplicate: -1 if it has an exact one, the row count if none."""
-
-        def measure(batch: Batch) -> Integers:
-            found = np.full(len(self._points), len(splits.codes))
-            train = splits.codes[batch.rows] == TRAIN
-            if not (self._trees and train.any()):
-                return found
-            rows, columns = batch.rows[train], [column.filter(pl.Series(train)) for column in batch.columns]
-            for chunk in chunks(len(rows)):
-                own, queries = self._pairs([column[chunk] for column in columns])
-                np.minimum.at(found, queries, rows[chunk][own])
-            found[np.isin(self._hashes, row_hashes(columns))] = -1
-            return found
-
-        return (yield from aggregate(measure, lambda each: np.min(each, axis=0)))
+    def first_matches(self, rows: Integers, columns: Sequence[pl.Series]) -> Integers:
+        """The first of these rows that is near each query, or else the largest integer."""
+        found = np.full(len(self._queries), np.iinfo(np.int64).max)
+        for chunk in chunks(len(rows)):
+            points = self._rarity.points([column[chunk] for column in columns])
+            for axes, tree in self._trees:
+                nearest = tree.query(points[:, axes], k=2, p=np.inf, distance_upper_bound=1)[1]
+                own, rank = np.nonzero(nearest < len(found))
+                queries = nearest[own, rank]
+                near = self._are_near(points[own], self._queries[queries])
+                np.minimum.at(found, queries[near], rows[chunk][own[near]])
+        return found
 
     def near_misses(self, train: Sequence[pl.Series]) -> int:
         """Count the pairs of a query and one of these rows that are just too far apart to match.
 
         Rows that are naturally close, as along a curve, make at least as many such pairs as matches.
         """
-        if not len(self._rare):
-            return 0
-        ours, theirs = KDTree(self._points[self._rare]), KDTree(self._rarity.points(train))
+        ours, theirs = KDTree(self._queries), KDTree(self._rarity.points(train))
         near, twice_as_far = ours.count_neighbors(theirs, [1, 2], p=np.inf)
         return int(twice_as_far - near)
-
-    def _pairs(self, columns: Sequence[pl.Series]) -> tuple[Integers, Integers]:
-        """The positions of the rows, and of the queries, that are near-duplicates of each other."""
-        points, pairs = self._rarity.points(columns), []
-        for axes, tree in self._trees:
-            nearest = tree.query(points[:, axes], k=2, p=np.inf, distance_upper_bound=1)[1]
-            own, rank = np.nonzero(nearest < len(self._rare))
-            queries = self._rare[nearest[own, rank]]
-            pairs.append(np.stack([own, queries])[:, self._are_near(points[own], self._points[queries])])
-        own, queries = np.hstack(pairs)
-        return own, queries
 
     def _are_near(self, ours: Floats, theirs: Floats) -> Mask:
         distances = np.abs(ours - theirs)

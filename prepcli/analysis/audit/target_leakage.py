@@ -1,13 +1,12 @@
 """Finds target leakage: features that predict the target too well, alone or in a formula."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from prepcli.analysis.audit.splits import Audit, AuditFinding
-from prepcli.analysis.lineage import Lineage
+from prepcli.analysis.lineage import feature_sources
 from prepcli.data.arrays import Floats, Integers, floats
 from prepcli.data.messages import quoted
 from prepcli.data.schema import Column
@@ -18,24 +17,18 @@ _EXACT = 0.999  # The share of the target's variance, in rows that the formula w
 _MOST_TERMS, _MOST_COLUMNS, _MOST_ROWS, _FEWEST_FORMULA_ROWS = 12, 200, 5_000, 30
 
 
-class TargetFormula(NamedTuple):
-    columns: list[str]
-    text: str
-    score: float
-
-
-def find_formula(columns: Mapping[str, Floats], target: Floats) -> TargetFormula | None:
-    """Find a weighted sum, or a product of powers, of a few columns that reproduces the target."""
+def find_formula(columns: Mapping[str, Floats], target: Floats) -> tuple[list[str], str, float] | None:
+    """The columns, text and score of a weighted sum, or a product of powers, that reproduces the target."""
     every = slice(None, None, -(-len(target) // _MOST_ROWS))
     columns, target = {name: values[every] for name, values in columns.items()}, target[every]
     with np.errstate(all="ignore"):
         if found := _sparse_weights(columns, target):
-            return TargetFormula(list(found[0]), _format_sum(found[0]), found[1])
+            return list(found[0]), _format_sum(found[0]), found[1]
         # A product is a sum of logs.
         logs = {name: np.log(values) for name, values in columns.items() if not (values < 0).any()}
         if found := _sparse_weights(logs, np.log(target)):
-            powers = (quoted(name) + ("" if _is_one(p) else f"^{p:.3g}") for name, p in found[0].items())
-            return TargetFormula(list(found[0]), " * ".join(powers), found[1])
+            powers = (f"{quoted(name)}^{power:.3g}".removesuffix("^1") for name, power in found[0].items())
+            return list(found[0]), " * ".join(powers), found[1]
     return None
 
 
@@ -82,16 +75,10 @@ def _validated_fit(terms: Floats, target: Floats) -> tuple[Floats, float] | None
 
 def _format_sum(weights: Mapping[str, float]) -> str:
     terms = (
-        ("- " if weight < 0 else "+ ")
-        + ("" if _is_one(abs(weight)) else f"{abs(weight):.3g} * ")
-        + quoted(name)
+        ("- " if weight < 0 else "+ ") + f"{abs(weight):.3g} * {quoted(name)}".removeprefix("1 * ")
         for name, weight in sorted(weights.items(), key=lambda pair: pair[1] < 0)
     )
     return " ".join(terms).removeprefix("+ ")
-
-
-def _is_one(number: float) -> bool:
-    return f"{number:.3g}" == "1"
 
 
 _BINS = (4, 16, 64, 256)
@@ -100,19 +87,12 @@ _PRIOR = 0.1  # The weight of the overall mean in a category's mean, in rows.
 _FEWEST_ROWS, _FEWEST_OTHERS = 20, 8
 
 
-class ExplainedVariance(NamedTuple):
-    """Shares of the target's variance, from 0 to 1."""
-
-    by_category: float
-    by_range: float  # By bins of the sorted values, which captures any smooth relation.
-
-
 class TargetScorer:
     """Scores how well one column predicts the target, by leave-one-out means."""
 
     def __init__(self, values: pl.Series) -> None:
         """Text values are classes. Each class becomes an indicator, which gives the Brier skill score."""
-        codes = rank_codes(values)
+        self.values, codes = values, rank_codes(values)
         sizes = np.bincount(codes)
         # With few rows, or few outside the most frequent value, some column is bound to fit by chance.
         self.has_enough_rows = len(values) >= _FEWEST_ROWS and len(values) - sizes.max() >= _FEWEST_OTHERS
@@ -124,8 +104,8 @@ class TargetScorer:
             views = [floats(values.rank())[None], numbers[None] / (np.abs(numbers).max() or 1)]
         self._views = [view - view.mean(axis=1, keepdims=True) for view in views]
 
-    def explained_by(self, column: pl.Series) -> ExplainedVariance:
-        """Score a column. Missing values form a category, and a bin, of their own."""
+    def score_bins(self, column: pl.Series) -> float:
+        """The best score of bins of the sorted values, which captures any smooth relation."""
         codes = rank_codes(column)
         sizes = np.bincount(codes)
         shares = ((np.cumsum(sizes) - sizes / 2) / len(codes))[codes]
@@ -133,10 +113,10 @@ class TargetScorer:
         if column.dtype.is_numeric() and len(sizes) > _BINS[0]:
             values = np.nan_to_num(floats(column) / 2 - np.nanmin(floats(column)) / 2)
             binnings += [(values / values.max() * count).astype(np.int64) for count in _BINS[1:3]]
-        ranges = (self._score(np.where(codes == 0, 0, bins + 1)) for bins in binnings)
-        return ExplainedVariance(self._score(codes), max(ranges, default=0.0))
+        return max((self.score(np.where(codes == 0, 0, bins + 1)) for bins in binnings), default=0.0)
 
-    def _score(self, codes: Integers) -> float:
+    def score(self, codes: Integers) -> float:
+        """The share of the target's variance, from 0 to 1, that these categories explain."""
         others = np.bincount(codes)[codes] - 1 + _PRIOR
 
         def error(values: Floats) -> float:
@@ -160,9 +140,9 @@ _ID_HINT = (
 )
 
 
-def leak_candidates(plan: Plan) -> list[tuple[Column, ReadAs]]:
+def leak_candidates(plan: Plan) -> dict[Column, ReadAs]:
     """The ids, and the columns that features are derived from. A dropped column cannot leak."""
-    sources = Lineage(plan).feature_sources()
+    sources = feature_sources(plan)
     # On train rows, the full mapping of `target_encode` would leak the target, but train is cross-fitted.
     from_target = plan.graph.downstream(
         slot for node in plan.step_nodes if node.step.traits.uses_target for slot in node.fills
@@ -174,14 +154,14 @@ def leak_candidates(plan: Plan) -> list[tuple[Column, ReadAs]]:
         for column in (*later, *plan.prepared.values())
         if column.role == "id" or (column.role != "target" and column.slot in sources)
     }
-    return [(c, c.kind) for c in columns.values() if c.kind != "other"]
+    return {c: c.kind for c in columns.values() if c.kind != "other"}
 
 
 def check_target_leakage(
-    plan: Plan, sample: Mapping[Column, pl.Series], target_values: pl.Series, audit: Audit
+    plan: Plan, sample: Mapping[Column, pl.Series], target: TargetScorer, audit: Audit
 ) -> None:
     """Score each sampled column against the target, and search for a formula of a number target."""
-    target, name = TargetScorer(target_values), quoted(plan.role("target")[0].name)
+    name = quoted(plan.role("target")[0].name)
     if not target.has_enough_rows:
         audit.notices.append(
             "train has too few rows, or too little variation in the target, to test for target leakage"
@@ -192,11 +172,11 @@ def check_target_leakage(
     sample = {c: v.to_physical() / _DAY if c.kind == "date" else v for c, v in sample.items()}
     scores, reported, has_time = {}, set(), bool(plan.role("time"))
     for column, values in sample.items():
-        explained = target.explained_by(values)
-        score = scores[column.name] = round(max(explained), 4)
+        by_bins = target.score_bins(values)
+        score = scores[column.name] = round(max(by_bins, target.score(rank_codes(values))), 4)
         message = f"{quoted(column.name)} alone explains {score:.0%} of the target {name}"
         # If rows are numbered in time order, an id shows the same trend as the time, which is no leak.
-        follows_order = explained.by_range >= max(_ID_LEAK_SCORE, _LEAST_EVIDENCE / len(target_values))
+        follows_order = by_bins >= max(_ID_LEAK_SCORE, _LEAST_EVIDENCE / len(values))
         if column.role == "id" and (score >= _LEAK_SCORE[plan.task] or (follows_order and not has_time)):
             finding = AuditFinding("giveaway", f"the id {message}", _ID_HINT, [column.name], score=score)
             audit.findings.append(finding)
@@ -208,9 +188,8 @@ def check_target_leakage(
     if plan.task == "number":
         audit.checks.append("formula")
         numbers = {c.name: floats(v) for c, v in sample.items() if c.kind != "text" and c.role != "id"}
-        formula = find_formula(numbers, floats(target_values))
-        if formula and not reported.issuperset(formula.columns):
-            message = f"the target {name} can be computed as {formula.text}"
+        names, text, score = find_formula(numbers, floats(target.values)) or ([], "", 0)
+        if not reported.issuperset(names):
+            message = f"the target {name} can be computed as {text}"
             hint = "unless they are all known before the target is, `drop` them in `prepare`"
-            score = round(formula.score, 4)
-            audit.findings.append(AuditFinding("formula", message, hint, formula.columns, score=score))
+            audit.findings.append(AuditFinding("formula", message, hint, names, score=round(score, 4)))
