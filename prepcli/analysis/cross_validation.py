@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from prepcli.analysis.evaluate import (
-    LOWER_IS_BETTER,
-    MODELS,
     Comparison,
     Evaluation,
     RecipeScores,
@@ -22,12 +20,13 @@ from prepcli.analysis.evaluate import (
 )
 from prepcli.data.arrays import Mask, floats
 from prepcli.data.errors import DataError, RecipeError
-from prepcli.data.messages import Note, counted, quoted
+from prepcli.data.messages import counted, quoted
 from prepcli.data.random import child_seed
 from prepcli.data.values.read_as import ReadAs
 from prepcli.engine import Dataset, outer_folds, sampled, values_of
 from prepcli.split.methods import LEFT_OUT, TEST, TRAIN, VALIDATION
 
+_LOWER_IS_BETTER = ("rmse", "mae")
 _MOST_CLASSES = 100  # Boosting grows a set of trees for each.
 
 
@@ -42,9 +41,8 @@ def compare(datasets: Sequence[Dataset], folds: int, max_rows: int) -> Compariso
     used = sampled(available, max_rows, child_seed(seed, 2))
     # A recipe is fitted on the rows that its `prepare` keeps, but all are scored on those that all keep.
     shared = np.logical_and.reduce([data.split.splittable for data in datasets])
-    assignments = outer_folds(
-        replace(split, assignment=np.where(used, split.assignment, LEFT_OUT)), folds, seed
-    )
+    in_sample = replace(split, assignment=np.where(used, split.assignment, LEFT_OUT))
+    assignments = outer_folds(in_sample, folds, seed)
     for assignment in assignments:
         assignment[(assignment == VALIDATION) & ~shared] = LEFT_OUT
     truth = _true_target(datasets, used, used & shared)
@@ -54,20 +52,10 @@ def compare(datasets: Sequence[Dataset], folds: int, max_rows: int) -> Compariso
             for number, assignment in enumerate(assignments, 1):
                 evaluation.run(number, _kept_by(data, assignment, number))
     baselines = [_baseline(truth, assignment) for assignment in assignments]
-    notes = [
-        *first.loaded.notes,
-        *split.notes,
-        *(note for evaluation in evaluations for note in evaluation.notes()),
-    ]
-    notes += _row_notes(available, used, shared)
-    metrics = [name for name in baselines[0] if not all(np.isnan(fold[name]) for fold in baselines)]
-    notes += [
-        Note(f"{name} is left out for {counted(count, 'fold')} whose held-out rows all have one target value")
-        for name in baselines[0]
-        if (count := sum(bool(np.isnan(fold[name])) for fold in baselines))
-    ]
+    undefined = {name: sum(bool(np.isnan(fold[name])) for fold in baselines) for name in baselines[0]}
+    metrics = [name for name, count in undefined.items() if count < folds]
     assert first.recipe.roles.target and split.task
-    return Comparison(
+    found = Comparison(
         target=first.recipe.roles.target,
         task=split.task,
         split=split.fold_method,
@@ -80,9 +68,22 @@ def compare(datasets: Sequence[Dataset], folds: int, max_rows: int) -> Compariso
         metrics=metrics,
         guess={name: _score(name, baselines) for name in metrics},
         recipes=[_recipe_scores(evaluation, evaluations[0], metrics) for evaluation in evaluations],
-        notices=[note.text for note in notes if not note.warning],
-        warnings=[note.text for note in notes if note.warning],
     )
+    found.add_notes([*first.loaded.notes, *split.notes])
+    found.warnings += [f"{each.name}: {text}" for each in evaluations for text in each.warnings()]
+    if found.rows_used < found.rows_available:
+        text = f"used a seeded sample of {found.rows_used:,} of the {found.rows_available:,} rows"
+        found.notices.append(f"{text} that are not test; --max-rows sets how many")
+    if dropped := int((used & ~shared).sum()):
+        found.notices.append(
+            f"no recipe is scored on {counted(dropped, 'row')} that some recipe's `prepare` drops"
+        )
+    found.notices += [
+        f"{name} is left out for {counted(count, 'fold')} whose held-out rows all have one target value"
+        for name, count in undefined.items()
+        if count
+    ]
+    return found
 
 
 def _check_alike(first: Dataset, data: Dataset) -> None:
@@ -154,22 +155,10 @@ def _baseline(truth: TrueTarget, assignment: NDArray[np.uint8]) -> dict[str, flo
     return scores(held_out, np.repeat([usual], len(held_out), axis=0), truth.classes)
 
 
-def _row_notes(available: Mask, used: Mask, shared: Mask) -> list[Note]:
-    notes = []
-    if used is not available:
-        text = f"used a seeded sample of {used.sum():,} of the {available.sum():,} rows that are not test"
-        notes.append(Note(f"{text}; --max-rows sets how many"))
-    if dropped := int((used & ~shared).sum()):
-        notes.append(
-            Note(f"no recipe is scored on {counted(dropped, 'row')} that some recipe's `prepare` drops")
-        )
-    return notes
-
-
 def _recipe_scores(evaluation: Evaluation, first: Evaluation, metrics: Sequence[str]) -> RecipeScores:
     found = {
-        model: {name: _score(name, evaluation.scores[model], first.scores[model]) for name in metrics}
-        for model in MODELS
+        model: {name: _score(name, folds, first.scores[model]) for name in metrics}
+        for model, folds in evaluation.scores.items()
     }
     return RecipeScores(
         evaluation.name, evaluation.features, found, list(evaluation.left_out), list(evaluation.with_missing)
@@ -183,7 +172,7 @@ def _score(
         np.array([f[metric] for f in each if not np.isnan(f[metric])]) for each in (folds, reference or folds)
     )
     # Folds differ far more than recipes do, so the verdict goes by the differences within each fold.
-    gains = (theirs - values) if metric in LOWER_IS_BETTER else (values - theirs)
+    gains = (theirs - values) if metric in _LOWER_IS_BETTER else (values - theirs)
     is_clear = len(gains) > 1 and abs(gains.mean()) > gains.std(ddof=1) + 1e-9 * abs(values.mean())
     verdict = ("better" if gains.mean() > 0 else "worse") if is_clear else None
     return Score(
