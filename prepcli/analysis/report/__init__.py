@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
-from importlib.resources import files
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ import jinja2
 import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import Floats, floats, present
+from prepcli.data.arrays import Floats, floats
 from prepcli.data.messages import counted, figure, listed, percent
 from prepcli.io.inputs import printable
 
@@ -151,8 +150,9 @@ class Card:
 
 def page(template: str, cards: list[Card], paths: Sequence[str], **values: Any) -> str:
     """Render a report. `paths` are the run's input files, whose folders are left out of all text."""
+    loader = jinja2.PackageLoader(__name__)
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_source),
+        loader=loader,
         autoescape=True,
         finalize=partial(_without_folders, [printable(path) for path in paths if "/" in path]),
         undefined=jinja2.StrictUndefined,
@@ -161,7 +161,7 @@ def page(template: str, cards: list[Card], paths: Sequence[str], **values: Any) 
     )
     environment.filters |= {"figure": figure, "percent": percent, "counted": counted, "listed": listed}
     environment.filters["term"] = term
-    style, script = _source("page.css"), _source("page.js")
+    style, script = (loader.get_source(environment, name)[0] for name in ("page.css", "page.js"))
     # Only exactly these bytes may run, so that a mistake in escaping would still do no harm.
     policy = (
         f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'; "
@@ -183,10 +183,6 @@ def _without_folders(paths: Sequence[str], value: object) -> object:
     return value
 
 
-def _source(name: str) -> str:
-    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
-
-
 def _hash(text: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
@@ -198,18 +194,14 @@ _LEAST_COUNT, _LONGEST_CATEGORY = 5, 60  # A rarer or longer category might iden
 
 def sample_panel(title: str, values: Floats | pl.Series, tone: str) -> Panel:
     """Plot a sample of a column, with its main statistics as the caption."""
-    if isinstance(values, np.ndarray):
-        found = present(values)
-        (plot, words), size = _number_plot(found), len(found)
-    else:
-        (plot, words), size = _date_or_category_plot(values.drop_nulls()), values.count()
-    missing = f"{percent(1 - size / len(values))} missing" if size < len(values) else "none missing"
+    column = pl.Series(values, nan_to_null=True) if isinstance(values, np.ndarray) else values
+    found = column.drop_nulls()
+    plot, words = _plot(found) if len(found) else (None, [])
+    missing = f"{percent(1 - len(found) / len(column))} missing" if column.has_nulls() else "none missing"
     return Panel(title, plot, " · ".join([*words, missing]), tone)
 
 
 def _number_plot(values: Floats) -> tuple[Plot | None, list[str]]:
-    if not len(values):
-        return None, []
     with np.errstate(all="ignore"):
         mean, deviation = float(values.mean()), float(values.std())
     mean = 0.0 if abs(mean) < 1e-9 * deviation else mean
@@ -221,11 +213,14 @@ def _number_plot(values: Floats) -> tuple[Plot | None, list[str]]:
     return histogram(_bin_counts(values), number_ticks(distinct[0], distinct[-1])), words
 
 
-def _date_or_category_plot(values: pl.Series) -> tuple[Plot | None, list[str]]:
-    if values.dtype.is_temporal() and len(values):
+def _plot(values: pl.Series) -> tuple[Plot | None, list[str]]:
+    """A plot of numbers, dates or categories, and the words for its caption."""
+    if values.dtype.is_float():
+        return _number_plot(floats(values))
+    if values.dtype.is_temporal():
         seconds = floats(values.to_physical()) / 1e6
         return histogram(_bin_counts(seconds), date_ticks(seconds.min(), seconds.max())), []
-    if values.dtype != pl.String or not len(values):
+    if values.dtype != pl.String:
         return None, []
     counts = values.alias("category").value_counts().sort(["count", "category"], descending=[True, False])
     is_short = pl.col("category").str.len_chars() <= _LONGEST_CATEGORY

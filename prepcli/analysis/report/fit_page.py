@@ -6,27 +6,15 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
-import polars as pl
+import numpy as np
 
 from prepcli.analysis.report import MOST_BARS, Card, Panel, bars, file_names, page, sample_panel, term
-from prepcli.data.arrays import Floats
 from prepcli.data.messages import counted, event_text, figure, listed
 from prepcli.data.schema import Column, Slot
-from prepcli.engine import (
-    Change,
-    FitSummary,
-    Plan,
-    StepDetails,
-    StepNode,
-    TrainSample,
-    explain_plan,
-)
+from prepcli.engine import Change, FitSummary, Plan, StepDetails, StepNode, TrainSample, explain_plan
 from prepcli.recipe.state import SavedState
 from prepcli.steps.base import RowStep
 from prepcli.steps.registry import step_type
-
-Values = dict[Slot, Floats | pl.Series]
-
 
 Sources = frozenset[Slot]
 _MOST_PANELS, _MOST_FACTS, _SHORT_LIST, _SHORT_NAME = 3, 8, 6, 14
@@ -42,11 +30,12 @@ def _cards(sample: TrainSample, details: Sequence[StepDetails]) -> list[Card]:
     cards = []
     for key in [*(frozenset([c.slot]) for c in plan.inputs), *(key for key in outputs if len(key) != 1)]:
         made = outputs.get(key, [])
-        card = (
-            _input_card(plan.inputs[min(key)], made, sample, read, bool(step_nodes[key]))
-            if len(key) == 1
-            else _combined_card(key, made, sample)
-        )
+        if len(key) == 1:
+            card = _input_card(plan.inputs[min(key)], made, sample, read, bool(step_nodes[key]))
+        else:
+            inputs = listed((plan.inputs[slot].name for slot in sorted(key)), 4) or "no input"
+            card = Card(listed((each.name for each in made), 2), f"from {inputs}", "changed", "changed")
+            card.panels = list(_output_panels(made, sample, ""))
         card.steps = list(dict.fromkeys(node.step.name for node in step_nodes[key]))
         params = [
             (_step_label(node, step_nodes[key]), _describe(details[node.number].learned))
@@ -122,13 +111,6 @@ def _input_card(
     return card
 
 
-def _combined_card(key: Sources, made: list[Column], sample: TrainSample) -> Card:
-    inputs = listed((sample.plan.inputs[slot].name for slot in sorted(key)), 4)
-    card = Card(listed((each.name for each in made), 2), f"from {inputs or 'no input'}", "changed", "changed")
-    card.panels = list(_output_panels(made, sample, ""))
-    return card
-
-
 def _output_panels(made: list[Column], sample: TrainSample, source: str) -> Iterator[Panel]:
     indicators = [column for column in made if column.kind == "flag"] if len(made) > 1 else []
     others = [column for column in made if column.kind != "flag"] if indicators else made
@@ -138,18 +120,13 @@ def _output_panels(made: list[Column], sample: TrainSample, source: str) -> Iter
     if rest := others[_MOST_PANELS:]:
         yield Panel(f"and {len(rest):,} more", None, listed(column.name for column in rest))
     if indicators:
-        shares = [(c.name, _share_of_ones(sample.after[c.slot])) for c in indicators]
+        shares = [(c.name, float(np.mean(np.asarray(sample.after[c.slot]) == "true"))) for c in indicators]
         top = sorted(shares, key=lambda pair: -pair[1])[:MOST_BARS]
         prefix = f"{source}_" if any(len(name) > _SHORT_NAME for name, _ in top) else ""
         rows = [(name.removeprefix(prefix), share) for name, share in top]
         caption = "share of ones"
         caption += f", in the {len(top)} most frequent" if len(top) < len(indicators) else ""
         yield Panel(f"after: {counted(len(indicators), 'indicator')}", bars(rows), caption)
-
-
-def _share_of_ones(values: Any) -> float:
-    assert isinstance(values, pl.Series)
-    return int((values == "true").sum()) / len(values)
 
 
 @dataclass
