@@ -1,29 +1,19 @@
 """Detects a footer: the notes and totals under the last row of a table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from statistics import median_high
 from typing import Literal, NamedTuple
 
-import numpy as np
-
-from prepcli.data.arrays import Mask
-from prepcli.data.messages import Note, counted, quoted
-from prepcli.io.csv import records as cutter
-from prepcli.io.csv import scan as bits
 from prepcli.io.csv import totals
-from prepcli.io.csv.header_detection import CellProfile, cell_type, is_number
-from prepcli.io.csv.layout import CsvLayout, ambiguous_line, option, saved_option_drops_data
-from prepcli.io.csv.records import Records
-from prepcli.io.csv.rows import Row, split_rows
-from prepcli.io.csv.scan import line_breaks
-from prepcli.io.csv.totals import RowNumbers, Sums, Verdict, mentions_total, summary_kind
+from prepcli.io.csv.layout import CsvLayout, ambiguous_line, ambiguous_total, saved_option_drops_data
+from prepcli.io.csv.rows import NUMBERS, CellProfile, Row, cell_type
+from prepcli.io.csv.totals import RowNumbers, Sums, Verdict
 
 FooterKind = Verdict | Literal["summary"]  # A "summary" is decided by the whole table's sums.
 
+QUICK_ROWS = 10  # Enough for `may_have_footer`.
 _FEW_ROWS = 5
-_QUICK_ROWS = totals.MANY_ADDENDS + 2
-_MOST_CELLS = 200_000
-_MOST_BYTES = 2**16
 
 NOTE_WORD = re.compile(
     r"(?:(?:data )?sources?|(?:foot)?notes?|n\.?b\.?|quellen?|hinweise?|anmerkung(?:en)?|fuentes?"
@@ -42,110 +32,87 @@ ROW_COUNT = re.compile(
 )
 
 
-def split_lines(data: bytes, count: int) -> tuple[bytes, bytes]:
-    """Cuts off `count` lines as an editor shows them, counted up to the last one that is not empty."""
-    text = data.rstrip(b"\r\n\x1a")
-    breaks = bits.positions(line_breaks(text))
-    end = breaks[-count] + 1 if count <= len(breaks) else 0
-    return text[:end], text[end:]
+def may_have_footer(rows: list[Row], layout: CsvLayout) -> bool:
+    """A quick test of a table's last few rows. Most tables show in these that they end with data."""
+    start = _first_candidate(rows, layout)
+    profile = CellProfile(rows[:start])
+    return not start or any(
+        row.after_blank
+        or _is_sparse(row, layout)
+        or totals.label_of(row, profile) != "ordinary"
+        or totals.may_be_large(row, profile)
+        for row in rows[start:]
+    )
 
 
-def count_lines(data: bytes) -> int:
-    text = data.rstrip(b"\r\n\x1a")
-    return bits.count(line_breaks(text)) + bool(text)
-
-
-class Footer(NamedTuple):
-    """The last rows of a file. Those from `start` on may not be data."""
+class LastRows(NamedTuple):
+    """The last rows of a table, among which a footer is looked for."""
 
     rows: list[Row]
-    start: int
-    kinds: list[FooterKind]  # One for each row from `start` on.
-    columns: list[int]  # Those whose sums are needed.
-
-    @property
-    def line(self) -> int:
-        return self.rows[self.start].line
+    layout: CsvLayout
+    is_whole: bool  # No rows come before them.
+    earlier: Callable[[list[int]], Sums]  # Sums some columns over the rows that do.
 
 
-def find_footer(rows: list[Row], layout: CsvLayout, is_whole: bool, earliest: int = 0) -> Footer | None:
-    """The footer among the last rows of a file, if there may be one. It starts at `earliest` or later.
+def find_footer(last: LastRows, last_line: int) -> list[Row]:
+    """The rows of the footer. Raises if one of them may be data, or if the table has subtotals."""
+    layout, footer = last.layout, list[Row]()
+    # Where `skip_footer` says that the last row is data, only the rows above it are checked.
+    start = _first_candidate(last.rows, layout) if layout.options.skip_footer is None else len(last.rows)
+    for row, kind, verdict in _findings(last, start):
+        if verdict != "data" or footer:
+            footer.append(row)
+        if footer and verdict != "skip" and (kind, layout.options.totals) != ("summary", "skip"):
+            hint = f"`skip_footer: {last_line - footer[0].line + 1}` drops the lines from {footer[0].line} on"
+            hint += ", and `skip_footer: 0` reads them as data"
+            if kind == "summary":
+                hint += "; `totals: skip` also drops subtotals"
+            what = "a summary of the rows above" if kind == "summary" else "a note"
+            raise ambiguous_line(layout.name, row, f"data, or {what}", hint)
+    return footer
 
-    `is_whole` says that the rows are the whole table.
-    """
-    start = max(_first_candidate(rows, layout), earliest)
-    if start >= len(rows):
-        return None
+
+def check_dropped(last: LastRows, dropped: Iterable[Row]) -> None:
+    """Raises if a state's `skip_footer` drops a row that looks like data. `dropped` follow the last rows."""
+    name, options = last.layout.name, last.layout.options
+    widths = {last.layout.fields, *(row.fields for row in last.rows)}
+    rows = [row for row in dropped if not (row.has_bad_quotes or row.is_dashed_line)]
+    rows = last.rows + [row for row in rows if row.fields in widths or options.short_rows == "pad"]
+    start = max(_first_candidate(rows, last.layout), len(last.rows))
+    footer = [row for row, _, verdict in _findings(last._replace(rows=rows), start) if verdict != "data"]
+    if data := [row for row in rows[len(last.rows) :] if row not in footer]:
+        raise saved_option_drops_data(name, data[0], "skip_footer", options.skip_footer, 0)
+
+
+def _findings(last: LastRows, start: int) -> Iterator[tuple[Row, FooterKind, Verdict]]:
+    """Judges the rows after the last that is plainly data. None before `start` is in doubt."""
+    rows, layout, is_expected = last.rows, last.layout, bool(last.layout.options.skip_footer)
     profile, kinds = CellProfile(rows[:start]), list[FooterKind]()
-    for at, row in enumerate(rows[start:], start):
-        kind = _kind(row, profile, layout, kinds, is_whole)
-        if kind == "data" and "skip" in kinds:
-            kind = "ambiguous"
-        if kind == "data" and "ambiguous" not in kinds:
-            profile.rows += rows[start : at + 1]
-            start, kinds = at + 1, []
-        else:
-            kinds.append("ambiguous" if kind == "data" else kind)
+    for at in range(start, len(rows)):
+        kinds.append(_kind(rows[at], profile, last, kinds))
+        if kinds[-1] == "data" and set(kinds) <= {"summary", "data"}:
+            profile.rows, kinds = rows[: at + 1], []
+    start = len(profile.rows)
     summaries = [row for row, kind in zip(rows[start:], kinds, strict=True) if kind == "summary"]
-    columns = totals.at_both_ends({at for row in summaries for at in totals.number_columns(row, profile)})
-    return Footer(rows, start, kinds, columns) if kinds else None
+    if layout.options.totals is None and len(layout.columns) > 1:
+        _check_subtotals(last, start, bool(summaries))
+    if summaries:
+        columns = totals.at_both_ends({at for row in summaries for at in totals.number_columns(row, profile)})
+        numbers, sums = RowNumbers(rows, columns), last.earlier(columns)
+    for at, kind in enumerate(kinds, start):
+        verdict = totals.judge(at, profile, numbers, sums, is_expected) if kind == "summary" else kind
+        if verdict == "data" and at == len(profile.rows):
+            profile.rows.append(rows[at])
+        yield rows[at], kind, "ambiguous" if kind == "data" else verdict
 
 
-def closing_footer(
-    records: Records, kept: Mask, dropped: bytes, layout: CsvLayout, is_whole: bool
-) -> Footer | None:
-    """The footer of the last piece. `dropped` is the text that `skip_footer` took from it."""
-    end = int(np.flatnonzero(kept & (records.filled_width > 0)).max(initial=-1)) + 1
-    most = min(cutter.FOOTER_ROWS, max(_MOST_CELLS // layout.fields, 10))
-
-    def closing(count: int) -> list[Row]:
-        start = max(end - count, 0)
-        rows = records.rows(start, end - 1) if end else []
-        places = np.searchsorted(records.lines, [row.line for row in rows])
-        for row, at in zip(rows, places, strict=True):
-            row.after_blank &= not kept[at - 1]  # A blank row that is kept sets nothing off.
-        return [row for row, at in zip(rows, places, strict=True) if kept[at]]
-
-    is_whole &= end <= most
-    footer = None
-    if layout.skip_footer is None:
-        # Most files show in a few rows that they have no footer.
-        rows = closing(min(_QUICK_ROWS, most))
-        footer = find_footer(rows, layout, is_whole)
-        if end > _QUICK_ROWS and rows and (footer or _is_sparse(rows[-1], layout)):
-            footer = find_footer(closing(most), layout, is_whole)
-    elif layout.inherits_footer and dropped:
-        rows = closing(most)
-        line = int(records.lines[end]) if end < len(kept) else None
-        rest = records.text(end, len(kept) - 1) if line else b""
-        first = line or (rows[-1].next_line if rows else layout.first_line)
-        footer = _inherited(rows, list(split_rows(rest + dropped, layout.separator, first)), layout, is_whole)
-    if layout.totals is None and end and len(layout.columns) > 1:
-        text = records.text(max(end - most, 0), end - 1)[-_MOST_BYTES:].decode(errors="ignore")
-        if (footer and footer.columns and not layout.skip_footer) or mentions_total(text):
-            _check_subtotals(closing(most), footer, layout, is_whole)
-    return footer
-
-
-def _inherited(rows: list[Row], dropped: list[Row], layout: CsvLayout, is_whole: bool) -> Footer | None:
-    """The lines that a state's `skip_footer` drops, as a footer. Raises if the first looks like data."""
-    widths = {layout.fields, *(row.fields for row in rows)}
-    dropped = [row for row in dropped if not (row.has_bad_quotes or row.is_dashed_line)]
-    dropped = [row for row in dropped if row.fields in widths or layout.pad]
-    if not dropped:
-        return None
-    footer = find_footer(rows + dropped, layout, is_whole, earliest=len(rows))
-    if not footer or footer.start > len(rows):
-        raise saved_option_drops_data(layout.name, dropped[0], "skip_footer", layout.skip_footer, 0)
-    return footer
-
-
-def _check_subtotals(rows: list[Row], footer: Footer | None, layout: CsvLayout, is_whole: bool) -> None:
-    body = [row for row in rows if not footer or row.line < footer.line]
-    if layout.skip_footer is not None and not footer:
-        body = body[:-1]  # The option has said that the last row is data.
-    if len(body) > 2 and (row := totals.find_subtotal(rows, len(body), CellProfile(body), is_whole)):
-        raise totals.ambiguous_total(layout.name, row, "a total of the rows above")
+def _check_subtotals(last: LastRows, body: int, has_summary: bool) -> None:
+    """Raises at a subtotal among the first `body` rows. If `skip_footer` is set, the last row is none."""
+    if last.layout.options.skip_footer is not None:
+        body, has_summary = min(body, len(last.rows) - 1), False
+    is_likely = body > 2 and (has_summary or totals.mentions_total(" ".join(r.content for r in last.rows)))
+    if is_likely and (row := totals.find_subtotal(last.rows, body, last.is_whole)):
+        raise ambiguous_total(last.layout.name, row, "a total of the rows above")
 
 
 def _first_candidate(rows: Sequence[Row], layout: CsvLayout) -> int:
@@ -164,9 +131,7 @@ def _first_candidate(rows: Sequence[Row], layout: CsvLayout) -> int:
 
 
 def _has_label(row: Row) -> bool:
-    return any(
-        cell_type(cell) == "text" and summary_kind(cell) for cell in row.cells[row.start : row.start + 2]
-    )
+    return any(map(totals.summary_kind, row.cells[row.start : row.start + 2]))
 
 
 def _is_sparse(row: Row, layout: CsvLayout) -> bool:
@@ -175,149 +140,88 @@ def _is_sparse(row: Row, layout: CsvLayout) -> bool:
         return True
     if row.is_prose and not any(other.is_prose for other in layout.first_rows[:1]):
         return row.fields != layout.fields or bool(KEY.match(row.content) or NOTE_MARK.match(row.content))
-    return bool(NOTE_WORD.match(row.content)) and not any(map(is_number, row.cells[:60]))
+    return bool(NOTE_WORD.match(row.content)) and not set(NUMBERS) & set(row.types)
 
 
-def _kind(
-    row: Row, profile: CellProfile, layout: CsvLayout, above: Sequence[FooterKind], is_whole: bool
-) -> FooterKind:
+def _kind(row: Row, profile: CellProfile, last: LastRows, above: Sequence[FooterKind]) -> FooterKind:
     """Classifies one row, given the kinds of the footer rows `above` it."""
-    cell = row.cells[row.start]
+    cell, layout, options = row.cells[row.start], last.layout, last.layout.options
+    is_text, is_sparse = cell_type(cell) == "text", _is_sparse(row, layout)
     if row.filled == 1 and ROW_COUNT.fullmatch(cell):
         return "skip"
     if not profile.rows:
         return "skip" if row.fields == 1 < len(layout.columns) and row.after_blank else "data"
     if len(layout.columns) == 1:
-        has_key = KEY.match(cell) and (above or summary_kind(cell) or row.after_blank)
-        is_note = NOTE_WORD.match(cell) or has_key
-        return "skip" if is_note and profile.column(0).is_typed else "data"
-    is_sparse = _is_sparse(row, layout)
-    is_sentence = is_sparse and row.is_prose
-    if not is_sentence and totals.number_columns(row, profile):
-        if layout.skip_footer or (layout.totals != "keep" and _may_be_summary(row, profile, is_whole)):
+        has_key = KEY.match(cell) and (above or totals.summary_kind(cell) or row.after_blank)
+        return "skip" if (NOTE_WORD.match(cell) or has_key) and profile.column(0).is_typed else "data"
+    if not (is_sparse and row.is_prose) and totals.number_columns(row, profile):
+        if options.skip_footer or (options.totals != "keep" and _may_be_summary(row, profile, last.is_whole)):
             return "summary"
-        if not (is_sparse and cell_type(cell) == "text"):
+        if not (is_sparse and is_text):
             return "data"
-    if is_sparse and "skip" in above and (cell_type(cell) == "text" or row.fields != layout.fields):
+    if is_sparse and "skip" in above and (is_text or row.fields != layout.fields):
         return "skip"
-    if cell_type(cell) != "text":
-        is_apart = profile.sets_off(row) and is_sparse and row.fields != profile.rows[-1].fields
-        return "ambiguous" if is_apart and not layout.pad else "data"
-    if is_sparse:
-        return _sparse_kind(row, profile, layout, bool(above or layout.skip_footer))
-    is_key = KEY.match(cell) or profile.column(row.start).is_typed
-    is_apart = row.after_blank and not profile.is_spaced and not _is_common(row, profile)
-    return "ambiguous" if is_key and is_apart else "data"
+    if is_sparse and is_text:
+        return _note_verdict(row, profile, layout, bool(above or options.skip_footer))
+    if is_text:
+        is_odd = (KEY.match(cell) or profile.column(row.start).is_typed) and _is_emptiest(row, profile)
+    else:
+        is_short = is_sparse and row.fields != profile.rows[-1].fields and options.short_rows != "pad"
+        is_odd = is_short and row.after_empty_line
+    return "ambiguous" if is_odd and profile.sets_off(row) else "data"
 
 
-def _is_common(row: Row, profile: CellProfile) -> bool:
-    return any(other.filled <= row.filled for other in profile.rows)
+def _is_emptiest(row: Row, profile: CellProfile) -> bool:
+    return all(other.filled > row.filled for other in profile.rows)
 
 
 def _may_be_summary(row: Row, profile: CellProfile, is_whole: bool) -> bool:
     """Whether to compare a row with the table's sums. For a long file, those take a second read."""
-    label = totals.label_of(row, profile)
-    labels = [at for at in profile.label_columns(row) if profile.is_label(at)]
-    if label in ("total", "statistic", "mistyped") or (label != "ordinary" and is_whole):
+    label, labels = totals.label_of(row, profile), profile.labels(row)
+    is_set_off = profile.sets_off(row)
+    if label in ("total", "statistic", "mistyped") or (is_set_off and not labels):
         return True
-    if label != "ordinary" and all(profile.column(at).is_full for at in labels):
-        return True
-    if row.after_blank and not profile.is_spaced and (label != "ordinary" or not labels):
+    if label != "ordinary" and (is_whole or is_set_off or all(profile.column(at).is_full for at in labels)):
         return True
     if len(profile.rows) < totals.MANY_ADDENDS or not totals.may_be_large(row, profile):
         return False
-    numbers = RowNumbers([*profile.rows, row], totals.number_columns(row, profile))
-    return numbers.is_large(-1, slice(-1))
+    return RowNumbers([*profile.rows, row], totals.number_columns(row, profile)).is_large(-1, slice(-1))
 
 
-def _sparse_kind(row: Row, profile: CellProfile, layout: CsvLayout, is_expected: bool) -> Verdict:
-    """Classifies a row of few filled cells that starts with words."""
-    text, column = row.content if row.is_prose else row.cells[row.start], profile.column(row.start)
+def _note_verdict(row: Row, profile: CellProfile, layout: CsvLayout, is_expected: bool) -> Verdict:
+    """Judges a row of few filled cells that starts with words, by the signs in its wording and its place.
+
+    Three signs make it a note, and two make it ambiguous. In a column of numbers or dates, one is enough.
+    """
+    text, is_typed = row.content if row.is_prose else row.cells[row.start], profile.column(row.start).is_typed
     others = [cell for other in profile.rows if (cell := other.cell(row.start))]
     is_wide = len(layout.columns) - len(layout.unnamed) > 2
     is_first = row.start <= min(other.start for other in profile.rows)
-    is_rare = not _is_common(row, profile)
-    is_ragged = all(other.fields != row.fields for other in profile.rows) and row.fields != layout.fields
-    is_dense = len(profile.rows) > 1 and len({other.filled for other in profile.rows}) == 1
+    is_ragged = row.fields not in {layout.fields, *(other.fields for other in profile.rows)}
 
     def is_new(pattern: re.Pattern[str]) -> bool:
         return bool(pattern.match(text)) and not any(map(pattern.match, others))
 
-    has_word, has_mark, has_key = is_new(NOTE_WORD), is_new(NOTE_MARK), is_new(KEY)
+    lengths = [len(cell.split()) for cell in others] or [1]
+    most_words = median_high(lengths) + 2 if is_wide and row.filled == 1 else 2 * max(lengths) + 1
+    if is_expected or row.after_blank or is_new(NOTE_MARK):
+        most_words = 1 if is_ragged else min(most_words, max(lengths) + 1)
     words = max(len(text.split()), len(text) // 4 * (not text.isascii() and " " not in text))
+    is_symbols = not any(map(str.isalnum, text)) and len(text) > 3 - is_ragged and text not in others
+    is_note = (
+        is_new(NOTE_WORD) or (is_ragged and is_new(NOTE_MARK)) or (is_symbols and (is_wide or is_ragged))
+    )
+    has_key = is_new(KEY) and (is_wide or is_typed or row.after_blank)
+    wording = 2 if is_note else is_new(NOTE_MARK) + (has_key or words > (2 if is_typed else most_words))
     # In a table with missing values, a row of separators may be just another row.
-    is_marked = has_word or has_mark or has_key or words > 3 or is_ragged
-    is_set_off = row.after_blank and not profile.is_spaced and (row.after_empty_line or is_dense or is_marked)
-    if not any(map(str.isalnum, text)) and len(text) > 3 - is_ragged and text not in others and is_first:
-        return "skip" if is_ragged or (is_rare and (is_wide or is_set_off)) else "data"
-    if column.is_typed or (not others and is_set_off and is_rare and (is_marked or row.after_empty_line)):
-        is_note = has_word or has_mark or has_key or words > 2
-        if (is_first and is_note) or (is_set_off and (is_note or is_rare)):
-            return "skip"
-        return "ambiguous" if has_word or (is_first and is_wide and is_rare and row.filled == 1) else "data"
-    is_long = words > max((len(cell.split()) for cell in others), default=0) + 1
-    if has_word and (is_ragged or is_set_off or (is_wide and is_first)):
+    is_dense = len({other.filled for other in profile.rows}) == 1 and len(others) > (1 if is_typed else 2)
+    stands_out = wording > 0 or is_ragged or (is_dense and (is_wide or is_typed))
+    is_set_off = profile.sets_off(row) and (row.after_empty_line or stands_out)
+    is_emptiest = _is_emptiest(row, profile)
+    is_odd = is_ragged or (is_emptiest and (is_first or is_set_off)) or (is_note and is_first and is_wide)
+    signs = wording + is_odd + is_set_off
+    if signs > 2 or (is_typed and ((is_first and wording) or (is_set_off and signs > 1))):
         return "skip"
-    if has_mark and (is_ragged or is_set_off or (is_wide and is_first and is_rare and is_long)):
-        return "skip"
-    is_unusual = is_ragged or (is_rare and is_wide)
-    if is_set_off and is_unusual and (has_key or is_long or (is_ragged and words > 1)):
-        return "skip"
-    if is_set_off and (is_ragged or (is_rare and is_first)):
-        stands_out = is_ragged or is_long or (is_dense and is_wide and len(others) > 2)
-        return "ambiguous" if row.after_empty_line or stands_out else "data"
-    is_sentence = is_long and words > 3 and len(others) > 1 and len(text) > 2 * max(map(len, others))
-    are_short = 2 * sum(len(cell.split()) > 4 for cell in others) < len(others)
-    is_sentence |= is_wide and row.filled == 1 and words > 4 and are_short
-    is_marked = has_word or has_mark or (has_key and is_wide) or is_sentence or (is_expected and is_long)
-    return "ambiguous" if is_first and is_marked and (is_rare or has_word) and not is_ragged else "data"
-
-
-def judge(footer: Footer, sums: Sums, layout: CsvLayout) -> list[Verdict]:
-    """The verdict on each row of the footer, given the sums of all the rows above it."""
-    rows, start = footer.rows, footer.start
-    profile, verdicts = CellProfile(rows[:start]), list[Verdict]()
-    numbers = RowNumbers(rows, footer.columns) if footer.columns else None
-    for at, kind in enumerate(footer.kinds, start):
-        if kind != "summary":
-            verdicts.append(kind)
-            continue
-        assert numbers
-        verdict = totals.judge(
-            rows[at], at, profile, numbers, sums, slice(len(profile.rows)), bool(layout.skip_footer)
-        )
-        if verdict == "data" and set(verdicts) <= {"data"}:
-            profile.rows.append(rows[at])
-            sums = totals.add_sums(sums, numbers.sums(slice(at, at + 1)))
-        elif verdict == "data":
-            verdict = "ambiguous"
-        verdicts.append("skip" if verdict == "ambiguous" and layout.totals == "skip" else verdict)
-    return verdicts
-
-
-def first_skipped(
-    footer: Footer, sums: Sums, layout: CsvLayout, last_line: int, notes: list[Note]
-) -> int | None:
-    """The line from which the file is skipped, if any. Raises if a row is ambiguous."""
-    judged = list(zip(footer.rows[footer.start :], judge(footer, sums, layout), strict=True))
-    if layout.skip_footer:
-        if data := [row for row, verdict in judged if verdict == "data"]:
-            raise saved_option_drops_data(layout.name, data[0], "skip_footer", layout.skip_footer, 0)
-        return footer.line
-    skipped = [row for row, verdict in judged if verdict != "data"]
-    if unsure := [row for row, verdict in judged if verdict == "ambiguous"]:
-        row, first = unsure[0], skipped[0].line
-        hint = (
-            f"{option('skip_footer', last_line - first + 1)} drops the lines from {first} on, "
-            f"and {option('skip_footer', 0)} reads them as data"
-        )
-        what = "a note"
-        if footer.kinds[footer.rows.index(row) - footer.start] == "summary":
-            what = "a summary of the rows above"
-            hint += f"; {option('totals', 'skip')} also drops subtotals"
-        raise ambiguous_line(layout.name, row, f"data, or {what}", hint)
-    if not skipped:
-        return None
-    text = f"skipped a footer of {counted(len(skipped), 'row')} from line {skipped[0].line}"
-    notes.append(Note(f"{layout.name}: {text}: {quoted(skipped[0].content)}"))
-    return skipped[0].line
+    signs += is_typed and is_wide and row.filled == 1
+    is_unsure = signs > 1 and (is_odd or (is_note and (is_first or is_typed)))
+    return "ambiguous" if is_unsure and (is_set_off or not is_ragged) else "data"

@@ -3,57 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from statistics import median_high
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from prepcli.data.schema import MARKERS
-from prepcli.io.csv.rows import Row
+from prepcli.io.csv.rows import FIGURES, CellProfile, Row, classify_row
 
-CellType = Literal["missing", "year", "number", "date", "text"]
-RowKind = Literal["header", "data", "unclear"]
-
-_ROWS = 12
-_COLUMNS = 60
-_LABEL_COLUMNS = 12
-# Statistical offices print dots, dashes or a colon for a number that they lack.
-_MISSING = {"", "--", ".", "..", "...", ":", *(marker.lower() for marker in MARKERS)}
-_YEAR = re.compile(r"(?:1[89]|20)\d\d")
-_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d+(?:[ T].*)?|\d{4}-\d\d|\d+:\d\d.*|\d\d?[ -]\w{3,9}[ -]+\d{2,4}")
-_CURRENCIES = "$¢-¥֏؋৳฿៛₠-⃀﷼＄￠￡￥￦"
-_NUMBER = re.compile(
-    rf"(?:[A-Z]{{1,2}}(?=[{_CURRENCIES}]))?[-+−({_CURRENCIES}\s]*[.,]?\d[\d.,'’\s]*+"
-    rf"(?:[eE][-+]?\d+)?[)%{_CURRENCIES}\s]*"
-)
+MOST_PREAMBLE_ROWS = 60  # Of rows that are as full as a header. Sparse ones are not limited.
 
 
-@lru_cache(2**12)
-def cell_type(cell: str) -> CellType:
-    """What a cell looks like, by a quick test that is more lenient than the value parsers."""
-    if len(cell) > 40:
-        return "text"
-    if cell.lower() in _MISSING:
-        return "missing"
-    if _DATE.fullmatch(cell):
-        return "date"
-    if _NUMBER.fullmatch(cell):
-        return "year" if _YEAR.fullmatch(cell) else "number"
-    return "text"
+class Head(NamedTuple):
+    """The first rows of a file, as split by one separator."""
 
-
-def is_number(cell: str) -> bool:
-    return cell_type(cell) in ("number", "year")
-
-
-def has_numbers(row: Row) -> bool:
-    """Whether any cell is a number or a date."""
-    return any(cell_type(cell) in ("number", "year", "date") for cell in row.cells[:_COLUMNS])
-
-
-class SeparatorTrial(NamedTuple):
-    """The first rows of a file, as split by one candidate separator."""
-
+    name: str
     separator: str
     rows: list[Row]
     top: int  # The index of the table's first row.
@@ -65,106 +27,6 @@ class SeparatorTrial(NamedTuple):
     @property
     def body(self) -> list[Row]:
         return self.rows[self.top + 1 :]
-
-
-class CellColumn:
-    """Counts of the cell types in one column."""
-
-    def __init__(self) -> None:
-        self.types: Counter[CellType] = Counter()
-        self.size = 0
-
-    @property
-    def cell_type(self) -> CellType:
-        return _commonest(self.types) if self.size > self.types["missing"] else "missing"
-
-    @property
-    def is_full(self) -> bool:
-        return not self.types["missing"]
-
-    @property
-    def is_typed(self) -> bool:
-        """Whether it has numbers or dates, and no words."""
-        return self.size > self.types["missing"] and not self.types["text"]
-
-
-class CellProfile:
-    """The cell types of some rows of data, by column. More rows can be added to `rows`."""
-
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self.rows = list(rows)
-        self._columns: dict[int, CellColumn] = {}
-
-    def column(self, at: int) -> CellColumn:
-        column = self._columns.get(at) or self._columns.setdefault(at, CellColumn())
-        if column.size < len(self.rows):
-            column.types.update(cell_type(row.cell(at)) for row in self.rows[column.size :])
-            column.size = len(self.rows)
-        return column
-
-    def label_columns(self, row: Row) -> range:
-        """The columns in which a row's label is looked for."""
-        return range(min(max(row.fields, self.rows[0].fields), _LABEL_COLUMNS))
-
-    def is_label(self, at: int) -> bool:
-        """Whether a column names its rows: words, dates, years, or rising whole numbers at the start."""
-        column = self.column(at)
-        if column.cell_type != "number":
-            return 2 * column.types["missing"] < column.size and (column.cell_type != "year" or at == 0)
-        if at or not column.is_full:
-            return False
-        cells = [row.cells[0] for row in self.rows[:_ROWS]]
-        return all(map(str.isdecimal, cells)) and all(int(a) < int(b) for a, b in pairwise(cells))
-
-    def sets_off(self, row: Row) -> bool:
-        """Whether an empty line is above a row, in a table that is not double-spaced."""
-        return row.after_empty_line and not self.is_spaced
-
-    @property
-    def is_spaced(self) -> bool:
-        return len(self.rows) > 1 and all(row.after_blank for row in self.rows[1:])
-
-
-def classify_row(row: Row, below: Sequence[Row]) -> RowKind:
-    """Whether a row looks like a header or like data. A header differs from the numbers and dates below."""
-    if row.filled > 1 and [cell for cell in row.cells if cell] == list(map(str, range(row.filled))):
-        return "unclear"  # What pandas calls columns that have no names.
-    body = [other for other in below[: 2 * _ROWS] if other.filled > 1 or row.filled == 1][:_ROWS]
-    alike = unlike = 0
-    for at, cell in enumerate(row.cells[:_COLUMNS]):
-        own = cell_type(cell)
-        column = [other.cells[at] for other in body if at < other.fields]
-        usual = "text" if own == "missing" else _commonest(Counter(map(cell_type, column)))
-        if usual == "text":
-            continue
-        if own == usual or (own, usual) == ("number", "year"):
-            alike += 1
-        elif (
-            own == "year"
-            and usual == "number"
-            and any(len(other) == 4 and other.isdigit() for other in column)
-        ):
-            continue  # As likely one of the numbers as a year that heads them.
-        else:
-            unlike += 1
-    if alike or unlike:
-        return "header" if unlike > alike else "data" if alike > unlike else "unclear"
-    types = {cell_type(cell) for cell in row.cells[:_COLUMNS]}
-    return "data" if not body and types & {"number", "date"} else "unclear"
-
-
-def _commonest(types: Counter[CellType]) -> CellType:
-    filled = types.total() - types["missing"]
-    if not filled:
-        return "text"
-    if types["year"] == filled:
-        return "year"
-    if 3 * (types["number"] + types["year"]) >= 2 * filled:
-        return "number"
-    return "date" if 3 * types["date"] >= 2 * filled else "text"
-
-
-MOST_PREAMBLE_ROWS = 60  # Of rows that are as full as a header. Sparse ones are not limited.
 
 
 def usual_fields(rows: Sequence[Row]) -> int:
@@ -196,7 +58,7 @@ def _reconsider(rows: Sequence[Row], top: int, fields: int) -> int:
         return top
     above, below = rows[top - 1], rows[top + 1 :]
     seen = classify_row(rows[top], below)
-    if above.fields == fields and is_indexed(above) and (seen != "header" or fields == 2):
+    if above.fields == fields and above.is_indexed and (seen != "header" or fields == 2):
         return top - 1
     if above.fields == fields and above.is_comment and seen == "data":
         return top - 1 if len(above.text.split()) <= fields + 1 else top  # As NumPy writes it.
@@ -211,12 +73,6 @@ def _reconsider(rows: Sequence[Row], top: int, fields: int) -> int:
     return top
 
 
-def is_indexed(row: Row) -> bool:
-    """Whether only the first names are lacking, as when pandas or R writes an index."""
-    unnamed = row.fields - row.filled
-    return 0 < unnamed <= 2 and not any(row.cells[:unnamed])
-
-
 def _is_too_sparse(row: Row, fields: int, usual_fill: int) -> bool:
     if row.is_comment and (row.fields != fields or row.is_prose):
         return True
@@ -226,7 +82,7 @@ def _is_too_sparse(row: Row, fields: int, usual_fill: int) -> bool:
 def _better_header(rows: Sequence[Row], top: int, fields: int) -> int | None:
     """The index of a row under `top` that differs from those above it as a header does from a preamble."""
     first = rows[top]
-    fullest = first.fields if is_indexed(first) else first.filled
+    fullest = first.fields if first.is_indexed else first.filled
     for at in range(top + 1, min(top + MOST_PREAMBLE_ROWS, len(rows))):
         row, above = rows[at], rows[top:at]
         fuller = row.filled > fullest
@@ -245,9 +101,10 @@ def _better_header(rows: Sequence[Row], top: int, fields: int) -> int | None:
             return at
         # With no numbers to go by, it takes two signs.
         signs = row.after_blank + after_prose + (first_to_fit and (fuller or after_prose))
-        signs += row.after_blank and (
-            (fuller and len(above) > 1) or (_has_distinct_words(row) and _is_key_and_number(first))
+        after_key = (
+            first.filled == 2 and bool({"number", "date"} & set(first.types)) and _has_distinct_words(row)
         )
+        signs += row.after_blank and (after_key or (fuller and len(above) > 1))
         if seen != "data" and signs >= 2 and (after_prose or (at + 1 < len(rows) and not is_table(above))):
             return at
     return None
@@ -256,11 +113,7 @@ def _better_header(rows: Sequence[Row], top: int, fields: int) -> int | None:
 def _has_distinct_words(row: Row) -> bool:
     """Whether the cells are different words, and not a data row's "unknown, unknown"."""
     cells = [cell for cell in row.cells if cell]
-    return 3 * len(set(cells)) > 2 * len(cells) and "number" not in map(cell_type, cells[:60])
-
-
-def _is_key_and_number(row: Row) -> bool:
-    return row.filled == 2 and any(cell_type(cell) in ("number", "date") for cell in row.cells[:60])
+    return 3 * len(set(cells)) > 2 * len(cells) and "number" not in row.types
 
 
 def is_table(rows: Sequence[Row]) -> bool:
@@ -277,9 +130,9 @@ def _one_column_header(rows: Sequence[Row]) -> int:
     """
     if len(rows[0].text.split()) > 1:
         for at, row in enumerate(rows[:10]):
-            if cell_type(row.cells[0]) != "text":
+            if row.types[0] != "text":
                 break
-            heads = at + 1 < len(rows) and cell_type(rows[at + 1].cells[0]) != "text"
+            heads = at + 1 < len(rows) and rows[at + 1].types[0] != "text"
             set_off = row.after_blank or (rows[at - 1].is_comment and not row.is_comment)
             if at and set_off and heads and classify_row(row, rows[at + 1 :]) == "header":
                 return at
@@ -313,7 +166,7 @@ def upper_rows(rows: Sequence[Row], top: int) -> list[Row]:
 def subheadings(rows: Sequence[Row], fewest: int = 1) -> list[Row]:
     """The rows under the first that may be units or more of the header, given `fewest` rows of data."""
     header = rows[0]
-    count = sum(1 for _ in takewhile(lambda row: not has_numbers(row), rows[1 : _MOST_ROWS + 2]))
+    count = sum(1 for _ in takewhile(lambda row: not row.has_figures, rows[1 : _MOST_ROWS + 2]))
     if not 0 < count <= _MOST_ROWS or count + 1 == len(rows):
         count = 1
     if len(rows) <= count + fewest or (header.fields == 1 and not _UNIT.fullmatch(rows[1].cells[0])):
@@ -329,27 +182,24 @@ def subheadings(rows: Sequence[Row], fewest: int = 1) -> list[Row]:
 
 
 def _is_subheading(row: Row, header: Row, data: Sequence[Row]) -> bool:
-    profile, places = CellProfile(data), range(min(row.fields, 60))
-    # A word that comes again in its column is a category, or marks a missing value.
-    new = [
-        at
-        for at in places
-        if cell_type(row.cells[at]) != "missing" and all(o.cell(at) != row.cells[at] for o in data)
-    ]
     # A dash stands for "no unit", unless the table has it for missing values.
     if set(row.cells) <= {"", "-"}:
-        return len(data) > 2 and all(has_numbers(other) and "-" not in other.cells for other in data)
-    if not new or row.repeats(header):
-        return False
+        return len(data) > 2 and all(other.has_figures and "-" not in other.cells for other in data)
     named = header.cells[header.start : header.filled_width]
     has_groups = len(set(named) | {""}) <= len(named) or (
-        header.filled_width < min(row.filled_width, data[0].filled_width) and not is_indexed(header)
+        header.filled_width < min(row.filled_width, data[0].filled_width) and not header.is_indexed
     )
+    if (row.has_figures and not has_groups) or row.repeats(header):
+        return False
+    profile, places = CellProfile(data), range(len(row.types))
+    # A word that comes again in its column is a category, or marks a missing value.
+    new = [at for at in places if all(other.cell(at) != row.cells[at] for other in data)]
+    new = [at for at in new if row.types[at] != "missing"]
     lacks_label = any(not row.cells[at] and profile.column(at).is_full for at in places)
-    if has_numbers(row):
-        are_years = all(cell_type(row.cells[at]) in ("year", "text") for at in new)
-        return has_groups and are_years and classify_row(row, data) == "header"
-    typed = [at for at in places if profile.column(at).cell_type in ("number", "year", "date")]
+    if row.has_figures:
+        are_years = bool(new) and all(row.types[at] in ("year", "text") for at in new)
+        return are_years and classify_row(row, data) == "header"
+    typed = [at for at in places if profile.column(at).cell_type in FIGURES]
     words = [row.cells[at] for at in new if at in typed]
     if not words:
         fills_blanks = any(

@@ -5,59 +5,46 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
 from prepcli.data.arrays import Floats, Mask, count_missing, floats
 from prepcli.data.batch import block_width
-from prepcli.data.messages import Note, counted
+from prepcli.data.errors import DataError
+from prepcli.data.messages import Note, counted, quoted
+from prepcli.data.settings import is_inherited
 from prepcli.data.values.numbers import are_exact
-from prepcli.io.csv.footers import (
-    Footer,
-    closing_footer,
-    count_lines,
-    first_skipped,
-    split_lines,
-)
-from prepcli.io.csv.header_detection import CellProfile
-from prepcli.io.csv.inner_rows import (
-    check_inner_totals,
-    check_second_table,
-    dashed_lines,
-    inner_preambles,
-    repeated_headers,
-)
-from prepcli.io.csv.layout import (
-    CsvLayout,
-    stray_quotes,
-    too_few_fields,
-    too_many_fields,
-)
-from prepcli.io.csv.records import Piece, Records
+from prepcli.io.csv import inner_rows
+from prepcli.io.csv import records as cutter
+from prepcli.io.csv import scan as bits
+from prepcli.io.csv.footers import QUICK_ROWS, LastRows, check_dropped, find_footer, may_have_footer
+from prepcli.io.csv.layout import NO_QUOTES, CsvLayout, layout_error, stray_quotes
+from prepcli.io.csv.records import Piece, Records, split_rows
+from prepcli.io.csv.rows import CellProfile, Row
 from prepcli.io.csv.scan import QUOTE_STAND_IN, Positions
-from prepcli.io.csv.totals import Sums, add_sums, column_sums, labelled_as_totals
+from prepcli.io.csv.totals import Sums, add_sums, column_sums, labelled_as_totals, mentions_total
 from prepcli.io.source import Block, ParseAs
 
 Typed = Mapping[int, ParseAs]  # By position; see `Source.read`.
 _TYPES = {"floats": pl.Float64(), "whole floats": pl.Int64(), "integers": pl.Int64(), None: pl.String()}
 _MANY_NUMBERS = 50_000  # Fewer are read as text, which takes fewer calls.
 _LONG = 10_000  # A block of fewer rows is put in one chunk.
+_FOOTER_CELLS = 200_000
+_FOOTER_BYTES = 2**16
 
 
-class PendingFooter(NamedTuple):
-    """Last rows that were left out of their block, because deciding on them takes the sums of all pieces."""
-
-    footer: Footer
-    piece: Piece
-    last_line: int
+class _SumsNeeded(Exception):
+    """The last piece may end in a total, which takes the earlier pieces' sums of the columns in `args`."""
 
 
 @dataclass
 class ScanSummary:
     """What one piece, or all the pieces so far, show about the file."""
 
+    progress: float | None = None
+    pending: tuple[Piece, Sequence[int]] | None = None  # A piece that waits for the sums of some columns.
     skipped: Counter[str] = field(default_factory=Counter)  # By kind of row.
     separator_rows: int = 0  # The skipped blank rows that have separators.
     short_rows: int = 0
@@ -65,7 +52,6 @@ class ScanSummary:
     filled_width: int = 0  # The number of fields up to the last that any row fills.
     notes: list[Note] = field(default_factory=list)
     sums: Sums = field(default_factory=dict)
-    pending: PendingFooter | None = None
 
     def add(self, later: "ScanSummary", layout: CsvLayout) -> None:
         """Adds the next piece. It may fill a field that an earlier row lacks, which is an error."""
@@ -89,26 +75,22 @@ class ScanSummary:
 
 
 def parse_piece(
-    layout: CsvLayout,
-    wanted: Sequence[int],
-    piece: Piece,
-    typed: Typed | None = None,
-    summed: Sequence[int] = (),
+    layout: CsvLayout, wanted: Sequence[int], piece: Piece, typed: Typed, summed: Sequence[int] = ()
 ) -> tuple[Block, ScanSummary]:
     """Parses the columns at the positions `wanted`, and checks every field of every row.
 
-    `typed` are the columns that may be parsed as numbers, and `summed` those whose sums are needed.
+    `typed` are the columns that may be parsed as numbers, and `summed` those whose sums the last piece may
+    need. If that one needs sums that it was not given, its block is empty and its summary asks for them.
     """
     data, dropped = piece.data, b""
-    summary = ScanSummary()
+    summary = ScanSummary(progress=piece.progress, notes=list(piece.notes))
     if piece.last:
-        data = data.removesuffix(b"\x1a")
-        if layout.skip_footer:
-            data, dropped = split_lines(data, layout.skip_footer)
+        data, summed = data.removesuffix(b"\x1a"), ()
+        if count := layout.options.skip_footer:
+            starts = _line_starts(data)[-count:]
+            data, dropped = data[: starts[0]], data[starts[0] :].rstrip(b"\r\n\x1a")
         if dropped:
-            summary.notes.append(
-                Note(f"{layout.name}: skipped {counted(count_lines(dropped), 'line')} at the end")
-            )
+            summary.notes.append(Note(f"{layout.name}: skipped {counted(len(starts), 'line')} at the end"))
         if data and not data.endswith((b"\n", b"\r")):
             data += b"\n"
     records = Records(data, layout.separator, layout.name, piece.line)
@@ -116,21 +98,19 @@ def parse_piece(
         raise stray_quotes(layout.name, *joined)
     kept = _table_rows(records, layout, piece, summary.skipped)
     blank = ~kept & (records.filled_width == 0)
-    end = piece.end
-    is_whole = piece.last and piece.line == layout.first_line
-    if piece.last and (footer := closing_footer(records, kept, dropped, layout, is_whole)):
-        end, summary.pending = _footer_start(footer, records, layout, piece, summary.notes)
-        if summary.pending:
-            blank &= records.lines < footer.line
-    if end is not None:
-        kept &= records.lines < end
     summary.skipped["blank row"] = int(np.count_nonzero(blank))
     summary.separator_rows = int(np.count_nonzero(records.fields[blank] > 1))
-    if is_whole:
-        summed = ()
+    try:
+        footer = _footer(records, kept, dropped, layout, piece) if piece.last else []
+    except _SumsNeeded as needed:
+        kept[:], footer, summary = False, [], ScanSummary(piece.progress, (piece, needed.args))
+    if footer:
+        kept &= records.lines < footer[0].line
+        text = f"skipped a footer of {counted(len(footer), 'row')} from line {footer[0].line}"
+        summary.notes.append(Note(f"{layout.name}: {text}: {quoted(footer[0].content)}"))
     # With no decimal comma possible, the sums can come from floats, which are quicker.
     if layout.separator == "," and not records.quoted:
-        typed = {**{at: "floats" for at in summed if at not in wanted}, **(typed or {})}
+        typed = {**{at: "floats" for at in summed if at not in wanted}, **typed}
     block = _parse(records, kept, layout, sorted({*wanted, *summed}) if summed else wanted, typed, summary)
     if summed:
         summary.sums.update({at: column_sums(block.cells[layout.columns[at]]) for at in summed})
@@ -138,30 +118,50 @@ def parse_piece(
     return block, summary
 
 
-def _footer_start(
-    footer: Footer, records: Records, layout: CsvLayout, piece: Piece, notes: list[Note]
-) -> tuple[int | None, PendingFooter | None]:
-    """The line at which the piece's block ends, and the footer if this piece alone cannot decide on it."""
-    last_line = piece.line + count_lines(records.data) - 1
-    sums: Sums = {}
-    if footer.columns:
-        start = int(np.searchsorted(records.lines, footer.line))
-        above = records.text(0, start - 1)
-        if piece.line != layout.first_line:  # The table began in an earlier piece.
-            return footer.line, PendingFooter(
-                footer, Piece(records.data[len(above) :], footer.line, False), last_line
-            )
-        sums = parse_piece(layout, [], Piece(above, piece.line, False), summed=footer.columns)[1].sums
-    return first_skipped(footer, sums, layout, last_line, notes), None
+def _line_starts(data: bytes) -> Positions:
+    """Where each line starts as an editor shows them, up to the last one that is not empty."""
+    return np.append(0, bits.positions(bits.line_breaks(data.rstrip(b"\r\n\x1a"))) + 1)
+
+
+def _footer(records: Records, kept: Mask, dropped: bytes, layout: CsvLayout, piece: Piece) -> list[Row]:
+    """The footer of the last piece. `dropped` is the text that `skip_footer` took from it."""
+    end = int(np.flatnonzero(kept & (records.filled_width > 0)).max(initial=-1)) + 1
+    start = max(end - min(cutter.FOOTER_ROWS, max(_FOOTER_CELLS // layout.fields, QUICK_ROWS)), 0)
+    is_first = piece.line == layout.first_line
+
+    def rows_from(first: int) -> list[Row]:
+        rows = records.rows(first, end)
+        places = np.searchsorted(records.lines, [row.line for row in rows])
+        for row, at in zip(rows, places, strict=True):
+            row.after_blank &= not kept[at - 1]  # A blank row that is kept sets nothing off.
+        return list(compress(rows, map(kept.item, places)))
+
+    def sums_above(columns: list[int]) -> Sums:
+        if piece.earlier is None and not is_first:
+            raise _SumsNeeded(*columns)
+        known = [
+            at for at in columns if at < len(layout.columns) and (is_first or at in (piece.earlier or ()))
+        ]
+        cells = _parse(records, kept & (np.arange(len(kept)) < start), layout, known, {}, ScanSummary()).cells
+        return add_sums(piece.earlier or {}, {at: column_sums(cells[layout.columns[at]]) for at in known})
+
+    # Most files show in a few rows that they have no footer.
+    is_open = layout.options.skip_footer is None
+    is_likely = is_open and may_have_footer(rows_from(max(end - QUICK_ROWS, 0)), layout)
+    is_likely = is_likely or mentions_total(records.text(start, end)[-_FOOTER_BYTES:].decode(errors="ignore"))
+    is_saved = dropped and is_inherited(layout.options, "skip_footer")
+    if not is_likely and not is_saved:
+        return []
+    last = LastRows(rows_from(start), layout, is_first and not start, sums_above)
+    if is_saved:
+        line = last.rows[-1].next_line if last.rows else piece.line
+        check_dropped(last, split_rows(records.text(end, len(kept)) + dropped, layout.separator, line))
+        return []
+    return find_footer(last, piece.line + len(_line_starts(records.data)) - 1)
 
 
 def _parse(
-    records: Records,
-    kept: Mask,
-    layout: CsvLayout,
-    wanted: Sequence[int],
-    typed: Typed | None,
-    summary: ScanSummary,
+    records: Records, kept: Mask, layout: CsvLayout, wanted: Sequence[int], typed: Typed, summary: ScanSummary
 ) -> Block:
     whole = kept.all()
     lines, fields, filled_width = (
@@ -169,7 +169,7 @@ def _parse(
     )
     columns = len(layout.columns)
     regular = bool(len(fields)) and fields[0] == layout.fields
-    if layout.blank_rows == "keep":
+    if layout.options.blank_rows == "keep":
         fields = np.where(filled_width == 0, layout.fields, fields)
     summary.filled_width = int(filled_width.max(initial=0))
     if summary.filled_width > columns or (fields != layout.fields).any():
@@ -177,13 +177,13 @@ def _parse(
         counts, firsts = np.unique(fields[short], return_index=True)
         first_short = dict(zip(counts.tolist(), lines[short][firsts].tolist(), strict=True))
         summary.short_rows, summary.first_short = int(short.sum()), first_short
-        if (long := (fields > layout.fields) | (filled_width > columns)).any():
-            at = long.argmax()
-            _check_short_rows(
-                layout, {n: line for n, line in first_short.items() if line < lines[at]}, summary.filled_width
-            )
-            raise too_many_fields(layout.name, lines[at], int(fields[at]), columns)
-        _check_short_rows(layout, first_short, summary.filled_width)
+        long = np.flatnonzero((fields > layout.fields) | (filled_width > columns))[:1]
+        above = {count: line for count, line in first_short.items() if (line < lines[long]).all()}
+        _check_short_rows(layout, above, summary.filled_width)
+        for at in long:
+            hint = "quote any cell that holds the separator; "
+            hint += "if the header was misjudged, set `skip_rows`, `separator` or `names`"
+            raise _wrong_width(layout, lines[at], int(fields[at]), hint)
     if not wanted or not len(lines):
         return Block.of(
             {layout.columns[at]: pl.Series(layout.columns[at], [], pl.String) for at in wanted}, lines
@@ -207,40 +207,46 @@ def _parse(
 
 def _check_short_rows(layout: CsvLayout, first_short: dict[int, int], filled_width: int) -> None:
     """Raises if a row lacks a field that another row fills, unless short rows are to be padded."""
-    lacking = [
-        (line, fields)
-        for fields, line in first_short.items()
-        if fields < min(filled_width, len(layout.columns))
-    ]
-    if lacking and not layout.pad:
-        raise too_few_fields(layout.name, *min(lacking), len(layout.columns), layout.may_be_unquoted)
+    needed = min(filled_width, len(layout.columns))
+    lacking = [(line, fields) for fields, line in first_short.items() if fields < needed]
+    if lacking and layout.options.short_rows != "pad":
+        hint = "the file may be cut short; `short_rows: pad` fills such rows with missing values, "
+        hint += "and `skip_footer` drops closing lines" + f"; {NO_QUOTES}" * layout.may_be_unquoted
+        raise _wrong_width(layout, *min(lacking), hint)
+
+
+def _wrong_width(layout: CsvLayout, line: int, fields: int, hint: str) -> DataError:
+    message = (
+        f"the row has {counted(fields, 'field')}, but the table has {counted(len(layout.columns), 'column')}"
+    )
+    return layout_error(layout.name, line, message, hint)
 
 
 def _table_rows(records: Records, layout: CsvLayout, piece: Piece, skipped: Counter[str]) -> Mask:
     """Marks the records that are rows of the table or its footer, and counts the others unless blank."""
     kept = records.filled_width > 0
-    if len(layout.columns) == 1 and layout.blank_rows != "skip":
+    if len(layout.columns) == 1 and layout.options.blank_rows != "skip":
         # An inner blank line is a missing value. So is a final "", which is how pandas writes one.
         end = len(kept)
         if piece.last:
             marked = kept | (np.frombuffer(records.data, np.uint8)[records.starts] == ord('"'))
             end = int(np.flatnonzero(marked).max(initial=-1)) + 1
         kept = np.arange(len(kept)) < end
-    elif layout.blank_rows == "keep":
+    elif layout.options.blank_rows == "keep":
         kept |= records.fields > 1
 
     def skip(kind: str, places: Positions) -> None:
         skipped[kind] += int(np.count_nonzero(kept[places]))
         kept[places] = False
 
-    headers = repeated_headers(records, layout)
+    headers = np.concatenate([np.arange(0), *(inner_rows.repeats(records, layout, h) for h in layout.header)])
     skip("repeated header row", headers)
-    skip("dashed line", dashed_lines(records, layout, headers))
-    skip("title or note line", inner_preambles(records, layout, piece, headers))
-    check_second_table(records, layout, kept)
-    if layout.totals is None and len(headers):
-        check_inner_totals(records, layout, kept, headers)
-    if layout.totals == "skip":
+    skip("dashed line", inner_rows.dashed_lines(records, layout, headers))
+    skip("title or note line", inner_rows.inner_preambles(records, layout, piece, headers))
+    inner_rows.check_second_table(records, layout, kept)
+    if layout.options.totals is None and len(headers):
+        inner_rows.check_inner_totals(records, layout, kept, headers)
+    if layout.options.totals == "skip":
         skip("totals row", _totals(records, kept & (records.filled_width > 1), layout))
     return kept
 
@@ -250,14 +256,14 @@ def _totals(records: Records, among: Mask, layout: CsvLayout) -> Positions:
     places = np.flatnonzero(among)
     if not len(places) or not layout.first_rows:
         return places[:0]
-    profile = CellProfile(layout.first_rows)
-    first = [at for at in profile.label_columns(layout.first_rows[0]) if at < len(layout.columns)]
-    wanted = [at for at in first if at == 0 or profile.is_label(at)]
-    frame = _read(records.bytes_of(among), layout, wanted, {}, quoted=records.quoted, regular=False)
-    cells = dict(zip(wanted, _trim(frame, frame.columns, True).get_columns(), strict=True))
-    return places[
-        labelled_as_totals(list(cells.values()), [cells[at] for at in wanted if profile.is_label(at)])
+    labels = [
+        at for at in CellProfile(layout.first_rows).labels(layout.first_rows[0]) if at < len(layout.columns)
     ]
+    frame = _read(
+        records.bytes_of(among), layout, sorted({0, *labels}), {}, quoted=records.quoted, regular=False
+    )
+    frame = _trim(frame, frame.columns, True)
+    return places[labelled_as_totals(frame.get_columns(), [frame[str(at)] for at in labels])]
 
 
 def _read(

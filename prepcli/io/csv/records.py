@@ -1,7 +1,8 @@
-"""Cuts CSV text into pieces of whole records, and measures each record of a piece."""
+"""Cuts CSV text into pieces of whole records, measures each record of a piece, and parses single ones."""
 
 import codecs
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,11 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prepcli.data.errors import DataError
-from prepcli.data.limits import MAX_ROW_BYTES
+from prepcli.data.limits import MAX_COLUMNS, MAX_ROW_BYTES
+from prepcli.data.messages import Note
 from prepcli.io.csv import scan as bits
-from prepcli.io.csv.layout import CsvLayout, long_row, text_after_quote, unclosed_quote
-from prepcli.io.csv.rows import Row, split_rows
+from prepcli.io.csv.layout import NO_QUOTES, CsvLayout, layout_error, long_row
+from prepcli.io.csv.rows import Row
 from prepcli.io.csv.scan import QUOTE_STAND_IN, ByteScan, Positions, find, line_breaks
+from prepcli.io.csv.totals import Sums
+
+_LINE = re.compile(rb"([^\r\n]*)(?:\r?\r?\n|\r|\Z)")
+_BREAK = re.compile(rb"\r?\r?\n|\r")
+_QUOTE_HINT = f'a quote inside a quoted cell is written twice (""); {NO_QUOTES}'
 
 
 class Records:
@@ -40,8 +47,8 @@ class Records:
             raise long_row(name, self.lines[long.argmax()])
         self._passed = bits.rank(scan.separators, self.ends)  # The separators up to each record's end.
         self.fields: Positions = np.diff(self._passed, prepend=0) + 1
-        self._codes = np.frombuffer(self.data, np.uint8)
-        self._white = bits.where(self._codes, lambda codes: codes <= ord(" "))
+        self.codes = np.frombuffer(self.data, np.uint8)
+        self._white = bits.where(self.codes, lambda codes: codes <= ord(" "))
         if QUOTE_STAND_IN.encode() in self.data:
             self._white &= ~find(self.data, QUOTE_STAND_IN)
         self._line_ends = scan.ends
@@ -91,12 +98,12 @@ class Records:
         """
         starts = bits.after(self._scan.separators | self._scan.ends | self._scan.quotes)
         starts[0] |= np.uint64(1)
-        digits = bits.where(self._codes, lambda codes: codes - np.uint8(ord("0")) < 10)
+        digits = bits.where(self.codes, lambda codes: codes - np.uint8(ord("0")) < 10)
         zeros = find(self.data, "0")
         found = (zeros & bits.before(digits)) | find(self.data, "+")
         if signed:
             places = bits.positions(starts & find(self.data, "-") & bits.before(zeros))
-            found |= bits.of(places[self._codes[places + 2] != ord(".")], len(self.data))
+            found |= bits.of(places[self.codes[places + 2] != ord(".")], len(self.data))
         return self._columns_of(starts & found, columns)
 
     def _columns_of(self, found: bits.Bits, columns: int) -> set[int]:
@@ -122,64 +129,61 @@ class Records:
             return None
         breaks = bits.positions(self._scan.breaks)
         separators = np.diff(bits.rank(find(self.data, self._separator), breaks), prepend=0)
-        is_empty = (np.diff(breaks, prepend=-1) <= 2) & (separators == 0) & (self._codes[breaks - 1] <= 13)
+        is_empty = (np.diff(breaks, prepend=-1) <= 2) & (separators == 0) & (self.codes[breaks - 1] <= 13)
         firsts = self.lines - self.lines[0]
         counts = np.diff(firsts, append=len(breaks))
         found = (counts > 1) & np.logical_and.reduceat((separators == fields - 1) | is_empty, firsts)
         at = found.argmax()
         return (int(self.lines[at]), int(self.lines[at] + counts[at]) - 1) if found[at] else None
 
-    def made_of(self, allowed: bytes, starting: bytes) -> Positions:
-        """The records that are not blank, have only `allowed` bytes, and start with one of `starting`.
+    def starting(self, first: bytes, allowed: bytes) -> Positions:
+        """The records that start with one of `first`, and have only `allowed` bytes in their first few.
 
-        A byte-order mark, a quote or spaces may come before that one.
+        A byte-order mark, a quote or spaces may come before that one. Blank records are left out.
         """
-        is_allowed = _lookup(allowed + b"\r\n")
-        found = np.flatnonzero(_lookup(starting + b" ").take(self._first_bytes))
+        is_allowed = byte_set(allowed)
+        found = np.flatnonzero(byte_set(first + b" ").take(self._first_bytes))
         for step in range(1, 9):  # Nearly all rows of data are out after a byte or two.
             if not len(found):
                 return found
-            found = found[is_allowed[self._codes[np.minimum(self.starts[found] + step, self.ends[found])]]]
-        found = found[self.filled_width[found] > 0]
-        return found.compress(self.weights(found, ~is_allowed) == 0)
+            found = found[is_allowed[self.codes[np.minimum(self.starts[found] + step, self.ends[found])]]]
+        return found.compress(self.filled_width[found] > 0)
 
     @cached_property
     def _first_bytes(self) -> bits.Bytes:
-        firsts = self._codes.take(self.starts)
-        is_padding = _lookup(b' "' + codecs.BOM_UTF8)
+        firsts = self.codes.take(self.starts)
+        is_padding = byte_set(b' "' + codecs.BOM_UTF8)
         rest = np.flatnonzero(is_padding.take(firsts))
         for step in range(1, 6):
-            firsts[rest] = self._codes[self.starts[rest] + step]
+            firsts[rest] = self.codes[self.starts[rest] + step]
             rest = rest[is_padding[firsts[rest]]]
         firsts[rest] = ord(" ")
         return firsts
-
-    def marked(self) -> Positions:
-        """The records that may start with a byte-order mark."""
-        return np.arange(0) if self._ascii else np.flatnonzero(self._codes[self.starts] == codecs.BOM_UTF8[0])
 
     def weights(self, records: Positions, of_bytes: NDArray[Any]) -> Positions:
         """For each of some records, the sum of its bytes' weights."""
         sizes = self.ends[records] - self.starts[records] + 1
         offsets = np.cumsum(sizes) - sizes
-        codes = self._codes[np.arange(sizes.sum()) + np.repeat(self.starts[records] - offsets, sizes)]
+        codes = self.codes[np.arange(sizes.sum()) + np.repeat(self.starts[records] - offsets, sizes)]
         return np.asarray(np.add.reduceat(of_bytes[codes], offsets, dtype=np.int64))
 
-    def text(self, first: int, last: int) -> bytes:
-        return self.data[self.starts[first] : self.ends[last] + 1]
+    def text(self, start: int, stop: int) -> bytes:
+        return self.data[self.starts[start] : self.ends[stop - 1] + 1] if start < stop else b""
 
-    def rows(self, first: int, last: int) -> list[Row]:
-        """The records from `first` to `last`, parsed, without the blank ones."""
-        return list(split_rows(self.text(first, last), self._separator, int(self.lines[first])))
+    def rows(self, start: int, stop: int) -> list[Row]:
+        """The records from `start` up to `stop`, parsed, without the blank ones."""
+        text = self.text(start, min(stop, len(self.ends)))
+        return list(split_rows(text, self._separator, int(self.lines[start]))) if text else []
 
     def bytes_of(self, kept: NDArray[np.bool_]) -> bytes:
         count = int(kept.sum())
         if kept[:count].all():
-            return self.data[: self.ends[count - 1] + 1] if count else b""
-        return self._codes[np.repeat(kept, self.ends - self.starts + 1)].tobytes()
+            return self.text(0, count)
+        return self.codes[np.repeat(kept, self.ends - self.starts + 1)].tobytes()
 
 
-def _lookup(codes: bytes) -> NDArray[np.bool_]:
+def byte_set(codes: bytes) -> NDArray[np.bool_]:
+    """For each byte value, whether it is one of `codes`."""
     table = np.zeros(256, np.bool_)
     table[list(codes)] = True
     return table
@@ -189,11 +193,62 @@ def _checked_scan(data: bytes, separator: str, name: str, line: int) -> ByteScan
     scan = ByteScan(data, separator)
     normalized = scan.normalized()
     if isinstance(normalized, int):
-        opened = scan.line_at(scan.opening_before(normalized))
-        raise text_after_quote(name, line + scan.line_at(normalized), line + opened)
-    if (opening := scan.unclosed_quote()) is not None:
-        raise unclosed_quote(name, line + scan.line_at(opening))
+        opened, closed = line + scan.line_at(scan.opening_before(normalized)), line + scan.line_at(normalized)
+        if opened == closed:
+            raise layout_error(name, opened, "text follows a closing quote", _QUOTE_HINT)
+        message = f"a quote is opened here, and text follows the quote that closes it on line {closed}"
+        raise layout_error(name, opened, message, f"close the first quote; {_QUOTE_HINT}")
+    _check_closed(scan, name, line)
     return normalized
+
+
+def _check_closed(scan: ByteScan, name: str, line: int) -> None:
+    if scan.quoted and bits.has(scan.inside, np.array([len(scan.data)]))[0]:
+        line += scan.line_at(scan.opening_before(len(scan.data)))
+        raise layout_error(name, line, "a quote is opened and never closed", f"close it; {_QUOTE_HINT}")
+
+
+def split_rows(data: bytes, separator: str, line: int) -> Iterator[Row]:
+    """Parses the records of `data` that are not blank. One past the column limit is not split further."""
+    pad = b"[ ]*+" if separator == "\t" else b"[ \t]*+"
+    mark = re.escape(separator.encode())
+    field = re.compile(
+        rb'(?:%b"((?:[^"]++|"")*+)"%b|(?!%b")([^%b\r\n]*+))(?:(%b)|\r?\r?\n|\r|\Z)'
+        % (pad, pad, pad, mark, mark)
+    )
+    start, after_blank, after_empty_line = 0, False, False
+    while start < len(data):
+        found = _LINE.match(data, start)
+        assert found
+        text, end, lines = found[1].decode(errors="replace"), found.end(), 1
+        record = _quoted_record(data, start, field) if '"' in text else None
+        if record:
+            raw, end = record
+            lines = max(1, len(_BREAK.findall(data, start, end)))
+        else:
+            raw = text.split(separator, MAX_COLUMNS)
+        if QUOTE_STAND_IN.encode() in data[start:end]:
+            raw = [cell.replace(QUOTE_STAND_IN, '"') for cell in raw]
+        row = Row(raw, text, line)
+        row.after_empty_line = after_empty_line
+        row.next_line, row.after_blank = line + lines, after_blank
+        row.has_bad_quotes = '"' in text and not record
+        after_blank = not row.filled or text == "\x1a"
+        after_empty_line = after_blank and (after_empty_line or row.fields == 1)
+        if not after_blank:
+            yield row
+        start, line = end, line + lines
+
+
+def _quoted_record(data: bytes, start: int, field: re.Pattern[bytes]) -> tuple[list[str], int] | None:
+    cells: list[str] = []
+    while found := field.match(data, start):
+        cell = found[2] if found[1] is None else found[1].replace(b'""', b'"')
+        cells.append(cell.decode(errors="replace"))
+        start = found.end()
+        if not found[3] or len(cells) > MAX_COLUMNS:
+            return cells, start
+    return None
 
 
 BLOCK_BYTES = 8 * 2**20
@@ -212,7 +267,10 @@ class Piece(NamedTuple):
     line: int  # The line that it starts on.
     last: bool
     following: bytes = b""  # The next few records, in which a header may come again.
-    end: int | None = None  # The line from which it is a footer, if that is already known.
+    earlier: Sums | None = None  # The sums of the pieces before it, once it has asked for them.
+    # These are from the cutting, which may run on another machine.
+    progress: float | None = None
+    notes: Sequence[Note] = ()
 
 
 class TextBuffer:
@@ -271,8 +329,7 @@ def cut(text: TextBuffer, layout: CsvLayout, size: int | None = None) -> Iterato
         if len(text.data) - rest > MAX_ROW_BYTES:
             if len(ends):
                 yield Piece(text.data[:rest], line, last=False)  # An earlier error is the likelier cause.
-            if (opening := scan.unclosed_quote()) is not None:
-                raise unclosed_quote(layout.name, line + scan.line_at(opening))
+            _check_closed(scan, layout.name, line)
             raise long_row(layout.name, line + scan.line_at(rest))
         free = _rows_before_footer(text.data, ends, layout)
         if text.ended and free < most_rows:
@@ -294,9 +351,9 @@ def cut(text: TextBuffer, layout: CsvLayout, size: int | None = None) -> Iterato
 def _rows_before_footer(data: bytes, ends: bits.Positions, layout: CsvLayout) -> int:
     """How many records are too far from the end to be a footer, wherever the file turns out to end."""
     filled = int(np.searchsorted(ends, _end_of_content(data, layout.separator)))
-    free = filled - max(FOOTER_ROWS, layout.skip_footer or 0)
+    free = filled - max(FOOTER_ROWS, layout.options.skip_footer or 0)
     is_full = len(data) >= MOST_BLOCK_BYTES // 2 or len(ends) > _MOST_BUFFERED_ROWS
-    if free <= 0 and is_full and not layout.skip_footer:
+    if free <= 0 and is_full and not layout.options.skip_footer:
         return (len(ends) + 1) // 2  # Huge rows, or blank ones without end: memory comes first.
     return free
 

@@ -1,15 +1,49 @@
-"""Parses single records in Python, for the few rows that header and footer detection look at."""
+"""Rows of cells, and the types of their cells: all that header and footer detection look at."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import Literal
 
-from prepcli.data.limits import MAX_COLUMNS
-from prepcli.io.csv.scan import QUOTE_STAND_IN
+from prepcli.data.schema import MARKERS
 
+CellType = Literal["missing", "year", "number", "date", "text"]
+NUMBERS = ("number", "year")
+FIGURES = (*NUMBERS, "date")
+
+_ROWS = 12
+_COLUMNS = 60
+_LABEL_COLUMNS = 12
 _DASHED_CELL = re.compile(r"[-=_+|: ]*")
-_LINE = re.compile(rb"([^\r\n]*)(?:\r?\r?\n|\r|\Z)")
-_BREAK = re.compile(rb"\r?\r?\n|\r")
+# Statistical offices print dots, dashes or a colon for a number that they lack.
+_MISSING = {"", "--", ".", "..", "...", ":", *(marker.lower() for marker in MARKERS)}
+_YEAR = re.compile(r"(?:1[89]|20)\d\d")
+_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d+(?:[ T].*)?|\d{4}-\d\d|\d+:\d\d.*|\d\d?[ -]\w{3,9}[ -]+\d{2,4}")
+_CURRENCIES = "$¢-¥֏؋৳฿៛₠-⃀﷼＄￠￡￥￦"
+_NUMBER = re.compile(
+    rf"(?:[A-Z]{{1,2}}(?=[{_CURRENCIES}]))?[-+−({_CURRENCIES}\s]*[.,]?\d[\d.,'’\s]*+"
+    rf"(?:[eE][-+]?\d+)?[)%{_CURRENCIES}\s]*"
+)
+
+
+@lru_cache(2**12)
+def cell_type(cell: str) -> CellType:
+    """What a cell looks like, by a quick test that is more lenient than the value parsers."""
+    if len(cell) > 40:
+        return "text"
+    if cell.lower() in _MISSING:
+        return "missing"
+    if _DATE.fullmatch(cell):
+        return "date"
+    if _NUMBER.fullmatch(cell):
+        return "year" if _YEAR.fullmatch(cell) else "number"
+    return "text"
+
+
+def is_number(cell: str) -> bool:
+    return cell_type(cell) in NUMBERS
 
 
 class Row:
@@ -29,6 +63,21 @@ class Row:
 
     def cell(self, at: int) -> str:
         return self.cells[at] if at < self.fields else ""
+
+    @cached_property
+    def types(self) -> list[CellType]:
+        """The types of the first cells, which are enough to judge a row by."""
+        return list(map(cell_type, self.cells[:_COLUMNS]))
+
+    @property
+    def has_figures(self) -> bool:
+        """Whether any cell is a number or a date."""
+        return any(kind in self.types for kind in FIGURES)
+
+    @property
+    def is_indexed(self) -> bool:
+        """Whether only the first names are lacking, as when pandas or R writes an index."""
+        return 0 < self.start == self.fields - self.filled <= 2
 
     @property
     def start(self) -> int:
@@ -87,49 +136,76 @@ class Row:
         return self.text.startswith("#")
 
 
-def first_block(rows: Sequence[Row]) -> list[Row]:
-    """The rows up to the first blank one."""
-    return [*rows[:1], *takewhile(lambda row: not row.after_blank, rows[1:])]
+class CellColumn(Counter[CellType]):
+    """Counts of the cell types in one column."""
+
+    @property
+    def cell_type(self) -> CellType:
+        """The type of most filled cells."""
+        filled = self.total() - self["missing"]
+        if self["year"] == filled:
+            return "year" if filled else "missing"
+        if 3 * (self["number"] + self["year"]) >= 2 * filled:
+            return "number"
+        return "date" if 3 * self["date"] >= 2 * filled else "text"
+
+    @property
+    def is_full(self) -> bool:
+        return "missing" not in self
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether it has numbers or dates, and no words."""
+        return "text" not in self and self.total() > self["missing"]
 
 
-def split_rows(data: bytes, separator: str, line: int) -> Iterator[Row]:
-    """Parses the records of `data` that are not blank. One past the column limit is not split further."""
-    pad = b"[ ]*+" if separator == "\t" else b"[ \t]*+"
-    mark = re.escape(separator.encode())
-    field = re.compile(
-        rb'(?:%b"((?:[^"]++|"")*+)"%b|(?!%b")([^%b\r\n]*+))(?:(%b)|\r?\r?\n|\r|\Z)'
-        % (pad, pad, pad, mark, mark)
-    )
-    start, after_blank, after_empty_line = 0, False, False
-    while start < len(data):
-        found = _LINE.match(data, start)
-        assert found
-        text, end, lines = found[1].decode(errors="replace"), found.end(), 1
-        record = _quoted_record(data, start, field) if '"' in text else None
-        if record:
-            raw, end = record
-            lines = max(1, len(_BREAK.findall(data, start, end)))
-        else:
-            raw = text.split(separator, MAX_COLUMNS)
-        if QUOTE_STAND_IN.encode() in data[start:end]:
-            raw = [cell.replace(QUOTE_STAND_IN, '"') for cell in raw]
-        row = Row(raw, text, line)
-        row.after_empty_line = after_empty_line
-        row.next_line, row.after_blank = line + lines, after_blank
-        row.has_bad_quotes = '"' in text and not record
-        after_blank = not row.filled or text == "\x1a"
-        after_empty_line = after_blank and (after_empty_line or row.fields == 1)
-        if not after_blank:
-            yield row
-        start, line = end, line + lines
+class CellProfile:
+    """The cell types of some rows of data, by column. More rows can be added to `rows`."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = list(rows)
+        self._columns = defaultdict[int, CellColumn](CellColumn)
+
+    def column(self, at: int) -> CellColumn:
+        column = self._columns[at]
+        if added := self.rows[column.total() :]:
+            column.update([cell_type(row.cell(at)) for row in added])
+        return column
+
+    def label_range(self, row: Row) -> range:
+        """The columns in which a row's label is looked for."""
+        return range(min(max(row.fields, self.rows[0].fields), _LABEL_COLUMNS))
+
+    def labels(self, row: Row) -> list[int]:
+        return list(filter(self.is_label, self.label_range(row)))
+
+    def is_label(self, at: int) -> bool:
+        """Whether a column names its rows: words, dates, or years or rising whole numbers at the start."""
+        column = self.column(at)
+        if (usual := column.cell_type) != "number":
+            return 2 * column["missing"] < len(self.rows) and (usual != "year" or at == 0)
+        if at or not column.is_full:
+            return False
+        cells = [row.cells[0] for row in self.rows[:_ROWS]]
+        return all(map(str.isdecimal, cells)) and all(int(a) < int(b) for a, b in pairwise(cells))
+
+    def sets_off(self, row: Row) -> bool:
+        """Whether a blank row is above a row, in a table that is not double-spaced."""
+        return row.after_blank and (len(self.rows) < 2 or not all(r.after_blank for r in self.rows[1:]))
 
 
-def _quoted_record(data: bytes, start: int, field: re.Pattern[bytes]) -> tuple[list[str], int] | None:
-    cells: list[str] = []
-    while found := field.match(data, start):
-        cell = found[2] if found[1] is None else found[1].replace(b'""', b'"')
-        cells.append(cell.decode(errors="replace"))
-        start = found.end()
-        if not found[3] or len(cells) > MAX_COLUMNS:
-            return cells, start
-    return None
+def classify_row(row: Row, below: Sequence[Row]) -> Literal["header", "data", "unclear"]:
+    """Whether a row looks like a header or like data. A header differs from the numbers and dates below."""
+    if row.filled > 1 and [cell for cell in row.cells if cell] == list(map(str, range(row.filled))):
+        return "unclear"  # What pandas calls columns that have no names.
+    body = [other for other in below[: 2 * _ROWS] if other.filled > 1 or row.filled == 1][:_ROWS]
+    profile, votes = CellProfile(body), list[bool]()
+    for at, own in enumerate(row.types):
+        if own == "missing" or (usual := profile.column(at).cell_type) not in FIGURES:
+            continue
+        # Among numbers of four digits, a year is as likely one of them as their heading.
+        if (own, usual) != ("year", "number") or not any(re.fullmatch(r"\d{4}", r.cell(at)) for r in body):
+            votes.append(own == usual or (own, usual) == ("number", "year"))
+    if 2 * sum(votes) != len(votes):
+        return "data" if 2 * sum(votes) > len(votes) else "header"
+    return "data" if not body and {"number", "date"} & set(row.types) else "unclear"

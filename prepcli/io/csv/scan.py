@@ -198,12 +198,6 @@ class ByteScan:
         """The number of lines that end before a position."""
         return int(rank(self.breaks, np.array([place]))[0])
 
-    def unclosed_quote(self) -> int | None:
-        """Where the quote opens that the text ends within."""
-        if self.quoted and has(self.inside, np.array([len(self.data)]))[0]:
-            return self.opening_before(len(self.data))
-        return None
-
     def opening_before(self, place: int) -> int:
         openings = self.quotes & self.inside & ~after(self.quotes)
         return int(last_before(openings, np.array([place]))[0])

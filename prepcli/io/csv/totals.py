@@ -3,29 +3,34 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from statistics import median_high
 from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from prepcli.data.arrays import Floats, floats
+from prepcli.data.arrays import Floats, Mask, floats
 from prepcli.data.column_data import ColumnData
-from prepcli.data.errors import DataError
 from prepcli.data.values.numbers import parse_numbers
-from prepcli.io.csv.header_detection import CellProfile, cell_type, is_number
-from prepcli.io.csv.layout import ambiguous_line, option
-from prepcli.io.csv.rows import Row
+from prepcli.io.csv.rows import NUMBERS, CellProfile, Row, cell_type, is_number
 
 # By column. Rows are the decimal marks, point and comma. Columns are the sum, the number of values, and the
 # number of those that are not zero.
 Sums = dict[int, Floats]
 Verdict = Literal["skip", "ambiguous", "data"]
-# "mistyped" is a word in a column of numbers or dates. "unusual" is in another script than the rest of its
-# column, or the only label of a row that should have several.
-LabelKind = Literal["total", "statistic", "mistyped", "empty", "unusual", "ordinary"]
 
+# By kind of label, the `Match.digits` that make a row ambiguous, and those that make it a certain total.
+_DIGITS = {
+    "total": (0, 0),
+    "statistic": (0, 2),
+    "mistyped": (0, 1),  # A word in a column of numbers or dates.
+    "empty": (0, 1.3),  # Where every other row has a label.
+    "unnumbered": (1.5, 1.5),  # Where every other row has a row number.
+    "missing": (2, 3),  # Where other rows lack one too, or start with a number that is no label.
+    "unusual": (1.5, math.inf),  # In another script than its column, or the only label of several.
+    "ordinary": (math.inf, math.inf),
+}
 MANY_ADDENDS = 30  # No row is the sum of this many by chance, whatever its label.
 
 _TOTALS = """
@@ -34,11 +39,11 @@ subtotale subtotaal grandtotal sum sums suma summa summe somme somma soma gesamt
 insgesamt zusammen zwischensumme ergebnis eindtotaal ialt samtals yhteensä kokku kopā viso razem ogółem
 łącznie celkem celkom spolu součet összesen összeg ukupno skupaj gjithsej toplam cəmi jami jumlah jumla
 kabuuan tổng σύνολο σ итого итог всего сумма разом всього усього общо укупно вкупно барлығы нийт სულ
-ընդամենը סה״כ סה"כ סך المجموع مجموع الإجمالي إجمالي الاجمالي اجمالي جمع کل कुल योग মোট மொத்தம் మొత్తం ድምር 計 计 계
+ընդամենը סה״כ סך المجموع مجموع الإجمالي إجمالي الاجمالي اجمالي جمع کل कुल योग মোট மொத்தம் మొత్తం ድምር 計 计 계
 """
 TOTAL_WORDS = frozenset(_TOTALS.split())
-# Scripts that put no space between words.
-_UNSPACED_TOTALS = "合計 合计 総計 总计 總計 小計 小计 共计 汇总 集計 합계 총계 소계 รวม"
+# Scripts that put no space between words, and a word with a quote in it.
+_UNSPACED_TOTALS = '合計 合计 総計 总计 總計 小計 小计 共计 汇总 集計 합계 총계 소계 รวม סה"כ'
 TOTAL_PARTS = tuple(_UNSPACED_TOTALS.split())
 # These mean a total only as the whole label.
 TOTAL_LABELS = frozenset(
@@ -51,13 +56,15 @@ durchschnitt moyenne media média promedio gemiddelde gemiddeld medelvärde genn
 """
 STATISTIC_WORDS = frozenset(_STATISTICS.split())
 
-_WORD = re.compile(r"[^\s\d_.,;:|()\[\]*=/\"'\-–]+(?:\"[^\W\da-z])?")
-_ASCII_PREFIXES = {word[:4] for word in TOTAL_WORDS if word.isascii()}
+_BETWEEN_WORDS = b"\0_.,;:|()[]*=/\"'-0123456789"
+_TO_SPACES = bytes.maketrans(_BETWEEN_WORDS, b" " * len(_BETWEEN_WORDS))
 _MOST_WORDS = 6
+_ALL_BUT_WHOLE_DIGITS = re.compile(r"[.,](?:\d{1,2}|\d{4,})\D*$|\D")
 
 
 def _words(text: str) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFC", text).lower())
+    text = unicodedata.normalize("NFC", text).lower().replace("–", " ")
+    return text.encode().translate(_TO_SPACES).decode().split()
 
 
 def summary_kind(cell: str) -> Literal["total", "statistic"] | None:
@@ -78,8 +85,6 @@ def summary_kind(cell: str) -> Literal["total", "statistic"] | None:
 
 def mentions_total(text: str) -> bool:
     """A quick test of whether any cell of some lines may mean a total."""
-    if text.isascii() and not any(map(text.lower().__contains__, _ASCII_PREFIXES)):
-        return False
     return not TOTAL_WORDS.isdisjoint(_words(text)) or any(part in text for part in TOTAL_PARTS)
 
 
@@ -125,37 +130,41 @@ def at_both_ends(columns: Iterable[int], most: int = 20) -> list[int]:
 def number_columns(row: Row, profile: CellProfile) -> list[int]:
     """The columns in which a row has a number that may be a total."""
     numbers = at_both_ends(at for at, cell in enumerate(row.cells) if is_number(cell))
-    return [at for at in numbers if profile.column(at).cell_type in ("number", "year")]
+    return [at for at in numbers if profile.column(at).cell_type in NUMBERS]
 
 
-def label_of(row: Row, profile: CellProfile) -> LabelKind:
-    cells = {at: row.cell(at) for at in profile.label_columns(row)}
-    words = {at: cell for at, cell in cells.items() if cell_type(cell) == "text"}
-    for kind in ("total", "statistic"):
-        if any(summary_kind(cell) == kind for cell in words.values()):
-            return kind
+def label_of(row: Row, profile: CellProfile) -> str:
+    """The kind of a row's label, as a key of `_DIGITS`."""
+    types = [cell_type(row.cell(at)) for at in profile.label_range(row)]
+    words = {at: row.cells[at] for at, own in enumerate(types) if own == "text"}
+    if kinds := set(filter(None, map(summary_kind, words.values()))):
+        return "total" if "total" in kinds else "statistic"
     if is_mistyped(row, profile):
         return "mistyped"
-    labels = [at for at in cells if profile.is_label(at)]
-    empty = [at for at in labels if cell_type(cells[at]) == "missing"]
-    if not labels and not row.cells[0] and profile.column(0).is_full:
-        return "empty"
-    if empty and all(at in empty or profile.column(at).cell_type != "text" for at in labels):
-        # A date beside a missing name is still a label.
-        return "empty" if len(empty) == len(labels) else "unusual"
-    if len(empty) == len(labels) - 1 > 0 and all(profile.column(at).is_full for at in empty):
-        return "unusual"
+    if empty := [at for at, own in enumerate(types) if own == "missing" and profile.is_label(at)]:
+        rest = [profile.column(at).cell_type for at in profile.labels(row) if at not in empty]
+        if not rest and empty == [0] and profile.column(0).cell_type == "number":
+            return "unnumbered"
+        if not rest:
+            return "empty" if _lacks_label(row, profile) else "missing"
+        if "text" not in rest or (len(rest) == 1 and all(profile.column(at).is_full for at in empty)):
+            return "unusual"
+    elif not row.cells[0] and profile.column(0).is_full and not profile.labels(row):
+        return "missing"
     for at, cell in words.items():
         if (script := _script(cell)) and all(_script(other.cell(at)) != script for other in profile.rows):
             return "unusual" if any(_script(other.cell(at)) for other in profile.rows) else "ordinary"
     return "ordinary"
 
 
+def _lacks_label(row: Row, profile: CellProfile) -> bool:
+    return any(not row.cell(at) and profile.column(at).is_full for at in profile.labels(row))
+
+
 def is_mistyped(row: Row, profile: CellProfile) -> bool:
     """Whether the row's first cell is a word among numbers or dates. "65+" and "5 or more" are not words."""
-    at = row.start
-    cell = row.cells[at]
-    return cell_type(cell) == "text" and not re.search(r"\d", cell) and profile.column(at).is_typed
+    cell = row.cells[row.start]
+    return cell_type(cell) == "text" and not re.search(r"\d", cell) and profile.column(row.start).is_typed
 
 
 def _script(cell: str) -> str | None:
@@ -165,17 +174,10 @@ def _script(cell: str) -> str | None:
 
 def may_be_large(row: Row, profile: CellProfile) -> bool:
     """A quick test for `RowNumbers.is_large`: half of the numbers have more digits than most above them."""
-
-    def digits(cell: str) -> int:
-        return sum(map(str.isdigit, re.sub(r"[.,](?:\d{1,2}|\d{4,})\D*$", "", cell)))
-
-    above = profile.rows[-9:]
     columns = at_both_ends(at for at, cell in enumerate(row.cells) if is_number(cell))
-    longer = sum(
-        2 * sum(digits(row.cells[at]) > digits(other.cell(at)) for other in above) > len(above)
-        for at in columns
-    )
-    return 2 * longer >= len(columns) > 0
+    rows = [row, *profile.rows[-5:]]
+    digits = [[len(_ALL_BUT_WHOLE_DIGITS.sub("", each.cell(at))) for each in rows] for at in columns]
+    return 2 * sum(own > median_high(above) for own, *above in digits) >= len(columns) > 0
 
 
 class Match(NamedTuple):
@@ -198,15 +200,12 @@ class RowNumbers:
     """Some columns of some consecutive rows, as numbers under either decimal mark."""
 
     def __init__(self, rows: Sequence[Row], columns: Sequence[int]) -> None:
-        self._columns = columns
+        self.rows, self._columns = rows, columns
         cells = [cell if is_number(cell := row.cell(at)) else None for at in columns for row in rows]
         self._values = _values(pl.Series(cells, dtype=pl.String)).reshape(2, len(columns), len(rows))
         digits = [float(re.sub(r"[eE].*|\D", "", cell or "") or 0) or math.nan for cell in cells]
         with np.errstate(all="ignore"):  # The worth of each number's last digit.
             self._units = np.abs(self._values) / np.reshape(digits, self._values.shape[1:])
-
-    def sums(self, rows: slice) -> Sums:
-        return {at: _summed(self._values[:, place, rows]) for place, at in enumerate(self._columns)}
 
     def is_large(self, row: int, others: slice, fewest: int = 10) -> bool:
         """Whether a number of the row is at least the sum of many others, and far beyond each."""
@@ -223,15 +222,15 @@ class RowNumbers:
         rest = np.nan_to_num(self._values[:, :, others])
         return bool((self._values[:, :, row] > rest.max(axis=2, initial=0))[rest.any(axis=2)].any())
 
-    def match(self, row: int, sums: Mapping[int, Floats], others: slice, fewest: int = 2) -> Match:
-        """`others` are some of the rows that were summed, which show how the column is rounded."""
-        found = []
+    def match(self, row: int, others: slice, earlier: Sums | None = None, fewest: int = 2) -> Match:
+        """Compares a row with `others`, and with any rows before them, whose sums are `earlier`."""
+        found = [Match()]
         for place, at in enumerate(self._columns):
-            if at in sums and np.nan_to_num(self._values[:, place, row]).any():
-                marks = [self._compare(mark, place, row, sums[at][mark], others, fewest) for mark in (0, 1)]
-                found.append(max(marks))
-        if not found:
-            return Match()
+            if (earlier is None or at in earlier) and np.nan_to_num(self._values[:, place, row]).any():
+                sums = _summed(self._values[:, place, others]) + (earlier[at] if earlier else 0)
+                found.append(
+                    max(self._compare(mark, place, row, sums[mark], others, fewest) for mark in (0, 1))
+                )
         totals, means, rest, digits, rounded, near, addends = zip(*found, strict=True)
         return Match(sum(totals), sum(means), sum(rest), sum(digits), any(rounded), any(near), max(addends))
 
@@ -254,62 +253,52 @@ class RowNumbers:
         return Match(others=1, is_near=addends > 2 and abs(value - total) <= abs(total) / 20)
 
 
-def judge(
-    row: Row, at: int, profile: CellProfile, numbers: RowNumbers, sums: Sums, above: slice, is_expected: bool
-) -> Verdict:
-    """Decides whether the row at `at` is a total or a mean of the rows that have these `sums`.
+def judge(at: int, profile: CellProfile, numbers: RowNumbers, earlier: Sums, is_expected: bool) -> Verdict:
+    """Decides whether the row at `at` is a total or a mean of the rows of `profile` and `earlier` ones.
 
-    `is_expected` says that the fitted file had a footer in this place.
+    The weaker its label, the better its numbers must match. `is_expected` says that the fitted file had a
+    footer in this place.
     """
-    label, mistyped = label_of(row, profile), is_mistyped(row, profile)
-    match = numbers.match(at, sums, above, fewest=1 if label == "total" else 2)
+    row = numbers.rows[at]
+    label, above = label_of(row, profile), slice(len(profile.rows))
+    match = numbers.match(at, above, earlier, fewest=1 if label == "total" else 2)
+    is_named, mistyped = label in ("total", "statistic"), is_mistyped(row, profile)
+    is_set_off = profile.sets_off(row) and row.after_empty_line
+    stop, skip = _DIGITS["total" if is_named and mistyped else label]
+    if match.addends >= MANY_ADDENDS:
+        stop, skip = min(stop, 2), 0 if skip < math.inf else 2 if is_set_off else skip
+    elif match.addends > 2 and row.after_blank and not profile.labels(row):
+        stop = 0 if is_set_off else min(stop, 2)
+    is_close = match.is_complete and (match.digits >= 1.3 or not match.is_rounded)
+    is_close |= bool(is_named and mistyped and match.sums) or match.digits >= (
+        2 if is_named or mistyped or match.addends >= MANY_ADDENDS else 3
+    )
+    is_sum = match.sums and (mistyped or match.addends > 1 + (label == "unnumbered"))
+    is_mean = match.is_complete and label == "statistic"
     if is_expected and match.sums and match.digits >= 1.5:
         return "skip"
-    is_large, is_set_off = numbers.is_large(at, above), profile.sets_off(row)
-    labels = [place for place in profile.label_columns(row) if profile.is_label(place)]
-    lacks_label = any(not row.cell(place) and profile.column(place).is_full for place in labels)
-    if label in ("total", "statistic"):
-        if label == "total":
-            is_plain = match.is_complete and (match.digits >= 1.3 or not match.is_rounded)
-            is_sure = match.sums and (mistyped or (match.addends > 1 and (is_plain or match.digits >= 2)))
-        else:
-            is_sure = match.is_complete and (mistyped or match.digits >= 2)
-        if is_sure:
-            return "skip"
-        fits = (match.sums and (match.addends > 1 or match.is_complete)) or match.is_near or match.digits >= 2
-        fits = fits if label == "total" else match.is_complete
-        return "ambiguous" if fits or mistyped or is_large or is_set_off or lacks_label else "data"
-    if match.sums and match.addends >= MANY_ADDENDS and (label in ("mistyped", "empty") or match.digits >= 2):
-        return "skip" if label in ("mistyped", "empty") or is_set_off else "ambiguous"
-    if label == "mistyped":
-        if match.digits >= 2 or (match.sums and match.is_complete and match.digits >= 1):
-            return "skip"
-        return "ambiguous" if (match.sums and match.is_complete) or is_large else "data"
-    is_sum = bool(match.sums) and (match.is_complete or match.digits >= 3)
-    if label == "unusual":
-        return "ambiguous" if is_sum and match.digits >= 1.5 else "data"
-    if not labels:  # Among numbers alone, only a blank row or an empty first cell can mark a total.
-        is_apart = row.after_blank and match.addends > 2 and (is_set_off or match.digits >= 2)
-        return "ambiguous" if is_sum and (is_apart or (label == "empty" and match.addends >= 10)) else "data"
-    if label == "ordinary":
-        return "data"
-    if all(profile.column(place).cell_type == "number" for place in labels):  # Row numbers are a weak label.
-        return "skip" if is_sum and match.addends > 2 and match.digits >= 1.5 else "data"
-    if is_sum and match.digits >= (1.3 if lacks_label else 3):
-        return "skip"
-    if is_large or (is_sum and (match.digits >= 2 or (lacks_label and not match.is_rounded))):
-        return "ambiguous"
-    is_apart = is_set_off or (row.after_blank and len(profile.rows) > 2 and numbers.is_largest(at, above))
-    return "ambiguous" if lacks_label and (is_apart or (match.is_complete and match.digits >= 3)) else "data"
+    if is_close and (is_sum or is_mean or (mistyped and match.digits >= 2)) and match.digits >= stop:
+        return "skip" if match.digits >= skip else "ambiguous"
+    # These numbers are not the sums, but the row may be the total of other rows or an outdated one.
+    is_odd = skip < math.inf and label != "unnumbered" and numbers.is_large(at, above)
+    if is_named:
+        is_odd |= mistyped or is_set_off or _lacks_label(row, profile) or is_mean
+    if label == "total":
+        is_odd |= bool(is_sum or match.is_near or (match.sums and match.is_complete) or match.digits >= 2)
+    if label == "empty":
+        is_apart = row.after_blank and len(profile.rows) > 2 and numbers.is_largest(at, above)
+        is_odd |= is_set_off or is_apart or (match.is_complete and match.digits >= 3)
+    return "ambiguous" if is_odd else "data"
 
 
-def find_subtotal(rows: Sequence[Row], body: int, profile: CellProfile, is_whole: bool) -> Row | None:
+def find_subtotal(rows: Sequence[Row], body: int, is_whole: bool) -> Row | None:
     """The first row that totals the group of rows above it. The rows from `body` on are the footer.
 
     `is_whole` says that the rows are the whole table.
     """
+    profile, absent = CellProfile(rows[:body]), {"empty", "unnumbered", "missing"}
     labels = [label_of(row, profile) for row in rows]
-    kinds = ("total", "empty") if "empty" in labels[min(body, len(rows) - 1) :] else ("total",)
+    kinds = {"total", *absent} if absent & set(labels[min(body, len(rows) - 1) :]) else {"total"}
     places = [at for at, row in enumerate(rows) if labels[at] in kinds and number_columns(row, profile)]
     if not places or places[0] >= body:
         return None
@@ -317,7 +306,7 @@ def find_subtotal(rows: Sequence[Row], body: int, profile: CellProfile, is_whole
     found: list[tuple[Row, Match]] = []
     for previous, at in zip([-1, *places], places, strict=False):
         group = slice(previous + 1, at)
-        match = numbers.match(at, numbers.sums(group), group)
+        match = numbers.match(at, group)
         if match.sums and (match.is_complete or match.digits >= 3):
             found.append((rows[at], match))
         elif previous < 0 and not is_whole and labels[at] == "total" and numbers.is_large(at, group, 30):
@@ -336,19 +325,11 @@ def is_leading_total(rows: Sequence[Row], is_whole: bool) -> bool:
     if not (columns := number_columns(rows[0], CellProfile(rows[1:]))):
         return False
     numbers, rest = RowNumbers(rows, columns), slice(1, None)
-    match = numbers.match(0, numbers.sums(rest), rest)
+    match = numbers.match(0, rest)
     return bool(match.sums and match.digits >= 1.3) or (not is_whole and numbers.is_large(0, rest))
 
 
-def ambiguous_total(name: str, row: Row, what: str) -> DataError:
-    hint = (
-        f"{option('totals', 'skip')} drops each row that is labelled as a total or has no label, "
-        f"and {option('totals', 'keep')} reads them as data"
-    )
-    return ambiguous_line(name, row, f"data, or {what}", hint)
-
-
-def labelled_as_totals(words: Sequence[pl.Series], labels: Sequence[pl.Series]) -> NDArray[np.bool_]:
+def labelled_as_totals(words: Sequence[pl.Series], labels: Sequence[pl.Series]) -> Mask:
     """The rows in which one of `words` means a total, or all of `labels` are empty."""
     found = np.full(len(words[0]), bool(labels))
     for cells in labels:
