@@ -9,10 +9,10 @@ from contextlib import nullcontext
 
 import pytest
 
-from prepcli.data.settings import Layout
+from prepcli.data.settings import Layout, SavedLayout
 from prepcli.io.csv import pieces
 from prepcli.io.formats import open_table
-from tests.io.reading_helpers import line_of, read, read_path, refusal, tiny_pieces
+from tests.io.reading_helpers import line_of, read, read_path, read_source, refusal, tiny_pieces
 
 SHOPS = "shop,n,sum\na,10,1.5\nb,20,2.25\nc,35,4\n"
 YEARS = "year,n,x\n2020,10,1\n2021,20,2\n2022,35,4\n"
@@ -137,6 +137,21 @@ def test_an_ordinary_file_is_read_once(tmp_path):
         source = open_table(str(tmp_path / "t.csv"), Layout())
         list(source.read(len, lambda work, items: calls.append(work) or map(work, items), ["n"]))
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize("options", [Layout(), SavedLayout()])
+def test_an_ordinary_ending_is_not_searched_for_a_footer(tmp_path, monkeypatch, options):
+    (tmp_path / "t.csv").write_text("shop,n,sum\n" + "a,10,1.5\nb,20,\n" * 200)
+    monkeypatch.delattr(pieces, "LastRows")
+    assert len(read_source(open_table(str(tmp_path / "t.csv"), options)).rows) == 400
+
+
+@pytest.mark.parametrize(("last", "rows"), [(None, 400), (",3,70\n", 401)], ids=["a total", "data"])
+def test_a_last_piece_that_waits_for_sums_is_fitted_and_applied(project, last, rows):
+    text = ledger("Total") if last is None else ledger("x").rpartition("x,")[0] + last
+    with tiny_pieces(1500, footer_rows=40):
+        train = project.fit("columns:\n  sum: [scale]\n", text, "--format", "parquet").train
+        assert (len(train), project.apply(text, out="out.parquet").table.equals(train)) == (rows, True)
 
 
 def test_totals_skip_drops_subtotals_everywhere(tmp_path):
