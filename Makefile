@@ -2,6 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/pip install -q
+# uv compiles nothing as it installs, so Python must be free to cache what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint docs wheel test-oldest benchmarks
 
@@ -36,12 +39,14 @@ benchmarks: $(VENV)/dev
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks
 
-$(BIN)/prepcli: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -e .
+
+$(BIN)/prepcli: pyproject.toml | $(BIN)/pip
+	$(INSTALL) -e .
 	$(BIN)/python -m compileall -q prepcli
 	touch $@
 
 $(VENV)/dev: $(BIN)/prepcli
-	$(BIN)/pip install -q -e ".[dev]"
+	$(INSTALL) -e ".[dev]"
 	touch $@
