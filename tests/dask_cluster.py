@@ -10,6 +10,13 @@ import time
 import distributed
 
 HERE = "127.0.0.1"
+# Dask's monitoring of itself takes a tenth of a core, even while the cluster is idle.
+NO_MONITORING = {
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "1h",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "1h",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+}
 
 
 @contextlib.contextmanager
@@ -20,7 +27,7 @@ def dask_cluster(folder, workers=2, **environment):
     def start(*arguments):
         command = [sys.executable, "-m", "dask", *arguments, "--host", HERE, "--scheduler-file", contact]
         command += ["--no-dashboard", "--dashboard-address", f"{HERE}:0"]
-        settings = os.environ | {"TMPDIR": str(folder)} | environment
+        settings = os.environ | NO_MONITORING | {"TMPDIR": str(folder)} | environment
         processes.append(subprocess.Popen(command, cwd=folder, env=settings, stderr=subprocess.DEVNULL))
 
     try:

@@ -36,8 +36,11 @@ def digests(folder):
 
 def test_the_bytes_are_the_same_elsewhere(tmp_path):
     command = [sys.executable, "-m", "tests.conformance.test_elsewhere", tmp_path / "there"]
-    there = subprocess.run(command, cwd=ROOT, env=os.environ | ELSEWHERE, stdout=subprocess.PIPE, check=True)
-    assert json.loads(there.stdout) == digests(tmp_path / "here")
+    with subprocess.Popen(command, cwd=ROOT, env=os.environ | ELSEWHERE, stdout=subprocess.PIPE) as process:
+        here = digests(tmp_path / "here")
+        there, _ = process.communicate()
+    assert process.returncode == 0
+    assert json.loads(there) == here
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import pytest
 
 from prepcli import testing
-from prepcli.api import Options
 from prepcli.steps.base import Invertible
 from prepcli.steps.registry import MODULES, step_type
 from tests.conformance import hostile, laws
@@ -46,8 +45,7 @@ def test_public_check(trial, check):
 @pytest.mark.parametrize("way", ["spilled", "on a cluster"])
 def test_every_way_to_fit_gives_the_same_bytes(trial, way, request):
     means = {"memory": "1MB"} if way == "spilled" else {"cluster": request.getfixturevalue("cluster")}
-    # In a few partitions, so that there is something to merge.
-    here, there = (trial.fit(options=Options(partition_rows=25, **each)) for each in ({}, means))
+    here, there = trial.fitted_in_partitions, trial.fit_in_partitions(**means)
     assert contents(there.out) == contents(here.out)
     assert there.summary["changes"] == here.summary["changes"]
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
+from prepcli.api import Options
 from prepcli.testing import StepTrial, assert_same_values
 from tests.conformance.table import make_table
 from tests.support import Project
@@ -31,6 +32,10 @@ class Trial:
         """In a new folder."""
         return self.project(options).fit(self.case.whole_recipe(), self.table)
 
+    def fit_in_partitions(self, **options):
+        """In a few, so that there is something to merge."""
+        return self.fit(Options(partition_rows=25, **options))
+
     @cached_property
     def step_trial(self):
         case, table = self.case, self.table.drop("id", "part")
@@ -40,6 +45,10 @@ class Trial:
     @cached_property
     def fitted(self):
         return self.fit()
+
+    @cached_property
+    def fitted_in_partitions(self):
+        return self.fit_in_partitions()
 
     @cached_property
     def home(self):
