@@ -97,7 +97,7 @@ class FileScan:
         present = {slot: name for slot, name in origin.columns.items() if slot in plan.used_inputs}
         missing = {slots[name] for name in self.missing}
         lost, absent = map(plan.graph.downstream, (missing, set(slots.values()) - present.keys() - missing))
-        self._summarized = [column for column in self.columns if column.slot not in lost | absent]
+        self._summarized = [c for c in self.columns if c.slot not in lost and c.slot not in absent]
         outputs = [column for column in plan.outputs if column.slot not in absent]
         self._spec = output_spec(plan, outputs, self._format, kept=[c.slot for c in self._summarized])
         every = (*plan.inputs, *(column for node in plan.step_nodes for column in node.made))
@@ -120,11 +120,8 @@ class FileScan:
         encode = encoder("-", self._format, self.state.write)
         for name, slot in zip(self._spec.names, self._spec.slots, strict=True):
             dtype = run.values[slot].dtype
-            if (
-                dtype.is_integer()
-                or dtype == pl.String
-                or (dtype.is_float() and self.state.write.float == 64)
-            ):
+            is_plain_float = dtype.is_float() and self.state.write.float == 64
+            if is_plain_float or dtype.is_integer() or dtype == pl.String:
                 continue
             try:
                 encode(pl.DataFrame({name: run.column(slot)}))
@@ -137,11 +134,9 @@ class FileScan:
         self.errors |= errors | self.errors
         for name, summary in new.items():
             self.new[name] = self.new[name].merged(summary) if name in self.new else summary
-        bad_values, groups = (
-            [bad for bad in run.bad_values if bad.column not in self._lost],
-            defaultdict(list),
-        )
+        bad_values = [bad for bad in run.bad_values if bad.column not in self._lost]
         self.bad_rows += int(bad_rows(bad_values).sum())
+        groups = defaultdict(list)
         for bad in bad_values:
             groups[Cause(bad.column, bad.reason, bad.ambiguity)].append(bad)
         for cause, group in groups.items():

@@ -64,7 +64,7 @@ class Survey:
         self._fitter = Fitter(recipe, schemas, partitions, workspace, self.bad_value_log)
         self._plan = self._fitter.prepare()
         self.inputs: dict[str, Column] = {column.name: column for column in self._plan.inputs}
-        self.columns: dict[str, Column] = self._plan.columns
+        self._columns = self.inputs | self._plan.columns
 
     @classmethod
     def open(cls, sources: Sequence[Source], workspace: Workspace, recipe: Recipe) -> "Survey":
@@ -120,7 +120,7 @@ class Survey:
         self._fitter.close()
 
     def _fit_task(self, query: Query, room: int) -> FitTask:
-        wanted = [(self.columns.get(name) or self.inputs[name], read_as) for name, read_as in query.columns]
+        wanted = [(self._columns[name], read_as) for name, read_as in query.columns]
         context = Context("survey", [column for column, _ in wanted], [name for name, _ in query.columns])
         inputs = [self._plan.graph.parsed_slot(*pair) for pair in wanted]
         return FitTask(_QueryStep(query.fit, room), context, inputs, None, None, "finish", None)

@@ -185,6 +185,7 @@ def test_awkward_parquet_columns(project):
         (0, 0, 3),
     ]
     assert columns["huge"]["numbers"]["deviation"] is None
+    assert columns["flag"]["top"] == [{"value": "true", "count": 2}]
     assert "1e+308" in project.run("profile", "data.parquet").stdout
 
 
@@ -222,3 +223,9 @@ def test_classes_that_are_not_listed_are_counted(project):
     assert "(2) and 6 more" in " ".join(
         project.run("profile", "-", "--target", "y", stdin=table).stdout.split()
     )
+
+
+def test_the_text_of_a_sparse_column_is_described(project):
+    table = pl.DataFrame({"x": range(30_000), "remark": [None] * 29_998 + ["one two three", "and one more"]})
+    text = profile(project, table, name="data.parquet")["columns"]["remark"]["text"]
+    assert (text["characters"], text["words"]) == (12.5, 3)

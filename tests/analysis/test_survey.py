@@ -4,6 +4,7 @@ import pytest
 from prepcli.api.options import Options, opened
 from prepcli.engine.survey import Query, Survey
 from prepcli.recipe.loading import parse_recipe
+from prepcli.stats.aggregation import sampled
 from prepcli.stats.moments import moments
 
 
@@ -18,3 +19,12 @@ def test_train_is_what_fit_would_use_and_bad_values_are_counted(project):
         messy = whole.ask({0: Query(moments, [("messy", "number")])})[0]
     assert (train.size[0], train.mean[0]) == pytest.approx((70, 2 * fit.train["x"].mean()))
     assert (messy.mean[0], whole.bad_value_log.counts()) == (49, {("messy", "is not a finite number"): 1})
+
+
+def test_a_sample_has_one_row_from_each_stretch_of_the_marked_rows():
+    marked = np.arange(3000) % 3 == 0
+    rows = np.flatnonzero(sampled(marked, 100, seed=1))
+    assert marked[rows].all()
+    assert (rows // 30).tolist() == list(range(100))
+    assert not np.array_equal(rows, np.flatnonzero(sampled(marked, 100, seed=2)))
+    assert np.array_equal(sampled(marked, 1000), marked)

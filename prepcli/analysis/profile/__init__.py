@@ -19,7 +19,6 @@ from prepcli.data.schema import ColumnSchema, Slot
 from prepcli.data.settings import Task
 from prepcli.data.values.dates import ORDERS, UNKNOWN_ORDER, parse_dates
 from prepcli.data.values.numbers import Mark, fits_a_mark
-from prepcli.data.values.read_as import ReadAs
 from prepcli.data.values.type_inference import with_offsets
 from prepcli.engine import Query, Survey
 from prepcli.stats.aggregation import Fitting, aggregate, sample, total
@@ -64,7 +63,7 @@ def profile_columns(survey: Survey, target: str | None) -> tuple[dict[str, Colum
 def _count_duplicates(survey: Survey, columns: Sequence[ColumnStats]) -> int:
     if not columns or any(each.distinct == len(survey) for each in columns):
         return 0
-    query = Query(lambda context: find_duplicate_rows(), [_key(each) for each in columns])
+    query = Query(lambda context: find_duplicate_rows(), [(each.name, "key") for each in columns])
     return len(survey.ask({0: query})[0])
 
 
@@ -80,13 +79,8 @@ def _duplicate_columns(
     for name, each in sorted(columns.items(), key=lambda pair: pair[0] != first):
         original = originals.setdefault((each.profile.type, each.size, each.distinct, *each.top.counts), each)
         if original is not each and each.distinct > 1:
-            pairs[name, original.name] = Query(_differences, [_key(each), _key(original)])
+            pairs[name, original.name] = Query(_differences, [(name, "key"), (original.name, "key")])
     return dict(pair for pair, differences in survey.ask(pairs).items() if not differences)
-
-
-def _key(each: ColumnStats) -> tuple[str, ReadAs]:
-    """How to read a column for comparison. Dates are parsed already, so they serve if none is bad."""
-    return each.name, "date" if each.profile.type == "date" and not each.profile.bad else "key"
 
 
 def _differences(context: Context) -> Fitting[int]:

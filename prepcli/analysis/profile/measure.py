@@ -59,14 +59,14 @@ class ColumnStats:
         self.unparsed: TopValues | None = None  # The values that are not of its type or `partial_type`.
         self.profile = ColumnProfile(column.name, column.kind, gaps=0, bad=0, distinct=None)
         common = top.most_frequent(_KEPT_CATEGORIES)
-        names = [value for value, _ in common]
+        names = [str(bool(value)).lower() if column.kind == "flag" else value for value, _ in common]
         if numbers and column.kind == "date":
             times = pl.Series(np.array([numbers.min, numbers.max, *names], int)).cast(TIME)
             first, last, *names = iso_text(times)
             histogram = Histogram([edge / 1e6 for edge in numbers.histogram.edges], numbers.histogram.counts)
             self.profile.dates = DateProfile(first, last, not numbers.whole, in_order, histogram)
         elif numbers:
-            self.profile.numbers, names = numbers, list(map(number_text, names))
+            self.profile.numbers, names = numbers, [number_text(value) for value, _ in common]
         self.categories = list(map(CategoryCount, names, (count for _, count in common)))
 
 
@@ -291,11 +291,8 @@ def _has_long_integers(each: ColumnStats) -> bool:
 
 
 def _category_stats(context: Context) -> Fitting[ColumnStats]:
-    def pick(batch: Batch) -> ColumnLike:
-        is_boolean = context.column.kind == "flag"
-        return batch.column.cast(pl.Boolean).cast(pl.String) if is_boolean else batch.column_data
-
-    return ColumnStats(context.column, (yield from _frequencies(pick, _KEPT_CATEGORIES)))
+    top = yield from _frequencies(lambda batch: batch.column_data, _KEPT_CATEGORIES)
+    return ColumnStats(context.column, top)
 
 
 def _count_unparsed(context: Context) -> Fitting[TopValues]:

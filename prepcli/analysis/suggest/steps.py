@@ -67,10 +67,11 @@ def _parts(each: ColumnStats, context: SuggestionContext) -> list[str]:
     """The date parts that vary enough to be features."""
     assert each.numbers
     days = (each.numbers.max - each.numbers.min) / DAY
-    is_daily = each.distinct > days / 6 or len({one.value[8:10] for one in each.categories}) > 4
+    months, days_of_month = ({one.value[at : at + 2] for one in each.categories} for at in (5, 8))
+    is_daily = each.distinct > days / 6 or len(days_of_month) > 4
     varies = {
         "year": days >= 365,
-        "month": days >= 59 and (is_daily or len({category.value[5:7] for category in each.categories}) > 1),
+        "month": days >= 59 and (is_daily or len(months) > 1),
         "day": is_daily and days >= 28 and context.model == "tree",
         "weekday": is_daily and days >= 1,
         "hour": not each.numbers.whole,
