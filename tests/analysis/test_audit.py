@@ -155,6 +155,14 @@ def test_a_named_group_shared_with_a_supplied_split(project):
     assert found["findings"][0]["rows"] == 4  # Ward 71 has rows 497 to 503.
 
 
+def test_a_group_of_zero_is_shared_and_a_missing_one_is_not(project):
+    table = noise().with_columns(ward=pl.Series([0, None, *range(1, 595), 0, 0, None, None]))
+    (finding,) = audit(project, table[:500], "target: y\ngroup: ward\nsplit: none", test=table[500:])[
+        "findings"
+    ]
+    assert finding["rows"] == 2 and "share 1 value of it" in finding["message"]
+
+
 def test_rows_shared_with_a_supplied_split_that_has_no_target(project):
     table = noise().with_row_index("key")
     test = pl.concat([table[500:], table[10:13].with_columns(pl.col("key") + 1000)]).drop("y")

@@ -33,6 +33,8 @@ UNWISE = [
     ("gaps-already-filled", "columns:\n  x: [impute]\nfinish:\n- drop_sparse"),
     ("gaps-already-filled", "columns:\n  x: [impute]\nfinish:\n- drop_missing: x"),
     ("late-as-missing", "columns:\n  x:\n  - impute\n  - as_missing: 999"),
+    ("late-as-missing", "columns:\n  x:\n  - round\n  - as_missing: 999"),
+    ("pooling-after-encoding", "columns:\n  city:\n  - frequency\n  - rare: 5"),
     ("impute-after-encoding", "columns:\n  city:\n  - one_hot\n  - impute"),
     ("pooling-after-encoding", "columns:\n  city:\n  - target_encode\n  - rare: 5"),
     ("scaled-flags", "columns:\n  city:\n  - one_hot\n  - scale"),

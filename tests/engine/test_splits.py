@@ -129,6 +129,12 @@ def test_a_table_of_few_categories_is_split_freely(project):
     assert fitted.test.equals(project.fit("split: {duplicates: free}", table, out="free").test)
 
 
+def test_duplicates_whose_targets_all_differ_get_the_notice(project):
+    table = {"x": [*range(90), *range(10)], "y": [row + 0.5 for row in range(100)]}
+    (notice,) = project.fit("target: y\nsplit: {}", table).summary["notices"]
+    assert "20 of 100 rows have the same features" in notice
+
+
 @pytest.mark.parametrize("method", ["random", "stratified"])
 def test_equal_features_are_not_split_by_their_target(project, method):
     block = TABLE.head(60).with_columns(pl.col("id") + 200, x=-9.0, shop=0, day=date(2024, 1, 1))
