@@ -70,6 +70,7 @@ AMBIGUOUS = {
         5,
         {"skip_footer: 1": 3, "skip_footer: 0": 4},
     ),
+    "a note or a comment": ("text,n\nfine,1\nbad,2\nNote: call me,\n", 4, {"skip_footer: 0": 3}),
     "a key below": ("k,n\na,1\nb,2\nSource:,our books\n", 4, {"skip_footer: 1": 2, "skip_footer: 0": 3}),
     "subtotals": (
         GROUPS.format("East Total,", "West Total,") + "Grand Total,,113\n",

@@ -186,6 +186,16 @@ def test_a_header_that_comes_again_is_skipped(tmp_path, monkeypatch, first, agai
     assert any("2 repeated header rows" in note.text for note in source.notes)
 
 
+def test_a_kept_blank_row_may_stand_above_a_repeated_header(tmp_path):
+    assert read(tmp_path, "k,n\nx,1\ny,3\n,\nk,n\nz,2\n", blank_rows="keep", skip_rows=0).lines == [
+        2,
+        3,
+        4,
+        6,
+    ]
+    assert read(tmp_path, "n\n1\n\nn\n2\n").lines == [2, 3, 5]
+
+
 def test_repeated_headers_of_words_or_of_two_rows(tmp_path):
     assert read(tmp_path, "name,town\nAl,Oslo\nname,town\nBo,Rome\n").lines == [2, 4]
     assert read(tmp_path, "t,v\nC,m/s\n1,2\nt,v\nC,m/s\n3,4\n", header_rows=2).lines == [3, 6]

@@ -1,5 +1,6 @@
 """Detects a footer: the notes and totals under the last row of a table."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import median_high
@@ -203,7 +204,9 @@ def _note_verdict(row: Row, profile: CellProfile, layout: CsvLayout, is_expected
         return bool(pattern.match(text)) and not any(map(pattern.match, others))
 
     lengths = [len(cell.split()) for cell in others] or [1]
-    most_words = median_high(lengths) + 2 if is_wide and row.filled == 1 else 2 * max(lengths) + 1
+    most_words = 2 * max(lengths) + 1 if len(others) > 1 else math.inf
+    if is_wide and row.filled == 1:
+        most_words = median_high(lengths) + 2
     if is_expected or row.after_blank or is_new(NOTE_MARK):
         most_words = 1 if is_ragged else min(most_words, max(lengths) + 1)
     words = max(len(text.split()), len(text) // 4 * (not text.isascii() and " " not in text))
@@ -220,7 +223,9 @@ def _note_verdict(row: Row, profile: CellProfile, layout: CsvLayout, is_expected
     is_emptiest = _is_emptiest(row, profile)
     is_odd = is_ragged or (is_emptiest and (is_first or is_set_off)) or (is_note and is_first and is_wide)
     signs = wording + is_odd + is_set_off
-    if signs > 2 or (is_typed and ((is_first and wording) or (is_set_off and signs > 1))):
+    # In two columns, a row with one missing value is as empty as a note.
+    may_skip = is_wide or is_ragged or (is_set_off and (is_note or is_new(NOTE_MARK)))
+    if (signs > 2 and may_skip) or (is_typed and ((is_first and wording) or (is_set_off and signs > 1))):
         return "skip"
     signs += is_typed and is_wide and row.filled == 1
     is_unsure = signs > 1 and (is_odd or (is_note and (is_first or is_typed)))

@@ -83,6 +83,7 @@ def _better_header(rows: Sequence[Row], top: int, fields: int) -> int | None:
     """The index of a row under `top` that differs from those above it as a header does from a preamble."""
     first = rows[top]
     fullest = first.fields if first.is_indexed else first.filled
+    is_key_and_number = first.filled == 2 and bool({"number", "date"} & set(first.types))
     for at in range(top + 1, min(top + MOST_PREAMBLE_ROWS, len(rows))):
         row, above = rows[at], rows[top:at]
         fuller = row.filled > fullest
@@ -101,9 +102,7 @@ def _better_header(rows: Sequence[Row], top: int, fields: int) -> int | None:
             return at
         # With no numbers to go by, it takes two signs.
         signs = row.after_blank + after_prose + (first_to_fit and (fuller or after_prose))
-        after_key = (
-            first.filled == 2 and bool({"number", "date"} & set(first.types)) and _has_distinct_words(row)
-        )
+        after_key = is_key_and_number and _has_distinct_words(row)
         signs += row.after_blank and (after_key or (fuller and len(above) > 1))
         if seen != "data" and signs >= 2 and (after_prose or (at + 1 < len(rows) and not is_table(above))):
             return at

@@ -127,8 +127,9 @@ def inner_preambles(records: Records, layout: CsvLayout, piece: Piece, headers: 
 
 def check_inner_totals(records: Records, layout: CsvLayout, kept: Mask, headers: Positions) -> None:
     """Raises at a row that is labelled as a total, and ends one of several concatenated tables."""
-    rows = np.flatnonzero(kept)
-    for at in rows[np.unique(np.searchsorted(rows, headers[headers > rows[0]]) - 1)] if len(rows) else ():
+    rows = np.flatnonzero(kept & (records.filled_width > 0))
+    above = np.unique(np.searchsorted(rows, headers)) - 1
+    for at in rows[above[above >= 0]]:
         (row,) = records.rows(at, at + 1)
         if row.has_figures and summary_kind(row.cells[row.start]) == "total":
             raise ambiguous_total(layout.name, row, "the total of the table that it closes")

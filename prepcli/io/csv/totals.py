@@ -210,10 +210,9 @@ class RowNumbers:
     def is_large(self, row: int, others: slice, fewest: int = 10) -> bool:
         """Whether a number of the row is at least the sum of many others, and far beyond each."""
         own, rest = np.abs(self._values[:, :, row]), np.nan_to_num(self._values[:, :, others])
+        largest = np.abs(rest).max(axis=2, initial=0)
         with np.errstate(all="ignore"):
-            large = (own >= 0.9 * np.abs(rest.sum(axis=2))) & (
-                own > 1.5 * np.abs(rest).max(axis=2, initial=0)
-            )
+            large = (own >= 0.9 * np.abs(rest.sum(axis=2))) & (own > 1.5 * largest)
         counts = np.count_nonzero(rest, axis=2)
         # The mark that reads more of a column's cells is its mark.
         return bool((large & (counts >= fewest) & (counts == counts.max(axis=0))).any())
@@ -228,9 +227,8 @@ class RowNumbers:
         for place, at in enumerate(self._columns):
             if (earlier is None or at in earlier) and np.nan_to_num(self._values[:, place, row]).any():
                 sums = _summed(self._values[:, place, others]) + (earlier[at] if earlier else 0)
-                found.append(
-                    max(self._compare(mark, place, row, sums[mark], others, fewest) for mark in (0, 1))
-                )
+                marks = [self._compare(mark, place, row, sums[mark], others, fewest) for mark in (0, 1)]
+                found.append(max(marks))
         totals, means, rest, digits, rounded, near, addends = zip(*found, strict=True)
         return Match(sum(totals), sum(means), sum(rest), sum(digits), any(rounded), any(near), max(addends))
 
@@ -269,14 +267,13 @@ def judge(at: int, profile: CellProfile, numbers: RowNumbers, earlier: Sums, is_
         stop, skip = min(stop, 2), 0 if skip < math.inf else 2 if is_set_off else skip
     elif match.addends > 2 and row.after_blank and not profile.labels(row):
         stop = 0 if is_set_off else min(stop, 2)
-    is_close = match.is_complete and (match.digits >= 1.3 or not match.is_rounded)
-    is_close |= bool(is_named and mistyped and match.sums) or match.digits >= (
-        2 if is_named or mistyped or match.addends >= MANY_ADDENDS else 3
-    )
-    is_sum = match.sums and (mistyped or match.addends > 1 + (label == "unnumbered"))
+    is_sum = match.sums and (mistyped or match.addends > (2 if label == "unnumbered" else 1))
     is_mean = match.is_complete and label == "statistic"
-    if is_expected and match.sums and match.digits >= 1.5:
+    if (is_expected and match.sums and match.digits >= 1.5) or (is_sum and is_named and mistyped):
         return "skip"
+    # Some numbers may differ, or be rounded, if the rest can hardly match by chance.
+    is_close = match.is_complete and (match.digits >= 1.3 or not match.is_rounded)
+    is_close |= match.digits >= (2 if is_named or mistyped or match.addends >= MANY_ADDENDS else 3)
     if is_close and (is_sum or is_mean or (mistyped and match.digits >= 2)) and match.digits >= stop:
         return "skip" if match.digits >= skip else "ambiguous"
     # These numbers are not the sums, but the row may be the total of other rows or an outdated one.
