@@ -131,7 +131,9 @@ class StepTrial:
         """Apply the fitted state, through files of these formats. Returns the output and its summary."""
         data, out = self.folder / f"new.{read}", self.folder / f"applied.{write}"
         (rows.write_csv if read == "csv" else rows.write_parquet)(data)
-        summary = apply_files(str(self.fitted.folder), [str(data)], str(out), options, allow=_ANY_OUTCOME)
+        summary = apply_files(
+            str(self.fitted.folder), [str(data)], str(out), replace(options, allow=_ANY_OUTCOME)
+        )
         return _read(out), summary
 
 

@@ -23,8 +23,9 @@ from prepcli.data.errors import DataError, RecipeError
 from prepcli.data.messages import counted, quoted
 from prepcli.data.random import child_seed
 from prepcli.data.values.read_as import ReadAs
-from prepcli.engine import Dataset, outer_folds, sampled, values_of
+from prepcli.engine import Dataset, outer_folds, values_of
 from prepcli.split.methods import LEFT_OUT, TEST, TRAIN, VALIDATION
+from prepcli.stats.aggregation import sampled
 
 _LOWER_IS_BETTER = ("rmse", "mae")
 _MOST_CLASSES = 100  # Boosting grows a set of trees for each.

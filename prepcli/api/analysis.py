@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prepcli import engine
-from prepcli.analysis.drift import CheckBuilder
+from prepcli.analysis.drift import check_scan
 from prepcli.analysis.drift.result import Check
 from prepcli.analysis.profile import profile_table
 from prepcli.analysis.profile.result import Profile
@@ -13,10 +13,9 @@ from prepcli.analysis.suggest import suggest
 from prepcli.analysis.suggest.advice import Model, Suggestion
 from prepcli.api.files import FileRun, file_run
 from prepcli.api.options import DEFAULTS, Options, load_recipe, load_state, opened
-from prepcli.data.errors import DataError, RecipeError, UsageError, raise_mistakes
+from prepcli.data.errors import RecipeError, UsageError, raise_mistakes
 from prepcli.data.messages import did_you_mean, quoted
 from prepcli.data.settings import ReadOptions
-from prepcli.io.formats import open_table
 from prepcli.recipe.model import Recipe
 
 if TYPE_CHECKING:
@@ -30,28 +29,17 @@ def check_file(
 ) -> Check:
     """A problem in the data is a result, not an error. The `format` is the one that `apply` would write."""
     state, plan, inputs = load_state(path, options)
-    baseline = engine.Baseline(state, plan, inputs[0])
+    scan = engine.FileScan(state, plan, inputs[0])
     guard = engine.Guard(plan, state.train, engine.allowed(options.allow))
-    names = {*state.inputs, *baseline.summaries}
+    names = {*state.inputs, *scan.train}
     for name in ignore:
         if name not in names:
             hint = did_you_mean(name, sorted(names))
             raise UsageError(f"--ignore: the state has no input or joined column {quoted(name)}", hint=hint)
     with file_run(options, *inputs, data, streaming=True) as run:
         run.reserve()
-        try:
-            source = open_table(data, state.read)
-        except DataError as error:
-            file, scanned = data, engine.ScanResult()
-            scanned.errors.stop(error)
-        else:
-            format = options.format or source.output_format
-            scan = engine.Scan(plan, baseline, format, state.write, run.workspace)
-            file, scanned = source.name, scan.run(source)
-        scanned.notes += run.workspace.notes
-        found = CheckBuilder(state, plan, baseline, scanned).check(
-            file, run.log.policy, guard, fail_on_drift, set(ignore)
-        )
+        scan.run(data, options.format, run.workspace)
+        found = check_scan(scan, run.log.policy, guard, fail_on_drift, set(ignore))
         if options.report is not None:
             from prepcli.analysis.report.table_pages import check_page
 

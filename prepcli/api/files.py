@@ -97,11 +97,8 @@ def fit_files(
     return summary
 
 
-def apply_files(
-    path: str, data: Sequence[str], out: str = "-", options: Options = DEFAULTS, allow: Sequence[str] = ()
-) -> engine.Summary:
+def apply_files(path: str, data: Sequence[str], out: str, options: Options = DEFAULTS) -> engine.Summary:
     """Transform files with the state at `path`. They make one table, unless `out` is a folder."""
-    options = Options(**{**vars(options), "allow": allow or options.allow})
     state, plan, inputs = load_state(path, options)
     with file_run(options, *inputs, *data, streaming=True) as run:
         sources, names = open_tables(data, state.read), [out]

@@ -16,7 +16,7 @@ from prepcli.data.messages import Note, listed, quoted
 from prepcli.data.random import child_seed
 from prepcli.data.schema import Column, ColumnSchema, Cycle
 from prepcli.data.settings import ColumnType, Task
-from prepcli.data.values.parse import BadRows
+from prepcli.data.values.parse import BadValue
 from prepcli.data.values.read_as import ReadAs
 
 _BLOCK_CELLS = 2**17  # A `ColumnBlock` of this size and its results stay in the processor's cache.
@@ -77,7 +77,7 @@ class Batch:
         self.on_target = False
         self.counts: dict[Event, Any] = {}
         self.unseen: Mask | None = None  # The rows that were counted as unseen, for examples in messages.
-        self.bad_rows: list[BadRows] = []
+        self.bad_values: list[BadValue] = []
         self._columns: list[pl.Series] | None = None
 
     def __len__(self) -> int:
@@ -124,7 +124,7 @@ class Batch:
     ) -> None:
         """Report bad values. The step must set them to missing in its result."""
         if rows.any():
-            self.bad_rows.append(BadRows(rows, reason, column, hint, ambiguity))
+            self.bad_values.append(BadValue(rows, reason, hint, ambiguity, column))
 
 
 class ColumnBlock(Batch):

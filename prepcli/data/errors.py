@@ -1,7 +1,6 @@
 """The errors that prepcli raises. Each says what happened, where, and what to do about it."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import ClassVar
 
@@ -98,29 +97,3 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
             f"{feature} needs the extra `{extra}`, and {error.name or 'its library'} is not installed",
             hint=f'in a checkout of prepcli, run: pip install ".[{extra}]"',
         ) from None
-
-
-def reworded(text: str, wording: Mapping[str, str]) -> str:
-    """Replace each regular expression in `wording` by its template, in order.
-
-    Text in double quotes is a user's name or value, and is left as it is.
-    """
-    for pattern, template in wording.items():
-        pieces = re.split(r'("[^"]*")', text)
-        pieces[::2] = [re.sub(pattern, template, piece) for piece in pieces[::2]]
-        text = "".join(pieces)
-    return text
-
-
-@contextmanager
-def rewording_errors(wording: Mapping[str, str]) -> Iterator[None]:
-    """Apply `reworded` to any error raised inside. Messages name flags, and the API names its arguments."""
-    try:
-        yield
-    except PrepcliError as error:
-        for each in [error, *(error.errors if isinstance(error, RecipeErrors) else [])]:
-            each.message = reworded(each.message, wording)
-            each.hint = each.hint and reworded(each.hint, wording)
-            if not isinstance(each, RecipeErrors):
-                each.args = (each.message,)
-        raise

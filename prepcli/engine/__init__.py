@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 _MODULES = {
     "bad_values": "Action BadValueLog BadValuePolicy",
     "budget": "cores cpu_quota",
-    "check": "Baseline FileScan Scan ScanResult",
+    "check": "FileScan",
     "column_summary": "NewSummary",
     "dataset": "Dataset",
     "draft": "Draft",
@@ -21,24 +21,22 @@ _MODULES = {
     "guard": "Guard allowed count_outcomes hint_for",
     "invert": "Inversion",
     "names": "DeclaredTypes",
-    "partitions": "Partition",
     "plan": "Plan",
     "saving": "restore saved_steps",
     "schemas": "infer_schemas overridden_inputs",
     "sinks": "FileSink FitFolder FrameSink ROW_NUMBER TableSink write_rejects",
-    "split_keys": "SPLITS",
     "splitter": "outer_folds",
     "summary": "Change FitSummary Summary new_missing",
-    "survey": "Query Survey sampled values_of",
+    "survey": "Query Survey values_of",
     "train_sample": "TrainSample",
-    "transform": "ApplyRun match_input_columns",
+    "transform": "ApplyRun",
     "workspace": "Progress Workspace",
 }
 
 if TYPE_CHECKING:
     from prepcli.engine.bad_values import Action, BadValueLog, BadValuePolicy
     from prepcli.engine.budget import cores, cpu_quota
-    from prepcli.engine.check import Baseline, FileScan, Scan, ScanResult
+    from prepcli.engine.check import FileScan
     from prepcli.engine.column_summary import NewSummary
     from prepcli.engine.dataset import Dataset
     from prepcli.engine.draft import Draft
@@ -48,17 +46,15 @@ if TYPE_CHECKING:
     from prepcli.engine.guard import Guard, allowed, count_outcomes, hint_for
     from prepcli.engine.invert import Inversion
     from prepcli.engine.names import DeclaredTypes
-    from prepcli.engine.partitions import Partition
     from prepcli.engine.plan import Plan
     from prepcli.engine.saving import restore, saved_steps
     from prepcli.engine.schemas import infer_schemas, overridden_inputs
     from prepcli.engine.sinks import ROW_NUMBER, FileSink, FitFolder, FrameSink, TableSink, write_rejects
-    from prepcli.engine.split_keys import SPLITS
     from prepcli.engine.splitter import outer_folds
     from prepcli.engine.summary import Change, FitSummary, Summary, new_missing
-    from prepcli.engine.survey import Query, Survey, sampled, values_of
+    from prepcli.engine.survey import Query, Survey, values_of
     from prepcli.engine.train_sample import TrainSample
-    from prepcli.engine.transform import ApplyRun, match_input_columns
+    from prepcli.engine.transform import ApplyRun
     from prepcli.engine.workspace import Progress, Workspace
 else:
 

@@ -11,9 +11,9 @@ import polars as pl
 from prepcli.data.arrays import Integers, Mask, all_missing
 from prepcli.data.errors import DataError, UsageError
 from prepcli.data.messages import counted, quoted
+from prepcli.data.values.parse import BadValue
 from prepcli.data.values.text import as_text
 from prepcli.engine.partitions import LINE, Partition
-from prepcli.engine.run import BadValue
 from prepcli.engine.store import Store, Stored
 from prepcli.io.source import Source
 

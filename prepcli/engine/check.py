@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import polars as pl
@@ -45,8 +45,6 @@ _Found = tuple[PartitionColumns, dict[Cause, DataError], dict[str, NewSummary]]
 class FileScan:
     """One pass over a new file. Its errors are collected, and not raised."""
 
-    opened: Source | None = None
-
     def __init__(self, state: SavedState, plan: Plan, state_name: str) -> None:
         self.state, self.plan = state, plan
         self.train = _decode_summaries(state, state_name)
@@ -72,7 +70,7 @@ class FileScan:
 
         self.file, source = path, None
         try:
-            source = self.opened or open_table(path, self.state.read)
+            source = open_table(path, self.state.read)
             self.file, self._format = source.name, format or source.output_format
             blocks = read_blocks(source, self._prepare(source), workspace, 0)
             for block, results in workspace.map(scan, blocks):
@@ -161,27 +159,3 @@ def _decode_summaries(state: SavedState, name: str) -> dict[str, ColumnSummary]:
         ):
             raise damaged(name, f"its summary of {quoted(column)} is inconsistent")
     return found
-
-
-class Baseline(FileScan):
-    @property
-    def summaries(self) -> dict[str, ColumnSummary]:
-        return self.train
-
-
-class ScanResult:
-    def __init__(self) -> None:
-        self.errors, self.notes, self.stopped = self, list[Note](), dict[Cause, DataError]()
-
-    def stop(self, error: DataError) -> None:
-        self.stopped[Cause(None)] = error
-
-
-class Scan:
-    def __init__(self, plan: Plan, scan: FileScan, format: Format, write: Any, workspace: Workspace) -> None:
-        self.scan, self.format, self.workspace = scan, format, workspace
-
-    def run(self, source: Source) -> ScanResult:
-        self.scan.opened = source
-        self.scan.run(source.name, self.format, self.workspace)
-        return ScanResult()

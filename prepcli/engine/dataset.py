@@ -20,14 +20,13 @@ from prepcli.engine.output import OutputCounts, OutputSpec, OutputTable, output_
 from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
 from prepcli.engine.sinks import TableSink
-from prepcli.engine.split_keys import SPLITS
 from prepcli.engine.splitter import Assignment, CrossFitFolds, Split, Splitter, inner_folds, outer_folds
 from prepcli.engine.transform import match_input_columns, read_blocks
 from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Source
 from prepcli.recipe.model import Recipe
 from prepcli.split.keys import Keys
-from prepcli.split.methods import TRAIN
+from prepcli.split.methods import SPLITS, TRAIN
 from prepcli.steps.base import task_rows
 
 

@@ -18,7 +18,6 @@ from prepcli.engine.plan import Plan
 from prepcli.engine.run import TransformCounts
 from prepcli.engine.saving import restore, saved_steps
 from prepcli.engine.sinks import FitFolder, FrameSink, Piece, TableSink
-from prepcli.engine.split_keys import SPLITS
 from prepcli.engine.splitter import Assignment
 from prepcli.engine.summary import FitSummary
 from prepcli.engine.train_sample import TrainSample, train_sample
@@ -27,6 +26,7 @@ from prepcli.engine.transform import ApplyRun
 from prepcli.io.source import Source
 from prepcli.recipe.state import FORMAT, SavedState, TrainSummary
 from prepcli.recipe.state_file import STATE_NAME, decode_state, encode_state
+from prepcli.split.methods import SPLITS
 
 
 class FitRun:

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 from msgspec import Struct, field
 
-from prepcli.data.arrays import Integers, Mask, count_missing, floats, set_missing, sum_is_finite
+from prepcli.data.arrays import Integers, count_missing, floats, set_missing, sum_is_finite
 from prepcli.data.batch import Batch, ColumnBlock, Event, block_width
 from prepcli.data.column_data import (
     ColumnData,
@@ -19,6 +19,7 @@ from prepcli.data.errors import DataError
 from prepcli.data.messages import EXAMPLES, first_examples, listed, quoted
 from prepcli.data.schema import ColumnSchema, Slot
 from prepcli.data.settings import ColumnType
+from prepcli.data.values.parse import BadValue
 from prepcli.data.values.read_as import ReadAs, read_column
 from prepcli.data.values.text import as_text
 from prepcli.engine.graph import FitTask, Graph, Node, ParseNode, StepNode
@@ -26,18 +27,6 @@ from prepcli.engine.partitions import Partition
 from prepcli.stats.groups import StackedParams
 from prepcli.stats.quantiles import extremes
 from prepcli.steps.base import ColumnStep, RowStep, Values
-
-
-class BadValue(NamedTuple):
-    """Bad values in one column of a partition."""
-
-    rows: Mask
-    cells: pl.Series | None  # None if no one cell is at fault.
-    column: str
-    step: str | None
-    reason: str
-    hint: str | None = None
-    ambiguity: bool = False  # Only the user can decide it, so it always stops the run.
 
 
 class TransformCounts(Struct):
@@ -116,10 +105,10 @@ class PartitionColumns:
             self.tally.unseen[node.number] = as_text(
                 values.unique(maintain_order=True).head(EXAMPLES)
             ).to_list()
-        for rows, reason, index, hint, ambiguity in batch.bad_rows:
-            cells = None if index is None else batch.columns[index]
+        for bad in batch.bad_values:
+            cells = None if (index := bad.position) is None else batch.columns[index]
             name = names[index] if index is not None else node.made[0].name if node.made else ", ".join(names)
-            self.bad_values.append(BadValue(rows, cells, name, node.step.name, reason, hint, ambiguity))
+            self.bad_values.append(bad._replace(cells=cells, column=name, step=node.step.name))
 
     def parse(
         self, slot: Slot, name: str, schema: ColumnSchema, read_as: ReadAs, step: str | None
@@ -129,31 +118,15 @@ class PartitionColumns:
         if read_as == "frame" and self._is_csv and schema.stored != "int64" and cells.dtype == pl.Int64:
             cells = ColumnData(cells.series().cast(pl.String))  # The parser's type is not the column's.
         try:
-            values, reading = read_column(cells, read_as, schema, self._marks.get(slot, "point"))
+            values, bad_values, currencies = read_column(
+                cells, read_as, schema, self._marks.get(slot, "point")
+            )
         except DataError as error:
             raise DataError(f"column {quoted(name)} {error.message}") from None
-        if reading is None:
-            return values, 0
-        if reading.currencies:
-            self.tally.add_currencies(name, reading.currencies)
-        if ambiguity := reading.ambiguity:
-            self.bad_values.append(
-                BadValue(
-                    ambiguity.rows,
-                    cells.series(),
-                    name,
-                    step,
-                    ambiguity.reason,
-                    ambiguity.hint,
-                    ambiguity=True,
-                )
-            )
-        if reading.bad is None or not (bad := int(np.count_nonzero(reading.bad))):
-            return values, 0
-        self.bad_values.append(
-            BadValue(reading.bad, cells.series(), name, step, reading.reason, reading.hint)
-        )
-        return values, bad
+        if currencies:
+            self.tally.add_currencies(name, currencies)
+        self.bad_values += [bad._replace(cells=cells.series(), column=name, step=step) for bad in bad_values]
+        return values, sum(int(np.count_nonzero(bad.rows)) for bad in bad_values)
 
     def checked_output(self, values: Values, kind: ColumnType, batch: Batch) -> ColumnData:
         """A step's result as a column. Whatever has overflowed is a bad value, whichever step it was."""
@@ -214,7 +187,7 @@ class PartitionColumns:
         assert isinstance(step, ColumnStep)
         params = StackedParams([node.fit_task.params for node in step_nodes]) if step.params_type else None
         results = [np.asarray(each) for each in step.transform(params, block)]
-        if block.bad_rows or any(np.isinf(each).any() for each in results):
+        if block.bad_values or any(np.isinf(each).any() for each in results):
             return False
         for place, (first, matrix) in enumerate(zip(step_nodes[0].made, results, strict=True)):
             rows = (

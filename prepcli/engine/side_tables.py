@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import polars as pl
 from msgspec.structs import replace
 
-from prepcli.data.arrays import Mask
 from prepcli.data.batch import Context, SideColumn, SideTable
 from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError, RecipeError, UsageError
@@ -250,18 +249,13 @@ def _own_options() -> Iterator[None]:
 def _read(cells: _SideColumns, column: SideColumn, schema: ColumnSchema, mark: Mark) -> pl.Series:
     """A bad value always stops the run: it belongs to no row of the data that could be set aside."""
     raw = cells.columns[column.name]
-
-    def error(rows: Mask, reason: str, hint: str | None) -> DataError:
-        row = int(rows.argmax())
-        message = f"column {quoted(column.name)}: {quoted(as_text(raw[row : row + 1])[0])} {reason}"
-        return DataError(message, at=f"{cells.file}:{cells.lines[row]}", hint=hint)
-
     try:
         reading = READERS[column.read_as](raw, schema, mark)
     except DataError as cause:
         raise DataError(f"column {quoted(column.name)} {cause.message}", at=cells.file) from None
-    if reading.ambiguity:
-        raise error(reading.ambiguity.rows, reading.ambiguity.reason, reading.ambiguity.hint)
-    if reading.bad is not None and reading.bad.any():
-        raise error(reading.bad, reading.reason, reading.hint)
+    if reading.bad_values:
+        bad = min(reading.ambiguities() or reading.bad_values, key=lambda bad: int(bad.rows.argmax()))
+        row = int(bad.rows.argmax())
+        message = f"column {quoted(column.name)}: {quoted(as_text(raw[row : row + 1])[0])} {bad.reason}"
+        raise DataError(message, at=f"{cells.file}:{cells.lines[row]}", hint=bad.hint)
     return reading.values

@@ -13,14 +13,15 @@ from prepcli.data.categories import Categories
 from prepcli.data.column_data import ColumnData
 from prepcli.data.schema import Column, Slot
 from prepcli.data.settings import SplitMethod
+from prepcli.data.values.parse import BadValue
 from prepcli.data.values.read_as import ReadAs
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import BadValue, PartitionColumns, Subgraph
+from prepcli.engine.run import PartitionColumns, Subgraph
 from prepcli.engine.workspace import Workspace
 from prepcli.split.keys import RowGroups, stable_hash
-from prepcli.split.methods import SPLITS as SPLITS
+from prepcli.split.methods import SPLITS
 from prepcli.stats.counts import row_hashes
 
 _FIRST_PASS_COLUMNS = 5
@@ -156,7 +157,7 @@ def _make_keys(
         if wrong.any():
             hint = "fill it in, put `drop_missing` on this column in `prepare`, or use --rejects FILE"
             name, values = spec.columns[0].name, columns[0].series()
-            run.bad_values.append(BadValue(wrong, values, name, None, reason, hint, ambiguity=not rejecting))
+            run.bad_values.append(BadValue(wrong, reason, hint, not rejecting, cells=values, column=name))
     return keys
 
 

@@ -30,7 +30,6 @@ from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Source
 from prepcli.recipe.model import Item, Recipe, Selector
 from prepcli.split.methods import TRAIN
-from prepcli.stats import aggregation
 from prepcli.stats.aggregation import Fitting
 from prepcli.steps.base import Step
 from prepcli.steps.registry import step_type
@@ -155,6 +154,3 @@ def values_of(
     plan.tables.load_all(subgraph.nodes)
     runs = [subgraph.run(partition, training=False) for partition in rows]
     return [pl.concat([run.column(slot) for run in runs]) for slot in subgraph.wanted]
-
-
-sampled = aggregation.sampled

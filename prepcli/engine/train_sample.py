@@ -35,7 +35,7 @@ def plain_values(run: PartitionColumns, slot: Slot, column: Column, dates: bool 
     read_as = "date" if dates and column.kind == "date" else _READ_AS.get(column.kind, "key")
     mark = run.partition.marks.get(slot, "point")
     try:
-        values, _ = read_column(run.values[slot], read_as, column.schema, mark)
+        values, *_ = read_column(run.values[slot], read_as, column.schema, mark)
     except DataError:  # Lists and the like, where train had plain values.
         values = ColumnData(all_missing(pl.Float64() if read_as == "number" else pl.String(), len(run.rows)))
     if read_as == "key":

@@ -11,9 +11,10 @@ from prepcli.analysis.audit.target_leakage import TargetScorer, check_target_lea
 from prepcli.analysis.lineage import shuffled_dates
 from prepcli.data.messages import listed, quoted
 from prepcli.data.values.read_as import ReadAs
-from prepcli.engine import Dataset, sampled, values_of
+from prepcli.engine import Dataset, values_of
 from prepcli.io.source import Source
 from prepcli.split.methods import TRAIN
+from prepcli.stats.aggregation import sampled
 from prepcli.stats.counts import row_hashes
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _FEWEST_SAMPLED = 50_000, 2_000_000, 200

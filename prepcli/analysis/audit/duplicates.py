@@ -11,9 +11,9 @@ from prepcli.data.arrays import Floats, Integers, Mask, floats, present
 from prepcli.data.messages import counted
 from prepcli.data.random import chunks
 from prepcli.data.schema import Column
-from prepcli.engine import sampled
 from prepcli.split.keys import SMALL_SET, large_set_limit, stable_hash
 from prepcli.split.methods import TRAIN
+from prepcli.stats.aggregation import sampled
 from prepcli.stats.counts import row_hashes
 
 _MOST_COLUMNS = 48

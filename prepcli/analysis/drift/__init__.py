@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterator
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from prepcli.analysis.drift.result import SEVERITIES, Check, ColumnCheck, DriftBin, Finding, Problem
 from prepcli.data.batch import Event
@@ -228,13 +228,3 @@ def _bins(train: ColumnSummary, new: NewSummary) -> list[DriftBin]:
         for label, ours, theirs in zip(labels, *counts, strict=True)
         if ours or theirs
     ]
-
-
-class CheckBuilder:
-    def __init__(self, state: Any, plan: Any, scan: FileScan, scanned: Any) -> None:
-        self.scan = scan
-        scan.errors |= scanned.stopped
-
-    def check(self, file: str, *arguments: Any) -> Check:
-        self.scan.file = file
-        return check_scan(self.scan, *arguments)

@@ -38,44 +38,31 @@ from prepcli.data.values.text import as_text, clean_text, is_marker, iso_text
 _BOOLEANS = {"true": 1, "false": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0}
 
 
-class BadRows(NamedTuple):
+class BadValue(NamedTuple):
     """Rows whose values a parser or a step cannot take, all for one reason."""
 
     rows: Mask
     reason: str  # Follows the value in a message: "is not positive".
-    column: int | None = 0  # Which of the batch's columns is at fault, if it is one.
     hint: str | None = None
     ambiguity: bool = False  # They can be read in two ways. Only the user can decide, so the run stops.
+    position: int | None = 0  # Which of a batch's columns is at fault, if it is one.
+    # The engine adds where they were found.
+    cells: pl.Series | None = None
+    column: str = ""
+    step: str | None = None
 
 
 class ParsedColumn(NamedTuple):
     """A reader's values, and the cells that it could not parse."""
 
     values: pl.Series  # Null for missing and bad cells.
-    bad_values: Sequence[BadRows] = ()
+    bad_values: Sequence[BadValue] = ()
     currencies: frozenset[str] = frozenset()  # Those of the cells, if the column has none saved.
-
-    @property
-    def bad(self) -> Mask | None:
-        rows = [bad.rows for bad in self.bad_values if not bad.ambiguity]
-        return np.logical_or.reduce(rows) if rows else None
-
-    @property
-    def reason(self) -> str:
-        return min(self.bad_values, key=lambda bad: int(bad.rows.argmax())).reason
-
-    @property
-    def hint(self) -> str | None:
-        return min(self.bad_values, key=lambda bad: int(bad.rows.argmax())).hint
-
-    @property
-    def ambiguity(self) -> BadRows | None:
-        return next(iter(self.ambiguities()), None)
 
     def bad_rows(self) -> Mask:
         return reduce(np.logical_or, (bad.rows for bad in self.bad_values), np.zeros(len(self.values), bool))
 
-    def ambiguities(self) -> list[BadRows]:
+    def ambiguities(self) -> list[BadValue]:
         return [bad for bad in self.bad_values if bad.ambiguity]
 
     def with_bad(
@@ -85,8 +72,9 @@ class ParsedColumn(NamedTuple):
         if not (rows := rows & ~self.bad_rows()).any():
             return self
         values = self.values if ambiguity else set_missing(self.values, rows)
-        bad = BadRows(rows, reason, hint=hint, ambiguity=ambiguity)
-        return ParsedColumn(values, [*self.bad_values, bad], self.currencies)
+        return ParsedColumn(
+            values, [*self.bad_values, BadValue(rows, reason, hint, ambiguity)], self.currencies
+        )
 
     def with_unparsed(self, text: pl.Series, schema: ColumnSchema, reason: str) -> "ParsedColumn":
         """Report the cells that gave no value and are not missing-value markers."""
@@ -240,7 +228,7 @@ def _format_first(times: pl.Series, rows: Mask, format: str) -> str | None:
     return shown
 
 
-def _order_ambiguity(rows: Mask, found: dates.ParsedDates) -> BadRows:
+def _order_ambiguity(rows: Mask, found: dates.ParsedDates) -> BadValue:
     each = zip(dates.ORDERS, (found.day_first, found.month_first, found.year_first), strict=True)
     shown = {order: day for order, times in each if (day := _format_first(times, rows, "%-d %B %Y"))}
     if shown.get("month-first") == shown.get("day-first"):
@@ -251,16 +239,16 @@ def _order_ambiguity(rows: Mask, found: dates.ParsedDates) -> BadRows:
         f"say which, with `read: {{dates: {order}}}` or --dates {order}"
     )
     others = " or ".join(shown) if len(shown) > 1 else "year-first, or no date"
-    return BadRows(rows, f"may be {others}", hint=hint, ambiguity=True)
+    return BadValue(rows, f"may be {others}", hint=hint, ambiguity=True)
 
 
-def _century_ambiguity(rows: Mask, times: pl.Series) -> BadRows:
+def _century_ambiguity(rows: Mask, times: pl.Series) -> BadValue:
     year = _format_first(times, rows, "%y")
     hint = (
         f"it is in 19{year} or 20{year}; give the earliest year that two digits can mean, "
         "as in `read: {years_from: 1930}` or --years-from 1930"
     )
-    return BadRows(rows, "has a two-digit year that fits either century", hint=hint, ambiguity=True)
+    return BadValue(rows, "has a two-digit year that fits either century", hint=hint, ambiguity=True)
 
 
 def _with_other_offsets(parsed: ParsedColumn, local: pl.Series, schema: ColumnSchema) -> ParsedColumn:

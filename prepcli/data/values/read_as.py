@@ -1,6 +1,7 @@
 """Convert a column to what a step or an output file needs. `READERS` has a function for each `ReadAs`."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Literal
 
@@ -214,18 +215,19 @@ READERS: dict[ReadAs, parse.Reader] = {
 _FEW_CATEGORIES = 256
 
 
-def read_column(
-    cells: ColumnData, read_as: ReadAs, schema: ColumnSchema, mark: Mark
-) -> tuple[ColumnData, ParsedColumn | None]:
-    """Convert a column. Also returns the reader's result, with its bad cells, unless parsing was skipped."""
+# A converted column, its bad values, and its currencies if it has none saved.
+_Converted = tuple[ColumnData, Sequence[parse.BadValue], frozenset[str]]
+
+
+def read_column(cells: ColumnData, read_as: ReadAs, schema: ColumnSchema, mark: Mark) -> _Converted:
     if read_as == "number" and are_numbers(cells, schema):
-        return cells, None
+        return cells, (), frozenset()
     if read_as == "code" and (cells.dtype == pl.String or schema.type == "number"):
         cells = cells.encoded()
     if isinstance(cells, DictionaryEncoded) and (read := _read_dictionary(cells, read_as, schema, mark)):
         return read
-    found = READERS[read_as](cells.series(), schema, mark)
-    return ColumnData.of(floats(found.values) if read_as == "number" else found.values), found
+    values, bad_values, signs = READERS[read_as](cells.series(), schema, mark)
+    return ColumnData.of(floats(values) if read_as == "number" else values), bad_values, signs
 
 
 def are_numbers(cells: ColumnData, schema: ColumnSchema) -> bool:
@@ -235,12 +237,12 @@ def are_numbers(cells: ColumnData, schema: ColumnSchema) -> bool:
 
 def _read_dictionary(
     cells: DictionaryEncoded, read_as: ReadAs, schema: ColumnSchema, mark: Mark
-) -> tuple[ColumnData, ParsedColumn | None] | None:
+) -> _Converted | None:
     """Parse each distinct value once. Returns None if a message would have to describe the rows."""
     entries = cells.dictionary
     is_small = entries.dtype == pl.String and len(entries) <= _FEW_CATEGORIES
     if read_as == "code" and is_small and _are_clean(frozenset(entries.to_list()), schema, mark):
-        return cells, None
+        return cells, (), frozenset()
     found = READERS[read_as](entries, schema, mark)
     if found.ambiguities() or found.currencies:
         return None
@@ -250,7 +252,7 @@ def _read_dictionary(
     elif read_as != "code":
         values = ColumnData(values.series())
     bad_values = [bad._replace(rows=cells.per_row(bad.rows)) for bad in found.bad_values]
-    return values, found._replace(bad_values=[bad for bad in bad_values if bad.rows.any()])
+    return values, [bad for bad in bad_values if bad.rows.any()], frozenset()
 
 
 @lru_cache(maxsize=256)  # Most blocks have the same few categories, and call overhead would dominate.

@@ -105,12 +105,7 @@ class Cast(ColumnStep, frozen=True):
 
 def _parse_dates(batch: Batch, schema: ColumnSchema) -> pl.Series:
     read = read_dates(batch.column, schema, "point")
-    if read.ambiguity:
-        batch.report_bad_values(
-            read.ambiguity.rows, read.ambiguity.reason, hint=read.ambiguity.hint, ambiguity=True
-        )
-    if read.bad is not None:
-        batch.report_bad_values(read.bad, read.reason)
+    batch.bad_values += read.bad_values
     return read.values
 
 
