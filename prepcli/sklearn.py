@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from prepcli.api.frames import Allow, Fitted, fit_recipe
-from prepcli.api.options import Options, PathLike, load_recipe
+from prepcli.api.opening import PathLike, load_recipe
 from prepcli.api.wording import python_errors
 from prepcli.data.errors import DataError, RecipeError, needs_extra
 from prepcli.data.messages import quoted
+from prepcli.engine import Options
 from prepcli.io.frames import ArraySource, FrameSource, open_frame
 from prepcli.recipe.model import Item, Recipe, Selector
 from prepcli.steps.base import RowStep

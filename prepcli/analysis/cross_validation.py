@@ -1,7 +1,6 @@
 """`compare`: cross-validates several recipes on the same rows, folds and target."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from prepcli.data.errors import DataError, RecipeError
 from prepcli.data.messages import counted, quoted
 from prepcli.data.random import child_seed
 from prepcli.data.values.read_as import ReadAs
-from prepcli.engine import Dataset, outer_folds, values_of
+from prepcli.engine import Dataset
 from prepcli.split.methods import LEFT_OUT, TEST, TRAIN, VALIDATION
 from prepcli.stats.aggregation import sampled
 
@@ -42,8 +41,7 @@ def compare(datasets: Sequence[Dataset], folds: int, max_rows: int) -> Compariso
     used = sampled(available, max_rows, child_seed(seed, 2))
     # A recipe is fitted on the rows that its `prepare` keeps, but all are scored on those that all keep.
     shared = np.logical_and.reduce([data.split.splittable for data in datasets])
-    in_sample = replace(split, assignment=np.where(used, split.assignment, LEFT_OUT))
-    assignments = outer_folds(in_sample, folds, seed)
+    assignments = first.folds(folds, used)
     for assignment in assignments:
         assignment[(assignment == VALIDATION) & ~shared] = LEFT_OUT
     truth = _true_target(datasets, used, used & shared)
@@ -131,7 +129,7 @@ def _true_target(datasets: Sequence[Dataset], used: Mask, scored: Mask) -> TrueT
 def _target_of(data: Dataset, rows: Mask) -> pl.Series:
     plan = data.prepare(rows)
     read_as: ReadAs = "number" if plan.task == "number" else "category"
-    return values_of(plan, [(original_target(plan), read_as)], data.cut(rows))[0]
+    return data.values(plan, [(original_target(plan), read_as)], rows)[0]
 
 
 def _agree(ours: pl.Series, theirs: pl.Series) -> bool:

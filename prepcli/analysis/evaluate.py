@@ -18,7 +18,7 @@ from prepcli.data.errors import DataError, RecipeError, needs_extra
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column
 from prepcli.data.settings import SplitMethod, Task
-from prepcli.engine import ROW_NUMBER, Dataset, Plan, fit_fold, values_of
+from prepcli.engine import Dataset, Plan, fit_fold
 from prepcli.split.methods import VALIDATION
 from prepcli.stats.counts import row_hashes
 from prepcli.steps.base import Invertible
@@ -69,7 +69,7 @@ def _target_inverse(plan: Plan, output: Column, data: Dataset, rows: Mask) -> Ca
                 hint="use a step with an inverse, such as log or power; or make the target in `prepare`",
             )
         if isinstance(node.step, Invertible):
-            by = node.by and ColumnData(values_of(plan, [(node.by, "category")], data.cut(rows))[0])
+            by = node.by and ColumnData(data.values(plan, [(node.by, "category")], rows)[0])
             steps.append((node.step, node, by))
         column = source
 
@@ -137,8 +137,8 @@ class TrueTarget(NamedTuple):
     values: NDArray[Any]  # Numbers, or the codes of classes.
     classes: int  # 0 for a number.
 
-    def at(self, table: pl.DataFrame) -> NDArray[Any]:
-        return self.values[np.searchsorted(self.rows, table[ROW_NUMBER].to_numpy())]
+    def at(self, rows: Integers) -> NDArray[Any]:
+        return self.values[np.searchsorted(self.rows, rows)]
 
 
 class Evaluation:
@@ -152,11 +152,16 @@ class Evaluation:
         self._unconverged = False
 
     def run(self, number: int, assignment: NDArray[np.uint8]) -> None:
-        plan, train, held_out = fit_fold(self._data, f"fold-{number}/", assignment)
+        plan, (train, train_rows), (held_out, held_out_rows) = fit_fold(
+            self._data, f"fold-{number}/", assignment
+        )
         outputs, classes = target_outputs(plan, self.name), self._truth.classes
-        train = train.filter(train[outputs[0].name].is_not_null())
+        has_target = train[outputs[0].name].is_not_null()
+        train, train_rows = train.filter(has_target), train_rows[has_target.to_numpy()]
         if classes:
-            target: NDArray[Any] = original_classes([train[c.name] for c in outputs], self._truth.at(train))
+            target: NDArray[Any] = original_classes(
+                [train[c.name] for c in outputs], self._truth.at(train_rows)
+            )
             if len(np.unique(target)) < 2:
                 hint = "use fewer folds or more rows, so that every fold has two classes"
                 raise DataError(f"{self.name}: the train rows of fold {number} hold one class", hint=hint)
@@ -176,7 +181,7 @@ class Evaluation:
             else:  # A prediction that has no inverse, or overflows, becomes train's nearest target.
                 predicted, bounded = invert(found), invert(found.clip(target.min(), target.max()))
                 predicted = np.where(np.abs(predicted) < _LARGEST, predicted, bounded)
-            self.scores.setdefault(name, []).append(scores(self._truth.at(held_out), predicted, classes))
+            self.scores.setdefault(name, []).append(scores(self._truth.at(held_out_rows), predicted, classes))
 
     def warnings(self) -> Iterator[str]:
         if names := listed(map(quoted, self.left_out)):

@@ -8,7 +8,7 @@ from prepcli.data.messages import Note
 from prepcli.data.schema import ColumnSchema
 from prepcli.data.settings import ColumnType
 from prepcli.data.values.type_inference import TypeCounts
-from prepcli.engine import BadValueLog, Dataset, Draft, Plan, Workspace, infer_schemas
+from prepcli.engine import Draft, Plan, Run, infer_schemas
 from prepcli.io.source import Source
 from prepcli.recipe.model import TYPES, Recipe
 from prepcli.steps.base import EVERY_TYPE
@@ -55,11 +55,11 @@ def lint_without_data(recipe: Recipe) -> Lint:
     )
 
 
-def lint_with_data(recipe: Recipe, source: Source, workspace: Workspace, bad_value_log: BadValueLog) -> Lint:
+def lint_with_data(recipe: Recipe, source: Source, run: Run) -> Lint:
     """Lint a recipe by fitting it, since some column names, such as those of `one_hot`, depend on train."""
     found = Lint(recipe=recipe.name, data=source.name)
     try:
-        data = Dataset(recipe, [source], workspace, bad_value_log)
+        data = run.dataset(recipe, [source])
     except RecipeError as error:
         found.mistakes, found.advice = mistakes_of([error]), lint_without_data(recipe).advice
         return found

@@ -11,11 +11,11 @@ from prepcli.analysis.profile import profile_table
 from prepcli.analysis.profile.result import Profile
 from prepcli.analysis.suggest import suggest
 from prepcli.analysis.suggest.advice import Model, Suggestion
-from prepcli.api.files import FileRun, file_run
-from prepcli.api.options import DEFAULTS, Options, load_recipe, load_state, opened
+from prepcli.api.opening import DEFAULTS, load_recipe, load_state, opened, supplied_sets
 from prepcli.data.errors import RecipeError, UsageError, raise_mistakes
 from prepcli.data.messages import did_you_mean, quoted
 from prepcli.data.settings import ReadOptions
+from prepcli.engine import Options
 from prepcli.recipe.model import Recipe
 
 if TYPE_CHECKING:
@@ -29,17 +29,17 @@ def check_file(
 ) -> Check:
     """A problem in the data is a result, not an error. The `format` is the one that `apply` would write."""
     state, plan, inputs = load_state(path, options)
-    scan = engine.FileScan(state, plan, inputs[0])
-    guard = engine.Guard(plan, state.train, engine.allowed(options.allow))
-    names = {*state.inputs, *scan.train}
-    for name in ignore:
-        if name not in names:
-            hint = did_you_mean(name, sorted(names))
-            raise UsageError(f"--ignore: the state has no input or joined column {quoted(name)}", hint=hint)
-    with file_run(options, *inputs, data, streaming=True) as run:
+    with engine.run_to_files(options, *inputs, data, streaming=True) as run:
+        scan = run.scan(state, plan, inputs[0])
+        names = {*state.inputs, *scan.train}
+        if unknown := next((name for name in ignore if name not in names), None):
+            hint = did_you_mean(unknown, sorted(names))
+            raise UsageError(
+                f"--ignore: the state has no input or joined column {quoted(unknown)}", hint=hint
+            )
         run.reserve()
         scan.run(data, options.format, run.workspace)
-        found = check_scan(scan, run.log.policy, guard, fail_on_drift, set(ignore))
+        found = check_scan(scan, fail_on_drift, set(ignore))
         if options.report is not None:
             from prepcli.analysis.report.table_pages import check_page
 
@@ -48,7 +48,7 @@ def check_file(
 
 
 def profile_files(data: Sequence[str], options: Options, target: str | None) -> Profile:
-    with file_run(options, *data) as run:
+    with engine.run_to_files(options, *data) as run:
         run.reserve()
         found = profile_table(_survey(data, run), data, target)
         if options.report is not None:
@@ -67,7 +67,7 @@ def suggest_recipe(
     force: bool = False,
 ) -> Suggestion:
     """With `out`, the recipe is also written to that file."""
-    with file_run(options, *data) as run:
+    with engine.run_to_files(options, *data) as run:
         if out is not None:
             run.reserve(out)
             _refuse_existing(out, force)
@@ -86,7 +86,7 @@ def _refuse_existing(path: str, force: bool) -> None:
         raise UsageError(f"{quoted(path)} exists already", hint=hint)
 
 
-def _survey(data: Sequence[str], run: FileRun) -> engine.Survey:
+def _survey(data: Sequence[str], run: engine.Run) -> engine.Survey:
     recipe = Recipe("the command line", read=run.options.overriding(ReadOptions()))
     return engine.Survey.open(opened(recipe, data), run.workspace, recipe)
 
@@ -100,8 +100,8 @@ def lint_recipe(recipe_path: str, data: str | None, options: Options) -> "Lint":
         recipe = load_recipe(recipe_path, options)
         if data is None:
             return lint_without_data(recipe)
-        with file_run(options) as run:
-            return lint_with_data(recipe, opened(recipe, [data])[0], run.workspace, run.log)
+        with engine.run_to_files(options) as run:
+            return lint_with_data(recipe, opened(recipe, [data])[0], run)
     except RecipeError as error:
         return Lint(recipe=recipe_path, data=data, mistakes=mistakes_of([error]))
 
@@ -109,14 +109,12 @@ def lint_recipe(recipe_path: str, data: str | None, options: Options) -> "Lint":
 def audit_files(recipe_path: str, data: Sequence[str], options: Options) -> "Audit":
     from prepcli.analysis.audit import audit
 
-    recipe, given = load_recipe(recipe_path, options), options.supplied()
-    with file_run(options, *data) as run:
-        sources, supplied = (
-            opened(recipe, data),
-            dict(zip(given, opened(recipe, given.values()), strict=True)),
-        )
-        found = audit(engine.Dataset(recipe, sources, run.workspace, run.log), supplied)
-    found.warnings += _bad_values(run.log)
+    recipe = load_recipe(recipe_path, options)
+    with engine.run_to_files(options, *data) as run:
+        sources, supplied = opened(recipe, data), supplied_sets(recipe, options)
+        dataset = run.dataset(recipe, sources)
+        found = audit(dataset, supplied)
+    found.warnings += [note.text for note in dataset.bad_value_log.notes()]
     return found
 
 
@@ -136,19 +134,10 @@ def compare_recipes(
             raise_mistakes(
                 [*recipe.mistakes, RecipeError("`compare` needs a `target`", at=recipe.name, hint=hint)]
             )
-    with file_run(options, *data) as run:
-        datasets = [
-            engine.Dataset(recipe, opened(recipe, data), run.workspace, options.bad_value_log())
-            for recipe in recipes
-        ]
+    with engine.run_to_files(options, *data) as run:
+        datasets = [run.dataset(recipe, opened(recipe, data)) for recipe in recipes]
         found = compare(datasets, folds, max_rows)
     found.warnings += [
-        f"{each.recipe.name}: {text}" for each in datasets for text in _bad_values(each.bad_value_log)
+        f"{each.recipe.name}: {n.text}" for each in datasets for n in each.bad_value_log.notes()
     ]
     return found
-
-
-def _bad_values(bad_value_log: engine.BadValueLog) -> list[str]:
-    summary = engine.Summary()
-    summary.describe_bad_values(bad_value_log, None)
-    return summary.warnings

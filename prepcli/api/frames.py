@@ -11,13 +11,14 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from msgspec.structs import replace
 
 from prepcli import engine
-from prepcli.api.frame_run import Library, frame_run
-from prepcli.api.options import DEFAULTS, Options, PathLike, load_recipe, opened
+from prepcli.api.conversion import Library, check_library, converted, take_table
+from prepcli.api.opening import DEFAULTS, PathLike, load_recipe, opened
 from prepcli.api.wording import python_errors, python_summary
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import match_names
-from prepcli.data.settings import Layout
+from prepcli.data.settings import Action, Layout
+from prepcli.engine import Options
 from prepcli.io.formats import open_table
 from prepcli.io.frames import open_frame
 from prepcli.io.outputs import Outputs
@@ -98,7 +99,7 @@ class State:
         self,
         data: Any,
         *,
-        on_bad_value: engine.Action = "stop",
+        on_bad_value: Action = "stop",
         max_bad: int | str = "5%",
         allow: Allow = (),
         to: Library | None = None,
@@ -128,7 +129,7 @@ class State:
         self,
         data: Any,
         *,
-        on_bad_value: engine.Action = "stop",
+        on_bad_value: Action = "stop",
         max_bad: int | str = "5%",
         allow: Allow = (),
         to: Library | None = None,
@@ -161,22 +162,24 @@ class State:
             >>> state.invert(pl.DataFrame({"guess": [2.0]}), {"guess": "x"})["x"].to_list()
             [4.0]
         """
-        with frame_run(DEFAULTS, to) as run:
+        check_library(to)
+        with engine.run_in_memory(DEFAULTS) as run:
             source = _source(data, Layout(blank_rows="keep"))
             _, untouched = run.invert(self._record, self._plan, source, aliases or {}, "")
-            return run.take("", source, untouched, None)
+            return take_table(run, "", source, untouched, None, to)
 
     def _apply(
         self, data: Any, options: Options, to: Library | None, summarize: bool = False
     ) -> Applied[Any]:
         """Unless it is to `summarize`, its warnings are issued, as from the caller of a public method."""
-        with frame_run(options, to) as run:
+        check_library(to)
+        with engine.run_in_memory(options) as run:
             source = _source(data, self._record.read)
             summary = python_summary(run.apply(self._record, self._plan, [source], [""], summarize))
-            table = run.take("", source, self._untouched(source), 0 if summary.left_out else None)
+            table = take_table(run, "", source, self._untouched(source), 0 if summary.left_out else None, to)
         for text in () if summarize else summary.warnings:
             warnings.warn(text, stacklevel=4)
-        return Applied(table, summary, run.rejects)
+        return Applied(table, summary, converted(run.rejects, to))
 
     def _untouched(self, source: Source) -> dict[str, str]:
         """The source's own name for each output column that no step has changed."""
@@ -247,7 +250,7 @@ def fit(
     validation: Any = None,
     test: Any = None,
     folds: int = 0,
-    on_bad_value: engine.Action = "stop",
+    on_bad_value: Action = "stop",
     max_bad: int | str = "5%",
     allow: Allow = (),
     to: Library | None = None,
@@ -282,24 +285,27 @@ def fit(
 def fit_recipe(
     recipe: Recipe, data: Any, options: Options, folds: int = 0, to: Library | None = None
 ) -> Fitted[Any]:
-    with frame_run(options, to) as run:
+    check_library(to)
+    with engine.run_in_memory(options) as run:
         paths = data if isinstance(data, list | tuple) else [data]
         is_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)
         sources = opened(recipe, map(os.fspath, paths)) if is_paths else [open_frame(data, "the table")]
         supplied = {name: _source(each, recipe.read, name) for name, each in options.supplied().items()}
-        fitting, content, summary = run.fit(recipe, sources, supplied, run.sink("", recipe.write), folds)
+        fitting, content, summary = run.fit(recipe, sources, supplied, folds)
 
         def table(name: str, state: State) -> Any:
             if name not in run.frames:
                 return None
             source = supplied.get(name, sources[0])
-            return run.take(name, source, state._untouched(source), fitting.first_rows.get(name, 0))
+            return take_table(
+                run, name, source, state._untouched(source), fitting.first_rows.get(name, 0), to
+            )
 
         state = State(decode_state(content, "state"))
         states = {prefix: State(decode_state(each, "state")) for prefix, each in fitting.fold_states.items()}
         each = [Fold(table(f"{p}train", own), table(f"{p}validation", own), own) for p, own in states.items()]
         train, validation, test = (table(name, state) for name in ("train", "validation", "test"))
-    return Fitted(train, validation, test, state, each, python_summary(summary), run.rejects)
+    return Fitted(train, validation, test, state, each, python_summary(summary), converted(run.rejects, to))
 
 
 def _restored(

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from prepcli import engine
-from prepcli.api.options import DEFAULTS
+from prepcli.api.opening import DEFAULTS
 from prepcli.data.errors import MachineError, PrepcliError, RecipeErrors
 from prepcli.data.settings import ReadOptions
 

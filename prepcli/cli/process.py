@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from prepcli.data.limits import BLAS_THREADS
-from prepcli.engine import cores, cpu_quota
+from prepcli.data.machine import cores, cpu_quota
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 ColumnType = Literal["number", "text", "date", "flag", "other"]
 DeclaredType = Literal["number", "text", "date", "flag"]
 Task = Literal["classes", "number"]
+Action = Literal["stop", "missing", "reject"]  # What happens at a bad value.
 Format = Literal["csv", "parquet"]
 # A frame is typed as Parquet is, but keeps any type that it came in.
 Output = Literal["csv", "parquet", "frame"]

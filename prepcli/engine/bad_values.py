@@ -3,21 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from prepcli.data.arrays import Integers, Mask, all_missing
 from prepcli.data.errors import DataError, UsageError
-from prepcli.data.messages import counted, quoted
+from prepcli.data.messages import Note, counted, quoted
+from prepcli.data.settings import Action
 from prepcli.data.values.parse import BadValue
 from prepcli.data.values.text import as_text
 from prepcli.engine.partitions import LINE, Partition
 from prepcli.engine.store import Store, Stored
 from prepcli.io.source import Source
-
-Action = Literal["stop", "missing", "reject"]
 
 _HINT = "fix it, or go on with --on-bad-value missing or --rejects FILE"
 _ROW, _FILE, _LINE, _REASON = -4, -3, -2, -1  # Slots of a rejected row, before those of its cells.
@@ -149,6 +148,12 @@ class BadValueLog:
 
     def counts(self) -> dict[tuple[str, str], int]:
         return {key: len(np.unique(np.concatenate(rows))) for key, rows in self._rows.items()}
+
+    def notes(self, rejects: str | None = None) -> Iterator[Note]:
+        """A warning for each column and reason. `rejects` names where the rows went."""
+        fate = "set to missing" if rejects is None else f"with the row moved to {rejects}"
+        for (column, reason), count in self.counts().items():
+            yield Note(f"{counted(count, 'bad value')} in {quoted(column)}, {fate}: {reason}", warning=True)
 
     def rejects(self, sources: Sequence[Source], in_order: bool) -> Iterator[pl.DataFrame]:
         """The rejected rows as they came, with their place and reason. There is at least one frame.

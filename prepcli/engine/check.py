@@ -12,12 +12,13 @@ from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, did_you_mean, quoted
 from prepcli.data.schema import match_names
 from prepcli.data.settings import Format
-from prepcli.engine.bad_values import bad_rows, bad_value_error
+from prepcli.engine.bad_values import BadValuePolicy, bad_rows, bad_value_error
 from prepcli.engine.column_summary import NewSummary, summarize_like
+from prepcli.engine.guard import Guard, RateAboveTrain, count_outcomes
 from prepcli.engine.output import output_spec
 from prepcli.engine.partitions import FileColumns, Partition, StoredBlock, partition_of
-from prepcli.engine.plan import Plan
-from prepcli.engine.run import PartitionColumns, TransformCounts
+from prepcli.engine.subgraph import PartitionColumns, TransformCounts
+from prepcli.engine.summary import new_missing
 from prepcli.engine.train_sample import plain_values
 from prepcli.engine.train_summary import joined_columns
 from prepcli.engine.transform import match_input_columns, read_blocks
@@ -45,8 +46,9 @@ _Found = tuple[PartitionColumns, dict[Cause, DataError], dict[str, NewSummary]]
 class FileScan:
     """One pass over a new file. Its errors are collected, and not raised."""
 
-    def __init__(self, state: SavedState, plan: Plan, state_name: str) -> None:
-        self.state, self.plan = state, plan
+    def __init__(self, state: SavedState, guard: Guard, state_name: str, policy: BadValuePolicy) -> None:
+        self.state, self.policy, self._guard = state, policy, guard
+        self.plan = plan = guard.plan
         self.train = _decode_summaries(state, state_name)
         self.columns = [c for c in (*plan.inputs, *joined_columns(plan)) if c.name in self.train]
         self.file, self.rows, self.bad_rows = "", 0, 0
@@ -80,6 +82,14 @@ class FileScan:
         except DataError as error:
             self.errors[Cause(None)] = error
         self.notes += [*(source.notes if source else ()), *self.plan.tables.notes, *workspace.notes]
+
+    def excesses(self) -> list[RateAboveTrain]:
+        """What the guard of `apply` would find. Call it once, after `run`."""
+        self._guard.add(self.file, self.file, self.rows, count_outcomes(self.plan.feature_nodes, self.tally))
+        return self._guard.excesses()
+
+    def new_missing(self) -> dict[str, int]:
+        return new_missing(self.plan, self.state, [self.tally])
 
     def _prepare(self, source: Source) -> FileColumns:
         """Plan the pass. A missing column is read as missing values, so steps can still check the others."""

@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from msgspec.structs import replace
 
 from prepcli.data.arrays import Mask
 from prepcli.data.batch import CrossFit
 from prepcli.data.errors import DataError
-from prepcli.data.schema import Slot
+from prepcli.data.schema import Column, Slot
 from prepcli.data.settings import Output
+from prepcli.data.values.read_as import ReadAs
 from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.loading import Loaded, load, schemas_before_split, schemas_in_train
@@ -21,12 +23,13 @@ from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
 from prepcli.engine.sinks import TableSink
 from prepcli.engine.splitter import Assignment, CrossFitFolds, Split, Splitter, inner_folds, outer_folds
+from prepcli.engine.subgraph import Subgraph
 from prepcli.engine.transform import match_input_columns, read_blocks
 from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Source
 from prepcli.recipe.model import Recipe
 from prepcli.split.keys import Keys
-from prepcli.split.methods import SPLITS, TRAIN
+from prepcli.split.methods import LEFT_OUT, SPLITS, TRAIN
 from prepcli.steps.base import task_rows
 
 
@@ -67,14 +70,17 @@ class Dataset:
         splitter = Splitter(self.recipe, self.loaded, self.workspace, self.bad_value_log)
         self.split = splitter.split(supplied, needs_folds=bool(self._cross_fits or folds))
         jobs = [self.job("", self.split.assignment)]
-        for number, assignment in enumerate(
-            outer_folds(self.split, folds, self.recipe.seed) if folds else [], 1
-        ):
-            jobs.append(self.job(f"fold-{number}/", assignment))
+        if folds:
+            jobs += [self.job(f"fold-{number}/", own) for number, own in enumerate(self.folds(folds), 1)]
         if not keep_keys:
             self.split.keys = Keys(0)
         self.workspace.store.make_room(0)
         return jobs
+
+    def folds(self, count: int, rows: Mask | bool = True) -> list[Assignment]:
+        """The assignment of each fold, of all the train and validation rows or of some."""
+        among = dataclasses.replace(self.split, assignment=np.where(rows, self.split.assignment, LEFT_OUT))
+        return outer_folds(among, count, self.recipe.seed)
 
     def job(self, prefix: str, assignment: Assignment) -> Job:
         folds = inner_folds(self.split, assignment == TRAIN, self._cross_fits, self.recipe.seed)
@@ -84,6 +90,13 @@ class Dataset:
         """Some of the rows that were read, as partitions."""
         size = task_rows(self.recipe.steps(), self.workspace.partition_rows(self.loaded.width))
         return cut(self.loaded.blocks, rows, size)
+
+    def values(self, plan: Plan, wanted: Sequence[tuple[Column, ReadAs]], rows: Mask) -> list[pl.Series]:
+        """Some columns of some rows. A bad value is missing here: the fit decides whether that stops it."""
+        subgraph = Subgraph(plan.graph, [plan.graph.parsed_slot(*read) for read in wanted])
+        plan.tables.load_all(subgraph.nodes)
+        runs = [subgraph.run(partition, training=False) for partition in self.cut(rows)]
+        return [pl.concat([run.column(slot) for run in runs]) for slot in subgraph.wanted]
 
     def with_supplied(
         self, plan: Plan, supplied: Mapping[str, Source]

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 import msgspec
-import polars as pl
 from msgspec.structs import replace
 
 from prepcli.data.errors import DataError, RecipeError
@@ -15,10 +14,10 @@ from prepcli.engine.dataset import Dataset, Job
 from prepcli.engine.guard import OUTCOMES, Guard, count_outcomes
 from prepcli.engine.output import OutputCounts, OutputTable, output_spec, transform_and_encode
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import TransformCounts
 from prepcli.engine.saving import restore, saved_steps
-from prepcli.engine.sinks import FitFolder, FrameSink, Piece, TableSink
+from prepcli.engine.sinks import FitFolder, FrameSink, NumberedFrame, Piece, TableSink
 from prepcli.engine.splitter import Assignment
+from prepcli.engine.subgraph import TransformCounts
 from prepcli.engine.summary import FitSummary
 from prepcli.engine.train_sample import TrainSample, train_sample
 from prepcli.engine.train_summary import train_summary
@@ -45,7 +44,7 @@ class FitRun:
 
         `supplied` are the validation and test sets that come as files of their own, and `allow` is for those.
         """
-        self._data, self._sink, self._folder = data, sink, folder
+        self._data, self._sink, self.folder = data, sink, folder
         self._supplied, self._allow, self._sample_train = supplied or {}, allow, sample_train
         self._summary = FitSummary(rows_read=data.loaded.rows)
         self.first_rows: dict[str, int] = {}  # The number of each supplied set's first row.
@@ -54,7 +53,7 @@ class FitRun:
 
     def run(self, folds: int = 0) -> tuple[bytes, FitSummary]:
         """Returns the main state unwritten, so that the caller can put it in place last."""
-        data, folder, summary = self._data, self._folder, self._summary
+        data, folder, summary = self._data, self.folder, self._summary
         if not self._supplied:
             data.bad_value_log.check_max_bad(data.loaded.rows)
         main, *others = data.make_jobs(list(self._supplied), folds)
@@ -92,7 +91,7 @@ class FitRun:
     def fit(self, job: Job, splits: Sequence[str], files: Sequence[str] = ()) -> bytes:
         """Fit on the job's train rows, write its `splits`, and return its state, which lists `files`."""
         data, sink, is_main = self._data, self._sink, not job.prefix
-        folder = str(self._folder.path / job.prefix) if self._folder else "."
+        folder = str(self.folder.path / job.prefix) if self.folder else "."
         fitted = data.fit(job, sink.format)
         state = self._state(fitted.plan, list(files), folder)
         written = {name: OutputCounts() for name in splits}
@@ -141,7 +140,7 @@ class FitRun:
             yield self._sink_name(prefix + table.name), table.spec.names, encoded
 
     def _sink_name(self, table: str) -> str:
-        return self._folder.table_path(table) if self._folder else table
+        return self.folder.table_path(table) if self.folder else table
 
     def _write_supplied(self, name: str, guard: Guard) -> OutputCounts:
         """Transform a validation or test file, as `apply` would."""
@@ -213,12 +212,12 @@ class FitRun:
         summary.note([*plan.notes, *(n for node in plan.step_nodes for n in node.fit_task.context.notes)])
 
 
-def fit_fold(data: Dataset, prefix: str, assignment: Assignment) -> tuple[Plan, pl.DataFrame, pl.DataFrame]:
+def fit_fold(data: Dataset, prefix: str, assignment: Assignment) -> tuple[Plan, NumberedFrame, NumberedFrame]:
     """Fit one fold in memory. Returns the plan that its state gives, and its train and validation frames."""
-    sink = FrameSink(data.recipe.write)
-    state = decode_state(FitRun(data, sink).fit(data.job(prefix, assignment), SPLITS[:2]), STATE_NAME)
-    plan = restore(state, STATE_NAME, ".", data.recipe.opened)
-    return plan, sink.frames[f"{prefix}train"], sink.frames[f"{prefix}validation"]
+    frames: dict[str, NumberedFrame] = {}
+    content = FitRun(data, FrameSink(data.recipe.write, frames)).fit(data.job(prefix, assignment), SPLITS[:2])
+    plan = restore(decode_state(content, STATE_NAME), STATE_NAME, ".", data.recipe.opened)
+    return plan, frames[f"{prefix}train"], frames[f"{prefix}validation"]
 
 
 def _target_from_one_feature(plan: Plan) -> Iterator[Note]:

@@ -19,9 +19,9 @@ from prepcli.engine.oversampling import count_new_rows, oversampled
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
 from prepcli.engine.planner import Planner
-from prepcli.engine.run import PartitionColumns, Subgraph, TransformCounts
 from prepcli.engine.side_tables import SideTables
 from prepcli.engine.store import Buckets, Store, Stored
+from prepcli.engine.subgraph import PartitionColumns, Subgraph, TransformCounts
 from prepcli.engine.workspace import Workspace
 from prepcli.recipe.model import Recipe
 from prepcli.stats.aggregation import Aggregation, Fitting

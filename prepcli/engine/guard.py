@@ -16,7 +16,7 @@ from prepcli.data.messages import Note, counted, listed, quoted
 from prepcli.data.schema import Column, Slot
 from prepcli.engine.graph import StepNode
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import TransformCounts
+from prepcli.engine.subgraph import TransformCounts
 from prepcli.recipe.paths import stem_of
 from prepcli.recipe.state import StepShares, TrainSummary
 from prepcli.stats.counts import Proportion, score_threshold, shift_score
@@ -106,13 +106,10 @@ class RateAboveTrain(NamedTuple):
         names = listed((quoted(column.name) for column in self.columns()), 3)
         return f"{self.node.step.name} on {names}: {self.detail()}"
 
-
-def hint_for(excesses: Iterable[RateAboveTrain]) -> str:
-    names = ",".join(dict.fromkeys(excess.outcome for excess in excesses))
-    return (
-        "look for a change of units, codes or spelling, or in a joined table; if the data is right, "
-        f"go on with --allow {names}"
-    )
+    def hint(self, others: Iterable["RateAboveTrain"] = ()) -> str:
+        names = ",".join(dict.fromkeys(excess.outcome for excess in (self, *others)))
+        advice = "look for a change of units, codes or spelling, or in a joined table"
+        return f"{advice}; if the data is right, go on with --allow {names}"
 
 
 class Guard:
@@ -195,4 +192,4 @@ class Guard:
 def _stop(excesses: Sequence[RateAboveTrain]) -> None:
     if stopping := [excess for excess in excesses if excess.stops]:
         more = f" (and {len(stopping) - 1:,} more like it, which `check` lists)" if len(stopping) > 1 else ""
-        raise DataError(stopping[0].message() + more, hint=hint_for(stopping))
+        raise DataError(stopping[0].message() + more, hint=stopping[0].hint(stopping))

@@ -22,7 +22,7 @@ from prepcli.engine.graph import StepNode
 from prepcli.engine.output import OutputSpec
 from prepcli.engine.partitions import LINE, FileColumns, Partition
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import PartitionColumns
+from prepcli.engine.subgraph import PartitionColumns
 from prepcli.io.source import Source
 from prepcli.steps.base import Invertible, Oversampler
 

@@ -16,9 +16,9 @@ from prepcli.engine.bad_values import BadValueLog, BadValuePolicy, BadValueRepor
 from prepcli.engine.graph import StepNode
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import PartitionColumns, Subgraph, TransformCounts
 from prepcli.engine.sinks import ROW_NUMBER, Encode
 from prepcli.engine.store import Store
+from prepcli.engine.subgraph import PartitionColumns, Subgraph, TransformCounts
 from prepcli.engine.workspace import Workspace
 from prepcli.steps.base import Step, task_rows
 

@@ -13,8 +13,8 @@ from prepcli.data.column_data import ColumnData
 from prepcli.data.schema import Slot
 from prepcli.engine.graph import StepNode
 from prepcli.engine.partitions import LINE, SOURCE_ROW, Partition, Slice, StoredBlock
-from prepcli.engine.run import PartitionColumns
 from prepcli.engine.store import Store, Stored
+from prepcli.engine.subgraph import PartitionColumns
 from prepcli.engine.workspace import Workspace
 from prepcli.steps.base import Oversampler
 

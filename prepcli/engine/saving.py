@@ -1,20 +1,24 @@
 """Converts a fitted plan to the records of a state, and back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from prepcli.data.errors import PrepcliError, StateError
+from prepcli.data.errors import PrepcliError, StateError, UsageError
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import ColumnSchema
+from prepcli.data.settings import ReadOptions
 from prepcli.data.values.dates import check_format, check_zone
 from prepcli.data.values.read_as import named_type
 from prepcli.engine.builder import Placement, PlanBuilder
 from prepcli.engine.graph import FitTask, StepNode
+from prepcli.engine.names import DeclaredTypes
 from prepcli.engine.plan import Plan
 from prepcli.engine.side_tables import SideTables
+from prepcli.recipe.model import Recipe
 from prepcli.recipe.paths import with_relative_paths, with_resolved_paths
 from prepcli.recipe.state import NOTHING, SavedState, SavedStep
 from prepcli.recipe.state_file import damaged
@@ -29,11 +33,20 @@ def saved_steps(plan: Plan, folder: str = ".") -> list[SavedStep]:
     return [_saved(node, written[id(node.step)]) for node in plan.step_nodes]
 
 
-def restore(state: SavedState, name: str, folder: str = ".", opened: dict[Any, Any] | None = None) -> Plan:
+def restore(
+    state: SavedState,
+    name: str,
+    folder: str = ".",
+    opened: dict[Any, Any] | None = None,
+    flags: ReadOptions | None = None,
+) -> Plan:
     """The plan that a state in `folder` describes. Whatever does not fit together is a damaged state.
 
     Side tables are not read until it is applied, nor then if they are among those `opened` for a recipe.
+    `flags` override how the inputs are parsed.
     """
+    if flags and flags != ReadOptions():
+        state = replace(state, inputs=_overridden_inputs(state.inputs, flags))
     for record in state.steps:
         if record.package and not (is_step(record.step) and package_of(record.step) == record.package):
             raise StateError(
@@ -45,6 +58,30 @@ def restore(state: SavedState, name: str, folder: str = ".", opened: dict[Any, A
         return _rebuilt(state, folder, SideTables(state.read, opened))
     except (ValueError, msgspec.MsgspecError, PrepcliError) as error:
         raise damaged(name, getattr(error, "message", error)) from None
+
+
+def _overridden_inputs(inputs: Mapping[str, ColumnSchema], flags: ReadOptions) -> dict[str, ColumnSchema]:
+    """A state's schemas with the command line's `read` options. Markers add to the saved ones."""
+    if flags.types:
+        raise UsageError("--types cannot change a state: `fit` decides the types")
+    kinds = {name: schema.type for name, schema in inputs.items()}
+    declared = DeclaredTypes(Recipe("the command line", read=flags), kinds, "the state's inputs")
+    if declared.mistakes:
+        raise declared.mistakes[0]
+    return {
+        name: replace(
+            saved,
+            missing=(*(saved.missing or ()), *new.missing) if new.missing else saved.missing,
+            dates=new.dates or saved.dates,
+            years_from=new.years_from or saved.years_from,
+            timezone=new.timezone or saved.timezone,
+            same_offset=saved.same_offset and not new.timezone,
+            # Train's own times had no offset, and were not converted.
+            naive_times=new.naive_times
+            or ("local" if new.timezone and not saved.timezone else saved.naive_times),
+        )
+        for (name, saved), new in zip(inputs.items(), declared.schemas.values(), strict=True)
+    }
 
 
 def _rebuilt(state: SavedState, folder: str, tables: SideTables) -> Plan:

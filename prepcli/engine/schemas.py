@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from prepcli.data.errors import UsageError
 from prepcli.data.schema import ColumnSchema
-from prepcli.data.settings import ColumnType, ReadOptions
+from prepcli.data.settings import ColumnType
 from prepcli.data.values.type_inference import TypeCounts, infer_schema
 from prepcli.engine.draft import Draft
 from prepcli.engine.names import DeclaredTypes
@@ -55,27 +54,3 @@ def _schema(counts: TypeCounts, declared: DeclaredTypes, name: str, kind: Column
     if schema.type in ("flag", "other"):
         return replace(schema, dates=None, years_from=None, timezone=None, naive_times=None)
     return schema
-
-
-def overridden_inputs(inputs: Mapping[str, ColumnSchema], flags: ReadOptions) -> dict[str, ColumnSchema]:
-    """A state's schemas with the command line's `read` options. Markers add to the saved ones."""
-    if flags.types:
-        raise UsageError("--types cannot change a state: `fit` decides the types")
-    kinds = {name: schema.type for name, schema in inputs.items()}
-    declared = DeclaredTypes(Recipe("the command line", read=flags), kinds, "the state's inputs")
-    if declared.mistakes:
-        raise declared.mistakes[0]
-    return {
-        name: replace(
-            saved,
-            missing=(*(saved.missing or ()), *new.missing) if new.missing else saved.missing,
-            dates=new.dates or saved.dates,
-            years_from=new.years_from or saved.years_from,
-            timezone=new.timezone or saved.timezone,
-            same_offset=saved.same_offset and not new.timezone,
-            # Train's own times had no offset, and were not converted.
-            naive_times=new.naive_times
-            or ("local" if new.timezone and not saved.timezone else saved.naive_times),
-        )
-        for (name, saved), new in zip(inputs.items(), declared.schemas.values(), strict=True)
-    }

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import polars as pl
 
+from prepcli.data.arrays import Integers
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
 from prepcli.data.settings import Format, Output, WriteOptions
@@ -46,15 +47,21 @@ class TableSink:
         deque(encoded, maxlen=0)
 
 
-class FrameSink(TableSink):
-    """Collects each table in `frames`, with `ROW_NUMBER` as its last column."""
+class NumberedFrame(NamedTuple):
+    table: pl.DataFrame
+    rows: Integers  # The number of each row among those that were read.
 
-    def __init__(self, options: WriteOptions) -> None:
+
+class FrameSink(TableSink):
+    """Collects each table in `frames`."""
+
+    def __init__(self, options: WriteOptions, frames: dict[str, NumberedFrame]) -> None:
         super().__init__("frame", partial(downcast_floats, options))
-        self.frames: dict[str, pl.DataFrame] = {}
+        self._frames = frames
 
     def _write_table(self, name: str, columns: Sequence[str], encoded: Iterable[Any]) -> None:
-        self.frames[name] = pl.concat(list(encoded), how="vertical_relaxed")
+        table = pl.concat(list(encoded), how="vertical_relaxed")
+        self._frames[name] = NumberedFrame(table, table.drop_in_place(ROW_NUMBER).to_numpy())
 
 
 class FileSink(TableSink):
@@ -126,16 +133,19 @@ class FitFolder:
             )
         return files
 
+    def finish(self, state: bytes) -> str:
+        """Write the main state, last of all, and remove what only the last fit wrote. Returns its path."""
+        path = self.write_state("", state)
+        for name in sorted(self._own - self._reserved):
+            self._outputs.remove(str(self.path / name))
+        return path
+
     def write_state(self, prefix: str, content: bytes) -> str:
         """Returns its path. Another run may open it at any moment, so it is never absent."""
         path = str(self.path / prefix / STATE_NAME)
         with self._outputs.create(path, atomic=True) as file:
             file.write(content)
         return path
-
-    def remove_stale(self) -> None:
-        for name in sorted(self._own - self._reserved):
-            self._outputs.remove(str(self.path / name))
 
     def _last_written(self) -> set[str]:
         try:

@@ -18,7 +18,7 @@ from prepcli.data.values.read_as import ReadAs
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import PartitionColumns, Subgraph
+from prepcli.engine.subgraph import PartitionColumns, Subgraph
 from prepcli.engine.workspace import Workspace
 from prepcli.split.keys import RowGroups, stable_hash
 from prepcli.split.methods import SPLITS

@@ -22,8 +22,8 @@ from prepcli.engine.budget import SPLIT_BYTES_PER_ROW
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.loading import Loaded, schemas_before_split
 from prepcli.engine.partitions import cut
-from prepcli.engine.run import PartitionColumns, TransformCounts
 from prepcli.engine.split_keys import KeyGatherer
+from prepcli.engine.subgraph import PartitionColumns, TransformCounts
 from prepcli.engine.workspace import Workspace
 from prepcli.recipe.model import Recipe
 from prepcli.split.keys import Keys, placed

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct, field
 
 from prepcli.data.batch import Event
-from prepcli.data.messages import Note, counted, first_examples, listed, quoted, unseen_text
+from prepcli.data.messages import Note, first_examples, listed, quoted, unseen_text
 from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.graph import StepNode
 from prepcli.engine.output import OutputCounts
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import TransformCounts
+from prepcli.engine.subgraph import TransformCounts
 from prepcli.recipe.state import SavedState
 
 
@@ -115,14 +115,7 @@ class Summary(Struct, kw_only=True):
 
     def describe_bad_values(self, bad_value_log: BadValueLog, rejects: str | None) -> None:
         self.bad_values = [BadValues(*key, count) for key, count in bad_value_log.counts().items()]
-        fate = "set to missing" if rejects is None else f"with the row moved to {rejects}"
-        self.note(
-            Note(
-                f"{counted(bad.count, 'bad value')} in {quoted(bad.column)}, {fate}: {bad.reason}",
-                warning=True,
-            )
-            for bad in self.bad_values
-        )
+        self.note(bad_value_log.notes(rejects))
 
 
 class FitSummary(Summary, kw_only=True):

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import polars as pl
 
 from prepcli.data.arrays import Mask
 from prepcli.data.batch import Context
@@ -21,9 +20,7 @@ from prepcli.engine.bad_values import BadValueLog, BadValuePolicy, BadValueRepor
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.graph import FitTask
 from prepcli.engine.loading import Loaded, load, schemas_before_split, schemas_in_train
-from prepcli.engine.partitions import Partition, cut
-from prepcli.engine.plan import Plan
-from prepcli.engine.run import Subgraph
+from prepcli.engine.partitions import cut
 from prepcli.engine.schemas import infer_schemas
 from prepcli.engine.splitter import Splitter
 from prepcli.engine.workspace import Workspace
@@ -144,13 +141,3 @@ class _Counting(BadValueLog):
 
     def add(self, found: BadValueReport | None) -> None:
         super().add(found and found._replace(stops=False))
-
-
-def values_of(
-    plan: Plan, wanted: Sequence[tuple[Column, ReadAs]], rows: Sequence[Partition]
-) -> list[pl.Series]:
-    """Some columns of some rows. A bad value is missing here: the fit decides whether it stops the run."""
-    subgraph = Subgraph(plan.graph, [plan.graph.parsed_slot(column, read_as) for column, read_as in wanted])
-    plan.tables.load_all(subgraph.nodes)
-    runs = [subgraph.run(partition, training=False) for partition in rows]
-    return [pl.concat([run.column(slot) for run in runs]) for slot in subgraph.wanted]

@@ -15,7 +15,7 @@ from prepcli.data.values.read_as import ReadAs, read_column
 from prepcli.engine.dataset import Dataset, FittedJob
 from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import PartitionColumns, Subgraph
+from prepcli.engine.subgraph import PartitionColumns, Subgraph
 from prepcli.stats.aggregation import sampled
 
 # Numbers, categories or dates. Of other types, only which values are missing. A bad value is missing too.

@@ -20,7 +20,7 @@ from prepcli.engine.graph import StepNode
 from prepcli.engine.guard import TRAIN_SAMPLE, count_outcomes
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import Subgraph, TransformCounts
+from prepcli.engine.subgraph import Subgraph, TransformCounts
 from prepcli.engine.train_sample import sample_size, sample_values
 from prepcli.recipe.state import StepShares, TrainSummary
 from prepcli.stats.aggregation import sampled

@@ -34,9 +34,9 @@ from prepcli.engine.partitions import (
     partition_of,
 )
 from prepcli.engine.plan import Plan
-from prepcli.engine.run import Subgraph
 from prepcli.engine.sinks import TableSink
 from prepcli.engine.store import Store, Stored
+from prepcli.engine.subgraph import Subgraph
 from prepcli.engine.summary import Summary
 from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Block, Source

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Self
 
+from prepcli.data.machine import allowed_memory, cores
 from prepcli.data.messages import Note
-from prepcli.engine.budget import FLOOR, Budget, allowed_memory, cores, parse_size
+from prepcli.engine.budget import FLOOR, Budget, parse_size
 from prepcli.engine.executor import Executor, one_blas_thread
 from prepcli.engine.store import SpillFolder, Store
 
@@ -43,13 +44,13 @@ class Workspace:
         self.executor = self.threads = Executor(budget.threads)
         self._cluster, self._partition_rows = cluster, partition_rows
         self._scratch, self._stack = SpillFolder(), ExitStack()
-        self._in_memory = in_memory
+        self.in_memory = in_memory
         allowance = sys.maxsize if in_memory else _STREAMING_BYTES if streaming else budget.allowance
         self.store = Store(self._scratch.path, 0 if cluster else allowance)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            if not self._in_memory:
+            if not self.in_memory:
                 self._scratch.sweep()
                 stack.callback(self._scratch.close)
             stack.enter_context(one_blas_thread())

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from prepcli.api.options import Options, opened
+from prepcli.api.opening import opened
 from prepcli.engine.survey import Query, Survey
+from prepcli.engine.workspace import Workspace
 from prepcli.recipe.loading import parse_recipe
 from prepcli.stats.aggregation import sampled
 from prepcli.stats.moments import moments
@@ -13,7 +14,7 @@ def test_train_is_what_fit_would_use_and_bad_values_are_counted(project):
     text = "split: {test: 0.3, seed: 5}\nprepare: [derive: {double: 2 * x}]\n"
     fit = project.fit(text, {"x": values, "messy": ["call us", *map(str, range(99))]})
     recipe = parse_recipe(text, "recipe.yaml")
-    with Options(partition_rows=16).workspace() as workspace:
+    with Workspace(partition_rows=16) as workspace:
         whole = Survey.open(opened(recipe, [str(project.folder / "data.csv")]), workspace, recipe)
         train = whole.train().ask({"mean": Query(moments, [("double", "number")])})["mean"]
         messy = whole.ask({0: Query(moments, [("messy", "number")])})[0]

@@ -6,7 +6,7 @@ import pytest
 
 from prepcli import api
 from prepcli.data import batch
-from prepcli.engine.run import PartitionColumns
+from prepcli.engine.subgraph import PartitionColumns
 from tests.support import Project
 
 ROWS, WIDTH = 400, 12

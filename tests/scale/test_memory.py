@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from prepcli.engine.budget import allowed_memory, cpu_quota, parse_size
+from prepcli.data.machine import allowed_memory, cpu_quota
+from prepcli.engine.budget import parse_size
 from prepcli.engine.store import Stored
 from tests.conformance.trial import contents
 from tests.scale.orders import RECIPE, orders
@@ -128,7 +129,8 @@ def test_a_containers_cpu_quota(project, groups, files, cores):
 def test_a_cpu_quota_limits_all_threads(monkeypatch):
     code = """
 from prepcli.engine import budget
-budget.cpu_quota = lambda: 1
+from prepcli.data import machine
+machine.cpu_quota = lambda: 1
 from prepcli.cli import process
 process.tune()
 import polars

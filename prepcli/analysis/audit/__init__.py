@@ -11,7 +11,7 @@ from prepcli.analysis.audit.target_leakage import TargetScorer, check_target_lea
 from prepcli.analysis.lineage import shuffled_dates
 from prepcli.data.messages import listed, quoted
 from prepcli.data.values.read_as import ReadAs
-from prepcli.engine import Dataset, values_of
+from prepcli.engine import Dataset
 from prepcli.io.source import Source
 from prepcli.split.methods import TRAIN
 from prepcli.stats.aggregation import sampled
@@ -49,8 +49,8 @@ def audit(data: Dataset, supplied: Mapping[str, Source]) -> Audit:
     if targets := plan.role("target"):
         read_as: ReadAs = "number" if plan.task == "number" else "category"
         wanted = leak_candidates(plan)
-        target, *columns = values_of(
-            plan, [(targets[0], read_as), *wanted.items()], data.cut(rows[: data.loaded.rows])
+        target, *columns = data.values(
+            plan, [(targets[0], read_as), *wanted.items()], rows[: data.loaded.rows]
         )
         scorer, sample = TargetScorer(target), dict(zip(wanted, columns, strict=True))
     if splits.held_out:

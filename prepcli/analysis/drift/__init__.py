@@ -9,7 +9,7 @@ from prepcli.analysis.drift.result import SEVERITIES, Check, ColumnCheck, DriftB
 from prepcli.data.batch import Event
 from prepcli.data.messages import counted, figure, percent, quoted, unseen_text
 from prepcli.data.schema import Column, Slot
-from prepcli.engine import BadValuePolicy, FileScan, Guard, NewSummary, count_outcomes, hint_for, new_missing
+from prepcli.engine import FileScan, NewSummary
 from prepcli.recipe.state import ColumnSummary
 from prepcli.stats.counts import Proportion, score_threshold, shift_score
 
@@ -17,17 +17,15 @@ _FAR = 5  # Times the width of train's range.
 Findings = Iterator[tuple[str, Finding]]  # Each with the name of its column.
 
 
-def check_scan(
-    scan: FileScan, policy: BadValuePolicy, guard: Guard, fail_on_drift: bool, ignored: Collection[str]
-) -> Check:
+def check_scan(scan: FileScan, fail_on_drift: bool, ignored: Collection[str]) -> Check:
     """The result of `check`. The `ignored` columns are not tested for drift."""
     problems: list[Problem] = []
     findings: dict[str, list[Finding]] = {}
     for name, finding in (
-        *_errors(scan, policy, problems),
+        *_errors(scan, problems),
         *_drift(scan, ignored),
         *_changes(scan),
-        *_excesses(scan, guard, problems),
+        *_excesses(scan, problems),
     ):
         findings.setdefault(name, []).append(finding)
     columns = [_column(scan, c, findings.pop(c.name, []), c.name in ignored) for c in scan.columns]
@@ -50,10 +48,11 @@ def check_scan(
     )
 
 
-def _errors(scan: FileScan, policy: BadValuePolicy, problems: list[Problem]) -> Findings:
+def _errors(scan: FileScan, problems: list[Problem]) -> Findings:
     """Missing columns and bad values. What would stop `apply` under the policy is added to `problems`."""
     for name in scan.missing:
         yield name, Finding("missing", "error", "is not in the file")
+    policy = scan.policy
     too_many = scan.bad_rows > (policy.max_bad_rows(scan.rows) or 0)
     for cause, error in sorted(scan.errors.items(), key=lambda pair: pair[0].reason is not None):
         rows = scan.error_rows[cause]
@@ -67,15 +66,14 @@ def _errors(scan: FileScan, policy: BadValuePolicy, problems: list[Problem]) -> 
         problems.append(Problem(f"{text}, more than --max-bad {policy.max_bad} allows", rows=scan.bad_rows))
 
 
-def _excesses(scan: FileScan, guard: Guard, problems: list[Problem]) -> Findings:
+def _excesses(scan: FileScan, problems: list[Problem]) -> Findings:
     """The guard's findings, except for columns that have `problems`. Those that stop `apply` are added."""
-    guard.add(scan.file, scan.file, scan.rows, count_outcomes(guard.step_nodes, scan.tally))
     names = {problem.column for problem in problems}
     lost = scan.plan.graph.downstream(c.slot for c in scan.plan.inputs if c.name in names)
-    for excess in (each for each in guard.excesses() if lost.isdisjoint(each.node.needs)):
+    for excess in (each for each in scan.excesses() if lost.isdisjoint(each.node.needs)):
         name, rows = _source_name(scan, excess.columns()[0]), int(excess.found.part)
         if excess.stops:
-            problems.append(Problem(excess.message(), name, rows, hint=hint_for([excess])))
+            problems.append(Problem(excess.message(), name, rows, hint=excess.hint()))
         text = f"in {excess.node.step.name}, {excess.detail()}"
         yield name, Finding(excess.outcome, "error" if excess.stops else "warning", text, rows)
 
@@ -83,7 +81,7 @@ def _excesses(scan: FileScan, guard: Guard, problems: list[Problem]) -> Findings
 def _changes(scan: FileScan) -> Findings:
     """New missing values, unseen categories and values out of range."""
     plan = scan.plan
-    for name, rows in new_missing(plan, scan.state, [scan.tally]).items():
+    for name, rows in scan.new_missing().items():
         if name not in scan.missing:
             text = f"{counted(rows, 'missing value')}, where train had none"
             yield name, Finding("new_gaps", "warning", text, rows)

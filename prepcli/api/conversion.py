@@ -1,0 +1,59 @@
+"""Gives the tables of a run in the library that the caller wants."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, TypeAlias, get_args
+
+import polars as pl
+
+from prepcli import engine
+from prepcli.data.errors import UsageError
+from prepcli.data.messages import quoted
+from prepcli.io.frames import FrameSource
+from prepcli.io.source import Source
+
+Library: TypeAlias = Literal["pandas", "polars", "arrow"]
+
+
+def check_library(to: Library | None) -> None:
+    if to not in (None, *get_args(Library)):
+        raise UsageError(f"`to` must be pandas, polars or arrow, not {quoted(to)}")
+
+
+def take_table(
+    run: engine.Run,
+    name: str,
+    source: Source,
+    untouched: Mapping[str, str],
+    first_row: int | None,
+    to: Library | None,
+) -> Any:
+    """A table in the wanted library. In the source's own, it keeps the index and `untouched` types.
+
+    `first_row` is the number that the run gave the source's first row, or None if the table has them all.
+    """
+    table, numbers = run.frames.pop(name)
+    rows = None if first_row is None else numbers - first_row
+    if isinstance(source, FrameSource) and to in (None, source.library):
+        present = set(table.columns)
+        return source.result(table, rows, {ours: own for ours, own in untouched.items() if ours in present})
+    result = converted(table, to)
+    if to == "pandas" and rows is not None:
+        result.index = rows  # As `pandas.read_csv` would have numbered them.
+    return result
+
+
+def converted(table: pl.DataFrame | None, to: Library | None) -> Any:
+    if table is None or to in (None, "polars"):
+        return table
+    arrow = table.to_arrow(compat_level=pl.CompatLevel.oldest())
+    if to == "arrow":
+        return arrow
+    frame = arrow.to_pandas()
+    for column in table:
+        # As floats, long ids would be rounded.
+        if column.dtype in (pl.Int64, pl.UInt64) and column.has_nulls():
+            import pandas as pd
+
+            nullable = pd.api.types.pandas_dtype(str(column.dtype))
+            frame[column.name] = arrow[column.name].to_pandas(types_mapper=lambda _, to=nullable: to)
+    return frame

@@ -1,0 +1,53 @@
+"""The settings of one run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+from msgspec.structs import replace
+
+from prepcli.data.errors import UsageError
+from prepcli.data.messages import quoted
+from prepcli.data.settings import Action, Format, ReadOptions
+from prepcli.engine.bad_values import BadValueLog, BadValuePolicy
+from prepcli.engine.workspace import Progress
+
+
+@dataclass(frozen=True)
+class Options:
+    """The settings that several commands share, each under the name of its flag."""
+
+    read: Mapping[str, Any] = field(default_factory=dict)  # `read:` options, which win over the recipe's.
+    validation: Any = None  # A set that is given as a file or a table, and so not split from the data.
+    test: Any = None
+    table: Mapping[str, str] = field(default_factory=dict)  # Files to read in place of joined ones, by stem.
+    allow: str | Sequence[str] = ()  # The outcomes, such as "unseen", that never stop the run.
+    on_bad_value: Action = "stop"
+    rejects: str | None = None
+    max_bad: int | str = "5%"
+    format: Format | None = None
+    report: str | None = None
+    progress: Progress | None = None
+    partition_rows: int | None = None
+    memory: str | None = None
+    cluster: str | None = None
+
+    def supplied(self) -> dict[str, Any]:
+        return {name: each for name in ("validation", "test") if (each := getattr(self, name)) is not None}
+
+    def bad_value_log(self) -> BadValueLog:
+        if self.rejects is not None and self.on_bad_value != "stop":
+            raise UsageError("--on-bad-value and --rejects exclude each other")
+        if self.on_bad_value not in get_args(Action):
+            raise UsageError(f"on_bad_value must be stop, missing or reject, not {quoted(self.on_bad_value)}")
+        action = self.on_bad_value if self.rejects is None else "reject"
+        return BadValueLog(BadValuePolicy(action, str(self.max_bad)))
+
+    def overriding(self, read: ReadOptions) -> ReadOptions:
+        if not self.read:
+            return read
+        from prepcli.recipe.loading import read_problems
+
+        for option, problem in read_problems(ReadOptions(**self.read)):
+            raise UsageError(f"--{option} {problem}")
+        return replace(read, **self.read)

@@ -1,0 +1,196 @@
+"""`Run`, through which other packages fit, apply, invert, check and read tables.
+
+Its methods import what only they need, so that `apply` does not load the code of `fit`.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from prepcli.data.errors import UsageError
+from prepcli.data.messages import quoted
+from prepcli.data.settings import WriteOptions
+from prepcli.engine.guard import Guard, allowed
+from prepcli.engine.options import Options
+from prepcli.engine.plan import Plan
+from prepcli.engine.sinks import FileSink, FitFolder, FrameSink, NumberedFrame, TableSink, write_rejects
+from prepcli.engine.summary import FitSummary, Summary
+from prepcli.engine.transform import ApplyRun
+from prepcli.engine.workspace import Workspace
+from prepcli.io.formats import format_of
+from prepcli.io.outputs import Outputs
+from prepcli.io.source import Source
+from prepcli.recipe.model import Recipe
+from prepcli.recipe.state import SavedState
+
+if TYPE_CHECKING:
+    from prepcli.engine.check import FileScan
+    from prepcli.engine.dataset import Dataset
+    from prepcli.engine.fit import FitRun
+
+
+@contextmanager
+def run_to_files(options: Options, *inputs: str, streaming: bool = False) -> Iterator["Run"]:
+    """Its files are put in place together at the end, and none may replace one of the `inputs`."""
+    inputs = (*inputs, *options.supplied().values())
+    if inputs.count("-") > 1:
+        raise UsageError("standard input can be read only once")
+    workspace = Workspace(
+        options.memory, options.cluster, options.progress, options.partition_rows, streaming
+    )
+    run = Run(options, workspace, Outputs(inputs))
+    with run.outputs, workspace:
+        yield run
+
+
+@contextmanager
+def run_in_memory(options: Options) -> Iterator["Run"]:
+    """Its tables go to `frames`, and rejected rows to `rejects`."""
+    with Workspace(in_memory=True) as workspace:
+        yield Run(options, workspace)
+
+
+class Run:
+    """The threads, memory, bad values and outputs of one command or call."""
+
+    outputs: Outputs  # Unless it is in memory.
+
+    def __init__(self, options: Options, workspace: Workspace, outputs: Outputs | None = None) -> None:
+        self.options, self.workspace, self.log = options, workspace, options.bad_value_log()
+        self.frames: dict[str, NumberedFrame] = {}  # Such as "test" or "fold-1/train".
+        self.rejects: pl.DataFrame | None = None
+        self._allowed = allowed(options.allow)
+        if outputs:
+            self.outputs = outputs
+
+    def reserve(self, *names: str) -> list[str]:
+        """Refuse now any of these files, the rejects or the report that could not be written. Returns all."""
+        rejects, report = self.options.rejects, self.options.report
+        if rejects is not None:
+            format_of(rejects)
+        # It also keeps `--report DATA`, with the name forgotten, from replacing a table.
+        if report is not None and not report.lower().endswith((".html", ".htm")):
+            raise UsageError(f"--report needs a name that ends in .html, not {quoted(report)}")
+        files = [name for name in (*names, rejects, report) if name is not None]
+        for name in files:
+            self.outputs.reserve(name)
+        return files
+
+    def write_report(self, page: str) -> str | None:
+        with self.outputs.create(str(self.options.report), atomic=True) as file:
+            file.write(page.encode(errors="replace"))  # A file's name may not be Unicode.
+        return self.options.report
+
+    def dataset(self, recipe: Recipe, sources: Sequence[Source]) -> "Dataset":
+        """Read the data of a recipe, with a log of bad values of its own."""
+        from prepcli.engine.dataset import Dataset
+
+        return Dataset(recipe, sources, self.workspace, self.options.bad_value_log())
+
+    def fit(
+        self,
+        recipe: Recipe,
+        sources: Sequence[Source],
+        supplied: Mapping[str, Source],
+        folds: int = 0,
+        folder: str | None = None,
+        state_only: bool = False,
+        force: bool = False,
+    ) -> tuple["FitRun", bytes, FitSummary]:
+        """Returns the finished fit, its main state, which is not yet written, and its summary."""
+        from prepcli.engine.fit import FitRun
+
+        place, format = None, self.options.format or sources[0].output_format
+        if folder is not None:
+            place = FitFolder(folder, self.outputs, None if state_only else format, force)
+            place.reserve(["train"])  # Before the long read, as far as the files are known.
+        sink = (
+            TableSink(format)
+            if state_only
+            else self._sink(place.table_path("train") if place else "", recipe.write)
+        )
+        dataset = self.dataset(recipe, sources)
+        self.log = dataset.bad_value_log
+        fitting = FitRun(dataset, sink, place, supplied, self._allowed, self.options.report is not None)
+        state, summary = fitting.run(folds)
+        rejects = self._keep_rejects([*sources, *supplied.values()], recipe.write, in_order=False)
+        summary.describe_bad_values(self.log, rejects)
+        return fitting, state, summary
+
+    def apply(
+        self,
+        state: SavedState,
+        plan: Plan,
+        sources: Sequence[Source],
+        names: Sequence[str],
+        summarize: bool = True,
+    ) -> Summary:
+        """The sources make one table, or one each if each has a name.
+
+        Unless it is to `summarize`, which takes time, the summary has only the guard's warnings.
+        """
+        guard = Guard(plan, state.train, self._allowed)
+        applying = ApplyRun(plan, self.workspace, self.log, guard)
+        files = [applying.match_columns(source) for source in sources]
+        if len(names) == 1:
+            applying.write_one_table(files, self._sink(names[0], state.write), names[0])
+        else:
+            for _, alike in groupby(zip(files, names, strict=True), lambda pair: PurePath(pair[1]).suffix):
+                own_files, own_names = zip(*alike, strict=True)
+                applying.write_table_per_file(own_files, self._sink(own_names[0], state.write), own_names)
+        self.log.check_max_bad(applying.rows)
+        rejects = self._keep_rejects(sources, state.write)
+        summary = applying.summary(rejects) if summarize else Summary()
+        summary.note(applying.check_guard())
+        if summarize:
+            summary.describe_applied(plan, state, applying.written)
+        return summary
+
+    def invert(
+        self, state: SavedState, plan: Plan, source: Source, aliases: Mapping[str, str], name: str
+    ) -> tuple[Summary, dict[str, str]]:
+        """Returns the summary, and the source's own name for each column that is left as it was."""
+        from prepcli.engine.invert import Inversion
+
+        inversion, sink = Inversion(plan, source, aliases), self._sink(name, state.write)
+        applying = ApplyRun(plan, self.workspace, self.log)
+        applying.write(inversion.spec(sink.format), [(source, inversion.origin)], sink, name)
+        self.log.check_max_bad(applying.rows)
+        summary = applying.summary(self._keep_rejects([source], state.write))
+        summary.describe_undone(inversion.undone, applying.written.rows)
+        summary.note(inversion.notes)
+        return summary, inversion.untouched()
+
+    def scan(self, state: SavedState, plan: Plan, state_name: str) -> "FileScan":
+        """The pass of `check`, ready to `run` on a file."""
+        from prepcli.engine.check import FileScan
+
+        guard = Guard(plan, state.train, self._allowed)
+        return FileScan(state, guard, state_name, self.log.policy)
+
+    def _sink(self, name: str, write: WriteOptions) -> TableSink:
+        """The sink for this table, and for others of its format."""
+        if self.workspace.in_memory:
+            return FrameSink(write, self.frames)
+        asked = self.options.format
+        format = asked if asked and not PurePath(name).suffix else format_of(name)
+        if asked not in (None, format):
+            raise UsageError(f"--format {asked} does not go with the name {quoted(name)}")
+        return FileSink(name, format, write, self.outputs, self.workspace.executor)
+
+    def _keep_rejects(
+        self, sources: Sequence[Source], write: WriteOptions, in_order: bool = True
+    ) -> str | None:
+        """Returns where they went. Even none are written, so that those of an earlier run do not linger."""
+        if self.log.policy.action != "reject":
+            return None
+        frames = self.log.rejects(sources, in_order)
+        if self.options.rejects is None:
+            self.rejects = pl.concat(frames, how="vertical_relaxed")
+            return "the rejects"
+        write_rejects(self.options.rejects, frames, write, self.outputs)
+        return self.options.rejects
