@@ -94,9 +94,9 @@ def test_very_long_values_and_values_without_words(project, step):
 def test_every_listed_language_has_a_stemmer():
     from Stemmer import Stemmer
 
-    from prepcli.steps.text.words import _STEMMED
+    from prepcli.steps.text.word_lists import PROBE_WORDS
 
-    assert {Stemmer(code).stemWord("7") for code in _STEMMED.split()} == {"7"}
+    assert {Stemmer(code).stemWord("7") for code in PROBE_WORDS} == {"7"}
 
 
 @pytest.mark.parametrize(

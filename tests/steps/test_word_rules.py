@@ -6,10 +6,9 @@ import pytest
 import simplemma
 import Stemmer
 import stopwordsiso
-from simplemma.strategies.dictionaries.dictionary_factory import SUPPORTED_LANGUAGES
 
 from prepcli.steps.text import words
-from prepcli.steps.text.word_lists import FUNCTION_WORDS, PROBE_WORDS, is_negation
+from prepcli.steps.text.word_lists import FUNCTION_WORDS, negations
 from tests.steps.texts import apply, error_of_damaged, fit
 
 
@@ -17,12 +16,14 @@ def test_every_language_of_stopwords_iso_has_a_short_list_without_negations():
     assert set(FUNCTION_WORDS) >= set(stopwordsiso.langs())
     for language, text in FUNCTION_WORDS.items():
         assert 10 < len(text.split()) < 150
-        assert [word for word in text.split() if is_negation(word, language)] == []
+        assert [word for word in text.split() if negations(language).fullmatch(word)] == []
         words.StopWords(language=language, words=tuple(text.split()))  # Refuses what is not one word.
 
 
-def test_every_stemmer_and_dictionary_has_probe_words():
-    assert set(PROBE_WORDS) >= {*words._STEMMED.split(), *SUPPORTED_LANGUAGES}
+def test_a_language_without_a_stemmer_has_probe_words_too(project, monkeypatch):
+    assert len(fit(project, "lemmatize: gv", ["thieyn"]).learned("lemmatize")["probes"]) == 12
+    monkeypatch.setattr(simplemma, "lemmatize", lambda word, language: word)
+    assert "install simplemma==" in apply(project, ["thieyn"], status=2).stderr
 
 
 def test_apply_takes_the_stop_words_from_the_state(project, monkeypatch):
@@ -50,13 +51,13 @@ def change_stemmer(monkeypatch, change):
             self.stemWords = lambda given: list(map(change, given, real(*arguments).stemWords(given)))
 
     monkeypatch.setattr(Stemmer, "Stemmer", Changed)
-    words._checksum_of_endings.cache_clear()
+    words.Stem.checksum.cache_clear()
 
 
 @pytest.fixture(autouse=True)
 def forget_checksums():
     yield
-    words._checksum_of_endings.cache_clear()
+    words.Stem.checksum.cache_clear()
 
 
 def test_another_stemmer_stops_apply_but_not_explain_or_invert(project, monkeypatch):

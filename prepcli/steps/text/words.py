@@ -1,8 +1,9 @@
 """Steps that change text word by word, and keep what is between the words."""
 
 import zlib
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
+from itertools import islice
 from typing import Any, ClassVar
 
 import polars as pl
@@ -15,14 +16,10 @@ from prepcli.stats.aggregation import Fitting, Params
 from prepcli.steps.base import Traits, Values, require
 from prepcli.steps.text.ngrams import WORD_REST, WORD_START, text_chunks
 from prepcli.steps.text.strings import TextRewrite
-from prepcli.steps.text.word_lists import FUNCTION_WORDS, PROBE_WORDS, is_negation
+from prepcli.steps.text.word_lists import FUNCTION_WORDS, PROBE_WORDS, negations
 
 _WORD = rf"{WORD_START}{WORD_REST}*(?:['’\x{{200c}}\x{{200d}}]{WORD_REST}+)*"
 _LONGEST_WORD = 100  # Beyond it lie keys and encoded data, on which a lemmatizer is slow.
-# Snowball takes these codes, but lists only its own names for them.
-_STEMMED = (
-    "ar ca cs da de el en eo es et eu fa fi fr ga hi hu hy id it lt ne nl no pl pt ro ru sr st sv ta tr yi"
-)
 
 
 class WordList(Params, frozen=True):
@@ -92,7 +89,8 @@ class StopWords(_WordByWord, frozen=True):
     def word_list(self, base: Iterable[str]) -> WordList:
         """The words to remove: `base` less its negations, with `words`, and less `keep`."""
         standard, extra, kept = (set(_folded(list(each))) for each in (base, self.words, self.keep))
-        standard = {word for word in standard if not is_negation(word, self.language)}
+        negation = negations(self.language)
+        standard = {word for word in standard if not negation.fullmatch(word)}
         return WordList(sorted((standard | extra) - kept))
 
     def map_words(self, params: WordList, words: pl.Series) -> pl.Series:
@@ -109,17 +107,20 @@ class _LibraryNormalizer(_WordByWord, frozen=True):
     def normalize_words(self, words: list[str]) -> list[str]:
         raise NotImplementedError
 
-    def checksum(self, words: list[str]) -> int:
+    def checksum(self, *words: str) -> int:
         """A number that changes with far more of the rules than the probe words exercise."""
         raise NotImplementedError
+
+    def probe_words(self) -> list[str]:
+        return PROBE_WORDS.get(self.language, "").split()
 
     def fit(self, context: Context) -> Fitting[Fingerprint]:
         from importlib.metadata import version
 
         yield from ()
-        words = PROBE_WORDS.get(self.language, "").split()
+        words = self.probe_words()
         probes = dict(zip(words, self.normalize_words(words), strict=True))
-        return Fingerprint(probes, self.checksum(words), version(self.library))
+        return Fingerprint(probes, self.checksum(*words), version(self.library))
 
     def transform(self, params: Fingerprint, batch: Batch) -> list[Values]:
         if difference := self._difference(params):  # In each batch, as a worker has libraries of its own.
@@ -134,7 +135,7 @@ class _LibraryNormalizer(_WordByWord, frozen=True):
         for word, found in zip(words, self.normalize_words(words), strict=True):
             if found != saved.probes[word]:
                 return f"{quoted(word)} becomes {quoted(found)}, not {quoted(saved.probes[word])}"
-        if saved.checksum is not None and saved.checksum != self.checksum(words):
+        if saved.checksum is not None and saved.checksum != self.checksum(*words):
             return f"its rules for {quoted(self.language)} have changed"
         return None
 
@@ -151,7 +152,7 @@ class Stem(_LibraryNormalizer, frozen=True):
     library = "PyStemmer"
 
     def __post_init__(self) -> None:
-        _check_language(self.language, _STEMMED.split())
+        _check_language(self.language, PROBE_WORDS)
 
     def normalize_words(self, words: list[str]) -> list[str]:
         from Stemmer import Stemmer
@@ -160,8 +161,12 @@ class Stem(_LibraryNormalizer, frozen=True):
         stems: list[str] = Stemmer(self.language, 0).stemWords(words)
         return stems
 
-    def checksum(self, words: list[str]) -> int:
-        return _checksum_of_endings(self, tuple(words))
+    @cache  # noqa: B019
+    def checksum(self, *words: str) -> int:
+        """Checksum the stems of each word with every ending of up to two letters. States depend on it."""
+        letters = ["", *sorted({"'", *"".join(words).lower()})]
+        variants = [word.lower() + one + two for word in words for one in letters for two in letters]
+        return zlib.crc32(" ".join(self.normalize_words(variants)).encode())
 
     def map_words(self, params: Fingerprint, words: pl.Series) -> pl.Series:
         return pl.Series(self.normalize_words(_folded(words).to_list()), dtype=pl.String)
@@ -191,18 +196,25 @@ class Lemmatize(_LibraryNormalizer, frozen=True):
 
         return [lemmatize(word, self.language) for word in words]
 
-    def checksum(self, words: list[str]) -> int:
-        """The size of the dictionary."""
+    def checksum(self, *words: str) -> int:
+        return len(self._dictionary())
+
+    def probe_words(self) -> list[str]:
+        dictionary = self._dictionary()
+        return [*super().probe_words(), *islice(dictionary, 0, None, len(dictionary) // 12 + 1)]
+
+    def _dictionary(self) -> Mapping[str, str]:
         from simplemma.strategies import DEFAULT_DICTIONARY_FACTORY
 
-        return len(DEFAULT_DICTIONARY_FACTORY.get_dictionary(self.language))
+        return DEFAULT_DICTIONARY_FACTORY.get_dictionary(self.language)
 
     def map_words(self, params: Fingerprint, words: pl.Series) -> pl.Series:
         lemmas = pl.Series(self.normalize_words(words.to_list()), dtype=pl.String)
         if not self.keep_negations:
             return lemmas
+        is_negation = negations(self.language).fullmatch
         lost = [
-            word != lemma and is_negation(word, self.language) and not is_negation(lemma, self.language)
+            bool(word != lemma and is_negation(word) and not is_negation(lemma))
             for word, lemma in zip(_folded(words), _folded(lemmas), strict=True)
         ]
         return words.zip_with(pl.Series(lost, dtype=pl.Boolean), lemmas)
@@ -219,14 +231,6 @@ def _map_and_join(lists: pl.Series, change: Callable[[pl.Series], pl.Series], se
 def _folded(words: pl.Series | Sequence[str]) -> pl.Series:
     lower = pl.Series(words, dtype=pl.String).str.to_lowercase()
     return lower.str.replace_all("’", "'", literal=True).str.normalize("NFC")
-
-
-@cache
-def _checksum_of_endings(step: Stem, words: tuple[str, ...]) -> int:
-    """Checksum the stems of each word with every ending of up to two letters. States depend on it."""
-    letters = ["", *sorted({"'", *"".join(words).lower()})]
-    variants = [word.lower() + first + second for word in words for first in letters for second in letters]
-    return zlib.crc32(" ".join(step.normalize_words(variants)).encode())
 
 
 def _check_language(language: str, known: Collection[str]) -> None:
