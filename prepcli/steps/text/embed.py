@@ -10,7 +10,7 @@ from threading import Lock
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from msgspec import Meta, Struct, ValidationError, convert
+from msgspec import Meta, ValidationError, convert
 
 from prepcli.data.arrays import Floats
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
@@ -18,7 +18,7 @@ from prepcli.data.errors import MachineError, StateError, UsageError, needs_extr
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import quoted
 from prepcli.stats.aggregation import Fitting, Params
-from prepcli.steps.base import Traits, Values, is_explicit_path
+from prepcli.steps.base import AtLeastOne, Traits, Values, is_explicit_path
 from prepcli.steps.text.strings import TextStep
 
 _KEY = "location"  # A tensor's file is its `external_data` entry with this key.
@@ -99,13 +99,10 @@ class ModelFiles:
         )
 
     def _find(self, name: str) -> Path | None:
-        if not is_explicit_path(self.model):
-            return self._fetch(name)
-        path = Path(self.model, name)
-        return path if path.is_file() else None
-
-    def _fetch(self, name: str) -> Path | None:
-        """Download a file. None means known to be absent: an unreachable one could change the vectors."""
+        """Find or download a file. None means known to be absent: an unreachable one could change vectors."""
+        if is_explicit_path(self.model):
+            path = Path(self.model, name)
+            return path if path.is_file() else None
         with needs_extra("embed", "embed"):
             from huggingface_hub import errors, hf_hub_download, utils
         try:
@@ -147,11 +144,9 @@ def _digest(*paths: Path) -> str:
     return whole.hexdigest()
 
 
-_LOADING = Lock()
-
-
 class SentenceModel:
-    def __init__(self, files: ModelFiles, max_tokens: int) -> None:
+    def __init__(self, model: str, revision: str, weights_digest: str | None, max_tokens: int) -> None:
+        files = ModelFiles(model, revision, weights_digest)
         with needs_extra("embed", "embed"):
             import onnxruntime
             from tokenizers import Tokenizer, Truncation
@@ -159,7 +154,7 @@ class SentenceModel:
         # Sums must round alike on any number of cores, and the engine runs partitions side by side anyway.
         settings.intra_op_num_threads = settings.inter_op_num_threads = 1
         settings.log_severity_level = 4
-        self._files, self._max_tokens = files, max_tokens
+        self._files = files
         try:
             tokenizer = Tokenizer.from_file(str(files.tokenizer))
             tokenizer.padding, tokenizer.truncation = None, Truncation(max_tokens)
@@ -193,20 +188,18 @@ class SentenceModel:
             raise self._files.error(f"cannot be run as a sentence model: {error}") from None
         if vectors.ndim != 2 or not np.isfinite(vectors).all():
             raise self._files.error("does not give a vector of finite numbers for each token")
-        is_full = len(encoded) == self._max_tokens
-        is_cut = is_full and len(self._tokenizer.encode(text, truncation=None)) > self._max_tokens
+        is_cut = len(self._tokenizer.encode(text, truncation=None)) > len(encoded)
         return vectors.astype(np.float64), is_cut
+
+
+_LOADING = Lock()
+_load = lru_cache(maxsize=4)(SentenceModel)
 
 
 def network(model: str, revision: str, weights_digest: str | None, max_tokens: int) -> SentenceModel:
     """Load a model once per process, however many partitions and columns use it."""
     with _LOADING:
         return _load(model, revision, weights_digest, max_tokens)
-
-
-@lru_cache(maxsize=4)
-def _load(model: str, revision: str, weights_digest: str | None, max_tokens: int) -> SentenceModel:
-    return SentenceModel(ModelFiles(model, revision, weights_digest), max_tokens)
 
 
 Pooling = Literal["mean", "cls", "max", "lasttoken", "mean_sqrt_len"]
@@ -223,7 +216,7 @@ _MOST_TOKENS = 8192
 
 class EmbeddingParams(Params, frozen=True):
     revision: Annotated[str, Meta(pattern="^[0-9a-f]{40}([0-9a-f]{24})?$")]
-    size: Annotated[int, Meta(ge=1, le=MAX_COLUMNS)]
+    size: Annotated[int, Meta(ge=1, le=MAX_COLUMNS)]  # Less than the network's if `truncate_dim` asks.
     max_tokens: Annotated[int, Meta(ge=3, le=_MOST_TOKENS)]
     pooling: Pooling
     normalize: bool
@@ -231,23 +224,6 @@ class EmbeddingParams(Params, frozen=True):
     weights_digest: Annotated[str, Meta(pattern="^[0-9a-f]{64}$")] | None = None  # Of external data files.
     prompt: str = ""
     pool_prompt: bool = True  # The prompt's tokens count in the pooling.
-    truncated: bool = False  # `size` is less than the network's, as the model's `truncate_dim` asks.
-
-
-class _ModelSettings(Struct):
-    """What bears on the vectors in config_sentence_transformers.json."""
-
-    prompts: dict[str, str | None] | None = None
-    default_prompt_name: str | None = None
-    truncate_dim: Annotated[int, Meta(ge=1)] | None = None
-
-    def __post_init__(self) -> None:
-        if self.default_prompt_name is not None and self.default_prompt_name not in (self.prompts or {}):
-            raise ValueError(f"the default prompt {quoted(self.default_prompt_name)} is not among `prompts`")
-
-    @property
-    def prompt(self) -> str:
-        return (self.prompts or {}).get(self.default_prompt_name or "") or ""
 
 
 class Embed(TextStep, frozen=True):
@@ -287,23 +263,25 @@ class Embed(TextStep, frozen=True):
             own = files.settings("sentence_bert_config.json") or {}
             max_tokens = min(max(int(own.get("max_seq_length") or _most_tokens(files)), 3), _MOST_TOKENS)
             pooling, normalize, pool_prompt = _pooling(files)
-            shared = convert(files.settings("config_sentence_transformers.json") or {}, _ModelSettings)
+            shared = files.settings("config_sentence_transformers.json") or {}
+            prompts = convert(shared.get("prompts") or {}, dict[str, str | None])
+            if (name := shared.get("default_prompt_name")) not in (None, *prompts):
+                raise ValueError(f"the default prompt {quoted(name)} is not among `prompts`")
+            prompt = prompts.get(name or "") or ""
+            most_values = convert(shared.get("truncate_dim"), AtLeastOne | None)
         except (ValueError, ValidationError, TypeError, LookupError, AttributeError) as error:
             raise files.error(f"has settings that cannot be read: {error}") from None
-        model = network(context.prepared, files.revision, files.weights_digest, max_tokens)
-        whole = model.tokens("a")[0].shape[1]
-        size = min(shared.truncate_dim or whole, whole)
+        tokens, _ = network(context.prepared, files.revision, files.weights_digest, max_tokens).tokens("a")
         return EmbeddingParams(
             files.revision,
-            size,
+            len(tokens[0, :most_values]),
             max_tokens,
             pooling,
             normalize,
             lower=bool(own.get("do_lower_case")),
             weights_digest=files.weights_digest,
-            prompt=shared.prompt,
-            pool_prompt=pool_prompt or not shared.prompt,
-            truncated=size < whole,
+            prompt=prompt,
+            pool_prompt=pool_prompt or not prompt,
         )
 
     def transform(self, params: EmbeddingParams, batch: Batch) -> list[Values]:
@@ -318,11 +296,9 @@ class Embed(TextStep, frozen=True):
             vector = _POOLINGS[params.pooling](tokens[min(skipped, len(tokens) - 1) :])
             if params.normalize:
                 vector = vector / (np.sqrt((vector * vector).sum()) or 1)
-            if params.truncated:
-                vector = vector[: params.size]
-            if len(vector) != params.size:
+            if len(vector) < params.size:
                 raise StateError(f"embed: the model gives {len(vector):,} values, not {params.size:,}")
-            vectors[:, index] = vector
+            vectors[:, index] = vector[: params.size]
         batch.count(Event.CLIPPED, cut[codes])
         return [each[codes] for each in vectors]
 
