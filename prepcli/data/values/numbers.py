@@ -38,7 +38,10 @@ def parse_numbers(text: pl.Series, mark: Mark) -> pl.Series:
 
 def parse_amounts(text: pl.Series, mark: Mark) -> tuple[pl.Series, pl.Series | None]:
     """As `parse_numbers`, and the currency of each number if any has one."""
-    quick = _with_point(text, mark).cast(pl.Float64, strict=False)
+    # A plain cast must either read a cell rightly or fail.
+    plain = text if mark == "point" else text.str.replace(".", "_", literal=True)
+    plain = plain.str.replace(",", ".", literal=True) if mark == "comma" else plain
+    quick = plain.cast(pl.Float64, strict=False)
     if quick.null_count() == text.null_count():
         return quick, None
     rest = (quick.is_null() & text.is_not_null()).arg_true()
@@ -126,11 +129,3 @@ def plain_numbers(text: pl.Series, mark: Mark) -> pl.Series:
 def fits_a_mark(text: pl.Series) -> pl.Series:
     """The cells that are numbers with some decimal mark."""
     return text.str.contains(PATTERNS["point"]) | text.str.contains(PATTERNS["comma"])
-
-
-def _with_point(text: pl.Series, mark: Mark) -> pl.Series:
-    """Rewrite text so that a plain cast to float either reads it correctly or fails."""
-    if mark == "point":
-        return text
-    text = text.str.replace(".", "_", literal=True)
-    return text.str.replace(",", ".", literal=True) if mark == "comma" else text

@@ -124,11 +124,10 @@ class OneHot(CategoryStep, Invertible, frozen=True):
         codes = params.codes(batch, self.unseen == "stop").astype(np.min_scalar_type(-len(params.levels) - 2))
         wanted = [*range(self._dropped(params), len(params.levels)), *[MISSING] * params.gaps]
         indicators = [codes == code for code in wanted]
-        if params.gaps:
-            return list(indicators)
-        if batch.on_target and (codes == MISSING).any():  # A row with no label must not look like a class.
-            return [np.where(codes == MISSING, np.nan, indicator) for indicator in indicators]
-        batch.count(Event.ZEROED, batch.column_data.null_count())
+        if not params.gaps:
+            if batch.on_target and (codes == MISSING).any():  # A row with no label is no class.
+                return [np.where(codes == MISSING, np.nan, indicator) for indicator in indicators]
+            batch.count(Event.ZEROED, batch.column_data.null_count())
         return list(indicators)
 
     def inverse_transform(self, params: OneHotParams, batch: Batch) -> list[Values]:

@@ -18,7 +18,7 @@ from prepcli.data.schema import Column, output_schema
 from prepcli.data.values.numbers import parse_numbers
 from prepcli.data.values.read_as import READERS
 from prepcli.stats.aggregation import Fitting, Params
-from prepcli.stats.counts import category_counts, most_frequent, sort_type
+from prepcli.stats.counts import Prune, category_counts, most_frequent, sort_type
 from prepcli.steps.base import AtLeastOne, ColumnStep, Fraction, Syntax, TextList, Traits, Values, require
 from prepcli.steps.categorical.encoding import CategoryList, CategoryStep
 
@@ -31,6 +31,11 @@ class FrequentCategories(CategoryList, frozen=True):
 
     def __post_init__(self) -> None:
         check_distinct(self.levels + self.pooled)
+
+    @staticmethod
+    def pruning(context: Context, top: int | None, min_count: float) -> Prune | None:
+        is_target = context.column.role == "target"
+        return None if is_target else most_frequent(sort_type(context.column), top, min_count)
 
     @classmethod
     def of(cls, context: Context, categories: pl.Series, stays: Mask) -> "FrequentCategories":
@@ -83,11 +88,7 @@ class Rare(CategoryStep, frozen=True):
         if not self.needs_fit:
             return FrequentCategories(allowed)
         min_count = max(self.min_count or 0, (self.min_share or 0) * context.rows - 1)
-        prune = (
-            None
-            if context.column.role == "target"
-            else most_frequent(sort_type(context.column), self.top, min_count)
-        )
+        prune = FrequentCategories.pruning(context, self.top, min_count)
         categories, counts, _ = yield from category_counts(context, prune)
         stays = (counts >= (self.min_count or 0)) & (counts / context.rows >= (self.min_share or 0))
         if self.top:

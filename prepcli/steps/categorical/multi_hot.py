@@ -15,7 +15,7 @@ from prepcli.data.messages import counted
 from prepcli.data.schema import output_schema
 from prepcli.data.values.parse import read_text
 from prepcli.stats.aggregation import Fitting
-from prepcli.stats.counts import category_counts, most_frequent
+from prepcli.stats.counts import category_counts
 from prepcli.steps.base import AtLeastOne, Traits, Values
 from prepcli.steps.categorical.encoding import CategoryStep, safe_name
 from prepcli.steps.categorical.mapping import FrequentCategories
@@ -104,11 +104,7 @@ class MultiHot(CategoryStep, frozen=True):
         return PendingOutputs(safe_name(context.name), "flag", min(self.max_levels, 100))
 
     def fit(self, context: Context) -> Fitting[FrequentCategories]:
-        prune = (
-            None
-            if context.column.role == "target"
-            else most_frequent("text", self.max_levels + 1, self.min_count)
-        )
+        prune = FrequentCategories.pruning(context, self.max_levels + 1, self.min_count)
         tags, counts, _ = yield from category_counts(context, prune, self._distinct_tags_per_row)
         stays = counts >= self.min_count
         if not stays.any():

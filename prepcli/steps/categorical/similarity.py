@@ -1,6 +1,7 @@
 """Steps that compare categories by their spelling."""
 
 from functools import cached_property
+from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
@@ -38,15 +39,11 @@ class Prototypes(Params, frozen=True):
         known, own, own_sizes = self.table
         text = _padded(categories)
         rows, codes, counts = count_known_terms(text, "char", _SIZES, known)
-        shared, edges = [], np.searchsorted(own.rows, np.arange(1, len(self.levels)))
-        for its_codes, its_counts in zip(
-            np.split(own.codes, edges), np.split(own.counts, edges), strict=True
-        ):
-            has = np.zeros(len(known), np.int64)
-            has[its_codes] = its_counts
-            shared.append(np.bincount(rows, np.minimum(counts, has[codes]), len(text)))
-        both: Floats = np.array(shared, np.float64)
-        return both / (own_sizes[:, None] + _sizes(text) - both)
+        shared = np.empty((len(self.levels), len(text)))
+        for index, (start, end) in enumerate(pairwise(np.searchsorted(own.rows, range(len(shared) + 1)))):
+            has = np.bincount(own.codes[start:end], own.counts[start:end], len(known))
+            shared[index] = np.bincount(rows, np.minimum(counts, has[codes]), len(text))
+        return shared / (own_sizes[:, None] + _sizes(text) - shared)
 
 
 class Similarity(CategoryStep, frozen=True):

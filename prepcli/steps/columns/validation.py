@@ -94,27 +94,17 @@ class Cast(ColumnStep, frozen=True):
     def transform(self, params: None, batch: Batch) -> list[Values]:
         column, (schema, in_days) = batch.column, batch.prepared
         if self.to == "integer":
-            return [_integers(batch)]
+            whole = whole_numbers(column, batch.columns[1])
+            wrong = mask(column.is_not_null() & whole.is_null())
+            batch.report_bad_values(wrong, "is not a whole number of 64 bits", 2, "put `round` first")
+            return [whole]
         if self.to == "number":
             return [column.cast(pl.Float64)]
         if self.to == "date":
-            dates = _parse_dates(batch, schema) if self.format else column
+            dates, bad_values, _ = read_dates(column, schema, "point") if self.format else (column, (), ())
+            batch.bad_values += bad_values
             return [map_unique(dates, iso_text) if in_days else dates]
         return [column.dt.to_string(self.format).str.strip_chars() if self.format else column]
-
-
-def _parse_dates(batch: Batch, schema: ColumnSchema) -> pl.Series:
-    read = read_dates(batch.column, schema, "point")
-    batch.bad_values += read.bad_values
-    return read.values
-
-
-def _integers(batch: Batch) -> pl.Series:
-    numbers, remainders, _ = batch.columns
-    whole = whole_numbers(numbers, remainders)
-    wrong = mask(numbers.is_not_null() & whole.is_null())
-    batch.report_bad_values(wrong, "is not a whole number of 64 bits", 2, "put `round` first")
-    return whole
 
 
 class _Rule(NamedTuple):
