@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -212,16 +212,13 @@ READERS: dict[ReadAs, parse.Reader] = {
 }
 
 
-_FEW_CATEGORIES = 256
-
-
 # A converted column, its bad values, and its currencies if it has none saved.
 _Converted = tuple[ColumnData, Sequence[parse.BadValue], frozenset[str]]
 
 
 def read_column(cells: ColumnData, read_as: ReadAs, schema: ColumnSchema, mark: Mark) -> _Converted:
-    if read_as == "number" and are_numbers(cells, schema):
-        return cells, (), frozenset()
+    if read_as == schema.type == "number" and isinstance(cells, FloatData) and not schema.missing:
+        return cells, (), frozenset()  # `read_numbers` would not change them.
     if read_as == "code" and (cells.dtype == pl.String or schema.type == "number"):
         cells = cells.encoded()
     if isinstance(cells, DictionaryEncoded) and (read := _read_dictionary(cells, read_as, schema, mark)):
@@ -230,20 +227,11 @@ def read_column(cells: ColumnData, read_as: ReadAs, schema: ColumnSchema, mark: 
     return ColumnData.of(floats(values) if read_as == "number" else values), bad_values, signs
 
 
-def are_numbers(cells: ColumnData, schema: ColumnSchema) -> bool:
-    """Whether the cells are floats already, which `read_numbers` would not change."""
-    return isinstance(cells, FloatData) and schema.type == "number" and not schema.missing
-
-
 def _read_dictionary(
     cells: DictionaryEncoded, read_as: ReadAs, schema: ColumnSchema, mark: Mark
 ) -> _Converted | None:
     """Parse each distinct value once. Returns None if a message would have to describe the rows."""
-    entries = cells.dictionary
-    is_small = entries.dtype == pl.String and len(entries) <= _FEW_CATEGORIES
-    if read_as == "code" and is_small and _are_clean(frozenset(entries.to_list()), schema, mark):
-        return cells, (), frozenset()
-    found = READERS[read_as](entries, schema, mark)
+    found = READERS[read_as](cells.dictionary, schema, mark)
     if found.ambiguities() or found.currencies:
         return None
     values: ColumnData = cells.with_dictionary(found.values)
@@ -253,9 +241,3 @@ def _read_dictionary(
         values = ColumnData(values.series())
     bad_values = [bad._replace(rows=cells.per_row(bad.rows)) for bad in found.bad_values]
     return values, [bad for bad in bad_values if bad.rows.any()], frozenset()
-
-
-@lru_cache(maxsize=256)  # Most blocks have the same few categories, and call overhead would dominate.
-def _are_clean(categories: frozenset[str | None], schema: ColumnSchema, mark: Mark) -> bool:
-    text = pl.Series(list(categories), dtype=pl.String)
-    return parse.read_categories(text, schema, mark).values.equals(text)
