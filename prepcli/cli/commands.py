@@ -229,7 +229,7 @@ def audit(options: "Options", recipe: str, data: Paths) -> Shown:
 
     found = audit_files(recipe, data, options)
     failure = None if found.passed else Exit(DataError.status)
-    return Shown(found, results.audit_view, partial(results.audit_view, quiet=True), failure=failure)
+    return Shown(found, results.audit_view, results.leaks_view, failure=failure)
 
 
 @_command(_REVIEW, "compare plain.yaml scaled.yaml --data customers.csv", *flags.BAD_VALUES)

@@ -3,11 +3,12 @@
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from prepcli.cli.results import View, heading, overflow
 from prepcli.cli.terminal import Grid, Paragraph, is_styled, one_line, text_width, truncated
-from prepcli.data.messages import counted, listed, quoted
+from prepcli.data.messages import counted, figure, listed, percent, quoted
 
 if TYPE_CHECKING:
     from prepcli.analysis.profile.result import CategoryCount, ColumnProfile, Histogram, Profile, Target
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
 _BARS, _BINS = "▁▂▃▄▅▆▇█", 10
 _MOST_RATES = 20
 Row = Sequence[str]  # A name, then figures, then a last cell that is not aligned.
+_HEADINGS = {
+    "Numbers": ("min", "max", "skew", "outl.", "var.", ""),
+    "Dates": ("first", "last", ""),
+    **dict.fromkeys(("Text", "Booleans", "Other"), ("most frequent",)),
+}
 
 
 def profile_view(found: "Profile") -> View:
@@ -24,34 +30,11 @@ def profile_view(found: "Profile") -> View:
         duplicates += f" ({found.duplicates_but_for_ids:,} but for the id)"
     files = listed(("stdin" if name == "-" else name for name in found.files), 3)
     yield Paragraph(f"{size}, {duplicates}", "bold", f"{files}:")
-
-    def start(column: "ColumnProfile") -> Row:
-        count = column.distinct
-        distinct = "?" if count is None else f"{count:,}" if count < 100_000 else _figure(count)
-        return column.name, _share(column.gaps, found.rows), distinct
-
-    columns = found.columns
-    yield from _table(
-        ("Numbers", "missing", "unique", "min", "max", "skew", "outl.", "var.", ""),
-        [(*start(c), *_numbers(c, found.rows)) for c in columns if c.numbers],
-    )
-    yield from _table(
-        ("Dates", "missing", "unique", "first", "last", ""),
-        [
-            (*start(c), c.dates.min[:10], c.dates.max[:10], _bars(c.dates.histogram))
-            for c in columns
-            if c.dates
-        ],
-    )
-    for title, kinds in (
-        ("Text", ("text",)),
-        ("Booleans", ("flag",)),
-        ("Other", ("other", "number", "date")),
-    ):
-        chosen = [c for c in columns if c.type in kinds and not (c.numbers or c.dates)]
-        rows = [(*start(c), _top_categories(c.top, found.rows)) for c in chosen]
-        yield from _table((title, "missing", "unique", "most frequent"), rows, last=40)
-    if any(c.numbers for c in columns):
+    columns = [_column(column, found) for column in found.columns]
+    for title, headings in _HEADINGS.items():
+        rows = [row for table, row in columns if table == title]
+        yield from _table((title, "missing", "unique", *headings), rows)
+    if any(column.numbers for column in found.columns):
         yield ""
         yield Paragraph("outl.: over 1.5 IQR beyond a quartile; var.: share of the total variance", "dim")
     if found.target:
@@ -61,45 +44,40 @@ def profile_view(found: "Profile") -> View:
         yield from ("", Paragraph(found.report, "bold green", "Wrote"))
 
 
-def _numbers(column: "ColumnProfile", rows: int) -> Row:
-    numbers = column.numbers
-    assert numbers is not None
-    skew = "?" if numbers.skew is None else f"{numbers.skew:z.{int(abs(numbers.skew) < 9.95)}f}"
-    variance = "" if numbers.variance_share is None else _share(numbers.variance_share, 1)
-    outliers = _share(numbers.outliers, rows - column.gaps - column.bad)
-    return _figure(numbers.min), _figure(numbers.max), skew, outliers, variance, _bars(numbers.histogram)
+def _column(column: "ColumnProfile", found: "Profile") -> tuple[str, Row]:
+    """The title of the table that a column is in, and its row there."""
+    distinct = "?" if column.distinct is None else _figure(column.distinct)
+    start = column.name, _share(column.gaps, found.rows), distinct
+    if numbers := column.numbers:
+        skew = "?" if numbers.skew is None else f"{numbers.skew:z.{int(abs(numbers.skew) < 9.95)}f}"
+        variance = "" if numbers.variance_share is None else _share(numbers.variance_share, 1)
+        outliers = _share(numbers.outliers, found.size(column))
+        ends = _figure(numbers.min), _figure(numbers.max)
+        return "Numbers", (*start, *ends, skew, outliers, variance, _bars(numbers.histogram))
+    if dates := column.dates:
+        return "Dates", (*start, dates.min[:10], dates.max[:10], _bars(dates.histogram))
+    title = {"text": "Text", "flag": "Booleans"}.get(column.type, "Other")
+    return title, (*start, _top_categories(column.top, found.rows))
 
 
 def _target(found: "Profile", target: "Target") -> View:
     column = next(each for each in found.columns if each.name == target.name)
-    size = found.rows - column.gaps - column.bad
+    size, numbers, balance = found.size(column), column.numbers, "a number"
     if target.task == "classes":
-        shares = [
-            f"{quoted(each.value)} {_share(each.count, size)} ({each.count:,})" for each in target.classes
-        ]
+        shares = [f"{quoted(c.value)} {percent(c.count / size)} ({c.count:,})" for c in target.classes]
         balance = f"{counted(column.distinct or 0, 'class', 'classes')}, {', '.join(shares)}"
         if (others := (column.distinct or 0) - len(shares)) > 0:
             balance += f" and {others:,} more"
-    elif column.numbers and column.numbers.mean is not None:
-        balance = (
-            f"a number with mean {_figure(column.numbers.mean)} and median {_figure(column.numbers.median)}"
-        )
-    else:
-        balance = "a number"
+    elif numbers and numbers.mean is not None:
+        balance += f" with mean {figure(numbers.mean, 4)} and median {figure(numbers.median, 4)}"
     missing = f"; missing in {counted(target.gaps, 'row')}" if target.gaps else ""
     yield from ("", Paragraph(balance + missing, "bold", f"Target {target.name}:"))
 
-    def formatted(rate: float) -> str:
-        return _figure(rate) if target.rate_of is None else f"{rate:.0%}"
-
-    rates = found.target_by_missing()
     title = "Its mean" if target.rate_of is None else f"Share of {quoted(truncated(target.rate_of, 20))}"
-    rows = [
-        (name, formatted(each.missing), formatted(each.present), f"{each.rows:,}", "") for name, each in rates
-    ]
-    yield from _table(
-        (title, "where missing", "where present", "rows missing", ""), rows[:_MOST_RATES], last=0
-    )
+    text = partial(figure, digits=4) if target.rate_of is None else percent
+    rates = found.target_by_missing()
+    rows = [(name, text(each.missing), text(each.present), f"{each.rows:,}", "") for name, each in rates]
+    yield from _table((title, "where missing", "where present", "rows missing", ""), rows[:_MOST_RATES])
     yield from overflow(len(rows), _MOST_RATES, indent=2)
 
 
@@ -116,8 +94,7 @@ def _suspects(found: "Profile") -> View:
         yield Paragraph(message + (f" ({counted(cells, 'cell')})" if cells else ""), "yellow", f"{names}:", 2)
 
 
-def _table(header: Row, rows: Sequence[Row], last: int = _BINS) -> View:
-    """`last` is the width that the last column needs."""
+def _table(header: Row, rows: Sequence[Row]) -> View:
     if not rows:
         return
     yield ""
@@ -127,15 +104,15 @@ def _table(header: Row, rows: Sequence[Row], last: int = _BINS) -> View:
         shown = len(header) - (screen < 80 and not header[-1])
         yield Grid([row[:shown] for row in rows], range(1, len(header) - 1), header[:shown])
     else:
-        yield from _plain_table(header, rows, last, min(max(screen, 80), 120))
+        yield from _plain_table(header, rows, min(max(screen, 80), 120))
 
 
-def _plain_table(header: Row, rows: Sequence[Row], last: int, screen: int) -> Iterator[str]:
+def _plain_table(header: Row, rows: Sequence[Row], screen: int) -> Iterator[str]:
     """A name that would leave too little room for the last column gets a line of its own."""
     every = [[one_line(cell) for cell in row] for row in (header, *(("  " + r[0], *r[1:]) for r in rows))]
     widths = [max(map(len, cells)) + 1 for cells in list(zip(*every, strict=True))[1:-1]]
     names = [text_width(row[0]) for row in every]
-    room = screen - sum(widths) - 2 - last
+    room = screen - sum(widths) - 2 - max(text_width(row[-1]) for row in every)
     if room - len(widths) >= max(names):
         widths, room = [width + 1 for width in widths], room - len(widths)
     first = max((width for width in names if width <= room), default=0)
@@ -165,17 +142,10 @@ def _bars(histogram: "Histogram") -> str:
 
 
 def _share(count: float, whole: float) -> str:
-    """A percentage. A dot means exactly none, and 100% exactly all."""
-    share = count / whole
-    return "." if not count else "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+    """A percentage. A dot means exactly none."""
+    return percent(count / whole) if count else "."
 
 
 def _figure(value: float) -> str:
-    """A number in about six characters."""
-    size = abs(value)
-    if 1000 <= size < 99_999.5:
-        return f"{value:.0f}"
-    for unit, suffix in ((1e3, "k"), (1e6, "M"), (1e9, "G"), (1e12, "T")):
-        if 1000 <= size < 999.5 * unit:
-            return f"{value / unit:.3g}{suffix}"
-    return f"{value:.4g}" if 1 <= size < 1000 else f"{value:.{3 if 0.1 <= size < 1 else 2}g}"
+    """A number that is short enough for a table."""
+    return figure(value, 3) if abs(value) < 1e6 else f"{value:.3g}"

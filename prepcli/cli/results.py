@@ -2,11 +2,13 @@
 
 import math
 import shutil
+import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from prepcli.cli.terminal import Block, Definitions, Excerpt, Grid, Paragraph, truncated
-from prepcli.data.errors import PrepcliError, RecipeErrors, RecipeLocation
+from prepcli.cli.terminal import Block, Definitions, Grid, Paragraph, excerpt, truncated
+from prepcli.data.errors import PrepcliError, RecipeErrors
 from prepcli.data.messages import counted, event_text, listed, quoted
 
 if TYPE_CHECKING:
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from prepcli.analysis.evaluate import Comparison, Score
     from prepcli.analysis.lint_rules import Lint
     from prepcli.analysis.suggest.advice import Suggestion
-    from prepcli.engine import Change, Explanation, Summary
+    from prepcli.engine import Explanation, Summary
     from prepcli.recipe.reference import StepEntry
 
 View = Iterator[Block]
@@ -51,19 +53,19 @@ def overflow(count: int, most: int, indent: int = 0, label: str = "") -> View:
         yield Paragraph(f"and {count - most:,} more, which --json lists", "dim", label, indent)
 
 
-def _details(message: str, details: dict[str, str | None], indent: int = 2, wrap: bool = True) -> View:
+def _details(details: dict[str, str | None], indent: int = 2, wrap: bool = True) -> View:
     """The lines under a message. `details` maps a label, such as "hint:", to its text."""
     for label, text in details.items():
         if text:
             yield Paragraph(text, _HINT if label == "hint:" else "dim", label, indent, wrap=wrap)
-        if isinstance(text, RecipeLocation):
-            yield Excerpt(text, message)
 
 
 def error_view(error: PrepcliError) -> View:
     for each in error.errors if isinstance(error, RecipeErrors) else [error]:
         yield Paragraph(each.message, _BAD, "error:", hanging=4, wrap=False)
-        yield from _details(each.message, {"at": each.at, "hint:": each.hint}, wrap=False)
+        yield from _details({"at": each.at}, wrap=False)
+        yield from excerpt(each.at, each.message, sys.stderr)
+        yield from _details({"hint:": each.hint}, wrap=False)
 
 
 def notes(notices: list[str], warnings: list[str]) -> View:
@@ -101,9 +103,9 @@ def summary_view(summary: "Summary") -> View:
 
 def _changes(summary: "Summary") -> Grid:
     splits = [name for name in ("all", *summary.rows) if any(name in each.rows for each in summary.changes)]
-    by_event: dict[tuple[str, str], list[Change]] = {}
+    by_event = defaultdict(list)
     for change in summary.changes:
-        by_event.setdefault((change.step, change.event), []).append(change)
+        by_event[change.step, change.event].append(change)
     rows = []
     for (step, event), changes in by_event.items():
         for group in [changes] if len(changes) > _MOST_CHANGES else [[change] for change in changes]:
@@ -129,7 +131,7 @@ def init_view(found: "Suggestion") -> View:
 def check_view(found: "Check", quiet: bool = False) -> View:
     from prepcli.analysis.drift.result import outcome
 
-    findings = [*_problems(found), *_column_findings(found, quiet)]
+    findings = list(_findings(found, quiet))
     if findings or not quiet:
         yield from findings
         rows = counted(found.rows, "row")
@@ -139,18 +141,15 @@ def check_view(found: "Check", quiet: bool = False) -> View:
             yield Paragraph(found.report, _GOOD, "Wrote")
 
 
-def _problems(found: "Check") -> View:
-    """The list is never cut, so that one edit can fix them all."""
+def _findings(found: "Check", quiet: bool) -> View:
+    """The list of problems is never cut, so that one edit can fix them all."""
     if found.problems:
         yield Paragraph("Would stop apply", _BAD)
         for problem in found.problems:
             more = f", and {counted(problem.rows - 1, 'more row')}" if problem.rows > 1 else ""
             yield Paragraph(problem.message, indent=2)
-            yield from _details("", {"at": problem.at and problem.at + more, "hint:": problem.hint}, indent=4)
+            yield from _details({"at": problem.at and problem.at + more, "hint:": problem.hint}, indent=4)
         yield ""
-
-
-def _column_findings(found: "Check", quiet: bool) -> View:
     for severity, (title, style, most) in _SEVERITIES.items():
         lines = [
             Paragraph(finding.message, _HINT, f"{column.name}:", 2)
@@ -165,7 +164,9 @@ def _column_findings(found: "Check", quiet: bool) -> View:
 def lint_view(found: "Lint") -> View:
     for advice in found.advice:
         yield Paragraph(advice.message, _WARN, "advice:", hanging=4)
-        yield from _details(advice.message, {"at": advice.at, "why:": advice.reason, "hint:": advice.hint})
+        yield from _details({"at": advice.at})
+        yield from excerpt(advice.at, advice.message, sys.stdout)
+        yield from _details({"why:": advice.reason, "hint:": advice.hint})
         yield ""
     if found.mistakes:
         return
@@ -181,17 +182,14 @@ def lint_view(found: "Lint") -> View:
         yield Paragraph("Give DATA as well, to check the names and types of the columns.")
 
 
-def _leaks(found: "Audit") -> View:
+def leaks_view(found: "Audit") -> View:
     for each in found.findings[:_MOST_FINDINGS]:
-        yield from ("", Paragraph(each.message, _BAD, f"{each.check}:", hanging=4))
-        yield from _details(each.message, {"see": each.example, "hint:": each.hint})
+        yield Paragraph(each.message, _BAD, f"{each.check}:", hanging=4)
+        yield from (*_details({"see": each.example, "hint:": each.hint}), "")
     yield from overflow(len(found.findings), _MOST_FINDINGS)
 
 
-def audit_view(found: "Audit", quiet: bool = False) -> View:
-    if quiet:
-        yield from list(_leaks(found))[1:]
-        return
+def audit_view(found: "Audit") -> View:
     rows = ", ".join(f"{split} {count:,}" for split, count in found.rows.items())
     yield Paragraph(f"{rows}; split: {found.split}", "bold", "Rows:")
     yield Paragraph(", ".join(found.checks) or "nothing", "bold", "Checked:")
@@ -201,7 +199,7 @@ def audit_view(found: "Audit", quiet: bool = False) -> View:
         )
         yield from heading(f"Share of the target that one column explains{sample}")
         yield Grid([(name, f"{share:.0%}") for name, share in found.scores.items()][:_MOST_SCORES], right=[1])
-    yield from (*_leaks(found), "")
+    yield from ("", *leaks_view(found))
     if not found.passed:
         yield Paragraph(counted(len(found.findings), "finding"), _BAD, "Failed:")
     elif found.checks:

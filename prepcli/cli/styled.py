@@ -1,7 +1,7 @@
 """Draws blocks with Rich. Only output to a terminal imports this module."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TextIO
 
 from rich.console import Console, Group, RenderableType
@@ -16,7 +16,6 @@ from prepcli.cli.terminal import (
     MAX_WIDTH,
     Block,
     Definitions,
-    Excerpt,
     Grid,
     Paragraph,
     escaped,
@@ -62,16 +61,10 @@ def _renderable(block: Block, screen: int) -> RenderableType:
         case Grid():
             return _table(block, screen)
         case Definitions():
-            body = _group(block.paragraphs(width, indent=0), width - 4)
+            body = Group(*(_text(paragraph, width - 4) for paragraph in block.paragraphs(width, indent=0)))
             title = Text(one_line(block.title), "bold not dim")
             return Panel(body, title=title, title_align="left", border_style="dim", width=width)
-        case Excerpt():
-            return _group(block.paragraphs(width), width)
     return Text(escaped(block))
-
-
-def _group(paragraphs: Iterable[Paragraph], width: int) -> Group:
-    return Group(*(_text(paragraph, width) for paragraph in paragraphs))
 
 
 def _text(paragraph: Paragraph, width: int) -> Text:

@@ -88,29 +88,25 @@ class Definitions(NamedTuple):
                 yield Paragraph(text, "cyan", term.ljust(column - 1), indent, column)
 
 
-class Excerpt(NamedTuple):
-    """The line of a recipe that a message is about. Only a terminal shows it."""
-
-    at: RecipeLocation
-    message: str
-
-    def paragraphs(self, width: int) -> Iterator[Paragraph]:
-        """Mark the name that the message quotes if the line has it, and else the whole YAML node."""
-        line, (start, end) = self.at.line, self.at.span
-        if name := re.search(r'"(.+?)"', self.message):
-            word = re.compile(rf"(?<!\w){re.escape(name[1])}(?!\w)")
-            start, end = found.span() if (found := word.search(line, start)) else (start, end)
-        gutter = f"{self.at.rpartition(':')[2]:>4} |"
-        room = max(width - len(gutter) - 1, 20)
-        before, marked, after = map(one_line, (line[:start], line[start:end], line[end:]))
-        if text_width(before + marked) >= room:
-            before = truncated(before[::-1], room // 3)[::-1]
-        yield Paragraph(truncated(before + marked + after, room), "blue", gutter)
-        carets = max(min(text_width(marked), room - text_width(before)), 1)
-        yield Paragraph("^" * carets, "bold red", indent=len(gutter) + 1 + text_width(before))
+Block = str | Paragraph | Grid | Definitions  # A string is printed as it is.
 
 
-Block = str | Paragraph | Grid | Definitions | Excerpt  # A string is printed as it is.
+def excerpt(at: str | None, message: str, stream: TextIO) -> Iterator[Paragraph]:
+    """On a terminal, the recipe's line. It marks the name that the message quotes, or else the YAML node."""
+    if not (isinstance(at, RecipeLocation) and is_terminal(stream)):
+        return
+    line, (start, end) = at.line, at.span
+    if name := re.search(r'"(.+?)"', message):
+        word = re.compile(rf"(?<!\w){re.escape(name[1])}(?!\w)")
+        start, end = found.span() if (found := word.search(line, start)) else (start, end)
+    gutter = f"{at.rpartition(':')[2]:>4} |"
+    room = max(min(shutil.get_terminal_size().columns, MAX_WIDTH) - len(gutter) - 1, 20)
+    before, marked, after = map(one_line, (line[:start], line[start:end], line[end:]))
+    if text_width(before + marked) >= room:
+        before = truncated(before[::-1], room // 3)[::-1]
+    yield Paragraph(truncated(before + marked + after, room), "blue", gutter)
+    carets = max(min(text_width(marked), room - text_width(before)), 1)
+    yield Paragraph("^" * carets, "bold red", indent=len(gutter) + 1 + text_width(before))
 
 
 def escaped(text: str) -> str:
@@ -150,8 +146,6 @@ def render(blocks: Iterable[Block], stream: TextIO) -> str:
     blocks = [block for block in blocks if not isinstance(block, Grid) or block.rows]
     if is_terminal(stream):
         blocks = [block._replace(wrap=True) if isinstance(block, Paragraph) else block for block in blocks]
-    else:
-        blocks = [block for block in blocks if not isinstance(block, Excerpt)]
     if is_styled(stream):
         from prepcli.cli import styled
 
@@ -168,8 +162,6 @@ def plain_text(blocks: Iterable[Block], width: int) -> str:
                 return "\n".join(block.lines())
             case Definitions():
                 return plain_text([block.title, *block.paragraphs(width, indent=2)], width)
-            case Excerpt():
-                return plain_text(block.paragraphs(width), width)
         return escaped(block)
 
     return "\n".join(map(draw, blocks))

@@ -178,7 +178,7 @@ def test_500_columns_stay_small_and_can_be_searched(project):
 
 
 def test_bars_are_to_scale_and_one_value_among_thousands_shows():
-    assert re.findall(r"v-(\d+)", histogram([4000, 2000, 0, 1], ("0", "2", "4")).paths[0][1]) == [
+    assert re.findall(r"v-(\d+)", histogram([4000, 2000, 0, 1], 0, 4).paths[0][1]) == [
         "72",
         "36",
         "2",
@@ -198,3 +198,17 @@ def test_a_step_that_a_card_has_twice_names_its_columns(project):
     recipe = "columns: {d: [date_parts: [year, month], scale]}"
     project.fit(recipe, "d\n2001-01-01\n2003-05-01\n", "--report", "fit.html")
     assert "scale d_month center: 3, scale: 2" in words(project.folder / "fit.html")
+
+
+def test_the_report_and_the_text_give_outliers_as_a_share_of_the_values(project):
+    data = project.write("data.csv", {"x": [*range(9), 1000, *[None] * 10], "y": range(20)})
+    assert " 10% " in project.run("profile", data, "--report", "r.html").stdout
+    assert "outliers 1 (10%)" in words(project.folder / "r.html")
+
+
+def test_a_date_axis_has_the_time_of_day_only_if_it_is_short():
+    def labels(low, high):
+        return [each.text for each in histogram([1, 1], low, high, dates=True).texts]
+
+    assert labels(-2 * 86_400, 2 * 86_400) == ["1969-12-30", "1970-01-01", "1970-01-03"]
+    assert labels(0, 5400) == ["1970-01-01 00:00", "1970-01-01 01:30"]

@@ -126,6 +126,10 @@ class Profile(AnalysisResult):
     target: Target | None = None
     report: str | None = None
 
+    def size(self, column: ColumnProfile) -> int:
+        """The number of values that a column's statistics are of."""
+        return self.rows - column.gaps - column.bad
+
     def target_by_missing(self) -> list[tuple[str, TargetByMissing]]:
         """By column, with the largest differences first, weighted by the rows on their smaller side."""
         rates = {column.name: column.target for column in self.columns if column.target}

@@ -156,7 +156,8 @@ def _unparsed_suspects(each: ColumnStats, type_counts: TypeCounts) -> Iterator[S
     words, profile = [word for word, _ in each.unparsed.most_frequent(_MOST_WORDS)], each.profile
     rows, more = each.unparsed.size, each.unparsed.distinct - len(words)
     noun = _NOUNS[(profile.type == "text" and partial_type(type_counts)) or profile.type]
-    shown = _shown(words, more)
+    others = each.unparsed.distinct - 3
+    shown = ", ".join(map(quoted, words[:3])) + (f" and {others:,} more" if others > 0 else "")
     if not more and all(_MARKER_WORD.fullmatch(word) for word in words):
         yield Suspect("marker", f"{shown} among {noun} may be a missing-value marker", words, rows)
     elif profile.type != "text":
@@ -169,7 +170,7 @@ def _category_suspects(each: ColumnStats) -> Iterator[Suspect]:
     schema = each.column.schema
     if schema.missing is None and schema.levels:
         rows = sum(category.count for category in each.categories if category.value in schema.levels)
-        message = f"has categories that may be missing values: {_shown(schema.levels)}"
+        message = f"has categories that may be missing values: {listed(map(quoted, schema.levels), 3)}"
         yield Suspect("marker_level", message, list(schema.levels), rows)
     is_categorical = each.distinct <= max(each.size / 2, 20)
     if is_categorical and (groups := _similar_spellings(each.categories)):
@@ -214,8 +215,3 @@ def _similar_spellings(categories: Sequence[CategoryCount]) -> list[list[Categor
         ):
             typos.setdefault(rare.value, [common, rare])
     return [*groups, *typos.values()]
-
-
-def _shown(words: Sequence[str], more: int = 0) -> str:
-    rest = max(len(words) - 3, 0) + more
-    return ", ".join(map(quoted, words[:3])) + (f" and {rest:,} more" if rest else "")

@@ -5,7 +5,6 @@ import hashlib
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 from functools import partial
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -40,8 +39,9 @@ class Plot(NamedTuple):
     width: int = WIDTH
 
 
-def histogram(counts: Sequence[int], ticks: tuple[str, str, str]) -> Plot:
-    """A histogram with bins of equal width. `ticks` label the left end, the middle and the right end."""
+def histogram(counts: Sequence[int], low: float, high: float, dates: bool = False) -> Plot:
+    """A histogram with bins of equal width from `low` to `high`. Dates are seconds since 1970."""
+    ticks = (_date_ticks if dates else _number_ticks)(low, high)
     step, most = WIDTH / len(counts), max(counts) or 1
     width = max(round(step - 1.5), 1)
     bars = "".join(
@@ -56,7 +56,7 @@ def histogram(counts: Sequence[int], ticks: tuple[str, str, str]) -> Plot:
     return Plot(_TALLEST + 19, paths, texts, f"Histogram from {ticks[0]} to {ticks[2]}")
 
 
-def number_ticks(low: float, high: float) -> tuple[str, str, str]:
+def _number_ticks(low: float, high: float) -> tuple[str, str, str]:
     """Labels for the ends and the middle of an axis, with enough digits to differ."""
     for digits in range(3, 16):
         ticks = figure(low, digits), figure(low / 2 + high / 2, digits), figure(high, digits)
@@ -65,22 +65,11 @@ def number_ticks(low: float, high: float) -> tuple[str, str, str]:
     return "", figure(low), ""
 
 
-def date_ticks(low: float, high: float) -> tuple[str, str, str]:
+def _date_ticks(low: float, high: float) -> tuple[str, ...]:
     """Labels for the ends and the middle of an axis of seconds since 1970."""
-
-    def formatted(seconds: float) -> str:
-        try:
-            moment = datetime(1970, 1, 1) + timedelta(seconds=seconds)
-        except OverflowError:
-            return "far off"
-        return moment.isoformat(" ", "minutes")[: 10 if high - low > 3 * 86_400 else None]
-
-    return formatted(low), formatted((low + high) / 2), formatted(high)
-
-
-def bars(rows: Sequence[tuple[str, float]]) -> Plot:
-    """A bar chart of labelled shares."""
-    return _bars([label for label, _ in rows], {"bar": [share for _, share in rows]})
+    times = np.linspace(low, high, 3).astype(np.int64).astype("datetime64[s]")
+    texts = np.datetime_as_string(times, "D" if high - low > 3 * 86_400 else "m")
+    return tuple(text.replace("T", " ") for text in texts)
 
 
 def count_bars(counts: Sequence[tuple[str, int]], total: int) -> Plot | None:
@@ -90,12 +79,10 @@ def count_bars(counts: Sequence[tuple[str, int]], total: int) -> Plot | None:
     return bars([(label, count / total) for label, count in rows]) if counts else None
 
 
-def paired_bars(rows: Sequence[tuple[str, float, float]]) -> Plot:
-    """A bar chart of labelled shares in train and in a new file."""
-    return _bars([row[0] for row in rows], {"was": [row[1] for row in rows], "bar": [row[2] for row in rows]})
-
-
-def _bars(labels: Sequence[str], series: dict[str, list[float]]) -> Plot:
+def bars(rows: Sequence[tuple[str, float] | tuple[str, float, float]]) -> Plot:
+    """A bar chart of labelled shares. If a row has two, they are those in train and in a new file."""
+    labels, *columns = zip(*rows, strict=True)
+    series = dict(zip(("was", "bar")[-len(columns) :], columns, strict=True))
     left = min(_LABELS, 14 + 7 * max(map(len, labels)))
     room, thickness = WIDTH - left - _FIGURES * len(series) - 4, 12 // len(series)
     most = max(map(max, series.values())) or 1
@@ -201,6 +188,22 @@ def sample_panel(title: str, values: Floats | pl.Series, tone: str) -> Panel:
     return Panel(title, plot, " · ".join([*words, missing]), tone)
 
 
+def _plot(values: pl.Series) -> tuple[Plot | None, list[str]]:
+    """A plot of numbers, dates or categories, and the words for its caption."""
+    if values.dtype.is_float():
+        return _number_plot(floats(values))
+    if values.dtype.is_temporal():
+        seconds = floats(values.to_physical()) / 1e6
+        return histogram(_bin_counts(seconds), seconds.min(), seconds.max(), dates=True), []
+    if values.dtype != pl.String:
+        return None, []
+    counts = values.alias("category").value_counts().sort(["count", "category"], descending=[True, False])
+    is_short = pl.col("category").str.len_chars() <= _LONGEST_CATEGORY
+    top = counts.filter(is_short, pl.col("count") >= _LEAST_COUNT)
+    plot = count_bars(top.head(MOST_BARS).rows(), len(values))
+    return plot, [counted(counts.height, "category", "categories") + ("" if plot else ", none common")]
+
+
 def _number_plot(values: Floats) -> tuple[Plot | None, list[str]]:
     with np.errstate(all="ignore"):
         mean, deviation = float(values.mean()), float(values.std())
@@ -210,23 +213,7 @@ def _number_plot(values: Floats) -> tuple[Plot | None, list[str]]:
     if len(distinct) <= _FEW_VALUES:
         labels = (figure(value, 4) for value in distinct.tolist())
         return count_bars(list(zip(labels, counts.tolist(), strict=True)), len(values)), words
-    return histogram(_bin_counts(values), number_ticks(distinct[0], distinct[-1])), words
-
-
-def _plot(values: pl.Series) -> tuple[Plot | None, list[str]]:
-    """A plot of numbers, dates or categories, and the words for its caption."""
-    if values.dtype.is_float():
-        return _number_plot(floats(values))
-    if values.dtype.is_temporal():
-        seconds = floats(values.to_physical()) / 1e6
-        return histogram(_bin_counts(seconds), date_ticks(seconds.min(), seconds.max())), []
-    if values.dtype != pl.String:
-        return None, []
-    counts = values.alias("category").value_counts().sort(["count", "category"], descending=[True, False])
-    is_short = pl.col("category").str.len_chars() <= _LONGEST_CATEGORY
-    top = counts.filter(is_short, pl.col("count") >= _LEAST_COUNT)
-    plot = count_bars(top.head(MOST_BARS).rows(), len(values))
-    return plot, [counted(counts.height, "category", "categories") + ("" if plot else ", none common")]
+    return histogram(_bin_counts(values), distinct[0], distinct[-1]), words
 
 
 def _bin_counts(values: Floats) -> list[int]:
@@ -238,5 +225,4 @@ def _bin_counts(values: Floats) -> list[int]:
         places = grid.round().astype(np.int64) // math.ceil((round(span / step) + 1) / _BINS)
     else:
         places = np.minimum((offsets / (span or 1) * _BINS).astype(np.int64), _BINS - 1)
-    counts: list[int] = np.bincount(places).tolist()
-    return counts
+    return list(np.bincount(places))

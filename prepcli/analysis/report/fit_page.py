@@ -2,8 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from prepcli.analysis.report import MOST_BARS, Card, Panel, bars, file_names, page, sample_panel, term
 from prepcli.data.messages import counted, event_text, figure, listed
 from prepcli.data.schema import Column, Slot
-from prepcli.engine import Change, FitSummary, Plan, StepDetails, StepNode, TrainSample, explain_plan
+from prepcli.engine import Explanation, FitSummary, Plan, TrainSample, explain_plan
 from prepcli.recipe.state import SavedState
 from prepcli.steps.base import RowStep
 from prepcli.steps.registry import step_type
@@ -20,66 +19,52 @@ Sources = frozenset[Slot]
 _MOST_PANELS, _MOST_FACTS, _SHORT_LIST, _SHORT_NAME = 3, 8, 6, 14
 
 
-def _cards(sample: TrainSample, details: Sequence[StepDetails]) -> list[Card]:
+def _cards(sample: TrainSample, explanation: Explanation) -> Iterator[Card]:
     plan = sample.plan
-    sources, step_nodes = _trace(plan)
-    outputs: dict[Sources, list[Column]] = defaultdict(list)
+    sources, step_numbers = _trace(plan)
+    outputs: dict[Sources, list[Column]] = {frozenset([column.slot]): [] for column in plan.inputs}
     for column in plan.outputs:
-        outputs[sources[column.slot]].append(column)
+        outputs.setdefault(sources[column.slot], []).append(column)
     read = plan.graph.upstream(column.slot for column in plan.outputs)[1]
-    cards = []
-    for key in [*(frozenset([c.slot]) for c in plan.inputs), *(key for key in outputs if len(key) != 1)]:
-        made = outputs.get(key, [])
+    for key, made in outputs.items():
+        steps = [explanation.steps[number] for number in step_numbers[key]]
         if len(key) == 1:
-            card = _input_card(plan.inputs[min(key)], made, sample, read, bool(step_nodes[key]))
+            card = _input_card(plan.inputs[min(key)], made, sample, read, bool(steps))
         else:
             inputs = listed((plan.inputs[slot].name for slot in sorted(key)), 4) or "no input"
             card = Card(listed((each.name for each in made), 2), f"from {inputs}", "changed", "changed")
             card.panels = list(_output_panels(made, sample, ""))
-        card.steps = list(dict.fromkeys(node.step.name for node in step_nodes[key]))
-        params = [
-            (_step_label(node, step_nodes[key]), _describe(details[node.number].learned))
-            for node in step_nodes[key]
-        ]
-        card.facts = [fact for fact in params if fact[1]][:_MOST_FACTS]
-        cards.append(card)
-    return cards
-
-
-def _step_label(node: StepNode, others: Sequence[StepNode]) -> str:
-    """A step's name, with its columns if the step appears on the card more than once."""
-    if sum(other.step.name == node.step.name for other in others) == 1:
-        return node.step.name
-    return f"{node.step.name} {listed((column.name for column in node.context.columns), 2)}"
+        uses = Counter(each.step for each in steps)
+        # A step that is on the card more than once is told apart by its columns.
+        labels = (each.step + f" {listed(each.columns, 2)}" * (uses[each.step] > 1) for each in steps)
+        facts = zip(labels, (_describe(each.learned) for each in steps), strict=True)
+        card.steps, card.facts = list(uses), [fact for fact in facts if fact[1]][:_MOST_FACTS]
+        yield card
 
 
 def _describe(value: Any, key: str = "") -> str:
     """Options or parameters as short text. Long lists are only counted, as they may hold private values."""
-    if isinstance(value, dict) and not _is_counted(value, key):
-        texts = {name: text for name, each in value.items() if (text := _describe(each, name))}
-        return ", ".join(t if _is_counted(value[n], n) else f"{term(n)}: {t}" for n, t in texts.items())
-    if _is_counted(value, key):
+    is_list = isinstance(value, list | tuple)
+    is_nested = is_list and any(isinstance(each, dict | list) for each in value)
+    is_private = key == "levels" or (key == "by" and not is_list)
+    if isinstance(value, dict | list | tuple) and (is_private or is_nested or len(value) > _SHORT_LIST):
         noun = "groups" if key == "by" else term(key) or "values"
         return f"{len(value):,} {noun}" if len(value) > 1 else ""
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_describe, value))}]" if value else ""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return figure(value, 4) if isinstance(value, float) else "" if value is None else str(value)
-
-
-def _is_counted(value: Any, key: str) -> bool:
     if isinstance(value, dict):
-        return key in ("levels", "by") or len(value) > _SHORT_LIST
-    return isinstance(value, list | tuple) and (
-        key == "levels" or len(value) > _SHORT_LIST or any(isinstance(each, dict | list) for each in value)
-    )
+        text = ", ".join(filter(None, (_describe(each, name) for name, each in value.items())))
+    elif is_list:
+        text = f"[{', '.join(map(_describe, value))}]" if value else ""
+    elif isinstance(value, bool):
+        text = str(value).lower()
+    else:
+        text = figure(value, 4) if isinstance(value, float) else "" if value is None else str(value)
+    return f"{term(key)}: {text}" if key and text else text
 
 
-def _trace(plan: Plan) -> tuple[dict[Slot, Sources], dict[Sources, list[StepNode]]]:
+def _trace(plan: Plan) -> tuple[dict[Slot, Sources], dict[Sources, list[int]]]:
     """The inputs that each column is made from, `by` and `using` aside, and the steps on each such set."""
     sources = {column.slot: frozenset([column.slot]) for column in plan.inputs}
-    step_nodes: dict[Sources, list[StepNode]] = defaultdict(list)
+    step_numbers = defaultdict(list)
     for node in plan.step_nodes:
         own = {column.name: sources[column.slot] for column in node.context.columns}
         every = frozenset().union(*own.values())
@@ -90,8 +75,8 @@ def _trace(plan: Plan) -> tuple[dict[Slot, Sources], dict[Sources, list[StepNode
         if isinstance(node.step, RowStep) and len(own) == 1 and node.fit_task.section != "prepare":
             keys = [every]
         for key in dict.fromkeys(keys):
-            step_nodes[key].append(node)
-    return sources, step_nodes
+            step_numbers[key].append(node.number)
+    return sources, step_numbers
 
 
 def _input_card(
@@ -129,55 +114,43 @@ def _output_panels(made: list[Column], sample: TrainSample, source: str) -> Iter
         yield Panel(f"after: {counted(len(indicators), 'indicator')}", bars(rows), caption)
 
 
-@dataclass
-class StepRow:
-    """A row of the table of steps: consecutive uses of one step with the same options."""
-
-    step: str
-    section: str
-    options: str
-    purpose: str  # The first line of its manual.
-    columns: list[str] = field(default_factory=list)
-    makes: list[str] = field(default_factory=list)  # The new names alone.
-    events: dict[str, Counter[str]] = field(default_factory=dict)  # By event, then by split.
-    params: list[str] = field(default_factory=list)
-
-
 def fit_page(
     recipe: str, data: Sequence[str], state: SavedState, summary: FitSummary, sample: TrainSample
 ) -> str:
     explanation = explain_plan(state, sample.plan, None)
     rows = summary.rows | {f"left out: {cause}": count for cause, count in summary.left_out.items()}
+    shares = np.array(list(rows.values())) / max(sum(rows.values()), 1)
     return page(
         "fit.html",
-        _cards(sample, explanation.steps),
+        list(_cards(sample, explanation)),
         data,
         recipe=file_names([recipe]),
         summary=summary,
         explanation=explanation,
-        splits=_split_bar(rows),
-        steps=_step_rows(explanation.steps, summary.changes),
+        splits=list(zip(rows, rows.values(), shares.cumsum() - shares, shares, strict=True)),
+        steps=_step_rows(explanation, summary),
         sample=sample.rows,
     )
 
 
-def _split_bar(rows: dict[str, int]) -> list[tuple[str, int, float, float]]:
-    """Each split with its rows, and its start and width in a bar of length 1."""
-    starts, total = accumulate(rows.values(), initial=0), max(sum(rows.values()), 1)
-    return [(split, count, next(starts) / total, count / total) for split, count in rows.items()]
-
-
-def _step_rows(details: Sequence[StepDetails], changes: Sequence[Change]) -> list[StepRow]:
-    rows: list[StepRow] = []
-    row_of: list[StepRow] = []  # By the number of the step.
-    for step in details:
-        heading = step.step, step.section, _describe(step.options.get("mapping", step.options))
-        if not rows or heading != (rows[-1].step, rows[-1].section, rows[-1].options):
-            rows.append(StepRow(*heading, (step_type(step.step).__doc__ or "").partition("\n")[0]))
-        rows[-1].columns += step.columns
-        rows[-1].makes += [name for name in step.makes if name not in step.columns]
-        rows[-1].params += filter(None, [_describe(step.learned)])
-        row_of.append(rows[-1])
-    for change in changes:
-        row_of[change.number].events.setdefault(event_text(change.event), Counter()).update(change.rows)
+def _step_rows(explanation: Explanation, summary: FitSummary) -> list[dict[str, Any]]:
+    """The table of steps. A row is for consecutive uses of one step with the same options."""
+    rows, events_of = [], []  # By the number of a step, its row's counts for each event and split.
+    for (step, _, options), group in groupby(
+        explanation.steps, lambda s: (s.step, s.section, _describe(s.options.get("mapping", s.options)))
+    ):
+        uses, events = list(group), defaultdict[str, Counter[str]](Counter)
+        events_of += [events] * len(uses)
+        row = {
+            "step": step,
+            "options": options,
+            "purpose": (step_type(step).__doc__ or "").partition("\n")[0],
+            "columns": [name for use in uses for name in use.columns],
+            "makes": [name for use in uses for name in use.makes if name not in use.columns],
+            "params": [text for use in uses if (text := _describe(use.learned))],
+            "events": events,
+        }
+        rows.append(row)
+    for change in summary.changes:
+        events_of[change.number][event_text(change.event)].update(change.rows)
     return rows
