@@ -260,7 +260,7 @@ def test_an_error_from_the_pieces_is_passed_on(name, frame, good):
         write(file, name, frames(), frame.columns)
     assert caught.value is error
     assert threads <= {threading.current_thread()}
-    assert "parquet" not in [thread.name for thread in threading.enumerate()]
+    assert not any(thread.name.startswith("parquet") for thread in threading.enumerate())
     assert not file.getvalue()[4:].endswith(b"PAR1")
     assert good or not file.getvalue()
 

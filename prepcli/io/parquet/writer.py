@@ -6,10 +6,10 @@ hands it the bytes to write.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from queue import SimpleQueue
-from threading import Thread
-from typing import IO, BinaryIO, Literal, cast
+from typing import IO, BinaryIO, cast
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -38,22 +38,28 @@ def write(
     first = next(frames)
     while first.height < _SAMPLE_ROWS and (more := next(frames, None)) is not None:
         first = first.vstack(more)
-    sink = _Sink(first.schema, options, _group_rows(first.head(_SAMPLE_ROWS)))
+    relay = _Relay()
+    table = register_io_source(relay.source, schema=first.schema)
+    group_rows = _group_rows(first.head(_SAMPLE_ROWS))
     frames = chain(iter([first]), frames)
     del first
-    try:
-        sink.start()
-        while (request := sink.requests.get()) != "done":
-            if isinstance(request, bytes):
-                file.write(request)
-            elif isinstance(request, BaseException):
-                raise request
-            else:
-                sink.frames.put(next(frames, None))
-    finally:
-        sink.frames.put(None)
-        if sink.is_alive():
-            sink.join()
+    with ThreadPoolExecutor(1, "parquet") as thread:
+        try:
+            thread.submit(
+                table.sink_parquet,
+                cast(IO[bytes], relay),
+                compression="uncompressed" if options.compression == "none" else options.compression,
+                row_group_size=group_rows,
+                engine="streaming",
+            ).add_done_callback(relay.requests.put)
+            while not isinstance(request := relay.requests.get(), Future):
+                if request is None:
+                    relay.frames.put(next(frames, None))
+                else:
+                    file.write(request)
+            request.result()
+        finally:
+            relay.frames.put(None)
 
 
 def _group_rows(sample: pl.DataFrame) -> int:
@@ -66,33 +72,17 @@ def _group_rows(sample: pl.DataFrame) -> int:
     return max(1, min(_GROUP_ROWS, _GROUP_BYTES // row_bytes))
 
 
-class _Sink(Thread):
-    def __init__(self, schema: pl.Schema, options: WriteOptions, group_rows: int) -> None:
-        super().__init__(name="parquet")
-        self.requests: SimpleQueue[bytes | BaseException | Literal["more", "done"]] = SimpleQueue()
+class _Relay:
+    """The sink's source and its file. A request is bytes to write, None for a frame, or the sink's result."""
+
+    def __init__(self) -> None:
+        self.requests: SimpleQueue[bytes | Future[None] | None] = SimpleQueue()
         self.frames: SimpleQueue[pl.DataFrame | None] = SimpleQueue()
-        self._schema = schema
-        self._options = options
-        self._group_rows = group_rows
 
-    def run(self) -> None:
-        compression = self._options.compression
-        try:
-            register_io_source(self._source, schema=self._schema).sink_parquet(
-                cast(IO[bytes], self),
-                compression="uncompressed" if compression == "none" else compression,
-                row_group_size=self._group_rows,
-                engine="streaming",
-            )
-        except BaseException as error:
-            self.requests.put(error)
-        else:
-            self.requests.put("done")
-
-    def _source(self, *_: object) -> Iterator[pl.DataFrame]:
-        self.requests.put("more")
+    def source(self, *_: object) -> Iterator[pl.DataFrame]:
+        self.requests.put(None)
         while (frame := self.frames.get()) is not None:
-            self.requests.put("more")
+            self.requests.put(None)
             yield frame
 
     def write(self, data: bytes) -> int:
