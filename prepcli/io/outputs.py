@@ -1,7 +1,6 @@
 """A run's output files, which appear together and whole, or not at all."""
 
 import errno
-import fcntl
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -9,12 +8,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from msgspec.structs import replace
-
 from prepcli.data.errors import MachineError, UsageError
 from prepcli.data.messages import quoted
 from prepcli.io.inputs import is_stored
-from prepcli.io.staging import Staging, Swap, signals_delayed, stamp_of
+from prepcli.io.staging import Staging, Swap, signals_delayed
 from prepcli.io.streams import (
     PRIVATE,
     check_descriptor,
@@ -35,8 +32,6 @@ class Outputs:
     def __init__(self, inputs: Sequence[str]) -> None:
         self._inputs = dict(_identities(inputs))
         self._staging = Staging()
-        self._locks = ExitStack()
-        self._locked: set[Path] = set()
         self._claimed: set[Path | int] = set()  # A number is a descriptor.
         self._reserved: dict[str, Path | None] = {}  # None is written directly.
         self._created: dict[Path, Swap] = {}
@@ -46,7 +41,7 @@ class Outputs:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        with self._locks, ExitStack() as ending:
+        with ExitStack() as ending:
             try:
                 if kind is None:
                     self._sync()  # It may take long, so a signal can still stop the run.
@@ -60,16 +55,12 @@ class Outputs:
         """Locks a folder for this run, and rolls back what a killed run left half done there."""
         real = _real(folder)
         _refuse_file_as_folder(real, folder)
-        with signals_delayed(), errors_named(folder):
-            while real not in self._locked:
-                made = self._staging.make(real)
-                try:
-                    self._lock(real)
-                except BlockingIOError:
-                    self._staging.keep_folders(made)
-                    hint = "wait for it to end, or choose another folder"
-                    raise MachineError(f"another run is writing to {quoted(folder)}", hint=hint) from None
-            self._staging.enter(real)
+        try:
+            with errors_named(folder):
+                self._staging.lock(real)
+        except BlockingIOError:
+            hint = "wait for it to end, or choose another folder"
+            raise MachineError(f"another run is writing to {quoted(folder)}", hint=hint) from None
 
     def reserve(self, path: str) -> None:
         """Checks that a path can be written, so that a run fails before its long work and not after."""
@@ -90,14 +81,10 @@ class Outputs:
                 yield file
             return
         new, old = (self._staging.name_in(target.parent) for _ in range(2))
-        self._created[target] = Swap(path, str(target), old, new, atomic=atomic)
         permissions = PRIVATE if target.exists() else 0o666  # Until `_sync` gives it the old file's.
-        try:
-            with opened(Path(new), "x", path, will_sync=True, permissions=permissions) as file:
-                yield file
-        except BaseException:
-            del self._created[target]
-            raise
+        with opened(Path(new), "x", path, will_sync=True, permissions=permissions) as file:
+            yield file
+        self._created[target] = Swap(path, str(target), old, new, atomic=atomic)
 
     def remove(self, path: str) -> None:
         """Removes a stale file when the others are put in place, and its folder if that leaves it empty."""
@@ -107,19 +94,6 @@ class Outputs:
                 self._refuse_input(path, [target, *target.parents])
                 self._staging.enter(target.parent)
                 self._stale[target] = Swap(path, str(target), self._staging.name_in(target.parent))
-
-    def _lock(self, folder: Path) -> None:
-        # The run that held the folder may remove it at any moment; then the caller makes it again.
-        with suppress(FileNotFoundError):
-            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-            self._locks.callback(os.close, descriptor)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:  # A file system that has no locks is still worth writing to.
-                if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EBADF):
-                    raise
-            if os.path.samestat(os.fstat(descriptor), folder.stat()):
-                self._locked.add(folder)
 
     def _check(self, path: str) -> Path | None:
         if (descriptor := named_descriptor(path)) is not None:
@@ -168,10 +142,8 @@ class Outputs:
     def _commit(self) -> None:
         # A name that was written again is not stale, even if it is a link that was written through.
         written = self._created.keys() | {_unfollowed(swap.name) for swap in self._created.values()}
-        swaps = [swap for target, swap in self._stale.items() if target not in written]
-        swaps += [replace(swap, stamp=stamp_of(str(swap.new))) for swap in self._created.values()]
-        self._staging.commit(swaps)
-        self._staging.keep_folders(self._locked)
+        stale = [swap for target, swap in self._stale.items() if target not in written]
+        self._staging.commit([*stale, *self._created.values()])
 
 
 def _real(path: str) -> Path:

@@ -15,6 +15,7 @@ import signal
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from glob import glob
 from itertools import count, takewhile
 from pathlib import Path
 from typing import BinaryIO
@@ -44,7 +45,7 @@ def signals_delayed() -> Iterator[None]:
             signal.raise_signal(caught[0])
 
 
-class Swap(msgspec.Struct, frozen=True):
+class Swap(msgspec.Struct):
     """One file to replace, add or remove."""
 
     name: str  # As the user gave it.
@@ -55,7 +56,7 @@ class Swap(msgspec.Struct, frozen=True):
     atomic: bool = False  # The target is never absent: the new file is renamed over the old one.
 
 
-def stamp_of(path: str) -> tuple[int, int, int] | None:
+def _stamp_of(path: str) -> tuple[int, int, int] | None:
     try:
         status = os.lstat(path)
     except FileNotFoundError:
@@ -92,10 +93,6 @@ def _set_aside(swap: Swap) -> None:
     Path(swap.target).replace(swap.old)
 
 
-def _is_complete(swaps: Sequence[Swap]) -> bool:
-    return not any(swap.new and os.path.lexists(swap.new) for swap in swaps)
-
-
 def _vacated(swaps: Sequence[Swap]) -> list[Path]:
     """The folders that lose a file."""
     return [Path(swap.target).parent for swap in swaps if not swap.new]
@@ -104,7 +101,7 @@ def _vacated(swaps: Sequence[Swap]) -> list[Path]:
 def _undo(swaps: Sequence[Swap]) -> None:
     """Reverses as much of `_apply` as was done. It can itself be interrupted and run again."""
     for swap in reversed(swaps):
-        if swap.new and not os.path.lexists(swap.new) and stamp_of(swap.target) == swap.stamp:
+        if swap.new and not os.path.lexists(swap.new) and _stamp_of(swap.target) == swap.stamp:
             with errors_named(swap.name):
                 if swap.atomic and os.path.lexists(swap.old):
                     Path(swap.old).replace(swap.target)
@@ -117,7 +114,7 @@ def _undo(swaps: Sequence[Swap]) -> None:
     sync_folders(Path(swap.target).parent for swap in swaps)  # Before the log goes.
 
 
-_TEMPORARY = re.compile(r"(\.prepcli-[0-9a-f]{16}-)(?:[0-9]+|log)")
+_TEMPORARY = re.compile(r"\.prepcli-[0-9a-f]{16}-(?:[0-9]+|log)")
 
 
 class _Entry(msgspec.Struct, omit_defaults=True):
@@ -129,7 +126,7 @@ class _Entry(msgspec.Struct, omit_defaults=True):
 
 
 class Staging:
-    """The temporary files and the log of one run."""
+    """The temporary files, the log and the locked folders of one run."""
 
     def __init__(self) -> None:
         self._prefix = f".prepcli-{os.urandom(8).hex()}-"
@@ -137,29 +134,41 @@ class Staging:
         self._used: set[Path] = set()
         self._made: set[Path] = set()  # These folders go at the end, if they are empty.
         self._logs: dict[Path, BinaryIO] = {}
+        self._open_logs, self._locks = ExitStack(), ExitStack()
+        self._locked: set[Path] = set()
         self._keep = False
 
-    def make(self, folder: Path) -> list[Path]:
-        """Makes a folder and its parents, and returns those that were missing."""
-        missing = list(takewhile(lambda path: not path.exists(), [folder, *folder.parents]))
-        self._made.update(missing)
-        folder.mkdir(parents=True, exist_ok=True)
-        return missing
-
-    def keep_folders(self, folders: Iterable[Path]) -> None:
-        self._made.difference_update(folders)
+    @signals_delayed()
+    def lock(self, folder: Path) -> None:
+        """Enters a folder and locks it until `close`. Raises `BlockingIOError` if another run holds it."""
+        while folder not in self._locked:
+            made = self._make(folder)
+            with suppress(FileNotFoundError):  # The run that held the folder may remove it at any moment.
+                descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+                self._locks.callback(os.close, descriptor)
+                try:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    self._made.difference_update(made)  # They are the other run's now.
+                    raise
+                except OSError as error:  # A file system that has no locks is still worth writing to.
+                    if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EBADF):
+                        raise
+                if os.path.samestat(os.fstat(descriptor), folder.stat()):
+                    self._locked.add(folder)
+        self.enter(folder)
 
     @signals_delayed()
     def enter(self, folder: Path) -> None:
         """Prepares a folder for temporary files, which also proves that it can be written to."""
         if folder in self._used:
             return
-        self.make(folder)
+        self._make(folder)
         self._used.add(folder)
         self._place_log(folder / f"{self._prefix}log")
         made = takewhile(self._made.__contains__, [folder, *folder.parents])
         self._record(_Entry(used=[str(folder)], made=list(map(str, made))))
-        for prefix in _temporaries(folder).keys() - {self._prefix}:
+        for prefix in {name[: len(self._prefix)] for name in _temporaries(folder)} - {self._prefix}:
             _clear_if_dead(folder, prefix)
 
     def name_in(self, folder: Path) -> str:
@@ -167,8 +176,11 @@ class Staging:
 
     def commit(self, swaps: Sequence[Swap]) -> None:
         if not swaps:
+            self._made -= self._locked
             return
         with errors_named(swaps[-1].name):
+            for swap in swaps:
+                swap.stamp = _stamp_of(swap.new) if swap.new else None
             self._record(_Entry(used=list(map(str, self._used)), swaps=list(swaps)))
             if len(swaps) > 1:  # One rename needs no undoing.
                 for log in self._logs.values():
@@ -184,16 +196,22 @@ class Staging:
         with errors_named(swaps[-1].name):
             made = self._made if len(swaps) == 1 else ()
             sync_folders([Path(swaps[-1].target).parent, *(folder.parent for folder in made)])
-        self._made.update(_vacated(swaps))
+        self._made = self._made.union(_vacated(swaps)) - self._locked
 
     @signals_delayed()
     def close(self) -> None:
-        with ExitStack() as logs:
-            for log in self._logs.values():
-                logs.enter_context(log)
-            if not self._keep:
-                _clear(self._prefix, self._used)
-        _remove_empty(self._made)
+        with self._locks:
+            with self._open_logs:
+                if not self._keep:
+                    _clear(self._prefix, self._used)
+            _remove_empty(self._made)
+
+    def _make(self, folder: Path) -> list[Path]:
+        """Makes a folder and its parents, and returns those that were missing."""
+        missing = list(takewhile(lambda path: not path.exists(), [folder, *folder.parents]))
+        self._made.update(missing)
+        folder.mkdir(parents=True, exist_ok=True)
+        return missing
 
     def _place_log(self, path: Path) -> None:
         for other in self._logs:
@@ -201,7 +219,7 @@ class Staging:
                 path.hardlink_to(other)
                 return
         while True:
-            log = self._logs[path] = path.open("xb", buffering=0)
+            log = self._logs[path] = self._open_logs.enter_context(path.open("xb", buffering=0))
             with suppress(OSError):  # Where nothing can be locked, no run is ever taken for dead.
                 fcntl.flock(log, fcntl.LOCK_EX)
             if path.exists():
@@ -236,10 +254,10 @@ def _clear_if_dead(folder: Path, prefix: str) -> None:
             return
         swaps = [swap for entry in entries for swap in entry.swaps]
         made = [Path(path) for entry in entries for path in entry.made]
-        if _is_complete(swaps):
-            made += _vacated(swaps)
-        else:
+        if any(swap.new and os.path.lexists(swap.new) for swap in swaps):  # The commit did not finish.
             _undo(swaps)
+        else:
+            made += _vacated(swaps)
         _clear(prefix, used)
     _remove_empty(made)
 
@@ -252,18 +270,12 @@ def _entries(log: BinaryIO) -> list[_Entry]:
     return entries
 
 
-def _temporaries(folder: Path) -> dict[str, list[Path]]:
-    """The temporary files in a folder, by the prefix of their run."""
-    found: dict[str, list[Path]] = {}
-    with suppress(OSError):
-        for path in folder.iterdir():
-            if match := _TEMPORARY.fullmatch(path.name):
-                found.setdefault(match[1], []).append(path)
-    return found
+def _temporaries(folder: Path, prefix: str = ".prepcli-") -> list[str]:
+    return list(filter(_TEMPORARY.fullmatch, glob(f"{prefix}*", root_dir=folder)))  # noqa: PTH207
 
 
 def _clear(prefix: str, folders: Iterable[Path]) -> None:
-    paths = [path for folder in folders for path in _temporaries(folder).get(prefix, [])]
+    paths = [folder / name for folder in folders for name in _temporaries(folder, prefix)]
     for path in sorted(paths, key=lambda path: path.name.endswith("log")):
         with suppress(OSError):
             path.unlink()
