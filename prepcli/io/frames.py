@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 from threading import Lock
 from typing import Any
@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Integers
-from prepcli.data.column_data import ColumnData, ColumnLike, DictionaryEncoded
+from prepcli.data.column_data import ColumnLike, DictionaryEncoded
 from prepcli.data.errors import DataError, UsageError
 from prepcli.data.messages import Note, quoted
 from prepcli.io.source import Block, Piece, TypedSource, name_columns
@@ -23,21 +23,28 @@ _IMPORT_LOCK = Lock()
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _DECODE = "it has a lone surrogate; read the data again with its right encoding"
 
+Item = tuple[Any, Any]  # A heading and its column, as the frame's library gives them.
+
 
 class FrameSource(TypedSource):
     """A Polars frame as a source. Subclasses convert another library's columns, in and out."""
 
     library = "polars"
 
-    def __init__(self, frame: Any, name: str, as_text: Collection[str] = ()) -> None:
-        """`as_text` names the columns that another source has converted to text."""
+    def __init__(
+        self, frame: Any, name: str, as_text: Collection[str] = (), items: Iterable[Item] | None = None
+    ) -> None:
+        """`as_text` names the columns that another source has converted to text. `items` are the columns of
+        a frame that is not Polars'.
+        """
         self.frame, self._as_text = frame, set(as_text)
-        headings = list(map(str, self._headings()))
+        items = list(zip(frame.columns, frame, strict=True) if items is None else items)
+        headings = [str(heading) for heading, _ in items]
         if broken := next(filter(_SURROGATE.search, headings), None):
             raise DataError(f"{name}: the column name {broken!a} is not valid Unicode", hint=_DECODE)
         notes: list[Note] = []
         super().__init__(name, *name_columns(headings, name, notes), notes, len(frame))
-        self._places = {column: place for place, column in enumerate(self.columns)}
+        self._originals = {name: column for name, (_, column) in zip(self.columns, items, strict=True)}
         self._converted: dict[str, Any] = {}
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
@@ -59,7 +66,7 @@ class FrameSource(TypedSource):
         no step touched to its name in this frame; those keep their original types.
         """
         kept = {
-            ours: self._original(self._places[theirs])
+            ours: self._originals[theirs]
             for ours, theirs in unchanged.items()
             if (self._is_text(theirs) == (table[ours].dtype == pl.String) and table[ours].dtype != pl.Float32)
             or (theirs in self._as_text and table[ours].dtype.is_temporal())
@@ -77,7 +84,7 @@ class FrameSource(TypedSource):
     def _column(self, name: str) -> Any:
         """A column as a Polars series or an Arrow chunked array. It is converted on its first use."""
         if name not in self._converted:
-            column = self._original(self._places[name])
+            column = self._originals[name]
             self._converted[name] = column if isinstance(column, pl.Series) else self._convert(name, column)
         return self._converted[name]
 
@@ -103,13 +110,6 @@ class FrameSource(TypedSource):
 
         return is_text(column.type)
 
-    def _headings(self) -> Any:
-        return self.frame.columns
-
-    def _original(self, place: int) -> Any:
-        """A column as the frame's library gives it."""
-        return self.frame.to_series(place)
-
     def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, Any]) -> Any:
         own = {
             name: column if rows is None else column.alias("").gather(rows) for name, column in kept.items()
@@ -119,12 +119,6 @@ class FrameSource(TypedSource):
 
 class ArrowSource(FrameSource):
     library = "arrow"
-
-    def _headings(self) -> Any:
-        return self.frame.column_names
-
-    def _original(self, place: int) -> Any:
-        return self.frame.column(place)
 
     def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, Any]) -> Any:
         result = table.to_arrow(compat_level=pl.CompatLevel.oldest())
@@ -136,9 +130,6 @@ class ArrowSource(FrameSource):
 
 class PandasSource(FrameSource):
     library = "pandas"
-
-    def _original(self, place: int) -> Any:
-        return self.frame.iloc[:, place]
 
     def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, Any]) -> Any:
         import pandas as pd
@@ -164,14 +155,7 @@ class ArraySource(FrameSource):
     """A two-dimensional NumPy array. It is only an input: results are never converted to one."""
 
     def __init__(self, array: NDArray[Any], headings: Sequence[str], name: str) -> None:
-        self._names = headings
-        super().__init__(array, name)
-
-    def _headings(self) -> Any:
-        return self._names
-
-    def _original(self, place: int) -> Any:
-        return self.frame[:, place]
+        super().__init__(array, name, items=zip(headings, array.T, strict=True))
 
 
 def open_frame(frame: Any, name: str) -> FrameSource:
@@ -183,10 +167,11 @@ def open_frame(frame: Any, name: str) -> FrameSource:
         return FrameSource(frame.collect() if isinstance(frame, pl.LazyFrame) else frame, name)
     if pandas and isinstance(frame, pandas.DataFrame):
         _import_converters("pandas")
-        return PandasSource(frame, name)
+        return PandasSource(frame, name, items=frame.items())
     if arrow and isinstance(frame, arrow.Table | arrow.RecordBatch):
         _import_converters("pyarrow")
-        return ArrowSource(frame if isinstance(frame, arrow.Table) else arrow.table(frame), name)
+        table = frame if isinstance(frame, arrow.Table) else arrow.table(frame)
+        return ArrowSource(table, name, items=zip(table.column_names, table.columns, strict=True))
     hint = "give a pandas, PyArrow or Polars table, or a file's path"
     raise UsageError(f"{name} is a {type(frame).__name__}, not a table", hint=hint)
 
@@ -210,27 +195,19 @@ def _take_rows(column: Any, rows: Integers) -> Any:
         return pa.chunked_array([pa.array(np.array(column.to_pylist(), object)[rows], column.type)])
 
 
-def _block(columns_by_name: Mapping[str, Any], start: int, end: int) -> Block:
-    cells = {
-        name: _from_polars(name, column) if isinstance(column, pl.Series) else _from_arrow(name, column)
-        for name, column in columns_by_name.items()
-    }
-    return Block.of(cells, np.arange(start + 1, end + 1))
+def _block(columns: Mapping[str, Any], start: int, end: int) -> Block:
+    return Block.of({name: _cells(name, each) for name, each in columns.items()}, np.arange(start, end) + 1)
 
 
-def _from_polars(name: str, column: pl.Series) -> ColumnLike:
+def _cells(name: str, column: Any) -> ColumnLike:
+    if not isinstance(column, pl.Series):
+        from prepcli.io.arrow import as_data_error, supported_type, to_column
+
+        with as_data_error("the table", f"column {quoted(name)} cannot be read"):
+            return to_column(column.chunks, supported_type(column.type))
     dtype = column.dtype
     if dtype == pl.Object:
         raise DataError(f"column {quoted(name)} holds Python objects", hint="cast it, or leave it out")
-    if not isinstance(dtype, pl.Enum | pl.Categorical):
-        return column
     if isinstance(dtype, pl.Enum) and len(dtype.categories) < len(column):
         return DictionaryEncoded.from_codes(dtype.categories, column.to_physical())
-    return column.cast(pl.String)
-
-
-def _from_arrow(name: str, column: Any) -> ColumnData:
-    from prepcli.io.arrow import as_data_error, supported_type, to_column
-
-    with as_data_error("the table", f"column {quoted(name)} cannot be read"):
-        return to_column(column.chunks, supported_type(column.type))
+    return column.cast(pl.String) if isinstance(dtype, pl.Enum | pl.Categorical) else column

@@ -84,11 +84,8 @@ class Input:
         # Opening /dev/fd/N again need not start it again, even if it is a regular file.
         is_descriptor = path == "-" or path.startswith(("/dev/fd/", "/dev/stdin"))
         self._size = None if is_descriptor or not self._snapshot.status else self._snapshot.status.st_size
-        self._pipe = self._read() if self._size is None else None
-
-    @property
-    def is_pipe(self) -> bool:
-        return self._pipe is not None
+        self.is_pipe = self._size is None
+        self._pipe = self._read() if self.is_pipe else None
 
     @property
     def progress(self) -> float | None:

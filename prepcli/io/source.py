@@ -1,7 +1,7 @@
 """`Source`, the interface that every reader offers to the engine, and the naming of its columns."""
 
 import unicodedata
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -106,7 +106,7 @@ class Source(Protocol):
 Piece = Callable[[], Block]  # Decodes one block. It runs on any thread, or on a cluster's worker.
 
 
-class TypedSource(ABC):
+class TypedSource(Source):
     """The base of every source whose columns come with their types. A subclass cuts its rows into pieces."""
 
     output_format: Format = "parquet"
@@ -126,9 +126,6 @@ class TypedSource(ABC):
         self.name, self.columns, self.unnamed, self.notes, self.rows = name, columns, unnamed, notes, rows
 
     @abstractmethod
-    def sample(self, columns: Collection[str] | None = None) -> Block: ...
-
-    @abstractmethod
     def _pieces(self, columns: Collection[str]) -> Iterable[Piece]:
         """All the rows, in order."""
 
@@ -146,7 +143,7 @@ class TypedSource(ABC):
             yield result
         self._check_unchanged()
 
-    def _check_unchanged(self) -> None:  # noqa: B027
+    def _check_unchanged(self) -> None:
         """Raises if the table changed while it was being read."""
 
 

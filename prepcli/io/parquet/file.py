@@ -18,12 +18,11 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetReader
 
 from prepcli.data.errors import DataError
-from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import Note, quoted
 from prepcli.data.values.dates import offset_name
 from prepcli.io.arrow import as_data_error, is_text, to_column
 from prepcli.io.inputs import FileSnapshot, Input, printable
-from prepcli.io.source import Block, Piece, name_columns, normalize_name, too_many_columns
+from prepcli.io.source import Block, Piece, name_columns, normalize_name
 
 BLOCK_CELLS = 2_000_000
 FEWEST_ROWS = 2000
@@ -172,8 +171,6 @@ class ParquetFile:
         self.snapshot = FileSnapshot(self.path, name)
         with self.reader() as reader:
             schema, metadata = reader.schema_arrow, reader.metadata
-            if len(schema) > MAX_COLUMNS:
-                raise too_many_columns(name)
             names, self.unnamed = name_columns(headings(schema), name, self.notes)
             pairs = metadata.metadata or {}
             pandas = PandasMetadata.of(pairs)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from glob import glob
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -106,12 +107,9 @@ class ParquetSource(TypedSource):
 
     def _common_type(self, column: str) -> Any:
         """The type that suits a column in every file. One file may have only nulls, or only integers."""
-        kind = supported_type(with_named_zone(self._files[0].columns[column].type))
-        for file in self._files[1:]:
-            own = supported_type(with_named_zone(file.columns[column].type))
-            if own == kind:
-                continue
-            if (common := common_type(kind, own)) is None:
+        kind, *others = (supported_type(with_named_zone(file.columns[column].type)) for file in self._files)
+        for file, own in zip(self._files[1:], others, strict=True):
+            if (common := kind if own == kind else common_type(kind, own)) is None:
                 message = f"column {quoted(column)} is {own} here, but {kind} in the files before"
                 raise DataError(message, at=file.name, hint=_SAME_COLUMNS)
             kind = common
@@ -134,12 +132,9 @@ class FolderSource(ParquetSource):
 
 
 def _common_columns(files: list[ParquetFile]) -> list[str]:
-    def own(file: ParquetFile) -> list[str]:
-        return [name for name in file.columns if not UNNAMED_INDEX.fullmatch(name)]
-
-    columns = own(files[0])
-    for file in files[1:]:
-        if differing := sorted(set(columns).symmetric_difference(own(file))):
+    columns, *others = (list(filterfalse(UNNAMED_INDEX.fullmatch, file.columns)) for file in files)
+    for file, own in zip(files[1:], others, strict=True):
+        if differing := sorted(set(columns).symmetric_difference(own)):
             message = f"the columns differ from those of {files[0].name}: {listed(map(quoted, differing))}"
             raise DataError(message, at=file.name, hint=_SAME_COLUMNS)
     return columns
