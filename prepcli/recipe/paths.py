@@ -59,12 +59,9 @@ def _path_options(step: Step) -> list[str]:
 
 
 def _moved(step: Step, options: list[str], move: Callable[[str], str]) -> Step:
-    changes = {option: _explicit(move(getattr(step, option))) for option in options}
+    paths = {option: move(getattr(step, option)) for option in options}
+    changes = {option: path if is_explicit_path(path) else f"./{path}" for option, path in paths.items()}
     return replace(step, **changes) if changes else step
-
-
-def _explicit(path: str) -> str:
-    return path if is_explicit_path(path) else f"./{path}"
 
 
 def _joined(folder: str, path: str) -> str:
@@ -80,8 +77,8 @@ def _relative(path: str, folder: str) -> str:
     """Through the same links as the user's own path, if that leads to the same place."""
     short = os.path.relpath(path, folder)
     if _same_place(str(PurePath(folder, short)), path):
-        return PurePath(short).as_posix()
-    return PurePath(os.path.relpath(os.path.realpath(path), os.path.realpath(folder))).as_posix()
+        return short
+    return os.path.relpath(os.path.realpath(path), os.path.realpath(folder))
 
 
 def _same_place(path: str, other: str) -> bool:

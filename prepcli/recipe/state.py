@@ -1,17 +1,16 @@
 """The fitted state, as `state.json` stores it. docs/state.md describes the format."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Raw, Struct
 
 from prepcli.data.schema import ColumnSchema
 from prepcli.data.settings import ColumnType, Count, SavedLayout, SplitOptions, Task, WriteOptions
 from prepcli.recipe.model import Roles, Section
+from prepcli.steps.base import Fraction
 
 FORMAT = 2
 NOTHING = Raw()
-
-Fraction = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +73,7 @@ Fields = dict[str, Any]  # Of a JSON object. Each value is `Raw` until a convers
 
 class _OldStep(Struct, rename={"params": "learned"}):
     step: str
-    options: Raw = Raw(b"{}")
+    options: Fields = {}
     params: Raw = Raw(b"null")
     table: dict[str, Fields] = {}
 
@@ -109,11 +108,10 @@ def _migrate(content: bytes) -> bytes:
         column |= _column(column, has_backslash_n, is_named) | _from_train(name, column, state.train)
         if decimal and column.get("type") in ("number", "text"):
             column["decimal"] = decimal
-    document |= {"format": 2, "read": state.read, "inputs": state.inputs}
-    if any(step.step in _CONVERSIONS for step in state.steps):
-        records = msgspec.json.decode(document["steps"], type=list[Raw])
-        document["steps"] = list(map(_converted, state.steps, records))
-    return msgspec.json.encode(document)
+    records = msgspec.json.decode(document["steps"], type=list[dict[str, Raw]])
+    steps = [record | _changes(step) for record, step in zip(records, state.steps, strict=True)]
+    changes = {"format": 2, "read": state.read, "inputs": state.inputs, "steps": steps}
+    return msgspec.json.encode(document | changes)
 
 
 def _column(column: Fields, has_backslash_n: bool, zone_is_named: bool) -> Fields:
@@ -144,23 +142,15 @@ def _from_train(name: str, column: Fields, train: _OldTrain) -> Fields:
     }
 
 
-def _converted(step: _OldStep, record: Raw) -> Fields | Raw:
-    if step.step not in _CONVERSIONS:
-        return record
+def _changes(step: _OldStep) -> Fields:
     try:
-        changes = _CONVERSIONS[step.step](step)
+        return _CONVERSIONS[step.step](step) if step.step in _CONVERSIONS else {}
     except (msgspec.ValidationError, RecipeError) as error:
         cause = getattr(error, "message", error)
         raise msgspec.ValidationError(f"the record of {step.step}: {cause}") from None
-    return msgspec.json.decode(record, type=dict[str, Raw]) | changes
 
 
-def _options(step: _OldStep) -> Fields:
-    return msgspec.json.decode(step.options, type=Fields)
-
-
-@lru_cache(maxsize=16)
-def _stop_words(options: bytes) -> Fields:
+def _stop_words(step: _OldStep) -> Fields:
     """Format 1 took the lists of Stopwords ISO. Models were trained without those words, so they still go,
     except for the negations.
     """
@@ -168,8 +158,8 @@ def _stop_words(options: bytes) -> Fields:
 
     from prepcli.steps.text.words import StopWords
 
-    step = msgspec.json.decode(options, type=StopWords)
-    return {"learned": step.word_list(stopwords(step.language))}
+    options = msgspec.convert(step.options, StopWords)
+    return {"learned": options.word_list(stopwords(options.language))}
 
 
 def _stem(step: _OldStep) -> Fields:
@@ -178,12 +168,12 @@ def _stem(step: _OldStep) -> Fields:
 
 
 def _lemmatize(step: _OldStep) -> Fields:
-    return _stem(step) | {"options": _options(step) | {"keep_negations": False}}
+    return _stem(step) | {"options": step.options | {"keep_negations": False}}
 
 
 def _join(step: _OldStep) -> Fields:
     """Format 1 shows that a table's times were dates only where their saved type is date."""
-    dates = step.table.get(str(_options(step).get("as_of", "")), {}).get("stored") == "date"
+    dates = step.table.get(str(step.options.get("as_of", "")), {}).get("stored") == "date"
     # Times are compared with the data's on one clock, so any offset will do.
     table = {name: own | _column(own, False, zone_is_named=True) for name, own in step.table.items()}
     return {"table": table, "learned": {"midnight_is_date": True} if dates else None}
@@ -193,7 +183,7 @@ def _multi_hot(step: _OldStep) -> Fields:
     """Outputs that are named for pieces of lists, such as "['x'", need the plain split that made them."""
     tags = msgspec.convert(msgspec.json.decode(step.params, type=Fields).get("levels"), list[str])
     pieces = any(tag.startswith(("[", "{", "('", '("', "()", "set()")) for tag in tags)
-    return {"options": _options(step) | {"lists": not pieces}}
+    return {"options": step.options | {"lists": not pieces}}
 
 
 def _fix_typos(step: _OldStep) -> Fields:
@@ -203,7 +193,7 @@ def _fix_typos(step: _OldStep) -> Fields:
     from prepcli.steps.categorical.similarity import FixTypos, Spellings, are_typos
 
     params = msgspec.json.decode(step.params, type=Spellings)
-    similarity = msgspec.json.decode(step.options, type=FixTypos).similarity
+    similarity = msgspec.convert(step.options, FixTypos).similarity
     old, new = (pl.Series(list(side), dtype=pl.String) for side in (params.fixes, params.fixes.values()))
     right = are_typos(old.str.to_lowercase(), new.str.to_lowercase(), similarity)
     kept = {spelling: params.fixes[spelling] for spelling in old.filter(right)}
@@ -212,7 +202,7 @@ def _fix_typos(step: _OldStep) -> Fields:
 
 # By the name of a step: the fields of its record that are added or replaced.
 _CONVERSIONS: dict[str, Callable[[_OldStep], Fields]] = {
-    "stop_words": lambda step: _stop_words(bytes(step.options)),
+    "stop_words": _stop_words,
     "stem": _stem,
     "lemmatize": _lemmatize,
     "join": _join,

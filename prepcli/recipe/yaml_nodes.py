@@ -74,7 +74,11 @@ def parse_yaml(text: str, name: str, mistakes: list[RecipeError]) -> YamlNode:
             children = []
             while isinstance(inner := next(events), yaml.NodeEvent):
                 children.append(build(inner, depth + 1))
-            node = _sequence(children, _location(name, lines, event.start_mark, inner.end_mark))
+            at = _location(name, lines, event.start_mark, inner.end_mark)
+            size = 1 + sum(child.size for child in children)
+            height = 1 + max((child.depth for child in children), default=0)
+            _check_size(size, height, at)
+            node = YamlNode(at, items=children, size=size, depth=height)
             if isinstance(event, yaml.MappingStartEvent):
                 node = node._replace(items=None, pairs=_pairs(children, mistakes))
         if event.anchor:
@@ -120,13 +124,6 @@ def _check_size(size: int, depth: int, at: str) -> None:
         raise RecipeError("with its aliases expanded, the recipe is over the limit of 1 MiB", at=at)
     if depth > MAX_NESTING:
         raise RecipeError(_TOO_DEEP, at=at)
-
-
-def _sequence(children: list[YamlNode], at: str) -> YamlNode:
-    size = 1 + sum(child.size for child in children)
-    depth = 1 + max((child.depth for child in children), default=0)
-    _check_size(size, depth, at)
-    return YamlNode(at, items=children, size=size, depth=depth)
 
 
 def _pairs(children: list[YamlNode], mistakes: list[RecipeError]) -> list[tuple[YamlNode, YamlNode]]:
