@@ -48,9 +48,8 @@ def bin_codes(values: NDArray[Any], edges: NDArray[Any]) -> Codes:
 
 def class_mixes(classes: Codes, groups: RowGroups, counts: Counts) -> Codes:
     """For each row, a code for its group's mix of classes: the rarest by `counts`, and its share."""
-    places = np.argsort(np.argsort(counts, kind="stable")).astype(np.min_scalar_type(9 * len(counts)))[
-        classes
-    ]
+    ranks = np.argsort(np.argsort(counts, kind="stable"))
+    places = ranks.astype(np.min_scalar_type(9 * len(counts)))[classes]
     codes = groups.spread(groups.reduce(np.minimum, places.copy()))
     rare_rows = groups.reduce(np.add, (places == codes).astype(groups.links.dtype))
     for chunk in chunks(groups.rows):
@@ -135,15 +134,13 @@ def _layers(groups: RowGroups, strata: Codes, count: int, seed: int) -> list[_La
     packed.sort()
 
     layers = []
-    start = 0
-    while start < len(packed):
-        number = packed[start] >> layer_shift
-        ends = number << layer_shift | np.arange(1, count + 1, dtype=np.uint64) << cell_shift
-        counts = np.diff(np.searchsorted(packed[start:], ends), prepend=0)
-        keys = packed[start : start + counts.sum()]
-        keys &= row_mask
-        layers.append(_Layer(keys.view(np.int64), counts, bool(number == _SINGLES)))
-        start += len(keys)
+    starts = packed.searchsorted(np.arange(1, _SINGLES + 1, dtype=np.uint64) << layer_shift)
+    for number, keys in enumerate(np.split(packed, starts)):
+        if len(keys):
+            ends = np.uint64(number) << layer_shift | np.arange(1, count + 1, dtype=np.uint64) << cell_shift
+            counts = np.diff(keys.searchsorted(ends), prepend=0)
+            keys &= row_mask
+            layers.append(_Layer(keys.view(np.int64), counts, number == _SINGLES))
     return layers
 
 

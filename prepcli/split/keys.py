@@ -188,10 +188,8 @@ def duplicate_sets(keys: Keys) -> tuple[RowGroups, int]:
     if keys.keep_duplicates or groups.count == keys.rows:
         return groups, 0
     leads = groups.links < 0
-    sizes, mixed = (
-        1 - groups.links[leads],
-        groups.mixed(keys.classes if keys.numbers is None else keys.numbers),
-    )
+    sizes = 1 - groups.links[leads]
+    mixed = groups.mixed(keys.classes if keys.numbers is None else keys.numbers)
     natural, duplicated = mixed[leads] | (sizes > large_set_limit(keys.rows)), int(sizes.sum())
     few_values = groups.count < _FEWEST_DISTINCT or keys.possible_rows < _SPARSE * groups.count
     are_all_natural = 2 * duplicated > keys.rows and (few_values or 2 * sizes[natural].sum() > duplicated)

@@ -185,9 +185,8 @@ class _Shuffler:
         subsets = self.assign(quotas_of, kept, child_seed(seed, 1)).astype(np.uint8, copy=False)
         if VALIDATION not in wanted:
             subsets *= TEST
-        return _check_not_empty(subsets, list(wanted), *self._why_empty(1 + len(wanted))), list(
-            map(Note, notes)
-        )
+        reason, hint = self._why_empty(1 + len(wanted))
+        return _check_not_empty(subsets, list(wanted), reason, hint), list(map(Note, notes))
 
     def assign(self, quotas_of: Callable[[Counts, Counts], Counts], kept: Counts | None, seed: int) -> Codes:
         """`kept` is the number of rows of each stratum that must stay in subset 0, if that is train.
