@@ -15,7 +15,8 @@ from prepcli.io.csv.rows import FIGURES, CellProfile, Row, cell_type
 from prepcli.io.csv.scan import Positions
 from prepcli.io.csv.totals import summary_kind
 
-_PADDING = b' \t"\0\r\n' + BOM_UTF8
+_INDENTS = b' "' + BOM_UTF8  # What may come before a record's first cell.
+_PADDING = _INDENTS + b"\t\0\r\n"
 _DASHED_LINE_BYTES = b"-=_+|: "
 # Equal sums of these mean the same bytes in some order, whatever their case.
 _WEIGHTS = np.frombuffer(bytes(range(256)).lower(), np.uint8).astype(np.int64) ** 4
@@ -40,7 +41,9 @@ def repeats(records: Records, layout: CsvLayout, header: Row) -> Positions:
     text, separator = "".join(header.cells).encode(), layout.separator.encode()
     starts = bytes(cell.encode()[0] for cell in set(header.cells) if cell) + separator * (not header.cells[0])
     ignored = separator + _PADDING
-    found = records.starting(starts.lower() + starts.upper(), text.lower() + text.upper() + ignored)
+    found = records.starting(
+        starts.lower() + starts.upper() + _INDENTS, text.lower() + text.upper() + ignored
+    )
     sizes = records.ends[found] - records.starts[found]
     longest = len(header.text.encode()) + len(text) + 4 * header.fields + 4
     found = found.compress((sizes >= len(text)) & (sizes <= longest))
@@ -81,7 +84,7 @@ def _may_be_data(header: Row, layout: CsvLayout) -> bool:
 def dashed_lines(records: Records, layout: CsvLayout, headers: Positions) -> Positions:
     """The records that are lines of dashes. Right under a header, short dashes can be one too."""
     allowed = _DASHED_LINE_BYTES + b'"\r\n' + layout.separator.encode()
-    found = records.starting(_DASHED_LINE_BYTES, allowed)
+    found = records.starting(_DASHED_LINE_BYTES + _INDENTS, allowed)
     if not len(found):
         return found
     found = found.compress(records.weights(found, ~byte_set(allowed)) == 0)
@@ -91,9 +94,13 @@ def dashed_lines(records: Records, layout: CsvLayout, headers: Positions) -> Pos
     is_under = np.isin(found - 1, headers) | ((found == 0) & may_start)
     # In a single column, dashes further down are a value.
     is_long = (records.weights(found, byte_set(b"-=_")) >= 3) & (len(layout.columns) > 1)
-    lines = _where(records, found[is_long | is_under], layout, lambda row: row.is_dashed_line)
+    lines = _where(records, found[is_long | is_under], layout, _is_dashed_from_start)
     short = _where(records, found[is_under], layout, lambda row: any(map(row.underlines, layout.header[-1:])))
     return np.union1d(lines, short)
+
+
+def _is_dashed_from_start(row: Row) -> bool:
+    return row.is_dashed_line and (row.start == 0 or row.text.lstrip().startswith("|"))
 
 
 def inner_preambles(records: Records, layout: CsvLayout, piece: Piece, headers: Positions) -> Positions:

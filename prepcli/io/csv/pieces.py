@@ -163,10 +163,7 @@ def _footer(records: Records, kept: Mask, dropped: bytes, layout: CsvLayout, pie
 def _parse(
     records: Records, kept: Mask, layout: CsvLayout, wanted: Sequence[int], typed: Typed, summary: ScanSummary
 ) -> Block:
-    whole = kept.all()
-    lines, fields, filled_width = (
-        values if whole else values[kept] for values in (records.lines, records.fields, records.filled_width)
-    )
+    lines, fields, filled_width = records.lines[kept], records.fields[kept], records.filled_width[kept]
     columns = len(layout.columns)
     regular = bool(len(fields)) and fields[0] == layout.fields
     if layout.options.blank_rows == "keep":
@@ -184,19 +181,15 @@ def _parse(
             hint = "quote any cell that holds the separator; "
             hint += "if the header was misjudged, set `skip_rows`, `separator` or `names`"
             raise _wrong_width(layout, lines[at], int(fields[at]), hint)
-    if not wanted or not len(lines):
-        return Block.of(
-            {layout.columns[at]: pl.Series(layout.columns[at], [], pl.String) for at in wanted}, lines
-        )
-    data = records.data if whole else records.bytes_of(kept)
-    untrimmed = records.untrimmed(columns)
+    if not wanted:
+        return Block({}, lines)
+    data, untrimmed = records.bytes_of(kept), records.untrimmed(columns)
     read = partial(_read, data, layout, wanted, quoted=records.quoted, regular=regular)
-    numbers: dict[int, Floats] = {}
-    if typed and len(typed) * len(lines) >= _MANY_NUMBERS:
+    if len(typed) * len(lines) > _MANY_NUMBERS:
         as_text = untrimmed | records.with_leading_zeros(columns, signed="integers" in typed.values())
-        frame, numbers = _with_numbers(read, {at: kind for at, kind in typed.items() if at not in as_text})
     else:
-        frame = read({})
+        as_text = set(typed)
+    frame, numbers = _with_numbers(read, {at: kind for at, kind in typed.items() if at not in as_text})
     assert len(next(iter(numbers.values()), frame)) == len(lines), "Polars and the scan disagree on the rows"
     frame = _trim(frame, [str(at) for at in wanted if at in untrimmed], QUOTE_STAND_IN.encode() in data)
     others = iter((frame if len(lines) >= _LONG else frame.rechunk()).get_columns())
@@ -229,7 +222,7 @@ def _table_rows(records: Records, layout: CsvLayout, piece: Piece, skipped: Coun
         # An inner blank line is a missing value. So is a final "", which is how pandas writes one.
         end = len(kept)
         if piece.last:
-            marked = kept | (np.frombuffer(records.data, np.uint8)[records.starts] == ord('"'))
+            marked = kept | (records.codes[records.starts] == ord('"'))
             end = int(np.flatnonzero(marked).max(initial=-1)) + 1
         kept = np.arange(len(kept)) < end
     elif layout.options.blank_rows == "keep":
@@ -316,9 +309,7 @@ def _exact_floats(columns: list[pl.Series]) -> list[Floats] | None:
 
 def _trim(frame: pl.DataFrame, untrimmed: list[str], has_stand_ins: bool) -> pl.DataFrame:
     if has_stand_ins:
-        found = frame.select(pl.col(pl.String).str.contains(QUOTE_STAND_IN, literal=True).any())
-        names = [column.name for column in found if column[0]]
-        frame = frame.with_columns(pl.col(names).str.replace_all(QUOTE_STAND_IN, '"', literal=True))
+        frame = frame.with_columns(pl.col(pl.String).str.replace_all(QUOTE_STAND_IN, '"', literal=True))
     if untrimmed:
         frame = frame.with_columns(pl.col(untrimmed).str.strip_chars())
         frame = frame.with_columns(pl.when(pl.col(untrimmed) != "").then(pl.col(untrimmed)))

@@ -1,9 +1,7 @@
 """Cuts CSV text into pieces of whole records, measures each record of a piece, and parses single ones."""
 
-import codecs
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +16,7 @@ from prepcli.io.csv.rows import Row
 from prepcli.io.csv.scan import QUOTE_STAND_IN, ByteScan, Positions, find, line_breaks
 from prepcli.io.csv.totals import Sums
 
-_LINE = re.compile(rb"([^\r\n]*)(?:\r?\r?\n|\r|\Z)")
-_BREAK = re.compile(rb"\r?\r?\n|\r")
+_BREAK = re.compile(r"\r?\r?\n|\r")
 _QUOTE_HINT = f'a quote inside a quoted cell is written twice (""); {NO_QUOTES}'
 
 
@@ -51,9 +48,6 @@ class Records:
         self._white = bits.where(self.codes, lambda codes: codes <= ord(" "))
         if QUOTE_STAND_IN.encode() in self.data:
             self._white &= ~find(self.data, QUOTE_STAND_IN)
-        self._line_ends = scan.ends
-        if b"\r" in self.data:
-            self._line_ends = scan.ends | (find(self.data, "\r") & ~scan.inside)
         self.filled_width = self._filled_width()
 
     def _filled_width(self) -> Positions:
@@ -65,24 +59,14 @@ class Records:
         if not self._ascii and 0xC2 in self.data:
             no_break = find(self.data, "\xc2") & bits.before(find(self.data, "\xa0"))
             blank |= no_break | bits.after(no_break)
-        filled_width = self.fields.copy()
-        # Most records show in their last byte that their last field is filled.
-        closed = bits.after(~blank)
-        if scan.quoted:
-            closed |= bits.after(closed & scan.quotes)
-        if b"\r" in self.data:
-            closed |= bits.after(closed & self._line_ends & ~scan.ends)
-        if (scan.ends & ~closed).any():
-            rest = np.flatnonzero(~bits.has(closed, self.ends))
-            last = bits.last_before(~blank, self.ends[rest])
-            spare = self._passed[rest] - bits.rank(scan.separators, np.maximum(last, 0))
-            filled_width[rest] = np.where(last < self.starts[rest], 0, filled_width[rest] - spare)
-        return filled_width
+        last = bits.last_before(~blank, self.ends)
+        spare = self._passed - bits.rank(scan.separators, np.maximum(last, 0))
+        return np.where(last < self.starts, 0, self.fields - spare)
 
     def untrimmed(self, columns: int) -> set[int]:
         """The columns in which a cell may start or end with a space of any kind."""
         scan = self._scan
-        borders = scan.separators | self._line_ends
+        borders = scan.separators | scan.ends | (find(self.data, "\r") & ~scan.inside)
         if scan.quoted:  # A space beside an escaped quote is within its cell.
             escaping = scan.quotes & ~scan.inside & bits.before(scan.quotes)
             borders |= scan.quotes & ~escaping & ~bits.after(escaping)
@@ -137,28 +121,14 @@ class Records:
         return (int(self.lines[at]), int(self.lines[at] + counts[at]) - 1) if found[at] else None
 
     def starting(self, first: bytes, allowed: bytes) -> Positions:
-        """The records that start with one of `first`, and have only `allowed` bytes in their first few.
-
-        A byte-order mark, a quote or spaces may come before that one. Blank records are left out.
-        """
+        """The records that start with one of `first`, and have only `allowed` bytes in their first few."""
         is_allowed = byte_set(allowed)
-        found = np.flatnonzero(byte_set(first + b" ").take(self._first_bytes))
+        found = np.flatnonzero(byte_set(first).take(self.codes.take(self.starts)))
         for step in range(1, 9):  # Nearly all rows of data are out after a byte or two.
             if not len(found):
                 return found
             found = found[is_allowed[self.codes[np.minimum(self.starts[found] + step, self.ends[found])]]]
         return found.compress(self.filled_width[found] > 0)
-
-    @cached_property
-    def _first_bytes(self) -> bits.Bytes:
-        firsts = self.codes.take(self.starts)
-        is_padding = byte_set(b' "' + codecs.BOM_UTF8)
-        rest = np.flatnonzero(is_padding.take(firsts))
-        for step in range(1, 6):
-            firsts[rest] = self.codes[self.starts[rest] + step]
-            rest = rest[is_padding[firsts[rest]]]
-        firsts[rest] = ord(" ")
-        return firsts
 
     def weights(self, records: Positions, of_bytes: NDArray[Any]) -> Positions:
         """For each of some records, the sum of its bytes' weights."""
@@ -209,46 +179,32 @@ def _check_closed(scan: ByteScan, name: str, line: int) -> None:
 
 
 def split_rows(data: bytes, separator: str, line: int) -> Iterator[Row]:
-    """Parses the records of `data` that are not blank. One past the column limit is not split further."""
-    pad = b"[ ]*+" if separator == "\t" else b"[ \t]*+"
-    mark = re.escape(separator.encode())
-    field = re.compile(
-        rb'(?:%b"((?:[^"]++|"")*+)"%b|(?!%b")([^%b\r\n]*+))(?:(%b)|\r?\r?\n|\r|\Z)'
-        % (pad, pad, pad, mark, mark)
-    )
-    start, after_blank, after_empty_line = 0, False, False
-    while start < len(data):
-        found = _LINE.match(data, start)
-        assert found
-        text, end, lines = found[1].decode(errors="replace"), found.end(), 1
-        record = _quoted_record(data, start, field) if '"' in text else None
-        if record:
-            raw, end = record
-            lines = max(1, len(_BREAK.findall(data, start, end)))
+    """Parses the records of `data` that are not blank. One past the column limit is not split further.
+
+    The `csv` module cannot do it: it takes no spaces around quotes, and has one size limit for the process.
+    """
+    pad, mark = " *+" if separator == "\t" else "[ \t]*+", re.escape(separator)
+    field = rf'(?:{pad}"((?:[^"]++|"")*+)"{pad}|(?!{pad}")([^{mark}\r\n]*+))'
+    fields = rf"{field}(?:{mark}{field}){{,{MAX_COLUMNS}}}"
+    record = rf'(?:(?P<plain>[^"\r\n]*+)|(?P<quoted>{fields})|(?P<bad>[^\r\n]*+))(?:{_BREAK.pattern}|\Z)'
+    after_blank = after_empty_line = False
+    for found in re.finditer(record, data.decode(errors="replace")):
+        text, *later_lines = [found["plain"]] if found["plain"] else _BREAK.split(found[0])
+        if found["quoted"]:
+            cells = re.findall(field + mark, found["quoted"] + separator)
+            raw = [plain or quoted.replace('""', '"') for quoted, plain in cells]
         else:
             raw = text.split(separator, MAX_COLUMNS)
-        if QUOTE_STAND_IN.encode() in data[start:end]:
+        if QUOTE_STAND_IN in found[0]:
             raw = [cell.replace(QUOTE_STAND_IN, '"') for cell in raw]
         row = Row(raw, text, line)
-        row.after_empty_line = after_empty_line
-        row.next_line, row.after_blank = line + lines, after_blank
-        row.has_bad_quotes = '"' in text and not record
+        row.after_blank, row.after_empty_line = after_blank, after_empty_line
+        row.has_bad_quotes = bool(found["bad"])
+        row.next_line = line = line + max(len(later_lines), 1)
         after_blank = not row.filled or text == "\x1a"
         after_empty_line = after_blank and (after_empty_line or row.fields == 1)
         if not after_blank:
             yield row
-        start, line = end, line + lines
-
-
-def _quoted_record(data: bytes, start: int, field: re.Pattern[bytes]) -> tuple[list[str], int] | None:
-    cells: list[str] = []
-    while found := field.match(data, start):
-        cell = found[2] if found[1] is None else found[1].replace(b'""', b'"')
-        cells.append(cell.decode(errors="replace"))
-        start = found.end()
-        if not found[3] or len(cells) > MAX_COLUMNS:
-            return cells, start
-    return None
 
 
 BLOCK_BYTES = 8 * 2**20
@@ -350,19 +306,11 @@ def cut(text: TextBuffer, layout: CsvLayout, size: int | None = None) -> Iterato
 
 def _rows_before_footer(data: bytes, ends: bits.Positions, layout: CsvLayout) -> int:
     """How many records are too far from the end to be a footer, wherever the file turns out to end."""
-    filled = int(np.searchsorted(ends, _end_of_content(data, layout.separator)))
+    # A spreadsheet can have a million empty rows under its footer.
+    blank = bytes(range(33)) + f'"\N{NO-BREAK SPACE}{layout.separator}'.encode()
+    filled = int(np.searchsorted(ends, len(data.rstrip(blank))))
     free = filled - max(FOOTER_ROWS, layout.options.skip_footer or 0)
     is_full = len(data) >= MOST_BLOCK_BYTES // 2 or len(ends) > _MOST_BUFFERED_ROWS
     if free <= 0 and is_full and not layout.options.skip_footer:
         return (len(ends) + 1) // 2  # Huge rows, or blank ones without end: memory comes first.
     return free
-
-
-def _end_of_content(data: bytes, separator: str) -> int:
-    """Where the last filled cell ends. A spreadsheet can have a million empty rows under its footer."""
-    blank = bytes(range(33)) + f'"\N{NO-BREAK SPACE}{separator}'.encode()
-    for end in range(len(data), 0, -4096):
-        start = max(0, end - 4096)
-        if kept := data[start:end].rstrip(blank):
-            return start + len(kept)
-    return 0

@@ -88,10 +88,7 @@ def positions(bits: Bits) -> Positions:
     rest = selected - _ONE
     if not (selected & rest).any():  # One to a word, as with the ends of all but short lines.
         return words * 64 + _counts(rest)
-    if 2 * len(words) > len(bits):
-        return np.flatnonzero(to_mask(bits, len(bits) * 64))
-    places = np.flatnonzero(to_mask(selected, len(selected) * 64))
-    return np.asarray(words[places >> 6] * 64 + (places & 63))
+    return np.flatnonzero(to_mask(bits, len(bits) * 64))
 
 
 def rank(bits: Bits, places: Positions) -> Positions:

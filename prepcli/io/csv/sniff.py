@@ -144,12 +144,10 @@ def _first_row(rows: list[Row], options: Layout) -> int:
     """The index of the first row after the preamble."""
     top = find_header(rows)
     if options.header_rows:
-        return header_start(rows, top, options.header_rows) if options.header_rows > 1 else top
-    if options.names and options.header_rows is None and _equals(rows[top], options.names):
+        return header_start(rows, top, options.header_rows)
+    if options.header_rows is None and (not options.names or _equals(rows[top], options.names)):
         return top
-    if options.names or options.header_rows == 0:
-        return _first_of_width(rows, len(options.names or ()) or usual_fields(rows))
-    return top
+    return _first_of_width(rows, len(options.names or ()) or usual_fields(rows))
 
 
 def _first_lines(text: TextBuffer) -> bytes:

@@ -1,10 +1,10 @@
 """Writes frames as CSV text."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import groupby
+from itertools import groupby, product
+from types import SimpleNamespace
 from typing import IO, BinaryIO, Literal, NamedTuple, Self, cast
 
 import numpy as np
@@ -59,21 +59,14 @@ def encode(frame: pl.DataFrame, name: str) -> list[bytes]:
         return _lines(frame, dialect, "necessary")
     # Many Series methods read the name as a pattern, so the cells go without one.
     cells = [_printable(column.alias(""), column.name) for column in frame]
-    runs = [(indicators, list(run)) for indicators, run in groupby(cells, _is_indicator)] if may_join else []
-    saved = sum(
-        len(run) - _SHORTEST_RUN for indicators, run in runs if indicators and len(run) > _SHORTEST_RUN
-    )
-    if saved <= _QUOTING_COST * sum(column.dtype == pl.String for column in cells):
+    runs = [list(run) for _, run in groupby(cells, lambda column: may_join and _is_indicator(column))]
+    savings = [max(len(run) - _SHORTEST_RUN, 0) if may_join and _is_indicator(run[0]) else 0 for run in runs]
+    if sum(savings) <= _QUOTING_COST * sum(column.dtype == pl.String for column in cells):
         return _lines(_frame(cells), dialect, "necessary")
     # A joined run holds separators that Polars must not quote, so text has to be quoted here.
     joined: list[pl.Series] = []
-    for indicators, run in runs:
-        if indicators and len(run) > _SHORTEST_RUN:
-            joined.extend(_joined_indicators(run, dialect))
-        else:
-            joined.extend(
-                _escaped(column, dialect) if column.dtype == pl.String else column for column in run
-            )
+    for run, saving in zip(runs, savings, strict=True):
+        joined += _joined_indicators(run, dialect) if saving else (_escaped(each, dialect) for each in run)
     return _lines(_frame(joined), dialect, "never")
 
 
@@ -90,9 +83,14 @@ def _frame(cells: Sequence[pl.Series]) -> pl.DataFrame:
 def _lines(frame: pl.DataFrame, dialect: Dialect, quoting: Literal["necessary", "never"]) -> list[bytes]:
     if frame.is_empty():
         return []
-    buffer = _Chunks()
+    chunks: list[bytes] = []
+
+    def collect(data: bytes) -> int:  # A BytesIO would copy it.
+        chunks.append(data)
+        return len(data)
+
     frame.write_csv(
-        cast(IO[bytes], buffer),
+        cast(IO[bytes], SimpleNamespace(write=collect, flush=lambda: None)),
         include_header=False,
         separator=dialect.separator,
         quote_style=quoting,
@@ -102,21 +100,7 @@ def _lines(frame: pl.DataFrame, dialect: Dialect, quoting: Literal["necessary", 
         compression=dialect.compression,
         check_extension=False,
     )
-    return buffer.chunks
-
-
-class _Chunks:
-    """Collects what Polars writes. A BytesIO would copy it."""
-
-    def __init__(self) -> None:
-        self.chunks: list[bytes] = []
-
-    def write(self, data: bytes) -> int:
-        self.chunks.append(data)
-        return len(data)
-
-    def flush(self) -> None:
-        pass
+    return chunks
 
 
 def _is_indicator(column: pl.Series) -> bool:
@@ -127,9 +111,8 @@ def _is_indicator(column: pl.Series) -> bool:
 
 def _joined_indicators(run: Sequence[pl.Series], dialect: Dialect) -> Iterator[pl.Series]:
     """Neighbouring indicator columns as a few text columns such as "0,1,0", which are quicker to write."""
-    look_ups = math.ceil(len(run) / _MOST_JOINED)
-    size = math.ceil(len(run) / look_ups)
-    for some in (run[start : start + size] for start in range(0, len(run), size)):
+    for start in range(0, len(run), _MOST_JOINED):
+        some = run[start : start + _MOST_JOINED]
         patterns = np.zeros(len(some[0]), np.uint16)
         for column in some:
             patterns += patterns
@@ -140,9 +123,7 @@ def _joined_indicators(run: Sequence[pl.Series], dialect: Dialect) -> Iterator[p
 @cache
 def _indicator_texts(indicators: int, separator: str) -> pl.Series:
     """The text of every combination of so many indicators, in the order of the binary numbers."""
-    text = np.full((2**indicators, 2 * indicators - 1), ord(separator), np.uint8)
-    text[:, ::2] = (np.arange(2**indicators)[:, None] >> np.arange(indicators)[::-1] & 1) + ord("0")
-    return pl.Series(text.view(f"S{text.shape[1]}").ravel()).cast(pl.String)
+    return pl.Series(list(map(separator.join, product("01", repeat=indicators))))
 
 
 def _printable(column: pl.Series, name: str) -> pl.Series:
@@ -162,11 +143,11 @@ def _printable(column: pl.Series, name: str) -> pl.Series:
 
 
 def _escaped(text: pl.Series, dialect: Dialect) -> pl.Series:
-    # One search through all the cells end to end is far quicker than one in each.
-    joined, empty = text.str.join("").item(), text == ""
-    if not (empty.any() or any(character in joined for character in f'{dialect.separator}"\r\n')):
+    if text.dtype != pl.String:
         return text
-    special = text.str.contains(f'[{dialect.separator}"\r\n]') | empty
+    special = text.str.contains(f'[{dialect.separator}"\r\n]') | (text == "")
+    if not special.any():
+        return text
     return ('"' + text.str.replace_all('"', '""', literal=True) + '"').zip_with(special, text)
 
 
