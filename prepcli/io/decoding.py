@@ -29,6 +29,7 @@ _PUNCTUATION = "‘’“”–—\N{NO-BREAK SPACE}".encode(_WESTERN)  # The sa
 _SEPARATOR = re.compile(rb"[,;\t\r\n]|(?<![\x80-\xff])\|")  # A bar can be the second byte of a character.
 # Text with none of these has only accents and signs, which chardet can take for Thai or Greek.
 _NON_LATIN_WORD = re.compile(rb'(?m)[\x80-\xff]{3}|(?<![A-Za-z])[\x80-\xff]{2}(?![A-Za-z])|^"?[\xc0-\xff]"?$')
+_BOX_IN_WORD = re.compile(r"[a-z][\u2500-\u259f][a-z]")  # CP850 has box drawing where Windows-1252 has ß.
 # Less those that start with Windows-1252's É or ß, which may well stand before a sign.
 _UTF8_CHARACTER = rb"(?:[\xc2-\xc8\xca-\xde]|[\xe0-\xef][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})[\x80-\xbf]"
 _UTF8_LINE = rb"[\r\n](?:[^\r\n\x80-\xff]*+%b){%d,}+[^\r\n\x80-\xff]*+(?=[\r\n]|\Z)"
@@ -123,6 +124,8 @@ def _detect_code_page(cells: list[bytes]) -> str:
         compat_names=False,
         no_match_encoding=None,
     )
+    if _BOX_IN_WORD.search(sample.decode("cp850")):
+        ranking = [each for each in ranking if each["encoding"] != "cp850"] or ranking
     page, score = ranking[0]["encoding"], ranking[0]["confidence"]
     if page is None:
         raise DataError("the text is not UTF-8, UTF-16 or in a common code page", hint=_HINT)
@@ -200,9 +203,6 @@ def _transcode(chunks: Iterator[bytes], encoding: str) -> Chunks:
     is_utf8 = codecs.lookup(encoding).name == "utf-8"
     for chunk in chain(chunks, [b""]):
         state = decoder.getstate()
-        if is_utf8 and not state[0] and chunk.isascii():
-            yield chunk
-            continue
         try:
             text = decoder.decode(chunk, final=not chunk)
             # UTF-8 is only checked. A character that is cut short waits for the next chunk.
