@@ -34,14 +34,17 @@ class Aggregation(NamedTuple):
     """A statistic. The engine measures each train partition, and merges the results in order.
 
     The first result in a merge may be an earlier merge's, and the outcome must not depend on that.
+
+    Requests with an equal `share_key`, other than None, may be measured together as a `ColumnBlock`, by the
+    functions of any one of them. So a column's result must not depend on the other columns.
     """
 
     measure: Callable[[Batch], Any]
     merge: Callable[[list[Any]], Any]
     per_bucket: Callable[[pl.DataFrame], Any] | None = None  # See `bucketed`.
     rows: int = 0  # Likewise.
-    share_key: Hashable = None  # See `aggregate_each`.
-    per_column: Callable[[Any], Sequence[Any]] | None = None  # Likewise.
+    share_key: Hashable = None
+    per_column: Callable[[Any], Sequence[Any]] | None = None  # Splits the merged result by column.
 
 
 Fitting = Generator[Aggregation, Any, R]
@@ -50,22 +53,6 @@ Fitting = Generator[Aggregation, Any, R]
 def aggregate(measure: Callable[[Batch], P], merge: Callable[[list[P]], P]) -> Fitting[P]:
     """Compute `measure` on each train partition, and return the merged result."""
     found: P = yield Aggregation(measure, merge)
-    return found
-
-
-def aggregate_each(
-    measure: Callable[[Batch], P],
-    merge: Callable[[list[P]], P],
-    per_column: Callable[[P], Sequence[R]],
-    share_key: Hashable,
-) -> Fitting[R]:
-    """An aggregation that can be computed for many columns at once, as a `ColumnBlock`.
-
-    `per_column` splits the merged result into one result for each column. Requests with an equal `share_key`,
-    other than None, may be computed together by the functions of any one of them, so a column's result must
-    not depend on the other columns.
-    """
-    found: R = yield Aggregation(measure, merge, share_key=share_key, per_column=per_column)
     return found
 
 

@@ -47,24 +47,18 @@ def row_counts(
     def merge(parts: list[pl.DataFrame]) -> pl.DataFrame:
         return pl.concat(parts).group_by(parts[0].columns[:-1]).agg(pl.col("count").sum())
 
-    if prune is None:
-        return (yield from aggregate(measure, merge))
-
-    def measure_few(batch: Batch) -> pl.DataFrame | None:
-        found = measure(batch)
-        return found if found.height <= MOST_AT_ONCE else merge_few([found])
-
-    def merge_few(parts: list[pl.DataFrame | None]) -> pl.DataFrame | None:
-        few = [part for part in parts if part is not None]
-        found = None if len(few) < len(parts) else merge(few)
-        return found if found is not None and found.height <= MOST_AT_ONCE else None
+    def merge_few(parts: list[pl.DataFrame]) -> pl.DataFrame:
+        """Stop merging once there are too many rows, as they are then counted again in buckets."""
+        largest = max(parts, key=len)
+        return largest if prune and largest.height > MOST_AT_ONCE else merge(parts)
 
     def measure_many(batch: Batch) -> pl.DataFrame:
         found = measure(batch)
         value = pl.col("value").str.to_lowercase() if found["value"].dtype == pl.String else pl.col("value")
         return found.with_columns(bucket=value.hash())
 
-    if (found := (yield from aggregate(measure_few, merge_few))) is not None:
+    found = yield from aggregate(measure, merge_few)
+    if prune is None or found.height <= MOST_AT_ONCE:
         return found
     return pl.concat((yield from bucketed(measure_many, lambda rows: [prune(merge([rows.drop("bucket")]))])))
 

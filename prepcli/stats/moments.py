@@ -9,9 +9,10 @@ import polars as pl
 
 from prepcli.data.arrays import Floats, Integers, Mask, count_true, floats
 from prepcli.data.batch import Batch, Context
+from prepcli.data.categories import Categories
 from prepcli.data.column_data import ColumnData, ColumnLike
 from prepcli.data.messages import quoted
-from prepcli.stats.aggregation import Fitting, aggregate, aggregate_each
+from prepcli.stats.aggregation import Aggregation, Fitting, aggregate
 from prepcli.stats.groups import Groups
 
 Pick = Callable[[Batch], Floats]
@@ -93,12 +94,10 @@ def moments(context: Context, groups: Groups | None = None, pick: Pick = numbers
         each = moments_per_code(values[counted], codes[counted], len(groups))
         return Moments(*map(np.append, each, overall))
 
-    if groups:
-        found = yield from aggregate(measure, merge_moments)
-    else:
-        found = yield from aggregate_each(
-            measure, merge_moments, _per_column, "moments" if pick is numbers_of else None
-        )
+    request = Aggregation(measure, merge_moments)
+    if pick is numbers_of and not groups:
+        request = request._replace(share_key="moments", per_column=_per_column)
+    found: Moments = yield request
     if not found.size[-1]:
         raise context.empty()
     if not np.isfinite(found.squares).all():
@@ -122,16 +121,30 @@ def own_columns(batch: Batch) -> Sequence[pl.Series]:
     return batch.columns
 
 
-def moments_of_each(columns: Sequence[ColumnLike]) -> Moments:
-    each = [moments_of(ColumnData.of(column).numbers()) for column in columns]
-    return Moments(*map(np.concatenate, zip(*each, strict=True)))
-
-
 def column_moments(
     pick: Callable[[Batch], Sequence[ColumnLike]] = lambda batch: batch.data,
 ) -> Fitting[Moments]:
     """The moments of each column. A column may have no values."""
-    return (yield from aggregate(lambda batch: moments_of_each(pick(batch)), merge_moments))
+
+    def measure(batch: Batch) -> Moments:
+        each = [moments_of(ColumnData.of(column).numbers()) for column in pick(batch)]
+        return Moments(*map(np.concatenate, zip(*each, strict=True)))
+
+    return aggregate(measure, merge_moments)
+
+
+def class_moments(classes: Categories) -> Fitting[tuple[Moments, Moments]]:
+    """The moments of each column: in a row for each of the target's classes, and over all the classes."""
+
+    def measure(batch: Batch) -> Moments:
+        codes, each = classes.exact_codes(batch.target), []
+        for values in map(floats, batch.columns):
+            known = (codes >= 0) & ~np.isnan(values)
+            each.append(moments_per_code(values[known], codes[known], len(classes), ranges=False))
+        return Moments(*map(np.column_stack, zip(*each, strict=True)))
+
+    found = yield from aggregate(measure, merge_moments)
+    return found, merge_moments([Moments(*fields) for fields in zip(*found, strict=True)])
 
 
 def spreads(found: Moments) -> Floats:
@@ -158,19 +171,20 @@ def correlations(
     """
     means, factors = found.mean, np.where(spreads(found) == 0, 0.0, 1 / found.deviation)
 
-    def standardized(columns: Sequence[pl.Series], chosen: Sequence[int]) -> Floats:
+    def standardized(columns: Sequence[pl.Series], chosen: Sequence[int]) -> tuple[Floats, Floats]:
+        """The values, with 0 for a missing one, and 1 where there is one: in one row, if there always is."""
         values = np.stack([floats(columns[index]) for index in chosen])
         values -= means[chosen, None]
         values *= factors[chosen, None]
-        return values
+        if not (missing := np.isnan(values)).any():
+            return values, np.ones_like(values[:1])
+        np.copyto(values, 0.0, where=missing)
+        return values, (~missing).astype(np.float64)
 
     def measure(batch: Batch) -> list[Floats]:
         columns = pick(batch)
-        a, b = standardized(columns, left), standardized(columns, right)
-        a_known, b_known = _zero_missing(a), _zero_missing(b)
-        sizes = _sums(np.ones((1, len(batch))) if a_known is None else a_known, b_known)
-        sums = [_sums(a, b_known), _sums(b, a_known).T, _sums(a * a, b_known), _sums(b * b, a_known).T]
-        return [sizes, a @ b.T, *sums]
+        (a, has_a), (b, has_b) = standardized(columns, left), standardized(columns, right)
+        return [has_a @ has_b.T, a @ b.T, a @ has_b.T, has_a @ b.T, a**2 @ has_b.T, has_a @ b.T**2]
 
     def merge(parts: list[list[Floats]]) -> list[Floats]:
         return [sum(tables[1:], tables[0]) for tables in zip(*parts, strict=True)]
@@ -181,17 +195,3 @@ def correlations(
     spread = (a_spread > 1e-11 * a_squares) & (b_spread > 1e-11 * b_squares)
     values = np.where(spread, (products - a_sum * b_sum / sizes) / np.sqrt(a_spread * b_spread), 0.0)
     return values.clip(-1, 1), np.broadcast_to(sizes, values.shape)
-
-
-def _zero_missing(values: Floats) -> Floats | None:
-    """Set NaN to zero in place. Returns 1 where there was a value, or None if none was missing."""
-    missing = np.isnan(values)
-    if not missing.any():
-        return None
-    np.copyto(values, 0.0, where=missing)
-    return (~missing).astype(np.float64)
-
-
-def _sums(values: Floats, known: Floats | None) -> Floats:
-    """The sum of each row of `values`, over the positions that each row of `known` marks."""
-    return values.sum(axis=1, keepdims=True) if known is None else values @ known.T

@@ -7,15 +7,13 @@ again in float64. The result therefore depends neither on the products' rounding
 batch.
 """
 
-from collections.abc import Iterator
-from itertools import pairwise
 from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Floats, Integers
+from prepcli.data.arrays import Floats, Integers, Mask
 
 Floats32 = NDArray[np.float32]
 
@@ -53,7 +51,7 @@ class Donors:
         """The neighbours' mean for each missing value, given by its row of `queries` (in order) and its
         column.
 
-        It is NaN where no donor that has the column shares another column with the row.
+        It is the column's center where no donor that has the column shares another column with the row.
         """
         reach = _FARTHEST * self._scales
         queries = np.clip(queries, self._centers - reach, self._centers + reach)
@@ -61,15 +59,14 @@ class Donors:
         rows = max(_TILE_CELLS // self._groups, 64)
         most = min(rows * len(owners) // len(queries), 8 * _TILE_CELLS // self._groups + 1)
         for start in range(0, len(owners), most):
-            tile = slice(start, start + most)
-            own, wanted = owners[tile], columns[tile]
-            near = self._near_groups(queries[own[0] : own[-1] + 1], own - own[0], wanted)
-            result, own_queries = found[tile], queries[own]
-            for part in _runs(near[0].sum(axis=1) * self._values[:, 0].size, _EXACT_CELLS):
-                result[part] = self._exact_means(
-                    own_queries[part], wanted[part], near[0][part], near[1][part]
+            own, wanted = owners[start : start + most], columns[start : start + most]
+            near, bound = self._near_groups(queries[own[0] : own[-1] + 1], own - own[0], wanted)
+            cells = np.cumsum(near.sum(axis=1)) * self._values[:, 0].size
+            for part in np.split(np.arange(len(own)), np.flatnonzero(np.diff(cells // _EXACT_CELLS)) + 1):
+                found[start + part] = self._exact_means(
+                    queries[own[part]], wanted[part], near[part], bound[part]
                 )
-        return found
+        return np.where(np.isnan(found), self._centers[columns], found)
 
     def _standardize(self, rows: Floats) -> tuple[Floats, Floats]:
         """Standardized values with zero where one is missing, and an indicator of those that are present."""
@@ -82,9 +79,7 @@ class Donors:
         penalties = np.where(has, 0, np.nan).astype(np.float32, order="C")
         return _Slab(terms, None if has.all() else terms[-len(has) :], penalties)
 
-    def _near_groups(
-        self, queries: Floats, owners: Integers, columns: Integers
-    ) -> tuple[NDArray[np.bool_], Floats]:
+    def _near_groups(self, queries: Floats, owners: Integers, columns: Integers) -> tuple[Mask, Floats]:
         """For each missing value, the groups that may contain a neighbour, and a bound on their distance."""
         standardized, has = self._standardize(queries)
         terms, shared = (
@@ -114,9 +109,7 @@ class Donors:
         bound = np.where(np.isnan(bound), np.inf, (bound + slack) * (1 + 8 * error) + slack)
         return least <= bound.astype(np.float32)[:, None], bound
 
-    def _exact_means(
-        self, queries: Floats, columns: Integers, near: NDArray[np.bool_], bound: Floats
-    ) -> Floats:
+    def _exact_means(self, queries: Floats, columns: Integers, near: Mask, bound: Floats) -> Floats:
         """Measure the near groups exactly. Here each missing value has its own row of `queries`."""
         targets, groups = np.divmod(np.flatnonzero(near), self._groups)
         # Subtracting first makes donors on either side of a value tie exactly.
@@ -133,9 +126,3 @@ class Donors:
         nearest = np.arange(len(targets)) - np.searchsorted(targets, targets) < self._neighbors
         totals = np.bincount(targets[nearest], values[nearest], len(queries))
         return totals / np.bincount(targets[nearest], minlength=len(queries))
-
-
-def _runs(costs: Integers, most: int) -> Iterator[slice]:
-    """Runs of items that cost about `most` together."""
-    cuts = np.flatnonzero(np.diff(np.cumsum(costs) // most)) + 1
-    return (slice(start, stop) for start, stop in pairwise([0, *cuts.tolist(), len(costs)]))

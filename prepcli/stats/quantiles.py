@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from prepcli.data.arrays import Floats, Integers, count_missing, present
 from prepcli.data.batch import Batch, Context
-from prepcli.stats.aggregation import Fitting, aggregate, aggregate_each, concat_lists, total
+from prepcli.stats.aggregation import Aggregation, Fitting, aggregate, concat_lists, total
 from prepcli.stats.groups import Groups
 from prepcli.stats.moments import Pick, numbers_of
 
@@ -52,18 +52,17 @@ def _overall_quantiles(context: Context, wanted: Floats, pick: Pick) -> Fitting[
     def keys(batch: Batch) -> Keys:
         return present(pick(batch))
 
+    found: Floats | None = None
     if context.rows * len(context.columns) <= context.max_values:
-        found = yield from aggregate_each(
+        found = yield Aggregation(
             lambda batch: [np.atleast_2d(pick(batch))],
             concat_lists,
-            partial(_of_whole_columns, wanted),
-            wanted.tobytes() if pick is numbers_of else None,
+            per_column=partial(_of_whole_columns, wanted),
+            share_key=wanted.tobytes() if pick is numbers_of else None,
         )
     elif size := (yield from total(lambda batch: len(keys(batch)))):
         ranks, weight = _ranks(wanted, np.array([size]))
         found = _interpolate((yield from _select(keys, ranks, size, context.max_values)), weight)
-    else:
-        found = None
     if found is None:
         raise context.empty()
     return found

@@ -238,24 +238,22 @@ def _modes(context: Context, grouping: Groups) -> Fitting[pl.Series]:
     def pick(batch: Batch) -> dict[str, ColumnLike]:
         return {"value": batch.column, **({"group": pl.Series(grouping.codes(batch))} if grouping else {})}
 
-    def prune(found: pl.DataFrame) -> pl.DataFrame:
-        """Keep the most frequent values, overall or in a group."""
-        found = found.drop_nulls()
-        return found.filter(pl.col("value").is_in(_most_frequent(found, order, len(grouping) > 0).implode()))
+    def modes(found: pl.DataFrame) -> pl.Series:
+        """The most frequent value of each group, and last that of all rows."""
+        order = [-pl.col("count"), *value_order(sort_type(context.column))]
+        overall = found.group_by("value").agg(pl.col("count").sum()).sort(order, nulls_last=True)["value"]
+        if not grouping:
+            return overall.head(1)
+        each = found.filter(pl.col("group") >= 0).sort("group", *order, nulls_last=True)
+        return pl.concat([each.filter(pl.col("group").is_first_distinct())["value"], overall.head(1)])
 
-    order = [-pl.col("count"), *value_order(sort_type(context.column))]
+    def prune(found: pl.DataFrame) -> pl.DataFrame:
+        return found.filter(pl.col("value").is_in(modes(found.drop_nulls()).implode()))
+
     found = (yield from row_counts(pick, prune)).drop_nulls()
     if found.is_empty():
         raise context.empty()
-    return _most_frequent(found, order, len(grouping) > 0)
-
-
-def _most_frequent(found: pl.DataFrame, order: list[pl.Expr], grouped: bool) -> pl.Series:
-    overall = found.group_by("value").agg(pl.col("count").sum()).sort(order, nulls_last=True)["value"].head(1)
-    if not grouped:
-        return overall
-    each = found.filter(pl.col("group") >= 0).sort("group", *order, nulls_last=True)
-    return pl.concat([each.filter(pl.col("group").is_first_distinct())["value"], overall])
+    return modes(found)
 
 
 def _to_json(values: pl.Series) -> list[Any]:

@@ -185,14 +185,11 @@ class DonorRows(Params, frozen=True):
             raise ValueError("a column has too few or too many values")
 
     @cached_property
-    def means(self) -> Floats:
-        return np.array([column.mean for column in self.columns])
-
-    @cached_property
     def donors(self) -> Callable[[int], Donors]:
         """The search structure for a number of neighbors."""
         values = np.array([column.values for column in self.columns], np.float64)
-        return cache(partial(Donors, values, self.means, np.array([column.scale for column in self.columns])))
+        means, scales = np.array([(column.mean, column.scale) for column in self.columns]).T
+        return cache(partial(Donors, values, means, scales))
 
 
 class ImputeKnn(_Imputer, frozen=True):
@@ -229,6 +226,5 @@ class ImputeKnn(_Imputer, frozen=True):
         _, first, back = np.unique(keys, return_index=True, return_inverse=True)
         distinct = rows[first]
         item_rows, columns = np.nonzero(wanted[first])
-        found = params.donors(self.neighbors).means(distinct, item_rows, columns)
-        distinct[item_rows, columns] = np.where(np.isnan(found), params.means[columns], found)
+        distinct[item_rows, columns] = params.donors(self.neighbors).means(distinct, item_rows, columns)
         return distinct[back]

@@ -17,23 +17,9 @@ from prepcli.data.schema import Column
 from prepcli.data.values.read_as import ReadAs
 from prepcli.stats.aggregation import Fitting, Params, aggregate, sample
 from prepcli.stats.counts import value_counts
-from prepcli.stats.moments import (
-    Moments,
-    column_moments,
-    correlations,
-    deviations,
-    merge_moments,
-    moments_per_code,
-    spreads,
-)
+from prepcli.stats.moments import class_moments, column_moments, correlations, deviations, spreads
 from prepcli.steps.base import EVERY_TYPE, AtLeastOne, Fraction, ShapeStep, Traits, require
-from prepcli.steps.multivariate import (
-    MultiColumnStep,
-    input_names,
-    limit_columns,
-    sample_size,
-    training_sample,
-)
+from prepcli.steps.multivariate import MultiColumnStep, limit_columns, sample_size, training_sample
 from prepcli.steps.numeric.bins import BinEdges
 
 _PAIRS_AT_ONCE = 2**20
@@ -51,7 +37,7 @@ class FeatureSelector(ShapeStep, frozen=True):
         return names
 
     def check(self, context: Context, params: Any) -> None:
-        if not set(self.dropped(params)) <= set(input_names(context)):
+        if not set(self.dropped(params)) <= set(context.names):
             raise ValueError("it drops a column that it was not given")
 
     def reshape(self, context: Context, params: Any, every: Sequence[Column]) -> dict[str, str | None]:
@@ -63,12 +49,8 @@ class FeatureSelector(ShapeStep, frozen=True):
         return dict.fromkeys(names)
 
 
-class Variance(Params, frozen=True):
-    variance: float
-
-
-class ConstantColumns(Params, frozen=True):
-    dropped: dict[str, Variance]
+class DroppedColumns(Params, frozen=True):
+    dropped: dict[str, dict[Literal["variance", "missing"], float]]  # With the figure that decided it.
 
 
 class DropConstant(FeatureSelector, frozen=True):
@@ -87,7 +69,7 @@ class DropConstant(FeatureSelector, frozen=True):
     def read_as(self, column: Column) -> ReadAs:
         return column.kind if column.kind in ("number", "flag") else "category"
 
-    def fit(self, context: Context) -> Fitting[ConstantColumns]:
+    def fit(self, context: Context) -> Fitting[DroppedColumns]:
         def as_numbers(batch: Batch) -> list[pl.Series]:
             """Text varies if its hashes do."""
             return [
@@ -95,22 +77,14 @@ class DropConstant(FeatureSelector, frozen=True):
                 for column in batch.columns
             ]
 
-        names, found = input_names(context), (yield from column_moments(as_numbers))
+        names, found = context.names, (yield from column_moments(as_numbers))
         is_text = np.array([self.read_as(column) == "category" for column in context.columns])
         # Squares that overflow belong to a column that varies, and there is no more to know of it.
         varies = np.where(is_text, found.low < found.high, ~np.isfinite(found.squares))
         variances = np.where(varies, np.inf, spreads(found) ** 2)
         # To 12 digits, so that a variance that equals the limit does not pass it by rounding.
-        low = np.flatnonzero(variances <= self.variance * (1 + 1e-12))
-        return ConstantColumns({names[index]: Variance(float(variances[index])) for index in low})
-
-
-class MissingShare(Params, frozen=True):
-    missing: float
-
-
-class SparseColumns(Params, frozen=True):
-    dropped: dict[str, MissingShare]
+        low = np.flatnonzero(variances <= self.variance * (1 + 1e-12)).tolist()
+        return DroppedColumns({names[index]: {"variance": float(variances[index])} for index in low})
 
 
 class DropSparse(FeatureSelector, frozen=True):
@@ -122,13 +96,13 @@ class DropSparse(FeatureSelector, frozen=True):
 
     missing: Fraction = 0.5
 
-    def fit(self, context: Context) -> Fitting[SparseColumns]:
+    def fit(self, context: Context) -> Fitting[DroppedColumns]:
         missing = yield from aggregate(
             lambda batch: np.array([column.null_count() for column in batch.columns]),
             lambda parts: np.sum(parts, axis=0),
         )
-        shares = zip(input_names(context), (missing / context.rows).tolist(), strict=True)
-        return SparseColumns({name: MissingShare(share) for name, share in shares if share > self.missing})
+        shares = zip(context.names, (missing / context.rows).tolist(), strict=True)
+        return DroppedColumns({name: {"missing": share} for name, share in shares if share > self.missing})
 
 
 class CorrelatedColumn(Params, frozen=True):
@@ -162,7 +136,7 @@ class DropCorrelated(MultiColumnStep, FeatureSelector, frozen=True):
         return [column.name for column in params.dropped]
 
     def fit(self, context: Context) -> Fitting[CorrelatedColumns]:
-        names, found = input_names(context), (yield from column_moments())
+        names, found = context.names, (yield from column_moments())
         varied = np.flatnonzero(deviations(context, found, names)).tolist()
         varied.sort(key=names.__getitem__)
         kept: list[int] = []
@@ -210,7 +184,7 @@ def _target_classes(context: Context, most: int) -> Fitting[Categories | None]:
 
 def _linear_scores(context: Context, classes: Categories | None) -> Fitting[tuple[Floats, Floats]]:
     """Each column's R² and F score, from a line or from class means, over the rows where it has a value."""
-    names = input_names(context)
+    names = context.names
     if classes is None:
         assert context.target is not None
         found = yield from column_moments(_with_target)
@@ -218,8 +192,7 @@ def _linear_scores(context: Context, classes: Categories | None) -> Fitting[tupl
         values, sizes = yield from correlations(list(range(len(names))), [len(names)], found, _with_target)
         share, terms, sizes = values[:, 0] ** 2, np.ones(len(names)), sizes[:, 0]
     else:
-        each = yield from aggregate(lambda batch: _class_moments(batch, classes), merge_moments)
-        found = merge_moments([Moments(*fields) for fields in zip(*each, strict=True)])
+        each, found = yield from class_moments(classes)
         between = (each.size * (each.mean - found.mean) ** 2).sum(axis=0)
         share = np.where(deviations(context, found, names) > 0, between / found.squares, 0.0)
         terms, sizes = (each.size > 0).sum(axis=0) - 1.0, found.size
@@ -250,18 +223,6 @@ def _mutual_information(context: Context, classes: Categories | None) -> Fitting
 
     counts = yield from aggregate(measure, lambda parts: np.sum(parts, axis=0))
     return _information(counts.reshape(-1, height, bins + 1)[:, :-1].astype(np.float64))
-
-
-def _class_moments(batch: Batch, classes: Categories) -> Moments:
-    """The moments of each column in each class."""
-    codes, count = classes.exact_codes(batch.target), len(classes)
-
-    def per_class(values: Floats) -> Sequence[Floats]:
-        known = (codes >= 0) & ~np.isnan(values)
-        return moments_per_code(values[known], codes[known], count, ranges=False)
-
-    each = [per_class(floats(column)) for column in batch.columns]
-    return Moments(*map(np.column_stack, zip(*each, strict=True)))
 
 
 def _quantile_edges(column: pl.Series, bins: int) -> BinEdges:
@@ -407,7 +368,7 @@ class Select(MultiColumnStep, FeatureSelector, frozen=True):
     def fit(self, context: Context) -> Fitting[FeatureScores]:
         # To 12 digits, so that rounding neither breaks a tie nor fails a score that equals `min`.
         found = [float(f"{score:.12g}") for score in (yield from self._scores(context))]
-        ranked = sorted(zip(input_names(context), found, strict=True), key=lambda pair: -pair[1])
+        ranked = sorted(zip(context.names, found, strict=True), key=lambda pair: -pair[1])
         count = sum(self.min is None or score >= self.min for _, score in ranked[: self.top])
         if not count:
             raise context.error(

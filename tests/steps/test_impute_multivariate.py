@@ -59,7 +59,7 @@ def test_the_search_finds_what_a_plain_sort_does(kind):
             distances = np.nansum(squares, axis=1) / (~np.isnan(squares)).sum(axis=1)
             distances[np.isnan(donors[:, column])] = np.nan
             nearest = np.argsort(distances, kind="stable")[:3]
-            wanted.append(donors[nearest, column].mean() if np.isfinite(distances).any() else np.nan)
+            wanted.append(donors[nearest, column].mean() if np.isfinite(distances).any() else 0)
         found = Donors(donors.T, np.zeros(4), np.ones(4), 3).means(queries, owners, columns)
     assert_allclose(found, wanted, rtol=1e-15, atol=1e-20)
 

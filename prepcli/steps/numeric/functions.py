@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import cache, reduce
 from itertools import combinations, combinations_with_replacement
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -266,6 +266,7 @@ class Power(Elementwise, frozen=True):
     ) -> float:
         drift = float((weights * points).sum()) - center
 
+        @cache
         def loss(power: float) -> float:
             values = self._transform_logs(points, power, center)
             values -= (weights * values).sum()
@@ -274,16 +275,13 @@ class Power(Elementwise, frozen=True):
         # The loss is convex, so a golden-section search finds its least value.
         (low, high), cut = bounds, (5**0.5 - 1) / 2
         left, right = high - cut * (high - low), low + cut * (high - low)
-        at_left, at_right = loss(left), loss(right)
         while high - low > 1e-8 * max(1.0, abs(left)):
-            if at_left < at_right:
-                high, right, at_right = right, left, at_left
+            if loss(left) < loss(right):
+                high, right = right, left
                 left = high - cut * (high - low)
-                at_left = loss(left)
             else:
-                low, left, at_left = left, right, at_right
+                low, left = left, right
                 right = low + cut * (high - low)
-                at_right = loss(right)
         return (low + high) / 2
 
     def _lambda_bounds(
@@ -339,10 +337,7 @@ class Power(Elementwise, frozen=True):
 
 
 def _box_cox(logs: Floats, power: float) -> Floats:
-    if not power:
-        return logs.copy()
-    result = np.asarray(power * logs)
-    return np.divide(np.expm1(result, out=result), power, out=result)
+    return np.expm1(power * logs) / power if power else logs.copy()
 
 
 def _inverse_box_cox(values: Floats, power: float) -> Floats:
