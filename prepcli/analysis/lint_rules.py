@@ -118,6 +118,11 @@ def _is_ungrouped_scale(node: StepNode) -> bool:
     return node.step.name == "scale" and not node.step.traits.by
 
 
+def _stretches_column(node: StepNode) -> bool:
+    is_column_scaler = node.step.traits.scales and not node.step.traits.multivariate
+    return is_column_scaler or node.step.name in ("outliers", "log", "log1p", "sqrt", "power")
+
+
 def _is_encoder(node: StepNode) -> bool:
     """Whether the step looks text up: as categories, or in a vocabulary."""
     return node.step.takes == ("text",) and (node.step.reads != "text" or node.step.needs_fit)
@@ -128,8 +133,6 @@ def _is_arithmetic(node: StepNode) -> bool:
     is_numeric = node.step.takes == ("number",) and node.step.reads == "number"
     return is_numeric and node.step.traits.own_columns is None
 
-
-_SCALERS = ("scale", "quantile", "scale_rows")
 
 _ORDER_RULES = [
     _OrderRule(
@@ -182,7 +185,7 @@ _ORDER_RULES = [
     ),
     _OrderRule(
         "scaled-flags",
-        _named("scale", "quantile", "outliers", "log", "log1p", "sqrt", "power"),
+        _stretches_column,
         _last(_named("one_hot", "multi_hot")),
         "indicators already share one scale, and scaling makes a rare category look extreme",
         "leave the indicators out: `$number` does not select them",
@@ -202,7 +205,7 @@ _ORDER_RULES = [
     _OrderRule(
         "edges-after-scale",
         lambda node: node.step.name == "bin" and _option(node, "edges"),
-        _last(_named(*_SCALERS)),
+        _last(lambda node: node.step.traits.scales),
         "the edges are read in scaled units, which change with every fit",
     ),
     _OrderRule(
@@ -287,13 +290,14 @@ def _label_on_feature(plan: Plan) -> Iterator[LintAdvice]:
         )
 
 
-# The outputs of these steps are on one scale, or near enough.
-_SAME_SCALE = (*_SCALERS, "cyclical", "pca", "autoencode", "ngrams", "embed", "similarity")
+# Like a scaler's, the outputs of these steps are on one scale, or near enough.
+_SAME_SCALE = ("cyclical", "pca", "autoencode", "ngrams", "embed", "similarity")
 
 
 def _pca_on_unscaled(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:
     def is_scaled(column: Column) -> bool:
-        return column.kind == "flag" or _last(_named(*_SAME_SCALE))(lineage.history(column)) is not None
+        scaler = _last(lambda node: node.step.traits.scales or node.step.name in _SAME_SCALE)
+        return column.kind == "flag" or scaler(lineage.history(column)) is not None
 
     for node in filter(_named("pca"), plan.step_nodes):
         columns = node.context.columns

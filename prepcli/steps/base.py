@@ -93,6 +93,7 @@ class Traits(Struct, frozen=True, kw_only=True):
 
     # What `lint`, `audit` and the checks of `apply` need to know.
     imputes: bool = False
+    scales: bool = False  # It puts numbers on a common scale, whatever their units were.
     encodes_categories: bool = False  # Each category gets a code or a column, with no regard to any order.
     adds_information: bool = False  # Its outputs can predict the target better than its inputs.
     clips_to_missing: bool = False  # The values that it sets to missing are those out of bounds.

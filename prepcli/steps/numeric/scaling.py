@@ -44,7 +44,7 @@ class Scale(Invertible, frozen=True):
 
     @property
     def traits(self) -> Traits:
-        return Traits(by=self.by, shared_params=self.shared, vectorized=True)
+        return Traits(by=self.by, shared_params=self.shared, vectorized=True, scales=True)
 
     def fit(self, context: Context) -> Fitting[PerGroup[ScaleParams]]:
         grouping = yield from groups(self.by)
@@ -111,6 +111,7 @@ class Quantile(Invertible, frozen=True):
     """
 
     example = "columns:\n  income: [quantile: {to: normal, knots: 100}]"
+    traits = Traits(scales=True)
 
     to: Literal["uniform", "normal"] = "uniform"
     knots: Annotated[int, Meta(ge=2, le=100_000)] = 1000
@@ -161,6 +162,7 @@ class ScaleRows(MultiColumnStep, ColumnStep, frozen=True):
     """
 
     example = "columns:\n  monthly_spend, support_calls: [scale_rows: l1]"
+    traits = Traits(multivariate=True, scales=True)
 
     method: Literal["l2", "l1", "max", "minmax", "standard"] = "l2"
 
