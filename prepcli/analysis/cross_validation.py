@@ -127,8 +127,8 @@ def _true_target(datasets: Sequence[Dataset], used: Mask, scored: Mask) -> TrueT
 
 
 def _target_of(data: Dataset, rows: Mask) -> pl.Series:
-    plan = data.prepare(rows)
-    read_as: ReadAs = "number" if plan.task == "number" else "category"
+    plan = data.split.plan
+    read_as: ReadAs = "number" if data.split.task == "number" else "category"
     return data.values(plan, [(original_target(plan), read_as)], rows)[0]
 
 

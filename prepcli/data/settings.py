@@ -15,7 +15,9 @@ Output = Literal["csv", "parquet", "frame"]
 SplitMethod = Literal["time", "group", "stratified", "random", "hash", "column"]
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-Marker = Annotated[str, Meta(extra={"as_typed": True})]  # In a list of markers, null is the word.
+Marker = Annotated[
+    str, Meta(title="marker", extra={"as_typed": True})
+]  # In a list of markers, null is the word.
 Share = Annotated[float, Meta(ge=0, lt=1)]
 
 

@@ -13,7 +13,7 @@ _MODULES = {
     "column_summary": "NewSummary",
     "dataset": "Dataset",
     "draft": "Draft",
-    "explain": "Explanation StepDetails explain_plan",
+    "explain": "Explanation explain_plan",
     "fit": "fit_fold",
     "graph": "StepNode",
     "names": "DeclaredTypes",
@@ -22,7 +22,7 @@ _MODULES = {
     "runs": "Run run_in_memory run_to_files",
     "saving": "restore saved_steps",
     "schemas": "infer_schemas",
-    "summary": "Change FitSummary Summary",
+    "summary": "FitSummary Summary",
     "survey": "Query Survey",
     "train_sample": "TrainSample",
 }
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from prepcli.engine.column_summary import NewSummary
     from prepcli.engine.dataset import Dataset
     from prepcli.engine.draft import Draft
-    from prepcli.engine.explain import Explanation, StepDetails, explain_plan
+    from prepcli.engine.explain import Explanation, explain_plan
     from prepcli.engine.fit import fit_fold
     from prepcli.engine.graph import StepNode
     from prepcli.engine.names import DeclaredTypes
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from prepcli.engine.runs import Run, run_in_memory, run_to_files
     from prepcli.engine.saving import restore, saved_steps
     from prepcli.engine.schemas import infer_schemas
-    from prepcli.engine.summary import Change, FitSummary, Summary
+    from prepcli.engine.summary import FitSummary, Summary
     from prepcli.engine.survey import Query, Survey
     from prepcli.engine.train_sample import TrainSample
 else:

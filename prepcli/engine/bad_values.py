@@ -68,7 +68,7 @@ def bad_value_report(
 
 def place_of(partition: Partition, position: int) -> str:
     row = partition.narrowed(np.arange(len(partition)) == position)
-    origin, line = next(row.origins())[0], row.load([LINE])[LINE][0]
+    origin, line = row.origin, row.load([LINE])[LINE][0]
     return f"{origin.name}:{line}" + f" (row {line})" * origin.typed
 
 

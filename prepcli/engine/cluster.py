@@ -221,15 +221,10 @@ def run_task(packed: Path, item: bytes, versions: dict[str, str]) -> bytes:
     try:
         check_versions(versions)
         with one_blas_thread():
-            result = _unpacked(packed)(pickle.loads(item))
+            result = _load_work(packed)(pickle.loads(item))
     except (PrepcliError, OSError, MemoryError) as error:
         result = error  # It is no bug, so it goes back as a result, which Dask neither logs nor wraps.
     return bytes(cloudpickle.dumps(result))
-
-
-@lru_cache(maxsize=2)
-def _unpacked(path: Path) -> Any:
-    return load(path)
 
 
 def dump(folder: Path, value: object) -> Path:
@@ -243,6 +238,9 @@ def load(path: Path) -> Any:
     """Only this run writes in its folder, which is closed to other users."""
     with path.open("rb") as file:
         return pickle.load(file)
+
+
+_load_work = lru_cache(maxsize=2)(load)
 
 
 def load_and_delete(path: Path) -> Any:

@@ -17,7 +17,7 @@ from prepcli.data.settings import Output
 from prepcli.data.values.read_as import ReadAs
 from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.fitter import Fitter
-from prepcli.engine.loading import Loaded, load, schemas_before_split, schemas_in_train
+from prepcli.engine.loading import Loaded, load, schemas_in_train
 from prepcli.engine.output import OutputCounts, OutputSpec, OutputTable, output_spec, transform_and_encode
 from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
@@ -115,11 +115,6 @@ class Dataset:
             codes.append(np.full(sum(block.size for block in blocks), SPLITS.index(name), np.uint8))
             absent |= {column.slot for column in plan.inputs} - set(origin.columns)
         return loaded, np.concatenate(codes), absent
-
-    def prepare(self, rows: Mask) -> Plan:
-        """The plan of the recipe's `prepare` section alone."""
-        schemas, log = schemas_before_split(self.loaded), self.bad_value_log
-        return Fitter(self.recipe, schemas, self.cut(rows), self.workspace, log, self.split.task).prepare()
 
     def fit(self, job: Job, format: Output) -> FittedJob:
         """Fit the recipe on a job's train rows. If some are rejected on the way, fit again without them."""

@@ -64,7 +64,7 @@ class Fitter:
         before_split: bool = False,
     ) -> None:
         """Only `before_split` do the row steps of `prepare` run: after it, their rows are already gone."""
-        name, tables = partitions[0].pieces[0][0].origin.name, SideTables(recipe.read, recipe.opened)
+        name, tables = partitions[0].origin.name, SideTables(recipe.read, recipe.opened)
         self._builder = PlanBuilder(schemas, recipe.roles, tables, name, task, binary)
         self.planner, self._graph = Planner(recipe, self._builder), self._builder.graph
         self.partitions = partitions
@@ -260,7 +260,7 @@ class Fitter:
                 self.tally,
                 TransformCounts(),
             )  # Nothing is stored, so a later pass does the counting.
-            deque(self.scan(wanted, _nothing, last=True), maxlen=0)
+            deque(self.scan(wanted, lambda _: None, last=True), maxlen=0)
             self.tally = tally
         if self._before_split:
             self.drop_rejected()
@@ -327,10 +327,6 @@ def _measure(shared: Sequence[_Shared], buckets: Buckets, run: PartitionColumns)
         measured = aggregation.measure(batch)
         found.append(buckets.scatter(measured) if aggregation.per_bucket else measured)
     return found
-
-
-def _nothing(run: PartitionColumns) -> None:
-    pass
 
 
 def _rows_to_keep(nodes: Sequence[StepNode], run: PartitionColumns) -> NDArray[np.uint8]:

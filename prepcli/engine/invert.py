@@ -103,14 +103,10 @@ class Inversion:
     def _walk_back(self) -> None:
         """From the last step to the first. A step with `by` may have to wait until that column is undone."""
         skipped: list[StepNode] = []
-        waiting: list[StepNode] = []
-        step_nodes, tried = (
-            [node for node in reversed(self._plan.step_nodes) if node.chain and node.made],
-            None,
-        )
-        while step_nodes != tried:
-            tried, waiting = step_nodes, [node for node in step_nodes if not self._step_back(node, skipped)]
-            step_nodes = waiting
+        waiting = [node for node in reversed(self._plan.step_nodes) if node.chain and node.made]
+        tried = None
+        while waiting != tried:
+            tried, waiting = waiting, [node for node in waiting if not self._step_back(node, skipped)]
         for node in waiting:
             found = [column for column in node.chain if column.slot in self._columns]
             if isinstance(node.step, Invertible) and found and not self._has_sources(node):

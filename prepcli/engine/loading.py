@@ -286,7 +286,7 @@ def _take(
 
 
 def _count_partition(counting: _TypeCounting, partition: Partition) -> list[TypeCounts]:
-    return _count_types(partition.data(counting.declared), next(partition.origins())[0], counting)
+    return _count_types(partition.data(counting.declared), partition.origin, counting)
 
 
 def _count_types(

@@ -53,7 +53,7 @@ def oversampled(
     workspace: Workspace,
 ) -> list[Partition]:
     """Partitions with the new rows added. They hold the inputs as they were read, and the `carried` slots."""
-    most = workspace.partition_rows(len(carried) + len(partitions[0].pieces[0][0].origin.columns))
+    most = workspace.partition_rows(len(carried) + len(partitions[0].origin.columns))
     work = partial(_store_piece, node, carried, workspace.store)
     made = list(workspace.map(work, _pieces(partitions, counts, most)))
     for counted in counts:
@@ -78,7 +78,7 @@ def _store_piece(node: StepNode, carried: Collection[Slot], store: Store, piece:
     involved[sources[0] : sources[-1] + 1] = True
     old, sources = piece.source.narrowed(involved), sources - sources[0]
 
-    raw = {LINE, *(slot for origin, _ in old.origins() for slot in origin.columns)}
+    raw = {LINE, *(slot for block, _ in old.pieces for slot in block.origin.columns)}
     values = old.load({*raw, *carried, *node.fit_task.needs})
     values[SOURCE_ROW] = pl.Series(old.source_rows())
     picks = pl.Series(sources).cast(pl.get_index_type())

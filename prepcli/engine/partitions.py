@@ -104,12 +104,9 @@ class Partition(Struct, frozen=True):
         return sum(piece.size for _, piece in self.pieces)
 
     @property
-    def marks(self) -> Mapping[Slot, Mark]:
-        return self.pieces[0][0].origin.marks
-
-    @property
-    def is_csv(self) -> bool:
-        return not self.pieces[0][0].origin.typed
+    def origin(self) -> FileColumns:
+        """The file of its first row. Those of the others are read alike."""
+        return self.pieces[0][0].origin
 
     def rows(self) -> Integers:
         return np.concatenate([block.first + piece.positions() for block, piece in self.pieces])
@@ -122,9 +119,6 @@ class Partition(Struct, frozen=True):
             else self.rows()
         )
 
-    def origins(self) -> Iterator[tuple[FileColumns, int]]:
-        return ((block.origin, piece.size) for block, piece in self.pieces)
-
     def data(self, slots: Iterable[Slot]) -> dict[Slot, ColumnData]:
         raw, found = set(slots), {}
         for each in self.cached:
@@ -133,7 +127,7 @@ class Partition(Struct, frozen=True):
                 raw -= here
         if not raw:
             return found
-        parts, marks = [piece.data(raw) for _, piece in self.pieces], self.marks
+        parts, marks = [piece.data(raw) for _, piece in self.pieces], self.origin.marks
         if len(parts) == 1:
             return found | parts[0]
         return found | {slot: _joined([part[slot] for part in parts], marks.get(slot)) for slot in raw}

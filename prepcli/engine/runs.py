@@ -18,7 +18,7 @@ from prepcli.engine.guard import Guard, allowed
 from prepcli.engine.options import Options
 from prepcli.engine.plan import Plan
 from prepcli.engine.sinks import FileSink, FitFolder, FrameSink, NumberedFrame, TableSink, write_rejects
-from prepcli.engine.summary import FitSummary, Summary
+from prepcli.engine.summary import Change, FitSummary, Summary
 from prepcli.engine.transform import ApplyRun
 from prepcli.engine.workspace import Workspace
 from prepcli.io.formats import format_of
@@ -147,7 +147,8 @@ class Run:
         summary = applying.summary(rejects) if summarize else Summary()
         summary.note(applying.check_guard())
         if summarize:
-            summary.describe_applied(plan, state, applying.written)
+            summary.describe_columns(plan, summary.columns, applying.written.missing)
+            summary.describe_new_missing(plan, state, [applying.written.tally])
         return summary
 
     def invert(
@@ -161,7 +162,9 @@ class Run:
         applying.write(inversion.spec(sink.format), [(source, inversion.origin)], sink, name)
         self.log.check_max_bad(applying.rows)
         summary = applying.summary(self._keep_rejects([source], state.write))
-        summary.describe_undone(inversion.undone, applying.written.rows)
+        for node in inversion.undone:
+            names = [column.name for column in node.context.columns]
+            summary.changes.append(Change(node.step.name, names, "undone", summary.rows, node.number))
         summary.note(inversion.notes)
         return summary, inversion.untouched()
 

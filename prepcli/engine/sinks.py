@@ -35,8 +35,8 @@ class TableSink:
 
     is_pipe = False  # What is written cannot be taken back.
 
-    def __init__(self, format: Output, encode: Encode | None = None) -> None:
-        self.format, self.encode = format, encode or _discard
+    def __init__(self, format: Output, encode: Encode = len) -> None:
+        self.format, self.encode = format, encode
 
     def write(self, pieces: Iterable[Piece]) -> None:
         """Write one table after another. Each has at least one piece."""
@@ -88,10 +88,6 @@ def write_rejects(path: str, frames: Iterable[pl.DataFrame], options: WriteOptio
         path, format_of(path), WriteOptions(compression=options.compression), outputs, Executor(1)
     )
     sink.write((path, frame.columns, sink.encode(frame)) for frame in frames)
-
-
-def _discard(frame: pl.DataFrame) -> None:
-    pass
 
 
 # A state may come from anywhere, so only names that `fit` could have written are believed.

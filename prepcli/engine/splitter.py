@@ -22,6 +22,7 @@ from prepcli.engine.budget import SPLIT_BYTES_PER_ROW
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.loading import Loaded, schemas_before_split
 from prepcli.engine.partitions import cut
+from prepcli.engine.plan import Plan
 from prepcli.engine.split_keys import KeyGatherer
 from prepcli.engine.subgraph import PartitionColumns, TransformCounts
 from prepcli.engine.workspace import Workspace
@@ -43,6 +44,7 @@ class Split:
     task: Task | None
     binary: bool
     tally: TransformCounts
+    plan: Plan  # Of the recipe's `prepare` section alone.
     left_out: dict[str, int]
     notes: list[Note]
     gap: float  # In the units of the times.
@@ -100,7 +102,9 @@ class Splitter:
         every[splittable] = assignment
         table.close()
         binary = classes is not None and len(classes) <= 2
-        return Split(every, splittable, keys, fold_method, task, binary, table.tally, left_out, notes, gap)
+        return Split(
+            every, splittable, keys, fold_method, task, binary, table.tally, self._plan, left_out, notes, gap
+        )
 
     def _drop_missing_targets(self, target: Column) -> tuple[Categories | None, int]:
         """Drop the rows with no target. Returns its classes, unless it is a number, and the rows dropped."""

@@ -76,7 +76,6 @@ class PartitionColumns:
         self.training = training
         self.tally = TransformCounts()
         self.bad_values: list[BadValue] = []
-        self._marks, self._is_csv = partition.marks, partition.is_csv
 
     def column(self, slot: Slot) -> pl.Series:
         return self.values[slot].series()
@@ -114,12 +113,12 @@ class PartitionColumns:
         self, slot: Slot, name: str, schema: ColumnSchema, read_as: ReadAs, step: str | None
     ) -> tuple[ColumnData, int]:
         """A column parsed as `read_as`, and how many of its values are bad."""
-        cells = self.values[slot]
-        if read_as == "frame" and self._is_csv and schema.stored != "int64" and cells.dtype == pl.Int64:
+        cells, origin = self.values[slot], self.partition.origin
+        if read_as == "frame" and not origin.typed and schema.stored != "int64" and cells.dtype == pl.Int64:
             cells = ColumnData(cells.series().cast(pl.String))  # The parser's type is not the column's.
         try:
             values, bad_values, currencies = read_column(
-                cells, read_as, schema, self._marks.get(slot, "point")
+                cells, read_as, schema, origin.marks.get(slot, "point")
             )
         except DataError as error:
             raise DataError(f"column {quoted(name)} {error.message}") from None

@@ -8,8 +8,6 @@ from msgspec import Struct, field
 from prepcli.data.batch import Event
 from prepcli.data.messages import Note, first_examples, listed, quoted, unseen_text
 from prepcli.engine.bad_values import BadValueLog
-from prepcli.engine.graph import StepNode
-from prepcli.engine.output import OutputCounts
 from prepcli.engine.plan import Plan
 from prepcli.engine.subgraph import TransformCounts
 from prepcli.recipe.state import SavedState
@@ -98,16 +96,6 @@ class Summary(Struct, kw_only=True):
                 text = f"{node.step.name} on {name}: {unseen_text(total, 'training', examples)}"
                 result = node.step.traits.unseen_result
                 self.note([Note(f"{text}; {result}" if result else text, warning=True)])
-
-    def describe_applied(self, plan: Plan, state: SavedState, written: OutputCounts) -> None:
-        self.describe_columns(plan, self.columns, written.missing)
-        self.describe_new_missing(plan, state, [written.tally])
-
-    def describe_undone(self, step_nodes: Iterable[StepNode], rows: int) -> None:
-        self.changes += [
-            Change(u.step.name, [c.name for c in u.context.columns], "undone", {"output": rows}, u.number)
-            for u in step_nodes
-        ]
 
     def describe_new_missing(self, plan: Plan, state: SavedState, tallies: Iterable[TransformCounts]) -> None:
         if new := [f"{quoted(name)} ({rows:,})" for name, rows in new_missing(plan, state, tallies).items()]:

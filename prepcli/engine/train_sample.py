@@ -33,7 +33,7 @@ def sample_size(columns: int) -> int:
 def plain_values(run: PartitionColumns, slot: Slot, column: Column, dates: bool = False) -> PlainValues:
     """The values of a column that is in `slot`. Without `dates`, those are not parsed."""
     read_as = "date" if dates and column.kind == "date" else _READ_AS.get(column.kind, "key")
-    mark = run.partition.marks.get(slot, "point")
+    mark = run.partition.origin.marks.get(slot, "point")
     try:
         values, *_ = read_column(run.values[slot], read_as, column.schema, mark)
     except DataError:  # Lists and the like, where train had plain values.

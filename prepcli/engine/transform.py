@@ -200,7 +200,7 @@ def _outcomes_by_file(
     for file in files:
         if subgraph:
             outcomes = count_outcomes(nodes, subgraph.run(file, training=False).tally)
-        yield file.pieces[0][0].origin, len(file), outcomes
+        yield file.origin, len(file), outcomes
 
 
 def match_input_columns(

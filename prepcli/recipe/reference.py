@@ -1,18 +1,19 @@
 """The step reference and the recipe's JSON Schema, both from the steps' definitions."""
 
 import inspect
-from typing import Any
+import json
+from typing import Any, Literal
 
 from msgspec import NODEFAULT, Struct
-from msgspec import inspect as types
+from msgspec.json import schema_components
 
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import quoted
 from prepcli.data.settings import ReadOptions, SplitMethod, SplitOptions, Task, WriteOptions
 from prepcli.recipe.loading import nearest_step
 from prepcli.recipe.model import Roles
-from prepcli.recipe.yaml_nodes import bounds_of, describe_type, fields_of
-from prepcli.steps.base import ColumnStep, Invertible, RowStep, ShapeStep, Syntax
+from prepcli.recipe.yaml_nodes import describe_type, fields_of
+from prepcli.steps.base import ColumnStep, Invertible, RowStep, ShapeStep, Step, Syntax
 from prepcli.steps.registry import family, is_step, step_names, step_type
 
 
@@ -69,7 +70,6 @@ Schema = dict[str, Any]
 
 # An editor's YAML parser makes numbers and booleans of scalars that a recipe takes as typed.
 _TEXT: Schema = {"type": ["string", "number", "boolean"]}
-_BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 _NULL: Schema = {"type": "null"}
 _SELECTOR: Schema = {
     "anyOf": [_TEXT, {"type": "array", "items": _TEXT}],
@@ -78,15 +78,17 @@ _SELECTOR: Schema = {
 
 
 def recipe_schema() -> Schema:
-    steps = {each.name: {"description": "\n\n".join(each.text), **_step(each.name)} for each in entries()}
-    bare = [name for name in steps if not _required(name)]
+    """msgspec's schemas of the settings and of the steps' options, with a recipe's shorthands added."""
+    names = step_names()
+    settings = [Roles, Task, Literal["none", SplitMethod] | SplitOptions, ReadOptions, WriteOptions]
+    strict = schema_components([*settings, *map(step_type, names)], schema_hook=lambda _: _TEXT)
+    (roles, task, split, read, write, *refs), structs = json.loads(json.dumps(strict), object_hook=_loosened)
+    roles, *options = (structs.pop(ref["$ref"].removeprefix("#/$defs/")) for ref in (roles, *refs))
+    steps = {name: _step(step_type(name), own) for name, own in zip(names, options, strict=True)}
+    bare = [name for name, own in zip(names, options, strict=True) if not own["required"]]
     item, items = {"$ref": "#/$defs/item"}, {"$ref": "#/$defs/items"}
     entry = {"type": "object", "additionalProperties": items}
     sections = {
-        "task": _schema_of(Task),
-        "split": _any({"const": "none"}, _schema_of(SplitMethod), _schema_of(SplitOptions)),
-        "read": _schema_of(ReadOptions),
-        "write": _schema_of(WriteOptions),
         "prepare": _any(items, _NULL),
         "columns": _any(entry, {"type": "array", "items": entry}, _NULL),
         "finish": _any(items, _NULL),
@@ -94,58 +96,38 @@ def recipe_schema() -> Schema:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "prepcli recipe",
-        **_closed(_properties(Roles) | sections),
+        **_closed(
+            roles["properties"] | {"task": task, "split": split, "read": read, "write": write} | sections
+        ),
         "$defs": {
+            **structs,
             "items": _any({"type": "array", "items": item}, item),
             "item": _any({"enum": bare}, {**_closed(steps), "minProperties": 1}),
         },
     }
 
 
-def _step(name: str) -> Schema:
-    step, required = step_type(name), _required(name)
-    options = _properties(step)
+def _step(step: type[Step], struct: Schema) -> Schema:
+    options, about = struct["properties"], {"description": struct.pop("description", "")}
     first = next(iter(options.values()), _SELECTOR)
     if Syntax.MAPPING in step.syntax:
         by_column = {"type": "object", "additionalProperties": first}
-        return _any(first, by_column) if Syntax.BY_COLUMN in step.syntax else _any(first)
+        return about | (_any(first, by_column) if Syntax.BY_COLUMN in step.syntax else _any(first))
     options |= {} if Syntax.OWN_COLUMNS in step.syntax else {"columns": _SELECTOR}
     options |= {"as": _TEXT} if issubclass(step, ColumnStep) else {}
-    return _any(first, {**_closed(options), "required": required}, *[_NULL] * (not required))
+    return about | _any(first, struct, *[_NULL] * (not struct["required"]))
 
 
-def _required(step: str) -> list[str]:
-    return [name for name, field in fields_of(step_type(step)).items() if field.required]
-
-
-def _schema_of(annotation: Any) -> Schema:
-    return _schema(types.type_info(annotation))
-
-
-def _properties(struct: type[Struct]) -> dict[str, Schema]:
-    return {name: _schema(field.type) for name, field in fields_of(struct).items()}
-
-
-def _schema(expected: types.Type) -> Schema:
-    match expected:
-        case types.Metadata(type=inner):
-            return _any(_schema(inner), _NULL)
-        case types.UnionType(types=choices):
-            return _any(*map(_schema, choices))
-        case types.LiteralType(values=values):
-            return {"enum": list(values)}
-        case types.ListType(item_type=item) | types.VarTupleType(item_type=item):
-            return _any({"type": "array", "items": _schema(item)}, _schema(item))
-        case types.TupleType(item_types=each):
-            return {"type": "array", "items": _schema(each[0]), "minItems": len(each), "maxItems": len(each)}
-        case types.StructType(cls=struct):
-            return _closed(_properties(struct))
-        case types.DictType(value_type=value):
-            return {"type": "object", "additionalProperties": _schema(value)}
-        case types.IntType() | types.FloatType():
-            bounds = {_BOUNDS[name]: bound for name, bound in bounds_of(expected) if bound < 2**53}
-            return {"type": "integer" if isinstance(expected, types.IntType) else "number", **bounds}
-    return {types.BoolType: {"type": "boolean"}, types.NoneType: _NULL}.get(type(expected), _TEXT)
+def _loosened(schema: Schema) -> Schema:
+    """A recipe takes any scalar as text, and one item in place of a list."""
+    match schema:
+        case {"title": "marker"}:
+            return _any(_TEXT, _NULL)
+        case {"type": "string"}:
+            return schema | _TEXT
+        case {"type": "array", "items": dict(item)}:
+            return _any(schema, item)
+    return schema
 
 
 def _closed(properties: dict[str, Schema]) -> Schema:

@@ -11,6 +11,7 @@ from tests.support import ROOT, Project
 GOOD = {
     **{path.name: path.read_text(encoding="utf-8") for path in sorted((ROOT / "recipes").glob("*.yaml"))},
     **{f"example of {name}": step_type(name).example for name in MODULES},
+    "scalars as text": "{id: 7, read: {missing: [null, -99, no]}, columns: {x: [impute: {value: 0}]}}",
     **{str(case): case.whole_recipe() for case in CASES},
 }
 
@@ -46,6 +47,7 @@ def test_it_accepts_every_recipe_of_ours(validator, name):
         "split: {test: 20}",
         "read: {separator: colon}",
         "task: regression",
+        "id: [null]",
     ],
 )
 def test_it_rejects_typos(validator, recipe):

@@ -42,18 +42,18 @@ def _profile_card(column: ColumnProfile, found: Profile) -> Card:
     elif column.gaps:
         card.status, card.label = "changed", "has missing values"
     card.notes = [("warning", suspect.message) for suspect in column.suspects]
-    if plot := _plot(column, found.size(column)):
+    if plot := _plot(column, found.size(column), MOST_BARS * (2 if is_target else 1)):
         card.panels = [Panel("", plot)]
     card.facts = list(_facts(column, found))
     return card
 
 
-def _plot(column: ColumnProfile, values: int) -> Plot | None:
-    if (distribution := column.numbers or column.dates) and (column.distinct or 0) > MOST_BARS:
+def _plot(column: ColumnProfile, values: int, most: int) -> Plot | None:
+    if (distribution := column.numbers or column.dates) and (column.distinct or 0) > most:
         edges = distribution.histogram.edges
         return histogram(distribution.histogram.counts, edges[0], edges[-1], dates=not column.numbers)
     # A value that occurs once says nothing about the column, and may be somebody's name.
-    top = [category for category in column.top[:MOST_BARS] if category.count > 1 or column.numbers]
+    top = [category for category in column.top[:most] if category.count > 1 or column.numbers]
     if column.numbers:
         top.sort(key=lambda category: float(category.value))
     return count_bars([(each.value, each.count) for each in top], values)

@@ -59,6 +59,8 @@ class Records:
         if not self._ascii and 0xC2 in self.data:
             no_break = find(self.data, "\xc2") & bits.before(find(self.data, "\xa0"))
             blank |= no_break | bits.after(no_break)
+        if not (scan.ends & ~bits.after(~blank)).any():  # Every record ends in a filled field.
+            return self.fields
         last = bits.last_before(~blank, self.ends)
         spare = self._passed - bits.rank(scan.separators, np.maximum(last, 0))
         return np.where(last < self.starts, 0, self.fields - spare)
