@@ -17,7 +17,7 @@ from prepcli.data.messages import quoted
 from prepcli.engine import Options
 from prepcli.io.frames import ArraySource, FrameSource, open_frame
 from prepcli.recipe.model import Item, Recipe, Selector
-from prepcli.steps.base import RowStep
+from prepcli.steps.base import HistoryStep, RowStep
 from prepcli.steps.columns.derive import Drop
 
 with needs_extra("sklearn", "prepcli.sklearn"):
@@ -156,6 +156,15 @@ def _keep_every_row(recipe: Recipe) -> None:
         )
         for item in items
         if isinstance(item.step, RowStep)
+    ]
+    recipe.mistakes += [
+        RecipeError(
+            f"{item.step.name} looks at earlier rows, which a transformer is not given",
+            at=item.at,
+            hint="make these features before the pipeline, with `prepcli.clean` or `prepcli.fit`",
+        )
+        for item in items
+        if isinstance(item.step, HistoryStep)
     ]
     if recipe.split:  # Its method and seed still govern the folds.
         method = (

@@ -11,7 +11,7 @@ from prepcli.analysis.profile import profile_table
 from prepcli.analysis.profile.result import Profile
 from prepcli.analysis.suggest import suggest
 from prepcli.analysis.suggest.advice import Model, Suggestion
-from prepcli.api.opening import DEFAULTS, load_recipe, load_state, opened, supplied_sets
+from prepcli.api.opening import DEFAULTS, history_of, load_recipe, load_state, opened, supplied_sets
 from prepcli.data.errors import RecipeError, UsageError, raise_mistakes
 from prepcli.data.messages import did_you_mean, quoted
 from prepcli.data.settings import ReadOptions
@@ -38,7 +38,7 @@ def check_file(
                 f"--ignore: the state has no input or joined column {quoted(unknown)}", hint=hint
             )
         run.reserve()
-        scan.run(data, options.format, run.workspace)
+        scan.run(data, options.format, run.workspace, history_of(state, options))
         found = check_scan(scan, fail_on_drift, set(ignore))
         if options.report is not None:
             from prepcli.analysis.report.table_pages import check_page

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 
 from prepcli import engine
-from prepcli.api.opening import DEFAULTS, load_recipe, load_state, opened, supplied_sets
+from prepcli.api.opening import DEFAULTS, history_of, load_recipe, load_state, opened, supplied_sets
 from prepcli.data.errors import UsageError
 from prepcli.data.settings import ReadOptions
 from prepcli.engine import Options
@@ -52,7 +52,7 @@ def apply_files(path: str, data: Sequence[str], out: str, options: Options = DEF
                 for file, source in zip(data, sources, strict=True)
             ]
         files = run.reserve(*names)
-        summary = run.apply(state, plan, sources, names)
+        summary = run.apply(state, plan, sources, names, history_of(state, options))
     summary.files = files
     return summary
 

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -12,14 +13,13 @@ from msgspec.structs import replace
 
 from prepcli import engine
 from prepcli.api.conversion import Library, check_library, converted, take_table
-from prepcli.api.opening import DEFAULTS, PathLike, load_recipe, opened
+from prepcli.api.opening import DEFAULTS, PathLike, history_of, load_recipe, open_any, opened
 from prepcli.api.wording import python_errors, python_summary
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import match_names
 from prepcli.data.settings import Action, Layout
 from prepcli.engine import Options
-from prepcli.io.formats import open_table
 from prepcli.io.frames import open_frame
 from prepcli.io.outputs import Outputs
 from prepcli.io.source import Source
@@ -47,7 +47,8 @@ class State:
 
     def __init__(self, record: records.SavedState, name: str = "state", folder: str = ".") -> None:
         self._record = record
-        self._plan = engine.restore(record, name, str(Path(folder).absolute()))
+        self._restore = partial(engine.restore, record, name, str(Path(folder).absolute()), {})
+        self._plan = self._restore()
         self._tables: dict[str, str] = {}  # The files to read in place of joined tables, by stem.
 
     def __repr__(self) -> str:
@@ -99,6 +100,7 @@ class State:
         self,
         data: Any,
         *,
+        history: Any = None,
         on_bad_value: Action = "stop",
         max_bad: int | str = "5%",
         allow: Allow = (),
@@ -108,6 +110,8 @@ class State:
 
         Args:
             data: A pandas, Polars or PyArrow table, or the path of a CSV or Parquet file.
+            history: The earlier rows, if the recipe has `lag`, `rolling` or `fill_forward`: a table, a path,
+                a list of those, or "none" if `data` has all there are. They are not in the result.
             on_bad_value: "stop" raises for a value that a step cannot take; "missing" sets it to missing.
             max_bad: The most rows that may have bad values: a number, or a share such as "5%".
             allow: The outcomes ("unmatched", "unseen", "filled", "clipped") that only warn, however many
@@ -122,13 +126,16 @@ class State:
         """
         if on_bad_value == "reject":
             raise UsageError("`apply` could not give the rejected rows back", hint="use `run`, which does")
-        return self._apply(data, Options(on_bad_value=on_bad_value, max_bad=max_bad, allow=allow), to).table
+        return self._apply(
+            data, Options(history=history, on_bad_value=on_bad_value, max_bad=max_bad, allow=allow), to
+        ).table
 
     @python_errors()
     def run(
         self,
         data: Any,
         *,
+        history: Any = None,
         on_bad_value: Action = "stop",
         max_bad: int | str = "5%",
         allow: Allow = (),
@@ -144,7 +151,9 @@ class State:
             >>> applied.table["x"].to_list(), applied.rejects["x"].to_list()
             ([0.0], [-1])
         """
-        return self._apply(data, Options(on_bad_value=on_bad_value, max_bad=max_bad, allow=allow), to, True)
+        return self._apply(
+            data, Options(history=history, on_bad_value=on_bad_value, max_bad=max_bad, allow=allow), to, True
+        )
 
     @python_errors("on_bad_value", "rejects")
     def invert(
@@ -164,7 +173,7 @@ class State:
         """
         check_library(to)
         with engine.run_in_memory(DEFAULTS) as run:
-            source = _source(data, Layout(blank_rows="keep"))
+            source = open_any(data, Layout(blank_rows="keep"))
             _, untouched = run.invert(self._record, self._plan, source, aliases or {}, "")
             return take_table(run, "", source, untouched, None, to)
 
@@ -174,8 +183,12 @@ class State:
         """Unless it is to `summarize`, its warnings are issued, as from the caller of a public method."""
         check_library(to)
         with engine.run_in_memory(options) as run:
-            source = _source(data, self._record.read)
-            summary = python_summary(run.apply(self._record, self._plan, [source], [""], summarize))
+            source = open_any(data, self._record.read)
+            plan, history = self._plan, history_of(self._record, options)
+            if plan.history_nodes:  # It will hold this call's earlier rows, so it is not shared.
+                plan = self._restore()
+                plan.tables.redirect(plan.step_nodes, self._tables)
+            summary = python_summary(run.apply(self._record, plan, [source], [""], history, summarize))
             table = take_table(run, "", source, self._untouched(source), 0 if summary.left_out else None, to)
         for text in () if summarize else summary.warnings:
             warnings.warn(text, stacklevel=4)
@@ -290,7 +303,7 @@ def fit_recipe(
         paths = data if isinstance(data, list | tuple) else [data]
         is_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)
         sources = opened(recipe, map(os.fspath, paths)) if is_paths else [open_frame(data, "the table")]
-        supplied = {name: _source(each, recipe.read, name) for name, each in options.supplied().items()}
+        supplied = {name: open_any(each, recipe.read, name) for name, each in options.supplied().items()}
         fitting, content, summary = run.fit(recipe, sources, supplied, folds)
 
         def table(name: str, state: State) -> Any:
@@ -342,9 +355,3 @@ def _digest(path: str) -> str | None:
         return None
     with python_errors(), Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _source(data: Any, layout: Layout, name: str = "the table") -> Source:
-    return (
-        open_table(os.fspath(data), layout) if isinstance(data, str | os.PathLike) else open_frame(data, name)
-    )

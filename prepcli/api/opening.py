@@ -10,7 +10,7 @@ from prepcli import engine
 from prepcli.data.errors import PrepcliError, UsageError, raise_mistakes
 from prepcli.data.settings import Layout, ReadOptions
 from prepcli.engine import Options
-from prepcli.io.formats import open_tables
+from prepcli.io.formats import open_table, open_tables
 from prepcli.io.source import Source
 from prepcli.recipe.model import Recipe
 from prepcli.recipe.paths import folder_of, locate_recipe, paths_of
@@ -50,6 +50,22 @@ def opened(recipe: Recipe, paths: Iterable[str]) -> list[Source]:
 def supplied_sets(recipe: Recipe, options: Options) -> dict[str, Source]:
     given = options.supplied()
     return dict(zip(given, opened(recipe, given.values()), strict=True))
+
+
+def history_of(state: SavedState, options: Options) -> list[Source] | None:
+    """None if the caller has not said, and an empty list for "none"."""
+    if options.history is None:
+        return None
+    return [open_any(table, state.read, "the history") for table in options.history_tables()]
+
+
+def open_any(table: Any, layout: Layout, name: str = "the table") -> Source:
+    """A path, or a table in memory that messages call `name`."""
+    if isinstance(table, str | os.PathLike):
+        return open_table(os.fspath(table), layout)
+    from prepcli.io.frames import open_frame
+
+    return open_frame(table, name)
 
 
 def load_state(path: str, options: Options = DEFAULTS) -> tuple[SavedState, engine.Plan, list[str]]:

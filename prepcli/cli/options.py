@@ -36,13 +36,14 @@ def _flag(panel: str, name: str, takes: str | tuple[str, ...], help: str, **limi
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, details])
 
 
-_REPEATED = "table", "allow", "missing", "types"
+_REPEATED = "table", "history", "allow", "missing", "types"
 _general, _bad, _resource = partial(_flag, ""), partial(_flag, "Bad values"), partial(_flag, "Resources")
 _layout, _values = partial(_flag, "Reading CSV files"), partial(_flag, "Parsing values")
 
 # Each of these sets the field of its name in `Options`.
 REPORT = _general("report", "FILE.html", "Also write a report: one HTML file, with plots.")
 TABLE = _general("table", "NAME=FILE", "Join FILE in place of the table NAME.csv. Repeatable.")
+HISTORY = _general("history", "FILE|none", "Earlier rows, for lag, rolling and fill_forward. Repeatable.")
 ALLOW = _general(
     "allow", "WHAT,...", "Any of unmatched, unseen, filled, clipped: go on even if most rows are that."
 )
@@ -58,8 +59,8 @@ WRITING = [
     _resource("cluster", "local|ADDRESS", "Run on Dask: on this machine, or a scheduler."),
 ]
 _APPLY_FORMAT = _general("format", ("csv", "parquet"), "What apply will write (default: the format of DATA).")
-FITTING, APPLYING = [*SUPPLIED, ALLOW, REPORT, *WRITING], [TABLE, ALLOW, *WRITING]
-CHECKING = [_APPLY_FORMAT, TABLE, ALLOW, REPORT, *BAD_VALUES]
+FITTING, APPLYING = [*SUPPLIED, ALLOW, REPORT, *WRITING], [TABLE, HISTORY, ALLOW, *WRITING]
+CHECKING = [_APPLY_FORMAT, TABLE, HISTORY, ALLOW, REPORT, *BAD_VALUES]
 MEMORY = _resource("memory", "SIZE", "A budget such as 2GB (default: half of the memory).")
 
 # Every command that reads a table has these. Each overrides the option of its name in a recipe's `read:`.

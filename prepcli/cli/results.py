@@ -239,6 +239,8 @@ def explain_view(found: "Explanation", most: int) -> View:
     """Lists are cut to `most` items."""
     roles = [f"{role} {name}" + f" ({found.task})" * (role == "target") for role, name in found.roles.pairs()]
     yield Paragraph("; ".join([f"Fitted on {counted(found.train_rows, 'row')}", *roles]))
+    if found.history:
+        yield Paragraph(f"apply needs as --history {found.history}")
     if found.steps:
         yield from heading("Steps")
     for step in found.steps:

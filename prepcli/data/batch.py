@@ -35,6 +35,7 @@ class Event(StrEnum):
     UNSEEN = "unseen"
     RECASED = "matched by letter case"
     UNMATCHED = "not matched"
+    TIED = "tied"
     ZEROED = "gaps as zeros"
     DROPPED = "dropped"
     UNKNOWN = "dropped as unknown"
@@ -71,6 +72,7 @@ class Batch:
         self.data = data
         self.rows = rows  # Row numbers, in file order.
         self.prepared = prepared
+        self.index: Any = None  # See `TableStep` and `HistoryStep`.
         self.by = by
         self.target: ColumnData  # Set only while a step that uses the target is fitted.
         self.fold: NDArray[np.uint8] | None = None  # Only in train.
@@ -176,8 +178,10 @@ class SideColumn(NamedTuple):
 
 
 class SideTable(NamedTuple):
+    """Rows of a side table, in no fixed order."""
+
     file: str
-    columns: list[pl.Series]  # In the order of the step's `SideColumn` list.
+    columns: list[ColumnData]  # In the order of the step's `SideColumn` list.
     lines: pl.Series
 
 
@@ -192,6 +196,12 @@ class Context(Struct):
     prepared: Any = None  # See `Step.prepared`.
     target: Column | None = None
     time: Column | None = None  # See `Traits.uses_time`.
+    has_time: bool = False  # The recipe has a `time`.
+    keys: Sequence[Column] = ()  # See `Traits.keys`.
+    ids: Sequence[Column] = ()
+    horizon: str | None = None  # The recipe's, for a `HistoryStep` whose column shows the target.
+    index: Any = None  # What the engine has built for a `TableStep` or a `HistoryStep`.
+    table_name: str = ""
     table: Mapping[str, ColumnSchema] = field(default_factory=dict)  # See `TableStep`.
     columns_known: bool = True  # False in a draft that cannot yet know which columns a selector will match.
     task: Task | None = None

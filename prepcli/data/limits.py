@@ -5,8 +5,6 @@ MAX_PCA_COLUMNS = 5_000
 MAX_ROW_BYTES = 16 * 2**20
 MAX_RECIPE_BYTES = 2**20
 MAX_NESTING = 32
-MAX_SIDE_CELLS = 20_000_000  # In the columns of a side table that a step uses.
-MAX_SIDE_BYTES = 10**9
 
 # Environment variables that, set to 1 before NumPy loads, limit its matrix products to one thread.
 BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")

@@ -6,6 +6,7 @@ plain loops consume those requests: `Fitter` fits on train, `restore` copies fro
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from typing import NamedTuple, TypeVar
 
 from prepcli.data.batch import Context, OutputColumn, PendingOutputs
@@ -14,12 +15,14 @@ from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import Note, did_you_mean, quoted
 from prepcli.data.schema import Column, ColumnSchema, Role, output_schema
 from prepcli.data.settings import Task
+from prepcli.data.values.dates import microseconds
 from prepcli.engine.graph import FitTask, Graph, ParseNode, StepNode
 from prepcli.engine.names import ColumnsByName
 from prepcli.engine.plan import Plan
 from prepcli.engine.side_tables import SideTables
 from prepcli.recipe.model import Roles, Section
-from prepcli.steps.base import ColumnStep, Oversampler, RowStep, ShapeStep, Step, TableStep
+from prepcli.recipe.paths import stem_of
+from prepcli.steps.base import ColumnStep, HistoryStep, Oversampler, RowStep, ShapeStep, Step, TableStep
 
 
 class FinishFitting:
@@ -47,6 +50,7 @@ class Placement(NamedTuple):
     table: Mapping[str, ColumnSchema] | None = None  # The schemas of its side table, if a state gives them.
 
 
+ASSUMED_TIME = "\0time"  # Stands in for the time, of unknown type, where a recipe is checked without data.
 _AT_THE_END = MAX_COLUMNS + 1
 
 
@@ -69,6 +73,7 @@ class PlanBuilder:
         self.step_nodes: list[StepNode] = []
         self.notes: list[Note] = []
         self.absent_roles = roles.pairs()  # Those whose column has not appeared yet.
+        self.horizon = roles.horizon if microseconds(roles.horizon or "0", bare=1) else None
         self._task, self._binary, self._is_draft = task, binary, is_draft
         self._roles: dict[tuple[Role, str], Column] = {}
         self._target: Column | None = None
@@ -101,10 +106,10 @@ class PlanBuilder:
         is_shared = step.traits.shared_params and len(columns) > 1
         shared = self._node(step, columns, placement).fit_task if is_shared else None
         nodes = self._adding = []
-        for group in groups:
-            node = self._node(step, group, placement)
+        for part, group in product(step.expanded(), groups):
+            node = self._node(part, group, placement)
             node.fit_task = shared or node.fit_task
-            outputs = step.outputs(node.context) if isinstance(step, ColumnStep) else None
+            outputs = part.outputs(node.context) if isinstance(part, ColumnStep) else None
             if not (shared and nodes):
                 yield from self._start(node.fit_task)
             self.step_nodes.append(node)
@@ -161,10 +166,18 @@ class PlanBuilder:
         """The slots that steps read which have no outputs yet, and so cannot be found from any column."""
         return {slot for node in (*self._unnamed, *self._adding) for slot in node.needs}
 
+    def shows_target(self, column: Column) -> bool:
+        """Whether a column is the target, or is computed from what the target is, the time aside."""
+        if self._target is None or column.role == "target":
+            return column.role == "target"
+        sources = self.graph.own_row_sources
+        shared = sources(column.slot) & sources(self._target.slot)
+        return bool(shared.difference(*(sources(time.slot) for time in self._role("time"))))
+
     def place(self, node: StepNode, outputs: list[OutputColumn]) -> None:
         """Give a node's outputs their names, slots and positions."""
         sources = node.context.columns
-        from_target = any(column.role == "target" for column in sources)
+        from_target = any(c.role == "target" for c in sources) and not isinstance(node.step, HistoryStep)
         for index, each in enumerate(outputs):
             source = None if each.source is None else sources[each.source]
             if source and each.name == source.name and node.context.alias is None:  # noqa: SIM102
@@ -218,11 +231,16 @@ class PlanBuilder:
         _refuse_target(using)
         context.columns_known = not (self._is_draft and self.names.pending)
         context.time = self._time() if traits.uses_time else None
+        if isinstance(step, HistoryStep):
+            context.keys, context.ids = list(map(self._key, traits.keys)), self._role("id")
+            context.horizon = self.horizon if self.shows_target(context.column) else None
         if isinstance(step, TableStep):
+            times = [name for role, name in (*self._roles, *self.absent_roles) if role == "time"]
+            context.has_time, context.table_name = times not in ([], [ASSUMED_TIME]), stem_of(step.file)
             context.table = self.tables.schemas(step, context, self.graph, self.inputs, placement.table)
         context.prepared = step.prepared(context)
         wanted = [] if isinstance(step, ShapeStep) and not step.needs_fit else step.inputs(context)
-        for column, read_as in wanted:
+        for column, read_as in step.history_inputs(context) if isinstance(step, HistoryStep) else wanted:
             if read_as == "number" and column.kind == "date":
                 hint = "make numbers of it with `date_parts` or `elapsed`"
                 raise RecipeError(f"it needs numbers, and {quoted(column.name)} holds dates", hint=hint)
@@ -235,6 +253,8 @@ class PlanBuilder:
                 self._target, "number" if self._task == "number" else "code", step.name
             )
         task = FitTask(step, context, inputs, by_slot, target, placement.section, placement.at)
+        if isinstance(step, HistoryStep):
+            task.inputs = [self.graph.parsed_slot(*read, step.name) for read in step.history_inputs(context)]
         needs = inputs if by_slot is None else [*inputs, by_slot]
         sources = [column.name for column, _ in wanted]
         return StepNode(len(self.step_nodes), task, context, sources, inputs, by, step, needs)
@@ -248,6 +268,13 @@ class PlanBuilder:
             raise RecipeError("it needs a `time`", hint=hint)
         _refuse_target(times)
         return times[0]
+
+    def _key(self, name: str) -> Column:
+        if name not in self.names.columns:
+            error = self.names.unknown(name, None)
+            raise RecipeError(f"`by`: {error.message}", hint=error.hint)
+        _refuse_target([self.names.columns[name]])
+        return self.names.columns[name]
 
     def _by(self, step: Step) -> Column | None:
         if (name := step.traits.by) is None:

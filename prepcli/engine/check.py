@@ -12,7 +12,7 @@ from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, did_you_mean, quoted
 from prepcli.data.schema import match_names
 from prepcli.data.settings import Format
-from prepcli.engine.bad_values import BadValuePolicy, bad_rows, bad_value_error
+from prepcli.engine.bad_values import BadValueLog, BadValuePolicy, bad_rows, bad_value_error
 from prepcli.engine.column_summary import NewSummary, summarize_like
 from prepcli.engine.guard import Guard, RateAboveTrain, count_outcomes
 from prepcli.engine.output import output_spec
@@ -21,7 +21,7 @@ from prepcli.engine.subgraph import PartitionColumns, TransformCounts
 from prepcli.engine.summary import new_missing
 from prepcli.engine.train_sample import plain_values
 from prepcli.engine.train_summary import joined_columns
-from prepcli.engine.transform import match_input_columns, read_blocks
+from prepcli.engine.transform import ApplyRun, History, match_input_columns, read_blocks
 from prepcli.engine.workspace import Workspace
 from prepcli.io.formats import encoder, open_table
 from prepcli.io.source import Source
@@ -64,7 +64,7 @@ class FileScan:
             if (known := node.known_categories()) is not None
         }
 
-    def run(self, path: str, format: Format | None, workspace: Workspace) -> None:
+    def run(self, path: str, format: Format | None, workspace: Workspace, history: History) -> None:
         """`format` is the one that `apply` would write. An error in reading the file ends the pass."""
 
         def scan(block: StoredBlock) -> tuple[StoredBlock, list[_Found]]:
@@ -74,7 +74,11 @@ class FileScan:
         try:
             source = open_table(path, self.state.read)
             self.file, self._format = source.name, format or source.output_format
-            blocks = read_blocks(source, self._prepare(source), workspace, 0)
+            origin, reading = self._match(source), ApplyRun(self.plan, workspace, BadValueLog(self.policy))
+            reading.read_history([(source, origin)], history)
+            self.notes += [note for note in reading.notes if note not in source.notes]
+            self._prepare(origin)
+            blocks = reading.blocks.get(id(origin)) or read_blocks(source, origin, workspace, 0)
             for block, results in workspace.map(scan, blocks):
                 for found in results:
                     self._add(*found)
@@ -91,10 +95,9 @@ class FileScan:
     def new_missing(self) -> dict[str, int]:
         return new_missing(self.plan, self.state, [self.tally])
 
-    def _prepare(self, source: Source) -> FileColumns:
-        """Plan the pass. A missing column is read as missing values, so steps can still check the others."""
-        plan, slots = self.plan, {column.name: column.slot for column in self.plan.inputs}
-        matches = match_names(slots, source.columns)
+    def _match(self, source: Source) -> FileColumns:
+        plan = self.plan
+        matches = match_names([column.name for column in plan.inputs], source.columns)
         self.missing = [name for name in plan.required_inputs if name not in matches]
         extra = sorted(set(source.columns) - set(matches.values()))
         for name in self.missing:
@@ -103,6 +106,12 @@ class FileScan:
             self.errors[Cause(name)] = DataError(f"{source.name} has no column {quoted(name)}", hint=hint)
         origin = match_input_columns(source, plan.inputs, [], self.notes, keep_extra=False)
         present = {slot: name for slot, name in origin.columns.items() if slot in plan.used_inputs}
+        return origin._replace(columns=present)
+
+    def _prepare(self, origin: FileColumns) -> None:
+        """Plan the pass. A missing column is read as missing values, so steps can still check the others."""
+        plan, present = self.plan, origin.columns
+        slots = {column.name: column.slot for column in plan.inputs}
         missing = {slots[name] for name in self.missing}
         lost, absent = map(plan.graph.downstream, (missing, set(slots.values()) - present.keys() - missing))
         self._summarized = [c for c in self.columns if c.slot not in lost and c.slot not in absent]
@@ -110,7 +119,6 @@ class FileScan:
         self._spec = output_spec(plan, outputs, self._format, kept=[c.slot for c in self._summarized])
         every = (*plan.inputs, *(column for node in plan.step_nodes for column in node.made))
         self._lost = {column.name for column in every if column.slot in lost}
-        return origin._replace(columns=present)
 
     def _scan_partition(self, partition: Partition) -> _Found:
         run = self._spec.run(partition)

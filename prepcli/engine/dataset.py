@@ -12,10 +12,11 @@ from msgspec.structs import replace
 from prepcli.data.arrays import Mask
 from prepcli.data.batch import CrossFit
 from prepcli.data.errors import DataError
-from prepcli.data.schema import Column, Slot
+from prepcli.data.schema import Column, ColumnSchema, Slot
 from prepcli.data.settings import Output
 from prepcli.data.values.read_as import ReadAs
 from prepcli.engine.bad_values import BadValueLog
+from prepcli.engine.draft import Draft
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.loading import Loaded, load, schemas_in_train
 from prepcli.engine.output import OutputCounts, OutputSpec, OutputTable, output_spec, transform_and_encode
@@ -30,7 +31,7 @@ from prepcli.io.source import Source
 from prepcli.recipe.model import Recipe
 from prepcli.split.keys import Keys
 from prepcli.split.methods import LEFT_OUT, SPLITS, TRAIN
-from prepcli.steps.base import task_rows
+from prepcli.steps.base import HistoryStep, task_rows
 
 
 class Job(NamedTuple):
@@ -60,6 +61,7 @@ class Dataset:
         self.recipe, self.sources = recipe, sources
         self.workspace, self.bad_value_log = workspace, bad_value_log
         self.loaded = load(recipe, sources, workspace, keep_text=bad_value_log.policy.action == "reject")
+        self._indexed = schemas_before_split(self.loaded)  # How the rows of the history were read.
         self._cross_fits = {wanted for step in recipe.steps() if (wanted := step.traits.cross_fit)}
 
     def make_jobs(self, supplied: Sequence[str] = (), folds: int = 0, keep_keys: bool = False) -> list[Job]:
@@ -133,14 +135,32 @@ class Dataset:
                 return fitted
             fitted.fitter.close()
 
+    def _index_history(self, schemas: Mapping[str, ColumnSchema]) -> None:
+        """Index the earlier rows again if train reads one of their columns unlike the split did."""
+        if not any(isinstance(step, HistoryStep) for step in self.recipe.steps()):
+            return
+        plan = Draft(self.recipe, schemas, self.loaded.table).plan
+        if any(
+            plan.inputs[slot].schema != self._indexed[plan.inputs[slot].name] for slot in plan.history_inputs
+        ):
+            every = cut(self.loaded.blocks, None, self.workspace.partition_rows(len(schemas)))
+            fitter = Fitter(
+                self.recipe, schemas, every, self.workspace, self.bad_value_log, before_split=True
+            )
+            fitter.prepare()
+            fitter.close()
+            self._indexed = dict(schemas)
+
     def _fit(self, rows: Mask, job: Job) -> FittedJob:
         partitions = [
             replace(each, folds={key: own.codes[each.rows()] for key, own in job.cross_fit.items()})
             for each in self.cut(rows)
         ]
+        schemas = schemas_in_train(self.loaded, partitions, self.workspace)
+        self._index_history(schemas)
         fitter = Fitter(
             self.recipe,
-            schemas_in_train(self.loaded, partitions, self.workspace),
+            schemas,
             partitions,
             self.workspace,
             self.bad_value_log,

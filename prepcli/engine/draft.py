@@ -8,12 +8,12 @@ from prepcli.data.batch import OutputColumn, PendingOutputs
 from prepcli.data.errors import RecipeError
 from prepcli.data.schema import MARKERS, Column, ColumnSchema, Slot, output_schema
 from prepcli.data.values.read_as import ReadAs
-from prepcli.engine.builder import PlanBuilder, Planning
+from prepcli.engine.builder import ASSUMED_TIME, PlanBuilder, Planning
 from prepcli.engine.graph import ParseNode
 from prepcli.engine.planner import Planner
 from prepcli.engine.side_tables import SideTables
 from prepcli.recipe.model import Item, Recipe, Roles, Section
-from prepcli.steps.base import ColumnStep, TableStep
+from prepcli.steps.base import ColumnStep, HistoryStep, TableStep
 
 
 class Draft(Planner):
@@ -34,8 +34,10 @@ class Draft(Planner):
         """
         self.assumed_inputs: list[str] | None = None
         if inputs is None:  # The real target and time may be made in `prepare`.
-            recipe = replace(recipe, roles=Roles(target="\0target", time="\0time"))
-            inputs = dict.fromkeys(["\0", "\0target", "\0time"], ColumnSchema("number"))
+            recipe = replace(recipe, roles=Roles(target="\0target", time=ASSUMED_TIME))
+            inputs = dict.fromkeys(["\0", "\0target"], ColumnSchema("number")) | {
+                ASSUMED_TIME: ColumnSchema("other")
+            }
             self.assumed_inputs = []
         tables = SideTables(recipe.read, recipe.opened)
         super().__init__(recipe, PlanBuilder(inputs, recipe.roles, tables, name, is_draft=True))
@@ -75,7 +77,8 @@ class Draft(Planner):
         either: dict[str, set[ReadAs]] = defaultdict(set)  # The median, say, takes numbers or dates.
         for node in self.plan.step_nodes:
             passes = node.step.traits.keeps_values
-            for column, read_as in node.step.inputs(node.context) if node.inputs else []:
+            inputs = node.step.history_inputs if isinstance(node.step, HistoryStep) else node.step.inputs
+            for column, read_as in inputs(node.context) if node.inputs else []:
                 read_as = "date" if read_as == "instant" else read_as
                 if column.slot in origin and (not passes or read_as in ("number", "date")):
                     (either if passes and read_as == "number" else needs)[origin[column.slot]].add(read_as)

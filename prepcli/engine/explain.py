@@ -38,6 +38,7 @@ class Explanation(Struct):
     inputs: dict[str, ColumnSchema]
     steps: list[StepDetails]
     outputs: list[OutputLineage]
+    history: str | None  # The earlier rows that `apply` needs, if it needs any.
 
 
 def explain_plan(state: SavedState, plan: Plan, column: str | None) -> Explanation:
@@ -77,15 +78,18 @@ def explain_plan(state: SavedState, plan: Plan, column: str | None) -> Explanati
         for each in outputs
     ]
     details = [_details(node, state.steps[node.number].options) for node in step_nodes]
-    return Explanation(state.roles, state.task, state.train.rows, inputs, details, lineages)
+    return Explanation(
+        state.roles, state.task, state.train.rows, inputs, details, lineages, plan.history_needed()
+    )
 
 
 def _histories(plan: Plan) -> dict[Slot, tuple[set[Slot], set[int]]]:
     """For each slot, the inputs and the step nodes that it comes from."""
     history = {column.slot: ({column.slot}, set[int]()) for column in plan.inputs}
     for node in plan.graph.nodes:
-        inputs = {slot for need in node.needs for slot in history[need][0]}
-        numbers = {number for need in node.needs for number in history[need][1]}
+        reads = node.reads if isinstance(node, StepNode) else node.needs
+        inputs = {slot for need in reads for slot in history[need][0]}
+        numbers = {number for need in reads for number in history[need][1]}
         history |= dict.fromkeys(
             node.fills, (inputs, numbers | {node.number} if isinstance(node, StepNode) else numbers)
         )

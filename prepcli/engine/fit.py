@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import chain
 
 import msgspec
 from msgspec.structs import replace
 
+from prepcli.data.batch import Event
 from prepcli.data.errors import DataError, RecipeError
 from prepcli.data.messages import Note, counted, quoted
 from prepcli.data.settings import Layout, SavedLayout
@@ -47,6 +49,7 @@ class FitRun:
         self._data, self._sink, self.folder = data, sink, folder
         self._supplied, self._allow, self._sample_train = supplied or {}, allow, sample_train
         self._summary = FitSummary(rows_read=data.loaded.rows)
+        self._earlier = list(data.loaded.blocks)  # The history of the next supplied set.
         self.first_rows: dict[str, int] = {}  # The number of each supplied set's first row.
         self.fold_states: dict[str, bytes] = {}  # By prefix.
         self.train_sample: TrainSample | None = None  # With `sample_train`, for a report.
@@ -147,9 +150,11 @@ class FitRun:
         data, summary = self._data, self._summary
         self.first_rows[name] = summary.rows_read
         apply_run = ApplyRun(guard.plan, data.workspace, data.bad_value_log, guard, summary.rows_read)
-        apply_run.write_one_table(
-            [apply_run.match_columns(self._supplied[name])], self._sink, self._sink_name(name)
-        )
+        files = [apply_run.match_columns(self._supplied[name])]
+        if guard.plan.history_nodes:
+            apply_run.read_history(files, self._earlier)
+            self._earlier += chain.from_iterable(apply_run.blocks.values())
+        apply_run.write_one_table(files, self._sink, self._sink_name(name))
         summary.rows_read = apply_run.rows
         summary.note([*apply_run.check_guard(), *apply_run.notes])
         return apply_run.written
@@ -209,6 +214,7 @@ class FitRun:
                     )
                     summary.note([Note(text, warning=True)])
         summary.note(_target_from_one_feature(plan))
+        summary.note(_history_never_found(plan, written["train"]))
         summary.note([*plan.notes, *(n for node in plan.step_nodes for n in node.fit_task.context.notes)])
 
 
@@ -229,3 +235,15 @@ def _target_from_one_feature(plan: Plan) -> Iterator[Note]:
             if any(column.slot in reached for column in plan.features):
                 text = f"the target is made from {name} alone, which is also a feature; `drop` it"
                 yield Note(text, warning=True)
+
+
+def _history_never_found(plan: Plan, train: OutputCounts) -> Iterator[Note]:
+    for node in plan.step_nodes:
+        if (
+            node.step.traits.needs_times
+            and 1 < train.rows == train.tally.counts[node.number, Event.UNMATCHED]
+        ):
+            text = (
+                f"{node.step.name} finds no earlier value for any train row, in {quoted(node.made[0].name)}"
+            )
+            yield Note(f"{text}; check its keys and its period (m is minutes)", warning=True)

@@ -12,7 +12,7 @@ from prepcli.data.schema import Column, Slot
 from prepcli.data.values.read_as import ReadAs
 from prepcli.recipe.model import Section
 from prepcli.stats.aggregation import Params
-from prepcli.steps.base import Step
+from prepcli.steps.base import HistoryStep, Step, TableStep
 
 _AS_IT_IS = ("cells", "csv", "parquet", "frame")
 
@@ -72,6 +72,11 @@ class StepNode(Struct, eq=False):
         self.made.append(column)
         self.fills.append(column.slot)
 
+    @property
+    def reads(self) -> Sequence[Slot]:
+        """Its `needs`, and what it reads of earlier rows."""
+        return [*self.needs, *self.fit_task.inputs] if isinstance(self.step, HistoryStep) else self.needs
+
     def known_categories(self) -> Categories | None:
         """The categories that the step was fitted on, if it looks its column up among any."""
         params = self.fit_task.params
@@ -116,6 +121,19 @@ class Graph:
                     open_slots.update(node.needs)
                     break
         return nodes[::-1], open_slots
+
+    def own_row_sources(self, slot: Slot) -> set[Slot]:
+        """The slots whose values in the same row a slot is computed from, lookup keys aside."""
+        reached = {slot}
+        for node in reversed(self.nodes):
+            if reached.isdisjoint(node.fills):
+                continue
+            if isinstance(node, StepNode) and isinstance(node.step, HistoryStep):
+                reached.difference_update(node.fills)
+                reached.update(node.inputs[len(node.context.keys) + 1 :])
+            elif isinstance(node, ParseNode) or not isinstance(node.step, TableStep):
+                reached.update(node.needs)
+        return reached
 
     def downstream(self, slots: Iterable[Slot]) -> set[Slot]:
         """These slots, and all that are made from them."""

@@ -20,7 +20,7 @@ from prepcli.engine.subgraph import TransformCounts
 from prepcli.recipe.paths import stem_of
 from prepcli.recipe.state import StepShares, TrainSummary
 from prepcli.stats.counts import Proportion, score_threshold, shift_score
-from prepcli.steps.base import TableStep
+from prepcli.steps.base import HistoryStep, TableStep
 
 Outcome = Literal["unmatched", "unseen", "filled", "clipped"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
@@ -97,7 +97,10 @@ class RateAboveTrain(NamedTuple):
         table = f" in the table {quoted(stem_of(step.file))}" if isinstance(step, TableStep) else ""
         rows = f"{self.found.part:,} of {counted(self.found.whole, 'row')} of {self.file}"
         train = "" if self.expected is None else f", against {self.expected:.1%} expected from train"
-        return f"{rows} ({self.found.value:.0%}) {_WORDS[self.outcome]}{table}{train}"
+        words = _WORDS[self.outcome]
+        if step.traits.needs_times and self.outcome == "unmatched":
+            words = f"had no earlier value for {quoted(self.node.made[0].name)}"
+        return f"{rows} ({self.found.value:.0%}) {words}{table}{train}"
 
     def columns(self) -> Sequence[Column]:
         return [self.node.by] if self.node.by and self.outcome == "unseen" else self.node.context.columns
@@ -109,6 +112,8 @@ class RateAboveTrain(NamedTuple):
     def hint(self, others: Iterable["RateAboveTrain"] = ()) -> str:
         names = ",".join(dict.fromkeys(excess.outcome for excess in (self, *others)))
         advice = "look for a change of units, codes or spelling, or in a joined table"
+        if isinstance(self.node.step, HistoryStep):
+            advice = "the history may be stale or too short; `explain` says how much of it is needed"
         return f"{advice}; if the data is right, go on with --allow {names}"
 
 

@@ -35,6 +35,7 @@ from prepcli.engine.draft import Draft
 from prepcli.engine.names import DeclaredTypes
 from prepcli.engine.partitions import FileColumns, Partition, StoredBlock
 from prepcli.engine.schemas import infer_schemas
+from prepcli.engine.side_tables import SideTables
 from prepcli.engine.store import Store, Stored
 from prepcli.engine.transform import by_slot, match_input_columns
 from prepcli.engine.workspace import Workspace
@@ -76,6 +77,7 @@ class _TypeCounting(NamedTuple):
 def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, keep_text: bool) -> Loaded:
     """With `keep_text`, the text of every value is kept, as rejected rows need."""
     first, names = sources[0], list(sources[0].columns)
+    SideTables(recipe.read, recipe.opened).use(workspace)
     slots = {name: slot for slot, name in enumerate(names)}
     named = [name for name in names if name not in first.unnamed]
     notes: list[Note] = []

@@ -21,6 +21,7 @@ class Options:
     validation: Any = None  # A set that is given as a file or a table, and so not split from the data.
     test: Any = None
     table: Mapping[str, str] = field(default_factory=dict)  # Files to read in place of joined ones, by stem.
+    history: Any = None  # The files or tables that have the earlier rows, or "none".
     allow: str | Sequence[str] = ()  # The outcomes, such as "unseen", that never stop the run.
     on_bad_value: Action = "stop"
     rejects: str | None = None
@@ -34,6 +35,10 @@ class Options:
 
     def supplied(self) -> dict[str, Any]:
         return {name: each for name in ("validation", "test") if (each := getattr(self, name)) is not None}
+
+    def history_tables(self) -> list[Any]:
+        given = self.history if isinstance(self.history, list | tuple) else [self.history]
+        return [each for each in given if each is not None and not (isinstance(each, str) and each == "none")]
 
     def bad_value_log(self) -> BadValueLog:
         if self.rejects is not None and self.on_bad_value != "stop":

@@ -130,7 +130,7 @@ class Partition(Struct, frozen=True):
         parts, marks = [piece.data(raw) for _, piece in self.pieces], self.origin.marks
         if len(parts) == 1:
             return found | parts[0]
-        return found | {slot: _joined([part[slot] for part in parts], marks.get(slot)) for slot in raw}
+        return found | {slot: joined([part[slot] for part in parts], marks.get(slot)) for slot in raw}
 
     def load(self, slots: Iterable[Slot]) -> dict[Slot, pl.Series]:
         return {slot: column.series() for slot, column in self.data(slots).items()}
@@ -208,7 +208,8 @@ def cut(blocks: Sequence[StoredBlock], chosen: Mask | None, size: int) -> list[P
     return list(map(Partition, partitions or [[(blocks[0], Slice(blocks[0].stored, 0, 0, 0))]]))
 
 
-def _joined(parts: list[ColumnData], mark: Mark | None) -> ColumnData:
+def joined(parts: list[ColumnData], mark: Mark | None = None) -> ColumnData:
+    """The parts of a column as one, however each is stored."""
     if len({type(part) for part in parts}) == 1 and type(parts[0]) is not ColumnData:
         return parts[0].concat(parts)
     if any(part.dtype != parts[0].dtype for part in parts):

@@ -3,13 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
+from operator import add
 
-from prepcli.data.messages import Note
+from prepcli.data.messages import Note, counted, listed, quoted
 from prepcli.data.schema import Column, Role, Slot
 from prepcli.data.settings import Task
+from prepcli.data.values.dates import span_text
 from prepcli.engine.graph import Graph, ParseNode, StepNode
 from prepcli.engine.side_tables import SideTables
 from prepcli.io.source import ParseAs
+from prepcli.steps.base import HistoryStep, Reach, RowStep
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +55,87 @@ class Plan:
     @cached_property
     def used_inputs(self) -> set[Slot]:
         """The inputs that `apply` reads, if a file has them."""
-        return self.graph.upstream(column.slot for column in (*self.outputs, *self.validator_outputs))[1]
+        used = self.graph.upstream(column.slot for column in (*self.outputs, *self.validator_outputs))[1]
+        # With a history, any column may tell a new row from an old one.
+        return {column.slot for column in self.inputs} if self.history_nodes else used
+
+    @cached_property
+    def target_inputs(self) -> set[Slot]:
+        """The inputs whose values in a row make its target."""
+        sources = (self.graph.own_row_sources(column.slot) for column in self.role("target"))
+        return set(range(len(self.inputs))) & set().union(*sources)
+
+    @cached_property
+    def history_nodes(self) -> list[StepNode]:
+        """The history steps that the outputs need, and the row steps above those."""
+        wanted, found = [column.slot for column in (*self.outputs, *self.validator_outputs)], list[StepNode]()
+        for node in reversed(self.step_nodes):
+            is_needed = isinstance(node.step, HistoryStep) and node in self.graph.upstream(wanted)[0]
+            if is_needed or (found and isinstance(node.step, RowStep)):
+                found.append(node)
+                wanted += node.fit_task.needs
+        return found[::-1]
+
+    @cached_property
+    def history_inputs(self) -> set[Slot]:
+        """The inputs that earlier rows must have."""
+        return self.graph.upstream(slot for node in self.history_nodes for slot in node.fit_task.needs)[1]
+
+    @cached_property
+    def history_keys(self) -> set[Slot]:
+        """The inputs behind the `by` columns of the history steps."""
+        return self.graph.upstream(key.slot for node in self.history_nodes for key in node.context.keys)[1]
+
+    @cached_property
+    def history_values(self) -> set[Slot]:
+        """The inputs whose earlier values are taken. A new row need not have them yet."""
+        nodes = (node for node in self.history_nodes if isinstance(node.step, HistoryStep))
+        sources = set().union(*(self.graph.own_row_sources(node.context.column.slot) for node in nodes))
+        return sources & self.history_inputs
+
+    @cached_property
+    def history_reach(self) -> Reach:
+        """How far back the history must go. Where one step takes another's result, their reaches add up."""
+        nothing, by_slot = Reach(0, 0), dict[Slot, Reach]()
+        for node in self.graph.nodes:
+            reads = node.reads if isinstance(node, StepNode) else node.needs
+            reach = Reach(
+                *map(max, zip(nothing, *(by_slot.get(slot, nothing) for slot in reads), strict=True))
+            )
+            if (
+                isinstance(node, StepNode)
+                and isinstance(node.step, HistoryStep)
+                and node in self.history_nodes
+            ):
+                reach = Reach(*map(add, reach, node.step.reach(node.context.horizon)))
+            by_slot |= dict.fromkeys(node.fills, reach)
+        return Reach(*map(max, zip(nothing, *by_slot.values(), strict=True)))
+
+    def history_needed(self) -> str | None:
+        """The earlier rows that `apply` needs, in words."""
+        if not self.history_nodes:
+            return None
+        span, rows = self.history_reach
+        keys = dict.fromkeys(quoted(key.name) for node in self.history_nodes for key in node.context.keys)
+        wanted = []
+        if span == inf:
+            wanted.append("all earlier rows")
+        elif span:
+            length = f"{span:g} units of time" if self.role("time")[0].kind == "number" else span_text(span)
+            wanted.append(f"the {length} before the first new row")
+        if rows and span != inf:
+            each = f" for each {listed(keys)}" if keys else ""
+            wanted.append(f"{counted(rows, 'earlier row')}{each}")
+        names = (quoted(column.name) for column in self.inputs if column.slot in self.history_inputs)
+        return f"{', and '.join(wanted) or 'earlier rows'}, with the columns {listed(names)}"
 
     @cached_property
     def required_inputs(self) -> list[str]:
         """The inputs that a new file must have: all that are used, but for those of the target alone."""
-        return [column.name for column in self.inputs if column.slot in self._without_target[1]]
+        needed = self._without_target[1]
+        if self.history_nodes:
+            needed = needed | (self.history_inputs - self.history_values - self.target_inputs)
+        return [column.name for column in self.inputs if column.slot in needed]
 
     @cached_property
     def feature_nodes(self) -> dict[int, StepNode]:
@@ -64,7 +143,8 @@ class Plan:
         return {
             node.number: node
             for node in self._without_target[0]
-            if isinstance(node, StepNode) and all(column.role != "target" for column in node.context.columns)
+            if isinstance(node, StepNode)
+            if isinstance(node.step, HistoryStep) or all(c.role != "target" for c in node.context.columns)
         }
 
     @cached_property

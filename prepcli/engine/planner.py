@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from prepcli.data.errors import RecipeError
-from prepcli.data.messages import Note
+from prepcli.data.messages import Note, quoted
 from prepcli.data.schema import Column
 from prepcli.engine.builder import Placement, PlanBuilder, Planning, step_error
 from prepcli.recipe.model import Item, Recipe, Scope, Section, Selector, select_columns
-from prepcli.steps.base import ColumnStep, Oversampler, RowStep, Step
+from prepcli.steps.base import ColumnStep, HistoryStep, Oversampler, RowStep, Step
 from prepcli.steps.registry import step_type
 
 
@@ -32,6 +32,7 @@ class Planner:
             for column in (yield from self._named([split_by], at)) or []:
                 self.split_column = column
                 yield from self._add(Item(step_type("drop")(), at), [column], "prepare")
+        self._check_history_of_target()
         self.builder.end_prepare()
 
     def every_step(self) -> Planning[None]:
@@ -48,6 +49,25 @@ class Planner:
             selected.update(column.slot for column in columns if item.columns)
             yield from self._add(item, columns, "finish")
         yield from self.builder.finish_fitting()
+
+    def _check_history_of_target(self) -> None:
+        """It waits for the end of `prepare`, since a step there may make the target."""
+        split, horizon = self.recipe.split, self.builder.horizon
+        for node in self.builder.step_nodes:
+            if not (isinstance(node.step, HistoryStep) and self.builder.shows_target(node.context.column)):
+                continue
+            subject = f"{node.step.name}: earlier values of {quoted(node.context.column.name)}"
+            if split and split.method != "time":
+                message = f"{subject} would show held-out targets to train, under a {split.method} split"
+                hint = "write `split: {method: time}`, or `split: none`"
+                self._mistake(RecipeError(message, at=node.fit_task.at, hint=hint))
+            if horizon and not node.context.horizon and not node.step.keeps_to(horizon):
+                message = (
+                    f"{subject} would not keep to the `horizon`, as the target is made from it further down"
+                )
+                self._mistake(
+                    RecipeError(message, at=node.fit_task.at, hint="make the target above this step")
+                )
 
     def _mistake(self, error: RecipeError) -> None:
         raise error

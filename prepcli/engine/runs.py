@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 @contextmanager
 def run_to_files(options: Options, *inputs: str, streaming: bool = False) -> Iterator["Run"]:
     """Its files are put in place together at the end, and none may replace one of the `inputs`."""
-    inputs = (*inputs, *options.supplied().values())
+    inputs = (*inputs, *options.supplied().values(), *options.history_tables())
     if inputs.count("-") > 1:
         raise UsageError("standard input can be read only once")
     workspace = Workspace(
@@ -127,6 +127,7 @@ class Run:
         plan: Plan,
         sources: Sequence[Source],
         names: Sequence[str],
+        history: Sequence[Source] | None = None,
         summarize: bool = True,
     ) -> Summary:
         """The sources make one table, or one each if each has a name.
@@ -136,6 +137,7 @@ class Run:
         guard = Guard(plan, state.train, self._allowed)
         applying = ApplyRun(plan, self.workspace, self.log, guard)
         files = [applying.match_columns(source) for source in sources]
+        applying.read_history(files, history)
         if len(names) == 1:
             applying.write_one_table(files, self._sink(names[0], state.write), names[0])
         else:

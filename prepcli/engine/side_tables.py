@@ -1,10 +1,11 @@
 """Reads the tables that steps look values up in. Steps open no files, so they are given the columns."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -13,13 +14,12 @@ from msgspec.structs import replace
 from prepcli.data.batch import Context, SideColumn, SideTable
 from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError, RecipeError, UsageError
-from prepcli.data.limits import MAX_SIDE_BYTES, MAX_SIDE_CELLS
 from prepcli.data.messages import Note, did_you_mean, listed, quoted
 from prepcli.data.schema import Column, ColumnSchema, match_names
 from prepcli.data.settings import ColumnType, Layout, ReadOptions
 from prepcli.data.values.decimal_mark import FileMarks, Inferred, infer_marks, marks_after_fit
 from prepcli.data.values.numbers import Mark
-from prepcli.data.values.read_as import READERS
+from prepcli.data.values.read_as import read_column
 from prepcli.data.values.text import as_text
 from prepcli.data.values.type_inference import (
     TypeCounts,
@@ -29,25 +29,32 @@ from prepcli.data.values.type_inference import (
     with_offsets,
 )
 from prepcli.engine.graph import Graph, Node, StepNode
+from prepcli.engine.indexes import Index, IndexBuilder
 from prepcli.engine.names import DeclaredTypes
+from prepcli.engine.partitions import LINE
+from prepcli.engine.store import Stored
+from prepcli.engine.workspace import Workspace
 from prepcli.io.formats import open_table
 from prepcli.io.inputs import FileSnapshot
-from prepcli.io.source import Source
+from prepcli.io.source import Block, Source
 from prepcli.recipe.model import Recipe
 from prepcli.recipe.paths import stem_of
-from prepcli.steps.base import TableStep
+from prepcli.steps.base import HistoryStep, TableStep
 
 
 class _SideColumns(NamedTuple):
-    """Some columns of a file, as they came."""
+    """Some columns of a file, as they came. Each block holds them under their positions in `names`."""
 
     file: str
     is_csv: bool
-    columns: dict[str, pl.Series]
-    marks: FileMarks
     names: Mapping[str, str]  # The file's own name for each column.
-    lines: pl.Series
+    blocks: list[Stored]
+    rows: int
+    marks: FileMarks
     notes: list[Note]
+
+    def data(self, block: Stored) -> dict[str, ColumnData]:
+        return dict(zip(self.names, block.data(range(len(self.names))).values(), strict=True))
 
 
 class SideTables:
@@ -58,6 +65,17 @@ class SideTables:
         self.notes: list[Note] = []
         self._options = options
         self._opened = {} if opened is None else opened
+        # The indexes of the earlier rows that the recipe's plans share, by the number of their step.
+        self.history: dict[int, Index] = self._opened.setdefault("history", {})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker needs only the indexes, which the steps' contexts carry."""
+        return SideTables, (self._options,)
+
+    def use(self, workspace: Workspace) -> None:
+        """Keep the tables within this run's memory budget. Otherwise they stay in memory, for later runs."""
+        if not workspace.in_memory:
+            self._opened["workspace"] = workspace
 
     def schemas(
         self,
@@ -88,7 +106,7 @@ class SideTables:
         likes = {column.name: column.like for column in wanted if column.like}
         marks = self._infer_marks(cells, likes)
         type_counts = self._once(
-            ("evidence", step.file, repr(step.layout), *marks.items()),
+            ("types", step.file, repr(step.layout), *marks.items()),
             partial(self._count_types, cells, marks),
         )
         declared = self._declared(
@@ -106,8 +124,8 @@ class SideTables:
             schema = replace(schema, same_offset=schema.same_offset and not zones)
             if schema.type == "number":
                 mark, decimal = marks[name]
-                if mark == "undecided":
-                    _read(cells, SideColumn(name, "cells"), schema, mark)
+                for block in cells.blocks if mark == "undecided" else ():
+                    _read(cells.file, block, cells.data(block)[name], SideColumn(name, "cells"), schema, mark)
                 schema = replace(schema, decimal=decimal, separator=decimal and cells.marks.separator)
             schemas[name] = schema
         return schemas
@@ -117,25 +135,46 @@ class SideTables:
         file, wanted = file or step.file, step.side_columns(context, list(context.table))
         cells = self._cells(file, step.layout, wanted)
 
-        def index() -> Any:
+        def index() -> Index:
             marks = marks_after_fit(cells.marks, {cells.names[n]: each for n, each in context.table.items()})
-            values = [
-                _read(cells, column, context.table[column.name], marks.get(cells.names[column.name], "point"))
-                for column in wanted
-            ]
-            return step.index(context, SideTable(cells.file, values, cells.lines))
 
-        context.prepared = self._once(("index", file, repr(step), *context.table.items()), index)
+            def gather(block: Stored) -> Stored:
+                raw = cells.data(block)
+                columns = [
+                    _read(
+                        cells.file,
+                        block,
+                        raw[c.name],
+                        c,
+                        context.table[c.name],
+                        marks.get(cells.names[c.name], "point"),
+                    )
+                    for c in wanted
+                ]
+                return builder.gather([*columns, block.data([LINE])[LINE]])
+
+            with self._workspace() as workspace:
+                builder = IndexBuilder(len(context.columns), cells.rows, len(wanted), workspace)
+                pieces = list(workspace.threads.map(gather, cells.blocks))
+                return builder.finish(pieces, partial(_index, step, context, cells.file), workspace)
+
+        reads = [(column.name, column.read_as, context.table[column.name]) for column in wanted]
+        context.index = self._once(
+            ("index", file, repr(step.indexed_alike()), context.prepared, *reads), index
+        )
         context.notes[:] = cells.notes
         self.notes += [note for note in cells.notes if note not in self.notes]
 
     def load_all(self, nodes: Iterable[Node]) -> None:
         """A plan from a state reads its tables only now, so one that is explained or inverted needs none."""
         for node in nodes:
-            if isinstance(node, StepNode) and isinstance(node.step, TableStep):
+            if isinstance(node, StepNode) and isinstance(node.step, HistoryStep):
+                node.context.index = node.context.index or self.history[node.number]
+            elif isinstance(node, StepNode) and isinstance(node.step, TableStep):
                 stem = stem_of(node.step.file)
                 try:
-                    self.load(node.step, node.context, self._elsewhere.get(stem))
+                    with self._opened.setdefault("lock", Lock()):  # Threads may share a state's tables.
+                        self.load(node.step, node.context, self._elsewhere.get(stem))
                 except UsageError as error:
                     hint = (
                         error.hint if stem in self._elsewhere else f"say where it is now: --table {stem}=FILE"
@@ -155,6 +194,13 @@ class SideTables:
                 hint = "rename one, and fit again"
                 raise UsageError(f"--table: several tables are called {quoted(stem)}", hint=hint)
         self._elsewhere = elsewhere
+
+    def _workspace(self) -> AbstractContextManager[Workspace]:
+        return (
+            nullcontext(self._opened["workspace"])
+            if "workspace" in self._opened
+            else Workspace(in_memory=True)
+        )
 
     def _source(self, file: str, layout: Layout | None) -> Source:
         # How lines are laid out is a matter of one file, but one program tends to have written them all.
@@ -181,27 +227,23 @@ class SideTables:
             raise DataError(f"{source.name} has no column {listed(map(quoted, absent))}")
         marks = source.marks
         marks.counts()  # While the first rows of a pipe are still there.
-        taken: list[dict[str, pl.Series]] = []
-        line_numbers: list[pl.Series] = []
-        cells = size = 0.0
-        for block in source.read(lambda block: block, map, list(theirs.values())):
-            taken.append(block.series())
-            line_numbers.append(pl.Series(block.lines))
-            cells += len(block.lines) * len(names)
-            size += sum(taken[-1][name].estimated_size() for name in theirs.values())
-            if cells > MAX_SIDE_CELLS or size > MAX_SIDE_BYTES:
-                raise DataError(
-                    f"{source.name} is over the limit of a side table: {MAX_SIDE_CELLS:,} cells "
-                    f"and {MAX_SIDE_BYTES // 10**6:,} MB in the columns that are used",
-                    hint="take fewer columns, or join it beforehand",
-                )
-        columns = {n: pl.concat([each[theirs[n]] for each in taken], rechunk=True).alias("") for n in names}
-        lines = pl.concat(line_numbers)
-        return _SideColumns(source.name, not source.typed, columns, marks, theirs, lines, source.notes)
+        with self._workspace() as workspace:
+
+            def store(block: Block) -> tuple[Stored, int]:
+                columns = dict(enumerate(block.cells[theirs[name]] for name in names))
+                return workspace.store.put({LINE: pl.Series(block.lines), **columns}), len(block.lines)
+
+            blocks, sizes = zip(
+                *source.read(store, workspace.threads.map, list(theirs.values())), strict=True
+            )
+        in_order = {name: theirs[name] for name in names}
+        return _SideColumns(
+            source.name, not source.typed, in_order, list(blocks), sum(sizes), marks, source.notes
+        )
 
     def _infer_marks(self, cells: _SideColumns, likes: Mapping[str, Column]) -> dict[str, Inferred]:
         """The recipe's `decimal` is that of the data, so here it decides only what the table leaves open."""
-        kinds = self._declared(dict.fromkeys(cells.columns, "other")).kinds
+        kinds = self._declared(dict.fromkeys(cells.names, "other")).kinds
         kinds |= {name: like.kind for name, like in likes.items()}
         numbers = {cells.names[name] for name, kind in kinds.items() if kind == "number"}
         ignored = {cells.names[name] for name in kinds} - numbers
@@ -221,13 +263,22 @@ class SideTables:
         return DeclaredTypes(Recipe("the recipe", read=read), kinds, "the side table")
 
     def _count_types(self, cells: _SideColumns, marks: Mapping[str, Inferred]) -> dict[str, TypeCounts]:
-        declared = self._declared(dict.fromkeys(cells.columns, "other")).schemas
-        return {
-            name: count_text_types(column, declared[name], marks[name].mark)[0]
-            if cells.is_csv
-            else count_native_types(ColumnData(column), declared[name], is_parsed=True)
-            for name, column in cells.columns.items()
-        }
+        declared = self._declared(dict.fromkeys(cells.names, "other")).schemas
+
+        def count(block: Stored) -> list[TypeCounts]:
+            return [
+                count_text_types(column.series(), declared[name], marks[name].mark)[0]
+                if cells.is_csv
+                else count_native_types(column, declared[name], is_parsed=True)
+                for name, column in cells.data(block).items()
+            ]
+
+        totals = {name: TypeCounts() for name in cells.names}
+        with self._workspace() as workspace:
+            for counts in workspace.threads.map(count, cells.blocks):
+                for total, each in zip(totals.values(), counts, strict=True):
+                    total.add(each)
+        return totals
 
     def _once(self, key: object, make: Any) -> Any:
         if key not in self._opened:
@@ -246,16 +297,23 @@ def _own_options() -> Iterator[None]:
         raise
 
 
-def _read(cells: _SideColumns, column: SideColumn, schema: ColumnSchema, mark: Mark) -> pl.Series:
+def _index(step: TableStep, context: Context, file: str, columns: list[ColumnData]) -> dict[Hashable, Any]:
+    return {None: step.index(context, SideTable(file, columns[:-1], columns[-1].series()))}
+
+
+def _read(
+    file: str, block: Stored, raw: ColumnData, column: SideColumn, schema: ColumnSchema, mark: Mark
+) -> ColumnData:
     """A bad value always stops the run: it belongs to no row of the data that could be set aside."""
-    raw = cells.columns[column.name]
     try:
-        reading = READERS[column.read_as](raw, schema, mark)
+        values, bad_values, _ = read_column(raw, column.read_as, schema, mark)
     except DataError as cause:
-        raise DataError(f"column {quoted(column.name)} {cause.message}", at=cells.file) from None
-    if reading.bad_values:
-        bad = min(reading.ambiguities() or reading.bad_values, key=lambda bad: int(bad.rows.argmax()))
+        raise DataError(f"column {quoted(column.name)} {cause.message}", at=file) from None
+    if bad_values:
+        bad = min(bad_values, key=lambda each: (not each.ambiguity, int(each.rows.argmax())))
         row = int(bad.rows.argmax())
-        message = f"column {quoted(column.name)}: {quoted(as_text(raw[row : row + 1])[0])} {bad.reason}"
-        raise DataError(message, at=f"{cells.file}:{cells.lines[row]}", hint=bad.hint)
-    return reading.values
+        message = (
+            f"column {quoted(column.name)}: {quoted(as_text(raw.series()[row : row + 1])[0])} {bad.reason}"
+        )
+        raise DataError(message, at=f"{file}:{block.load([LINE])[LINE][row]}", hint=bad.hint)
+    return values

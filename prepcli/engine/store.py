@@ -92,7 +92,7 @@ class Store:
     """Holds columns within a memory allowance. Any thread may `put`; only the main one may change them."""
 
     def __init__(self, folder: Callable[[], Path], allowance: int) -> None:
-        self._folder, self._allowance = folder, allowance
+        self.folder, self._allowance = folder, allowance
         self._sizes: dict[Stored, int] = {}
         self._size = 0
         self._overflowed = False
@@ -100,7 +100,7 @@ class Store:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """On another machine, everything goes to the shared folder."""
-        return Store, (self._folder().absolute, 0)
+        return Store, (self.folder().absolute, 0)
 
     def put(self, values: Mapping[Slot, ColumnLike]) -> Stored:
         columns = {slot: ColumnData.of(column) for slot, column in values.items()}
@@ -111,7 +111,7 @@ class Store:
                 self._sizes[stored], self._size = size, self._size + size
                 return stored
             self._overflowed = True
-        stored.spill(self._folder())
+        stored.spill(self.folder())
         return stored
 
     def forget(self, stored: Stored, slots: Iterable[Slot] | None = None) -> None:
@@ -134,7 +134,7 @@ class Store:
         if self._overflowed or self._size + size > self._allowance:
             self._allowance = self._size = 0
             while self._sizes:
-                self._sizes.popitem()[0].spill(self._folder())
+                self._sizes.popitem()[0].spill(self.folder())
             release_memory()
 
 
@@ -151,12 +151,12 @@ class Buckets:
 
     def __init__(self, store: Store, rows: int, room: int) -> None:
         self._store = store
-        self._count = max(-(-rows // max(room // _VALUES_PER_ROW, _FEWEST_ROWS)), 1)
+        self.count = max(-(-rows // max(room // _VALUES_PER_ROW, _FEWEST_ROWS)), 1)
 
     def scatter(self, rows: pl.DataFrame) -> Stored:
         """One partition's rows, with a slot for each bucket."""
-        codes = (rows["bucket"].to_numpy() % np.uint64(self._count)).astype(np.min_scalar_type(self._count))
-        order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes, minlength=self._count)
+        codes = (rows["bucket"].to_numpy() % np.uint64(self.count)).astype(np.min_scalar_type(self.count))
+        order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes, minlength=self.count)
         packed = rows.to_struct()
         parts = np.split(order, np.cumsum(sizes)[:-1])
         return self._store.put({bucket: packed.gather(part) for bucket, part in enumerate(parts)})
@@ -164,7 +164,7 @@ class Buckets:
     def reduce(
         self, work: Callable[[pl.DataFrame], Any], buckets: Sequence[Stored], run: OrderedMap
     ) -> list[Any]:
-        found = list(run(partial(_reduce, work, list(buckets)), range(self._count)))
+        found = list(run(partial(_reduce, work, list(buckets)), range(self.count)))
         for stored in buckets:
             self._store.forget(stored)
         return found

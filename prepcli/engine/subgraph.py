@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -127,6 +128,21 @@ class PartitionColumns:
         self.bad_values += [bad._replace(cells=cells.series(), column=name, step=step) for bad in bad_values]
         return values, sum(int(np.count_nonzero(bad.rows)) for bad in bad_values)
 
+    def require_times(self, slot: Slot, name: str, step: str) -> None:
+        """Report the rows that have no time, unless they have been reported as unreadable."""
+        if (times := self.values[slot]).null_count():
+            rows = times.null_mask()
+            for bad in self.bad_values:
+                rows = rows & ~bad.rows if bad.column == name else rows
+            if rows.any():
+                hint = "put `drop_missing` on this column above the step"
+                reason = "is empty, so the row has no earlier rows"
+                self.bad_values.append(
+                    BadValue(
+                        rows=rows, cells=times.series(), column=name, step=step, reason=reason, hint=hint
+                    )
+                )
+
     def checked_output(self, values: Values, kind: ColumnType, batch: Batch) -> ColumnData:
         """A step's result as a column. Whatever has overflowed is a bad value, whichever step it was."""
         if not isinstance(values, pl.Series):
@@ -208,7 +224,11 @@ class PartitionColumns:
             self.batch(node.inputs, node.fit_task, node),
         )
         assert isinstance(step, ColumnStep)
-        if self.training:
+        if (index := node.context.index) is not None:
+            if step.traits.needs_times:
+                self.require_times(node.inputs[index.keys], node.sources[index.keys], step.name)
+            results = index.search(batch, partial(step.transform, fit_task.params))
+        elif self.training:
             results = step.transform_train(fit_task.params, batch, fit_task.context.scratch)
         else:
             results = step.transform(fit_task.params, batch)

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct, field
 
 from prepcli.data.batch import Event
-from prepcli.data.messages import Note, first_examples, listed, quoted, unseen_text
+from prepcli.data.messages import Note, counted, first_examples, listed, quoted, unseen_text
 from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.plan import Plan
 from prepcli.engine.subgraph import TransformCounts
 from prepcli.recipe.state import SavedState
+from prepcli.steps.base import TableStep
 
 
 class Change(Struct):
@@ -90,6 +91,15 @@ class Summary(Struct, kw_only=True):
                 self.left_out[node.step.name] = self.left_out.get(node.step.name, 0) + total
             elif event == Event.MADE:
                 self.rows_made[node.step.name] = self.rows_made.get(node.step.name, 0) + total
+            elif event == Event.TIED:
+                text = (
+                    f"{node.step.name}: in {counted(total, 'row')}, {quoted(node.made[0].name)} depends on "
+                    "the order of earlier rows that share a time, so they were ordered by value; a finer time"
+                )
+                remedy = (
+                    " would" if isinstance(node.step, TableStep) else ", or an `id` that rises with it, would"
+                )
+                self.note([Note(f"{text}{remedy} give their true order", warning=True)])
             elif event == Event.UNSEEN:
                 name = quoted(node.by.name if node.by else node.context.column.name)
                 examples = first_examples(*(tally.unseen.get(number, []) for tally in tallies.values()))

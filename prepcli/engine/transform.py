@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import polars as pl
 
 from prepcli.data.column_data import ColumnData
-from prepcli.data.errors import DataError
+from prepcli.data.errors import DataError, UsageError
 from prepcli.data.messages import Note, counted, did_you_mean, listed, quoted
 from prepcli.data.schema import Column, Slot, match_names
 from prepcli.data.settings import Output
@@ -42,6 +42,7 @@ from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Block, Source
 
 MatchedFile = tuple[Source, FileColumns]
+History = Sequence[Source | StoredBlock] | None  # The earlier rows. None if the user has not said.
 
 
 class ApplyRun:
@@ -60,6 +61,10 @@ class ApplyRun:
         self.columns: dict[str, None] = {}  # Those that were written, in order.
         self.notes: list[Note] = []
         self._blank_rows: list[Note] = []
+        self.blocks: dict[
+            int, list[StoredBlock]
+        ] = {}  # What `read_history` has read, by the id of its origin.
+        plan.tables.use(workspace)
         self._plan, self._workspace, self._bad_value_log, self._guard = plan, workspace, bad_value_log, guard
 
     def match_columns(self, source: Source) -> MatchedFile:
@@ -72,6 +77,32 @@ class ApplyRun:
             return source, origin
         used = {slot: name for slot, name in origin.columns.items() if slot in plan.used_inputs}
         return source, origin._replace(columns=used, numbers=plan.parse_as)
+
+    def read_history(self, files: Sequence[MatchedFile], history: History) -> None:
+        """If the plan looks at earlier rows, read the files now and index their rows with the history's."""
+        plan, workspace = self._plan, self._workspace
+        if not plan.history_nodes:
+            if history:
+                self.notes.append(Note("--history is not needed, as no step looks at earlier rows"))
+            return
+        if history is None:
+            raise UsageError(
+                f"the recipe looks at earlier rows, so it needs {plan.history_needed()}",
+                hint="give them with --history FILE; if the data has all there are, say --history none",
+            )
+        from prepcli.engine.history_files import index_history
+
+        needed = [column.name for column in plan.inputs if column.slot in plan.history_inputs]
+        earlier = [each for each in history if isinstance(each, StoredBlock)]
+        for source in (each for each in history if not isinstance(each, StoredBlock)):
+            origin = match_input_columns(source, plan.inputs, needed, [], keep_extra=False)
+            earlier += read_blocks(source, origin, workspace, 0)
+            self.notes += source.notes
+        for source, origin in files:
+            match_input_columns(source, plan.inputs, [] if history else needed, [], keep_extra=False)
+            self.blocks[id(origin)] = list(self._read(source, origin))
+        new = [block for own in self.blocks.values() for block in own]
+        self.notes += index_history(plan, earlier, new, workspace, self._bad_value_log.policy)
 
     def write_one_table(self, files: Sequence[MatchedFile], sink: TableSink, name: str) -> None:
         """Write the files as one table."""
@@ -128,13 +159,13 @@ class ApplyRun:
         self, spec: OutputSpec, files: Sequence[MatchedFile], sink: TableSink
     ) -> Iterator[EncodedBatch]:
         self.columns |= dict.fromkeys(spec.names)
-        blocks = self._blocks(files)
+        blocks = (block for file in files for block in self.blocks.get(id(file[1])) or self._read(*file))
         partitions = merge_small_blocks(blocks) if len(files) > 1 else map(partition_of, blocks)
         table = OutputTable("", spec, partitions, self.written)
         rendered = transform_and_encode([table], sink.encode, self._workspace, self._bad_value_log)
         for each in self._guarded(self._guard, rendered, sink) if self._guard else rendered:
             for block, rows in each.partition.pieces:
-                if rows.stop == block.size:
+                if rows.stop == block.size and not self.blocks:
                     self._workspace.store.forget(block.stored)
             yield each
 
@@ -165,19 +196,18 @@ class ApplyRun:
         if waiting:
             guard.finish()
 
-    def _blocks(self, files: Iterable[MatchedFile]) -> Iterator[StoredBlock]:
-        for source, origin in files:
-            for block in read_blocks(source, origin, self._workspace, self.rows):
-                self.rows += block.size
-                yield block
-            self.notes += source.notes
-            if source.blank_rows:
-                text = (
-                    f"{source.name}: skipped {counted(source.blank_rows, 'row')} in which every cell is "
-                    "empty, so the output's rows do not line up with the file's; set `blank_rows` to keep or "
-                    "skip in the recipe's `read`, or give --blank-rows"
-                )
-                self._blank_rows.append(Note(text, warning=True))
+    def _read(self, source: Source, origin: FileColumns) -> Iterator[StoredBlock]:
+        for block in read_blocks(source, origin, self._workspace, self.rows):
+            self.rows += block.size
+            yield block
+        self.notes += source.notes
+        if source.blank_rows:
+            text = (
+                f"{source.name}: skipped {counted(source.blank_rows, 'row')} in which every cell is "
+                "empty, so the output's rows do not line up with the file's; set `blank_rows` to keep or "
+                "skip in the recipe's `read`, or give --blank-rows"
+            )
+            self._blank_rows.append(Note(text, warning=True))
 
 
 # A server applies one plan to many small tables, from several threads, so its specs are made once.

@@ -26,7 +26,7 @@ from prepcli.recipe.yaml_nodes import (
     node_of,
     parse_yaml,
 )
-from prepcli.steps.base import ColumnStep, Oversampler, Step, Syntax
+from prepcli.steps.base import ColumnStep, HistoryStep, Oversampler, Step, Syntax
 from prepcli.steps.registry import MODULES, is_step, step_names, step_type
 
 _ORDER = "the recipe comes first, then the data"
@@ -90,6 +90,11 @@ def _read_root(recipe: Recipe, root: YamlNode) -> Recipe:
             recipe.read = replace(recipe.read, dates=None)
     if recipe.task and recipe.roles.target is None:
         recipe.add_mistake("task", "`task` needs a `target`")
+    if (horizon := recipe.roles.horizon) is not None:
+        if microseconds(horizon, bare=1) is None:
+            recipe.add_mistake("horizon", "`horizon` must be a span such as 7d or 12h, or a number")
+        if recipe.roles.target is None or recipe.roles.time is None:
+            recipe.add_mistake("horizon", "`horizon` needs a `target` and a `time`")
     for role, name in recipe.roles.pairs():
         if role != "target" and name == recipe.roles.target:
             recipe.add_mistake(role, f"{quoted(name)} is both the target and the {role}")
@@ -251,6 +256,8 @@ def _read_step(
         if problem := _placement_problem(step, section, shared):
             mistakes.append(RecipeError(f"{step_class.name} {problem[0]}", at=key.at, hint=problem[1]))
     if len(mistakes) > before:
+        for node in [value, *(inner for _, inner in mapping)] if value else []:
+            mistakes[before].hint = step_class.hints.get((node.text or "").lower(), mistakes[before].hint)
         return [_invalid_item(key, value)._replace(columns=columns)]
     return [Item(step, at, columns, alias)]
 
@@ -293,6 +300,11 @@ def _placement_problem(step: Step, section: Section, shared: dict[str, YamlNode]
     """What is wrong with where a step stands, or with its `columns` or `as`, and a hint."""
     if section == "prepare" and isinstance(step, Oversampler):
         return "makes rows, so in `prepare` its duplicates would cross the split", "move it to `finish`"
+    if section != "prepare" and isinstance(step, HistoryStep):
+        return (
+            "looks at earlier rows of every split, so it must run in `prepare`",
+            f"move it there: `prepare: [{step.name}: {{columns: ...}}]`",
+        )
     if section == "prepare" and step.needs_fit:
         return (
             "is fitted, so it cannot run in `prepare`, before the split",

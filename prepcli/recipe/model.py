@@ -101,6 +101,7 @@ class Roles(Settings, frozen=True):
     id: list[str] = []  # noqa: RUF012  # msgspec copies an empty default.
     group: str | None = None
     time: str | None = None
+    horizon: str | None = None  # A row may know the target up to this long before its own time.
 
     def pairs(self) -> list[tuple[Role, str]]:
         named: dict[Role, str | None] = {"target": self.target, "time": self.time, "group": self.group}

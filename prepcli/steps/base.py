@@ -6,10 +6,10 @@ docstring is its manual entry.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Flag, auto
 from types import NoneType
-from typing import Annotated, Any, ClassVar, final, get_args
+from typing import Annotated, Any, ClassVar, NamedTuple, final, get_args
 
 import numpy as np
 import polars as pl
@@ -67,6 +67,8 @@ class Traits(Struct, frozen=True, kw_only=True):
     by: str | None = None  # The column whose categories each get their own parameters.
     uses_target: bool = False
     uses_time: bool = False
+    keys: Sequence[str] = ()  # The columns whose values an earlier row must share to count.
+    needs_times: bool = False  # A row with no time is a bad value.
     categories: Sequence[str] = ()  # Those that its options name, even if they look like missing values.
     paths: tuple[str, ...] = ()  # The options that are paths, which a state holds relative to itself.
     paths_or_names: tuple[str, ...] = ()  # The options that are paths if a file is there, and else names.
@@ -110,6 +112,7 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     syntax: ClassVar[Syntax] = Syntax.USUAL
     takes: ClassVar[tuple[ColumnType, ...]] = ("number",)  # The types that it takes when no column is named.
     reads: ClassVar[ReadAs] = "number"  # How its columns are parsed.
+    hints: ClassVar[Mapping[str, str]] = {}  # For wrong option values that another step stands for.
     params_type: ClassVar[Any] = None  # The type of what `fit` returns.
 
     def __init_subclass__(cls) -> None:
@@ -138,6 +141,10 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def variant(self) -> "Step":
         """Return the step that does the work, where an option selects the kind of step."""
         return self
+
+    def expanded(self) -> Sequence["Step"]:
+        """The steps that it stands for, such as one for each of its windows. All take the same columns."""
+        return [self]
 
     def prepared(self, context: Context) -> Any:
         """Compute whatever depends on the options and the columns alone. Contexts and batches carry it."""
@@ -207,8 +214,57 @@ class TableStep(ColumnStep, frozen=True):
         raise NotImplementedError
 
     def index(self, context: Context, table: SideTable) -> Any:
-        """Build the lookup structure that its batches carry as `prepared`."""
+        """Build what its batches carry as `index`, from all the rows of some keys.
+
+        Its own columns are those keys. They come first in a batch, and their counterparts first in the table.
+        """
         raise NotImplementedError
+
+    def indexed_alike(self) -> "TableStep":
+        """The step without the options that `index` does not use, so that steps can share one."""
+        return self
+
+
+class Reach(NamedTuple):
+    """How far back a step looks: a span of time, in microseconds for dates, and then a number of rows."""
+
+    span: float
+    rows: int
+
+
+class HistoryStep(ColumnStep, frozen=True):
+    """A step that looks at earlier rows of the same table, which the engine sorts by key and time for it.
+
+    Its `inputs` begin with the keys and the time. A batch's `index` has the `timeline` of those rows, and the
+    step's `column` in that order. What it makes of the target is a feature.
+    """
+
+    @property
+    def statistics(self) -> Sequence[str]:
+        """Those that it computes on windows of its column."""
+        return ["last"]
+
+    @property
+    def uses_order(self) -> bool:
+        """Whether the order of earlier rows that share a time can matter."""
+        return True
+
+    def reach(self, horizon: str | None) -> Reach:
+        raise NotImplementedError
+
+    def keeps_to(self, horizon: str) -> bool:
+        """Whether its options alone keep it from any row that is more recent than a horizon."""
+        return False
+
+    @final
+    def history_inputs(self, context: Context) -> list[tuple[Column, ReadAs]]:
+        """What is read of the earlier rows: the keys, the time, its column, and the ids that order ties."""
+        column = context.column
+        return [
+            *self.inputs(context)[: len(context.keys) + 1],
+            (column, self.read_as(column)),
+            *((each, "key") for each in context.ids if self.uses_order),
+        ]
 
 
 class RowStep(Step, frozen=True):

@@ -48,6 +48,13 @@ class Impute(ColumnStep, frozen=True):
     """
 
     example = "columns:\n  income: [impute: {method: median, indicator: true, by: plan}]"
+    hints = dict.fromkeys(
+        ["ffill", "pad", "forward", "forward_fill", "fill_forward", "previous", "last", "locf"],
+        "to fill from earlier rows, name a `time` and write `prepare: [fill_forward: {columns: ...}]`",
+    ) | dict.fromkeys(
+        ["bfill", "backfill", "backward", "interpolate", "linear", "nearest"],
+        "that would take values from the future; `fill_forward` takes earlier ones",
+    )
 
     method: Literal["median", "mean", "mode", "constant"] | None = None
     value: str | None = None

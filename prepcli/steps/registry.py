@@ -41,7 +41,11 @@ _FAMILIES = {
     "Columns": {
         "columns.derive": "derive drop keep rename",
         "columns.validation": "cast require",
-        "columns.join": "join",
+    },
+    "Earlier rows and other tables": {
+        "history.earlier_rows": "lag rolling fill_forward",
+        "history.join": "join",
+        "history.aggregate": "aggregate",
     },
     "Rows": {"rows": "filter dedupe drop_missing balance augment"},
 }

@@ -188,12 +188,6 @@ def test_errors(project, recipe, towns, status, words):
     assert [word for word in words if word not in error] == []
 
 
-def test_a_table_over_the_limit_is_refused(project, monkeypatch):
-    monkeypatch.setattr("prepcli.engine.side_tables.MAX_SIDE_CELLS", 3)
-    project.write("towns.csv", TOWNS)
-    assert "over the limit" in project.fit(RECIPE, DATA, status=1).stderr
-
-
 def test_paths_follow_the_recipe_and_then_each_state(project, tmp_path_factory):
     project.write("tables/towns.csv", TOWNS)
     absolute = project.folder / "tables/towns.csv"

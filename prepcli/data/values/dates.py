@@ -377,3 +377,11 @@ def microseconds(span: str, bare: int | None = None) -> float | None:
         next((size for name, size in UNITS.items() if name.startswith(found[2])), None) if found[2] else bare
     )
     return None if unit is None else float(found[1]) * unit
+
+
+def span_text(length: float) -> str:
+    """A number of microseconds in words, in the largest unit that is whole, weeks aside."""
+    name, size = next(
+        (unit for unit in list(UNITS.items())[1:] if not length % unit[1]), ("seconds", _SECOND)
+    )
+    return f"{length / size:,g} {name.removesuffix('s') if length == size else name}"

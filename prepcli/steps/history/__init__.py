@@ -1,0 +1,1 @@
+"""Steps that take values from earlier rows and from other tables."""
