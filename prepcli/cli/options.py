@@ -36,9 +36,10 @@ def _flag(panel: str, name: str, takes: str | tuple[str, ...], help: str, **limi
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, details])
 
 
+_FORMATS = "csv", "parquet", "jsonl", "arrow"
 _REPEATED = "table", "history", "allow", "missing", "types"
 _general, _bad, _resource = partial(_flag, ""), partial(_flag, "Bad values"), partial(_flag, "Resources")
-_layout, _values = partial(_flag, "Reading CSV files"), partial(_flag, "Parsing values")
+_layout, _values = partial(_flag, "Reading files"), partial(_flag, "Parsing values")
 
 # Each of these sets the field of its name in `Options`.
 REPORT = _general("report", "FILE.html", "Also write a report: one HTML file, with plots.")
@@ -53,12 +54,12 @@ BAD_VALUES = [
     _bad("max_bad", "N|P%", "Stop if more rows are bad (default 5%)."),
 ]
 WRITING = [
-    _general("format", ("csv", "parquet"), "The output format, if no file name gives it."),
+    _general("format", _FORMATS, "The output format, if no file name gives it."),
     *BAD_VALUES,
     _bad("rejects", "FILE", "Move rows with a bad value here, with line and reason."),
     _resource("cluster", "local|ADDRESS", "Run on Dask: on this machine, or a scheduler."),
 ]
-_APPLY_FORMAT = _general("format", ("csv", "parquet"), "What apply will write (default: the format of DATA).")
+_APPLY_FORMAT = _general("format", _FORMATS, "What apply will write (default: the format of DATA).")
 FITTING, APPLYING = [*SUPPLIED, ALLOW, REPORT, *WRITING], [TABLE, HISTORY, ALLOW, *WRITING]
 CHECKING = [_APPLY_FORMAT, TABLE, HISTORY, ALLOW, REPORT, *BAD_VALUES]
 MEMORY = _resource("memory", "SIZE", "A budget such as 2GB (default: half of the memory).")
@@ -66,8 +67,11 @@ MEMORY = _resource("memory", "SIZE", "A budget such as 2GB (default: half of the
 # Every command that reads a table has these. Each overrides the option of its name in a recipe's `read:`.
 READ = [
     _layout("encoding", "NAME", "Such as windows-1250. By default it is detected."),
-    _layout("separator", ("comma", "semicolon", "tab", "bar"), "The field separator."),
-    _layout("quote", ("double", "none"), "Whether fields may be quoted."),
+    _layout("separator", ("comma", "semicolon", "tab", "bar", "space"), "The field separator."),
+    _layout("quote", ("double", "single", "none"), "The mark around quoted fields."),
+    _layout("escape", ("backslash", "none"), "What escapes a quote or a separator."),
+    _layout("comment", "MARK", "Skip the lines that start with it."),
+    _layout("sheet", "NAME|N", "The sheet of a workbook, or the table of a zip file."),
     _layout("skip_rows", "N", "Lines to skip above the header.", min=0),
     _layout("header_rows", "N", "How many rows the header has.", min=0, max=10),
     _layout("skip_footer", "N", "Lines to skip at the end.", min=0),
@@ -79,6 +83,7 @@ READ = [
     _values("types", "COLUMNS=TYPE", "number, text, date or flag (boolean). Repeatable. Not with a STATE."),
     _values("decimal", ("point", "comma"), "The decimal mark."),
     _values("dates", "ORDER", "day-first, month-first, year-first or a format like %d/%m/%Y."),
+    _values("locale", "CODE", "The language of month names, such as de."),
     _values("years_from", "YEAR", "The earliest year that a two-digit year can mean.", min=1000, max=9000),
     _values("timezone", "ZONE", "The zone to convert times with an offset to."),
     _values("naive_times", ("utc", "local"), "How to read times with no offset in a zoned column."),

@@ -9,7 +9,7 @@ ColumnType = Literal["number", "text", "date", "flag", "other"]
 DeclaredType = Literal["number", "text", "date", "flag"]
 Task = Literal["classes", "number"]
 Action = Literal["stop", "missing", "reject"]  # What happens at a bad value.
-Format = Literal["csv", "parquet"]
+Format = Literal["csv", "parquet", "jsonl", "arrow"]
 # A frame is typed as Parquet is, but keeps any type that it came in.
 Output = Literal["csv", "parquet", "frame"]
 SplitMethod = Literal["time", "group", "stratified", "random", "hash", "column"]
@@ -21,16 +21,32 @@ Marker = Annotated[
 Share = Annotated[float, Meta(ge=0, lt=1)]
 
 
+def output_of(format: Format) -> Output:
+    """How columns are converted for a format. All but CSV have types, and get those of Parquet."""
+    return "csv" if format == "csv" else "parquet"
+
+
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """Options that come from YAML and go to JSON."""
 
 
+class Unpivot(Settings, frozen=True):
+    """Each row becomes one row for each of some columns."""
+
+    columns: Annotated[list[str], Meta(min_length=1)]
+    names_to: str = "variable"
+    values_to: str = "value"
+
+
 class Layout(Settings, frozen=True):
-    """How a CSV file is laid out. An option that is not given is detected for each file."""
+    """How a file is laid out, and how its table is reshaped. What is not given is detected for each file."""
 
     encoding: str | None = None
-    separator: Literal["comma", "semicolon", "tab", "bar"] | None = None
-    quote: Literal["double", "none"] | None = None
+    separator: Literal["comma", "semicolon", "tab", "bar", "space"] | None = None
+    quote: Literal["double", "single", "none"] | None = None
+    escape: Literal["backslash", "none"] | None = None
+    comment: str | None = None
+    sheet: str | None = None  # A name, or a number from 1.
     skip_rows: Count | None = None
     header_rows: Annotated[int, Meta(ge=0, le=10)] | None = None
     skip_footer: Count | None = None
@@ -39,6 +55,10 @@ class Layout(Settings, frozen=True):
     blank_rows: Literal["keep", "skip"] | None = None
     totals: Literal["keep", "skip"] | None = None
     decimal: Literal["point", "comma"] | None = None
+    rename: dict[str, str] | None = None
+    clean_names: bool | None = None
+    fill_down: list[str] | None = None
+    unpivot: Unpivot | None = None
 
 
 class SavedLayout(Layout, frozen=True):
@@ -59,6 +79,7 @@ class ReadOptions(Layout, frozen=True):
     missing: list[Marker] | dict[str, list[Marker]] | None = None
     types: dict[str, DeclaredType] | None = None
     dates: str | None = None
+    locale: str | None = None
     years_from: Annotated[int, Meta(ge=1000, le=9000)] | None = None
     timezone: str | None = None
     naive_times: Literal["utc", "local"] | None = None

@@ -11,7 +11,7 @@ import polars as pl
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, did_you_mean, quoted
 from prepcli.data.schema import match_names
-from prepcli.data.settings import Format
+from prepcli.data.settings import Format, output_of
 from prepcli.engine.bad_values import BadValueLog, BadValuePolicy, bad_rows, bad_value_error
 from prepcli.engine.column_summary import NewSummary, summarize_like
 from prepcli.engine.guard import Guard, RateAboveTrain, count_outcomes
@@ -116,7 +116,9 @@ class FileScan:
         lost, absent = map(plan.graph.downstream, (missing, set(slots.values()) - present.keys() - missing))
         self._summarized = [c for c in self.columns if c.slot not in lost and c.slot not in absent]
         outputs = [column for column in plan.outputs if column.slot not in absent]
-        self._spec = output_spec(plan, outputs, self._format, kept=[c.slot for c in self._summarized])
+        self._spec = output_spec(
+            plan, outputs, output_of(self._format), kept=[c.slot for c in self._summarized]
+        )
         every = (*plan.inputs, *(column for node in plan.step_nodes for column in node.made))
         self._lost = {column.name for column in every if column.slot in lost}
 

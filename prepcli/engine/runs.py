@@ -13,7 +13,7 @@ import polars as pl
 
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import quoted
-from prepcli.data.settings import WriteOptions
+from prepcli.data.settings import WriteOptions, output_of
 from prepcli.engine.guard import Guard, allowed
 from prepcli.engine.options import Options
 from prepcli.engine.plan import Plan
@@ -109,7 +109,7 @@ class Run:
             place = FitFolder(folder, self.outputs, None if state_only else format, force)
             place.reserve(["train"])  # Before the long read, as far as the files are known.
         sink = (
-            TableSink(format)
+            TableSink(output_of(format))
             if state_only
             else self._sink(place.table_path("train") if place else "", recipe.write)
         )

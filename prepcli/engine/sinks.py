@@ -15,7 +15,7 @@ import polars as pl
 from prepcli.data.arrays import Integers
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
-from prepcli.data.settings import Format, Output, WriteOptions
+from prepcli.data.settings import Format, Output, WriteOptions, output_of
 from prepcli.engine.executor import Executor
 from prepcli.io.formats import downcast_floats, encoder, format_of, write_table
 from prepcli.io.outputs import Outputs
@@ -70,7 +70,7 @@ class FileSink(TableSink):
     def __init__(
         self, like: str, format: Format, options: WriteOptions, outputs: Outputs, executor: Executor
     ) -> None:
-        super().__init__(format, executor.keep_remote(encoder(like, format, options)))
+        super().__init__(output_of(format), executor.keep_remote(encoder(like, format, options)))
         self.is_pipe = is_stream(like)
         self._format, self._options = format, options
         self._outputs, self._executor = outputs, executor
@@ -91,7 +91,9 @@ def write_rejects(path: str, frames: Iterable[pl.DataFrame], options: WriteOptio
 
 
 # A state may come from anywhere, so only names that `fit` could have written are believed.
-_OWN_NAME = re.compile(r"(?:fold-[0-9]+/)?(?:train|validation|test)\.(?:csv|parquet)|fold-[0-9]+/state\.json")
+_OWN_NAME = re.compile(
+    r"(?:fold-[0-9]+/)?(?:train|validation|test)\.(?:csv|parquet|jsonl|arrow)|fold-[0-9]+/state\.json"
+)
 
 
 class _Listing(msgspec.Struct):
