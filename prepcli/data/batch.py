@@ -72,6 +72,7 @@ class Batch:
         self.data = data
         self.rows = rows  # Row numbers, in file order.
         self.prepared = prepared
+        self.shared: dict[Any, Any] = {}  # What a step has computed for these rows, for others to reuse.
         self.index: Any = None  # See `TableStep` and `HistoryStep`.
         self.by = by
         self.target: ColumnData  # Set only while a step that uses the target is fitted.

@@ -114,7 +114,7 @@ class ColumnData:
         return mask(self.series().is_null())
 
     def null_count(self) -> int:
-        return int(np.count_nonzero(self.null_mask()))
+        return self.series().null_count()
 
     def values_in_use(self) -> pl.Series:
         """Every value that some row has, at least once."""
@@ -184,6 +184,9 @@ class FloatData(ColumnData):
         missing: Mask = np.isnan(self._values)
         return missing
 
+    def null_count(self) -> int:
+        return int(np.count_nonzero(self.null_mask()))
+
     def take(self, rows: RowSelection) -> ColumnData:
         return FloatData(rows.of_array(self._values))
 
@@ -242,6 +245,9 @@ class DictionaryEncoded(ColumnData):
     def null_mask(self) -> Mask:
         missing = mask(self.dictionary.is_null())
         return self._values == int(missing.argmax()) if missing.sum() == 1 else self.per_row(missing)
+
+    def null_count(self) -> int:
+        return int(np.count_nonzero(self.null_mask())) if self.dictionary.has_nulls() else 0
 
     def values_in_use(self) -> pl.Series:
         return self._in_use().dictionary

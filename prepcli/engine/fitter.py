@@ -20,7 +20,7 @@ from prepcli.engine.plan import Plan
 from prepcli.engine.planner import Planner
 from prepcli.engine.side_tables import SideTables
 from prepcli.engine.store import Stored
-from prepcli.engine.subgraph import PartitionColumns, TransformCounts
+from prepcli.engine.subgraph import TransformCounts
 from prepcli.engine.workspace import Workspace
 from prepcli.recipe.model import Recipe
 from prepcli.steps.base import HistoryStep, Oversampler, RowStep, TableStep
@@ -188,5 +188,3 @@ class Fitter(Passes):
             }
         made = self.stored | {slot for node in running for slot in node.fills}
         return self._graph.upstream(wanted, made)[1] & made
-
-

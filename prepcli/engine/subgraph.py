@@ -77,6 +77,7 @@ class PartitionColumns:
         self.training = training
         self.tally = TransformCounts()
         self.bad_values: list[BadValue] = []
+        self._shared: dict[Any, Any] = {}
 
     def column(self, slot: Slot) -> pl.Series:
         return self.values[slot].series()
@@ -227,6 +228,7 @@ class PartitionColumns:
         if (index := node.context.index) is not None:
             if step.traits.needs_times:
                 self.require_times(node.inputs[index.keys], node.sources[index.keys], step.name)
+            batch.shared = self._shared
             results = index.search(batch, partial(step.transform, fit_task.params))
         elif self.training:
             results = step.transform_train(fit_task.params, batch, fit_task.context.scratch)

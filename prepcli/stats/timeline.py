@@ -55,6 +55,28 @@ def _is_dense(low: Integers, high: Integers, count: int) -> bool:
     return count > 0 and int(high[0]) - int(low[0]) < _TABLE_ENTRIES_PER_VALUE * count
 
 
+def _sorted(values: Integers) -> tuple[Integers, Integers]:
+    """The stable order of some integers that are not negative, and the integers in that order.
+
+    A plain sort is several times as fast as `argsort`, so each value carries its position in its low bits.
+    """
+    position_bits = len(values).bit_length()
+    dropped = max(int(values.max(initial=0)).bit_length() + position_bits - 63, 0)
+    packed = values >> dropped
+    packed <<= position_bits
+    packed |= np.arange(len(values))
+    packed.sort()
+    order = packed & 2**position_bits - 1
+    packed >>= position_bits
+    if not dropped:
+        return order, packed
+    ordered, is_tied = values.take(order), np.append(packed[1:] == packed[:-1], False)
+    tied = np.flatnonzero(is_tied | np.roll(is_tied, 1))  # Only the dropped bits can order these.
+    moved = tied[np.argsort(ordered[tied], kind="stable")]
+    order[tied], ordered[tied] = order[moved], ordered[moved]
+    return order, ordered
+
+
 class KeyCodes:
     """Numbers the distinct keys of some rows. A key is the values of any number of columns."""
 
@@ -129,8 +151,8 @@ def tick_numbers(times: Integers) -> Floats:
 class Timeline:
     """The order of some rows by key and then by time. A position is a place in that order.
 
-    Each row's key and time are coded as one integer, so one search finds both. Rows that share them are in no
-    fixed order.
+    Each row's key and time are coded as one integer, so one search finds both. Rows that share them keep
+    their order.
     """
 
     def __init__(self) -> None:
@@ -144,8 +166,8 @@ class Timeline:
         if times is not None and size:
             steps = self._fit_steps(times)
             cells = cells * self._width + steps
-        order = np.argsort(cells)
-        self._cells = SortedIntegers(cells.take(order))
+        order, cells = _sorted(cells)
+        self._cells = SortedIntegers(cells)
         # One more entry at the end is for `MISSING`.
         self._starts = np.append(
             self._cells.values.searchsorted(np.arange(self._keys.count + 1) * self._width), 0

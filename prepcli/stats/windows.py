@@ -29,17 +29,16 @@ class PrefixSums:
 
     def __init__(self, values: Floats) -> None:
         self._digits: list[tuple[int, Integers]] = []
-        rest = values.copy()
+        rest, digit = values.copy(), np.empty(len(values))
         while largest := max(rest.max(initial=0), -rest.min(initial=0)):
             power = (int(np.frexp(largest)[1]) - 1) // _DIGIT_BITS * _DIGIT_BITS
-            digit = np.ldexp(rest, -power)
-            self._digits.append((power, _running(np.trunc(digit, out=digit))))
-            rest -= np.ldexp(digit, power, out=digit)
+            self._digits.append((power, _running(np.trunc(_scaled(rest, -power, digit), out=digit))))
+            rest -= _scaled(digit, power, out=digit)
 
     def sums(self, start: Integers, stop: Integers) -> Floats:
         total = np.zeros(len(start))
         for power, sums in self._digits:  # From the top, so that digits cancel before they are rounded.
-            total += np.ldexp(sums.take(stop) - sums.take(start), power)
+            total += _scaled(sums.take(stop) - sums.take(start), power)
         return total
 
     def terms(self, start: Integers, stop: Integers) -> Iterator[Floats]:
@@ -47,7 +46,15 @@ class PrefixSums:
         for power, sums in self._digits:
             digit = sums.take(stop) - sums.take(start)
             low = digit & 2**_DIGIT_BITS - 1
-            yield from (np.ldexp(digit - low, power), np.ldexp(low, power))
+            yield from (_scaled(digit - low, power), _scaled(low, power))
+
+
+def _scaled(values: NDArray[Any], power: int, out: Floats | None = None) -> Floats:
+    """The values times a power of two. A product is faster than `ldexp`, if the power is itself a float."""
+    found: Floats = (
+        np.multiply(values, 2.0**power, out) if abs(power) < 1000 else np.ldexp(values, power, out)
+    )
+    return found
 
 
 def _running(values: NDArray[Any]) -> Integers:
@@ -215,7 +222,9 @@ class Windows:
 def take(column: ColumnData, positions: Integers) -> Floats | pl.Series:
     """The values at some positions, and a missing value for `MISSING`."""
     if isinstance(column, FloatData) and len(column):
-        return np.where(positions < 0, np.nan, column.numbers().take(positions))
+        found = column.numbers().take(positions)
+        found[positions < 0] = np.nan
+        return found
     return column.series().gather(set_missing(pl.Series(positions), positions < 0))
 
 

@@ -251,3 +251,16 @@ def test_a_row_with_no_time_can_be_rejected_or_left_empty(project):
 def test_a_period_that_never_matches_is_a_warning(project):
     fitted = project.fit(TIMED + "prepare: [lag: {columns: y, periods: 1m}]", DAYS)
     assert "m is minutes" in fitted.summary["warnings"][0]
+
+
+@pytest.mark.parametrize("unit", [1, 2**40])
+def test_times_that_need_all_their_bits(unit):
+    rng = np.random.default_rng(unit)
+    micros = np.append(rng.choice(400, 300, replace=False) * unit + rng.integers(0, 2, 300), 2**55)
+    table = pl.DataFrame(
+        {"t": pl.Series(micros).cast(pl.Datetime), "k": np.arange(301) % (2 if unit > 1 else 150)}
+    )
+    found = features(
+        table.with_columns(x=1), {"rolling": {"columns": "x", "over": "all", "stats": "sum", "by": "k"}}
+    )
+    assert found["x_sum_all"].to_list() == table.select(pl.col("t").rank("min").over("k") - 1)["t"].to_list()

@@ -38,7 +38,8 @@ if TYPE_CHECKING:
 class _AggregateIndex(NamedTuple):
     timeline: Timeline
     taken: list[Windows]
-    times: Integers | None  # In its order. A date is its start here.
+    order: Integers  # The row at each position.
+    times: Integers | None  # By row. A date is its start here.
     midnights: tuple[int, int]
 
 
@@ -149,10 +150,8 @@ class Aggregate(KeyedTable, frozen=True):
             ordered, tied = in_time_order(column, timeline, order, [] if self._uses_order(name) else None)
             windows.append(Windows(ordered, statistics, tied))
         if periods is None:
-            return _AggregateIndex(timeline, windows, None, (0, 0))
-        return _AggregateIndex(
-            timeline, windows, periods.starts.take(order), (len(periods.whole), len(order))
-        )
+            return _AggregateIndex(timeline, windows, order[:0], None, (0, 0))
+        return _AggregateIndex(timeline, windows, order, periods.starts, (len(periods.whole), len(order)))
 
     def transform(self, params: SideTimes | None, batch: Batch) -> list[Values]:
         index: _AggregateIndex = batch.index
@@ -167,7 +166,8 @@ class Aggregate(KeyedTable, frozen=True):
             results += search.statistics(window, column, statistics)
         if self.recency and index.times is not None:
             has_rows = index.timeline.starts(search.codes) < window.stop
-            results.append(_elapsed(index.times[window.stop[has_rows] - 1], search.now, has_rows, clock))
+            last = index.times.take(index.order.take(window.stop[has_rows] - 1))
+            results.append(_elapsed(last, search.now, has_rows, clock))
         return results
 
     def _taken(self, context: Context) -> Iterator[tuple[Column, ReadAs]]:

@@ -144,21 +144,37 @@ class Window(NamedTuple):
     cuts_ties: Mask | None = None  # It counts rows, and starts among some that share a time.
 
 
+class _Located(NamedTuple):
+    """What all steps that search one timeline for the same rows have in common."""
+
+    codes: Integers
+    now: Integers
+    no_time: Mask | None
+    stops: dict[None, Integers]  # The result of `before(now)`, once it is known.
+
+
 class Search:
     """Finds windows for the rows of a batch, whose first columns are the keys and then any time."""
 
     def __init__(self, timeline: Timeline, batch: Batch, keys: int, clock: Clock | None) -> None:
         self._timeline, self._batch, self._clock = timeline, batch, clock or Clock()
-        self.codes = timeline.codes(batch.data[:keys], len(batch))
-        self._no_time = None
-        if clock is not None:
-            self.now = ticks(times := batch.data[keys])
-            if times.null_count():
-                self._no_time = times.null_mask()
-                self.codes = np.where(self._no_time, MISSING, self.codes)
+        searched = (timeline, *batch.data[: keys + (clock is not None)])
+        if searched not in batch.shared:
+            codes = timeline.codes(batch.data[:keys], len(batch))
+            now = codes[:0] if clock is None else ticks(batch.data[keys])
+            no_time = batch.data[keys].null_mask() if clock and batch.data[keys].null_count() else None
+            codes = codes if no_time is None else np.where(no_time, MISSING, codes)
+            batch.shared[searched] = _Located(codes, now, no_time, {})
+        located: _Located = batch.shared[searched]
+        self.codes, self.now, self._no_time, self._stops = located
 
     def before(self, times: Integers) -> Integers:
-        return self._timeline.before(self.codes, times)
+        """The position after the last row of each row's key that is strictly before these times."""
+        if times is not self.now:
+            return self._timeline.before(self.codes, times)
+        if not self._stops:
+            self._stops[None] = self._timeline.before(self.codes, times)
+        return self._stops[None].copy()
 
     def window(self, over: str, end: Integers | None, inclusive: bool = False) -> Window:
         """The window `[end - over, end)` or, if it is `inclusive`, `(end - over, end]`.

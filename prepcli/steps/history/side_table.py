@@ -69,7 +69,9 @@ class Periods(NamedTuple):
 
     def last_instants(self, midnight_is_date: bool) -> Integers:
         """A row is known at any time after this."""
-        found, lasting = self.starts.copy(), self.is_date | midnight_is_date
+        if not (lasting := self.is_date | midnight_is_date).any():
+            return self.starts
+        found = self.starts.copy()
         found[self.whole[lasting]] = self.ends[lasting]
         return found
 
