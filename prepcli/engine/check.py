@@ -74,7 +74,10 @@ class FileScan:
         try:
             source = open_table(path, self.state.read)
             self.file, self._format = source.name, format or source.output_format
-            origin, reading = self._match(source), ApplyRun(self.plan, workspace, BadValueLog(self.policy))
+            origin, reading = (
+                self._match(source),
+                ApplyRun(self.plan, workspace, BadValueLog(self.policy), self._guard),
+            )
             reading.read_history([(source, origin)], history)
             self.notes += [note for note in reading.notes if note not in source.notes]
             self._prepare(origin)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import chain
 
 import msgspec
 from msgspec.structs import replace
@@ -49,7 +48,7 @@ class FitRun:
         self._data, self._sink, self.folder = data, sink, folder
         self._supplied, self._allow, self._sample_train = supplied or {}, allow, sample_train
         self._summary = FitSummary(rows_read=data.loaded.rows)
-        self._earlier = list(data.loaded.blocks)  # The history of the next supplied set.
+        self._earlier = [data.loaded.blocks]  # The history of the next supplied set.
         self.first_rows: dict[str, int] = {}  # The number of each supplied set's first row.
         self.fold_states: dict[str, bytes] = {}  # By prefix.
         self.train_sample: TrainSample | None = None  # With `sample_train`, for a report.
@@ -153,7 +152,7 @@ class FitRun:
         files = [apply_run.match_columns(self._supplied[name])]
         if guard.plan.history_nodes:
             apply_run.read_history(files, self._earlier)
-            self._earlier += chain.from_iterable(apply_run.blocks.values())
+            self._earlier += apply_run.blocks.values()
         apply_run.write_one_table(files, self._sink, self._sink_name(name))
         summary.rows_read = apply_run.rows
         summary.note([*apply_run.check_guard(), *apply_run.notes])

@@ -91,16 +91,18 @@ class RateAboveTrain(NamedTuple):
     found: Proportion
     expected: float | None  # None if the state has no shares.
     stops: bool
+    cause: str | None = None
 
     def detail(self) -> str:
         step = self.node.step
         table = f" in the table {quoted(stem_of(step.file))}" if isinstance(step, TableStep) else ""
         rows = f"{self.found.part:,} of {counted(self.found.whole, 'row')} of {self.file}"
         train = "" if self.expected is None else f", against {self.expected:.1%} expected from train"
+        cause = f"; {self.cause}" if self.cause else ""
         words = _WORDS[self.outcome]
         if step.traits.needs_times and self.outcome == "unmatched":
             words = f"had no earlier value for {quoted(self.node.made[0].name)}"
-        return f"{rows} ({self.found.value:.0%}) {words}{table}{train}"
+        return f"{rows} ({self.found.value:.0%}) {words}{table}{train}{cause}"
 
     def columns(self) -> Sequence[Column]:
         return [self.node.by] if self.node.by and self.outcome == "unseen" else self.node.context.columns
@@ -123,7 +125,8 @@ class Guard:
     def __init__(self, plan: Plan, train: TrainSummary, allow: Collection[str] = ()) -> None:
         """`allow` names the outcomes that only warn."""
         self.plan, self.step_nodes = plan, plan.feature_nodes
-        self._train, self._allow = train, allow
+        self.train, self._allow = train, allow
+        self.history_shortfall: str | None = None  # If it has one, even a few rows can stop the run.
         self._files: dict[Hashable, OutcomeCounts] = {}
         self._total = OutcomeCounts("all the files")
 
@@ -143,7 +146,10 @@ class Guard:
         """Raises `DataError` if the run must stop, and otherwise gives its warnings."""
         excesses = self.excesses()
         _stop(excesses)
-        return [Note(excess.message(), warning=True) for excess in excesses]
+        texts = [excess.message() for excess in excesses]
+        if self.history_shortfall and not any(excess.cause for excess in excesses):
+            texts.append(f"{self.history_shortfall}, so earlier values may be lacking")
+        return [Note(text, warning=True) for text in texts]
 
     def excesses(self) -> list[RateAboveTrain]:
         """One for each step and outcome: that of the worst file, or that of all files together."""
@@ -156,12 +162,17 @@ class Guard:
     def _judge(self, counts: OutcomeCounts) -> Iterator[RateAboveTrain]:
         for (number, outcome), count in counts.outcomes.items():
             node, found = self.step_nodes[number], Proportion(min(count, counts.rows), counts.rows)
-            if self._train.shares is None:
+            if self.train.shares is None:
                 fewest = {"unmatched": 2, "clipped": _FEWEST_CLIPPED}.get(outcome)
                 if fewest and count >= fewest and found.value > STOP_SHARE:
                     yield RateAboveTrain(node, outcome, counts.name, found, None, stops=False)
                 continue
-            own = getattr(self._train.shares.get(number, _NONE), outcome)
+            own = getattr(self.train.shares.get(number, _NONE), outcome)
+            is_history = isinstance(node.step, HistoryStep) and outcome == "unmatched"
+            if is_history and self.history_shortfall and found.value > STOP_SHARE and own < STOP_TRAIN_SHARE:
+                stops = outcome not in self._allow
+                yield RateAboveTrain(node, outcome, counts.name, found, own, stops, self.history_shortfall)
+                continue
             if not self._is_well_above(found, own, outcome):  # The usual case needs no walk of the graph.
                 continue
             expected = min(own + self._new_categories[number], 1)
@@ -178,14 +189,14 @@ class Guard:
             or (outcome, expected) == ("unmatched", 0)
         ):
             return True
-        rows = min(self._train.rows, TRAIN_SAMPLE)
+        rows = min(self.train.rows, TRAIN_SAMPLE)
         tests = _CAUTION * len(self.step_nodes) * len(self._files)
         return shift_score(Proportion(expected * rows, rows), found) > score_threshold(tests)
 
     @cached_property
     def _new_categories(self) -> Mapping[int, float]:
         """The share to expect, by step. Later steps may fill or clip the value that a new category gets."""
-        shares, by_slot, by_step = self._train.shares or {}, defaultdict[Slot, float](float), {}
+        shares, by_slot, by_step = self.train.shares or {}, defaultdict[Slot, float](float), {}
         for node in self.plan.graph.nodes:
             share = max((by_slot[slot] for slot in node.needs), default=0)
             if isinstance(node, StepNode):

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import accumulate, compress
+from itertools import accumulate, chain, compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Integers, Mask
-from prepcli.data.messages import Note, counted, quoted
+from prepcli.data.messages import Note
 from prepcli.data.schema import Slot
 from prepcli.engine.bad_values import BadValueLog, BadValuePolicy
+from prepcli.engine.history_span import TimeSpan
 from prepcli.engine.partitions import Partition, StoredBlock, cut
 from prepcli.engine.passes import Passes
 from prepcli.engine.plan import Plan
@@ -19,39 +20,49 @@ from prepcli.engine.subgraph import Subgraph
 from prepcli.engine.workspace import Workspace
 from prepcli.stats.counts import row_hashes
 from prepcli.stats.timeline import SortedIntegers
-from prepcli.steps.base import RowStep, task_rows
+from prepcli.steps.base import HistoryStep, RowStep, task_rows
 
 Hashes = NDArray[np.int64]
 
 
+class Indexed(NamedTuple):
+    notes: list[Note]
+    history: TimeSpan
+    new: TimeSpan
+
+
 def index_history(
-    plan: Plan,
-    history: Sequence[StoredBlock],
-    new: Sequence[StoredBlock],
-    workspace: Workspace,
-    policy: BadValuePolicy,
-) -> list[Note]:
-    """Run the row steps and index the rows for the history steps, as `fit` did. Returns the warnings."""
-    nodes, every = plan.history_nodes, [*history, *new]
-    firsts = accumulate((block.size for block in every), initial=0)
-    # Naming their types keeps each file's blocks out of other files' partitions.
-    blocks = [
-        b._replace(first=first, types=(id(b.origin), b.types))
-        for b, first in zip(every, firsts, strict=False)
-    ]
-    rows, earlier = sum(block.size for block in blocks), sum(block.size for block in history)
+    plan: Plan, tables: Sequence[Sequence[StoredBlock]], workspace: Workspace, policy: BadValuePolicy
+) -> Indexed:
+    """Run the row steps and index the rows for the history steps, as `fit` did.
+
+    The last of the `tables` is the new data. A row that several of them have counts once.
+    """
+    nodes, blocks, rows = plan.history_nodes, list[StoredBlock](), 0
+    for block in chain.from_iterable(tables):
+        # Naming their types keeps each file's blocks out of other files' partitions.
+        blocks.append(block._replace(first=rows, types=(id(block.origin), block.types)))
+        rows += block.size
     upstream = plan.graph.upstream(slot for node in nodes for slot in node.fit_task.needs)[0]
     plan.tables.load_all(each for each in upstream if each not in nodes)
-    kept = np.ones(rows, bool)
-    if 0 < earlier < rows:
-        for repeated in _Overlap(plan, blocks, workspace).repeated_rows(np.arange(rows) >= earlier):
-            kept[repeated] = False
-    # A bad value in a row that is only looked at rejects no row of the output.
-    log = BadValueLog(policy._replace(action="stop" if policy.action == "stop" else "missing"))
-    log.check_max_bad(rows)
     size = task_rows(
         [node.step for node in plan.step_nodes], workspace.partition_rows(len(plan.history_inputs))
     )
+    first = next(node for node in nodes if isinstance(node.step, HistoryStep))
+    measure = partial(_time_span, Subgraph(plan.graph, [first.inputs[len(first.context.keys)]]))
+    kept, spans, start = np.ones(rows, bool), list[TimeSpan](), 0
+    for begin, end in pairwise(accumulate(map(len, tables), initial=0)):
+        span = TimeSpan.union(workspace.map(measure, cut(blocks[begin:end], None, size)))
+        stop = start + span.rows
+        if any(map(span.overlaps, spans)):
+            positions = np.arange(rows)
+            is_old, is_new = kept & (positions < start), (start <= positions) & (positions < stop)
+            for repeated in _Overlap(plan, blocks[:end], workspace).repeated_rows(is_old, is_new):
+                kept[repeated] = False
+        spans, start = [*spans, span], stop
+    # A bad value in a row that is only looked at rejects no row of the output.
+    log = BadValueLog(policy._replace(action="stop" if policy.action == "stop" else "missing"))
+    log.check_max_bad(rows)
     passes = Passes(plan.graph, cut(blocks, kept, size), workspace, log, "reading the history")
     for node in nodes:
         passes.start(node.fit_task)
@@ -59,10 +70,12 @@ def index_history(
             passes.finish()
             passes.keep_rows(passes.rows_to_keep([node]))
     passes.finish()
-    return [
-        Note(f"skipped {counted(count, 'bad value')} in {quoted(column)} of the earlier rows: {reason}", True)
-        for (column, reason), count in log.counts().items()
-    ]
+    notes = [note._replace(text=f"in the earlier rows, {note.text}") for note in log.notes()]
+    return Indexed(notes, TimeSpan.union(spans[:-1]), spans[-1])
+
+
+def _time_span(subgraph: Subgraph, partition: Partition) -> TimeSpan:
+    return TimeSpan.of(subgraph.run(partition, training=False).values[subgraph.wanted[0]])
 
 
 class _Keys(NamedTuple):
@@ -72,7 +85,7 @@ class _Keys(NamedTuple):
 
 
 class _Overlap:
-    """Finds the rows that both the history and the new data have.
+    """Finds the rows that both an old and a new table have.
 
     They are those with the same id, keys and time or, without an id, the same in all columns that both have.
     A new row that lacks some values that the history steps take, such as the target, is compared without.
@@ -87,10 +100,10 @@ class _Overlap:
         self._values = sorted((plan.history_values | plan.target_inputs) - self._times - plan.history_keys)
         self._compared = self._times | ids | plan.history_keys if ids and ids <= shared else shared
 
-    def repeated_rows(self, is_new: Mask) -> Iterator[Integers]:
-        """One row of each pair: the history's, unless the new one lacks a value."""
-        old = self._keys(~is_new, self._times, among=self._keys(is_new, self._times).hashes)
-        if not len(old.rows):  # That is the rule, and then only the times have been read.
+    def repeated_rows(self, is_old: Mask, is_new: Mask) -> Iterator[Integers]:
+        """One row of each pair: the old one, unless the new one lacks a value."""
+        old = self._keys(is_old, self._times, among=self._keys(is_new, self._times).hashes)
+        if not len(old.rows):
             return
         new = self._keys(is_new, self._times, among=old.hashes, values=self._values)
         unpaired, positions = old.rows, np.arange(len(is_new))

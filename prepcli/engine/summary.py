@@ -83,9 +83,9 @@ class Summary(Struct, kw_only=True):
             rows = {
                 split: count for split, tally in tallies.items() if (count := tally.counts[number, event])
             }
-            self.changes.append(
-                Change(node.step.name, [c.name for c in node.context.columns], event.value, rows, number)
-            )
+            # A history step has a node for each period, which only its outputs tell apart.
+            columns = node.made if node.step.traits.needs_times else node.context.columns
+            self.changes.append(Change(node.step.name, [c.name for c in columns], event.value, rows, number))
             total = sum(rows.values())
             if event in (Event.DROPPED, Event.UNKNOWN):
                 self.left_out[node.step.name] = self.left_out.get(node.step.name, 0) + total
@@ -93,13 +93,15 @@ class Summary(Struct, kw_only=True):
                 self.rows_made[node.step.name] = self.rows_made.get(node.step.name, 0) + total
             elif event == Event.TIED:
                 text = (
-                    f"{node.step.name}: in {counted(total, 'row')}, {quoted(node.made[0].name)} depends on "
-                    "the order of earlier rows that share a time, so they were ordered by value; a finer time"
+                    f"{node.step.name}: in {counted(total, 'row')}, a result depends on the order of earlier "
+                    "rows that share a time, so they were ordered by value; "
                 )
                 remedy = (
-                    " would" if isinstance(node.step, TableStep) else ", or an `id` that rises with it, would"
+                    "a finer `as_of` would give their true order"
+                    if isinstance(node.step, TableStep)
+                    else "separate series need `by`; within one, an `id` can order them"
                 )
-                self.note([Note(f"{text}{remedy} give their true order", warning=True)])
+                self.note([Note(f"{text}{remedy}", warning=True)])
             elif event == Event.UNSEEN:
                 name = quoted(node.by.name if node.by else node.context.column.name)
                 examples = first_examples(*(tally.unseen.get(number, []) for tally in tallies.values()))

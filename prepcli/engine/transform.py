@@ -42,7 +42,7 @@ from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Block, Source
 
 MatchedFile = tuple[Source, FileColumns]
-History = Sequence[Source | StoredBlock] | None  # The earlier rows. None if the user has not said.
+History = Sequence[Source | Sequence[StoredBlock]] | None  # The earlier rows. None if the user has not said.
 
 
 class ApplyRun:
@@ -91,18 +91,37 @@ class ApplyRun:
                 hint="give them with --history FILE; if the data has all there are, say --history none",
             )
         from prepcli.engine.history_files import index_history
+        from prepcli.engine.history_span import shortfall
 
-        needed = [column.name for column in plan.inputs if column.slot in plan.history_inputs]
-        earlier = [each for each in history if isinstance(each, StoredBlock)]
-        for source in (each for each in history if not isinstance(each, StoredBlock)):
-            origin = match_input_columns(source, plan.inputs, needed, [], keep_extra=False)
-            earlier += read_blocks(source, origin, workspace, 0)
-            self.notes += source.notes
+        tables: list[Sequence[StoredBlock]] = []
+        for table in history:
+            if not isinstance(table, Sequence):
+                hint = "the history is earlier rows as they came, with the columns that `explain` lists"
+                source, table = (
+                    table,
+                    list(read_blocks(table, self._match_history(table, hint), workspace, 0)),
+                )
+                self.notes += source.notes
+            tables.append(table)
         for source, origin in files:
-            match_input_columns(source, plan.inputs, [] if history else needed, [], keep_extra=False)
+            if not history:
+                self._match_history(
+                    source, "the recipe takes its earlier values; give them with --history FILE"
+                )
             self.blocks[id(origin)] = list(self._read(source, origin))
-        new = [block for own in self.blocks.values() for block in own]
-        self.notes += index_history(plan, earlier, new, workspace, self._bad_value_log.policy)
+        tables.append([block for own in self.blocks.values() for block in own])
+        found = index_history(plan, tables, workspace, self._bad_value_log.policy)
+        self.notes += found.notes
+        if history and (guard := self._guard):
+            guard.history_shortfall = shortfall(plan, found.history, found.new, guard.train.rows)
+
+    def _match_history(self, source: Source, hint: str) -> FileColumns:
+        needed = [column.name for column in self._plan.inputs if column.slot in self._plan.history_inputs]
+        try:
+            return match_input_columns(source, self._plan.inputs, needed, [], keep_extra=False)
+        except DataError as error:
+            error.hint = f"{hint}; {error.hint}"
+            raise
 
     def write_one_table(self, files: Sequence[MatchedFile], sink: TableSink, name: str) -> None:
         """Write the files as one table."""

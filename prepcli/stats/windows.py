@@ -154,8 +154,8 @@ class DistinctCounts:
             self._zeros.append(_running(is_zero).astype(np.min_scalar_type(-len(codes) - 1)))
             seen = np.concatenate([seen[is_zero], seen[~is_zero]])
 
-    def of(self, start: Integers, stop: Integers) -> Floats:
-        bound, count = start + 1, np.zeros(len(start))
+    def of(self, start: Integers, stop: Integers) -> Integers:
+        bound, count = start + 1, np.zeros(len(start), np.int64)
         for bit, zeros in zip(reversed(range(len(self._zeros))), self._zeros, strict=True):
             is_set, low, high = (bound >> bit) & 1 == 1, zeros.take(start), zeros.take(stop)
             count += is_set * (high - low)
@@ -191,9 +191,9 @@ class Windows:
 
     def compute(self, statistic: Statistic, start: Integers, stop: Integers) -> Floats | pl.Series:
         if statistic == "count":
-            return (stop - start).astype(np.float64)
+            return pl.Series(stop - start)
         if statistic == "distinct":
-            return self._distinct.of(start, stop)
+            return pl.Series(self._distinct.of(start, stop))
         if statistic in ("first", "last"):
             return take(
                 self._values, np.where(start < stop, start if statistic == "first" else stop - 1, MISSING)

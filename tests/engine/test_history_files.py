@@ -172,3 +172,34 @@ def test_rows_that_do_not_fit_in_memory_give_the_same_bytes(project, monkeypatch
     spilled = project.fit(RECIPE + tables, panel(2), "--memory", "1MB")
     assert (spilled.out / "train.csv").read_bytes() == (whole.out / "train.csv").read_bytes()
     assert spilled.summary["changes"] == whole.summary["changes"]
+
+
+def test_a_few_rows_stop_too_if_the_history_ends_early_or_starts_late(project):
+    project.fit(LAGS, daily(range(100), shops=1))
+    new = daily([100], shops=1).drop("y")
+    for days, words in (range(99), "ends at 2024-04-08"), (range(97, 100), "look back to 2024-04-03"):
+        assert (
+            words
+            in project.apply(new, "--history", project.write("old.csv", daily(days, 1)), status=1).stderr
+        )
+    project.write("old.csv", daily(range(93, 100), shops=1))
+    assert not project.apply(new, "--history", "old.csv").summary["warnings"]
+    # A new shop has no lags, though nothing is wrong with the history.
+    assert (
+        project.apply(new.with_columns(shop=pl.lit("new")), "--history", "old.csv").table["y_lag_1d"][0]
+        is None
+    )
+
+
+def test_a_window_that_is_partly_covered_is_a_warning(project):
+    project.fit("time: day\nprepare: [rolling: {columns: y, over: 7d}]", daily(range(50), shops=1))
+    (warning,) = project.apply(daily([52], shops=1), "--history", "data.csv").summary["warnings"]
+    assert "the history ends at 2024-02-19" in warning
+
+
+def test_history_files_may_overlap(project):
+    project.fit("time: t\nprepare: [rolling: {columns: x, over: all, stats: sum}]", "t,x\n1,1\n2,10\n")
+    found = project.apply(
+        "t,x\n4,0\n", "--history", "data.csv", "--history", project.write("b.csv", "t,x\n2,10\n3,100\n")
+    )
+    assert found.table["x_sum_all"].to_list() == [111]

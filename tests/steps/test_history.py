@@ -230,7 +230,7 @@ def test_the_target_may_be_a_difference_from_its_lag(project):
     [
         (",a,1,1", "data.csv:5"),
         ("soon,a,1,1", '"soon" is not a date'),
-        ("2024-01-02,a,3,3", "several rows 1d before"),
+        ("2024-01-02,a,3,3", "several rows are 1d before"),
     ],
 )
 def test_bad_rows(project, row, words):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import polars as pl
 from msgspec.structs import replace
 
 from prepcli.data.arrays import Floats, Integers, Mask, mask
@@ -160,8 +161,9 @@ class Aggregate(KeyedTable, frozen=True):
         if end is not None and params and params.midnight_is_date:  # Today's rows are not known yet.
             end = clock.instants(clock.local(end) // DAY * DAY)
         window = search.window(self.over[0], end)
-        batch.count(Event.UNMATCHED, window.start == window.stop)
-        results = [search.timed((window.stop - window.start).astype(np.float64))]
+        if self.where is None:  # Otherwise no rows is an ordinary result.
+            batch.count(Event.UNMATCHED, window.start == window.stop)
+        results = [search.timed(pl.Series(window.stop - window.start))]
         for column, statistics in zip(index.taken, (self.take or {}).values(), strict=True):
             results += search.statistics(window, column, statistics)
         if self.recency and index.times is not None:

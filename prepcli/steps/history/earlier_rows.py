@@ -140,9 +140,9 @@ class Lag(_EarlierRows, frozen=True):
             start, stop = search.before(then), search.before(then + 1)
             batch.report_bad_values(
                 stop - start > 1,
-                f"has several rows {period} before it, and a lag can take only one",
-                len(self.traits.keys),
-                "add the column that tells them apart to `by`, put `dedupe` above, or use `rolling`",
+                f"several rows are {period} before this one, and a lag can take only one",
+                None,
+                "if they are separate series, name those with `by`; or put `dedupe` above, or use `rolling`",
                 ambiguity=True,
             )
         (values,) = search.statistics(Window(start, stop), batch.index.column, ["last"])

@@ -9,7 +9,7 @@ import polars as pl
 from msgspec import Meta
 from msgspec.structs import replace
 
-from prepcli.data.arrays import Integers, Mask
+from prepcli.data.arrays import Integers, Mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
 from prepcli.data.column_data import MISSING, ColumnData
 from prepcli.data.messages import quoted
@@ -44,7 +44,9 @@ def check_spans(option: str, spans: Iterable[str | None], counts_rows: bool = Fa
     for span in given:
         length = dates.microseconds(span, bare=1 if row_count(span) is not None or not counts_rows else None)
         require(
-            length is not None and length <= _LONGEST,
+            length is not None
+            and length <= _LONGEST
+            and not span.endswith("M"),  # That is a month in pandas.
             f"`{option}` must be a span such as 7d or 12h, or a number, not {quoted(span)}",
             "the units are w, d, h, min and s; for months or years, count rows with a whole number",
         )
@@ -203,6 +205,11 @@ class Search:
 
     def timed(self, values: Values) -> Values:
         """A count or a sum is missing, and not 0, for a row with no time."""
-        if self._no_time is None or isinstance(values, pl.Series):
+        if self._no_time is None:
             return values
-        return np.where(self._no_time, np.nan, values)
+        is_series = isinstance(values, pl.Series)
+        return (
+            set_missing(pl.Series(values), self._no_time)
+            if is_series
+            else np.where(self._no_time, np.nan, values)
+        )
