@@ -17,6 +17,7 @@ from prepcli.api.opening import (
     supplied_sets,
 )
 from prepcli.data.errors import UsageError
+from prepcli.data.messages import quoted
 from prepcli.data.settings import ReadOptions
 from prepcli.engine import Options
 from prepcli.io.formats import format_of
@@ -38,7 +39,9 @@ def fit_files(
     recipe = load_recipe(recipe_path, options)
     if folder == "-" or _names_a_table(folder):
         hint = "for one table of all rows, use `prepcli clean`; for a folder of that name, end it in /"
-        raise UsageError("`fit` writes several files, so -o must be a folder", hint=hint)
+        raise UsageError(
+            f"`fit` writes several files, so -o must be a folder, not {quoted(folder)}", hint=hint
+        )
     with engine.run_to_files(options, recipe_path, *data, *paths_of(recipe.steps())) as run:
         sources, supplied, others = opened(recipe, data), supplied_sets(recipe, options), run.reserve()
         fitting, state, summary = run.fit(recipe, sources, supplied, folds, folder, state_only, force)
