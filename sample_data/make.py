@@ -7,7 +7,7 @@ import csv
 import math
 import sys
 from collections.abc import Callable, Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from random import Random
 
@@ -162,6 +162,120 @@ def shapes(chance: Random) -> list[Row]:
     return rows
 
 
+def rental_hours(chance: Random) -> list[Row]:
+    """Six weeks and a day, with the columns of the UCI Bike Sharing data."""
+    rows: list[Row] = []
+    popularity = 1.0
+    for offset in range(43):
+        day = date(2024, 4, 22) + timedelta(offset)
+        is_holiday = day == date(2024, 5, 27)
+        is_working = day.weekday() < 5 and not is_holiday
+        popularity *= math.exp(0.01 + 0.06 * normal(chance))
+        warmth, weather = 0.5 + 0.08 * normal(chance), int(pick(chance, "123", [6, 3, 1]))
+        for hour in range(24):
+            if hour == 3 and chance.random() < 0.1:  # An hour with no rentals has no row.
+                continue
+            peaks = [(8, 1.2, 260), (17.5, 1.8, 300), (13, 4, 90)] if is_working else [(14, 4, 280)]
+            usual = 6 + sum(top * math.exp(-(((hour - at) / width) ** 2) / 2) for at, width, top in peaks)
+            temp = warmth + 0.1 * math.sin((hour - 9) * math.pi / 12)
+            count = math.ceil(
+                usual * popularity * (0.8 + temp - 0.25 * weather) * math.exp(0.12 * normal(chance))
+            )
+            casual = round(count * (0.15 if is_working else 0.4))
+            rows.append(
+                {
+                    "instant": len(rows) + 1,
+                    "dteday": day.isoformat(),
+                    "season": 2,
+                    "yr": 0,
+                    "mnth": day.month,
+                    "hr": hour,
+                    "holiday": int(is_holiday),
+                    "weekday": day.isoweekday() % 7,
+                    "workingday": int(is_working),
+                    "weathersit": weather,
+                    "temp": f"{temp:.2f}",
+                    "hum": f"{0.3 + 0.15 * weather + 0.2 * chance.random():.2f}",
+                    "casual": casual,
+                    "registered": count - casual,
+                    "cnt": count,
+                }
+            )
+    return rows
+
+
+def rentals(chance: Random) -> list[Row]:
+    rows = rental_hours(chance)
+    return [row for row in rows if row["dteday"] != rows[-1]["dteday"]]
+
+
+def rentals_tomorrow(chance: Random) -> list[Row]:
+    rows = rental_hours(Random("rentals.csv"))
+    known = [name for name in rows[0] if name not in ("casual", "registered", "cnt")]
+    return [{name: row[name] for name in known} for row in rows if row["dteday"] == rows[-1]["dteday"]]
+
+
+def orders(chance: Random) -> list[Row]:
+    rows: list[Row] = []
+    for number in range(1, 81):
+        days_apart, basket = 22 * math.exp(0.7 * normal(chance)), 40 * math.exp(0.5 * normal(chance))
+        day, last_day = 90 * chance.random(), min(120 + 500 * chance.random(), 366)
+        while (day := day - days_apart * math.log(1 - chance.random())) < last_day:
+            at = datetime(2024, 1, 1) + timedelta(minutes=int(day * 1440))
+            amount = basket * math.exp(0.4 * normal(chance))
+            returned = int(chance.random() < 0.12 * (amount / basket) ** 2)
+            rows.append(
+                {
+                    "shopper": f"S{number:02}",
+                    "ordered_at": str(at),
+                    "amount": f"{amount:.2f}",
+                    "returned": returned,
+                }
+            )
+    rows.sort(key=lambda row: str(row["ordered_at"]))
+    return [{"order_id": number, **row} for number, row in enumerate(rows, 1)]
+
+
+def shopper_months(chance: Random) -> list[Row]:
+    active = {(row["shopper"], str(row["ordered_at"])[:7]) for row in orders(Random("orders.csv"))}
+    return [
+        {"shopper": shopper, "day": f"{month}-01", "ordered": int((shopper, month) in active)}
+        for month in (f"2024-{number:02}" for number in range(3, 13))
+        for shopper in (f"S{number:02}" for number in range(1, 81))
+    ]
+
+
+def coupons(chance: Random) -> list[Row]:
+    placed = [(row["shopper"], str(row["ordered_at"])) for row in orders(Random("orders.csv"))]
+    rows: list[Row] = []
+    for number, offset in enumerate(sorted(below(chance, 270) for _ in range(300)), 1):
+        shopper, day = f"S{1 + below(chance, 80):02}", date(2024, 4, 1) + timedelta(offset)
+        recent = sum(who == shopper and str(day - timedelta(90)) < at < str(day) for who, at in placed)
+        percent = int(pick(chance, ["5", "10", "20"]))
+        redeemed = int(chance.random() < 1 / (1 + math.exp(2.5 - 0.3 * recent - 0.06 * percent)))
+        rows.append(
+            {
+                "coupon_id": number,
+                "shopper": shopper,
+                "sent_on": str(day),
+                "percent": percent,
+                "redeemed": redeemed,
+            }
+        )
+    return rows
+
+
+def freezers(chance: Random) -> list[Row]:
+    rows: list[Row] = []
+    for hour in range(21 * 24):
+        at = datetime(2024, 7, 1) + timedelta(hours=hour)
+        for freezer, usual in (("A", -18), ("B", -24)):
+            door_is_ajar = freezer == "B" and at.day == 20 and 6 <= at.hour < 18
+            celsius = usual + (1.7 + 0.2 * normal(chance) if door_is_ajar else normal(chance))
+            rows.append({"freezer": freezer, "read_at": str(at), "celsius": f"{celsius:.1f}"})
+    return rows
+
+
 TABLES: dict[str, Callable[[Random], list[Row]]] = {
     "customers.csv": customers,
     "customers_next_month.csv": customers_next_month,
@@ -169,6 +283,12 @@ TABLES: dict[str, Callable[[Random], list[Row]]] = {
     "loans.csv": loans,
     "credit_scores.csv": credit_scores,
     "shapes.csv": shapes,
+    "rentals.csv": rentals,
+    "rentals_tomorrow.csv": rentals_tomorrow,
+    "orders.csv": orders,
+    "shopper_months.csv": shopper_months,
+    "coupons.csv": coupons,
+    "freezers.csv": freezers,
 }
 
 

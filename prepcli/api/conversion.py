@@ -8,7 +8,9 @@ import polars as pl
 from prepcli import engine
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import quoted
+from prepcli.data.schema import match_names
 from prepcli.io.frames import FrameSource
+from prepcli.io.reshape import ReshapedSource
 from prepcli.io.source import Source
 
 Library: TypeAlias = Literal["pandas", "polars", "arrow"]
@@ -17,6 +19,13 @@ Library: TypeAlias = Literal["pandas", "polars", "arrow"]
 def check_library(to: Library | None) -> None:
     if to not in (None, *get_args(Library)):
         raise UsageError(f"`to` must be pandas, polars or arrow, not {quoted(to)}")
+
+
+def untouched_columns(plan: engine.Plan, source: Source) -> dict[str, str]:
+    """The source's own name for each output column that no step has changed."""
+    names = match_names([column.name for column in plan.inputs], source.columns)
+    theirs = {column.slot: names[column.name] for column in plan.inputs if column.name in names}
+    return {c.name: theirs[c.slot] for c in plan.outputs if c.slot in theirs and not c.schema.missing}
 
 
 def take_table(
@@ -33,6 +42,11 @@ def take_table(
     """
     table, numbers = run.frames.pop(name)
     rows = None if first_row is None else numbers - first_row
+    if isinstance(source, ReshapedSource):
+        unchanged, source = source.unchanged, source.original
+        if unchanged is None:
+            return converted(table, to or (source.library if isinstance(source, FrameSource) else None))
+        untouched = {ours: unchanged[own] for ours, own in untouched.items() if own in unchanged}
     if isinstance(source, FrameSource) and to in (None, source.library):
         present = set(table.columns)
         return source.result(table, rows, {ours: own for ours, own in untouched.items() if ours in present})
@@ -42,7 +56,7 @@ def take_table(
     return result
 
 
-def converted(table: pl.DataFrame | None, to: Library | None) -> Any:
+def converted(table: pl.DataFrame | None, to: str | None) -> Any:
     if table is None or to in (None, "polars"):
         return table
     arrow = table.to_arrow(compat_level=pl.CompatLevel.oldest())

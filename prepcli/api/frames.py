@@ -12,17 +12,14 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from msgspec.structs import replace
 
 from prepcli import engine
-from prepcli.api.conversion import Library, check_library, converted, take_table
-from prepcli.api.opening import DEFAULTS, PathLike, history_of, load_recipe, open_any, opened
+from prepcli.api.conversion import Library, check_library, converted, take_table, untouched_columns
+from prepcli.api.opening import DEFAULTS, PathLike, history_of, load_recipe, open_any, open_data
 from prepcli.api.wording import python_errors, python_summary
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
-from prepcli.data.schema import match_names
 from prepcli.data.settings import Action, Layout
 from prepcli.engine import Options
-from prepcli.io.frames import open_frame
 from prepcli.io.outputs import Outputs
-from prepcli.io.source import Source
 from prepcli.recipe import state as records
 from prepcli.recipe.model import Recipe
 from prepcli.recipe.paths import folder_of, paths_of
@@ -189,18 +186,12 @@ class State:
                 plan = self._restore()
                 plan.tables.redirect(plan.step_nodes, self._tables)
             summary = python_summary(run.apply(self._record, plan, [source], [""], history, summarize))
-            table = take_table(run, "", source, self._untouched(source), 0 if summary.left_out else None, to)
+            table = take_table(
+                run, "", source, untouched_columns(self._plan, source), 0 if summary.left_out else None, to
+            )
         for text in () if summarize else summary.warnings:
             warnings.warn(text, stacklevel=4)
         return Applied(table, summary, converted(run.rejects, to))
-
-    def _untouched(self, source: Source) -> dict[str, str]:
-        """The source's own name for each output column that no step has changed."""
-        names = match_names(self._record.inputs, source.columns)
-        theirs = {column.slot: names[column.name] for column in self._plan.inputs if column.name in names}
-        return {
-            c.name: theirs[c.slot] for c in self._plan.outputs if c.slot in theirs and not c.schema.missing
-        }
 
     def _joined_files(self) -> list[str]:
         return [node.step.file for node in self._plan.step_nodes if isinstance(node.step, TableStep)]
@@ -300,9 +291,7 @@ def fit_recipe(
 ) -> Fitted[Any]:
     check_library(to)
     with engine.run_in_memory(options) as run:
-        paths = data if isinstance(data, list | tuple) else [data]
-        is_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)
-        sources = opened(recipe, map(os.fspath, paths)) if is_paths else [open_frame(data, "the table")]
+        sources = open_data(recipe, data)
         supplied = {name: open_any(each, recipe.read, name) for name, each in options.supplied().items()}
         fitting, content, summary = run.fit(recipe, sources, supplied, folds)
 
@@ -311,7 +300,7 @@ def fit_recipe(
                 return None
             source = supplied.get(name, sources[0])
             return take_table(
-                run, name, source, state._untouched(source), fitting.first_rows.get(name, 0), to
+                run, name, source, untouched_columns(state._plan, source), fitting.first_rows.get(name, 0), to
             )
 
         state = State(decode_state(content, "state"))

@@ -1,5 +1,6 @@
 """Opens the recipes, states and tables that a caller names."""
 
+import dataclasses
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
@@ -7,15 +8,18 @@ from typing import Any, TypeAlias
 from msgspec.structs import replace
 
 from prepcli import engine
-from prepcli.data.errors import PrepcliError, UsageError, raise_mistakes
+from prepcli.data.errors import PrepcliError, RecipeError, UsageError, raise_mistakes
+from prepcli.data.messages import listed, quoted
 from prepcli.data.settings import Layout, ReadOptions
 from prepcli.engine import Options
-from prepcli.io.formats import open_table, open_tables
+from prepcli.io.formats import open_tables
+from prepcli.io.reshape import reshaped
 from prepcli.io.source import Source
 from prepcli.recipe.model import Recipe
-from prepcli.recipe.paths import folder_of, locate_recipe, paths_of
+from prepcli.recipe.paths import folder_of, locate_recipe, paths_of, stem_of
 from prepcli.recipe.state import SavedState
 from prepcli.recipe.state_file import read_state, state_path
+from prepcli.steps.base import TableStep
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -28,9 +32,9 @@ def load_recipe(recipe: PathLike | Mapping[str, Any], options: Options = DEFAULT
     from prepcli.recipe.loading import read_recipe, recipe_from_values
 
     if isinstance(recipe, Mapping):
-        found, folder = recipe_from_values(recipe), "."
+        found, folder = recipe_from_values(recipe, options.split), "."
     elif isinstance(recipe, str | os.PathLike):
-        found, folder = read_recipe(os.fspath(recipe)), folder_of(os.fspath(recipe))
+        found, folder = read_recipe(os.fspath(recipe), options.split), folder_of(os.fspath(recipe))
     else:
         hint = "give a path or a dict, and then the data"
         raise UsageError(f"the recipe is a {type(recipe).__name__}", hint=hint)
@@ -39,12 +43,57 @@ def load_recipe(recipe: PathLike | Mapping[str, Any], options: Options = DEFAULT
     return found
 
 
+def load_cleaning_recipe(recipe: PathLike | Mapping[str, Any] | None, options: Options) -> Recipe:
+    """A recipe with no split, or an empty one. Raises if what it learns from all rows would leak."""
+    if recipe is None:
+        found = Recipe("the command line", split=None, read=options.overriding(ReadOptions()))
+    else:
+        found = load_recipe(recipe, dataclasses.replace(options, split="ignore"))
+    for stem, file in options.table.items():
+        _replace_table(found, stem, file)
+    for item in found.learning_items() if found.roles.target is not None else ():
+        assert item.step is not None
+        message = f"{item.step.name} would learn from all rows, test rows too, as `clean` makes no split"
+        hint = "that would leak, so use `fit`; if the table is not for a model, take out `target`"
+        raise_mistakes([*found.mistakes, RecipeError(message, at=item.at, hint=hint)])
+    return found
+
+
+def _replace_table(recipe: Recipe, stem: str, file: str) -> None:
+    """Have the steps that read the table `stem` read another file. Their outputs keep their names."""
+    from prepcli.steps.history.aggregate import Aggregate
+
+    files = {step.file for step in recipe.steps() if isinstance(step, TableStep)}
+    if len(named := [each for each in files if stem_of(each) == stem]) != 1:
+        hint = f"its tables are {listed(sorted(map(stem_of, files)))}" if files else "no step reads one"
+        problem = "several tables called" if named else "no table"
+        raise UsageError(f"--table: the recipe has {problem} {quoted(stem)}", hint=hint)
+    for items in recipe.item_lists():
+        for at, item in enumerate(items):
+            if isinstance(item.step, TableStep) and item.step.file in named:
+                alias = item.alias or (stem if isinstance(item.step, Aggregate) else None)
+                items[at] = item._replace(step=replace(item.step, file=file), alias=alias)
+
+
+def open_files(paths: Iterable[str], layout: Layout) -> list[Source]:
+    """The files of one table, reshaped as the layout says."""
+    return [reshaped(source, layout) for source in open_tables(paths, layout)]
+
+
 def opened(recipe: Recipe, paths: Iterable[str]) -> list[Source]:
     try:
-        return open_tables(paths, recipe.read)
+        return open_files(paths, recipe.read)
     except PrepcliError:
         raise_mistakes(recipe.mistakes)
         raise
+
+
+def open_data(recipe: Recipe, data: Any) -> list[Source]:
+    """A table in memory, a path or a list of paths."""
+    paths = data if isinstance(data, list | tuple) else [data]
+    if paths and all(isinstance(path, str | os.PathLike) for path in paths):
+        return opened(recipe, map(os.fspath, paths))
+    return [open_any(data, recipe.read)]
 
 
 def supplied_sets(recipe: Recipe, options: Options) -> dict[str, Source]:
@@ -62,18 +111,29 @@ def history_of(state: SavedState, options: Options) -> list[Source] | None:
 def open_any(table: Any, layout: Layout, name: str = "the table") -> Source:
     """A path, or a table in memory that messages call `name`."""
     if isinstance(table, str | os.PathLike):
-        return open_table(os.fspath(table), layout)
+        return open_files([os.fspath(table)], layout)[0]
     from prepcli.io.frames import open_frame
 
-    return open_frame(table, name)
+    return reshaped(open_frame(table, name), layout)
 
 
 def load_state(path: str, options: Options = DEFAULTS) -> tuple[SavedState, engine.Plan, list[str]]:
     """A state, its plan, and the paths that they read. The run's `read` does not apply to joined tables."""
     path = state_path(path)
     state = read_state(path)
-    plan = engine.restore(state, path, folder_of(path), flags=options.overriding(ReadOptions()))
+    saved = state.read.rename or {}
+    # A new name may be the one that train's file had, which the saved `rename` then changes.
+    rename = {
+        old: new if new in state.inputs else saved.get(new, new)
+        for old, new in options.read.get("rename", {}).items()
+    }
+    read = dataclasses.replace(
+        options, read={**options.read, "rename": rename} if rename else options.read
+    ).overriding(state.read)
+    flags = options.overriding(ReadOptions(unpivot=read.unpivot))
+    plan = engine.restore(state, path, folder_of(path), flags=flags)
     plan.tables.redirect(plan.step_nodes, options.table)
-    layout = {name: value for name, value in options.read.items() if name in Layout.__struct_fields__}
-    state = replace(state, read=replace(state.read, **layout, overridden=list(layout)))
+    # The saved renames stay inherited, as a file need not have their old names.
+    overridden = [name for name in options.read if name != "rename" or not saved]
+    state = replace(state, read=replace(read, overridden=overridden))
     return state, plan, [path, *paths_of(node.step for node in plan.step_nodes), *options.table.values()]

@@ -14,7 +14,7 @@ from prepcli.cli.options import assignments, option
 from prepcli.cli.profile_view import profile_view
 from prepcli.cli.running import Command, Shown, for_typer
 from prepcli.cli.terminal import print_out
-from prepcli.data.errors import DataError, RecipeError, RecipeErrors
+from prepcli.data.errors import DataError, RecipeError, RecipeErrors, UsageError
 from prepcli.version import __version__
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ _START, _PREPARE, _REVIEW, _REFERENCE = "Get started", "Fit and apply", "Review"
 Repeated = tuple[str, ...]
 Paths = Annotated[list[str], Argument()]
 OutFile = Annotated[str, option("FILE", "A file, or - for stdout (the default).", "--out", "-o")]
+OutTables = Annotated[str, option("OUT", "A file, a folder/, or - for stdout (the default).", "--out", "-o")]
 
 
 def _command(panel: str, example: str, *shared: Parameter) -> Callable[[Command], object]:
@@ -101,6 +102,32 @@ def init(
     return Shown(found, results.init_view, to_stderr=True)
 
 
+@_command(_START, "clean recipe.yaml orders.xlsx -o orders.parquet", *flags.CLEANING)
+def clean(
+    options: "Options",
+    recipe: Annotated[str | None, Argument()] = None,
+    data: Annotated[list[str] | None, Argument()] = None,
+    out: OutTables = "-",
+    recipe_file: Annotated[
+        str | None, option("FILE", "The recipe, if its name does not end in .yaml or .yml.", "--recipe")
+    ] = None,
+) -> Shown:
+    """Run RECIPE on all rows of DATA, and write one table.
+
+    Every step runs, those that drop rows too. Nothing is split, and no state is written. With no RECIPE, it
+    only reads DATA and writes it out. Several inputs make one table; with -o DIR/ each makes its own file.
+    - is stdin.
+    """
+    from prepcli.api import clean_files
+
+    paths = [] if recipe is None else [recipe, *(data or [])]
+    if recipe_file is None and paths and paths[0].lower().endswith((".yaml", ".yml")):
+        recipe_file = paths.pop(0)
+    if not paths or any(path.lower().endswith((".yaml", ".yml")) for path in paths):
+        raise UsageError("`clean` takes at most one recipe, and then the data", hint="for stdin, give -")
+    return Shown(clean_files(recipe_file, paths, out, options), results.summary_view, to_stderr=True)
+
+
 @_command(_PREPARE, "fit recipe.yaml customers.csv -o prepared", *flags.FITTING)
 def fit(
     options: "Options",
@@ -130,9 +157,7 @@ def apply(
     options: "Options",
     state: str,
     data: Paths,
-    out: Annotated[
-        str, option("OUT", "A file, a folder/, or - for stdout (the default).", "--out", "-o")
-    ] = "-",
+    out: OutTables = "-",
 ) -> Shown:
     """Apply a fitted STATE to new DATA, row for row.
 

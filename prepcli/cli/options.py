@@ -28,18 +28,19 @@ def _whole_number(low: int, high: int | None, text: str) -> int:
     raise BadParameter(f"it must be a whole number {allowed}, not {quoted(text)}")
 
 
-def _flag(panel: str, name: str, takes: str | tuple[str, ...], help: str, **limits: int) -> Parameter:
-    """It `takes` a value, or one of some choices. One with `limits` is a whole number."""
+def _flag(panel: str, name: str, takes: str | tuple[str, ...] | None, help: str, **limits: int) -> Parameter:
+    """It `takes` a value, one of some choices, or nothing. One with `limits` is a whole number."""
     kind: Any = list[str] if name in _REPEATED else int if limits else str
-    metavar, kind = (takes, kind) if isinstance(takes, str) else (None, Literal[takes])
-    details = option(metavar, help, rich_help_panel=panel, **limits)
+    metavar, kind = (takes, kind) if isinstance(takes, str) else (None, Literal[takes] if takes else bool)
+    details = option(metavar, help, f"--{name.replace('_', '-')}", rich_help_panel=panel, **limits)
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, details])
 
 
 _FORMATS = "csv", "parquet", "jsonl", "arrow"
-_REPEATED = "table", "history", "allow", "missing", "types"
+_REPEATED = "table", "history", "allow", "missing", "types", "rename", "fill_down", "unpivot"
 _general, _bad, _resource = partial(_flag, ""), partial(_flag, "Bad values"), partial(_flag, "Resources")
 _layout, _values = partial(_flag, "Reading files"), partial(_flag, "Parsing values")
+_shape = partial(_flag, "Reshaping")
 
 # Each of these sets the field of its name in `Options`.
 REPORT = _general("report", "FILE.html", "Also write a report: one HTML file, with plots.")
@@ -47,6 +48,11 @@ TABLE = _general("table", "NAME=FILE", "Join FILE in place of the table NAME.csv
 HISTORY = _general("history", "FILE|none", "Earlier rows, for lag, rolling and fill_forward. Repeatable.")
 ALLOW = _general(
     "allow", "WHAT,...", "Any of unmatched, unseen, filled, clipped: go on even if most rows are that."
+)
+SPLIT = _general(
+    "split",
+    ("none", "random", "stratified", "group", "time", "hash"),
+    "Split this way, whatever RECIPE says. none fits on every row.",
 )
 SUPPLIED = [_general(name, "FILE", f"Use this file as the {name} set.") for name in ("validation", "test")]
 BAD_VALUES = [
@@ -60,7 +66,8 @@ WRITING = [
     _resource("cluster", "local|ADDRESS", "Run on Dask: on this machine, or a scheduler."),
 ]
 _APPLY_FORMAT = _general("format", _FORMATS, "What apply will write (default: the format of DATA).")
-FITTING, APPLYING = [*SUPPLIED, ALLOW, REPORT, *WRITING], [TABLE, HISTORY, ALLOW, *WRITING]
+FITTING, APPLYING = [SPLIT, *SUPPLIED, ALLOW, REPORT, *WRITING], [TABLE, HISTORY, ALLOW, *WRITING]
+CLEANING = [TABLE, *WRITING]
 CHECKING = [_APPLY_FORMAT, TABLE, HISTORY, ALLOW, REPORT, *BAD_VALUES]
 MEMORY = _resource("memory", "SIZE", "A budget such as 2GB (default: half of the memory).")
 
@@ -79,6 +86,12 @@ READ = [
     _layout("short_rows", ("stop", "pad"), "For rows of too few fields."),
     _layout("blank_rows", ("keep", "skip"), "For rows of empty fields."),
     _layout("totals", ("keep", "skip"), "For totals and subtotals."),
+    _shape("rename", "OLD=NEW", "Rename a column, before anything else. Repeatable."),
+    _shape("clean_names", None, "Write names in snake case: Total Cost becomes total_cost."),
+    _shape("fill_down", "COLUMNS", "An empty cell takes the value above it."),
+    _shape("unpivot", "COLUMNS", "Turn each row into one row for each of these columns."),
+    _shape("names_to", "NAME", "The column for their names (default variable)."),
+    _shape("values_to", "NAME", "The column for their values (default value)."),
     _values("missing", "[COLUMNS=]A,B", "More missing-value markers. Repeatable."),
     _values("types", "COLUMNS=TYPE", "number, text, date or flag (boolean). Repeatable. Not with a STATE."),
     _values("decimal", ("point", "comma"), "The decimal mark."),
@@ -94,6 +107,9 @@ def settings(given: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of `Options`, from the values of shared flags."""
     values = {name: _parsed(name, value) for name, value in given.items() if value is not None}
     read = {each.name: values.pop(each.name) for each in READ if each.name in values}
+    parts = {"columns": "unpivot", "names_to": "names_to", "values_to": "values_to"}
+    if unpivot := {key: read.pop(flag) for key, flag in parts.items() if flag in read}:
+        read["unpivot"] = unpivot
     return {"read": read, **values}
 
 
@@ -104,6 +120,8 @@ def _parsed(name: str, value: Any) -> Any:
             return [each.strip() for each in value.split(",")]
         case "table":
             return assignments(value, "--table", "NAME=FILE", paths=True)
+        case "rename":
+            return assignments(value, "--rename", "OLD=NEW")
         case "types":
             value = assignments(value, "--types", "COLUMNS=TYPE")
             if wrong := set(value.values()) - {"number", "text", "date", "flag"}:

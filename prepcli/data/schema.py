@@ -2,9 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
+from itertools import pairwise
 from typing import Literal, NamedTuple
+from unicodedata import category
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -87,13 +89,17 @@ class Column(NamedTuple):
 def match_names(wanted: Collection[str], found: Collection[str]) -> dict[str, str]:
     """Map each wanted name to the file's name for it.
 
-    Letter case and outer spaces are ignored where that gives exactly one match.
+    Letter case and outer spaces are ignored where that gives exactly one match, and then so is the way in
+    which words are joined. Signs always count: `Cost ($)` is not `Cost (£)`.
     """
     present = set(found)
     matches = {name: name for name in wanted if name in present}
-    if len(matches) < len(wanted):
-        theirs = _by_folded_name(name for name in found if name not in matches)
-        ours = _by_folded_name(name for name in wanted if name not in matches)
+    for fold in (str.strip, _joined_words):
+        if len(matches) == len(wanted):
+            break
+        taken = set(matches.values())
+        theirs = _by_folded_name((name for name in found if name not in taken), fold)
+        ours = _by_folded_name((name for name in wanted if name not in matches), fold)
         matches |= {
             mine[0]: theirs[key][0]
             for key, mine in ours.items()
@@ -102,8 +108,35 @@ def match_names(wanted: Collection[str], found: Collection[str]) -> dict[str, st
     return matches
 
 
-def _by_folded_name(names: Iterable[str]) -> dict[str, list[str]]:
+def _by_folded_name(names: Iterable[str], fold: Callable[[str], str]) -> dict[str, list[str]]:
     groups = defaultdict(list)
     for name in names:
-        groups[name.strip().casefold()].append(name)
+        groups[fold(name).casefold()].append(name)
     return groups
+
+
+def _joined_words(name: str) -> str:
+    return re.sub(r"[\s_]+|(?<=[^\W\d])[-.](?=[^\W\d])", "_", _camel_case_split(name.strip()))
+
+
+def _camel_case_split(name: str) -> str:
+    """With a space before each word that starts with a capital: `order ID`, `HTTP Server`, but `URLs`."""
+    shape = "".join(
+        c if c == "s" else "A" if c.isupper() else "a" if c.islower() else "0" if c.isdigit() else " "
+        for c in name
+    )
+    starts = [found.start() for found in re.finditer(r"(?<=[as])A|(?<=[A0])A(?=a|s[as])", shape)]
+    return " ".join(name[start:end] for start, end in pairwise([0, *starts, len(name)]))
+
+
+def snake_case(name: str) -> str:
+    """A name's letters and digits, of any script, as lower-case words joined by `_`."""
+    words = _camel_case_split(re.sub("['\u2019]", "", name))
+    return "_".join("".join(c if category(c)[0] in "LMN" else " " for c in words).lower().split())
+
+
+def pattern_matcher(pattern: str) -> Callable[[str], object]:
+    """A test for names, in which `*` is any text and `?` one character."""
+    from fnmatch import translate
+
+    return re.compile(translate(pattern.replace("[", "[[]"))).match  # Brackets are common: "kg [net]".

@@ -13,6 +13,8 @@ Format = Literal["csv", "parquet", "jsonl", "arrow"]
 # A frame is typed as Parquet is, but keeps any type that it came in.
 Output = Literal["csv", "parquet", "frame"]
 SplitMethod = Literal["time", "group", "stratified", "random", "hash", "column"]
+# What a run puts in place of the recipe's split. "ignore" is "none", but keeps the column of a split by one.
+SplitOverride = SplitMethod | Literal["none", "ignore"]
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Marker = Annotated[
@@ -33,7 +35,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
 class Unpivot(Settings, frozen=True):
     """Each row becomes one row for each of some columns."""
 
-    columns: Annotated[list[str], Meta(min_length=1)]
+    columns: list[str] = []
     names_to: str = "variable"
     values_to: str = "value"
 

@@ -24,6 +24,7 @@ from prepcli.engine.train_summary import joined_columns
 from prepcli.engine.transform import ApplyRun, History, match_input_columns, read_blocks
 from prepcli.engine.workspace import Workspace
 from prepcli.io.formats import encoder, open_table
+from prepcli.io.reshape import reshaped
 from prepcli.io.source import Source
 from prepcli.recipe.state import ColumnSummary, SavedState
 from prepcli.recipe.state_file import damaged
@@ -72,7 +73,7 @@ class FileScan:
 
         self.file, source = path, None
         try:
-            source = open_table(path, self.state.read)
+            source = reshaped(open_table(path, self.state.read), self.state.read)
             self.file, self._format = source.name, format or source.output_format
             origin, reading = (
                 self._match(source),

@@ -1,7 +1,7 @@
 """The data of a fit, read and split once, on which the main job and each fold are fitted."""
 
 import dataclasses
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
 from prepcli.engine.sinks import TableSink
 from prepcli.engine.splitter import Assignment, CrossFitFolds, Split, Splitter, inner_folds, outer_folds
-from prepcli.engine.subgraph import Subgraph
+from prepcli.engine.subgraph import Subgraph, TransformCounts
 from prepcli.engine.transform import match_input_columns, read_blocks
 from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Source
@@ -56,11 +56,16 @@ class Dataset:
     split: Split  # Set by `make_jobs`.
 
     def __init__(
-        self, recipe: Recipe, sources: Sequence[Source], workspace: Workspace, bad_value_log: BadValueLog
+        self,
+        recipe: Recipe,
+        sources: Sequence[Source],
+        workspace: Workspace,
+        bad_value_log: BadValueLog,
+        may_be_empty: bool = False,
     ) -> None:
         self.recipe, self.sources = recipe, sources
         self.workspace, self.bad_value_log = workspace, bad_value_log
-        self.loaded = load(recipe, sources, workspace, keep_text=bad_value_log.policy.action == "reject")
+        self.loaded = load(recipe, sources, workspace, bad_value_log.policy.action == "reject", may_be_empty)
         self._indexed = schemas_before_split(self.loaded)  # How the rows of the history were read.
         self._cross_fits = {wanted for step in recipe.steps() if (wanted := step.traits.cross_fit)}
 
@@ -78,6 +83,11 @@ class Dataset:
             self.split.keys = Keys(0)
         self.workspace.store.make_room(0)
         return jobs
+
+    def dropped_before_split(self, plan: Plan) -> TransformCounts:
+        """The counts of `prepare`'s row steps. Its others run again in each split, and are counted there."""
+        counts = self.split.tally.counts
+        return TransformCounts(Counter({k: n for k, n in counts.items() if not plan.step_nodes[k[0]].made}))
 
     def folds(self, count: int, rows: Mask | bool = True) -> list[Assignment]:
         """The assignment of each fold, of all the train and validation rows or of some."""

@@ -18,7 +18,6 @@ from prepcli.engine.plan import Plan
 from prepcli.engine.saving import restore, saved_steps
 from prepcli.engine.sinks import FitFolder, FrameSink, NumberedFrame, Piece, TableSink
 from prepcli.engine.splitter import Assignment
-from prepcli.engine.subgraph import TransformCounts
 from prepcli.engine.summary import FitSummary
 from prepcli.engine.train_sample import TrainSample, train_sample
 from prepcli.engine.train_summary import train_summary
@@ -193,13 +192,8 @@ class FitRun:
         summary = self._summary
         summary.rows = {name: each.rows for name, each in written.items()}
         summary.describe_columns(plan, state.outputs, sum((w.missing for w in written.values()), Counter()))
-        # The other steps of `prepare` run again in each split, and are counted there.
-        counts = self._data.split.tally.counts
-        before = TransformCounts(
-            Counter({key: n for key, n in counts.items() if not plan.step_nodes[key[0]].made})
-        )
         tallies = {name: each.tally for name, each in written.items()}
-        summary.describe_changes(plan, {"all": before, **tallies})
+        summary.describe_changes(plan, {"all": self._data.dropped_before_split(plan), **tallies})
         summary.describe_new_missing(plan, state, [tallies[name] for name in tallies if name != "train"])
         for target in summary.targets:
             for name, each in written.items():

@@ -40,7 +40,7 @@ from prepcli.engine.store import Store, Stored
 from prepcli.engine.transform import by_slot, match_input_columns
 from prepcli.engine.workspace import Workspace
 from prepcli.io import source as files
-from prepcli.io.frames import FrameSource
+from prepcli.io.reshape import columns_to_infer
 from prepcli.recipe.model import Recipe
 
 _SAMPLE_CELLS = 50_000
@@ -74,7 +74,13 @@ class _TypeCounting(NamedTuple):
     untyped: Collection[Slot] = ()  # Columns of a frame that became text. They are inferred as in CSV.
 
 
-def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, keep_text: bool) -> Loaded:
+def load(
+    recipe: Recipe,
+    sources: Sequence[files.Source],
+    workspace: Workspace,
+    keep_text: bool,
+    may_be_empty: bool = False,
+) -> Loaded:
     """With `keep_text`, the text of every value is kept, as rejected rows need."""
     first, names = sources[0], list(sources[0].columns)
     SideTables(recipe.read, recipe.opened).use(workspace)
@@ -82,7 +88,7 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
     named = [name for name in names if name not in first.unnamed]
     notes: list[Note] = []
     declared = DeclaredTypes(recipe, dict.fromkeys(names, "other"), first.name)
-    untyped = first.converted_to_text() if isinstance(first, FrameSource) else set()
+    untyped = columns_to_infer(first)
     counting = _TypeCounting(
         dict(enumerate(declared.schemas.values())), untyped={slots[name] for name in untyped}
     )
@@ -123,7 +129,7 @@ def load(recipe: Recipe, sources: Sequence[files.Source], workspace: Workspace, 
             names,
             workspace,
         )
-        if not loaded.rows:
+        if not (loaded.rows or may_be_empty):
             raise DataError(f"{first.name} has a header but no rows")
         empty = [
             name
@@ -205,15 +211,15 @@ def schemas_before_split(loaded: Loaded) -> dict[str, ColumnSchema]:
 
 
 def schemas_in_train(
-    loaded: Loaded, train: Sequence[Partition], workspace: Workspace
+    loaded: Loaded, train: Sequence[Partition] | None, workspace: Workspace
 ) -> dict[str, ColumnSchema]:
-    """Train alone decides which markers are categories, and which UTC offset times are read in."""
+    """Train, or all rows if None, decides which markers are categories, and the UTC offset of times."""
     schemas, found = dict(loaded.schemas), dict(loaded.type_counts)
     names = list(schemas)
     undecided = [
         slot for slot, name in enumerate(names) if schemas[name].levels or len(found[name].offsets) > 1
     ]
-    if undecided and sum(map(len, train)) < loaded.rows:
+    if undecided and train is not None and sum(map(len, train)) < loaded.rows:
         counting = _TypeCounting({slot: schemas[names[slot]] for slot in undecided}, parsed=undecided)
         found |= {names[slot]: TypeCounts() for slot in undecided}
         for parts in workspace.map(partial(_count_partition, counting), train):

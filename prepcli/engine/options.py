@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import quoted
-from prepcli.data.settings import Action, Format, ReadOptions
+from prepcli.data.settings import Action, Format, Layout, ReadOptions, SplitOverride, Unpivot
 from prepcli.engine.bad_values import BadValueLog, BadValuePolicy
 from prepcli.engine.workspace import Progress
+
+L = TypeVar("L", bound=Layout)
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Options:
     """The settings that several commands share, each under the name of its flag."""
 
     read: Mapping[str, Any] = field(default_factory=dict)  # `read:` options, which win over the recipe's.
+    split: SplitOverride | None = None
     validation: Any = None  # A set that is given as a file or a table, and so not split from the data.
     test: Any = None
     table: Mapping[str, str] = field(default_factory=dict)  # Files to read in place of joined ones, by stem.
@@ -48,11 +51,20 @@ class Options:
         action = self.on_bad_value if self.rejects is None else "reject"
         return BadValueLog(BadValuePolicy(action, str(self.max_bad)))
 
-    def overriding(self, read: ReadOptions) -> ReadOptions:
+    def overriding(self, read: L) -> L:
+        """With this run's `read` options, as far as it has them. `rename` and `unpivot` add to its own."""
         if not self.read:
             return read
         from prepcli.recipe.loading import read_problems
 
-        for option, problem in read_problems(ReadOptions(**self.read)):
+        given = dict(self.read)
+        if "rename" in given:
+            given["rename"] = (read.rename or {}) | given["rename"]
+        if "unpivot" in given:
+            unpivot = (asdict(read.unpivot) if read.unpivot else {}) | given["unpivot"]
+            if "columns" not in unpivot:
+                raise UsageError("--names-to and --values-to need --unpivot")
+            given["unpivot"] = Unpivot(**unpivot)
+        for option, problem in read_problems(ReadOptions(**given)):
             raise UsageError(f"--{option} {problem}")
-        return replace(read, **self.read)
+        return replace(read, **{name: given[name] for name in given if name in read.__struct_fields__})

@@ -1,4 +1,4 @@
-"""`Run`, through which other packages fit, apply, invert, check and read tables.
+"""`Run`, through which other packages fit, apply, clean, invert, check and read tables.
 
 Its methods import what only they need, so that `apply` does not load the code of `fit`.
 """
@@ -152,6 +152,23 @@ class Run:
             summary.describe_columns(plan, summary.columns, applying.written.missing)
             summary.describe_new_missing(plan, state, [applying.written.tally])
         return summary
+
+    def clean(self, recipe: Recipe, sources: Sequence[Source], names: Sequence[str]) -> tuple[Summary, Plan]:
+        """The sources make one table, or one each if each has a name. The plan is that of the last."""
+        from prepcli.engine.clean import CleanRun
+
+        cleaning = CleanRun(recipe, self.workspace, self.log)
+        sinks = [self._sink(name, recipe.write) for name in names]
+        tables = [sources] if len(names) == 1 else [[source] for source in sources]
+        plans = [cleaning.write(*each) for each in zip(tables, sinks, names, strict=True)]
+        summary = cleaning.summary
+        self.log.check_max_bad(summary.rows_read)
+        rejects = self._keep_rejects(sources, recipe.write, cleaning.rejects_in_order)
+        summary.describe_bad_values(self.log, rejects)
+        if rejects is not None and summary.bad_values:
+            summary.left_out["rejected"] = len(self.log.rows())
+        summary.note(self.workspace.notes)
+        return summary, plans[-1]
 
     def invert(
         self, state: SavedState, plan: Plan, source: Source, aliases: Mapping[str, str], name: str

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from prepcli.data.errors import DataError, RecipeError, UsageError
 from prepcli.data.limits import MAX_RECIPE_BYTES
 from prepcli.data.messages import did_you_mean, quoted
-from prepcli.data.settings import Layout, ReadOptions, SplitOptions, Task, WriteOptions
+from prepcli.data.settings import Layout, ReadOptions, SplitOptions, SplitOverride, Task, WriteOptions
 from prepcli.data.values.dates import check_format, check_zone, microseconds
 from prepcli.io.decoding import Decoder
 from prepcli.recipe.model import Entry, Item, Recipe, Roles, Section, Selector
@@ -40,7 +40,7 @@ _READ_CHECKS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def read_recipe(path: str) -> Recipe:
+def read_recipe(path: str, split: SplitOverride | None = None) -> Recipe:
     try:
         with Path(path).open("rb") as file:
             content = file.read(MAX_RECIPE_BYTES + 1)
@@ -53,20 +53,20 @@ def read_recipe(path: str) -> Recipe:
     except DataError as error:
         message = f"the recipe is not text that can be read: {error.message}"
         raise RecipeError(message, at=path, hint="save it as UTF-8") from None
-    return parse_recipe(text, path)
+    return parse_recipe(text, path, split)
 
 
-def parse_recipe(text: str, name: str) -> Recipe:
+def parse_recipe(text: str, name: str, split: SplitOverride | None = None) -> Recipe:
     recipe = Recipe(name)
-    return _read_root(recipe, parse_yaml(text, name, recipe.mistakes))
+    return _read_root(recipe, parse_yaml(text, name, recipe.mistakes), split)
 
 
-def recipe_from_values(values: object) -> Recipe:
+def recipe_from_values(values: object, split: SplitOverride | None = None) -> Recipe:
     """Parse a recipe that is given as Python dicts and lists."""
-    return _read_root(Recipe("recipe"), node_of(values, "recipe"))
+    return _read_root(Recipe("recipe"), node_of(values, "recipe"), split)
 
 
-def _read_root(recipe: Recipe, root: YamlNode) -> Recipe:
+def _read_root(recipe: Recipe, root: YamlNode, split: SplitOverride | None) -> Recipe:
     if root.pairs is None:
         hint = f"it starts with keys such as `target:` and `columns:`; {_ORDER}"
         raise RecipeError("this is not a recipe", at=root.at, hint=hint)
@@ -98,6 +98,8 @@ def _read_root(recipe: Recipe, root: YamlNode) -> Recipe:
     for role, name in recipe.roles.pairs():
         if role != "target" and name == recipe.roles.target:
             recipe.add_mistake(role, f"{quoted(name)} is both the target and the {role}")
+    if split:
+        _override_split(recipe, split)
     if recipe.split:
         recipe.split = _resolve_split(recipe, recipe.split)
     return recipe
@@ -113,6 +115,12 @@ def read_problems(options: ReadOptions) -> list[tuple[str, str]]:
         except (ValueError, LookupError) as error:
             problem = f"names an {error}" if option == "encoding" else f"{error}, not {quoted(value)}"
             problems.append((option, problem))
+    if not all(name.strip() for name in (options.rename or {}).values()):
+        problems.append(("rename", "needs a new name for each column"))
+    if options.unpivot and not options.unpivot.columns:
+        problems.append(("unpivot", "needs `columns`"))
+    if options.unpivot and not (options.unpivot.names_to.strip() and options.unpivot.values_to.strip()):
+        problems.append(("unpivot", "needs a name for each of its two columns"))
     return problems
 
 
@@ -153,6 +161,24 @@ def _unknown_key(key: YamlNode) -> RecipeError:
     if is_step(name):
         hint = "a step goes under `prepare:`, `columns:` or `finish:`"
     return RecipeError(f"a recipe has no key {quoted(name)}", at=key.at, hint=hint)
+
+
+def _override_split(recipe: Recipe, method: SplitOverride) -> None:
+    """The sizes and the seed stay. Options that only the recipe's own method takes do not."""
+    own, at = recipe.split or SplitOptions(), recipe.at("split.column")
+    if own.column and method not in ("column", "ignore"):  # It must not become a feature.
+        recipe.prepare.append(Item(step_type("drop")(), at, Selector((own.column,), at)))
+    recipe.locations["split.method"] = "--split"
+    if method == "none" or method == "ignore":
+        recipe.split = None
+        return
+    recipe.split = replace(
+        own,
+        method=method,
+        column=own.column if method == "column" else None,
+        gap=own.gap if method == "time" else None,
+        duplicates=None if method in ("time", "group") else own.duplicates,
+    )
 
 
 def _resolve_split(recipe: Recipe, split: SplitOptions) -> SplitOptions:

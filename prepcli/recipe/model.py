@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from prepcli.data.errors import RecipeError
 from prepcli.data.messages import Note, did_you_mean, quoted
-from prepcli.data.schema import Column, Role
+from prepcli.data.schema import Column, Role, pattern_matcher
 from prepcli.data.settings import ReadOptions, Settings, SplitMethod, SplitOptions, Task, WriteOptions
-from prepcli.steps.base import Step
+from prepcli.steps.base import Oversampler, Step
 
 TYPES = ("$number", "$text", "$date", "$flag", "$all", "$rest")
 
@@ -74,10 +74,7 @@ def _match(term: str, scope: Scope, at: str, selection: Selection) -> list[Colum
         found = scope.remainder() if term == "$rest" else scope.features(None if term == "$all" else term[1:])
         found = [column for column in found if term in ("$all", "$rest") or column.kind == term[1:]]
     elif "*" in term or "?" in term:
-        from fnmatch import translate
-
-        # Brackets are common in names: "kg [net]".
-        fits = re.compile(translate(term.replace("[", "[[]"))).match
+        fits = pattern_matcher(term)
         found = [column for column in scope.features(prefix=re.split(r"[*?]", term)[0]) if fits(column.name)]
     else:
         found = []
@@ -155,6 +152,20 @@ class Recipe:
     def add_mistake(self, key: str, message: str) -> None:
         self.mistakes.append(RecipeError(message, at=self.at(key)))
 
+    def item_lists(self) -> list[list[Item]]:
+        return [self.prepare, *(entry.items for entry in self.columns), self.finish]
+
+    def items(self) -> list[Item]:
+        return [item for items in self.item_lists() for item in items]
+
     def steps(self) -> list[Step]:
-        items = [*self.prepare, *(item for entry in self.columns for item in entry.items), *self.finish]
-        return [item.step for item in items if item.step is not None]
+        return [item.step for item in self.items() if item.step is not None]
+
+    def learning_items(self) -> list[Item]:
+        """Those whose result depends on the rows that they are fitted on."""
+        return [
+            item
+            for item in self.items()
+            if (step := item.step) is not None
+            if step.needs_fit or step.traits.uses_target or isinstance(step, Oversampler)
+        ]

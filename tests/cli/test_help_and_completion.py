@@ -7,7 +7,7 @@ import pytest
 from prepcli.cli.main import command_group
 from prepcli.data.settings import ReadOptions
 
-COMMANDS = "profile init fit apply invert explain check lint audit compare steps schema".split()  # noqa: SIM905
+COMMANDS = "profile init clean fit apply invert explain check lint audit compare steps schema".split()  # noqa: SIM905
 
 
 def test_the_overview_gives_each_command_one_line_in_80_columns(project, monkeypatch):
@@ -39,7 +39,8 @@ def test_options_are_grouped(project):
         "Options",
         "Bad values",
         "Resources",
-        "Reading CSV files",
+        "Reading files",
+        "Reshaping",
         "Parsing values",
         "Example",
     ]
@@ -55,7 +56,7 @@ def test_no_arguments_is_a_usage_error_that_shows_the_help(project):
     [
         ("prepcli ex", ["explain"]),
         ("prepcli fit --state", ["--state-only"]),
-        ("prepcli fit --separator s", ["semicolon"]),
+        ("prepcli fit --separator se", ["semicolon"]),
         ("prepcli steps impute_", ["impute_knn", "impute_iterative"]),
         ("prepcli explain fitted c", ["city", "city_a", "city_b"]),
         ("prepcli check fitted/state.json new.csv --ignore c", ["city"]),
