@@ -6,17 +6,14 @@ from contextlib import closing
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
 
 from prepcli.data.errors import DataError, UsageError
 from prepcli.data.messages import did_you_mean, quoted
 from prepcli.data.settings import Format, Layout, WriteOptions
-from prepcli.io.csv import writer as csv
 from prepcli.io.inputs import PARQUET_ENDINGS, Input
-from prepcli.io.parquet import writer as parquet
 from prepcli.io.source import Source
 from prepcli.io.streams import is_stream
 
@@ -24,9 +21,28 @@ from prepcli.io.streams import is_stream
 _READERS = {
     # A CSV header may begin with the gene PAR1; Parquet goes on with a byte that no text has.
     rb"(?s)PAR1\x15|PARE\x1c|PAR1.*\0": "prepcli.io.parquet.source",
+    rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*(?:"[^\n]*"\s*:|\}\s*[\n,\]])': "prepcli.io.json_lines",
+    rb"ARROW1\0|FEA1.{0,4}\0|\xff\xff\xff\xff": "prepcli.io.ipc",
+    # Stata from version 13, older Stata, SAS, and SAS transport files.
+    rb"<stata_dta>|[f-s][\0-\2]\1\0|\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": "prepcli.io.statistical",
 }
-# Each module has its format's `ENDINGS`, an `encode` that makes a piece on any thread, and a `write`.
-_WRITERS: dict[Format, ModuleType] = {"csv": csv, "parquet": parquet}
+
+
+class _Writer(NamedTuple):
+    module: str  # It has an `encode` that makes a piece on any thread, and a `write`.
+    endings: tuple[str, ...]
+
+
+def _also_compressed(*endings: str) -> tuple[str, ...]:
+    return tuple(ending + codec for ending in endings for codec in ("", ".gz", ".zst"))
+
+
+_WRITERS: dict[Format, _Writer] = {
+    "csv": _Writer("prepcli.io.csv.writer", _also_compressed(".csv", ".tsv")),
+    "parquet": _Writer("prepcli.io.parquet.writer", (".parquet", ".pq")),
+    "jsonl": _Writer("prepcli.io.json_lines", _also_compressed(".jsonl", ".ndjson")),
+    "arrow": _Writer("prepcli.io.ipc", (".arrow", ".feather", ".ipc")),
+}
 
 _EXPORT = "save the table as CSV or Parquet"
 _UNPACK = "unpack it, or pipe it in as -; only gzip and zstd are read directly"
@@ -41,9 +57,8 @@ _OTHER_FORMATS = [
     (rb"\x1f\x8b", "compressed twice", _UNPACK),
     (rb"%PDF-", "a PDF document", _EXPORT),
     (rb"SQLite format 3\0", "an SQLite database", _EXPORT),
-    (rb"ARROW1\0", "an Arrow (Feather) file", _EXPORT),
     (rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|\?xml|table)\b", "HTML or XML", _EXPORT),
-    (rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:', "JSON", _EXPORT),
+    (rb"(?i)(?:\s*%.*\n)*\s*@relation\s", "ARFF", _EXPORT),
     (rb"version https://git-lfs", "a Git LFS pointer", "fetch the data with `git lfs pull`"),
 ]
 
@@ -101,11 +116,11 @@ def _missing(path: str) -> UsageError:
 def format_of(path: str) -> Format:
     """The format that a name asks for. A descriptor, pipe or device with no such name gets CSV."""
     for format, writer in _WRITERS.items():
-        if path.lower().endswith(writer.ENDINGS):
+        if path.lower().endswith(writer.endings):
             return format
     if is_stream(path):
         return "csv"
-    endings = ", ".join(ending for writer in _WRITERS.values() for ending in writer.ENDINGS)
+    endings = ", ".join(ending for writer in _WRITERS.values() for ending in writer.endings)
     message = f"cannot tell which format to write from the name {quoted(path)}"
     raise UsageError(message, hint=f"end it in one of {endings}")
 
@@ -126,7 +141,7 @@ def write_table(
     """Writes one or more pieces, in order. Only the calling thread touches `pieces` and `file`."""
     if not columns:
         raise DataError(f"no column is left to write to {quoted(name)}", hint="drop fewer columns")
-    _WRITERS[format].write(file, name, options, columns, pieces)
+    import_module(_WRITERS[format].module).write(file, name, options, columns, pieces)
 
 
 def downcast_floats(options: WriteOptions, frame: pl.DataFrame) -> pl.DataFrame:
@@ -137,7 +152,7 @@ def downcast_floats(options: WriteOptions, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _encode(name: str, format: Format, options: WriteOptions, frame: pl.DataFrame) -> Any:
-    return _WRITERS[format].encode(downcast_floats(options, frame), name)
+    return import_module(_WRITERS[format].module).encode(downcast_floats(options, frame), name)
 
 
 def _downcast(column: pl.Series) -> pl.Series:

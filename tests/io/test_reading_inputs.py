@@ -46,7 +46,7 @@ OTHERS = {
     "zip": zipped("t.csv"),
     "bzip2": bz2.compress(b"a,b\n"),
     "HTML": b"\n<!DOCTYPE html>\n<title>Not found</title>",
-    "JSON": b'[\n {"a": 1, "b": 2}\n]',
+    "ARFF": b"% Iris\n\n@RELATION iris\n@ATTRIBUTE a NUMERIC\n@DATA\n1\n",
     "LFS": b"version https://git-lfs.github.com/spec/v1\n",
 }
 
