@@ -24,7 +24,7 @@ _READERS = {
     rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*(?:"[^\n]*"\s*:|\}\s*[\n,\]])': "prepcli.io.json_lines",
     rb"ARROW1\0|FEA1.{0,4}\0|\xff\xff\xff\xff": "prepcli.io.ipc",
     # Stata from version 13, older Stata, SAS, and SAS transport files.
-    rb"<stata_dta>|[f-s][\0-\2]\1\0|\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": "prepcli.io.statistical",
+    rb"<stata_dta>|[f-s][\0-\x02]\x01\0|\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": "prepcli.io.statistical",
 }
 
 
