@@ -10,6 +10,7 @@ OUT ?= out
 
 STATE := $(OUT)/fitted/state.json
 
+# A stale history stops Make, so last night's features stay.
 $(OUT)/features.parquet: $(STATE) $(NEW) $(HISTORY)
 	$(PREPCLI) apply $(STATE) $(NEW) --history $(HISTORY) --quiet -o $@
 

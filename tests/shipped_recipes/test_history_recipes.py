@@ -1,5 +1,6 @@
 """The recipes of docs/history.md, against the same features made in pandas."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -59,8 +60,10 @@ def test_the_nightly_forecast(tmp_path):
     )
     assert_same(pd.read_parquet(tmp_path / "features.parquet"), wanted)
 
-    done, still_fitted = night(past[past["dteday"] < past["dteday"].max()])
-    assert "cnt_lag_1d" in done.stderr
+    done, still_fitted = night(past[past["dteday"] < "2024-06-01"])
+    assert done.returncode != 0
+    assert "the history ends at 2024-05-31" in done.stderr
+    assert_same(pd.read_parquet(tmp_path / "features.parquet"), wanted)
     assert still_fitted == fitted
 
 
@@ -117,6 +120,29 @@ def test_repeat_orders():
     train = logs.loc[fitted.train.index]
     assert fitted.state.features == list(raw)
     assert_same(all_splits(fitted), (logs - train.mean()) / train.std(ddof=0))
+
+
+def test_the_feature_store(project):
+    shutil.copytree(SAMPLES, project.folder / "sample_data")
+    folder = shutil.copytree(RECIPES / "feature_store", project.folder / "recipes/feature_store")
+    months = pd.read_csv(SAMPLES / "shopper_months.csv")
+    out = folder / "out/shopper_features.parquet"
+    project.run("clean", folder / "store.yaml", SAMPLES / "shopper_months.csv", "-o", out)
+    store = spending(months, "_90d", days=90)
+    assert_same(pd.read_parquet(out), store)
+    assert "ordered" not in pd.read_parquet(out)
+
+    store = store.assign(
+        shopper=months["shopper"], known=pd.to_datetime(months["day"]) + pd.Timedelta(days=1)
+    )
+    for recipe, data, time in (("returns", "orders", "ordered_at"), ("coupons", "coupons", "sent_on")):
+        rows = pd.read_csv(SAMPLES / f"{data}.csv", parse_dates=[time])
+        fitted = prepcli.fit(folder / f"{recipe}.yaml", rows)
+        wanted = pd.merge_asof(rows, store, left_on=time, right_on="known", by="shopper")[
+            "orders_amount_mean_90d"
+        ]
+        found = fitted.state.invert(all_splits(fitted))["orders_amount_mean_90d"]
+        assert found.to_list() == pytest.approx(wanted.fillna(wanted[fitted.train.index].median()).to_list())
 
 
 def test_collective_anomalies():
