@@ -27,7 +27,7 @@ _FAMILIES = {
         "categorical.multi_hot": "multi_hot",
         "categorical.similarity": "similarity fix_typos",
     },
-    "Dates": {"datetime": "date_parts cyclical elapsed"},
+    "Dates": {"datetime": "date_parts cyclical elapsed", "holidays": "holidays"},
     "Text": {
         "text.strings": "clean_text extract regex_replace url_parts text_stats",
         "text.words": "stop_words stem lemmatize",

@@ -26,6 +26,9 @@ elapsed:
     recipe: "columns: {joined: [elapsed: clock]}"
     time: true
 
+holidays:
+  a subdivision: "columns: {joined: [holidays: DE-BY]}"
+
 join:
   one key:
     recipe: "prepare: [join: {file: places.csv, key: town}]\ncolumns: {people: [impute, scale]}"
