@@ -16,6 +16,8 @@ from pathlib import Path
 
 import yaml
 
+from prepcli.steps.base import HistoryStep
+from prepcli.steps.registry import step_type
 from tests.conformance.table import TARGETS
 
 
@@ -42,6 +44,15 @@ class Case:
 
     def __str__(self):
         return f"{self.step}-{self.name}".replace(" ", "_")
+
+    @property
+    def needs_history(self):
+        return issubclass(step_type(self.step), HistoryStep)
+
+    @property
+    def apply_flags(self):
+        """For the whole table, which is its own history."""
+        return ["--history", "none"] * self.needs_history
 
     def whole_recipe(self):
         roles = f"target: {self.target}\nid: id\n" + "time: clock\n" * self.time

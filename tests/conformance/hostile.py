@@ -61,7 +61,7 @@ def values_stay_text(trial):
     files = project.write("recipe.yaml", trial.case.whole_recipe()), project.write("data.csv", table)
     with _never_opened(project.folder / project.write("canary.csv", "secret\nyellow bird\n")):
         fitted = project.run("fit", *files, "-o", "fitted", *TOLERANT)
-        applied = project.apply(table, *TOLERANT)
+        applied = project.apply(table, *TOLERANT, *trial.case.apply_flags)
         explained = project.run("explain", "fitted/state.json")
     assert applied.table["memo"].to_list() == hostile.to_list()
     assert "yellow bird" not in applied.out.read_text(encoding="utf-8")

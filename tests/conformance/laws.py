@@ -31,7 +31,8 @@ def a_failed_run_changes_nothing(trial):
     home.write("data-2.csv", trial.table.filter(pl.col("part") != "test"))
     home.write("out.csv", "earlier")
     before = contents(home.folder)
-    home.run("apply", "fitted/state.json", "data.csv", "cut.csv", "-o", "out.csv", status=1)
+    apply = "apply", "fitted/state.json", "data.csv", "cut.csv", "-o", "out.csv", *trial.case.apply_flags
+    assert "cut.csv" in home.run(*apply, status=1).stderr
     refit = "fit", "recipe.yaml", "data-2.csv", "-o", "fitted"
     assert "cut.csv" in home.run(*refit, "--test", "cut.csv", status=1).stderr
     assert contents(home.folder) == before

@@ -1,4 +1,4 @@
-"""The five laws, over every step. case.py says how to add one."""
+"""The first five laws, over every step. case.py says how to add one, and test_no_future.py has the sixth."""
 
 import pytest
 

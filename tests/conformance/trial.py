@@ -2,17 +2,30 @@
 
 import itertools
 import pkgutil
+from dataclasses import replace
 from functools import cached_property
 
 import polars as pl
 
 from prepcli.api import Options
-from prepcli.testing import StepTrial, assert_same_values
+from prepcli.testing import SPLITS, StepTrial, assert_same_values
 from tests.conformance.table import make_table
 from tests.support import Project
 
 TABLE = make_table()
 TOLERANT = "--on-bad-value", "missing", "--max-bad", "100%"
+
+
+class HistoryTrial(StepTrial):
+    """The laws as they hold for history: the split is by time, and `apply` always has the same history."""
+
+    @cached_property
+    def split(self):
+        return super().split.cast(pl.Enum(SPLITS)).sort().cast(pl.String)
+
+    def apply(self, rows, options=None, **formats):
+        self.rows.write_csv(history := self.folder / "history.csv")
+        return super().apply(rows, replace(options or Options(), history=str(history)), **formats)
 
 
 class Trial:
@@ -40,7 +53,8 @@ class Trial:
     def step_trial(self):
         case, table = self.case, self.table.drop("id", "part")
         time, tolerances = "clock" if case.time else None, (1e-12 * case.matrix, case.tolerance)
-        return StepTrial(case.recipe, table, self.project().folder, case.target, time, *tolerances)
+        kind = HistoryTrial if case.needs_history else StepTrial
+        return kind(case.recipe, table, self.project().folder, case.target, time, *tolerances)
 
     @cached_property
     def fitted(self):
@@ -61,7 +75,7 @@ class Trial:
 
     @cached_property
     def applied(self):
-        return self.home.apply(self.new, out="applied.parquet")
+        return self.home.apply(self.new, *self.case.apply_flags, out="applied.parquet")
 
 
 def contents(folder):
