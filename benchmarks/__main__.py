@@ -12,6 +12,7 @@ from benchmarks.timing import HERE, BenchmarkError
 PERFORMANCE = HERE.parent / "docs" / "performance.md"
 PAGES = {
     "peers": PERFORMANCE,
+    "history": PERFORMANCE,
     "others": PERFORMANCE,
     "steps": HERE / "README.md",
     "scale": PERFORMANCE,

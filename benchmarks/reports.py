@@ -9,7 +9,18 @@ from pathlib import Path
 
 from benchmarks.timing import BenchmarkError
 
-PACKAGES = ["prepcli", "polars", "pyarrow", "numpy", "pandas", "scikit-learn", "polars-ds", "gators", "dask"]
+PACKAGES = [
+    "prepcli",
+    "polars",
+    "pyarrow",
+    "numpy",
+    "pandas",
+    "scikit-learn",
+    "polars-ds",
+    "gators",
+    "dask",
+    "duckdb",
+]
 
 
 def table(rows):

@@ -58,6 +58,25 @@ def reviews(rng, rows):
     return {"id": np.arange(rows), "text": words.arr.join(" ") + "."}
 
 
+def panel(rng, rows):
+    """The daily sales of many shops, in time order. About 3% of the shops' days have no row."""
+    shops = max(min(int(rng.integers(1800, 2200)), rows // 50), 1)
+    days, shop = np.divmod(np.sort(rng.permutation(int(rows * 1.03))[:rows]), shops)
+    return {
+        "shop": "shop" + pl.Series(shop).cast(pl.String),
+        "day": pl.Series(days + 18_000).cast(pl.Date),
+        "sales": rng.gamma(2, 50, rows).round(2),
+    }
+
+
+def visits(rng, rows, customers):
+    return {"customer": rng.integers(0, customers, rows), "at": times(rng, rows)}
+
+
+def purchases(rng, rows, customers):
+    return visits(rng, rows, customers) | {"amount": rng.lognormal(3, 1, rows).round(2)}
+
+
 def mixed(rng, rows):
     """A column of every kind that a step takes."""
     table = {f"x{i}": with_gaps(rng, rng.normal(i, 3, rows).round(3), 0.05) for i in range(10)}
@@ -77,6 +96,7 @@ def mixed(rng, rows):
 def make(name, rows, seed, **options):
     rng = np.random.default_rng(seed)
     tables = {"orders": orders, "wide": wide, "skewed": skewed, "reviews": reviews, "mixed": mixed}
+    tables |= {"panel": panel, "visits": visits, "purchases": purchases}
     return pl.DataFrame({**tables[name](rng, rows, **options), "y": (rng.random(rows) < 0.2).astype(int)})
 
 

@@ -20,6 +20,12 @@ def test_a_suite_prints_its_table(suite, job, capsys):
     assert "cores" in report
 
 
+def test_the_panel_job_agrees_with_polars(monkeypatch, capsys):
+    monkeypatch.setattr("benchmarks.suites.history.PEERS", ["polars"])  # DuckDB is only for the benchmarks.
+    main(["history", "--only", "panel", "--scale", "0.001", "--runs", "1"])
+    assert "polars" in capsys.readouterr().out.splitlines()[2]
+
+
 def test_every_step_has_an_entry():
     assert [step for step, listed in entries().items() if not listed] == []
 

@@ -1,4 +1,4 @@
-"""Every step through the command line, beside scikit-learn where it has the step."""
+"""Every step through the command line, beside scikit-learn or pandas where they have the step."""
 
 import functools
 import re
@@ -36,12 +36,12 @@ def run(settings):
             for label, size in SIZES.items():
                 size = min(settings.rows(size), entry.get("most_rows") or size)
                 found = _time(entry, whole.head(size), folder, settings)
-                ours, theirs = found["prepcli"], found.get("sklearn", "")
+                ours, theirs = found["prepcli"], found.get("peer", "")
                 limited = f" ({size:,} rows)" if size == entry.get("most_rows") else ""
                 row[f"{label} rows"] = f"{ours}{limited}"
-                row[f"scikit-learn, {label}"] = str(theirs)
+                row[f"peer, {label}"] = f"pandas: {theirs}" if theirs and "pandas" in entry else str(theirs)
                 if isinstance(theirs, Measure):
-                    row[f"scikit-learn, {label}"] += f" ({theirs.seconds / ours.seconds:.1f}×)"
+                    row[f"peer, {label}"] += f" ({theirs.seconds / ours.seconds:.1f}×)"
             rows.append(row)
     return table(rows)
 
@@ -53,11 +53,14 @@ def _time(entry, frame, folder, settings):
     recipe.write_text(entry["recipe"])
     cities = tables.CITIES.to_frame().with_columns(size=tables.CITIES.str.len_chars() * 1000)
     tables.write(cities, folder / "cities.csv")
+    if entry["step"] == "aggregate":
+        tables.write(frame.select("city", amount="price"), folder / "orders.parquet")
     out, rows = folder / "prepcli", None if entry["step"] in CHANGE_ROWS else frame.height
     commands = {"prepcli": Command(prepcli("fit", recipe, data, "-o", out, "--force"), out, rows)}
-    if entry["sklearn"] and not settings.alone:
-        argv = module("benchmarks.rivals.step", _code(entry["sklearn"]), data, out := folder / "sklearn")
-        commands["sklearn"] = Command(argv, out, frame.height, **PEER_LIMITS)
+    if (entry["sklearn"] or "pandas" in entry) and not settings.alone:
+        peer = ("step", _code(entry["sklearn"])) if entry["sklearn"] else ("pandas_steps", entry["pandas"])
+        argv = module(f"benchmarks.rivals.{peer[0]}", peer[1], data, out := folder / "peer")
+        commands["peer"] = Command(argv, out, frame.height, **PEER_LIMITS)
     return in_turns(commands, settings.runs)
 
 
