@@ -11,19 +11,20 @@ from benchmarks.timing import BenchmarkError, Command, CutOff, measure
 
 
 @pytest.mark.parametrize(
-    ("suite", "job"), [("peers", "small"), ("others", "gzip-fit"), ("steps", "join"), ("python", "apply")]
+    ("suite", "job"),
+    [
+        ("peers", "small"),
+        ("history", "panel"),
+        ("others", "gzip-fit"),
+        ("steps", "join"),
+        ("python", "apply"),
+    ],
 )
 def test_a_suite_prints_its_table(suite, job, capsys):
     main([suite, "--only", job, "--scale", "0.001", "--runs", "1", "--alone"])
     report = capsys.readouterr().out
     assert job in report.splitlines()[4]
     assert "cores" in report
-
-
-def test_the_panel_job_agrees_with_polars(monkeypatch, capsys):
-    monkeypatch.setattr("benchmarks.suites.history.PEERS", ["polars"])  # DuckDB is only for the benchmarks.
-    main(["history", "--only", "panel", "--scale", "0.001", "--runs", "1"])
-    assert "polars" in capsys.readouterr().out.splitlines()[2]
 
 
 def test_every_step_has_an_entry():

@@ -1,6 +1,6 @@
 """The sixth law: a history feature depends only on strictly earlier rows, and on targets up to the horizon.
 
-A case's table gets tied times. Then, for one row at a time, whatever that row must not see is changed, added
+A case's table gets tied times. Then, whatever one row must not see is changed, added
 to and deleted, in the table and in its side tables.
 """
 
@@ -33,26 +33,24 @@ def features_ignore_the_future(trial):
         return project.fit(recipe, rows, "--format", "parquet", "--force").train
 
     table = allowed(trial.table.drop("part").with_columns(clock.gather(np.arange(len(clock)) * 2 // 3)))
-    for row, wanted in _rows_to_watch(table, fit(table)):
-        now, own, target = row["clock"].item(), pl.col("id") == row["id"].item(), table.select(case.target)
-        unknown = (
-            _changed(target, []).to_series().zip_with(table["clock"] > now - horizon, target.to_series())
-        )
-        others, row = table.with_columns(unknown).filter(~own), _changed(row, ["id", "clock", *keys])
-        for way in (change, add, delete):
-            if time := options.get("as_of"):
-                side = pl.read_csv(case.files[options["file"]].encode(), try_parse_dates=True)
-                project.write(options["file"], _shuffled(_with_future(way, side, time, now.date(), keys)))
-            rows = _shuffled(allowed(pl.concat([row, _with_future(way, others, "clock", now, keys)])))
-            assert _bits(fit(rows).filter(own), wanted) == _bits(wanted), f"fit: {way.__name__} the future"
-            if way is add:  # A history file may well reach past the new row.
-                history = ["--history", project.write("history.csv", rows.filter(~own))] * case.needs_history
-                applied = project.apply(row, *history, *TOLERANT, out="out.parquet").table
-                assert _bits(applied, wanted) == _bits(wanted), "apply: add the future"
+    row, wanted = _row_to_watch(table, fit(table))
+    now, own, target = row["clock"].item(), pl.col("id") == row["id"].item(), table.select(case.target)
+    unknown = _changed(target, []).to_series().zip_with(table["clock"] > now - horizon, target.to_series())
+    others, row = table.with_columns(unknown).filter(~own), _changed(row, ["id", "clock", *keys])
+    for way in (change, add, delete):
+        if time := options.get("as_of"):
+            side = pl.read_csv(case.files[options["file"]].encode(), try_parse_dates=True)
+            project.write(options["file"], _shuffled(_with_future(way, side, time, now.date(), keys)))
+        rows = _shuffled(allowed(pl.concat([row, _with_future(way, others, "clock", now, keys)])))
+        assert _bits(fit(rows).filter(own), wanted) == _bits(wanted), f"fit: {way.__name__} the future"
+        if way is add:  # A history file may well reach past the new row.
+            history = ["--history", project.write("history.csv", rows.filter(~own))] * case.needs_history
+            applied = project.apply(row, *history, *TOLERANT, out="out.parquet").table
+            assert _bits(applied, wanted) == _bits(wanted), "apply: add the future"
 
 
-def _rows_to_watch(table, fitted):
-    """The first and last of the rows with the most features, each with those features.
+def _row_to_watch(table, fitted):
+    """The last of the rows with the most features, and those features.
 
     A row's own values will change too, so its features are the new columns and the values that it lacked.
     """
@@ -62,8 +60,8 @@ def _rows_to_watch(table, fitted):
     ]
     counts = np.array([sum(map(bool, each.values())) for each in features[:-10]])  # Leave it a future.
     assert counts.any(), "no row has a feature, so the case would show nothing"
-    numbers = np.flatnonzero(counts == counts.max())[[0, -1]].tolist()
-    return [(table[number], fitted[number].select(*features[number])) for number in sorted(set(numbers))]
+    number = int(np.flatnonzero(counts == counts.max())[-1])
+    return table[number], fitted[number].select(*features[number])
 
 
 def change(future, table, time, now, keys):

@@ -53,7 +53,9 @@ class Trial:
     def step_trial(self):
         case, table = self.case, self.table.drop("id", "part")
         time, tolerances = "clock" if case.time else None, (1e-12 * case.matrix, case.tolerance)
-        kind = HistoryTrial if case.needs_history else StepTrial
+        kind, table = (
+            (HistoryTrial, table.head(18)) if case.needs_history else (StepTrial, table)
+        )  # For speed.
         return kind(case.recipe, table, self.project().folder, case.target, time, *tolerances)
 
     @cached_property

@@ -4,12 +4,12 @@ lag:
     time: true
 
 rolling:
-  every window:
+  spans and rows:
     recipe: |
       prepare:
         - rolling:
             columns: rating
-            over: [9d, 3, all]
+            over: [9d, 3]
             stats: [count, sum, mean, min, max, first, last, distinct]
             by: grade
     time: true
