@@ -28,7 +28,6 @@ aggregate:
             key: grade
             as_of: placed
             over: [20d, all]
-            where: amount > 0
             take: {amount: [sum, max, last]}
     time: true
     files:
