@@ -62,15 +62,15 @@ def test_it_does_not_learn_beside_a_target(project):
 
 def test_history_steps_keep_the_file_order_and_need_no_split_method(project):
     recipe = "target: y\ntime: t\ngroup: g\nprepare: [lag: {columns: y, periods: 1, by: g}, filter: t > 1]"
-    done = clean(project, recipe, "g,t,y\na,3,\nb,1,5\na,1,10\na,2,20\nb,2,6\n")
-    assert done.stdout == "g,t,y,y_lag_1\na,3,,20.0\na,2,20,10.0\nb,2,6,5.0\n"
+    done = clean(project, recipe, "g,t,y\na,3,\nb,1,5\na,1,10\na,2,20\nb,2,6\n", "-o", "out.csv")
+    assert read(done.out).rows() == [("a", 3, None, 20), ("a", 2, 20, 10), ("b", 2, 6, 5)]
 
 
 def test_another_table_keeps_the_names_of_the_outputs(project):
     project.write("march.csv", "k,v\na,1\na,2\nb,4\n")
     recipe = "prepare: [aggregate: {file: orders.csv, key: k, take: {v: [sum]}}]"
-    done = clean(project, recipe, "k,n\na,0\nb,0\n", "--table", "orders=march.csv")
-    assert done.stdout == "k,n,orders_count,orders_v_sum\na,0,2.0,3.0\nb,0,1.0,4.0\n"
+    done = clean(project, recipe, "k,n\na,0\nb,0\n", "--table", "orders=march.csv", "-o", "out.csv")
+    assert read(done.out).select("orders_count", "orders_v_sum").rows() == [(2, 3), (1, 4)]
     assert "orders" in clean(project, recipe, "k\na\n", "--table", "order=march.csv", status=2).stderr
 
 

@@ -112,3 +112,14 @@ def test_a_pandas_frame_keeps_its_index_and_types_unless_it_is_unpivoted():
 def test_options_that_do_not_suit_the_table(options, message):
     with pytest.raises(prepcli.PrepcliError, match=message):
         prepcli.clean({"read": options}, pl.DataFrame({"shop": ["a"], "year": [1], "2023": [2]}))
+
+
+def test_init_offers_to_unpivot_years_and_writes_the_flags_that_it_is_given(project):
+    rows = "".join(f"s{n % 3},{n},{n * 7 % 11},{n % 5}\n" for n in range(30))
+    data = project.write("wide.csv", f"Shop Name,1999,2000,2001\n{rows}")
+    assert "#   unpivot: {columns: [19*, 20*], names_to: year" in project.run("init", data).stdout
+    flags = "--rename=Shop Name=Shop", "--clean-names", "--unpivot=19*,20*", "--names-to=year"
+    assert "#   unpivot" not in project.run("init", data, *flags, "-o", "r.yaml").out.read_text()
+    summary = project.run("fit", "r.yaml", data, "-o", "fitted", "--json").summary
+    assert summary["rows_read"] == 90
+    assert "shop_s1" in summary["columns"]

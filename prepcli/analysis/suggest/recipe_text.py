@@ -11,6 +11,7 @@ from yaml.representer import SafeRepresenter
 
 from prepcli.analysis.suggest.advice import Advice, Suggestion, Treatment
 from prepcli.analysis.suggest.reading import ReadSection
+from prepcli.analysis.suggest.wide_columns import unpivot_for
 from prepcli.data.messages import counted
 
 _WIDTH = 80
@@ -35,6 +36,8 @@ def recipe_text(
     }
     settings = [line for each in found.settings for line in _entry(each.name, each.value, each.why)]
     blocks = [_heading(found), settings, *([f"{name}:", *lines] for name, lines in sections.items() if lines)]
+    if "unpivot" not in read.options and (unpivot := unpivot_for(names)):
+        blocks.insert(2, _unpivot_offer(unpivot))
     return "\n\n".join(map("\n".join, blocks)) + "\n"
 
 
@@ -50,6 +53,14 @@ def _heading(found: Suggestion) -> Iterator[str]:
         yield from _comment("`prepcli audit` looks for target leakage.")
     else:
         yield from _comment("There is no target. If a column is one, run again with --target.")
+
+
+def _unpivot_offer(unpivot: dict[str, Any]) -> Iterator[str]:
+    yield from _comment(
+        f"CHECK: there is a column for each {unpivot['names_to']}. For a row for each, `read` takes the "
+        "option below. The steps then differ, so run `init` again with --unpivot and --names-to."
+    )
+    yield from (f"#   {line}" for line in _dumped({"unpivot": unpivot}, "    ").splitlines())
 
 
 def _read(read: ReadSection, names: Collection[str]) -> Iterator[str]:
