@@ -159,7 +159,7 @@ def _filled_down(blocks: Iterable[Block], names: Collection[str]) -> Iterator[Bl
                 values = values.set(values.str.strip_chars() == "", None)
             elif values.dtype.is_float():
                 values = values.fill_nan(None)
-            both = pl.concat(_of_one_type({"above": above.get(name, values.head(0)), name: values}))
+            both = pl.concat(_of_one_type({f"above {name}": above.get(name, values.head(0)), name: values}))
             both = both.fill_null(strategy="forward")
             cells[name], above[name] = ColumnData.of(both.tail(len(values))), both.tail(1)
         yield Block(cells, block.lines)
