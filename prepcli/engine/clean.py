@@ -8,12 +8,11 @@ from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, listed, quoted
 from prepcli.data.schema import ColumnSchema, match_names
 from prepcli.data.settings import Output
-from prepcli.data.values.type_inference import TypeCounts
 from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.dataset import Dataset
 from prepcli.engine.draft import Draft
 from prepcli.engine.fitter import Fitter
-from prepcli.engine.loading import Loaded, schemas_in_train
+from prepcli.engine.loading import Loaded, schemas_in_train, stores_every_cell
 from prepcli.engine.names import DeclaredTypes
 from prepcli.engine.output import OutputCounts, OutputTable, output_spec, transform_and_encode
 from prepcli.engine.partitions import cut
@@ -38,7 +37,7 @@ class CleanRun:
         """Clean the sources as one table."""
         _refuse_other_columns(sources)
         summary, written = self.summary, OutputCounts()
-        data = Dataset(self._recipe, sources, self._workspace, self._log, may_be_empty=True)
+        data = Dataset(self._recipe, sources, self._workspace, self._log, cleaning=sink.format)
         loaded, bad_before = data.loaded, len(self._log.rows())
         loaded.blocks = [block._replace(first=block.first + summary.rows_read) for block in loaded.blocks]
         loaded.schemas = _lossless_schemas(self._recipe, loaded)
@@ -94,12 +93,6 @@ def _refuse_other_columns(sources: Sequence[Source]) -> None:
             )
 
 
-def _stores_every_cell(schema: ColumnSchema, counts: TypeCounts) -> bool:
-    if schema.type == "date":
-        return counts.dates >= counts.cells
-    return not (schema.words or schema.padded or (schema.exact and schema.stored == "float64"))
-
-
 def _currency_notes(plan: Plan) -> Iterator[Note]:
     for column in plan.outputs:
         if column.kind == "number" and (sign := column.schema.currency):
@@ -117,6 +110,6 @@ def _lossless_schemas(recipe: Recipe, loaded: Loaded) -> dict[str, ColumnSchema]
             schemas[name] = replace(schema, words=False)
         elif name in mixed and reads[name] <= {"csv", "key"}:  # As numbers, they would lose their currencies.
             schemas[name] = ColumnSchema("text", "text", schema.missing)
-        elif not _stores_every_cell(schema, loaded.type_counts[name]):
+        elif not stores_every_cell(schema, loaded.type_counts[name]):
             schemas[name] = replace(schema, stored="text")
     return schemas

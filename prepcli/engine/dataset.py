@@ -61,11 +61,11 @@ class Dataset:
         sources: Sequence[Source],
         workspace: Workspace,
         bad_value_log: BadValueLog,
-        may_be_empty: bool = False,
+        cleaning: Output | None = None,
     ) -> None:
         self.recipe, self.sources = recipe, sources
         self.workspace, self.bad_value_log = workspace, bad_value_log
-        self.loaded = load(recipe, sources, workspace, bad_value_log.policy.action == "reject", may_be_empty)
+        self.loaded = load(recipe, sources, workspace, bad_value_log.policy.action == "reject", cleaning)
         self._indexed = schemas_before_split(self.loaded)  # How the rows of the history were read.
         self._cross_fits = {wanted for step in recipe.steps() if (wanted := step.traits.cross_fit)}
 

@@ -17,7 +17,7 @@ from prepcli.data.column_data import (
 from prepcli.data.errors import DataError, raise_mistakes
 from prepcli.data.messages import Note, counted, quoted
 from prepcli.data.schema import Column, ColumnSchema, Slot
-from prepcli.data.settings import ColumnType
+from prepcli.data.settings import ColumnType, Output
 from prepcli.data.values.decimal_mark import Inferred, infer_marks
 from prepcli.data.values.numbers import are_exact
 from prepcli.data.values.read_as import AS_CATEGORIES, ReadAs
@@ -79,9 +79,12 @@ def load(
     sources: Sequence[files.Source],
     workspace: Workspace,
     keep_text: bool,
-    may_be_empty: bool = False,
+    cleaning: Output | None = None,
 ) -> Loaded:
-    """With `keep_text`, the text of every value is kept, as rejected rows need."""
+    """With `keep_text`, the text of every value is kept, as rejected rows need.
+
+    `cleaning` is the format that `clean` will write. Such a table may have no rows.
+    """
     first, names = sources[0], list(sources[0].columns)
     SideTables(recipe.read, recipe.opened).use(workspace)
     slots = {name: slot for slot, name in enumerate(names)}
@@ -118,7 +121,8 @@ def load(
         },
     )
     can_reread = not keep_text and all(source.progress is not None for source in sources)
-    as_values = {slots[name] for name in _only_values(draft)} if can_reread else set()
+    to_typed = cleaning not in (None, "csv") and not first.typed
+    as_values = {slots[name] for name in _only_values(draft, sampled, to_typed)} if can_reread else set()
     plain = {} if keep_text else _plain_numbers(draft, sampled)
     while True:
         typed = {slot: kind for slot, kind in plain.items() if slot in as_values or kind == "integers"}
@@ -129,7 +133,7 @@ def load(
             names,
             workspace,
         )
-        if not (loaded.rows or may_be_empty):
+        if not (loaded.rows or cleaning):
             raise DataError(f"{first.name} has a header but no rows")
         empty = [
             name
@@ -139,7 +143,11 @@ def load(
         type_counts = {name: found for name, found in loaded.type_counts.items() if name not in empty}
         draft = infer_schemas(recipe, type_counts, first.name, earlier=draft)
         raise_mistakes(draft.mistakes)
-        sure = {slots[name] for name in _only_values(draft) if len(type_counts[name].currencies or ()) < 2}
+        sure = {
+            slots[name]
+            for name in _only_values(draft, type_counts, to_typed)
+            if len(type_counts[name].currencies or ()) < 2
+        }
         if as_values <= sure:
             break
         as_values &= sure  # The sample misled: the text of some column is needed after all.
@@ -241,8 +249,19 @@ def _with_marker_categories(schema: ColumnSchema, found: set[str], named: set[st
     return replace(schema, levels=tuple(sorted(found | named)), missing=markers)
 
 
-def _only_values(draft: Draft) -> list[str]:
+def stores_every_cell(schema: ColumnSchema, counts: TypeCounts) -> bool:
+    """Whether a column's inferred type can hold all of its cells."""
+    if schema.type == "date":
+        return counts.dates >= counts.cells
+    return not (schema.words or schema.padded or (schema.exact and schema.stored == "float64"))
+
+
+def _only_values(draft: Draft, counts: Mapping[str, TypeCounts], to_typed: bool) -> list[str]:
+    """The columns whose text is not needed. `to_typed` says that none will be written to CSV."""
     reads = draft.direct_reads()
+    for c in draft.plan.inputs if to_typed else ():
+        if c.schema.stored in ("float64", "date", "time(us)") and stores_every_cell(c.schema, counts[c.name]):
+            reads[c.name].discard("csv")
     return [
         c.name
         for c in draft.plan.inputs

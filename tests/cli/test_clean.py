@@ -40,6 +40,12 @@ def test_with_no_recipe_a_word_among_dates_is_kept(project):
     )
 
 
+def test_a_word_beyond_the_sample_brings_back_the_text_of_earlier_blocks(project):
+    rows = 400_000
+    done = clean(project, None, "k,x\n" + f"{'k' * 20},1.50\n" * rows + "k,few\n", "-o", "out.parquet")
+    assert dict(read(done.out)["x"].value_counts().rows()) == {"1.50": rows, "few": 1}
+
+
 def test_a_declared_type_is_enforced(project):
     done = clean(project, None, "k,n\na,1\nb,few\nc,3\n", "--types", "n=number", status=1)
     assert "data.csv:3" in done.stderr
