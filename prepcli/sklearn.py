@@ -45,6 +45,7 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         recipe: The path of a YAML recipe, or the same as a dict.
         allow: `transform` raises `DataError` if a step leaves most rows unmatched, unseen, filled or clipped,
             unlike those of `fit`. The outcomes named here only warn.
+        sparse_output: Return a SciPy CSR matrix. Wide outputs, such as those of `ngrams`, then stay sparse.
 
     Example:
         >>> RecipeTransformer({"columns": {"x0": ["impute"]}}).fit_transform([[1.0], [None], [3.0]]).ravel()
@@ -52,10 +53,18 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     allow: Allow = _BETWEEN_FOLDS  # For stored pickles of 0.1.0, which have none.
+    sparse_output = False
 
-    def __init__(self, recipe: PathLike | Mapping[str, Any], *, allow: Allow = _BETWEEN_FOLDS) -> None:
+    def __init__(
+        self,
+        recipe: PathLike | Mapping[str, Any],
+        *,
+        allow: Allow = _BETWEEN_FOLDS,
+        sparse_output: bool = False,
+    ) -> None:
         self.recipe = recipe
         self.allow = allow
+        self.sparse_output = sparse_output
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._fit(X, y)
@@ -68,7 +77,7 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
         table = _as_polars(_source(X, self._inputs))
-        return self._features(self.state_._apply(table, Options(allow=self.allow), None).table, X)
+        return self._features(self.state_._apply(table, self._options(), None).table, X)
 
     def inverse_transform(self, X: Any) -> Any:
         """Gives a table of the kind that `fit` was given. Steps with no inverse are skipped."""
@@ -105,10 +114,8 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             target = recipe.roles.target or "_" * max(map(len, inputs)) + "y"
             recipe.roles = replace(recipe.roles, target=target)
             table = table.with_columns(_as_target(y, table.height).alias(target))
-        fitted = fit_recipe(
-            recipe, FrameSource(table, "X", source.converted_to_text()), Options(allow=self.allow)
-        )
-        if fitted.train.height != table.height:
+        fitted = fit_recipe(recipe, FrameSource(table, "X", source.converted_to_text()), self._options())
+        if fitted.train.shape[0] != table.height:
             raise InputError("some rows have no value for the target", hint="take them out of X and y first")
         self.state_, self._inputs, self.n_features_in_ = fitted.state, inputs, len(inputs)
         self._kind = type(X).__module__.partition(".")[0]
@@ -119,13 +126,16 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             del self.feature_names_in_
         return fitted
 
+    def _options(self) -> Options:
+        return Options(allow=self.allow, format="npz" if self.sparse_output else None)
+
     def _renamed(self, output: str, new: Mapping[str, str]) -> str:
         """With the new name of each input that it is made from. A category that looks like one stays."""
         words = re.split(r"([\W_])", output)
         found = {word for word in words if word in new}
         if len(found) > 1:
             plan = self.state_._plan
-            slots = plan.graph.upstream([plan.columns[output].slot])[1]
+            slots = plan.graph.upstream(c.slot for c in plan.outputs if output in (c.members or [c.name]))[1]
             found &= {plan.inputs[slot].name for slot in slots}
         places = {words.index(word) for word in found}
         return "".join(new[word] if place in places else word for place, word in enumerate(words))
@@ -133,6 +143,10 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _features(self, table: pl.DataFrame, X: Any) -> Any:
         """Made here, as scikit-learn's wrapper would give every column one type."""
         chosen = getattr(self, "_sklearn_output_config", {}).get("transform")
+        if self.sparse_output:
+            if chosen not in (None, "default"):
+                raise InputError(f"`sparse_output` gives no {chosen} table", hint="take out `set_output`")
+            return type(table)(table)  # Without the target, which it has as an attribute.
         features = pl.DataFrame([table[name] for name in self.state_.features])
         return _as_kind(features, chosen or sklearn.get_config()["transform_output"], X)
 

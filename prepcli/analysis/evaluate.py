@@ -16,7 +16,7 @@ from prepcli.data.batch import Batch
 from prepcli.data.column_data import ColumnData, FloatData
 from prepcli.data.errors import DataError, RecipeError, needs_extra
 from prepcli.data.messages import listed, quoted
-from prepcli.data.schema import Column
+from prepcli.data.schema import Column, single_names
 from prepcli.data.settings import SplitMethod, Task
 from prepcli.engine import Dataset, Plan, fit_fold
 from prepcli.split.methods import VALIDATION
@@ -198,7 +198,7 @@ class Evaluation:
 
     def _matrices(self, plan: Plan, train: pl.DataFrame, held_out: pl.DataFrame) -> list[Floats]:
         usable = []
-        for known in (train[column.name] for column in plan.features):
+        for known in map(train.get_column, single_names(plan.features)):
             if not (known.dtype.is_numeric() or known.dtype == pl.Boolean) or not known.count():
                 self.left_out[known.name] = None
                 continue

@@ -13,6 +13,7 @@ class Lineage:
     """Traces columns back through the steps of a plan."""
 
     def __init__(self, plan: Plan) -> None:
+        self._plan = plan
         self._producers = {column.slot: node for node in plan.step_nodes for column in node.made}
 
     def back(self, column: Column) -> Iterator[tuple[StepNode, Column | None]]:
@@ -21,7 +22,7 @@ class Lineage:
         The input is None, and the trace ends, at a step that combined several columns or added this one
         beside its main output.
         """
-        while node := self._producers.get(column.slot):
+        while node := self._producers.get((column := self._plan.as_made(column)).slot):
             source = _source(node, column)
             yield node, source
             if source is None:

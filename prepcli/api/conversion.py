@@ -1,12 +1,13 @@
 """Gives the tables of a run in the library that the caller wants."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
 import polars as pl
 
 from prepcli import engine
 from prepcli.data.errors import UsageError
+from prepcli.data.matrix import SparseData
 from prepcli.data.messages import quoted
 from prepcli.data.schema import match_names
 from prepcli.io.frames import FrameSource
@@ -40,6 +41,8 @@ def take_table(
 
     `first_row` is the number that the run gave the source's first row, or None if the table has them all.
     """
+    if name in run.matrices:
+        return _csr_matrix(*run.matrices.pop(name))
     table, numbers = run.frames.pop(name)
     rows = None if first_row is None else numbers - first_row
     if isinstance(source, ReshapedSource):
@@ -54,6 +57,17 @@ def take_table(
     if to == "pandas" and rows is not None:
         result.index = rows  # As `pandas.read_csv` would have numbered them.
     return result
+
+
+def _csr_matrix(names: Sequence[str], pieces: Sequence[Any]) -> Any:
+    from scipy.sparse import csr_matrix
+
+    from prepcli.io.npz import role_arrays
+
+    rows = SparseData.concat([piece.features for piece in pieces])
+    matrix = csr_matrix((rows.values, rows.indices, rows.indptr), shape=(len(rows), rows.width))
+    vars(matrix).update(role_arrays([piece.others for piece in pieces]), feature_names=list(names))
+    return matrix
 
 
 def converted(table: pl.DataFrame | None, to: str | None) -> Any:

@@ -17,6 +17,7 @@ from prepcli.api.opening import DEFAULTS, PathLike, history_of, load_recipe, ope
 from prepcli.api.wording import python_errors, python_summary
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
+from prepcli.data.schema import single_names
 from prepcli.data.settings import Action, Layout
 from prepcli.engine import Options
 from prepcli.io.outputs import Outputs
@@ -49,7 +50,7 @@ class State:
         self._tables: dict[str, str] = {}  # The files to read in place of joined tables, by stem.
 
     def __repr__(self) -> str:
-        return f"<prepcli.State: {len(self._record.inputs)} inputs, {len(self._record.outputs)} outputs>"
+        return f"<prepcli.State: {len(self._record.inputs)} inputs, {len(self.columns)} outputs>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the JSON and where its files are, so it opens in every later release."""
@@ -60,12 +61,12 @@ class State:
     @property
     def columns(self) -> list[str]:
         """The names of all output columns, in order."""
-        return list(self._record.outputs)
+        return single_names(self._plan.outputs)
 
     @property
     def features(self) -> list[str]:
-        """The output columns that are not a target, id, group or time."""
-        return [column.name for column in self._plan.features]
+        """The output columns that are not a target, id, group, time or weight."""
+        return single_names(self._plan.features)
 
     @property
     def targets(self) -> list[str]:
@@ -102,6 +103,8 @@ class State:
         max_bad: int | str = "5%",
         allow: Allow = (),
         to: Library | None = None,
+        sparse: bool = False,
+        features_only: bool = False,
     ) -> Any:
         """Transform new data, giving one row for each row.
 
@@ -114,6 +117,9 @@ class State:
             allow: The outcomes ("unmatched", "unseen", "filled", "clipped") that only warn, however many
                 rows have them. Any other raises `DataError` if most rows have it and train's did not.
             to: The library of the result. By default it is that of `data`, and Polars for a path.
+            sparse: Return the features as a SciPy CSR matrix, which has the attributes `feature_names` and,
+                for the roles that the result has, `y`, `ids`, `weight`, `groups` and `times`.
+            features_only: Leave out every column that has a role.
 
         Example:
             >>> state = fit({"split": "none", "columns": {"x": ["scale"]}}, pl.DataFrame({"x": [1, 3]})).state
@@ -124,7 +130,16 @@ class State:
         if on_bad_value == "reject":
             raise UsageError("`apply` could not give the rejected rows back", hint="use `run`, which does")
         return self._apply(
-            data, Options(history=history, on_bad_value=on_bad_value, max_bad=max_bad, allow=allow), to
+            data,
+            Options(
+                history=history,
+                on_bad_value=on_bad_value,
+                max_bad=max_bad,
+                allow=allow,
+                format="npz" if sparse else None,
+                features_only=features_only,
+            ),
+            to,
         ).table
 
     @python_errors()
@@ -137,6 +152,8 @@ class State:
         max_bad: int | str = "5%",
         allow: Allow = (),
         to: Library | None = None,
+        sparse: bool = False,
+        features_only: bool = False,
     ) -> Applied[Any]:
         """`apply`, with a summary of what was filled, clipped or unseen, and the warnings.
 
@@ -149,7 +166,17 @@ class State:
             ([0.0], [-1])
         """
         return self._apply(
-            data, Options(history=history, on_bad_value=on_bad_value, max_bad=max_bad, allow=allow), to, True
+            data,
+            Options(
+                history=history,
+                on_bad_value=on_bad_value,
+                max_bad=max_bad,
+                allow=allow,
+                format="npz" if sparse else None,
+                features_only=features_only,
+            ),
+            to,
+            True,
         )
 
     @python_errors("on_bad_value", "rejects")
@@ -258,6 +285,8 @@ def fit(
     max_bad: int | str = "5%",
     allow: Allow = (),
     to: Library | None = None,
+    sparse: bool = False,
+    features_only: bool = False,
 ) -> Fitted[Any]:
     """Split the data, fit the recipe on train alone, and transform each split.
 
@@ -271,6 +300,8 @@ def fit(
         max_bad: The most rows that may have bad values: a number, or a share such as "5%".
         allow: As in `State.apply`, for the tables given as `validation` and `test`.
         to: "pandas", "polars" or "arrow". By default it is the library of `data`, and Polars for a path.
+        sparse: Give each split as a SciPy CSR matrix, as in `State.apply`.
+        features_only: Leave out every column that has a role.
 
     Example:
         >>> recipe = {"split": {"test": 0.25, "validation": 0}, "columns": {"age": ["impute", "scale"]}}
@@ -281,7 +312,13 @@ def fit(
     if folds and not 2 <= folds <= 1000:
         raise UsageError(f"folds must be from 2 to 1,000, not {folds}")
     options = Options(
-        validation=validation, test=test, on_bad_value=on_bad_value, max_bad=max_bad, allow=allow
+        validation=validation,
+        test=test,
+        on_bad_value=on_bad_value,
+        max_bad=max_bad,
+        allow=allow,
+        format="npz" if sparse else None,
+        features_only=features_only,
     )
     return fit_recipe(load_recipe(recipe), data, options, folds, to)
 
@@ -296,7 +333,7 @@ def fit_recipe(
         fitting, content, summary = run.fit(recipe, sources, supplied, folds)
 
         def table(name: str, state: State) -> Any:
-            if name not in run.frames:
+            if name not in run.frames and name not in run.matrices:
                 return None
             source = supplied.get(name, sources[0])
             return take_table(

@@ -35,6 +35,8 @@ def reworded(text: str, without: Collection[str] = ()) -> str:
             return ""
         if name in ReadOptions.__struct_fields__:
             words = f"`read: {{{name}: {value}}}`" if value else f"`read: {name}`"
+        elif (name, value) == ("format", "npz"):
+            words = "sparse=True"
         elif name == "rejects":
             words = 'on_bad_value="reject"'
         elif name in _ARGUMENTS:

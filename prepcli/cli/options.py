@@ -36,7 +36,7 @@ def _flag(panel: str, name: str, takes: str | tuple[str, ...] | None, help: str,
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, details])
 
 
-_FORMATS = "csv", "parquet", "jsonl", "arrow"
+_FORMATS = "csv", "parquet", "jsonl", "arrow", "npz"
 _REPEATED = "table", "history", "allow", "missing", "types", "rename", "fill_down", "unpivot"
 _general, _bad, _resource = partial(_flag, ""), partial(_flag, "Bad values"), partial(_flag, "Resources")
 _layout, _values = partial(_flag, "Reading files"), partial(_flag, "Parsing values")
@@ -61,6 +61,7 @@ BAD_VALUES = [
 ]
 WRITING = [
     _general("format", _FORMATS, "The output format, if no file name gives it."),
+    _general("features_only", None, "Leave out the target, ids and every other column with a role."),
     *BAD_VALUES,
     _bad("rejects", "FILE", "Move rows with a bad value here, with line and reason."),
     _resource("cluster", "local|ADDRESS", "Run on Dask: on this machine, or a scheduler."),

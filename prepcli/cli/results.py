@@ -253,7 +253,8 @@ def explain_view(found: "Explanation", most: int) -> View:
     rows = []
     for output in found.outputs:
         lineage = " > ".join(filter(None, [listed(output.inputs, 3), *output.steps]))
-        rows.append([output.name, output.role or output.type, lineage + ", unchanged" * (not output.steps)])
+        kind = output.role or output.type + f" x {output.columns:,}" * (output.columns > 1)
+        rows.append([output.name, kind, lineage + ", unchanged" * (not output.steps)])
     yield from (*heading("Outputs"), Grid(rows))
 
 

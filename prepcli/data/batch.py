@@ -78,6 +78,7 @@ class Batch:
         self.target: ColumnData  # Set only while a step that uses the target is fitted.
         self.fold: NDArray[np.uint8] | None = None  # Only in train.
         self.on_target = False
+        self.wants_matrix = False  # The step's outputs stay together, so a matrix need not be taken apart.
         self.counts: dict[Event, Any] = {}
         self.unseen: Mask | None = None  # The rows that were counted as unseen, for examples in messages.
         self.bad_values: list[BadValue] = []
@@ -160,6 +161,8 @@ class OutputColumn(NamedTuple):
     schema: ColumnSchema | None = None  # Given if its values still need parsing.
     numeric: bool = False  # It is text made from numbers, so its categories sort numerically.
     cycle: Cycle | None = None
+    # Given if it stands for these many columns, and its values are a `MatrixData`. Its name is their prefix.
+    members: Sequence[str] | None = None
 
 
 class PendingOutputs(NamedTuple):
@@ -213,6 +216,7 @@ class Context(Struct):
     rows: int = 0  # The number of train rows.
     max_values: int = 0  # How many values an aggregation may keep in memory at once.
     notes: list[Note] = field(default_factory=list)
+    category_rows: Integers | None = None  # From `fit`, if it knows how many train rows have each category.
     scratch: Any = None  # Passed from `fit` to `transform_train` or `keep`; never saved.
 
     @property

@@ -1,7 +1,7 @@
 """A column's values, behind one interface for the three ways in which they are stored.
 
 Numbers stay a float array from one step to the next, and repeated text is dictionary-encoded, so that it is
-parsed once for each distinct value. Another storage, such as a sparse matrix, is one more subclass.
+parsed once for each distinct value. `matrix` has two more subclasses, for many columns as one.
 """
 
 from collections.abc import Callable, Sequence
@@ -65,10 +65,10 @@ class ColumnData:
             return ColumnData(values.alias("") if values.name else values)
         return values
 
-    @staticmethod
-    def from_buffers(buffers: Sequence[Any]) -> "ColumnData":
+    @classmethod
+    def from_buffers(cls, buffers: Sequence[Any]) -> "ColumnData":
         """The inverse of `buffers`."""
-        return DictionaryEncoded(*buffers) if len(buffers) == 2 else ColumnData.of(buffers[0])
+        return cls(*buffers)
 
     @classmethod
     def concat(cls, parts: Sequence["ColumnData"]) -> "ColumnData":
@@ -131,6 +131,10 @@ class ColumnData:
 
     def take(self, rows: RowSelection) -> "ColumnData":
         return ColumnData(rows.of_series(self._values))
+
+    def gather(self, rows: Integers) -> "ColumnData":
+        """The rows at some positions, which may repeat."""
+        return ColumnData(self.series().gather(rows))
 
     def encoded(self) -> "ColumnData":
         """Dictionary-encode the column if that pays: for repeated text, or a small range of integers."""

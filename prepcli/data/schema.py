@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
-from functools import cache
-from itertools import pairwise
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache, cached_property
+from itertools import chain, pairwise
 from typing import Literal, NamedTuple
 from unicodedata import category
 
@@ -55,7 +55,7 @@ def without_markers(schema: ColumnSchema) -> ColumnSchema:
     return replace(schema, missing=schema.missing and ())
 
 
-Role = Literal["target", "id", "group", "time"]
+Role = Literal["target", "id", "group", "time", "weight"]
 
 # Values are kept under slots, not names. A step fills new slots and changes none, so steps can run in any
 # order that their inputs allow, and an earlier version of a column stays within reach.
@@ -69,6 +69,29 @@ class Cycle(NamedTuple):
     start: float = 0
 
 
+class Members:
+    """The names of the columns that a matrix holds."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+
+    def __reduce__(self) -> tuple[type["Members"], tuple[Sequence[str]]]:
+        return Members, (self.names,)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.unique
+
+    @cached_property
+    def unique(self) -> frozenset[str]:
+        return frozenset(self.names)
+
+
+MATRIX_SUFFIX = "_…"  # It follows the prefix of its columns in the name of a matrix.
+
+
 class Column(NamedTuple):
     """One version of a column: as it was read, or as a step left it."""
 
@@ -80,10 +103,21 @@ class Column(NamedTuple):
     typed: bool = False  # A step made its values, so they need no parsing.
     numeric: bool = False  # It is text made from numbers, so its categories sort numerically.
     cycle: Cycle | None = None
+    members: Members | None = None  # Given if it is a matrix, which stands for many columns of its type.
+
+    @property
+    def names(self) -> Sequence[str]:
+        """Its name or, for a matrix, those of its columns."""
+        return (self.name,) if self.members is None else self.members.names
 
     @property
     def kind(self) -> ColumnType:
         return self.schema.type
+
+
+def single_names(columns: Iterable[Column]) -> list[str]:
+    """The names of some columns, with those that each matrix holds in its place."""
+    return list(chain.from_iterable(column.names for column in columns))
 
 
 def match_names(wanted: Collection[str], found: Collection[str]) -> dict[str, str]:

@@ -9,9 +9,9 @@ ColumnType = Literal["number", "text", "date", "flag", "other"]
 DeclaredType = Literal["number", "text", "date", "flag"]
 Task = Literal["classes", "number"]
 Action = Literal["stop", "missing", "reject"]  # What happens at a bad value.
-Format = Literal["csv", "parquet", "jsonl", "arrow"]
-# A frame is typed as Parquet is, but keeps any type that it came in.
-Output = Literal["csv", "parquet", "frame"]
+Format = Literal["csv", "parquet", "jsonl", "arrow", "npz"]
+# A frame is typed as Parquet is, but keeps any type that it came in. "sparse" is a matrix of the features.
+Output = Literal["csv", "parquet", "frame", "sparse"]
 SplitMethod = Literal["time", "group", "stratified", "random", "hash", "column"]
 # What a run puts in place of the recipe's split. "ignore" is "none", but keeps the column of a split by one.
 SplitOverride = SplitMethod | Literal["none", "ignore"]
@@ -25,7 +25,7 @@ Share = Annotated[float, Meta(ge=0, lt=1)]
 
 def output_of(format: Format) -> Output:
     """How columns are converted for a format. All but CSV have types, and get those of Parquet."""
-    return "csv" if format == "csv" else "parquet"
+    return "csv" if format == "csv" else "sparse" if format == "npz" else "parquet"
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

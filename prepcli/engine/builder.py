@@ -4,19 +4,22 @@ It reads no data. Its methods are generators that yield what must be fitted befo
 plain loops consume those requests: `Fitter` fits on train, `restore` copies from a state, `Draft` skips them.
 """
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 from typing import NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
 
 from prepcli.data.batch import Context, OutputColumn, PendingOutputs
 from prepcli.data.errors import DataError, RecipeError
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import Note, did_you_mean, quoted
-from prepcli.data.schema import Column, ColumnSchema, Role, output_schema
+from prepcli.data.schema import MATRIX_SUFFIX, Column, ColumnSchema, Members, Role, Slot, output_schema
 from prepcli.data.settings import Task
 from prepcli.data.values.dates import microseconds
-from prepcli.engine.graph import FitTask, Graph, ParseNode, StepNode
+from prepcli.engine.graph import FitTask, Graph, MatrixNode, ParseNode, StepNode
 from prepcli.engine.names import ColumnsByName
 from prepcli.engine.plan import Plan
 from prepcli.engine.side_tables import SideTables
@@ -51,6 +54,7 @@ class Placement(NamedTuple):
 
 
 ASSUMED_TIME = "\0time"  # Stands in for the time, of unknown type, where a recipe is checked without data.
+MOST_SINGLE_OUTPUTS = 256  # A step that makes more keeps them together as a matrix.
 _AT_THE_END = MAX_COLUMNS + 1
 
 
@@ -71,6 +75,7 @@ class PlanBuilder:
         self.names = ColumnsByName(self.inputs, name)
         self.tables = tables
         self.step_nodes: list[StepNode] = []
+        self.uses = 0  # How many nodes there would be with no matrices. It seeds the next step.
         self.notes: list[Note] = []
         self.absent_roles = roles.pairs()  # Those whose column has not appeared yet.
         self.horizon = roles.horizon if microseconds(roles.horizon or "0", bare=1) else None
@@ -80,6 +85,7 @@ class PlanBuilder:
         self._prepared: dict[str, Column] | None = None  # None until `prepare` has ended.
         self._adding: list[StepNode] = []  # The nodes of the step that is being added.
         self._unnamed: list[StepNode] = []  # Those whose outputs are pending.
+        self._singles: dict[Slot, list[Column]] = {}  # Of each matrix that has been taken apart.
         self._give_roles()
 
     def build(self) -> Plan:
@@ -102,11 +108,15 @@ class PlanBuilder:
         """Add a node for each column or, if the step is multivariate, one for all of them."""
         if placement.section != "prepare":
             self.end_prepare()
+        on_matrix = step.for_matrix() if placement.alias is None and any(c.members for c in columns) else None
+        columns = self._unpacked(columns, keep_matrices=on_matrix is not None)
+        placement = placement._replace(using=self._unpacked(placement.using))
         groups = [list(columns)] if step.traits.multivariate else [[column] for column in columns]
         is_shared = step.traits.shared_params and len(columns) > 1
         shared = self._node(step, columns, placement).fit_task if is_shared else None
         nodes = self._adding = []
         for part, group in product(step.expanded(), groups):
+            part = on_matrix if on_matrix and any(column.members for column in group) else part
             node = self._node(part, group, placement)
             node.fit_task = shared or node.fit_task
             outputs = part.outputs(node.context) if isinstance(part, ColumnStep) else None
@@ -114,11 +124,12 @@ class PlanBuilder:
                 yield from self._start(node.fit_task)
             self.step_nodes.append(node)
             nodes.append(node)
+            self.uses += 1 if step.traits.multivariate else len(group[0].names)
             if outputs is not None:
                 self.graph.nodes.append(node)
                 yield from self._add_outputs(node, outputs)
-            elif isinstance(step, ShapeStep):
-                yield from self._reshape(node, step)
+            elif isinstance(part, ShapeStep):
+                yield from self._reshape(node, part)
             elif isinstance(step, Oversampler):
                 self._replace_oversampled(node)
         if isinstance(step, RowStep):
@@ -153,8 +164,18 @@ class PlanBuilder:
         found = lookup()
         if self.names.missed_pending and not self._is_draft:
             yield from self.finish_fitting()
-            return lookup()
+            found = lookup()
+        while self.names.to_unpack:
+            matrices, self.names.to_unpack = self.names.to_unpack, []
+            self._unpacked(matrices)
+            found = lookup()
         return found
+
+    def named(self, name: str) -> Column | None:
+        """The column of this name, which may have to be taken out of a matrix."""
+        if matrix := name not in self.names.columns and self.names.matrix_of(name):
+            self._unpacked([matrix])
+        return self.names.columns.get(name)
 
     def selectable_slots(self, by: Iterable[str]) -> set[int]:
         """The slots of the columns that a later step can select, or name in `by`."""
@@ -178,6 +199,7 @@ class PlanBuilder:
         """Give a node's outputs their names, slots and positions."""
         sources = node.context.columns
         from_target = any(c.role == "target" for c in sources) and not isinstance(node.step, HistoryStep)
+        outputs = _with_few_members_apart(outputs, node, from_target)
         for index, each in enumerate(outputs):
             source = None if each.source is None else sources[each.source]
             if source and each.name == source.name and node.context.alias is None:  # noqa: SIM102
@@ -202,6 +224,8 @@ class PlanBuilder:
             cycle = each.cycle or (source.cycle if source and same_units else None)
             schema, slot = each.schema or output_schema(each.kind), self.graph.new_slot()
             column = Column(name, schema, slot, position, role, each.schema is None, each.numeric, cycle)
+            if each.members is not None:
+                column = column._replace(members=self._members(each, source, node.fit_task))
             self.names.add(column)
             if node.fit_task.section != "prepare":
                 self.names.selected.add(slot)
@@ -210,6 +234,51 @@ class PlanBuilder:
             node.chain += [] if each.leaves_chain else [column]
             if source and name == source.name:
                 self._move_role(source, column)
+
+    def _members(self, output: OutputColumn, source: Column | None, task: FitTask) -> Members:
+        if source and source.members:
+            return source.members
+        if task.members and len(task.members) != len(output.members or ()):
+            raise RecipeError(f"it makes {len(output.members or ())} columns, not {len(task.members)}")
+        return Members(task.members) if task.members else self.names.unique_members(output)
+
+    def _unpacked(self, columns: Sequence[Column], keep_matrices: bool = False) -> list[Column]:
+        """With the single columns of each matrix in its place, in the table too."""
+        for matrix in columns:
+            if matrix.members is None or matrix.slot in self._singles or keep_matrices:
+                continue
+            if len(self.names.columns) + len(matrix.members) > MAX_COLUMNS:
+                raise RecipeError(
+                    f"it needs single columns of {quoted(matrix.name)}, which has {len(matrix.members):,}, "
+                    f"and the limit for a table is {MAX_COLUMNS:,}",
+                    hint="leave them out of the step, or put `select` first; `select`, `drop_constant`, "
+                    "`scale: maxabs`, `scale_rows`, `drop` and `keep` take a matrix whole",
+                )
+            singles = self._singles[matrix.slot] = [
+                matrix._replace(
+                    name=name, slot=self.graph.new_slot(), position=(*matrix.position, n), members=None
+                )
+                for n, name in enumerate(matrix.names)
+            ]
+            self._replace_matrix(MatrixNode(matrix, singles))
+        return [each for column in columns for each in self._singles.get(column.slot, [column])]
+
+    def _replace_matrix(self, node: MatrixNode) -> None:
+        self.graph.nodes.append(node)
+        self.names.remove(node.source.name, "a step took its single columns")
+        for column in node.made:
+            self.names.add(column)
+        if node.source.slot in self.names.selected:
+            self.names.selected.update(node.fills)
+
+    def _drop_members(self, names: Collection[str]) -> None:
+        """Narrow the matrices that hold any of these columns."""
+        for matrix in list(self.names.matrices.values()):
+            stays = ~pl.Series(matrix.names).is_in(pl.Series(list(names), dtype=pl.String).implode())
+            if not stays.all():
+                kept = Members(pl.Series(matrix.names).filter(stays).to_list())
+                narrower = [matrix._replace(slot=self.graph.new_slot(), members=kept)] * bool(kept.names)
+                self._replace_matrix(MatrixNode(matrix, narrower, np.flatnonzero(stays.to_numpy())))
 
     def _start(self, task: FitTask) -> Planning[None]:
         if self._is_draft and not task.step.needs_fit and not isinstance(task.step, RowStep):
@@ -296,7 +365,9 @@ class PlanBuilder:
     def _add_outputs(self, node: StepNode, outputs: list[OutputColumn] | PendingOutputs) -> Planning[None]:
         step, sources = node.step, node.context.columns
         known = [] if isinstance(outputs, PendingOutputs) else outputs
-        names = {each.name for each in known}
+        # The prefix of a new matrix is no column's name.
+        is_new_matrix = len(known) == 1 and known[0].members is not None and not sources[0].members
+        names = {each.name + MATRIX_SUFFIX * is_new_matrix for each in known}
         if node.context.alias is None and not (known and all(each.leaves_chain for each in known)):
             for column in sources:
                 in_place = column.name in names
@@ -342,6 +413,9 @@ class PlanBuilder:
                 return
         every = (yield from self.look_up(self.names.every)) if step.traits.changes_other_columns else []
         changes = step.reshape(node.context, node.fit_task.params, every)
+        if members := changes.keys() - self.names.columns.keys():
+            self._drop_members(members)
+            changes = {name: new for name, new in changes.items() if name not in members}
         yield from self._name_pending([*changes, *filter(None, changes.values())])
         changed = [self.names.columns[name] for name in changes]
         for name, new in changes.items():
@@ -351,7 +425,7 @@ class PlanBuilder:
                 self.names.add(column._replace(name=new))
                 self._move_role(column, self.names.columns[new])
         kept = (changes.get(column.name, column.name) for column in node.context.columns)
-        node.chain = [self.names.columns[name] for name in kept if name]
+        node.chain = [self.names.columns[name] for name in kept if name in self.names.columns]
 
     def _move_role(self, old: Column, new: Column) -> None:
         if old.role is None:
@@ -373,6 +447,19 @@ class PlanBuilder:
                 self._target = columns[name]
                 made = self.graph.downstream([self._target.slot])
                 columns |= {c.name: c._replace(role="target") for c in columns.values() if c.slot in made}
+
+
+def _with_few_members_apart(
+    outputs: list[OutputColumn], node: StepNode, from_target: bool
+) -> list[OutputColumn]:
+    """A step's new matrix gets its name or, if it is narrow or is the target, becomes single columns."""
+    if len(outputs) != 1 or (output := outputs[0]).members is None or node.context.column.members:
+        return outputs
+    saved, name = node.fit_task.names, output.name + MATRIX_SUFFIX
+    is_wide = len(output.members) > MOST_SINGLE_OUTPUTS and not from_target
+    if is_wide if saved is None else len(saved) == 1 and MATRIX_SUFFIX in saved[0]:
+        return [output._replace(name=name)]
+    return [output._replace(name=each, members=None) for each in output.members]
 
 
 def step_error(step: Step, error: RecipeError, at: str | None) -> RecipeError:

@@ -140,7 +140,9 @@ class FileScan:
     def _write_errors(self, run: PartitionColumns) -> Iterator[tuple[Cause, DataError]]:
         """The errors that writing each column would raise. Plain numbers and text cannot raise any."""
         encode = encoder("-", self._format, self.state.write)
-        for name, slot in zip(self._spec.names, self._spec.slots, strict=True):
+        for name, slot in (
+            (c.name, c.slot) for c in self._spec.columns if not c.members and self._format != "npz"
+        ):
             dtype = run.values[slot].dtype
             is_plain_float = dtype.is_float() and self.state.write.float == 64
             if is_plain_float or dtype.is_integer() or dtype == pl.String:

@@ -44,7 +44,7 @@ class CleanRun:
         summary.rows_read = loaded.rows
         plan, fitter = self._fit(data, sink.format)
         self.rejects_in_order &= len(self._log.rows()) == bad_before
-        spec = output_spec(plan, plan.outputs, sink.format, training=True, ready=fitter.stored)
+        spec = output_spec(plan, sink.columns(plan.outputs), sink.format, training=True, ready=fitter.stored)
         sink.write(self._pieces(OutputTable(name, spec, fitter.partitions, written), sink))
         written.tally.add(fitter.tally)
         fitter.close()

@@ -47,9 +47,11 @@ class FittedJob(NamedTuple):
     fitter: Fitter
     rows: Mask  # Train's among all that were read, before any step drops or adds some.
 
-    def spec(self, format: Output) -> OutputSpec:
+    def spec(self, sink: TableSink) -> OutputSpec:
         """For the fitter's partitions, which hold the train rows as the steps have left them."""
-        return output_spec(self.plan, self.plan.outputs, format, training=True, ready=self.fitter.stored)
+        return output_spec(
+            self.plan, sink.columns(self.plan.outputs), sink.format, training=True, ready=self.fitter.stored
+        )
 
 
 class Dataset:
@@ -139,8 +141,10 @@ class Dataset:
             if not rows.any():
                 raise DataError("every train row has a bad value")
             fitted = self._fit(rows, job)
-            table = OutputTable("train", fitted.spec(format), fitted.fitter.partitions, OutputCounts())
-            deque(transform_and_encode([table], TableSink(format).encode, self.workspace, log), maxlen=0)
+            table = OutputTable(
+                "train", fitted.spec(TableSink(format)), fitted.fitter.partitions, OutputCounts()
+            )
+            deque(transform_and_encode([table], None, self.workspace, log), maxlen=0)
             if len(log.rows()) == len(bad):
                 return fitted
             fitted.fitter.close()

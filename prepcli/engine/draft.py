@@ -1,7 +1,7 @@
 """Plans a recipe without fitting it, to find all of its mistakes and what it needs of each input."""
 
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from prepcli.data.batch import OutputColumn, PendingOutputs
@@ -14,6 +14,9 @@ from prepcli.engine.planner import Planner
 from prepcli.engine.side_tables import SideTables
 from prepcli.recipe.model import Item, Recipe, Roles, Section
 from prepcli.steps.base import ColumnStep, HistoryStep, TableStep
+
+_MOST_DENSE = 1_000  # Up to this many pending outputs count in full, whether or not they stay a matrix.
+_SPARSE_WIDTH = 256  # What a sparse matrix counts as.
 
 
 class Draft(Planner):
@@ -57,8 +60,20 @@ class Draft(Planner):
         expected = sum(
             outputs.expected_count for outputs in self.names.pending.values() if outputs.expected_count > 16
         )
+        if expected > _MOST_DENSE and self._stays_sparse():
+            expected = _SPARSE_WIDTH
         made = max((len(node.made) for node in self.plan.step_nodes), default=0)
         return max(len(self.plan.inputs), expected, made)
+
+    def _stays_sparse(self) -> bool:
+        """Whether no step needs single columns of any pending outputs."""
+        inputs = {column.name: column.schema for column in self.plan.inputs}
+        nodes = Draft(self.recipe, inputs, "", placeholders=True).plan.step_nodes
+        return not any(
+            column.position == (-1,) or (column.name.endswith("*") and node.step.for_matrix() is None)
+            for node in nodes
+            for column in (*node.context.columns, *node.context.using)
+        )
 
     def direct_reads(self) -> dict[str, set[ReadAs]]:
         """The ways in which each input itself is read. "csv" stands for being written as it came."""
@@ -98,12 +113,12 @@ class Draft(Planner):
                         found[origin[column.slot]] |= named
         return found
 
-    # The next four methods make a draft its own `Scope`.
+    # The next five methods make a draft its own `Scope`.
 
     def find(self, name: str) -> Column | None:
         columns = self.names.columns
-        if name in columns or set(name) & set(",*"):
-            return columns.get(name)
+        if name in columns or set(name) & set(",*") or self.names.matrix_of(name):
+            return self.names.find(name)
         pending = self.names.pending_for(name)
         if pending and not (pending.kind == "flag" and name == pending.prefix):  # An indicator has a suffix.
             slot = self.builder.graph.new_slot()
@@ -121,6 +136,9 @@ class Draft(Planner):
             for column in self.builder.inputs:
                 self._expect(column.name)
         return self.names.features(kind, prefix)
+
+    def matching(self, fits: Callable[[str], object], prefix: str) -> list[Column]:
+        return self.names.matching(fits, prefix)
 
     def remainder(self) -> list[Column]:
         return self.names.remainder()

@@ -29,6 +29,7 @@ class OutputLineage(Struct):
     role: str | None
     inputs: list[str]
     steps: list[str]
+    columns: int = 1  # More for a matrix.
 
 
 class Explanation(Struct):
@@ -51,7 +52,7 @@ def explain_plan(state: SavedState, plan: Plan, column: str | None) -> Explanati
             *outputs,
             *(c for node in step_nodes for c in (*node.made, *node.context.columns)),
         ]
-        slots = {each.slot for each in every if each.name == column}
+        slots = {each.slot for each in every if each.name == column or column in (each.members or ())}
         if not slots:
             hint = did_you_mean(column, [each.name for each in every])
             raise UsageError(f"the state has no column {quoted(column)}", hint=hint)
@@ -74,6 +75,7 @@ def explain_plan(state: SavedState, plan: Plan, column: str | None) -> Explanati
             list(
                 dict.fromkeys(plan.step_nodes[number].step.name for number in sorted(history[each.slot][1]))
             ),
+            len(each.names),
         )
         for each in outputs
     ]

@@ -105,10 +105,10 @@ class FitRun:
             return restore(saved, STATE_NAME, folder, data.recipe.opened)
 
         def tables() -> Iterator[OutputTable]:
-            yield OutputTable("train", fitted.spec(sink.format), fitted.fitter.partitions, written["train"])
+            yield OutputTable("train", fitted.spec(sink), fitted.fitter.partitions, written["train"])
             spec = None
             for name in (name for name in splits[1:] if name not in supplied):
-                spec = spec or output_spec(restored(), restored().outputs, sink.format)
+                spec = spec or output_spec(restored(), sink.columns(restored().outputs), sink.format)
                 yield OutputTable(name, spec, data.cut(job.assignment == SPLITS.index(name)), written[name])
 
         sink.write(self._pieces(job.prefix, tables()))
@@ -191,7 +191,9 @@ class FitRun:
     def _describe(self, plan: Plan, state: SavedState, written: dict[str, OutputCounts]) -> None:
         summary = self._summary
         summary.rows = {name: each.rows for name, each in written.items()}
-        summary.describe_columns(plan, state.outputs, sum((w.missing for w in written.values()), Counter()))
+        summary.describe_columns(
+            self._sink.columns(plan.outputs), sum((w.missing for w in written.values()), Counter())
+        )
         tallies = {name: each.tally for name, each in written.items()}
         summary.describe_changes(plan, {"all": self._data.dropped_before_split(plan), **tallies})
         summary.describe_new_missing(plan, state, [tallies[name] for name in tallies if name != "train"])

@@ -12,7 +12,7 @@ from prepcli.data.schema import ColumnSchema, Slot
 from prepcli.data.settings import Task
 from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.builder import ChangeRows, PlanBuilder, Planning
-from prepcli.engine.graph import FitTask, ParseNode, StepNode
+from prepcli.engine.graph import FitTask, Node, ParseNode, StepNode
 from prepcli.engine.oversampling import count_new_rows, oversampled
 from prepcli.engine.partitions import Partition
 from prepcli.engine.passes import Passes
@@ -104,7 +104,7 @@ class Fitter(Passes):
             task.done = True
             return
         context, builder = task.context, self._builder
-        context.seed, context.number = self._seed, len(builder.step_nodes)
+        context.seed, context.number = self._seed, builder.uses
         context.folds = self._folds.get(wanted) if (wanted := task.step.traits.cross_fit) else None
         context.max_values = (
             self._workspace.max_values * len(context.columns) // max(len(builder.names.columns), 1)
@@ -112,7 +112,7 @@ class Fitter(Passes):
         if isinstance(task.step, TableStep):
             builder.tables.load(task.step, context)
         if isinstance(task.step, HistoryStep) and not self._before_split:
-            context.index = builder.tables.history.get(context.number)
+            context.index = builder.tables.history.get(len(builder.step_nodes))
             if context.index is not None:
                 task.done = True
                 return
@@ -174,7 +174,7 @@ class Fitter(Passes):
         self.partitions, self._size = made, sum(map(len, made))
         self._oversampled = [partition.pieces[0][0].stored for partition in made]
 
-    def _live_slots(self, running: Sequence[ParseNode | StepNode]) -> set[Slot]:
+    def _live_slots(self, running: Sequence[Node]) -> set[Slot]:
         """The slots that something after this pass may read."""
         named = self._builder.selectable_slots(self._by_columns)
         wanted = (

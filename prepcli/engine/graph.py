@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from prepcli.data.arrays import Integers
 from prepcli.data.batch import Context
 from prepcli.data.categories import Categories
 from prepcli.data.schema import Column, Slot
@@ -44,6 +45,7 @@ class FitTask(Struct, eq=False):
     params: Any = None
     done: bool = False
     names: list[str] | None = None  # Those of its outputs, if a state gives them.
+    members: Sequence[str] = ()  # Likewise, those in its matrix.
 
     @property
     def needs(self) -> Sequence[Slot]:
@@ -83,7 +85,20 @@ class StepNode(Struct, eq=False):
         return params.categories() if isinstance(params, Params) and self.inputs else None
 
 
-Node = ParseNode | StepNode
+class MatrixNode(Struct, eq=False):
+    """Takes a matrix apart into its single columns or, with `chosen`, makes a narrower matrix."""
+
+    source: Column
+    made: list[Column]
+    chosen: Integers | None = None
+    needs: Sequence[Slot] = ()
+    fills: Sequence[Slot] = ()
+
+    def __post_init__(self) -> None:
+        self.needs, self.fills = (self.source.slot,), [column.slot for column in self.made]
+
+
+Node = ParseNode | StepNode | MatrixNode
 
 
 class Graph:
@@ -98,8 +113,9 @@ class Graph:
 
     def parsed_slot(self, column: Column, read_as: ReadAs, step: str | None = None) -> Slot:
         """The slot of a column parsed as `read_as`. It is parsed once, however many steps ask."""
-        if column.typed and (
-            read_as in (column.kind, *_AS_IT_IS) or (column.kind, read_as) == ("flag", "number")
+        if column.members or (
+            column.typed
+            and (read_as in (column.kind, *_AS_IT_IS) or (column.kind, read_as) == ("flag", "number"))
         ):
             return column.slot
         if read_as == "csv" and column.role:  # Only a feature has to be a number if train's were.
@@ -131,7 +147,7 @@ class Graph:
             if isinstance(node, StepNode) and isinstance(node.step, HistoryStep):
                 reached.difference_update(node.fills)
                 reached.update(node.inputs[len(node.context.keys) + 1 :])
-            elif isinstance(node, ParseNode) or not isinstance(node.step, TableStep):
+            elif not isinstance(node, StepNode) or not isinstance(node.step, TableStep):
                 reached.update(node.needs)
         return reached
 

@@ -24,7 +24,7 @@ from prepcli.engine.store import Buckets, Stored, new_file
 from prepcli.engine.workspace import Workspace
 from prepcli.io.streams import opened
 from prepcli.stats.counts import row_hashes
-from prepcli.steps.base import Values
+from prepcli.steps.base import Results
 
 # Makes what each of several steps searches from the columns of one bucket. The keys are the first columns.
 Build = Callable[[list[ColumnData]], Mapping[Hashable, Any]]
@@ -74,7 +74,7 @@ class Index(NamedTuple):
         for bucket in self.buckets:
             yield (bucket.open() if isinstance(bucket, SavedBucket) else bucket)[self.entry]
 
-    def search(self, batch: Batch, transform: Callable[[Batch], Sequence[Values]]) -> Sequence[Values]:
+    def search(self, batch: Batch, transform: Callable[[Batch], Results]) -> Results:
         """Transform the rows of each bucket, with that bucket as their batch's `index`."""
         if len(self.buckets) == 1 or not len(batch):
             batch.index = next(self.each())
@@ -89,7 +89,7 @@ class Index(NamedTuple):
         return [pl.concat(parts).gather(places) for parts in zip(*found, strict=True)]
 
     def _search_rows(
-        self, whole: Batch, rows: Mask, transform: Callable[[Batch], Sequence[Values]]
+        self, whole: Batch, rows: Mask, transform: Callable[[Batch], Results]
     ) -> list[pl.Series]:
         chosen = RowSelection(0, len(whole), rows)
         batch = Batch([column.take(chosen) for column in whole.data], whole.rows[rows], whole.prepared)

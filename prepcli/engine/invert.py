@@ -86,14 +86,10 @@ class Inversion:
             raise DataError(
                 f"the result would have two columns {quoted(twice)}", hint="take one out of the table"
             )
+        assert format != "sparse"
         run = partial(_undo, self._steps, list(self.origin.columns), columns, format)
-        return OutputSpec(
-            names,
-            [column.values for column in columns],
-            run,
-            len(self._plan.inputs) + len(columns),
-            format == "frame",
-        )
+        written = [Column(each.name, each.schema, each.values, each.position) for each in columns]
+        return OutputSpec(written, names, run, len(self._plan.inputs) + len(columns), format)
 
     def untouched(self) -> dict[str, str]:
         """The table's own name for each column that passes through."""
@@ -227,7 +223,7 @@ def _undo(
     steps: list[tuple[StepNode, list[_TableColumn], _TableColumn | None, list[_TableColumn]]],
     starts: list[Slot],
     outputs: list[_TableColumn],
-    format: Output,
+    format: ReadAs,
     partition: Partition,
 ) -> PartitionColumns:
     run = PartitionColumns(partition, partition.data(starts), training=False)

@@ -1,6 +1,6 @@
 """The table's columns by name, at one point of a recipe."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from prepcli.data.batch import OutputColumn, PendingOutputs
 from prepcli.data.errors import RecipeError
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import did_you_mean, quoted
-from prepcli.data.schema import Column, ColumnSchema, Slot
+from prepcli.data.schema import Column, ColumnSchema, Members, Slot
 from prepcli.data.settings import ColumnType
 from prepcli.recipe.model import Recipe, Selector, select_columns
 
@@ -25,6 +25,8 @@ class ColumnsByName:
         self.columns = {column.name: column for column in columns}
         self.pending: dict[str, PendingOutputs] = {}  # By prefix.
         self.missed_pending = False
+        self.matrices: dict[str, Column] = {}  # Those of the columns that are.
+        self.to_unpack: list[Column] = []  # The matrices of which a lookup wanted only some columns.
         self.selected: set[Slot] = set()  # What `$rest` leaves out.
         self.removed: dict[str, str] = {}  # What became of a name, for messages.
         self._table = table
@@ -32,14 +34,30 @@ class ColumnsByName:
 
     def find(self, name: str) -> Column | None:
         self.missed_pending |= self.pending_for(name) is not None
+        if name not in self.columns and (matrix := self.matrix_of(name)):
+            self.to_unpack.append(matrix)
         return self.columns.get(name)
+
+    def matrix_of(self, name: str) -> Column | None:
+        return next((each for each in self.matrices.values() if name in (each.members or ())), None)
+
+    def matching(self, fits: Callable[[str], object], prefix: str) -> list[Column]:
+        found = []
+        for column in self.features(prefix=prefix):
+            if all(map(fits, column.names)):
+                found.append(column)
+            elif column.members and any(map(fits, column.names)):
+                self.to_unpack.append(column)
+        return found
 
     def features(self, kind: str | None = None, prefix: str = "") -> list[Column]:
         self.missed_pending |= any(
             kind in (None, outputs.kind) and (start.startswith(prefix) or prefix.startswith(start))
             for start, outputs in self.pending.items()
         )
-        return _in_order(c for c in self.columns.values() if c.role is None and c.name.startswith(prefix))
+        return _in_order(
+            c for c in self.columns.values() if c.role is None and (c.members or c.name.startswith(prefix))
+        )
 
     def remainder(self) -> list[Column]:
         return _in_order(c for c in self.columns.values() if c.role is None and c.slot not in self.selected)
@@ -69,15 +87,20 @@ class ColumnsByName:
 
     def remove(self, name: str, why: str) -> None:
         del self.columns[name]
+        self.matrices.pop(name, None)
         self.removed[name] = why
 
     def add(self, column: Column) -> None:
-        if column.name in self.columns:
+        if taken := self._first_taken(
+            column.members.unique | {column.name} if column.members else {column.name}
+        ):
             hint = "drop or rename it first, or choose another name with `as` ($column is the source's name)"
-            raise RecipeError(f"there is already a column {quoted(column.name)}", hint=hint)
+            raise RecipeError(f"there is already a column {quoted(taken)}", hint=hint)
         if len(self.columns) >= MAX_COLUMNS:
             raise RecipeError(f"this makes more than the limit of {MAX_COLUMNS:,} columns")
         self.columns[column.name] = column
+        if column.members:
+            self.matrices[column.name] = column
 
     def unique_names(self, outputs: Sequence[OutputColumn]) -> list[str]:
         """A name from the data gets _2, _3 ... if it is taken, and never takes the own name of another."""
@@ -85,7 +108,7 @@ class ColumnsByName:
         for each in outputs:
             name, number = each.name, 1
             while each.from_category and (
-                name in self.columns or name in given or (number > 1 and name in own)
+                name in self.columns or self.matrix_of(name) or name in given or (number > 1 and name in own)
             ):
                 number += 1
                 name = f"{each.name}_{number}"
@@ -93,6 +116,17 @@ class ColumnsByName:
                 raise RecipeError(f"this makes two columns {quoted(name)}")
             given[name] = each
         return list(given)
+
+    def unique_members(self, output: OutputColumn) -> Members:
+        """As `unique_names`, for the columns of a matrix."""
+        members = Members(output.members or ())
+        if output.from_category and (len(members.unique) < len(members) or self._first_taken(members.unique)):
+            return Members(self.unique_names([output._replace(name=name) for name in members.names]))
+        return members
+
+    def _first_taken(self, names: Set[str]) -> str | None:
+        held = (each.members.unique for each in self.matrices.values() if each.members)
+        return min((name for taken in (self.columns.keys(), *held) for name in taken & names), default=None)
 
     def _prefixes_of(self, name: str) -> Iterator[str]:
         while name:

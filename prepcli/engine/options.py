@@ -30,6 +30,7 @@ class Options:
     rejects: str | None = None
     max_bad: int | str = "5%"
     format: Format | None = None
+    features_only: bool = False
     report: str | None = None
     progress: Progress | None = None
     partition_rows: int | None = None

@@ -3,15 +3,21 @@
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import chain, groupby, pairwise
 from typing import Any, NamedTuple
 
 import polars as pl
 from msgspec import Struct, field
 
 from prepcli.data.arrays import Mask
-from prepcli.data.schema import Column, Slot
+from prepcli.data.column_data import ColumnData, stacked
+from prepcli.data.errors import DataError, RecipeError
+from prepcli.data.limits import MAX_COLUMNS, MAX_DENSE_CELLS, WIDE_MATRICES
+from prepcli.data.matrix import DenseData, MatrixData, SparseData
+from prepcli.data.messages import counted, quoted
+from prepcli.data.schema import Column, Role, Slot, single_names
 from prepcli.data.settings import Output
+from prepcli.data.values.read_as import ReadAs
 from prepcli.engine.bad_values import BadValueLog, BadValuePolicy, BadValueReport, bad_rows, bad_value_report
 from prepcli.engine.graph import StepNode
 from prepcli.engine.partitions import Partition
@@ -22,15 +28,17 @@ from prepcli.engine.subgraph import PartitionColumns, Subgraph, TransformCounts
 from prepcli.engine.workspace import Workspace
 from prepcli.steps.base import Step, task_rows
 
+_SPARSE_WIDTH = 512  # What a matrix counts as, at most, where it is written as one.
+
 
 class OutputSpec(NamedTuple):
     """How a partition becomes the columns of a table."""
 
-    names: Sequence[str]
-    slots: Sequence[Slot]
+    columns: Sequence[Column]  # Each has the slot that it is written from.
+    names: Sequence[str]  # The single columns or, if it is `sparse`, the features.
     run: Callable[[Partition], PartitionColumns]
     width: int  # The most columns that are in memory at once.
-    numbered: bool = False  # The rows' numbers follow, as one more column.
+    format: Output
     steps: Sequence[Step] = ()
     per_block: bool = False  # Each block of a partition is encoded on its own, giving a list.
 
@@ -51,17 +59,45 @@ def output_spec(
     # A validating step runs even if its column is dropped, unless that is a target that is absent.
     has_target = training or any(column.role == "target" for column in columns)
     validated = [column.slot for column in plan.validator_outputs if has_target or column.role != "target"]
-    slots = [plan.graph.parsed_slot(column, format) for column in columns]
-    subgraph = Subgraph(plan.graph, [*slots, *validated], ready, kept)
+    written = [c._replace(slot=plan.graph.parsed_slot(c, _read_as(c, format))) for c in columns]
+    subgraph = Subgraph(plan.graph, [*(column.slot for column in written), *validated], ready, kept)
     plan.tables.load_all(subgraph.nodes)
+    names = single_names(column for column in columns if format != "sparse" or column.role is None)
+    width = len(names) if format != "sparse" else sum(min(len(c.names), _SPARSE_WIDTH) for c in columns)
     return OutputSpec(
-        names=[column.name for column in columns],
-        slots=slots,
+        columns=written,
+        names=names,
         run=partial(subgraph.run, training=training),
-        width=max([len(slots), *(len(node.fills) for node in subgraph.nodes)]),
-        numbered=format == "frame",
+        width=max([width, *(len(node.fills) for node in subgraph.nodes)]),
+        format=format,
         steps=[node.step for node in subgraph.nodes if isinstance(node, StepNode)],
     )
+
+
+def _read_as(column: Column, format: Output) -> ReadAs:
+    if format != "sparse":
+        return format
+    if column.role is None and column.kind not in ("number", "flag"):
+        raise RecipeError(
+            f"a matrix holds only numbers, and the feature {quoted(column.name)} is not one",
+            hint="encode it, as with `one_hot`, `ngrams` or `date_parts`; or `drop` it, or make it an `id`",
+        )
+    return "number" if column.role in (None, "weight") else "parquet"
+
+
+def _refuse_too_dense(spec: OutputSpec, rows: int) -> None:
+    """A table would spell out every zero of a wide matrix."""
+    wide = sum(len(column.members) for column in spec.columns if column.members)
+    if (
+        spec.format != "sparse"
+        and wide > WIDE_MATRICES
+        and (wide > MAX_COLUMNS or wide * rows > MAX_DENSE_CELLS)
+    ):
+        raise DataError(
+            f"{counted(rows, 'row')} of {len(spec.names):,} columns are too many cells for a table; "
+            f"the limit is {MAX_COLUMNS:,} columns, and {MAX_DENSE_CELLS:,} cells",
+            hint="write a sparse matrix with --format npz; or make fewer, with `max_features` or `select`",
+        )
 
 
 class OutputCounts(Struct):
@@ -92,13 +128,18 @@ class EncodedBatch(NamedTuple):
 
 
 def transform_and_encode(
-    tables: Iterable[OutputTable], encode: Encode, workspace: Workspace, bad_value_log: BadValueLog
+    tables: Iterable[OutputTable], encode: Encode | None, workspace: Workspace, bad_value_log: BadValueLog
 ) -> Iterator[EncodedBatch]:
     """Transform and encode the tables in order. Work on one starts while the last is still being written."""
     started: deque[tuple[OutputTable, Partition]] = deque()
 
     def batches(table: OutputTable) -> Iterator[Partition]:
+        rows = sum(map(len, table.partitions)) if isinstance(table.partitions, Sequence) else None
+        so_far = 0
         for partition in table.partitions:
+            so_far += len(partition)
+            if encode:
+                _refuse_too_dense(table.spec, rows or so_far)
             for batch in table.spec.batches(partition, workspace):
                 started.append((table, batch))
                 yield batch
@@ -117,7 +158,7 @@ def transform_and_encode(
 
 
 def _render(
-    spec: OutputSpec, encode: Encode, policy: BadValuePolicy, store: Store, partition: Partition
+    spec: OutputSpec, encode: Encode | None, policy: BadValuePolicy, store: Store, partition: Partition
 ) -> tuple[Any, OutputCounts, BadValueReport | None, Mask | None]:
     run, keep = spec.run(partition), None
     report = bad_value_report(run.bad_values, partition, policy, store)
@@ -126,11 +167,59 @@ def _render(
     if report and policy.action == "reject":  # Once more without them, so that the counts leave them out too.
         keep = ~bad_rows(run.bad_values)
         run = spec.run(partition.narrowed(keep))
-    columns = [run.values[slot].series(name) for name, slot in zip(spec.names, spec.slots, strict=True)]
-    missing = Counter({column.name: count for column in columns if (count := column.null_count())})
-    columns += [pl.Series(ROW_NUMBER, run.partition.source_rows())] if spec.numbered else []
-    frame, counts = pl.DataFrame(columns), OutputCounts(len(run.rows), run.tally, missing)
+    counts = OutputCounts(len(run.rows), run.tally)
+    for column in spec.columns:
+        counts.missing.update(_missing_counts(column, run.values[column.slot]))
+    if encode is None:
+        return None, counts, report, keep
+    rows = _sparse_rows(spec.columns, run) if spec.format == "sparse" else _frame(spec, run)
     if not spec.per_block:
-        return encode(frame), counts, report, keep
+        return encode(rows), counts, report, keep
     ends = run.rows.searchsorted([block.first + block.size for block, _ in partition.pieces]).tolist()
-    return [encode(frame[start:end]) for start, end in pairwise([0, *ends])], counts, report, keep
+    return [encode(rows[start:end]) for start, end in pairwise([0, *ends])], counts, report, keep
+
+
+def _missing_counts(column: Column, values: ColumnData) -> dict[str, int]:
+    """A matrix is counted under its own name, by the column that has most."""
+    count = (
+        int(values.null_counts().max(initial=0)) if isinstance(values, MatrixData) else values.null_count()
+    )
+    return {column.name: count} if count else {}
+
+
+def _frame(spec: OutputSpec, run: PartitionColumns) -> pl.DataFrame:
+    values = (run.values[column.slot] for column in spec.columns)
+    singles = chain.from_iterable(
+        each.columns() if isinstance(each, MatrixData) else [each] for each in values
+    )
+    columns = [each.series(name) for each, name in zip(singles, spec.names, strict=True)]
+    return pl.DataFrame(
+        [*columns, pl.Series(ROW_NUMBER, run.partition.source_rows())] if spec.format == "frame" else columns
+    )
+
+
+_ROLE_KEYS: dict[Role, str] = {
+    "target": "y",
+    "id": "ids",
+    "weight": "weight",
+    "group": "groups",
+    "time": "times",
+}
+
+
+def _sparse_rows(columns: Sequence[Column], run: PartitionColumns) -> Any:
+    from prepcli.io.npz import SparseRows
+
+    parts: list[Any] = []
+    features = (run.values[column.slot] for column in columns if column.role is None)
+    for are_matrices, some in groupby(features, lambda values: isinstance(values, MatrixData)):
+        own = list(some)
+        parts += own if are_matrices else [DenseData(stacked(own))]
+    if not parts:
+        raise DataError("no feature is left to write", hint="drop fewer columns")
+    others = {
+        key: pl.DataFrame([run.values[column.slot].series(column.name) for column in named])
+        for role, key in _ROLE_KEYS.items()
+        if (named := [column for column in columns if column.role == role])
+    }
+    return SparseRows(SparseData.side_by_side([part.sparse() for part in parts]), others)

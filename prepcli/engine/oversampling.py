@@ -79,20 +79,21 @@ def _store_piece(node: StepNode, carried: Collection[Slot], store: Store, piece:
     old, sources = piece.source.narrowed(involved), sources - sources[0]
 
     raw = {LINE, *(slot for block, _ in old.pieces for slot in block.origin.columns)}
-    values = old.load({*raw, *carried, *node.fit_task.needs})
-    values[SOURCE_ROW] = pl.Series(old.source_rows())
-    picks = pl.Series(sources).cast(pl.get_index_type())
-    cells = store.put({slot: values[slot].gather(picks) for slot in (*raw, SOURCE_ROW)})
-    layer = {slot: values[slot].gather(picks) for slot in carried if slot not in node.fills}
+    values = old.data({*raw, *carried, *node.fit_task.needs})
+    values[SOURCE_ROW] = ColumnData(pl.Series(old.source_rows()))
+    cells = store.put({slot: values[slot].gather(sources) for slot in (*raw, SOURCE_ROW)})
+    layer = {slot: values[slot].gather(sources) for slot in carried if slot not in node.fills}
     if node.fills:
         varied = _varied(
             node,
-            PartitionColumns(old, {slot: ColumnData(each) for slot, each in values.items()}, training=True),
+            PartitionColumns(old, values, training=True),
             sources,
             is_new,
             piece.first,
         )
-        layer |= {s: pl.Series(row, nan_to_null=True) for s, row in zip(node.fills, varied, strict=True)}
+        layer |= {
+            s: ColumnData(pl.Series(row, nan_to_null=True)) for s, row in zip(node.fills, varied, strict=True)
+        }
 
     # Rows from different files stay in blocks of their own, so that messages can name the file.
     stops = np.searchsorted(sources, np.cumsum([rows.size for _, rows in old.pieces])).tolist()

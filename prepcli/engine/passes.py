@@ -13,7 +13,7 @@ from prepcli.data.errors import DataError, RecipeError
 from prepcli.data.schema import Slot
 from prepcli.engine.bad_values import BadValueLog, BadValuePolicy, BadValueReport, bad_value_report
 from prepcli.engine.builder import step_error
-from prepcli.engine.graph import FitTask, Graph, ParseNode, StepNode
+from prepcli.engine.graph import FitTask, Graph, Node, StepNode
 from prepcli.engine.history import HistoryIndexer, keys_and_time
 from prepcli.engine.partitions import Partition
 from prepcli.engine.store import Buckets, Store, Stored
@@ -121,7 +121,7 @@ class Passes:
             ready = {task: each for task, each in self._waiting.items() if blocked.isdisjoint(task.needs)}
             self._aggregate(_shared(ready, len(self)))
 
-    def _live_slots(self, running: Sequence[ParseNode | StepNode]) -> set[Slot]:
+    def _live_slots(self, running: Sequence[Node]) -> set[Slot]:
         """The slots that something after this pass may read, and that are therefore stored."""
         return set()
 

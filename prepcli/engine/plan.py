@@ -10,7 +10,7 @@ from prepcli.data.messages import Note, counted, listed, quoted
 from prepcli.data.schema import Column, Role, Slot
 from prepcli.data.settings import Task
 from prepcli.data.values.dates import span_text
-from prepcli.engine.graph import Graph, ParseNode, StepNode
+from prepcli.engine.graph import Graph, MatrixNode, Node, ParseNode, StepNode
 from prepcli.engine.side_tables import SideTables
 from prepcli.io.source import ParseAs
 from prepcli.steps.base import HistoryStep, Reach, RowStep
@@ -39,6 +39,26 @@ class Plan:
     def columns(self) -> dict[str, Column]:
         """The outputs, by name."""
         return {column.name: column for column in self.outputs}
+
+    @cached_property
+    def matrix_columns(self) -> int:
+        """How many columns its steps make as matrices."""
+        return sum(
+            len(c.names)
+            for node in self.step_nodes
+            for c in node.made
+            if c.members and not node.context.column.members
+        )
+
+    def as_made(self, column: Column) -> Column:
+        """The column as a step made it: itself, or the matrix that it was taken from."""
+        while column.slot in self._matrices:
+            column = self._matrices[column.slot]
+        return column
+
+    @cached_property
+    def _matrices(self) -> dict[Slot, Column]:
+        return {slot: n.source for n in self.graph.nodes if isinstance(n, MatrixNode) for slot in n.fills}
 
     @cached_property
     def features(self) -> list[Column]:
@@ -164,6 +184,6 @@ class Plan:
         }
 
     @cached_property
-    def _without_target(self) -> tuple[list[ParseNode | StepNode], set[Slot]]:
+    def _without_target(self) -> tuple[list[Node], set[Slot]]:
         columns = (*self.outputs, *self.validator_outputs)
         return self.graph.upstream(column.slot for column in columns if column.role != "target")

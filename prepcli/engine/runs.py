@@ -7,17 +7,27 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import PurePath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from prepcli.data.errors import UsageError
+from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import quoted
 from prepcli.data.settings import WriteOptions, output_of
 from prepcli.engine.guard import Guard, allowed
 from prepcli.engine.options import Options
 from prepcli.engine.plan import Plan
-from prepcli.engine.sinks import FileSink, FitFolder, FrameSink, NumberedFrame, TableSink, write_rejects
+from prepcli.engine.saving import restore
+from prepcli.engine.sinks import (
+    FileSink,
+    FitFolder,
+    FrameSink,
+    MatrixSink,
+    NumberedFrame,
+    TableSink,
+    write_rejects,
+)
 from prepcli.engine.summary import Change, FitSummary, Summary
 from prepcli.engine.transform import ApplyRun
 from prepcli.engine.workspace import Workspace
@@ -62,6 +72,7 @@ class Run:
     def __init__(self, options: Options, workspace: Workspace, outputs: Outputs | None = None) -> None:
         self.options, self.workspace, self.log = options, workspace, options.bad_value_log()
         self.frames: dict[str, NumberedFrame] = {}  # Such as "test" or "fold-1/train".
+        self.matrices: dict[str, tuple[Sequence[str], list[Any]]] = {}  # In their place, for the format npz.
         self.rejects: pl.DataFrame | None = None
         self._allowed = allowed(options.allow)
         if outputs:
@@ -70,8 +81,8 @@ class Run:
     def reserve(self, *names: str) -> list[str]:
         """Refuse now any of these files, the rejects or the report that could not be written. Returns all."""
         rejects, report = self.options.rejects, self.options.report
-        if rejects is not None:
-            format_of(rejects)
+        if rejects is not None and format_of(rejects) == "npz":
+            raise UsageError("--rejects gets rows as they came, which npz cannot hold", hint="end it in .csv")
         # It also keeps `--report DATA`, with the name forgotten, from replacing a table.
         if report is not None and not report.lower().endswith((".html", ".htm")):
             raise UsageError(f"--report needs a name that ends in .html, not {quoted(report)}")
@@ -149,7 +160,7 @@ class Run:
         summary = applying.summary(rejects) if summarize else Summary()
         summary.note(applying.check_guard())
         if summarize:
-            summary.describe_columns(plan, summary.columns, applying.written.missing)
+            summary.describe_columns(applying.columns.values(), applying.written.missing)
             summary.describe_new_missing(plan, state, [applying.written.tally])
         return summary
 
@@ -176,7 +187,12 @@ class Run:
         """Returns the summary, and the source's own name for each column that is left as it was."""
         from prepcli.engine.invert import Inversion
 
+        wanted = {*source.columns, *aliases.values()}
+        if any(column.members and column.members.unique & wanted for column in plan.outputs):
+            plan = restore(state, "the state", unpack=True) if plan.matrix_columns <= MAX_COLUMNS else plan
         inversion, sink = Inversion(plan, source, aliases), self._sink(name, state.write)
+        if sink.format == "sparse":
+            raise UsageError("`invert` gives a table, which npz cannot hold", hint="write CSV or Parquet")
         applying = ApplyRun(plan, self.workspace, self.log)
         applying.write(inversion.spec(sink.format), [(source, inversion.origin)], sink, name)
         self.log.check_max_bad(applying.rows)
@@ -196,13 +212,17 @@ class Run:
 
     def _sink(self, name: str, write: WriteOptions) -> TableSink:
         """The sink for this table, and for others of its format."""
-        if self.workspace.in_memory:
-            return FrameSink(write, self.frames)
         asked = self.options.format
-        format = asked if asked and not PurePath(name).suffix else format_of(name)
-        if asked not in (None, format):
-            raise UsageError(f"--format {asked} does not go with the name {quoted(name)}")
-        return FileSink(name, format, write, self.outputs, self.workspace.executor)
+        sink: TableSink
+        if self.workspace.in_memory:
+            sink = MatrixSink(write, self.matrices) if asked == "npz" else FrameSink(write, self.frames)
+        else:
+            format = asked if asked and not PurePath(name).suffix else format_of(name)
+            if asked not in (None, format):
+                raise UsageError(f"--format {asked} does not go with the name {quoted(name)}")
+            sink = FileSink(name, format, write, self.outputs, self.workspace.executor)
+        sink.features_only = self.options.features_only
+        return sink
 
     def _keep_rejects(
         self, sources: Sequence[Source], write: WriteOptions, in_order: bool = True

@@ -1,15 +1,17 @@
 """Converts a fitted plan to the records of a state, and back."""
 
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from prepcli.data.batch import PendingOutputs
 from prepcli.data.errors import PrepcliError, StateError, UsageError
 from prepcli.data.messages import listed, quoted
-from prepcli.data.schema import ColumnSchema
+from prepcli.data.schema import MATRIX_SUFFIX, Column, ColumnSchema
 from prepcli.data.settings import ReadOptions
 from prepcli.data.values.dates import check_format, check_zone
 from prepcli.data.values.read_as import named_type
@@ -22,7 +24,7 @@ from prepcli.recipe.model import Recipe
 from prepcli.recipe.paths import with_relative_paths, with_resolved_paths
 from prepcli.recipe.state import NOTHING, SavedState, SavedStep
 from prepcli.recipe.state_file import damaged
-from prepcli.steps.base import Step
+from prepcli.steps.base import ColumnStep, Step
 from prepcli.steps.registry import is_step, package_of, step_type
 
 
@@ -39,11 +41,12 @@ def restore(
     folder: str = ".",
     opened: dict[Any, Any] | None = None,
     flags: ReadOptions | None = None,
+    unpack: bool = False,
 ) -> Plan:
     """The plan that a state in `folder` describes. Whatever does not fit together is a damaged state.
 
     Side tables are not read until it is applied, nor then if they are among those `opened` for a recipe.
-    `flags` override how the inputs are parsed.
+    `flags` override how the inputs are parsed. With `unpack`, it has single columns in place of each matrix.
     """
     if flags and flags != ReadOptions():
         state = replace(state, inputs=_overridden_inputs(state.inputs, flags))
@@ -55,7 +58,7 @@ def restore(
                 hint="install that package beside prepcli",
             )
     try:
-        return _rebuilt(state, folder, SideTables(state.read, opened))
+        return _rebuilt(state, folder, SideTables(state.read, opened), unpack)
     except (ValueError, msgspec.MsgspecError, PrepcliError) as error:
         raise damaged(name, getattr(error, "message", error)) from None
 
@@ -84,15 +87,23 @@ def _overridden_inputs(inputs: Mapping[str, ColumnSchema], flags: ReadOptions) -
     }
 
 
-def _rebuilt(state: SavedState, folder: str, tables: SideTables) -> Plan:
+def _rebuilt(state: SavedState, folder: str, tables: SideTables, unpack: bool) -> Plan:
     _check_schemas(state.inputs.values())
     builder, last = PlanBuilder(state.inputs, state.roles, tables, "its inputs", state.task), None
-    known = builder.names.columns
+    whole: Any = None
+    members: dict[str, Sequence[str]] = {}  # With `unpack`, those of each matrix.
+
+    def columns_of(names: Iterable[str], record: SavedStep) -> list[Column]:
+        known = builder.names.columns
+        names = [n for name in names for n in members.get(name, [name]) if n in known or name not in members]
+        found = list(map(builder.named, names))
+        if None in found:
+            raise ValueError(f"{record.step} takes {quoted(names[found.index(None)])}, which nothing makes")
+        return list(filter(None, found))
+
     for record in state.steps:
         if not is_step(record.step):
             raise ValueError(f"there is no step {quoted(record.step)}")
-        if absent := [name for name in record.columns + record.using if name not in known]:
-            raise ValueError(f"{record.step} takes {quoted(absent[0])}, which nothing makes")
         if last != (written := (record.step, msgspec.json.encode(record.options))):
             step = with_resolved_paths(
                 folder, msgspec.convert(record.options, step_type(record.step))
@@ -103,15 +114,43 @@ def _rebuilt(state: SavedState, folder: str, tables: SideTables) -> Plan:
         ):
             raise ValueError(f"{record.step} has the wrong columns")
         _check_schemas(record.table.values())
-        using = [known[name] for name in record.using]
-        placement = Placement(record.section, record.alias, None, using, record.table)
-        for request in builder.add(step, [known[name] for name in record.columns], placement):
-            if isinstance(request, FitTask):
-                _restore_params(request, record)
+        placement = Placement(
+            record.section, record.alias, None, columns_of(record.using, record), record.table
+        )
+        takes_members = not members.keys().isdisjoint(record.columns)
+        tasks = (
+            r
+            for r in builder.add(step, columns_of(record.columns, record), placement)
+            if isinstance(r, FitTask)
+        )
+        for index, task in enumerate(tasks):
+            if takes_members and not step.traits.multivariate:
+                on_matrix = step.for_matrix() or step
+                whole = _decoder(on_matrix.params_type).decode(record.params) if not index else whole
+                task.params, task.done = on_matrix.member_params(whole, index), True
+                continue
+            _restore_params(task, record)
+            if unpack and any(MATRIX_SUFFIX in name for name in record.makes):
+                task.names = None if takes_members else _member_names(task)
+                members |= {} if takes_members else {record.makes[0]: task.names or ()}
+    if not unpack:
+        deque(map(builder.named, state.outputs), maxlen=0)
     plan = builder.build()
-    if [(column.name, column.kind) for column in plan.outputs] != list(state.outputs.items()):
+    if not members and [(column.name, column.kind) for column in plan.outputs] != list(state.outputs.items()):
         raise ValueError("its steps do not make its outputs")
     return plan
+
+
+def _member_names(task: FitTask) -> list[str]:
+    """Those of the matrix that a restored step makes."""
+    assert isinstance(task.step, ColumnStep)
+    outputs = task.step.outputs(task.context)
+    (matrix,) = (
+        task.step.fitted_outputs(task.context, task.params)
+        if isinstance(outputs, PendingOutputs)
+        else outputs
+    )
+    return list(task.members or matrix.members or ())
 
 
 def _restore_params(task: FitTask, record: SavedStep) -> None:
@@ -122,7 +161,7 @@ def _restore_params(task: FitTask, record: SavedStep) -> None:
         except (ValueError, msgspec.MsgspecError) as error:
             columns = listed(map(quoted, record.columns))
             raise ValueError(f"the parameters of {record.step} on {columns}: {error}") from None
-    task.names, task.done = record.makes, True
+    task.names, task.members, task.done = record.makes, record.members, True
 
 
 def _check_schemas(schemas: Iterable[ColumnSchema]) -> None:
@@ -153,7 +192,15 @@ def _saved(node: StepNode, options: dict[str, Any]) -> SavedStep:
         table=dict(node.context.table),
         params=params,
         makes=[column.name for column in node.made],
+        members=list(node.made[0].names) if _names_matrix(node) else [],
     )
+
+
+def _names_matrix(node: StepNode) -> bool:
+    """Whether it makes a matrix whose names the fit gave, and may have made unique."""
+    if not (node.made and node.made[0].members and isinstance(node.step, ColumnStep)):
+        return False
+    return isinstance(node.step.outputs(node.context), PendingOutputs)
 
 
 def _check_finite(fit_task: FitTask, params: msgspec.Raw) -> None:

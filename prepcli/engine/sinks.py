@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import groupby
+from operator import methodcaller
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ import polars as pl
 from prepcli.data.arrays import Integers
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
+from prepcli.data.schema import Column
 from prepcli.data.settings import Format, Output, WriteOptions, output_of
 from prepcli.engine.executor import Executor
 from prepcli.io.formats import downcast_floats, encoder, format_of, write_table
@@ -23,7 +25,7 @@ from prepcli.io.streams import is_stream
 from prepcli.recipe.state_file import STATE_NAME
 
 ROW_NUMBER = "\0row"  # No file can have a column of this name.
-Encode = Callable[[pl.DataFrame], Any]
+Encode = Callable[[Any], Any]  # Of a frame or, for the format "sparse", of `SparseRows`.
 Piece = tuple[str, Sequence[str], Any]  # A table's name and columns, and some of its rows, encoded.
 
 
@@ -34,9 +36,14 @@ class TableSink:
     """
 
     is_pipe = False  # What is written cannot be taken back.
+    features_only = False
 
-    def __init__(self, format: Output, encode: Encode = len) -> None:
+    def __init__(self, format: Output, encode: Encode | None = None) -> None:
         self.format, self.encode = format, encode
+
+    def columns(self, outputs: Iterable[Column]) -> list[Column]:
+        """Those that it writes."""
+        return [column for column in outputs if not (self.features_only and column.role)]
 
     def write(self, pieces: Iterable[Piece]) -> None:
         """Write one table after another. Each has at least one piece."""
@@ -64,6 +71,17 @@ class FrameSink(TableSink):
         self._frames[name] = NumberedFrame(table, table.drop_in_place(ROW_NUMBER).to_numpy())
 
 
+class MatrixSink(TableSink):
+    """Collects each table in `matrices`, in pieces."""
+
+    def __init__(self, options: WriteOptions, matrices: dict[str, tuple[Sequence[str], list[Any]]]) -> None:
+        super().__init__("sparse", methodcaller("with_floats", options.float))
+        self._matrices = matrices
+
+    def _write_table(self, name: str, columns: Sequence[str], encoded: Iterable[Any]) -> None:
+        self._matrices[name] = columns, list(encoded)
+
+
 class FileSink(TableSink):
     """Writes each table to the file of its name. The ending of `like` sets the separator and compression."""
 
@@ -87,12 +105,13 @@ def write_rejects(path: str, frames: Iterable[pl.DataFrame], options: WriteOptio
     sink = FileSink(
         path, format_of(path), WriteOptions(compression=options.compression), outputs, Executor(1)
     )
+    assert sink.encode is not None
     sink.write((path, frame.columns, sink.encode(frame)) for frame in frames)
 
 
 # A state may come from anywhere, so only names that `fit` could have written are believed.
 _OWN_NAME = re.compile(
-    r"(?:fold-[0-9]+/)?(?:train|validation|test)\.(?:csv|parquet|jsonl|arrow)|fold-[0-9]+/state\.json"
+    r"(?:fold-[0-9]+/)?(?:train|validation|test)\.(?:csv|parquet|jsonl|arrow|npz)|fold-[0-9]+/state\.json"
 )
 
 

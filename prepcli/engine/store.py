@@ -53,7 +53,7 @@ class Stored:
     def __init__(self, columns: Mapping[Slot, ColumnData]) -> None:
         self.path: Path | None = None
         self.size = _bytes(columns.values())  # In memory, at first.
-        self._columns: dict[Slot, Any] = dict(columns)  # Columns, or their spans in the file.
+        self._columns: dict[Slot, Any] = dict(columns)  # Columns, or their classes and spans in the file.
 
     @property
     def slots(self) -> Set[Slot]:
@@ -69,7 +69,7 @@ class Stored:
             return {}
         with self.path.open("rb") as file:
             return {
-                slot: ColumnData.from_buffers([_read(file, s) for s in own]) for slot, own in spans.items()
+                slot: kind.from_buffers([_read(file, s) for s in own]) for slot, (kind, own) in spans.items()
             }
 
     def renumber(self, moves: Mapping[Slot, Slot]) -> None:
@@ -78,7 +78,10 @@ class Stored:
     def spill(self, folder: Path) -> None:
         path = new_file(folder)
         with opened(path, "x", str(folder.parent)) as file:
-            spans = {slot: [_write(file, b) for b in each.buffers()] for slot, each in self._columns.items()}
+            spans = {
+                slot: (type(each), [_write(file, b) for b in each.buffers()])
+                for slot, each in self._columns.items()
+            }
         self._columns, self.path = spans, path
 
     def drop(self, slots: Iterable[Slot]) -> list[Any]:

@@ -17,13 +17,14 @@ from prepcli.data.column_data import (
     RowSelection,
 )
 from prepcli.data.errors import DataError
+from prepcli.data.matrix import MatrixData
 from prepcli.data.messages import EXAMPLES, first_examples, listed, quoted
 from prepcli.data.schema import ColumnSchema, Slot
 from prepcli.data.settings import ColumnType
 from prepcli.data.values.parse import BadValue
 from prepcli.data.values.read_as import ReadAs, read_column
 from prepcli.data.values.text import as_text
-from prepcli.engine.graph import FitTask, Graph, Node, ParseNode, StepNode
+from prepcli.engine.graph import FitTask, Graph, MatrixNode, Node, ParseNode, StepNode
 from prepcli.engine.partitions import Partition
 from prepcli.stats.groups import StackedParams
 from prepcli.stats.quantiles import extremes
@@ -144,8 +145,15 @@ class PartitionColumns:
                     )
                 )
 
-    def checked_output(self, values: Values, kind: ColumnType, batch: Batch) -> ColumnData:
+    def checked_output(self, values: Values | ColumnData, kind: ColumnType, batch: Batch) -> ColumnData:
         """A step's result as a column. Whatever has overflowed is a bad value, whichever step it was."""
+        if isinstance(values, ColumnData):
+            if isinstance(values, MatrixData):
+                batch.report_bad_values(
+                    lost := values.infinite_rows(), "gives a result too large for a float", None
+                )
+                values = values.without(lost) if lost.any() else values
+            return values
         if not isinstance(values, pl.Series):
             if kind == "number" and values.dtype == np.float64 and not np.isinf(values).any():
                 return FloatData(values)
@@ -218,6 +226,12 @@ class PartitionColumns:
                     self.tally.counts[node.number, event] = count
         return True
 
+    def take_from_matrix(self, node: MatrixNode) -> None:
+        matrix = self.values[node.source.slot]
+        assert isinstance(matrix, MatrixData)
+        made = matrix.columns() if node.chosen is None else [matrix.select(node.chosen)]
+        self.values.update(zip(node.fills, made, strict=True))
+
     def _apply(self, node: StepNode) -> None:
         step, fit_task, batch = (
             node.step,
@@ -225,6 +239,7 @@ class PartitionColumns:
             self.batch(node.inputs, node.fit_task, node),
         )
         assert isinstance(step, ColumnStep)
+        batch.wants_matrix = bool(node.made and node.made[0].members)
         if (index := node.context.index) is not None:
             if step.traits.needs_times:
                 self.require_times(node.inputs[index.keys], node.sources[index.keys], step.name)
@@ -240,12 +255,17 @@ class PartitionColumns:
                     *results[1:],
                 ]
                 batch.counts.clear()
-        for column, values in zip(node.made, results, strict=True):
-            self.values[column.slot] = self.checked_output(values, column.kind, batch)
+        if len(results) == 1 and isinstance(results[0], MatrixData) and not batch.wants_matrix:
+            matrix = self.checked_output(results[0], "number", batch)
+            assert isinstance(matrix, MatrixData)
+            self.values.update(zip(node.fills, matrix.columns(), strict=True))
+        else:
+            for column, values in zip(node.made, results, strict=True):
+                self.values[column.slot] = self.checked_output(values, column.kind, batch)
         self.record(node, batch, node.sources)
 
 
-Stage = list[ParseNode] | list[StepNode]
+Stage = list[ParseNode] | list[StepNode] | list[MatrixNode]
 
 
 def stages(nodes: Sequence[Node]) -> Iterator[Stage]:
@@ -264,25 +284,24 @@ def stages(nodes: Sequence[Node]) -> Iterator[Stage]:
             yield [node]  # type: ignore[misc]
         elif isinstance(node, ParseNode):
             reads.append(node)
-        else:
+        elif isinstance(node, StepNode):
             step_nodes.append(node)
             filled.update(node.fills)
     yield from filter(None, [reads, step_nodes])
 
 
-def _is_vectorized(node: StepNode) -> bool:
-    step = node.step
-    if not (step.traits.vectorized and node.by is None):
+def _is_vectorized(node: StepNode | MatrixNode) -> bool:
+    if isinstance(node, MatrixNode) or not (node.step.traits.vectorized and node.by is None):
         return False
-    column = node.context.column
-    return column.role != "target" and step.read_as(column) == "number"
+    step, column = node.step, node.context.column
+    return column.role != "target" and not column.members and step.read_as(column) == "number"
 
 
 def _goes_with(node: Node, first: StepNode) -> bool:
     """Whether it is a node of the same step, or reads a column for one."""
     if isinstance(node, ParseNode):
         return node.step == first.step.name
-    return node.step is first.step or node.step == first.step
+    return isinstance(node, StepNode) and (node.step is first.step or node.step == first.step)
 
 
 class Subgraph:
@@ -311,6 +330,8 @@ class Subgraph:
                     nodes: Any = stage[start : start + width]
                     if isinstance(nodes[0], ParseNode):
                         run.parse_stage(nodes, self._inputs)
+                    elif isinstance(nodes[0], MatrixNode):
+                        run.take_from_matrix(nodes[0])
                     else:
                         run.transform_stage(nodes)
                     for node in nodes:

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from prepcli.data.batch import Event
 from prepcli.data.messages import Note, counted, first_examples, listed, quoted, unseen_text
+from prepcli.data.schema import Column, single_names
 from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.plan import Plan
 from prepcli.engine.subgraph import TransformCounts
@@ -68,13 +69,13 @@ class Summary(Struct, kw_only=True):
         )
         self.warnings = list(dict.fromkeys([*self.warnings, *(note.text for note in notes if note.warning)]))
 
-    def describe_columns(self, plan: Plan, names: Iterable[str], missing: Mapping[str, int]) -> None:
-        columns = [plan.columns[name] for name in names]
+    def describe_columns(self, written: Iterable[Column], missing: Mapping[str, int]) -> None:
+        columns = list(written)
         features = [column for column in columns if column.role is None]
-        self.columns, self.features = [c.name for c in columns], [c.name for c in features]
+        self.columns, self.features = single_names(columns), single_names(features)
         self.targets = [column.name for column in columns if column.role == "target"]
         self.text_features = [c.name for c in features if c.kind not in ("number", "flag") or c.schema.words]
-        self.gap_features = {name: missing[name] for name in self.features if missing.get(name)}
+        self.gap_features = {c.name: missing[c.name] for c in features if missing.get(c.name)}
 
     def describe_changes(self, plan: Plan, tallies: Mapping[str, TransformCounts]) -> None:
         keys = sorted({key for tally in tallies.values() for key in tally.counts})

@@ -15,6 +15,7 @@ from prepcli.data.values.read_as import ReadAs, read_column
 from prepcli.engine.dataset import Dataset, FittedJob
 from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
+from prepcli.engine.sinks import TableSink
 from prepcli.engine.subgraph import PartitionColumns, Subgraph
 from prepcli.stats.aggregation import sampled
 
@@ -77,17 +78,18 @@ class TrainSample(NamedTuple):
     plan: Plan
     rows: int
     before: dict[Slot, PlainValues]  # By the slots of the inputs.
-    after: dict[Slot, PlainValues]  # By those of the outputs.
+    after: dict[Slot, PlainValues]  # By those of the outputs, matrices aside.
 
 
 def train_sample(data: Dataset, fitted: FittedJob) -> TrainSample:
     """The rows after are those that train's table gets: cross-fitted, filtered and balanced."""
-    plan, spec, partitions = fitted.plan, fitted.spec("csv"), fitted.fitter.partitions
+    plan, spec, partitions = fitted.plan, fitted.spec(TableSink("csv")), fitted.fitter.partitions
     size = min(sample_size(len(plan.inputs)), int(np.count_nonzero(fitted.rows)))
     *ends, rows = np.cumsum([len(each) for each in partitions])
     kept = np.split(sampled(np.ones(rows, bool), size), ends)
     some = [each.narrowed(keep) for each, keep in zip(partitions, kept, strict=True) if keep.any()]
-    after = _gather(
-        data, some, partial(_read, spec.run, dict(zip(spec.slots, plan.outputs, strict=True)), True)
-    )
+    singles = {
+        own.slot: each for own, each in zip(spec.columns, plan.outputs, strict=True) if not each.members
+    }
+    after = _gather(data, some, partial(_read, spec.run, singles, True))
     return TrainSample(plan, size, sample_values(data, fitted, plan.inputs, size, dates=True), after)

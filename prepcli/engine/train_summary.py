@@ -11,8 +11,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from prepcli.data.arrays import Integers
+from prepcli.data.batch import Event
 from prepcli.data.categories import UNSEEN, Categories
 from prepcli.data.column_data import ColumnData
+from prepcli.data.matrix import SparseData
 from prepcli.data.schema import Column, Slot
 from prepcli.engine.column_summary import summarize
 from prepcli.engine.dataset import Dataset, FittedJob
@@ -91,7 +93,7 @@ def _step_shares(
     found: dict[int, dict[str, float]] = defaultdict(dict)
     for (number, outcome), count in count_outcomes(step_nodes, tally).items():
         found[number][outcome] = count / size
-    for number, count in _new_categories(data, fitted, step_nodes, rows):
+    for number, count in _new_categories(data, fitted, step_nodes, rows, tally):
         found[number]["new_categories"] = count / rows
     return {
         number: StepShares(**{name: float(f"{min(share, 1):.3g}") for name, share in shares.items()})
@@ -111,6 +113,12 @@ class _Lookup(NamedTuple):
     def find(self, values: Mapping[Slot, ColumnData]) -> tuple[Integers, Integers, int]:
         """The code and the row of each known category in a partition, and how many rows have only others."""
         if self.slot is None:
+            if isinstance(matrix := values[self.outputs[0]], SparseData):
+                return (
+                    matrix.indices.astype(np.int64),
+                    matrix.rows(),
+                    int(np.count_nonzero(matrix.sizes() == 0)),
+                )
             present = np.array([values[slot].numbers() != 0 for slot in self.outputs])
             codes, rows = np.nonzero(present)
             return codes, rows, int(np.count_nonzero(~present.any(axis=0)))
@@ -120,7 +128,7 @@ class _Lookup(NamedTuple):
 
 
 def _new_categories(
-    data: Dataset, fitted: FittedJob, step_nodes: Mapping[int, StepNode], rows: int
+    data: Dataset, fitted: FittedJob, step_nodes: Mapping[int, StepNode], rows: int, tally: TransformCounts
 ) -> Iterator[tuple[int, int]]:
     """For each step with fitted categories, the rows whose category it would not know without them.
 
@@ -135,6 +143,12 @@ def _new_categories(
         if (lookup := _lookup(node))
         and ((groups and lookup.slot is not None) or len(lookup.categories) > _FEW_CATEGORIES * rows)
     ]
+    for lookup in [each for each in lookups if step_nodes[each.number].context.category_rows is not None]:
+        lookups.remove(lookup)  # Its fit has counted them, so no pass is needed.
+        counted = step_nodes[lookup.number].context.category_rows
+        unmatched = sum(tally.counts[lookup.number, event] for event in (Event.UNMATCHED, Event.ZEROED))
+        if counted is not None and counted.min() <= unmatched + 1:
+            yield lookup.number, int(counted[counted == counted.min()].sum())
     if not lookups:
         return
     group = plan.graph.parsed_slot(groups[0], "key") if groups else None
@@ -150,7 +164,7 @@ def _new_categories(
 
     # For each category: its rows, and its lowest and highest place in train or, under a `group`, group hash.
     empty = np.array([[0], [2**63 - 1], [-(2**63)]])
-    totals = [empty.repeat(len(each.outputs or each.categories), axis=1) for each in lookups]
+    totals = [empty.repeat(max(len(each.outputs), len(each.categories)), axis=1) for each in lookups]
     others, partitions = np.zeros(len(lookups)), data.cut(fitted.rows)
     for places, found in data.workspace.map(
         find, zip(accumulate(map(len, partitions), initial=0), partitions, strict=False)

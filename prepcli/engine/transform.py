@@ -12,7 +12,7 @@ import polars as pl
 from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError, UsageError
 from prepcli.data.messages import Note, counted, did_you_mean, listed, quoted
-from prepcli.data.schema import Column, Slot, match_names
+from prepcli.data.schema import Column, Slot, match_names, single_names
 from prepcli.data.settings import Output
 from prepcli.data.values.decimal_mark import marks_after_fit
 from prepcli.engine.bad_values import BadValueLog, BadValuePolicy
@@ -58,7 +58,7 @@ class ApplyRun:
     ) -> None:
         """If there is a `guard`, call `check_guard` before the output is kept."""
         self.rows, self.written = first_row, OutputCounts()
-        self.columns: dict[str, None] = {}  # Those that were written, in order.
+        self.columns: dict[str, Column] = {}  # Those that were written, in order.
         self.notes: list[Note] = []
         self._blank_rows: list[Note] = []
         self.blocks: dict[
@@ -125,7 +125,7 @@ class ApplyRun:
 
     def write_one_table(self, files: Sequence[MatchedFile], sink: TableSink, name: str) -> None:
         """Write the files as one table."""
-        self.write(self._spec(files, sink.format), files, sink, name)
+        self.write(self._spec(files, sink), files, sink, name)
 
     def write_table_per_file(
         self, files: Sequence[MatchedFile], sink: TableSink, names: Sequence[str]
@@ -134,7 +134,7 @@ class ApplyRun:
         name_of = {id(origin): name for (_, origin), name in zip(files, names, strict=True)}
         for _, group in groupby(files, lambda file: file[1].columns.keys()):
             alike = list(group)
-            spec = self._spec(alike, sink.format)._replace(per_block=True)
+            spec = self._spec(alike, sink)._replace(per_block=True)
             sink.write(
                 (name_of[id(block.origin)], spec.names, data)
                 for each in self._render(spec, alike, sink)
@@ -152,7 +152,11 @@ class ApplyRun:
 
     def summary(self, rejects: str | None) -> Summary:
         """The rows, bad values and changes of the run. `rejects` names where rejected rows went."""
-        summary = Summary(rows_read=self.rows, rows={"output": self.written.rows}, columns=list(self.columns))
+        summary = Summary(
+            rows_read=self.rows,
+            rows={"output": self.written.rows},
+            columns=single_names(self.columns.values()),
+        )
         summary.note([*self.notes, *self._workspace.notes])
         summary.describe_bad_values(self._bad_value_log, rejects)
         if rejects is not None and summary.bad_values:
@@ -160,24 +164,25 @@ class ApplyRun:
         summary.describe_changes(self._plan, {"output": self.written.tally})
         return summary
 
-    def _spec(self, files: Sequence[MatchedFile], format: Output) -> OutputSpec:
+    def _spec(self, files: Sequence[MatchedFile], sink: TableSink) -> OutputSpec:
         """The spec of the plan's outputs, without the targets whose inputs are in none of the files."""
         plan = self._plan
         absent = frozenset(plan.used_inputs.difference(*(origin.columns for _, origin in files)))
+        key = absent, sink.format, sink.features_only
         with _SPECS_LOCK:
             specs = _SPECS.setdefault(plan, {})
-            if (absent, format) not in specs:
+            if key not in specs:
                 lost = plan.graph.downstream(absent)
-                specs[absent, format] = output_spec(
-                    plan, [c for c in plan.outputs if c.slot not in lost], format
+                specs[key] = output_spec(
+                    plan, sink.columns(c for c in plan.outputs if c.slot not in lost), sink.format
                 )
         self.notes += plan.tables.notes
-        return specs[absent, format]
+        return specs[key]
 
     def _render(
         self, spec: OutputSpec, files: Sequence[MatchedFile], sink: TableSink
     ) -> Iterator[EncodedBatch]:
-        self.columns |= dict.fromkeys(spec.names)
+        self.columns |= {column.name: column for column in spec.columns}
         blocks = (block for file in files for block in self.blocks.get(id(file[1])) or self._read(*file))
         partitions = merge_small_blocks(blocks) if len(files) > 1 else map(partition_of, blocks)
         table = OutputTable("", spec, partitions, self.written)
@@ -230,7 +235,7 @@ class ApplyRun:
 
 
 # A server applies one plan to many small tables, from several threads, so its specs are made once.
-_SPECS: WeakKeyDictionary[Plan, dict[tuple[frozenset[Slot], Output], OutputSpec]] = WeakKeyDictionary()
+_SPECS: WeakKeyDictionary[Plan, dict[tuple[frozenset[Slot], Output, bool], OutputSpec]] = WeakKeyDictionary()
 _SPECS_LOCK = Lock()
 
 

@@ -42,6 +42,7 @@ _WRITERS: dict[Format, _Writer] = {
     "parquet": _Writer("prepcli.io.parquet.writer", (".parquet", ".pq")),
     "jsonl": _Writer("prepcli.io.json_lines", _also_compressed(".jsonl", ".ndjson")),
     "arrow": _Writer("prepcli.io.ipc", (".arrow", ".feather", ".ipc")),
+    "npz": _Writer("prepcli.io.npz", (".npz",)),
 }
 
 _EXPORT = "save the table as CSV or Parquet"
@@ -125,7 +126,7 @@ def format_of(path: str) -> Format:
     raise UsageError(message, hint=f"end it in one of {endings}")
 
 
-def encoder(name: str, format: Format, options: WriteOptions) -> Callable[[pl.DataFrame], Any]:
+def encoder(name: str, format: Format, options: WriteOptions) -> Callable[[Any], Any]:
     """A function that encodes a frame as a piece for `write_table`. It can be pickled, and is thread-safe."""
     return partial(_encode, name, format, options)
 
@@ -151,8 +152,11 @@ def downcast_floats(options: WriteOptions, frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame({c.name: _downcast(c) if c.dtype == pl.Float64 else c for c in frame})
 
 
-def _encode(name: str, format: Format, options: WriteOptions, frame: pl.DataFrame) -> Any:
-    return import_module(_WRITERS[format].module).encode(downcast_floats(options, frame), name)
+def _encode(name: str, format: Format, options: WriteOptions, rows: Any) -> Any:
+    narrow = (
+        downcast_floats(options, rows) if isinstance(rows, pl.DataFrame) else rows.with_floats(options.float)
+    )
+    return import_module(_WRITERS[format].module).encode(narrow, name)
 
 
 def _downcast(column: pl.Series) -> pl.Series:

@@ -1,7 +1,7 @@
 """A parsed recipe, and the selectors that choose its columns. Each `at` is a location for messages."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -28,6 +28,10 @@ class Scope(Protocol):
 
     def features(self, kind: str | None = None, prefix: str = "") -> list[Column]:
         """The features, in order: at least all that have this type and prefix."""
+        ...
+
+    def matching(self, fits: Callable[[str], object], prefix: str) -> list[Column]:
+        """The features whose names fit a pattern that has this prefix."""
         ...
 
     def remainder(self) -> list[Column]: ...
@@ -74,8 +78,7 @@ def _match(term: str, scope: Scope, at: str, selection: Selection) -> list[Colum
         found = scope.remainder() if term == "$rest" else scope.features(None if term == "$all" else term[1:])
         found = [column for column in found if term in ("$all", "$rest") or column.kind == term[1:]]
     elif "*" in term or "?" in term:
-        fits = pattern_matcher(term)
-        found = [column for column in scope.features(prefix=re.split(r"[*?]", term)[0]) if fits(column.name)]
+        found = scope.matching(pattern_matcher(term), re.split(r"[*?]", term)[0])
     else:
         found = []
     if found:
@@ -98,10 +101,16 @@ class Roles(Settings, frozen=True):
     id: list[str] = []  # noqa: RUF012  # msgspec copies an empty default.
     group: str | None = None
     time: str | None = None
+    weight: str | None = None
     horizon: str | None = None  # A row may know the target up to this long before its own time.
 
     def pairs(self) -> list[tuple[Role, str]]:
-        named: dict[Role, str | None] = {"target": self.target, "time": self.time, "group": self.group}
+        named: dict[Role, str | None] = {
+            "target": self.target,
+            "time": self.time,
+            "group": self.group,
+            "weight": self.weight,
+        }
         pairs = [(role, name) for role, name in named.items() if name is not None]
         return pairs + [("id", name) for name in self.id]
 

@@ -30,6 +30,7 @@ class SavedStep(Record, frozen=True, kw_only=True, rename={"alias": "as", "param
     table: dict[str, ColumnSchema] = {}  # How the columns of its side table are read.
     params: Raw = NOTHING
     makes: list[str] = []
+    members: list[str] = []  # If it makes a matrix whose columns are named after the data: those names.
 
 
 class ColumnSummary(Record, frozen=True):

@@ -28,6 +28,7 @@ from prepcli.data.batch import (
     SyntheticRows,
 )
 from prepcli.data.errors import RecipeError
+from prepcli.data.matrix import MatrixData
 from prepcli.data.messages import quoted
 from prepcli.data.schema import Column
 from prepcli.data.settings import ColumnType, Layout
@@ -36,6 +37,7 @@ from prepcli.data.values.read_as import ReadAs
 from prepcli.stats.aggregation import Fitting
 
 Values = pl.Series | NDArray[Any]  # In a float array, NaN is a missing value.
+Results = Sequence[Values | MatrixData]
 
 
 def is_explicit_path(text: str) -> bool:
@@ -142,6 +144,14 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """Return the step that does the work, where an option selects the kind of step."""
         return self
 
+    def for_matrix(self) -> "Step | None":
+        """The step that takes a matrix as it is. With None, the step gets the matrix's single columns."""
+        return None
+
+    def member_params(self, params: Any, index: int) -> Any:
+        """From what it fitted on one matrix, the parameters that one column alone would have got."""
+        return params
+
     def expanded(self) -> Sequence["Step"]:
         """The steps that it stands for, such as one for each of its windows. All take the same columns."""
         return [self]
@@ -180,11 +190,11 @@ class ColumnStep(Step, frozen=True):
         """Name the outputs once fitted, if `outputs` returned `PendingOutputs`."""
         raise NotImplementedError
 
-    def transform(self, params: Any, batch: Batch) -> Sequence[Values]:
+    def transform(self, params: Any, batch: Batch) -> Results:
         """Return the values of each output. A row's values must not depend on the other rows."""
         raise NotImplementedError
 
-    def transform_train(self, params: Any, batch: Batch, scratch: Any) -> Sequence[Values]:
+    def transform_train(self, params: Any, batch: Batch, scratch: Any) -> Results:
         """Transform training rows. A cross-fitted step returns out-of-fold values here."""
         return self.transform(params, batch)
 
@@ -314,6 +324,11 @@ def require(condition: object, message: str, hint: str | None = None) -> None:
     """Raise a recipe error unless the condition holds."""
     if not condition:
         raise RecipeError(message, hint=hint)
+
+
+def numbered_names(prefix: str, count: int) -> list[str]:
+    """The names `c_0`, `c_1` ..."""
+    return (f"{prefix}_" + pl.int_range(count, eager=True).cast(pl.String)).to_list()
 
 
 def complete_rows(columns: Sequence[pl.Series]) -> Mask:

@@ -24,7 +24,7 @@ def _cards(sample: TrainSample, explanation: Explanation) -> Iterator[Card]:
     sources, step_numbers = _trace(plan)
     outputs: dict[Sources, list[Column]] = {frozenset([column.slot]): [] for column in plan.inputs}
     for column in plan.outputs:
-        outputs.setdefault(sources[column.slot], []).append(column)
+        outputs.setdefault(sources[plan.as_made(column).slot], []).append(column)
     read = plan.graph.upstream(column.slot for column in plan.outputs)[1]
     for key, made in outputs.items():
         steps = [explanation.steps[number] for number in step_numbers[key]]
@@ -66,7 +66,7 @@ def _trace(plan: Plan) -> tuple[dict[Slot, Sources], dict[Sources, list[int]]]:
     sources = {column.slot: frozenset([column.slot]) for column in plan.inputs}
     step_numbers = defaultdict(list)
     for node in plan.step_nodes:
-        own = {column.name: sources[column.slot] for column in node.context.columns}
+        own = {column.name: sources[plan.as_made(column).slot] for column in node.context.columns}
         every = frozenset().union(*own.values())
         # A step that fills or varies several columns together leaves each derived from itself alone.
         in_place = {column.name for column in node.made} >= own.keys()
@@ -97,6 +97,12 @@ def _input_card(
 
 
 def _output_panels(made: list[Column], sample: TrainSample, source: str) -> Iterator[Panel]:
+    yield from (
+        Panel(f"after: {c.name}", None, f"{len(c.names):,} columns: {listed(c.names)}")
+        for c in made
+        if c.members
+    )
+    made = [column for column in made if not column.members]
     indicators = [column for column in made if column.kind == "flag"] if len(made) > 1 else []
     others = [column for column in made if column.kind != "flag"] if indicators else made
     for column in others[:_MOST_PANELS]:

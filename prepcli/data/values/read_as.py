@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from prepcli.data.arrays import Mask, floats, mask, out_of_calendar, set_missing, sum_is_finite
 from prepcli.data.column_data import ColumnData, DictionaryEncoded, FloatData
 from prepcli.data.schema import ColumnSchema
-from prepcli.data.settings import Output
 from prepcli.data.values import dates, parse
 from prepcli.data.values.numbers import Mark, are_exact, currencies, plain_numbers
 from prepcli.data.values.parse import ParsedColumn
@@ -57,7 +56,7 @@ def named_type(name: str) -> pl.DataType:
 
 
 def for_output(
-    cells: pl.Series, schema: ColumnSchema, mark: Mark, format: Output | Literal["cells"]
+    cells: pl.Series, schema: ColumnSchema, mark: Mark, format: Literal["csv", "parquet", "frame", "cells"]
 ) -> ParsedColumn:
     """Convert cells for an output format. A cell that its saved type would change is a bad value.
 
@@ -188,7 +187,7 @@ def _stored_dates(cells: pl.Series, dtype: pl.DataType, schema: ColumnSchema, ma
 ReadAs = (
     Literal["number", "exact", "remainder", "date", "nanoseconds", "instant", "flag"]
     | Literal["text", "string", "category", "code", "key", "cells"]
-    | Output
+    | Literal["csv", "parquet", "frame"]
 )
 AS_CATEGORIES: frozenset[ReadAs] = frozenset({"category", "code"})
 

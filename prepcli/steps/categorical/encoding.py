@@ -1,6 +1,7 @@
 """Categorical encoders that do not use the target."""
 
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -8,17 +9,27 @@ import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from prepcli.data.arrays import Floats, Integers, set_missing
+from prepcli.data.arrays import Floats, Integers, Mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
 from prepcli.data.categories import UNSEEN, Categories, check_distinct, distinct_categories
 from prepcli.data.column_data import MISSING
-from prepcli.data.limits import MAX_COLUMNS
+from prepcli.data.limits import MAX_MATRIX_COLUMNS
+from prepcli.data.matrix import SparseData
 from prepcli.data.messages import listed, quoted
 from prepcli.data.settings import ColumnType
 from prepcli.data.values.read_as import ReadAs
 from prepcli.stats.aggregation import Fitting, Params, total
 from prepcli.stats.counts import category_counts, most_frequent
-from prepcli.steps.base import AtLeastOne, ColumnStep, Invertible, TextList, Traits, Values
+from prepcli.steps.base import (
+    AtLeastOne,
+    ColumnStep,
+    Invertible,
+    Results,
+    TextList,
+    Traits,
+    Values,
+    numbered_names,
+)
 
 _REFUSED_IN_NAMES = re.compile(r'[\[\]<>{}",:\x00-\x1f\x7f]')  # By XGBoost or LightGBM.
 _UNSEEN_RESULTS = {"code": "encoded as -1", "missing": "set to missing"}
@@ -61,6 +72,20 @@ def category_column(prefix: str, category: str, kind: ColumnType) -> OutputColum
     return OutputColumn(safe_name(f"{prefix}_{category}"), kind, from_category=True)
 
 
+def category_matrix(prefix: str, categories: Sequence[str], kind: ColumnType) -> OutputColumn:
+    """A column for each category."""
+    names = (f"{prefix}_" + pl.Series(categories, dtype=pl.String)).str.replace_all(
+        _REFUSED_IN_NAMES.pattern, "_"
+    )
+    return OutputColumn(safe_name(prefix), kind, from_category=True, members=names.to_list())
+
+
+def indicator_matrix(codes: Integers, width: int, missing: Mask | None = None) -> SparseData:
+    """A one in each row's column, unless its code is negative."""
+    rows = np.flatnonzero(codes >= 0)
+    return SparseData.of_entries(rows, codes[rows], np.ones(len(rows), np.int8), len(codes), width, missing)
+
+
 def safe_name(name: str) -> str:
     return _REFUSED_IN_NAMES.sub("_", name)
 
@@ -74,7 +99,7 @@ class CategoryStep(ColumnStep, frozen=True):
     def fitted_outputs(self, context: Context, params: Any) -> list[OutputColumn]:
         pending = self.outputs(context)
         assert isinstance(pending, PendingOutputs)
-        return [category_column(context.name, level, pending.kind) for level in params.levels]
+        return [category_matrix(context.name, params.levels, pending.kind)]
 
 
 class OneHot(CategoryStep, Invertible, frozen=True):
@@ -104,7 +129,7 @@ class OneHot(CategoryStep, Invertible, frozen=True):
 
     def fitted_outputs(self, context: Context, params: OneHotParams) -> list[OutputColumn]:
         categories = params.levels[self._dropped(params) :] + ["missing"] * params.gaps
-        return [category_column(context.name, category, "flag") for category in categories]
+        return [category_matrix(context.name, categories, "flag")]
 
     def fit(self, context: Context) -> Fitting[OneHotParams]:
         if self.levels:
@@ -120,9 +145,14 @@ class OneHot(CategoryStep, Invertible, frozen=True):
             context.notice("the training set has one category, so `drop: first` leaves no column")
         return OneHotParams(found.values.to_list(), found.missing > 0)
 
-    def transform(self, params: OneHotParams, batch: Batch) -> list[Values]:
+    def transform(self, params: OneHotParams, batch: Batch) -> Results:
         codes = params.codes(batch, self.unseen == "stop").astype(np.min_scalar_type(-len(params.levels) - 2))
         wanted = [*range(self._dropped(params), len(params.levels)), *[MISSING] * params.gaps]
+        if batch.wants_matrix:
+            columns = np.full(len(params.levels) + 2, -1)
+            columns[wanted] = np.arange(len(wanted))
+            batch.count(Event.ZEROED, 0 if params.gaps else batch.column_data.null_count())
+            return [indicator_matrix(columns[codes], len(wanted))]
         indicators = [codes == code for code in wanted]
         if not params.gaps:
             if batch.on_target and (codes == MISSING).any():  # A row with no label is no class.
@@ -239,18 +269,14 @@ class Hash(CategoryStep, frozen=True):
     example = "columns:\n  city: [hash: 8]"
     traits = Traits(encodes_categories=True)
 
-    buckets: Annotated[int, Meta(ge=1, le=MAX_COLUMNS)] = 32
+    buckets: Annotated[int, Meta(ge=1, le=MAX_MATRIX_COLUMNS)] = 32
 
     def outputs(self, context: Context) -> list[OutputColumn]:
-        return [OutputColumn(f"{context.name}_{bucket}", "flag") for bucket in range(self.buckets)]
+        return [OutputColumn(context.name, "flag", members=numbered_names(context.name, self.buckets))]
 
-    def transform(self, params: None, batch: Batch) -> list[Values]:
+    def transform(self, params: None, batch: Batch) -> Results:
         import mmh3
 
         categories, codes = batch.column_data.codes()
         hashes = np.array([*map(mmh3.hash, categories.to_list()), 0], np.int64)
-        buckets = (np.abs(hashes) % self.buckets).astype(np.uint16)[codes]
-        if codes.min(initial=0) != MISSING:
-            return [buckets == bucket for bucket in range(self.buckets)]
-        with_missing = set_missing(pl.Series(buckets), codes == MISSING)
-        return [(with_missing == bucket).cast(pl.Int8) for bucket in range(self.buckets)]
+        return [indicator_matrix((np.abs(hashes) % self.buckets)[codes], self.buckets, codes == MISSING)]

@@ -11,12 +11,13 @@ from prepcli.data.arrays import Integers, Mask, map_unique, mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, PendingOutputs
 from prepcli.data.categories import UNSEEN
 from prepcli.data.column_data import ColumnData
+from prepcli.data.matrix import SparseData
 from prepcli.data.messages import counted
 from prepcli.data.schema import output_schema
 from prepcli.data.values.parse import read_text
 from prepcli.stats.aggregation import Fitting
 from prepcli.stats.counts import category_counts
-from prepcli.steps.base import AtLeastOne, Traits, Values
+from prepcli.steps.base import AtLeastOne, Results, Traits
 from prepcli.steps.categorical.encoding import CategoryStep, safe_name
 from prepcli.steps.categorical.mapping import FrequentCategories
 from prepcli.steps.text.ngrams import count_terms, item_rows
@@ -118,14 +119,14 @@ class MultiHot(CategoryStep, frozen=True):
             )
         return FrequentCategories.of(context, tags, stays)
 
-    def transform(self, params: FrequentCategories, batch: Batch) -> list[Values]:
+    def transform(self, params: FrequentCategories, batch: Batch) -> Results:
         rows, tags, broken = self._tags(batch.column)
         hint = "if its brackets and quotes are part of the tags, set `lists: false`"
         batch.report_bad_values(broken, "starts like a list, but is not a complete, flat list", hint=hint)
         codes = params.table.codes(tags, batch)
         known = (codes >= 0) & (codes < len(params.levels))
-        indicators = np.zeros((len(params.levels), len(batch)), bool)
-        indicators[codes[known], rows[known]] = True
+        width, missing = len(params.levels), broken
+        found = count_terms(rows[known], codes[known], width)
 
         def rows_with(of: Mask) -> Mask:
             return np.bincount(rows[of], minlength=len(batch)) > 0
@@ -133,11 +134,12 @@ class MultiHot(CategoryStep, frozen=True):
         if batch.on_target:  # A row with no label, or a wrong one, must not look like a set of classes.
             batch.report_bad_values(unseen := rows_with(codes == UNSEEN), "has a tag that is not known")
             batch.count(Event.UNMATCHED, rows_with(codes >= len(params.levels)))
-            return list(np.where(unseen | broken | mask(batch.column.is_null()), np.nan, indicators))
-        # With `min_count`, an unseen tag cannot be distinguished from one that was rare in training.
-        batch.count(Event.UNSEEN if self.min_count == 1 else Event.UNMATCHED, rows_with(~known))
-        batch.count(Event.ZEROED, batch.column.null_count())
-        return list(np.where(broken, np.nan, indicators) if broken.any() else indicators)
+            missing = unseen | broken | mask(batch.column.is_null())
+        else:  # With `min_count`, an unseen tag cannot be distinguished from one that was rare in training.
+            batch.count(Event.UNSEEN if self.min_count == 1 else Event.UNMATCHED, rows_with(~known))
+            batch.count(Event.ZEROED, batch.column.null_count())
+        ones = np.ones(len(found.rows), np.int8)
+        return [SparseData.of_entries(found.rows, found.codes, ones, len(batch), width, missing)]
 
     def _tags(self, column: pl.Series) -> tuple[Integers, pl.Series, Mask]:
         """Every tag and its row, and the rows that hold a broken list."""

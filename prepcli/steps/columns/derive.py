@@ -114,6 +114,9 @@ class Drop(ShapeStep, frozen=True):
     example = "finish: [drop: [last_ticket, city]]"
     traits = Traits(multivariate=True, needs_columns=True)
 
+    def for_matrix(self) -> Step:
+        return self
+
     def reshape(self, context: Context, params: None, every: Sequence[Column]) -> dict[str, str | None]:
         return dict.fromkeys(column.name for column in context.columns)
 
@@ -123,6 +126,9 @@ class Keep(ShapeStep, frozen=True):
 
     example = "target: churned\nfinish: [keep: [age, plan]]"
     traits = Traits(multivariate=True, needs_columns=True, changes_other_columns=True)
+
+    def for_matrix(self) -> Step:
+        return self
 
     def reshape(self, context: Context, params: None, every: Sequence[Column]) -> dict[str, str | None]:
         kept = {column.name for column in context.columns}

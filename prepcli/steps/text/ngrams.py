@@ -1,6 +1,7 @@
 """Bag-of-words and TF-IDF features."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Literal, NamedTuple
 
@@ -8,15 +9,16 @@ import numpy as np
 import polars as pl
 from msgspec import Meta, field
 
-from prepcli.data.arrays import Integers, factorize_integers
+from prepcli.data.arrays import Floats, Integers, factorize_integers
 from prepcli.data.batch import Batch, Context, Event, PendingOutputs
 from prepcli.data.categories import Categories
 from prepcli.data.column_data import ColumnData
-from prepcli.data.limits import MAX_COLUMNS
+from prepcli.data.limits import MAX_MATRIX_COLUMNS
+from prepcli.data.matrix import SparseData
 from prepcli.data.messages import counted
 from prepcli.data.settings import ColumnType
 from prepcli.stats.aggregation import Fitting, bucketed, total
-from prepcli.steps.base import AtLeastOne, TextList, Values, require
+from prepcli.steps.base import AtLeastOne, Results, TextList, require
 from prepcli.steps.categorical.encoding import CategoryList, CategoryStep, safe_name
 
 Unit = Literal["word", "char"]
@@ -119,13 +121,16 @@ def _characters(text: pl.Series) -> Terms:
 
 
 _Size = Annotated[int, Meta(ge=1, le=16)]
-_STORED = {"count": np.int32, "binary": np.int8, "tfidf": np.float64}
 _BYTES_PER_TERM = 8  # Of text, for each term that is new to its partition; a guess on the safe side.
 
 
 class Vocabulary(CategoryList, frozen=True):
     levels: TextList = field(name="terms")
     idf: list[Annotated[float, Meta(ge=1, le=100)]] = []  # noqa: RUF012
+
+    @cached_property
+    def idf_array(self) -> Floats:
+        return np.array(self.idf)
 
 
 class Ngrams(CategoryStep, frozen=True):
@@ -141,7 +146,7 @@ class Ngrams(CategoryStep, frozen=True):
     example = "columns:\n  last_ticket: [ngrams: {max_features: 20, range: [1, 2], weight: tfidf}]"
     reads = "text"
 
-    max_features: Annotated[int, Meta(ge=1, le=MAX_COLUMNS)] = 1000
+    max_features: Annotated[int, Meta(ge=1, le=MAX_MATRIX_COLUMNS)] = 1000
     unit: Unit = "word"
     range: tuple[_Size, _Size] = (1, 1)
     min_count: AtLeastOne = 1
@@ -171,24 +176,24 @@ class Ngrams(CategoryStep, frozen=True):
                 f"no term occurs in {counted(self.min_count, 'training row')} or more",
                 "lower `min_count` or `range`; a word has two characters or more, so try `unit: char`",
             )
+        context.category_rows = found["rows"].to_numpy()
         idf = np.log((context.rows + 1) / (found["rows"].to_numpy() + 1)) + 1
         return Vocabulary(found["term"].to_list(), idf.tolist() if self.weight == "tfidf" else [])
 
-    def transform(self, params: Vocabulary, batch: Batch) -> list[Values]:
-        table = np.zeros((len(params.levels), len(batch)), _STORED[self.weight])
-        idf, matched = np.array(params.idf), np.zeros(len(batch), bool)
-        for first, text in text_chunks(batch.column, self.unit):
+    def transform(self, params: Vocabulary, batch: Batch) -> Results:
+        parts = []
+        for _, text in text_chunks(batch.column, self.unit):
             rows, codes, counts = count_known_terms(text, self.unit, self.range, params.table)
-            indexes = codes * len(batch) + (rows + first)
             if self.weight == "tfidf":
-                weights = counts * idf[codes]
-                table.ravel()[indexes] = weights / np.sqrt(np.bincount(rows, weights * weights))[rows]
+                weights = counts * params.idf_array[codes]
+                values = weights / np.sqrt(np.bincount(rows, weights * weights))[rows]
             else:
-                table.ravel()[indexes] = counts if self.weight == "count" else 1
-            matched[first:][rows] = True
+                values = counts.astype(np.int32) if self.weight == "count" else np.ones(len(rows), np.int8)
+            parts.append(SparseData.of_entries(rows, codes, values, len(text), len(params.levels)))
+        matrix = SparseData.concat(parts)
         batch.count(Event.ZEROED, batch.column.null_count())
-        batch.count(Event.UNMATCHED, batch.column.count() - int(matched.sum()))
-        return [pl.Series(column) for column in table]
+        batch.count(Event.UNMATCHED, batch.column.count() - int(np.count_nonzero(matrix.sizes())))
+        return [matrix]
 
     def _measure(self, batch: Batch) -> pl.DataFrame:
         parts, pieces = [], list(text_chunks(batch.column, self.unit))
