@@ -111,7 +111,7 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         _drop_split_column(recipe, inputs)
         _keep_every_row(recipe)
         if y is not None:
-            target = recipe.roles.target or "_" * max(map(len, inputs)) + "y"
+            target = recipe.roles.target or "y" * (max(map(len, inputs)) + 1)
             recipe.roles = replace(recipe.roles, target=target)
             table = table.with_columns(_as_target(y, table.height).alias(target))
         fitted = fit_recipe(recipe, FrameSource(table, "X", source.converted_to_text()), self._options())
@@ -161,7 +161,9 @@ def _drop_split_column(recipe: Recipe, inputs: list[str]) -> None:
 
 
 def _keep_every_row(recipe: Recipe) -> None:
-    items = [*recipe.prepare, *(item for entry in recipe.columns for item in entry.items), *recipe.finish]
+    items = recipe.items()
+    if recipe.read.unpivot:
+        recipe.add_mistake("read.unpivot", "`unpivot` adds rows, which a transformer cannot do")
     recipe.mistakes += [
         RecipeError(
             f"{item.step.name} drops or adds rows, which a transformer cannot do: y would not follow",

@@ -36,6 +36,7 @@ from prepcli.engine.store import Stored
 from prepcli.engine.workspace import Workspace
 from prepcli.io.formats import open_table
 from prepcli.io.inputs import FileSnapshot
+from prepcli.io.reshape import reshaped
 from prepcli.io.source import Block, Source
 from prepcli.recipe.model import Recipe
 from prepcli.recipe.paths import stem_of
@@ -206,7 +207,9 @@ class SideTables:
         # How lines are laid out is a matter of one file, but one program tends to have written them all.
         own = replace(layout or Layout(), encoding=(layout and layout.encoding) or self._options.encoding)
         with _own_options():
-            source: Source = self._once(("source", file, repr(layout)), partial(open_table, file, own))
+            source: Source = self._once(
+                ("source", file, repr(layout)), lambda: reshaped(open_table(file, own), own)
+            )
         if Path(file).is_file():  # Steps that take other columns open it again, and must find it the same.
             self._once(("snapshot", file), partial(FileSnapshot, file, source.name)).check()
         return source

@@ -334,7 +334,8 @@ def _placement_problem(step: Step, section: Section, shared: dict[str, YamlNode]
     if section == "prepare" and step.needs_fit:
         return (
             "is fitted, so it cannot run in `prepare`, before the split",
-            "move it to `columns` or `finish`",
+            "move it to `columns` or `finish`"
+            + (f", or give `{step.traits.fixed_by}`" if step.traits.fixed_by else ""),
         )
     if "columns" in shared and step.traits.own_columns is not None:
         return "takes no `columns`", "its other options name them"

@@ -21,7 +21,7 @@ def folder_of(file: str) -> str:
 
 def locate_recipe(recipe: Recipe, folder: str) -> None:
     """Takes the paths in a recipe as relative to `folder`. Call it once."""
-    for items in (recipe.prepare, *(entry.items for entry in recipe.columns), recipe.finish):
+    for items in recipe.item_lists():
         items[:] = [item._replace(step=item.step and _located(item.step, folder)) for item in items]
 
 

@@ -77,6 +77,7 @@ class Traits(Struct, frozen=True, kw_only=True):
 
     # How it is fitted and run.
     fixed: bool = False  # Its parameters come from its options, so it may run before the split.
+    fixed_by: str | None = None  # The option that makes it `fixed`, for a hint.
     shared_params: bool = False  # It is fitted once on all of its columns, and transforms them one by one.
     cross_fit: CrossFit | None = None
     # On numbers, `transform` is only NumPy arithmetic on `batch.numbers()` and on `params.numbers(batch)`

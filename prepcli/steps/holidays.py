@@ -72,7 +72,7 @@ class Holidays(ColumnStep, frozen=True):
 
     @property
     def traits(self) -> Traits:
-        return Traits(fixed=self.years is not None)
+        return Traits(fixed=self.years is not None, fixed_by="years")
 
     def outputs(self, context: Context) -> list[OutputColumn]:
         return [

@@ -123,3 +123,21 @@ def test_init_offers_to_unpivot_years_and_writes_the_flags_that_it_is_given(proj
     summary = project.run("fit", "r.yaml", data, "-o", "fitted", "--json").summary
     assert summary["rows_read"] == 90
     assert "shop_s1" in summary["columns"]
+
+
+def test_a_joined_table_is_reshaped_too(project):
+    prices = project.folder / project.write("prices.csv", "Shop,2023,2024\na,5,6\n")
+    join = {"file": str(prices), "key": ["shop", "year"], "read": {"clean_names": True, **YEARS}}
+    found = prepcli.clean({"prepare": [{"join": join}]}, pl.DataFrame({"shop": ["a"], "year": [2024]}))
+    assert found["sales"].to_list() == [6]
+
+
+def test_the_transformer_cleans_names_and_refuses_to_unpivot():
+    from prepcli.sklearn import RecipeTransformer
+
+    table = pd.DataFrame({"Unit Price": [2, 4], "2023": [1, 1]})
+    recipe = {"read": {"clean_names": True}, "columns": {"unit_price": [{"scale": "maxabs"}]}}
+    fitted = RecipeTransformer(recipe).set_output(transform="pandas").fit(table, [0, 1])
+    assert fitted.transform(table)["unit_price"].to_list() == [0.5, 1]
+    with pytest.raises(prepcli.RecipeError, match="adds rows"):
+        RecipeTransformer({"read": YEARS}).fit(table, [0, 1])

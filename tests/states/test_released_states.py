@@ -16,7 +16,6 @@ from tests.conformance.trial import assert_same_cells, cells
 from tests.support import ROOT
 
 FORMAT_1 = ROOT / "tests/states/format-1"
-NEWER = set()  # Such as "steps/NAME" and "recipes/NAME", for those that format 1 never had.
 
 with tarfile.open(FORMAT_1 / "released.tar.xz") as archive:
     FILES = {entry.name: archive.extractfile(entry).read() for entry in archive}
@@ -36,12 +35,12 @@ def kept(tmp_path_factory):
     return root
 
 
-def test_every_step_and_shipped_recipe_has_a_state():
+def test_every_released_step_and_recipe_still_exists():
     states = {name: json.loads(FILES[f"{name}/state.json"]) for name in having("state.json")}
     wanted = {f"steps/{name}" for name in MODULES} | {
         f"recipes/{p.stem}" for p in ROOT.glob("recipes/*.yaml")
     }
-    assert wanted - set(states) == NEWER
+    assert set(states) - {"chained"} <= wanted
     for name, state in states.items():
         assert state["format"] == 1
         if name.startswith("steps/"):

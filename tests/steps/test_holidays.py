@@ -74,9 +74,7 @@ def test_a_wrong_code_gets_a_suggestion(project, code, words):
 
 def test_prepare_needs_the_years(project):
     table = "d,n\n2024-07-04,1\n2024-07-05,2\n"
-    assert (
-        "is fitted" in project.fit("prepare: [holidays: {country: US, columns: d}]", table, status=2).stderr
-    )
+    assert "`years`" in project.fit("prepare: [holidays: {country: US, columns: d}]", table, status=2).stderr
     recipe = "prepare: [holidays: {country: US, years: [2024, 2025], columns: d}, filter: NOT d_holiday]"
     assert project.fit(recipe, table).train["n"].to_list() == [2]
 

@@ -117,7 +117,7 @@ def _for_csv(text: pl.Series, schema: ColumnSchema, mark: Mark, allows_words: bo
         found = parse.with_other_marks(found, cells, digits, mark)
     if not allows_words:
         words = mask(digits.is_null() & found.values.is_not_null() & ~cells.str.contains(_INFINITY))
-        found = found.with_bad(words, "is not a number, as all of train's were", _MARKER_HINT)
+        found = found.with_bad(words, "is not a number, which is this column's type", _MARKER_HINT)
     values, bad_values, signs = found.with_currencies(currencies(cells, digits), schema)
     in_all_rows = [
         bad._replace(rows=np.isin(np.arange(len(text)), formatted[bad.rows])) for bad in bad_values

@@ -163,6 +163,12 @@ class Aggregate(KeyedTable, frozen=True):
         window = search.window(self.over[0], end)
         if self.where is None:  # Otherwise no rows is an ordinary result.
             batch.count(Event.UNMATCHED, window.start == window.stop)
+        elif (self.recency and clock) or set().union(*(self.take or {}).values()) - {
+            "count",
+            "sum",
+            "distinct",
+        }:
+            batch.count(Event.SET_MISSING, window.start == window.stop)
         results = [search.timed(pl.Series(window.stop - window.start))]
         for column, statistics in zip(index.taken, (self.take or {}).values(), strict=True):
             results += search.statistics(window, column, statistics)

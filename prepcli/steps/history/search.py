@@ -195,6 +195,8 @@ class Search:
     def statistics(self, window: Window, column: Windows, names: Sequence[Statistic]) -> list[Values]:
         """Compute some statistics of a column, and count the rows whose result rests on a tie."""
         start, stop = column.known(window.start, window.stop)
+        if "std" in names:
+            self._batch.count(Event.SET_MISSING, stop - start == 1)
         if column.has_ties:
             tied = column.is_tied(start) & (
                 "first" in names or (window.cuts_ties is not None and window.cuts_ties)

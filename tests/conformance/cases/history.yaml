@@ -10,7 +10,7 @@ rolling:
         - rolling:
             columns: rating
             over: [9d, 3]
-            stats: [count, sum, mean, min, max, first, last, distinct]
+            stats: [count, sum, mean, min, max, std, first, last, distinct]
             by: grade
     time: true
 
@@ -28,6 +28,7 @@ aggregate:
             key: grade
             as_of: placed
             over: [20d, all]
+            where: amount > 0
             take: {amount: [sum, max, last]}
     time: true
     files:
