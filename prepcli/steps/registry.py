@@ -19,11 +19,13 @@ _FAMILIES = {
         "numeric.scaling": "scale scale_rows quantile",
         "numeric.functions": "log log1p sqrt linear round polynomial power",
         "numeric.bins": "bin",
+        "numeric.spline": "spline",
     },
     "Categories": {
         "categorical.mapping": "rare replace",
         "categorical.encoding": "one_hot ordinal label frequency hash",
         "categorical.target_encoding": "target_encode",
+        "categorical.woe": "woe",
         "categorical.multi_hot": "multi_hot",
         "categorical.similarity": "similarity fix_typos",
     },

@@ -39,7 +39,7 @@ class Case:
     matrix: bool = False  # It takes a matrix product, so `apply` agrees within 1e-12 and not exactly.
     tolerance: float = 1e-9  # Between fits that cut train into different partitions.
     makes_rows: bool = False
-    fits_on_encoded: bool = False  # A step follows `target_encode`, and so depends on every target.
+    sees_own_target: bool = False  # It is one of the exceptions that docs/laws.md lists under leaks.
     needs: list = field(default_factory=list)  # Optional modules, without which the case is skipped.
 
     def __str__(self):

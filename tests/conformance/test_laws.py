@@ -37,8 +37,8 @@ def test_law(trial, law):
 
 @pytest.mark.parametrize("check", testing.CHECKS, ids=lambda check: check.__name__)
 def test_public_check(trial, check):
-    if check is testing.own_target_does_not_leak and trial.case.fits_on_encoded:
-        pytest.skip("the law leaves out a step after target_encode")
+    if check is testing.own_target_does_not_leak and trial.case.sees_own_target:
+        pytest.skip("the law leaves out what is fitted on every training target")
     check(trial.step_trial)
 
 

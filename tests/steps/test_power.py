@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn.preprocessing import PowerTransformer
 
 rng = np.random.default_rng(1)
@@ -73,3 +74,15 @@ def test_a_constant_column_is_left_as_it_is(project, value):
 def test_a_prediction_beyond_the_curve_is_a_bad_value(project):
     assert project.fit("columns: {x: [power]}", {"x": POSITIVE["skewed"]}).learned("power")["lambda"] < 0
     assert "1000" in project.invert("x\n1000\n", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("method", "power"), [("yeo-johnson", 0.15), ("yeo-johnson", 2), ("box-cox", 0.15), ("box-cox", 0)]
+)
+def test_a_given_lambda_needs_no_fit_and_is_undone(project, method, power):
+    values = np.array([0.5, 1, 40, 3 if method == "box-cox" else -3])
+    wanted = (stats.boxcox if method == "box-cox" else stats.yeojohnson)(values, power)
+    fitted = project.fit(f"prepare: [power: {{method: {method}, lambda: {power}}}]", {"x": values})
+    assert fitted.train["x"].to_list() == pytest.approx(wanted)
+    project.fit(f"columns: {{x: [power: {{method: {method}, lambda: {power}}}]}}", {"x": values})
+    assert project.invert({"x": wanted}).table["x"].to_list() == pytest.approx(values)

@@ -46,7 +46,29 @@ class TargetEncodings(Params, frozen=True):
         return [np.array([*means.levels.values(), means.overall, np.nan]) for means in self.means]
 
 
-class TargetEncode(CategoryStep, frozen=True):
+class TargetEncoder(CategoryStep, frozen=True):
+    """Looks categories up in tables that are made from the target. Its scratch has one for each fold."""
+
+    def transform_train(self, params: Any, batch: Batch, scratch: list[Floats]) -> list[Values]:
+        indexes = _table_indexes(params.known.exact_codes(batch.column_data), scratch[0].shape[1], batch)
+        return [table.take(indexes) for table in scratch]
+
+    def _out_of_fold(self, context: Context, per_fold: list[Moments]) -> Floats:
+        """For each fold, the table that the other folds give."""
+        filled = [(fold, moments) for fold, moments in enumerate(per_fold) if moments.size.any()]
+        if len(filled) < 2:
+            raise context.error(
+                "too few training rows with a target, or too few groups or times, for two folds"
+            )
+        others = ([moments for other, moments in filled if other != fold] for fold in range(len(per_fold)))
+        return np.array([self._table(merge_moments(known)) for known in others])
+
+    def _table(self, found: Moments) -> Floats:
+        """Compute a lookup table from the moments per category, of which the last is for missing values."""
+        raise NotImplementedError
+
+
+class TargetEncode(TargetEncoder, frozen=True):
     """Target-encode each category as the target's mean, shrunk to the overall mean, as TargetEncoder does.
 
     Training rows get out-of-fold values, and later steps are fitted on those. All other rows get the mapping
@@ -95,17 +117,13 @@ class TargetEncode(CategoryStep, frozen=True):
             )
         means, context.scratch = [], []
         for label, per_fold in zip(
-            classes, (yield from _moments(categories, classes, self.folds)), strict=True
+            classes, (yield from target_moments(categories, classes, self.folds)), strict=True
         ):
-            if np.count_nonzero([fold.size.sum() for fold in per_fold]) < 2:
-                raise context.error(
-                    "too few training rows with a target, or too few groups or times, for two folds"
-                )
+            context.scratch.append(self._out_of_fold(context, per_fold))
             *each, overall, _ = self._table(merge_moments(per_fold)).tolist()
             means.append(
                 TargetMeans(overall, dict(zip(categories.names.to_list(), each, strict=True)), label)
             )
-            context.scratch.append(self._out_of_fold(per_fold))
         return TargetEncodings(means)
 
     def transform(self, params: TargetEncodings, batch: Batch) -> list[Values]:
@@ -113,18 +131,7 @@ class TargetEncode(CategoryStep, frozen=True):
         batch.count(Event.UNSEEN, codes == UNSEEN)
         return [table[codes] for table in params.tables]
 
-    def transform_train(self, params: TargetEncodings, batch: Batch, scratch: list[Floats]) -> list[Values]:
-        indexes = _table_indexes(params.known.exact_codes(batch.column_data), scratch[0].shape[1], batch)
-        return [table.take(indexes) for table in scratch]
-
-    def _out_of_fold(self, per_fold: list[Moments]) -> Floats:
-        """For each fold, the table that the other folds give."""
-        filled = [(fold, moments) for fold, moments in enumerate(per_fold) if moments.size.any()]
-        others = ([moments for other, moments in filled if other != fold] for fold in range(len(per_fold)))
-        return np.array([self._table(merge_moments(known)) for known in others])
-
     def _table(self, found: Moments) -> Floats:
-        """Compute a lookup table from the moments per category, of which the last is for missing values."""
         size, mean = found.size, found.mean
         overall = (size * mean).sum() / size.sum()
         if self.smoothing == "auto":
@@ -143,10 +150,13 @@ _Cells = tuple[Integers | None, Floats]
 
 def _table_indexes(codes: Integers, width: int, batch: Batch) -> Integers:
     """Indexes into a table of folds by categories. Negative codes count from the end of a fold's row."""
-    return codes + width * (np.asarray(batch.fold, np.int64) + (codes < 0))
+    fold = 0 if batch.fold is None else batch.fold.astype(np.int64)
+    return codes + width * (fold + (codes < 0))
 
 
-def _moments(categories: Categories, classes: list[str | None], count: int) -> Fitting[list[list[Moments]]]:
+def target_moments(
+    categories: Categories, classes: list[str | None], count: int
+) -> Fitting[list[list[Moments]]]:
     """For each class and fold, the target's moments per category."""
     width = len(categories) + 1
     labels = None if classes == [None] else Categories(map(str, classes))

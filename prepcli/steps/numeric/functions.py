@@ -7,7 +7,7 @@ from itertools import combinations, combinations_with_replacement
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, field
 
 from prepcli.data.arrays import Floats, present
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
@@ -197,21 +197,28 @@ class PowerParams(Params, frozen=True, rename={"power": "lambda"}):
 class Power(Elementwise, frozen=True):
     """Reduce skew with a Yeo-Johnson or Box-Cox transform, as PowerTransformer does without standardizing.
 
-    Lambda is fitted by maximum likelihood. `box-cox` needs values above 0. Where the usual formula would
-    overflow or merge distinct values, as it does for years, the step uses a saved reference value and a
-    bounded lambda, with a notice.
+    `lambda` is fitted by maximum likelihood, unless it is given. `box-cox` needs values above 0. Where a
+    fitted lambda would make the usual formula overflow or merge distinct values, as it does for years, the
+    step uses a saved reference value and a bounded lambda, with a notice.
     """
 
     example = "columns:\n  income: [power: yeo-johnson, scale]"
     domain_hint = "box-cox needs values above 0; yeo-johnson takes any number"
 
     method: Literal["yeo-johnson", "box-cox"] = "yeo-johnson"
+    power: Annotated[float, Meta(ge=-100, le=100)] | None = field(default=None, name="lambda")
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(fixed=self.power is not None)
 
     def fit(self, context: Context) -> Fitting[PowerParams]:
         """Make one pass for the range of the signed logarithms, and one for a fine histogram of them.
 
         Both transforms are functions of that logarithm, so the search for lambda needs only the histogram.
         """
+        if self.power is not None:
+            return PowerParams(self.power)
         ends = self._logs((yield from aggregate(self._extremes, lambda parts: extremes(np.hstack(parts))))[0])
         low, high = ends.tolist()
         if not low <= high:

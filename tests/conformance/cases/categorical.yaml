@@ -35,4 +35,4 @@ target_encode:
     recipe: "columns: {town: [target_encode, scale]}"
     target: price
     time: true
-    fits_on_encoded: true
+    sees_own_target: true
