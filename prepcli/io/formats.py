@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
+from msgspec.structs import replace
 
 from prepcli.data.errors import DataError, UsageError
 from prepcli.data.messages import did_you_mean, quoted
@@ -23,8 +24,11 @@ _READERS = {
     rb"(?s)PAR1\x15|PARE\x1c|PAR1.*\0": "prepcli.io.parquet.source",
     rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*(?:"[^\n]*"\s*:|\}\s*[\n,\]])': "prepcli.io.json_lines",
     rb"ARROW1\0|FEA1.{0,4}\0|\xff\xff\xff\xff": "prepcli.io.ipc",
-    # Stata from version 13, older Stata, SAS, and SAS transport files.
-    rb"<stata_dta>|[f-s][\0-\x02]\x01\0|\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": "prepcli.io.statistical",
+    # Stata from version 13 and older Stata; then SAS and its transport files.
+    rb"<stata_dta>|[f-s][\0-\x02]\x01\0": "prepcli.io.statistical",
+    rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": "prepcli.io.statistical",
+    # A zip archive that is not a workbook has been replaced by its table.
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "prepcli.io.sheets.source",
 }
 
 
@@ -46,16 +50,11 @@ _WRITERS: dict[Format, _Writer] = {
 }
 
 _EXPORT = "save the table as CSV or Parquet"
-_UNPACK = "unpack it, or pipe it in as -; only gzip and zstd are read directly"
+_UNPACK = "unpack it, or pipe it in as -; only zip, gzip, zstd, bzip2 and xz are read directly"
 _OTHER_FORMATS = [
-    (rb"(?s)PK\x03\x04.*(?:\[Content_Types\]|xl/|opendocument)", "a spreadsheet or other document", _EXPORT),
-    (rb"\xd0\xcf\x11\xe0", "an Excel workbook", _EXPORT),
-    (rb"PK\x03\x04", "a zip archive", _UNPACK),
-    (rb"BZh[1-9]1AY&SY", "a bzip2 archive", _UNPACK),
-    (rb"\xfd7zXZ", "an xz archive", _UNPACK),
     (rb"7z\xbc\xaf", "a 7z archive", _UNPACK),
     (rb"(?s).{257}ustar[\0 ][0 ][0\0]", "a tar archive", _UNPACK),
-    (rb"\x1f\x8b", "compressed twice", _UNPACK),
+    (rb"\x1f\x8b|\x28\xb5\x2f\xfd|BZh[1-9]1AY&SY|\xfd7zXZ", "compressed twice", _UNPACK),
     (rb"%PDF-", "a PDF document", _EXPORT),
     (rb"SQLite format 3\0", "an SQLite database", _EXPORT),
     (rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|\?xml|table)\b", "HTML or XML", _EXPORT),
@@ -84,8 +83,12 @@ def open_table(path: str, layout: Layout, like: Source | None = None) -> Source:
 
         return FolderSource(path, layout)
     file = Input(path)
-    with closing(file.chunks()) as chunks:
-        start = next(chunks, b"")
+    start = _start_of(file)
+    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        from prepcli.io.zips import unzipped
+
+        file, sheet = unzipped(file, layout.sheet)
+        layout, start = replace(layout, sheet=sheet), _start_of(file)
     for signature, module in _READERS.items():
         if re.match(signature, start):
             source: Source = import_module(module).open_file(path, file, layout, like)
@@ -96,10 +99,15 @@ def open_table(path: str, layout: Layout, like: Source | None = None) -> Source:
     return CsvSource(file, layout, like if isinstance(like, CsvSource) else None)
 
 
+def _start_of(file: Input) -> bytes:
+    with closing(file.chunks()) as chunks:
+        return next(chunks, b"")
+
+
 def _check_may_be_csv(path: str, name: str, start: bytes) -> None:
     for pattern, kind, hint in _OTHER_FORMATS:
         if re.match(pattern, start[:4096]):
-            raise DataError(f"the file is {kind}, not CSV or Parquet", at=name, hint=hint)
+            raise DataError(f"the file is {kind}, which cannot be read", at=name, hint=hint)
     if path.lower().endswith(PARQUET_ENDINGS):
         message = "the file is not Parquet, though its name says so" if start else "the file is empty"
         raise DataError(message, at=path, hint="if it is CSV, give it that ending")

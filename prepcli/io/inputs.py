@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import stat
 import sys
 from collections.abc import Generator, Iterator
@@ -17,12 +18,31 @@ CHUNK_BYTES = 2**20
 Chunks = Generator[bytes, None, None]
 
 PARQUET_ENDINGS = (".parquet", ".parq", ".pq")
-_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"P*M\x18": "zstd"}
+_CODECS = {
+    "gzip": rb"\x1f\x8b",
+    "zstd": rb"\x28\xb5\x2f\xfd|P\*M\x18",
+    "bzip2": rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)",
+    "xz": rb"\xfd7zXZ\0",
+}
+# A zip, bzip2 or xz archive may expand to so many bytes, or to so many times its size if that is more.
+MAX_UNPACKED_BYTES = 2**27
+MAX_EXPANSION = 500
 
 
 def changed(name: str, what: str = "file") -> DataError:
     hint = "run again once it is complete, or work on a copy"
     return DataError(f"the {what} changed while it was being read", at=name, hint=hint)
+
+
+def damaged(what: str, name: str) -> DataError:
+    return DataError(f"the {what} is cut short or damaged", at=name, hint="copy or download it again")
+
+
+def check_expansion(packed: int, unpacked: int, codec: str, name: str) -> None:
+    if unpacked > max(MAX_UNPACKED_BYTES, MAX_EXPANSION * packed):
+        limit = f"{MAX_UNPACKED_BYTES // 2**20} MiB and {MAX_EXPANSION} times its size"
+        hint = "if you trust it, unpack it or pipe it in as -"
+        raise DataError(f"the {codec} archive expands past the limit of {limit}", at=name, hint=hint)
 
 
 def is_stored(status: os.stat_result) -> bool:
@@ -78,13 +98,16 @@ class Input:
         self.compressed = False
         self.path = path if path == "-" else str(Path(path).absolute())
         self._position = 0
-        self._kept: list[bytes] = []
-        self._failure: Exception | None = None
-        self._snapshot = FileSnapshot(_stdin_descriptor() if path == "-" else self.path, self.name)
+        self.snapshot = FileSnapshot(_stdin_descriptor() if path == "-" else self.path, self.name)
         # Opening /dev/fd/N again need not start it again, even if it is a regular file.
         is_descriptor = path == "-" or path.startswith(("/dev/fd/", "/dev/stdin"))
-        self._size = None if is_descriptor or not self._snapshot.status else self._snapshot.status.st_size
+        self._size = None if is_descriptor or not self.snapshot.status else self.snapshot.status.st_size
         self.is_pipe = self._size is None
+        self._start()
+
+    def _start(self) -> None:
+        self._kept: list[bytes] = []
+        self._failure: Exception | None = None
         self._pipe = self._read() if self.is_pipe else None
 
     @property
@@ -115,15 +138,15 @@ class Input:
         if self.path == "-" and sys.stdin is None:
             raise UsageError("stdin is closed")
         with (
-            self._snapshot.checked(),
+            self.snapshot.checked(),
             nullcontext(sys.stdin.buffer) if self.path == "-" else Path(self.path).open("rb") as file,
         ):
-            magic = file.read(4)
-            codec = next((codec for start, codec in _CODECS.items() if magic.startswith(start)), None)
+            magic = file.read(10)
+            codec = next((codec for codec, start in _CODECS.items() if re.match(start, magic)), None)
             self.compressed = codec is not None
             whole = _Rejoined(magic, file)
-            for chunk in _decompress(whole, codec, self.name) if codec else _in_chunks(file, magic):
-                self._snapshot.check()
+            for chunk in _decompress(whole, codec, self.name) if codec else in_chunks(file, magic):
+                self.snapshot.check()
                 self._position = 0 if self._size is None else file.tell()
                 yield chunk
 
@@ -135,7 +158,7 @@ def _stdin_descriptor() -> int | None:
     return None
 
 
-def _in_chunks(file: IO[bytes], start: bytes = b"") -> Chunks:
+def in_chunks(file: IO[bytes], start: bytes = b"") -> Chunks:
     chunk = start + file.read(FIRST_CHUNK_BYTES)
     while chunk:
         yield chunk
@@ -144,9 +167,13 @@ def _in_chunks(file: IO[bytes], start: bytes = b"") -> Chunks:
 
 def _decompress(file: Any, codec: str, name: str) -> Chunks:
     import gzip
+    import lzma
     import zlib
 
     try:
+        if codec in ("bzip2", "xz"):
+            yield from _decompress_streams(file, codec, name)
+            return
         if codec == "gzip":
             stream: Any = gzip.GzipFile(fileobj=file)
         else:
@@ -154,12 +181,39 @@ def _decompress(file: Any, codec: str, name: str) -> Chunks:
 
             stream = pa.CompressedInputStream(pa.PythonFile(file, mode="r"), codec)
         with stream:
-            yield from _in_chunks(stream)
-    except (OSError, EOFError, zlib.error) as error:
+            yield from in_chunks(stream)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         if getattr(error, "errno", None):
             raise
-        message = f"the {codec} archive is cut short or damaged"
-        raise DataError(message, at=name, hint="copy or download it again") from error
+        raise damaged(f"{codec} archive", name) from error
+
+
+def _decompress_streams(file: IO[bytes], codec: str, name: str) -> Chunks:
+    """`bz2.open` and `lzma.open` would take a damaged second stream for the end of the file."""
+    from bz2 import BZ2Decompressor
+    from lzma import LZMADecompressor
+
+    stream: Any = None
+    packed = unpacked = 0
+    chunk = b""
+    for data in in_chunks(file):
+        packed += len(data)
+        while data or (stream and not stream.needs_input):
+            if stream is None:
+                if not (data := data.lstrip(b"\0")):  # Padding.
+                    break
+                stream = BZ2Decompressor() if codec == "bzip2" else LZMADecompressor()
+            chunk += stream.decompress(data, CHUNK_BYTES)
+            data, stream = (stream.unused_data, None) if stream.eof else (b"", stream)
+            if len(chunk) >= FIRST_CHUNK_BYTES:
+                unpacked += len(chunk)
+                check_expansion(packed, unpacked, codec, name)
+                yield chunk
+                chunk = b""
+    if stream:
+        raise EOFError
+    if chunk:
+        yield chunk
 
 
 class _Rejoined(io.RawIOBase):

@@ -4,6 +4,7 @@ In between, a step holds a path that this process can open, so it need not know 
 """
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path, PurePath
 
@@ -12,6 +13,8 @@ from msgspec.structs import replace
 from prepcli.data.errors import RecipeError
 from prepcli.recipe.model import Recipe
 from prepcli.steps.base import Step, is_explicit_path
+
+_COMPRESSED = re.compile(r"(?<=.)\.(?:gz|zst|bz2|xz|zip)$")
 
 
 def folder_of(file: str) -> str:
@@ -42,7 +45,7 @@ def paths_of(steps: Iterable[Step]) -> list[str]:
 
 def stem_of(path: str) -> str:
     """A table's name, without its folder and endings."""
-    return PurePath(Path(path).absolute().name.removesuffix(".gz").removesuffix(".zst")).stem
+    return PurePath(_COMPRESSED.sub("", Path(path).absolute().name)).stem
 
 
 def _located(step: Step, folder: str) -> Step:

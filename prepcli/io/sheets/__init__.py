@@ -1,0 +1,1 @@
+"""Reads one sheet of an Excel or OpenDocument workbook."""
