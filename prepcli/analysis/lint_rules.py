@@ -15,6 +15,7 @@ from prepcli.data.schema import Column
 from prepcli.data.settings import ColumnType
 from prepcli.engine import Plan, StepNode
 from prepcli.recipe.model import Recipe
+from prepcli.steps.base import HistoryStep
 
 
 class Mistake(Struct):
@@ -52,6 +53,7 @@ def advice_for(recipe: Recipe, plan: Plan) -> list[LintAdvice]:
         *_label_on_feature(plan),
         *_pca_on_unscaled(plan, lineage),
         *_encoded_key(recipe, plan),
+        *_history_across_groups(plan),
         *_after_balance(plan),
         *_filter_on_target(plan),
         *_target_without_inverse(plan, lineage),
@@ -328,6 +330,19 @@ def _encoded_key(recipe: Recipe, plan: Plan) -> Iterator[LintAdvice]:
             "{step} makes a feature of the key {columns}",
             "held-out and new rows have other keys, so a model can only memorize train",
             "remove the step; a column with a role needs no encoding",
+        )
+
+
+def _history_across_groups(plan: Plan) -> Iterator[LintAdvice]:
+    nodes = (node for node in plan.step_nodes if isinstance(node.step, HistoryStep) and not node.context.keys)
+    for node, columns in _recipe_items(nodes if plan.role("group") else ()):
+        yield _advice(
+            "history-across-groups",
+            node,
+            list(dict.fromkeys(columns)),
+            "{step} on {columns} has no `by`, though the recipe has a `group`",
+            "each row takes earlier values from the rows of every group",
+            "name the group's column with `by`",
         )
 
 

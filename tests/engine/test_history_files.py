@@ -203,3 +203,12 @@ def test_history_files_may_overlap(project):
         "t,x\n4,0\n", "--history", "data.csv", "--history", project.write("b.csv", "t,x\n2,10\n3,100\n")
     )
     assert found.table["x_sum_all"].to_list() == [111]
+
+
+def test_audit_takes_earlier_values_of_a_smooth_target_for_no_leak(project):
+    table = daily(range(60), shops=4).with_columns(pl.col("y") ** 1.1, echo=pl.col("y") * 2)
+    project.fit(LAGS + "\ngroup: shop\nsplit: time", table)
+    found = project.run("audit", "recipe.yaml", "data.csv", status=1).stdout
+    assert "echo" in found and "y_lag" not in found
+    project.write("recipe.yaml", LAGS.replace(", by: shop", "") + "\ngroup: shop\nsplit: time")
+    assert "history-across-groups" in project.run("lint", "recipe.yaml").stdout

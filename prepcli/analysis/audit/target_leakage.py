@@ -142,11 +142,19 @@ _ID_HINT = (
 
 def leak_candidates(plan: Plan) -> dict[Column, ReadAs]:
     """The ids, and the columns that features are derived from. A dropped column cannot leak."""
-    sources = feature_sources(plan)
     # On train rows, the full mapping of `target_encode` would leak the target, but train is cross-fitted.
     from_target = plan.graph.downstream(
         slot for node in plan.step_nodes if node.step.traits.uses_target for slot in node.fills
     )
+    # Its earlier values are known beforehand, however well they predict it.
+    earlier = plan.graph.downstream(
+        slot
+        for node in plan.history_nodes
+        if plan.graph.own_row_sources(node.context.column.slot) & plan.target_inputs
+        and not node.step.traits.imputes
+        for slot in node.fills
+    )
+    sources = feature_sources(plan) - earlier
     informative = (node for node in plan.step_nodes if node.step.traits.adds_information)
     later = [column for node in informative for column in node.made if column.slot not in from_target]
     columns = {
