@@ -211,4 +211,4 @@ def test_audit_takes_earlier_values_of_a_smooth_target_for_no_leak(project):
     found = project.run("audit", "recipe.yaml", "data.csv", status=1).stdout
     assert "echo" in found and "y_lag" not in found
     project.write("recipe.yaml", LAGS.replace(", by: shop", "") + "\ngroup: shop\nsplit: time")
-    assert "history-across-groups" in project.run("lint", "recipe.yaml").stdout
+    assert "history-across-groups" in project.run("lint", "recipe.yaml", "--json").stdout
