@@ -25,6 +25,7 @@ class ColumnSchema(Struct, frozen=True, forbid_unknown_fields=True, omit_default
     missing: tuple[str, ...] | None = None  # The recipe's missing-value markers for this column, if any.
     levels: tuple[str, ...] = ()  # The default markers that are categories in this text column.
     dates: str | None = None
+    locale: str | None = None  # The language of month names; or all that fit train's, with commas between.
     years_from: int | None = None  # The earliest year that a two-digit year can mean.
     timezone: str | None = None
     same_offset: bool = False  # `timezone` is only the offset that train had, so another one is ambiguous.
@@ -32,6 +33,7 @@ class ColumnSchema(Struct, frozen=True, forbid_unknown_fields=True, omit_default
     decimal: Literal["point", "comma"] | None = None
     separator: str | None = None  # The separator of the file from which `decimal` was inferred.
     currency: str | None = None
+    durations: bool = False  # It has durations, whose numbers are seconds.
     exact: bool = False  # It had numbers with more digits than a float holds.
     words: bool = False  # It is a number or boolean column, and had cells that are neither.
     padded: bool = False  # It had leading zeros but was read as numbers, so the zeros can be dropped.

@@ -156,6 +156,7 @@ class DeclaredTypes:
         shared = ColumnSchema(
             "text",
             dates=options.dates,
+            locale=options.locale,
             years_from=options.years_from,
             timezone=options.timezone,
             naive_times=options.naive_times,

@@ -14,6 +14,7 @@ from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import MATRIX_SUFFIX, Column, ColumnSchema
 from prepcli.data.settings import ReadOptions
 from prepcli.data.values.dates import check_format, check_zone
+from prepcli.data.values.month_names import check_locale
 from prepcli.data.values.read_as import named_type
 from prepcli.engine.builder import Placement, PlanBuilder
 from prepcli.engine.graph import FitTask, StepNode
@@ -76,6 +77,7 @@ def _overridden_inputs(inputs: Mapping[str, ColumnSchema], flags: ReadOptions) -
             saved,
             missing=(*(saved.missing or ()), *new.missing) if new.missing else saved.missing,
             dates=new.dates or saved.dates,
+            locale=new.locale or saved.locale,
             years_from=new.years_from or saved.years_from,
             timezone=new.timezone or saved.timezone,
             same_offset=saved.same_offset and not new.timezone,
@@ -169,6 +171,7 @@ def _check_schemas(schemas: Iterable[ColumnSchema]) -> None:
         for value, check in (
             (schema.stored, named_type),
             (schema.dates, check_format),
+            (schema.locale, check_locale),
             (schema.timezone, check_zone),
         ):
             if value is not None:

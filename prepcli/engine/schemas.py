@@ -31,12 +31,13 @@ def infer_schemas(
     draft = earlier if earlier and earlier.holds_for(schemas) else Draft(recipe, schemas, table, sampled)
     # Text that steps need as numbers or dates, and as nothing else, is that for every step. It is still
     # stored as text, so that if it is also written untouched, codes keep their leading zeros.
+    # So it is with Parquet's durations.
     retyped = {
-        name: replace(_schema(counts[name], declared, name, kind), stored="text")
+        name: replace(_schema(counts[name], declared, name, kind), stored=schemas[name].stored)
         for name, needs in draft.needs().items()
         for kind in ("number", "date")
         if needs - {"key", "remainder", "nanoseconds"} == {kind}
-        and schemas[name].type == "text"
+        and (schemas[name].type == "text" or (kind == "number" and schemas[name].durations))
         and name not in declared.kinds
     }
     if retyped:

@@ -16,7 +16,7 @@ from prepcli.data.values.read_as import ReadAs
 from prepcli.expressions import kernels, operators
 from prepcli.expressions.functions import LIKE, date_part, find_function
 from prepcli.expressions.operators import condition
-from prepcli.expressions.syntax import Expression
+from prepcli.expressions.syntax import EACH_COLUMN, Expression
 from prepcli.expressions.syntax import parse as parse
 from prepcli.expressions.terms import (
     DTYPES,
@@ -136,10 +136,18 @@ _RULES: dict[str, Callable[..., Term]] = {
 
 
 def bind(
-    expression: Expression, schemas: Mapping[str, ColumnSchema], *, as_condition: bool = False
+    expression: Expression,
+    schemas: Mapping[str, ColumnSchema],
+    *,
+    as_condition: bool = False,
+    each: str = EACH_COLUMN,
 ) -> Formula:
-    """Check an expression against its columns' types. With `as_condition`, the result must be boolean."""
-    rules: dict[str, Callable[..., Term]] = {**_RULES, "column": partial(_column, schemas=schemas)}
+    """Check an expression against its columns' types. With `as_condition`, the result must be boolean.
+
+    `each` is the name of the column that `$column` stands for.
+    """
+    names = {name: each if name == EACH_COLUMN else name for name in expression.columns}
+    rules: dict[str, Callable[..., Term]] = {**_RULES, "column": lambda name: _column(names[name], schemas)}
     terms: dict[int, Term] = {}
     for node in expression.tree.iter_subtrees():  # Operands come first, and the root last.
         parts = [part for part in node.children if not (isinstance(part, Token) and part.type == "NOT")]
@@ -150,7 +158,7 @@ def bind(
     root = condition(root, "a condition") if as_condition else root
     if root.kind == "interval" or root.kind == "months":
         raise RecipeError("an interval cannot be a column", hint="add it to a date")
-    return Formula(root, "number" if root.kind == "null" else root.kind, expression.columns)
+    return Formula(root, "number" if root.kind == "null" else root.kind, list(names.values()))
 
 
 def _column(name: str, schemas: Mapping[str, ColumnSchema]) -> ColumnTerm:
@@ -158,6 +166,8 @@ def _column(name: str, schemas: Mapping[str, ColumnSchema]) -> ColumnTerm:
     if schema is None:
         hint = did_you_mean(name, schemas) or "text goes in single quotes"
         raise RecipeError(f"there is no column {quoted(name)}", hint=hint)
+    if schema.durations:
+        return ColumnTerm("number", name, Digits.FLOATS)
     if schema.type == "other":
         raise RecipeError(f"column {quoted(name)} has binary or nested values, which no expression can take")
     integers = Digits.LONG_INTEGERS if schema.exact else Digits.INTEGERS

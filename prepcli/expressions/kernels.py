@@ -17,8 +17,10 @@ from prepcli.data.arrays import Floats, floats, mask, set_missing
 from prepcli.data.errors import RecipeError
 from prepcli.data.limits import MAX_ROW_BYTES
 from prepcli.data.messages import listed, quoted
+from prepcli.data.schema import output_schema
 from prepcli.data.values.dates import parse_dates
 from prepcli.data.values.numbers import are_exact, parse_numbers, rounding_errors, whole_numbers
+from prepcli.data.values.parse import BOOLEAN_WORDS, with_other_numbers
 from prepcli.expressions.terms import DTYPES, NUMBER, Constant, Kernel, TermKind, Value, checked
 
 
@@ -81,17 +83,15 @@ def number_to_text(value: Value) -> Value:
     return Value(text, value.bad)
 
 
+def _numbers(text: pl.Series) -> pl.Series:
+    return with_other_numbers(parse_numbers(text, "point"), text, output_schema("text"))
+
+
 def text_to_number(text: Value) -> Value:
-    value = checked(lambda cells: finite(parse_numbers(cells.str.strip_chars(), "point")), text)
+    value = checked(lambda cells: finite(_numbers(cells.str.strip_chars())), text)
     if are_exact(numbers := floats(value.series)):
         return value
     return value._replace(remainder=pl.Series(rounding_errors(text.series, numbers, "point")))
-
-
-BOOLEAN_WORDS = {
-    **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
-    **dict.fromkeys(["false", "f", "no", "n", "0"], False),
-}
 
 
 def str_method(name: str, **options: Any) -> Kernel:

@@ -13,6 +13,7 @@ import polars as pl
 
 from prepcli.data.errors import RecipeError
 from prepcli.data.messages import did_you_mean, quoted
+from prepcli.data.values.parse import BOOLEAN_WORDS
 from prepcli.data.values.text import iso_text
 from prepcli.expressions import kernels
 from prepcli.expressions.terms import (
@@ -154,8 +155,8 @@ def _parse_literal(text: str, kind: TermKind) -> Constant | None:
     text = text.strip()
     if kind == "date":
         return kernels.date_literal(text)
-    if kind == "flag" and text.lower() in kernels.BOOLEAN_WORDS:
-        return Constant("flag", kernels.BOOLEAN_WORDS[text.lower()])
+    if kind == "flag" and text.lower() in BOOLEAN_WORDS:
+        return Constant("flag", BOOLEAN_WORDS[text.lower()])
     if kind == "number" and re.fullmatch(f"[-+]?{NUMBER}", text):
         return None if math.isinf(float(text)) or has_too_many_digits(text) else Constant.number(text)
     return None

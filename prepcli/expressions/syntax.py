@@ -14,6 +14,7 @@ from prepcli.expressions.functions import CLOCK_WORDS, UNSUPPORTED, find_functio
 from prepcli.expressions.terms import MAX_DIGITS, NUMBER, has_too_many_digits
 
 MAX_TOKENS = 50_000
+EACH_COLUMN = "\0column"  # The name that `$column` has among an expression's columns.
 
 _LETTER = r"[^\s\x00-\/:-@\[-^`{-\x7f‘’“”]"  # Wider than \w, which leaves out combining marks.
 # The words of the terminals with a lookahead are keywords only there, so `date` can name a column.
@@ -32,7 +33,7 @@ _GRAMMAR = rf"""
 ?product: signed | product TIMES signed -> arithmetic
 ?signed: atom | SIGN signed -> sign | atom POWER signed -> arithmetic
 ?atom: "(" any ")"
-    | (NAME | BACKTICKED) -> column
+    | (NAME | BACKTICKED | EACH) -> column
     | NUMBER -> number
     | TEXT -> quoted
     | (TRUE | FALSE) -> boolean
@@ -59,6 +60,7 @@ _CAST.2: /cast(?=\s*\()/i
 _EXTRACT.2: /extract(?=\s*\()/i
 NUMBER.2: /{NUMBER}(?!{_LETTER})/
 NAME: /(?:[0-9]*+\.(?=[0-9]))?{_LETTER}+/
+EACH: /\$column(?!{_LETTER})/
 TEXT: /'(?:[^']|'')*+'/
 BACKTICKED: /`(?:[^`]|``)*+`/
 COMPARE: /<>|[<>=!]=|[<>=]/
@@ -67,7 +69,7 @@ POWER: /\^|\*\*/
 TIMES: /[*%]|\/(?!\/)/
 %ignore /\s+/
 """
-_VALUES = frozenset({"NAME", "BACKTICKED", "NUMBER", "TEXT"})
+_VALUES = frozenset({"NAME", "BACKTICKED", "EACH", "NUMBER", "TEXT"})
 _VALUE_ENDS = _VALUES | {"NULL", "TRUE", "FALSE", "RPAR", "END"}
 
 _BACKTICKS = "a name that is not a plain word goes in backticks"
@@ -81,6 +83,7 @@ _CHARACTER_HINTS = {
     "-": "an expression has no -- comments; to subtract a negative, write a - (-b)",
     **dict.fromkeys("[]", "a list goes in round brackets, as in x IN (1, 2), and a name in backticks"),
     ".": f"functions are written as lower(name), and {_BACKTICKS}",
+    "$": f"`$column` stands alone, with no suffix; {_BACKTICKS}",
     "?": "write if(condition, a, b)",
     **dict.fromkeys("‘’“”", "text goes in straight single quotes"),
     "'": "the quote is never closed; a quote within text is doubled: 'it''s'",
@@ -158,6 +161,8 @@ def _tree(text: str) -> ParseTree:
 
 def _value(token: Token) -> str:
     """Check a token, and return what it stands for."""
+    if token.type == "EACH":
+        return EACH_COLUMN
     if token.type == "BACKTICKED":
         return token[1:-1].replace("``", "`")
     if token.type == "TEXT":  # Cells are compared in NFC, so text must be too.

@@ -14,6 +14,7 @@ from prepcli.data.limits import MAX_RECIPE_BYTES
 from prepcli.data.messages import did_you_mean, quoted
 from prepcli.data.settings import Layout, ReadOptions, SplitOptions, SplitOverride, Task, WriteOptions
 from prepcli.data.values.dates import check_format, check_zone, microseconds
+from prepcli.data.values.month_names import check_locale
 from prepcli.io.decoding import Decoder
 from prepcli.recipe.model import Entry, Item, Recipe, Roles, Section, Selector
 from prepcli.recipe.yaml_nodes import (
@@ -35,6 +36,7 @@ _OPTION_SECTIONS = {"split": SplitOptions, "read": ReadOptions, "write": WriteOp
 _SECTIONS = ("task", *_OPTION_SECTIONS, "prepare", "columns", "finish")
 _READ_CHECKS: dict[str, Callable[[str], Any]] = {
     "dates": check_format,
+    "locale": check_locale,
     "timezone": check_zone,
     "encoding": codecs.lookup,
 }
@@ -86,8 +88,8 @@ def _read_root(recipe: Recipe, root: YamlNode, split: SplitOverride | None) -> R
     recipe.roles = Roles(**roles)
     for option, problem in read_problems(recipe.read):
         recipe.add_mistake(f"read.{option}", f"read: `{option}` {problem}")
-        if option == "dates":  # The data is still sampled, to find the recipe's other mistakes.
-            recipe.read = replace(recipe.read, dates=None)
+        if option in ("dates", "locale"):  # The data is still sampled, to find the recipe's other mistakes.
+            recipe.read = replace(recipe.read, **{option: None})
     if recipe.task and recipe.roles.target is None:
         recipe.add_mistake("task", "`task` needs a `target`")
     if (horizon := recipe.roles.horizon) is not None:
@@ -265,12 +267,23 @@ def _read_step(
             for columns, inner in mapping
             for item in _read_step(step_class, columns, inner, "columns", mistakes)
         ]
-    if Syntax.STEP_PER_KEY in step_class.syntax and len(mapping) > 1:
+    selection = []
+    if Syntax.STEP_PER_KEY in step_class.syntax and any(
+        "$column" in (name.text or "") for name, _ in mapping
+    ):
+        selection = [pair for pair in mapping if pair[0].text == "columns"]
+        value = YamlNode(key.at, pairs=[pair for pair in mapping if pair[0].text != "columns"])
+    elif Syntax.STEP_PER_KEY in step_class.syntax and len(mapping) > 1:
+        if any(name.text == "columns" and inner.items for name, inner in mapping):
+            mistakes.append(
+                RecipeError(f"{step_class.name}: with `columns`, each name needs `$column`", at=key.at)
+            )
+            return [_invalid_item(key, value)]
         singles = (YamlNode(pair[0].at, pairs=[pair]) for pair in mapping)
         return [item for one in singles for item in _read_step(step_class, one, one, section, mistakes)]
 
     before = len(mistakes)
-    pairs = _options(step_class, key, value, mistakes)
+    pairs = [*_options(step_class, key, value, mistakes), *selection]
     shared = {name.text: node for name, node in pairs if name.text in _SHARED_OPTIONS}
     own = [pair for pair in pairs if pair[0].text not in _SHARED_OPTIONS]
     at = value.at if Syntax.STEP_PER_KEY in step_class.syntax and value else key.at

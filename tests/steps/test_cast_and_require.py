@@ -127,3 +127,43 @@ def test_a_word_under_a_bound_is_set_to_missing_once(project):
 )
 def test_mistakes(project, item, words):
     assert words in project.fit(f"columns: {{x: [{item}]}}", table([1]), status=2).stderr
+
+
+SPANS = "start,end\n1,2\n5,4\n3,\n"
+
+
+@pytest.mark.parametrize("section", ["prepare", "finish"])
+def test_a_row_that_breaks_a_rule_across_columns_is_a_bad_value(project, section):
+    recipe = f"{section}: [require: {{where: 'end >= start'}}]"
+    error = project.fit(recipe, SPANS, status=1).stderr
+    assert all(text in error for text in ("data.csv:3", '"end"', "end >= start"))
+    fitted = project.fit(recipe, SPANS, "--rejects", "bad.csv", "--max-bad", "1")
+    assert fitted.train.rows() == [(1, 2), (3, None)]
+    assert pl.read_csv(project.folder / "bad.csv")["line"].to_list() == [3]
+    assert "new.csv:3" in project.apply(SPANS, status=1).stderr
+    assert project.apply(SPANS, *LENIENT).table.rows() == [(1, 2), (5, None), (3, None)]
+
+
+def test_a_rule_is_checked_even_if_its_columns_are_dropped(project):
+    project.fit("prepare: [require: {where: 'end >= start'}, drop: end]", "start,end\n1,2\n")
+    assert "new.csv:3" in project.apply(SPANS, status=1).stderr
+
+
+def test_a_rule_that_names_the_target_changes_no_feature(project):
+    recipe = "target: end\ntask: number\nprepare: [require: {where: 'start <= end', otherwise: missing}]"
+    project.fit(recipe, "start,end\n1,2\n3,4\n")
+    assert project.apply(SPANS).table.rows() == [(1, 2), (5, None), (3, None)]
+    assert project.apply("start\n7\n").table.rows() == [(7,)]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("{where: 'end >= start', min: 0}", "other rules"),
+        ("{where: '1 = 1'}", "names no column"),
+        ("{where: 'end - start'}", "true or false"),
+        ("{where: 'end >= strat'}", "start"),
+    ],
+)
+def test_mistakes_in_a_rule(project, options, message):
+    assert message in project.fit(f"prepare: [require: {options}]", SPANS, status=2).stderr

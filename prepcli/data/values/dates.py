@@ -7,10 +7,11 @@ from typing import NamedTuple
 import polars as pl
 
 from prepcli.data.arrays import all_missing, mask, set_missing
+from prepcli.data.values.month_names import MONTH_NUMBERS, in_english
 from prepcli.data.values.text import without_invisibles
 
 _DAY = "3[01]|[12][0-9]|0[1-9]|[1-9]| [1-9]"
-_HOUR = "2[0-3]|[01][0-9]|[0-9]| [0-9]"
+_HOUR = "2[0-3]|[01][0-9]|[0-9]| [0-9]|24"
 _TO_TWELVE = "1[0-2]|0[1-9]|[1-9]| [1-9]"
 _TO_SIXTY = "[0-5][0-9]|[0-9]"
 _WEEK = "5[0-3]|[0-4][0-9]|[0-9]"
@@ -90,7 +91,7 @@ def _pattern(token: re.Match[str], letters: set[str], groups: set[str]) -> str:
         return pattern + "(?<half>)"
     if group == "fraction" and "." in token["flags"]:
         return rf"(?:\.{pattern})?"
-    return pattern + "m" * (group == "half")
+    return pattern + "m" * (group == "half") + r"\.?" * (letter in "bh")
 
 
 ORDERS = ("day-first", "month-first", "year-first")
@@ -100,10 +101,7 @@ UTC_ZONES = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "+00:00")
 
 _YEARS_FROM = 1969  # As in strptime.
 _AMBIGUOUS_YEARS = 40, 68  # Without `years_from`, these are as likely births as expiry dates.
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_MONTH_NUMBERS = {name[:n]: f"{i:02}" for i, name in enumerate(_MONTHS, 1) for n in (3, len(name))}
-_MONTH_NUMBERS["sept"] = "09"
-_MONTH = "|".join(_MONTH_NUMBERS)
+_MONTH = "|".join(MONTH_NUMBERS)
 _OFFSET = r"z|(?:utc|gmt)?[-+][01][0-9](?::?[0-5][0-9])?|utc|gmt"
 
 # Each format names its groups y, m and d, or a and b where the order decides which is which.
@@ -123,6 +121,8 @@ _DAY_MONTH_YEAR = 4
 _WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
 _WEEKDAY = rf"(?:(?:{_WEEKDAYS})[a-z]*\.?,?\s+)?"
 FIRST_WORD = f"(?:{_WEEKDAYS}|{_MONTH})"  # How a date starts if it does with a letter, in any letter case.
+ENGLISH_MONTH = f"(?i)(?:^|[^a-z])(?:{_MONTH})[^a-z]"
+MONTH_AND_NUMBER = r"^[^\x00-\x40]{3,}\.?( '|[-/' ])[0-9]{2}$"  # Jan-87. The group is what stands between.
 _CLOCK = (
     r"(?:(?:t|[\s,]+)(?<hour>[0-9]{1,2})[:.](?<minute>[0-9]{2})"
     r"(?:[:.](?<second>[0-9]{2})(?:[.,](?<fraction>[0-9]+))?)?"
@@ -161,11 +161,15 @@ class ParsedDates(NamedTuple):
         return self.ambiguous() | (self.year_first.is_not_null() & has_alternative)
 
 
-def parse_dates(text: pl.Series, format: str | None = None, years_from: int | None = None) -> ParsedDates:
+def parse_dates(
+    text: pl.Series, format: str | None = None, years_from: int | None = None, locale: str | None = None
+) -> ParsedDates:
     """Parse trimmed text as dates. `format` is one of `ORDERS`, a strptime format or None.
 
     With a strptime format or year-first, `day_first` and `month_first` are the same series.
     """
+    if locale:
+        text = in_english(text, locale, has_format="%" in (format or ""))
     usual = _in_any_format(text, years_from)
     if format in (None, UNKNOWN_ORDER, "day-first", "month-first"):
         return usual
@@ -311,10 +315,18 @@ def _from_groups(text: pl.Series, pattern: str, years_from: int | None) -> pl.Da
     hour, half = group("hour").cast(pl.Int32).fill_null(0), group("half").str.to_lowercase()
     hour = pl.when(half.is_null()).then(hour).when(hour <= 12).then(hour % 12 + (half == "p") * 12)
     fraction = group("fraction").fill_null("").str.slice(0, 6).str.pad_end(6, "0").cast(pl.Int64)
+    # 24:00 is the midnight that ends the day.
+    ends_day = (
+        (hour == 24) & (two_digits("minute") == "00") & (two_digits("second") == "00") & (fraction == 0)
+    )
+    hour, micros = (
+        pl.when(ends_day).then(0).otherwise(hour),
+        fraction + ends_day.cast(pl.Int64) * UNITS["days"],
+    )
 
     def moment(*day: pl.Expr, format: str = "%Y-%m-%d") -> pl.Series:
         clock = hour.cast(pl.String).str.zfill(2), two_digits("minute"), two_digits("second")
-        parts = groups.with_columns(stamp=pl.concat_str(*day, *clock, separator="-"), micros=fraction)
+        parts = groups.with_columns(stamp=pl.concat_str(*day, *clock, separator="-"), micros=micros)
         return (_strptime(parts["stamp"], f"{format}-%H-%M-%S").to_physical() + parts["micros"]).cast(TIME)
 
     found, years = _no_dates(len(text)), group("y")
@@ -333,7 +345,7 @@ def _from_groups(text: pl.Series, pattern: str, years_from: int | None) -> pl.Da
         format = f"%{'G' if week == 'V' else 'Y'}-%{week}-%{weekday}"
         read = [moment(year("G" if week == "V" else "y"), two_digits(week), group(weekday), format=format)]
     else:
-        month = two_digits("m", "01").str.to_lowercase().replace(_MONTH_NUMBERS)
+        month = two_digits("m", "01").str.to_lowercase().replace(MONTH_NUMBERS)
         read = [moment(year("y"), month, two_digits("d", "01"))]
         if pattern == _PATTERNS[_DAY_MONTH_YEAR]:  # 24-Mar-01
             day = pl.when(is_short("d") & is_short("y") & pl.lit(~text.str.contains(r"^\d+\s"))).then(

@@ -1,4 +1,4 @@
-"""Parse formatted numbers: 1,234.5, 1.234,5, 1 234,5, $65,548, (20), 7E-3 and 12%."""
+"""Parse formatted numbers: 1,234.5, 1.234,5, 1 234,5, $65,548, (20), 7.25-, 7E-3 and 12%."""
 
 from typing import Literal
 
@@ -25,7 +25,10 @@ def _pattern(decimal: str, thousands: str) -> str:
     amount = rf"(?:{_CURRENCY}\s*{digits}|{digits}(?:[eE]{_SIGN}?[0-9]+|\s*(?:{_CURRENCY}|%))?)"
     signed = rf"(?:{_SIGN}\s*)?{amount}|{_CURRENCY}\s*{_SIGN}\s*{digits}"
     bracketed = rf"\(\s*{amount}\s*\)|{_CURRENCY}\s*\(\s*{digits}\s*\)|\({digits}\)\s*(?:{_CURRENCY}|%)"
-    return f"^(?:{signed}|{bracketed})$"
+    # 12- may be a code, and 12.- is a round price. An apostrophe keeps a spreadsheet from seeing a formula.
+    marked = rf"(?:(?:{grouped})(?:{decimal}[0-9]+)?|[0-9]*{decimal}[0-9]+)[-−]"
+    negative = rf"{_CURRENCY}\s*{marked}|{marked}(?:\s*(?:{_CURRENCY}|%))?|'-{amount}"
+    return f"^(?:{signed}|{bracketed}|{negative})$"
 
 
 PATTERNS = {"point": _pattern(r"\.", ","), "comma": _pattern(",", r"\.")}
@@ -120,6 +123,8 @@ def plain_numbers(text: pl.Series, mark: Mark) -> pl.Series:
     digits = digits.str.replace(_CURRENCY, "").str.replace_all(r"[\s'’)%]", "")
     digits = digits.str.replace_all("," if mark == "point" else ".", "", literal=True)
     digits = digits.str.replace(",", ".", literal=True)
+    if text.str.contains("[0-9][-−]").any():
+        digits = digits.str.replace("^(.+)-$", "-${1}")
     # An exponent moves the point with one rounding; dividing by 100 would take two.
     hundredths = (digits + "e-2").cast(pl.Float64, strict=False).cast(pl.String)
     reformatted = pl.when(cell.str.contains("%", literal=True)).then(hundredths).otherwise(digits)

@@ -22,7 +22,8 @@ from prepcli.data.arrays import (
     sum_is_finite,
 )
 from prepcli.data.schema import ColumnSchema
-from prepcli.data.values import dates
+from prepcli.data.values import dates, durations
+from prepcli.data.values.month_names import NAMED_DATE
 from prepcli.data.values.numbers import (
     Mark,
     are_exact,
@@ -35,7 +36,11 @@ from prepcli.data.values.numbers import (
 )
 from prepcli.data.values.text import as_text, clean_text, is_marker, iso_text
 
-_BOOLEANS = {"true": 1, "false": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0}
+BOOLEAN_WORDS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False),
+}
+TRAILING_MINUS = "^([0-9]+)-$"  # A number only where one is asked for, since it may be a code.
 
 
 class BadValue(NamedTuple):
@@ -102,6 +107,8 @@ def read_numbers(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedCo
     if schema.type == "flag":
         booleans = read_booleans(cells, schema, mark)
         return booleans._replace(values=booleans.values.cast(pl.Float64))
+    if cells.dtype == pl.Duration and _takes_durations(schema):
+        cells = durations.in_seconds(cells)
     is_native = cells.dtype.is_float() or cells.dtype.is_integer() or cells.dtype == pl.Boolean
     text = None if is_native else as_text(cells)
     values, signs = (cells.cast(pl.Float64), None) if text is None else parse_amounts(text, mark)
@@ -109,6 +116,7 @@ def read_numbers(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedCo
         trimmed = text.str.strip_chars()  # Only Parquet text can need this, so it is not done first.
         if not trimmed.equals(text):
             return read_numbers(trimmed, schema, mark)
+        values = with_other_numbers(values, text, schema)
     if schema.missing:
         declared = _match_markers(cells, values, schema.missing, mark)
         values, text = set_missing(values, declared), None if text is None else set_missing(text, declared)
@@ -119,6 +127,23 @@ def read_numbers(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedCo
         parsed = parsed.with_bad(np.isinf(floats(values)), reason)
         parsed = parsed._replace(values=parsed.values.fill_nan(None))
     return parsed.with_currencies(signs, schema)
+
+
+def with_other_numbers(numbers: pl.Series, text: pl.Series, schema: ColumnSchema) -> pl.Series:
+    """Fill in the numbers that do not make a column a number column: 12-, and durations as seconds."""
+    rest = (numbers.is_null() & (text >= "+") & (text < "Q")).arg_true()
+    cells = text.gather(rest)
+    if _takes_durations(schema) and cells.str.contains(durations.START).any():
+        numbers = numbers.scatter(rest, durations.parse_durations(cells))
+    if (signed := cells.str.ends_with("-")).any():
+        amounts = cells.filter(signed).str.extract(TRAILING_MINUS).cast(pl.Float64)
+        numbers = numbers.scatter(rest.filter(signed), -amounts)
+    return numbers
+
+
+def _takes_durations(schema: ColumnSchema) -> bool:
+    """Among plain numbers, whose unit is not known, a duration is a bad value."""
+    return schema.durations or schema.type != "number"
 
 
 def with_other_marks(parsed: ParsedColumn, text: pl.Series, numbers: pl.Series, mark: Mark) -> ParsedColumn:
@@ -204,7 +229,7 @@ def _typed_times(cells: pl.Series) -> tuple[ParsedColumn, pl.Series | None]:
 
 def _parsed_times(text: pl.Series, schema: ColumnSchema) -> tuple[ParsedColumn, pl.Series | None]:
     """As `_typed_times`. The time in UTC is null for a cell with no offset."""
-    found = dates.parse_dates(text, schema.dates, schema.years_from)
+    found = dates.parse_dates(text, schema.dates, schema.years_from, schema.locale)
     values, ambiguities = found.month_first if schema.dates == "month-first" else found.day_first, []
     if schema.dates in (None, dates.UNKNOWN_ORDER) and found.month_first is not found.day_first:
         rows = mask(found.needs_order() | (found.year_first.is_not_null() & (schema.dates is not None)))
@@ -216,7 +241,26 @@ def _parsed_times(text: pl.Series, schema: ColumnSchema) -> tuple[ParsedColumn, 
         values = set_missing(values, rows)
     utc = dates.shifted(values, -found.offset) if found.offset.count() else None
     reason = f"is not a {schema.dates} date" if schema.dates else "is not a date"
-    return ParsedColumn(values, ambiguities).with_unparsed(text, schema, reason), utc
+    parsed = ParsedColumn(values, ambiguities)
+    if values.null_count() > text.null_count():
+        parsed = _with_month_words(parsed, text, schema, reason)
+    return parsed.with_unparsed(text, schema, reason), utc
+
+
+def _with_month_words(
+    parsed: ParsedColumn, text: pl.Series, schema: ColumnSchema, reason: str
+) -> ParsedColumn:
+    """Report the cells that an option would make dates: Jan-05, and months in another language."""
+    rest = text.set(parsed.values.is_not_null(), None)
+    if not (named := mask(rest.str.contains(NAMED_DATE))).any():
+        return parsed
+    gaps = rest.str.extract(dates.MONTH_AND_NUMBER)
+    if gaps.count() and "%" not in (schema.dates or ""):
+        format = f"%b{gaps.drop_nulls()[0]}%y"
+        hint = f'if the number is a year, say so with `read: {{dates: "{format}"}}` or --dates "{format}"'
+        parsed = parsed.with_bad(mask(gaps.is_not_null()), "may be a month with a day or with a year", hint)
+    hint = "name the language of its month, with `read: {locale: de}` or --locale de"
+    return parsed.with_bad(named & ~mask(rest.str.contains(dates.ENGLISH_MONTH)), reason, hint)
 
 
 def _has_time(text: pl.Series, clock: pl.Series) -> Mask:
@@ -283,7 +327,9 @@ def read_booleans(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedC
     text = map_unique(as_text(cells), lambda text: text.str.strip_chars())
     if schema.missing:
         text = set_missing(text, mask(text.is_in(schema.missing)))
-    values = map_unique(text, lambda text: text.str.to_lowercase().replace_strict(_BOOLEANS, default=None))
+    values = map_unique(
+        text, lambda text: text.str.to_lowercase().replace_strict(BOOLEAN_WORDS, default=None)
+    )
     return ParsedColumn(values.cast(pl.Int8)).with_unparsed(text, schema, "is not true or false")
 
 

@@ -15,7 +15,7 @@ from prepcli.data.schema import ColumnSchema
 from prepcli.data.values import dates, parse
 from prepcli.data.values.numbers import Mark, are_exact, currencies, plain_numbers
 from prepcli.data.values.parse import ParsedColumn
-from prepcli.data.values.text import as_text, is_marker
+from prepcli.data.values.text import as_text, is_marker, without_formulas
 
 _SIMPLE_TYPES: dict[str, pl.DataType] = {
     "text": pl.String(),
@@ -112,6 +112,9 @@ def _for_csv(text: pl.Series, schema: ColumnSchema, mark: Mark, allows_words: bo
     formatted = np.flatnonzero(np.isnan(floats(numbers)))
     cells = text.gather(formatted).str.strip_chars()
     digits = plain_numbers(cells, mark)
+    if digits.has_nulls() and (schema.durations or not schema.words):
+        others = parse.with_other_numbers(digits.cast(pl.Float64, strict=False), cells, schema)
+        digits = digits.fill_null(as_text(others)) if others.count() > digits.count() else digits
     found = ParsedColumn(digits.fill_null(cells).set(is_marker(cells, schema), None))
     if mark != "point":  # If the point is the column's true mark, other cells have been misread.
         found = parse.with_other_marks(found, cells, digits, mark)
@@ -138,6 +141,8 @@ def _stored_numbers(cells: pl.Series, dtype: pl.DataType, schema: ColumnSchema, 
             return ParsedColumn(whole), whole, lost
     typed = parse.read_numbers(cells, schema, mark)
     values, bad = typed.values, typed.bad_rows()
+    if schema.words and cells.dtype == pl.String:
+        lost = lost | mask(cells.str.contains(parse.TRAILING_MINUS))
     if dtype.is_float() and bad.any():  # No step can take an infinity, but a float column can store it.
         text = as_text(cells)
         infinite = bad & mask(text.str.contains(_INFINITY))
@@ -175,7 +180,7 @@ def _stored_dates(cells: pl.Series, dtype: pl.DataType, schema: ColumnSchema, ma
     if zone:
         values = values.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
         if schema.naive_times is None and not getattr(cells.dtype, "time_zone", None):
-            offsets = dates.parse_dates(as_text(cells), schema.dates).offset
+            offsets = dates.parse_dates(as_text(cells), schema.dates, locale=schema.locale).offset
             lost |= mask(values.is_not_null() & offsets.is_null())
     return typed, values, lost
 
@@ -190,6 +195,7 @@ ReadAs = (
     | Literal["csv", "parquet", "frame"]
 )
 AS_CATEGORIES: frozenset[ReadAs] = frozenset({"category", "code"})
+_TAKE_ANY_TEXT = AS_CATEGORIES | {"text", "string", "key", "cells", "remainder"}
 
 READERS: dict[ReadAs, parse.Reader] = {
     "number": parse.read_numbers,
@@ -222,15 +228,26 @@ def read_column(cells: ColumnData, read_as: ReadAs, schema: ColumnSchema, mark: 
         cells = cells.encoded()
     if isinstance(cells, DictionaryEncoded) and (read := _read_dictionary(cells, read_as, schema, mark)):
         return read
-    values, bad_values, signs = READERS[read_as](cells.series(), schema, mark)
+    values, bad_values, signs = _read(cells.series(), read_as, schema, mark)
     return ColumnData.of(floats(values) if read_as == "number" else values), bad_values, signs
+
+
+def _read(cells: pl.Series, read_as: ReadAs, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
+    """Where a cell such as ="00501" would be a bad value, it is looked for only once there is one."""
+    reader, is_text = READERS[read_as], cells.dtype == pl.String
+    if is_text and (schema.type == "text" or schema.words or read_as in _TAKE_ANY_TEXT):
+        return reader(without_formulas(cells), schema, mark)
+    found = reader(cells, schema, mark)
+    if is_text and found.bad_values and (plain := without_formulas(cells)) is not cells:
+        return reader(plain, schema, mark)
+    return found
 
 
 def _read_dictionary(
     cells: DictionaryEncoded, read_as: ReadAs, schema: ColumnSchema, mark: Mark
 ) -> _Converted | None:
     """Parse each distinct value once. Returns None if a message would have to describe the rows."""
-    found = READERS[read_as](cells.dictionary, schema, mark)
+    found = _read(cells.dictionary, read_as, schema, mark)
     if found.ambiguities() or found.currencies:
         return None
     values: ColumnData = cells.with_dictionary(found.values)

@@ -15,6 +15,15 @@ _JOINERS = r"[\u200c\u200d]+"
 _IDLE_JOINERS = rf"(^|[\x00-\x7f]){_JOINERS}|{_JOINERS}($|[\x00-\x7f])"
 _STYLED_LETTERS = r"([A-Za-z])[\ufe0e\ufe0f]+"  # These select the style of an emoji, and of no letter.
 _SPACES = r"[\u00a0\u2000-\u200a\u202f\u205f]"
+# A spreadsheet's formula for a text. Text that would itself start a formula stays inside it.
+_TEXT_FORMULA = r'^="((?:[^-+=@"\s][^"]*|[-+][0-9 .,]+)?)"$'
+
+
+def without_formulas(text: pl.Series) -> pl.Series:
+    """With 00501 for ="00501", which exports write to keep leading zeros. The same series if it has none."""
+    if not ((text >= '="') & (text < "=#")).any():  # "#" follows the quote, and comparing is fast.
+        return text
+    return text.str.replace(_TEXT_FORMULA, "${1}").replace("", None)
 
 
 def without_invisibles(text: pl.Series) -> pl.Series:
@@ -56,7 +65,9 @@ def as_text(cells: pl.Series) -> pl.Series:
         return words.zip_with(pl.Series(infinite), as_text(set_missing(cells, infinite)))
     if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone is None:
         return iso_text(cells)
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+    if cells.dtype == pl.Duration:
+        return cells.dt.to_string("iso")
+    if cells.dtype.is_nested() or cells.dtype == pl.Binary:
         raise DataError(f"has {cells.dtype} values, which no step can read")
     return cells.cast(pl.String)
 

@@ -1,5 +1,6 @@
 """Infer a column's type from all of its cells: count the types in each block, add the counts, then decide."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
@@ -13,7 +14,8 @@ from prepcli.data.arrays import Floats, Integers, Mask, count_true, floats, mask
 from prepcli.data.column_data import ColumnData, DictionaryEncoded, FloatData
 from prepcli.data.schema import MARKERS, ColumnSchema
 from prepcli.data.settings import ColumnType
-from prepcli.data.values import dates
+from prepcli.data.values import dates, durations
+from prepcli.data.values.month_names import NAMED_DATE, find_locale, words_in
 from prepcli.data.values.numbers import (
     EXACT_INTEGERS,
     Mark,
@@ -24,12 +26,13 @@ from prepcli.data.values.numbers import (
     parse_numbers,
     plain_numbers,
 )
-from prepcli.data.values.parse import read_numbers
+from prepcli.data.values.parse import TRAILING_MINUS, read_numbers
 from prepcli.data.values.read_as import type_name
 from prepcli.data.values.text import is_marker
 
 _THRESHOLD_PERCENT = 95
 _STACK_CELLS = 2**16
+_MAX_MONTH_WORDS = 200  # For each block. A column with more has no dates.
 _MAX_FRACTIONS = 10_000  # For each block. A column with more is no set of categories.
 _NAMES_UTC = r"(?i)[0-9\s](?:z|utc|gmt)(?:$|[^-+a-z])"
 _DAY = 86_400_000_000
@@ -59,6 +62,11 @@ class TypeCounts(Struct):
     timed: int = 0
     zoned: int = 0
     finer: int = 0  # Blocks that have times with digits finer than a microsecond.
+    # The next four are numbers or dates only in a column that is asked for as such.
+    trailing_minus: int = 0  # Such as 12-.
+    durations: int = 0
+    month_words: set[str] = field(default_factory=set)  # The words of cells such as 3. Okt 2021 and Jan-87.
+    month_years: set[str] = field(default_factory=set)  # The formats of cells such as Jan-87, but not Jan-05.
     markers: set[str] = field(default_factory=set)  # The default markers that occur in the column.
     offsets: set[str] = field(default_factory=set)
     year_first_days: set[tuple[int, int, int]] = field(default_factory=set)  # Their three numbers.
@@ -123,6 +131,7 @@ def count_native_types(cells: ColumnData, declared: ColumnSchema, is_parsed: boo
         if is_parsed:
             _count_dates(counts, text.unique(), declared)
             counts.dates, counts.currencies = 0, _count_currencies(parse_amounts(text, "point")[1])
+            _count_other_numbers(counts, text, np.ones(len(text), np.int64))
     return counts
 
 
@@ -145,8 +154,17 @@ def infer_schema(counts: TypeCounts, declared: ColumnSchema, kind: ColumnType | 
     """Infer a column's schema. `declared` has the recipe's options for it, and `kind` its declared type."""
     native = next(iter(counts.types)) if len(counts.types) == 1 else None
     own = _native_type(native) if native is not None else _text_type(counts)
+    order, locale = declared.dates or _day_order(counts), declared.locale
+    has_durations = native == pl.Duration or (kind == "number" and counts.durations > counts.numbers)
+    if kind == "number":
+        more = counts.trailing_minus + counts.durations * has_durations
+        integers = counts.integers + counts.trailing_minus
+        counts = replace(counts, numbers=counts.numbers + more, integers=0 if has_durations else integers)
+    elif kind == "date":
+        locale = locale or find_locale(counts.month_words)
+        if len(counts.month_years) == 1 and "%" not in (order or "") and not counts.ambiguous:
+            (order,) = counts.month_years
     kind = kind or own
-    order = declared.dates or _day_order(counts)
     if native is not None and kind == own:
         stored = type_name(native)
     elif kind == "number":
@@ -165,6 +183,8 @@ def infer_schema(counts: TypeCounts, declared: ColumnSchema, kind: ColumnType | 
         stored=stored,
         levels=categories,
         dates=order,
+        locale=locale if kind in ("date", "text") else None,
+        durations=has_durations,
         naive_times=declared.naive_times or ("local" if declared.timezone and not counts.zoned else None),
         padded=kind == "number" and counts.codes > 0,
         currency=min(signs, key=lambda sign: (-signs[sign], sign), default=None),
@@ -203,7 +223,8 @@ def _count_if_no_numbers(text: pl.Series, declared: ColumnSchema, mark: Mark) ->
     compact = ColumnData.of(text).encoded()
     codes = compact if isinstance(compact, DictionaryEncoded) else None
     distinct = codes.dictionary if codes else text
-    if not (declared.missing or declared.dates or distinct.str.contains(_MAY_BE_TYPED).any()):
+    may_be_asked = _begins_with_some(text, f"{NAMED_DATE}|{durations.START}")
+    if not (declared.missing or declared.dates or may_be_asked or distinct.str.contains(_MAY_BE_TYPED).any()):
         counts.cells = text.count()
         return counts, codes
     words = compact.value_counts().drop_nulls()
@@ -232,7 +253,36 @@ def _count_words(counts: TypeCounts, words: pl.DataFrame, declared: ColumnSchema
         return
     if mark in ("either", "undecided"):
         counts.numbers += int(count[mask(fits_a_mark(word))].sum())
+    _count_other_numbers(counts, word, count)
     _count_dates(counts, word, declared, count)
+
+
+def _begins_with_some(text: pl.Series, pattern: str) -> bool:
+    """Whether one of the first few cells matches. It spares other columns a search of all their cells."""
+    return any(cell and re.match(pattern, cell) for cell in text.head(16).to_list())
+
+
+def _count_other_numbers(counts: TypeCounts, text: pl.Series, count: Integers) -> None:
+    if text.str.ends_with("-").any():
+        counts.trailing_minus = int(count[mask(text.str.contains(TRAILING_MINUS))].sum())
+    if _begins_with_some(text.drop_nulls(), durations.START):
+        counts.durations = int(count[mask(text.str.contains(durations.START))].sum())
+    if text.str.starts_with('="').any():
+        counts.codes += int(count[mask(text.str.contains('^="0[0-9]+"$'))].sum())
+
+
+def _count_month_words(counts: TypeCounts, unread: pl.Series) -> None:
+    if not _begins_with_some(unread, NAMED_DATE):
+        return
+    named = unread.filter(unread.str.contains(NAMED_DATE))
+    if len(words := words_in(named)) > _MAX_MONTH_WORDS:
+        return
+    years = named.filter(named.str.contains("(?:00|3[2-9]|[4-9][0-9])$"))
+    counts.month_words = set(words)
+    counts.month_years = {
+        f"%b{gap}%y" for gap in years.str.extract(dates.MONTH_AND_NUMBER).drop_nulls().unique()
+    }
+    counts.timed += int(named.str.contains(":", literal=True).sum())
 
 
 def _count_stacked(
@@ -319,12 +369,14 @@ def _count_dates(
     counts: TypeCounts, text: pl.Series, declared: ColumnSchema, count: Integers | None = None
 ) -> dates.ParsedDates:
     """Count the dates, and return them parsed. `count` says how often each entry of `text` occurs."""
-    read = dates.parse_dates(text, declared.dates, declared.years_from)
+    read = dates.parse_dates(text, declared.dates, declared.years_from, declared.locale)
     counts.no_century = read.no_century.count()
     counts.finer = dates.nanoseconds(text) is not None
     count = np.ones(len(read.offset), np.int64) if count is None else count
     by_day, by_month, by_year = (mask(times.is_not_null()) for times in read[:3])
-    counts.dates = int(count[by_day | by_month | by_year].sum())
+    counts.dates = int(count[is_date := by_day | by_month | by_year].sum())
+    if not is_date.all():
+        _count_month_words(counts, text.filter(~is_date).drop_nulls() if counts.dates else text)
     if not counts.dates:
         return read
     counts.day_first = int(count[by_day & ~by_month].sum())
@@ -336,7 +388,7 @@ def _count_dates(
         days = read.year_first.drop_nulls().dt.date().unique().dt
         counts.year_first_days = set(zip(days.year() % 100, days.month(), days.day(), strict=True))
     clock = read.day_first.fill_null(read.month_first).fill_null(read.year_first)
-    counts.timed = int(count[mask(clock.to_physical() % _DAY != 0)].sum())
+    counts.timed += int(count[mask(clock.to_physical() % _DAY != 0)].sum())
     counts.zoned = int(count[mask(read.offset.is_not_null())].sum())
     counts.offsets = {dates.offset_name(minutes) for minutes in read.offset.drop_nulls().unique()}
     if "+00:00" in counts.offsets and text.filter(read.offset == 0).str.contains(_NAMES_UTC).any():

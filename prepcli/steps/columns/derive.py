@@ -7,12 +7,21 @@ import polars as pl
 from msgspec.structs import replace
 
 from prepcli.data.batch import Batch, Context, OutputColumn
+from prepcli.data.messages import quoted
 from prepcli.data.schema import LONG_INTEGERS, Column
 from prepcli.data.values.read_as import ReadAs
 from prepcli.steps.base import ColumnStep, RowStep, ShapeStep, Step, Syntax, Traits, Values, require
 
 if TYPE_CHECKING:
     from prepcli.expressions.formula import Formula
+
+
+def _columns_in(expression: str) -> tuple[list[str], bool]:
+    """The columns that an expression names, and whether it also has `$column`."""
+    from prepcli.expressions.syntax import EACH_COLUMN, parse
+
+    names = parse(expression).columns
+    return [name for name in names if name != EACH_COLUMN], EACH_COLUMN in names
 
 
 class ExpressionStep(Step, frozen=True):
@@ -25,9 +34,10 @@ class ExpressionStep(Step, frozen=True):
 
     @property
     def traits(self) -> Traits:
-        from prepcli.expressions.formula import parse
-
-        return Traits(multivariate=True, own_columns=parse(self.expression).columns)
+        columns, has_placeholder = _columns_in(self.expression)
+        hint = "write `derive: {columns: [a, b], $column_squared: $column ^ 2}`"
+        require(not has_placeholder, "`$column` is for a `derive` that has it in the name too", hint)
+        return Traits(multivariate=True, own_columns=columns)
 
     @property
     def expression(self) -> str:
@@ -38,22 +48,24 @@ class ExpressionStep(Step, frozen=True):
 
         return bind(
             parse(self.expression),
-            {column.name: column.schema for column in context.columns},
-            as_condition=isinstance(self, RowStep),
+            {column.name: column.schema for column in (*context.columns, *context.using)},
+            as_condition=isinstance(self, RowStep) or self.traits.validates,
+            each=context.column.name if context.columns else "",
         )
 
     def inputs(self, context: Context) -> list[tuple[Column, ReadAs]]:
-        columns = {column.name: column for column in context.columns}
+        columns = {column.name: column for column in (*context.columns, *context.using)}
         return [(columns[name], read_as) for name, read_as in context.prepared.reads]
 
     def evaluate(self, batch: Batch) -> pl.Series:
         formula: Formula = batch.prepared
-        values, bad = formula.evaluate(batch.columns, len(batch))
+        columns = batch.columns[: len(formula.reads)]
+        values, bad = formula.evaluate(columns, len(batch))
         if bad is not None:
             hint = "guard it, as in `a / nullif(b, 0)` or `CASE WHEN x > 0 THEN ln(x) END`"
             if any(
                 read_as == "remainder" and (column != 0).any()
-                for (_, read_as), column in zip(formula.reads, batch.columns, strict=True)
+                for (_, read_as), column in zip(formula.reads, columns, strict=True)
             ):
                 hint += "; a whole number from 2^53 up stays exact only if the training set had one"
             batch.report_bad_values(bad, f"`{self.expression}` has no value", None, hint)
@@ -65,6 +77,10 @@ class Derive(ExpressionStep, ColumnStep, frozen=True):
 
     A new column may take the name of a column that it reads, and then replaces it. Where an expression has no
     finite value, as in division by zero, the row has a bad value.
+
+    With `columns`, or in a column's chain, `$column` repeats it over those columns. In a name it is the
+    column's name, and in an expression its value:
+    `derive: {columns: [a, b], $column_share: $column / total}`. The name `$column` alone replaces the column.
     """
 
     example = "prepare:\n  - derive:\n      spend_share: 12 * monthly_spend / income"
@@ -79,18 +95,32 @@ class Derive(ExpressionStep, ColumnStep, frozen=True):
         return manual()
 
     def __post_init__(self) -> None:
-        require(len(self.mapping) == 1 and next(iter(self.mapping)).strip(), "give a name and its expression")
+        if self._repeats:
+            require(
+                all("$column" in name for name in self.mapping), "with `columns`, each name needs `$column`"
+            )
+            require("$column" not in list(self.mapping)[:-1], "only the last name may be `$column` alone")
+        else:
+            require(
+                len(self.mapping) == 1 and next(iter(self.mapping)).strip(), "give a name and its expression"
+            )
         _ = self.traits  # The expression must parse.
 
     @property
+    def _repeats(self) -> bool:
+        return any("$column" in name for name in self.mapping)
+
+    @property
     def traits(self) -> Traits:
-        return replace(
-            super().traits,
-            keeps_sources=True,
-            keeps_role=True,
-            names=list(self.mapping),
-            adds_information=True,
-        )
+        if self._repeats:
+            others = [name for expression in self.mapping.values() for name in _columns_in(expression)[0]]
+            traits = Traits(needs_columns=True, using=list(dict.fromkeys(others)))
+        else:
+            traits = replace(super().traits, names=list(self.mapping))
+        return replace(traits, keeps_sources=True, keeps_role=True, adds_information=True)
+
+    def expanded(self) -> Sequence[Step]:
+        return [Derive(mapping={name: expression}) for name, expression in self.mapping.items()]
 
     @property
     def expression(self) -> str:
@@ -98,6 +128,13 @@ class Derive(ExpressionStep, ColumnStep, frozen=True):
 
     def outputs(self, context: Context) -> list[OutputColumn]:
         name, sources = next(iter(self.mapping)), [column.name for column in context.columns]
+        if self._repeats:
+            name = name.replace("$column", context.column.name)
+            require(
+                name not in [column.name for column in context.using],
+                f"it would replace {quoted(name)}, which it also reads for the other columns",
+                "leave that out of `columns`, or make new columns, as with `$column_share`",
+            )
         source = sources.index(name) if name in sources else 0 if len(sources) == 1 else None
         schema = LONG_INTEGERS if context.prepared.is_integer else None
         return [OutputColumn(name, context.prepared.kind, source, schema=schema)]

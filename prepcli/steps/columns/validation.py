@@ -22,6 +22,7 @@ from prepcli.data.values.text import iso_text
 from prepcli.steps.base import (
     EVERY_TYPE,
     ColumnStep,
+    Step,
     TextList,
     Traits,
     Values,
@@ -29,6 +30,7 @@ from prepcli.steps.base import (
     pattern_groups,
     require,
 )
+from prepcli.steps.columns.derive import ExpressionStep
 
 _DAYS_ONLY = r"(?:[^%]|%[-_0]?[YymbBdejaAFD%])*"  # A format with no time of day.
 
@@ -121,6 +123,10 @@ class Require(ColumnStep, frozen=True):
     unless `present: true`. `otherwise: missing` sets the values that break a rule to missing, and counts
     them; text where a bound needs a number is still a bad value.
 
+    `where` is a rule across columns, such as `end >= start`, written as in `derive`. A row where it is false
+    has a bad value: the target if the rule names it, and else the first feature that it names. A row where a
+    missing value leaves it unknown passes.
+
     Valid values stay as they are. The check runs even if the column is dropped later.
     """
 
@@ -133,11 +139,20 @@ class Require(ColumnStep, frozen=True):
     pattern: str | None = None
     present: bool = False
     otherwise: Literal["stop", "missing"] = "stop"
+    where: str | None = None
+
+    def variant(self) -> Step:
+        return self if self.where is None else _RequireWhere(where=self.where, otherwise=self.otherwise)
 
     def __post_init__(self) -> None:
         bounds = [bound for bound in (self.min, self.max) if bound is not None]
         has_rule = bounds or self.levels or self.pattern is not None or self.present
-        require(has_rule, "give `min`, `max`, `levels`, `pattern` or `present`")
+        require(
+            has_rule or self.where is not None, "give `min`, `max`, `levels`, `pattern`, `present` or `where`"
+        )
+        if self.where is not None:
+            require(not has_rule, "`where` cannot be used with other rules", "give it a `require` of its own")
+            require(self.variant().traits.own_columns, "`where` names no column")
         require(
             not (self.present and self.otherwise == "missing"),
             "`present` cannot be used with `otherwise: missing`",
@@ -187,9 +202,7 @@ class Require(ColumnStep, frozen=True):
         return rules
 
     def outputs(self, context: Context) -> list[OutputColumn]:
-        column = context.column
-        schema = None if column.typed else without_markers(column.schema)
-        return [OutputColumn(context.name, column.kind, schema=schema, numeric=column.numeric)]
+        return [_checked_column(context, 0)]
 
     def transform(self, params: None, batch: Batch) -> list[Values]:
         wrong, unread = np.zeros((2, len(batch)), bool)
@@ -203,6 +216,57 @@ class Require(ColumnStep, frozen=True):
         if self.otherwise == "missing":
             batch.count(Event.SET_MISSING, wrong)
         return [set_missing(batch.column, wrong | unread)]
+
+
+class _RequireWhere(ExpressionStep, ColumnStep, frozen=True):
+    """`require` with a rule across columns. It replaces the one column whose value counts as bad."""
+
+    name = "require"
+
+    where: str
+    otherwise: Literal["stop", "missing"]
+
+    @property
+    def expression(self) -> str:
+        return self.where
+
+    @property
+    def traits(self) -> Traits:
+        return replace(
+            super().traits,
+            validates=True,
+            keeps_sources=True,
+            keeps_role=True,
+            keeps_values=True,
+            preserves_units=True,
+        )
+
+    def inputs(self, context: Context) -> list[tuple[Column, ReadAs]]:
+        return [*super().inputs(context), (context.columns[_at_fault(context)], "cells")]
+
+    def outputs(self, context: Context) -> list[OutputColumn]:
+        return [_checked_column(context, _at_fault(context))]
+
+    def transform(self, params: None, batch: Batch) -> list[Values]:
+        wrong, last = mask(self.evaluate(batch) == 0), len(batch.columns) - 1
+        if self.otherwise == "missing":
+            batch.count(Event.SET_MISSING, wrong)
+        else:
+            batch.report_bad_values(wrong, f"breaks the rule `{self.where}`", last)
+        wrong = np.logical_or.reduce([wrong, *(bad.rows for bad in batch.bad_values)])
+        return [set_missing(batch.columns[last], wrong)]
+
+
+def _at_fault(context: Context) -> int:
+    """The target comes first, since no feature may depend on it."""
+    roles = [column.role for column in context.columns]
+    return next((roles.index(role) for role in ("target", None) if role in roles), 0)
+
+
+def _checked_column(context: Context, index: int) -> OutputColumn:
+    column = context.columns[index]
+    schema = None if column.typed else without_markers(column.schema)
+    return OutputColumn(context.names[index], column.kind, index, schema=schema, numeric=column.numeric)
 
 
 def _value(bound: float | str) -> float:
