@@ -72,7 +72,7 @@ def _in_preamble(head: Head, columns: int, is_guess: bool) -> Iterator[Ambiguity
     # Names with runs of spaces between them, right above numbers that are laid out alike.
     is_aligned = all(len(re.findall(r"\S {2,}(?=\S)", row.text)) > 2 for row in (header, above))
     if may_be_header and is_aligned and above in listed and header.fields < 3:
-        hint = f"save it with commas or tabs between columns; {_starts_at(header)}"
+        hint = f"`separator: space` splits the lines at spaces, and {_starts_at(header)}"
         yield above, "a title, or the header of columns that are separated by spaces", hint
     for row in listed:
         if may_be_header and row.fields == columns == row.filled:

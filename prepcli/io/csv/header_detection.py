@@ -26,7 +26,15 @@ class Head(NamedTuple):
 
     @property
     def body(self) -> list[Row]:
-        return self.rows[self.top + 1 :]
+        return without_comments(self.rows[self.top + 1 :])
+
+
+def without_comments(rows: list[Row]) -> list[Row]:
+    """The rows of a table, less those that start with `#` and have another width."""
+    if not any(row.is_comment for row in rows):
+        return rows
+    fields = usual_fields(rows)
+    return [row for row in rows if not row.is_comment or row.fields == fields]
 
 
 def usual_fields(rows: Sequence[Row]) -> int:

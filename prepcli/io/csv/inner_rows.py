@@ -9,7 +9,7 @@ import numpy as np
 
 from prepcli.data.arrays import Mask
 from prepcli.io.csv.footers import NOTE_WORD, ROW_COUNT
-from prepcli.io.csv.layout import CsvLayout, ambiguous_line, ambiguous_total, layout_error
+from prepcli.io.csv.layout import CsvLayout, ambiguous_line, ambiguous_total, comment_mark, layout_error
 from prepcli.io.csv.records import PREAMBLE_ROWS, Piece, Records, byte_set, split_rows
 from prepcli.io.csv.rows import FIGURES, CellProfile, Row, cell_type
 from prepcli.io.csv.scan import Positions
@@ -79,6 +79,35 @@ def _may_be_data(header: Row, layout: CsvLayout) -> bool:
         return not rows or any(row.cell(header.filled_width - 1).isdecimal() for row in rows)
     recurs = any(row.cell(at) == cell for row in rows for at, cell in enumerate(header.cells) if cell)
     return header.filled == 1 or recurs
+
+
+def comments(records: Records, layout: CsvLayout) -> Positions:
+    """The records that are comments. Without the option, those that start with `#` and cannot be rows."""
+    options = layout.options
+    mark = (comment_mark(options) or "#").encode()
+    found = np.flatnonzero(records.codes[records.starts] == mark[0])
+    for step, code in enumerate(mark[1:], 1):
+        found = found.compress(records.codes[records.starts[found] + step] == code)
+    if options.comment is not None or not len(found):
+        return found if comment_mark(options) else found[:0]
+    others = [row for row in layout.first_rows if not row.is_comment]
+    is_typed = CellProfile(others).column(0).is_typed
+    if not is_typed and (len(others) < len(layout.first_rows) or options.short_rows == "pad"):
+        return found[:0]
+    second = records.codes[records.starts[found] + 1]
+    is_phrase, is_whole = byte_set(b" \t\r\n")[second], records.fields[found] == layout.fields
+    if not is_typed:
+        return found.compress(~is_whole & (is_phrase | (records.fields[found] == 1)))
+    # A row with its first cell as a spreadsheet's error, such as #N/A or ####, is data.
+    unsure = _where(
+        records, found[is_whole], layout, lambda row: cell_type(row.cells[0][1:].strip()) in FIGURES
+    )
+    if len(unsure) and len(layout.columns) > 1 and 2 * len(others) >= len(layout.first_rows):
+        hint = "`comment: '#'` skips such lines, and `comment: none` reads them as data"
+        raise ambiguous_line(
+            layout.name, records.rows(unsure[0], unsure[0] + 1)[0], "data, or a comment", hint
+        )
+    return found.compress(~is_whole | (second == ord(" ")))
 
 
 def dashed_lines(records: Records, layout: CsvLayout, headers: Positions) -> Positions:

@@ -12,6 +12,7 @@ from prepcli.io.csv.rows import Row
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ","}  # Least likely in a cell first.
 NO_SEPARATOR = "\x1f"  # For one-column files, whose cells may hold any of the above.
 NO_QUOTES = "`quote: none` reads every quote as a plain character"
+ESCAPES = "`escape: backslash` reads a quote or a separator after a backslash as text"
 
 
 class CsvLayout(NamedTuple):
@@ -29,6 +30,11 @@ class CsvLayout(NamedTuple):
     preamble: list[str]  # The filled cells of each row above the header.
     header: list[Row]  # Its rows, if the file has one.
     first_rows: list[Row]  # The first few rows of data.
+
+
+def comment_mark(options: Layout) -> str:
+    """What the options say that comments start with, or nothing."""
+    return "" if options.comment in (None, "none") else str(options.comment)
 
 
 def layout_error(name: str, line: int | None, message: str, hint: str) -> DataError:

@@ -20,7 +20,7 @@ from prepcli.io.csv import inner_rows
 from prepcli.io.csv import records as cutter
 from prepcli.io.csv import scan as bits
 from prepcli.io.csv.footers import QUICK_ROWS, LastRows, check_dropped, find_footer, may_have_footer
-from prepcli.io.csv.layout import NO_QUOTES, CsvLayout, layout_error, stray_quotes
+from prepcli.io.csv.layout import ESCAPES, NO_QUOTES, CsvLayout, layout_error, stray_quotes
 from prepcli.io.csv.records import Piece, Records, split_rows
 from prepcli.io.csv.rows import CellProfile, Row
 from prepcli.io.csv.scan import QUOTE_STAND_IN, Positions
@@ -178,7 +178,11 @@ def _parse(
         above = {count: line for count, line in first_short.items() if (line < lines[long]).all()}
         _check_short_rows(layout, above, summary.filled_width)
         for at in long:
-            hint = "quote any cell that holds the separator; "
+            text = records.text(place := int(np.flatnonzero(kept)[at]), place + 1)
+            hint = "quote any cell that holds the separator; " + f"{ESCAPES}; " * (b"\\" in text)
+            hint += "`quote: single` reads cells in single quotes; " * (text.count(b"'") > 1)
+            hint += "`comment: '#'` skips such lines; " * text.startswith(b"#")
+            hint += "`skip_footer` drops closing lines; "
             hint += "if the header was misjudged, set `skip_rows`, `separator` or `names`"
             raise _wrong_width(layout, lines[at], int(fields[at]), hint)
     if not wanted:
@@ -204,6 +208,7 @@ def _check_short_rows(layout: CsvLayout, first_short: dict[int, int], filled_wid
     lacking = [(line, fields) for fields, line in first_short.items() if fields < needed]
     if lacking and layout.options.short_rows != "pad":
         hint = "the file may be cut short; `short_rows: pad` fills such rows with missing values, "
+        hint += "`comment` skips lines by how they start, "
         hint += "and `skip_footer` drops closing lines" + f"; {NO_QUOTES}" * layout.may_be_unquoted
         raise _wrong_width(layout, *min(lacking), hint)
 
@@ -234,6 +239,7 @@ def _table_rows(records: Records, layout: CsvLayout, piece: Piece, skipped: Coun
 
     headers = np.concatenate([np.arange(0), *(inner_rows.repeats(records, layout, h) for h in layout.header)])
     skip("repeated header row", headers)
+    skip("comment line", inner_rows.comments(records, layout))
     skip("dashed line", inner_rows.dashed_lines(records, layout, headers))
     skip("title or note line", inner_rows.inner_preambles(records, layout, piece, headers))
     inner_rows.check_second_table(records, layout, kept)

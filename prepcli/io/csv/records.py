@@ -11,13 +11,13 @@ from prepcli.data.errors import DataError
 from prepcli.data.limits import MAX_COLUMNS, MAX_ROW_BYTES
 from prepcli.data.messages import Note
 from prepcli.io.csv import scan as bits
-from prepcli.io.csv.layout import NO_QUOTES, CsvLayout, layout_error, long_row
+from prepcli.io.csv.layout import ESCAPES, NO_QUOTES, CsvLayout, layout_error, long_row
 from prepcli.io.csv.rows import Row
 from prepcli.io.csv.scan import QUOTE_STAND_IN, ByteScan, Positions, find, line_breaks
 from prepcli.io.csv.totals import Sums
 
 _BREAK = re.compile(r"\r?\r?\n|\r")
-_QUOTE_HINT = f'a quote inside a quoted cell is written twice (""); {NO_QUOTES}'
+_QUOTE_HINT = f'a quote inside a quoted cell is written twice (""); {NO_QUOTES}; {ESCAPES}'
 
 
 class Records:

@@ -62,7 +62,7 @@ def _hidden_columns(header: Row, body: list[Row]) -> str | None:
     if width > 1 and len(rows) == len(body) and all(len(row) == width for row in rows):
         numbers = [all(map(is_number, column)) for column in zip(*rows, strict=True)]
         if sum(numbers) > 1 or (any(numbers) and (len(rows) > 4 or not numbers[0])):
-            return "if spaces stand between columns, save it with commas or tabs"
+            return "`separator: space` splits it at spaces"
     return None
 
 

@@ -10,18 +10,26 @@ from prepcli.data.messages import Note, counted, quoted
 from prepcli.data.settings import Layout, SavedLayout
 from prepcli.io.csv import scan as bits
 from prepcli.io.csv.ambiguity import check_head, check_skipped
-from prepcli.io.csv.header_detection import Head, find_header, header_start, joined_names, usual_fields
+from prepcli.io.csv.header_detection import (
+    Head,
+    find_header,
+    header_start,
+    joined_names,
+    usual_fields,
+    without_comments,
+)
 from prepcli.io.csv.layout import (
     NO_SEPARATOR,
     SEPARATORS,
     CsvLayout,
     ambiguous_total,
+    comment_mark,
     layout_error,
     long_row,
     stray_quotes,
 )
 from prepcli.io.csv.records import PREAMBLE_ROWS, Records, TextBuffer, split_rows
-from prepcli.io.csv.rows import Row
+from prepcli.io.csv.rows import CellProfile, Row, is_number
 from prepcli.io.csv.separators import best_heads, check_separator, first_block
 from prepcli.io.csv.totals import is_leading_total
 from prepcli.io.source import name_columns, normalize_name, too_many_columns
@@ -34,6 +42,7 @@ _FEW_ROWS = 26  # Enough to check a header that is on the first line.
 _SAMPLE_CELLS = 10_000
 _HEAD_CELLS = 200_000
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n"\w\x80-\xff])"?[,;\t ]*(?:[\r\n]|\Z)', re.IGNORECASE)
+_ROW_NUMBER = re.compile(r"(?i)(?:id|index|key|rank|row|number|^n[or]?\.?|#)$")
 _BLANK_LINE = re.compile(rb"\n[^\w\n]*\n")
 _CONTENT = re.compile(rb'(?:\A|[\r\n])(?!#)[\t ,;|"]*+[^\r\n]')
 
@@ -69,7 +78,7 @@ def sniff(text: TextBuffer, options: Layout, notes: list[Note], like: CsvLayout 
 
     if height is None:
         height = int(not names or (bool(rows) and _equals(rows[0], names)))
-    header, body = rows[:height], rows[height:]
+    header, body = rows[:height], without_comments(rows[height:])
     if len(header) < height and not names:
         error = f"the file has {counted(len(header), 'row')}, which is fewer than its header should have"
         raise layout_error(name, None, error, "lower `header_rows`")
@@ -88,7 +97,7 @@ def sniff(text: TextBuffer, options: Layout, notes: list[Note], like: CsvLayout 
     if top_line > start:
         shown = f": {quoted(preamble[0].content)}" if preamble else ""
         notes.append(Note(f"{name}: skipped {counted(top_line - start, 'line')} above the table{shown}"))
-    if not names and height == 1 and _has_row_names(rows[0], body):
+    if not names and height == 1 and _has_row_names(rows[0], body, head.separator):
         headings = ["", *headings]
         notes.append(Note(f"{name}: the header is one name short, so the first column is R's row names"))
     if options.totals is None and is_leading_total(body, text.ended and len(head.rows) < _HEAD_ROWS):
@@ -116,13 +125,13 @@ def _heads(text: TextBuffer, options: Layout, separator: str | None, like: CsvLa
     data, width = _first_lines(text), len(options.names or ())
 
     def attempt(separator: str) -> Head:
-        rows = _first_rows(data, separator, text.line, _HEAD_ROWS)
+        rows = _first_rows(data, separator, text.line, _HEAD_ROWS, options)
         top = _first_row(rows, options) if rows and options.skip_rows is None else 0
         return Head(text.name, separator, rows, top)
 
     if like and not width and options.header_rows in (None, 1) and separator in (None, like.separator):
         # Examining the usual number of rows takes longer than reading a small file.
-        rows = _first_rows(data, like.separator, text.line, _FEW_ROWS)
+        rows = _first_rows(data, like.separator, text.line, _FEW_ROWS, options)
         if _starts_like(rows, like) and b"\n" in data and not _BLANK_LINE.search(data):
             return [Head(text.name, like.separator, rows, 0)]
     if separator:
@@ -173,10 +182,13 @@ def _first_lines(text: TextBuffer) -> bytes:
         size = len(text.data) + min(len(text.data), 2**22)
 
 
-def _first_rows(head: bytes, separator: str, line: int, most: int) -> list[Row]:
+def _first_rows(head: bytes, separator: str, line: int, most: int, options: Layout) -> list[Row]:
     rows: list[Row] = []
+    mark = comment_mark(options)
     comments = cells = 0
     for row in split_rows(head, separator, line):
+        if mark and row.text.startswith(mark):
+            continue
         if row.is_dashed_line or (rows and row.underlines(rows[-1])):
             continue
         comments += row.is_comment and comments == len(rows)
@@ -231,12 +243,21 @@ def _fields_per_row(body: list[Row], columns: int) -> int:
     return columns
 
 
-def _has_row_names(header: Row, body: list[Row]) -> bool:
-    """Whether the file is from R's `write.table`, which quotes row names and gives them no heading."""
+def _has_row_names(header: Row, body: list[Row], separator: str) -> bool:
+    """Whether the file is from R's `write.table`, which gives row names no heading.
+
+    Without R's quotes, the names must be words before numbers, or count the rows. Even then, a further comma
+    or semicolon in every row could be part of a cell.
+    """
     rows = first_block(body)
-    return (
-        header.text.count('"') == 2 * header.fields
-        and all(row.fields == header.fields + 1 and row.text.startswith('"') for row in rows)
-        and len({row.cells[0] for row in rows}) == len(rows) > 1
-        and any(row.cells[-1] for row in rows)
-    )
+    if not all(row.fields == header.fields + 1 for row in rows) or not any(row.cells[-1] for row in rows):
+        return False
+    names = [row.cells[0] for row in rows]
+    if header.text.count('"') == 2 * header.fields and all(row.text.startswith('"') for row in rows):
+        return len(set(names)) == len(rows) > 1
+    if separator != "\t" or not len(set(names)) == len(rows) > 1:
+        return False
+    if names == [str(number + 1) for number in range(len(rows))]:
+        return not _ROW_NUMBER.search(header.cells[0])
+    profile = CellProfile(rows)
+    return not any(map(is_number, names)) and all(profile.column(at).is_typed for at in (1, header.fields))

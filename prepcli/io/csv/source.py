@@ -1,18 +1,19 @@
 """A CSV file as a source of blocks: cut in order, parsed anywhere, and checked as a whole in order."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, partial, reduce
 
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note
 from prepcli.data.settings import Format, Layout, is_inherited
 from prepcli.data.values.decimal_mark import FileMarks, MarkCounts, count_marks
+from prepcli.io.csv.dialect import detect_dialect
 from prepcli.io.csv.layout import NO_SEPARATOR, CsvLayout
 from prepcli.io.csv.pieces import ScanSummary, Typed, parse_piece
 from prepcli.io.csv.records import Piece, TextBuffer, cut
+from prepcli.io.csv.rewrite import Dialect, rewritten
 from prepcli.io.csv.rows import CellProfile
-from prepcli.io.csv.scan import QUOTE_STAND_IN
 from prepcli.io.csv.sniff import sniff
 from prepcli.io.csv.totals import Sums, add_sums, at_both_ends
 from prepcli.io.decoding import Decoder
@@ -33,7 +34,13 @@ class CsvSource:
         self._options = options
         self._mark_counts: dict[str, MarkCounts] | None = None
         self._decoder = Decoder(self.name, options, self.notes)
-        with self._text() as text:
+        self._dialect: Dialect | None = None
+        with ExitStack() as stack:
+            text = stack.enter_context(self._text())
+            self._dialect, options = detect_dialect(text, options, self.notes)
+            if self._dialect:
+                stack.close()
+                text = stack.enter_context(self._text())
             self._layout: CsvLayout = sniff(text, options, self.notes, like._layout if like else None)
         self.columns = self._layout.columns
         self.unnamed = self._layout.unnamed
@@ -118,9 +125,7 @@ class CsvSource:
     def _text(self, *, final: bool = False) -> Iterator[TextBuffer]:
         with closing(self._file.chunks(final=final)) as chunks:
             decoded = self._decoder.to_utf8(chunks)
-            if self._options.quote == "none":
-                decoded = (chunk.replace(b'"', QUOTE_STAND_IN.encode()) for chunk in decoded)
-            yield TextBuffer(decoded, self.name)
+            yield TextBuffer(rewritten(decoded, self._dialect) if self._dialect else decoded, self.name)
 
     def _first_piece(self) -> Piece:
         with self._text() as text:
