@@ -16,7 +16,7 @@ ROWS = "".join(f"n{at},{at * 7 % 11},{at * at}\n" for at in range(300))
         ("Alice,NA,Paris\nBob,0,Rome\nEve,7,Oslo\nJoe,3,Bern\n", "header_rows"),
         (",,Before,\nk,g,q,p\na,x,1,2\nb,y,5,6\n", "header_rows"),
         ('id;t\n1;"Wait\n2;plain\n3;24"\n4;last\n', "quote"),
-        ('a   b   c   d   name\n1   2   3   4\t"x y"\n5   6   7   8\t"z"\n3   1   2   5\t"w"\n', "spaces"),
+        ("name age\nAl 30\nBo 41\nCy 22\nDi 9\nEd 3\n", "separator: space"),
         (f"k,x,y\n{ROWS}Total,1497,8955050\nk,x,y\n{ROWS}", "totals"),
     ],
     ids=range(5),

@@ -23,6 +23,7 @@ _MOST_LINES = 200
 _MARKS = {**SEPARATORS, "space": " "}
 _QUOTED = re.compile(rb'"[^"\r\n]*"')
 _WORD = re.compile(rb"""(?:"[^"]*"|'[^']*')(?!\S)|\S+""")
+_RULE = re.compile(rb"[-=_\s]*")  # A blank line, or one of dashes.
 _ALIGNED = re.compile(rb"\S(?: {2,}|\s*\t\s*)\S")
 _ALIGNED_NUMBERS = re.compile(rb"\d\.? {2,}[-+.\d]")
 
@@ -30,25 +31,23 @@ _ALIGNED_NUMBERS = re.compile(rb"\d\.? {2,}[-+.\d]")
 def detect_dialect(text: TextBuffer, options: Layout, notes: list[Note]) -> tuple[Dialect | None, Layout]:
     """The file's dialect, or None for standard CSV, and the options with which to read the rewritten text."""
     comment, skipped = comment_mark(options), options.skip_rows or 0
-    if re.search(r"""[\s"',;|]""", comment):
-        message = f"the comment mark {quoted(comment)} has a space, a quote or a separator"
+    if re.search(r"""[\s"',;|\\]""", comment):
+        message = f"the comment mark {quoted(comment)} has a space, a quote, a backslash or a separator"
         raise UsageError(message, hint="give only what comments start with, such as # or //")
     head = _head(text, skipped, comment)
     if not skipped and ARFF_START.match(text.data):
         dialect = arff_dialect(text)
         options = replace(options, skip_rows=max(dialect.lines), header_rows=1, comment="%")
         options = replace(options, skip_footer=options.skip_footer or 0, totals=options.totals or "keep")
+        options = replace(options, blank_rows="skip")
         return dialect, _options_after(dialect, options)
     lines = head[skipped:]
-    if (
-        options.comment is None
-        and len(lines) > 2
-        and all(re.match(rb"%(?:[ %]|$)", one) for one in lines[:2])
-    ):
+    if options.comment is None and re.match(rb"%(?:[ %].*)?\n%(?:[ %].*)?\n", b"\n".join(lines[:3])):
         comment = "%"
         options = replace(options, comment=comment)
     mark = (comment or "#").encode()
-    content = [line for line in lines if line.strip() and not line.startswith(mark)]
+    filled = (line for line in lines if line.strip() and not line.startswith(mark))
+    content = list(islice(filled, _MOST_LINES))
     separator = _MARKS[options.separator] if options.separator else _likely_separator(content, options)
     given = Dialect(separator, options.quote or "double", options.escape == "backslash", comment)
     dialect = _with_quotes(text.name, lines, given, options) if content else given
@@ -62,6 +61,8 @@ def detect_dialect(text: TextBuffer, options: Layout, notes: list[Note]) -> tupl
     header = {} if options.names or options.header_rows == 0 else _header_line(lines, dialect, options)
     if dialect == Dialect(separator) and separator != " " and not header:
         return None, options
+    if separator == " " and options.skip_rows is None:
+        header = _titles(lines, mark, dialect.quote) | header
     if separator == " " and options.comment is None:
         dialect = dialect._replace(comment="#")  # Or a quoted word in a comment would be a field.
     # A stray quote in a skipped line must not open a field.
@@ -95,7 +96,7 @@ def _head(text: TextBuffer, skipped: int, comment: str) -> list[bytes]:
 
 def _likely_separator(lines: list[bytes], options: Layout) -> str:
     """A space if runs of spaces clearly divide the columns, or else the mark that is most regular."""
-    sample = [_QUOTED.sub(b"q", line) for line in lines[:_MOST_LINES][-_FEWEST_LINES:]]
+    sample = [_QUOTED.sub(b"q", line) for line in lines[-_FEWEST_LINES:]]
 
     def regularity(mark: str) -> tuple[int, int]:
         counts = Counter(line.count(mark.encode()) for line in sample)
@@ -103,12 +104,24 @@ def _likely_separator(lines: list[bytes], options: Layout) -> str:
 
     best = max(reversed(SEPARATORS.values()), key=regularity)
     marked = sum(best.encode() in line for line in sample)
-    if not lines or (best != "\t" and 2 * marked >= len(sample)):
+    if not lines or (best != "\t" and 2 * marked >= len(sample) and not _has_commas_in_cells(lines)):
         return best
     has_tabs = best == "\t" and 2 * marked >= len(sample)
     if has_tabs and not _has_loose_tabs(lines, regularity(best)[1]):
         return best
-    return " " if _is_spaced(lines[:_MOST_LINES], len(options.names or ())) else best
+    return " " if _is_spaced(lines, len(options.names or ())) else best
+
+
+def _has_commas_in_cells(lines: list[bytes]) -> bool:
+    """Whether a header with no comma is aligned with rows whose commas all stand between digits."""
+    width = len(lines[0].split())
+    return (
+        all(
+            len(line.split()) == width > 1 and b"  " in line and not re.search(rb"[;|]|\D,|,\D", line)
+            for line in lines[:_FEWEST_LINES]
+        )
+        and b"," not in lines[0]
+    )
 
 
 def _has_loose_tabs(lines: list[bytes], tabs: int) -> bool:
@@ -119,9 +132,7 @@ def _has_loose_tabs(lines: list[bytes], tabs: int) -> bool:
     if len(lines[0].split()) != tabs + 1:
         return False
     has_runs = any(line.strip().count(b"\t") > max(tabs, lines[0].count(b"\t")) for line in lines)
-    return has_runs and all(
-        len(line.split()) == tabs + 1 == len(line.replace(b" ", b"").split()) for line in lines
-    )
+    return has_runs and all(len(line.split()) == tabs + 1 and b" " not in line.strip() for line in lines)
 
 
 def _is_spaced(lines: list[bytes], names: int) -> bool:
@@ -135,7 +146,8 @@ def _is_spaced(lines: list[bytes], names: int) -> bool:
         return names == width or width - len(words[0]) in (0, 1)
     if fitting[0] == 1 and len(words[0]) == 1 and cell_type(lines[0].decode(errors="replace")) == "text":
         return False  # One name over all of it.
-    body = fitting[1:][-_FEWEST_LINES:]
+    body = [at for at in fitting[1:] if re.search(rb"\d", lines[at])][-_FEWEST_LINES:]
+    body = body if 2 * len(body) >= len(fitting) - 1 else fitting[1:][-_FEWEST_LINES:]
     rows = [[word.decode(errors="replace") for word in words[at][:60]] for at in body]
     columns = [
         [cell for cell in column if cell_type(cell) != "missing"] for column in zip(*rows, strict=True)
@@ -146,10 +158,31 @@ def _is_spaced(lines: list[bytes], names: int) -> bool:
     if is_aligned and (len(numbers) > 1 or (is_regular and _ALIGNED.search(lines[0]))):
         return True
     has_fractions = any("." in cell for column in numbers for cell in column)
+    if width == 3 and len(set(columns[1])) == 1 and columns[1] not in numbers:
+        return False  # A range, such as "1.5 to 2.5".
+    if has_fractions and is_regular and set(map(cell_type, columns[0])) == {"date"}:
+        return True
     has_digits = len(numbers) == width > 2 and any(
         len(cell) == 1 for column in numbers[1:] for cell in column
     )
     return len(numbers) > 1 and (has_fractions or has_digits or (width > 4 and len(numbers) > 2))
+
+
+def _titles(lines: list[bytes], comment: bytes, quote: str) -> dict[int, bytes]:
+    """The lines that are set off above a table with spaces between its columns, each as a single field."""
+    words = [[] if line.startswith(comment) else _WORD.findall(line) for line in lines[:_MOST_LINES]]
+    width = max(Counter(len(row) for row in words if row).most_common(1), default=(0, 0))[0]
+
+    def is_data(row: list[bytes]) -> bool:
+        return 2 * sum(is_number(word.decode(errors="replace")) for word in row) >= width > 0
+
+    first = next((at for at, row in enumerate(words) if is_data(row) and len(row) == width), 0)
+    last = max((at for at in range(first) if words[at] and not _RULE.fullmatch(lines[at])), default=0)
+    end = max((at for at in range(last) if _RULE.fullmatch(lines[at])), default=0)
+    is_header = bool(words) and len(words[last]) == width
+    if quote != "double" or not is_header or sum(len(row) == width for row in words[:end]) > 2:
+        return {}
+    return {at: b'"%b"' % lines[at].replace(b'"', b"") for at in range(end) if len(words[at]) > 1}
 
 
 def _rows(lines: list[bytes], dialect: Dialect) -> list[Row]:
@@ -166,12 +199,12 @@ def _with_quotes(name: str, lines: list[bytes], given: Dialect, options: Layout)
     quotes, escapes = [given.quote], [given.escape]
     if options.escape is None and b"\\" in data and re.search(rb"""\\["'%b]""" % mark, data):
         escapes.append(True)
-    if options.quote is None and (b"'" in data or (b'"' in data and mark in b"\t|")):
-        if not re.search(rb'"(?<!%b")(?:[^"]|"")*+"(?!%b)' % (edge, edge), data):
-            if re.search(rb"'(?:(?<!%b')|(?<=%b ')).*'(?!%b)" % (edge, re.escape(mark), edge), data):
-                quotes.append("single")
-            if mark in b"\t|" and re.search(rb'"(?<!%b")[^"\n%b]*"[^"\n%b]' % (edge, mark, mark), data):
-                quotes.append("none")
+    may_differ = options.quote is None and (b"'" in data or (b'"' in data and mark in b"\t|"))
+    if may_differ and not re.search(rb'"(?<!%b")(?:[^"]|"")*+"(?!%b)' % (edge, edge), data):
+        if re.search(rb"'(?:(?<!%b')|(?<=%b ')).*'(?!%b)" % (edge, re.escape(mark), edge), data):
+            quotes.append("single")
+        if mark in b"\t|" and re.search(rb'"(?<!%b")[^"\n%b]*"[^"\n%b]' % (edge, mark, mark), data):
+            quotes.append("none")
     if len(quotes) == len(escapes) == 1:
         return given
     plain = _rows(lines, given)
@@ -199,7 +232,8 @@ def _misfits(rows: list[Row]) -> set[int]:
     sound = [row for row in rows if not row.has_bad_quotes]
     widths = Counter(row.fields for row in sound)
     width = usual_fields(sound) if sound else 0
-    if sound and sound[0].fields > 1 and (len(sound) < 5 or widths[sound[0].fields] > 1):
+    is_header = len(sound) < 5 or widths[sound[0].fields] > 1 or all("\\" in row.text for row in sound[1:])
+    if sound and sound[0].fields > 1 and is_header:
         width = sound[0].fields
     first = next((row.line for row in sound if row.fields == width), 0)
     return {row.line for row in rows if row.line > first and (row.has_bad_quotes or row.fields != width)}
@@ -253,5 +287,11 @@ def _header_line(lines: list[bytes], dialect: Dialect, options: Layout) -> dict[
     is_comment = dialect.comment or count > 1 or is_spaced or (line.startswith(b"# ") and is_numeric)
     if not is_comment or line.startswith(b"# of ") or (width == 1 and len(line.split()) > 2):
         return {}
-    header = as_header(line.lstrip(mark).strip(b" "), rows)
-    return {filled[-1]: header} if header else {}
+    found = {}
+    # A line of units can stand between the names and the data. The reader then asks for `header_rows`.
+    for at in range(filled[-1], -1, -1)[: options.header_rows or 1 + (width > 2)]:
+        line = lines[at].lstrip(mark).strip(b" ")
+        if not (names := as_header(line.replace(b", ", b" ") if is_spaced else line, rows)):
+            break
+        found[at] = names
+    return found

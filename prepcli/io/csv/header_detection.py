@@ -26,14 +26,12 @@ class Head(NamedTuple):
 
     @property
     def body(self) -> list[Row]:
-        return without_comments(self.rows[self.top + 1 :])
+        below = self.rows[self.top + 1 :]
+        return below if self.header.is_comment else without_comments(below, self.header.fields)
 
 
-def without_comments(rows: list[Row]) -> list[Row]:
+def without_comments(rows: list[Row], fields: int) -> list[Row]:
     """The rows of a table, less those that start with `#` and have another width."""
-    if not any(row.is_comment for row in rows):
-        return rows
-    fields = usual_fields(rows)
     return [row for row in rows if not row.is_comment or row.fields == fields]
 
 
@@ -147,6 +145,7 @@ def _one_column_header(rows: Sequence[Row]) -> int:
 
 
 _MOST_ROWS = 4
+_BRACKETED = re.compile(r"[(\[].*[)\]]")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[%‰°µ²³^$€£¥].{0,4}|\w{1,5}/\w{1,5}|deg ?\w|in \w+|[ymd]{2,4}([-/.][ymd]{2,4})+"
     r"|[kmcnu]?[gml]|[mnu]?s|[kM]?(?:Wh?|Hz|J|N|V)|[hk]?Pa|[CFKAht]|sec|min|hrs?|lbs?|ft|mph|pp[mb]|psi|bar|rpm"
@@ -208,6 +207,8 @@ def _is_subheading(row: Row, header: Row, data: Sequence[Row]) -> bool:
         return are_years and classify_row(row, data) == "header"
     typed = [at for at in places if profile.column(at).cell_type in FIGURES]
     words = [row.cells[at] for at in new if at in typed]
+    if not typed and len(data) > 2 and len(new) == row.filled > 1 and _has_own_brackets(row, data):
+        return True
     if not words:
         fills_blanks = any(
             not header.cell(at) and at > header.start and profile.column(at).is_full for at in new
@@ -218,6 +219,13 @@ def _is_subheading(row: Row, header: Row, data: Sequence[Row]) -> bool:
     # One word among numbers is as likely a bad value.
     has_only_words = row.filled == len(words) and row.fields > 2
     return len(set(words)) > 1 or (lacks_label and len(data) > 1 and has_only_words)
+
+
+def _has_own_brackets(row: Row, data: Sequence[Row]) -> bool:
+    """Whether every filled cell is in brackets, as units are, and no cell below is."""
+    below = (cell for other in data for cell in other.cells)
+    own = filter(None, row.cells)
+    return all(map(_BRACKETED.fullmatch, own)) and not any(map(_BRACKETED.fullmatch, below))
 
 
 def header_start(rows: Sequence[Row], top: int, height: int) -> int:

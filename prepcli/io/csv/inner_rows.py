@@ -98,7 +98,6 @@ def comments(records: Records, layout: CsvLayout) -> Positions:
     is_phrase, is_whole = byte_set(b" \t\r\n")[second], records.fields[found] == layout.fields
     if not is_typed:
         return found.compress(~is_whole & (is_phrase | (records.fields[found] == 1)))
-    # A row with its first cell as a spreadsheet's error, such as #N/A or ####, is data.
     unsure = _where(
         records, found[is_whole], layout, lambda row: cell_type(row.cells[0][1:].strip()) in FIGURES
     )
@@ -107,7 +106,7 @@ def comments(records: Records, layout: CsvLayout) -> Positions:
         raise ambiguous_line(
             layout.name, records.rows(unsure[0], unsure[0] + 1)[0], "data, or a comment", hint
         )
-    return found.compress(~is_whole | (second == ord(" ")))
+    return found.compress(~is_whole | (second == ord(" ")))  # A row can start with #N/A or ####.
 
 
 def dashed_lines(records: Records, layout: CsvLayout, headers: Positions) -> Positions:

@@ -70,7 +70,7 @@ def _rewrite(data: bytes, dialect: Dialect, is_last: bool) -> tuple[bytes, bytes
     end = len(data) if is_last else data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -2) + 1
     data, rest = data[:end], data[end:]
     if dialect.comment:
-        data = _without_quotes_in_comments(data, dialect)
+        data = _with_plain_comments(data, dialect)
     if dialect.escape and b"\\" in data:
         data = _hide_escapes(data, separator.encode(), is_spaced)
     if dialect.quote != "double":
@@ -99,16 +99,18 @@ def _spare_spaces(scan: ByteScan) -> bits.Bits:
     return (spaces & bits.before(spaces | stops)) | bits.runs_from(starts, spaces)
 
 
-def _without_quotes_in_comments(data: bytes, dialect: Dialect) -> bytes:
-    """Makes the quotes in comments plain characters. A line inside a quoted cell is no comment."""
-    quote, plain = (b"'", b"`") if dialect.quote == "single" else (b'"', _PLAIN_QUOTE)
-    mark = re.escape(dialect.comment.encode())
-    if not re.search(rb"%b(?<![^\r\n]%b)[^\r\n%b]*+%b" % (mark, mark, quote, quote), data):
+def _with_plain_comments(data: bytes, dialect: Dialect) -> bytes:
+    """Replaces the quotes and backslashes in comments. A line inside a quoted cell is no comment."""
+    quote, mark = b"'" if dialect.quote == "single" else b'"', re.escape(dialect.comment.encode())
+    if not re.search(rb"%b(?<![^\r\n]%b)[^\r\n]*?[%b\\]" % (mark, mark, quote), data):
         return data
     content = (rb"\\.|[^\\Q]++|QQ" if dialect.escape else rb"[^Q]++|QQ").replace(b"Q", quote)
     cell = rb"(?<![^\r\n%b])[ \t]*+%b(?:%b)*+" % (dialect.separator.encode(), quote, content)
-    pattern = rb"(?s)(?<![^\r\n])(%b[^\r\n]*+)|%b" % (mark, cell)
-    return re.sub(pattern, lambda found: found[0].replace(quote, plain) if found[1] else found[0], data)
+    pattern = rb"(?s)(?<![^\r\n])(%b[^\r\n]*+)" % mark
+    pattern += rb"|%b%b?" % (cell, quote) if dialect.quote != "none" else b""
+    pattern += rb"|\\(?:\r?\n(?:%b)?|.)" % mark if dialect.escape else b""
+    plain = bytes.maketrans(quote + b"\\", b"`/")
+    return re.sub(pattern, lambda found: found[0].translate(plain) if found[1] else found[0], data)
 
 
 def _hide_escapes(data: bytes, separator: bytes, is_spaced: bool) -> bytes:

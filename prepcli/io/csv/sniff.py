@@ -29,7 +29,7 @@ from prepcli.io.csv.layout import (
     stray_quotes,
 )
 from prepcli.io.csv.records import PREAMBLE_ROWS, Records, TextBuffer, split_rows
-from prepcli.io.csv.rows import CellProfile, Row, is_number
+from prepcli.io.csv.rows import CellProfile, Row, cell_type
 from prepcli.io.csv.separators import best_heads, check_separator, first_block
 from prepcli.io.csv.totals import is_leading_total
 from prepcli.io.source import name_columns, normalize_name, too_many_columns
@@ -78,7 +78,7 @@ def sniff(text: TextBuffer, options: Layout, notes: list[Note], like: CsvLayout 
 
     if height is None:
         height = int(not names or (bool(rows) and _equals(rows[0], names)))
-    header, body = rows[:height], without_comments(rows[height:])
+    header, body = rows[:height], without_comments(rows[height:], usual_fields(rows) if rows else 0)
     if len(header) < height and not names:
         error = f"the file has {counted(len(header), 'row')}, which is fewer than its header should have"
         raise layout_error(name, None, error, "lower `header_rows`")
@@ -257,7 +257,9 @@ def _has_row_names(header: Row, body: list[Row], separator: str) -> bool:
         return len(set(names)) == len(rows) > 1
     if separator != "\t" or not len(set(names)) == len(rows) > 1:
         return False
-    if names == [str(number + 1) for number in range(len(rows))]:
+    if names in ([str(first + at) for at in range(len(rows))] for first in (0, 1)):
         return not _ROW_NUMBER.search(header.cells[0])
     profile = CellProfile(rows)
-    return not any(map(is_number, names)) and all(profile.column(at).is_typed for at in (1, header.fields))
+    return set(map(cell_type, names)) == {"text"} and all(
+        profile.column(at).is_typed for at in (1, header.fields)
+    )
