@@ -25,7 +25,7 @@ _CODECS = {
     "xz": rb"\xfd7zXZ\0",
 }
 # A zip, bzip2 or xz archive may expand to so many bytes, or to so many times its size if that is more.
-MAX_UNPACKED_BYTES = 2**27
+MAX_UNPACKED_BYTES = 2**25
 MAX_EXPANSION = 500
 
 
@@ -196,7 +196,7 @@ def _decompress_streams(file: IO[bytes], codec: str, name: str) -> Chunks:
     stream: Any = None
     packed = unpacked = 0
     chunk = b""
-    for data in in_chunks(file):
+    while data := file.read(FIRST_CHUNK_BYTES):
         packed += len(data)
         while data or (stream and not stream.needs_input):
             if stream is None:
