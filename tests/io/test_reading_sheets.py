@@ -68,6 +68,12 @@ def test_late_text_among_numbers_is_kept(tmp_path):
     assert table.source.converted_to_text() == {"b", "c"}
 
 
+@pytest.mark.parametrize("row", [["n/a", 3], ["n/a", "NA"], ["<NA>", 3]])
+def test_markers_among_numbers(tmp_path, row):
+    table = read(tmp_path, book([["a", "b"], [1, 2], [4, 5], row, [7, 9], [8, 6]]))
+    assert table.rows[2] == [None if cell in ("n/a", "NA") else cell for cell in row]
+
+
 def test_a_title_a_total_and_a_note_are_skipped(tmp_path):
     rows = [[], *TITLE, *SALES, ["Total", 94, 11.25], [], ["Source: the shop"]]
     table = read(tmp_path, book([[None, *row] for row in rows]))
@@ -138,6 +144,8 @@ def test_damaged_and_locked_workbooks(tmp_path):
     assert "cut short" in refusal(tmp_path, cut.getvalue()).message
     container = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600)
     assert "cut short" in refusal(tmp_path, container).message
+    first_records = b"\x09\x08\x10\0\0\x06\x05\0" + bytes(12) + b"\x2f\0"  # BOF, then FILEPASS.
+    assert "password" in refusal(tmp_path, container + first_records).message
     assert "password" in refusal(tmp_path, container + "EncryptedPackage".encode("utf-16-le")).message
 
 

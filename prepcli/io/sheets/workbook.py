@@ -15,6 +15,7 @@ import polars as pl
 
 from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
+from prepcli.data.schema import MARKERS
 from prepcli.data.settings import Layout
 from prepcli.data.values.text import as_text
 from prepcli.io.csv.rows import cell_type
@@ -65,15 +66,15 @@ def read_sheet(file: Input, layout: Layout) -> Sheet:
             raise _too_large(file.name)
         book = fastexcel.read_excel(content)
 
-        def inspect(sheet: str) -> list[xlsx.Cell]:
+        def inspect(sheet: str) -> tuple[list[xlsx.Cell], bool]:
             xml = xlsx.sheet_xml(archive, sheet) if archive else b""
             if xlsx.spans_more_than(xml, MAX_SHEET_CELLS):
                 message = f"sheet {quoted(sheet)} spans more than the limit of {MAX_SHEET_CELLS:,} cells"
                 raise DataError(message, at=file.name, hint=f"delete any stray cells, or {_EXPORT}")
-            return xlsx.uncalculated(xml)
+            return xlsx.uncalculated(xml), xlsx.starts_with_title(xml)
 
         def is_filled(sheet: str) -> bool:
-            has_formulas = bool(inspect(sheet))
+            has_formulas = bool(inspect(sheet)[0])
             loaded = _load(book, sheet, dtypes="string")
             return loaded.visible == "visible" and (has_formulas or loaded.width > 0)
 
@@ -84,8 +85,9 @@ def read_sheet(file: Input, layout: Layout) -> Sheet:
             first, *others = filled = [first] * is_filled(first) + filled
             if others:
                 raise which_of(filled, "filled sheet", file.name)
-        uncalculated = inspect(first)
-        headings, columns = _as_typed(book, first) or (None, _as_text(book, content, first, file.name))
+        uncalculated, has_title = inspect(first)
+        typed = None if has_title else _as_typed(book, first)
+        headings, columns = typed or (None, _as_text(book, content, first, file.name))
         if not headings and layout.decimal == "comma":
             columns = _with_decimal_commas(book, first, columns)
         if not columns and not uncalculated:
@@ -152,7 +154,14 @@ def _as_typed(book: Any, sheet: str) -> tuple[list[str], list[pl.Series]] | None
         batch, errors = loaded.to_arrow_with_errors()
     except (fastexcel.UnsupportedColumnTypeCombinationError, fastexcel.CalamineCellError):
         return None
-    return None if errors else (headings, list(map(pl.Series, batch.columns)))
+    columns = list(map(pl.Series, batch.columns))
+    if errors:
+        # Markers such as n/a have become missing values. That loses nothing, unless it empties a row.
+        details = {error.detail.partition(" got ")[2] for error in errors.errors}
+        is_filled = pl.select(pl.any_horizontal(column.is_not_null() for column in columns)).to_series()
+        if not (details <= {f"'String(\"{marker}\")'" for marker in MARKERS} and is_filled.all()):
+            return None
+    return headings, columns
 
 
 def _as_text(book: Any, content: bytes, sheet: str, name: str) -> list[pl.Series]:

@@ -1,4 +1,4 @@
-"""What fastexcel does not report of an .xlsx sheet: formulas that were never calculated, and its extent."""
+"""What an .xlsx sheet's XML shows before fastexcel parses it: its extent, and formulas with no value."""
 
 import re
 from collections.abc import Iterator
@@ -45,6 +45,11 @@ def uncalculated(xml: bytes) -> list[Cell]:
         if b't="str"' not in tag and (address := _ADDRESS.search(tag)):  # A result may be empty text.
             found.append(Cell(address[1].decode(), int(address[2])))
     return found
+
+
+def starts_with_title(xml: bytes) -> bool:
+    """Whether the first row has a single filled cell."""
+    return len(_FILLED_CELL.findall(xml[: 2**16].partition(b"</row>")[0])) == 1
 
 
 def spans_more_than(xml: bytes, cells: int) -> bool:
