@@ -30,6 +30,7 @@ _READERS = {
     # A zip archive that is not a workbook has been replaced by its table.
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "prepcli.io.sheets.source",
 }
+_JSON_NAME = re.compile(r"(?i)\.(?:json|jsonl|ndjson)(?:\.(?:gz|zst|bz2|xz|zip))?$")
 
 
 class _Writer(NamedTuple):
@@ -89,10 +90,12 @@ def open_table(path: str, layout: Layout, like: Source | None = None) -> Source:
 
         file, sheet = unzipped(file, layout.sheet)
         layout, start = replace(layout, sheet=sheet), _start_of(file)
-    for signature, module in _READERS.items():
-        if re.match(signature, start):
-            source: Source = import_module(module).open_file(path, file, layout, like)
-            return source
+    module = next((module for signature, module in _READERS.items() if re.match(signature, start)), None)
+    if not module and _JSON_NAME.search(path) and start.lstrip()[:1] in b"[{":
+        module = "prepcli.io.json_lines"  # It is empty, or its first line is broken.
+    if module:
+        source: Source = import_module(module).open_file(path, file, layout, like)
+        return source
     _check_may_be_csv(path, file.name, start)
     from prepcli.io.csv.source import CsvSource
 
