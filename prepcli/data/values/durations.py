@@ -2,19 +2,16 @@
 
 import polars as pl
 
-from prepcli.data.arrays import map_unique
+from prepcli.data.arrays import all_missing, floats
 
-_FRACTION = r"(?:[.,](?P<fraction>[0-9]{1,9}))?"
 # As Python, pandas and PostgreSQL write them. 1:30 could be hours or minutes, and is no duration.
-_CLOCK = (
-    r"(?:(?P<days_sign>-)?(?P<days>[0-9]{1,6}) days?(?:,? |$))?"
-    rf"(?:(?P<sign>[-+])?(?P<hours>[0-9]{{1,7}}):(?P<minutes>[0-5][0-9]):(?P<seconds>[0-5][0-9]){_FRACTION})?"
-)
+_DAYS = "-?[0-9]{1,6} days?"
+_CLOCK = rf"^(?:{_DAYS}|(?:{_DAYS},? )?[-+]?[0-9]{{1,7}}:[0-5][0-9]:[0-5][0-9](?:\.[0-9]{{1,9}})?)$"
 # Months and years have no fixed length.
 _ISO = (
-    r"(?P<minus>-)?P(?:(?P<weeks>[0-9]{1,5})W)?(?:(?P<days>[0-9]{1,6})D)?"
-    r"(?:T(?:(?P<hours>[0-9]{1,7})H)?(?:(?P<minutes>[0-9]{1,9})M)?"
-    rf"(?:(?P<seconds>[0-9]{{1,10}}){_FRACTION}S)?)?"
+    r"^-?P(?:(?<weeks>[0-9]{1,5})W)?(?:(?<days>[0-9]{1,6})D)?"
+    r"(?:T(?:(?<hours>[0-9]{1,7})H)?(?:(?<minutes>[0-9]{1,9})M)?"
+    r"(?:(?<seconds>[0-9]{1,10})(?:[.,](?<fraction>[0-9]{1,9}))?S)?)?$"
 )
 START = r"^[-+]?(?:[0-9]+(?::[0-9]{2}:| day)|PT?[0-9]+[.,WDHMS])"  # Every duration starts like this.
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -22,7 +19,11 @@ _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 def parse_durations(text: pl.Series) -> pl.Series:
     """Parse trimmed text as seconds, with null where it is not a duration."""
-    return map_unique(text, lambda distinct: _seconds(distinct, _CLOCK).fill_null(_seconds(distinct, _ISO)))
+    seconds = all_missing(pl.Float64(), len(text))
+    for pattern, parse in ((_CLOCK, _clock_seconds), ("^-?PT?[0-9]", _iso_seconds)):
+        if len(rows := text.str.contains(pattern).arg_true()):
+            seconds = seconds.scatter(rows, parse(text.gather(rows)))
+    return seconds
 
 
 def in_seconds(durations: pl.Series) -> pl.Series:
@@ -32,28 +33,38 @@ def in_seconds(durations: pl.Series) -> pl.Series:
     return _joined(ticks // per_second, ticks % per_second * (10**9 // per_second))
 
 
-def _seconds(text: pl.Series, pattern: str) -> pl.Series:
-    groups = text.str.extract_groups(f"^{pattern}$").struct.unnest()
+def _clock_seconds(text: pl.Series) -> pl.Series:
+    """Splitting is several times as fast as a pattern with groups."""
+    first, unit, last = text.str.split_exact(" ", 2).struct.unnest()
+    days, clock = first.set(unit.is_null(), None), last.zip_with(unit.is_not_null(), first)
+    hours, minutes, rest = clock.str.split_exact(":", 2).struct.unnest()
+    seconds, fraction = rest.str.split_exact(".", 1).struct.unnest()
+    whole = _whole(hours).abs() * 3600 + _whole(minutes) * 60 + _whole(seconds)
+    sign = _sign(clock)  # In "-1 days +23:00:00" only the days are negative.
+    return _joined(_whole(days) * 86_400 + sign * whole, sign * _nanos(fraction))
 
-    def number(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Int64).fill_null(0) if name in groups.columns else pl.lit(0, pl.Int64)
 
-    def sign(name: str) -> pl.Expr:
-        return 1 - 2 * pl.col(name).eq_missing("-").cast(pl.Int64) if name in groups.columns else pl.lit(1)
+def _iso_seconds(text: pl.Series) -> pl.Series:
+    *parts, fraction = text.str.extract_groups(_ISO).struct.unnest()
+    weeks, days, hours, minutes, seconds = map(_whole, parts)
+    whole, sign = (weeks * 7 + days) * 86_400 + hours * 3600 + minutes * 60 + seconds, _sign(text)
+    return _joined(sign * whole, sign * _nanos(fraction)).set(~text.str.contains(_ISO), None)
 
-    # In "-1 days +23:00:00" only the days are negative.
-    days = (number("weeks") * 7 + number("days")) * 86_400 * sign("days_sign")
-    clock = number("hours") * 3600 + number("minutes") * 60 + number("seconds")
-    nanos = pl.col("fraction").str.pad_end(9, "0").cast(pl.Int64).fill_null(0) * sign("sign") * sign("minus")
-    whole = (days + clock * sign("sign")) * sign("minus") + nanos // 10**9
-    parts = groups.select_seq(
-        whole=pl.when(pl.any_horizontal(pl.all().is_not_null() & (pl.all() != "-"))).then(whole),
-        nanos=nanos % 10**9,
-    )
-    return _joined(parts["whole"], parts["nanos"])
+
+def _whole(digits: pl.Series) -> pl.Series:
+    return digits.cast(pl.Int64).fill_null(0)
+
+
+def _nanos(fraction: pl.Series) -> pl.Series:
+    return _whole(fraction.str.pad_end(9, "0"))
+
+
+def _sign(text: pl.Series) -> pl.Series:
+    return 1 - 2 * _whole(text.str.starts_with("-"))
 
 
 def _joined(whole: pl.Series, nanos: pl.Series) -> pl.Series:
-    """Whole seconds, rounded down, plus nanoseconds. NumPy divides alike for one row and for many."""
-    seconds = (whole.cast(pl.Float64).to_numpy() * 1e9 + nanos.cast(pl.Float64).to_numpy()) / 1e9
+    """Whole seconds plus nanoseconds. NumPy divides alike for one row and for many."""
+    whole, nanos = whole + nanos // 10**9, nanos % 10**9  # Every spelling then rounds alike.
+    seconds = (floats(whole) * 1e9 + floats(nanos)) / 1e9
     return pl.Series(seconds, nan_to_null=True)
