@@ -121,6 +121,10 @@ def test_errors_have_the_line_of_the_file(tmp_path):
     assert line_of(refusal(tmp_path, late, encoding="utf-8")) == 60_002
 
 
+def test_the_option_takes_the_mark_off_a_short_header(tmp_path):
+    assert read(tmp_path, "# x,y\n1,2\n3,4\n", comment="#").columns == ["x", "y"]
+
+
 def test_a_skipped_line_may_have_a_stray_quote(tmp_path):
     table = read(tmp_path, '"Log of 4\nx  y\n1  2\n3  4\n', skip_rows=1)
     assert (shown(table), table.lines) == (["x|y", "1|2", "3|4"], [3, 4])

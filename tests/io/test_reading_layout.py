@@ -75,8 +75,8 @@ FILES = {
     "an index over a word among numbers": (",a\nx,unknown\ny,1\nz,2\n", ["column_1", "a"], 3),
     "R's write.csv": ('"","a","b"\n"1",NA,"x"\n"2",2,"y"\n', ["column_1", "a", "b"], 2),
     "a header that starts with a hash": ("#,name\n1,Al\n2,Bo\n", ["#", "name"], 2),
-    "NumPy's header": ("# a,b\n1,2\n3,4\n", ["a", "b"], 2),
-    "NumPy's spaced header": ("# a, b\n1,2\n3,4\n", ["a", "b"], 2),
+    "NumPy's header": ("# a,b\n1,2\n3,4\n", ["# a", "b"], 2),
+    "NumPy's spaced header": ("# a, b\n1,2\n3,4\n", ["# a", "b"], 2),
     "colours first": ("colour,n\n#fff,1\n#000,2\n", ["colour", "n"], 2),
     "a spaced header": ("name, town\nAl,Oslo\nBo,Rome\n", ["name", "town"], 2),
     "a row that spills past the names": (

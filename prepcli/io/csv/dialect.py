@@ -15,7 +15,7 @@ from prepcli.io.csv.header_detection import usual_fields
 from prepcli.io.csv.layout import SEPARATORS, ambiguous_line, comment_mark
 from prepcli.io.csv.records import TextBuffer, split_rows
 from prepcli.io.csv.rewrite import Dialect, standard
-from prepcli.io.csv.rows import CellProfile, Row, cell_type, classify_row, is_number
+from prepcli.io.csv.rows import Row, cell_type, classify_row, is_number
 
 _HEAD_BYTES = 2**16
 _FEWEST_LINES = 30
@@ -282,10 +282,11 @@ def _header_line(lines: list[bytes], dialect: Dialect, options: Layout) -> dict[
     line = lines[filled[-1]]
     if (len(rows) > 1 and classify_row(rows[0], rows[1:]) != "data") or not rows[0].has_figures:
         return {}
-    # A name can start with the mark too, as "# of rooms" and "#id" do.
-    is_numeric = all(CellProfile(rows).column(at).is_typed for at in range(min(width, 60)))
-    is_comment = dialect.comment or count > 1 or is_spaced or (line.startswith(b"# ") and is_numeric)
-    if not is_comment or line.startswith(b"# of ") or (width == 1 and len(line.split()) > 2):
+    # A name can start with the mark too, as "# rooms" and "#id" do, so a short line is read as it stands.
+    is_short = filled[-1] == count - 1 and len(line.split()) <= width + 1
+    if not (dialect.comment or is_spaced) and (is_short or line.startswith(b"# of ")):
+        return {}
+    if width == 1 and len(line.split()) > 2:
         return {}
     found = {}
     # A line of units can stand between the names and the data. The reader then asks for `header_rows`.
