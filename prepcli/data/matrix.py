@@ -1,6 +1,7 @@
 """Many number columns as one: a matrix, sparse or dense, with a row for each row of the table."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Floats, Integers, Mask, set_missing
-from prepcli.data.column_data import Buffer, ColumnData, FloatData, RowSelection
+from prepcli.data.column_data import Buffer, ColumnData, FloatData, RowSelection, stacked
 
 
 class MatrixData(ColumnData):
@@ -23,6 +24,27 @@ class MatrixData(ColumnData):
     @property
     def nbytes(self) -> int:
         return sum(np.asarray(buffer).nbytes for buffer in self.buffers())
+
+    @property
+    def values(self) -> NDArray[Any]:
+        """The values that it stores."""
+        found: NDArray[Any] = self._values
+        return found
+
+    def with_values(self, values: Floats) -> "MatrixData":
+        raise NotImplementedError
+
+    def by_row(self, numbers: Floats) -> Floats:
+        """A number for each row, arranged to go with `values`."""
+        raise NotImplementedError
+
+    def by_column(self, numbers: Floats) -> Floats:
+        """A number for each column, arranged to go with `values`."""
+        raise NotImplementedError
+
+    def accumulate(self, combine: np.ufunc, totals: Floats, values: Floats) -> None:
+        """Combine numbers that go with `values` into their rows' totals, column by column."""
+        raise NotImplementedError
 
     def columns(self) -> list[ColumnData]:
         """Its single columns."""
@@ -74,6 +96,19 @@ class DenseData(MatrixData):
     def array(self) -> NDArray[Any]:
         found: NDArray[Any] = self._values
         return found
+
+    def with_values(self, values: Floats) -> MatrixData:
+        return DenseData(values)
+
+    def by_row(self, numbers: Floats) -> Floats:
+        return numbers
+
+    def by_column(self, numbers: Floats) -> Floats:
+        return numbers[:, None]
+
+    def accumulate(self, combine: np.ufunc, totals: Floats, values: Floats) -> None:
+        for column in values:  # NumPy's own sum uses another order when there is one row.
+            combine(totals, column, out=totals)
 
     def buffers(self) -> list[Buffer]:
         return [self._values.ravel(), np.array(self._values.shape)]
@@ -154,7 +189,12 @@ class SparseData(MatrixData):
     def side_by_side(cls, parts: Sequence["SparseData"]) -> "SparseData":
         """The columns of several, as floats. A `missing` row of one has zeros there."""
         if len(parts) == 1:
-            return cls(parts[0].indptr, parts[0].indices, parts[0].values.astype(np.float64), parts[0].width)
+            return cls(
+                parts[0].indptr,
+                parts[0].indices,
+                parts[0].values.astype(np.float64, copy=False),
+                parts[0].width,
+            )
         indptr = np.sum([part.indptr for part in parts], axis=0)
         indices, values = np.empty(indptr[-1], np.int32), np.empty(indptr[-1])
         free, width = indptr[:-1].copy(), 0
@@ -171,11 +211,6 @@ class SparseData(MatrixData):
     def width(self) -> int:
         return self._width
 
-    @property
-    def values(self) -> NDArray[Any]:
-        found: NDArray[Any] = self._values
-        return found
-
     def buffers(self) -> list[Buffer]:
         return [self.indptr, self.indices, self._values, np.array([self._width]), self.missing]
 
@@ -189,6 +224,15 @@ class SparseData(MatrixData):
 
     def with_values(self, values: Floats) -> "SparseData":
         return SparseData(self.indptr, self.indices, values, self._width, self.missing)
+
+    def by_row(self, numbers: Floats) -> Floats:
+        return np.repeat(numbers, self.sizes())
+
+    def by_column(self, numbers: Floats) -> Floats:
+        return numbers.take(self.indices)
+
+    def accumulate(self, combine: np.ufunc, totals: Floats, values: Floats) -> None:
+        combine.at(totals, self.rows(), values)
 
     def columns(self) -> list[ColumnData]:
         array = np.zeros((self._width, len(self)), self._values.dtype)
@@ -220,12 +264,23 @@ class SparseData(MatrixData):
         return counts + int(np.count_nonzero(self.missing))
 
     def infinite_rows(self) -> Mask:
-        return np.diff(_starts(np.isinf(self._values))[self.indptr]) > 0
+        if not (infinite := np.isinf(self._values)).any():
+            return np.zeros(len(self), bool)
+        return np.diff(_starts(infinite)[self.indptr]) > 0
 
     def without(self, rows: Mask) -> MatrixData:
         return self.of_entries(
             self.rows(), self.indices, self._values, len(self), self._width, self.missing | rows
         )
+
+
+def as_matrices(columns: Sequence[ColumnData]) -> list[MatrixData]:
+    """With each run of plain number columns as one dense matrix."""
+    found: list[Any] = []
+    for are_matrices, run in groupby(columns, lambda column: isinstance(column, MatrixData)):
+        own = list(run)
+        found += own if are_matrices else [DenseData(stacked(own))]
+    return found
 
 
 def _starts(sizes: NDArray[Any]) -> Integers:

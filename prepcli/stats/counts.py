@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Integers, Mask
+from prepcli.data.arrays import Floats, Integers, Mask, present
 from prepcli.data.batch import Batch, Context
 from prepcli.data.categories import Categories
 from prepcli.data.column_data import ColumnData, ColumnLike
@@ -129,6 +129,33 @@ def category_counts(
         names = listed((quoted(category) for category in sorted(variants, key=str.lower)), 6)
         context.notice(f"categories that differ only in letter case are kept apart: {names}", warning=True)
     return found
+
+
+def top_shares(pick: Callable[[Batch], Sequence[ColumnData]], least: float) -> Fitting[Floats]:
+    """The share of the most frequent value among each number column's values. It is exact from `least` up.
+
+    Such a value has that share in some partition too, so only those that do are counted.
+    """
+
+    def frequent(column: ColumnData) -> Floats:
+        values, counts = np.unique(present(column.numbers()), return_counts=True)
+        return np.compress(counts / counts.sum() >= least, values)
+
+    candidates = yield from aggregate(
+        lambda batch: list(map(frequent, pick(batch))),
+        lambda parts: [np.unique(np.concatenate(own)) for own in zip(*parts, strict=True)],
+    )
+
+    def count(column: ColumnData, wanted: Floats) -> Integers:
+        """The rows that have each value, and last those that have any."""
+        values = np.sort(present(column.numbers())) if len(wanted) else wanted
+        return np.append(values.searchsorted(wanted, "right") - values.searchsorted(wanted), len(values))
+
+    counts = yield from aggregate(
+        lambda batch: list(map(count, pick(batch), candidates)),
+        lambda parts: [np.sum(own, axis=0) for own in zip(*parts, strict=True)],
+    )
+    return np.array([own[:-1].max(initial=0) / max(own[-1], 1) for own in counts])
 
 
 _MAX_CLASSES = 10_000

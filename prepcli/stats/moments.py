@@ -11,6 +11,7 @@ from prepcli.data.arrays import Floats, Integers, Mask, count_true, floats
 from prepcli.data.batch import Batch, Context
 from prepcli.data.categories import Categories
 from prepcli.data.column_data import ColumnData, ColumnLike
+from prepcli.data.matrix import MatrixData, SparseData
 from prepcli.data.messages import quoted
 from prepcli.stats.aggregation import Aggregation, Fitting, aggregate
 from prepcli.stats.groups import Groups
@@ -124,13 +125,21 @@ def own_columns(batch: Batch) -> Sequence[pl.Series]:
 def column_moments(
     pick: Callable[[Batch], Sequence[ColumnLike]] = lambda batch: batch.data,
 ) -> Fitting[Moments]:
-    """The moments of each column. A column may have no values."""
+    """The moments of each column, those of a matrix included. A column may have no values."""
 
     def measure(batch: Batch) -> Moments:
-        each = [moments_of(ColumnData.of(column).numbers()) for column in pick(batch)]
+        each = [_moments_by_column(ColumnData.of(column)) for column in pick(batch)]
         return Moments(*map(np.concatenate, zip(*each, strict=True)))
 
     return aggregate(measure, merge_moments)
+
+
+def _moments_by_column(data: ColumnData) -> Moments:
+    if not isinstance(data, SparseData):
+        return moments_of(np.asarray(data.values, float) if isinstance(data, MatrixData) else data.numbers())
+    stored = moments_per_code(np.asarray(data.values, float), data.indices.astype(np.int64), data.width)
+    zeros, size = np.zeros(data.width), np.count_nonzero(~data.missing) - stored.size
+    return stored.merged(Moments(size, zeros, zeros, np.where(size, 0, np.inf), np.where(size, 0, -np.inf)))
 
 
 def class_moments(classes: Categories) -> Fitting[tuple[Moments, Moments]]:

@@ -37,6 +37,7 @@ def table(rows=90, words=25):
 
 ROLES = "target: y\nid: k\nweight: w\n"
 ENCODED = "columns: {t: [ngrams: {weight: tfidf}], tags: [multi_hot], city: [one_hot]}\n"
+HASHED = "columns: {t: [ngrams: {weight: tfidf}], tags: [multi_hot], city: [hash: 3]}\n"
 RECIPES = [
     ENCODED,
     "columns: {t: [ngrams, log1p], tags: [multi_hot: {as: tag}], city: [hash: 5]}",
@@ -45,6 +46,11 @@ RECIPES = [
     ENCODED + "finish: [keep: ['t_*', '-t_w5'], pca: 3]",
     ENCODED + "finish: [balance: oversample, scale_rows, augment]",
     ENCODED + "finish: [scale: maxabs, drop_constant: 0.07, select: {top: 30}, augment: {columns: x}]",
+    ENCODED + "finish: [scale_rows: l1, select: {method: f_score, top: 20}, scale: maxabs]",
+    HASHED + "finish: [scale: maxabs, scale_rows: max, select: {method: mutual_info, top: 12}]",
+    HASHED + "finish: [drop_constant: {share: 0.9}, scale_rows, select: {min: 0.05}]",
+    "task: number\n" + HASHED + "finish: [select: {method: mutual_info, top: 20}, select: {top: 9}]",
+    "columns: {t: [ngrams, select: {top: 9}, scale: maxabs, sqrt], city: [one_hot, drop_constant: 1]}",
     "prepare: [derive: {t_w1: x}]\n" + ENCODED + "finish: [dedupe]",
 ]
 

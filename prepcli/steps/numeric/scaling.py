@@ -1,19 +1,20 @@
 """Scaling of columns and of rows, and quantile transforms."""
 
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
 
 from prepcli.data.arrays import Floats
-from prepcli.data.batch import Batch, Context, Event
+from prepcli.data.batch import Batch, Context, Event, OutputColumn
+from prepcli.data.matrix import MatrixData, as_matrices
 from prepcli.data.messages import counted
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.groups import Groups, PerGroup, groups
-from prepcli.stats.moments import is_rounding_error, moments
+from prepcli.stats.moments import column_moments, is_rounding_error, moments
 from prepcli.stats.quantiles import quantiles
-from prepcli.steps.base import ColumnStep, Invertible, Positive, Traits, Values, require
+from prepcli.steps.base import ColumnStep, Invertible, Positive, Results, Step, Traits, Values, require
 from prepcli.steps.multivariate import MultiColumnStep
 
 
@@ -28,7 +29,7 @@ class Scale(Invertible, frozen=True):
     The methods match StandardScaler, MinMaxScaler, RobustScaler and MaxAbsScaler. `range` is for `minmax`;
     new values may fall outside it. `shared` fits one center and scale for all the chosen columns, as pixels
     need. `by` fits them for each category of another column; a category whose values are constant gets the
-    overall scale.
+    overall scale. `maxabs` without `shared` or `by` keeps a sparse matrix sparse.
     """
 
     example = "columns:\n  monthly_spend: [scale: robust]"
@@ -45,6 +46,9 @@ class Scale(Invertible, frozen=True):
     @property
     def traits(self) -> Traits:
         return Traits(by=self.by, shared_params=self.shared, vectorized=True, scales=True)
+
+    def for_matrix(self) -> Step | None:
+        return ScaleMatrix() if self == Scale("maxabs") else None
 
     def fit(self, context: Context) -> Fitting[PerGroup[ScaleParams]]:
         grouping = yield from groups(self.by)
@@ -81,6 +85,59 @@ class Scale(Invertible, frozen=True):
             return found.low, found.high - found.low, found.mean
         zeros = np.zeros_like(found.mean)
         return zeros, np.maximum(-found.low, found.high), zeros
+
+
+class MatrixScales(Params, frozen=True):
+    scales: list[Positive]
+
+    @cached_property
+    def array(self) -> Floats:
+        return np.array(self.scales)
+
+
+class ScaleMatrix(ColumnStep, frozen=True):
+    """`scale: maxabs` on all the columns of a matrix."""
+
+    name = "scale"
+    traits = Traits(scales=True)
+
+    method: Literal["maxabs"] = "maxabs"
+
+    def for_matrix(self) -> Step:
+        return self
+
+    def member_params(self, params: MatrixScales, index: int) -> PerGroup[ScaleParams]:
+        return PerGroup(ScaleParams(0.0, params.scales[index]))
+
+    def outputs(self, context: Context) -> list[OutputColumn]:
+        return _in_place(context)
+
+    def check(self, context: Context, params: MatrixScales) -> None:
+        if len(params.scales) != len(context.column.names):
+            raise ValueError(f"there are {len(params.scales):,} scales, not {len(context.column.names):,}")
+
+    def fit(self, context: Context) -> Fitting[MatrixScales]:
+        found = yield from column_moments()
+        if not found.size.all():
+            raise context.empty()
+        scales = np.maximum(-found.low, found.high)
+        if zeros := np.count_nonzero(scales == 0):
+            context.notice(
+                f"the training spread of {counted(int(zeros), 'column')} is zero, so the scale is 1"
+            )
+        return MatrixScales(np.where(scales == 0, 1.0, scales).tolist())
+
+    def transform(self, params: MatrixScales, batch: Batch) -> Results:
+        (matrix,) = as_matrices(batch.data)
+        return [matrix.with_values(matrix.values / matrix.by_column(params.array))]
+
+
+def _in_place(context: Context) -> list[OutputColumn]:
+    """Numbers in place of each column, and a matrix in place of each matrix."""
+    return [
+        OutputColumn(name, "number", index, members=column.names if column.members else None)
+        for index, (name, column) in enumerate(zip(context.names, context.columns, strict=True))
+    ]
 
 
 _TAIL = 1e-7  # The normal distribution is cut off here, so that the training extremes stay finite.
@@ -158,7 +215,7 @@ class ScaleRows(MultiColumnStep, ColumnStep, frozen=True):
 
     `l2`, `l1` and `max` divide by that norm, as Normalizer does; `minmax` and `standard` also center the row.
     Missing values stay missing, and the rest of the row is scaled without them. A row with no spread becomes
-    zeros.
+    zeros. `l2`, `l1` and `max` keep a sparse matrix sparse.
     """
 
     example = "columns:\n  monthly_spend, support_calls: [scale_rows: l1]"
@@ -166,30 +223,46 @@ class ScaleRows(MultiColumnStep, ColumnStep, frozen=True):
 
     method: Literal["l2", "l1", "max", "minmax", "standard"] = "l2"
 
-    def transform(self, params: None, batch: Batch) -> list[Values]:
-        values = batch.matrix()
-        largest = np.fmax(np.fmax.reduce(values), -np.fmin.reduce(values))
+    def for_matrix(self) -> Step | None:
+        return None if self.method in ("minmax", "standard") else self
+
+    def outputs(self, context: Context) -> list[OutputColumn]:
+        return _in_place(context)
+
+    def transform(self, params: None, batch: Batch) -> Results:
+        parts = as_matrices(batch.data)
+        largest = _per_row(np.maximum, np.abs, parts)
         # Dividing by a power of two changes no digit, and keeps squares from overflowing or vanishing.
         unit = np.ldexp(1.0, np.frexp(largest)[1] - 1)
-        values /= unit
+        parts = [part.with_values(part.values / part.by_row(unit)) for part in parts]
         largest /= unit
+        values = parts[0].values  # All of them, for the methods that take no matrix.
         if self.method == "minmax":
             values -= np.fmin.reduce(values)
             spread = np.fmax.reduce(values)
         elif self.method == "standard":
             count = np.count_nonzero(~np.isnan(values), axis=0)
-            values -= _row_sums(values) / count
-            spread = np.sqrt(_row_sums(np.square(values)) / count)
+            values -= _per_row(np.add, np.positive, parts) / count
+            spread = np.sqrt(_per_row(np.add, np.square, parts) / count)
         elif self.method == "l2":
-            spread = np.sqrt(_row_sums(np.square(values)))
+            spread = np.sqrt(_per_row(np.add, np.square, parts))
         else:
-            spread = _row_sums(np.abs(values)) if self.method == "l1" else largest
-        values /= np.where(is_rounding_error(spread, largest), np.inf, spread)
-        values += 0.0  # No negative zeros.
-        return list(values)
+            spread = _per_row(np.add, np.abs, parts) if self.method == "l1" else largest
+        spread = np.where(is_rounding_error(spread, largest), np.inf, spread)
+        results: list[Values | MatrixData] = []
+        for part in parts:
+            values = part.values
+            values /= part.by_row(spread)
+            values += 0.0  # No negative zeros.
+            results += [part] if isinstance(batch.data[len(results)], MatrixData) else list(values)
+        return results
 
 
-def _row_sums(values: Floats) -> Floats:
-    """Sum column by column, skipping NaN. NumPy's own sum uses another order when a batch has one row."""
-    missing = np.isnan(values)
-    return np.asarray(reduce(np.add, np.where(missing, 0.0, values) if missing.any() else values))
+def _per_row(combine: np.ufunc, change: np.ufunc, parts: list[MatrixData]) -> Floats:
+    """Change every value, and combine those of each row in the order of the columns. NaN is skipped."""
+    totals = np.zeros(len(parts[0]))
+    for part in parts:
+        values = change(part.values)
+        np.putmask(values, np.isnan(values), 0.0)
+        part.accumulate(combine, totals, values)
+    return totals

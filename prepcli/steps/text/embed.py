@@ -16,9 +16,10 @@ from prepcli.data.arrays import Floats
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
 from prepcli.data.errors import MachineError, StateError, UsageError, needs_extra
 from prepcli.data.limits import MAX_COLUMNS
+from prepcli.data.matrix import DenseData
 from prepcli.data.messages import quoted
 from prepcli.stats.aggregation import Fitting, Params
-from prepcli.steps.base import AtLeastOne, Traits, Values, is_explicit_path
+from prepcli.steps.base import AtLeastOne, Results, Traits, is_explicit_path, numbered_names
 from prepcli.steps.text.strings import TextStep
 
 _KEY = "location"  # A tensor's file is its `external_data` entry with this key.
@@ -253,7 +254,7 @@ class Embed(TextStep, frozen=True):
         return PendingOutputs(context.name, "number", 384)
 
     def fitted_outputs(self, context: Context, params: EmbeddingParams) -> list[OutputColumn]:
-        return [OutputColumn(f"{context.name}_{index}", "number") for index in range(params.size)]
+        return [OutputColumn(context.name, "number", members=numbered_names(context.name, params.size))]
 
     def fit(self, context: Context) -> Fitting[EmbeddingParams]:
         yield from ()
@@ -284,7 +285,7 @@ class Embed(TextStep, frozen=True):
             pool_prompt=pool_prompt or not prompt,
         )
 
-    def transform(self, params: EmbeddingParams, batch: Batch) -> list[Values]:
+    def transform(self, params: EmbeddingParams, batch: Batch) -> Results:
         model = network(batch.prepared, params.revision, params.weights_digest, params.max_tokens)
         prompt = params.prompt.lower() if params.lower else params.prompt
         skipped = 0 if params.pool_prompt else model.prompt_length(prompt)
@@ -300,7 +301,7 @@ class Embed(TextStep, frozen=True):
                 raise StateError(f"embed: the model gives {len(vector):,} values, not {params.size:,}")
             vectors[:, index] = vector[: params.size]
         batch.count(Event.CLIPPED, cut[codes])
-        return [each[codes] for each in vectors]
+        return [DenseData(vectors.take(codes, axis=1))]
 
 
 def _most_tokens(files: ModelFiles) -> int:
