@@ -41,6 +41,15 @@ def test_the_commonest_stay_and_ties_go_to_the_smallest(project, weight, wanted)
     assert fitted.summary["features"] == ["k", wanted]
 
 
+@pytest.mark.parametrize("pattern", [r"(?u)\b\w+\b", r"[^,]+", r"\B(\w)\w", r"(?:cat|dog)(\S+)", "the"])
+def test_a_token_pattern_as_scikit_learn(project, pattern):
+    train, new = ([text.replace("½²", "12") for text in documents(seed)] for seed in (0, 1))
+    peer = TfidfVectorizer(token_pattern=pattern, ngram_range=(1, 2)).fit(train)
+    step = f"ngrams: {{token_pattern: '{pattern}', range: [1, 2], weight: tfidf}}"
+    assert fit(project, step, train).learned("ngrams")["terms"] == peer.get_feature_names_out().tolist()
+    np.testing.assert_allclose(apply(project, new).table.drop("k"), peer.transform(new).toarray(), atol=1e-12)
+
+
 def test_worked_values(project):
     made = fit(project, "ngrams", ["acetyl acetone", "acetyl chloride", "chloride hydroxide"]).train.drop("k")
     assert made.columns == ["t_acetone", "t_acetyl", "t_chloride", "t_hydroxide"]
@@ -87,6 +96,10 @@ def test_a_very_long_value(project):
         ("ngrams", ["a b", "!"], 1, "unit: char"),
         ("ngrams: {min_count: 3}", ["aa aa aa", "aa"], 1, "no term occurs in 3 training rows"),
         ("ngrams: {range: [2, 1]}", ["aa"], 2, "smaller size first"),
+        ("ngrams: {token_pattern: '(a)(b)'}", ["aa"], 2, "one capture group"),
+        ("ngrams: {token_pattern: '(?<=a)b'}", ["aa"], 2, "look-around"),
+        ("ngrams: {token_pattern: A}", ["AA"], 1, "lower case"),
+        ("ngrams: {token_pattern: a, unit: char}", ["aa"], 2, "unit: word"),
     ],
 )
 def test_errors(project, step, cells, status, words):

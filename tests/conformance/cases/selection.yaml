@@ -1,6 +1,8 @@
 drop_constant:
   every kind:
     recipe: "finish: [drop_constant: {variance: 0.5, columns: [steady, height, seldom, member, colour, joined]}]"
+  nearly constant:
+    recipe: "finish: [drop_constant: {share: 0.5, columns: [steady, height, seldom, member, colour, joined]}]"
 drop_sparse:
   every kind:
     recipe: "finish: [drop_sparse: {missing: 0.15, columns: [seldom, rating, height, member, colour, joined]}]"

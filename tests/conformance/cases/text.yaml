@@ -9,6 +9,7 @@ ngrams:
     recipe: "columns: {remark: [ngrams: 8]}"
     counts: {gaps as zeros: remark IS NULL}
   pairs as tf-idf: "columns: {remark: [ngrams: {max_features: 20, range: [1, 2], min_count: 2, weight: tfidf}]}"
+  a token pattern: "columns: {remark: [ngrams: {max_features: 10, range: [1, 2], token_pattern: '([a-z]+)e'}]}"
   characters: "columns: {remark: [ngrams: {max_features: 12, unit: char, range: [2, 3], weight: binary}]}"
 regex_replace:
   with a group:
