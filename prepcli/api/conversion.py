@@ -10,6 +10,7 @@ from prepcli.data.errors import UsageError
 from prepcli.data.matrix import SparseData
 from prepcli.data.messages import quoted
 from prepcli.data.schema import match_names
+from prepcli.io.categorical import to_arrow
 from prepcli.io.frames import FrameSource
 from prepcli.io.reshape import ReshapedSource
 from prepcli.io.source import Source
@@ -73,7 +74,7 @@ def _csr_matrix(names: Sequence[str], pieces: Sequence[Any]) -> Any:
 def converted(table: pl.DataFrame | None, to: str | None) -> Any:
     if table is None or to in (None, "polars"):
         return table
-    arrow = table.to_arrow(compat_level=pl.CompatLevel.oldest())
+    arrow = to_arrow(table)
     if to == "arrow":
         return arrow
     frame = arrow.to_pandas()

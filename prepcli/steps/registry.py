@@ -23,7 +23,7 @@ _FAMILIES = {
     },
     "Categories": {
         "categorical.mapping": "rare replace",
-        "categorical.encoding": "one_hot ordinal label frequency hash",
+        "categorical.encoding": "one_hot ordinal label category frequency hash",
         "categorical.target_encoding": "target_encode",
         "categorical.woe": "woe",
         "categorical.multi_hot": "multi_hot",
@@ -34,8 +34,10 @@ _FAMILIES = {
         "text.strings": "clean_text extract regex_replace url_parts text_stats",
         "text.words": "stop_words stem lemmatize",
         "text.ngrams": "ngrams",
+        "text.tokenize": "tokenize",
         "text.embed": "embed",
     },
+    "Images": {"image": "image"},
     "Feature selection and reduction": {
         "selection": "drop_constant drop_sparse drop_correlated select",
         "decomposition": "pca autoencode",

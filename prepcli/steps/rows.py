@@ -1,5 +1,6 @@
 """Steps that drop or add rows: filters, class balancing and data augmentation."""
 
+from math import prod
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -237,7 +238,8 @@ class Augment(Oversampler, frozen=True):
     in the training set. It defaults to 0.1 unless there is an `image`.
 
     With `image: [height, width]`, the columns are the pixels, row by row, and share one standard deviation.
-    Each new image is shifted by up to `shift` whole pixels each way, rotated by up to `rotate` degrees
+    `[height, width, 3]` is for colour, with each pixel's channels side by side, as the step `image` gives
+    them. Each new image is shifted by up to `shift` whole pixels each way, rotated by up to `rotate` degrees
     (bilinear), and with `flip` mirrored half of the time; `true` is horizontal. Pixels from outside the image
     repeat its edge.
 
@@ -250,7 +252,7 @@ class Augment(Oversampler, frozen=True):
 
     copies: Annotated[int, Meta(ge=1, le=1000)] = 1
     noise: Annotated[float, Meta(ge=0, le=1000)] | None = None
-    image: tuple[AtLeastOne, AtLeastOne] | None = None
+    image: Annotated[list[AtLeastOne], Meta(min_length=2, max_length=3)] | None = None
     shift: Annotated[int, Meta(ge=0)] = 0
     rotate: Annotated[float, Meta(ge=0, le=180)] = 0.0
     flip: bool | Literal["horizontal", "vertical", "both"] = False
@@ -261,13 +263,16 @@ class Augment(Oversampler, frozen=True):
         require(
             moves or self._noise_share, "the copies would all be the same", "give `noise`, or move an `image`"
         )
-        require(not self.image or self.shift < max(self.image), "`shift` must be smaller than the image")
+        require(not self.image or self.shift < max(self.image[:2]), "`shift` must be smaller than the image")
 
     def prepared(self, context: Context) -> None:
         if self.image and context.columns_known:
-            (height, width), found = self.image, len(context.columns)
-            message = f"an image of {height} by {width} needs {height * width:,} columns, not {found:,}"
-            require(found == height * width, message, "choose them with `columns`")
+            shape, wanted, found = " by ".join(map(str, self.image)), prod(self.image), len(context.columns)
+            is_colour = len(self.image) == 2 and found == 3 * wanted
+            hint = (
+                f"for colour, say `image: {[*self.image, 3]}`" if is_colour else "choose them with `columns`"
+            )
+            require(found == wanted, f"an image of {shape} needs {wanted:,} columns, not {found:,}", hint)
 
     def check(self, context: Context, params: NoiseScales) -> None:
         if len(params.noise) != (0 if not self._noise_share else 1 if self.image else len(context.columns)):
@@ -303,9 +308,12 @@ class Augment(Oversampler, frozen=True):
     def _transform_images(self, images: Floats, rows: Integers, seed: int) -> Floats:
         """Shift, rotate and flip the images, one per column, by looking up the source of each pixel."""
         assert self.image is not None
-        height, width = self.image
+        height, width = self.image[:2]
+        channels = prod(self.image[2:])
         down, right, turn, upturn, mirror = (uniform(child_seed(seed, n), rows) for n in range(1, 6))
-        y, x = np.divmod(np.arange(height * width)[:, None], width)
+        pixel, channel = np.divmod(np.arange(len(images))[:, None], channels)
+        y, x = np.divmod(pixel, width)
+        offsets = channel * len(rows) + np.arange(len(rows))
         y = y - (np.floor(down * (2 * self.shift + 1)) - self.shift) - (height - 1) / 2
         x = x - (np.floor(right * (2 * self.shift + 1)) - self.shift) - (width - 1) / 2
         if self.rotate:
@@ -319,7 +327,8 @@ class Augment(Oversampler, frozen=True):
         top, left = y.astype(np.int64), x.astype(np.int64)
 
         def pixels(row: Integers, column: Integers) -> Floats:
-            return images.take((row * width + column) * len(rows) + np.arange(len(rows)))
+            places: Integers = (row * width + column) * (channels * len(rows)) + offsets
+            return images.take(places)
 
         def along(row: Integers) -> Floats:
             return _interpolate(pixels(row, left), pixels(row, np.minimum(left + 1, width - 1)), x - left)

@@ -16,6 +16,7 @@ from prepcli.data.column_data import MISSING
 from prepcli.data.limits import MAX_MATRIX_COLUMNS
 from prepcli.data.matrix import SparseData
 from prepcli.data.messages import listed, quoted
+from prepcli.data.schema import output_schema
 from prepcli.data.settings import ColumnType
 from prepcli.data.values.read_as import ReadAs
 from prepcli.stats.aggregation import Fitting, Params, total
@@ -225,6 +226,35 @@ class Label(_IntegerEncoder, frozen=True):
 
     def fit(self, context: Context) -> Fitting[CategoryList]:
         return CategoryList((yield from category_counts(context)).values.to_list())
+
+
+class EnumCategories(CategoryList, frozen=True):
+    @cached_property
+    def by_code(self) -> pl.Series:
+        return self.table.names.cast(pl.Enum(self.table.names)).extend_constant(None, 2)
+
+
+class Category(CategoryStep, frozen=True):
+    """Keep a column categorical, with the training set's categories, for LightGBM, XGBoost or CatBoost.
+
+    It is a dictionary column in Parquet and Arrow, a pandas Categorical or a Polars Enum. Every split and
+    every later file has all the categories, in sorted order, so their codes never change. CSV and JSON hold
+    the text. An unseen category becomes missing. Put it last: a later step on the column gives plain text.
+    """
+
+    example = "columns:\n  country: [category]"
+    traits = Traits(preserves_units=True, unseen_result="set to missing")
+
+    def outputs(self, context: Context) -> list[OutputColumn]:
+        # With a schema, later steps parse it, and so get text.
+        numeric = context.column.numeric or context.column.kind == "number"
+        return [OutputColumn(context.name, "text", schema=output_schema("text"), numeric=numeric)]
+
+    def fit(self, context: Context) -> Fitting[EnumCategories]:
+        return EnumCategories((yield from category_counts(context)).values.to_list())
+
+    def transform(self, params: EnumCategories, batch: Batch) -> list[Values]:
+        return [params.by_code.gather(params.codes(batch))]
 
 
 class Frequencies(CategoryList, frozen=True):
