@@ -15,9 +15,9 @@ from prepcli.analysis.evaluate import (
     Score,
     TrueTarget,
     original_target,
-    scores,
+    row_weights,
 )
-from prepcli.data.arrays import Mask, floats
+from prepcli.data.arrays import Floats, Mask, floats
 from prepcli.data.errors import DataError, RecipeError
 from prepcli.data.messages import counted, quoted
 from prepcli.data.random import child_seed
@@ -44,8 +44,11 @@ def compare(datasets: Sequence[Dataset], folds: int, max_rows: int) -> Compariso
     assignments = first.folds(folds, used)
     for assignment in assignments:
         assignment[(assignment == VALIDATION) & ~shared] = LEFT_OUT
-    truth = _true_target(datasets, used, used & shared)
-    evaluations = [Evaluation(data, truth, seed) for data in datasets]
+    weights = [row_weights(data, used) for data in datasets]
+    for data, own in zip(datasets, weights, strict=True):
+        _check_folds_weigh(data, own, assignments)
+    truth = _true_target(datasets, used, used & shared)._replace(weights=weights[0])
+    evaluations = [Evaluation(data, truth, own, seed) for data, own in zip(datasets, weights, strict=True)]
     with threadpool_limits(1):  # Sums in one order give the same scores on any number of cores.
         for data, evaluation in zip(datasets, evaluations, strict=True):
             for number, assignment in enumerate(assignments, 1):
@@ -70,6 +73,9 @@ def compare(datasets: Sequence[Dataset], folds: int, max_rows: int) -> Compariso
     )
     found.add_notes([*first.loaded.notes, *split.notes])
     found.warnings += [f"{each.name}: {text}" for each in evaluations for text in each.warnings()]
+    if any(own is not None for own in weights):
+        scoring = f"by that of {first.recipe.name}" if weights[0] is not None else "with equal weights"
+        found.notices.append(f"each recipe's models are fitted with its own `weight`, and scored {scoring}")
     if found.rows_used < found.rows_available:
         text = f"used a seeded sample of {found.rows_used:,} of the {found.rows_available:,} rows"
         found.notices.append(f"{text} that are not test; --max-rows sets how many")
@@ -101,6 +107,15 @@ def _check_alike(first: Dataset, data: Dataset) -> None:
         )
 
 
+def _check_folds_weigh(data: Dataset, weights: Floats | None, folds: Sequence[NDArray[np.uint8]]) -> None:
+    for number, assignment in enumerate(folds, 1):
+        if weights is not None and not all(weights[assignment == code].any() for code in (TRAIN, VALIDATION)):
+            message = (
+                f"{data.recipe.name}: the train or held-out rows of fold {number} all have a weight of 0"
+            )
+            raise DataError(message, hint="filter those rows out in `prepare`, or ask for fewer folds")
+
+
 def _true_target(datasets: Sequence[Dataset], used: Mask, scored: Mask) -> TrueTarget:
     """The first recipe's target. The others must agree with it, or their scores would not be comparable."""
     first = datasets[0]
@@ -129,7 +144,7 @@ def _true_target(datasets: Sequence[Dataset], used: Mask, scored: Mask) -> TrueT
 def _target_of(data: Dataset, rows: Mask) -> pl.Series:
     plan = data.split.plan
     read_as: ReadAs = "number" if data.split.task == "number" else "category"
-    return data.values(plan, [(original_target(plan), read_as)], rows)[0]
+    return data.values(plan, [(original_target(plan, data.split.task), read_as)], rows)[0]
 
 
 def _agree(ours: pl.Series, theirs: pl.Series) -> bool:
@@ -149,9 +164,13 @@ def _kept_by(data: Dataset, assignment: NDArray[np.uint8], number: int) -> NDArr
 
 
 def _baseline(truth: TrueTarget, assignment: NDArray[np.uint8]) -> dict[str, float]:
-    train, held_out = (truth.values[assignment[truth.rows] == code] for code in (TRAIN, VALIDATION))
-    usual: Any = np.bincount(train, minlength=truth.classes) / len(train) if truth.classes else train.mean()
-    return scores(held_out, np.repeat([usual], len(held_out), axis=0), truth.classes)
+    train, held_out = (truth.rows[assignment[truth.rows] == code] for code in (TRAIN, VALIDATION))
+    values, weights = truth.at(train), None if truth.weights is None else truth.weights[train]
+    usual: Any = np.average(values, weights=weights)
+    if truth.classes:
+        sizes = np.bincount(values, weights, minlength=truth.classes)
+        usual = sizes / sizes.sum()
+    return truth.scores(held_out, np.repeat([usual], len(held_out), axis=0))
 
 
 def _recipe_scores(evaluation: Evaluation, first: Evaluation, metrics: Sequence[str]) -> RecipeScores:

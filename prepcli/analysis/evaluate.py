@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from prepcli.analysis import AnalysisResult
 from prepcli.analysis.lineage import Lineage, is_invertible
-from prepcli.data.arrays import Floats, Integers, Mask, floats
+from prepcli.data.arrays import Floats, Integers, Mask, floats, mask
 from prepcli.data.batch import Batch
 from prepcli.data.column_data import ColumnData, FloatData
 from prepcli.data.errors import DataError, RecipeError, needs_extra
-from prepcli.data.messages import listed, quoted
+from prepcli.data.messages import counted, listed, quoted
 from prepcli.data.schema import Column, single_names
 from prepcli.data.settings import SplitMethod, Task
 from prepcli.engine import Dataset, Plan, fit_fold
@@ -25,21 +25,24 @@ from prepcli.steps.base import Invertible
 
 with needs_extra("sklearn", "`compare`"):
     from sklearn import metrics
+    from sklearn.compose import make_column_transformer
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.impute import SimpleImputer
     from sklearn.linear_model import LogisticRegression, Ridge
     from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
     from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
 
 _NEIGHBORS = 15
+_MOST_CATEGORIES = 255  # The trees take no more in one column.
 _LARGEST = 1e100  # Sums of squares stay finite.
 
 
-def original_target(plan: Plan) -> Column:
+def original_target(plan: Plan, task: Task | None) -> Column:
     """As `prepare` left it, but for steps there that can be undone, such as `log`."""
     found = plan.role("target")[0]
-    for node, source in Lineage(plan).back(found) if plan.task == "number" else ():
+    for node, source in Lineage(plan).back(found) if task == "number" else ():
         if source is None or not is_invertible(node):
             break
         found = source if isinstance(node.step, Invertible) else found
@@ -57,7 +60,7 @@ def target_outputs(plan: Plan, recipe: str) -> list[Column]:
 
 def _target_inverse(plan: Plan, output: Column, data: Dataset, rows: Mask) -> Callable[[Floats], Floats]:
     """A function that undoes a number target's steps on predictions for these rows."""
-    original, column, steps = original_target(plan), output, []
+    original, column, steps = original_target(plan, plan.task), output, []
     for node, source in Lineage(plan).back(output):
         if column.slot == original.slot:
             break
@@ -92,42 +95,104 @@ def original_classes(outputs: Sequence[pl.Series], truth: Integers) -> Integers:
     return rows.select(pl.col("truth").mode().min().over("made")).to_series().to_numpy()
 
 
-def _models(classes: int, rows: int, seed: int) -> dict[str, Any]:
+def _category_codes(train: pl.Series, held_out: pl.Series) -> Floats:
+    """Codes by falling frequency in train. The rarest categories of a column with too many share one."""
+    codes = floats(pl.concat([train, held_out]).to_physical().cast(pl.Float64))
+    filled = ~np.isnan(codes)
+    present = codes[filled].astype(np.int64)
+    counts = np.bincount(present[: train.count()], minlength=present.max() + 1)
+    ranks = np.full(len(codes), np.nan)
+    ranks[filled] = np.argsort(np.argsort(-counts, kind="stable")).clip(max=_MOST_CATEGORIES - 1)[present]
+    return ranks
+
+
+def _models(classes: int, rows: int, categorical: Mask, seed: int) -> dict[str, Any]:
     """No model scales the features: that is the recipe's work, and is what is compared."""
+
+    def complete() -> Any:
+        imputer, encoder = SimpleImputer(strategy="median"), OneHotEncoder(handle_unknown="ignore")
+        if not categorical.any():
+            return imputer
+        return make_column_transformer((imputer, ~categorical), (encoder, categorical))
+
     linear = LogisticRegression(max_iter=500) if classes else Ridge()
     neighbors = (KNeighborsClassifier if classes else KNeighborsRegressor)(min(_NEIGHBORS, -(-rows // 4)))
+    trees = (HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor)(
+        max_iter=50,
+        learning_rate=0.15,
+        max_leaf_nodes=15,
+        min_samples_leaf=min(20, -(-rows // 10)),
+        categorical_features=categorical if categorical.any() else None,
+        early_stopping=False,
+        random_state=seed % 2**32,
+    )
     return {
-        "linear": make_pipeline(SimpleImputer(strategy="median"), linear),
-        "neighbors": make_pipeline(SimpleImputer(strategy="median"), neighbors),
-        "trees": (HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor)(
-            max_iter=50,
-            learning_rate=0.15,
-            max_leaf_nodes=15,
-            min_samples_leaf=min(20, -(-rows // 10)),
-            early_stopping=False,
-            random_state=seed % 2**32,
-        ),
+        "linear": make_pipeline(complete(), linear),
+        "neighbors": make_pipeline(complete(), neighbors),
+        "trees": make_pipeline("passthrough", trees),
     }
 
 
-def scores(truth: NDArray[Any], predicted: Floats, classes: int) -> dict[str, float]:
+def _predictions(
+    model: Any, known: Floats, target: NDArray[Any], weights: Floats | None, unknown: Floats, classes: int
+) -> Floats:
+    """Fit a pipeline, and predict a number or the probability of each class."""
+    name, last = model.steps[-1]
+    if weights is not None and hasattr(last, "kneighbors"):  # It takes no weights, so they weigh its votes.
+        nearest = last.kneighbors(model.fit(known, target)[0].transform(unknown), return_distance=False)
+        shares = weights[nearest] / weights[nearest].sum(axis=1, keepdims=True)
+        votes = [target[nearest] == code for code in range(classes)] or target[nearest]
+        return np.asarray((shares * votes).sum(axis=-1).T)
+    model.fit(known, target, **({} if weights is None else {f"{name}__sample_weight": weights}))
+    if classes:  # A fold's train may lack a class.
+        return np.asarray(model.predict_proba(unknown) @ np.eye(classes)[model.classes_])
+    return np.asarray(model.predict(unknown))
+
+
+def scores(
+    truth: NDArray[Any], predicted: Floats, classes: int, weights: Floats | None = None
+) -> dict[str, float]:
     """The leading metric comes first. One that is undefined on these rows is NaN."""
     varies = truth.min() < truth.max()
     if not classes:
         return {
-            "rmse": metrics.root_mean_squared_error(truth, predicted),
-            "mae": metrics.mean_absolute_error(truth, predicted),
-            "r2": metrics.r2_score(truth, predicted) if varies else np.nan,
+            "rmse": metrics.root_mean_squared_error(truth, predicted, sample_weight=weights),
+            "mae": metrics.mean_absolute_error(truth, predicted, sample_weight=weights),
+            "r2": metrics.r2_score(truth, predicted, sample_weight=weights) if varies else np.nan,
         }
     chosen = predicted.argmax(axis=1)
     with warnings.catch_warnings(action="ignore"):  # It warns of many classes, and of a fold with one.
         _, recall, f1, _ = metrics.precision_recall_fscore_support(
-            truth, chosen, labels=np.unique(truth), average="macro"
+            truth, chosen, labels=np.unique(truth), average="macro", sample_weight=weights
         )
-    found = {"balanced_accuracy": recall, "accuracy": float(np.mean(truth == chosen))}
+    found = {"balanced_accuracy": recall, "accuracy": float(np.average(truth == chosen, weights=weights))}
     if classes > 2:
         return {"macro_f1": f1, **found}
-    return {"roc_auc": metrics.roc_auc_score(truth, predicted[:, 1]) if varies else np.nan, **found}
+    area = metrics.roc_auc_score(truth, predicted[:, 1], sample_weight=weights) if varies else np.nan
+    return {"roc_auc": area, **found}
+
+
+def row_weights(data: Dataset, rows: Mask) -> Floats | None:
+    """The recipe's `weight` by row number, scaled to a mean of 1 in `rows`. Other rows get 0."""
+    plan = data.split.plan
+    if not (columns := plan.role("weight")):
+        return None
+    rows, subject = rows & data.split.splittable, f"{data.recipe.name}: the weight {quoted(columns[0].name)}"
+    numbers, cells = data.values(plan, [(columns[0], "number"), (columns[0], "text")], rows)
+    values, missing = floats(numbers), mask(cells.is_null())
+    faults = {"is missing": missing, "is not a number": np.isnan(values), "is negative": values < 0}
+    for fault, bad in faults.items():
+        if bad.any():
+            example = "" if bad is missing else f", such as {quoted(cells[int(bad.argmax())])}"
+            raise DataError(
+                f"{subject} {fault} in {counted(int(bad.sum()), 'row')}{example}",
+                hint="a weight is a number of 0 or more; fill it or filter the rows in `prepare`",
+            )
+    if not values.any():
+        raise DataError(f"{subject} is 0 in every row")
+    weights, values = np.zeros(len(rows)), values / values.max()
+    weights[rows] = values / values.mean()
+    return weights
 
 
 class TrueTarget(NamedTuple):
@@ -136,19 +201,28 @@ class TrueTarget(NamedTuple):
     rows: Integers  # Their numbers, in order.
     values: NDArray[Any]  # Numbers, or the codes of classes.
     classes: int  # 0 for a number.
+    weights: Floats | None = None  # By row number.
 
     def at(self, rows: Integers) -> NDArray[Any]:
         return self.values[np.searchsorted(self.rows, rows)]
 
+    def scores(self, rows: Integers, predicted: Floats) -> dict[str, float]:
+        """Of the predictions for some rows. A row of weight 0 does not count."""
+        if self.weights is None:
+            return scores(self.at(rows), predicted, self.classes)
+        counts = self.weights[rows] > 0
+        return scores(self.at(rows[counts]), predicted[counts], self.classes, self.weights[rows[counts]])
+
 
 class Evaluation:
-    def __init__(self, data: Dataset, truth: TrueTarget, seed: int) -> None:
+    def __init__(self, data: Dataset, truth: TrueTarget, weights: Floats | None, seed: int) -> None:
+        """`weights` are those that its models are fitted with."""
         self.name = data.recipe.name
         self.scores: dict[str, list[dict[str, float]]] = {}  # By model, then fold.
         self.features = 0
         self.left_out: dict[str, None] = {}
         self.with_missing: dict[str, None] = {}
-        self._data, self._truth, self._seed = data, truth, seed
+        self._data, self._truth, self._weights, self._seed = data, truth, weights, seed
         self._unconverged = False
 
     def run(self, number: int, assignment: NDArray[np.uint8]) -> None:
@@ -156,8 +230,11 @@ class Evaluation:
             self._data, f"fold-{number}/", assignment
         )
         outputs, classes = target_outputs(plan, self.name), self._truth.classes
-        has_target = train[outputs[0].name].is_not_null()
-        train, train_rows = train.filter(has_target), train_rows[has_target.to_numpy()]
+        counts = mask(train[outputs[0].name].is_not_null())
+        if self._weights is not None:
+            counts = counts & (self._weights[train_rows] > 0)
+        train, train_rows = train.filter(counts), train_rows[counts]
+        weights = None if self._weights is None else self._weights[train_rows]
         if classes:
             target: NDArray[Any] = original_classes(
                 [train[c.name] for c in outputs], self._truth.at(train_rows)
@@ -169,19 +246,18 @@ class Evaluation:
             invert = _target_inverse(plan, outputs[0], self._data, assignment == VALIDATION)
             target = floats(train[outputs[0].name])
             self._check_size(outputs[0].name, np.concatenate([target, self._truth.values]))
-        known, unknown = self._matrices(plan, train, held_out)
-        for name, model in _models(classes, len(train), self._seed).items():
+        known, unknown, categorical = self._matrices(plan, train, held_out)
+        for name, model in _models(classes, len(train), categorical, self._seed).items():
             self._data.workspace.progress(f"{self.name}, fold {number}: {name}", None)
             with warnings.catch_warnings(record=True, action="always") as caught:
-                model.fit(known, target)
-                found = model.predict_proba(unknown) if classes else model.predict(unknown)
+                found = _predictions(model, known, target, weights, unknown, classes)
             self._unconverged |= any(issubclass(each.category, ConvergenceWarning) for each in caught or ())
-            if classes:  # A fold's train may lack a class.
-                predicted = found @ np.eye(classes)[model.classes_]
+            if classes:
+                predicted = found
             else:  # A prediction that has no inverse, or overflows, becomes train's nearest target.
                 predicted, bounded = invert(found), invert(found.clip(target.min(), target.max()))
                 predicted = np.where(np.abs(predicted) < _LARGEST, predicted, bounded)
-            self.scores.setdefault(name, []).append(scores(self._truth.at(held_out_rows), predicted, classes))
+            self.scores.setdefault(name, []).append(self._truth.scores(held_out_rows, predicted))
 
     def warnings(self) -> Iterator[str]:
         if names := listed(map(quoted, self.left_out)):
@@ -196,9 +272,16 @@ class Evaluation:
             message = f"{self.name}: the values of {quoted(name)} are too large for the models to square"
             raise DataError(message, hint="give them in a larger unit, or take their log")
 
-    def _matrices(self, plan: Plan, train: pl.DataFrame, held_out: pl.DataFrame) -> list[Floats]:
-        usable = []
+    def _matrices(
+        self, plan: Plan, train: pl.DataFrame, held_out: pl.DataFrame
+    ) -> tuple[Floats, Floats, Mask]:
+        """The features of both tables, and which of them are the codes of categories."""
+        usable, categorical = list[Floats](), list[int]()
         for known in map(train.get_column, single_names(plan.features)):
+            if known.dtype == pl.Enum and known.count():
+                categorical.append(len(usable))
+                usable.append(_category_codes(known, held_out[known.name]))
+                continue
             if not (known.dtype.is_numeric() or known.dtype == pl.Boolean) or not known.count():
                 self.left_out[known.name] = None
                 continue
@@ -212,7 +295,8 @@ class Evaluation:
             hint = "encode some, with a step such as one_hot"
             raise RecipeError("no feature is a number, so no model can be fitted", at=self.name, hint=hint)
         self.features = max(self.features, len(usable))
-        return np.split(np.column_stack(usable), [len(train)])
+        first, rest = np.split(np.column_stack(usable), [len(train)])
+        return first, rest, np.isin(np.arange(len(usable)), categorical)
 
 
 class Score(Struct):
