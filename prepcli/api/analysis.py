@@ -1,21 +1,32 @@
 """`profile`, `init`, `lint`, `audit`, `compare` and `check`, from files to results."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, get_args
 
 from prepcli import engine
 from prepcli.analysis.drift import check_scan
-from prepcli.analysis.drift.result import Check
+from prepcli.analysis.drift.result import Check, FailOn
 from prepcli.analysis.profile import profile_table
 from prepcli.analysis.profile.result import Profile
 from prepcli.analysis.suggest import suggest
 from prepcli.analysis.suggest.advice import Model, Suggestion
-from prepcli.api.opening import DEFAULTS, history_of, load_recipe, load_state, opened, supplied_sets
+from prepcli.api.opening import (
+    DEFAULTS,
+    history_of,
+    load_recipe,
+    load_state,
+    open_any,
+    open_files,
+    opened,
+    supplied_sets,
+)
 from prepcli.data.errors import RecipeError, UsageError, raise_mistakes
 from prepcli.data.messages import did_you_mean, quoted
 from prepcli.data.settings import ReadOptions
 from prepcli.engine import Options
+from prepcli.io.source import Source
 from prepcli.recipe.model import Recipe
 
 if TYPE_CHECKING:
@@ -24,27 +35,46 @@ if TYPE_CHECKING:
     from prepcli.analysis.lint_rules import Lint
 
 
-def check_file(
-    path: str, data: str, options: Options = DEFAULTS, fail_on_drift: bool = False, ignore: Sequence[str] = ()
+def check_files(
+    path: str,
+    data: Sequence[str],
+    options: Options = DEFAULTS,
+    fail_on: FailOn = "error",
+    ignore: Sequence[str] = (),
 ) -> Check:
     """A problem in the data is a result, not an error. The `format` is the one that `apply` would write."""
     state, plan, inputs = load_state(path, options)
-    with engine.run_to_files(options, *inputs, data, streaming=True) as run:
-        scan = run.scan(state, plan, inputs[0])
-        names = {*state.inputs, *scan.train}
-        if unknown := next((name for name in ignore if name not in names), None):
-            hint = did_you_mean(unknown, sorted(names))
-            raise UsageError(
-                f"--ignore: the state has no input or joined column {quoted(unknown)}", hint=hint
-            )
+    with engine.run_to_files(options, *inputs, *data, streaming=True) as run:
         run.reserve()
-        scan.run(data, options.format, run.workspace, history_of(state, options))
-        found = check_scan(scan, fail_on_drift, set(ignore))
+        found = check_tables(run, run.scan(state, plan, inputs[0]), data, fail_on, ignore)
         if options.report is not None:
             from prepcli.analysis.report.table_pages import check_page
 
             found.report = run.write_report(check_page(found))
     return found
+
+
+def check_tables(
+    run: engine.Run, scan: engine.FileScan, data: Sequence[Any], fail_on: FailOn, ignore: Sequence[str]
+) -> Check:
+    """Each of `data` is a path or a table in memory."""
+    state, options = scan.state, run.options
+    if fail_on not in get_args(FailOn):
+        raise UsageError(f"fail_on must be error, drift or warning, not {quoted(fail_on)}")
+    names = {*state.inputs, *scan.train}
+    if unknown := next((name for name in ignore if name not in names), None):
+        hint = did_you_mean(unknown, sorted(names))
+        raise UsageError(f"--ignore: the state has no input or joined column {quoted(unknown)}", hint=hint)
+    paths = [os.fspath(each) for each in data if isinstance(each, str | os.PathLike)]
+
+    def sources() -> list[Source]:
+        if len(paths) == len(data):
+            return open_files(paths, state.read)
+        labels = [f"table {number}" for number in range(1, len(data) + 1)] if data[1:] else ["the table"]
+        return [open_any(each, state.read, label) for each, label in zip(data, labels, strict=True)]
+
+    scan.run(paths or ["the table"], sources, options.format, run.workspace, history_of(state, options))
+    return check_scan(scan, fail_on, set(ignore))
 
 
 def profile_files(data: Sequence[str], options: Options, target: str | None) -> Profile:

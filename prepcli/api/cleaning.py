@@ -1,7 +1,8 @@
 """The Python API's `clean`, on tables in memory or in files."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any
 
 from prepcli import engine
@@ -20,6 +21,8 @@ def clean(
     *,
     on_bad_value: Action = "stop",
     max_bad: int | str = "5%",
+    allow: str | Sequence[str] = (),
+    now: str | date | None = None,
     to: Library | None = None,
 ) -> Any:
     """Run every step of a recipe on all rows, and return the table. Its warnings are `UserWarning`s.
@@ -29,6 +32,8 @@ def clean(
         data: A pandas, Polars or PyArrow table, or the path of a file, or a list of paths.
         on_bad_value: "stop" raises for a value that a step cannot take; "missing" sets it to missing.
         max_bad: The most rows that may have bad values: a number, or a share such as "5%".
+        allow: The keys of the recipe's `expect` that only warn.
+        now: The time that `expect: newest` counts from, in place of the clock.
         to: "pandas", "polars" or "arrow". By default it is the library of `data`, and Polars for a path.
 
     Example:
@@ -42,7 +47,7 @@ def clean(
         raise UsageError(
             "`clean` could not give the rejected rows back", hint="the command writes them to a file"
         )
-    options = Options(on_bad_value=on_bad_value, max_bad=max_bad)
+    options = Options(on_bad_value=on_bad_value, max_bad=max_bad, allow=allow, now=now)
     loaded = load_cleaning_recipe(recipe, options)
     with engine.run_in_memory(options) as run:
         sources = open_data(loaded, data)

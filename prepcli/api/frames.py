@@ -5,16 +5,17 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
 from prepcli import engine
 from prepcli.api.conversion import Library, check_library, converted, take_table, untouched_columns
 from prepcli.api.opening import DEFAULTS, PathLike, history_of, load_recipe, open_any, open_data
-from prepcli.api.wording import python_errors, python_summary
+from prepcli.api.wording import python_errors, python_summary, reworded
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import single_names
@@ -27,7 +28,12 @@ from prepcli.recipe.paths import folder_of, paths_of
 from prepcli.recipe.state_file import decode_state, encode_state, read_state, state_path
 from prepcli.steps.base import TableStep
 
-Allow: TypeAlias = str | Sequence[str]  # Some of "unmatched", "unseen", "filled" and "clipped".
+if TYPE_CHECKING:
+    from prepcli.analysis.drift.result import Check, FailOn
+
+Allow: TypeAlias = (
+    str | Sequence[str]
+)  # Some of "unmatched", "unseen", "filled", "clipped" and `expect`'s keys.
 Table = TypeVar("Table")  # A pandas, PyArrow or Polars table.
 
 
@@ -102,6 +108,7 @@ class State:
         on_bad_value: Action = "stop",
         max_bad: int | str = "5%",
         allow: Allow = (),
+        now: str | date | None = None,
         to: Library | None = None,
         sparse: bool = False,
         features_only: bool = False,
@@ -116,6 +123,8 @@ class State:
             max_bad: The most rows that may have bad values: a number, or a share such as "5%".
             allow: The outcomes ("unmatched", "unseen", "filled", "clipped") that only warn, however many
                 rows have them. Any other raises `DataError` if most rows have it and train's did not.
+                It also takes the other keys of the recipe's `expect`.
+            now: The time that `expect: newest` counts from, in place of the clock: a datetime or ISO text.
             to: The library of the result. By default it is that of `data`, and Polars for a path.
             sparse: Return the features as a SciPy CSR matrix, which has the attributes `feature_names` and,
                 for the roles that the result has, `y`, `ids`, `weight`, `groups` and `times`.
@@ -136,6 +145,7 @@ class State:
                 on_bad_value=on_bad_value,
                 max_bad=max_bad,
                 allow=allow,
+                now=now,
                 format="npz" if sparse else None,
                 features_only=features_only,
             ),
@@ -151,6 +161,7 @@ class State:
         on_bad_value: Action = "stop",
         max_bad: int | str = "5%",
         allow: Allow = (),
+        now: str | date | None = None,
         to: Library | None = None,
         sparse: bool = False,
         features_only: bool = False,
@@ -172,12 +183,53 @@ class State:
                 on_bad_value=on_bad_value,
                 max_bad=max_bad,
                 allow=allow,
+                now=now,
                 format="npz" if sparse else None,
                 features_only=features_only,
             ),
             to,
             True,
         )
+
+    @python_errors("rejects")
+    def check(
+        self,
+        data: Any,
+        *,
+        fail_on: "FailOn" = "error",
+        ignore: str | Sequence[str] = (),
+        history: Any = None,
+        on_bad_value: Action = "stop",
+        max_bad: int | str = "5%",
+        allow: Allow = (),
+        now: str | date | None = None,
+    ) -> "Check":
+        """Find what would stop `apply`, and drift. The result has the fields of `prepcli check --json`.
+
+        Args:
+            data: A table or a path, or a list of those. The arguments not listed here are as in `apply`.
+            fail_on: The least severity that makes `passed` false: "error", "drift" or "warning".
+            ignore: The columns not to test for drift.
+
+        Example:
+            >>> state = fit({"split": "none", "expect": {"unique": "x"}}, pl.DataFrame({"x": [1, 3]})).state
+            >>> found = state.check(pl.DataFrame({"x": [2, 2]}))
+            >>> found.passed, found.problems[0].column
+            (False, 'x')
+        """
+        from prepcli.api.analysis import check_tables
+
+        options = Options(history=history, on_bad_value=on_bad_value, max_bad=max_bad, allow=allow, now=now)
+        tables = data if isinstance(data, list | tuple) and data else [data]
+        with engine.run_in_memory(options) as run:
+            # A check reads the columns in more ways, which would add to the plan that `apply` shares.
+            scan = run.scan(self._record, self._own_plan(), "state")
+            found = check_tables(run, scan, tables, fail_on, [ignore] if isinstance(ignore, str) else ignore)
+        for each in found.problems:
+            each.message, each.hint = reworded(each.message), each.hint and reworded(each.hint, ["rejects"])
+        for texts in found.notices, found.warnings:
+            texts[:] = map(reworded, texts)
+        return found
 
     @python_errors("on_bad_value", "rejects")
     def invert(
@@ -210,8 +262,7 @@ class State:
             source = open_any(data, self._record.read)
             plan, history = self._plan, history_of(self._record, options)
             if plan.history_nodes:  # It will hold this call's earlier rows, so it is not shared.
-                plan = self._restore()
-                plan.tables.redirect(plan.step_nodes, self._tables)
+                plan = self._own_plan()
             summary = python_summary(run.apply(self._record, plan, [source], [""], history, summarize))
             table = take_table(
                 run, "", source, untouched_columns(self._plan, source), 0 if summary.left_out else None, to
@@ -219,6 +270,11 @@ class State:
         for text in () if summarize else summary.warnings:
             warnings.warn(text, stacklevel=4)
         return Applied(table, summary, converted(run.rejects, to))
+
+    def _own_plan(self) -> engine.Plan:
+        plan = self._restore()
+        plan.tables.redirect(plan.step_nodes, self._tables)
+        return plan
 
     def _joined_files(self) -> list[str]:
         return [node.step.file for node in self._plan.step_nodes if isinstance(node.step, TableStep)]
@@ -298,7 +354,7 @@ def fit(
         folds: Also fit this many cross-validation folds of train and validation, from 2 to 1,000.
         on_bad_value: "stop", "missing" or "reject", as in `State.run`.
         max_bad: The most rows that may have bad values: a number, or a share such as "5%".
-        allow: As in `State.apply`, for the tables given as `validation` and `test`.
+        allow: As in `State.apply`, for `expect` and for the tables given as `validation` and `test`.
         to: "pandas", "polars" or "arrow". By default it is the library of `data`, and Polars for a path.
         sparse: Give each split as a SciPy CSR matrix, as in `State.apply`.
         features_only: Leave out every column that has a role.

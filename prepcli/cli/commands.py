@@ -162,7 +162,8 @@ def apply(
     """Apply a fitted STATE to new DATA, row for row.
 
     Several inputs make one table; with -o DIR/ each makes its own file. - is stdin. It stops if a step
-    leaves most of a file's rows unmatched, unseen, filled or clipped, when few rows of train were.
+    leaves most of a file's rows unmatched, unseen, filled or clipped, when few rows of train were, or if
+    the data fails the recipe's `expect`.
     """
     from prepcli.api import apply_files
 
@@ -208,10 +209,10 @@ def explain(
 def check(
     options: "Options",
     state: str,
-    data: str,
+    data: Paths,
     fail_on: Annotated[
-        Literal["error", "drift"],
-        option(None, "Fail on what would stop apply (the default), or on drift too."),
+        Literal["error", "drift", "warning"],
+        option(None, "Fail on what would stop apply (the default), on drift too, or on warnings as well."),
     ] = "error",
     ignore: Annotated[
         Repeated, option("COLUMN", "Do not test it for drift. Repeatable.", autocompletion=complete_columns)
@@ -220,11 +221,11 @@ def check(
     """Check new DATA against a fitted STATE, and write no table.
 
     It lists everything that would stop apply, and each column's new missing values, unseen categories, values
-    out of range and drift. The status is 1 if it fails. - is stdin.
+    out of range and drift. Several inputs are checked together. The status is 1 if it fails. - is stdin.
     """
-    from prepcli.api.analysis import check_file
+    from prepcli.api.analysis import check_files
 
-    found = check_file(state, data, options, fail_on == "drift", ignore)
+    found = check_files(state, data, options, fail_on, ignore)
     failure = None if found.passed else Exit(DataError.status)
     return Shown(found, results.check_view, partial(results.check_view, quiet=True), failure=failure)
 

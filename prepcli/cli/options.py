@@ -47,8 +47,9 @@ REPORT = _general("report", "FILE.html", "Also write a report: one HTML file, wi
 TABLE = _general("table", "NAME=FILE", "Join FILE in place of the table NAME.csv. Repeatable.")
 HISTORY = _general("history", "FILE|none", "Earlier rows, for lag, rolling and fill_forward. Repeatable.")
 ALLOW = _general(
-    "allow", "WHAT,...", "Any of unmatched, unseen, filled, clipped: go on even if most rows are that."
+    "allow", "WHAT,...", "Only warn of these: unmatched, unseen, filled, clipped, or any key of `expect`."
 )
+NOW = _general("now", "TIME", "The time that `expect: newest` counts from (default: the clock).")
 SPLIT = _general(
     "split",
     ("none", "random", "stratified", "group", "time", "hash"),
@@ -67,9 +68,9 @@ WRITING = [
     _resource("cluster", "local|ADDRESS", "Run on Dask: on this machine, or a scheduler."),
 ]
 _APPLY_FORMAT = _general("format", _FORMATS, "What apply will write (default: the format of DATA).")
-FITTING, APPLYING = [SPLIT, *SUPPLIED, ALLOW, REPORT, *WRITING], [TABLE, HISTORY, ALLOW, *WRITING]
-CLEANING = [TABLE, *WRITING]
-CHECKING = [_APPLY_FORMAT, TABLE, HISTORY, ALLOW, REPORT, *BAD_VALUES]
+FITTING, APPLYING = [SPLIT, *SUPPLIED, ALLOW, REPORT, *WRITING], [TABLE, HISTORY, ALLOW, NOW, *WRITING]
+CLEANING = [TABLE, ALLOW, NOW, *WRITING]
+CHECKING = [_APPLY_FORMAT, TABLE, HISTORY, ALLOW, NOW, REPORT, *BAD_VALUES]
 MEMORY = _resource("memory", "SIZE", "A budget such as 2GB (default: half of the memory).")
 
 # Every command that reads a table has these. Each overrides the option of its name in a recipe's `read:`.

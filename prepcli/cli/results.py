@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from prepcli.cli.terminal import Block, Definitions, Grid, Paragraph, excerpt, truncated
-from prepcli.data.errors import PrepcliError, RecipeErrors
+from prepcli.data.errors import PrepcliError
 from prepcli.data.messages import counted, event_text, listed, quoted
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def _details(details: dict[str, str | None], indent: int = 2, wrap: bool = True)
 
 
 def error_view(error: PrepcliError) -> View:
-    for each in error.errors if isinstance(error, RecipeErrors) else [error]:
+    for each in getattr(error, "errors", [error]):
         yield Paragraph(each.message, _BAD, "error:", hanging=4, wrap=False)
         yield from _details({"at": each.at}, wrap=False)
         yield from excerpt(each.at, each.message, sys.stderr)
@@ -132,7 +132,7 @@ def check_view(found: "Check", quiet: bool = False) -> View:
     from prepcli.analysis.drift.result import outcome
 
     findings = list(_findings(found, quiet))
-    if findings or not quiet:
+    if findings or not (quiet and found.passed):
         yield from findings
         rows = counted(found.rows, "row")
         yield Paragraph(f"Checked {rows} of {found.file} against {found.train_rows:,} of train")

@@ -1,17 +1,21 @@
 """`clean`: runs every step of a recipe on all rows, and writes them as one table, with no state."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 
 from msgspec.structs import replace
 
-from prepcli.data.errors import DataError
+from prepcli.data.errors import DataError, raise_mistakes
 from prepcli.data.messages import Note, listed, quoted
 from prepcli.data.schema import ColumnSchema, match_names
 from prepcli.data.settings import Output
 from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.dataset import Dataset
 from prepcli.engine.draft import Draft
+from prepcli.engine.expectations import InputChecks
 from prepcli.engine.fitter import Fitter
+from prepcli.engine.guard import Guard, RateAboveTrain, count_outcomes, judged
 from prepcli.engine.loading import Loaded, schemas_in_train, stores_every_cell
 from prepcli.engine.names import DeclaredTypes
 from prepcli.engine.output import OutputCounts, OutputTable, output_spec, transform_and_encode
@@ -21,6 +25,7 @@ from prepcli.engine.sinks import Piece, TableSink
 from prepcli.engine.summary import Summary
 from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Source
+from prepcli.recipe.expect import Expect
 from prepcli.recipe.model import Recipe
 from prepcli.steps.base import task_rows
 
@@ -28,7 +33,16 @@ from prepcli.steps.base import task_rows
 class CleanRun:
     """One run of `clean`. The rows of all of its tables are numbered in one count."""
 
-    def __init__(self, recipe: Recipe, workspace: Workspace, bad_value_log: BadValueLog) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        workspace: Workspace,
+        bad_value_log: BadValueLog,
+        allow: Collection[str] = (),
+        now: datetime | None = None,
+    ) -> None:
+        self._checks, self._allow = InputChecks(recipe.expect, workspace, now), allow
+        self._excesses: list[RateAboveTrain] = []
         self._recipe, self._workspace, self._log = recipe, workspace, bad_value_log
         self.summary = Summary(rows={"output": 0})
         self.rejects_in_order = True  # Bad values were found only while writing.
@@ -39,13 +53,31 @@ class CleanRun:
         summary, written = self.summary, OutputCounts()
         data = Dataset(self._recipe, sources, self._workspace, self._log, cleaning=sink.format)
         loaded, bad_before = data.loaded, len(self._log.rows())
+        raise_mistakes(self._recipe.expect_mistakes(loaded.schemas, typed=loaded.rows > 0))
         loaded.blocks = [block._replace(first=block.first + summary.rows_read) for block in loaded.blocks]
         loaded.schemas = _lossless_schemas(self._recipe, loaded)
         summary.rows_read = loaded.rows
         plan, fitter = self._fit(data, sink.format)
         self.rejects_in_order &= len(self._log.rows()) == bad_before
         spec = output_spec(plan, sink.columns(plan.outputs), sink.format, training=True, ready=fitter.stored)
-        sink.write(self._pieces(OutputTable(name, spec, fitter.partitions, written), sink))
+        table, expect = OutputTable(name, spec, fitter.partitions, written), self._recipe.expect
+        if expect != Expect():
+            kept = data.cut(data.split.splittable) if self._recipe.learning_items() else fitter.partitions
+            self._checks.use(plan).add_table(loaded.blocks, kept)
+        if sink.is_pipe:  # It can take nothing back, so the rows are counted first.
+            trial = table._replace(written=OutputCounts())
+            if expect.limits():
+                ignored = BadValueLog(self._log.policy._replace(max_bad="100%"))
+                deque(transform_and_encode([trial], None, self._workspace, ignored), maxlen=0)
+            judged(
+                self._over_limits(plan, fitter, trial.written, loaded.table),
+                self._checks.failures,
+                self._allow,
+            )
+        sink.write(self._pieces(table, sink))
+        self._excesses += self._over_limits(
+            plan, fitter, written, loaded.table if len(sources) == 1 else "the data"
+        )
         written.tally.add(fitter.tally)
         fitter.close()
         for block in loaded.blocks:
@@ -57,6 +89,20 @@ class CleanRun:
         step_notes = (note for node in plan.step_nodes for note in node.fit_task.context.notes)
         summary.note([*loaded.notes, *plan.notes, *plan.tables.notes, *step_notes, *_currency_notes(plan)])
         return plan
+
+    def check_expectations(self) -> None:
+        """Call it after the last table. Raises `DataError` if any fails."""
+        self.summary.note(judged(self._excesses, self._checks.failures, self._allow))
+
+    def _over_limits(
+        self, plan: Plan, fitter: Fitter, written: OutputCounts, name: str
+    ) -> list[RateAboveTrain]:
+        if not self._recipe.expect.limits():
+            return []
+        guard = Guard(plan, None, self._allow, self._recipe.expect)
+        for rows, tally in (written.rows, written.tally), (0, fitter.tally):
+            guard.add(name, name, rows, count_outcomes(plan.feature_nodes, tally))
+        return guard.excesses()
 
     def _fit(self, data: Dataset, format: Output) -> tuple[Plan, Fitter]:
         """The plan, and a fitter whose partitions are the rows that the row steps have left."""

@@ -8,11 +8,12 @@ import msgspec
 from msgspec.structs import replace
 
 from prepcli.data.batch import Event
-from prepcli.data.errors import DataError, RecipeError
+from prepcli.data.errors import DataError, RecipeError, raise_mistakes
 from prepcli.data.messages import Note, counted, quoted
 from prepcli.data.settings import Layout, SavedLayout
 from prepcli.engine.dataset import Dataset, Job
-from prepcli.engine.guard import OUTCOMES, Guard, count_outcomes
+from prepcli.engine.expectations import Failure, InputChecks
+from prepcli.engine.guard import Guard, count_outcomes, judged
 from prepcli.engine.output import OutputCounts, OutputTable, output_spec, transform_and_encode
 from prepcli.engine.plan import Plan
 from prepcli.engine.saving import restore, saved_steps
@@ -23,6 +24,7 @@ from prepcli.engine.train_sample import TrainSample, train_sample
 from prepcli.engine.train_summary import train_summary
 from prepcli.engine.transform import ApplyRun
 from prepcli.io.source import Source
+from prepcli.recipe.expect import OUTCOMES, Expect
 from prepcli.recipe.state import FORMAT, SavedState, TrainSummary
 from prepcli.recipe.state_file import STATE_NAME, decode_state, encode_state
 from prepcli.split.methods import SPLITS
@@ -42,11 +44,13 @@ class FitRun:
     ) -> None:
         """Without a `folder`, tables are named "test" or "fold-1/train", and states go to `fold_states`.
 
-        `supplied` are the validation and test sets that come as files of their own, and `allow` is for those.
+        `supplied` are the validation and test sets that have files of their own. `allow` is as in `apply`.
         """
         self._data, self._sink, self.folder = data, sink, folder
         self._supplied, self._allow, self._sample_train = supplied or {}, allow, sample_train
         self._summary = FitSummary(rows_read=data.loaded.rows)
+        self._expect = replace(data.recipe.expect, newest={})  # Train is old by nature.
+        self._failures: list[Failure] = []
         self._earlier = [data.loaded.blocks]  # The history of the next supplied set.
         self.first_rows: dict[str, int] = {}  # The number of each supplied set's first row.
         self.fold_states: dict[str, bytes] = {}  # By prefix.
@@ -57,7 +61,14 @@ class FitRun:
         data, folder, summary = self._data, self.folder, self._summary
         if not self._supplied:
             data.bad_value_log.check_max_bad(data.loaded.rows)
+        raise_mistakes(data.recipe.expect_mistakes(data.loaded.schemas))
         main, *others = data.make_jobs(list(self._supplied), folds)
+        if self._expect != Expect():
+            checks = InputChecks(self._expect, data.workspace).use(data.split.plan)
+            checks.add_table(data.loaded.blocks, data.cut(data.split.splittable))
+            self._failures = checks.failures
+            if not self._expect.limits():  # Else they wait, so that all are named together.
+                judged([], self._failures, self._allow)
         summary.task, summary.left_out = data.split.task, data.split.left_out
         summary.split = (data.recipe.split and data.recipe.split.method) or "none"
         summary.note([*data.loaded.notes, *data.split.notes])
@@ -118,18 +129,35 @@ class FitRun:
         fitted.fitter.close()
         whole = replace(state, train=train_summary(data, fitted, written["train"].tally))
         plan = restored()  # Even with train alone: a state that cannot be opened must not be written.
-        for name in splits[1:] if is_main else ():
-            if name in supplied:
-                written[name] = self._write_supplied(name, Guard(plan, whole.train, self._allow))
-            else:  # It is from the same files as train, so a difference is in the data, and only a warning.
-                guard, own = Guard(plan, whole.train, OUTCOMES), written[name]
-                guard.add(name, f"the {name} set", own.rows, count_outcomes(plan.feature_nodes, own.tally))
-                self._summary.note(guard.finish())
         if is_main:
-            self._describe(fitted.plan, whole, written)
+            self._check_data(plan, [each for name, each in written.items() if name not in supplied])
+            self._describe(fitted.plan, whole, written, self._check_held_out(plan, whole, written))
         else:
             self._summary.folds.append({name: each.rows for name, each in written.items()})
         return encode_state(whole)
+
+    def _check_data(self, plan: Plan, splits: Sequence[OutputCounts]) -> None:
+        """The expectations hold for all the rows that were split, taken together."""
+        guard = Guard(plan, None, self._allow, self._expect)
+        for own in splits if self._expect.limits() else ():
+            guard.add("", "the data", own.rows, count_outcomes(plan.feature_nodes, own.tally))
+        self._summary.note(judged(guard.excesses(), self._failures, self._allow))
+
+    def _check_held_out(self, plan: Plan, state: SavedState, written: dict[str, OutputCounts]) -> Guard:
+        """Write the supplied sets, and judge each held-out set. Returns a guard that has counted them all."""
+        together = Guard(plan, state.train, OUTCOMES, state.expect)
+        for name in list(written)[1:]:
+            if is_supplied := name in self._supplied:
+                checks = InputChecks(replace(self._expect, rows=None), self._data.workspace).use(plan)
+                guard = Guard(plan, state.train, self._allow, state.expect, checks)
+                written[name] = self._write_supplied(name, guard)
+            rows, outcomes = written[name].rows, count_outcomes(plan.feature_nodes, written[name].tally)
+            together.add("", "", rows, outcomes)
+            if not is_supplied:  # It is from the same files as train, so a difference is only a warning.
+                guard = Guard(plan, state.train, OUTCOMES, state.expect)
+                guard.add(name, f"the {name} set", rows, outcomes)
+                self._summary.note(guard.finish())
+        return together
 
     def _pieces(self, prefix: str, tables: Iterable[OutputTable]) -> Iterator[Piece]:
         data = self._data
@@ -181,6 +209,7 @@ class FitRun:
                 fit_code_page=next(filter(None, (source.code_page for source in self._data.sources)), None),
             ),
             write=recipe.write,
+            expect=None if recipe.expect == Expect() else recipe.expect,
             inputs={column.name: column.schema for column in plan.inputs},
             steps=saved_steps(plan, folder),
             outputs={column.name: column.kind for column in plan.outputs},
@@ -188,14 +217,16 @@ class FitRun:
             tables=tables,
         )
 
-    def _describe(self, plan: Plan, state: SavedState, written: dict[str, OutputCounts]) -> None:
+    def _describe(
+        self, plan: Plan, state: SavedState, written: dict[str, OutputCounts], held_out: Guard
+    ) -> None:
         summary = self._summary
         summary.rows = {name: each.rows for name, each in written.items()}
         summary.describe_columns(
             self._sink.columns(plan.outputs), sum((w.missing for w in written.values()), Counter())
         )
         tallies = {name: each.tally for name, each in written.items()}
-        summary.describe_changes(plan, {"all": self._data.dropped_before_split(plan), **tallies})
+        summary.describe_changes(plan, {"all": self._data.dropped_before_split(plan), **tallies}, held_out)
         summary.describe_new_missing(plan, state, [tallies[name] for name in tallies if name != "train"])
         for target in summary.targets:
             for name, each in written.items():

@@ -1,33 +1,33 @@
 """Compares the share of rows that each step left unmatched, unseen, filled or clipped with train's share.
 
 A share that is well above train's is a warning. One that is over the limits below stops the run.
+A limit under `expect` replaces both, and the run stops for its other expectations here too.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
 from prepcli.data.batch import Event
 from prepcli.data.errors import DataError, UsageError
-from prepcli.data.messages import Note, counted, listed, quoted
+from prepcli.data.messages import Note, counted, listed, percent, quoted
 from prepcli.data.schema import Column, Slot
+from prepcli.engine.expectations import Failure, InputChecks
 from prepcli.engine.graph import StepNode
 from prepcli.engine.plan import Plan
 from prepcli.engine.subgraph import TransformCounts
+from prepcli.recipe.expect import ANY, ON_INPUTS, OUTCOMES, Expect, Outcome, most_rows
 from prepcli.recipe.paths import stem_of
 from prepcli.recipe.state import StepShares, TrainSummary
 from prepcli.stats.counts import Proportion, score_threshold, shift_score
 from prepcli.steps.base import HistoryStep, TableStep
 
-Outcome = Literal["unmatched", "unseen", "filled", "clipped"]
-OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
-
 STOP_ROWS, STOP_SHARE, STOP_TRAIN_SHARE = 100, 0.5, 0.1
 TRAIN_SAMPLE = 2_000  # Train's shares may come from a sample, so they are trusted as far as this many rows.
-_WARN_DIFFERENCE = 0.05
+WARN_DIFFERENCE = 0.05
 _CAUTION = 10  # A warning takes ten times the evidence of a drift test: 0.1% of ordinary runs get one.
 _FEWEST_CLIPPED = 10  # For a warning, where train's share is unknown.
 
@@ -48,11 +48,14 @@ _WORDS: dict[Outcome, str] = {
 
 
 def allowed(names: str | Iterable[str]) -> frozenset[str]:
-    """The outcomes that `--allow` names. Each name may be a list with commas."""
+    """The outcomes and expectations that `--allow` names. Each name may be a list with commas."""
     texts = [names] if isinstance(names, str) else names
     found = frozenset(name.strip() for text in texts for name in str(text).split(","))
-    if unknown := found.difference(OUTCOMES):
-        raise UsageError(f"allow: {quoted(min(unknown))} is not unmatched, unseen, filled or clipped")
+    if unknown := found.difference(OUTCOMES, ON_INPUTS):
+        raise UsageError(
+            f"allow: {quoted(min(unknown))} is not unmatched, unseen, filled or clipped",
+            hint="it also takes the expectations rows, unique, newest and missing",
+        )
     return found
 
 
@@ -92,6 +95,7 @@ class RateAboveTrain(NamedTuple):
     expected: float | None  # None if the state has no shares.
     stops: bool
     cause: str | None = None
+    limit: str | None = None  # That of `expect`, if it is the one that was passed.
 
     def detail(self) -> str:
         step = self.node.step
@@ -102,6 +106,10 @@ class RateAboveTrain(NamedTuple):
         words = _WORDS[self.outcome]
         if step.traits.needs_times and self.outcome == "unmatched":
             words = f"had no earlier value for {quoted(self.node.made[0].name)}"
+        if self.limit:
+            return (
+                f"{rows} ({percent(self.found.value)}) {words}{table}, and the limit is {self.limit}{cause}"
+            )
         return f"{rows} ({self.found.value:.0%}) {words}{table}{train}{cause}"
 
     def columns(self) -> Sequence[Column]:
@@ -109,23 +117,33 @@ class RateAboveTrain(NamedTuple):
 
     def message(self) -> str:
         names = listed((quoted(column.name) for column in self.columns()), 3)
-        return f"{self.node.step.name} on {names}: {self.detail()}"
+        start = f"expect `{self.outcome}`: " if self.limit else ""
+        return f"{start}{self.node.step.name} on {names}: {self.detail()}"
 
     def hint(self, others: Iterable["RateAboveTrain"] = ()) -> str:
-        names = ",".join(dict.fromkeys(excess.outcome for excess in (self, *others)))
         advice = "look for a change of units, codes or spelling, or in a joined table"
         if isinstance(self.node.step, HistoryStep):
             advice = "the history may be stale or too short; `explain` says how much of it is needed"
-        return f"{advice}; if the data is right, go on with --allow {names}"
+        return f"{advice}; {allow_hint(excess.outcome for excess in (self, *others))}"
 
 
 class Guard:
     """Adds up the outcomes of a run. Each file is judged on its own, and so are all files together."""
 
-    def __init__(self, plan: Plan, train: TrainSummary, allow: Collection[str] = ()) -> None:
-        """`allow` names the outcomes that only warn."""
+    def __init__(
+        self,
+        plan: Plan,
+        train: TrainSummary | None,
+        allow: Collection[str] = (),
+        expect: Expect | None = None,
+        inputs: InputChecks | None = None,
+    ) -> None:
+        """`allow` names what only warns. With no `train`, only the limits of `expect` apply."""
         self.plan, self.step_nodes = plan, plan.feature_nodes
-        self.train, self._allow = train, allow
+        self.train, self._allow, self.inputs = train, allow, inputs
+        self._limits = expect.limits() if expect else {}
+        self.has_expectations = expect is not None
+        self.has_limits = any(limit != ANY for limit in self._limits.values())
         self.history_shortfall: str | None = None  # If it has one, even a few rows can stop the run.
         self._files: dict[Hashable, OutcomeCounts] = {}
         self._total = OutcomeCounts("all the files")
@@ -140,16 +158,30 @@ class Guard:
         return any(excess.stops for each in (self._files[file], self._total) for excess in self._judge(each))
 
     def check_file(self, file: Hashable) -> None:
-        _stop(list(self._judge(self._files[file])))
+        if not self.has_expectations:  # Else the run goes on, so that all that fail are named.
+            judged(list(self._judge(self._files[file])), [], self._allow)
 
     def finish(self) -> list[Note]:
         """Raises `DataError` if the run must stop, and otherwise gives its warnings."""
         excesses = self.excesses()
-        _stop(excesses)
-        texts = [excess.message() for excess in excesses]
+        notes = judged(excesses, self.inputs.failures if self.inputs else [], self._allow)
         if self.history_shortfall and not any(excess.cause for excess in excesses):
-            texts.append(f"{self.history_shortfall}, so earlier values may be lacking")
-        return [Note(text, warning=True) for text in texts]
+            notes.append(Note(f"{self.history_shortfall}, so earlier values may be lacking", warning=True))
+        return notes
+
+    def stops_for(self, failure: Failure) -> bool:
+        return _stops(failure, self._allow)
+
+    def is_usual(self, number: int | None, unseen: int) -> bool:
+        """Whether so many unseen categories, in a step or in none, are too few for a warning."""
+        found = Proportion(min(unseen, self._total.rows), self._total.rows)
+        if limit := self._limits.get("unseen"):
+            return (most := most_rows(limit, found.whole)) is None or unseen <= most
+        if self.train is None or self.train.shares is None:
+            return False
+        if number is not None and (expected := self._new_categories.get(number, 0)):
+            return not self._is_well_above(found, expected, "unseen")
+        return found.value < WARN_DIFFERENCE
 
     def excesses(self) -> list[RateAboveTrain]:
         """One for each step and outcome: that of the worst file, or that of all files together."""
@@ -162,13 +194,20 @@ class Guard:
     def _judge(self, counts: OutcomeCounts) -> Iterator[RateAboveTrain]:
         for (number, outcome), count in counts.outcomes.items():
             node, found = self.step_nodes[number], Proportion(min(count, counts.rows), counts.rows)
+            is_history = isinstance(node.step, HistoryStep) and outcome == "unmatched"
+            if limit := self._limits.get(outcome):
+                if (most := most_rows(limit, counts.rows)) is not None and found.part > most:
+                    stops, cause = outcome not in self._allow, self.history_shortfall if is_history else None
+                    yield RateAboveTrain(node, outcome, counts.name, found, None, stops, cause, limit)
+                continue
+            if self.train is None:
+                continue
             if self.train.shares is None:
                 fewest = {"unmatched": 2, "clipped": _FEWEST_CLIPPED}.get(outcome)
                 if fewest and count >= fewest and found.value > STOP_SHARE:
                     yield RateAboveTrain(node, outcome, counts.name, found, None, stops=False)
                 continue
             own = getattr(self.train.shares.get(number, _NONE), outcome)
-            is_history = isinstance(node.step, HistoryStep) and outcome == "unmatched"
             if is_history and self.history_shortfall and found.value > STOP_SHARE and own < STOP_TRAIN_SHARE:
                 stops = outcome not in self._allow
                 yield RateAboveTrain(node, outcome, counts.name, found, own, stops, self.history_shortfall)
@@ -182,21 +221,25 @@ class Guard:
                 yield RateAboveTrain(node, outcome, counts.name, found, expected, stops)
 
     def _is_well_above(self, found: Proportion, expected: float, outcome: Outcome) -> bool:
-        if found.value < expected + _WARN_DIFFERENCE:
+        if found.value < expected + WARN_DIFFERENCE:
             return False
         if found.value > STOP_SHARE and (
             (found.whole >= STOP_ROWS and expected < STOP_TRAIN_SHARE)
             or (outcome, expected) == ("unmatched", 0)
         ):
             return True
-        rows = min(self.train.rows, TRAIN_SAMPLE)
+        rows = min(self.train.rows if self.train else 0, TRAIN_SAMPLE)
         tests = _CAUTION * len(self.step_nodes) * len(self._files)
         return shift_score(Proportion(expected * rows, rows), found) > score_threshold(tests)
 
     @cached_property
     def _new_categories(self) -> Mapping[int, float]:
         """The share to expect, by step. Later steps may fill or clip the value that a new category gets."""
-        shares, by_slot, by_step = self.train.shares or {}, defaultdict[Slot, float](float), {}
+        shares, by_slot, by_step = (
+            (self.train and self.train.shares) or {},
+            defaultdict[Slot, float](float),
+            {},
+        )
         for node in self.plan.graph.nodes:
             share = max((by_slot[slot] for slot in node.needs), default=0)
             if isinstance(node, StepNode):
@@ -205,7 +248,36 @@ class Guard:
         return by_step
 
 
-def _stop(excesses: Sequence[RateAboveTrain]) -> None:
-    if stopping := [excess for excess in excesses if excess.stops]:
-        more = f" (and {len(stopping) - 1:,} more like it, which `check` lists)" if len(stopping) > 1 else ""
-        raise DataError(stopping[0].message() + more, hint=stopping[0].hint(stopping))
+class DataErrors(DataError):
+    """Several reasons to stop. Its message has them all, and its `errors` have one each."""
+
+    errors: Sequence[DataError]
+
+
+def allow_hint(options: Iterable[str | None]) -> str:
+    return f"if the data is right, go on with --allow {','.join(dict.fromkeys(filter(None, options)))}"
+
+
+def _stops(failure: Failure, allow: Collection[str]) -> bool:
+    return failure.option is not None and failure.option not in allow
+
+
+def judged(
+    excesses: Sequence[RateAboveTrain], failures: Sequence[Failure], allow: Collection[str]
+) -> list[Note]:
+    """Raises `DataError` if any of these stops the run, and otherwise gives a warning for each."""
+    stopping, failed = [each for each in excesses if each.stops], [f for f in failures if _stops(f, allow)]
+    texts = [*(each.message for each in failed), *(each.message() for each in stopping if each.limit)]
+    if own := [each for each in stopping if not each.limit]:
+        more = f" (and {len(own) - 1:,} more like it, which `check` lists)" if len(own) > 1 else ""
+        texts.append(own[0].message() + more)
+    if not texts:
+        texts = [*(each.message for each in failures), *(each.message() for each in excesses)]
+        return [Note(text, warning=True) for text in texts]
+    names = [*(each.option for each in failed), *(each.outcome for each in stopping)]
+    hint = allow_hint(names) if failed else stopping[0].hint(stopping)
+    if len(texts) == 1:
+        raise DataError(texts[0], hint=hint)
+    error = DataErrors("\n".join(texts), hint=hint)
+    error.errors = [*map(DataError, texts[:-1]), DataError(texts[-1], hint=hint)]
+    raise error

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any, TypeVar, get_args
 
 from msgspec.structs import asdict, replace
@@ -25,7 +26,10 @@ class Options:
     test: Any = None
     table: Mapping[str, str] = field(default_factory=dict)  # Files to read in place of joined ones, by stem.
     history: Any = None  # The files or tables that have the earlier rows, or "none".
-    allow: str | Sequence[str] = ()  # The outcomes, such as "unseen", that never stop the run.
+    allow: (
+        str | Sequence[str]
+    ) = ()  # The outcomes and expectations, such as "unseen", that never stop the run.
+    now: str | date | None = None  # In place of the clock, for `expect: newest`.
     on_bad_value: Action = "stop"
     rejects: str | None = None
     max_bad: int | str = "5%"

@@ -15,6 +15,7 @@ from prepcli.data.errors import UsageError
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import quoted
 from prepcli.data.settings import WriteOptions, output_of
+from prepcli.engine.expectations import InputChecks, id_inputs, time_of
 from prepcli.engine.guard import Guard, allowed
 from prepcli.engine.options import Options
 from prepcli.engine.plan import Plan
@@ -34,6 +35,7 @@ from prepcli.engine.workspace import Workspace
 from prepcli.io.formats import format_of
 from prepcli.io.outputs import Outputs
 from prepcli.io.source import Source
+from prepcli.recipe.expect import Expect
 from prepcli.recipe.model import Recipe
 from prepcli.recipe.state import SavedState
 
@@ -74,7 +76,7 @@ class Run:
         self.frames: dict[str, NumberedFrame] = {}  # Such as "test" or "fold-1/train".
         self.matrices: dict[str, tuple[Sequence[str], list[Any]]] = {}  # In their place, for the format npz.
         self.rejects: pl.DataFrame | None = None
-        self._allowed = allowed(options.allow)
+        self._allowed, self._now = allowed(options.allow), time_of(options.now)
         if outputs:
             self.outputs = outputs
 
@@ -145,8 +147,7 @@ class Run:
 
         Unless it is to `summarize`, which takes time, the summary has only the guard's warnings.
         """
-        guard = Guard(plan, state.train, self._allowed)
-        applying = ApplyRun(plan, self.workspace, self.log, guard)
+        applying = ApplyRun(plan, self.workspace, self.log, self._guard(state, plan))
         files = [applying.match_columns(source) for source in sources]
         applying.read_history(files, history)
         if len(names) == 1:
@@ -168,12 +169,13 @@ class Run:
         """The sources make one table, or one each if each has a name. The plan is that of the last."""
         from prepcli.engine.clean import CleanRun
 
-        cleaning = CleanRun(recipe, self.workspace, self.log)
+        cleaning = CleanRun(recipe, self.workspace, self.log, self._allowed, self._now)
         sinks = [self._sink(name, recipe.write) for name in names]
         tables = [sources] if len(names) == 1 else [[source] for source in sources]
         plans = [cleaning.write(*each) for each in zip(tables, sinks, names, strict=True)]
         summary = cleaning.summary
         self.log.check_max_bad(summary.rows_read)
+        cleaning.check_expectations()
         rejects = self._keep_rejects(sources, recipe.write, cleaning.rejects_in_order)
         summary.describe_bad_values(self.log, rejects)
         if rejects is not None and summary.bad_values:
@@ -204,11 +206,16 @@ class Run:
         return summary, inversion.untouched()
 
     def scan(self, state: SavedState, plan: Plan, state_name: str) -> "FileScan":
-        """The pass of `check`, ready to `run` on a file."""
+        """The pass of `check`, ready to `run` on files."""
         from prepcli.engine.check import FileScan
 
-        guard = Guard(plan, state.train, self._allowed)
-        return FileScan(state, guard, state_name, self.log.policy)
+        return FileScan(state, self._guard(state, plan), state_name, self.log.policy)
+
+    def _guard(self, state: SavedState, plan: Plan) -> Guard:
+        ids, checks = id_inputs(plan) if state.train.unique_id else [], None
+        if ids or state.expect:
+            checks = InputChecks(state.expect or Expect(), self.workspace, self._now, ids).use(plan)
+        return Guard(plan, state.train, self._allowed, state.expect, checks)
 
     def _sink(self, name: str, write: WriteOptions) -> TableSink:
         """The sink for this table, and for others of its format."""

@@ -9,6 +9,7 @@ from prepcli.data.batch import Event
 from prepcli.data.messages import Note, counted, first_examples, listed, quoted, unseen_text
 from prepcli.data.schema import Column, single_names
 from prepcli.engine.bad_values import BadValueLog
+from prepcli.engine.guard import Guard
 from prepcli.engine.plan import Plan
 from prepcli.engine.subgraph import TransformCounts
 from prepcli.recipe.state import SavedState
@@ -77,7 +78,10 @@ class Summary(Struct, kw_only=True):
         self.text_features = [c.name for c in features if c.kind not in ("number", "flag") or c.schema.words]
         self.gap_features = {c.name: missing[c.name] for c in features if missing.get(c.name)}
 
-    def describe_changes(self, plan: Plan, tallies: Mapping[str, TransformCounts]) -> None:
+    def describe_changes(
+        self, plan: Plan, tallies: Mapping[str, TransformCounts], guard: Guard | None = None
+    ) -> None:
+        """Unseen categories are only a notice if the `guard` finds their number usual."""
         keys = sorted({key for tally in tallies.values() for key in tally.counts})
         for number, event in keys:
             node = plan.step_nodes[number]
@@ -108,7 +112,8 @@ class Summary(Struct, kw_only=True):
                 examples = first_examples(*(tally.unseen.get(number, []) for tally in tallies.values()))
                 text = f"{node.step.name} on {name}: {unseen_text(total, 'training', examples)}"
                 result = node.step.traits.unseen_result
-                self.note([Note(f"{text}; {result}" if result else text, warning=True)])
+                is_usual = guard is not None and guard.is_usual(number, total - rows.get("train", 0))
+                self.note([Note(f"{text}; {result}" if result else text, warning=not is_usual)])
 
     def describe_new_missing(self, plan: Plan, state: SavedState, tallies: Iterable[TransformCounts]) -> None:
         if new := [f"{quoted(name)} ({rows:,})" for name, rows in new_missing(plan, state, tallies).items()]:

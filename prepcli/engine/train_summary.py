@@ -18,10 +18,12 @@ from prepcli.data.matrix import SparseData
 from prepcli.data.schema import Column, Slot
 from prepcli.engine.column_summary import summarize
 from prepcli.engine.dataset import Dataset, FittedJob
+from prepcli.engine.expectations import id_inputs
 from prepcli.engine.graph import StepNode
 from prepcli.engine.guard import TRAIN_SAMPLE, count_outcomes
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
+from prepcli.engine.repeats import RepeatFinder
 from prepcli.engine.subgraph import Subgraph, TransformCounts
 from prepcli.engine.train_sample import sample_size, sample_values
 from prepcli.recipe.state import StepShares, TrainSummary
@@ -50,9 +52,19 @@ def train_summary(data: Dataset, fitted: FittedJob, tally: TransformCounts) -> T
         rows=rows,
         gaps={column.name: missing[column.slot] for column in plan.inputs if missing.get(column.slot)},
         shares=_step_shares(data, fitted, tally, rows),
+        unique_id=_has_unique_id(data, fitted),
         sample=size,
         columns=msgspec.Raw(msgspec.json.encode(summaries)),
     )
+
+
+def _has_unique_id(data: Dataset, fitted: FittedJob) -> bool:
+    if not (columns := id_inputs(fitted.plan)):
+        return False
+    finder = RepeatFinder(data.workspace)
+    for partition in data.cut(fitted.rows):
+        finder.add(partition, columns)
+    return finder.finish() is None
 
 
 def joined_columns(plan: Plan) -> list[Column]:

@@ -16,7 +16,7 @@ from prepcli.data.schema import Column, Slot, match_names, single_names
 from prepcli.data.settings import Output
 from prepcli.data.values.decimal_mark import marks_after_fit
 from prepcli.engine.bad_values import BadValueLog, BadValuePolicy
-from prepcli.engine.guard import Guard, Outcome, count_outcomes
+from prepcli.engine.guard import Guard, count_outcomes
 from prepcli.engine.output import (
     EncodedBatch,
     OutputCounts,
@@ -40,6 +40,7 @@ from prepcli.engine.subgraph import Subgraph
 from prepcli.engine.summary import Summary
 from prepcli.engine.workspace import Workspace
 from prepcli.io.source import Block, Source
+from prepcli.recipe.expect import Outcome
 
 MatchedFile = tuple[Source, FileColumns]
 History = Sequence[Source | Sequence[StoredBlock]] | None  # The earlier rows. None if the user has not said.
@@ -64,6 +65,7 @@ class ApplyRun:
         self.blocks: dict[
             int, list[StoredBlock]
         ] = {}  # What `read_history` has read, by the id of its origin.
+        self._checks = guard and guard.inputs
         plan.tables.use(workspace)
         self._plan, self._workspace, self._bad_value_log, self._guard = plan, workspace, bad_value_log, guard
 
@@ -75,8 +77,10 @@ class ApplyRun:
         )
         if rejecting:  # Rejected rows are written whole, and as they came.
             return source, origin
-        used = {slot: name for slot, name in origin.columns.items() if slot in plan.used_inputs}
-        return source, origin._replace(columns=used, numbers=plan.parse_as)
+        checked = self._checks.slots if self._checks else set()  # As floats, long keys would lose digits.
+        used = {s: name for s, name in origin.columns.items() if s in plan.used_inputs or s in checked}
+        numbers = {s: kind for s, kind in plan.parse_as.items() if kind == "integers" or s not in checked}
+        return source, origin._replace(columns=used, numbers=numbers)
 
     def read_history(self, files: Sequence[MatchedFile], history: History) -> None:
         """If the plan looks at earlier rows, read the files now and index their rows with the history's."""
@@ -112,8 +116,8 @@ class ApplyRun:
         tables.append([block for own in self.blocks.values() for block in own])
         found = index_history(plan, tables, workspace, self._bad_value_log.policy)
         self.notes += found.notes
-        if history and (guard := self._guard):
-            guard.history_shortfall = shortfall(plan, found.history, found.new, guard.train.rows)
+        if history and (guard := self._guard) and guard.train:
+            guard.history_shortfall = shortfall(plan, found.history, found.new, guard.train)
 
     def _match_history(self, source: Source, hint: str) -> FileColumns:
         needed = [column.name for column in self._plan.inputs if column.slot in self._plan.history_inputs]
@@ -161,7 +165,7 @@ class ApplyRun:
         summary.describe_bad_values(self._bad_value_log, rejects)
         if rejects is not None and summary.bad_values:
             summary.left_out["rejected"] = len(self._bad_value_log.rows())
-        summary.describe_changes(self._plan, {"output": self.written.tally})
+        summary.describe_changes(self._plan, {"output": self.written.tally}, self._guard)
         return summary
 
     def _spec(self, files: Sequence[MatchedFile], sink: TableSink) -> OutputSpec:
@@ -183,7 +187,12 @@ class ApplyRun:
         self, spec: OutputSpec, files: Sequence[MatchedFile], sink: TableSink
     ) -> Iterator[EncodedBatch]:
         self.columns |= {column.name: column for column in spec.columns}
+        blocks: Iterable[StoredBlock]
         blocks = (block for file in files for block in self.blocks.get(id(file[1])) or self._read(*file))
+        blocks = self._checks.passing(blocks) if self._checks else blocks
+        if sink.is_pipe and (guard := self._guard) and guard.has_expectations and not guard.has_limits:
+            blocks = list(blocks)  # A pipe can take nothing back, so the inputs are judged first.
+            guard.finish()
         partitions = merge_small_blocks(blocks) if len(files) > 1 else map(partition_of, blocks)
         table = OutputTable("", spec, partitions, self.written)
         rendered = transform_and_encode([table], sink.encode, self._workspace, self._bad_value_log)
@@ -199,7 +208,8 @@ class ApplyRun:
         """Count the outcomes of each file, and stop at the end of one that is over the guard's limits.
 
         A pipe gets no rows while those so far are over the limits. Their input waits in the store, which
-        spills to disk, and is transformed again if the rest of the file brings the share back down.
+        spills to disk, and is transformed again if the rest of the file brings the share back down. With
+        limits under `expect`, all rows wait until the end.
         """
         waiting: list[Partition] = []
         file = None
@@ -209,16 +219,23 @@ class ApplyRun:
                     guard.check_file(file)
                 file = id(origin)
                 guard.add(file, origin.name, rows, outcomes)
-            if sink.is_pipe and guard.would_stop(file):
+            if sink.is_pipe and (guard.has_limits or guard.would_stop(file)):
                 waiting.append(each.partition)
                 continue
-            if waiting:  # Their rows and bad values have been counted already.
-                again, waiting = each.table._replace(partitions=waiting, written=OutputCounts()), []
-                ignored = BadValueLog(BadValuePolicy(self._bad_value_log.policy.action, "100%"))
-                yield from transform_and_encode([again], sink.encode, self._workspace, ignored)
+            if waiting:
+                yield from self._again(each.table, waiting, sink)
+                waiting = []
             yield each
         if waiting:
+            self._bad_value_log.check_max_bad(self.rows)
             guard.finish()
+            yield from self._again(each.table, waiting, sink)
+
+    def _again(self, table: OutputTable, waiting: list[Partition], sink: TableSink) -> Iterator[EncodedBatch]:
+        """Their rows and bad values have been counted already."""
+        again = table._replace(partitions=waiting, written=OutputCounts())
+        ignored = BadValueLog(BadValuePolicy(self._bad_value_log.policy.action, "100%"))
+        return transform_and_encode([again], sink.encode, self._workspace, ignored)
 
     def _read(self, source: Source, origin: FileColumns) -> Iterator[StoredBlock]:
         for block in read_blocks(source, origin, self._workspace, self.rows):

@@ -16,6 +16,7 @@ from prepcli.data.settings import Layout, ReadOptions, SplitOptions, SplitOverri
 from prepcli.data.values.dates import check_format, check_zone, microseconds
 from prepcli.data.values.month_names import check_locale
 from prepcli.io.decoding import Decoder
+from prepcli.recipe.expect import Expect
 from prepcli.recipe.model import Entry, Item, Recipe, Roles, Section, Selector
 from prepcli.recipe.yaml_nodes import (
     TypeMismatch,
@@ -32,7 +33,7 @@ from prepcli.steps.registry import MODULES, is_step, step_names, step_type
 
 _ORDER = "the recipe comes first, then the data"
 _SHARED_OPTIONS = ("columns", "as")
-_OPTION_SECTIONS = {"split": SplitOptions, "read": ReadOptions, "write": WriteOptions}
+_OPTION_SECTIONS = {"split": SplitOptions, "read": ReadOptions, "write": WriteOptions, "expect": Expect}
 _SECTIONS = ("task", *_OPTION_SECTIONS, "prepare", "columns", "finish")
 _READ_CHECKS: dict[str, Callable[[str], Any]] = {
     "dates": check_format,
@@ -90,6 +91,8 @@ def _read_root(recipe: Recipe, root: YamlNode, split: SplitOverride | None) -> R
         recipe.add_mistake(f"read.{option}", f"read: `{option}` {problem}")
         if option in ("dates", "locale"):  # The data is still sampled, to find the recipe's other mistakes.
             recipe.read = replace(recipe.read, **{option: None})
+    for option, problem in recipe.expect.problems():
+        recipe.add_mistake(f"expect.{option}", f"expect: `{option}` {problem}")
     if recipe.task and recipe.roles.target is None:
         recipe.add_mistake("task", "`task` needs a `target`")
     if (horizon := recipe.roles.horizon) is not None:
@@ -157,9 +160,8 @@ def _read_section(recipe: Recipe, key: str, node: YamlNode) -> None:
 def _unknown_key(key: YamlNode) -> RecipeError:
     name, known = key.text or "", [*fields_of(Roles), *_SECTIONS]
     hint = did_you_mean(name, known) or f"the keys are {', '.join(known)}"
-    for section, struct in _OPTION_SECTIONS.items():
-        if name in fields_of(struct):
-            hint = f"it belongs under `{section}:`"
+    if sections := [f"`{key}:`" for key, struct in _OPTION_SECTIONS.items() if name in fields_of(struct)]:
+        hint = f"it belongs under {' or '.join(sections)}"
     if is_step(name):
         hint = "a step goes under `prepare:`, `columns:` or `finish:`"
     return RecipeError(f"a recipe has no key {quoted(name)}", at=key.at, hint=hint)

@@ -1,14 +1,15 @@
 """A parsed recipe, and the selectors that choose its columns. Each `at` is a location for messages."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 from prepcli.data.errors import RecipeError
 from prepcli.data.messages import Note, did_you_mean, quoted
-from prepcli.data.schema import Column, Role, pattern_matcher
+from prepcli.data.schema import Column, ColumnSchema, Role, pattern_matcher
 from prepcli.data.settings import ReadOptions, Settings, SplitMethod, SplitOptions, Task, WriteOptions
+from prepcli.recipe.expect import Expect
 from prepcli.steps.base import Oversampler, Step
 
 TYPES = ("$number", "$text", "$date", "$flag", "$all", "$rest")
@@ -143,6 +144,7 @@ class Recipe:
     split: SplitOptions | None = field(default_factory=SplitOptions)  # None fits on every row.
     read: ReadOptions = field(default_factory=ReadOptions)
     write: WriteOptions = field(default_factory=WriteOptions)
+    expect: Expect = field(default_factory=Expect)
     prepare: list[Item] = field(default_factory=list)
     columns: list[Entry] = field(default_factory=list)
     finish: list[Item] = field(default_factory=list)
@@ -160,6 +162,13 @@ class Recipe:
 
     def add_mistake(self, key: str, message: str) -> None:
         self.mistakes.append(RecipeError(message, at=self.at(key)))
+
+    def expect_mistakes(self, inputs: Mapping[str, ColumnSchema], typed: bool = True) -> list[RecipeError]:
+        """The mistakes in the columns that `expect` names."""
+        return [
+            RecipeError(f"expect: `{option}` {problem}", at=self.at(f"expect.{option}"))
+            for option, problem in self.expect.column_problems(inputs, typed)
+        ]
 
     def item_lists(self) -> list[list[Item]]:
         return [self.prepare, *(entry.items for entry in self.columns), self.finish]

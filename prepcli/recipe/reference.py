@@ -10,6 +10,7 @@ from msgspec.json import schema_components
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import quoted
 from prepcli.data.settings import ReadOptions, SplitMethod, SplitOptions, Task, WriteOptions
+from prepcli.recipe.expect import Expect
 from prepcli.recipe.loading import nearest_step
 from prepcli.recipe.model import Roles
 from prepcli.recipe.yaml_nodes import describe_type, fields_of
@@ -80,9 +81,11 @@ _SELECTOR: Schema = {
 def recipe_schema() -> Schema:
     """msgspec's schemas of the settings and of the steps' options, with a recipe's shorthands added."""
     names = step_names()
-    settings = [Roles, Task, Literal["none", SplitMethod] | SplitOptions, ReadOptions, WriteOptions]
+    settings = [Roles, Task, Literal["none", SplitMethod] | SplitOptions, ReadOptions, WriteOptions, Expect]
     strict = schema_components([*settings, *map(step_type, names)], schema_hook=lambda _: _TEXT)
-    (roles, task, split, read, write, *refs), structs = json.loads(json.dumps(strict), object_hook=_loosened)
+    (roles, task, split, read, write, expect, *refs), structs = json.loads(
+        json.dumps(strict), object_hook=_loosened
+    )
     roles, *options = (structs.pop(ref["$ref"].removeprefix("#/$defs/")) for ref in (roles, *refs))
     steps = {name: _step(step_type(name), own) for name, own in zip(names, options, strict=True)}
     bare = [name for name, own in zip(names, options, strict=True) if not own["required"]]
@@ -97,7 +100,9 @@ def recipe_schema() -> Schema:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "prepcli recipe",
         **_closed(
-            roles["properties"] | {"task": task, "split": split, "read": read, "write": write} | sections
+            roles["properties"]
+            | {"task": task, "split": split, "read": read, "write": write, "expect": expect}
+            | sections
         ),
         "$defs": {
             **structs,

@@ -6,6 +6,7 @@ from msgspec import Raw, Struct
 
 from prepcli.data.schema import ColumnSchema
 from prepcli.data.settings import ColumnType, Count, SavedLayout, SplitOptions, Task, WriteOptions
+from prepcli.recipe.expect import Expect
 from prepcli.recipe.model import Roles, Section
 from prepcli.steps.base import Fraction
 
@@ -60,17 +61,19 @@ class TrainSummary(Record, frozen=True):
     gaps: dict[str, Count]  # Per input that has any.
     # By a step's index in `steps`; one that is not listed has zeros. None means that they are unknown.
     shares: dict[int, StepShares] | None = None
+    unique_id: bool = False  # No two rows had the same `id`.
     sample: Count = 0  # The number of rows that `columns` describes.
     columns: Raw = NOTHING  # A `ColumnSummary` by name. Only `check` takes the time to decode them.
 
 
-class SavedState(Record, frozen=True):
+class SavedState(Record, frozen=True, kw_only=True):
     format: int
     roles: Roles
     task: Task | None
     split: SplitOptions | None
     read: SavedLayout
     write: WriteOptions
+    expect: Expect | None = None
     inputs: dict[str, ColumnSchema]
     steps: list[SavedStep]
     outputs: dict[str, ColumnType]

@@ -41,9 +41,13 @@ def decode_state(content: bytes, name: str) -> SavedState:
         if version > FORMAT:
             message = f"{name} has state format {version}, and this prepcli reads up to format {FORMAT}"
             raise StateError(message, hint="upgrade prepcli")
-        return msgspec.json.decode(_migrate(content) if version == 1 else content, type=SavedState)
+        state = msgspec.json.decode(_migrate(content) if version == 1 else content, type=SavedState)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise (damaged(name, error) if content.strip()[:1] in (b"", b"{") else not_a_state) from None
+    if expect := state.expect:
+        for option, problem in (*expect.problems(), *expect.column_problems(state.inputs)):
+            raise damaged(name, f"its expectation `{option}` {problem}")
+    return state
 
 
 def damaged(name: str, cause: object) -> StateError:

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from prepcli.api.analysis import check_file
+from prepcli.api.analysis import check_files
 from prepcli.stats.counts import Proportion, shift_score
 from tests.support import Project
 
@@ -44,7 +44,7 @@ def fitted(folder, table, recipe=""):
 
 def checked(project, table):
     table.write_parquet(path := project.folder / "new.parquet", compression="uncompressed")
-    return check_file(str(project.folder / "fitted"), str(path), fail_on_drift=True)
+    return check_files(str(project.folder / "fitted"), [str(path)], fail_on="drift")
 
 
 @pytest.fixture(scope="module")

@@ -1,13 +1,22 @@
-"""`check`: turns the scan of a new file into errors, drift and other findings for each column."""
+"""`check`: turns the scan of new files into errors, drift and other findings for each column."""
 
 import math
 from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from prepcli.analysis.drift.result import SEVERITIES, Check, ColumnCheck, DriftBin, Finding, Problem
+from prepcli.analysis.drift.result import (
+    SEVERITIES,
+    Check,
+    ColumnCheck,
+    DriftBin,
+    FailOn,
+    Finding,
+    Problem,
+    Severity,
+)
 from prepcli.data.batch import Event
-from prepcli.data.messages import counted, figure, percent, quoted, unseen_text
+from prepcli.data.messages import counted, figure, listed, percent, quoted, unseen_text
 from prepcli.data.schema import Column, Slot
 from prepcli.engine import FileScan, NewSummary
 from prepcli.recipe.state import ColumnSummary
@@ -17,7 +26,7 @@ _FAR = 5  # Times the width of train's range.
 Findings = Iterator[tuple[str, Finding]]  # Each with the name of its column.
 
 
-def check_scan(scan: FileScan, fail_on_drift: bool, ignored: Collection[str]) -> Check:
+def check_scan(scan: FileScan, fail_on: FailOn, ignored: Collection[str]) -> Check:
     """The result of `check`. The `ignored` columns are not tested for drift."""
     problems: list[Problem] = []
     findings: dict[str, list[Finding]] = {}
@@ -31,19 +40,24 @@ def check_scan(scan: FileScan, fail_on_drift: bool, ignored: Collection[str]) ->
     columns = [_column(scan, c, findings.pop(c.name, []), c.name in ignored) for c in scan.columns]
     drifted = [c.name for c in columns if any(finding.level == "drift" for finding in c.findings)]
     # What is left concerns columns that steps make.
-    warnings = [f"{name}: {f.message}" for name, own in findings.items() for f in own if f.level != "error"]
+    warnings = [f"{name}: {f.message}" for name, own in findings.items() for f in own if f.level == "warning"]
+    notices = [f"{name}: {f.message}" for name, own in findings.items() for f in own if f.level == "notice"]
     warnings += [note.text for note in scan.notes if note.warning]
-    warnings += [] if scan.rows or problems else [f"{scan.file} has no rows"]
+    warnings += _expectations(scan, problems)
+    warnings += [] if problems else [f"{name} has no rows" for name in scan.empty]
+    warned = warnings or any(finding.level == "warning" for c in columns for finding in c.findings)
+    fails = {"error": problems, "drift": problems or drifted, "warning": problems or drifted or warned}
     return Check(
-        file=scan.file,
-        passed=not (problems or (fail_on_drift and drifted)),
+        file=listed(scan.files, 3),
+        files=scan.files,
+        passed=not fails[fail_on],
         rows=scan.rows,
         train_rows=scan.state.train.rows,
         train_sample=scan.state.train.sample,
         problems=problems,
         drifted=drifted,
         columns=columns,
-        notices=[note.text for note in scan.notes if not note.warning],
+        notices=[*notices, *(note.text for note in scan.notes if not note.warning)],
         warnings=warnings,
     )
 
@@ -66,11 +80,20 @@ def _errors(scan: FileScan, problems: list[Problem]) -> Findings:
         problems.append(Problem(f"{text}, more than --max-bad {policy.max_bad} allows", rows=scan.bad_rows))
 
 
+def _expectations(scan: FileScan, problems: list[Problem]) -> Iterator[str]:
+    """The warnings for a repeated id and for what is allowed. Other failures are added to `problems`."""
+    for failure in scan.failures:
+        if scan.guard.stops_for(failure):
+            problems.append(Problem(failure.message, failure.column, failure.rows))
+        else:
+            yield failure.message
+
+
 def _excesses(scan: FileScan, problems: list[Problem]) -> Findings:
     """The guard's findings, except for columns that have `problems`. Those that stop `apply` are added."""
     names = {problem.column for problem in problems}
     lost = scan.plan.graph.downstream(c.slot for c in scan.plan.inputs if c.name in names)
-    for excess in (each for each in scan.excesses() if lost.isdisjoint(each.node.needs)):
+    for excess in (each for each in scan.guard.excesses() if lost.isdisjoint(each.node.needs)):
         name, rows = _source_name(scan, excess.columns()[0]), int(excess.found.part)
         if excess.stops:
             problems.append(Problem(excess.message(), name, rows, hint=excess.hint()))
@@ -92,7 +115,8 @@ def _changes(scan: FileScan) -> Findings:
             name = _source_name(scan, column)
             where = node.step.name + ("" if name == column.name else f" on {quoted(column.name)}")
             text = unseen_text(rows, "training", scan.tally.unseen.get(number, []))
-            yield name, Finding("unseen", "warning", f"{text}, in {where}", rows)
+            level: Severity = "notice" if scan.guard.is_usual(number, rows) else "warning"
+            yield name, Finding("unseen", level, f"{text}, in {where}", rows)
     looked_up = _sources(scan, [n.inputs[0] for n in plan.step_nodes if n.known_categories() is not None])
     is_sure = scan.state.train.sample >= scan.state.train.rows
     for name, new in scan.new.items():
@@ -100,7 +124,8 @@ def _changes(scan: FileScan) -> Findings:
             yield name, _out_of_range(scan.train[name], new)
         if new.examples and not _others(scan.train[name]) and name not in looked_up:
             text = unseen_text(_others(new), "training" if is_sure else "the sample of train", new.examples)
-            yield name, Finding("unseen", "warning" if is_sure else "notice", text, _others(new))
+            is_usual = not is_sure or scan.guard.is_usual(None, _others(new))
+            yield name, Finding("unseen", "notice" if is_usual else "warning", text, _others(new))
 
 
 def _out_of_range(train: ColumnSummary, new: NewSummary) -> Finding:

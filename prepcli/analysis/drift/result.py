@@ -9,6 +9,7 @@ from prepcli.data.settings import ColumnType
 
 Severity = Literal["error", "drift", "warning", "notice"]
 SEVERITIES: tuple[Severity, ...] = ("error", "drift", "warning", "notice")  # The most severe first.
+FailOn = Literal["error", "drift", "warning"]  # The least severity that fails a check.
 
 
 class Problem(Struct):
@@ -63,7 +64,8 @@ class ColumnCheck(Struct):
 
 
 class Check(Struct):
-    file: str
+    file: str  # For messages: the first few of `files`.
+    files: list[str]
     passed: bool
     rows: int
     train_rows: int
@@ -83,4 +85,5 @@ def outcome(found: Check) -> str:
     if not found.drifted:
         is_tested = any(column.compared != "nothing" for column in found.columns)
         drift = "no drift" if is_tested else "drift was not tested"
-    return f"{stops}; {drift}"
+    has_failed_on_warnings = not (found.passed or found.problems or found.drifted)
+    return "there are warnings; " * has_failed_on_warnings + f"{stops}; {drift}"

@@ -85,7 +85,7 @@ _LABELS = {"error": "stops apply", "drift": "drift", "warning": "warning", "ok":
 def check_page(found: Check) -> str:
     cards = sorted(map(_check_card, found.columns), key=lambda card: list(_LABELS).index(card.status))
     warned = sum(any(finding.level == "warning" for finding in c.findings) for c in found.columns)
-    return page("check.html", cards, [found.file], found=found, outcome=outcome(found), warned=warned)
+    return page("check.html", cards, found.files, found=found, outcome=outcome(found), warned=warned)
 
 
 def _check_card(column: ColumnCheck) -> Card:

@@ -60,6 +60,7 @@ def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None,
     context = SuggestionContext(model, len(train_rows), whole.keys(), can_encode)
     chosen = treatments(features, context, roles.time, reading.typed)
     found = Suggestion("", model, len(survey), len(train_rows), settings, chosen)
+    found.expect = list(_expectations(roles.id, train, whole))
     found.add_notes([*survey.loaded.notes, *survey.workspace.notes])
     found.warnings += reading.warnings()
     if all(each.steps[0].name == "drop" for each in chosen):
@@ -68,8 +69,19 @@ def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None,
         if not roles.pairs():
             raise DataError(problem, hint=hint)
         found.warnings.append(f"{problem}; {hint}")  # The recipe can be fitted, but writes only its roles.
-    found.recipe = recipe_text(found, reading, prepare, whole.keys())
+    has_dates = roles.time is not None and train[roles.time].profile.type == "date"
+    found.recipe = recipe_text(found, reading, prepare, whole.keys(), has_dates)
     return found
+
+
+def _expectations(
+    ids: Sequence[str], train: Mapping[str, ColumnStats], whole: Mapping[str, ColumnStats]
+) -> Iterator[Advice]:
+    """Only what holds for a batch of any size. A share that suits train could fail on a few rows."""
+    yield Advice("rows", {"min": 1}, "An empty file stops the run. Raise it to suit your batches.")
+    # The other rows suggest nothing, but `fit` would stop if an id repeated among them.
+    if keys := [name for name in ids if all(c[name].distinct == c[name].size for c in (train, whole))]:
+        yield Advice("unique", keys[:1], "No value repeats in train, so a doubled file stops the run.")
 
 
 def _choose_split(

@@ -32,6 +32,7 @@ class Suggestion(AnalysisResult):
     train_rows: int
     settings: list[Advice]  # The roles, the task and the split.
     treatments: list[Treatment]
+    expect: list[Advice] = []  # noqa: RUF012  # msgspec copies an empty default.
     file: str | None = None
 
 

@@ -26,11 +26,12 @@ _MODELS = {
 
 
 def recipe_text(
-    found: Suggestion, read: ReadSection, prepare: Sequence[Advice], names: Collection[str]
+    found: Suggestion, read: ReadSection, prepare: Sequence[Advice], names: Collection[str], has_dates: bool
 ) -> str:
-    """`names` are those of the table's columns."""
+    """`names` are those of the table's columns. `has_dates` says that its `time` is a date."""
     sections = {
         "read": list(_read(read, names)),
+        "expect": list(_expect(found, has_dates)),
         "prepare": [line for step in prepare for line in _item(step, "  ")],
         "columns": list(_columns(found.treatments, names)),
     }
@@ -61,6 +62,14 @@ def _unpivot_offer(unpivot: dict[str, Any]) -> Iterator[str]:
         "option below. The steps then differ, so run `init` again with --unpivot and --names-to."
     )
     yield from (f"#   {line}" for line in _dumped({"unpivot": unpivot}, "    ").splitlines())
+
+
+def _expect(found: Suggestion, has_dates: bool) -> Iterator[str]:
+    for each in found.expect:
+        yield from _entry(each.name, each.value, each.why, "  ")
+    for time in (each.value for each in found.settings if each.name == "time" and has_dates):
+        yield from _comment("To stop a stale file, say how old its newest row may be:", "  ")
+        yield from (f"  # {line}" for line in _dumped({"newest": {time: "2d"}}, "    ").splitlines())
 
 
 def _read(read: ReadSection, names: Collection[str]) -> Iterator[str]:
