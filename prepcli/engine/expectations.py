@@ -40,12 +40,6 @@ def time_of(now: str | date | None) -> datetime | None:
         raise UsageError(message) from None
 
 
-def id_inputs(plan: Plan) -> list[Column]:
-    """The inputs that the ids are made from."""
-    slots = plan.graph.upstream(column.slot for column in plan.role("id"))[1] if plan.role("id") else ()
-    return [plan.inputs[slot] for slot in sorted(slots) if slot < len(plan.inputs)]
-
-
 class _Newest(NamedTuple):
     instant: int  # In UTC, if the column has a zone.
     clock: int
@@ -56,12 +50,12 @@ class InputChecks:
     """Measures the input columns as they are read, over all the files of a run."""
 
     def __init__(
-        self, expect: Expect, workspace: Workspace, now: datetime | None = None, ids: Sequence[Column] = ()
+        self, expect: Expect, workspace: Workspace, now: datetime | None = None, ids: Sequence[str] = ()
     ) -> None:
         """`ids` are the inputs that were unique in train."""
         self._expect, self._now = expect, now
         self._key = expect.unique
-        self._ids = [] if {column.name for column in ids} >= set(self._key) > set() else [c.name for c in ids]
+        self._ids = () if self._key and set(self._key) <= set(ids) else ids  # `unique` finds those too.
         self._finders = {tuple(names): RepeatFinder(workspace) for names in (self._key, self._ids) if names}
         self._columns: dict[str, Column] = {}
         self._optional: set[str] = set()

@@ -15,7 +15,7 @@ from prepcli.data.errors import UsageError
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import quoted
 from prepcli.data.settings import WriteOptions, output_of
-from prepcli.engine.expectations import InputChecks, id_inputs, time_of
+from prepcli.engine.expectations import InputChecks, time_of
 from prepcli.engine.guard import Guard, allowed
 from prepcli.engine.options import Options
 from prepcli.engine.plan import Plan
@@ -212,7 +212,7 @@ class Run:
         return FileScan(state, self._guard(state, plan), state_name, self.log.policy)
 
     def _guard(self, state: SavedState, plan: Plan) -> Guard:
-        ids, checks = id_inputs(plan) if state.train.unique_id else [], None
+        ids, checks = state.train.unique_id, None
         if ids or state.expect:
             checks = InputChecks(state.expect or Expect(), self.workspace, self._now, ids).use(plan)
         return Guard(plan, state.train, self._allowed, state.expect, checks)

@@ -18,7 +18,6 @@ from prepcli.data.matrix import SparseData
 from prepcli.data.schema import Column, Slot
 from prepcli.engine.column_summary import summarize
 from prepcli.engine.dataset import Dataset, FittedJob
-from prepcli.engine.expectations import id_inputs
 from prepcli.engine.graph import StepNode
 from prepcli.engine.guard import TRAIN_SAMPLE, count_outcomes
 from prepcli.engine.partitions import Partition
@@ -52,19 +51,19 @@ def train_summary(data: Dataset, fitted: FittedJob, tally: TransformCounts) -> T
         rows=rows,
         gaps={column.name: missing[column.slot] for column in plan.inputs if missing.get(column.slot)},
         shares=_step_shares(data, fitted, tally, rows),
-        unique_id=_has_unique_id(data, fitted),
+        unique_id=_unique_id(data, fitted),
         sample=size,
         columns=msgspec.Raw(msgspec.json.encode(summaries)),
     )
 
 
-def _has_unique_id(data: Dataset, fitted: FittedJob) -> bool:
-    if not (columns := id_inputs(fitted.plan)):
-        return False
-    finder = RepeatFinder(data.workspace)
-    for partition in data.cut(fitted.rows):
+def _unique_id(data: Dataset, fitted: FittedJob) -> list[str]:
+    plan = fitted.plan
+    slots = plan.graph.upstream(column.slot for column in plan.role("id"))[1]
+    columns, finder = [column for column in plan.inputs if column.slot in slots], RepeatFinder(data.workspace)
+    for partition in data.cut(fitted.rows) if columns else ():
         finder.add(partition, columns)
-    return finder.finish() is None
+    return [] if finder.finish() else [column.name for column in columns]
 
 
 def joined_columns(plan: Plan) -> list[Column]:

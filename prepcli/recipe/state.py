@@ -61,7 +61,7 @@ class TrainSummary(Record, frozen=True):
     gaps: dict[str, Count]  # Per input that has any.
     # By a step's index in `steps`; one that is not listed has zeros. None means that they are unknown.
     shares: dict[int, StepShares] | None = None
-    unique_id: bool = False  # No two rows had the same `id`.
+    unique_id: list[str] = []  # The inputs behind `id`, if no two rows had the same.
     sample: Count = 0  # The number of rows that `columns` describes.
     columns: Raw = NOTHING  # A `ColumnSummary` by name. Only `check` takes the time to decode them.
 

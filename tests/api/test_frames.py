@@ -21,6 +21,7 @@ KINDS = {"pandas": pd.DataFrame, "pyarrow": pa.table, "polars": pl.DataFrame}
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.filterwarnings("ignore:the id was unique in train")  # The sample has duplicate rows.
 def test_the_same_kind_comes_out_with_the_command_lines_values(project, kind):
     typed = project.fit("", SAMPLES / "customers.csv", "--format", "parquet", out="typed")
     table = typed.train

@@ -29,6 +29,9 @@ _INFINITY = "(?i)^[-+]?inf(?:inity)?$"
 _MARKER_HINT = (
     "name it under `read: missing` if it marks a missing value, or fit the column as text with `read: types`"
 )
+_DECIMALS_HINT = (
+    "train had only whole numbers; to keep decimals, give the column `cast: number` and fit again"
+)
 _SIMPLE_NAMES = {dtype: name for name, dtype in _SIMPLE_TYPES.items()}
 
 
@@ -92,6 +95,8 @@ def for_output(
         typed, values, lost = _stored_numbers(cells, dtype, schema, mark)
     explained = ParsedColumn(values, [bad for bad in typed.bad_values if bad.hint], typed.currencies)
     reason = f"cannot be written as {schema.stored}, this column's saved type"
+    if dtype.is_integer() and (decimals := lost & (floats(typed.values) % 1 > 0)).any():
+        explained, lost = explained.with_bad(decimals, reason, _DECIMALS_HINT), lost & ~decimals
     return explained.with_bad(lost, reason, _MARKER_HINT)
 
 
