@@ -14,6 +14,7 @@ Mask = NDArray[np.bool_]
 # Built from an array so that Polars imports NumPy here: its lazy import breaks if two threads race for it.
 _NAN = pl.Series(np.array([math.nan]))
 _SHORT = 4096  # Below this many rows, a call costs more than its work.
+FEW_ROWS = 32  # Up to this many, looking at each value in Python is faster than one Polars query.
 _CACHED_BITS = 16  # A table of this many bits stays in the processor's cache.
 _LAST_TICK = 250_000 * 365 * 86_400 * 10**6  # Polars has no calendar for times much further from 1970.
 _TICKS = {"ms": 1000, "us": 1}
@@ -44,7 +45,9 @@ def present(values: Floats) -> Floats:
 
 def count_true(rows: Mask) -> Integers:
     """Count the true entries along the last axis, where `count_nonzero` is slow."""
-    if rows.size == rows.shape[-1] and rows.size:
+    if rows.shape[-1] <= FEW_ROWS:
+        return np.add.reduce(rows, axis=-1, dtype=np.int64)  # type: ignore[no-any-return]
+    if rows.size == rows.shape[-1]:
         return np.full(rows.shape[:-1], np.count_nonzero(rows))
     return np.bitwise_count(np.packbits(rows, axis=-1)).sum(axis=-1, dtype=np.int64)  # type: ignore[no-any-return]
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from prepcli.data.arrays import Integers, mask
+from prepcli.data.arrays import FEW_ROWS, Integers, mask
 from prepcli.data.batch import Batch, Event
 from prepcli.data.column_data import MISSING, ColumnData, ColumnLike, RowSelection
 from prepcli.data.errors import RecipeError
@@ -39,6 +39,8 @@ class Categories:
         return ColumnData.of(column).map(self._exact_codes)
 
     def _exact_codes(self, text: pl.Series) -> Integers:
+        if len(text) <= FEW_ROWS and text.dtype == pl.String:
+            return np.array([self._code_of.get(value, UNSEEN) for value in text.to_list()], np.int64)
         known = text.to_frame().select_seq(self._coded).to_series().cast(pl.Int64)
         if known.has_nulls():  # `fill_null` would wait for one of Polars' threads.
             known = known.zip_with(known == known, _UNSEEN)
@@ -49,9 +51,8 @@ class Categories:
         """As `exact_codes`, but a value also matches if it differs from just one category in letter case."""
         data = ColumnData.of(column)
         codes = data.map(self._exact_codes)
-        if codes.min(initial=0) == UNSEEN:
+        if np.count_nonzero(unseen := codes == UNSEEN):
             folded, originals = self._folded
-            unseen = codes == UNSEEN
             rest = data.take(RowSelection(0, len(data), unseen))
             codes[unseen] = rest.map(lambda text: originals[folded._exact_codes(text.str.to_lowercase())])
             batch.count(Event.RECASED, unseen & (codes >= 0))
@@ -60,6 +61,10 @@ class Categories:
     def decode(self, codes: Integers) -> pl.Series:
         """The category of each code, or null for a negative code."""
         return self.names.extend_constant(None, 2).gather(codes)
+
+    @cached_property
+    def _code_of(self) -> dict[str | None, int]:
+        return dict(zip(self.names.to_list(), range(len(self)), strict=True)) | {None: MISSING}
 
     @cached_property
     def _coded(self) -> pl.Expr:

@@ -1,4 +1,4 @@
-"""A column's values, behind one interface for the three ways in which they are stored.
+"""A column's values, behind one interface for the four ways in which they are stored.
 
 Numbers stay a float array from one step to the next, and repeated text is dictionary-encoded, so that it is
 parsed once for each distinct value. `matrix` has two more subclasses, for many columns as one.
@@ -7,6 +7,7 @@ parsed once for each distinct value. `matrix` has two more subclasses, for many 
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import accumulate
+from math import isnan
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -102,6 +103,10 @@ class ColumnData:
         """The values as floats, NaN if missing. The array is read-only, as other steps may share it."""
         return _read_only(floats(self.series()))
 
+    def to_list(self) -> list[Any]:
+        """The values as Python objects, None if missing."""
+        return self.series().to_list()
+
     def codes(self) -> tuple[pl.Series, Integers]:
         """The distinct values, in no fixed order, and each row's code among them, or `MISSING`."""
         values, codes = factorize(self.series())
@@ -184,6 +189,9 @@ class FloatData(ColumnData):
     def numbers(self) -> Floats:
         return _read_only(self._values.view())
 
+    def to_list(self) -> list[Any]:
+        return [None if isnan(value) else value for value in self._values.tolist()]
+
     def null_mask(self) -> Mask:
         missing: Mask = np.isnan(self._values)
         return missing
@@ -193,6 +201,36 @@ class FloatData(ColumnData):
 
     def take(self, rows: RowSelection) -> ColumnData:
         return FloatData(rows.of_array(self._values))
+
+
+class IntegerData(ColumnData):
+    """Signed integers with no missing value, such as indicators, as an array."""
+
+    __slots__ = ()
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return _INTEGERS[self._values.itemsize]
+
+    @property
+    def nbytes(self) -> int:
+        return int(self._values.nbytes)
+
+    def series(self, name: str = "") -> pl.Series:
+        return pl.Series(name, self._values)
+
+    def numbers(self) -> Floats:
+        return _read_only(self._values.astype(np.float64))
+
+    def to_list(self) -> list[Any]:
+        found: list[int] = self._values.tolist()
+        return found
+
+    def null_count(self) -> int:
+        return 0
+
+    def take(self, rows: RowSelection) -> ColumnData:
+        return IntegerData(rows.of_array(self._values))
 
 
 class DictionaryEncoded(ColumnData):
@@ -289,6 +327,7 @@ class DictionaryEncoded(ColumnData):
 
 
 _FLOAT = pl.Float64()
+_INTEGERS = {1: pl.Int8(), 2: pl.Int16(), 4: pl.Int32(), 8: pl.Int64()}
 
 
 def stacked(columns: Sequence[ColumnData]) -> Floats:

@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 from msgspec import Struct, field
 
-from prepcli.data.arrays import Integers, count_missing, floats, set_missing, sum_is_finite
+from prepcli.data.arrays import FEW_ROWS, Integers, count_missing, floats, set_missing, sum_is_finite
 from prepcli.data.batch import Batch, ColumnBlock, Event, block_width
 from prepcli.data.column_data import (
     ColumnData,
     FloatData,
+    IntegerData,
     RowSelection,
 )
 from prepcli.data.errors import DataError
@@ -127,6 +128,8 @@ class PartitionColumns:
             raise DataError(f"column {quoted(name)} {error.message}") from None
         if currencies:
             self.tally.add_currencies(name, currencies)
+        if not bad_values:
+            return values, 0
         self.bad_values += [bad._replace(cells=cells.series(), column=name, step=step) for bad in bad_values]
         return values, sum(int(np.count_nonzero(bad.rows)) for bad in bad_values)
 
@@ -147,6 +150,8 @@ class PartitionColumns:
 
     def checked_output(self, values: Values | ColumnData, kind: ColumnType, batch: Batch) -> ColumnData:
         """A step's result as a column. Whatever has overflowed is a bad value, whichever step it was."""
+        if type(values) is np.ndarray and values.dtype.kind in "bi":
+            return IntegerData(values.view(np.int8) if values.dtype.kind == "b" else values)
         if isinstance(values, ColumnData):
             if isinstance(values, MatrixData):
                 batch.report_bad_values(
@@ -155,9 +160,9 @@ class PartitionColumns:
                 values = values.without(lost) if lost.any() else values
             return values
         if not isinstance(values, pl.Series):
-            if kind == "number" and values.dtype == np.float64 and not np.isinf(values).any():
+            if kind == "number" and values.dtype == np.float64 and not np.count_nonzero(np.isinf(values)):
                 return FloatData(values)
-            values = pl.Series(values.view(np.int8) if values.dtype == bool else values, nan_to_null=True)
+            values = pl.Series(values, nan_to_null=True)
         if values.dtype == pl.Float64:
             if kind == "flag":
                 values = values.cast(pl.Int8)
@@ -211,12 +216,16 @@ class PartitionColumns:
         assert isinstance(step, ColumnStep)
         params = StackedParams([node.fit_task.params for node in step_nodes]) if step.params_type else None
         results = [np.asarray(each) for each in step.transform(params, block)]
-        if block.bad_values or any(np.isinf(each).any() for each in results):
+        if block.bad_values or any(
+            np.count_nonzero(np.isinf(each)) for each in results if each.dtype != bool
+        ):
             return False
         for place, (first, matrix) in enumerate(zip(step_nodes[0].made, results, strict=True)):
             rows = (
                 map(FloatData, matrix)
                 if first.kind == "number"
+                else map(IntegerData, matrix.view(np.int8))
+                if matrix.dtype == bool
                 else (self.checked_output(row, first.kind, block) for row in matrix)
             )
             self.values.update(zip([node.made[place].slot for node in step_nodes], rows, strict=True))
@@ -334,7 +343,7 @@ class Subgraph:
                         run.take_from_matrix(nodes[0])
                     else:
                         run.transform_stage(nodes)
-                    for node in nodes:
+                    for node in nodes if len(run.rows) > FEW_ROWS else ():
                         for slot in self._free_after.get(node, ()):
                             del run.values[slot]
         return run

@@ -1,13 +1,14 @@
 """Features from dates and times."""
 
 import math
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from prepcli.data.arrays import Floats, floats
+from prepcli.data.arrays import FEW_ROWS, Floats, Integers, floats, mask, set_missing
 from prepcli.data.batch import Batch, Context, OutputColumn
 from prepcli.data.errors import RecipeError
 from prepcli.data.messages import quoted
@@ -20,18 +21,41 @@ DatePart = Literal[
     "year", "month", "day", "weekday", "quarter", "week", "day_of_year", "hour", "minute", "weekend"
 ]
 
-_date = pl.first().dt
-_PARTS = {
-    "year": (_date.year(), None),
-    "month": (_date.month(), Cycle(12, 1)),
-    "day": (_date.day(), Cycle(31, 1)),
-    "weekday": (_date.weekday() - 1, Cycle(7)),
-    "quarter": (_date.quarter(), Cycle(4, 1)),
-    "week": (_date.week(), Cycle(53, 1)),
-    "day_of_year": (_date.ordinal_day(), Cycle(366, 1)),
-    "hour": (_date.hour(), Cycle(24)),
-    "minute": (_date.minute(), Cycle(60)),
-    "weekend": (_date.weekday() > 5, None),
+_CYCLES = {
+    "month": Cycle(12, 1),
+    "day": Cycle(31, 1),
+    "weekday": Cycle(7),
+    "quarter": Cycle(4, 1),
+    "week": Cycle(53, 1),
+    "day_of_year": Cycle(366, 1),
+    "hour": Cycle(24),
+    "minute": Cycle(60),
+}
+
+
+def _converted(counts: Integers, unit: str, to: str) -> Integers:
+    """Days, months or years since 1970 in another of those units, rounded down."""
+    return counts.view(f"M8[{unit}]").astype(f"M8[{to}]").view(np.int64)
+
+
+def _days_into(days: Integers, unit: str) -> Integers:
+    return days - _converted(_converted(days, "D", unit), unit, "D")
+
+
+def _weekday(days: Integers) -> Integers:
+    return (days + 3) % 7  # 1970 began on a Thursday.
+
+
+# Each takes days since 1970. An ISO week is in the year of its Thursday.
+_OF_DAYS: dict[str, Callable[[Integers], Any]] = {
+    "year": lambda days: _converted(days, "D", "Y") + 1970,
+    "month": lambda days: _converted(days, "D", "M") % 12 + 1,
+    "day": lambda days: _days_into(days, "M") + 1,
+    "weekday": _weekday,
+    "quarter": lambda days: _converted(days, "D", "M") % 12 // 3 + 1,
+    "week": lambda days: _days_into(days - _weekday(days) + 3, "Y") // 7 + 1,
+    "day_of_year": lambda days: _days_into(days, "Y") + 1,
+    "weekend": lambda days: _weekday(days) > 4,
 }
 
 
@@ -53,17 +77,29 @@ class DateParts(ColumnStep, frozen=True):
     def outputs(self, context: Context) -> list[OutputColumn]:
         return [
             OutputColumn(
-                f"{context.name}_{part}", "flag" if part == "weekend" else "number", cycle=_PARTS[part][1]
+                f"{context.name}_{part}", "flag" if part == "weekend" else "number", cycle=_CYCLES.get(part)
             )
             for part in self.parts
         ]
 
     def transform(self, params: None, batch: Batch) -> list[Values]:
-        # Bytes would overflow in whatever arithmetic the user goes on to do.
-        parts = {
-            part: _PARTS[part][0].cast(pl.Int8 if part == "weekend" else pl.Int32) for part in self.parts
-        }
-        return list(batch.column.to_frame().select_seq(**parts))
+        ticks = batch.column.cast(TIME).cast(pl.Int64)
+        missing = mask(ticks.is_null()) if ticks.has_nulls() else None
+        times = (ticks if missing is None else ticks.zip_with(ticks == ticks, pl.Series([0]))).to_numpy()
+        days, positions = times // UNITS["days"], None
+        if len(days) > FEW_ROWS and (last := days.max()) - (first := days.min()) < len(days):
+            days, positions = np.arange(first, last + 1), days - first  # Each day is computed once.
+
+        def values(part: str) -> Any:
+            # Bytes would overflow in whatever arithmetic the user goes on to do.
+            if part in _OF_DAYS:
+                found = _OF_DAYS[part](days).astype(np.int8 if part == "weekend" else np.int32)
+                return found if positions is None else found.take(positions)
+            count, period = times // UNITS[f"{part}s"], int(_CYCLES[part].period)
+            return (count - count // period * period).astype(np.int32)  # NumPy's `%` is slower.
+
+        parts = map(values, self.parts)
+        return list(parts) if missing is None else [set_missing(pl.Series(part), missing) for part in parts]
 
 
 class Cyclical(Invertible, frozen=True):

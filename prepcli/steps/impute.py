@@ -145,7 +145,7 @@ class Impute(ColumnStep, frozen=True):
         if is_numeric and batch.by is None and not mode.exact:
             values, (fill,) = batch.numbers(), params.numbers(batch)
             missing = np.isnan(values)
-            filled = np.where(missing, fill, values) if missing.any() else values
+            filled = np.where(missing, fill, values) if np.count_nonzero(missing) else values
         else:
             column = batch.column
             missing = mask(column.is_null())

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from prepcli.data.arrays import all_missing, mask, set_missing
@@ -135,7 +136,8 @@ _PATTERNS.append(  # ISO's basic form: 20240102T101112Z.
 )
 _ANY_PATTERN = "|".join(re.sub(r"\?<\w+>", "?:", pattern) for pattern in _PATTERNS)
 _FIXED_WIDTH = re.compile(
-    r"(?:(\d{4}-\d\d-\d\d)|\d\d([-/.])\d\d\2\d{4})(?:([ T])\d\d:\d\d(:\d\d)?)?", re.ASCII
+    r"(?:(\d{4}-\d\d-\d\d)|\d\d([-/.])\d\d\2\d{4})(?:([ T])\d\d:\d\d(?:(:\d\d)(\.\d{3}|\.\d{6})?)?(Z)?)?",
+    re.ASCII,
 )
 
 
@@ -252,6 +254,9 @@ def _no_dates(size: int) -> ParsedDates:
     )
 
 
+_NO_DATE = _no_dates(1)
+
+
 def _in_any_format(text: pl.Series, years_from: int | None) -> ParsedDates:
     found = _fixed_width(text)
     if found.day_first.null_count() == text.null_count():
@@ -281,18 +286,25 @@ def _matched(
 
 def _fixed_width(text: pl.Series) -> ParsedDates:
     """Parse the cells that are formatted like the first, if Polars has a fast parser for that format."""
-    nothing = _no_dates(len(text))
-    first = text.drop_nulls()[0] if text.null_count() < len(text) else ""
+    nothing = _NO_DATE if len(text) == 1 else _no_dates(len(text))
+    filled = text.drop_nulls() if text.has_nulls() else text
+    first = filled[0] if len(filled) else ""
     if not (shape := _FIXED_WIDTH.fullmatch(first)):
         return nothing
-    iso, mark, separator, seconds = shape.groups()
+    iso, mark, separator, seconds, fraction, utc = shape.groups("")
     clock = f"{separator}%H:%M{':%S' if seconds else ''}" if separator else ""
+    clock += f"%.{len(fraction) - 1}f{utc}" if fraction else utc
     # That parser also takes signs, padding and short years, so it gets only cells of exactly this shape.
-    same_shape = re.sub(r"\d", "[0-9]", first.replace(".", r"\."))
-    cells = set_missing(text, ~mask(text.str.contains(f"^{same_shape}$")))
+    cells = text
+    if len(text) > 1:
+        same_shape = re.sub(r"\d", "[0-9]", first.replace(".", r"\."))
+        cells = set_missing(text, ~mask(text.str.contains(f"^{same_shape}$")))
     orders = ["%Y-%m-%d"] if iso else [f"%d{mark}%m{mark}%Y", f"%m{mark}%d{mark}%Y"]
     read = [_strptime(cells, order + clock) for order in orders]
-    return nothing._replace(day_first=read[0], month_first=read[-1])
+    offset = nothing.offset
+    if utc:
+        offset = set_missing(pl.Series(np.zeros(len(text), np.int32)), mask(cells.is_null()))
+    return ParsedDates(read[0], read[-1], nothing.year_first, offset, nothing.no_century)
 
 
 def _from_groups(text: pl.Series, pattern: str, years_from: int | None) -> pl.DataFrame:
@@ -361,7 +373,12 @@ def _from_groups(text: pl.Series, pattern: str, years_from: int | None) -> pl.Da
 
 
 def _strptime(text: pl.Series, format: str) -> pl.Series:
-    return text.str.to_datetime(format, time_unit="us", strict=False, cache=False)
+    return text.to_frame().select_seq(_parser(format)).to_series()
+
+
+@lru_cache(maxsize=64)
+def _parser(format: str) -> pl.Expr:
+    return pl.first().str.to_datetime(format, time_unit="us", strict=False, cache=False)
 
 
 def _minutes(offset: pl.Series) -> pl.Series:

@@ -1,11 +1,12 @@
 """Parse formatted numbers: 1,234.5, 1.234,5, 1 234,5, $65,548, (20), 7.25-, 7E-3 and 12%."""
 
+from functools import cache
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import Floats, Mask, all_missing, floats, mask, set_missing
+from prepcli.data.arrays import FEW_ROWS, Floats, Mask, all_missing, floats, mask, set_missing
 from prepcli.data.values.text import as_text, without_invisibles
 
 # The decimal mark to parse with. With "either", a cell is parsed unless the two marks give different numbers.
@@ -64,6 +65,8 @@ def currencies(text: pl.Series, numbers: pl.Series) -> pl.Series | None:
 
 def are_exact(values: Floats) -> bool:
     """Whether all values are finite, and too small for a whole number to have been rounded to one of them."""
+    if values.size <= FEW_ROWS:
+        return not np.count_nonzero(np.abs(values) >= EXACT_INTEGERS)
     ends = np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0)
     return bool(max(ends) < EXACT_INTEGERS)
 
@@ -118,17 +121,22 @@ def plain_numbers(text: pl.Series, mark: Mark) -> pl.Series:
     found = text.str.contains(PATTERNS[mark]).arg_true()
     if found.is_empty():
         return plain
+    reformatted = _reformatted(mark, text.str.contains("[0-9][-−]").any())
+    return plain.scatter(found, text.gather(found).to_frame().select(reformatted).to_series())
+
+
+@cache
+def _reformatted(mark: Mark, has_trailing_minus: bool) -> pl.Expr:
     cell = pl.first()
     digits = cell.str.replace_all("−", "-", literal=True).str.replace("(", "-", literal=True)
     digits = digits.str.replace(_CURRENCY, "").str.replace_all(r"[\s'’)%]", "")
     digits = digits.str.replace_all("," if mark == "point" else ".", "", literal=True)
     digits = digits.str.replace(",", ".", literal=True)
-    if text.str.contains("[0-9][-−]").any():
+    if has_trailing_minus:
         digits = digits.str.replace("^(.+)-$", "-${1}")
     # An exponent moves the point with one rounding; dividing by 100 would take two.
     hundredths = (digits + "e-2").cast(pl.Float64, strict=False).cast(pl.String)
-    reformatted = pl.when(cell.str.contains("%", literal=True)).then(hundredths).otherwise(digits)
-    return plain.scatter(found, text.gather(found).to_frame().select(reformatted).to_series())
+    return pl.when(cell.str.contains("%", literal=True)).then(hundredths).otherwise(digits)
 
 
 def fits_a_mark(text: pl.Series) -> pl.Series:

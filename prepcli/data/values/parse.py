@@ -5,7 +5,7 @@ its cell, the column's schema and the file's decimal mark, and never on other ro
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -335,7 +335,7 @@ def read_booleans(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedC
 
 def read_text(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> ParsedColumn:
     """Read as normalized text. A plain number loses its trailing zeros, as it does in Parquet."""
-    if cells.dtype != pl.String and schema.type != "text":
+    if schema.type != "text" and cells.dtype != pl.String:
         return read_categories(cells, schema, mark)
     text = clean_text(as_text(cells), schema)
     if schema.type == "number" and mark == "point":
@@ -403,8 +403,7 @@ def declared_missing(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> Mask
 
 def _match_markers(cells: pl.Series, numbers: pl.Series, markers: tuple[str, ...], mark: Mark) -> Mask:
     """The cells that equal a marker, as text or as a number."""
-    text = pl.Series(markers, dtype=pl.String)
-    digits = plain_numbers(text, "point").fill_null(plain_numbers(text, "comma")).fill_null(text)
+    digits = _marker_digits(markers)
     # In a float32 column, a marker matches its nearest float32.
     wanted = floats(
         digits.cast(pl.Float64, strict=False).cast(cells.dtype if cells.dtype.is_float() else pl.Float64)
@@ -415,6 +414,12 @@ def _match_markers(cells: pl.Series, numbers: pl.Series, markers: tuple[str, ...
         errors = rounding_errors(cells, values, mark)
         found &= np.isin(values + 1j * errors, wanted + 1j * rounding_errors(digits, wanted, "point"))
     return found | mask(cells.is_in(markers)) if cells.dtype == pl.String else found
+
+
+@lru_cache(maxsize=256)
+def _marker_digits(markers: tuple[str, ...]) -> pl.Series:
+    text = pl.Series(markers, dtype=pl.String)
+    return plain_numbers(text, "point").fill_null(plain_numbers(text, "comma")).fill_null(text)
 
 
 def _number_categories(cells: pl.Series, numbers: pl.Series, schema: ColumnSchema, mark: Mark) -> pl.Series:

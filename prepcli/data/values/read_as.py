@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from prepcli.data.arrays import Mask, floats, mask, out_of_calendar, set_missing, sum_is_finite
+from prepcli.data.arrays import FEW_ROWS, Mask, floats, mask, out_of_calendar, set_missing, sum_is_finite
 from prepcli.data.column_data import ColumnData, DictionaryEncoded, FloatData
 from prepcli.data.schema import ColumnSchema
 from prepcli.data.values import dates, parse
@@ -229,7 +229,7 @@ _Converted = tuple[ColumnData, Sequence[parse.BadValue], frozenset[str]]
 def read_column(cells: ColumnData, read_as: ReadAs, schema: ColumnSchema, mark: Mark) -> _Converted:
     if read_as == schema.type == "number" and isinstance(cells, FloatData) and not schema.missing:
         return cells, (), frozenset()  # `read_numbers` would not change them.
-    if read_as == "code" and (cells.dtype == pl.String or schema.type == "number"):
+    if read_as == "code" and len(cells) > FEW_ROWS and (cells.dtype == pl.String or schema.type == "number"):
         cells = cells.encoded()
     if isinstance(cells, DictionaryEncoded) and (read := _read_dictionary(cells, read_as, schema, mark)):
         return read

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import map_unique, mask, out_of_calendar, set_missing
+from prepcli.data.arrays import FEW_ROWS, map_unique, mask, out_of_calendar, set_missing
 from prepcli.data.errors import DataError
 from prepcli.data.schema import MARKERS, ColumnSchema
 
@@ -21,6 +21,8 @@ _TEXT_FORMULA = r'^="((?:[^-+=@"\s][^"]*|[-+][0-9 .,]+)?)"$'
 
 def without_formulas(text: pl.Series) -> pl.Series:
     """With 00501 for ="00501", which exports write to keep leading zeros. The same series if it has none."""
+    if len(text) <= FEW_ROWS and not any(cell and cell[0] == "=" for cell in text.to_list()):
+        return text
     if not ((text >= '="') & (text < "=#")).any():  # "#" follows the quote, and comparing is fast.
         return text
     return text.str.replace(_TEXT_FORMULA, "${1}").replace("", None)
@@ -40,6 +42,8 @@ def normalized(text: pl.Series) -> pl.Series:
 
 def clean_text(text: pl.Series, schema: ColumnSchema) -> pl.Series:
     """`normalized` text, with the column's missing-value markers set to null."""
+    if len(text) <= FEW_ROWS and not schema.missing and all(map(_is_clean, text.to_list())):
+        return text
     # Only trimmed ASCII has as many characters as it came with bytes, and a pattern is far slower on prose.
     if (text.str.strip_chars().str.len_chars() != text.str.len_bytes()).any():
         text = map_unique(text, normalized)
@@ -47,6 +51,12 @@ def clean_text(text: pl.Series, schema: ColumnSchema) -> pl.Series:
         return map_unique(text, lambda text: text.set(is_marker(text, schema), None))
     markers = ["", *(marker for marker in MARKERS if marker not in schema.levels), *(schema.missing or ())]
     return set_missing(text, mask(text.is_in(markers)))
+
+
+def _is_clean(cell: str | None) -> bool:
+    return cell is None or (
+        cell.isascii() and cell == cell.strip() and cell.lower() not in _LOWERCASE_MARKERS
+    )
 
 
 def is_marker(text: pl.Series, schema: ColumnSchema) -> pl.Series:

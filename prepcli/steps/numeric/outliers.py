@@ -111,7 +111,7 @@ class Outliers(_OutlierRule, ColumnStep, frozen=True):
             batch.count(Event.SET_MISSING, outside)
             return [np.where(outside, np.nan, values)]
         batch.count(Event.CLIPPED, outside)
-        return [np.clip(values, np.fmax(low, -np.inf), np.fmin(high, np.inf))]
+        return [values.clip(np.fmax(low, -np.inf), np.fmin(high, np.inf))]
 
 
 class DropOutliers(_OutlierRule, RowStep, frozen=True):
