@@ -1,8 +1,10 @@
 """What happens to bad values: the run stops, they are set to missing, or their rows are rejected."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from prepcli.data.values.parse import BadValue
 from prepcli.data.values.text import as_text
 from prepcli.engine.partitions import LINE, Partition
 from prepcli.engine.store import Store, Stored
-from prepcli.io.source import Source
+from prepcli.io.source import BrokenLine, Source
 
 _HINT = "fix it, or go on with --on-bad-value missing or --rejects FILE"
 _ROW, _FILE, _LINE, _REASON = -4, -3, -2, -1  # Slots of a rejected row, before those of its cells.
@@ -122,6 +124,15 @@ class BadValueLog:
         self._rejects: list[tuple[list[str], Stored]] = []
         self._first: DataError | None = None
         self._at_most = 0
+        self._broken: list[tuple[str, BrokenLine]] = []  # With their files. They have no row numbers.
+
+    def reject_broken_lines(self, source: Source) -> None:
+        """If rows are being rejected, take the source's broken lines. Otherwise reading it will stop."""
+        if self.policy.action == "reject":
+            for broken in getattr(source, "take_broken_lines", list)():
+                self._broken.append((source.name, broken))
+                at = f"{source.name}:{broken.line}"
+                self._first = self._first or DataError(f"the line {broken.reason}", at=at)
 
     def add(self, found: BadValueReport | None) -> None:
         if found is None:
@@ -138,7 +149,7 @@ class BadValueLog:
 
     def check_max_bad(self, rows: int) -> None:
         """Check `max_bad` against the total number of rows. Call it as soon as that is known."""
-        self._allowed = self.policy.max_bad_rows(rows)
+        self._allowed = self.policy.max_bad_rows(rows + len(self._broken))
         self._check()
 
     def rows(self) -> Integers:
@@ -154,6 +165,8 @@ class BadValueLog:
         fate = "set to missing" if rejects is None else f"with the row moved to {rejects}"
         for (column, reason), count in self.counts().items():
             yield Note(f"{counted(count, 'bad value')} in {quoted(column)}, {fate}: {reason}", warning=True)
+        for file, count in Counter(file for file, _ in self._broken).items():
+            yield Note(f"{file}: moved {counted(count, 'broken line')} to {rejects}", warning=True)
 
     def rejects(self, sources: Sequence[Source], in_order: bool) -> Iterator[pl.DataFrame]:
         """The rejected rows as they came, with their place and reason. There is at least one frame.
@@ -167,8 +180,12 @@ class BadValueLog:
         for slot in extras:
             while extras[slot] in names:
                 extras[slot] = f"_{extras[slot]}"
-        frames = (self._frame(own, stored, names, extras, several_files) for own, stored in self._rejects)
-        if not self._rejects:
+        frames: Iterator[pl.DataFrame] = (
+            self._frame(own, stored, names, extras, several_files) for own, stored in self._rejects
+        )
+        if self._broken:
+            frames, in_order = chain(frames, [self._broken_frame(names, extras)]), False
+        if not (self._rejects or self._broken):
             yield pl.DataFrame(schema=dict.fromkeys([*names, *extras.values()], pl.String))
         elif in_order:
             yield from (frame[:, :-1] for frame in frames)
@@ -188,8 +205,18 @@ class BadValueLog:
         }
         return pl.DataFrame({**frame, "\0row": columns[_ROW]})
 
+    def _broken_frame(self, names: Sequence[str], extras: dict[int, str]) -> pl.DataFrame:
+        """They come first. Their cells are missing, and each reason ends with the whole line."""
+        facts = {
+            _FILE: [file for file, _ in self._broken],
+            _LINE: [broken.line for _, broken in self._broken],
+            _REASON: [f"the line {broken.reason}: {broken.text}" for _, broken in self._broken],
+        }
+        cells = dict.fromkeys(names) | {name: facts[slot] for slot, name in extras.items()}
+        return pl.DataFrame({**cells, "\0row": range(-len(self._broken), 0)})
+
     def _check(self) -> None:
-        self._at_most = count = len(self.rows())
+        self._at_most = count = len(self.rows()) + len(self._broken)
         if self._first and self._allowed is not None and count > self._allowed:
             raise DataError(
                 f"{counted(count, 'row has', 'rows have')} bad values, more than "

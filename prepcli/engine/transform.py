@@ -238,6 +238,7 @@ class ApplyRun:
         return transform_and_encode([again], sink.encode, self._workspace, ignored)
 
     def _read(self, source: Source, origin: FileColumns) -> Iterator[StoredBlock]:
+        self._bad_value_log.reject_broken_lines(source)
         for block in read_blocks(source, origin, self._workspace, self.rows):
             self.rows += block.size
             yield block

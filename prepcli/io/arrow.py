@@ -37,6 +37,8 @@ def as_data_error(name: str, message: str = "the Parquet file is damaged or cut 
 
 def supported_type(kind: Any) -> Any:
     """The nearest Arrow type that Polars supports."""
+    if isinstance(kind, pa.UuidType):
+        return pa.string()
     if isinstance(kind, pa.BaseExtensionType):
         return supported_type(kind.storage_type)
     if pa.types.is_dictionary(kind):
@@ -104,6 +106,8 @@ def _convert(array: Any, kind: Any) -> pl.Series:
         array = array.storage
     if pa.types.is_dictionary(array.type):
         return _convert(array.dictionary, kind).gather(to_series(array.indices))
+    if array.type == pa.binary(16) and kind == pa.string():
+        return uuid_text(to_series(array))
     # Polars trusts what Arrow hands it, and Arrow does not check text as it reads.
     if is_text(array.type) or array.type.num_fields:
         array.validate(full=True)
@@ -114,6 +118,13 @@ def _convert(array: Any, kind: Any) -> pl.Series:
     if array.type != kind and not (is_text(array.type) and is_text(kind)):
         array = array.cast(kind)
     return to_series(array)
+
+
+def uuid_text(uuids: pl.Series) -> pl.Series:
+    """UUIDs of 16 bytes each, in their usual form."""
+    digits = uuids.bin.encode("hex").str
+    parts = [digits.slice(start, size) for start, size in ((0, 8), (8, 4), (12, 4), (16, 4), (20, 12))]
+    return pl.select(pl.concat_str(parts, separator="-")).to_series()
 
 
 def to_series(array: Any) -> pl.Series:
@@ -198,8 +209,6 @@ def from_arrow(column: Any) -> Converted:
             return from_pandas(column.to_pandas())
         whole = column.combine_chunks()
         return _gather(from_arrow(whole.dictionary), whole.indices.cast(pa.int64()).fill_null(-1).to_numpy())
-    if isinstance(kind, pa.UuidType):
-        return _as_text(np.array(column.to_pylist(), object))
     if pa.types.is_run_end_encoded(kind):
         import pyarrow.compute as pc
 

@@ -63,6 +63,14 @@ class Block(NamedTuple):
         return {name: cells.series(name) for name, cells in self.cells.items()}
 
 
+class BrokenLine(NamedTuple):
+    """A line that is no row. A source that can go on without such lines has `take_broken_lines`."""
+
+    line: int
+    text: str
+    reason: str  # Follows "line 3" in a message.
+
+
 class Source(Protocol):
     """One open table: a file, a folder of Parquet files, or a frame in memory."""
 

@@ -182,6 +182,8 @@ class ParquetFile:
                 leaves, period = range(*span), period_frequency(field)
                 int96 = any(stored.column(leaf).physical_type == "INT96" for leaf in leaves)
                 kind = period_type(period) if period else kind
+                if kind == pa.binary(16) and stored.column(leaves[0]).logical_type.type == "UUID":
+                    kind = pa.uuid()
                 self.columns[column] = ArrowColumn(kind, leaves, int96, period)
             for index, values in pandas.ranges(metadata.num_rows).items():
                 unstored = ArrowColumn(pa.int64(), range(0), values=values)
@@ -349,7 +351,8 @@ def _restored(column: ArrowColumn, chunks: list[Any], rows: range) -> list[Any]:
 def _coded_text(columns: Iterable[ArrowColumn], groups: Sequence[Any], rows: int) -> list[int]:
     """The text columns with few distinct values in a block of `rows`. They are quickest to read as codes."""
     most_bytes = 2 * groups[0].num_rows + 2 * min(rows, groups[0].num_rows)
-    first = {each.leaves[0]: groups[0].column(each.leaves[0]) for each in columns if is_text(each.type)}
+    leaves = [each.leaves[0] for each in columns if is_text(each.type) and each.type != pa.uuid()]
+    first = {leaf: groups[0].column(leaf) for leaf in leaves}
     return [
         leaf
         for leaf, chunk in first.items()
