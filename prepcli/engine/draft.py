@@ -195,6 +195,9 @@ class Draft(Planner):
         """The input behind each column that is one, or that only had values filled or removed."""
         origin = {column.slot: column.name for column in self.plan.inputs}
         for node in self.plan.step_nodes:
-            if node.step.traits.keeps_values and node.context.column.slot in origin:
-                origin |= {column.slot: origin[node.context.column.slot] for column in node.chain}
+            if node.step.traits.keeps_values:
+                sources = {column.name: column for column in node.context.columns}
+                for column in node.chain:
+                    if (source := sources.get(column.name, node.context.column)).slot in origin:
+                        origin[column.slot] = origin[source.slot]
         return origin

@@ -59,7 +59,6 @@ _OTHER_FORMATS = [
     (rb"%PDF-", "a PDF document", _EXPORT),
     (rb"SQLite format 3\0", "an SQLite database", _EXPORT),
     (rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|\?xml|table)\b", "HTML or XML", _EXPORT),
-    (rb"(?i)(?:\s*%.*\n)*\s*@relation\s", "ARFF", _EXPORT),
     (rb"version https://git-lfs", "a Git LFS pointer", "fetch the data with `git lfs pull`"),
 ]
 

@@ -115,6 +115,8 @@ def recipe_schema() -> Schema:
 def _step(step: type[Step], struct: Schema) -> Schema:
     options, about = struct["properties"], {"description": struct.pop("description", "")}
     first = next(iter(options.values()), _SELECTOR)
+    if Syntax.STEP_PER_KEY in step.syntax:
+        return about | _any(first | {"properties": {"columns": _SELECTOR}})
     if Syntax.MAPPING in step.syntax:
         by_column = {"type": "object", "additionalProperties": first}
         return about | (_any(first, by_column) if Syntax.BY_COLUMN in step.syntax else _any(first))

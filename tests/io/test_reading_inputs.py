@@ -102,7 +102,6 @@ OTHERS = {
     "other than a workbook": zipped({"[Content_Types].xml": "", "word/document.xml": ""}),
     "twice": gzip.compress(bz2.compress(b"a,b\n")),
     "HTML": b"\n<!DOCTYPE html>\n<title>Not found</title>",
-    "ARFF": b"% Iris\n\n@RELATION iris\n@ATTRIBUTE a NUMERIC\n@DATA\n{0 1}\n",
     "LFS": b"version https://git-lfs.github.com/spec/v1\n",
 }
 

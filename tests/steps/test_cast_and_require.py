@@ -1,5 +1,6 @@
 """Changing types, and checking values."""
 
+import json
 from datetime import date, datetime
 
 import polars as pl
@@ -147,6 +148,13 @@ def test_a_row_that_breaks_a_rule_across_columns_is_a_bad_value(project, section
 def test_a_rule_is_checked_even_if_its_columns_are_dropped(project):
     project.fit("prepare: [require: {where: 'end >= start'}, drop: end]", "start,end\n1,2\n")
     assert "new.csv:3" in project.apply(SPANS, status=1).stderr
+
+
+def test_later_steps_decide_the_type_of_the_column_that_a_rule_passes_on(project):
+    rule = "require: {where: \"kind = 'a' OR y > 0\"}"
+    recipe = f"target: y\ntask: number\nprepare: [{rule}]\ncolumns: {{y: [scale]}}"
+    project.fit(recipe, "kind,y\na,1\nb,3\n")
+    assert json.loads((project.folder / "fitted/state.json").read_text())["inputs"]["kind"]["type"] == "text"
 
 
 def test_a_rule_that_names_the_target_changes_no_feature(project):

@@ -14,7 +14,6 @@ from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
 from prepcli.data.settings import WriteOptions
 
-ENDINGS = (".csv", ".csv.gz", ".csv.zst", ".tsv", ".tsv.gz", ".tsv.zst")
 _TIME = "%H:%M:%S%.f"
 _DATETIME = f"%Y-%m-%dT{_TIME}"
 _TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}

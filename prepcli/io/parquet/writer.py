@@ -18,7 +18,6 @@ from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
 from prepcli.data.settings import WriteOptions
 
-ENDINGS = (".parquet", ".pq")
 _GROUP_ROWS = 2**17
 _GROUP_BYTES = 2**26
 _SAMPLE_ROWS = 128
