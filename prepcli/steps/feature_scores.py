@@ -16,11 +16,12 @@ from prepcli.data.matrix import SparseData
 from prepcli.stats.aggregation import Fitting, aggregate, concat_lists, sample
 from prepcli.stats.counts import value_counts
 from prepcli.stats.moments import class_moments, column_moments, correlations, deviations
+from prepcli.steps.categorical.woe import information_values, two_classes
 from prepcli.steps.multivariate import input_names, per_feature, sample_size, sparse_of, training_sample
 from prepcli.steps.numeric.bins import BinEdges
 
 MOST_CLASSES = 1000
-_EDGE_ROWS, MOST_BINS = 20_000, 32
+_EDGE_ROWS, _MOST_BINS, _IV_BINS = 20_000, 32, 10
 _CELLS_AT_ONCE = 2**19
 
 
@@ -128,11 +129,16 @@ def _sums_by_key(pick: Callable[[Batch], tuple[Integers, Floats]]) -> Fitting[tu
 
 def mutual_information(context: Context, classes: Categories | None) -> Fitting[Floats]:
     """In nats, between quantile bins."""
-    bins = min(max(round(context.rows ** (1 / 3)), 2), MOST_BINS)
-    return binned_scores(context, classes, _information, bins, bins)
+    bins = min(max(round(context.rows ** (1 / 3)), 2), _MOST_BINS)
+    return _binned_scores(context, classes, _information, bins, bins)
 
 
-def binned_scores(
+def information_value(context: Context) -> Fitting[Floats]:
+    classes = yield from two_classes(context)
+    return (yield from _binned_scores(context, classes, information_values, _IV_BINS, _MOST_BINS))
+
+
+def _binned_scores(
     context: Context, classes: Categories | None, score: Callable[[Floats], Floats], cuts: int, bins: int
 ) -> Fitting[Floats]:
     """Score tables that count, for each column, the rows of each class in each bin. Some bins may be empty.

@@ -25,6 +25,7 @@ from prepcli.steps.feature_scores import (
     MOST_MODELLED_CLASSES,
     MOST_MODELLED_COLUMNS,
     importances,
+    information_value,
     linear_scores,
     mutual_information,
     target_classes,
@@ -229,6 +230,9 @@ class Select(MultiColumnStep, FeatureSelector, frozen=True):
     `mutual_info` also finds nonlinear relations. It is in nats, between up to 32 quantile bins and one for
     missing values, corrected for chance.
 
+    `iv` is the information value against two classes, as `woe` defines it. A column with up to 32 distinct
+    values has a bin for each, any other has deciles, and missing values have one more.
+
     `importance` is the R² (for classes, the Brier skill score) that boosted trees lose without the column,
     over three folds that follow the split's method. Columns that can replace each other all score low, so put
     `drop_correlated` first. It needs the extra `sklearn`, takes at most 200 columns and 20 classes, and is
@@ -240,7 +244,7 @@ class Select(MultiColumnStep, FeatureSelector, frozen=True):
     )
     takes = ("number", "flag")
 
-    method: Literal["correlation", "f_score", "mutual_info", "importance"] = "correlation"
+    method: Literal["correlation", "f_score", "mutual_info", "iv", "importance"] = "correlation"
     top: AtLeastOne | None = None
     min: float | None = None
 
@@ -280,6 +284,8 @@ class Select(MultiColumnStep, FeatureSelector, frozen=True):
         return FeatureScores(dict(ranked[:count]), dict(ranked[count:]))
 
     def _scores(self, context: Context) -> Fitting[Floats]:
+        if self.method == "iv":
+            return (yield from information_value(context))
         most = MOST_MODELLED_CLASSES if self.method == "importance" else MOST_CLASSES
         classes = yield from target_classes(context, most)
         if self.method == "importance":
