@@ -1,5 +1,7 @@
 """Wide outputs that stay together as a matrix, and the sparse format."""
 
+from itertools import product
+
 import numpy as np
 import polars as pl
 import pytest
@@ -12,6 +14,7 @@ import prepcli
 from prepcli.api import Options
 from prepcli.engine import builder
 from prepcli.sklearn import RecipeTransformer
+from tests.steps import small_model
 from tests.support import Project
 
 
@@ -46,10 +49,8 @@ RECIPES = [
     ENCODED + "finish: [keep: ['t_*', '-t_w5'], pca: 3]",
     ENCODED + "finish: [balance: oversample, scale_rows, augment]",
     ENCODED + "finish: [scale: maxabs, drop_constant: 0.07, select: {top: 30}, augment: {columns: x}]",
-    ENCODED + "finish: [scale_rows: l1, select: {method: f_score, top: 20}, scale: maxabs]",
     HASHED + "finish: [scale: maxabs, scale_rows: max, select: {method: mutual_info, top: 12}]",
-    HASHED + "finish: [drop_constant: {share: 0.9}, scale_rows, select: {min: 0.05}]",
-    "task: number\n" + HASHED + "finish: [select: {method: mutual_info, top: 20}, select: {top: 9}]",
+    HASHED + "finish: [drop_constant: {share: 0.9}, scale_rows: l1, select: {min: 0.05}]",
     "columns: {t: [ngrams, select: {top: 9}, scale: maxabs, sqrt], city: [one_hot, drop_constant: 1]}",
     "prepare: [derive: {t_w1: x}]\n" + ENCODED + "finish: [dedupe]",
 ]
@@ -74,13 +75,63 @@ def test_a_matrix_gives_the_tables_that_single_columns_do(tmp_path, monkeypatch,
     )
 
 
+@pytest.mark.parametrize(
+    ("method", "target"),
+    [*product(["f_score", "mutual_info"], ["x", "city"]), ("iv", "y"), ("correlation", "y")],
+)
+def test_matrices_get_the_scores_of_single_columns(monkeypatch, method, target):
+    steps = {"t": [{"ngrams": {"weight": "tfidf"}}], "tags": [{"hash": 4}], "$rest": ["drop"]}
+    select = {"select": {"method": method, "top": 3, "columns": ["t_*", "w", "tags_*"]}}
+    recipe = {"target": target, "split": "none", "finish": [select]}
+    recipe["columns"] = {"w": ["sqrt"], **steps}
+    rows = table(200).drop_nulls(target)
+
+    def scores():
+        learned = prepcli.fit(recipe, rows).state.explain().steps[-1].learned
+        return learned["kept"] | learned["dropped"]
+
+    singles = scores()
+    monkeypatch.setattr(builder, "MOST_SINGLE_OUTPUTS", 0)
+    assert len(singles) == 30 and scores() == pytest.approx(singles, rel=1e-9)
+
+
+def test_matrices_give_the_same_bytes_in_folds_on_a_cluster(tmp_path, monkeypatch, cluster):
+    monkeypatch.setattr(builder, "MOST_SINGLE_OUTPUTS", 0)
+    finish = "finish: [scale: maxabs, drop_constant: {share: 0.9}, select: {top: 20}, scale_rows]"
+
+    def files(folder, *flags):
+        project = Project(tmp_path / folder, Options(partition_rows=40))
+        project.fit(ROLES + HASHED + finish, table(), "--folds", "2", "--format", "npz", *flags)
+        return {path.relative_to(project.folder): path.read_bytes() for path in project.folder.rglob("*.npz")}
+
+    here = files("here")
+    assert len(here) > 4 and here == files("there", "--cluster", cluster)
+
+
+def test_a_dense_matrix_among_plain_columns(project, monkeypatch):
+    for module in ("onnx", "onnxruntime", "tokenizers"):
+        pytest.importorskip(module)
+    small_model.write(project.folder)
+    finish = "finish: [scale: maxabs, scale_rows, drop_constant: {share: 0.9}, select: {top: 4}]"
+    recipe, rows = ROLES + "columns: {t: [embed: ./model], tags: [multi_hot]}\n" + finish, table()
+    rows = rows.with_columns(pl.col("t").str.replace_many({"w1": "late ", "w2": "parcel ", "w3": "thanks "}))
+    singles = project.fit(recipe, rows, out="singles").train
+    monkeypatch.setattr(builder, "MOST_SINGLE_OUTPUTS", 0)
+    assert project.fit(recipe, rows).train.equals(singles)
+
+
 def test_a_matrix_is_inverted(project, monkeypatch):
     monkeypatch.setattr(builder, "MOST_SINGLE_OUTPUTS", 0)
     rows = table().select("city", "t", "x")
-    fitted = project.fit("columns: {city: [one_hot], t: [ngrams, scale: maxabs], x: [scale]}", rows)
+    fitted = project.fit(
+        "columns: {city: [one_hot], t: [ngrams, drop_constant: 0.12, scale: maxabs], x: [scale]}", rows
+    )
     undone = project.invert(fitted.train).table
     assert undone["city"].equals(rows["city"])
-    assert undone["t_w1"].to_list() == [(text or "").split().count("w1") for text in rows["t"]]
+    words = [name for name in undone.columns if name.startswith("t_")]
+    assert 1 < len(words) < 25
+    for name in words:
+        assert undone[name].to_list() == [(text or "").split().count(name[2:]) for text in rows["t"]]
     assert project.invert(fitted.train.select("x")).table["x"].to_list() == pytest.approx(rows["x"].to_list())
 
 

@@ -169,3 +169,19 @@ def test_errors(project, table, recipe, status, words):
 def test_drop_correlated_refuses_too_many_columns(project, table, monkeypatch):
     monkeypatch.setattr("prepcli.steps.selection.MAX_PCA_COLUMNS", 4)
     assert "at most 4 columns, not 5" in project.fit("finish: [drop_correlated]", table, status=2).stderr
+
+
+def test_drop_constant_by_share_takes_any_type_and_ignores_missing_values(tmp_path):
+    rows = pl.DataFrame(
+        {
+            "number": [2.5, 1, 1, 1, 1, 1, 1, 3],
+            "text": ["a", "a", "a", "b", None, None, None, None],
+            "flag": [True] * 7 + [False],
+            "date": ["2024-01-02"] + ["2024-01-01"] * 7,
+            "halves": [1, 1, 1, 1, 2, 2, 2, 2],
+            "most": ["a"] * 5 + ["b"] * 3,
+        }
+    )
+    fitted = Project(tmp_path, Options(partition_rows=2)).fit("finish: [drop_constant: {share: 0.75}]", rows)
+    shares = {name: reason["share"] for name, reason in fitted.learned("drop_constant")["dropped"].items()}
+    assert shares == {"number": 6 / 8, "text": 3 / 4, "flag": 7 / 8, "date": 7 / 8}
