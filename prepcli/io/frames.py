@@ -15,6 +15,7 @@ from prepcli.data.arrays import Integers
 from prepcli.data.column_data import ColumnLike, DictionaryEncoded
 from prepcli.data.errors import DataError, UsageError
 from prepcli.data.messages import Note, quoted
+from prepcli.io.categorical import to_arrow
 from prepcli.io.source import Block, Piece, TypedSource, name_columns
 
 _BLOCK_CELLS = 2**21
@@ -121,7 +122,7 @@ class ArrowSource(FrameSource):
     library = "arrow"
 
     def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, Any]) -> Any:
-        result = table.to_arrow(compat_level=pl.CompatLevel.oldest())
+        result = to_arrow(table)
         for name, column in kept.items():
             own = column if rows is None else _take_rows(column, rows)
             result = result.set_column(table.get_column_index(name), name, own)
@@ -143,7 +144,8 @@ class PandasSource(FrameSource):
                 return own.copy() if rows is None else own.take(rows)
             if column.dtype.is_float() or (column.dtype.is_integer() and not column.has_nulls()):
                 return column.to_numpy(writable=True)
-            return column.to_pandas().array
+            array = column.to_pandas().array
+            return array.as_unordered() if column.dtype == pl.Enum else array
 
         index = self.frame.index if rows is None else self.frame.index.take(rows)
         result = pd.DataFrame({column.name: values(column) for column in table}, index=index, copy=False)

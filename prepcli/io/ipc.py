@@ -16,6 +16,7 @@ from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, quoted
 from prepcli.data.settings import Format, Layout, WriteOptions
 from prepcli.io.arrow import AsText, as_data_error, from_arrow, supported_type, to_column
+from prepcli.io.categorical import to_arrow
 from prepcli.io.inputs import FileSnapshot, Input
 from prepcli.io.parquet.file import (
     BLOCK_BYTES,
@@ -144,7 +145,7 @@ def encode(frame: pl.DataFrame, name: str) -> Any:
         raise DataError(
             f"column {quoted(objects[0])} holds objects, which Arrow cannot hold", hint="`drop` it"
         )
-    return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+    return to_arrow(frame)
 
 
 def write(

@@ -17,6 +17,7 @@ from polars.io.plugins import register_io_source
 from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
 from prepcli.data.settings import WriteOptions
+from prepcli.io.categorical import parquet_metadata
 
 _GROUP_ROWS = 2**17
 _GROUP_BYTES = 2**26
@@ -40,6 +41,7 @@ def write(
     relay = _Relay()
     table = register_io_source(relay.source, schema=first.schema)
     group_rows = _group_rows(first.head(_SAMPLE_ROWS))
+    metadata = parquet_metadata(first)
     frames = chain(iter([first]), frames)
     del first
     with ThreadPoolExecutor(1, "parquet") as thread:
@@ -49,6 +51,7 @@ def write(
                 cast(IO[bytes], relay),
                 compression="uncompressed" if options.compression == "none" else options.compression,
                 row_group_size=group_rows,
+                metadata=metadata or None,
                 engine="streaming",
             ).add_done_callback(relay.requests.put)
             while not isinstance(request := relay.requests.get(), Future):
