@@ -70,7 +70,8 @@ class Draft(Planner):
         inputs = {column.name: column.schema for column in self.plan.inputs}
         nodes = Draft(self.recipe, inputs, "", placeholders=True).plan.step_nodes
         return not any(
-            column.position == (-1,) or (column.name.endswith("*") and node.step.for_matrix() is None)
+            column.position == (-1,)
+            or (column.name.endswith("*") and (node.context.alias or not node.step.for_matrix()))
             for node in nodes
             for column in (*node.context.columns, *node.context.using)
         )
