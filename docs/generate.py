@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import typer
@@ -23,6 +24,8 @@ GENERATED = "<!-- Generated from the code by `make docs`. -->"
 _BLOCK = re.compile(
     r"^```(console|python|yaml)(?: title=\"([\w.]+)\")?\n(.*?)^```$", re.MULTILINE | re.DOTALL
 )
+# An example that imports one of these runs only if it is installed.
+_OPTIONAL = re.compile(r"^(?:import|from) (lightgbm|xgboost|torch)\b", re.MULTILINE)
 
 
 def pages_with_examples() -> list[Path]:
@@ -44,7 +47,7 @@ def with_fresh_output(page: Path, folder: Path) -> str:
         language, title, body = block.groups()
         if title:
             (folder / title).write_text(body)
-        elif language == "python":
+        elif language == "python" and all(map(find_spec, _OPTIONAL.findall(body))):
             program.append(body)
         elif language == "console":
             commands = re.findall(r"^\$ ((?:.*\\\n)*.*)", body, re.MULTILINE)

@@ -15,6 +15,7 @@ from prepcli.api.wording import python_errors
 from prepcli.data.errors import DataError, RecipeError, needs_extra
 from prepcli.data.messages import quoted
 from prepcli.engine import Options
+from prepcli.io.categorical import to_arrow
 from prepcli.io.frames import ArraySource, FrameSource, open_frame
 from prepcli.recipe.model import Item, Recipe, Selector
 from prepcli.steps.base import HistoryStep, RowStep
@@ -230,7 +231,7 @@ def _as_kind(table: pl.DataFrame, kind: str, like: Any) -> Any:
     if kind == "polars":
         return table
     if kind == "pandas":
-        frame = table.to_pandas()
+        frame = to_arrow(table).to_pandas()
         return frame.set_axis(like.index) if hasattr(like, "iloc") else frame
     if all(dtype.is_numeric() or dtype == pl.Boolean for dtype in table.dtypes):
         return np.stack([column.cast(pl.Float64).to_numpy() for column in table]).T

@@ -2,3 +2,4 @@
 - {step: woe, recipe: "target: y\ncolumns: {city: [woe]}", columns: [city, y], sklearn: null, most_rows: null}
 - {step: spline, recipe: "columns: {n0: [spline]}", columns: [n0], sklearn: "SplineTransformer()", most_rows: null}
 - {step: power, recipe: "columns: {x*: [power: {lambda: 0.15}]}", columns: [x*], sklearn: null, most_rows: null}
+- {step: select, recipe: "target: y\ncolumns: {n*: [select: {method: iv, top: 5}]}", columns: [n*], sklearn: null, most_rows: null}

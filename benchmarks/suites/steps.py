@@ -55,6 +55,12 @@ def _time(entry, frame, folder, settings):
     tables.write(cities, folder / "cities.csv")
     if entry["step"] == "aggregate":
         tables.write(frame.select("city", amount="price"), folder / "orders.parquet")
+    if entry["step"] == "image":
+        from PIL import Image
+
+        (folder / "photos").mkdir(exist_ok=True)
+        for name in frame["plan"].unique():
+            Image.radial_gradient("L").convert("RGB").save(folder / "photos" / name, "JPEG")
     out, rows = folder / "prepcli", None if entry["step"] in CHANGE_ROWS else frame.height
     commands = {"prepcli": Command(prepcli("fit", recipe, data, "-o", out, "--force"), out, rows)}
     if (entry["sklearn"] or "pandas" in entry) and not settings.alone:

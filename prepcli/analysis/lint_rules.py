@@ -169,7 +169,7 @@ _ORDER_RULES = [
     _OrderRule(
         "impute-after-encoding",
         lambda node: node.step.traits.imputes,
-        _last(_named("one_hot", "multi_hot", "hash", "target_encode", "ngrams")),
+        _last(_named("one_hot", "multi_hot", "hash", "target_encode", "woe", "ngrams")),
         "{earlier} has encoded the missing values as numbers, so none is left to fill",
         every_column=True,
     ),
@@ -293,7 +293,7 @@ def _label_on_feature(plan: Plan) -> Iterator[LintAdvice]:
 
 
 # Like a scaler's, the outputs of these steps are on one scale, or near enough.
-_SAME_SCALE = ("cyclical", "pca", "autoencode", "ngrams", "embed", "similarity")
+_SAME_SCALE = ("cyclical", "pca", "autoencode", "ngrams", "embed", "image", "similarity")
 
 
 def _pca_on_unscaled(plan: Plan, lineage: Lineage) -> Iterator[LintAdvice]:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from prepcli import engine
 from prepcli.api.conversion import Library, check_library, converted, take_table, untouched_columns
 from prepcli.api.opening import DEFAULTS, PathLike, history_of, load_recipe, open_any, open_data
+from prepcli.api.records import as_records, like, record_options
 from prepcli.api.wording import python_errors, python_summary, reworded
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 Allow: TypeAlias = (
     str | Sequence[str]
 )  # Some of "unmatched", "unseen", "filled", "clipped" and `expect`'s keys.
+_NO_SUMMARY = engine.Summary()
 Table = TypeVar("Table")  # A pandas, PyArrow or Polars table.
 
 
@@ -116,9 +118,10 @@ class State:
         """Transform new data, giving one row for each row.
 
         Args:
-            data: A pandas, Polars or PyArrow table, or the path of a CSV or Parquet file.
-            history: The earlier rows, if the recipe has `lag`, `rolling` or `fill_forward`: a table, a path,
-                a list of those, or "none" if `data` has all there are. They are not in the result.
+            data: A pandas, Polars or PyArrow table, or the path of a CSV or Parquet file. Or records: a dict
+                gives a dict, and a list of dicts a list.
+            history: The earlier rows, if the recipe has `lag`, `rolling` or `fill_forward`: records, a table,
+                a path, a list of those, or "none" if `data` has all there are. They are not in the result.
             on_bad_value: "stop" raises for a value that a step cannot take; "missing" sets it to missing.
             max_bad: The most rows that may have bad values: a number, or a share such as "5%".
             allow: The outcomes ("unmatched", "unseen", "filled", "clipped") that only warn, however many
@@ -258,18 +261,40 @@ class State:
     ) -> Applied[Any]:
         """Unless it is to `summarize`, its warnings are issued, as from the caller of a public method."""
         check_library(to)
+        records, given = as_records(data), data
+        # `expect` describes a table, so a record on its own is exempt.
+        saved = replace(self._record, expect=None) if isinstance(data, Mapping) else self._record
+        if records is not None or options.history is not None:
+            options = record_options(options, data, self._records)
+        gives_records = records is not None and to is None and options.format is None
+        if records is not None:
+            columns = self._records.columns(records, "the record" if records is not data else "the records")
+            is_plain = gives_records and not summarize
+            if is_plain and (done := self._records.transform(columns, options, saved.expect)):
+                for note in done.warnings:
+                    warnings.warn(reworded(note.text), stacklevel=4)
+                return Applied(like(data, done.records), _NO_SUMMARY, None)
+            data = columns.source()
         with engine.run_in_memory(options) as run:
             source = open_any(data, self._record.read)
             plan, history = self._plan, history_of(self._record, options)
             if plan.history_nodes:  # It will hold this call's earlier rows, so it is not shared.
                 plan = self._own_plan()
-            summary = python_summary(run.apply(self._record, plan, [source], [""], history, summarize))
+            summary = python_summary(run.apply(saved, plan, [source], [""], history, summarize))
             table = take_table(
                 run, "", source, untouched_columns(self._plan, source), 0 if summary.left_out else None, to
             )
         for text in () if summarize else summary.warnings:
             warnings.warn(text, stacklevel=4)
+        if gives_records:
+            return Applied(
+                like(given, table), summary, None if run.rejects is None else run.rejects.to_dicts()
+            )
         return Applied(table, summary, converted(run.rejects, to))
+
+    @cached_property
+    def _records(self) -> "engine.RecordTransformer":
+        return engine.RecordTransformer(self._record, self._plan)
 
     def _own_plan(self) -> engine.Plan:
         plan = self._restore()

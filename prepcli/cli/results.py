@@ -25,6 +25,7 @@ View = Iterator[Block]
 _GOOD, _BAD, _WARN, _HINT = "bold green", "bold red", "bold yellow", "cyan"
 _MOST_NOTES, _MOST_FINDINGS, _MOST_SCORES = 20, 20, 5
 _MOST_CHANGES = 6  # Per step and event. Beyond that, the columns share one line.
+_MOST_TABLE_ROWS = 20
 _LONGEST_RECIPE_NAME = 22
 # For each severity of `check`: its heading, its style, and how many findings are shown.
 _SEVERITIES = {
@@ -88,8 +89,9 @@ def summary_view(summary: "Summary") -> View:
     if summary.changes:
         yield from (Paragraph("Steps", "bold"), _changes(summary))
     if summary.features:
+        kinds = "numeric or categorical" if summary.category_features else "numeric"
         ready = (
-            "" if summary.text_features or summary.gap_features else ", all numeric with no missing values"
+            "" if summary.text_features or summary.gap_features else f", all {kinds} with no missing values"
         )
         yield Paragraph(counted(len(summary.features), "feature") + ready, "bold")
     if summary.text_features:
@@ -249,13 +251,28 @@ def explain_view(found: "Explanation", most: int) -> View:
         if step.makes not in ([], step.columns):
             words.append(f"-> {listed(step.makes, most)}")
         yield Paragraph(" ".join(filter(None, words)), _HINT, step.step, indent=2, hanging=4)
-        yield from _parameters(step.step, step.learned, most)
+        if step.table:
+            yield from _table(step.learned, step.table, max(most, _MOST_TABLE_ROWS))
+        else:
+            yield from _parameters(step.step, step.learned, most)
     rows = []
     for output in found.outputs:
         lineage = " > ".join(filter(None, [listed(output.inputs, 3), *output.steps]))
         kind = output.role or output.type + f" x {output.columns:,}" * (output.columns > 1)
         rows.append([output.name, kind, lineage + ", unchanged" * (not output.steps)])
     yield from (*heading("Outputs"), Grid(rows))
+
+
+def _table(params: dict[str, Any], rows: list[dict[str, Any]], most: int) -> View:
+    single = {name: value for name, value in params.items() if not isinstance(value, list | dict)}
+    yield Paragraph(_formatted(single, most), indent=6)
+    cells = [
+        [f"{value:.4f}" if isinstance(value, float) else str(value) for value in row.values()]
+        for row in rows[:most]
+    ]
+    header, *cells = ([" " * 6 + label, *rest] for label, *rest in (list(rows[0]), *cells))
+    yield Grid(cells, range(1, len(header)), header)
+    yield from overflow(len(rows), most, 6)
 
 
 def _parameters(step: str, params: Any, most: int) -> View:

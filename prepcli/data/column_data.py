@@ -90,7 +90,12 @@ class ColumnData:
     @property
     def nbytes(self) -> int:
         # Polars' estimate leaves out the 16-byte view that each text cell has.
-        return int(self._values.estimated_size()) + 16 * len(self) * (self.dtype == pl.String)
+        types = (
+            [field.dtype for field in self.dtype.fields]
+            if isinstance(self.dtype, pl.Struct)
+            else [self.dtype]
+        )
+        return int(self._values.estimated_size()) + 16 * len(self) * types.count(pl.String())
 
     def buffers(self) -> list[Buffer]:
         return [self._values]

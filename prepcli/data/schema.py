@@ -37,6 +37,7 @@ class ColumnSchema(Struct, frozen=True, forbid_unknown_fields=True, omit_default
     exact: bool = False  # It had numbers with more digits than a float holds.
     words: bool = False  # It is a number or boolean column, and had cells that are neither.
     padded: bool = False  # It had leading zeros but was read as numbers, so the zeros can be dropped.
+    categorical: bool = False  # A step made it an Enum, which a model takes as it is.
 
     @property
     def is_integer(self) -> bool:
@@ -49,6 +50,7 @@ def output_schema(kind: ColumnType, stored: str | None = None) -> ColumnSchema:
     return ColumnSchema(kind, stored, missing=(), levels=MARKERS)
 
 
+CATEGORICAL = replace(output_schema("text"), categorical=True)
 LONG_INTEGERS = replace(output_schema("number", "int64"), exact=True)
 
 

@@ -19,6 +19,7 @@ _MODULES = {
     "names": "DeclaredTypes",
     "options": "Options",
     "plan": "Plan",
+    "records": "RecordTransformer",
     "runs": "Run run_in_memory run_to_files",
     "saving": "restore saved_steps",
     "schemas": "infer_schemas",
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from prepcli.engine.names import DeclaredTypes
     from prepcli.engine.options import Options
     from prepcli.engine.plan import Plan
+    from prepcli.engine.records import RecordTransformer
     from prepcli.engine.runs import Run, run_in_memory, run_to_files
     from prepcli.engine.saving import restore, saved_steps
     from prepcli.engine.schemas import infer_schemas

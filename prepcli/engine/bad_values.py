@@ -1,9 +1,7 @@
 """What happens to bad values: the run stops, they are set to missing, or their rows are rejected."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from itertools import chain
 from typing import NamedTuple
 
@@ -19,6 +17,7 @@ from prepcli.data.values.text import as_text
 from prepcli.engine.partitions import LINE, Partition
 from prepcli.engine.store import Store, Stored
 from prepcli.io.source import BrokenLine, Source
+from prepcli.recipe.expect import most_rows
 
 _HINT = "fix it, or go on with --on-bad-value missing or --rejects FILE"
 _ROW, _FILE, _LINE, _REASON = -4, -3, -2, -1  # Slots of a rejected row, before those of its cells.
@@ -30,12 +29,11 @@ class BadValuePolicy(NamedTuple):
 
     def max_bad_rows(self, rows: int | None) -> int | None:
         """How many rows may be bad; None if that is a share of rows that are yet to be counted."""
-        found = re.fullmatch(r"([0-9]{1,18})|([0-9]{1,3}(?:\.[0-9]+)?) ?%", self.max_bad)
-        if not found or Decimal(found[2] or 0) > 100:
+        if (most := most_rows(self.max_bad, rows or 0)) is None:
             raise UsageError(
                 f"--max-bad must be a number of rows or a share such as 5%, not {quoted(self.max_bad)}"
             )
-        return int(found[1]) if found[1] else None if rows is None else int(Decimal(found[2]) * rows / 100)
+        return None if rows is None and self.max_bad.endswith("%") else most
 
 
 class BadValueReport(NamedTuple):

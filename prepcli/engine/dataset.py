@@ -67,6 +67,8 @@ class Dataset:
     ) -> None:
         self.recipe, self.sources = recipe, sources
         self.workspace, self.bad_value_log = workspace, bad_value_log
+        for source in sources:
+            bad_value_log.reject_broken_lines(source)
         self.loaded = load(recipe, sources, workspace, bad_value_log.policy.action == "reject", cleaning)
         self._indexed = schemas_before_split(self.loaded)  # How the rows of the history were read.
         self._cross_fits = {wanted for step in recipe.steps() if (wanted := step.traits.cross_fit)}

@@ -49,6 +49,8 @@ class Draft(Planner):
         self._sampled, self._placeholders, self._selected_by_type = sampled, placeholders, False
         deque(self.every_step(), maxlen=0)
         self.plan = self.builder.build()
+        if self.assumed_inputs is None:
+            self.mistakes += recipe.expect_mistakes(inputs, typed=False)
 
     def holds_for(self, inputs: Mapping[str, ColumnSchema]) -> bool:
         """Whether a draft that is sure of these inputs would be the same."""

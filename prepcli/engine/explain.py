@@ -21,6 +21,7 @@ class StepDetails(Struct):
     options: dict[str, Any]  # Those that differ from their defaults.
     learned: Any
     makes: list[str]
+    table: list[dict[str, Any]]  # See `Step.params_table`.
 
 
 class OutputLineage(Struct):
@@ -79,7 +80,8 @@ def explain_plan(state: SavedState, plan: Plan, column: str | None) -> Explanati
         )
         for each in outputs
     ]
-    details = [_details(node, state.steps[node.number].options) for node in step_nodes]
+    makers = {each.slot: node for node in plan.step_nodes for each in node.made}
+    details = [_details(node, state.steps[node.number].options, makers) for node in step_nodes]
     return Explanation(
         state.roles, state.task, state.train.rows, inputs, details, lineages, plan.history_needed()
     )
@@ -98,7 +100,7 @@ def _histories(plan: Plan) -> dict[Slot, tuple[set[Slot], set[int]]]:
     return history
 
 
-def _details(node: StepNode, saved: dict[str, Any]) -> StepDetails:
+def _details(node: StepNode, saved: dict[str, Any], makers: dict[Slot, StepNode]) -> StepDetails:
     fields = msgspec.structs.fields(node.step)
     chosen = {f.encode_name: value for f in fields if (value := getattr(node.step, f.name)) != f.default}
     chosen |= {
@@ -115,6 +117,9 @@ def _details(node: StepNode, saved: dict[str, Any]) -> StepDetails:
         [column.name for column in node.context.columns],
         [column.name for column in node.made],
     )
+    maker = makers.get(node.context.column.slot) if columns else None
+    labels = maker.step.value_labels(maker.fit_task.params) if maker else {}
+    rows = node.step.params_table(node.fit_task.params, labels)
     return StepDetails(
-        node.step.name, node.fit_task.section, columns, msgspec.to_builtins(chosen), params, makes
+        node.step.name, node.fit_task.section, columns, msgspec.to_builtins(chosen), params, makes, rows
     )

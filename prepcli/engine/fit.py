@@ -225,6 +225,7 @@ class FitRun:
         summary.describe_columns(
             self._sink.columns(plan.outputs), sum((w.missing for w in written.values()), Counter())
         )
+        summary.describe_zeroed(sum((w.zeroed for w in written.values()), Counter()))
         tallies = {name: each.tally for name, each in written.items()}
         summary.describe_changes(plan, {"all": self._data.dropped_before_split(plan), **tallies}, held_out)
         summary.describe_new_missing(plan, state, [tallies[name] for name in tallies if name != "train"])

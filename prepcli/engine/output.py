@@ -77,6 +77,11 @@ def output_spec(
 def _read_as(column: Column, format: Output) -> ReadAs:
     if format != "sparse":
         return format
+    if column.role is None and column.schema.categorical:
+        raise RecipeError(
+            f"a matrix holds only numbers, and the feature {quoted(column.name)} is a `category`",
+            hint="write Parquet or Arrow, which keep categories; or use `one_hot` in its place",
+        )
     if column.role is None and column.kind not in ("number", "flag"):
         raise RecipeError(
             f"a matrix holds only numbers, and the feature {quoted(column.name)} is not one",
@@ -93,10 +98,15 @@ def _refuse_too_dense(spec: OutputSpec, rows: int) -> None:
         and wide > WIDE_MATRICES
         and (wide > MAX_COLUMNS or wide * rows > MAX_DENSE_CELLS)
     ):
+        other_way = (
+            "in Python, say `sparse=True`; `compare` takes only tables, so lower its --max-rows"
+            if spec.format == "frame"
+            else "write a sparse matrix with --format npz"
+        )
         raise DataError(
             f"{counted(rows, 'row')} of {len(spec.names):,} columns are too many cells for a table; "
             f"the limit is {MAX_COLUMNS:,} columns, and {MAX_DENSE_CELLS:,} cells",
-            hint="write a sparse matrix with --format npz; or make fewer, with `max_features` or `select`",
+            hint=f"{other_way}; or make fewer, with `max_features` or `select`",
         )
 
 
@@ -106,6 +116,7 @@ class OutputCounts(Struct):
     rows: int = 0
     tally: TransformCounts = field(default_factory=TransformCounts)
     missing: Counter[str] = field(default_factory=Counter)  # Missing values, by output column.
+    zeroed: Counter[str] = field(default_factory=Counter)  # Missing rows of a sparse matrix, written as one.
 
 
 class OutputTable(NamedTuple):
@@ -152,6 +163,7 @@ def transform_and_encode(
         table.written.rows += counts.rows
         table.written.tally.add(counts.tally)
         table.written.missing.update(counts.missing)
+        table.written.zeroed.update(counts.zeroed)
         yield EncodedBatch(
             table, partition, data, counts.tally, partition if keep is None else partition.narrowed(keep)
         )
@@ -169,7 +181,9 @@ def _render(
         run = spec.run(partition.narrowed(keep))
     counts = OutputCounts(len(run.rows), run.tally)
     for column in spec.columns:
-        counts.missing.update(_missing_counts(column, run.values[column.slot]))
+        values = run.values[column.slot]
+        as_zeros = spec.format == "sparse" and isinstance(values, SparseData)
+        (counts.zeroed if as_zeros else counts.missing).update(_missing_counts(column, values))
     if encode is None:
         return None, counts, report, keep
     rows = _sparse_rows(spec.columns, run) if spec.format == "sparse" else _frame(spec, run)

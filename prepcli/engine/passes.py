@@ -19,7 +19,7 @@ from prepcli.engine.partitions import Partition
 from prepcli.engine.store import Buckets, Store, Stored
 from prepcli.engine.subgraph import PartitionColumns, Subgraph, TransformCounts
 from prepcli.engine.workspace import Workspace
-from prepcli.stats.aggregation import Aggregation, Fitting
+from prepcli.stats.aggregation import Aggregation, Fitting, concat_lists
 from prepcli.steps.base import HistoryStep, RowStep
 
 T = TypeVar("T")
@@ -145,7 +145,9 @@ class Passes:
                         partials[:] = [aggregation.merge(partials)]
         for (_, aggregation), partials in zip(shared, found, strict=True):
             if aggregation.per_bucket:
-                partials[:] = buckets.reduce(aggregation.per_bucket, partials, self._workspace.map)
+                partials[:] = buckets.reduce(
+                    aggregation.per_bucket, concat_lists(partials), self._workspace.map
+                )
         # A thread pays only where an aggregation has much to merge.
         is_heavy = len(self.partitions) > 1 and len(shared) < _MANY_AGGREGATIONS
         each = self._workspace.threads.map if is_heavy else map
@@ -212,7 +214,9 @@ def _measure(shared: Sequence[_Shared], buckets: Buckets, run: PartitionColumns)
         first = tasks[0]
         batch = run.block(task.inputs[0] for task in tasks) if tasks[1:] else run.batch(first.inputs, first)
         measured = aggregation.measure(batch)
-        found.append(buckets.scatter(measured) if aggregation.per_bucket else measured)
+        if aggregation.per_bucket:
+            measured = list(map(buckets.scatter, measured if isinstance(measured, Iterator) else [measured]))
+        found.append(measured)
     return found
 
 

@@ -160,6 +160,7 @@ class Run:
         rejects = self._keep_rejects(sources, state.write)
         summary = applying.summary(rejects) if summarize else Summary()
         summary.note(applying.check_guard())
+        summary.describe_zeroed(applying.written.zeroed)
         if summarize:
             summary.describe_columns(applying.columns.values(), applying.written.missing)
             summary.describe_new_missing(plan, state, [applying.written.tally])

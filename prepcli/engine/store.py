@@ -158,11 +158,12 @@ class Buckets:
 
     def scatter(self, rows: pl.DataFrame) -> Stored:
         """One partition's rows, with a slot for each bucket."""
+        if self.count == 1:
+            return self._store.put({0: rows.to_struct()})
         codes = (rows["bucket"].to_numpy() % np.uint64(self.count)).astype(np.min_scalar_type(self.count))
         order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes, minlength=self.count)
-        packed = rows.to_struct()
-        parts = np.split(order, np.cumsum(sizes)[:-1])
-        return self._store.put({bucket: packed.gather(part) for bucket, part in enumerate(parts)})
+        packed, starts = rows.rechunk().to_struct().gather(order), np.cumsum(sizes) - sizes
+        return self._store.put(dict(enumerate(map(packed.slice, starts.tolist(), sizes.tolist()))))
 
     def reduce(
         self, work: Callable[[pl.DataFrame], Any], buckets: Sequence[Stored], run: OrderedMap

@@ -140,7 +140,7 @@ class PartitionColumns:
             for bad in self.bad_values:
                 rows = rows & ~bad.rows if bad.column == name else rows
             if rows.any():
-                hint = "put `drop_missing` on this column above the step"
+                hint = "fill it in; `drop_missing` above the step drops such rows, but not in `apply`"
                 reason = "is empty, so the row has no earlier rows"
                 self.bad_values.append(
                     BadValue(

@@ -56,6 +56,7 @@ class Summary(Struct, kw_only=True):
     features: list[str] = field(default_factory=list)
     targets: list[str] = field(default_factory=list)
     text_features: list[str] = field(default_factory=list)  # Those that are not yet numbers.
+    category_features: list[str] = field(default_factory=list)
     gap_features: dict[str, int] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
     bad_values: list[BadValues] = field(default_factory=list)
@@ -75,8 +76,15 @@ class Summary(Struct, kw_only=True):
         features = [column for column in columns if column.role is None]
         self.columns, self.features = single_names(columns), single_names(features)
         self.targets = [column.name for column in columns if column.role == "target"]
-        self.text_features = [c.name for c in features if c.kind not in ("number", "flag") or c.schema.words]
+        self.category_features = [c.name for c in features if c.schema.categorical]
+        plain = (column for column in features if not column.schema.categorical)
+        self.text_features = [c.name for c in plain if c.kind not in ("number", "flag") or c.schema.words]
         self.gap_features = {c.name: missing[c.name] for c in features if missing.get(c.name)}
+
+    def describe_zeroed(self, rows: Mapping[str, int]) -> None:
+        if counts := [f"{quoted(name)} ({count:,})" for name, count in rows.items()]:
+            text = f"rows with missing values are all zeros in the sparse matrix: {listed(counts)}"
+            self.note([Note(f"{text}; put `impute` first to tell them apart", warning=True)])
 
     def describe_changes(
         self, plan: Plan, tallies: Mapping[str, TransformCounts], guard: Guard | None = None

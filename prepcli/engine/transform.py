@@ -172,16 +172,9 @@ class ApplyRun:
         """The spec of the plan's outputs, without the targets whose inputs are in none of the files."""
         plan = self._plan
         absent = frozenset(plan.used_inputs.difference(*(origin.columns for _, origin in files)))
-        key = absent, sink.format, sink.features_only
-        with _SPECS_LOCK:
-            specs = _SPECS.setdefault(plan, {})
-            if key not in specs:
-                lost = plan.graph.downstream(absent)
-                specs[key] = output_spec(
-                    plan, sink.columns(c for c in plan.outputs if c.slot not in lost), sink.format
-                )
+        spec = spec_without(plan, absent, sink)
         self.notes += plan.tables.notes
-        return specs[key]
+        return spec
 
     def _render(
         self, spec: OutputSpec, files: Sequence[MatchedFile], sink: TableSink
@@ -255,6 +248,19 @@ class ApplyRun:
 # A server applies one plan to many small tables, from several threads, so its specs are made once.
 _SPECS: WeakKeyDictionary[Plan, dict[tuple[frozenset[Slot], Output, bool], OutputSpec]] = WeakKeyDictionary()
 _SPECS_LOCK = Lock()
+
+
+def spec_without(plan: Plan, absent: frozenset[Slot], sink: TableSink) -> OutputSpec:
+    """The spec of the outputs that need none of the `absent` inputs."""
+    key = absent, sink.format, sink.features_only
+    with _SPECS_LOCK:
+        specs = _SPECS.setdefault(plan, {})
+        if key not in specs:
+            lost = plan.graph.downstream(absent)
+            specs[key] = output_spec(
+                plan, sink.columns(c for c in plan.outputs if c.slot not in lost), sink.format
+            )
+    return specs[key]
 
 
 def _outcomes_by_file(

@@ -4,7 +4,7 @@ A step's `fit` is a generator. It yields an `Aggregation`, and the engine sends 
 over the data. So a step never has the whole table, and many steps share one pass.
 """
 
-from collections.abc import Callable, Generator, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -62,13 +62,16 @@ def concat_lists(runs: list[list[P]]) -> list[P]:
 
 
 def bucketed(
-    measure: Callable[[Batch], pl.DataFrame], reduce: Callable[[pl.DataFrame], list[P]], rows: int = 0
+    measure: Callable[[Batch], pl.DataFrame | Iterator[pl.DataFrame]],
+    reduce: Callable[[pl.DataFrame], list[P]],
+    rows: int = 0,
 ) -> Fitting[list[P]]:
     """An aggregation that sees all rows with one key together, however many keys there are.
 
     `measure` gives rows with a hash of their key in `bucket`. The engine distributes them, in order, over as
     many buckets as memory requires, and calls `reduce` on each. The caller must not depend on the number or
-    the order of buckets. If `measure` gives more rows than train has, `rows` says about how many in all.
+    the order of buckets. If `measure` gives more rows than train has, `rows` says about how many in all,
+    and it may yield them in pieces, which need not be in memory together.
     """
     found: list[P] = yield Aggregation(measure, concat_lists, reduce, rows)
     return found

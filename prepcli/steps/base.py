@@ -174,6 +174,14 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def check(self, context: Context, params: Any) -> None:
         """Raise ValueError if the parameters in a state do not match the options or the columns."""
 
+    def value_labels(self, params: Any) -> Mapping[str, str]:
+        """What the codes in its output stand for, for the `params_table` of the next step."""
+        return {}
+
+    def params_table(self, params: Any, labels: Mapping[str, str]) -> list[dict[str, Any]]:
+        """Rows for `explain` to print in place of lists and mappings. Each starts with a label."""
+        return []
+
 
 def task_rows(steps: Sequence[Step], usual: int) -> int:
     """The number of rows in one task that runs these steps."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from prepcli.data.batch import Batch, Context, OutputColumn
 from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import UsageError, needs_extra
-from prepcli.data.limits import MAX_MATRIX_COLUMNS
+from prepcli.data.limits import MAX_IMAGE_PIXELS, MAX_MATRIX_COLUMNS
 from prepcli.data.matrix import DenseData
 from prepcli.data.messages import quoted
 from prepcli.data.values.text import as_text
@@ -20,7 +20,6 @@ from prepcli.steps.base import AtLeastOne, ColumnStep, Results, Traits, numbered
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture
 
-MAX_IMAGE_PIXELS = 2**26  # In one file. It is checked before anything is decoded.
 _FORMATS = "JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "PPM"  # Not all of Pillow's: EPS runs a program.
 _VALUES_PER_TASK = 2**22
 _MOST_TASK_ROWS = 1024  # Decoding is slow, so even tiny outputs are shared among the cores.

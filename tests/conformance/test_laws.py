@@ -5,7 +5,7 @@ import pytest
 from prepcli import testing
 from prepcli.steps.base import Invertible
 from prepcli.steps.registry import MODULES, step_type
-from tests.conformance import hostile, laws
+from tests.conformance import hostile, laws, records
 from tests.conformance.case import CASES
 from tests.conformance.trial import Trial, contents
 
@@ -14,6 +14,7 @@ LAWS = [
     laws.the_counts_are_as_declared,
     laws.a_failed_run_changes_nothing,
     laws.the_bytes_are_the_same_on_any_cores,
+    records.a_record_gives_its_row_of_a_table,
     hostile.names_are_not_patterns,
     hostile.values_stay_text,
 ]

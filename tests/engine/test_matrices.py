@@ -212,3 +212,10 @@ def test_text_roles_need_no_pickle(project):
     arrays = np.load(project.folder / "fitted/train.npz", allow_pickle=False)
     assert (arrays["y"].tolist(), arrays["ids"].tolist()) == (["yes", "no"], [["u", "1"], ["v", "2"]])
     assert arrays["times"].astype(str).tolist() == ["2024-01-01", "2024-01-02"]
+
+
+def test_missing_rows_that_npz_holds_as_zeros_are_reported(project):
+    rows = "city,x\nOslo,1\n,2\n,3\n"
+    fitted = project.fit("columns: {city: [hash: 300]}", rows, "--format", "npz")
+    for run in fitted, project.apply(rows, out="new.npz"):
+        assert any('zeros in the sparse matrix: "city_…" (2)' in text for text in run.summary["warnings"])

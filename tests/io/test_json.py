@@ -109,7 +109,7 @@ def test_documents_that_are_no_table(tmp_path, monkeypatch):
     assert "limit" in refusal(tmp_path, json.dumps(ROWS)).message
 
 
-@pytest.mark.parametrize("command", ["apply"])
+@pytest.mark.parametrize("command", ["fit", "apply", "clean"])
 def test_broken_lines_go_to_the_rejects(project, command):
     project.fit("columns: {x: [scale]}", "x\n1\n3\n")
     project.write("d.jsonl", '{"x": 1}\n{"x": \n{"x": "call"}\n{"x": 3}\n')
@@ -176,3 +176,12 @@ def test_writing_keeps_values(project):
 def test_values_that_json_lacks_are_refused(project, value):
     name = project.write("t.parquet", {"x": [value]})
     assert "JSON cannot hold" in project.run("clean", name, "--format", "jsonl", status=1).stderr
+
+
+def test_lists_of_strings(project):
+    rows = lines({"t": ["a", "b, c"]}, {"t": []}, {"t": None}, {"t": ["a"]})
+    fitted = project.fit("columns: {t: [multi_hot]}", rows, "--format", "csv", name="d.jsonl")
+    assert fitted.train.rows() == [(1, 1), (0, 0), (0, 0), (1, 0)]
+    assert project.apply(lines({"t": []}), name="new.jsonl").table.rows() == [(0, 0)]
+    written = project.run("clean", "d.jsonl", "-o", "o.csv").table["t"]
+    assert written.to_list() == ['["a","b, c"]', "[]", None, '["a"]']

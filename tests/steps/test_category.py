@@ -6,6 +6,7 @@ import pytest
 import prepcli
 from prepcli.api import Options
 from prepcli.io.parquet import writer
+from prepcli.sklearn import RecipeTransformer
 from tests.support import Project
 
 RECIPE, TRAIN = "columns: {c: [category]}", {"c": ["m", "z", "a", None, "m"], "x": [1, 2, 3, 4, 5]}
@@ -53,3 +54,14 @@ def test_later_steps_take_it(project):
     train = project.fit(recipe, TRAIN | {"y": list("ppqqq")}, "--format", "parquet").train
     assert train["e"].dtype == pl.Enum(["a", "m", "z"]) and len(train) == 6
     assert train["d"].equals(train["e"].cast(pl.String) + "!")
+
+
+def test_it_is_no_text_feature_and_no_number(project):
+    summary = project.fit(RECIPE, TRAIN).summary
+    assert (summary["text_features"], summary["category_features"]) == ([], ["c"])
+    assert "write Parquet" in project.apply(NEW, out="out.npz", status=2).stderr
+
+
+def test_the_transformer_gives_categoricals():
+    transformer = RecipeTransformer({"columns": {"c": ["category"]}}).set_output(transform="pandas")
+    assert_categorical(transformer.fit(pd.DataFrame(TRAIN)).transform(pd.DataFrame(NEW))["c"])

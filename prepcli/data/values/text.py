@@ -77,9 +77,17 @@ def as_text(cells: pl.Series) -> pl.Series:
         return iso_text(cells)
     if cells.dtype == pl.Duration:
         return cells.dt.to_string("iso")
+    if is_string_list(cells.dtype):
+        objects = cells.to_frame("v").to_struct().struct.json_encode()
+        return set_missing(objects.str.slice(len('{"v":')).str.head(-1), mask(cells.is_null()))
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
         raise DataError(f"has {cells.dtype} values, which no step can read")
     return cells.cast(pl.String)
+
+
+def is_string_list(dtype: pl.DataType) -> bool:
+    """Lists that are all empty have no type of item, and count too."""
+    return isinstance(dtype, pl.List) and dtype.inner in (pl.String, pl.Null)
 
 
 def iso_text(dates: pl.Series) -> pl.Series:

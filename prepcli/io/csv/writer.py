@@ -13,6 +13,7 @@ import polars as pl
 from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
 from prepcli.data.settings import WriteOptions
+from prepcli.data.values.text import as_text, is_string_list
 
 _TIME = "%H:%M:%S%.f"
 _DATETIME = f"%Y-%m-%dT{_TIME}"
@@ -57,7 +58,7 @@ def encode(frame: pl.DataFrame, name: str) -> list[bytes]:
     if types.keys() <= _PLAIN and not may_join:
         return _lines(frame, dialect, "necessary")
     # Many Series methods read the name as a pattern, so the cells go without one.
-    cells = [_printable(column.alias(""), column.name) for column in frame]
+    cells = [printable_column(column.alias(""), column.name) for column in frame]
     runs = [list(run) for _, run in groupby(cells, lambda column: may_join and _is_indicator(column))]
     savings = [max(len(run) - _SHORTEST_RUN, 0) if may_join and _is_indicator(run[0]) else 0 for run in runs]
     if sum(savings) <= _QUOTING_COST * sum(column.dtype == pl.String for column in cells):
@@ -125,7 +126,7 @@ def _indicator_texts(indicators: int, separator: str) -> pl.Series:
     return pl.Series(list(map(separator.join, product("01", repeat=indicators))))
 
 
-def _printable(column: pl.Series, name: str) -> pl.Series:
+def printable_column(column: pl.Series, name: str) -> pl.Series:
     dtype = column.dtype
     if dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Null, pl.Time):
         return column
@@ -135,8 +136,10 @@ def _printable(column: pl.Series, name: str) -> pl.Series:
         return _dates(column, name)
     if dtype == pl.Duration:
         return column.dt.to_string("iso")
+    if is_string_list(dtype):
+        return as_text(column)
     if isinstance(dtype, pl.BaseExtension):
-        return _printable(column.ext.storage(), name)
+        return printable_column(column.ext.storage(), name)
     content = "nested values" if dtype.is_nested() else "binary data" if dtype == pl.Binary else "objects"
     raise DataError(f"column {quoted(name)} holds {content}, which CSV cannot hold", hint=_OTHER_WAYS)
 

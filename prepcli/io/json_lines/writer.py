@@ -10,7 +10,7 @@ import polars as pl
 from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
 from prepcli.data.settings import WriteOptions
-from prepcli.io.csv.writer import Dialect, _printable
+from prepcli.io.csv.writer import Dialect, printable_column
 
 
 def write(
@@ -54,7 +54,7 @@ def _as_json(cells: pl.Series, name: str) -> pl.Series:
     _check(cells, name)
     if cells.dtype.is_nested():
         return cells
-    cells = _printable(cells, name)
+    cells = printable_column(cells, name)
     return cells.dt.to_string("%Y-%m-%dT%H:%M:%S%.f") if cells.dtype == pl.Datetime else cells
 
 

@@ -16,7 +16,7 @@ from prepcli.data.column_data import MISSING
 from prepcli.data.limits import MAX_MATRIX_COLUMNS
 from prepcli.data.matrix import SparseData
 from prepcli.data.messages import listed, quoted
-from prepcli.data.schema import output_schema
+from prepcli.data.schema import CATEGORICAL
 from prepcli.data.settings import ColumnType
 from prepcli.data.values.read_as import ReadAs
 from prepcli.stats.aggregation import Fitting, Params, total
@@ -154,7 +154,7 @@ class OneHot(CategoryStep, Invertible, frozen=True):
             columns[wanted] = np.arange(len(wanted))
             batch.count(Event.ZEROED, 0 if params.gaps else batch.column_data.null_count())
             return [indicator_matrix(columns[codes], len(wanted))]
-        indicators = [codes == code for code in wanted]
+        indicators = (codes == np.array(wanted, codes.dtype)[:, None]).view(np.int8)
         if not params.gaps:
             if batch.on_target and (codes == MISSING).any():  # A row with no label is no class.
                 return [np.where(codes == MISSING, np.nan, indicator) for indicator in indicators]
@@ -248,7 +248,7 @@ class Category(CategoryStep, frozen=True):
     def outputs(self, context: Context) -> list[OutputColumn]:
         # With a schema, later steps parse it, and so get text.
         numeric = context.column.numeric or context.column.kind == "number"
-        return [OutputColumn(context.name, "text", schema=output_schema("text"), numeric=numeric)]
+        return [OutputColumn(context.name, "text", schema=CATEGORICAL, numeric=numeric)]
 
     def fit(self, context: Context) -> Fitting[EnumCategories]:
         return EnumCategories((yield from category_counts(context)).values.to_list())
@@ -293,7 +293,7 @@ class Hash(CategoryStep, frozen=True):
     No category is unseen, but some share a column. The column is the absolute value of the signed 32-bit
     MurmurHash3 of the category's UTF-8 text, with seed 0, modulo `buckets`, as in scikit-learn's
     FeatureHasher without alternating signs. A missing value stays missing, so put `impute` first if there may
-    be any.
+    be any. In npz, with over 256 buckets, its row is all zeros instead, and a warning counts those rows.
     """
 
     example = "columns:\n  city: [hash: 8]"

@@ -372,7 +372,7 @@ class Ngrams(CategoryStep, frozen=True):
             raise context.empty()
         about = size // _BYTES_PER_TERM * (self.range[1] - self.range[0] + 1)
         frequent = _MostFrequent(self.max_features, self.min_count)
-        best = yield from bucketed(lambda batch: pl.concat(self._measure(batch)), frequent.of_bucket, about)
+        best = yield from bucketed(self._measure, frequent.of_bucket, about)
         found = frequent.top(pl.concat(best)).sort("term")
         if found.is_empty():
             raise context.error(

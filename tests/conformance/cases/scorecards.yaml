@@ -34,3 +34,5 @@ power:
   a given lambda:
     recipe: "columns: {change: [power: {lambda: 0.15}], income: [power: {method: box-cox, lambda: 0}]}"
     inverts: [change, income]
+select:
+  information value: "finish: [select: {method: iv, top: 2, columns: [change, height, age, steady, member]}]"
