@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from prepcli.analysis.profile.result import CategoryCount, ColumnProfile, Histogram, Profile, Target
 
 _BARS, _BINS = "▁▂▃▄▅▆▇█", 10
-_MOST_RATES = 20
+_MOST_RATES = _MOST_RELATIONS = 20
 Row = Sequence[str]  # A name, then figures, then a last cell that is not aligned.
 _HEADINGS = {
-    "Numbers": ("min", "max", "skew", "outl.", "var.", ""),
+    "Numbers": ("min", "max", "skew", "outl.", ""),
     "Dates": ("first", "last", ""),
     **dict.fromkeys(("Text", "Booleans", "Other"), ("most frequent",)),
 }
@@ -33,10 +33,11 @@ def profile_view(found: "Profile") -> View:
     columns = [_column(column, found) for column in found.columns]
     for title, headings in _HEADINGS.items():
         rows = [row for table, row in columns if table == title]
-        yield from _table((title, "missing", "unique", *headings), rows)
-    if any(column.numbers for column in found.columns):
+        variance = ["var."] * (title == "Numbers" and not found.target)
+        yield from _table((title, "missing", "unique", *headings[:-1], *variance, headings[-1]), rows)
+    if legend := list(_legend(found)):
         yield ""
-        yield Paragraph("outl.: over 1.5 IQR beyond a quartile; var.: share of the total variance", "dim")
+        yield from (Paragraph(text, "dim") for text in legend)
     if found.target:
         yield from _target(found, found.target)
     yield from _suspects(found)
@@ -44,16 +45,26 @@ def profile_view(found: "Profile") -> View:
         yield from ("", Paragraph(found.report, "bold green", "Wrote"))
 
 
+def _legend(found: "Profile") -> Iterator[str]:
+    if any(column.numbers for column in found.columns):
+        variance = "; var.: share of the total variance, unscaled" * (not found.target)
+        yield f"outl.: over 1.5 IQR beyond a quartile{variance}"
+    if any(column.markers() for column in found.columns):
+        yield "~: with the suspected missing-value markers, such as NA or 999"
+
+
 def _column(column: "ColumnProfile", found: "Profile") -> tuple[str, Row]:
     """The title of the table that a column is in, and its row there."""
-    distinct = "?" if column.distinct is None else _figure(column.distinct)
-    start = column.name, _share(column.gaps, found.rows), distinct
+    distinct = "?" if column.distinct is None else _count(column.distinct)
+    missing = "~" * bool(column.markers()) + _share(column.gaps + column.markers(), found.rows)
+    start = column.name, missing, distinct
     if numbers := column.numbers:
         skew = "?" if numbers.skew is None else f"{numbers.skew:z.{int(abs(numbers.skew) < 9.95)}f}"
         variance = "" if numbers.variance_share is None else _share(numbers.variance_share, 1)
         outliers = _share(numbers.outliers, found.size(column))
-        ends = _figure(numbers.min), _figure(numbers.max)
-        return "Numbers", (*start, *ends, skew, outliers, variance, _bars(numbers.histogram))
+        ends = (_figure(value, column.is_label()) for value in (numbers.min, numbers.max))
+        figures = *ends, skew, outliers, *[variance] * (not found.target)
+        return "Numbers", (*start, *figures, _bars(numbers.histogram))
     if dates := column.dates:
         return "Dates", (*start, dates.min[:10], dates.max[:10], _bars(dates.histogram))
     title = {"text": "Text", "flag": "Booleans"}.get(column.type, "Other")
@@ -72,6 +83,10 @@ def _target(found: "Profile", target: "Target") -> View:
         balance += f" with mean {figure(numbers.mean, 4)} and median {figure(numbers.median, 4)}"
     missing = f"; missing in {counted(target.gaps, 'row')}" if target.gaps else ""
     yield from ("", Paragraph(balance + missing, "bold", f"Target {target.name}:"))
+
+    related: list[Row] = [(name, f"{each.value:z.2f}", each.text()) for name, each in found.relations()]
+    yield from _table(("Related to it", "strength", "measure"), related[:_MOST_RELATIONS])
+    yield from overflow(len(related), _MOST_RELATIONS, indent=2)
 
     title = "Its mean" if target.rate_of is None else f"Share of {quoted(truncated(target.rate_of, 20))}"
     text = partial(figure, digits=4) if target.rate_of is None else percent
@@ -146,6 +161,12 @@ def _share(count: float, whole: float) -> str:
     return percent(count / whole) if count else "."
 
 
-def _figure(value: float) -> str:
+def _count(count: int) -> str:
+    return f"{count:,}" if count < 1e6 else _figure(count)
+
+
+def _figure(value: float, is_label: bool = False) -> str:
     """A number that is short enough for a table."""
+    if is_label and abs(value) < 1e8:
+        return f"{value:.0f}"
     return figure(value, 3) if abs(value) < 1e6 else f"{value:.3g}"

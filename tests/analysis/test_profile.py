@@ -4,6 +4,7 @@ import io
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from scipy import stats
@@ -229,3 +230,67 @@ def test_the_text_of_a_sparse_column_is_described(project):
     table = pl.DataFrame({"x": range(30_000), "remark": [None] * 29_998 + ["one two three", "and one more"]})
     text = profile(project, table, name="data.parquet")["columns"]["remark"]["text"]
     assert (text["characters"], text["words"]) == (12.5, 3)
+
+
+@pytest.fixture(scope="module")
+def related():
+    random, rows = np.random.default_rng(2), 600
+    cause = random.normal(size=rows)
+    return pd.DataFrame(
+        {
+            "price": (cause + random.normal(size=rows)).round(3),
+            "grade": pd.cut(cause + random.normal(size=rows), [-9, -1, 1, 9], labels=list("abc")).astype(str),
+            "age": np.where(random.random(rows) < 0.2, np.nan, -cause.round(3)),
+            "size": pd.qcut(cause, 4, labels=list("pqrs")).astype(str),
+            "many": [f"k{number}" for number in random.permutation(rows) % 100],
+            "names": [f"k{number}" for number in random.permutation(rows) % 550],
+        }
+    )
+
+
+def relations(project, table, target):
+    columns = profile(project, table.to_csv(index=False), "--target", target)["columns"]
+    return {name: column["relation"] for name, column in columns.items()}
+
+
+def adjusted_ratio(numbers, categories):
+    """Epsilon, from the F statistic of a one-way analysis of variance."""
+    groups = [group for _, group in numbers.dropna().groupby(categories)]
+    f, between, within = stats.f_oneway(*groups).statistic, len(groups) - 1, numbers.count() - len(groups)
+    return np.sqrt(max((f - 1) / (f + within / between), 0))
+
+
+def test_relations_to_a_number_are_those_of_pandas_and_scipy(project, related):
+    found, price = relations(project, related, "price"), related["price"]
+    assert found["age"]["value"] == pytest.approx(related["age"].corr(price), abs=1e-6)
+    assert found["age"]["rows"] == related["age"].count()
+    for name in ("grade", "size", "many"):
+        assert found[name]["value"] == pytest.approx(adjusted_ratio(price, related[name]), abs=1e-6)
+    assert [name for name, each in found.items() if each and each["significant"]] == ["grade", "age", "size"]
+    assert found["names"] is found["price"] is None
+
+
+def test_relations_to_classes_are_those_of_scipy(project, related):
+    found, grade = relations(project, related, "grade"), related["grade"]
+    assert found["age"]["value"] == pytest.approx(adjusted_ratio(related["age"], grade), abs=1e-6)
+    chi2 = stats.chi2_contingency(pd.crosstab(related["size"], grade)).statistic
+    assert found["size"]["value"] == pytest.approx(np.sqrt((chi2 / 600 - 6 / 599) / (2 - 4 / 599)), abs=1e-6)
+    assert stats.contingency.association(pd.crosstab(related["many"], grade)) > 0.35  # Uncorrected.
+    assert (found["many"]["value"] < 0.15, found["many"]["significant"]) == (True, False)
+
+
+def test_odd_columns_have_a_relation_or_none(project):
+    table = pl.DataFrame(
+        {
+            "y": [*np.arange(19.0) / 2, None],
+            "huge": np.linspace(-1, 1, 20) * 1.7e308,
+            "day": [datetime.date(2020, 1, day) for day in range(1, 21)],
+            "late": [None] * 10 + [True] * 10,
+            "same": [0.1] * 19 + [5],
+            "lists": [[1]] * 20,
+        }
+    )
+    columns = profile(project, table, "--target", "y", name="data.parquet")["columns"]
+    found = {name: each["relation"]["value"] for name, each in columns.items() if each["relation"]}
+    late = adjusted_ratio(pd.Series(range(19)), np.arange(19) < 10)
+    assert found == pytest.approx({"huge": 1, "day": 1, "late": late}, abs=1e-6)

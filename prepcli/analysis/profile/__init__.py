@@ -9,6 +9,7 @@ import polars as pl
 from msgspec import structs
 
 from prepcli.analysis.profile.measure import READ_AS, ColumnStats, measure_columns
+from prepcli.analysis.profile.relation import set_relations
 from prepcli.analysis.profile.result import ColumnProfile, Profile, Suspect, Target, TargetByMissing
 from prepcli.analysis.profile.suspects import suspects_of
 from prepcli.data.arrays import floats
@@ -34,7 +35,8 @@ def profile_table(survey: Survey, files: Sequence[str], target: str | None = Non
     for name, each in columns.items():
         each.profile.suspects[:0] = ambiguities[name]
     without_ids = [each for each in columns.values() if not each.profile.suspect("id")]
-    _set_variance_shares([each.profile for each in without_ids if each.name != target])
+    features = [each.profile for each in without_ids if each.name != target]
+    _set_variance_shares(features)
     found = Profile(
         list(files),
         len(survey),
@@ -43,6 +45,8 @@ def profile_table(survey: Survey, files: Sequence[str], target: str | None = Non
         [each.profile for each in columns.values()],
         None if target is None else _describe_target(survey, columns[target], columns.values()),
     )
+    if found.target:
+        set_relations(survey, found.target, features)
     found.add_notes([*survey.loaded.notes, *survey.workspace.notes])
     return found
 

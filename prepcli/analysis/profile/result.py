@@ -92,6 +92,28 @@ class TargetByMissing(Struct):
     rows: int  # Those where the column is missing.
 
 
+Measure = Literal["correlation", "correlation_ratio", "cramers_v"]
+_MEASURE_NAMES = {
+    "correlation": "correlation",
+    "correlation_ratio": "correlation ratio",
+    "cramers_v": "Cramér's V",
+}
+RELATION_SAMPLE = 20_000
+
+
+class Relation(Struct):
+    """How strongly a column alone is related to the target, from 0 to 1. Only a correlation has a sign."""
+
+    measure: Measure
+    value: float
+    rows: int  # Those that it was measured on.
+    significant: bool  # An unrelated column would score as high less than 1% of the time.
+
+    def text(self) -> str:
+        """The measure's name, for a person to read after the value."""
+        return _MEASURE_NAMES[self.measure] + ", may be chance" * (not self.significant)
+
+
 class ColumnProfile(Struct):
     name: str
     type: ColumnType
@@ -104,9 +126,19 @@ class ColumnProfile(Struct):
     text: TextProfile | None = None
     target: TargetByMissing | None = None
     suspects: list[Suspect] = field(default_factory=list)
+    relation: Relation | None = None
 
     def suspect(self, kind: SuspectKind) -> Suspect | None:
         return next((each for each in self.suspects if each.kind == kind), None)
+
+    def markers(self) -> int:
+        """How many values were not read as missing but may stand for it, such as a category NA, or 999."""
+        rows = [each.rows for each in self.suspects if each.kind in ("marker", "marker_level", "sentinel")]
+        return max(rows, default=0) if self.type == "text" else sum(rows)  # In text, the kinds overlap.
+
+    def is_label(self) -> bool:
+        """Whether its numbers seem to be ids, codes or dates, whose digits are not grouped in thousands."""
+        return any(each.kind in ("id", "code", "date_number") for each in self.suspects)
 
 
 class Target(Struct):
@@ -129,6 +161,11 @@ class Profile(AnalysisResult):
     def size(self, column: ColumnProfile) -> int:
         """The number of values that a column's statistics are of."""
         return self.rows - column.gaps - column.bad
+
+    def relations(self) -> list[tuple[str, Relation]]:
+        """By column, strongest first. Those that may be chance come last."""
+        pairs = [(column.name, column.relation) for column in self.columns if column.relation]
+        return sorted(pairs, key=lambda pair: (not pair[1].significant, -abs(pair[1].value)))
 
     def target_by_missing(self) -> list[tuple[str, TargetByMissing]]:
         """By column, with the largest differences first, weighted by the rows on their smaller side."""
