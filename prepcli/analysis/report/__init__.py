@@ -3,7 +3,8 @@
 import base64
 import hashlib
 import math
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePath
@@ -19,8 +20,7 @@ from prepcli.io.inputs import printable
 
 WIDTH = 288
 _TALLEST = 72
-_LABELS, _FIGURES = 108, 42  # The room to the left of the bars, and for each percentage to their right.
-_ROW, _LONGEST_LABEL = 17, 17
+_LONGEST_LABEL = 60
 
 
 class PlotText(NamedTuple):
@@ -28,10 +28,9 @@ class PlotText(NamedTuple):
     y: int
     text: str
     style: str = ""  # A class in the style sheet.
-    whole: str = ""  # Given if `text` was cut short.
 
 
-class Plot(NamedTuple):
+class Drawing(NamedTuple):
     height: int
     paths: list[tuple[str, str]]  # Each with its class.
     texts: list[PlotText]
@@ -39,9 +38,23 @@ class Plot(NamedTuple):
     width: int = WIDTH
 
 
-def histogram(counts: Sequence[int], low: float, high: float, dates: bool = False) -> Plot:
+class Bar(NamedTuple):
+    """A row of a bar chart. It is HTML, so that the browser wraps a label in any script and font."""
+
+    label: str
+    lengths: list[int]  # For each series, as a percentage of the longest.
+    figures: list[str]
+
+
+Plot = Drawing | list[Bar]
+NumberText = Callable[[float, int], str]  # Given a number and its significant digits.
+
+
+def histogram(
+    counts: Sequence[int], low: float, high: float, dates: bool = False, text: NumberText = figure
+) -> Drawing:
     """A histogram with bins of equal width from `low` to `high`. Dates are seconds since 1970."""
-    ticks = (_date_ticks if dates else _number_ticks)(low, high)
+    ticks = _date_ticks(low, high) if dates else _number_ticks(low, high, text)
     step, most = WIDTH / len(counts), max(counts) or 1
     width = max(round(step - 1.5), 1)
     bars = "".join(
@@ -51,18 +64,18 @@ def histogram(counts: Sequence[int], low: float, high: float, dates: bool = Fals
     )
     is_crowded = sum(map(len, ticks)) > 40
     places = [(0, ticks[0], ""), (WIDTH // 2, "" if is_crowded else ticks[1], "m"), (WIDTH, ticks[2], "e")]
-    texts = [PlotText(x, _TALLEST + 15, text, style) for x, text, style in places if text]
+    texts = [PlotText(x, _TALLEST + 15, tick, style) for x, tick, style in places if tick]
     paths = [("bar", bars), ("axis", f"M0 {_TALLEST}h{WIDTH}v1H0z")]
-    return Plot(_TALLEST + 19, paths, texts, f"Histogram from {ticks[0]} to {ticks[2]}")
+    return Drawing(_TALLEST + 19, paths, texts, f"Histogram from {ticks[0]} to {ticks[2]}")
 
 
-def _number_ticks(low: float, high: float) -> tuple[str, str, str]:
+def _number_ticks(low: float, high: float, text: NumberText) -> tuple[str, str, str]:
     """Labels for the ends and the middle of an axis, with enough digits to differ."""
     for digits in range(3, 16):
-        ticks = figure(low, digits), figure(low / 2 + high / 2, digits), figure(high, digits)
+        ticks = text(low, digits), text(low / 2 + high / 2, digits), text(high, digits)
         if len(set(ticks)) == 3:
             return ticks
-    return "", figure(low), ""
+    return "", text(low, 6), ""
 
 
 def _date_ticks(low: float, high: float) -> tuple[str, ...]:
@@ -79,33 +92,24 @@ def count_bars(counts: Sequence[tuple[str, int]], total: int) -> Plot | None:
     return bars([(label, count / total) for label, count in rows]) if counts else None
 
 
-def bars(rows: Sequence[tuple[str, float] | tuple[str, float, float]]) -> Plot:
-    """A bar chart of labelled shares. If a row has two, they are those in train and in a new file."""
-    labels, *columns = zip(*rows, strict=True)
-    series = dict(zip(("was", "bar")[-len(columns) :], columns, strict=True))
-    left = min(_LABELS, 14 + 7 * max(map(len, labels)))
-    room, thickness = WIDTH - left - _FIGURES * len(series) - 4, 12 // len(series)
-    most = max(map(max, series.values())) or 1
-    texts = [_label(left - 6, row * _ROW + 12, label) for row, label in enumerate(labels)]
-    paths = []
-    for index, (style, shares) in enumerate(series.items()):
-        tops = range(2 + index * thickness, len(labels) * _ROW, _ROW)
-        drawn = zip(tops, (_length(share / most, room) for share in shares), strict=True)
-        paths.append((style, "".join(f"M{left} {y}h{w}v{thickness}H{left}z" for y, w in drawn if w)))
-        x = WIDTH - _FIGURES * (len(series) - 1 - index)
-        own = "e" if style == "was" or len(series) == 1 else "e n"
-        texts += [PlotText(x, row * _ROW + 12, percent(share), own) for row, share in enumerate(shares)]
-    return Plot(len(labels) * _ROW, paths, texts, "Bar chart of shares")
+def bars(
+    rows: Sequence[tuple[str, float] | tuple[str, float, float]], text: Callable[[float], str] = percent
+) -> list[Bar]:
+    """A bar chart of labelled values, or of pairs such as the shares in train and in a new file."""
+    most = max(abs(value) for _, *values in rows for value in values) or 1
+    return [
+        Bar(_shortened(label), [_length(abs(value) / most, 100) for value in values], list(map(text, values)))
+        for label, *values in rows
+    ]
 
 
-def _label(x: int, y: int, label: str) -> PlotText:
-    if len(label) <= _LONGEST_LABEL:
-        return PlotText(x, y, label, "e l")
-    return PlotText(x, y, f"{label[: _LONGEST_LABEL - 7]}…{label[-6:]}", "e l", label[:200])
+def _shortened(label: str) -> str:
+    half = _LONGEST_LABEL // 2
+    return label if len(label) <= _LONGEST_LABEL else f"{label[:half]}…{label[1 - half :]}"
 
 
 def _length(share: float, room: int) -> int:
-    """A bar's length in pixels. A small share still gets two, so that one outlier is visible."""
+    """A bar's length, out of `room`. A small share still gets two, so that one outlier is visible."""
     return max(round(share * room), 2) if share else 0
 
 
@@ -121,18 +125,30 @@ class Panel(NamedTuple):
     tone: str = "new"  # "old" is for what came before.
 
 
+class Tag(NamedTuple):
+    """Something that holds for a column, and that cards can be filtered by."""
+
+    label: str
+    status: str  # A class in the style sheet.
+    is_badge: bool = True  # It is also written on the card.
+
+
 @dataclass
 class Card:
     """The box that shows one column."""
 
     name: str
     kind: str
-    status: str = "ok"  # A class in the style sheet.
-    label: str = ""  # The status in a word. Cards can be filtered by it.
+    tags: list[Tag] = field(default_factory=list)  # The most severe first.
     steps: list[str] = field(default_factory=list)
     notes: list[tuple[str, str]] = field(default_factory=list)  # Each with its status.
     panels: list[Panel] = field(default_factory=list)
     facts: list[tuple[str, str]] = field(default_factory=list)
+    related: list[str] = field(default_factory=list)  # The names of other columns that a search finds it by.
+
+    @property
+    def status(self) -> str:
+        return self.tags[0].status if self.tags else "ok"
 
 
 def page(template: str, cards: list[Card], paths: Sequence[str], **values: Any) -> str:
@@ -147,7 +163,7 @@ def page(template: str, cards: list[Card], paths: Sequence[str], **values: Any) 
         lstrip_blocks=True,
     )
     environment.filters |= {"figure": figure, "percent": percent, "counted": counted, "listed": listed}
-    environment.filters["term"] = term
+    environment.filters |= {"term": term, "thousands": "{:,}".format}
     style, script = (loader.get_source(environment, name)[0] for name in ("page.css", "page.js"))
     # Only exactly these bytes may run, so that a mistake in escaping would still do no harm.
     policy = (
@@ -155,6 +171,7 @@ def page(template: str, cards: list[Card], paths: Sequence[str], **values: Any) 
         "base-uri 'none'; form-action 'none'"
     )
     values |= {"style": style, "script": script, "policy": policy, "cards": cards, "title": file_names(paths)}
+    values["tags"] = Counter((tag.label, tag.status) for card in cards for tag in card.tags)
     return environment.get_template(template).render(values)
 
 
@@ -197,11 +214,15 @@ def _plot(values: pl.Series) -> tuple[Plot | None, list[str]]:
         return histogram(_bin_counts(seconds), seconds.min(), seconds.max(), dates=True), []
     if values.dtype != pl.String:
         return None, []
+    plot = count_bars(common_categories(values)[:MOST_BARS], len(values))
+    return plot, [counted(values.n_unique(), "category", "categories") + ("" if plot else ", none common")]
+
+
+def common_categories(values: pl.Series) -> list[tuple[str, int]]:
+    """The categories that a report of `fit` may name, with their counts, most frequent first."""
     counts = values.alias("category").value_counts().sort(["count", "category"], descending=[True, False])
     is_short = pl.col("category").str.len_chars() <= _LONGEST_CATEGORY
-    top = counts.filter(is_short, pl.col("count") >= _LEAST_COUNT)
-    plot = count_bars(top.head(MOST_BARS).rows(), len(values))
-    return plot, [counted(counts.height, "category", "categories") + ("" if plot else ", none common")]
+    return counts.filter(is_short, pl.col("count") >= _LEAST_COUNT).rows()
 
 
 def _number_plot(values: Floats) -> tuple[Plot | None, list[str]]:

@@ -5,20 +5,32 @@ const search = tools.querySelector("input");
 const buttons = [...tools.querySelectorAll("button")];
 const squares = document.querySelectorAll(".map a");
 const indexed = (selector, textOf) =>
-  [...document.querySelectorAll(selector)].map((node) => [node, textOf(node).textContent.toLowerCase()]);
+  [...document.querySelectorAll(selector)].map((node) => [
+    node,
+    [textOf(node).textContent, ...(node.dataset.related?.split("\n") ?? [])].map(folded),
+  ]);
 const cards = indexed("article", (card) => card.querySelector(".top"));
 const rows = indexed(".lineage tbody tr", (row) => row);
 let label = null;
 
+function folded(text) {
+  return text.normalize("NFC").toLowerCase();
+}
+
+// A name such as "text_…" stands for all the columns of a matrix.
+function matches(names, text) {
+  return names.some((name) => name.includes(text) || (name.endsWith("_…") && text.startsWith(name.slice(0, -1))));
+}
+
 function filter() {
-  const text = search.value.trim().toLowerCase();
+  const text = folded(search.value.trim());
   let shown = 0;
-  cards.forEach(([card, words], index) => {
-    card.hidden = !words.includes(text) || (label !== null && card.dataset.label !== label);
+  cards.forEach(([card, names], index) => {
+    card.hidden = !matches(names, text) || (label !== null && !card.dataset.tags.split("|").includes(label));
     squares[index]?.classList.toggle("faint", card.hidden);
     shown += !card.hidden;
   });
-  for (const [row, words] of rows) row.hidden = !words.includes(text);
+  for (const [row, names] of rows) row.hidden = !matches(names, text);
   for (const button of buttons) button.setAttribute("aria-pressed", button.value === label);
   tools.querySelector("output").textContent = `${shown} of ${cards.length} shown`;
 }
@@ -37,6 +49,15 @@ document.addEventListener("click", (event) => {
     [search.value, label] = ["", null];
     filter();
   }
+});
+function startSearch(event) {
+  event.preventDefault();
+  document.querySelector("#columns").scrollIntoView();
+  search.focus();
+}
+document.querySelector(".skip").addEventListener("click", startSearch);
+document.addEventListener("keydown", (event) => {
+  if (event.key === "/" && event.target !== search && !event.ctrlKey && !event.metaKey) startSearch(event);
 });
 tools.hidden = false;
 filter();
