@@ -20,6 +20,44 @@ from prepcli.data.values.text import normalized
 # table that has two extra entries at its end.
 UNSEEN = MISSING - 1
 _UNSEEN, _MISSING = pl.Series([UNSEEN]), pl.Series([MISSING])
+_MANY_CATEGORIES = 8192
+
+
+class _HashIndex:
+    """Finds text among many names, some three times as fast as a cast to an Enum does."""
+
+    def __init__(self, names: pl.Series) -> None:
+        self._names, self._seed = names.rechunk(), 0
+        while True:  # Until no two names have the same hash.
+            hashes = names.hash(self._seed).to_numpy()
+            order = hashes.argsort()
+            hashes = hashes[order]
+            same = np.flatnonzero(hashes[1:] == hashes[:-1])
+            if names[order[same]].equals(names[order[same + 1]]):
+                break
+            self._seed += 1
+        self._hashes, self._codes = np.append(hashes, ~np.uint64(0)), np.append(order, UNSEEN)
+        # For each value of a hash's first bits, where such hashes start.
+        bits = len(names).bit_length() + 1
+        self._shift = np.uint64(64 - bits)
+        sizes = np.bincount((hashes >> self._shift).view(np.int64), minlength=2**bits)
+        self._starts = np.cumsum(sizes) - sizes
+
+    def find(self, text: pl.Series) -> Integers:
+        hashes = text.hash(self._seed).to_numpy()
+        places = self._starts.take((hashes >> self._shift).view(np.int64))
+        early = np.flatnonzero(self._hashes.take(places) < hashes)
+        while len(early):
+            places[early] += 1
+            early = early[self._hashes.take(places[early]) < hashes[early]]
+        codes: Integers = self._codes.take(places)
+        codes[self._hashes.take(places) != hashes] = UNSEEN
+        if len(rows := np.flatnonzero(codes >= 0)):  # Equal hashes do not prove that the text is equal.
+            found = text if len(rows) == len(text) else text[rows]
+            codes[rows[mask(self._names[codes[rows]] != found)]] = UNSEEN
+        if text.has_nulls():
+            codes[mask(text.is_null())] = MISSING
+        return codes
 
 
 class Categories:
@@ -41,6 +79,8 @@ class Categories:
     def _exact_codes(self, text: pl.Series) -> Integers:
         if len(text) <= FEW_ROWS and text.dtype == pl.String:
             return np.array([self._code_of.get(value, UNSEEN) for value in text.to_list()], np.int64)
+        if len(self) >= _MANY_CATEGORIES and text.dtype == pl.String:
+            return self._index.find(text)
         known = text.to_frame().select_seq(self._coded).to_series().cast(pl.Int64)
         if known.has_nulls():  # `fill_null` would wait for one of Polars' threads.
             known = known.zip_with(known == known, _UNSEEN)
@@ -65,6 +105,10 @@ class Categories:
     @cached_property
     def _code_of(self) -> dict[str | None, int]:
         return dict(zip(self.names.to_list(), range(len(self)), strict=True)) | {None: MISSING}
+
+    @cached_property
+    def _index(self) -> _HashIndex:
+        return _HashIndex(self.names)
 
     @cached_property
     def _coded(self) -> pl.Expr:

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,15 +13,21 @@ from numpy.typing import NDArray
 from prepcli.data.arrays import Floats, Integers, Mask, present
 from prepcli.data.batch import Batch, Context
 from prepcli.data.categories import Categories
-from prepcli.data.column_data import ColumnData, ColumnLike
+from prepcli.data.column_data import ColumnData, ColumnLike, DictionaryEncoded, RowSelection
 from prepcli.data.messages import listed, quoted
 from prepcli.data.random import child_seed, random_bits
 from prepcli.data.schema import Column
 from prepcli.data.settings import ColumnType
 from prepcli.stats.aggregation import Fitting, aggregate, bucketed, concat_lists
 
+_Columns = Callable[[Batch], dict[str, ColumnData]]
 Prune = Callable[[pl.DataFrame], pl.DataFrame]
-MOST_AT_ONCE = 100_000
+
+MOST_AT_ONCE = 100_000  # Distinct rows.
+_MOST_BYTES = 2**24
+_BYTES_PER_ROW = 64  # A longer row counts as several when buckets are sized.
+_SAMPLE_ROWS = 4096
+_MOST_SLOTS = 2**21
 
 
 class ValueCounts(NamedTuple):
@@ -28,69 +36,200 @@ class ValueCounts(NamedTuple):
     missing: int
 
 
+@dataclass(frozen=True)
+class MostFrequent:
+    """A `Prune` that keeps the `top` most frequent values that occur at least `min_count` times.
+
+    It also keeps their variants by letter case, the missing value, and always at least one value. `refuses`
+    says that the step fails if it gets `top` values, so that any such values will do.
+    """
+
+    kind: ColumnType
+    top: int | None
+    min_count: float = 0
+    refuses: bool = False
+
+    def __call__(self, found: pl.DataFrame) -> pl.DataFrame:
+        known = found.drop_nulls()
+        common = known.filter(known["count"] >= self.min_count)
+        if common.is_empty():
+            kept = known.head(1)
+        else:
+            if self.top and common.height > self.top:
+                common = common.bottom_k(self.top, by=[-pl.col("count"), *value_order(self.kind)])
+            kept = known.filter(_folded(known["value"]).is_in(_folded(common["value"]).implode()))
+        return pl.concat([kept, found.filter(found["value"].is_null())])
+
+    def least_count(self, counts: Integers) -> int:
+        """A count that every wanted value reaches, given lower bounds on the counts of some values."""
+        reached = np.sort(counts)[-self.top] if self.top and len(counts) >= self.top else 0
+        return int(max(reached, self.min_count))
+
+
+class _Seen(NamedTuple):
+    counts: pl.DataFrame
+    is_whole: bool  # Otherwise it has only some of the values, and their counts may be too low.
+    rows: int
+    size: int  # The bytes of those rows.
+
+
 def row_counts(
     pick: Callable[[Batch], dict[str, ColumnLike]], prune: Prune | None = None
 ) -> Fitting[pl.DataFrame]:
     """Count the distinct rows of some columns, one of which is `value`. Returns them unordered, with `count`.
 
-    A step that needs only the most frequent gives `prune`, which bounds memory however many there are. It may
-    be called on a subset of the rows, which has all the rows of its values in any letter case.
+    A step that needs only some gives `prune`, which bounds memory however many there are. It may be called on
+    a subset of the rows, which has all the rows of its values in any letter case.
+
+    One pass is enough for few rows. Otherwise it gives lower bounds on some counts, and the rows are counted
+    again in buckets. For `MostFrequent`, a table of counts by hash first rules out most of the others.
     """
 
+    def columns(batch: Batch) -> dict[str, ColumnData]:
+        return {name: ColumnData.of(column) for name, column in pick(batch).items()}
+
+    if prune is None:
+        return (yield from aggregate(lambda batch: _counted(columns(batch)), _merged))
+    seen = yield from aggregate(lambda batch: _look(columns(batch)), _merge_seen)
+    if seen.is_whole:
+        return seen.counts
+    rows = max(seen.rows, seen.size // _BYTES_PER_ROW)
+    if not isinstance(prune, MostFrequent):
+        return (yield from _in_buckets(columns, prune, rows))
+    known = seen.counts.drop_nulls()
+    if prune.refuses and (known["count"] >= prune.min_count).sum() >= (prune.top or np.inf):
+        return prune(known)
+    least = min(prune.least_count(known["count"].to_numpy()), seen.rows)
+    wanted = yield from _candidates(columns, least, seen.rows, known["value"].head(1))
+    return prune((yield from _in_buckets(wanted, prune, rows)))
+
+
+def _counted(columns: dict[str, ColumnData]) -> pl.DataFrame:
+    if len(columns) == 1:
+        return columns["value"].value_counts()
+    frame = pl.DataFrame([column.series(name) for name, column in columns.items()])
+    return frame.group_by(list(columns)).len("count").cast({"count": pl.Int64})
+
+
+def _merged(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    return _copied(_summed(pl.concat(parts)))
+
+
+def _summed(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.group_by(rows.columns[:-1]).agg(pl.col("count").sum())
+
+
+def _copied(found: pl.DataFrame) -> pl.DataFrame:
+    """Text that was taken from a series keeps all of that series' text in memory, until it is copied."""
+    value = found["value"]
+    return found.with_columns(value + "") if value.dtype == pl.String else found
+
+
+def _folded(values: pl.Series) -> pl.Series:
+    return values.str.to_lowercase() if values.dtype == pl.String else values
+
+
+def _hashes(values: pl.Series) -> NDArray[np.uint64]:
+    return _folded(values).hash().to_numpy()
+
+
+def _sample_if_many(columns: dict[str, ColumnData]) -> pl.DataFrame | None:
+    """The counts of some rows, if they suggest too many distinct ones. It affects speed alone.
+
+    The estimate is Chao's, from the numbers of rows that occur once and twice.
+    """
+    value = columns["value"]
+    if isinstance(value, DictionaryEncoded) or len(value) < 8 * _SAMPLE_ROWS:
+        return None
+    rows = np.arange(_SAMPLE_ROWS) * (len(value) // _SAMPLE_ROWS)
+    found = _counted({name: column.gather(rows) for name, column in columns.items()})
+    counts = found["count"].to_numpy()
+    once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
+    return found if once**2 > 2 * (twice + 1) * MOST_AT_ONCE else None
+
+
+def _look(columns: dict[str, ColumnData]) -> _Seen:
+    sample, value = _sample_if_many(columns), columns["value"]
+    counts = _counted(columns) if sample is None else sample
+    return _bounded(_Seen(counts, sample is None, len(value), value.nbytes))
+
+
+def _merge_seen(parts: list[_Seen]) -> _Seen:
+    counts, is_whole, rows, sizes = zip(*parts, strict=True)
+    return _bounded(_Seen(_merged(list(counts)), all(is_whole), sum(rows), sum(sizes)))
+
+
+def _bounded(seen: _Seen) -> _Seen:
+    """Keep only the most frequent rows if there are too many, or if others have been left out already."""
+    counts = seen.counts
+    if seen.is_whole and counts.height <= MOST_AT_ONCE and counts.estimated_size() <= _MOST_BYTES:
+        return seen
+    counts = counts.drop_nulls().sort("count", descending=True).head(MOST_AT_ONCE // 8 + 1)
+    if counts["value"].dtype == pl.String:
+        sizes = counts["value"].str.len_bytes().to_numpy().cumsum()
+        counts = counts.head(int(sizes.searchsorted(_MOST_BYTES // 8)) + 1)
+    return seen._replace(counts=_copied(counts), is_whole=False)
+
+
+def _candidates(columns: _Columns, least: int, rows: int, also: pl.Series) -> Fitting[_Columns]:
+    """Leave out values that cannot occur `least` times, since all the values of their slot in a table do not.
+
+    Variants by letter case share a slot. Missing values stay, and so do those in `also`.
+    """
+    size = min(1 << (16 * rows // max(least, 1)).bit_length(), _MOST_SLOTS)
+    if least < 2 or rows > size * least:  # Most slots would be full.
+        return columns
+
+    def slots(values: pl.Series) -> Integers:
+        return _hashes(values).view(np.int64) & (size - 1)
+
+    def measure(batch: Batch) -> NDArray[Any]:
+        table = np.zeros(size, np.uint32)
+        np.add.at(table, columns(batch)["value"].map(slots), np.uint32(1))
+        return table.clip(max=least, out=table).astype(np.min_scalar_type(2 * least))
+
+    table = yield from aggregate(measure, partial(reduce, lambda one, two: np.minimum(one + two, least)))
+    is_full: Mask = table == least
+    is_full[slots(also.extend_constant(None, 1))] = True
+
+    def candidates(batch: Batch) -> dict[str, ColumnData]:
+        value = columns(batch)["value"]
+        return {"value": value.take(RowSelection(0, len(value), is_full[value.map(slots)]))}
+
+    return candidates
+
+
+def _in_buckets(columns: _Columns, prune: Prune, rows: int) -> Fitting[pl.DataFrame]:
     def measure(batch: Batch) -> pl.DataFrame:
-        columns = {name: ColumnData.of(column) for name, column in pick(batch).items()}
-        if len(columns) == 1:
-            return columns["value"].value_counts()
-        frame = pl.DataFrame([column.series(name) for name, column in columns.items()])
-        return frame.group_by(list(columns)).len("count").cast({"count": pl.Int64})
+        own = columns(batch)
+        if _sample_if_many(own) is None:
+            found = _copied(_counted(own))
+        else:  # Counting here would merge few rows.
+            found = pl.DataFrame([column.series(name) for name, column in own.items()])
+            found = _copied(found).with_columns(count=pl.lit(1, pl.Int64))
+        return found.with_columns(bucket=_hashes(found["value"]))
 
-    def merge(parts: list[pl.DataFrame]) -> pl.DataFrame:
-        return pl.concat(parts).group_by(parts[0].columns[:-1]).agg(pl.col("count").sum())
+    def count(bucket: pl.DataFrame) -> list[pl.DataFrame]:
+        # Grouping is slow, and a row whose hash no other has needs none.
+        ordered = np.sort(bucket["bucket"].to_numpy())
+        repeats = bucket["bucket"].is_in(pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).implode())
+        bucket = bucket.drop("bucket")
+        return [_copied(prune(pl.concat([bucket.filter(~repeats), _summed(bucket.filter(repeats))])))]
 
-    def merge_few(parts: list[pl.DataFrame]) -> pl.DataFrame:
-        """Stop merging once there are too many rows, as they are then counted again in buckets."""
-        largest = max(parts, key=len)
-        return largest if prune and largest.height > MOST_AT_ONCE else merge(parts)
-
-    def measure_many(batch: Batch) -> pl.DataFrame:
-        found = measure(batch)
-        value = pl.col("value").str.to_lowercase() if found["value"].dtype == pl.String else pl.col("value")
-        return found.with_columns(bucket=value.hash())
-
-    found = yield from aggregate(measure, merge_few)
-    if prune is None or found.height <= MOST_AT_ONCE:
-        return found
-    return pl.concat((yield from bucketed(measure_many, lambda rows: [prune(merge([rows.drop("bucket")]))])))
+    return pl.concat((yield from bucketed(measure, count, rows)))
 
 
 def value_counts(
     pick: Callable[[Batch], ColumnLike], kind: ColumnType, prune: Prune | None = None
 ) -> Fitting[ValueCounts]:
-    """Count the values of one column, and its missing values."""
-
-    def keep_missing(found: pl.DataFrame) -> pl.DataFrame:
-        assert prune is not None
-        return pl.concat([prune(found.drop_nulls()), found.filter(pl.col("value").is_null())])
-
-    found = yield from row_counts(lambda batch: {"value": pick(batch)}, prune and keep_missing)
+    """Count the values of one column, and its missing values unless `prune` leaves those out."""
+    found = yield from row_counts(lambda batch: {"value": pick(batch)}, prune)
     missing = int(found.filter(pl.col("value").is_null())["count"].sum())
     found = found.drop_nulls().sort(value_order(kind), nulls_last=True)
     return ValueCounts(found["value"], found["count"].to_numpy(), missing)
 
 
-def most_frequent(kind: ColumnType, top: int | None, min_count: float = 0) -> Prune:
-    """A `Prune` that keeps the `top` most frequent values that occur at least `min_count` times.
-
-    It also keeps their variants by letter case, and always at least one value.
-    """
-
-    def prune(found: pl.DataFrame) -> pl.DataFrame:
-        found = found.sort(-pl.col("count"), *value_order(kind), nulls_last=True)
-        rank = pl.row_index()
-        common = (pl.col("count") >= min_count) & (rank < (top or found.height)) | (rank == 0)
-        return found.filter(common.any().over(pl.col("value").str.to_lowercase()))
-
-    return prune
+most_frequent = MostFrequent
 
 
 def value_order(kind: ColumnType) -> list[pl.Expr]:
@@ -107,7 +246,7 @@ def top_categories(context: Context, limit: int) -> Fitting[ValueCounts]:
     """The most frequent categories of the step's column, which must have some. Ties go to the smallest."""
     kind = sort_type(context.column)
     categories, counts, missing = yield from value_counts(
-        lambda batch: batch.column_data, kind, most_frequent(kind, limit)
+        lambda batch: batch.column_data, kind, MostFrequent(kind, limit)
     )
     if categories.is_empty():
         raise context.empty()

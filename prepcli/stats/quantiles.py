@@ -112,7 +112,9 @@ def _sorted(keys: Callable[[Batch], Keys], stride: int) -> Fitting[Keys]:
 
 def _select(keys: Callable[[Batch], Keys], ranks: Integers, size: int, max_values: int) -> Fitting[Keys]:
     """The keys that would stand at these ranks if all were sorted."""
-    wanted = len(np.unique(ranks))
+    if size <= max_values:
+        return (yield from _sorted(keys, 1))[ranks]
+    wanted = int(np.count_nonzero(np.diff(np.sort(ranks, axis=None)))) + 1
     max_values = max(max_values, 8 * wanted, _MIN_IN_MEMORY)
     pivots, (below, up_to) = np.zeros(0), np.zeros((2, 0), np.int64)  # With the keys below and up to each.
     while True:

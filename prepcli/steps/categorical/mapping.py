@@ -18,7 +18,7 @@ from prepcli.data.schema import Column, output_schema
 from prepcli.data.values.numbers import parse_numbers
 from prepcli.data.values.read_as import READERS
 from prepcli.stats.aggregation import Fitting, Params
-from prepcli.stats.counts import Prune, category_counts, most_frequent, sort_type
+from prepcli.stats.counts import MostFrequent, category_counts, sort_type
 from prepcli.steps.base import AtLeastOne, ColumnStep, Fraction, Syntax, TextList, Traits, Values, require
 from prepcli.steps.categorical.encoding import CategoryList, CategoryStep
 
@@ -33,9 +33,11 @@ class FrequentCategories(CategoryList, frozen=True):
         check_distinct(self.levels + self.pooled)
 
     @staticmethod
-    def pruning(context: Context, top: int | None, min_count: float) -> Prune | None:
+    def pruning(
+        context: Context, top: int | None, min_count: float, refuses: bool = False
+    ) -> MostFrequent | None:
         is_target = context.column.role == "target"
-        return None if is_target else most_frequent(sort_type(context.column), top, min_count)
+        return None if is_target else MostFrequent(sort_type(context.column), top, min_count, refuses)
 
     @classmethod
     def of(cls, context: Context, categories: pl.Series, stays: Mask) -> "FrequentCategories":
