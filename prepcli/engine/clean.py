@@ -24,6 +24,7 @@ from prepcli.engine.plan import Plan
 from prepcli.engine.sinks import Piece, TableSink
 from prepcli.engine.summary import Summary
 from prepcli.engine.workspace import Workspace
+from prepcli.io.absent_keys import with_shared_keys
 from prepcli.io.source import Source
 from prepcli.recipe.expect import Expect
 from prepcli.recipe.model import Recipe
@@ -49,6 +50,7 @@ class CleanRun:
 
     def write(self, sources: Sequence[Source], sink: TableSink, name: str) -> Plan:
         """Clean the sources as one table."""
+        sources = with_shared_keys(sources)
         _refuse_other_columns(sources)
         summary, written = self.summary, OutputCounts()
         data = Dataset(self._recipe, sources, self._workspace, self._log, cleaning=sink.format)

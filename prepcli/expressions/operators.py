@@ -32,6 +32,7 @@ from prepcli.expressions.terms import (
     connect,
     has_too_many_digits,
 )
+from prepcli.expressions.text_order import compare_text
 
 _NOUNS: dict[TermKind, str] = {
     "number": "a number",
@@ -248,7 +249,13 @@ def negate(term: Term) -> Term:
 def compare(left: Term, symbol: str, right: Term, operation: str | None = None) -> Term:
     operation = operation or quoted(symbol)
     kind = _comparison_kind(left, right, operation)
-    return compared(_COMPARISONS[symbol], convert(left, kind, operation), convert(right, kind, operation))
+    return _compared(symbol, convert(left, kind, operation), convert(right, kind, operation))
+
+
+def _compared(symbol: str, left: Term, right: Term) -> Term:
+    orders_text = left.kind == "text" and symbol in ("<", "<=", ">", ">=")
+    comparison = _COMPARISONS[symbol]
+    return compared(partial(compare_text, comparison) if orders_text else comparison, left, right)
 
 
 def test(term: Term, word: str) -> Term:
@@ -313,10 +320,10 @@ def nullif(term: Term, value: Term) -> Term:
 
 def extreme(operation: str, *operands: Term) -> Term:
     """`least` or `greatest`."""
-    beats = operator.lt if operation == "least" else operator.gt
+    beats = "<" if operation == "least" else ">"
 
     def better(best: Term, other: Term) -> Term:
-        return choose(connect("OR", compared(beats, other, best), test(best, "null")), other, best)
+        return choose(connect("OR", _compared(beats, other, best), test(best, "null")), other, best)
 
     # Unlike branches, these are ordered, and numbers must not be ordered as text.
     ordered = next((term for term in operands if term.kind in ("number", "date")), None)

@@ -23,6 +23,7 @@ _READERS = {
     # A CSV header may begin with the gene PAR1; Parquet goes on with a byte that no text has.
     rb"(?s)PAR1\x15|PARE\x1c|PAR1.*\0": "prepcli.io.parquet.source",
     rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*(?:"[^\n]*"\s*:|\}\s*[\n,\]])': "prepcli.io.json_lines",
+    rb'\s*\[\s*\[\s*"': "prepcli.io.json_lines",  # An array of arrays, which is refused there.
     rb"ARROW1\0|FEA1.{0,4}\0|\xff\xff\xff\xff": "prepcli.io.ipc",
     # Stata from version 13 and older Stata; then SAS and its transport files.
     rb"<stata_dta>|[f-s][\0-\x02]\x01\0": "prepcli.io.statistical",
@@ -90,7 +91,7 @@ def open_table(path: str, layout: Layout, like: Source | None = None) -> Source:
         file, sheet = unzipped(file, layout.sheet)
         layout, start = replace(layout, sheet=sheet), _start_of(file)
     module = next((module for signature, module in _READERS.items() if re.match(signature, start)), None)
-    if not module and _JSON_NAME.search(path) and start.lstrip()[:1] in b"[{":
+    if not module and _JSON_NAME.search(path) and re.search(rb"(?m)\A\s*\Z|^\s*[\[{]", start[:4096]):
         module = "prepcli.io.json_lines"  # It is empty, or its first line is broken.
     if module:
         source: Source = import_module(module).open_file(path, file, layout, like)

@@ -13,6 +13,7 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from prepcli.data.errors import DataError
 from prepcli.data.messages import counted, did_you_mean, listed, quoted
+from prepcli.data.schema import match_names
 from prepcli.io.inputs import Chunks, Input, check_expansion, damaged, in_chunks
 
 ZIP_START = b"PK"
@@ -49,8 +50,8 @@ def unzipped(file: Input, wanted: str | None) -> tuple[Input, str | None]:
 
 def chosen(wanted: str, names: Sequence[str], kind: str, file: str) -> str:
     """The sheet or table that the `sheet` option gives by its name or, failing that, by its number."""
-    if wanted in names:
-        return wanted
+    if found := match_names([wanted], names):
+        return found[wanted]
     if wanted.isdecimal() and len(wanted) < 10 and 0 < int(wanted) <= len(names):
         return names[int(wanted) - 1]
     hint = did_you_mean(wanted, names) or f"it has {listed(map(quoted, names))}"

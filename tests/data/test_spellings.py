@@ -9,6 +9,8 @@ import polars as pl
 import pytest
 from babel.dates import format_date
 
+import prepcli
+from prepcli.data.errors import DataError
 from prepcli.data.values.dates import parse_dates
 from prepcli.data.values.durations import in_seconds, parse_durations
 from prepcli.data.values.month_names import find_locale, words_in
@@ -183,3 +185,33 @@ def test_a_declared_language_makes_a_date_column(project):
         "read: {locale: fr}", table("1er févr. 2021", "14 juillet 2021"), "--format", "parquet"
     )
     assert fitted.train["x"].to_list() == [date(2021, 2, 1), date(2021, 7, 14)]
+
+
+def derived(expression, a, b):
+    recipe = {"prepare": [{"derive": {"c": expression}}]}
+    return prepcli.clean(recipe, pl.DataFrame({"a": a, "b": b}))["c"].to_list()
+
+
+def test_durations_in_text_are_ordered_by_length():
+    a, b = ["9:00:00", "2 days", "PT5M", "B9", None], ["10:00:00", "30:00:00", "PT10M", "B10", "1:00:00"]
+    assert derived("a < b", a, b) == [True, False, True, False, None]
+    assert derived("a > '10:00:00'", a[:3], b[:3]) == [False, True, False]
+    assert derived("greatest(a, b)", a, b) == ["10:00:00", "2 days", "PT10M", "B9", "1:00:00"]
+
+
+@pytest.mark.parametrize(
+    "pair", [("3. Okt 2021", "1. Dez 2021"), ("Jan-87", "Feb-88"), ("25/03/2024", "1/4/2024")]
+)
+def test_dates_in_text_are_not_ordered_as_text(pair):
+    a, b = [pair[0]], [pair[1]]
+    with pytest.raises(DataError, match="as text"):
+        derived("a < b", a, b)
+    assert derived("a = b", a, b) == [False]
+
+
+def test_text_that_is_no_date_is_ordered():
+    assert derived("a < b", ["Room 12", "1.2.10", "2024-03-25"], ["Room 13", "1.2.11", "2024-04-01"]) == [
+        1,
+        1,
+        1,
+    ]

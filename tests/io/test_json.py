@@ -6,7 +6,7 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from prepcli.io.json_lines import source
+from prepcli.io.json_lines import documents, source
 from tests.io.reading_helpers import line_of, read, refusal
 
 
@@ -105,7 +105,7 @@ def test_a_broken_line_is_named(tmp_path, pieces, line, reason):
 def test_documents_that_are_no_table(tmp_path, monkeypatch):
     assert line_of(refusal(tmp_path, '[\n{"a": 1},\n{"a": ')) == 3
     assert "one JSON object" in refusal(tmp_path, json.dumps({"data": ROWS})).message
-    monkeypatch.setattr(source, "MAX_DOCUMENT_BYTES", 10)
+    monkeypatch.setattr(documents, "MAX_DOCUMENT_BYTES", 10)
     assert "limit" in refusal(tmp_path, json.dumps(ROWS)).message
 
 
@@ -185,3 +185,38 @@ def test_lists_of_strings(project):
     assert project.apply(lines({"t": []}), name="new.jsonl").table.rows() == [(0, 0)]
     written = project.run("clean", "d.jsonl", "-o", "o.csv").table["t"]
     assert written.to_list() == ['["a","b, c"]', "[]", None, '["a"]']
+
+
+@pytest.mark.parametrize(
+    ("content", "key"),
+    [
+        (json.dumps({"count": 3, "data": ROWS, "links": [{"next": None}]}), "data"),
+        (json.dumps({"hits": {"best": float("nan"), "hits": ROWS}}, indent=2), "hits.hits"),
+        ('{"n": 3, "data": [' + ",\n".join(map(json.dumps, ROWS)) + "]}", "data"),
+    ],
+    ids=["one line", "nested", "a row on each line"],
+)
+def test_rows_under_a_key(tmp_path, content, key):
+    assert f'"{key}"' in refusal(tmp_path, content).hint
+    assert f'"{key}"' in refusal(tmp_path, content, sheet="other").hint
+    assert read(tmp_path, content, sheet=key).column("user.zip") == ["00501", None, None]
+    assert read(tmp_path, lines(*ROWS), sheet=key).column("id") == [1, 2, 3]
+
+
+def test_a_state_keeps_the_key_of_the_rows(project):
+    recipe = "read: {sheet: data}\ncolumns: {x: [scale]}"
+    project.fit(recipe, json.dumps({"data": [{"x": 1}, {"x": 3}]}), "--split", "none", name="d.json")
+    for content in {"data": [{"x": 3}]}, [{"x": 3}], {"x": 3}:
+        assert project.apply(json.dumps(content), name="new.json").table["x"].to_list() == [1]
+
+
+def test_json_that_could_pass_for_csv(project):
+    assert "array of arrays" in project.run("clean", "-", stdin='[["a"],\n["1"]]', status=1).stderr
+    project.write("d.jsonl", "// exported\n" + lines({"a": 1}, {"a": 2}))
+    assert "line 1 is not valid JSON" in project.run("clean", "d.jsonl", status=1).stderr
+
+
+def test_the_files_of_one_table_share_their_keys(project):
+    project.write("1.jsonl", lines({"a": 1, "note": "x"}))
+    project.write("2.jsonl", lines({"a": 2, "tip": 0.5}))
+    assert project.run("clean", "1.jsonl", "2.jsonl").stdout == "a,note,tip\n1,x,\n2,,0.5\n"

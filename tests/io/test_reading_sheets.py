@@ -202,3 +202,21 @@ def test_one_table_gives_the_same_features_in_every_format(tmp_path, writer):
         # LibreOffice saves these booleans as 1 and 0 in an .ods file.
         same = expected.cast({"paid": pl.Int64}) if file.endswith(".ods") else expected
         assert_frame_equal(state.apply(tmp_path / file), same, check_exact=True)
+
+
+@with_and_without_title
+@pytest.mark.parametrize("margin", [[], [None]])
+def test_digits_stored_as_text_stay_text(tmp_path, title, margin):
+    rows = [["zip", "version", "n", "mixed"], ["10001", "1.1", 4, "7"], ["90210", "1.10", 6, "8"]]
+    path = tmp_path / "t.xlsx"
+    path.write_bytes(book([[*margin, *row] for row in [*title, *rows, ["60601", "2.0", 9, 3]]]))
+    assert prepcli.clean(None, path).rows()[:2] == [("10001", "1.1", 4, 7), ("90210", "1.10", 6, 8)]
+    assert '"zip", "version" are stored as text' in read_path(path).notes
+    assert prepcli.clean({"columns": {"zip": [{"clip": {"max": 20000}}]}}, path)["zip"][1] == 20000
+
+    path.write_bytes(book([*title, ["a", "b"], ["12", "1.5"], ["40", "2"]]))  # No cell is a number.
+    assert prepcli.clean(None, path).rows() == [(12, 1.5), (40, 2)]
+
+
+def test_a_sheet_is_named_whatever_its_case_and_spaces(tmp_path):
+    assert read(tmp_path, book(SALES[:2], **{"Table 9 ": SALES}), sheet="table 9").rows == SALES[1:]

@@ -49,6 +49,16 @@ def find_locale(words: Collection[str]) -> str | None:
     return ",".join(code for code, count in known.items() if count == most) if most else None
 
 
+def are_named_dates(text: pl.Series) -> pl.Series:
+    """Which cells look like dates with the name of a month, in English or a language that can be found."""
+    fits = text.str.contains(NAMED_DATE)
+    if not fits.any():
+        return fits
+    words = words_in(text.filter(fits))
+    months = [word for word in words if _is_english(_folded(word)) or find_locale([word])]
+    return fits & text.str.extract_all(f"[^{_NO_LETTERS}]+").list.eval(pl.element().is_in(months)).list.any()
+
+
 def in_english(text: pl.Series, locale: str, has_format: bool) -> pl.Series:
     """Translate months and weekdays. A name that the languages of `locale` disagree on stays as it is.
 

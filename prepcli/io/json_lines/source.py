@@ -5,17 +5,15 @@ temporary file.
 """
 
 import codecs
-import json
 import re
 import tempfile
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from itertools import chain
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -26,23 +24,21 @@ from prepcli.data.settings import Layout, SavedLayout, is_inherited
 from prepcli.io.arrow import as_data_error, to_column
 from prepcli.io.decoding import Decoder
 from prepcli.io.inputs import Input
+from prepcli.io.json_lines.documents import as_lines, member, whole_document
 from prepcli.io.json_lines.records import (
     RecordParser,
     Records,
     has_long_integers,
     shared_type,
-    syntax_problem,
     to_text,
 )
 from prepcli.io.source import Block, BrokenLine, Piece, Source, TypedSource, name_columns, too_many_columns
 from prepcli.io.streams import errors_named
 
 FIRST_PIECE_BYTES, PIECE_BYTES = 2**16, 2**22
-MAX_DOCUMENT_BYTES = 2**29
 MAX_BROKEN_BYTES = 2**25
 _BLOCK_CELLS = 2**20
-_SPACE = re.compile(r"[ \t\r\n]*")
-_AS_LINES = "JSON Lines has no such limit; `jq -c '.[]'` makes it from an array"
+_NAME_KEY = "name the key that has the rows with `sheet` under `read:`"
 _LINES_ENDING = re.compile(r"(?i)\.(?:jsonl|ndjson)\b")
 
 
@@ -53,23 +49,33 @@ def open_file(path: str, file: Input, layout: Layout, like: Source | None) -> So
             chunks = Decoder(file.name, layout, []).to_utf8(raw)
         start = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
         chunks = chain([start], chunks)
-        is_document = re.match(rb"\s*(?:\[|\{\s*\n)", start) is not None
-        source = JsonSource(file.name, _objects(chunks, file.name) if is_document else chunks, is_document)
-    is_one_object = source.rows == 1 and not start.lstrip().startswith(b"[")
-    if (
-        is_one_object
-        and source.has_nesting
-        and not (isinstance(layout, SavedLayout) or _LINES_ENDING.search(path))
-    ):
+        is_lines = _LINES_ENDING.search(path) is not None
+        goes_on = not is_lines and re.match(rb"\s*\{[^\n]*[\[{,]\r?\n", start)  # Past its first line.
+        is_document = bool(goes_on or re.match(rb"\s*(?:\[|\{\s*\n)", start))
+        is_object = start.lstrip().startswith(b"{")
+        if layout.sheet and is_object and not (is_lines or re.match(rb"\s*[^\n]*\}\s*\n\s*\{", start)):
+            data = whole_document(chunks, file.name)
+            rows = member(data, layout.sheet)
+            if rows is not None:
+                return JsonSource(file.name, as_lines(rows, file.name), True)
+            chunks = iter([bytes(data)])
+        if is_document:
+            chunks = as_lines(whole_document(chunks, file.name), file.name)
+        source = JsonSource(file.name, chunks, is_document)
+    may_be_row = is_lines or (isinstance(layout, SavedLayout) and is_inherited(layout, "sheet"))
+    if is_object and source.rows == 1 and source.has_nesting and not may_be_row:
+        hint = "if it is one row, end the name in .jsonl"
+        if keys := source.lists_of_objects():
+            hint = f"{_NAME_KEY}: {listed(map(quoted, keys))}; {hint}"
         raise DataError(
-            "the file is one JSON object, not JSON Lines or an array of objects",
-            at=file.name,
-            hint="take its rows out, as with `jq -c '.data[]'`; if it is one row, end the name in .jsonl",
+            "the file is one JSON object, not JSON Lines or an array of objects", at=file.name, hint=hint
         )
     return source
 
 
 class JsonSource(TypedSource):
+    omits_empty_columns = True
+
     def __init__(self, name: str, chunks: Iterator[bytes], is_document: bool) -> None:
         """`chunks` are JSON Lines. Those made from a document have rows, not the file's own lines."""
         self.name, self.rows, self._unit = name, 0, "row" if is_document else "line"
@@ -83,7 +89,11 @@ class JsonSource(TypedSource):
         weakref.finalize(self, self._spool.close)
         self._parse(chunks)
         if self._broken and not self._types:
-            raise self._error(self._broken[0])
+            first = self._broken[0]
+            as_csv = "rows must be objects; `jq -r '.[] | @csv'` makes CSV from an array of arrays"
+            raise self._error(
+                first, as_csv if first.text.startswith("[") else "no row of the file can be read"
+            )
         parents = {key[: dot.start()] for key in self._types for dot in re.finditer(r"\.", key)}
         keys = [key for key, kind in self._types.items() if not (key in parents and kind == pa.null())]
         self.has_nesting = bool(parents) or any(
@@ -98,6 +108,14 @@ class JsonSource(TypedSource):
 
     def converted_to_text(self) -> set[str]:
         return {column for column, key in self._keys.items() if self._types[key] is None}
+
+    def lists_of_objects(self) -> list[str]:
+        """The keys that may hold a table. A list whose objects differ in their types has no type."""
+        return [
+            key
+            for key, kind in self._types.items()
+            if kind is None or (pa.types.is_list(kind) and pa.types.is_struct(kind.value_type))
+        ]
 
     def take_broken_lines(self) -> list[BrokenLine]:
         """Unless they have been taken, reading stops for the first."""
@@ -130,7 +148,7 @@ class JsonSource(TypedSource):
         for data in _whole_lines(chunks, lambda: self._piece_bytes):
             if not data.endswith(b"\n"):
                 message = f"a {self._unit} is longer than the limit of {MAX_ROW_BYTES // 2**20} MiB"
-                hint = "a file must be JSON Lines or an array of objects, and not one large object"
+                hint = f"if the file is one object, {_NAME_KEY}"
                 raise DataError(message, at=f"{self.name}:{parser.line}", hint=hint)
             records = parser.parse(data)
             self._add(records)
@@ -197,44 +215,3 @@ def _whole_lines(chunks: Iterator[bytes], size: Callable[[], int]) -> Iterator[b
             yield from filter(None, [bytes(data[: data.rfind(b"\n") + 1]), b"..."])
     if data.strip():
         yield bytes(data[:-1] if data.endswith(b"\n\n") else data)
-
-
-def _objects(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
-    """As JSON Lines: the items of an array, or a run of objects that take several lines each."""
-    data = bytearray()
-    for chunk in chunks:
-        data += chunk
-        if len(data) > MAX_DOCUMENT_BYTES:
-            message = f"the JSON is larger than the limit of {MAX_DOCUMENT_BYTES // 2**20} MiB"
-            raise DataError(message, at=name, hint=_AS_LINES)
-    items = None
-    with suppress(msgspec.DecodeError, RecursionError):
-        items = msgspec.json.decode(data, type=list[msgspec.Raw])
-    values: list[Any] = list(_values(data, name)) if items is None else items
-    for start in range(0, len(values), 1000):  # Valid JSON has no NUL, and no line ending inside a string.
-        joined = b"\0".join([*values[start : start + 1000], b""])
-        yield joined.translate(bytes.maketrans(b"\0", b"\n"), b"\r\n")
-
-
-def _values(data: bytearray, name: str) -> Iterator[bytes]:
-    """A slower way to the items, which allows `NaN` and several documents, and finds an error's line."""
-    decode = json.JSONDecoder(parse_int=str).raw_decode
-
-    def after(place: int) -> int:
-        return _SPACE.match(text, place).end()  # type: ignore[union-attr]
-
-    text, at = data.decode(errors="surrogateescape"), 0
-    try:
-        while (at := after(at)) < len(text):
-            end = decode(text, at)[1]
-            is_array = text[at] == "["
-            while (at := after(at + is_array)) < end - is_array:
-                stop = decode(text, at)[1]
-                yield text[at:stop].encode(errors="surrogateescape")
-                at = after(stop)
-            at = end
-    except json.JSONDecodeError as error:
-        message = f"the file is not valid JSON ({syntax_problem(error)})"
-        raise DataError(message, at=f"{name}:{error.lineno}") from None
-    except RecursionError:
-        raise DataError("the JSON is nested too deeply", at=name) from None

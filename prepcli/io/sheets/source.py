@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from prepcli.data.arrays import Integers
 from prepcli.data.errors import DataError
-from prepcli.data.messages import Note, counted, quoted
+from prepcli.data.messages import Note, counted, listed, quoted
 from prepcli.data.schema import MARKERS
 from prepcli.data.settings import Layout
 from prepcli.io.csv.source import CsvSource
@@ -51,13 +51,22 @@ class SheetSource(TypedSource):
         self.blank_rows = table.blank_rows
         kept = [column.alias("") for column in cells[self._lines - first_line]]
         kept += [pl.Series([None] * self.rows, dtype=pl.String)] * (len(names) - len(kept))
-        self._cells = {name: _typed(column, layout) for name, column in zip(names, kept, strict=False)}
+        self._text = [
+            names[at] for at in sorted(sheet.stored_as_text) if at < len(names) and _are_digits(kept[at])
+        ]
+        self._cells = {
+            name: column if name in self._text else _typed(column, layout)
+            for name, column in zip(names, kept, strict=False)
+        }
+        if self._text:
+            text = f"the digits in {listed(map(quoted, self._text))} are stored as text, and stay text"
+            self.notes.append(Note(f"{self.name}: {text} unless a step or `types` asks for numbers"))
         self.marks = table.marks
         self._note_formula_errors()
 
     def converted_to_text(self) -> set[str]:
         """The columns of text or of mixed types. Their types are inferred, as in CSV."""
-        return {name for name, cells in self._cells.items() if cells.dtype == pl.String}
+        return {name for name, cells in self._cells.items() if cells.dtype == pl.String} - {*self._text}
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
         return self._piece(self.columns if columns is None else columns, 0, _SAMPLE_ROWS)()
@@ -138,6 +147,13 @@ def _simplified(cells: pl.Series) -> pl.Series:
         cells = cells.str.replace(r"^1899-12-31 ([0-9:.]{8,})$", "${1}")
         cells = cells.str.replace(r"^([0-9]{4}-[0-9]{2}-[0-9]{2})[ T]00:00:00$", "${1}")
     return cells
+
+
+def _are_digits(cells: pl.Series) -> bool:
+    """Whether all could be codes, such as 10001 or 1.10."""
+    values = cells.cast(pl.String).drop_nulls()
+    values = values.filter(~values.is_in(MARKERS))
+    return len(values) > 0 and values.str.contains(r"^[0-9]+(?:\.[0-9]+)?$").all()
 
 
 def _typed(cells: pl.Series, layout: Layout) -> pl.Series:

@@ -56,6 +56,7 @@ class Sheet(NamedTuple):
     headings: list[str] | None  # Row 1, if it is not in `columns`.
     columns: list[pl.Series]  # Text, unless all the cells of one have the same type.
     uncalculated: list[xlsx.Cell]
+    stored_as_text: set[int]  # The columns whose numbers are all text cells, if others have number cells.
 
 
 def read_sheet(file: Input, layout: Layout) -> Sheet:
@@ -66,12 +67,12 @@ def read_sheet(file: Input, layout: Layout) -> Sheet:
             raise _too_large(file.name)
         book = fastexcel.read_excel(content)
 
-        def inspect(sheet: str) -> tuple[list[xlsx.Cell], bool]:
+        def inspect(sheet: str) -> tuple[list[xlsx.Cell], bool, set[int]]:
             xml = xlsx.sheet_xml(archive, sheet) if archive else b""
             if xlsx.spans_more_than(xml, MAX_SHEET_CELLS):
                 message = f"sheet {quoted(sheet)} spans more than the limit of {MAX_SHEET_CELLS:,} cells"
                 raise DataError(message, at=file.name, hint=f"delete any stray cells, or {_EXPORT}")
-            return xlsx.uncalculated(xml), xlsx.starts_with_title(xml)
+            return xlsx.uncalculated(xml), xlsx.starts_with_title(xml), xlsx.early_number_columns(xml)
 
         def is_filled(sheet: str) -> bool:
             has_formulas = bool(inspect(sheet)[0])
@@ -85,14 +86,15 @@ def read_sheet(file: Input, layout: Layout) -> Sheet:
             first, *others = filled = [first] * is_filled(first) + filled
             if others:
                 raise which_of(filled, "filled sheet", file.name)
-        uncalculated, has_title = inspect(first)
+        uncalculated, has_title, with_numbers = inspect(first)
         typed = None if has_title else _as_typed(book, first)
         headings, columns = typed or (None, _as_text(book, content, first, file.name))
+        stored_as_text = _stored_as_text(book, first, columns, None if typed else with_numbers)
         if not headings and layout.decimal == "comma":
             columns = _with_decimal_commas(book, first, columns)
         if not columns and not uncalculated:
             raise DataError(f"sheet {quoted(first)} is empty", at=file.name)
-        return Sheet(headings, columns, uncalculated)
+        return Sheet(headings, columns, uncalculated, stored_as_text)
 
 
 def _content(file: Input) -> bytes:
@@ -180,6 +182,27 @@ def _as_text(book: Any, content: bytes, sheet: str, name: str) -> list[pl.Series
     for at, cells in unread.items():
         columns[at].scatter(list(cells), list(cells.values()))
     return [_with_durations(book, sheet, at, column) for at, column in enumerate(columns)]
+
+
+def _stored_as_text(
+    book: Any, sheet: str, columns: list[pl.Series], with_numbers: set[int] | None
+) -> set[int]:
+    """`with_numbers` has columns that are known to have number cells. It is None if `columns` have types.
+
+    Some programs write every cell as text. That says nothing of a column, so none is returned.
+    """
+    numeric = {
+        at
+        for at, cells in enumerate(columns)
+        if cells.dtype == pl.String and 2 * cells.cast(pl.Float64, strict=False).count() >= cells.count() > 0
+    }
+    if with_numbers is None:
+        return numeric if any(cells.dtype.is_numeric() for cells in columns) else set()
+    if numeric <= with_numbers:  # As in most sheets, which are then not parsed again.
+        return set()
+    booleans = _load(book, sheet, dtypes="boolean").to_arrow().columns  # Text has no boolean value.
+    found = {at for at in numeric if booleans[at].null_count == len(booleans[at])}
+    return found if found < numeric else set()
 
 
 def _with_decimal_commas(book: Any, sheet: str, columns: list[pl.Series]) -> list[pl.Series]:

@@ -12,6 +12,7 @@ _ADDRESS = re.compile(rb' r="([A-Z]+)(\d+)"')
 _DIMENSION = re.compile(rb'dimension ref="\w+:([A-Z]+)(\d+)"')
 _PAST_COLUMN_Z = re.compile(rb' r="[A-Z]{2}')
 _FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>]*(?<!/)><(?!/)')
+_NUMBER_CELL = re.compile(rb'c r="([A-Z]+)\d+"(?: s="\d+"| t="n")*><(?:\w+:)?[fv]')
 
 
 class Cell(NamedTuple):
@@ -50,6 +51,15 @@ def uncalculated(xml: bytes) -> list[Cell]:
 def starts_with_title(xml: bytes) -> bool:
     """Whether the first row has a single filled cell."""
     return len(_FILLED_CELL.findall(xml[: 2**16].partition(b"</row>")[0])) == 1
+
+
+def early_number_columns(xml: bytes) -> set[int]:
+    """The columns that have a number or a date near the top. They count from 0, at the first filled one."""
+    filled, numbers = (
+        {_number(letters) for letters in {cell[1] for cell in pattern.finditer(xml, 0, 2**18)}}
+        for pattern in (_FILLED_CELL, _NUMBER_CELL)
+    )
+    return {column - min(filled, default=1) for column in numbers}
 
 
 def spans_more_than(xml: bytes, cells: int) -> bool:
