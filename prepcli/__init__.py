@@ -2,7 +2,7 @@
 
 `fit` fits a recipe and returns the transformed splits with their `State`. `load` opens a saved state, whose
 `apply` transforms new data. `prepcli.sklearn` has the same as a scikit-learn transformer. `clean` runs a
-recipe on all rows, with no split and no state.
+recipe on all rows, with no split and no state. `diff` compares two states.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,8 @@ from prepcli.version import __version__
 
 if TYPE_CHECKING:
     from prepcli.api.cleaning import clean
-    from prepcli.api.frames import Applied, Fitted, Fold, State, fit, load
+    from prepcli.api.fitting import diff, fit
+    from prepcli.api.frames import Applied, Fitted, Fold, State, load
 
 __all__ = [
     "Applied",
@@ -27,6 +28,7 @@ __all__ = [
     "UsageError",
     "__version__",
     "clean",
+    "diff",
     "fit",
     "load",
 ]
@@ -34,16 +36,11 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The API loads on first use, so that `prepcli --help` does not wait for Polars."""
-    if name == "clean":
-        from prepcli.api.cleaning import clean
+    from importlib import import_module
 
-        return clean
     if name in __all__:
-        from prepcli.api import frames
-
-        return getattr(frames, name)
+        module = {"clean": "cleaning", "diff": "fitting", "fit": "fitting"}.get(name, "frames")
+        return getattr(import_module(f"prepcli.api.{module}"), name)
     if name == "sklearn":
-        from importlib import import_module
-
         return import_module("prepcli.sklearn")
     raise AttributeError(f"module 'prepcli' has no attribute {name!r}")

@@ -1,8 +1,9 @@
-"""`fit`, `apply`, `clean`, `invert` and `explain`, from files to files."""
+"""`fit`, `apply`, `clean`, `invert`, `explain`, `diff` and `pack`, from files to files."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
 
 from prepcli import engine
 from prepcli.api.opening import (
@@ -16,14 +17,20 @@ from prepcli.api.opening import (
     opened,
     supplied_sets,
 )
-from prepcli.data.errors import UsageError
-from prepcli.data.messages import quoted
+from prepcli.data.errors import PrepcliError, UsageError
+from prepcli.data.messages import Note, listed, quoted
 from prepcli.data.settings import ReadOptions
 from prepcli.engine import Options
 from prepcli.io.formats import format_of
+from prepcli.io.inputs import printable
 from prepcli.io.source import Source
-from prepcli.recipe.paths import paths_of, stem_of
-from prepcli.recipe.state_file import STATE_NAME, decode_state
+from prepcli.recipe.manifest import read_manifest
+from prepcli.recipe.paths import folder_of, paths_of, stem_of
+from prepcli.recipe.state_file import STATE_NAME, decode_state, state_bytes
+
+if TYPE_CHECKING:
+    from prepcli.analysis.diff import Diff
+    from prepcli.api.packing import Packed
 
 
 def fit_files(
@@ -34,9 +41,14 @@ def fit_files(
     folds: int = 0,
     state_only: bool = False,
     force: bool = False,
+    keep_layout: str | None = None,
 ) -> engine.Summary:
     """Split the data, fit the recipe on train, and write the splits and the state to a folder."""
+    from prepcli.api.provenance import Provenance
+
     recipe = load_recipe(recipe_path, options)
+    if keep_layout is not None:
+        recipe.kept_plan = load_state(keep_layout)[1]
     if folder == "-" or _names_a_table(folder):
         hint = "for one table of all rows, use `prepcli clean`; for a folder of that name, end it in /"
         raise UsageError(
@@ -44,14 +56,36 @@ def fit_files(
         )
     with engine.run_to_files(options, recipe_path, *data, *paths_of(recipe.steps())) as run:
         sources, supplied, others = opened(recipe, data), supplied_sets(recipe, options), run.reserve()
-        fitting, state, summary = run.fit(recipe, sources, supplied, folds, folder, state_only, force)
+        with Provenance(recipe, recipe_path, [*data, *options.supplied().values()]) as provenance:
+            fitting, state, summary = run.fit(recipe, sources, supplied, folds, folder, state_only, force)
+            manifest = provenance.manifest(state, summary, options.rejects).encoded()
+        summary.note(_layout_warning(str(Path(folder, STATE_NAME)), state))
         if sample := fitting.train_sample:
             from prepcli.analysis.report.fit_page import fit_page
 
             run.write_report(fit_page(recipe_path, data, decode_state(state, STATE_NAME), summary, sample))
         assert fitting.folder is not None
-        summary.files += [*others, fitting.folder.finish(state)]
+        summary.files += [*others, *fitting.folder.finish(state, manifest)]
     return summary
+
+
+def _layout_warning(path: str, content: bytes) -> list[Note]:
+    """Says how the new state's layout differs from that of the one that it replaces, if that one opens."""
+    try:
+        if not Path(path).is_file() or state_bytes(path) == content:
+            return []
+        old = load_state(path)[:2]
+    except (PrepcliError, OSError):
+        return []
+    from prepcli.analysis.diff import diff_states
+
+    state = decode_state(content, path)
+    changes = diff_states(old, (state, engine.restore(state, path)), values=False).layout_changes()
+    text = (
+        f"this fit changes the layout of {printable(path)}: {listed(changes, 4)}. Train the model again, "
+        "or refit from a copy of the old state with --keep-layout"
+    )
+    return [Note(text, warning=True)] if changes else []
 
 
 def _names_a_table(path: str) -> bool:
@@ -120,5 +154,18 @@ def invert_file(
 
 
 def explain_state(path: str, column: str | None = None) -> "engine.Explanation":
-    state, plan, _ = load_state(path)
-    return engine.explain_plan(state, plan, column)
+    state, plan, inputs = load_state(path)
+    return engine.explain_plan(state, plan, column, read_manifest(folder_of(inputs[0]), plan.digest))
+
+
+def diff_files(old: str, new: str) -> "Diff":
+    from prepcli.analysis.diff import diff_states
+
+    return diff_states(load_state(old)[:2], load_state(new)[:2])
+
+
+def pack_state(path: str, folder: str, force: bool = False) -> "Packed":
+    from prepcli.api.packing import pack
+
+    state, plan, inputs = load_state(path)
+    return pack(state, plan, read_manifest(folder_of(inputs[0]), plan.digest), inputs, folder, force)

@@ -1,6 +1,6 @@
-"""The Python API: `fit` and `load`, on tables in memory or in files."""
+"""`State` and `load`, and the results of the Python API."""
 
-import hashlib
+import dataclasses
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from prepcli import engine
 from prepcli.api.conversion import Library, check_library, converted, take_table, untouched_columns
 from prepcli.api.opening import DEFAULTS, PathLike, history_of, load_recipe, open_any, open_data
+from prepcli.api.provenance import path_digest
 from prepcli.api.records import as_records, like, record_options
 from prepcli.api.wording import python_errors, python_summary, reworded
 from prepcli.data.errors import UsageError
@@ -23,10 +24,10 @@ from prepcli.data.schema import single_names
 from prepcli.data.settings import Action, Layout
 from prepcli.engine import Options
 from prepcli.io.outputs import Outputs
-from prepcli.recipe import state as records
+from prepcli.recipe.manifest import Manifest, read_manifest
 from prepcli.recipe.model import Recipe
 from prepcli.recipe.paths import folder_of, paths_of
-from prepcli.recipe.state_file import decode_state, encode_state, read_state, state_path
+from prepcli.recipe.state_file import decode_state, digest_of, encode_state, state_bytes, state_path
 from prepcli.steps.base import TableStep
 
 if TYPE_CHECKING:
@@ -51,10 +52,12 @@ class Applied(Generic[Table]):
 class State:
     """A fitted recipe, from `fit` or `load`. It never changes, so several threads can use one."""
 
-    def __init__(self, record: records.SavedState, name: str = "state", folder: str = ".") -> None:
-        self._record = record
-        self._restore = partial(engine.restore, record, name, str(Path(folder).absolute()), {})
-        self._plan = self._restore()
+    def __init__(
+        self, content: bytes, name: str = "state", folder: str = ".", manifest: Manifest | None = None
+    ) -> None:
+        self._record, self._manifest = decode_state(content, name), manifest
+        self._restore = partial(engine.restore, self._record, name, str(Path(folder).absolute()), {})
+        self._plan = dataclasses.replace(self._restore(), digest=digest_of(content))
         self._tables: dict[str, str] = {}  # The files to read in place of joined tables, by stem.
 
     def __repr__(self) -> str:
@@ -81,6 +84,36 @@ class State:
         """The target, and any output columns that are made from it."""
         return [column.name for column in self._plan.outputs if column.role == "target"]
 
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of the file that it was loaded from, or of the JSON that `fit` made."""
+        return str(self._plan.digest)
+
+    @property
+    def manifest(self) -> Manifest | None:
+        """What made it. None if it was loaded from a folder that has no manifest of this state."""
+        return self._manifest
+
+    @python_errors()
+    def pack(self, folder: PathLike, *, force: bool = False) -> None:
+        """Write the state, its manifest, side tables and models to a folder that can be copied anywhere.
+
+        Args:
+            folder: Where to write them. `load` and the commands can open it.
+            force: Replace files there that no earlier pack wrote.
+
+        Example:
+            >>> state = fit({"split": "none", "columns": {"x": ["scale"]}}, pl.DataFrame({"x": [1, 3]})).state
+            >>> state.pack("release")
+            >>> load("release").manifest.packed_from == state.digest
+            True
+        """
+        from prepcli.api.packing import pack
+
+        named = paths_of(node.step for node in self._plan.step_nodes)
+        for text in pack(self._record, self._plan, self._manifest, named, os.fspath(folder), force).warnings:
+            warnings.warn(text, stacklevel=3)
+
     @python_errors()
     def save(self, path: PathLike) -> None:
         """Write the state to a JSON file, atomically. `load` and the commands can open it."""
@@ -99,7 +132,7 @@ class State:
             >>> state.explain("x").outputs[0].steps
             ['scale']
         """
-        return engine.explain_plan(self._record, self._plan, column)
+        return engine.explain_plan(self._record, self._plan, column, self._manifest)
 
     @python_errors("rejects")
     def apply(
@@ -351,81 +384,8 @@ def load(path: PathLike, tables: Mapping[str, PathLike] | None = None) -> State:
         ['x']
     """
     path = state_path(os.fspath(path))
-    return State(read_state(path), path, folder_of(path))._redirect(tables or {})
-
-
-@python_errors()
-def fit(
-    recipe: PathLike | Mapping[str, Any],
-    data: Any,
-    *,
-    validation: Any = None,
-    test: Any = None,
-    folds: int = 0,
-    on_bad_value: Action = "stop",
-    max_bad: int | str = "5%",
-    allow: Allow = (),
-    to: Library | None = None,
-    sparse: bool = False,
-    features_only: bool = False,
-) -> Fitted[Any]:
-    """Split the data, fit the recipe on train alone, and transform each split.
-
-    Args:
-        recipe: The path of a YAML recipe, or the same as a dict.
-        data: A pandas, Polars or PyArrow table, or the path of a CSV or Parquet file, or a list of paths.
-        validation: A table or path to use as the validation set, which is then not split from `data`.
-        test: The same for the test set.
-        folds: Also fit this many cross-validation folds of train and validation, from 2 to 1,000.
-        on_bad_value: "stop", "missing" or "reject", as in `State.run`.
-        max_bad: The most rows that may have bad values: a number, or a share such as "5%".
-        allow: As in `State.apply`, for `expect` and for the tables given as `validation` and `test`.
-        to: "pandas", "polars" or "arrow". By default it is the library of `data`, and Polars for a path.
-        sparse: Give each split as a SciPy CSR matrix, as in `State.apply`.
-        features_only: Leave out every column that has a role.
-
-    Example:
-        >>> recipe = {"split": {"test": 0.25, "validation": 0}, "columns": {"age": ["impute", "scale"]}}
-        >>> fitted = fit(recipe, pl.DataFrame({"age": [23, 35, None, 41, 52, 29, 60, 47]}), to="pandas")
-        >>> fitted.train.shape, fitted.test.shape
-        ((6, 1), (2, 1))
-    """
-    if folds and not 2 <= folds <= 1000:
-        raise UsageError(f"folds must be from 2 to 1,000, not {folds}")
-    options = Options(
-        validation=validation,
-        test=test,
-        on_bad_value=on_bad_value,
-        max_bad=max_bad,
-        allow=allow,
-        format="npz" if sparse else None,
-        features_only=features_only,
-    )
-    return fit_recipe(load_recipe(recipe), data, options, folds, to)
-
-
-def fit_recipe(
-    recipe: Recipe, data: Any, options: Options, folds: int = 0, to: Library | None = None
-) -> Fitted[Any]:
-    check_library(to)
-    with engine.run_in_memory(options) as run:
-        sources = open_data(recipe, data)
-        supplied = {name: open_any(each, recipe.read, name) for name, each in options.supplied().items()}
-        fitting, content, summary = run.fit(recipe, sources, supplied, folds)
-
-        def table(name: str, state: State) -> Any:
-            if name not in run.frames and name not in run.matrices:
-                return None
-            source = supplied.get(name, sources[0])
-            return take_table(
-                run, name, source, untouched_columns(state._plan, source), fitting.first_rows.get(name, 0), to
-            )
-
-        state = State(decode_state(content, "state"))
-        states = {prefix: State(decode_state(each, "state")) for prefix, each in fitting.fold_states.items()}
-        each = [Fold(table(f"{p}train", own), table(f"{p}validation", own), own) for p, own in states.items()]
-        train, validation, test = (table(name, state) for name in ("train", "validation", "test"))
-    return Fitted(train, validation, test, state, each, python_summary(summary), converted(run.rejects, to))
+    content, folder = state_bytes(path), folder_of(path)
+    return State(content, path, folder, read_manifest(folder, digest_of(content)))._redirect(tables or {})
 
 
 def _restored(
@@ -441,12 +401,12 @@ def _restored(
     """
     is_gone = not all(os.path.lexists(os.path.normpath(Path(folder, path))) for path in paths)
     has_moved = is_gone and all(digest and digest == _digest(path) for path, digest in digests.items())
-    return State(decode_state(content, "state"), folder="." if has_moved else folder)._redirect(tables)
+    return State(content, folder="." if has_moved else folder)._redirect(tables)
 
 
 def _unpickled(content: bytes) -> State:
     """Opens a pickle of state format 1, which does not say what its paths are relative to."""
-    state = State(decode_state(content, "state"))
+    state = State(content)
     if files := listed(map(quoted, state._joined_files())):
         text = (
             f"this pickle does not say where its joined tables are, so it will read {files}; if that is "
@@ -458,7 +418,5 @@ def _unpickled(content: bytes) -> State:
 
 def _digest(path: str) -> str | None:
     """None unless it is a file."""
-    if not Path(path).is_file():
-        return None
-    with python_errors(), Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    with python_errors():
+        return path_digest(path) if Path(path).is_file() else None

@@ -18,7 +18,7 @@ from prepcli.io.source import Source
 from prepcli.recipe.model import Recipe
 from prepcli.recipe.paths import folder_of, locate_recipe, paths_of, stem_of
 from prepcli.recipe.state import SavedState
-from prepcli.recipe.state_file import read_state, state_path
+from prepcli.recipe.state_file import decode_state, digest_of, state_bytes, state_path
 from prepcli.steps.base import TableStep
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -120,7 +120,7 @@ def open_any(table: Any, layout: Layout, name: str = "the table") -> Source:
 def load_state(path: str, options: Options = DEFAULTS) -> tuple[SavedState, engine.Plan, list[str]]:
     """A state, its plan, and the paths that they read. The run's `read` does not apply to joined tables."""
     path = state_path(path)
-    state = read_state(path)
+    state = decode_state(content := state_bytes(path), path)
     saved = state.read.rename or {}
     # A new name may be the one that train's file had, which the saved `rename` then changes.
     rename = {
@@ -131,7 +131,9 @@ def load_state(path: str, options: Options = DEFAULTS) -> tuple[SavedState, engi
         options, read={**options.read, "rename": rename} if rename else options.read
     ).overriding(state.read)
     flags = options.overriding(ReadOptions(unpivot=read.unpivot))
-    plan = engine.restore(state, path, folder_of(path), flags=flags)
+    plan = dataclasses.replace(
+        engine.restore(state, path, folder_of(path), flags=flags), digest=digest_of(content)
+    )
     plan.tables.redirect(plan.step_nodes, options.table)
     # The saved renames stay inherited, as a file need not have their old names.
     overridden = [name for name in options.read if name != "rename" or not saved]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Exit, Typer
 
 from prepcli.cli import options as flags
-from prepcli.cli import results
+from prepcli.cli import results, state_views
 from prepcli.cli.help import CommandWithHelp, GroupWithHelp, complete_columns, complete_steps
 from prepcli.cli.options import assignments, option
 from prepcli.cli.profile_view import profile_view
@@ -141,14 +141,18 @@ def fit(
     force: Annotated[
         bool, option(None, "Replace files in DIR that no earlier fit wrote.", "--force")
     ] = False,
+    keep_layout: Annotated[
+        str | None, option("STATE", "Refit the numbers, and keep this state's columns and codes.")
+    ] = None,
 ) -> Shown:
     """Split DATA, fit RECIPE on train, and write each split.
 
-    DIR gets state.json, train.csv, validation.csv and test.csv; the tables are Parquet if DATA is.
+    DIR gets state.json, manifest.json, train.csv, validation.csv and test.csv; the tables are Parquet if
+    DATA is.
     """
     from prepcli.api import fit_files
 
-    summary = fit_files(recipe, data, out, options, folds or 0, state_only, force)
+    summary = fit_files(recipe, data, out, options, folds or 0, state_only, force, keep_layout)
     return Shown(summary, results.summary_view, to_stderr=True)
 
 
@@ -192,6 +196,23 @@ def invert(
     return Shown(summary, results.summary_view, to_stderr=True)
 
 
+@_command(_PREPARE, "pack prepared/state.json -o release")
+def pack(
+    state: str,
+    out: Annotated[str, option("DIR", "The folder to write.", "--out", "-o")],
+    force: Annotated[
+        bool, option(None, "Replace files in DIR that no earlier pack wrote.", "--force")
+    ] = False,
+) -> Shown:
+    """Copy STATE with its side tables and models into one folder.
+
+    The folder works wherever it is copied, with no network.
+    """
+    from prepcli.api.files import pack_state
+
+    return Shown(pack_state(state, out, force), state_views.pack_view, to_stderr=True)
+
+
 @_command(_REVIEW, "explain prepared/state.json income")
 def explain(
     state: str, column: Annotated[str | None, Argument(autocompletion=complete_columns)] = None
@@ -202,7 +223,21 @@ def explain(
     """
     from prepcli.api import explain_state
 
-    return Shown(explain_state(state, column), partial(results.explain_view, most=200 if column else 8))
+    return Shown(explain_state(state, column), partial(state_views.explain_view, most=200 if column else 8))
+
+
+@_command(_REVIEW, "diff prepared/state.json refitted/state.json")
+def diff(old: str, new: str) -> Shown:
+    """Show what differs between the states OLD and NEW.
+
+    It lists the columns that were added, dropped, moved or retyped, the codes that changed, the options, and
+    the fitted values that moved furthest. The status is 1 if the columns or codes differ, as a model that was
+    trained with OLD must then be trained again.
+    """
+    from prepcli.api.files import diff_files
+
+    found = diff_files(old, new)
+    return Shown(found, state_views.diff_view, failure=None if found.same_layout else Exit(DataError.status))
 
 
 @_command(_REVIEW, "check prepared/state.json new.csv --fail-on drift", *flags.CHECKING)

@@ -5,7 +5,7 @@ import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from prepcli.cli.terminal import Block, Definitions, Grid, Paragraph, excerpt, truncated
 from prepcli.data.errors import PrepcliError
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from prepcli.analysis.evaluate import Comparison, Score
     from prepcli.analysis.lint_rules import Lint
     from prepcli.analysis.suggest.advice import Suggestion
-    from prepcli.engine import Explanation, Summary
+    from prepcli.engine import Summary
     from prepcli.recipe.reference import StepEntry
 
 View = Iterator[Block]
@@ -25,7 +25,6 @@ View = Iterator[Block]
 _GOOD, _BAD, _WARN, _HINT = "bold green", "bold red", "bold yellow", "cyan"
 _MOST_NOTES, _MOST_FINDINGS, _MOST_SCORES = 20, 20, 5
 _MOST_CHANGES = 6  # Per step and event. Beyond that, the columns share one line.
-_MOST_TABLE_ROWS = 20
 _LONGEST_RECIPE_NAME = 22
 # For each severity of `check`: its heading, its style, and how many findings are shown.
 _SEVERITIES = {
@@ -235,72 +234,6 @@ def _score(score: "Score", digits: int) -> str:
     numbers = (f"{n:.2g}" if abs(n) >= 1e9 else f"{n:,.{digits}f}" for n in (score.mean, score.spread))
     sign = " ± " if shutil.get_terminal_size().columns >= 80 else "±"
     return sign.join(numbers) + {"better": " +", "worse": " -", None: "  "}[score.verdict]
-
-
-def explain_view(found: "Explanation", most: int) -> View:
-    """Lists are cut to `most` items."""
-    roles = [f"{role} {name}" + f" ({found.task})" * (role == "target") for role, name in found.roles.pairs()]
-    yield Paragraph("; ".join([f"Fitted on {counted(found.train_rows, 'row')}", *roles]))
-    if found.history:
-        yield Paragraph(f"apply needs as --history {found.history}")
-    if found.steps:
-        yield from heading("Steps")
-    for step in found.steps:
-        options = step.options.get("mapping", step.options)
-        words = [listed(step.columns, most), options and f"({_formatted(options, most)})"]
-        if step.makes not in ([], step.columns):
-            words.append(f"-> {listed(step.makes, most)}")
-        yield Paragraph(" ".join(filter(None, words)), _HINT, step.step, indent=2, hanging=4)
-        if step.table:
-            yield from _table(step.learned, step.table, max(most, _MOST_TABLE_ROWS))
-        else:
-            yield from _parameters(step.step, step.learned, most)
-    rows = []
-    for output in found.outputs:
-        lineage = " > ".join(filter(None, [listed(output.inputs, 3), *output.steps]))
-        kind = output.role or output.type + f" x {output.columns:,}" * (output.columns > 1)
-        rows.append([output.name, kind, lineage + ", unchanged" * (not output.steps)])
-    yield from (*heading("Outputs"), Grid(rows))
-
-
-def _table(params: dict[str, Any], rows: list[dict[str, Any]], most: int) -> View:
-    single = {name: value for name, value in params.items() if not isinstance(value, list | dict)}
-    yield Paragraph(_formatted(single, most), indent=6)
-    cells = [
-        [f"{value:.4f}" if isinstance(value, float) else str(value) for value in row.values()]
-        for row in rows[:most]
-    ]
-    header, *cells = ([" " * 6 + label, *rest] for label, *rest in (list(rows[0]), *cells))
-    yield Grid(cells, range(1, len(header)), header)
-    yield from overflow(len(rows), most, 6)
-
-
-def _parameters(step: str, params: Any, most: int) -> View:
-    from prepcli.steps.registry import step_type
-
-    if params is None:
-        return
-    for name, value in (params if isinstance(params, dict) else {"value": params}).items():
-        if value and name in getattr(step_type(step).params_type, "listed_in_full", ()):
-            yield Paragraph(f"{name}:", "dim", indent=6)
-            yield from (Paragraph(f"{old} -> {new}", indent=8) for old, new in value.items())
-            continue
-        name = "categories" if name == "levels" else name  # The state's key.
-        records = value if value and isinstance(value, list) and isinstance(value[0], dict) else [value]
-        yield from (Paragraph(_formatted(each, most), "dim", f"{name}:", 6) for each in records[:most])
-        yield from overflow(len(records), most, 6, f"{name}:")
-
-
-def _formatted(value: Any, most: int, nested: bool = False) -> str:
-    if isinstance(value, dict):
-        text = listed((f"{key}: {_formatted(each, most, True)}" for key, each in value.items()), most)
-        return f"{{{text}}}" if nested else text or "none"
-    if isinstance(value, list | tuple):
-        text = listed((_formatted(each, most, True) for each in value), most)
-        return f"[{text}]" if nested else text or "none"
-    if isinstance(value, bool) or value is None:
-        return {True: "true", False: "false", None: "null"}[value]
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def steps_view(found: dict[str, list["StepEntry"]]) -> View:

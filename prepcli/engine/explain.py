@@ -10,6 +10,7 @@ from prepcli.data.messages import did_you_mean, quoted
 from prepcli.data.schema import ColumnSchema, Slot
 from prepcli.engine.graph import StepNode
 from prepcli.engine.plan import Plan
+from prepcli.recipe.manifest import Manifest
 from prepcli.recipe.model import Roles
 from prepcli.recipe.state import SavedState
 
@@ -41,9 +42,12 @@ class Explanation(Struct):
     steps: list[StepDetails]
     outputs: list[OutputLineage]
     history: str | None  # The earlier rows that `apply` needs, if it needs any.
+    manifest: Manifest | None
 
 
-def explain_plan(state: SavedState, plan: Plan, column: str | None) -> Explanation:
+def explain_plan(
+    state: SavedState, plan: Plan, column: str | None, manifest: Manifest | None = None
+) -> Explanation:
     """With a `column`, only what leads to it or from it. It may be an input, an output or one in between."""
     step_nodes, outputs, inputs = plan.step_nodes, plan.outputs, state.inputs
     history = _histories(plan)
@@ -83,7 +87,7 @@ def explain_plan(state: SavedState, plan: Plan, column: str | None) -> Explanati
     makers = {each.slot: node for node in plan.step_nodes for each in node.made}
     details = [_details(node, state.steps[node.number].options, makers) for node in step_nodes]
     return Explanation(
-        state.roles, state.task, state.train.rows, inputs, details, lineages, plan.history_needed()
+        state.roles, state.task, state.train.rows, inputs, details, lineages, plan.history_needed(), manifest
     )
 
 

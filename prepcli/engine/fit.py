@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import chain
 
 import msgspec
 from msgspec.structs import replace
@@ -26,7 +27,7 @@ from prepcli.engine.transform import ApplyRun
 from prepcli.io.source import Source
 from prepcli.recipe.expect import OUTCOMES, Expect
 from prepcli.recipe.state import FORMAT, SavedState, TrainSummary
-from prepcli.recipe.state_file import STATE_NAME, decode_state, encode_state
+from prepcli.recipe.state_file import STATE_NAME, decode_state, digest_of, encode_state
 from prepcli.split.methods import SPLITS
 
 
@@ -115,26 +116,36 @@ class FitRun:
             saved = decode_state(msgspec.json.encode(state), STATE_NAME)
             return restore(saved, STATE_NAME, folder, data.recipe.opened)
 
-        def tables() -> Iterator[OutputTable]:
-            yield OutputTable("train", fitted.spec(sink), fitted.fitter.partitions, written["train"])
+        @cache
+        def finished() -> tuple[SavedState, bytes]:
+            """The whole state, once train has been transformed."""
+            written["train"].tally.add(fitted.fitter.tally)
+            if self._sample_train and is_main:
+                self.train_sample = train_sample(data, fitted)
+            fitted.fitter.close()
+            whole = replace(state, train=train_summary(data, fitted, written["train"].tally))
+            return whole, encode_state(whole)
+
+        def train() -> Iterator[Piece]:
+            table = OutputTable("train", fitted.spec(sink), fitted.fitter.partitions, written["train"])
+            yield from self._pieces(job.prefix, [table])
+            sink.name_state(digest_of(finished()[1]))
+
+        def held_out() -> Iterator[OutputTable]:
             spec = None
             for name in (name for name in splits[1:] if name not in supplied):
                 spec = spec or output_spec(restored(), sink.columns(restored().outputs), sink.format)
                 yield OutputTable(name, spec, data.cut(job.assignment == SPLITS.index(name)), written[name])
 
-        sink.write(self._pieces(job.prefix, tables()))
-        written["train"].tally.add(fitted.fitter.tally)
-        if self._sample_train and is_main:
-            self.train_sample = train_sample(data, fitted)
-        fitted.fitter.close()
-        whole = replace(state, train=train_summary(data, fitted, written["train"].tally))
+        sink.write(chain(train(), self._pieces(job.prefix, held_out())))
+        whole, content = finished()
         plan = restored()  # Even with train alone: a state that cannot be opened must not be written.
         if is_main:
             self._check_data(plan, [each for name, each in written.items() if name not in supplied])
             self._describe(fitted.plan, whole, written, self._check_held_out(plan, whole, written))
         else:
             self._summary.folds.append({name: each.rows for name, each in written.items()})
-        return encode_state(whole)
+        return content
 
     def _check_data(self, plan: Plan, splits: Sequence[OutputCounts]) -> None:
         """The expectations hold for all the rows that were split, taken together."""
@@ -242,6 +253,7 @@ class FitRun:
                     summary.note([Note(text, warning=True)])
         summary.note(_target_from_one_feature(plan))
         summary.note(_history_never_found(plan, written["train"]))
+        summary.note(_outside_kept_layout(plan, written["train"]) if self._data.recipe.kept_plan else ())
         summary.note([*plan.notes, *(n for node in plan.step_nodes for n in node.fit_task.context.notes)])
 
 
@@ -262,6 +274,17 @@ def _target_from_one_feature(plan: Plan) -> Iterator[Note]:
             if any(column.slot in reached for column in plan.features):
                 text = f"the target is made from {name} alone, which is also a feature; `drop` it"
                 yield Note(text, warning=True)
+
+
+def _outside_kept_layout(plan: Plan, train: OutputCounts) -> Iterator[Note]:
+    for node in plan.step_nodes:
+        if node.fit_task.earlier is not None and (count := train.tally.counts[node.number, Event.UNSEEN]):
+            text = (
+                f"{counted(count, 'train row has', 'train rows have')} a category of "
+                f"{quoted(node.context.column.name)} that the kept layout lacks, which {node.step.name} "
+                "treats as unseen"
+            )
+            yield Note(text, warning=True)
 
 
 def _history_never_found(plan: Plan, train: OutputCounts) -> Iterator[Note]:

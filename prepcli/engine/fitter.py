@@ -13,6 +13,7 @@ from prepcli.data.settings import Task
 from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.builder import ChangeRows, PlanBuilder, Planning
 from prepcli.engine.graph import FitTask, Node, ParseNode, StepNode
+from prepcli.engine.layout import KeptLayout
 from prepcli.engine.oversampling import count_new_rows, oversampled
 from prepcli.engine.partitions import Partition
 from prepcli.engine.passes import Passes
@@ -49,13 +50,17 @@ class Fitter(Passes):
         super().__init__(self._builder.graph, partitions, workspace, bad_value_log, doing)
         self._seed, self._folds = recipe.seed, folds or {}
         self._before_split = before_split
+        self._layout = recipe.kept_plan and KeptLayout(recipe.kept_plan)
         self._by_columns = {by for step in recipe.steps() if (by := step.traits.by)}
         self._validated = 0  # How many of the plan's nodes `_validate` has seen.
         self._oversampled: list[Stored] = []  # Train's inputs, once rows have been added to it.
 
     def fit(self) -> Plan:
         """Fit every step of the recipe."""
-        return self._run(self.planner.every_step())
+        plan = self._run(self.planner.every_step())
+        if self._layout:
+            self._layout.check(plan)
+        return plan
 
     def prepare(self) -> Plan:
         """The plan of the recipe's `prepare` section alone."""
@@ -116,6 +121,7 @@ class Fitter(Passes):
             if context.index is not None:
                 task.done = True
                 return
+        task.earlier = self._layout and self._layout.params(task)
         super().start(task)
 
     def _ran_before_split(self, task: FitTask) -> bool:

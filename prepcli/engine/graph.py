@@ -43,6 +43,7 @@ class FitTask(Struct, eq=False):
     section: Section
     at: str | None
     params: Any = None
+    earlier: Any = None  # The parameters whose layout it is to keep.
     done: bool = False
     names: list[str] | None = None  # Those of its outputs, if a state gives them.
     members: Sequence[str] = ()  # Likewise, those in its matrix.

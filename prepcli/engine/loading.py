@@ -86,6 +86,8 @@ def load(
     `cleaning` is the format that `clean` will write. Such a table may have no rows.
     """
     first, names = sources[0], list(sources[0].columns)
+    if recipe.kept_plan:  # The file's own order and extra columns must not show in the output.
+        names = [column.name for column in recipe.kept_plan.inputs]
     SideTables(recipe.read, recipe.opened).use(workspace)
     slots = {name: slot for slot, name in enumerate(names)}
     named = [name for name in names if name not in first.unnamed]
@@ -93,7 +95,7 @@ def load(
     declared = DeclaredTypes(recipe, dict.fromkeys(names, "other"), first.name)
     untyped = columns_to_infer(first)
     counting = _TypeCounting(
-        dict(enumerate(declared.schemas.values())), untyped={slots[name] for name in untyped}
+        dict(enumerate(declared.schemas.values())), untyped={slots[name] for name in untyped if name in slots}
     )
     inputs = [Column(names[slot], schema, slot, ()) for slot, schema in counting.declared.items()]
     origins = [match_input_columns(source, inputs, named, notes, keep_text) for source in sources]
@@ -137,7 +139,7 @@ def load(
             raise DataError(f"{first.name} has a header but no rows")
         empty = [
             name
-            for name in first.unnamed
+            for name in (() if recipe.kept_plan else first.unnamed)
             if not (loaded.type_counts[name].cells or loaded.type_counts[name].markers)
         ]
         type_counts = {name: found for name, found in loaded.type_counts.items() if name not in empty}

@@ -145,7 +145,11 @@ class DeclaredTypes:
         ]
         self._scope = ColumnsByName(columns, table)
         self.mistakes: list[RecipeError] = []
-        self.kinds: dict[str, ColumnType] = {}
+        self.kinds: dict[str, ColumnType] = {  # With a layout to keep, a column keeps its type too.
+            column.name: column.kind
+            for column in (recipe.kept_plan.inputs if recipe.kept_plan else ())
+            if "other" not in (column.kind, own := kinds.get(column.name, "other")) and own != column.kind
+        }
         for selector, kind in (options.types or {}).items():
             self.kinds |= dict.fromkeys(self._select(selector, recipe.at("read.types")), kind)
         missing: dict[str, tuple[str, ...]] = {}

@@ -106,7 +106,8 @@ class Passes:
         if isinstance(task.step, HistoryStep):
             self._unindexed.append(task)
             return
-        self._fitting[task] = task.step.fit(task.context)
+        step, context = task.step, task.context
+        self._fitting[task] = step.fit(context) if task.earlier is None else step.refit(context, task.earlier)
         with np.errstate(all="ignore"):
             self._advance(task, None)
 

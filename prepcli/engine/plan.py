@@ -30,6 +30,7 @@ class Plan:
     task: Task | None
     tables: SideTables
     notes: Sequence[Note]
+    digest: str | None = None  # That of the state's file, if it was read from one.
 
     def role(self, role: Role) -> list[Column]:
         """The columns that have a role, after `prepare`."""

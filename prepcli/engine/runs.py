@@ -151,11 +151,13 @@ class Run:
         files = [applying.match_columns(source) for source in sources]
         applying.read_history(files, history)
         if len(names) == 1:
-            applying.write_one_table(files, self._sink(names[0], state.write), names[0])
+            applying.write_one_table(files, self._sink(names[0], state.write, plan), names[0])
         else:
             for _, alike in groupby(zip(files, names, strict=True), lambda pair: PurePath(pair[1]).suffix):
                 own_files, own_names = zip(*alike, strict=True)
-                applying.write_table_per_file(own_files, self._sink(own_names[0], state.write), own_names)
+                applying.write_table_per_file(
+                    own_files, self._sink(own_names[0], state.write, plan), own_names
+                )
         self.log.check_max_bad(applying.rows)
         rejects = self._keep_rejects(sources, state.write)
         summary = applying.summary(rejects) if summarize else Summary()
@@ -218,8 +220,8 @@ class Run:
             checks = InputChecks(state.expect or Expect(), self.workspace, self._now, ids).use(plan)
         return Guard(plan, state.train, self._allowed, state.expect, checks)
 
-    def _sink(self, name: str, write: WriteOptions) -> TableSink:
-        """The sink for this table, and for others of its format."""
+    def _sink(self, name: str, write: WriteOptions, plan: Plan | None = None) -> TableSink:
+        """The sink for this table, and for others of its format, which name the state of any `plan`."""
         asked = self.options.format
         sink: TableSink
         if self.workspace.in_memory:
@@ -230,6 +232,8 @@ class Run:
                 raise UsageError(f"--format {asked} does not go with the name {quoted(name)}")
             sink = FileSink(name, format, write, self.outputs, self.workspace.executor)
         sink.features_only = self.options.features_only
+        if plan and plan.digest:
+            sink.name_state(plan.digest)
         return sink
 
     def _keep_rejects(

@@ -22,6 +22,7 @@ from prepcli.engine.executor import Executor
 from prepcli.io.formats import downcast_floats, encoder, format_of, write_table
 from prepcli.io.outputs import Outputs
 from prepcli.io.streams import is_stream
+from prepcli.recipe.manifest import MANIFEST_NAME, read_manifest
 from prepcli.recipe.state_file import STATE_NAME
 
 ROW_NUMBER = "\0row"  # No file can have a column of this name.
@@ -40,6 +41,11 @@ class TableSink:
 
     def __init__(self, format: Output, encode: Encode | None = None) -> None:
         self.format, self.encode = format, encode
+        self._metadata: dict[str, str] = {}
+
+    def name_state(self, digest: str) -> None:
+        """Record which state made the table that is being written, and those that follow."""
+        self._metadata["prepcli.state"] = digest
 
     def columns(self, outputs: Iterable[Column]) -> list[Column]:
         """Those that it writes."""
@@ -96,7 +102,9 @@ class FileSink(TableSink):
     def _write_table(self, name: str, columns: Sequence[str], encoded: Iterable[Any]) -> None:
         with self._outputs.create(name) as file:
             self._executor.write(
-                file, partial(write_table, name, self._format, self._options, columns), encoded
+                file,
+                partial(write_table, name, self._format, self._options, columns, metadata=self._metadata),
+                encoded,
             )
 
 
@@ -127,7 +135,7 @@ class FitFolder:
         """With no `format`, it gets only states."""
         outputs.lock(path)
         self.path, self._outputs, self._format, self._force = Path(path), outputs, format, force
-        self._own = self._last_written()
+        self._own = self._last_written() | ({MANIFEST_NAME} if read_manifest(path) else set())
         self._reserved: set[str] = set()
 
     def table_path(self, table: str) -> str:
@@ -138,7 +146,7 @@ class FitFolder:
         """Refuse now what could not be written later. Returns the files that the main state is to list."""
         files = [f"{table}.{self._format}" for table in tables if self._format]
         files += [prefix + STATE_NAME for prefix in folds]
-        new = [name for name in (*files, STATE_NAME) if name not in self._reserved]
+        new = [name for name in (*files, MANIFEST_NAME, STATE_NAME) if name not in self._reserved]
         for name in new:
             self._outputs.reserve(str(self.path / name))
         self._reserved.update(new)
@@ -150,12 +158,14 @@ class FitFolder:
             )
         return files
 
-    def finish(self, state: bytes) -> str:
-        """Write the main state, last of all, and remove what only the last fit wrote. Returns its path."""
+    def finish(self, state: bytes, manifest: bytes) -> list[str]:
+        """Write the main state, last of all, and remove what only the last fit wrote. Returns the paths."""
+        with self._outputs.create(beside := str(self.path / MANIFEST_NAME)) as file:
+            file.write(manifest)
         path = self.write_state("", state)
         for name in sorted(self._own - self._reserved):
             self._outputs.remove(str(self.path / name))
-        return path
+        return [beside, path]
 
     def write_state(self, prefix: str, content: bytes) -> str:
         """Returns its path. Another run may open it at any moment, so it is never absent."""

@@ -149,11 +149,16 @@ def write_table(
     columns: Sequence[str],
     file: BinaryIO,
     pieces: Iterable[Any],
+    metadata: dict[str, str] | None = None,
 ) -> None:
-    """Writes one or more pieces, in order. Only the calling thread touches `pieces` and `file`."""
+    """Writes one or more pieces, in order. Only the calling thread touches `pieces` and `file`.
+
+    `metadata` goes into a Parquet footer, and may be filled in until the pieces end.
+    """
     if not columns:
         raise DataError(f"no column is left to write to {quoted(name)}", hint="drop fewer columns")
-    import_module(_WRITERS[format].module).write(file, name, options, columns, pieces)
+    footer = [{} if metadata is None else metadata] if format == "parquet" else []
+    import_module(_WRITERS[format].module).write(file, name, options, columns, pieces, *footer)
 
 
 def downcast_floats(options: WriteOptions, frame: pl.DataFrame) -> pl.DataFrame:

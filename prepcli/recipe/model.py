@@ -152,6 +152,7 @@ class Recipe:
     # Not raised yet, so that they are reported together with those that only the data shows.
     mistakes: list[RecipeError] = field(default_factory=list)
     opened: dict[Any, Any] = field(default_factory=dict)  # Its side tables, which all of its plans share.
+    kept_plan: Any = None  # The plan of the state whose layout a fit is to keep.
 
     @property
     def seed(self) -> int:

@@ -1,5 +1,6 @@
 """Reads and writes the state as JSON, and converts format 1 as it is read."""
 
+import hashlib
 import math
 import re
 from collections.abc import Callable
@@ -27,6 +28,10 @@ def encode_state(state: SavedState) -> bytes:
     steps, heading, train = text.rpartition(b'\n  "train": {')
     train = train.replace(b"[\n" + b" " * 10, b"[").replace(b"\n" + b" " * 8 + b"]", b"]")
     return steps + heading + re.sub(rb',\n {10}(?!")', b", ", train)
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def decode_state(content: bytes, name: str) -> SavedState:
@@ -61,13 +66,16 @@ def state_path(path: str) -> str:
 
 
 def read_state(path: str) -> SavedState:
+    return decode_state(state_bytes(path), path)
+
+
+def state_bytes(path: str) -> bytes:
     try:
         with Path(path).open("rb") as file:
             start = file.read(1024)  # A table given in the state's place is not read whole.
-            content = start + file.read() if b"{" in start or not start.strip() else start
+            return start + file.read() if b"{" in start or not start.strip() else start
     except (FileNotFoundError, NotADirectoryError):
         raise UsageError(f"there is no state file {quoted(path)}", hint="`prepcli fit` writes one") from None
-    return decode_state(content, path)
 
 
 # The rest converts format 1.

@@ -18,12 +18,20 @@ from prepcli.data.random import random_bits, uniform
 
 P = TypeVar("P")
 R = TypeVar("R")
+Count = TypeVar("Count", int, Integers)
 
 
 class Params(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
     """A step's fitted parameters, as the state saves them. `dict` lets it cache arrays for `transform`."""
 
     listed_in_full: ClassVar[tuple[str, ...]] = ()  # The mappings that `explain` does not shorten.
+    # They decide which columns there are, or what a column or a code stands for,
+    # so `fit --keep-layout` keeps them as they are.
+    is_layout: ClassVar[bool] = False
+
+    def integer_codes(self) -> dict[str, int]:
+        """The code of each category or word, if codes are what its step gives."""
+        return {}
 
     def categories(self) -> Categories | None:
         """The categories that the step looks its column up among, if it does."""
@@ -77,9 +85,9 @@ def bucketed(
     return found
 
 
-def total(count: Callable[[Batch], int]) -> Fitting[int]:
-    """The sum of a count over all train partitions."""
-    found: int = yield Aggregation(count, sum)
+def total(count: Callable[[Batch], Count]) -> Fitting[Count]:
+    """The sum of a count, or of an array of counts, over all train partitions."""
+    found: Count = yield Aggregation(count, sum)
     return found
 
 

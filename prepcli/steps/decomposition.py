@@ -35,6 +35,8 @@ class Component(Params, frozen=True):
 
 
 class PcaParams(Params, frozen=True):
+    is_layout = True
+
     means: list[float]
     components: Annotated[list[Component], Meta(min_length=1)]
 
@@ -192,6 +194,8 @@ class Layer(Params, frozen=True):
 
 
 class AutoencoderParams(Params, frozen=True):
+    is_layout = True
+
     explained: float  # The share of the standardized training variance that `invert` restores.
     means: list[float]
     scales: list[Positive]

@@ -63,6 +63,8 @@ _Reason = dict[Literal["variance", "share", "missing"], float]  # The figure tha
 
 
 class DroppedColumns(Params, frozen=True):
+    is_layout = True
+
     dropped: dict[str, _Reason]
 
 
@@ -162,6 +164,8 @@ class CorrelatedColumn(Params, frozen=True):
 
 
 class CorrelatedColumns(Params, frozen=True):
+    is_layout = True
+
     dropped: list[CorrelatedColumn]
 
 
@@ -213,6 +217,8 @@ class DropCorrelated(MultiColumnStep, FeatureSelector, frozen=True):
 
 class FeatureScores(Params, frozen=True):
     """Best first."""
+
+    is_layout = True
 
     kept: dict[str, float]
     dropped: dict[str, float]

@@ -32,7 +32,12 @@ def encode(frame: pl.DataFrame, name: str) -> pl.DataFrame:
 
 
 def write(
-    file: BinaryIO, name: str, options: WriteOptions, columns: Sequence[str], pieces: Iterable[pl.DataFrame]
+    file: BinaryIO,
+    name: str,
+    options: WriteOptions,
+    columns: Sequence[str],
+    pieces: Iterable[pl.DataFrame],
+    metadata: dict[str, str],
 ) -> None:
     frames = iter(pieces)
     first = next(frames)
@@ -41,7 +46,7 @@ def write(
     relay = _Relay()
     table = register_io_source(relay.source, schema=first.schema)
     group_rows = _group_rows(first.head(_SAMPLE_ROWS))
-    metadata = parquet_metadata(first)
+    schema = parquet_metadata(first)
     frames = chain(iter([first]), frames)
     del first
     with ThreadPoolExecutor(1, "parquet") as thread:
@@ -51,8 +56,8 @@ def write(
                 cast(IO[bytes], relay),
                 compression="uncompressed" if options.compression == "none" else options.compression,
                 row_group_size=group_rows,
-                metadata=metadata or None,
                 engine="streaming",
+                metadata=lambda _: schema | metadata,
             ).add_done_callback(relay.requests.put)
             while not isinstance(request := relay.requests.get(), Future):
                 if request is None:

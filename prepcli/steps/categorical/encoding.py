@@ -37,6 +37,8 @@ _UNSEEN_RESULTS = {"code": "encoded as -1", "missing": "set to missing"}
 
 
 class CategoryList(Params, frozen=True):
+    is_layout = True
+
     levels: list[str]
 
     def __post_init__(self) -> None:
@@ -63,6 +65,11 @@ class CategoryList(Params, frozen=True):
             )
             codes[unseen] = MISSING
         return codes
+
+
+class CategoryCodes(CategoryList, frozen=True):
+    def integer_codes(self) -> dict[str, int]:
+        return {name: code for code, name in enumerate(self.levels)}
 
 
 class OneHotParams(CategoryList, frozen=True):
@@ -175,7 +182,7 @@ class OneHot(CategoryStep, Invertible, frozen=True):
 class _IntegerEncoder(CategoryStep, Invertible, frozen=True):
     tolerance: ClassVar[float] = 1e-6  # How far from a code a value may be in `invert`.
 
-    def transform(self, params: CategoryList, batch: Batch) -> list[Values]:
+    def transform(self, params: CategoryCodes, batch: Batch) -> list[Values]:
         unseen = self.unseen  # type: ignore[attr-defined]  # Each subclass has this option.
         codes = params.codes(batch, unseen == "stop")
         missing = codes == MISSING if unseen == "code" else codes < 0
@@ -205,9 +212,9 @@ class Ordinal(_IntegerEncoder, frozen=True):
     def traits(self) -> Traits:
         return Traits(categories=self.levels, fixed=True, unseen_result=_UNSEEN_RESULTS.get(self.unseen, ""))
 
-    def fit(self, context: Context) -> Fitting[CategoryList]:
+    def fit(self, context: Context) -> Fitting[CategoryCodes]:
         yield from ()
-        return CategoryList(distinct_categories(self.levels, context.column))
+        return CategoryCodes(distinct_categories(self.levels, context.column))
 
 
 class Label(_IntegerEncoder, frozen=True):
@@ -224,11 +231,11 @@ class Label(_IntegerEncoder, frozen=True):
     def traits(self) -> Traits:
         return Traits(encodes_categories=True, unseen_result=_UNSEEN_RESULTS.get(self.unseen, ""))
 
-    def fit(self, context: Context) -> Fitting[CategoryList]:
-        return CategoryList((yield from category_counts(context)).values.to_list())
+    def fit(self, context: Context) -> Fitting[CategoryCodes]:
+        return CategoryCodes((yield from category_counts(context)).values.to_list())
 
 
-class EnumCategories(CategoryList, frozen=True):
+class EnumCategories(CategoryCodes, frozen=True):
     @cached_property
     def by_code(self) -> pl.Series:
         return self.table.names.cast(pl.Enum(self.table.names)).extend_constant(None, 2)
@@ -258,6 +265,8 @@ class Category(CategoryStep, frozen=True):
 
 
 class Frequencies(CategoryList, frozen=True):
+    is_layout = False
+
     shares: list[Annotated[float, Meta(gt=0, le=1)]]
 
     def __post_init__(self) -> None:

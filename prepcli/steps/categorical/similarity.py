@@ -22,6 +22,8 @@ _SIZES = 2, 4
 
 
 class Prototypes(Params, frozen=True):
+    is_layout = True
+
     levels: Annotated[list[str], Meta(min_length=1)]
 
     def __post_init__(self) -> None:
@@ -132,6 +134,7 @@ _PAIRS_AT_ONCE = 2**20
 
 
 class Spellings(Params, frozen=True):
+    is_layout = True
     listed_in_full = ("fixes",)
 
     fixes: dict[str, str]

@@ -24,6 +24,8 @@ _FEW_EDGES = 32  # Up to here, comparing with each is quicker than a search.
 
 
 class BinEdges(Params, frozen=True):
+    is_layout = True
+
     edges: list[float]
     minimum: float | None = None  # The training minimum, if it is the first edge.
     range: tuple[float, float] | None = None  # The training range, if the edges were fitted.
@@ -38,6 +40,10 @@ class BinEdges(Params, frozen=True):
         return cls(
             distinct, distinct[0] if minimum in distinct[:1] else None, (float(minimum), float(maximum))
         )
+
+    def integer_codes(self) -> dict[str, int]:
+        """Edges move in any refit, as a mean does, so only a change in their number changes the codes."""
+        return {f"bin {code}": code for code in range(len(self.edges) + 1)}
 
     def codes(self, values: Floats) -> NDArray[np.int32]:
         """The bin of each value. That of a missing value is arbitrary."""

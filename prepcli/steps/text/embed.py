@@ -61,6 +61,7 @@ class ModelFiles:
     def __init__(self, model: str, revision: str | None, weights_digest: str | None = None) -> None:
         """`revision` ends up as the hub's commit, or as a digest of the folder's network and tokenizer."""
         self.model, self.revision = model, revision
+        self.needed: dict[str, Path] = {}  # The files that the model cannot run without, by name.
         _, self.tokenizer = self._needed("tokenizer.json")
         if not is_explicit_path(model):
             self.revision = self.tokenizer.parent.name  # From here on, every file is of one commit.
@@ -69,13 +70,16 @@ class ModelFiles:
             external = external_files(self.network)
         except ValueError as error:
             raise self.error(f"cannot be loaded: {error}") from None
-        weights = [self._needed(str(PurePosixPath(name).parent / each))[1] for each in external]
+        self._weights = [self._needed(str(PurePosixPath(name).parent / each))[1] for each in external]
         self.weights_digest = None  # Of a folder's external weights. A commit covers those on the hub.
         if is_explicit_path(model):
-            self.revision = _digest(self.network, self.tokenizer)
-            self.weights_digest = _digest(*weights) if weights else None
+            self.revision, self.weights_digest = self.digests()
             if revision not in (None, self.revision) or weights_digest not in (None, self.weights_digest):
                 raise self.error("has changed since the fit", "put the earlier files back, or fit again")
+
+    def digests(self) -> tuple[str, str | None]:
+        """That of the network and the tokenizer, and that of any external weights."""
+        return _digest(self.network, self.tokenizer), _digest(*self._weights) if self._weights else None
 
     def settings(self, name: str) -> Any:
         """What a JSON file holds, or None if the model has no such file."""
@@ -91,7 +95,7 @@ class ModelFiles:
         for name in names:
             try:
                 if path := self._find(name):
-                    return name, path
+                    return name, self.needed.setdefault(name, path)
             except MachineError as error:  # The cache may have the next.
                 unavailable = unavailable or error
         raise unavailable or self.error(
@@ -216,6 +220,8 @@ _MOST_TOKENS = 8192
 
 
 class EmbeddingParams(Params, frozen=True):
+    is_layout = True
+
     revision: Annotated[str, Meta(pattern="^[0-9a-f]{40}([0-9a-f]{24})?$")]
     size: Annotated[int, Meta(ge=1, le=MAX_COLUMNS)]  # Less than the network's if `truncate_dim` asks.
     max_tokens: Annotated[int, Meta(ge=3, le=_MOST_TOKENS)]

@@ -384,9 +384,21 @@ class Ngrams(CategoryStep, frozen=True):
                     else "a word has two characters or more, so try `unit: char`"
                 ),
             )
-        context.category_rows = found["rows"].to_numpy()
-        idf = np.log((context.rows + 1) / (found["rows"].to_numpy() + 1)) + 1
-        return Vocabulary(found["term"].to_list(), idf.tolist() if self.weight == "tfidf" else [])
+        return self._vocabulary(context, found["term"].to_list(), found["rows"].to_numpy())
+
+    def refit(self, context: Context, earlier: Vocabulary) -> Fitting[Vocabulary]:
+        def rows_with_each(batch: Batch) -> Integers:
+            found = np.zeros(len(earlier.levels), np.int64)
+            for _, text in text_chunks(batch.column, self.unit):
+                found += np.bincount(self._known_terms(earlier, text).codes, minlength=len(found))
+            return found
+
+        return self._vocabulary(context, earlier.levels, (yield from total(rows_with_each)))
+
+    def _vocabulary(self, context: Context, terms: list[str], rows: Integers) -> Vocabulary:
+        context.category_rows = rows
+        idf = np.log((context.rows + 1) / (rows + 1)) + 1
+        return Vocabulary(terms, idf.tolist() if self.weight == "tfidf" else [])
 
     def transform(self, params: Vocabulary, batch: Batch) -> Results:
         parts = []

@@ -21,10 +21,15 @@ _IDS_PER_TASK = 2**23
 
 
 class WordIds(Params, frozen=True):
+    is_layout = True
+
     words: TextList  # In the order of their ids.
 
     def __post_init__(self) -> None:
         check_distinct(self.words)
+
+    def integer_codes(self) -> dict[str, int]:
+        return {word: code for code, word in enumerate(self.words, _FIRST_WORD)}
 
     @cached_property
     def table(self) -> Categories:
