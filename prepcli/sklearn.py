@@ -9,7 +9,8 @@ import polars as pl
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from prepcli.api.frames import Allow, Fitted, fit_recipe
+from prepcli.api.fitting import fit_recipe
+from prepcli.api.frames import Allow, Fitted
 from prepcli.api.opening import PathLike, load_recipe
 from prepcli.api.wording import python_errors
 from prepcli.data.errors import DataError, RecipeError, needs_extra

@@ -10,6 +10,7 @@ from msgspec import Struct
 from prepcli.data.messages import counted, listed, quoted
 from prepcli.engine import Plan, StepNode
 from prepcli.recipe.state import SavedState
+from prepcli.stats.aggregation import Params
 
 _MOST_VALUES = 20  # For each step.
 _MOST_ALIGNED = 2_000  # Among more columns, the fewest that moved are not searched for.
@@ -88,7 +89,11 @@ def diff_states(old: tuple[SavedState, Plan], new: tuple[SavedState, Plan], valu
         dropped=[name for name in before if name not in after],
         moved=_moved([name for name in before if name in after], [name for name in after if name in before]),
         retyped={name: (kind, after[name]) for name, kind in before.items() if after.get(name, kind) != kind},
-        codes=[change for pair in pairs if (change := _code_change(*pair))],
+        codes=[
+            change
+            for key in old_steps | new_steps
+            if (change := _code_change(old_steps.get(key), new_steps.get(key)))
+        ],
         options=[],
         values=[],
         train_rows=(old_state.train.rows, new_state.train.rows),
@@ -131,13 +136,14 @@ def _moved(before: Sequence[str], after: Sequence[str]) -> list[str]:
     return [name for name in after if name not in stayed]
 
 
-def _code_change(old: StepNode, new: StepNode) -> CodeChange | None:
-    before, after = (getattr(node.fit_task.params, "integer_codes", dict)() for node in (old, new))
-    if before == after:
+def _code_change(old: StepNode | None, new: StepNode | None) -> CodeChange | None:
+    fitted = (node and node.fit_task.params for node in (old, new))
+    before, after = (own.integer_codes() if isinstance(own, Params) else {} for own in fitted)
+    if before == after or not (node := new or old):
         return None
     return CodeChange(
-        new.step.name,
-        _inputs(new),
+        node.step.name,
+        _inputs(node),
         {name: (code, after[name]) for name, code in before.items() if after.get(name, code) != code},
         [name for name in after if name not in before],
         [name for name in before if name not in after],
@@ -145,7 +151,7 @@ def _code_change(old: StepNode, new: StepNode) -> CodeChange | None:
 
 
 def _options(state: SavedState, steps: Mapping[str, StepNode]) -> dict[str, Mapping[str, Any]]:
-    sections = msgspec.to_builtins(msgspec.structs.replace(state, steps=[], train=None, outputs={}))  # type: ignore[arg-type]
+    sections = msgspec.to_builtins(msgspec.structs.replace(state, steps=[], train=None, outputs={}))
     inputs = {f"the input {quoted(name)}": schema for name, schema in sections["inputs"].items()}
     found = {
         name: own or {}

@@ -76,7 +76,12 @@ def fit(
 
 
 def fit_recipe(
-    recipe: Recipe, data: Any, options: Options, folds: int = 0, to: Library | None = None, provenance: Provenance | None = None
+    recipe: Recipe,
+    data: Any,
+    options: Options,
+    folds: int = 0,
+    to: Library | None = None,
+    provenance: Provenance | None = None,
 ) -> Fitted[Any]:
     check_library(to)
     with engine.run_in_memory(options) as run, provenance or nullcontext():
@@ -92,7 +97,7 @@ def fit_recipe(
                 run, name, source, untouched_columns(state._plan, source), fitting.first_rows.get(name, 0), to
             )
 
-        state = State(content, manifest=provenance and provenance.manifest(content, summary))
+        state = State(content, manifest=provenance.manifest(content, summary) if provenance else None)
         states = {prefix: State(each) for prefix, each in fitting.fold_states.items()}
         each = [Fold(table(f"{p}train", own), table(f"{p}validation", own), own) for p, own in states.items()]
         train, validation, test = (table(name, state) for name in ("train", "validation", "test"))

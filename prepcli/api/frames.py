@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from prepcli import engine
 from prepcli.api.conversion import Library, check_library, converted, take_table, untouched_columns
-from prepcli.api.opening import DEFAULTS, PathLike, history_of, load_recipe, open_any, open_data
+from prepcli.api.opening import DEFAULTS, PathLike, history_of, open_any
 from prepcli.api.provenance import path_digest
 from prepcli.api.records import as_records, like, record_options
 from prepcli.api.wording import python_errors, python_summary, reworded
@@ -25,7 +25,6 @@ from prepcli.data.settings import Action, Layout
 from prepcli.engine import Options
 from prepcli.io.outputs import Outputs
 from prepcli.recipe.manifest import Manifest, read_manifest
-from prepcli.recipe.model import Recipe
 from prepcli.recipe.paths import folder_of, paths_of
 from prepcli.recipe.state_file import decode_state, digest_of, encode_state, state_bytes, state_path
 from prepcli.steps.base import TableStep
@@ -110,8 +109,9 @@ class State:
         """
         from prepcli.api.packing import pack
 
-        named = paths_of(node.step for node in self._plan.step_nodes)
-        for text in pack(self._record, self._plan, self._manifest, named, os.fspath(folder), force).warnings:
+        named = [*paths_of(node.step for node in self._plan.step_nodes), *self._tables.values()]
+        packed = pack(self._record, self._plan, self._manifest, named, os.fspath(folder), force, self._tables)
+        for text in packed.warnings:
             warnings.warn(text, stacklevel=3)
 
     @python_errors()

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -17,8 +17,10 @@ from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
 from prepcli.io.outputs import Outputs
 from prepcli.recipe.manifest import MANIFEST_NAME, Manifest, read_manifest
+from prepcli.recipe.paths import stem_of
 from prepcli.recipe.state import SavedState, SavedStep
 from prepcli.recipe.state_file import STATE_NAME, digest_of, encode_state
+from prepcli.steps.base import TableStep
 from prepcli.steps.image import Image
 from prepcli.steps.text.embed import Embed, ModelFiles
 
@@ -36,7 +38,8 @@ class Packed(Struct):
 class _Copies:
     """The files to copy, by their names in the folder."""
 
-    def __init__(self) -> None:
+    def __init__(self, tables: Mapping[str, str]) -> None:
+        self._tables = tables
         self.files: dict[str, Path] = {}
         self.warnings: dict[str, None] = {}
         self._places: dict[str, str] = {}
@@ -59,10 +62,13 @@ class _Copies:
             return replace(record, options=options | {"model": f"./{place}"}, params=msgspec.Raw(params))
         for option in step.traits.paths:
             path = Path(getattr(step, option))
+            name = path.name
+            if isinstance(step, TableStep) and (other := self._tables.get(stem := stem_of(str(path)))):
+                path, name = Path(other), stem + Path(other).name.removeprefix(stem_of(other))
             if not (path.is_file() or path.is_dir()):
                 hint = "put it back, or pack the state where it was fitted"
                 raise UsageError(f"{step.name} reads {quoted(str(path))}, which is not there", hint=hint)
-            place = self._place(str(path))
+            place = self._place(str(path.parent / name))
             own = (
                 {f"{place}/{name}": each for name, each in files_in(path)} if path.is_dir() else {place: path}
             )
@@ -87,9 +93,13 @@ def pack(
     inputs: Sequence[str],
     folder: str,
     force: bool = False,
+    tables: Mapping[str, str] | None = None,
 ) -> Packed:
-    """None of the `inputs` is replaced. Of an earlier pack in the folder, nothing stays."""
-    copies = _Copies()
+    """None of the `inputs` is replaced. Of an earlier pack in the folder, nothing stays.
+
+    `tables` are the files to copy in place of side tables, by stem.
+    """
+    copies = _Copies(tables or {})
     steps = [copies.moved(state.steps[node.number], node) for node in plan.step_nodes]
     content = encode_state(replace(state, steps=steps, tables=[]))
     known: Any = manifest or Manifest(

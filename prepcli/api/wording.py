@@ -20,7 +20,12 @@ _FLAG = re.compile(
       (?P<end> \)? )""",
     re.VERBOSE,
 )
-_ARGUMENTS = {name: name for name in vars(DEFAULTS)} | {"as": "aliases", "keep_layout": "keep_layout", "force": "force=True", "table": "`load`'s tables"}
+_ARGUMENTS = {name: name for name in vars(DEFAULTS)} | {
+    "as": "aliases",
+    "keep_layout": "keep_layout",
+    "force": "force=True",
+    "table": "`load`'s tables",
+}
 
 
 def reworded(text: str, without: Collection[str] = ()) -> str:

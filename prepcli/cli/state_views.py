@@ -48,9 +48,13 @@ def _manifest(manifest: "Manifest", most: int) -> View:
     yield from heading("Made by " + ", ".join(f"{name} {own}" for name, own in manifest.versions.items()))
     states = {"state": manifest.state, "layout of": manifest.layout_from, "packed from": manifest.packed_from}
     rows = [[what, "", digest[:_DIGEST_LENGTH]] for what, digest in states.items() if digest]
-    files = {"recipe": [manifest.recipe], "input": manifest.inputs, "side table": manifest.side_tables}
+    files = {
+        "recipe": [manifest.recipe] if manifest.recipe else [],
+        "input": manifest.inputs,
+        "side table": manifest.side_tables,
+    }
     for what, own in files.items():
-        rows += [[what, each.name, (each.sha256 or "")[:_DIGEST_LENGTH]] for each in own[:most] if each]
+        rows += [[what, each.name, (each.sha256 or "")[:_DIGEST_LENGTH]] for each in own[:most]]
     yield from (Grid(rows), *overflow(len(manifest.inputs), most, 2))
 
 

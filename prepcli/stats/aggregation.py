@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from prepcli.data.arrays import Mask
+from prepcli.data.arrays import Integers, Mask
 from prepcli.data.batch import Batch, Context
 from prepcli.data.categories import Categories
 from prepcli.data.random import random_bits, uniform

@@ -172,8 +172,9 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         yield from ()
 
     def refit(self, context: Context, earlier: Any) -> Fitting[Any]:
-        """Fit again, and keep the names, codes and selection that the `earlier` parameters give."""
-        return earlier if getattr(earlier, "is_layout", False) else (yield from self.fit(context))
+        """Fit again, but keep the names and codes of the `earlier` parameters, which are a layout."""
+        yield from ()
+        return earlier
 
     def check(self, context: Context, params: Any) -> None:
         """Raise ValueError if the parameters in a state do not match the options or the columns."""

@@ -284,11 +284,11 @@ def test_a_value_that_looks_like_a_flag_is_shown_as_it_is():
         fit_text("log", ["1", "2", "--max-bad"])
 
 
-@pytest.mark.parametrize("module", ["prepcli.api.frames", "prepcli.sklearn"])
+@pytest.mark.parametrize("module", ["prepcli.api.frames", "prepcli.api.fitting", "prepcli.sklearn"])
 def test_the_docstring_examples_run(module, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     failed, attempted = doctest.testmod(
-        import_module(module), globs={**vars(import_module(module)), "pl": pl}
+        import_module(module), globs={**vars(import_module(module)), "pl": pl, "fit": prepcli.fit}
     )
     assert attempted
     assert not failed

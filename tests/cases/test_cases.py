@@ -1,11 +1,12 @@
 """Small cases from end to end, from the YAML files in this folder.
 
 A case has a `recipe` (fitted on every row unless it has a `split`), `train` rows, and optionally `new` rows
-for `command` (apply, unless it says invert) with `args`. `encoding` is that of the data files; `files` are
-extra ones, and `later` ones are written after the fit. It then `gives` a table (of the last command; numbers
-within 1e-6 unless `exact`), or `refuses` with status 1 or 2 and no output. Each word in `refuses` must be in
-the error. Where the input is ambiguous, `or_refuses` accepts such a refusal in place of the table. `warns`
-lists words that the warnings must hold, and `warns: []` says that there are none.
+for `command` (apply, unless it says invert or check). `command: clean` runs on `train` in place of the fit.
+`args` go to the last command. `encoding` is that of the data files; `files` are extra ones, and `later` ones
+are written after the fit. It then `gives` a table (of the last command; numbers within 1e-6 unless `exact`),
+or `refuses` with status 1 or 2 and no output. Each word in `refuses` must be in the error. Where the input is
+ambiguous, `or_refuses` accepts such a refusal in place of the table. `warns` lists words that the warnings
+must hold, and `warns: []` says that there are none.
 """
 
 import csv
@@ -43,16 +44,26 @@ def test_case(case, project):
             project.write(name, encoded(text))
 
     write(case.get("files", {}))
-    done = project.fit(case.get("recipe", ""), encoded(case["train"]), status=None)
-    output = done.out / "train.csv"
+    recipe, train, arguments = case.get("recipe", ""), encoded(case["train"]), case.get("args", [])
+    if case.get("command") == "clean":
+        files = project.write("recipe.yaml", recipe), project.write("data.csv", train)
+        done = project.run("clean", *files, "-o", "out.csv", "--json", *arguments, status=None)
+        output = done.out
+    else:
+        done = project.fit(recipe, train, *(() if "new" in case else arguments), status=None)
+        output = done.out / "train.csv"
     if "new" in case:
         assert done.status == 0, done.stderr
         write(case.get("later", {}))
         command, name = case.get("command", "apply"), case.get("new_name", "new.csv")
-        done = project.apply(
-            encoded(case["new"]), *case.get("args", []), command=command, name=name, status=None
-        )
-        output = done.out
+        if command == "check":
+            done = project.run(
+                command, "fitted", project.write(name, encoded(case["new"])), *arguments, status=None
+            )
+            done.stderr, output = done.stdout + done.stderr, project.folder / "out.csv"
+        else:
+            done = project.apply(encoded(case["new"]), *arguments, command=command, name=name, status=None)
+            output = done.out
     if "refuses" in case or (done.status and "or_refuses" in case):
         assert done.status in (1, 2)
         assert not output.exists()

@@ -254,3 +254,13 @@ def test_a_real_model_by_name(project, monkeypatch):
     network._load.cache_clear()
     assert apply(project, ["word " * 100, texts[1]]).table.drop("k").row(1) == tuple(vectors[1])
     assert revisions == {fitted.learned("embed")["revision"]}
+
+
+@pytest.mark.parametrize("model", ["some/model", "cache/model"])
+def test_a_pack_holds_the_model(project, offline, model):
+    offline.fill({}, absent=SETTINGS)
+    expected = fit(project, f"embed: {model}", ["late parcel"]).train
+    project.run("pack", "fitted", "-o", "release")
+    shutil.rmtree(offline.folder)
+    network._load.cache_clear()
+    assert project.run("apply", "release", *project.folder.glob("data.*"), "-o", "out.csv").table.equals(expected)
