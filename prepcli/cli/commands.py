@@ -219,7 +219,8 @@ def explain(
 ) -> Shown:
     """Show the fitted parameters, and where each output comes from.
 
-    With COLUMN, show only what leads to it or from it, at greater length. --json leaves nothing out.
+    It ends with the manifest. With COLUMN, show only what leads to it or from it, at greater length.
+    --json leaves nothing out.
     """
     from prepcli.api import explain_state
 

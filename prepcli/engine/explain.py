@@ -52,6 +52,7 @@ def explain_plan(
     step_nodes, outputs, inputs = plan.step_nodes, plan.outputs, state.inputs
     history = _histories(plan)
     if column is not None:
+        manifest = None  # It is about the whole state.
         every = [
             *plan.inputs,
             *outputs,

@@ -263,4 +263,6 @@ def test_a_pack_holds_the_model(project, offline, model):
     project.run("pack", "fitted", "-o", "release")
     shutil.rmtree(offline.folder)
     network._load.cache_clear()
-    assert project.run("apply", "release", *project.folder.glob("data.*"), "-o", "out.csv").table.equals(expected)
+    assert project.run("apply", "release", *project.folder.glob("data.*"), "-o", "out.csv").table.equals(
+        expected
+    )
