@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ MOST_AT_ONCE = 100_000  # Distinct rows.
 _MOST_BYTES = 2**24
 _BYTES_PER_ROW = 64  # A longer row counts as several when buckets are sized.
 _SAMPLE_ROWS = 4096
-_MOST_SLOTS = 2**21
+_FEWEST_SLOTS, _MOST_SLOTS = 2**16, 2**21
 
 
 class ValueCounts(NamedTuple):
@@ -68,7 +68,7 @@ class MostFrequent:
 
 class _Seen(NamedTuple):
     counts: pl.DataFrame
-    is_whole: bool  # Otherwise it has only some of the values, and their counts may be too low.
+    is_whole: bool  # Otherwise it has some frequent values, most frequent first, whose counts may be too low.
     rows: int
     size: int  # The bytes of those rows.
 
@@ -89,19 +89,16 @@ def row_counts(
         return {name: ColumnData.of(column) for name, column in pick(batch).items()}
 
     if prune is None:
-        return (yield from aggregate(lambda batch: _counted(columns(batch)), _merged))
+        return (yield from aggregate(lambda batch: _partly_counted(columns(batch)), _merged))
     seen = yield from aggregate(lambda batch: _look(columns(batch)), _merge_seen)
     if seen.is_whole:
         return seen.counts
     rows = max(seen.rows, seen.size // _BYTES_PER_ROW)
     if not isinstance(prune, MostFrequent):
         return (yield from _in_buckets(columns, prune, rows))
-    known = seen.counts.drop_nulls()
-    if prune.refuses and (known["count"] >= prune.min_count).sum() >= (prune.top or np.inf):
-        return prune(known)
-    least = min(prune.least_count(known["count"].to_numpy()), seen.rows)
-    wanted = yield from _candidates(columns, least, seen.rows, known["value"].head(1))
-    return prune((yield from _in_buckets(wanted, prune, rows)))
+    if prune.refuses and (seen.counts["count"] >= prune.min_count).sum() >= (prune.top or np.inf):
+        return prune(seen.counts)
+    return prune((yield from _count_frequent(lambda batch: columns(batch)["value"], prune, seen, rows)))
 
 
 def _counted(columns: dict[str, ColumnData]) -> pl.DataFrame:
@@ -109,6 +106,14 @@ def _counted(columns: dict[str, ColumnData]) -> pl.DataFrame:
         return columns["value"].value_counts()
     frame = pl.DataFrame([column.series(name) for name, column in columns.items()])
     return frame.group_by(list(columns)).len("count").cast({"count": pl.Int64})
+
+
+def _partly_counted(columns: dict[str, ColumnData]) -> pl.DataFrame:
+    """As `_counted`, but rows that seldom repeat are left as they are, to be counted once when merged."""
+    if _sample_if_many(columns, len(columns["value"]) // 3) is None:
+        return _counted(columns)
+    frame = pl.DataFrame([column.series(name) for name, column in columns.items()])
+    return frame.with_columns(count=np.ones(frame.height, np.int64))
 
 
 def _merged(parts: list[pl.DataFrame]) -> pl.DataFrame:
@@ -133,8 +138,8 @@ def _hashes(values: pl.Series) -> NDArray[np.uint64]:
     return _folded(values).hash().to_numpy()
 
 
-def _sample_if_many(columns: dict[str, ColumnData]) -> pl.DataFrame | None:
-    """The counts of some rows, if they suggest too many distinct ones. It affects speed alone.
+def _sample_if_many(columns: dict[str, ColumnData], most: int) -> pl.DataFrame | None:
+    """The counts of some rows, if they suggest over `most` distinct ones. It affects speed alone.
 
     The estimate is Chao's, from the numbers of rows that occur once and twice.
     """
@@ -145,11 +150,11 @@ def _sample_if_many(columns: dict[str, ColumnData]) -> pl.DataFrame | None:
     found = _counted({name: column.gather(rows) for name, column in columns.items()})
     counts = found["count"].to_numpy()
     once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
-    return found if once**2 > 2 * (twice + 1) * MOST_AT_ONCE else None
+    return found if once**2 > 2 * (twice + 1) * most else None
 
 
 def _look(columns: dict[str, ColumnData]) -> _Seen:
-    sample, value = _sample_if_many(columns), columns["value"]
+    sample, value = _sample_if_many(columns, MOST_AT_ONCE), columns["value"]
     counts = _counted(columns) if sample is None else sample
     return _bounded(_Seen(counts, sample is None, len(value), value.nbytes))
 
@@ -164,49 +169,64 @@ def _bounded(seen: _Seen) -> _Seen:
     counts = seen.counts
     if seen.is_whole and counts.height <= MOST_AT_ONCE and counts.estimated_size() <= _MOST_BYTES:
         return seen
-    counts = counts.drop_nulls().sort("count", descending=True).head(MOST_AT_ONCE // 8 + 1)
+    counts = counts.drop_nulls()
+    counts = counts[np.argsort(-counts["count"].to_numpy())[: MOST_AT_ONCE // 8 + 1]]
     if counts["value"].dtype == pl.String:
         sizes = counts["value"].str.len_bytes().to_numpy().cumsum()
         counts = counts.head(int(sizes.searchsorted(_MOST_BYTES // 8)) + 1)
     return seen._replace(counts=_copied(counts), is_whole=False)
 
 
-def _candidates(columns: _Columns, least: int, rows: int, also: pl.Series) -> Fitting[_Columns]:
-    """Leave out values that cannot occur `least` times, since all the values of their slot in a table do not.
+def _count_frequent(
+    pick: Callable[[Batch], ColumnData], prune: MostFrequent, seen: _Seen, rows: int
+) -> Fitting[pl.DataFrame]:
+    """Count the values that `prune` may keep, and few others.
 
-    Variants by letter case share a slot. Missing values stay, and so do those in `also`.
+    Values are summed in a table, in which variants by letter case share a slot. None can be frequent unless
+    its slot is full. The same pass counts the values of the slots that are likely to be, which often is all.
     """
-    size = min(1 << (16 * rows // max(least, 1)).bit_length(), _MOST_SLOTS)
-    if least < 2 or rows > size * least:  # Most slots would be full.
-        return columns
+    counts = seen.counts["count"].to_numpy()
+    least = min(prune.least_count(counts), seen.rows)
+    size = min(max(1 << (16 * seen.rows // max(least, 1)).bit_length(), _FEWEST_SLOTS), _MOST_SLOTS)
+    if least < 2 or seen.rows > size * least:  # Most slots would be full.
+        return (yield from _in_buckets(lambda batch: {"value": pick(batch)}, prune, rows))
 
     def slots(values: pl.Series) -> Integers:
         return _hashes(values).view(np.int64) & (size - 1)
 
-    def measure(batch: Batch) -> NDArray[Any]:
-        table = np.zeros(size, np.uint32)
-        np.add.at(table, columns(batch)["value"].map(slots), np.uint32(1))
-        return table.clip(max=least, out=table).astype(np.min_scalar_type(2 * least))
+    def only(value: ColumnData, chosen: Mask) -> dict[str, ColumnData]:
+        return {"value": value.take(RowSelection(0, len(value), chosen))}
 
-    table = yield from aggregate(measure, partial(reduce, lambda one, two: np.minimum(one + two, least)))
-    is_full: Mask = table == least
-    is_full[slots(also.extend_constant(None, 1))] = True
+    guessed = seen.counts["value"].head(max(int(np.count_nonzero(counts > max(least // 64, 1))), 1))
+    likely = np.zeros(size, bool)
+    likely[slots(guessed.extend_constant(None, 1))] = True
+
+    def measure(batch: Batch) -> tuple[NDArray[Any], _Seen]:
+        value, table = pick(batch), np.zeros(size, np.uint32)
+        np.add.at(table, own := value.map(slots), np.uint32(1))
+        table = table.clip(max=least, out=table).astype(np.min_scalar_type(2 * least))
+        return table, _look(only(value, likely[own]))
+
+    def merge(parts: list[tuple[NDArray[Any], _Seen]]) -> tuple[NDArray[Any], _Seen]:
+        tables, each = zip(*parts, strict=True)
+        return reduce(lambda one, two: np.minimum(one + two, least), tables), _merge_seen(list(each))
+
+    table, found = yield from aggregate(measure, merge)
+    is_full = table == least
+    if found.is_whole and likely[is_full].all():
+        return found.counts
+    is_full |= likely
 
     def candidates(batch: Batch) -> dict[str, ColumnData]:
-        value = columns(batch)["value"]
-        return {"value": value.take(RowSelection(0, len(value), is_full[value.map(slots)]))}
+        value = pick(batch)
+        return only(value, is_full[value.map(slots)])
 
-    return candidates
+    return (yield from _in_buckets(candidates, prune, rows))
 
 
 def _in_buckets(columns: _Columns, prune: Prune, rows: int) -> Fitting[pl.DataFrame]:
     def measure(batch: Batch) -> pl.DataFrame:
-        own = columns(batch)
-        if _sample_if_many(own) is None:
-            found = _copied(_counted(own))
-        else:  # Counting here would merge few rows.
-            found = pl.DataFrame([column.series(name) for name, column in own.items()])
-            found = _copied(found).with_columns(count=pl.lit(1, pl.Int64))
+        found = _copied(_partly_counted(columns(batch)))
         return found.with_columns(bucket=_hashes(found["value"]))
 
     def count(bucket: pl.DataFrame) -> list[pl.DataFrame]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import polars as pl
-from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Floats, Integers
@@ -42,9 +42,8 @@ class Groups:
         """Make the parameters of each group, by calling `make` with its entry of each array."""
         lists = (array.tolist() if isinstance(array, np.ndarray) else array for array in arrays)
         *each, overall = map(make, *lists)
-        return PerGroup(
-            overall, dict(zip(self.categories.names if self.categories else [], each, strict=True))
-        )
+        names = self.categories.names.to_list() if self.categories else []
+        return PerGroup(overall, dict(zip(names, each, strict=True)))
 
 
 def groups(by: str | None) -> Fitting[Groups]:
@@ -79,7 +78,7 @@ class PerGroup(Params, Generic[T], frozen=True):
 
     def numbers(self, batch: Batch) -> Floats:
         """The fields of each row's entry, as numbers: one scalar or one array a field, NaN for None."""
-        return self._table[:, self.codes(batch)] if batch.by is not None else self._table[:, -1]
+        return self._table.take(self.codes(batch), axis=1) if batch.by is not None else self._table[:, -1]
 
     @cached_property
     def series(self) -> pl.Series:
@@ -106,5 +105,8 @@ class StackedParams:
 
 
 def _fields(entries: Sequence[Any]) -> Floats:
-    rows = map(astuple, entries) if isinstance(entries[0], Params) else zip(entries)
-    return np.array(list(rows), dtype=np.float64).T
+    if not isinstance(entries[0], Params):
+        return np.array([entries], np.float64)
+    return np.array(
+        [list(map(attrgetter(name), entries)) for name in entries[0].__struct_fields__], np.float64
+    )

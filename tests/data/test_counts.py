@@ -79,7 +79,14 @@ def test_rare_values_stay_out_of_the_buckets(small_limits):
     values = [f"u{n}" if n % 10 else f"common{n % 3}" for n in range(5000)]
     found, _, held = count(values, "text", MostFrequent("text", None, 20))
     assert found == {"common0": 167, "common1": 167, "common2": 166}
-    assert held < 600
+    assert held == 0
+
+
+def test_a_value_that_the_samples_miss(small_limits):
+    values = [f"u{n}" if n % 100 != 1 else "hidden" for n in range(5000)]
+    found, _, held = count(values, "text", MostFrequent("text", None, 20))
+    assert found == {"hidden": 50}
+    assert 0 < held < 100
 
 
 def test_a_refusal_needs_no_buckets(small_limits):
