@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
-from prepcli.analysis.lint_rules import Lint, Mistake, advice_for
-from prepcli.data.errors import DataError, RecipeError, RecipeErrors, in_line_order
+from prepcli.analysis.lint_rules import Lint, LintAdvice, Mistake, step_advice
+from prepcli.analysis.lint_splits import split_advice
+from prepcli.analysis.names import column_names
+from prepcli.data.errors import DataError, RecipeError, RecipeErrors, in_line_order, line_of
 from prepcli.data.messages import Note
 from prepcli.data.schema import ColumnSchema
 from prepcli.data.settings import ColumnType
 from prepcli.data.values.type_inference import TypeCounts
-from prepcli.engine import Draft, Plan, Run, infer_schemas
+from prepcli.engine import Dataset, Draft, Plan, Run, infer_schemas
 from prepcli.io.source import Source
 from prepcli.recipe.model import TYPES, Recipe
 from prepcli.steps.base import EVERY_TYPE
@@ -45,13 +47,18 @@ def _certain_mistakes(recipe: Recipe, inputs: Mapping[str, ColumnSchema]) -> lis
     return [*recipe.mistakes, *(mistake for mistake in found if _TABLE not in mistake.message)]
 
 
+def _advice(recipe: Recipe, plan: Plan, data: Dataset | None = None) -> list[LintAdvice]:
+    found = [*step_advice(recipe, plan), *split_advice(recipe, plan, data)]
+    return sorted(found, key=lambda advice: line_of(advice.at))
+
+
 def lint_without_data(recipe: Recipe) -> Lint:
     """Lint a recipe without data."""
     inputs = _assumed_inputs(recipe)
     return Lint(
         recipe=recipe.name,
         mistakes=mistakes_of(_certain_mistakes(recipe, inputs)),
-        advice=advice_for(recipe, Draft(recipe, inputs, _TABLE, placeholders=True).plan),
+        advice=_advice(recipe, Draft(recipe, inputs, _TABLE, placeholders=True).plan),
     )
 
 
@@ -66,13 +73,16 @@ def lint_with_data(recipe: Recipe, source: Source, run: Run) -> Lint:
     notes, plan = list(data.loaded.notes), None
     try:
         plan = data.fit(data.make_jobs()[0], "frame").plan
+        found.mistakes = mistakes_of(recipe.audit_mistakes(column_names(plan)))
     except RecipeError as error:
         found.mistakes = mistakes_of([error])
     except DataError as error:  # The advice may explain the error, so it is still given.
+        found.fit_error = Mistake(error.message, error.at, error.hint)
         place = f", at {error.at}" if error.at else ""
         notes.append(Note(f"`fit` would stop on this data: {error.message}{place}", warning=True))
+    fitted_on = data if plan else None
     plan = plan or Draft(recipe, data.loaded.schemas, source.name, placeholders=True).plan
-    found.advice = advice_for(recipe, plan)
+    found.advice = _advice(recipe, plan, fitted_on)
     found.untouched = None if found.mistakes else _untouched(plan)
     found.add_notes(dict.fromkeys([*notes, *plan.notes]))
     return found

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, field
 
 from prepcli.analysis import AnalysisResult
-from prepcli.analysis.lineage import Lineage, feature_sources, is_invertible, preserves_units, shuffled_dates
-from prepcli.data.errors import line_of
+from prepcli.analysis.lineage import Lineage, feature_sources, is_invertible, preserves_units
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column
 from prepcli.data.settings import ColumnType
@@ -42,13 +41,14 @@ class Lint(AnalysisResult, kw_only=True):
     data: str | None = None
     mistakes: list[Mistake] = field(default_factory=list)
     advice: list[LintAdvice] = field(default_factory=list)
+    fit_error: Mistake | None = None  # The problem in the data that would stop `fit`.
     untouched: dict[str, ColumnType] | None = None  # None without data, or with mistakes.
 
 
-def advice_for(recipe: Recipe, plan: Plan) -> list[LintAdvice]:
-    """Run every rule, and return the advice in the order of the recipe's lines."""
+def step_advice(recipe: Recipe, plan: Plan) -> list[LintAdvice]:
+    """Run every rule on the steps."""
     lineage = Lineage(plan)
-    found = [
+    return [
         *_step_order(plan, lineage),
         *_label_on_feature(plan),
         *_pca_on_unscaled(plan, lineage),
@@ -58,9 +58,7 @@ def advice_for(recipe: Recipe, plan: Plan) -> list[LintAdvice]:
         *_filter_on_target(plan),
         *_target_without_inverse(plan, lineage),
         *_target_source_is_feature(plan),
-        *_random_split_of_dated_rows(recipe, plan),
     ]
-    return sorted(found, key=lambda advice: line_of(advice.at))
 
 
 _StepTest = Callable[[StepNode], object]
@@ -418,16 +416,3 @@ def _target_source_is_feature(plan: Plan) -> Iterator[LintAdvice]:
                 "a model can compute the target from them, and new data will not have them",
                 "drop at least one of them once the target is derived",
             )
-
-
-def _random_split_of_dated_rows(recipe: Recipe, plan: Plan) -> Iterator[LintAdvice]:
-    if dates := shuffled_dates(recipe, plan.inputs):
-        add_time = f"add `time: {dates[0]}`, with no other `method`"
-        yield LintAdvice(
-            "random-split-of-dated-rows",
-            recipe.at("split.method" if "split" in recipe.locations else "target"),
-            dates,
-            f"the split shuffles rows that are dated by {listed(map(quoted, dates), 4)}",
-            "train then has rows from after the held-out rows, so scores are too optimistic for future data",
-            "use `split: {method: time}`" if recipe.roles.time else add_time,
-        )

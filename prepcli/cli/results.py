@@ -178,7 +178,11 @@ def lint_view(found: "Lint") -> View:
             yield Paragraph(listed(names, 30), _HINT, f"{kind}:", 2)
         yield ""
     count = counted(len(found.advice), "piece of advice", "pieces of advice") if found.advice else "no advice"
-    yield Paragraph(f"no mistakes, {count}", _GOOD, f"{found.recipe}:")
+    if found.fit_error:
+        yield Paragraph(f"`fit` would stop on this data; {count}", _BAD, f"{found.recipe}:")
+        yield from _details({"hint:": found.fit_error.hint}, wrap=False)
+    else:
+        yield Paragraph(f"no mistakes, {count}", _GOOD, f"{found.recipe}:")
     if found.data is None:
         yield Paragraph("Give DATA as well, to check the names and types of the columns.")
 
@@ -188,6 +192,24 @@ def leaks_view(found: "Audit") -> View:
         yield Paragraph(each.message, _BAD, f"{each.check}:", hanging=4)
         yield from (*_details({"see": each.example, "hint:": each.hint}), "")
     yield from overflow(len(found.findings), _MOST_FINDINGS)
+
+
+def _questions(found: "Audit") -> View:
+    from prepcli.recipe.model import json_quoted
+
+    for each in found.questions[:_MOST_FINDINGS]:
+        yield Paragraph(each.message, _WARN, "question:", hanging=4)
+        yield from (*_details({"see": each.example, "hint:": each.hint}), "")
+    yield from overflow(len(found.questions), _MOST_FINDINGS)
+    if found.known:
+        yield Paragraph(
+            listed(dict.fromkeys(n for each in found.known for n in each.subjects)), "bold", "Known:"
+        )
+    if found.findings or found.questions:
+        every = (*found.known, *found.findings, *found.questions)
+        names = ", ".join(dict.fromkeys(json_quoted(name) for each in every for name in each.subjects))
+        yield Paragraph("To accept what is honest, keep its names in this line of the recipe:")
+        yield Paragraph(f"audit: {{known: [{names}]}}", indent=2, wrap=False)
 
 
 def audit_view(found: "Audit") -> View:
@@ -200,11 +222,12 @@ def audit_view(found: "Audit") -> View:
         )
         yield from heading(f"Share of the target that one column explains{sample}")
         yield Grid([(name, f"{share:.0%}") for name, share in found.scores.items()][:_MOST_SCORES], right=[1])
-    yield from ("", *leaks_view(found))
+    yield from ("", *leaks_view(found), *_questions(found))
     if not found.passed:
         yield Paragraph(counted(len(found.findings), "finding"), _BAD, "Failed:")
     elif found.checks:
-        yield Paragraph("found no leak", _GOOD, "Passed:")
+        asked = f", but has {counted(len(found.questions), 'question')}" if found.questions else ""
+        yield Paragraph(f"found no leak{asked}", _GOOD, "Passed:")
     else:
         yield Paragraph("but nothing could be checked", _WARN, "Passed,")
 

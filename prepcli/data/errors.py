@@ -34,6 +34,14 @@ class DataError(PrepcliError):
     status = 1
 
 
+class AmbiguousMarkers(DataError):
+    """A step must know whether text such as NA is a category or a missing value."""
+
+    def __init__(self, column: str, markers: tuple[str, ...]) -> None:
+        super().__init__(f"{column} has {', '.join(markers)}, which may be a category or a missing value")
+        self.column, self.markers = column, markers
+
+
 class UsageError(PrepcliError):
     """An argument is wrong."""
 

@@ -40,6 +40,11 @@ class ColumnSchema(Struct, frozen=True, forbid_unknown_fields=True, omit_default
     categorical: bool = False  # A step made it an Enum, which a model takes as it is.
 
     @property
+    def ambiguous_markers(self) -> tuple[str, ...]:
+        """The markers in a text column that the recipe has declared neither missing nor categories."""
+        return self.levels if self.type == "text" and self.missing is None else ()
+
+    @property
     def is_integer(self) -> bool:
         return self.type == "number" and re.match(r"u?int|decimal.*, 0\)", self.stored or "") is not None
 

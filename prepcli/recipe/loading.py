@@ -17,7 +17,7 @@ from prepcli.data.values.dates import check_format, check_zone, microseconds
 from prepcli.data.values.month_names import check_locale
 from prepcli.io.decoding import Decoder
 from prepcli.recipe.expect import Expect
-from prepcli.recipe.model import Entry, Item, Recipe, Roles, Section, Selector
+from prepcli.recipe.model import AuditOptions, Entry, Item, Recipe, Roles, Section, Selector
 from prepcli.recipe.yaml_nodes import (
     TypeMismatch,
     YamlNode,
@@ -33,7 +33,13 @@ from prepcli.steps.registry import MODULES, is_step, step_names, step_type
 
 _ORDER = "the recipe comes first, then the data"
 _SHARED_OPTIONS = ("columns", "as")
-_OPTION_SECTIONS = {"split": SplitOptions, "read": ReadOptions, "write": WriteOptions, "expect": Expect}
+_OPTION_SECTIONS = {
+    "split": SplitOptions,
+    "read": ReadOptions,
+    "write": WriteOptions,
+    "expect": Expect,
+    "audit": AuditOptions,
+}
 _SECTIONS = ("task", *_OPTION_SECTIONS, "prepare", "columns", "finish")
 _READ_CHECKS: dict[str, Callable[[str], Any]] = {
     "dates": check_format,

@@ -1,5 +1,6 @@
 """A parsed recipe, and the selectors that choose its columns. Each `at` is a location for messages."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,11 @@ from prepcli.recipe.expect import Expect
 from prepcli.steps.base import Oversampler, Step
 
 TYPES = ("$number", "$text", "$date", "$flag", "$all", "$rest")
+
+
+def json_quoted(text: str) -> str:
+    """A name or value in full, in a form that can be pasted into a recipe."""
+    return json.dumps(text, ensure_ascii=False)
 
 
 class Selector(NamedTuple):
@@ -119,6 +125,15 @@ class Roles(Settings, frozen=True):
         return "time" if self.time else "group" if self.group else "stratified" if self.target else "random"
 
 
+class AuditOptions(Settings, frozen=True):
+    """`known` has the columns, or the checks of whole rows, whose findings `audit` accepts."""
+
+    known: list[str] = []  # noqa: RUF012
+
+
+ROW_CHECKS = ("shared-rows", "near-copies")
+
+
 class Item(NamedTuple):
     """One step, as a recipe lists it."""
 
@@ -145,6 +160,7 @@ class Recipe:
     read: ReadOptions = field(default_factory=ReadOptions)
     write: WriteOptions = field(default_factory=WriteOptions)
     expect: Expect = field(default_factory=Expect)
+    audit: AuditOptions = field(default_factory=AuditOptions)
     prepare: list[Item] = field(default_factory=list)
     columns: list[Entry] = field(default_factory=list)
     finish: list[Item] = field(default_factory=list)
@@ -169,6 +185,19 @@ class Recipe:
         return [
             RecipeError(f"expect: `{option}` {problem}", at=self.at(f"expect.{option}"))
             for option, problem in self.expect.column_problems(inputs, typed)
+        ]
+
+    def audit_mistakes(self, columns: Iterable[str]) -> list[RecipeError]:
+        """The names under `audit` that are neither checks of whole rows nor among these columns."""
+        names = [*columns, *ROW_CHECKS]
+        return [
+            RecipeError(
+                f"audit: `known` names {quoted(name)}, which is not a column",
+                at=self.at("audit.known"),
+                hint=did_you_mean(name, names) or f"it takes column names, {' and '.join(ROW_CHECKS)}",
+            )
+            for name in self.audit.known
+            if name not in names
         ]
 
     def item_lists(self) -> list[list[Item]]:

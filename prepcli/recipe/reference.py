@@ -12,7 +12,7 @@ from prepcli.data.messages import quoted
 from prepcli.data.settings import ReadOptions, SplitMethod, SplitOptions, Task, WriteOptions
 from prepcli.recipe.expect import Expect
 from prepcli.recipe.loading import nearest_step
-from prepcli.recipe.model import Roles
+from prepcli.recipe.model import AuditOptions, Roles
 from prepcli.recipe.yaml_nodes import describe_type, fields_of
 from prepcli.steps.base import ColumnStep, Invertible, RowStep, ShapeStep, Step, Syntax
 from prepcli.steps.registry import family, is_step, step_names, step_type
@@ -82,8 +82,8 @@ def recipe_schema() -> Schema:
     """msgspec's schemas of the settings and of the steps' options, with a recipe's shorthands added."""
     names = step_names()
     settings = [Roles, Task, Literal["none", SplitMethod] | SplitOptions, ReadOptions, WriteOptions, Expect]
-    strict = schema_components([*settings, *map(step_type, names)], schema_hook=lambda _: _TEXT)
-    (roles, task, split, read, write, expect, *refs), structs = json.loads(
+    strict = schema_components([*settings, AuditOptions, *map(step_type, names)], schema_hook=lambda _: _TEXT)
+    (roles, task, split, read, write, expect, audit, *refs), structs = json.loads(
         json.dumps(strict), object_hook=_loosened
     )
     roles, *options = (structs.pop(ref["$ref"].removeprefix("#/$defs/")) for ref in (roles, *refs))
@@ -101,7 +101,7 @@ def recipe_schema() -> Schema:
         "title": "prepcli recipe",
         **_closed(
             roles["properties"]
-            | {"task": task, "split": split, "read": read, "write": write, "expect": expect}
+            | {"task": task, "split": split, "read": read, "write": write, "expect": expect, "audit": audit}
             | sections
         ),
         "$defs": {

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from prepcli.data.arrays import Floats, Mask, floats, mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
 from prepcli.data.column_data import ColumnLike
-from prepcli.data.messages import listed, quoted
+from prepcli.data.errors import AmbiguousMarkers
 from prepcli.data.schema import Column, ColumnSchema, output_schema
 from prepcli.data.settings import Marker
 from prepcli.data.values.dates import TIME
@@ -111,7 +111,8 @@ class Impute(ColumnStep, frozen=True):
 
     def fit(self, context: Context) -> Fitting[Fills]:
         column, read_as = context.column, self.read_as(context.column)
-        _check_markers(context)
+        if markers := column.schema.ambiguous_markers:
+            raise AmbiguousMarkers(column.name, markers)  # The engine adds the other such columns.
         grouping = yield from groups(self.by)
         if self.value is not None:
             as_written = read_as in ("category", "exact")
@@ -228,17 +229,6 @@ class AsMissing(ColumnStep, frozen=True):
         )
         batch.count(Event.SET_MISSING, found)
         return [set_missing(batch.column, found)]
-
-
-def _check_markers(context: Context) -> None:
-    column = context.column
-    if column.kind == "text" and column.schema.missing is None and (markers := column.schema.levels):
-        name = quoted(column.name)
-        raise context.error(
-            f"training rows have {listed(map(quoted, markers))}, which may be a category or a missing value",
-            f"for a missing value, add `read: {{missing: {{{name}: [{', '.join(map(quoted, markers))}]}}}}`; "
-            f"for a category, `read: {{missing: {{{name}: []}}}}`",
-        )
 
 
 def _modes(context: Context, grouping: Groups) -> Fitting[pl.Series]:

@@ -27,8 +27,8 @@ def audit(project, table, recipe="target: y", *flags, status=1, **supplied):
     return project.run("audit", *files, *more, *flags, "--json", status=status).summary
 
 
-def checks(found):
-    return [(each["check"], *each.get("columns", [])) for each in found["findings"]]
+def checks(found, kind="findings"):
+    return [(each["check"], *each.get("columns", [])) for each in found[kind]]
 
 
 CLASS_LEAKS = {
@@ -44,6 +44,7 @@ CLASS_LEAKS = {
 NUMBER_LEAKS = {
     "scaled": lambda y, random: y * 0.92 + 7,
     "noisy": lambda y, random: y + random.normal(0, 0.25 * y.std(), len(y)),
+    "missing": lambda y, random: pl.Series(np.where(y > 25, random.random(len(y)), np.nan)).fill_nan(None),
     "falling": lambda y, random: 1 / y,
     "two-sided": lambda y, random: random.choice([-1, 1], len(y)) * y,
 }
@@ -66,6 +67,58 @@ def test_a_planted_leak_of_a_number(project, leak):
     y = random.lognormal(3, 0.5, 600)
     table = noise().with_columns(y=y, leak=NUMBER_LEAKS[leak](y, random))
     assert checks(audit(project, table)) == [("giveaway", "leak")]
+
+
+def gems(rows=600):
+    """The price follows from the weight, and less from the clarity."""
+    table = noise(rows).rename({"x0": "clarity"}).with_columns(carat=(pl.col("x1") / 2).exp()).drop("x1")
+    return table.with_columns(y=1000 * pl.col("carat") + 90 * pl.col("clarity") + 60 * pl.col("x2")).drop(
+        "x2"
+    )
+
+
+def test_a_strong_feature_is_a_question(project):
+    found = audit(project, gems(), status=0)
+    assert checks(found, "questions") == [("giveaway", "carat")] and found["scores"]["carat"] > 0.9
+    shown = project.run("audit", "recipe.yaml", "data.csv").stdout
+    assert shown.endswith('  audit: {known: ["carat"]}\nPassed: found no leak, but has 1 question\n')
+
+
+def test_a_noisy_copy_fails_beside_a_stronger_honest_feature(project):
+    table = gems()
+    table = table.with_columns(leak=3 * table["y"] + np.random.default_rng(2).normal(0, 450, 600))
+    found = audit(project, table)
+    assert checks(found) == [("giveaway", "leak")] and checks(found, "questions") == [("giveaway", "carat")]
+    assert found["scores"]["leak"] < found["scores"]["carat"]
+
+
+def test_a_trend_is_a_question(project):
+    table = noise().with_columns(year=1900 + pl.int_range(600) // 5)
+    found = audit(project, table.with_columns(y=1.02 ** (pl.col("year") - 1900) + 5), status=0)
+    assert checks(found, "questions") == [("giveaway", "year")]
+
+
+def test_known_accepts_only_what_it_names(project):
+    table = gems().with_columns(echo=pl.col("y").log1p().fill_nan(0))
+    found = audit(project, table, "target: y\naudit: {known: [carat, kind]}")
+    assert checks(found, "known") == [("giveaway", "carat")] and checks(found) == [("giveaway", "echo")]
+    assert any('"kind", with nothing to accept' in notice for notice in found["notices"])
+    assert audit(project, table, "target: y\naudit: {known: [carat, echo]}", status=0)["questions"] == []
+
+
+def test_known_accepts_a_formula_only_with_all_its_columns(project):
+    table = noise().with_columns(y=pl.col("x1") + pl.col("x2"))
+    assert checks(audit(project, table, "target: y\naudit: {known: x1}")) == [("formula", "x1", "x2")]
+    assert audit(project, table, "target: y\naudit: {known: [x1, x2]}", status=0)["passed"]
+
+
+@pytest.mark.parametrize("command", ["audit", "lint"])
+def test_a_misspelled_known_name_is_a_mistake(project, command):
+    files = (
+        project.write("recipe.yaml", "target: y\naudit: {known: [carrat]}"),
+        project.write("d.csv", gems()),
+    )
+    assert 'did you mean "carat"?' in project.run(command, *files, status=2).stderr
 
 
 def test_the_score_is_that_of_leaving_each_row_out(project):
@@ -112,7 +165,7 @@ def test_features_that_make_up_the_target(project, target, text):
 @needs_shared
 def test_casual_and_registered_add_up_to_the_bike_count(project):
     found = audit(project, REAL / "bike_hour.csv", "target: cnt\nid: instant\ntime: dteday")
-    assert checks(found) == [("giveaway", "registered"), ("formula", "casual", "registered")]
+    assert checks(found) == [("formula", "casual", "registered")]
 
 
 def visits(name, seed=0):
@@ -121,7 +174,7 @@ def visits(name, seed=0):
     return noise().with_columns(pl.Series(name, [f"k{number:03}" for number in who])), who
 
 
-@pytest.mark.parametrize("name", ["customer", "patientID", "shop_id"])
+@pytest.mark.parametrize("name", ["customer", "patientID"])
 def test_a_shared_group_that_is_named_like_a_key(project, name):
     table, _ = visits(name)
     found = audit(project, table)
@@ -138,7 +191,7 @@ def test_a_shared_group_that_is_named_like_a_key(project, name):
 def test_a_shared_group_is_recognized_by_the_columns_it_determines(project):
     table, who = visits("c7")
     table = table.with_columns(height=150 + who * 37 % 50, town=who % 9)
-    assert ("shared-group", "c7") in checks(audit(project, table))
+    assert ("shared-group", "c7") in checks(audit(project, table, status=0), "questions")
 
 
 def test_a_shared_group_is_recognized_by_its_similar_targets(project):
@@ -146,6 +199,47 @@ def test_a_shared_group_is_recognized_by_its_similar_targets(project):
     random = np.random.default_rng(5)
     table = table.with_columns(y=random.normal(0, 2, 150)[who] + random.normal(size=600))
     assert checks(audit(project, table)) == [("shared-group", "c7")]
+
+
+@pytest.mark.parametrize(("name", "values"), [("city", 150), ("maker", 30)])
+def test_the_main_predictor_is_not_taken_for_a_group(project, name, values):
+    who = np.arange(600) % values
+    table = noise().with_columns(
+        pl.Series(name, [f"k{number}" for number in who]), size=who * 37 % 11, on=who % 9
+    )
+    level = np.random.default_rng(5).normal(0, 4, values)[who]
+    found = audit(project, table.with_columns(y=level + table["x0"] + table["x1"]).drop("x1"), status=0)
+    assert next(iter(found["scores"])) == name and "group:" not in str(found)
+
+
+def test_a_quantity_with_columns_computed_from_it_is_no_key(project):
+    table = noise().with_columns(area=visits("c7")[1])
+    table = table.with_columns(side=pl.col("area").sqrt(), volume=pl.col("area") ** 1.5)
+    assert audit(project, table, status=0)["questions"] == []
+
+
+def test_the_id_of_a_thing_fails_only_if_it_predicts_the_target(project):
+    table, who = visits("shop_id")
+    assert checks(audit(project, table, status=0), "questions") == [("shared-group", "shop_id")]
+    assert checks(audit(project, table.with_columns(y=who * 37 % 11 + 3 * table["x0"]).drop("x0"))) == [
+        ("shared-group", "shop_id")
+    ]
+
+
+def test_one_shared_row_among_natural_repeats_is_no_reason_to_dedupe(project):
+    table = pl.concat([noise(), noise()[[0] * 300]])
+    test = pl.concat([noise(100, seed=1), table[[0, 0, 7]]])
+    found = audit(project, table, "target: y\nsplit: none", status=0, test=test)
+    assert checks(found, "questions") == [("shared-rows",)] and "dedupe" not in str(found)
+
+
+def test_near_duplicates_with_other_targets_are_a_question(project):
+    table = noise().with_columns(y=pl.col("x7")).drop("x7")
+    test = pl.concat([table[500:], table[:20].with_columns(x3=9.0, y=pl.col("y") + 2)])
+    recipe = "target: y\nsplit: none"
+    assert checks(audit(project, table[:500], recipe, status=0, test=test), "questions") == [("near-copies",)]
+    found = audit(project, table[:500], recipe + "\naudit: {known: near-copies}", status=0, test=test)
+    assert checks(found, "known") == [("near-copies",)]
 
 
 def test_a_named_group_shared_with_a_supplied_split(project):

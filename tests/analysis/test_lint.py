@@ -191,3 +191,67 @@ def test_read_flags_apply(project):
         "no mistakes"
         not in lint(project, "columns:\n  b: [scale]", "1,2\n3,4\n", "--names", "a,c", status=2).stdout
     )
+
+
+def test_the_verdict_says_that_fit_would_stop(project):
+    found = lint(project, "columns:\n  w: [scale, log, scale]", table())
+    assert "recipe.yaml: `fit` would stop on this data" in found.stdout and "no mistakes" not in found.stdout
+
+
+@pytest.mark.parametrize(("recipe", "advised"), [("columns: {w: [round]}", False), ("split: random", True)])
+def test_a_recipe_with_no_target_gets_advice_only_on_a_split_that_it_asks_for(project, recipe, advised):
+    data = {**table(), "paid": [f"2024-{1 + row // 20:02}-{1 + row % 20:02}" for row in range(60)]}
+    assert len(lint(project, recipe, data, "--json").summary["advice"]) == advised
+
+
+def panel(years=8, months=12):
+    rows = [(f"c{c}", 2000 + y, 1 + m) for c in range(10) for y in range(years) for m in range(months)]
+    city, year, month = map(list, zip(*rows, strict=True))
+    return {"city": city, "year": year, "month": month, "y": np.random.default_rng(0).normal(size=len(rows))}
+
+
+def test_a_shuffled_panel_and_the_suggested_fix(project):
+    (advice,) = lint(project, "target: y", panel(), "--json").summary["advice"]
+    assert advice["columns"] == ["year", "month"] and 'each "city"' in advice["message"]
+    derive, time = advice["hint"].split("`")[1::4][:2]
+    fixed = f"target: y\nprepare: [{derive}]\n{time}"
+    assert lint(project, fixed, panel(), "--json").summary["advice"] == []
+    splits = project.fit(fixed, panel())
+    assert splits.train["year"].max() < splits.test["year"].min()
+
+
+def test_a_year_dates_a_panel_but_not_a_table_of_cars(project):
+    yearly = {name: values for name, values in panel(20, 1).items() if name != "month"}
+    assert [each["columns"] for each in lint(project, "target: y", yearly, "--json").summary["advice"]] == [
+        ["year"]
+    ]
+    assert lint(project, "target: y\ngroup: city", yearly, "--json").summary["advice"] == []
+    cars = {**yearly, "year": np.random.default_rng(1).integers(2000, 2020, 200)}
+    assert lint(project, "target: y", cars, "--json").summary["advice"] == []
+
+
+@pytest.mark.parametrize(("years", "advised"), [(1, True), (4, False)])
+def test_months_that_only_the_test_set_has(project, years, advised):
+    data = panel(years)
+    data["day"] = [
+        f"{year}-{month:02}-01" for year, month in zip(data["year"], data.pop("month"), strict=True)
+    ]
+    recipe = "target: y\ntime: day\ncolumns:\n  city: [one_hot]\n  day: [date_parts: month, one_hot]"
+    found = lint(project, recipe, data, "--json").summary["advice"]
+    assert [(each["rule"], each["columns"]) for each in found] == [
+        ("categories-only-later", ["day_month"])
+    ] * advised
+
+
+@pytest.mark.parametrize("more", ["", "\n  fence: [one_hot]"], ids=["all columns", "some columns"])
+@pytest.mark.parametrize(("line", "alleys"), [(1, {"paved"}), (3, {"paved", "NA"})])
+def test_the_na_error_names_every_column_and_one_line_settles_them(project, more, line, alleys):
+    data = {"Alley": ["paved", "NA"] * 10, "pool, size": ["None", "big", "big", "NA"] * 5}
+    data |= {"fence": ["NA", "wood"] * 10} if more else {}
+    recipe = "split: none\nprepare: [rename: {Alley: alley}]\ncolumns:\n  alley: [impute]"
+    recipe += '\n  "pool, size": [impute]'
+    error = lint(project, recipe + more, data, "--json").summary["fit_error"]
+    assert '2 columns ("Alley", "pool, size")' in error["message"]
+    assert ("Alley" in error["hint"]) == bool(more)
+    train = project.fit(f"{error['hint'].split('`')[line]}\n{recipe}{more}", data).train
+    assert set(train["alley"]) == alleys

@@ -9,6 +9,8 @@ from prepcli.analysis.audit.overlap import check_groups, check_times
 from prepcli.analysis.audit.splits import Audit, SplitData
 from prepcli.analysis.audit.target_leakage import TargetScorer, check_target_leakage, leak_candidates
 from prepcli.analysis.lineage import shuffled_dates
+from prepcli.analysis.names import column_names
+from prepcli.data.errors import raise_mistakes
 from prepcli.data.messages import listed, quoted
 from prepcli.data.values.read_as import ReadAs
 from prepcli.engine import Dataset
@@ -30,6 +32,7 @@ def audit(data: Dataset, supplied: Mapping[str, Source]) -> Audit:
     trained = data.fit(data.make_jobs(list(supplied))[0], "frame")
     trained.fitter.close()
     plan = trained.plan
+    raise_mistakes(recipe.audit_mistakes(column_names(plan)))
     splits = SplitData(data, plan, supplied)
     most = min(max(_SAMPLE_CELLS // max(len(plan.prepared), 1), _FEWEST_SAMPLED), _SAMPLE_ROWS)
     rows = sampled(splits.codes == TRAIN, most, recipe.seed)
@@ -39,7 +42,7 @@ def audit(data: Dataset, supplied: Mapping[str, Source]) -> Audit:
         columns, train_rows = list(compared.values()), splits.sizes["train"]
         rarity = Rarity(columns, train_rows * (splits.held_out or train_rows))
         if splits.held_out:
-            check_duplicates(splits, compared, rarity, found)
+            check_duplicates(splits, compared, rarity, plan.task, found)
         # Duplicates within train predict each other, which would make every column look like a key or a leak.
         first = pl.Series(row_hashes(columns)).is_first_distinct().to_numpy()
         kept = first | ~rarity.is_rare(rarity.points(columns))
@@ -64,12 +67,13 @@ def audit(data: Dataset, supplied: Mapping[str, Source]) -> Audit:
     if scorer is None:
         found.notices.append("the recipe has no `target`, so target leakage was not checked")
     else:
-        check_target_leakage(plan, sample, scorer, found)
-    if not recipe.roles.time and (dates := shuffled_dates(recipe, plan.inputs)):
+        check_target_leakage(plan, sample, keys, scorer, found)
+    if scorer and not recipe.roles.time and (dates := shuffled_dates(recipe, plan.inputs)):
         found.notices.append(
             f"the split shuffles rows that are dated by {listed(map(quoted, dates))}; "
             "for a forecast, name the `time`"
         )
+    found.accept(recipe.audit.known)
     found.add_notes([*splits.notes, *data.split.notes, *data.workspace.notes])
     found.passed = not found.findings
     return found

@@ -11,6 +11,7 @@ from prepcli.data.arrays import Floats, Integers, Mask, floats, present
 from prepcli.data.messages import counted
 from prepcli.data.random import chunks
 from prepcli.data.schema import Column
+from prepcli.data.settings import Task
 from prepcli.split.keys import SMALL_SET, large_set_limit, stable_hash
 from prepcli.split.methods import TRAIN
 from prepcli.stats.aggregation import sampled
@@ -149,43 +150,52 @@ def _scale(column: pl.Series) -> tuple[float, float] | None:
 _FEWEST_QUERIES, _MOST_QUERIES = 1_000, 5_000
 _FEWEST_NEAR, _LEAST_NEAR_SHARE = 3, 0.02
 _BLOCKS = 4
+_LEAST_SHARED = 0.002  # Of held-out rows. Where rows repeat naturally, fewer rare ones may be natural too.
+_MOST_DEDUPED = 5  # For each shared row. Where `dedupe` would remove more, most of them are real rows.
+_SAME_TARGET = 0.75
 
 
 def check_duplicates(
-    splits: SplitData, sample: Mapping[Column, pl.Series], rarity: Rarity, audit: Audit
+    splits: SplitData, sample: Mapping[Column, pl.Series], rarity: Rarity, task: Task | None, audit: Audit
 ) -> None:
     """Compare rows in every column but the ids and the target. `sample` has those columns of train."""
     matches = splits.matches(list(sample))
     audit.checks += ["shared-rows", "near-copies"]
     if matches.shared.any():
         _check_exact(splits, list(sample), matches, rarity, audit)
-    _check_near(splits, sample, matches.earliest == TRAIN, rarity, audit)
+    _check_near(splits, sample, matches.earliest == TRAIN, rarity, task, audit)
 
 
 def _check_exact(
     splits: SplitData, columns: list[Column], matches: Matches, rarity: Rarity, audit: Audit
 ) -> None:
     """A shared row is a leak if it is rare, and its set is not so large as to be a natural repeat."""
-    hint = "put `dedupe` in `prepare`, with `columns: $all` if ids or targets differ"
-    largest = large_set_limit(sum(splits.sizes.values()))
-    if (split := splits.recipe.split) and split.method in ("random", "stratified"):
-        hint = f"set `split: {{duplicates: together}}`, or {hint}"
-        if not (split.duplicates or splits.supplied):
-            largest = (
-                SMALL_SET  # This split separates duplicates only where it found them to be natural repeats.
-            )
+    rows = sum(splits.sizes.values())
+    largest, repeats = large_set_limit(rows), rows - matches.groups.count
+    split = splits.recipe.split
+    is_shuffled = split is not None and split.method in ("random", "stratified")
+    if split and is_shuffled and not (split.duplicates or splits.supplied):
+        largest = SMALL_SET  # This split separates duplicates only where it found them to be natural repeats.
     matches.groups.divide_above(largest)
     leaks = matches.shared & (matches.groups.links != 0)
     if leaks.any():
         leaks[leaks] = np.concatenate(
             splits.scan(columns, leaks, lambda _, values: rarity.is_rare(rarity.points(values)))
         )
-    if count := int(leaks.sum()):
+    count = int(leaks.sum())
+    by_chance = int(matches.shared.sum()) - count
+    if count:
         pairs, example = splits.describe(matches, leaks)
         message = f"the splits share rows that are equal apart from id and target: {pairs}"
-        hint = splits.hint(hint, "the duplicates")
-        audit.findings.append(AuditFinding("shared-rows", message, hint, rows=count, example=example))
-    if by_chance := int(matches.shared.sum()) - count:
+        if is_shuffled or splits.supplied:
+            hint = splits.hint("set `split: {duplicates: together}`", "the shared rows")
+        elif by_chance or repeats > _MOST_DEDUPED * count:
+            hint = f"if they are copies, remove them from the data; {repeats:,} rows repeat another in all"
+        else:
+            hint = "put `dedupe` in `prepare`, with `columns: $all` if ids or targets differ"
+        is_leak = not by_chance or count >= max(_FEWEST_NEAR, _LEAST_SHARED * splits.held_out)
+        audit.add(AuditFinding("shared-rows", message, hint, rows=count, example=example), is_leak)
+    if by_chance:
         audit.notices.append(
             f"{counted(by_chance, 'held-out row')} with common values also "
             "occurred in another split, which is to be expected by chance"
@@ -193,7 +203,12 @@ def _check_exact(
 
 
 def _check_near(
-    splits: SplitData, sample: Mapping[Column, pl.Series], in_train: Mask, rarity: Rarity, audit: Audit
+    splits: SplitData,
+    sample: Mapping[Column, pl.Series],
+    in_train: Mask,
+    rarity: Rarity,
+    task: Task | None,
+    audit: Audit,
 ) -> None:
     """Search train for near-duplicates of some held-out rows. `in_train` marks those with exact ones."""
     most = min(max(audit.sampled_rows, _FEWEST_QUERIES), _MOST_QUERIES)
@@ -216,9 +231,25 @@ def _check_near(
     if len(near) < max(_FEWEST_NEAR, _LEAST_NEAR_SHARE * len(points)):
         audit.notices.append(f"{message}, too few to affect a score: see {example}")
         return
-    hint = "`dedupe` on the columns that agree, in `prepare`; or name the column that they share as `group`"
-    hint = splits.hint(hint, "the duplicates")
-    audit.findings.append(AuditFinding("near-copies", message, hint, rows=len(near), example=example))
+    is_leak = _have_same_targets(splits, rows[near], found[near], task)
+    hint = splits.hint("name a column that such rows share as `group`", "the near-duplicates")
+    if not is_leak:
+        message += ", though their targets differ"
+        hint = f"if they are records of one thing, and new data will be about other things: {hint}"
+    audit.add(AuditFinding("near-copies", message, hint, rows=len(near), example=example), is_leak)
+
+
+def _have_same_targets(splits: SplitData, ours: Integers, theirs: Integers, task: Task | None) -> bool:
+    """Whether these pairs of rows agree on the target, as copies do. Without a target, they are taken to."""
+    if splits.target is None:
+        return True
+    rows = sampled(splits.codes == TRAIN, _FEWEST_QUERIES, 0).copy()
+    rows[ours] = rows[theirs] = True
+    (values,) = splits.values([splits.target], rows, "number" if task == "number" else "category")
+    first, second = (values.gather(np.flatnonzero(rows).searchsorted(each)) for each in (ours, theirs))
+    scale = _scale(values.cast(pl.Float64)) if task == "number" else None
+    same = (first - second).abs() <= 2 * scale[1] if scale else first == second
+    return bool(same.fill_null(True).to_numpy().mean() >= _SAME_TARGET)
 
 
 class _NearSearch:

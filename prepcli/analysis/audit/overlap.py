@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -23,8 +24,13 @@ _ENTITY = (
 _KEY_NAME = re.compile(
     rf"(^| )(id|uuid|guid|key|({_ENTITY}) ?(id|no|nr|num|number|code|name|ref))$|^({_ENTITY})$"
 )
+# New data has the same places and periods, so what a model learns of them is no leak.
+_CATEGORY_NAME = re.compile(
+    r"\b(zip|zipcode|postcode|postal|city|town|county|state|country|region|district|neighbou?rhood|year|date)$"
+)
 _FEWEST_KEYS = 20  # A column with fewer distinct values is categorical.
 _MOST_ROWS_EACH = 50  # So is one with more rows for each value, unless it is named like a key.
+_FEW_ROWS_EACH = 10
 _FEWEST_PAIRS = 20
 _MOST_COLUMNS = 200
 
@@ -37,7 +43,7 @@ def check_groups(
     others = {column.name: rank_codes(values) for column, values in list(sample.items())[:_MOST_COLUMNS]}
     group = splits.recipe.roles.group
     for column, values in sample.items():
-        if not (reason := _why_key(column, values, others, target)):
+        if not (key := _as_key(column, values, others, target)):
             continue
         matches = splits.matches([column], skip_missing=True)
         count = int(matches.shared.sum())
@@ -46,15 +52,19 @@ def check_groups(
         name, is_group = quoted(column.name), column.name == group
         shared = counted(int(matches.groups.mixed(matches.shared).sum()), "value")
         pairs, example = splits.describe(matches, matches.shared)
-        message = f"{name} {reason}, and the splits share {shared} of it: {pairs}"
+        message = f"{name} {key.reason}, and the splits share {shared} of it: {pairs}"
         # Forecasts are made for known groups, and no split can keep two kinds of group apart.
-        if not (is_group and splits.supplied) and (splits.method == "time" or (group and not is_group)):
+        is_inevitable = splits.method == "time" or (group and not is_group)
+        is_category = sum(splits.sizes.values()) > key.most_rows_each * matches.groups.count
+        if is_category or (is_inevitable and not (is_group and splits.supplied)):
             audit.notices.append(f"{message}; scores will not generalize to new values")
             continue
         hint = "use `split: {method: group}`" if is_group else f"add `group: {name}` to the recipe"
         hint = splits.hint(hint, "those groups")
-        audit.findings.append(
-            AuditFinding("shared-group", message, hint, [column.name], count, example=example)
+        if not column.role:
+            hint = f"if new data will have other values of it: {hint}"
+        audit.add(
+            AuditFinding("shared-group", message, hint, [column.name], count, example=example), key.is_leak
         )
 
 
@@ -70,16 +80,28 @@ def _has_key_name(column: Column) -> bool:
     return bool(_KEY_NAME.search(name_words(column.name)))
 
 
-def _why_key(
+class _Key(NamedTuple):
+    reason: str
+    is_leak: bool = True  # If the splits share its values.
+    most_rows_each: float = np.inf  # With more, it is a category that a model is meant to learn.
+
+
+def _as_key(
     column: Column, values: pl.Series, others: Mapping[str, Integers], target: TargetScorer | None
-) -> str | None:
+) -> _Key | None:
     """The reason to think that a column is a key, if there is any."""
     if column.role:
-        return {"id": "is an id", "group": "is the recipe's group"}.get(column.role)
+        return {"id": _Key("is an id"), "group": _Key("is the recipe's group")}.get(column.role)
     if column.kind not in ("text", "number") or values.drop_nulls().n_unique() < _FEWEST_KEYS:
         return None
+    words = name_words(column.name)
     if _has_key_name(column):
-        return "is named like a key"
+        if re.search(rf"\b({_ENTITY})", words):
+            return _Key("is named like a key")
+        matters = target is None or (target.has_enough_rows and target.score(rank_codes(values)) >= 0.1)
+        return _Key("is named like a key", matters, _MOST_ROWS_EACH)
+    if _CATEGORY_NAME.search(words):
+        return None
     if column.kind == "number" and (present(floats(values)) % 1).any():
         return None
     codes = rank_codes(values)
@@ -88,19 +110,24 @@ def _why_key(
     ours, theirs = order[1:][repeats], order[:-1][repeats]  # Pairs of rows with the same value.
     if len(ours) < _FEWEST_PAIRS or len(codes) > _MOST_ROWS_EACH * codes.max():
         return None
+    if target and target.has_enough_rows:
+        explained, smooth = target.score(codes), target.score(codes * 8 // (codes.max() + 1))
+        if explained >= max(0.5, _FEWEST_PAIRS / len(ours), smooth + 0.3):
+            return _Key(
+                "acts like a key (rows with the same value have similar targets)", True, _FEW_ROWS_EACH
+            )
+    # A quantity determines what is computed from it, and then its neighboring values nearly do.
+    steps = np.flatnonzero(np.diff(codes[order]))
     fixed = [
         name
         for name, other in others.items()
         if name != column.name
         and np.mean(other[ours] == other[theirs]) >= 0.98
         and np.mean(other[ours] == np.roll(other[theirs], len(ours) // 2)) <= 0.6
+        and (column.kind == "text" or np.median(np.abs(np.diff(other[order])[steps])) > 0.1 * other.max())
     ]
     if len(fixed) >= 2:
-        return f"acts like a key (it determines {listed(map(quoted, fixed), 3)})"
-    if target and target.has_enough_rows:
-        explained, smooth = target.score(codes), target.score(codes * 8 // (codes.max() + 1))
-        if explained >= max(0.5, _FEWEST_PAIRS / len(ours), smooth + 0.3):
-            return "acts like a key (rows with the same value have similar targets)"
+        return _Key(f"acts like a key (it determines {listed(map(quoted, fixed), 3)})", False, _FEW_ROWS_EACH)
     return None
 
 

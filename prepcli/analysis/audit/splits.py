@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from prepcli.analysis import AnalysisResult
 from prepcli.data.arrays import Integers, Mask, mask
 from prepcli.data.batch import Batch
-from prepcli.data.messages import counted
+from prepcli.data.messages import counted, listed, quoted
 from prepcli.data.schema import Column
 from prepcli.data.values.read_as import ReadAs
 from prepcli.engine import Dataset, Plan, Query, Survey
@@ -50,6 +50,7 @@ class SplitData:
             for column in plan.prepared.values()
             if column.role != "target" and column.kind != "other" and column.slot not in unavailable
         ]
+        self.target = next((c for c in plan.role("target") if c.slot not in unavailable), None)
         self._survey = Survey(data.recipe, loaded, data.workspace, self.used)
 
     def scan(
@@ -126,6 +127,11 @@ class AuditFinding(Struct, omit_defaults=True):
     score: float | None = None
     example: str | None = None
 
+    @property
+    def subjects(self) -> list[str]:
+        """The names that accept it, under `audit: known`."""
+        return self.columns or [self.check]
+
 
 class Audit(AnalysisResult, kw_only=True):
     passed: bool = True
@@ -134,4 +140,18 @@ class Audit(AnalysisResult, kw_only=True):
     sampled_rows: int  # The train rows that scores and probabilities were measured on.
     checks: list[AuditCheck] = field(default_factory=list)  # Those that the splits and roles made possible.
     findings: list[AuditFinding] = field(default_factory=list)
+    questions: list[AuditFinding] = field(default_factory=list)  # What may well be honest. It does not fail.
+    known: list[AuditFinding] = field(default_factory=list)  # What the recipe accepts.
     scores: dict[str, float] = field(default_factory=dict)  # Per column, the highest first.
+
+    def add(self, finding: AuditFinding, is_leak: bool) -> None:
+        (self.findings if is_leak else self.questions).append(finding)
+
+    def accept(self, names: Sequence[str]) -> None:
+        """Move to `known` what is about these columns alone, or comes from these checks of whole rows."""
+        for found in (self.findings, self.questions):
+            self.known += [each for each in found if set(each.subjects) <= set(names)]
+            found[:] = [each for each in found if each not in self.known]
+        subjects = {name for each in (*self.known, *self.findings) for name in each.subjects}
+        if unused := [name for name in names if name not in subjects]:
+            self.notices.append(f"`audit: known` names {listed(map(quoted, unused))}, with nothing to accept")

@@ -1,12 +1,13 @@
 """Finds target leakage: features that predict the target too well, alone or in a formula."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
 from prepcli.analysis.audit.splits import Audit, AuditFinding
 from prepcli.analysis.lineage import feature_sources
+from prepcli.analysis.names import is_period
 from prepcli.data.arrays import Floats, Integers, floats
 from prepcli.data.messages import quoted
 from prepcli.data.schema import Column
@@ -104,6 +105,16 @@ class TargetScorer:
             views = [floats(values.rank())[None], numbers[None] / (np.abs(numbers).max() or 1)]
         self._views = [view - view.mean(axis=1, keepdims=True) for view in views]
 
+    def has_order_of(self, column: pl.Series) -> bool:
+        """Whether a number column sorts the rows as a number target does, or in reverse."""
+        known = column.is_not_null()
+        if self.values.dtype == pl.String or not column.dtype.is_numeric() or known.sum() < len(known) / 2:
+            return False
+        return _r_squared(*(floats(each.filter(known).rank()) for each in (column, self.values))) >= _EXACT
+
+    def best_score(self, column: pl.Series) -> float:
+        return max(self.score_bins(column), self.score(rank_codes(column)))
+
     def score_bins(self, column: pl.Series) -> float:
         """The best score of bins of the sorted values, which captures any smooth relation."""
         codes = rank_codes(column)
@@ -131,8 +142,13 @@ def rank_codes(column: pl.Series) -> Integers:
 
 
 _LEAK_SCORE = {"classes": 0.75, "number": 0.85}
+_EXACT_FOR_CLASSES = 0.99
+_FORMULA_GAIN = 100  # How many times less a formula leaves unexplained than its best column does.
+_MISSING_SCORE = 0.9
 _ID_LEAK_SCORE = 0.25
 _LEAST_EVIDENCE = 25  # Rows times score: below it, a weak relation may be chance.
+_ROWS_IN_BIN, _FEWEST_TO_RELATE, _FEWEST_TO_RELATE_TO = 10, 200, 3
+_RELATED, _CORRELATED = 10, 15  # Rows times the score, and times the squared correlation.
 _DAY = 86_400_000_000
 _ID_HINT = (
     "shuffle and renumber the rows; if the rows of one class came from another source, "
@@ -166,9 +182,16 @@ def leak_candidates(plan: Plan) -> dict[Column, ReadAs]:
 
 
 def check_target_leakage(
-    plan: Plan, sample: Mapping[Column, pl.Series], target: TargetScorer, audit: Audit
+    plan: Plan,
+    sample: Mapping[Column, pl.Series],
+    others: Mapping[Column, pl.Series],
+    target: TargetScorer,
+    audit: Audit,
 ) -> None:
-    """Score each sampled column against the target, and search for a formula of a number target."""
+    """Score each sampled column against the target, and search for a formula of a number target.
+
+    `others` has every column of the same rows, whether or not it is a feature.
+    """
     name = quoted(plan.role("target")[0].name)
     if not target.has_enough_rows:
         audit.notices.append(
@@ -183,21 +206,112 @@ def check_target_leakage(
         by_bins = target.score_bins(values)
         score = scores[column.name] = round(max(by_bins, target.score(rank_codes(values))), 4)
         message = f"{quoted(column.name)} alone explains {score:.0%} of the target {name}"
+        drop = f"add `drop: {quoted(column.name)}` to `prepare`"
+        hint = f"unless it is known before the target is, {drop}"
         # If rows are numbered in time order, an id shows the same trend as the time, which is no leak.
         follows_order = by_bins >= max(_ID_LEAK_SCORE, _LEAST_EVIDENCE / len(values))
         if column.role == "id" and (score >= _LEAK_SCORE[plan.task] or (follows_order and not has_time)):
             finding = AuditFinding("giveaway", f"the id {message}", _ID_HINT, [column.name], score=score)
             audit.findings.append(finding)
-        elif score >= _LEAK_SCORE[plan.task]:
-            hint = f"unless it is known before the target is, add `drop: {quoted(column.name)}` to `prepare`"
-            audit.findings.append(AuditFinding("giveaway", message, hint, [column.name], score=score))
+        elif _is_missing_by_target(values, target, _LEAK_SCORE[plan.task]):
             reported.add(column.name)
+            message = (
+                f"whether {quoted(column.name)} is missing depends on the target {name}, and on little else"
+            )
+            audit.findings.append(AuditFinding("giveaway", message, hint, [column.name], score=score))
+        elif score >= _LEAK_SCORE[plan.task]:
+            rest = [own for other, own in others.items() if other.name != column.name]
+            sign = _sign_of_leak(column, values, score, rest, target)
+            if sign:
+                reported.add(column.name)
+                message += f", and {sign}"
+            else:
+                hint = f"is it known before the target is? If not, {drop}"
+            audit.add(AuditFinding("giveaway", message, hint, [column.name], score=score), bool(sign))
     audit.scores = dict(sorted(scores.items(), key=lambda pair: -pair[1]))
     if plan.task == "number":
-        audit.checks.append("formula")
-        numbers = {c.name: floats(v) for c, v in sample.items() if c.kind != "text" and c.role != "id"}
-        names, text, score = find_formula(numbers, floats(target.values)) or ([], "", 0)
-        if not reported.issuperset(names):
-            message = f"the target {name} can be computed as {text}"
-            hint = "unless they are all known before the target is, `drop` them in `prepare`"
-            audit.findings.append(AuditFinding("formula", message, hint, names, score=round(score, 4)))
+        _check_formula(name, sample, target, reported, audit)
+
+
+def _check_formula(
+    name: str, sample: Mapping[Column, pl.Series], target: TargetScorer, reported: set[str], audit: Audit
+) -> None:
+    """`reported` has the columns that are leaks by themselves."""
+    audit.checks.append("formula")
+    numbers = {c.name: floats(v) for c, v in sample.items() if c.kind != "text" and c.role != "id"}
+    names, text, score = find_formula(numbers, floats(target.values)) or ([], "", 0)
+    if reported.issuperset(names):
+        return
+    # A fit that only refines one strong feature is no sign that the target was computed.
+    is_leak = len(names) == 1 or (1 - score) * _FORMULA_GAIN <= 1 - max(audit.scores[each] for each in names)
+    if is_leak or reported.isdisjoint(names):
+        message = f"the target {name} can be computed as {text}"
+        hint = "unless they are all known before the target is, `drop` them in `prepare`"
+        audit.questions = [q for q in audit.questions if q.check != "giveaway" or q.columns[0] not in names]
+        audit.add(AuditFinding("formula", message, hint, names, score=round(score, 4)), is_leak)
+
+
+def _is_missing_by_target(values: pl.Series, target: TargetScorer, least: float) -> bool:
+    """Whether the missing values predict the target, or mark some of its classes or a range of its values."""
+    if not values.has_nulls():
+        return False
+    missing = values.is_null().cast(pl.Float64)
+    if target.score(missing.to_numpy().astype(np.int64)) >= least:
+        return True
+    reverse = TargetScorer(missing)
+    return reverse.has_enough_rows and reverse.best_score(target.values) >= _MISSING_SCORE
+
+
+def _sign_of_leak(
+    column: Column,
+    values: pl.Series,
+    score: float,
+    others: Sequence[pl.Series],
+    target: TargetScorer,
+) -> str | None:
+    """What shows that a column with a high score was made from the target, and is not just a good feature."""
+    if target.values.dtype != pl.String and (column.kind == "date" or is_period(column.name)):
+        return None  # A trend.
+    if score >= (_EXACT_FOR_CLASSES if target.values.dtype == pl.String else _EXACT) or target.has_order_of(
+        values
+    ):
+        return "leaves almost nothing to predict"
+    can_relate = len(values) >= _FEWEST_TO_RELATE and len(others) >= _FEWEST_TO_RELATE_TO
+    if can_relate and not _is_related(values, others, target):
+        return "looks like the target plus noise: given the target, no other column is related to it"
+    return None
+
+
+def _is_related(values: pl.Series, others: Sequence[pl.Series], target: TargetScorer) -> bool:
+    """Whether any other column predicts this one, among rows with about the same target.
+
+    Among diamonds of one price, the heavier ones are less clear. A column that was made from the target and
+    noise has no such relation.
+    """
+    bins, codes = rank_codes(target.values), rank_codes(values)
+    if not values.dtype.is_numeric():  # Put the categories in the order of their targets.
+        codes = rank_codes(pl.Series(_means(codes, bins)))
+    if target.values.dtype != pl.String:
+        bins = floats(target.values.rank()).astype(np.int64) // _ROWS_IN_BIN
+
+    def residuals(codes: Integers) -> Floats:
+        ranks = floats(pl.Series(codes).rank())
+        return ranks - _means(bins, ranks)
+
+    own = residuals(codes)
+    scorer = TargetScorer(pl.Series(own))
+    return scorer.has_enough_rows and any(
+        _r_squared(own, residuals(rank_codes(other))) * len(own) >= _CORRELATED
+        or scorer.best_score(other) * len(own) >= _RELATED
+        for other in others[:_MOST_COLUMNS]
+    )
+
+
+def _r_squared(first: Floats, second: Floats) -> float:
+    return float(np.corrcoef(first, second)[0, 1] ** 2) if first.std() and second.std() else 0.0
+
+
+def _means(codes: Integers, values: Floats | Integers) -> Floats:
+    """For each row, the mean of the values that have its code."""
+    means: Floats = np.bincount(codes, values)[codes] / np.bincount(codes)[codes]
+    return means
