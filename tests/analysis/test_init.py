@@ -25,15 +25,18 @@ REAL = {  # The target, the file that the state must apply to, and the model.
 
 
 def fitted(project, table, *arguments, name="data.csv"):
-    """The suggestion, once its recipe has fitted as it stands and given complete numbers."""
+    """The suggestion, once its recipe has fitted as it stands and given what its model takes."""
     data = project.write(name, table)
     found = project.run("init", data, "-o", "recipe.yaml", "--force", "--json", *arguments).summary
     fit = project.run("fit", "recipe.yaml", data, "-o", "fitted", "--json")
-    assert (fit.summary["text_features"], fit.summary["gap_features"]) == ([], {})
     assert fit.summary["rows"]["train"] == found["train_rows"]
     steps = {
         name: [s["name"] for s in each["steps"]] for each in found["treatments"] for name in each["columns"]
     }
+    if "tree" in arguments:
+        assert all(steps[name][-1] == "category" for name in fit.summary["text_features"])
+    else:
+        assert (fit.summary["text_features"], fit.summary["gap_features"]) == ([], {})
     return yaml.safe_load(found["recipe"]), steps, fit
 
 
@@ -79,7 +82,7 @@ def test_each_kind_of_column_gets_its_steps(project, customers):
     assert steps == {
         "height": ["impute", "scale"],
         "wild": ["impute", "outliers", "scale"],
-        "income": ["impute", "outliers", "power", "scale"],
+        "income": ["impute", "outliers", "scale"],
         "member": ["impute"],
         "plan": ["replace", "one_hot"],
         "region": ["rare", "one_hot"],
@@ -88,8 +91,8 @@ def test_each_kind_of_column_gets_its_steps(project, customers):
         "tags": ["multi_hot"],
         "review": ["ngrams"],
         "born": ["impute", "date_parts"],
-        "born_year": ["scale"],
-        "born_month": ["cyclical"],
+        "born_days": ["impute", "scale"],
+        "born_day_of_year": ["cyclical"],
         "born_weekday": ["cyclical"],
         "clock": ["extract", "one_hot"],
         "country": ["drop"],
@@ -109,13 +112,14 @@ def test_scaling_follows_the_model_and_accepts_new_missing_values_and_categories
     items = [item for chain in recipe["columns"].values() for item in chain if isinstance(item, dict)]
     assert {item["scale"] for item in items if "scale" in item} == scales
     assert "target" not in recipe and "target_encode" not in steps["city"]
-    features = fit.summary["features"]
+    features = [name for name in fit.summary["features"] if steps.get(name, [""])[-1] != "category"]
     new = {
         name: [None, "new" if name in ("plan", "city", "tags") else cells[-1]]
         for name, cells in customers.items()
     }
     new["customer_id"] = [1, 2]
-    assert np.isfinite(project.apply(new).table.select(features).to_numpy().astype(float)).all()
+    table = project.apply(new).table.select(features).to_numpy().astype(float)
+    assert np.isfinite(table[model == "tree" :]).all()  # Trees get the first row's missing values.
 
 
 def test_every_choice_has_a_reason(project, customers):
@@ -321,7 +325,8 @@ def test_real_files(project, name):
     arguments = "--model", model, *(["--target", target] if target else [])
     _, _, fit = fitted(project, SHARED / f"data/real/{name}.csv", *arguments)
     table = project.apply(SHARED / f"data/real/{new}.csv").table if new else fit.test
-    assert np.isfinite(table.select(fit.summary["features"]).to_numpy().astype(float)).all()
+    if model != "tree":
+        assert np.isfinite(table.select(fit.summary["features"]).to_numpy().astype(float)).all()
 
 
 def test_a_recipe_with_no_feature_gets_a_warning(project):

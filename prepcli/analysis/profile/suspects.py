@@ -4,21 +4,29 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import NamedTuple
 
 import polars as pl
 
 from prepcli.analysis.lineage import name_words
-from prepcli.analysis.profile.measure import ENDS, ColumnStats, TopValues, number_text, partial_type
+from prepcli.analysis.profile.measure import DAY, ENDS, ColumnStats, number_text, partial_type
 from prepcli.analysis.profile.result import CategoryCount, Suspect
 from prepcli.data.messages import counted, listed, quoted
-from prepcli.data.values.dates import parse_dates
+from prepcli.data.values.dates import TIME, parse_dates
+from prepcli.data.values.numbers import parse_numbers
+from prepcli.data.values.text import iso_text
 from prepcli.data.values.type_inference import TypeCounts
 
 _ID = re.compile(
     r"\b(?:id|uuid|guid|key)$|^id\b|^(?:index|idx|row|row ?id|unnamed \d+)$|(?:user|item|order)id$"
 )
 _NUMBERED = re.compile(r"\b(?:no|nr|num|number|ref|code)$")
-_CODE = re.compile(r"\b(?:code|zip|zipcode|postcode|type|category|kind|region|status|season)$|class$")
+# As pandas, R and prepcli name a column that has no name.
+_UNNAMED = re.compile(r"(?:column|unnamed|level|index level|[xv])? ?[01]?|row ?(?:names?|num|number|no|nr)")
+_CODE = re.compile(
+    r"\b(?:code|type|category|kind|region|status|season)$|class$"
+    r"|\b(?:zip|post ?code|postal|pin ?code|plz|postleitzahl|postnummer|cep|fips)(?:code)?(?:\b|\d)"
+)
 _CALENDAR = {
     re.compile(r"\b(?:month|mnth|mo)\b"): (1, 12),
     re.compile(r"\b(?:hour|hr)\b"): (0, 24),
@@ -44,8 +52,12 @@ def _is_id(each: ColumnStats, rows: int) -> bool:
     if distinct < max(rows, _ENOUGH):
         return False
     if numbers:
-        return bool(_NUMBERED.search(words)) or numbers.max - numbers.min + 1 == distinct
-    return text is not None and text.words <= 1 and not (text.unspaced or text.separator or each.unparsed)
+        span = numbers.max - numbers.min + 1
+        # An index keeps its order when rows are filtered, and stays dense when they are shuffled.
+        is_index = _UNNAMED.fullmatch(words) and numbers.min >= 0 and (each.in_order or span <= 2 * distinct)
+        return bool(is_index or _NUMBERED.search(words)) or span == distinct
+    is_word = text is not None and text.words <= 1 and not (text.unspaced or text.separator)
+    return is_word and not (each.unparsed or units_of(each))
 
 
 def _why_categorical(each: ColumnStats) -> str | None:
@@ -70,6 +82,53 @@ def _why_categorical(each: ColumnStats) -> str | None:
     return None
 
 
+def is_ordinal(each: ColumnStats) -> bool:
+    """Whether a column of codes is in order, as months and ratings are."""
+    words, numbers = name_words(each.name), each.profile.numbers
+    return bool(numbers and numbers.max <= 24 and not (_ID.search(words) or _CODE.search(words)))
+
+
+MULTIPLES = {"k": 3, "K": 3, "M": 6, "mn": 6, "B": 9, "bn": 9, "T": 12}  # As powers of ten.
+_AMOUNT = re.compile(r"([-+]?[$€£¥]?\d(?:[\d.,\s]*\d)?)\s?((?:[^\W\d_]|°)[\w/°.]{0,11})?")
+
+
+class Units(NamedTuple):
+    """What follows the numbers in a text column."""
+
+    names: list[str]  # One unit, or several multiples.
+    are_multiples: bool
+    has_decimal_commas: bool
+
+
+def amounts_in(each: ColumnStats) -> list[tuple[str, str]]:
+    """The numbers and their units, if all of a text column's frequent values are such as 72,5 kg or 3.31B."""
+    values = [one.value for one in each.categories if not MARKER_WORD.fullmatch(one.value)]
+    if each.profile.type != "text" or not all(map(_AMOUNT.fullmatch, values)):
+        return []
+    return [(found[1], found[2] or "") for found in map(_AMOUNT.fullmatch, values) if found]
+
+
+def units_of(each: ColumnStats) -> Units | None:
+    """The units of a column of amounts, if they can be made numbers. A few values are only labels."""
+    amounts = amounts_in(each)
+    names, numbers = (
+        sorted({unit for _, unit in amounts} - {""}),
+        pl.Series([n for n, _ in amounts], dtype=pl.String),
+    )
+    if not names or len(amounts) <= 10 or numbers.str.contains(r"^0\d").any():
+        return None
+    # Without a fraction, 12B may be a seat or a flat.
+    are_multiples = set(names) <= MULTIPLES.keys() and (
+        numbers.str.contains("[.,]").any() or "B" not in names
+    )
+    if not are_multiples and (len(names) > 1 or not all(unit for _, unit in amounts)):
+        return None
+    for mark in ("point", "comma"):
+        if not parse_numbers(numbers, mark).has_nulls():
+            return Units(names, are_multiples, mark == "comma")
+    return None
+
+
 def _is_date_number(each: ColumnStats) -> bool:
     numbers = each.profile.numbers
     if not (numbers and numbers.whole and numbers.min >= 1900_01_01 and numbers.max <= 2100_12_31):
@@ -80,43 +139,76 @@ def _is_date_number(each: ColumnStats) -> bool:
     return not parse_dates(pl.Series(values)).day_first.has_nulls()
 
 
-# 99, 998, 999.9, 888 and the like; below zero also -1, -7, -9 and hundreds.
-_MARKER = re.compile(r"-?(?:9+[6-9](?:\.9+)?|888+|777+)|-(?:[1789]|88|77|[1-9]00+|32768)|65535")
+# 99, 998, 999.9, 888 and the like; below zero also -1, -7 and -9.
+_MARKER = re.compile(r"-?(?:9+[6-9](?:\.9+)?|888+|777+)|-(?:[1789]|88|77|32768)|65535")
+_MARKER_OR_AMOUNT = re.compile(r"-(?:[1-9]00+|[09]\.9+)")  # -200 and -9.99 may be debits too.
+_MONEY = re.compile(r"\b(?:amount|amt|balance|debit|credit|profit|payment|price|refund|transaction|cash)s?\b")
+# What databases and spreadsheets write for "no date" or "no end".
+_MARKER_DAY = re.compile(
+    r"(?:0001|1753|1800|1900|1970)-01-01|1899-12-3[01]|[2-9](?:099|999)-(?:12-31|01-01|09-09)"
+)
 
 
-def _sentinels(found: TopValues) -> list[tuple[float, int]]:
+def _sentinels(each: ColumnStats) -> list[tuple[float, int]]:
     """The numbers that look like missing-value markers, with their counts.
 
     They are the largest set of lowest and highest values that all lie far from the remaining ones.
     """
-    pairs = list(found.counts)
-    most = [_run_of_markers(pairs), _run_of_markers(pairs[::-1])]
+    found, pairs = each.top, list(each.top.counts)
+    most = [_run_of_markers(pairs, each), _run_of_markers(pairs[::-1], each)]
     for low, high in sorted(product(range(most[0] + 1), range(most[1] + 1)), key=sum, reverse=True):
         if found.distinct - low - high < 2:
             continue
         rest, ends = pairs[low : len(pairs) - high], pairs[:low] + pairs[len(pairs) - high :]
-        if all(_stands_apart(*pair, rest[0], rest[-1][0], found) for pair in ends):
+        if all(_stands_apart(*pair, rest[0], rest[-1][0], each) for pair in ends):
             return ends
     return []
 
 
-def _run_of_markers(pairs: list[tuple[float, int]]) -> int:
+def _run_of_markers(pairs: list[tuple[float, int]], each: ColumnStats) -> int:
     """How many of the first values have the usual digits of a marker."""
-    looks = [bool(_MARKER.fullmatch(number_text(value))) for value, _ in pairs[: ENDS - 1]]
-    return [*looks, False].index(False)
+    return [*(_looks_like_marker(value, each) for value, _ in pairs[: ENDS - 1]), False].index(False)
 
 
-def _stands_apart(value: float, count: int, lowest: tuple[float, int], high: float, found: TopValues) -> bool:
+def _looks_like_marker(value: float, each: ColumnStats) -> bool:
+    if not _MARKER_OR_AMOUNT.fullmatch(number_text(value)):
+        return bool(_MARKER.fullmatch(number_text(value)))
+    others = [other for other, _ in each.top.counts if other not in (value, 0)]
+    alike = [other for other in others if other % 50 == 0 or number_text(other).endswith(".99")]
+    has_company = any(other < 0 for other in alike) or len(alike) > len(others) / 5
+    return not (has_company or _MONEY.search(name_words(each.name)))
+
+
+def _stands_apart(
+    value: float, count: int, lowest: tuple[float, int], high: float, each: ColumnStats
+) -> bool:
+    assert each.numbers
     low, neighbours = lowest
     distance, span = max(low - value, value - high), high - low
     # In a scale such as -1, 0, 1, or a tail that just reaches -1, it is a value like any other.
-    if value < 0 <= low and count > 1 and (distance > 1 or (found.distinct > 10 and count > neighbours)):
+    is_off_scale = distance > 1 or value % 1 or (each.distinct > 10 and count > neighbours)
+    if value < 0 <= low and count > 1 and is_off_scale:
         return True
-    # A short number, or a lone one, may well be real, so it must lie much further out.
-    return distance > span * (4 if abs(value) < 100 or count == 1 else 1)
+    # A short number, a lone one, or the cap on a long tail may well be real, so must lie much further out.
+    ends_tail = value > high and each.distinct > 20 and span > 5 * (each.numbers.median - low)
+    return distance > span * (4 if abs(value) < 100 or count == 1 or ends_tail else 1)
 
 
-_MARKER_WORD = re.compile(
+def marker_dates(each: ColumnStats) -> dict[int, tuple[str, int]]:
+    """Dates such as 9999-12-31 that lie far from the others: their text and rows, by their microseconds."""
+    times = [int(time) for time, _ in each.top.counts]
+    texts = iso_text(pl.Series(times, dtype=pl.Int64).cast(TIME))
+    found = {
+        time: (text, count)
+        for time, text, (_, count) in zip(times, texts, each.top.counts, strict=True)
+        if _MARKER_DAY.match(text)
+    }
+    if not (rest := [time for time in times if time not in found]):
+        return {}
+    return {time: found[time] for time in found if max(rest[0] - time, time - rest[-1]) > 3650 * DAY}
+
+
+MARKER_WORD = re.compile(
     r"[\W_]+|#.+[!?]|x+|n[./ ]?[ad]\.?|nan|null|none|nil|tb[acd]|unk|unknown|missing|undefined|blank|error"
     r"|refused|no data|not (?:available|applicable|known|recorded|reported|stated)|\\n",
     re.IGNORECASE,
@@ -135,8 +227,11 @@ def suspects_of(each: ColumnStats, type_counts: TypeCounts, rows: int) -> Iterat
     if profile.distinct == 1:
         value, rest = each.categories[0].value, " or missing" if profile.gaps else ""
         yield Suspect("constant", f"is always {quoted(value)}{rest}", [value], each.size)
-    if profile.numbers and (found := _sentinels(each.top)):
+    if profile.numbers and (found := _sentinels(each)):
         values, count = [number_text(value) for value, _ in found], sum(count for _, count in found)
+        yield Suspect("sentinel", f"{listed(values)} may be a missing-value marker", values, count)
+    if profile.dates and (days := marker_dates(each)):
+        values, count = [iso for iso, _ in days.values()], sum(count for _, count in days.values())
         yield Suspect("sentinel", f"{listed(values)} may be a missing-value marker", values, count)
     if _is_date_number(each):
         example = each.categories[0].value
@@ -158,7 +253,7 @@ def _unparsed_suspects(each: ColumnStats, type_counts: TypeCounts) -> Iterator[S
     noun = _NOUNS[(profile.type == "text" and partial_type(type_counts)) or profile.type]
     others = each.unparsed.distinct - 3
     shown = ", ".join(map(quoted, words[:3])) + (f" and {others:,} more" if others > 0 else "")
-    if not more and all(_MARKER_WORD.fullmatch(word) for word in words):
+    if not more and all(MARKER_WORD.fullmatch(word) for word in words):
         yield Suspect("marker", f"{shown} among {noun} may be a missing-value marker", words, rows)
     elif profile.type != "text":
         yield Suspect("bad_values", f"has values that are not {noun}: {shown}", words, rows, more)

@@ -1,30 +1,21 @@
 """`init`: suggests a recipe. It decides how to read the table, then the split, then the steps from train."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from prepcli.analysis.lineage import name_words, shuffled_dates
-from prepcli.analysis.profile import check_target, profile_columns, resolve_ambiguities, task_of
+from prepcli.analysis.profile import check_target, profile_columns, resolve_ambiguities
 from prepcli.analysis.profile.measure import ColumnStats
-from prepcli.analysis.profile.suspects import is_year
-from prepcli.analysis.suggest.advice import Advice, Model, Suggestion, SuggestionContext
+from prepcli.analysis.suggest.advice import Advice, Model, Rank, Suggestion, SuggestionContext, Treatment
+from prepcli.analysis.suggest.measured import FEWEST_ROWS, Measurer
 from prepcli.analysis.suggest.reading import ReadSection
 from prepcli.analysis.suggest.recipe_text import recipe_text
-from prepcli.analysis.suggest.steps import treatments
+from prepcli.analysis.suggest.roles import choose_split, lags_for, split_recipe
+from prepcli.analysis.suggest.steps import choose, treatments
+from prepcli.analysis.suggest.train_sample import passing_with_time, sample_of
 from prepcli.data.errors import DataError
-from prepcli.data.messages import counted, quoted
-from prepcli.engine import Survey
-from prepcli.recipe.loading import recipe_from_values
-from prepcli.recipe.model import Recipe
+from prepcli.engine import Query, Survey
+from prepcli.steps.numeric.functions import Power
 
-_SUBJECT = re.compile(
-    r"\b(?:account|client|customer|device|employee|household|individual|member|participant|patient|person"
-    r"|player|session|student|subject|user) ?(?:id|key|no|number)$"
-)
-_FEWEST_ROWS, _FEWEST_TIMES, _FEWEST_GROUPS = 20, 10, 20
-_SHARES = {"validation": 0.15, "test": 0.15}
 _MOST_CLASSES = 10  # `target_encode` makes a column for each.
 _FEWEST_TO_ENCODE = 50
 
@@ -36,30 +27,26 @@ def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None,
     # Each round adds read options, so the loop ends. A clean file takes one round.
     while True:
         before = reading.values()
-        survey, ambiguities = resolve_ambiguities(survey.under(_recipe(reading)))
+        survey, ambiguities = resolve_ambiguities(survey.under(split_recipe(reading)))
         reading.resolve_ambiguous(survey, ambiguities)
         if reading.values() != before:
             continue
         whole, duplicates = profile_columns(survey, target)
-        survey.close()
         reading.resolve_unparsed(survey, whole)
+        survey.close()
         if reading.values() != before:
             continue
-        settings, prepare, train_rows = _choose_split(survey, reading, whole, duplicates)
+        settings, prepare, train_rows, time = choose_split(survey, reading, whole, duplicates)
         train, _ = profile_columns(train_rows, target)
-        train_rows.close()
         reading.resolve_markers(train)
         if reading.values() == before:
             break
+        train_rows.close()
 
     roles = train_rows.recipe.roles
     features = {name: each for name, each in train.items() if name not in (target, roles.group, *roles.id)}
-    classes = 0 if target is None else train[target].distinct
-    suits_encoding = classes > 1 and (train_rows.recipe.task == "number" or classes <= _MOST_CLASSES)
-    can_encode = suits_encoding and len(train_rows) >= _FEWEST_TO_ENCODE
-    context = SuggestionContext(model, len(train_rows), whole.keys(), can_encode)
-    chosen = treatments(features, context, roles.time, reading.typed)
-    found = Suggestion("", model, len(survey), len(train_rows), settings, chosen)
+    chosen, finish = _choose_steps(train_rows, features, train, whole.keys(), model, reading.typed)
+    found = Suggestion("", model, len(survey), len(train_rows), settings, chosen, finish=finish)
     found.expect = list(_expectations(roles.id, train, whole))
     found.add_notes([*survey.loaded.notes, *survey.workspace.notes])
     found.warnings += reading.warnings()
@@ -69,9 +56,50 @@ def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None,
         if not roles.pairs():
             raise DataError(problem, hint=hint)
         found.warnings.append(f"{problem}; {hint}")  # The recipe can be fitted, but writes only its roles.
-    has_dates = roles.time is not None and train[roles.time].profile.type == "date"
+    has_dates = roles.time in train and train[roles.time].profile.type == "date"
+    found.offers = lags_for(train_rows, {n: c for n, c in train.items() if n != target}, time, target)
     found.recipe = recipe_text(found, reading, prepare, whole.keys(), has_dates)
     return found
+
+
+def _choose_steps(
+    survey: Survey,
+    features: Mapping[str, ColumnStats],
+    train: Mapping[str, ColumnStats],
+    names: Collection[str],
+    model: Model,
+    typed: Collection[str],
+) -> tuple[list[Treatment], list[Advice]]:
+    """The entries of `columns` and the steps of `finish`. `survey` has the train rows."""
+    target, time, task = survey.recipe.roles.target, survey.recipe.roles.time, survey.recipe.task
+    classes = 0 if target is None else train[target].distinct
+    can_encode = classes > 1 and (task == "number" or classes <= _MOST_CLASSES)
+    is_measured = target is not None and classes > 1 and len(survey) >= FEWEST_ROWS
+    readable = {n: each for n, each in train.items() if each.size and (n in features or n == target)}
+    readable = {n: each for n, each in readable.items() if each.profile.type != "other"}
+    rows = sample_of(survey, readable, time) if time or is_measured else {}
+    codes = [name for name, each in features.items() if each.profile.suspect("code")]
+    passing = passing_with_time(rows, time, codes)
+    context = SuggestionContext(
+        model, len(survey), names, can_encode and len(survey) >= _FEWEST_TO_ENCODE, time, passing
+    )
+    choices = choose(features, context, typed)
+    if not (is_measured and target in rows):
+        return treatments(choices), []
+    skewed = [
+        name
+        for name, each in features.items()
+        if model != "tree" and each.profile.numbers and abs(each.profile.numbers.skew or 0) > 1
+    ]
+    powers = survey.ask({name: Query(Power().fit, [(name, "number")]) for name in skewed})
+    # Of several classes, the most frequent is told from the others.
+    values = rows[target] if task == "number" else rows[target] == rows[target].mode().min()
+    measurer = Measurer(
+        [each for each in choices if each.rank != Rank.DROPPED], rows, values, powers, context
+    )
+    measurer.run()
+    dropped = [each for each in choices if each.rank == Rank.DROPPED]
+    return treatments([*dropped, *measurer.choices]), measurer.finish
 
 
 def _expectations(
@@ -82,94 +110,3 @@ def _expectations(
     # The other rows suggest nothing, but `fit` would stop if an id repeated among them.
     if keys := [name for name in ids if all(c[name].distinct == c[name].size for c in (train, whole))]:
         yield Advice("unique", keys[:1], "No value repeats in train, so a doubled file stops the run.")
-
-
-def _choose_split(
-    survey: Survey, reading: ReadSection, whole: Mapping[str, ColumnStats], duplicates: int
-) -> tuple[list[Advice], list[Advice], Survey]:
-    """The settings and `prepare` steps of the best split that can be made, and its train rows."""
-    prepare = list(reading.checks.values())
-    # Without an id, equal rows may well be separate events.
-    if duplicates and any(each.profile.suspect("id") for each in whole.values()):
-        why = f"{counted(duplicates, 'row repeats', 'rows repeat')} an earlier one, including its id."
-        prepare.append(Advice("dedupe", None, why))
-    *better, last = _split_candidates(survey, whole, reading.target)
-    for settings in better:
-        with suppress(DataError):  # A split came out empty.
-            return settings, prepare, survey.under(_recipe(reading, settings, prepare)).train()
-    return last, prepare, survey.under(_recipe(reading, last, prepare)).train()
-
-
-def _recipe(reading: ReadSection, settings: Sequence[Advice] = (), prepare: Sequence[Advice] = ()) -> Recipe:
-    """The sections of the suggested recipe that its split depends on."""
-    items = [step.name if step.value is None else {step.name: step.value} for step in prepare]
-    values = {each.name: each.value for each in settings}
-    return recipe_from_values({**values, "read": reading.values(), "prepare": items})
-
-
-def _split_candidates(
-    survey: Survey, columns: Mapping[str, ColumnStats], target: str | None
-) -> Iterator[list[Advice]]:
-    """Yield sets of roles and a split, from the best to one that cannot fail."""
-    fixed = list(_target(columns[target])) if target is not None else []
-    features = {name: each for name, each in columns.items() if name != target}
-    if ids := [name for name, each in features.items() if each.profile.suspect("id")]:
-        why = "Identifies a row, so a model could only memorize it."
-        fixed.append(Advice("id", ids[0] if len(ids) == 1 else ids, why))
-    features = {name: each for name, each in features.items() if name not in ids}
-    if len(survey) - (columns[target].profile.gaps if target is not None else 0) >= _FEWEST_ROWS:
-        group = _group(features)
-        if time := _time(features, shuffled_dates(survey.recipe, survey.inputs.values())):
-            why = "Train has the earliest rows. If the order does not matter, remove this and `time`."
-            yield [*fixed, *time, *group, _split("time", why)]
-        if group:
-            yield [*fixed, *group, _split("group", "All the rows of a group stay in one split.")]
-        if target is not None:
-            yield [*fixed, _split("stratified", "Each split gets the same distribution of the target.")]
-        yield [*fixed, _split("random", "Duplicate rows stay in one split.")]
-    yield [*fixed, Advice("split", "none", "There are too few distinct rows to hold any out.")]
-
-
-def _split(method: str, why: str) -> Advice:
-    return Advice("split", {"method": method, **_SHARES, "seed": 0}, why)
-
-
-def _target(each: ColumnStats) -> Iterator[Advice]:
-    profile, task = each.profile, task_of(each)
-    if profile.suspect("empty"):
-        raise DataError(f"no row has a value for the target {quoted(each.name)}")
-    why = "From --target. It is written unchanged."
-    if profile.gaps:
-        why += f" `fit` drops the {counted(profile.gaps, 'row')} without it."
-    yield Advice("target", profile.name, why)
-    if task == "number":
-        yield Advice("task", task, "Its values are amounts. If they are codes, write `classes`.")
-    elif profile.numbers and profile.distinct != 2:
-        yield Advice("task", task, "Its values are a few codes. If they are amounts, write `number`.")
-    else:
-        yield Advice("task", task, f"It has {counted(each.distinct, 'distinct value')}.")
-
-
-def _time(columns: Mapping[str, ColumnStats], dated: Sequence[str]) -> list[Advice]:
-    """`dated` has the columns that may say when a row happened."""
-    usable = [
-        each
-        for name, each in columns.items()
-        if each.numbers
-        and (name in dated or (is_year(each) and each.in_order))
-        and not each.profile.gaps
-        and each.distinct >= _FEWEST_TIMES
-    ]
-    if not usable:
-        return []
-    best = max(usable, key=lambda each: (each.name in dated, each.in_order))
-    why = "The rows are in this order." if best.in_order else "Every row has this date."
-    return [Advice("time", best.name, why)]
-
-
-def _group(columns: Mapping[str, ColumnStats]) -> list[Advice]:
-    for name, each in columns.items():
-        are_small = each.distinct >= _FEWEST_GROUPS and each.categories[0].count <= each.size / 10
-        if are_small and not each.profile.gaps and _SUBJECT.search(name_words(name)):
-            return [Advice("group", name, "Several rows share each value, and such rows tend to be similar.")]
-    return []

@@ -7,14 +7,24 @@ from typing import Any
 
 import polars as pl
 
+from prepcli.analysis.lineage import name_words
 from prepcli.analysis.profile.measure import ColumnStats, partial_type
 from prepcli.analysis.profile.result import Suspect
+from prepcli.analysis.profile.suspects import MARKER_WORD, marker_dates, units_of
 from prepcli.analysis.suggest.advice import Advice
+from prepcli.data.batch import Batch
 from prepcli.data.messages import listed, quoted
+from prepcli.data.values.dates import parse_dates
+from prepcli.data.values.durations import parse_durations
+from prepcli.data.values.month_names import find_locale, in_english
 from prepcli.data.values.numbers import PATTERNS, parse_numbers
-from prepcli.engine import DeclaredTypes, Survey
+from prepcli.data.values.parse import BOOLEAN_WORDS
+from prepcli.data.values.read_as import ReadAs
+from prepcli.engine import DeclaredTypes, Query, Survey
+from prepcli.stats.aggregation import aggregate, concat_lists
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
+_DURATION = re.compile(r"duration|elapsed|length|runtime|wait|delay|spent|taken|\b(?:lap|pace)\b")
 # Beside these, NA is Namibia or North America.
 _PLACES = {"AF", "BR", "BW", "CN", "DE", "EU", "FR", "GB", "JP", "US", "ZA"}
 
@@ -76,7 +86,12 @@ class ReadSection:
             unparsed = profile.suspect("marker") or profile.suspect("bad_values") or profile.suspect("mixed")
             if profile.suspect("date_number") and name != self.target:
                 self._type(name, "date", "Dates written as numbers.")
-            if profile.type == "text" and name not in self.typed:
+            if profile.type == "date" and profile.suspect("sentinel") and name not in self._searched:
+                self._mark_dates(each, survey)
+            if name not in self.typed and (asked := _type_to_ask_for(each, survey)):
+                if name != self.target or asked[0] == "number":
+                    self._type(name, *asked)
+            elif profile.type == "text" and name not in self.typed:
                 self._retype(each, unparsed, survey)
             elif profile.type == "text" or not unparsed:
                 continue
@@ -100,8 +115,25 @@ class ReadSection:
             elif found := each.profile.suspect("marker_level"):
                 self._add_markers(name, *_category_or_missing(each, found.values))
 
+    def _mark_dates(self, each: ColumnStats, survey: Survey) -> None:
+        """Markers among dates would decide the split, so come from all rows. They are listed as spelled."""
+        times = list(marker_dates(each))
+
+        def spellings(batch: Batch) -> list[str]:
+            text, dates = batch.columns
+            return text.filter(dates.to_physical().is_in(times)).unique().to_list()
+
+        columns: list[tuple[str, ReadAs]] = [(each.name, "text"), (each.name, "date")]
+        found = survey.ask({0: Query(lambda context: aggregate(spellings, concat_lists), columns)})[0]
+        self._searched.add(each.name)
+        self._mark(each.name, Suspect("sentinel", "", sorted(set(found))))
+
     def _retype(self, each: ColumnStats, unparsed: Suspect | None, survey: Survey) -> None:
         name = each.name
+        if units_of(each):  # Its steps make numbers of it.
+            if markers := [one.value for one in each.categories if MARKER_WORD.fullmatch(one.value)]:
+                self._add_markers(name, markers, "Missing-value markers.")
+            return
         kind = partial_type(survey.loaded.type_counts[name]) if unparsed else _stored_as_text(each, survey)
         if kind is None or (kind == "date" and name == self.target):  # A target cannot be a date.
             return
@@ -156,6 +188,33 @@ def _category_or_missing(each: ColumnStats, markers: Sequence[str]) -> tuple[lis
     if not missing:
         return [], f"Here {listed(map(quoted, markers))} is a category, not a missing value."
     return missing, 'Missing values. They get their own encoding, so nothing is lost if they mean "has none".'
+
+
+def _type_to_ask_for(each: ColumnStats, survey: Survey) -> tuple[str, str] | None:
+    """The type, and the reason, of a column in a spelling that is read only when a type is asked for."""
+    counts = survey.loaded.type_counts[each.name]
+    if each.column.schema.durations and each.profile.type == "other":
+        return "number", "Durations, in seconds."
+    # Alone, 12- may be a code. Among plain numbers it is negative.
+    signed = counts.numbers + counts.trailing_minus
+    if counts.trailing_minus and counts.numbers and signed > 0.95 * counts.cells and not counts.codes:
+        return "number", "CHECK: a minus after a number is taken as its sign."
+    values = [one.value for one in each.categories if not MARKER_WORD.fullmatch(one.value)]
+    if each.profile.type != "text" or not values:
+        return None
+    text, meanings = pl.Series(values), [BOOLEAN_WORDS.get(value.lower()) for value in values]
+    if len(values) > 2 and set(meanings) == {True, False}:
+        return "flag", "Several spellings of yes and no."
+    if counts.durations and not parse_durations(text).has_nulls():
+        may_be_clock = text.str.contains(r"^(?:[01]?\d|2[0-3]):").all()
+        if not may_be_clock or _DURATION.search(name_words(each.name)):
+            return "number", "Durations, in seconds."
+    if len(counts.month_years) == 1 and text.str.contains(r"^\p{L}+\W\d\d$").all():
+        return "date", "Months, with two-digit years."
+    locale = find_locale(counts.month_words)
+    if locale and not parse_dates(in_english(text, locale, has_format=False)).day_first.has_nulls():
+        return "date", "Dates with month names in another language."
+    return None
 
 
 def _stored_as_text(each: ColumnStats, survey: Survey) -> str | None:

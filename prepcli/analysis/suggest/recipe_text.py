@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from yaml.representer import SafeRepresenter
 
-from prepcli.analysis.suggest.advice import Advice, Suggestion, Treatment
+from prepcli.analysis.suggest.advice import Advice, Suggestion, Treatment, is_listable
 from prepcli.analysis.suggest.reading import ReadSection
 from prepcli.analysis.suggest.wide_columns import unpivot_for
 from prepcli.data.messages import counted
@@ -34,11 +34,14 @@ def recipe_text(
         "expect": list(_expect(found, has_dates)),
         "prepare": [line for step in prepare for line in _item(step, "  ")],
         "columns": list(_columns(found.treatments, names)),
+        "finish": [line for step in found.finish for line in _item(step, "  ")],
     }
     settings = [line for each in found.settings for line in _entry(each.name, each.value, each.why)]
     blocks = [_heading(found), settings, *([f"{name}:", *lines] for name, lines in sections.items() if lines)]
     if "unpivot" not in read.options and (unpivot := unpivot_for(names)):
         blocks.insert(2, _unpivot_offer(unpivot))
+    if found.offers:
+        blocks.insert(2, _history_offer(found.offers))
     return "\n\n".join(map("\n".join, blocks)) + "\n"
 
 
@@ -62,6 +65,16 @@ def _unpivot_offer(unpivot: dict[str, Any]) -> Iterator[str]:
         "option below. The steps then differ, so run `init` again with --unpivot and --names-to."
     )
     yield from (f"#   {line}" for line in _dumped({"unpivot": unpivot}, "    ").splitlines())
+
+
+def _history_offer(steps: Sequence[Advice]) -> Iterator[str]:
+    yield from _comment(
+        "The rows follow one another in time, so the target's past may be its best predictor. If each "
+        "value is known before the next is predicted, add these to `prepare`. `apply` then needs --history, "
+        "and the first rows have missing values."
+    )
+    for step in steps:
+        yield from (f"#   {line}" for line in "\n".join(_item(step, "")).splitlines())
 
 
 def _expect(found: Suggestion, has_dates: bool) -> Iterator[str]:
@@ -94,7 +107,13 @@ def _columns(treatments: Sequence[Treatment], names: Collection[str]) -> Iterato
     rest = largest if largest and _can_be_rest(largest, names) else None
     entries = [(key, "", t) for t in treatments if t is not rest for key in _selectors(t.columns, names)]
     entries += [("$rest", f"The other {len(rest.columns):,} columns.", rest)] if rest else []
+    used: set[str] = set()
     for number, (key, why, treatment) in enumerate(entries):
+        if key in used:  # YAML takes a key only once.
+            why = "The comma lets a second entry name the same column."
+            while key in used or key in names:
+                key += ","
+        used.add(key)
         yield from [""] * bool(number)
         yield from _entry(key, None, why, "  ")
         yield from (line for step in treatment.steps for line in _item(step, "    "))
@@ -106,7 +125,7 @@ def _can_be_rest(treatment: Treatment, names: Collection[str]) -> bool:
         len(treatment.columns) > _MOST_NAMED
         and "$rest" not in names
         and all(name in names for name in treatment.columns)
-        and all(step.name != "date_parts" for step in treatment.steps)
+        and all(step.name not in ("date_parts", "elapsed", "target_encode") for step in treatment.steps)
     )
 
 
@@ -153,7 +172,7 @@ def _comment(text: str, indent: str = "") -> list[str]:
 
 def _selectors(names: Sequence[str], taken: Collection[str]) -> Iterator[str]:
     """Keys that select just these columns. `taken` has all names, since a key is first tried as a name."""
-    apart = [name for name in names if "," in name or name != name.strip() or not name.isprintable()]
+    apart = [name for name in names if not is_listable(name)]
     if together := [name for name in names if name not in apart]:
         key = ", ".join(together)
         while len(together) > 1 and key in taken:

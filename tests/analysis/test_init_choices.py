@@ -1,0 +1,209 @@
+"""What `init` measures against the target, and the columns that its rules must not mistake."""
+
+import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+import yaml
+from sklearn.linear_model import Ridge
+
+import prepcli
+from prepcli.analysis.suggest.trial import Trial
+from prepcli.api.analysis import suggest_recipe
+
+ROWS = 400
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def init(tmp_path):
+    """The suggestion for a table, its recipe, each column's steps, and the table's path."""
+
+    def run(table, name="data.csv", **options):
+        path, frame = tmp_path / name, pl.DataFrame(table, strict=False)
+        frame.write_csv(path) if name.endswith("csv") else frame.write_parquet(path)
+        found = suggest_recipe([str(path)], **options)
+        steps = {
+            name: [step.name for step in each.steps] for each in found.treatments for name in each.columns
+        }
+        return found, yaml.safe_load(found.recipe), steps, path
+
+    return run
+
+
+def days(count, step=1):
+    return (np.datetime64("2020-01-01") + step * np.arange(count)).astype(str).tolist()
+
+
+def all_rows(recipe, path):
+    return prepcli.fit({**recipe, "split": "none"}, path).train
+
+
+def held_out_r2(recipe, path):
+    fit = prepcli.fit(recipe, path)
+    train, test = (part.select(fit.state.features).to_numpy() for part in (fit.train, fit.test))
+    return Ridge().fit(train, fit.train["y"]).score(test, fit.test["y"])
+
+
+def test_the_trial_gives_the_errors_of_fits_that_leave_each_row_out(random):
+    kept, removed, added = random.normal(size=(3, 30, 2))
+    y = kept[:, 0] + added[:, 1] + random.normal(0, 0.1, 30) + 3 * removed[:, 0]
+    trial = Trial([kept, removed], y, is_binary=False)
+    trial.accept(trial.with_block(removed, -1))
+    x, rows = np.column_stack([np.full(30, 30.0), kept, added]), np.arange(30)
+    fits = [Ridge(fit_intercept=False).fit(x[rows != row], y[rows != row]) for row in rows]
+    expected = [(fit.predict(x)[row] - y[row]) ** 2 for row, fit in enumerate(fits)]
+    assert trial.with_block(added).losses == pytest.approx(expected)
+
+
+def test_a_skewed_number_is_transformed_only_if_that_fits_better(init, random):
+    straight, bent, noise = *random.lognormal(3, 1, (2, ROWS)), random.normal(size=ROWS)
+    _, recipe, steps, path = init(
+        {"straight": straight, "bent": bent, "y": straight / 10 + 4 * np.log(bent) + noise / 4}, target="y"
+    )
+    assert steps["straight"] == ["impute", "scale"] and "power" in steps["bent"]
+    assert held_out_r2(recipe, path) > 0.98
+
+
+def test_curves_and_products_are_added_where_the_target_has_them(init, random):
+    a, b, c, idle = random.uniform(-2, 2, (4, ROWS))
+    table = {
+        "a`": a,
+        "b": b,
+        "c": c,
+        "idle": idle,
+        "y": a * b + 2 * np.cos(2 * c) + random.normal(0, 0.2, ROWS),
+    }
+    _, recipe, steps, path = init(table, target="y")
+    assert steps["c"][-1] == "spline" and steps["idle"] == ["impute", "scale"]
+    assert list(recipe["finish"][0]["derive"].values()) in (["`a``` * `b`"], ["`b` * `a```"])
+    assert held_out_r2(recipe, path) > 0.95
+
+
+def test_a_curve_is_found_for_classes_but_not_mistaken_for_the_logistic_one(init, random):
+    straight, bent = random.normal(size=(2, 1000))
+    y = 3 * straight + 2 * (bent**2 - 1) + random.logistic(size=1000) > 0
+    _, _, steps, _ = init({"straight": straight, "bent": bent, "y": y}, target="y")
+    assert "spline" in steps["bent"] and "spline" not in steps["straight"]
+
+
+def test_held_out_targets_change_no_measured_choice(init, random):
+    x = random.uniform(-2, 2, ROWS)
+    table = {"day": days(ROWS), "x": x, "y": x + random.normal(size=ROWS)}
+    before = init(table, target="y")[0]
+    table["y"][before.train_rows :] = 50 * np.cos(3 * x[before.train_rows :])
+    assert init(table, target="y")[0].recipe == before.recipe
+
+
+def test_trees_get_categories_missing_values_and_a_difference(init, random):
+    start, length = random.uniform(0, 100, ROWS), random.uniform(0, 20, ROWS)
+    table = {"start": start, "end": start + length, "kind": random.choice([*"abc"], ROWS), "y": length}
+    table["sparse"] = [None, 1.5, 2.5, 4] * (ROWS // 4)
+    _, recipe, _, path = init(table, target="y", model="tree")
+    rows = all_rows(recipe, path)
+    assert rows["kind"].dtype == pl.Enum and rows["sparse"].null_count() == ROWS // 4
+    (difference,) = (name for name in rows.columns if "_minus_" in name)
+    assert rows[difference].abs().to_numpy() == pytest.approx(length)
+
+
+def test_markers_are_told_from_real_values(init, random):
+    def among(values, *others):
+        return [*others, *np.round(values, 2)[len(others) :].tolist()]
+
+    gains = np.where(random.random(ROWS) < 0.7, 0, random.integers(1, 41000, ROWS))
+    table = {
+        "gain": among(gains, *[99999] * 9),
+        "moved": among(random.choice([20, 50, 100, 35.5, 250], ROWS), *[-300] * 9),
+        "amount": among(random.uniform(0, 90, ROWS), *[-300] * 9),
+        "sdev": among(random.uniform(0.1, 2, ROWS), *[-9.99] * 9),
+        "unc": among(random.uniform(0, 0.6, ROWS), *[-0.99] * 9),
+        "age": among(random.integers(18, 80, ROWS), *[999] * 3),
+        "until": ["31/12/9999"] * 9 + [f"{13 + n % 15}/03/{2000 + n % 20}" for n in range(ROWS - 9)],
+    }
+    _, recipe, _, path = init(table)
+    missing = {"sdev": ["-9.99"], "unc": ["-0.99"], "age": ["999"], "until": ["31/12/9999"]}
+    assert recipe["read"]["missing"] == missing
+    assert all_rows(recipe, path)["age_missing"].sum() == 3
+
+
+def test_numbers_with_units_become_numbers(init):
+    table = {
+        "volume": [f"{n % 9 + 1},{n % 7}1{'BM'[n % 2]}" for n in range(60)],
+        "weight": [f"{70 + n % 9},{n % 7} kg" for n in range(59)] + ["unknown"],
+        "views": [f"{n}.5K" if n % 9 == 0 else str(n) for n in range(60)],
+        "mixed": [f"{70 + n % 9},{n % 7} {['kg', 'lb'][n % 2]}" for n in range(60)],
+        "seat": [f"{n % 15 + 1}B" if n % 2 else f"{n % 15 + 1}K" for n in range(60)],
+    }
+    _, recipe, steps, path = init(table, model="tree")
+    rows = all_rows(recipe, path)
+    assert rows.select("volume", "weight", "views").head(2).rows() == [(1.01e9, 70, 500), (2.11e6, 71.1, 1)]
+    assert rows["weight"][-1] is None
+    assert {"multi_hot", "cast"}.isdisjoint(steps["mixed"] + steps["seat"])
+
+
+@pytest.mark.parametrize("index", ["Unnamed: 0", "rownames", "X"])
+def test_postcodes_and_an_index_are_not_amounts(init, random, index):
+    table = {name: random.integers(1000, 1060, ROWS) * 7 for name in ("PLZ", "postal_area", "zip5", "rent")}
+    _, recipe, steps, _ = init({index: np.cumsum(random.integers(1, 9, ROWS))} | table)
+    assert recipe["id"] == index
+    assert [name for name in table if steps[name] == ["impute", "scale"]] == ["rent"]
+
+
+def test_spellings_that_are_read_only_when_asked_for(init):
+    table = {
+        "took": [f"{n % 40}:{n % 60:02}:30" for n in range(60)],
+        "lap_time": [f"0:01:{n % 30:02}" for n in range(60)],
+        "opens": [f"{n % 24:02}:{n % 60:02}:00" for n in range(60)],
+        "stock": [f"{n}-" if n % 3 == 1 else str(n % 11) for n in range(60)],
+        "agreed": ["Y", "no", "yes"] * 20,
+        "born": [f"{1 + n % 28}. {['Mär', 'Okt', 'Dez'][n % 3]} 2021" for n in range(60)],
+        "joined": [f"{['Jan', 'Feb'][n % 2]}-{80 + n % 19}" for n in range(60)],
+    }
+    _, recipe, _, path = init(table, model="tree")
+    types = {
+        "took, lap_time": "number",
+        "stock": "number",
+        "agreed": "flag",
+        "born": "date",
+        "joined": "date",
+    }
+    assert recipe["read"]["types"] == types
+    row = all_rows(recipe, path).select("took", "lap_time", "stock", "agreed", "joined_days").row(1)
+    assert row == (3690, 61, -1, 0, (datetime.date(1981, 2, 1) - datetime.date(1970, 1, 1)).days)
+
+
+def test_parquet_durations_are_seconds(init):
+    table = {"wait": [datetime.timedelta(minutes=n % 17) for n in range(60)], "x": [0.5, 1.5] * 30}
+    _, recipe, _, path = init(table, "data.parquet", model="tree")
+    assert all_rows(recipe, path)["wait"][:3].to_list() == [0, 60, 120]
+
+
+def test_nothing_is_encoded_that_later_rows_will_not_share(init, random):
+    dates = pl.Series(days(360)).str.to_date()
+    level = np.exp(np.arange(360) / 40)
+    table = {"day": dates, "month": dates.dt.month(), "label": dates.dt.strftime("%B"), "level": level}
+    _, recipe, steps, path = init(table | {"y": np.sin(np.arange(360) / 30)}, target="y")
+    assert (steps["month"], steps["label"]) == (["impute", "scale"], ["drop"])
+    later = path.with_name("later.csv")
+    pl.read_csv(path).tail(100).write_csv(later)
+    assert len(prepcli.fit(recipe, path).state.apply(later)) == 100  # It stops if most rows are clipped.
+
+
+@pytest.mark.parametrize("months", [[1], range(1, 13)])
+def test_a_panel_is_split_by_time_and_offered_lags(init, random, months):
+    rows = [(city, year, month) for city in "abc" for year in range(2000, 2015) for month in months]
+    table = pl.DataFrame(rows, ["city", "year", "month"], orient="row").with_columns(
+        y=random.random(len(rows))
+    )
+    found, recipe, _, path = init(table if len(months) > 1 else table.drop("month"), target="y")
+    offered = [line[1:] for line in found.recipe.splitlines() if line.startswith("#   ")]
+    recipe["prepare"] = [*recipe.get("prepare", []), *yaml.safe_load("\n".join(offered))]
+    fit = prepcli.fit(recipe, path)
+    assert fit.train["year"].max() < fit.test["year"].min()
+    first_city = fit.train.filter(city_a=1)
+    assert first_city["y_lag_1"][1:].to_list() == first_city["y"][:-1].to_list()
