@@ -3,7 +3,6 @@
 import argparse
 import sys
 from importlib import import_module
-from pathlib import Path
 
 from benchmarks.reports import provenance, publish
 from benchmarks.settings import Settings
@@ -29,18 +28,14 @@ def main(arguments=None):
     parser.add_argument("--runs", type=int, help="of each command; the median is shown")
     parser.add_argument("--only", metavar="JOB,...", help="only these jobs of the suite")
     parser.add_argument("--alone", action="store_true", help="time prepcli without its peers")
-    parser.add_argument("--data", type=Path, metavar="FOLDER", help="the public files for `suggestions`")
     parser.add_argument("--write", action="store_true", help="also put each table into its page")
     asked = parser.parse_args(arguments)
     if asked.only and not asked.suite:
         parser.error("--only needs a suite")
     only = asked.only.split(",") if asked.only else []
     for name in [asked.suite] if asked.suite else PAGES:
-        if name == "suggestions" and not asked.data:
-            print("suggestions: skipped, as it needs --data", file=sys.stderr)
-            continue
         suite = import_module(f"benchmarks.suites.{name}")
-        settings = Settings(asked.seed, asked.scale, asked.runs or suite.RUNS, only, asked.alone, asked.data)
+        settings = Settings(asked.seed, asked.scale, asked.runs or suite.RUNS, only, asked.alone)
         report = f"{suite.run(settings)}\n\n{provenance(name, settings)}"
         print(f"## {name}\n\n{report}\n", flush=True)
         if asked.write:

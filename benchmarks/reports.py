@@ -34,7 +34,6 @@ def provenance(suite, settings):
     flags = f"--seed {settings.seed} --runs {settings.runs}"
     flags += f" --scale {settings.scale:g}" * (settings.scale != 1)
     flags += f" --only {','.join(settings.only)}" * bool(settings.only) + " --alone" * settings.alone
-    flags += " --data FOLDER" * (suite == "suggestions")
     return f"`python -m benchmarks {suite} {flags}` on {_machine()}; {_versions()}."
 
 

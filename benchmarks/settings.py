@@ -15,7 +15,6 @@ class Settings:
     runs: int
     only: list[str]
     alone: bool  # Without the peers.
-    data: Path | None  # The folder of the public files that `suggestions` scores on.
 
     def rows(self, full):
         return max(int(full * self.scale), min(full, 100))

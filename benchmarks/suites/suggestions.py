@@ -1,7 +1,6 @@
-"""A linear model on the recipe that `init` writes, against the same model on skrub's preprocessing.
+"""Models on the recipe that `init` writes, against the same models on skrub's preprocessing.
 
-In each fold, `init` and both pipelines see the fold's training rows alone. skrub is spared the id column,
-which `init` must find for itself.
+In each fold, `init` and both pipelines see the fold's training rows alone. Both get every column.
 """
 
 import tempfile
@@ -12,26 +11,26 @@ import numpy as np
 import pandas as pd
 import skrub
 import yaml
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import prepcli
-from benchmarks import reports
+from benchmarks import public_tables, reports
 from prepcli.api.analysis import suggest_recipe
 
 RUNS = 1  # Scores do not vary.
-FOLDS = 5
-CASES = {  # Title, file, target, id, and what the model predicts.
-    "titanic": ("Titanic, AUC", "titanic_train.csv", "Survived", "PassengerId", lambda y: y == 1),
-    "telco": ("Telco, AUC", "telco_churn.csv", "Churn", "customerID", lambda y: y == "Yes"),
-    "ames": ("Ames price, R2", "ames_train.csv", "SalePrice", "Id", lambda y: y),
-    "ames-log": ("Ames log price, R2", "ames_train.csv", "SalePrice", "Id", np.log),
-}
+FOLDS = 3
+MODELS = "linear", "tree"
 
 
-def model_for(y):
-    return LogisticRegression(max_iter=5000) if y.dtype == bool else RidgeCV(np.logspace(-2, 4, 13))
+def model_for(kind, y):
+    if kind == "linear":
+        return LogisticRegression(max_iter=5000) if y.dtype == bool else RidgeCV(np.logspace(-2, 4, 13))
+    return (HistGradientBoostingClassifier if y.dtype == bool else HistGradientBoostingRegressor)(
+        random_state=0
+    )
 
 
 def score(model, features, y):
@@ -40,39 +39,58 @@ def score(model, features, y):
     return r2_score(y, model.predict(features))
 
 
-def with_init(cells, target, y, train, test):
+def folds_of(path, target, seed):
+    """The target's values, as booleans if there are two, and the rows of each fold."""
+    y = pd.read_csv(path)[target]
+    y = (y == y.max() if y.nunique() == 2 else y).to_numpy()
+    splitter = (StratifiedKFold if y.dtype == bool else KFold)(FOLDS, shuffle=True, random_state=seed)
+    return y, list(splitter.split(y, y))
+
+
+def with_init(path, target, kind, y, train, test):
+    cells = pd.read_csv(path, dtype=str, keep_default_na=False)
     with tempfile.TemporaryDirectory() as folder:
         seen, new = Path(folder, "seen.csv"), Path(folder, "new.csv")
         cells.iloc[train].to_csv(seen, index=False)
         cells.iloc[test].to_csv(new, index=False)
-        recipe = yaml.safe_load(suggest_recipe([str(seen)], target=target).recipe)
-        fitted = prepcli.fit({**recipe, "split": "none"}, seen)  # Both sides are fitted on the same rows.
+        recipe = yaml.safe_load(suggest_recipe([str(seen)], target=target, model=kind).recipe)
+        fitted = prepcli.fit({**recipe, "split": "none"}, seen, to="pandas")  # Both sides get the same rows.
         features = fitted.state.features
-        model = model_for(y).fit(fitted.train.select(features).to_numpy(), y[train])
-        return score(model, fitted.state.apply(new).select(features).to_numpy(), y[test])
+        model = model_for(kind, y).fit(fitted.train[features], y[train])
+        return score(model, fitted.state.apply(new, to="pandas")[features], y[test])
 
 
-def with_skrub(table, y, train, test):
+def with_skrub(path, target, kind, y, train, test):
+    table = pd.read_csv(path).drop(columns=target)
     np.random.seed(0)  # Its string encoder draws from the global generator.
     with warnings.catch_warnings(action="ignore"):  # It warns of each unseen category.
-        pipeline = skrub.tabular_pipeline(model_for(y)).fit(table.iloc[train], y[train])
+        pipeline = skrub.tabular_pipeline(model_for(kind, y)).fit(table.iloc[train], y[train])
         return score(pipeline, table.iloc[test], y[test])
 
 
-def run(settings):
-    rows, folder = [], settings.data
-    for job, _ in settings.jobs(CASES):
-        name, file, target, identifier, outcome = CASES[job]
-        table = pd.read_csv(folder / file)
-        cells = pd.read_csv(folder / file, dtype=str, keep_default_na=False)
-        y = outcome(table[target]).to_numpy()
-        splitter = (StratifiedKFold if y.dtype == bool else KFold)(
-            FOLDS, shuffle=True, random_state=settings.seed
+def differences(name, folder, seed):
+    """A row of the report, and by how much `init` is ahead with each model."""
+    path, target = public_tables.write(name, folder)
+    y, folds = folds_of(path, target, seed)
+    row, ahead = {"table": f"`{name}`", "score": "AUC" if y.dtype == bool else "R2"}, []
+    for kind in MODELS:
+        ours, theirs = (
+            np.mean([tool(path, target, kind, y, *fold) for fold in folds])
+            for tool in (with_init, with_skrub)
         )
-        folds = list(splitter.split(table, y))
-        ours = np.array([with_init(cells, target, y, *fold) for fold in folds])
-        theirs = np.array([with_skrub(table.drop(columns=[target, identifier]), y, *fold) for fold in folds])
-        scores = {"`init`": ours, f"skrub {skrub.__version__}": theirs, "difference": ours - theirs}
-        rows.append({f"mean and deviation over {FOLDS} folds": name})
-        rows[-1] |= {tool: f"{each.mean():.3f} ± {each.std():.3f}" for tool, each in scores.items()}
+        row |= {f"{kind}: `init`": f"{ours:.3f}", f"{kind}: ahead by": f"{ours - theirs:+.3f}"}
+        ahead.append(ours - theirs)
+    return row, ahead
+
+
+def run(settings):
+    groups = {"tuned on": public_tables.TUNED_ON, "held out": public_tables.HELD_OUT}
+    jobs = settings.jobs(public_tables.TUNED_ON | public_tables.HELD_OUT)
+    found, rows = {name: differences(name, folder, settings.seed) for name, folder in jobs}, []
+    for title, names in groups.items():
+        if own := [found[name] for name in names if name in found]:
+            means = np.mean([ahead for _, ahead in own], axis=0)
+            total = dict.fromkeys(own[0][0], "") | {"table": f"**Mean of the {len(own)} {title}**"}
+            total |= {f"{kind}: ahead by": f"**{x:+.3f}**" for kind, x in zip(MODELS, means, strict=True)}
+            rows += [*(row for row, _ in own), total]
     return reports.table(rows)
