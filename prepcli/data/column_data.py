@@ -285,7 +285,7 @@ class DictionaryEncoded(ColumnData):
         return values.alias(name)
 
     def codes(self) -> tuple[pl.Series, Integers]:
-        used = self._in_use()
+        used = self.in_use()
         values, codes = ColumnData(used.dictionary).codes()
         return values, used.per_row(codes)
 
@@ -297,7 +297,7 @@ class DictionaryEncoded(ColumnData):
         return int(np.count_nonzero(self.null_mask())) if self.dictionary.has_nulls() else 0
 
     def values_in_use(self) -> pl.Series:
-        return self._in_use().dictionary
+        return self.in_use().dictionary
 
     def value_counts(self) -> pl.DataFrame:
         counts = self._counts()
@@ -308,7 +308,7 @@ class DictionaryEncoded(ColumnData):
 
     def take(self, rows: RowSelection) -> ColumnData:
         some = DictionaryEncoded(self.dictionary, rows.of_array(self._values))
-        return some._in_use() if 2 * len(some.dictionary) > len(some) else some
+        return some.in_use() if 2 * len(some.dictionary) > len(some) else some
 
     def encoded(self) -> ColumnData:
         return self
@@ -323,7 +323,8 @@ class DictionaryEncoded(ColumnData):
     def _counts(self) -> Integers:
         return np.bincount(self._values, minlength=len(self.dictionary))
 
-    def _in_use(self) -> "DictionaryEncoded":
+    def in_use(self) -> "DictionaryEncoded":
+        """The column without the entries that no row has."""
         used = self._counts() > 0
         if used.all():
             return self

@@ -24,8 +24,13 @@ _MOST_WORDS, _MOST_CHARACTERS = 4, 60  # What has more is free text.
 _DATE = re.compile(r"\d{4}-\d\d\b|\d\d?[/.-]\d\d?[/.-]\d\d")
 
 
-def summarize(values: PlainValues, rows: int, always_changes: bool) -> ColumnSummary:
-    """Summarize a sample of train's `rows`. A column that `always_changes`, such as an ID, gets no bins."""
+def summarize(
+    values: PlainValues, rows: int, always_changes: bool, lengths: PlainValues | None = None
+) -> ColumnSummary:
+    """Summarize a sample of train's `rows`. A column that `always_changes`, such as an ID, gets no bins.
+
+    `lengths` are those of text that has been cut short.
+    """
     size = values.count() if isinstance(values, pl.Series) else len(present(values))
     if always_changes or size < _FEWEST_VALUES:
         return ColumnSummary(values=size)
@@ -36,7 +41,8 @@ def summarize(values: PlainValues, rows: int, always_changes: bool) -> ColumnSum
     words = category.str.count_matches(" ", literal=True).to_numpy() + 1
     is_long = (words > _MOST_WORDS) | (category.str.len_chars().to_numpy() > _MOST_CHARACTERS)
     if 2 * count[is_long].sum() > size:
-        return replace(_summarize_numbers(_lengths(values)), free_text=True, range=None)
+        own = _lengths(values) if lengths is None else floats(pl.Series(lengths))
+        return replace(_summarize_numbers(own), free_text=True, range=None)
     common = counts.filter((count >= max(_LEAST_COUNT, _LEAST_SHARE * size)) & ~is_long).rows()
     kept = dict(sorted(sorted(common, key=lambda pair: (-pair[1], pair[0]))[:_MOST_CATEGORIES]))
     # Dates in a text column differ from file to file, like any others.

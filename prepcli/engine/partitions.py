@@ -13,18 +13,22 @@ from prepcli.data.arrays import Integers, Mask, all_missing
 from prepcli.data.batch import CrossFit
 from prepcli.data.column_data import (
     ColumnData,
+    DictionaryEncoded,
     RowSelection,
 )
+from prepcli.data.row_sizes import copied, may_be_long
 from prepcli.data.schema import Slot
 from prepcli.data.values.numbers import Mark
 from prepcli.data.values.text import as_text
-from prepcli.engine.store import Stored
+from prepcli.engine.store import WEIGHT_BYTES, Stored
 from prepcli.io.source import ParseAs
 
 LINE: Slot = -1  # Each row's line in its file. The slots below it are for columns that no step uses.
 # In oversampled blocks: the number of the input row that each row is, or was made from.
 SOURCE_ROW: Slot = -(2**31)
 _GATHERED_BYTES = 2**24
+_SMALL_DICTIONARY_BYTES, _SHORT_ROW_BYTES = 2**20, 64  # These are not worth a copy.
+_MOST_WEIGHT = 2**23 // WEIGHT_BYTES  # Of the long values in a partition, unless it is a single row.
 
 
 class FileColumns(NamedTuple):
@@ -71,6 +75,10 @@ class Slice(NamedTuple):
             return np.arange(self.start, self.stop)
         return self.start + np.flatnonzero(np.unpackbits(self.bits, count=self.stop - self.start).view(bool))
 
+    def weights(self) -> NDArray[np.uint16]:
+        every = self.stored.weights
+        return np.zeros(self.size, np.uint16) if every is None else every[self.positions()]
+
     def narrowed(self, keep: Mask) -> "Slice":
         return self if keep.all() else _slice_at(self.stored, self.positions()[keep])
 
@@ -80,10 +88,24 @@ class Slice(NamedTuple):
             chosen = None if self.bits is None else np.unpackbits(self.bits, count=self.stop - self.start)
             rows = RowSelection(self.start, self.stop, None if chosen is None else chosen.view(bool))
             found = {slot: column.take(rows) for slot, column in found.items()}
+            if self.stored.path:
+                found = {slot: _compacted(column) for slot, column in found.items()}
         # A file may lack a column that its rows can do without, such as the target.
         if len(found) < len(slots):
             found = dict.fromkeys(slots, ColumnData(all_missing(pl.String(), self.size))) | found
         return found
+
+
+def _compacted(column: ColumnData) -> ColumnData:
+    """The column without the long values of the other rows of its block."""
+    if isinstance(column, DictionaryEncoded):
+        if ColumnData(column.dictionary).nbytes <= _SMALL_DICTIONARY_BYTES:
+            return column
+        used = column.in_use()
+        return used.with_dictionary(copied(used.dictionary))
+    if not may_be_long(column.dtype) or column.nbytes <= _SHORT_ROW_BYTES * len(column):
+        return column
+    return ColumnData(copied(column.series()))
 
 
 def _slice_at(stored: Stored, positions: Integers) -> Slice:
@@ -152,12 +174,28 @@ class Partition(Struct, frozen=True):
         )
 
     def in_batches(self, most: int) -> Iterator["Partition"]:
-        """Split into nearly equal batches of at most `most` rows."""
+        """Split into nearly equal batches of at most `most` rows, and those again if their rows are long."""
         if (size := len(self)) <= most:
-            yield self
+            yield from self._by_weight()
             return
         runs = np.arange(size) // -(-size // -(-size // most))
-        yield from (self.narrowed(runs == run) for run in range(runs[-1] + 1))
+        for run in range(runs[-1] + 1):
+            yield from self.narrowed(runs == run)._by_weight()
+
+    def _by_weight(self) -> Iterator["Partition"]:
+        # No row is larger than its block, so a few rows need not be measured.
+        is_small = sum(rows.size * rows.stored.size for _, rows in self.pieces) <= _MOST_WEIGHT * WEIGHT_BYTES
+        if is_small or all(rows.stored.weights is None for _, rows in self.pieces):
+            yield self
+            return
+        ends = np.concatenate([rows.weights() for _, rows in self.pieces]).cumsum(dtype=np.int64)
+        start = 0
+        while start < len(ends):
+            before = ends[start - 1] if start else 0
+            stop = max(int(ends.searchsorted(before + _MOST_WEIGHT, "right")), start + 1)
+            keep = np.zeros(len(ends), bool)
+            keep[start:stop], start = True, stop
+            yield self.narrowed(keep)
 
 
 def partition_of(block: StoredBlock) -> Partition:
@@ -188,7 +226,7 @@ def _go_together(one: StoredBlock, other: StoredBlock) -> bool:
 
 
 def cut(blocks: Sequence[StoredBlock], chosen: Mask | None, size: int) -> list[Partition]:
-    """Partitions of `size` chosen rows each.
+    """Partitions of `size` chosen rows each, which are split further if their rows are long.
 
     Their bounds depend on the chosen rows alone. There is at least one.
     """
@@ -205,7 +243,8 @@ def cut(blocks: Sequence[StoredBlock], chosen: Mask | None, size: int) -> list[P
             taken, positions = positions[:free], positions[free:]
             partitions[-1].append((block, _slice_at(block.stored, taken)))
             free -= len(taken)
-    return list(map(Partition, partitions or [[(blocks[0], Slice(blocks[0].stored, 0, 0, 0))]]))
+    whole = map(Partition, partitions or [[(blocks[0], Slice(blocks[0].stored, 0, 0, 0))]])
+    return [part for partition in whole for part in partition.in_batches(size)]
 
 
 def joined(parts: list[ColumnData], mark: Mark | None = None) -> ColumnData:

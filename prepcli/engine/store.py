@@ -4,20 +4,24 @@ import fcntl
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from threading import Lock
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from prepcli.data.column_data import Buffer, ColumnData, ColumnLike
+from prepcli.data.row_sizes import long_bytes
 from prepcli.data.schema import Slot
 from prepcli.engine.budget import release_memory
 from prepcli.io.source import OrderedMap
 from prepcli.io.staging import signals_delayed
 from prepcli.io.streams import opened
+
+WEIGHT_BYTES = 256  # The unit of `Stored.weights`.
 
 
 class Span(NamedTuple):
@@ -59,6 +63,15 @@ class Stored:
     def slots(self) -> Set[Slot]:
         return self._columns.keys()
 
+    @cached_property
+    def weights(self) -> NDArray[np.uint16] | None:
+        """The long values of each row of a block, in whole `WEIGHT_BYTES`, or None if no row has as much."""
+        columns = self.data(self.slots).values()
+        if len(lengths := set(map(len, columns))) != 1:
+            return None
+        found = long_bytes(columns, lengths.pop()) // WEIGHT_BYTES
+        return found.clip(max=2**16 - 1).astype(np.uint16) if found.any() else None
+
     def load(self, slots: Iterable[Slot]) -> dict[Slot, pl.Series]:
         return {slot: column.series() for slot, column in self.data(slots).items()}
 
@@ -76,6 +89,8 @@ class Stored:
         self._columns = {moves.get(slot, slot): column for slot, column in self._columns.items()}
 
     def spill(self, folder: Path) -> None:
+        if min(self.slots, default=0) < 0:  # Only a block has such a slot, for its lines.
+            _ = self.weights  # Now, so that cutting partitions reads no file.
         path = new_file(folder)
         with opened(path, "x", str(folder.parent)) as file:
             spans = {

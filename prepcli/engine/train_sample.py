@@ -10,6 +10,7 @@ import polars as pl
 from prepcli.data.arrays import Floats, all_missing
 from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError
+from prepcli.data.row_sizes import copied
 from prepcli.data.schema import Column, Slot
 from prepcli.data.values.read_as import ReadAs, read_column
 from prepcli.engine.dataset import Dataset, FittedJob
@@ -24,6 +25,7 @@ PlainValues: TypeAlias = Floats | pl.Series
 
 _CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 600, 10_000
 _BLOCKS_AT_ONCE = 16
+_MOST_CHARACTERS = 256  # That are kept of a text.
 _READ_AS: dict[str, ReadAs] = {"number": "number", "flag": "category", "text": "category"}
 
 
@@ -47,19 +49,57 @@ def plain_values(run: PartitionColumns, slot: Slot, column: Column, dates: bool 
 def sample_values(
     data: Dataset, fitted: FittedJob, columns: Sequence[Column], size: int, dates: bool = False
 ) -> dict[Slot, PlainValues]:
-    """Input or joined columns in a sample of train, before any step drops or adds rows."""
+    """Input or joined columns in a sample of train, before any step drops or adds rows. Long text is cut."""
+    return _sampled(data, fitted, columns, size, partial(_start_of_values, dates))
+
+
+def sample_lengths(
+    data: Dataset, fitted: FittedJob, columns: Sequence[Column], size: int, values: Mapping[Slot, PlainValues]
+) -> dict[Slot, PlainValues]:
+    """The characters of each text in the same sample, for the columns whose `values` may be cut short."""
+    texts = (
+        (c, own) for c in columns if isinstance(own := values[c.slot], pl.Series) and own.dtype == pl.String
+    )
+    long = [column for column, text in texts if _has_long_text(text)]
+    return _sampled(data, fitted, long, size, _lengths) if long else {}
+
+
+_Measure = Callable[[PartitionColumns, Slot, Column], PlainValues]
+
+
+def _sampled(
+    data: Dataset, fitted: FittedJob, columns: Sequence[Column], size: int, measure: _Measure
+) -> dict[Slot, PlainValues]:
     # Reading has a cost per call, so the rows of several blocks are read together.
     blocks, wanted = data.loaded.blocks, {column.slot: column for column in columns}
     partitions = cut(blocks, sampled(fitted.rows, size), max(size * _BLOCKS_AT_ONCE // len(blocks), 1))
     run = partial(Subgraph(fitted.plan.graph, wanted).run, training=False)
-    return _gather(data, partitions, partial(_read, run, wanted, dates))
+    return _gather(data, partitions, partial(_read, run, wanted, measure))
 
 
 def _read(
-    run: Callable[[Partition], PartitionColumns], wanted: Mapping[Slot, Column], dates: bool, rows: Partition
+    run: Callable[[Partition], PartitionColumns],
+    wanted: Mapping[Slot, Column],
+    measure: _Measure,
+    rows: Partition,
 ) -> dict[Slot, PlainValues]:
     made = run(rows)
-    return {column.slot: plain_values(made, slot, column, dates) for slot, column in wanted.items()}
+    return {column.slot: measure(made, slot, column) for slot, column in wanted.items()}
+
+
+def _start_of_values(dates: bool, run: PartitionColumns, slot: Slot, column: Column) -> PlainValues:
+    values = plain_values(run, slot, column, dates)
+    if isinstance(values, pl.Series) and values.dtype == pl.String and _has_long_text(values):
+        return copied(values.str.head(_MOST_CHARACTERS))
+    return values
+
+
+def _lengths(run: PartitionColumns, slot: Slot, column: Column) -> PlainValues:
+    return pl.Series(plain_values(run, slot, column)).str.len_chars()
+
+
+def _has_long_text(text: pl.Series) -> bool:
+    return bool((text.str.len_bytes() >= _MOST_CHARACTERS).any())
 
 
 def _gather(
@@ -91,5 +131,5 @@ def train_sample(data: Dataset, fitted: FittedJob) -> TrainSample:
     singles = {
         own.slot: each for own, each in zip(spec.columns, plan.outputs, strict=True) if not each.members
     }
-    after = _gather(data, some, partial(_read, spec.run, singles, True))
+    after = _gather(data, some, partial(_read, spec.run, singles, partial(_start_of_values, True)))
     return TrainSample(plan, size, sample_values(data, fitted, plan.inputs, size, dates=True), after)

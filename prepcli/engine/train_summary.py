@@ -24,7 +24,7 @@ from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
 from prepcli.engine.repeats import RepeatFinder
 from prepcli.engine.subgraph import Subgraph, TransformCounts
-from prepcli.engine.train_sample import sample_size, sample_values
+from prepcli.engine.train_sample import sample_lengths, sample_size, sample_values
 from prepcli.recipe.state import StepShares, TrainSummary
 from prepcli.stats.aggregation import sampled
 from prepcli.stats.groups import PerGroup
@@ -39,9 +39,9 @@ def train_summary(data: Dataset, fitted: FittedJob, tally: TransformCounts) -> T
     inputs = [column for column in plan.inputs if column.slot in plan.used_inputs]
     columns, size = [*inputs, *joined_columns(plan)], min(sample_size(len(inputs)), rows)
     values, changing = sample_values(data, fitted, columns, size), _always_changing(plan, columns)
-    summaries = {}
+    summaries, lengths = {}, sample_lengths(data, fitted, columns, size, values)
     for column in columns:
-        found = summarize(values[column.slot], rows, column.slot in changing)
+        found = summarize(values[column.slot], rows, column.slot in changing, lengths.get(column.slot))
         if found.range and (ends := tally.ranges.get(column.slot)):
             found = replace(found, range=(min(found.range[0], ends[0]), max(found.range[1], ends[1])))
         elif found.range and size < rows:

@@ -68,7 +68,7 @@ class Workspace:
         self._stack.close()
 
     def partition_rows(self, columns: int) -> int:
-        """Set by the width alone, so that sums round alike whatever the file, the cores or the memory."""
+        """At most. Set by the width alone, so that sums round alike whatever the cores or the memory."""
         return self._partition_rows or min(max(_PARTITION_CELLS // max(columns, 1), 2**10), 2**17)
 
     def batch_rows(self, columns: int) -> int:

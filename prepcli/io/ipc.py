@@ -80,11 +80,12 @@ class IpcSource(TypedSource):
         rows = stored = 0
         with self._batches() as (_, batches):
             for batch in batches:
-                for first in range(0, len(batch), size):
-                    gathered.append(part := batch.slice(first, size))
+                step = min(max(len(batch) * BLOCK_BYTES // max(_row_bytes(batch), 1), 1), size)
+                for first in range(0, len(batch), step):
+                    gathered.append(part := batch.slice(first, step))
                     rows += len(part)
-                    stored += batch.get_total_buffer_size() * len(part) // len(batch)
-                    if 2 * rows > size or stored > BLOCK_BYTES:
+                    stored += _row_bytes(batch) * len(part) // len(batch)
+                    if 2 * rows > size or 2 * stored > BLOCK_BYTES:
                         yield self._piece(columns, gathered, start)
                         gathered, start, rows, stored = [], start + rows, 0, 0
         if gathered or not start:
@@ -118,6 +119,12 @@ class IpcSource(TypedSource):
 
     def _open(self) -> Any:
         return pa.OSFile(os.fsencode(self._path)) if self._content is None else pa.BufferReader(self._content)
+
+
+def _row_bytes(batch: Any) -> int:
+    """The bytes of a batch without its dictionaries, which all of its rows share."""
+    own = (each.indices if isinstance(each, pa.DictionaryArray) else each for each in batch.columns)
+    return sum(each.get_total_buffer_size() for each in own)
 
 
 def _block(file: str, names: list[str], table: Any, ranges: dict[str, range], rows: range) -> Block:

@@ -212,6 +212,7 @@ def split_rows(data: bytes, separator: str, line: int) -> Iterator[Row]:
 BLOCK_BYTES = 8 * 2**20
 MOST_BLOCK_BYTES = 64 * 2**20
 FEWEST_ROWS = 2000  # Polars has a cost per column per block, which only rows can spread.
+_CELL_BYTES = 32
 MOST_CELLS = 16 * 2**20
 _MOST_BUFFERED_ROWS = 2**21  # Twice what a spreadsheet has.
 FOOTER_ROWS = 200  # A footer is looked for among this many closing rows.
@@ -275,7 +276,8 @@ def cut(text: TextBuffer, layout: CsvLayout, size: int | None = None) -> Iterato
     """The body of a file, in pieces of about `size` bytes or else of a size that suits its rows."""
     text.skip_to(layout.first_line)
     if size is None:
-        size = max(BLOCK_BYTES, min((FEWEST_ROWS + FOOTER_ROWS) * layout.row_bytes, MOST_BLOCK_BYTES))
+        row_bytes = min(layout.row_bytes, _CELL_BYTES * layout.fields)  # Long cells need no more rows.
+        size = max(BLOCK_BYTES, min((FEWEST_ROWS + FOOTER_ROWS) * row_bytes, MOST_BLOCK_BYTES))
     most_rows = max(1, MOST_CELLS // layout.fields)
     wanted = size
     while True:
@@ -289,7 +291,7 @@ def cut(text: TextBuffer, layout: CsvLayout, size: int | None = None) -> Iterato
                 yield Piece(text.data[:rest], line, last=False)  # An earlier error is the likelier cause.
             _check_closed(scan, layout.name, line)
             raise long_row(layout.name, line + scan.line_at(rest))
-        free = _rows_before_footer(text.data, ends, layout)
+        free = _rows_before_footer(text.data, ends, layout, max(size, BLOCK_BYTES))
         if text.ended and free < most_rows:
             yield Piece(text.data, line, last=True)
             return
@@ -306,12 +308,15 @@ def cut(text: TextBuffer, layout: CsvLayout, size: int | None = None) -> Iterato
         text.data, wanted = window[start:], size
 
 
-def _rows_before_footer(data: bytes, ends: bits.Positions, layout: CsvLayout) -> int:
+def _rows_before_footer(data: bytes, ends: bits.Positions, layout: CsvLayout, size: int) -> int:
     """How many records are too far from the end to be a footer, wherever the file turns out to end."""
     # A spreadsheet can have a million empty rows under its footer.
     blank = bytes(range(33)) + f'"\N{NO-BREAK SPACE}{layout.separator}'.encode()
-    filled = int(np.searchsorted(ends, len(data.rstrip(blank))))
+    filled_bytes = len(data.rstrip(blank))
+    filled = int(np.searchsorted(ends, filled_bytes))
     free = filled - max(FOOTER_ROWS, layout.options.skip_footer or 0)
+    if free <= 0 and filled > 1 and filled_bytes >= size and not layout.options.skip_footer:
+        return (filled + 1) // 2  # Rows this long are no footer.
     is_full = len(data) >= MOST_BLOCK_BYTES // 2 or len(ends) > _MOST_BUFFERED_ROWS
     if free <= 0 and is_full and not layout.options.skip_footer:
         return (len(ends) + 1) // 2  # Huge rows, or blank ones without end: memory comes first.

@@ -4,8 +4,8 @@ import mmap
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
@@ -17,16 +17,21 @@ import polars as pl
 import pyarrow as pa
 from pyarrow.parquet import ParquetReader
 
+from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, quoted
+from prepcli.data.row_sizes import long_bytes
 from prepcli.data.values.dates import offset_name
-from prepcli.io.arrow import as_data_error, is_text, to_column
+from prepcli.io.arrow import as_data_error, is_text, to_column, to_series
 from prepcli.io.inputs import FileSnapshot, Input, printable
 from prepcli.io.source import Block, Piece, name_columns, normalize_name
 
 BLOCK_CELLS = 2_000_000
 FEWEST_ROWS = 2000
 BLOCK_BYTES, MOST_BLOCK_BYTES = 16 * 2**20, 64 * 2**20
+_SHORT_BYTES = 16  # For each row. A column with no more cannot hold much of a block.
+_STEP_BYTES = 2**16  # Of one column. Reading less at a time would cost more than the reading.
+_BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 _DELTA = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
@@ -208,7 +213,7 @@ class ParquetFile:
 
     def batches(
         self, names: Sequence[str], groups: Sequence[int], rows: int, unit: str, **options: Any
-    ) -> Iterator[Arrays]:
+    ) -> Generator[Arrays, None, None]:
         """The columns `names`, at most so many rows at a time. `unit` is that of INT96 times."""
         leaves = [leaf for name in names for leaf in self.columns[name].leaves]
         with self.reader(buffer_size=2**16, coerce_int96_timestamp_unit=unit, **options) as reader:
@@ -278,14 +283,53 @@ class RowReader(NamedTuple):
             footer = reader.metadata  # Parsed once, since a wide file's is large.
         size, start = _block_rows(self.file), 0
         for groups, rows in _batched_groups(self.file, size):
-            if rows <= 2 * size:
-                yield partial(self._read_groups, footer, groups, range(start, start + rows))
+            span, start = range(start, start + rows), start + rows
+            if long := self._long_columns(footer, groups):
+                yield from self._by_bytes(footer, groups, span, size, long)
+            elif rows <= 2 * size:
+                yield partial(self._read_groups, footer, groups, span)
             else:
-                readers = self._batches(footer, groups, size)
-                for first in range(start, start + rows, size):
-                    span = range(first, min(first + size, start + rows))
-                    yield partial(self.block, [next(each, {}) for each in readers], span)
-            start += rows
+                readers = self._batches(footer, groups, size, self.types)
+                for first in range(0, rows, size):
+                    yield partial(
+                        self.block, [next(each, {}) for each in readers], span[first : first + size]
+                    )
+
+    def _long_columns(self, footer: Any, groups: list[int]) -> dict[str, int]:
+        """The bytes of each column whose values vary in size, if together they are too many for a block."""
+        if self.file.groups[groups[0]][1] <= 2 * BLOCK_BYTES:
+            return {}
+        with as_data_error(self.file.name):
+            group = footer.row_group(groups[0])
+            sizes = {
+                name: sum(group.column(leaf).total_uncompressed_size for leaf in column.leaves)
+                for name in self.types
+                if (column := self.file.columns[name]).leaves
+                if column.type.num_fields or group.column(column.leaves[0]).physical_type == "BYTE_ARRAY"
+            }
+        long = {name: size for name, size in sizes.items() if size > _SHORT_BYTES * group.num_rows}
+        return long if sum(long.values()) > 2 * BLOCK_BYTES else {}
+
+    def _by_bytes(
+        self, footer: Any, groups: list[int], rows: range, size: int, long: dict[str, int]
+    ) -> Iterator[Piece]:
+        """The long values may be anywhere in the group, so their columns are read a few rows at a time."""
+        step = min(max(_STEP_BYTES * len(long) * len(rows) // sum(long.values()), 1), size)
+        size -= size % step
+        steps = self._batches(footer, groups, step, long, may_code=False)
+        others = self._batches(footer, groups, size, [name for name in self.types if name not in long])
+        for span in (rows[first : first + size] for first in range(0, len(rows), size)):
+            short = [next(each, {}) for each in others]
+            batches: list[Arrays] = []
+            start = held = 0
+            for stop in range(step, len(span) + step, step):
+                for each in steps:
+                    batches.append(next(each, {}))
+                    held += sum(array.get_total_buffer_size() for array in batches[-1].values())
+                if 2 * held >= BLOCK_BYTES or stop >= len(span):
+                    batches += ({name: array[start:stop] for name, array in own.items()} for own in short)
+                    yield partial(self.block, batches, span[start:stop])
+                    batches, start, held = [], stop, 0
 
     def block(self, batches: Sequence[Arrays], rows: range) -> Block:
         """These `rows` of the file, from the batches that hold them. Those are emptied, to save memory."""
@@ -301,16 +345,57 @@ class RowReader(NamedTuple):
         return Block.of({**cells, **constants}, np.arange(rows.start, rows.stop) + (self.rows_before + 1))
 
     def _read_groups(self, footer: Any, groups: list[int], rows: range) -> Block:
-        return self.block(list(chain(*self._batches(footer, groups, len(rows)))), rows)
+        return self.block(list(chain(*self._batches(footer, groups, len(rows), self.types))), rows)
 
-    def _batches(self, footer: Any, groups: list[int], size: int) -> list[Iterator[Arrays]]:
+    def _batches(
+        self, footer: Any, groups: list[int], size: int, names: Iterable[str], may_code: bool = True
+    ) -> list[Iterator[Arrays]]:
         """The batches of the columns of each INT96 unit, since Arrow reads with one unit at a time."""
-        stored = {name: column for name in self.types if (column := self.file.columns[name]).leaves}
+        stored = {name: column for name in names if (column := self.file.columns[name]).leaves}
         with as_data_error(self.file.name):
-            coded = _coded_text(stored.values(), list(map(footer.row_group, groups)), size)
+            coded = self._coded(stored, footer, groups, size) if may_code else []
         read = partial(self.file.batches, groups=groups, rows=size, metadata=footer, read_dictionary=coded)
         units = {self.units[name] for name in stored}
         return [read([name for name in stored if self.units[name] == unit], unit=unit) for unit in units]
+
+    def _coded(self, columns: dict[str, ArrowColumn], footer: Any, groups: list[int], rows: int) -> list[int]:
+        """The leaves to read as codes, in blocks of `rows`.
+
+        That is quickest for text with few distinct values, and keeps long values from being repeated.
+        """
+        found, described = [], list(map(footer.row_group, groups))
+        few_bytes = 2 * described[0].num_rows + 2 * min(rows, described[0].num_rows)
+        for name, column in columns.items():
+            if column.type == pa.uuid() or not (is_text(column.type) or column.type in _BINARY):
+                continue
+            chunks = [group.column(column.leaves[0]) for group in described]
+            # Arrow cannot read DELTA encodings as codes, and a writer may change to one in any row group.
+            if not all(_DELTA.isdisjoint(chunk.encodings) for chunk in chunks):
+                continue
+            coded = {
+                group: chunk.total_uncompressed_size
+                for group, chunk in zip(groups, chunks, strict=True)
+                if "RLE_DICTIONARY" in chunk.encodings or chunk.has_dictionary_page
+            }
+            if coded.get(groups[0], few_bytes) < few_bytes or any(
+                size * rows > BLOCK_BYTES and self._longest(name, footer, group) * rows > 2 * BLOCK_BYTES
+                for group, size in coded.items()
+            ):
+                found.append(column.leaves[0])
+        return found
+
+    def _longest(self, name: str, footer: Any, group: int) -> int:
+        """The bytes of the longest value in a group's dictionary, which comes whole with its first row."""
+        options = {"metadata": footer, "read_dictionary": list(self.file.columns[name].leaves)}
+        with closing(self.file.batches([name], [group], 1, "ns", **options)) as batches:
+            first = next(batches, {}).get(name)
+        if not isinstance(first, pa.DictionaryArray):
+            return 0
+        # As bytes, since text that is not UTF-8 is reported when its rows are read.
+        values = (
+            first.dictionary.view(pa.binary()) if first.dictionary.type == pa.string() else first.dictionary
+        )
+        return int(long_bytes([ColumnData(to_series(values))], len(values)).max(initial=0))
 
 
 def _block_rows(file: ParquetFile) -> int:
@@ -320,16 +405,16 @@ def _block_rows(file: ParquetFile) -> int:
 
 
 def _batched_groups(file: ParquetFile, size: int) -> Iterator[tuple[list[int], int]]:
-    """Runs of row groups, each with its number of rows. That is over `size` only for a single group."""
+    """Runs of row groups, each with its number of rows. Only a single group is too large for a block."""
     groups: list[int] = []
-    gathered = 0
-    for group, (rows, _) in enumerate(file.groups):
-        if groups and gathered + rows > size:
+    gathered = held = 0
+    for group, (rows, stored) in enumerate(file.groups):
+        if groups and (gathered + rows > size or held + stored > 2 * BLOCK_BYTES):
             yield groups, gathered
-            groups, gathered = [], 0
+            groups, gathered, held = [], 0, 0
         if rows:
             groups.append(group)
-            gathered += rows
+            gathered, held = gathered + rows, held + stored
     if groups:
         yield groups, gathered
 
@@ -346,18 +431,3 @@ def _restored(column: ArrowColumn, chunks: list[Any], rows: range) -> list[Any]:
     if pa.types.is_duration(column.type):  # fastparquet stores them as times of day.
         return [chunk.view(column.type) for chunk in chunks]
     return chunks
-
-
-def _coded_text(columns: Iterable[ArrowColumn], groups: Sequence[Any], rows: int) -> list[int]:
-    """The text columns with few distinct values in a block of `rows`. They are quickest to read as codes."""
-    most_bytes = 2 * groups[0].num_rows + 2 * min(rows, groups[0].num_rows)
-    leaves = [each.leaves[0] for each in columns if is_text(each.type) and each.type != pa.uuid()]
-    first = {leaf: groups[0].column(leaf) for leaf in leaves}
-    return [
-        leaf
-        for leaf, chunk in first.items()
-        if "RLE_DICTIONARY" in chunk.encodings or chunk.has_dictionary_page
-        if chunk.total_uncompressed_size < most_bytes
-        # Arrow cannot read DELTA encodings as codes, and a writer may change to one in any row group.
-        if all(_DELTA.isdisjoint(group.column(leaf).encodings) for group in groups)
-    ]

@@ -3,25 +3,33 @@
 Polars' sink encodes on every core, but it loses the errno of a failed write and does not return for a
 signal. So it runs on a thread of its own and does no I/O: it asks the calling thread for each frame, and
 hands it the bytes to write.
+
+All the row groups of one sink have the same number of rows, but the last. So where long values fill a group,
+the sink ends and another goes on, and their footers are joined.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain
+from contextlib import closing
 from queue import SimpleQueue
 from typing import IO, BinaryIO, cast
 
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
+from prepcli.data.row_sizes import long_bytes, may_be_long
 from prepcli.data.settings import WriteOptions
 from prepcli.io.categorical import parquet_metadata
+from prepcli.io.parquet.footers import joined, split_footer
 
 _GROUP_ROWS = 2**17
 _GROUP_BYTES = 2**26
-_SAMPLE_ROWS = 128
+_LONG_BYTES = 2**24  # Of long values in a row group, unless it is a single row.
+_SHORT_TEXT_BYTES = 8
+_ONE_BYTE = (pl.Int8, pl.UInt8, pl.Boolean)
 
 
 def encode(frame: pl.DataFrame, name: str) -> pl.DataFrame:
@@ -39,44 +47,81 @@ def write(
     pieces: Iterable[pl.DataFrame],
     metadata: dict[str, str],
 ) -> None:
-    frames = iter(pieces)
-    first = next(frames)
-    while first.height < _SAMPLE_ROWS and (more := next(frames, None)) is not None:
-        first = first.vstack(more)
-    relay = _Relay()
-    table = register_io_source(relay.source, schema=first.schema)
-    group_rows = _group_rows(first.head(_SAMPLE_ROWS))
-    schema = parquet_metadata(first)
-    frames = chain(iter([first]), frames)
-    del first
+    runs, footers, written = _Runs(pieces), list[tuple[int, bytes]](), 0
     with ThreadPoolExecutor(1, "parquet") as thread:
-        try:
-            thread.submit(
-                table.sink_parquet,
-                cast(IO[bytes], relay),
-                compression="uncompressed" if options.compression == "none" else options.compression,
-                row_group_size=group_rows,
-                engine="streaming",
-                metadata=lambda _: schema | metadata,
-            ).add_done_callback(relay.requests.put)
-            while not isinstance(request := relay.requests.get(), Future):
-                if request is None:
-                    relay.frames.put(next(frames, None))
-                else:
-                    file.write(request)
-            request.result()
-        finally:
-            relay.frames.put(None)
+        while runs.rest is not None:
+            start, end = written, list[bytes]()
+            with closing(_sink(runs, options, metadata, thread)) as encoded:
+                for data, may_be_footer in encoded:
+                    if may_be_footer:
+                        end.append(data)
+                    else:
+                        written += file.write(data)
+            rest, footer = split_footer(b"".join(end))
+            written += file.write(rest)
+            footers.append((start, footer))
+    file.write(joined(footers))
 
 
-def _group_rows(sample: pl.DataFrame) -> int:
-    """Few enough rows to bound memory, and the same however the rows were cut into pieces."""
-    row_bytes = 0
-    for column in sample:
-        row_bytes += 1 if column.dtype in (pl.Int8, pl.UInt8, pl.Boolean) else 8
-        if column.dtype in (pl.String, pl.Binary):
-            row_bytes += int(column.alias("").cast(pl.Binary).bin.size().sum()) // _SAMPLE_ROWS
-    return max(1, min(_GROUP_ROWS, _GROUP_BYTES // row_bytes))
+class _Runs:
+    """Cuts the rows into runs. Each ends early in a row group that its long values have filled.
+
+    Where they end does not depend on how the rows were cut into pieces.
+    """
+
+    def __init__(self, pieces: Iterable[pl.DataFrame]) -> None:
+        self._frames = iter(pieces)
+        self.rest: pl.DataFrame | None = next(self._frames)  # The start of the next run.
+        self.schema, self.metadata = self.rest.schema, parquet_metadata(self.rest)
+        self._may_be_long = [at for at, dtype in enumerate(self.schema.dtypes()) if may_be_long(dtype)]
+        row_bytes = sum(1 if dtype in _ONE_BYTE else 8 for dtype in self.schema.dtypes())
+        row_bytes += _SHORT_TEXT_BYTES * len(self._may_be_long)
+        self.group_rows = max(1, min(_GROUP_ROWS, _GROUP_BYTES // row_bytes))
+
+    def next_run(self) -> Iterator[pl.DataFrame]:
+        frame, self.rest = self.rest, None
+        rows = held = 0  # Of the current group.
+        while frame is not None:
+            sizes = long_bytes((ColumnData(frame.to_series(at)) for at in self._may_be_long), frame.height)
+            start = 0
+            while start < frame.height:
+                own = sizes[start : start + self.group_rows - rows]
+                if held + own.sum() > _LONG_BYTES:
+                    fitting = int(own.cumsum().searchsorted(_LONG_BYTES - held, "right"))
+                    if (stop := start + max(fitting, rows == 0)) < frame.height:
+                        self.rest = frame.slice(stop)
+                        yield frame.head(stop)
+                        return
+                start, rows = start + len(own), (rows + len(own)) % self.group_rows
+                held = held + int(own.sum()) if rows else 0
+            yield frame
+            frame = next(self._frames, None)
+
+
+def _sink(
+    runs: _Runs, options: WriteOptions, metadata: dict[str, str], thread: ThreadPoolExecutor
+) -> Generator[tuple[bytes, bool], None, None]:
+    """The next run as a Parquet file. Each part comes with whether the sink has had its last frame."""
+    relay, frames, has_ended = _Relay(), runs.next_run(), False
+    try:
+        thread.submit(
+            register_io_source(relay.source, schema=runs.schema).sink_parquet,
+            cast(IO[bytes], relay),
+            compression="uncompressed" if options.compression == "none" else options.compression,
+            row_group_size=runs.group_rows,
+            metadata=lambda _: runs.metadata | metadata,
+            engine="streaming",
+        ).add_done_callback(relay.requests.put)
+        while not isinstance(request := relay.requests.get(), Future):
+            if request is None:
+                relay.frames.put(frame := next(frames, None))
+                has_ended = frame is None
+                del frame
+            else:
+                yield request, has_ended
+        request.result()
+    finally:
+        relay.frames.put(None)
 
 
 class _Relay:
