@@ -216,7 +216,7 @@ def test_a_shuffled_panel_and_the_suggested_fix(project):
     derive, time = advice["hint"].split("`")[1::4][:2]
     fixed = f"target: y\nprepare: [{derive}]\n{time}"
     assert lint(project, fixed, panel(), "--json").summary["advice"] == []
-    splits = project.fit(fixed, panel())
+    splits = project.fit(fixed + "\nsplit: {}", panel())
     assert splits.train["year"].max() < splits.test["year"].min()
 
 
