@@ -91,6 +91,13 @@ def count_marks(cells: Mapping[str, pl.Series]) -> dict[str, MarkCounts]:
     }
 
 
+def count_point_thousands(text: pl.Series) -> NDArray[np.int64]:
+    """How many cells are like 1.613, like 983, and other numbers. The first two alone suggest thousands."""
+    patterns = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$", "^-?[1-9][0-9]{2}$", r"[0-9][.,][0-9]"
+    grouped, hundreds, marked = (int(text.str.contains(pattern).sum()) for pattern in patterns)
+    return np.array([grouped, hundreds, marked - grouped])
+
+
 def infer_marks(
     file: FileMarks, names: Collection[str], numbers: Collection[str] = (), ignored: Collection[str] = ()
 ) -> dict[str, Inferred]:

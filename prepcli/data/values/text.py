@@ -78,11 +78,26 @@ def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.Duration:
         return cells.dt.to_string("iso")
     if is_string_list(cells.dtype):
-        objects = cells.to_frame("v").to_struct().struct.json_encode()
-        return set_missing(objects.str.slice(len('{"v":')).str.head(-1), mask(cells.is_null()))
+        return json_text(cells)
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
         raise DataError(f"has {cells.dtype} values, which no step can read")
     return cells.cast(pl.String)
+
+
+def json_text(cells: pl.Series) -> pl.Series:
+    objects = cells.to_frame("v").to_struct().struct.json_encode()
+    return set_missing(objects.str.slice(len('{"v":')).str.head(-1), mask(cells.is_null()))
+
+
+def fits_json(cells: pl.Series) -> bool:
+    """Whether all values, however nested, are of the types that JSON has."""
+    if cells.dtype == pl.List:
+        return fits_json(cells.alias("").explode(empty_as_null=True))
+    if cells.dtype == pl.Struct:
+        return all(map(fits_json, cells.struct.unnest()))
+    if cells.dtype.is_float():
+        return not cells.is_infinite().any()
+    return cells.dtype.is_integer() or cells.dtype in (pl.String, pl.Boolean, pl.Null)
 
 
 def is_string_list(dtype: pl.DataType) -> bool:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import compress, pairwise
 
+from prepcli.data.errors import DataError
 from prepcli.data.messages import counted
 from prepcli.data.settings import Layout, SavedLayout, is_inherited
 from prepcli.io.csv.header_detection import MOST_PREAMBLE_ROWS, Head, is_table, subheadings, upper_rows
@@ -15,12 +16,20 @@ Ambiguity = tuple[Row, str, str]  # A row, what it may be, and the hint.
 
 _SHORT_PREAMBLE = 10
 _ADDRESS = re.compile(r"\w+://\S+|[\w.+-]+@\w[\w.-]*\.\w+")
+_SECOND_ROW = "data, or units or a second row of the header"
+
+
+class SecondHeaderRowError(DataError):
+    """The row under the header may belong to it, and no other row may."""
 
 
 def check_head(head: Head, options: Layout, height: int) -> None:
     """Raises if the preamble or the header of `height` rows is ambiguous, and no option decides it."""
     for ambiguity in _ambiguities(head, options, height):
-        raise ambiguous_line(head.name, *ambiguity)
+        error = ambiguous_line(head.name, *ambiguity)
+        if ambiguity[1] == _SECOND_ROW and _header_height(head) == 2:
+            raise SecondHeaderRowError(error.message, at=error.at, hint=error.hint)
+        raise error
 
 
 def _ambiguities(head: Head, options: Layout, height: int) -> Iterator[Ambiguity]:
@@ -174,6 +183,10 @@ def _recurs(header: Row, below: list[Row]) -> bool:
     return count > absent and (max(again) > 2 or 2 * count >= len(again))
 
 
+def _header_height(head: Head) -> int:
+    return len(upper_rows(head.rows, head.top)) + 1 + len(subheadings(head.rows[head.top :]))
+
+
 def _in_header_rows(head: Head, has_names: bool, is_guess: bool) -> Iterator[Ambiguity]:
     upper = upper_rows(head.rows, head.top) if is_guess else []
     lower = subheadings(head.rows[head.top :], fewest=1 if is_guess else 3)
@@ -181,7 +194,7 @@ def _in_header_rows(head: Head, has_names: bool, is_guess: bool) -> Iterator[Amb
     joins = "replaces them with the names" if has_names else "joins them into the column names"
     hint = f"`header_rows: {height}` takes {height} rows as the header and {joins}; "
     hint += f"`header_rows: 1` takes line {head.header.line} alone"
-    yield from ((row, "data, or units or a second row of the header", hint) for row in lower)
+    yield from ((row, _SECOND_ROW, hint) for row in lower)
     yield from ((row, "a title, or the first row of the header", hint) for row in upper)
 
 
