@@ -108,11 +108,14 @@ class PlanBuilder:
         """Add a node for each column or, if the step is multivariate, one for all of them."""
         if placement.section != "prepare":
             self.end_prepare()
-        on_matrix = step.for_matrix() if placement.alias is None and any(c.members for c in columns) else None
-        columns = self._unpacked(columns, keep_matrices=on_matrix is not None)
-        placement = placement._replace(using=self._unpacked(placement.using))
-        groups = [list(columns)] if step.traits.multivariate else [[column] for column in columns]
-        is_shared = step.traits.shared_params and len(columns) > 1
+        traits, on_matrix = step.traits, None
+        if self.names.matrices or self._singles:
+            if placement.alias is None and any(column.members for column in columns):
+                on_matrix = step.for_matrix()
+            columns = self._unpacked(columns, keep_matrices=on_matrix is not None)
+            placement = placement._replace(using=self._unpacked(placement.using))
+        groups = [list(columns)] if traits.multivariate else [[column] for column in columns]
+        is_shared = traits.shared_params and len(columns) > 1
         shared = self._node(step, columns, placement).fit_task if is_shared else None
         nodes = self._adding = []
         for part, group in product(step.expanded(), groups):
@@ -121,13 +124,16 @@ class PlanBuilder:
             node.fit_task = shared or node.fit_task
             outputs = part.outputs(node.context) if isinstance(part, ColumnStep) else None
             if not (shared and nodes):
-                yield from self._start(node.fit_task)
+                if self._is_draft:
+                    _check_options(node.fit_task)
+                yield node.fit_task
             self.step_nodes.append(node)
             nodes.append(node)
-            self.uses += 1 if step.traits.multivariate else len(group[0].names)
+            self.uses += 1 if traits.multivariate else len(group[0].names)
             if outputs is not None:
                 self.graph.nodes.append(node)
-                yield from self._add_outputs(node, outputs)
+                if not self._replace_feature(node, outputs):
+                    yield from self._add_outputs(node, outputs)
             elif isinstance(part, ShapeStep):
                 yield from self._reshape(node, part)
             elif isinstance(step, Oversampler):
@@ -280,13 +286,6 @@ class PlanBuilder:
                 narrower = [matrix._replace(slot=self.graph.new_slot(), members=kept)] * bool(kept.names)
                 self._replace_matrix(MatrixNode(matrix, narrower, np.flatnonzero(stays.to_numpy())))
 
-    def _start(self, task: FitTask) -> Planning[None]:
-        if self._is_draft and not task.step.needs_fit and not isinstance(task.step, RowStep):
-            # A step that needs no data, such as `ordinal`, finds the mistakes in its options here.
-            with suppress(DataError, StopIteration):
-                next(task.step.fit(task.context))
-        yield task
-
     def _node(self, step: Step, columns: Sequence[Column], placement: Placement) -> StepNode:
         traits, alias, using = step.traits, placement.alias, placement.using
         names = [alias.replace("$column", column.name) if alias else column.name for column in columns]
@@ -296,8 +295,9 @@ class PlanBuilder:
         context = Context(step.name, columns, names, alias, using, task=self._task, binary=binary)
         if traits.uses_target and not self._target and "target" not in dict(self.absent_roles):
             raise RecipeError("it needs a `target`", hint="name one at the top of the recipe")
-        _check_use_of_target(step, columns)
-        _refuse_target(using)
+        if len(columns) != 1 or columns[0].role or using:
+            _check_use_of_target(step, columns)
+            _refuse_target(using)
         context.columns_known = not (self._is_draft and self.names.pending)
         context.time = self._time() if traits.uses_time else None
         if isinstance(step, HistoryStep):
@@ -361,6 +361,33 @@ class PlanBuilder:
         """Before columns of these names come or go, name any pending outputs that might collide with them."""
         if any(map(self.names.pending_for, names)):
             yield from self.finish_fitting()
+
+    def _replace_feature(self, node: StepNode, outputs: list[OutputColumn] | PendingOutputs) -> bool:
+        """A quick `_add_outputs` for a wide table's usual node, which changes one feature in place."""
+        context, task, columns = node.context, node.fit_task, self.names.columns
+        if isinstance(outputs, PendingOutputs) or len(outputs) != 1 or len(context.columns) != 1:
+            return False
+        output, source = outputs[0], context.columns[0]
+        name, kind, index, leaves_chain, from_category, schema, numeric, cycle, members = output
+        if (
+            (name, index, context.alias, source.role, members) != (source.name, 0, None, None, None)
+            or task.names not in (None, [name])
+            or leaves_chain
+            or from_category
+            or source.members
+            or (self.names.pending and self.names.pending_for(name))
+        ):
+            return False
+        cycle, slot = cycle or (source.cycle if node.step.traits.preserves_units else None), self.graph.new_slot()
+        del columns[name]
+        columns[name] = column = Column(
+            name, schema or output_schema(kind), slot, source.position, None, schema is None, numeric, cycle
+        )
+        if task.section != "prepare":
+            self.names.selected.add(slot)
+        node.add_output(column)
+        node.chain.append(column)
+        return True
 
     def _add_outputs(self, node: StepNode, outputs: list[OutputColumn] | PendingOutputs) -> Planning[None]:
         step, sources = node.step, node.context.columns
@@ -460,6 +487,13 @@ def _with_few_members_apart(
     if is_wide if saved is None else len(saved) == 1 and MATRIX_SUFFIX in saved[0]:
         return [output._replace(name=name)]
     return [output._replace(name=each, members=None) for each in output.members]
+
+
+def _check_options(task: FitTask) -> None:
+    """A step that needs no data, such as `ordinal`, finds the mistakes in its options when it is fitted."""
+    if not task.step.needs_fit and not isinstance(task.step, RowStep):
+        with suppress(DataError, StopIteration):
+            next(task.step.fit(task.context))
 
 
 def step_error(step: Step, error: RecipeError, at: str | None) -> RecipeError:

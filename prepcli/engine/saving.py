@@ -95,18 +95,19 @@ def _rebuilt(state: SavedState, folder: str, tables: SideTables, unpack: bool) -
     whole: Any = None
     members: dict[str, Sequence[str]] = {}  # With `unpack`, those of each matrix.
 
-    def columns_of(names: Iterable[str], record: SavedStep) -> list[Column]:
-        known = builder.names.columns
-        names = [n for name in names for n in members.get(name, [name]) if n in known or name not in members]
+    def columns_of(names: Sequence[str], record: SavedStep) -> list[Column]:
+        if members:
+            known = builder.names.columns
+            names = [n for name in names for n in members.get(name, [name]) if n in known or name not in members]
         found = list(map(builder.named, names))
         if None in found:
             raise ValueError(f"{record.step} takes {quoted(names[found.index(None)])}, which nothing makes")
         return list(filter(None, found))
 
     for record in state.steps:
-        if not is_step(record.step):
-            raise ValueError(f"there is no step {quoted(record.step)}")
         if last != (written := (record.step, msgspec.json.encode(record.options))):
+            if not is_step(record.step):
+                raise ValueError(f"there is no step {quoted(record.step)}")
             step = with_resolved_paths(
                 folder, msgspec.convert(record.options, step_type(record.step))
             ).variant()
@@ -116,16 +117,14 @@ def _rebuilt(state: SavedState, folder: str, tables: SideTables, unpack: bool) -
         ):
             raise ValueError(f"{record.step} has the wrong columns")
         _check_schemas(record.table.values())
-        placement = Placement(
-            record.section, record.alias, None, columns_of(record.using, record), record.table
-        )
+        using = columns_of(record.using, record) if record.using else ()
+        placement = Placement(record.section, record.alias, None, using, record.table)
         takes_members = not members.keys().isdisjoint(record.columns)
-        tasks = (
-            r
-            for r in builder.add(step, columns_of(record.columns, record), placement)
-            if isinstance(r, FitTask)
-        )
-        for index, task in enumerate(tasks):
+        index = -1
+        for task in builder.add(step, columns_of(record.columns, record), placement):
+            if not isinstance(task, FitTask):
+                continue
+            index += 1
             if takes_members and not step.traits.multivariate:
                 on_matrix = step.for_matrix() or step
                 whole = _decoder(on_matrix.params_type).decode(record.params) if not index else whole

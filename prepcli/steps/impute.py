@@ -1,6 +1,7 @@
 """Impute missing values one column at a time, and set placeholder values to missing."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class _FillMode(NamedTuple):
     has_digits: bool = False  # It came as whole numbers or text, which may have more digits than floats.
 
 
-class Impute(ColumnStep, frozen=True):
+class Impute(ColumnStep, frozen=True, dict=True):
     """Fill missing values with the training set's median, mean or mode, or with a constant.
 
     Numbers and dates default to the median. Text and booleans default to the mode, with ties going to the
@@ -68,7 +69,7 @@ class Impute(ColumnStep, frozen=True):
             require(self.by is None, "`by` has no use with a constant")
             require(self.value.strip(), "`value` is blank, which is itself a missing value")
 
-    @property
+    @cached_property
     def traits(self) -> Traits:
         return Traits(
             default_types=("number",) if self.method in ("median", "mean") else EVERY_TYPE,

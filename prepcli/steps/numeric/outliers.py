@@ -1,5 +1,6 @@
 """Handle values outside fitted or fixed bounds."""
 
+from functools import cached_property
 from statistics import NormalDist
 from typing import Literal
 
@@ -75,7 +76,7 @@ class _OutlierRule(Step, frozen=True):
         return low, high, high - low
 
 
-class Outliers(_OutlierRule, ColumnStep, frozen=True):
+class Outliers(_OutlierRule, ColumnStep, frozen=True, dict=True):
     """Detect outliers, and clip them, drop their rows, mark them or set them to missing.
 
     The bounds are fitted on the training set, `factor` spreads out: 1.5 interquartile ranges beyond the
@@ -87,7 +88,7 @@ class Outliers(_OutlierRule, ColumnStep, frozen=True):
 
     example = "columns:\n  monthly_spend: [outliers: {method: iqr, factor: 3, action: clip}]"
 
-    @property
+    @cached_property
     def traits(self) -> Traits:
         return Traits(
             by=self.by, vectorized=True, target_train_only=True, preserves_units=True, clips_to_missing=True

@@ -23,7 +23,7 @@ class ScaleParams(Params, frozen=True):
     scale: Positive
 
 
-class Scale(Invertible, frozen=True):
+class Scale(Invertible, frozen=True, dict=True):
     """Standardize or normalize each column: standard, min-max, robust or max-abs scaling.
 
     The methods match StandardScaler, MinMaxScaler, RobustScaler and MaxAbsScaler. `range` is for `minmax`;
@@ -43,7 +43,7 @@ class Scale(Invertible, frozen=True):
         require(self.range[0] < self.range[1], "`range` must go from low to high")
         require(self.range == (0, 1) or self.method == "minmax", "`range` needs `method: minmax`")
 
-    @property
+    @cached_property
     def traits(self) -> Traits:
         return Traits(by=self.by, shared_params=self.shared, vectorized=True, scales=True)
 
