@@ -146,6 +146,12 @@ def test_numbers_with_units_become_numbers(init):
     assert {"multi_hot", "cast"}.isdisjoint(steps["mixed"] + steps["seat"])
 
 
+def test_a_multiple_that_only_later_rows_have(init):
+    table = {"day": days(60), "volume": [f"{n + 1}.5{'M' if n < 55 else 'B'}" for n in range(60)]}
+    _, recipe, _, path = init(table, model="tree")
+    assert prepcli.fit(recipe, path).test["volume"][-1] == 60.5e9
+
+
 @pytest.mark.parametrize("index", ["Unnamed: 0", "rownames", "X"])
 def test_postcodes_and_an_index_are_not_amounts(init, random, index):
     table = {name: random.integers(1000, 1060, ROWS) * 7 for name in ("PLZ", "postal_area", "zip5", "rent")}

@@ -5,7 +5,8 @@ from typing import Any
 
 from prepcli.analysis.profile import check_target, profile_columns, resolve_ambiguities
 from prepcli.analysis.profile.measure import ColumnStats
-from prepcli.analysis.suggest.advice import Advice, Model, Rank, Suggestion, SuggestionContext, Treatment
+from prepcli.analysis.profile.suspects import units_of
+from prepcli.analysis.suggest.advice import Advice, Model, Suggestion, SuggestionContext, Treatment
 from prepcli.analysis.suggest.measured import FEWEST_ROWS, Measurer
 from prepcli.analysis.suggest.reading import ReadSection
 from prepcli.analysis.suggest.recipe_text import recipe_text
@@ -45,7 +46,9 @@ def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None,
 
     roles = train_rows.recipe.roles
     features = {name: each for name, each in train.items() if name not in (target, roles.group, *roles.id)}
-    chosen, finish = _choose_steps(train_rows, features, train, whole.keys(), model, reading.typed)
+    chosen, finish = _choose_steps(
+        train_rows, features, None if target is None else train[target], whole, model, reading.typed
+    )
     found = Suggestion("", model, len(survey), len(train_rows), settings, chosen, finish=finish)
     found.expect = list(_expectations(roles.id, train, whole))
     found.add_notes([*survey.loaded.notes, *survey.workspace.notes])
@@ -65,41 +68,37 @@ def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None,
 def _choose_steps(
     survey: Survey,
     features: Mapping[str, ColumnStats],
-    train: Mapping[str, ColumnStats],
-    names: Collection[str],
+    target: ColumnStats | None,
+    whole: Mapping[str, ColumnStats],
     model: Model,
     typed: Collection[str],
 ) -> tuple[list[Treatment], list[Advice]]:
     """The entries of `columns` and the steps of `finish`. `survey` has the train rows."""
-    target, time, task = survey.recipe.roles.target, survey.recipe.roles.time, survey.recipe.task
-    classes = 0 if target is None else train[target].distinct
+    time, task = survey.recipe.roles.time, survey.recipe.task
+    classes = target.distinct if target else 0
     can_encode = classes > 1 and (task == "number" or classes <= _MOST_CLASSES)
-    is_measured = target is not None and classes > 1 and len(survey) >= FEWEST_ROWS
-    readable = {n: each for n, each in train.items() if each.size and (n in features or n == target)}
-    readable = {n: each for n, each in readable.items() if each.profile.type != "other"}
-    rows = sample_of(survey, readable, time) if time or is_measured else {}
-    codes = [name for name, each in features.items() if each.profile.suspect("code")]
-    passing = passing_with_time(rows, time, codes)
-    context = SuggestionContext(
-        model, len(survey), names, can_encode and len(survey) >= _FEWEST_TO_ENCODE, time, passing
-    )
+    can_encode = can_encode and len(survey) >= _FEWEST_TO_ENCODE
+    is_too_large = target and target.numbers and target.numbers.deviation is None
+    measured = {target.name: target} if target and classes > 1 and not is_too_large else {}
+    measured = measured if len(survey) >= FEWEST_ROWS else {}
+    readable = {name: each for name, each in features.items() if each.size and each.profile.type != "other"}
+    rows = sample_of(survey, readable | measured, time) if time or measured else {}
+    passing = passing_with_time(rows, time, [n for n, c in features.items() if c.profile.suspect("code")])
+    # Units come from all rows, as types do, since another one would stop the fit.
+    units = {name: found for name in features if (found := units_of(whole[name]))}
+    context = SuggestionContext(model, len(survey), whole.keys(), can_encode, units, time, passing)
     choices = choose(features, context, typed)
-    if not (is_measured and target in rows):
+    if not (target and target.name in rows):
         return treatments(choices), []
-    skewed = [
-        name
-        for name, each in features.items()
-        if model != "tree" and each.profile.numbers and abs(each.profile.numbers.skew or 0) > 1
-    ]
+    skews = {name: each.profile.numbers.skew or 0 for name, each in features.items() if each.profile.numbers}
+    skewed = [name for name, skew in skews.items() if abs(skew) > 1 and model != "tree"]
     powers = survey.ask({name: Query(Power().fit, [(name, "number")]) for name in skewed})
-    # Of several classes, the most frequent is told from the others.
-    values = rows[target] if task == "number" else rows[target] == rows[target].mode().min()
-    measurer = Measurer(
-        [each for each in choices if each.rank != Rank.DROPPED], rows, values, powers, context
-    )
+    values = rows[target.name]
+    if task != "number":  # Of several classes, the most frequent is told from the others.
+        values = values == values.mode().min()
+    measurer = Measurer(choices, rows, values, powers, context)
     measurer.run()
-    dropped = [each for each in choices if each.rank == Rank.DROPPED]
-    return treatments([*dropped, *measurer.choices]), measurer.finish
+    return treatments(measurer.choices), measurer.finish
 
 
 def _expectations(

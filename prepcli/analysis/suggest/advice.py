@@ -1,6 +1,6 @@
 """The result of `init`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from prepcli.analysis import AnalysisResult
 from prepcli.analysis.profile.measure import ColumnStats
+from prepcli.analysis.profile.suspects import Units
 
 Model = Literal["linear", "tree", "neighbors", "neural"]
 
@@ -80,6 +81,7 @@ class SuggestionContext(NamedTuple):
     rows: int  # In train.
     names: Collection[str]  # Those of the inputs, which no new column may have.
     can_encode: bool  # The target suits `target_encode`.
+    units: Mapping[str, Units]  # Of the text columns that hold amounts.
     time: str | None
     passing: Collection[str]  # Columns whose later rows will have values that train lacks.
 

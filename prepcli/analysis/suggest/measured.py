@@ -91,6 +91,8 @@ class Measurer:
 
     def _first_block(self, choice: Choice) -> Floats | None:
         """Roughly what the rules' steps make. Text, tags and times of day are left out of the model."""
+        if choice.rank == Rank.DROPPED:
+            return None
         column, names = self._rows[choice.source.name], {step.name for step in choice.steps}
         if choice.rank == Rank.NUMBERS:
             if choice.source.profile.type == "text":
@@ -167,8 +169,9 @@ class Measurer:
     def _add_curve(self, trial: Trial, choice: Choice) -> None:
         """Try splines beside the number itself, which still carries a trend beyond train's range."""
         each, values = choice.source, self._blocks[choice][:, 0]
-        names = [choice.column + ending for ending in ("_spline_0", "_rank", "_rank_spline_0")]
-        if each.distinct < 3 or each.name in self._context.passing or not all(map(self._is_free, names)):
+        starts = f"{choice.column}_spline_", f"{choice.column}_rank"
+        is_taken = any(name.startswith(starts) for name in self._context.names)
+        if each.distinct < 3 or each.name in self._context.passing or is_taken:
             return
         why = "Measured: its relation to the target is curved."
         rank = Advice("quantile", {"as": "$column_rank"}, "So that the knots are where the values are.")
@@ -232,7 +235,7 @@ class Measurer:
             for choice in self._by_strength(Rank.NUMBERS)
             if choice.source.name not in self._context.passing or self._context.model == "tree"
             if choice.part or choice.source.name != self._context.time
-            if choice.column.isprintable()
+            if choice.column.isprintable() and "$column" not in choice.column
         ]
         needed = sorted(alone, key=lambda choice: -trial.with_block(self._blocks[choice], -1).losses.mean())
         return list(dict.fromkeys(each for pair in zip(needed, alone, strict=True) for each in pair))[

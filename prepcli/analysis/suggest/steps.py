@@ -13,7 +13,6 @@ from prepcli.analysis.profile.suspects import (
     amounts_in,
     is_ordinal,
     spelling_variants,
-    units_of,
 )
 from prepcli.analysis.suggest.advice import Advice, Choice, Rank, SuggestionContext, Treatment, is_listable
 from prepcli.data.messages import quoted
@@ -42,7 +41,7 @@ def _unit_steps(each: ColumnStats, units: Units, context: SuggestionContext) -> 
         return Advice("regex_replace", {"pattern": pattern, "with": new}, why)
 
     steps = []
-    for unit in units.names:
+    for unit in sorted({*units.names, *"KMB" * units.are_multiples}):  # Later rows may have other multiples.
         power = MULTIPLES.get(unit) if units.are_multiples else None
         why = f"CHECK: {unit} is taken as {10**power:,}." if power else f"Numbers in {quoted(unit)}."
         steps.append(replacing(rf"\s*{re.escape(unit)}$", f"e{power}" if power else "", why))
@@ -234,7 +233,7 @@ def _choices(each: ColumnStats, context: SuggestionContext, is_typed: bool) -> I
     elif profile.type == "date":
         yield from _date_choices(each, context)
         return
-    elif units := units_of(each):
+    elif units := context.units.get(name):
         rank, steps = Rank.NUMBERS, _unit_steps(each, units, context)
     elif profile.type != "text" and not is_code:
         rank, steps = Rank.NUMBERS, _number_steps(each, context)
