@@ -1,7 +1,9 @@
 """Image files as pixels."""
 
 import os
+import warnings
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
@@ -24,6 +26,7 @@ _FORMATS = "JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "PPM"  # Not all of Pill
 _VALUES_PER_TASK = 2**22
 _MOST_TASK_ROWS = 1024  # Decoding is slow, so even tiny outputs are shared among the cores.
 _TOO_LARGE = f"is an image of more than {MAX_IMAGE_PIXELS:,} pixels"
+_FILTERS_LOCK = Lock()  # All threads share the warning filters.
 
 
 class _BadImageError(Exception):
@@ -97,7 +100,7 @@ class Image(ColumnStep, frozen=True):
         from PIL import ImageOps
 
         try:
-            with Pillow.open(path, formats=_FORMATS) as opened:
+            with _opened(path) as opened:
                 if opened.width * opened.height > MAX_IMAGE_PIXELS:
                     raise _BadImageError(_TOO_LARGE)
                 # A JPEG file decodes far faster at a fraction of its size.
@@ -106,12 +109,21 @@ class Image(ColumnStep, frozen=True):
                 picture = _opaque(opened).convert("L" if self.gray else "RGB")
         except (_BadImageError, MemoryError):
             raise
-        except (Pillow.DecompressionBombError, Pillow.DecompressionBombWarning):
+        except Pillow.DecompressionBombError:
             raise _BadImageError(_TOO_LARGE) from None
         except Exception:  # Pillow has no one class for a damaged file.
             raise _BadImageError("cannot be read as an image") from None
         resize = ImageOps.fit if self.crop == "center" else Pillow.Image.resize
         return np.asarray(resize(picture, (self.size[1], self.size[0]), Pillow.Resampling.BICUBIC)).ravel()
+
+
+def _opened(path: Path) -> "Picture":
+    """Only its header is read. Pillow's warnings, as of a large size, would name no file and no line."""
+    from PIL import Image as Pillow
+
+    with _FILTERS_LOCK, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        return Pillow.open(path, formats=_FORMATS)
 
 
 def _file_in(root: Path, name: str) -> Path:

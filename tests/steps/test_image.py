@@ -98,6 +98,15 @@ def test_bad_files_are_bad_values_with_their_lines(project, photos, monkeypatch)
     assert applied.table["f_1"].to_list() == [10, None]
 
 
+def test_pillow_adds_no_warning_of_its_own_to_a_large_image(project, photos, monkeypatch, recwarn):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 99)
+    monkeypatch.setattr(image, "MAX_IMAGE_PIXELS", 99)
+    Image.new("L", (10, 10)).save(photos / "large.png")
+    fitted = project.fit("columns: {f: [image: {root: photos}]}", "f\nlarge.png\n", status=1)
+    assert "more than" in fitted.stderr and "bomb" not in fitted.stderr
+    assert not [each for each in recwarn if each.category is Image.DecompressionBombWarning]
+
+
 def test_root_is_relative_to_the_recipe_and_then_to_the_state(project, photos):
     recipe = project.write("recipes/r.yaml", "split: none\ncolumns: {f: [image: {root: ../photos}, pca: 1]}")
     Image.fromarray(COLOURS[::-1]).save(photos / "b.png")

@@ -302,7 +302,7 @@ class Hash(CategoryStep, frozen=True):
     No category is unseen, but some share a column. The column is the absolute value of the signed 32-bit
     MurmurHash3 of the category's UTF-8 text, with seed 0, modulo `buckets`, as in scikit-learn's
     FeatureHasher without alternating signs. A missing value stays missing, so put `impute` first if there may
-    be any. In npz, with over 256 buckets, its row is all zeros instead, and a warning counts those rows.
+    be any. In a sparse output, such as npz, its row is all zeros instead, and a warning counts those rows.
     """
 
     example = "columns:\n  city: [hash: 8]"

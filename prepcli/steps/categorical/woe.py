@@ -144,18 +144,18 @@ def two_classes(context: Context) -> Fitting[Categories]:
 def evidence(counts: Floats) -> tuple[Floats, Floats]:
     """Each category's weight of evidence, and its part of the information value.
 
-    `counts` has a row of non-events and a row of events. Both results are 0 for a category with no rows, and
-    for all categories if a class has none.
+    `counts` has a row of non-events and a row of events, or is a stack of such tables. Both results are 0 for
+    a category with no rows, and for all categories if a class has none.
     """
-    totals = counts.sum(axis=1, keepdims=True)
-    others, events = (counts + PRIOR_COUNT) / np.maximum(totals, 1)
-    weights = np.where(counts.any(axis=0) & totals.all(), np.log(events / others), 0.0)
+    totals = counts.sum(axis=-1, keepdims=True)
+    others, events = np.moveaxis((counts + PRIOR_COUNT) / np.maximum(totals, 1), -2, 0)
+    weights = np.where(counts.any(axis=-2) & totals.all(axis=-2), np.log(events / others), 0.0)
     return weights, (events - others) * weights + 0.0
 
 
 def information_values(counts: Floats) -> Floats:
     """The information value of each of several tables of counts."""
-    return np.array([evidence(table)[1].sum() for table in counts])
+    return np.asarray(evidence(counts)[1].sum(axis=1))
 
 
 def _counts(found: Moments) -> Floats:
