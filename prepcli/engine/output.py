@@ -1,21 +1,22 @@
 """The last pass over some partitions: makes the output columns, and encodes them for a sink."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, groupby, pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 from msgspec import Struct, field
 
 from prepcli.data.arrays import Mask
-from prepcli.data.column_data import ColumnData, stacked
+from prepcli.data.column_data import ColumnData, FloatData, stacked
 from prepcli.data.errors import DataError, RecipeError
 from prepcli.data.limits import MAX_COLUMNS, MAX_DENSE_CELLS, WIDE_MATRICES
 from prepcli.data.matrix import DenseData, MatrixData, SparseData
 from prepcli.data.messages import counted, quoted
-from prepcli.data.schema import Column, Role, Slot, single_names
+from prepcli.data.schema import MATRIX_SUFFIX, Column, Role, Slot, single_names
 from prepcli.data.settings import Output
 from prepcli.data.values.read_as import ReadAs
 from prepcli.engine.bad_values import BadValueLog, BadValuePolicy, BadValueReport, bad_rows, bad_value_report
@@ -41,6 +42,9 @@ class OutputSpec(NamedTuple):
     format: Output
     steps: Sequence[Step] = ()
     per_block: bool = False  # Each block of a partition is encoded on its own, giving a list.
+    from_matrices: int = 0  # How many of the single columns are made from a matrix that was taken apart.
+    indicators: Mapping[Slot, str] = {}  # If it is `sparse`, as `_indicators` gives them.
+    narrow_width: int = 0  # The `width` if matrices are not taken apart to be written.
 
     def batches(self, partition: Partition, workspace: Workspace) -> Iterator[Partition]:
         """The partition, cut into as many rows as are transformed at once."""
@@ -63,15 +67,36 @@ def output_spec(
     subgraph = Subgraph(plan.graph, [*(column.slot for column in written), *validated], ready, kept)
     plan.tables.load_all(subgraph.nodes)
     names = single_names(column for column in columns if format != "sparse" or column.role is None)
-    width = len(names) if format != "sparse" else sum(min(len(c.names), _SPARSE_WIDTH) for c in columns)
+    widest_step = max((len(node.fills) for node in subgraph.nodes), default=0)
+    narrow_width = max(widest_step, sum(min(len(c.names), _SPARSE_WIDTH) for c in columns))
+    matrices = [c.slot for node in plan.step_nodes for c in node.made if c.members]
+    from_matrices = plan.graph.downstream(matrices) if matrices else set()
     return OutputSpec(
         columns=written,
         names=names,
         run=partial(subgraph.run, training=training),
-        width=max([width, *(len(node.fills) for node in subgraph.nodes)]),
+        width=narrow_width if format == "sparse" else max(widest_step, len(names)),
         format=format,
         steps=[node.step for node in subgraph.nodes if isinstance(node, StepNode)],
+        from_matrices=sum(c.slot in from_matrices and not c.members for c in columns),
+        indicators=_indicators(plan) if format == "sparse" else {},
+        narrow_width=narrow_width,
     )
+
+
+def _indicators(plan: Plan) -> dict[Slot, str]:
+    """The columns that would be a sparse matrix if there were more of them, with that matrix's name."""
+    found: dict[Slot, str] = {}
+    for node in plan.graph.nodes:
+        if not isinstance(node, StepNode):
+            found |= dict.fromkeys(node.fills, found[node.needs[0]]) if node.needs[0] in found else {}
+        elif node.step.traits.encodes_categories:
+            found |= {c.slot: node.context.name + MATRIX_SUFFIX for c in node.made if c.kind == "flag"}
+        elif (own := {c.name: found[c.slot] for c in node.context.columns if c.slot in found}) and (
+            node.step.for_matrix() or any(column.members for column in node.made)
+        ):
+            found |= {c.slot: own[c.name] for c in node.made if c.name in own}
+    return found
 
 
 def _read_as(column: Column, format: Output) -> ReadAs:
@@ -90,24 +115,35 @@ def _read_as(column: Column, format: Output) -> ReadAs:
     return "number" if column.role in (None, "weight") else "parquet"
 
 
-def _refuse_too_dense(spec: OutputSpec, rows: int) -> None:
-    """A table would spell out every zero of a wide matrix."""
-    wide = sum(len(column.members) for column in spec.columns if column.members)
-    if (
-        spec.format != "sparse"
-        and wide > WIDE_MATRICES
-        and (wide > MAX_COLUMNS or wide * rows > MAX_DENSE_CELLS)
-    ):
+def refuse_too_dense(columns: int, rows: int, format: Output) -> None:
+    """A table would spell out every zero of these `columns`, which come from matrices."""
+    if columns > WIDE_MATRICES and (columns > MAX_COLUMNS or columns * rows > MAX_DENSE_CELLS):
         other_way = (
-            "in Python, say `sparse=True`; `compare` takes only tables, so lower its --max-rows"
-            if spec.format == "frame"
+            "in Python, say `sparse=True`; for `compare`, lower --max-rows"
+            if format == "frame"
             else "write a sparse matrix with --format npz"
         )
         raise DataError(
-            f"{counted(rows, 'row')} of {len(spec.names):,} columns are too many cells for a table; "
+            f"{counted(rows, 'row')} of {columns:,} columns are too many cells for a table; "
             f"the limit is {MAX_COLUMNS:,} columns, and {MAX_DENSE_CELLS:,} cells",
             hint=f"{other_way}; or make fewer, with `max_features` or `select`",
         )
+
+
+class FrameAndMatrices(NamedTuple):
+    """Some rows of a table, with its matrices whole."""
+
+    frame: pl.DataFrame
+    matrices: Mapping[str, MatrixData]
+
+
+class WholeMatrices(Struct, frozen=True):
+    """An `Encode` for the format "frame" that takes `FrameAndMatrices`."""
+
+    encode: Callable[[FrameAndMatrices], Any]
+
+    def __call__(self, rows: FrameAndMatrices) -> Any:
+        return self.encode(rows)
 
 
 class OutputCounts(Struct):
@@ -143,15 +179,18 @@ def transform_and_encode(
 ) -> Iterator[EncodedBatch]:
     """Transform and encode the tables in order. Work on one starts while the last is still being written."""
     started: deque[tuple[OutputTable, Partition]] = deque()
+    keeps_matrices = isinstance(encode, WholeMatrices)
 
     def batches(table: OutputTable) -> Iterator[Partition]:
         rows = sum(map(len, table.partitions)) if isinstance(table.partitions, Sequence) else None
-        so_far = 0
+        so_far, spec = 0, table.spec
+        spec = spec._replace(width=spec.narrow_width) if keeps_matrices else spec
         for partition in table.partitions:
             so_far += len(partition)
-            if encode:
-                _refuse_too_dense(table.spec, rows or so_far)
-            for batch in table.spec.batches(partition, workspace):
+            if encode and spec.format != "sparse":
+                whole = 0 if keeps_matrices else sum(len(c.members) for c in spec.columns if c.members)
+                refuse_too_dense(spec.from_matrices + whole, rows or so_far, spec.format)
+            for batch in spec.batches(partition, workspace):
                 started.append((table, batch))
                 yield batch
 
@@ -182,10 +221,19 @@ def _render(
     counts = OutputCounts(len(run.rows), run.tally)
     for column in spec.columns:
         values = run.values[column.slot]
-        as_zeros = spec.format == "sparse" and isinstance(values, SparseData)
-        (counts.zeroed if as_zeros else counts.missing).update(_missing_counts(column, values))
+        if not (missing := _missing_count(values)):
+            continue
+        if spec.format == "sparse" and isinstance(values, SparseData):
+            counts.zeroed[column.name] = missing
+        elif column.role is None and column.slot in spec.indicators and not column.members:
+            counts.zeroed[spec.indicators[column.slot]] = missing
+            run.values[column.slot] = FloatData(np.nan_to_num(values.numbers()))
+        else:
+            counts.missing[column.name] = missing
     if encode is None:
         return None, counts, report, keep
+    if isinstance(encode, WholeMatrices):
+        return encode(_frame_and_matrices(spec, run)), counts, report, keep
     rows = _sparse_rows(spec.columns, run) if spec.format == "sparse" else _frame(spec, run)
     if not spec.per_block:
         return encode(rows), counts, report, keep
@@ -193,12 +241,9 @@ def _render(
     return [encode(rows[start:end]) for start, end in pairwise([0, *ends])], counts, report, keep
 
 
-def _missing_counts(column: Column, values: ColumnData) -> dict[str, int]:
-    """A matrix is counted under its own name, by the column that has most."""
-    count = (
-        int(values.null_counts().max(initial=0)) if isinstance(values, MatrixData) else values.null_count()
-    )
-    return {column.name: count} if count else {}
+def _missing_count(values: ColumnData) -> int:
+    """A matrix is counted by the column that has most."""
+    return int(values.null_counts().max(initial=0)) if isinstance(values, MatrixData) else values.null_count()
 
 
 def _frame(spec: OutputSpec, run: PartitionColumns) -> pl.DataFrame:
@@ -209,6 +254,14 @@ def _frame(spec: OutputSpec, run: PartitionColumns) -> pl.DataFrame:
     columns = [each.series(name) for each, name in zip(singles, spec.names, strict=True)]
     return pl.DataFrame(
         [*columns, pl.Series(ROW_NUMBER, run.partition.source_rows())] if spec.format == "frame" else columns
+    )
+
+
+def _frame_and_matrices(spec: OutputSpec, run: PartitionColumns) -> FrameAndMatrices:
+    singles = [column for column in spec.columns if not column.members]
+    matrices = {c.name: each for c in spec.columns if isinstance(each := run.values[c.slot], MatrixData)}
+    return FrameAndMatrices(
+        _frame(spec._replace(columns=singles, names=single_names(singles)), run), matrices
     )
 
 

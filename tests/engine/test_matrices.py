@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import prepcli
 from prepcli.api import Options
-from prepcli.engine import builder
+from prepcli.engine import builder, output
 from prepcli.sklearn import RecipeTransformer
 from tests.steps import small_model
 from tests.support import Project
@@ -214,8 +214,26 @@ def test_text_roles_need_no_pickle(project):
     assert arrays["times"].astype(str).tolist() == ["2024-01-01", "2024-01-02"]
 
 
-def test_missing_rows_that_npz_holds_as_zeros_are_reported(project):
-    rows = "city,x\nOslo,1\n,2\n,3\n"
-    fitted = project.fit("columns: {city: [hash: 300]}", rows, "--format", "npz")
+@pytest.mark.parametrize("buckets", [3, 300])
+@pytest.mark.parametrize("finish", ["", "finish: [scale: maxabs, drop_constant, derive: {z: x + 1}]"])
+def test_a_missing_hash_input_is_zeros_in_npz_and_is_reported(project, buckets, finish):
+    rows = {
+        "city": ["Oslo", None, None, "Bern", "Rome", "Riga"],
+        "x": [1, 2, None, 4, 4, 4],
+        "n": [*range(6)],
+    }
+    fitted = project.fit(f"columns: {{city: [hash: {buckets}]}}\n{finish}", rows, "--format", "npz")
     for run in fitted, project.apply(rows, out="new.npz"):
         assert any('zeros in the sparse matrix: "city_…" (2)' in text for text in run.summary["warnings"])
+    names = np.load(project.folder / "new.npz")["feature_names"]
+    matrix = load_npz(project.folder / "new.npz").toarray()
+    assert matrix[:, np.char.startswith(names, "city_")].sum(axis=1).tolist() == [1, 0, 0, 1, 1, 1]
+    assert np.isnan(matrix[2, names == "x"]).all()
+
+
+def test_a_matrix_that_was_taken_apart_is_refused_as_a_table_too(project, monkeypatch):
+    monkeypatch.setattr(output, "WIDE_MATRICES", 299)
+    monkeypatch.setattr(output, "MAX_DENSE_CELLS", 599)
+    recipe, rows = "columns: {city: [hash: 300, sqrt]}", "city\nOslo\nBern\n"
+    assert "2 rows of 300 columns are too many" in project.fit(recipe, rows, status=1).stderr
+    assert project.fit(recipe + "\nfinish: [keep: 'city_1*']", rows).train.width == 111
