@@ -378,7 +378,10 @@ class PlanBuilder:
             or (self.names.pending and self.names.pending_for(name))
         ):
             return False
-        cycle, slot = cycle or (source.cycle if node.step.traits.preserves_units else None), self.graph.new_slot()
+        cycle, slot = (
+            cycle or (source.cycle if node.step.traits.preserves_units else None),
+            self.graph.new_slot(),
+        )
         del columns[name]
         columns[name] = column = Column(
             name, schema or output_schema(kind), slot, source.position, None, schema is None, numeric, cycle

@@ -98,7 +98,9 @@ def _rebuilt(state: SavedState, folder: str, tables: SideTables, unpack: bool) -
     def columns_of(names: Sequence[str], record: SavedStep) -> list[Column]:
         if members:
             known = builder.names.columns
-            names = [n for name in names for n in members.get(name, [name]) if n in known or name not in members]
+            names = [
+                n for name in names for n in members.get(name, [name]) if n in known or name not in members
+            ]
         found = list(map(builder.named, names))
         if None in found:
             raise ValueError(f"{record.step} takes {quoted(names[found.index(None)])}, which nothing makes")
