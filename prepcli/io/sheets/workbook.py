@@ -195,6 +195,7 @@ def _stored_as_text(
         at
         for at, cells in enumerate(columns)
         if cells.dtype == pl.String and 2 * cells.cast(pl.Float64, strict=False).count() >= cells.count() > 0
+        if not cells.str.contains("^0[0-9]+$").any()  # Such a code makes the column text in any case.
     }
     if with_numbers is None:
         return numeric if any(cells.dtype.is_numeric() for cells in columns) else set()
