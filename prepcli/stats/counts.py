@@ -25,8 +25,8 @@ Prune = Callable[[pl.DataFrame], pl.DataFrame]
 
 MOST_AT_ONCE = 100_000  # Distinct rows.
 _MOST_BYTES = 2**24
-_BYTES_PER_ROW = 64  # A longer row counts as several when buckets are sized.
-_SAMPLE_ROWS = 4096
+_BYTES_PER_ROW = 32  # When buckets are sized, so many bytes of a value count as one more row.
+_SAMPLE_ROWS = 2048
 _FEWEST_SLOTS, _MOST_SLOTS = 2**16, 2**21
 
 
@@ -93,7 +93,7 @@ def row_counts(
     seen = yield from aggregate(lambda batch: _look(columns(batch)), _merge_seen)
     if seen.is_whole:
         return seen.counts
-    rows = max(seen.rows, seen.size // _BYTES_PER_ROW)
+    rows = seen.rows + seen.size // _BYTES_PER_ROW
     if not isinstance(prune, MostFrequent):
         return (yield from _in_buckets(columns, prune, rows))
     if prune.refuses and (seen.counts["count"] >= prune.min_count).sum() >= (prune.top or np.inf):
@@ -144,7 +144,7 @@ def _sample_if_many(columns: dict[str, ColumnData], most: int) -> pl.DataFrame |
     The estimate is Chao's, from the numbers of rows that occur once and twice.
     """
     value = columns["value"]
-    if isinstance(value, DictionaryEncoded) or len(value) < 8 * _SAMPLE_ROWS:
+    if isinstance(value, DictionaryEncoded) or len(value) < 16 * _SAMPLE_ROWS:
         return None
     rows = np.arange(_SAMPLE_ROWS) * (len(value) // _SAMPLE_ROWS)
     found = _counted({name: column.gather(rows) for name, column in columns.items()})
@@ -170,7 +170,7 @@ def _bounded(seen: _Seen) -> _Seen:
     if seen.is_whole and counts.height <= MOST_AT_ONCE and counts.estimated_size() <= _MOST_BYTES:
         return seen
     counts = counts.drop_nulls()
-    counts = counts[np.argsort(-counts["count"].to_numpy())[: MOST_AT_ONCE // 8 + 1]]
+    counts = counts[np.argsort(-counts["count"].to_numpy())[: MOST_AT_ONCE // 16 + 1]]
     if counts["value"].dtype == pl.String:
         sizes = counts["value"].str.len_bytes().to_numpy().cumsum()
         counts = counts.head(int(sizes.searchsorted(_MOST_BYTES // 8)) + 1)

@@ -38,7 +38,7 @@ def count(values, kind, prune, buckets=3, rows=500):
 @pytest.fixture
 def small_limits(monkeypatch):
     monkeypatch.setattr(counts, "MOST_AT_ONCE", 200)
-    monkeypatch.setattr(counts, "_SAMPLE_ROWS", 50)
+    monkeypatch.setattr(counts, "_SAMPLE_ROWS", 25)
 
 
 def column(shape, seed):
