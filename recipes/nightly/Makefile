@@ -1,19 +1,58 @@
-# A nightly job: refit only if the recipe or the training data changed, check the new file, then prepare it.
-# Run it from this folder, or set the four paths. See `crontab` beside this file.
+# A nightly job that scores a day's orders. To try it: make sample refit promote && make tonight
+#
+#   make refit     Fit a candidate state, train its model, and show how it differs from the live one.
+#   make promote   Make that candidate live. Nothing else changes the live state or model.
+#   make tonight   Check the delivery, then write its features and predictions. `crontab` runs this.
 PREPCLI ?= prepcli
-RECIPE ?= ../customers.yaml
-TRAIN ?= ../../sample_data/customers.csv
-NEW ?= ../../sample_data/customers_next_month.csv
+PYTHON ?= python3
+RECIPE ?= recipe.yaml
+TRAIN ?= data/train.csv
+NEW ?= data/tonight.csv
+# Every file that the recipe joins.
+TABLES ?= data/shops.csv
 OUT ?= out
+# For both `check` and `apply`. To run a past night again: make FLAGS='--now 2025-03-09T04:30'
+FLAGS ?=
 
-STATE := $(OUT)/fitted/state.json
+NEXT := $(OUT)/candidate
+WORK := $(OUT)/unfinished
+# The link is read once, so a promotion during the night cannot mix two releases.
+LIVE := $(realpath $(OUT)/live)
+BOTH = $(LIVE) $(NEW) --quiet --format parquet --max-bad 1% $(FLAGS)
 
-# A failed check stops Make, so last night's features stay. Up to 1% of rows may go to the rejects.
-# New channels appear all the time, so that column is not tested for drift.
-$(OUT)/features.parquet: $(STATE) $(NEW)
-	$(PREPCLI) check $(STATE) $(NEW) --quiet --fail-on drift --ignore channel --on-bad-value missing --max-bad 1%
-	$(PREPCLI) apply $(STATE) $(NEW) --quiet --rejects $(OUT)/rejects.csv --max-bad 1% -o $@
+.PHONY: tonight refit promote sample
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
 
-# The state is saved after the tables, so it is the target for the whole fit.
-$(STATE): $(RECIPE) $(TRAIN)
-	$(PREPCLI) fit $(RECIPE) $(TRAIN) --quiet -o $(@D)
+# It runs even if no file has changed: a delivery that never came must be an error.
+# Any failure stops Make before the last line, so last night's files stay in `latest`.
+# `expect` limits the new channels and shops, so those columns are not tested for drift.
+tonight: $(NEW) $(TABLES)
+	$(if $(LIVE),,$(error nothing is live yet: run `make refit`, then `make promote`))
+	$(PREPCLI) check $(BOTH) --on-bad-value missing --fail-on drift --ignore channel --ignore shop
+	rm -rf $(WORK) && mkdir -p $(WORK) $(OUT)/latest
+	$(PREPCLI) apply $(BOTH) --rejects $(WORK)/rejects.csv -o $(WORK)/features.parquet
+	$(PYTHON) model.py predict $(LIVE)/model.pickle $(WORK)/features.parquet $(WORK)/predictions.csv
+	mv $(WORK)/* $(OUT)/latest/
+
+$(NEXT)/state.json: $(RECIPE) $(TRAIN) $(TABLES)
+	rm -rf $(NEXT)
+	$(PREPCLI) fit $(RECIPE) $(TRAIN) --quiet --format parquet -o $(NEXT)
+
+$(NEXT)/model.pickle: $(NEXT)/state.json model.py
+	rm -f $(NEXT)/compared
+	$(PYTHON) model.py train $(NEXT)/train.parquet $(NEXT)/test.parquet $@
+
+# Status 1 from `diff` means a new layout. That is no failure here, as the candidate has its own model.
+refit: $(NEXT)/model.pickle
+	$(if $(LIVE),$(PREPCLI) diff $(LIVE) $(NEXT) || test $$? = 1)
+	touch $(NEXT)/compared
+
+# It builds nothing, so what goes live is what `refit` showed. A release lies beside the candidate, where the
+# state's relative paths still lead to the side tables. To go back: ln -sfn release-... out/live
+promote:
+	@test -f $(NEXT)/compared || { echo 'there is no finished candidate: run `make refit`' >&2; exit 1; }
+	name=release-$$(date +%Y%m%d-%H%M%S)-$$$$ && mv $(NEXT) $(OUT)/$$name && ln -sfn $$name $(OUT)/live
+
+sample:
+	$(PYTHON) sample.py
