@@ -1,5 +1,6 @@
 """The results of `explain`, `diff` and `pack`, as blocks for a person to read."""
 
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from prepcli.cli.results import View, heading, notes, overflow
@@ -7,13 +8,15 @@ from prepcli.cli.terminal import Grid, Paragraph, truncated
 from prepcli.data.messages import counted, listed
 
 if TYPE_CHECKING:
-    from prepcli.analysis.diff import Diff
+    from prepcli.analysis.diff import Diff, ValueChange
     from prepcli.api.packing import Packed
     from prepcli.engine import Explanation
     from prepcli.recipe.manifest import Manifest
 
 _DIGEST_LENGTH, _MOST_TABLE_ROWS = 16, 20
 _MOST_NAMES, _MOST_LINES, _LONGEST_VALUE = 12, 15, 24
+_LONGEST_PLACE = 60
+_MOST_OF_A_STEP = 3  # Or one encoder's categories would hide every other step.
 
 
 def explain_view(found: "Explanation", most: int) -> View:
@@ -102,6 +105,7 @@ def diff_view(found: "Diff") -> View:
     yield Paragraph(f"Fitted on {found.train_rows[0]:,} and {counted(found.train_rows[1], 'row')}")
     retyped = [f"{name} ({old} -> {new})" for name, (old, new) in found.retyped.items()]
     columns = {"added:": found.added, "dropped:": found.dropped, "moved:": found.moved, "retyped:": retyped}
+    columns["redefined:"] = found.redefined
     if any(columns.values()):
         yield from (*heading("Columns"), *_labelled(columns, 2))
     yield from heading("Codes") if found.codes else ()
@@ -114,8 +118,16 @@ def diff_view(found: "Diff") -> View:
     for each in found.options[:_MOST_LINES]:
         change = f"{each.option}: {_formatted(each.old, 4, True)} -> {_formatted(each.new, 4, True)}"
         whole = "added" if each.old is None else "dropped"
-        yield Paragraph(change if each.option else whole, "cyan", f"{each.where}:", 2)
+        yield Paragraph(
+            change if each.option else whole, "cyan", f"{truncated(each.where, _LONGEST_PLACE)}:", 2
+        )
     yield from overflow(len(found.options), _MOST_LINES, 2)
+    seen: Counter[tuple[str, ...]] = Counter()
+    shown: list[ValueChange] = []
+    for value in found.values:
+        seen[step := (value.step, *value.columns)] += 1
+        if seen[step] <= _MOST_OF_A_STEP and len(shown) < _MOST_LINES:
+            shown.append(value)
     if rows := [
         [
             value.step,
@@ -123,10 +135,10 @@ def diff_view(found: "Diff") -> View:
             *(truncated(_formatted(own, 2), _LONGEST_VALUE) for own in (value.old, value.new)),
             "" if value.moved is None else f"{value.moved:.1%}",
         ]
-        for value in found.values[:_MOST_LINES]
+        for value in shown
     ]:
         yield from (*heading("Fitted values"), Grid(rows, (3, 4, 5), ["", "", "", "old", "new", "moved"]))
-        yield from overflow(len(found.values), _MOST_LINES, 2)
+        yield from overflow(len(found.values), len(shown), 2)
     yield ""
     if found.same_layout:
         yield Paragraph("the columns and codes are the same", "bold green", "Same layout:")

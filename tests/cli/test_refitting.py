@@ -59,6 +59,62 @@ def test_another_encoding_under_the_same_name_is_a_change(project):
     assert diff(project, 1)["codes"][0]["dropped"] == ["b", "c"]
 
 
+def test_a_component_that_turns_is_a_change(project):
+    recipe = "finish: [pca: 1]"
+    project.fit(recipe, "a,b\n-11,10\n0,0\n11,-10\n")
+    project.fit(recipe, "a,b\n-12,10\n0,0\n12,-10\n", out="next")
+    assert {each["name"] for each in diff(project, 0)["values"]} >= {"loadings a", "loadings b"}
+    # The largest loading is positive, so nearly the same data flips the sign.
+    flipped = "a,b\n-10,11\n0,0\n10,-11\n"
+    assert "redefined" in project.fit(recipe, flipped, out="next").summary["warnings"][0]
+    assert diff(project, 1)["redefined"] == ["pc1"]
+    project.fit(recipe, flipped, "--keep-layout", "fitted", out="next")
+    diff(project, 0)
+
+
+def test_an_autoencoder_that_is_trained_again_is_a_change(project):
+    recipe = "finish: [autoencode: 1]"
+    for seed, out in enumerate(["fitted", "next"]):
+        project.fit(
+            recipe, dict(zip("ab", np.random.default_rng(seed).random((2, 30)), strict=True)), out=out
+        )
+    assert len(diff(project, 1)["redefined"]) == 1
+    project.run("diff", "fitted", "fitted")
+
+
+def test_inputs_that_change_alike_are_one_change(project):
+    project.fit("", "a,b\n1.5,2.5\n")
+    project.fit("", "a;b\n1,5;2,5\n", out="next")
+    found = [
+        (each["where"], each["new"]) for each in diff(project, 0)["options"] if each["option"] == "decimal"
+    ]
+    assert found == [('the inputs "a", "b"', "comma")]
+
+
+def test_a_value_is_measured_against_its_own_list(project):
+    recipe = "columns: {t: [ngrams: {weight: tfidf, min_count: 1}]}"
+    project.fit(recipe, "t\nscale up\nscale up\nscale down\n")
+    project.fit(recipe, "t\nscale up\nscale down\nscale down\n", out="next")
+    rare, common = np.log(4 / 2) + 1, np.log(4 / 3) + 1
+    moved = {each["name"]: each["moved"] for each in diff(project, 0)["values"]}
+    assert moved == pytest.approx(dict.fromkeys(["idf up", "idf down"], (rare - common) / rare))
+
+
+def test_many_categories_do_not_hide_another_step(project):
+    recipe = "columns: {c: [frequency], x: [scale]}"
+    names = [f"n{number}" for number in range(40)]
+    project.fit(recipe, {"c": names + names[:20], "x": range(60)})
+    project.fit(recipe, {"c": names + names[20:], "x": range(1, 61)}, out="next")
+    assert "center" in project.run("diff", "fitted", "next").stdout
+
+
+def test_a_pack_does_not_differ_from_its_state(project):
+    project.write("sizes.csv", "c,size\nb,1\nc,2\n")
+    project.fit("prepare: [join: {file: sizes.csv, key: c}]", OLD)
+    project.run("pack", "fitted", "-o", "next")
+    assert diff(project, 0)["options"] == []
+
+
 def test_a_kept_layout_has_the_old_codes_and_new_numbers(project):
     project.fit(RECIPE, OLD)
     kept = project.fit(RECIPE, NEW, "--keep-layout", "fitted", out="next")
