@@ -149,8 +149,8 @@ class Measurer:
         block = made.indicators(made.codes_of(self._rows[name]), _MOST_CATEGORIES, 3)
         if block.size and self._has_room(block) and trial.add([block], _SURE) is not None:
             self._further.append(block)
-            copy = Advice("target_encode", {"as": "$column_mean"}, encodes[0].why)
-            steps = [copy, Advice("impute", "mean", "For a missing category."), *self._context.scaling()]
+            copy = Advice("impute", {"value": "(missing)", "as": "$column_mean"}, "A copy, to be encoded.")
+            steps = [copy, *encodes, *self._context.scaling()]
             self.choices.append(Choice(Rank.COPIES, name, steps, choice.source))
             why = "Measured: a column for each frequent category adds to their means."
             rare = Advice("rare", {"min_count": 3, "top": _MOST_CATEGORIES}, why)
