@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import Floats, Integers, Mask, count_true, floats
-from prepcli.data.batch import Batch, Context
+from prepcli.data.arrays import Floats, Integers, Mask, count_true
+from prepcli.data.batch import Batch, Context, block_width
 from prepcli.data.categories import Categories
 from prepcli.data.column_data import ColumnData, ColumnLike
 from prepcli.data.matrix import MatrixData, SparseData
@@ -74,7 +74,9 @@ def moments_per_code(values: Floats, codes: Integers, count: int, ranges: bool =
     """The moments of the values that have each code. None may be missing."""
     size = np.bincount(codes, minlength=count).astype(np.float64)
     mean = np.bincount(codes, values, count) / np.maximum(size, 1)
-    squares = np.bincount(codes, np.square(values - mean[codes]), count).astype(np.float64)
+    centred = mean.take(codes)
+    centred -= values
+    squares = np.bincount(codes, np.square(centred, out=centred), count).astype(np.float64)
     low, high = np.full(count, np.inf), np.full(count, -np.inf)
     if ranges:
         np.minimum.at(low, codes, values)
@@ -116,15 +118,18 @@ def is_rounding_error(spread: Floats, size: Floats) -> Mask:
 
 
 PickColumns = Callable[[Batch], Sequence[pl.Series]]
+_PickData = Callable[[Batch], Sequence[ColumnLike]]
 
 
 def own_columns(batch: Batch) -> Sequence[pl.Series]:
     return batch.columns
 
 
-def column_moments(
-    pick: Callable[[Batch], Sequence[ColumnLike]] = lambda batch: batch.data,
-) -> Fitting[Moments]:
+def _own_data(batch: Batch) -> Sequence[ColumnData]:
+    return batch.data
+
+
+def column_moments(pick: _PickData = _own_data) -> Fitting[Moments]:
     """The moments of each column, those of a matrix included. A column may have no values."""
 
     def measure(batch: Batch) -> Moments:
@@ -147,8 +152,10 @@ def class_moments(classes: Categories) -> Fitting[tuple[Moments, Moments]]:
 
     def measure(batch: Batch) -> Moments:
         codes, each = classes.exact_codes(batch.target), []
-        for values in map(floats, batch.columns):
-            known = (codes >= 0) & ~np.isnan(values)
+        no_class = codes < 0
+        for values in (column.numbers() for column in batch.data):
+            unknown = no_class | np.isnan(values)
+            known = np.flatnonzero(~unknown) if unknown.any() else slice(None)
             each.append(moments_per_code(values[known], codes[known], len(classes), ranges=False))
         return Moments(*map(np.column_stack, zip(*each, strict=True)))
 
@@ -171,7 +178,7 @@ def deviations(context: Context, found: Moments, names: Sequence[str]) -> Floats
 
 
 def correlations(
-    left: Sequence[int], right: Sequence[int], found: Moments, pick: PickColumns = own_columns
+    left: Sequence[int], right: Sequence[int], found: Moments, pick: _PickData = _own_data
 ) -> Fitting[tuple[Floats, Floats]]:
     """Pearson correlations, each over the rows in which both columns have a value, and the numbers of those.
 
@@ -180,11 +187,12 @@ def correlations(
     """
     means, factors = found.mean, np.where(spreads(found) == 0, 0.0, 1 / found.deviation)
 
-    def standardized(columns: Sequence[pl.Series], chosen: Sequence[int]) -> tuple[Floats, Floats]:
+    def standardized(columns: Sequence[ColumnLike], chosen: Sequence[int]) -> tuple[Floats, Floats]:
         """The values, with 0 for a missing one, and 1 where there is one: in one row, if there always is."""
-        values = np.stack([floats(columns[index]) for index in chosen])
-        values -= means[chosen, None]
-        values *= factors[chosen, None]
+        values = np.empty((len(chosen), len(columns[0])))
+        for row, index in zip(values, chosen, strict=True):
+            np.subtract(ColumnData.of(columns[index]).numbers(), means[index], out=row)
+            row *= factors[index]
         if not (missing := np.isnan(values)).any():
             return values, np.ones_like(values[:1])
         np.copyto(values, 0.0, where=missing)
@@ -192,8 +200,20 @@ def correlations(
 
     def measure(batch: Batch) -> list[Floats]:
         columns = pick(batch)
-        (a, has_a), (b, has_b) = standardized(columns, left), standardized(columns, right)
-        return [has_a @ has_b.T, a @ b.T, a @ has_b.T, has_a @ b.T, a**2 @ has_b.T, has_a @ b.T**2]
+        b, has_b = standardized(columns, right)
+        if left == right:  # Each table is then symmetric, or the transpose of another.
+            products, sums = b @ b.T, b @ has_b.T
+            squares = np.square(b, out=b) @ has_b.T
+            return [has_b @ has_b.T, products, sums, sums.T, squares, squares.T]
+
+        def tables(chosen: Sequence[int]) -> Sequence[Floats]:
+            a, has_a = standardized(columns, chosen)
+            own = [has_a @ has_b.T, a @ b.T, a @ has_b.T, has_a @ b.T, a**2 @ has_b.T, has_a @ b.T**2]
+            return own if len(chosen) == len(left) else np.broadcast_arrays(*own)
+
+        width = max(block_width(len(batch)), len(right))
+        blocks = (tables(left[start : start + width]) for start in range(0, len(left), width))
+        return list(map(np.concatenate, zip(*blocks, strict=True)))
 
     def merge(parts: list[list[Floats]]) -> list[Floats]:
         return [sum(tables[1:], tables[0]) for tables in zip(*parts, strict=True)]
