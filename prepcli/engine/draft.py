@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from prepcli.data.batch import OutputColumn, PendingOutputs
 from prepcli.data.errors import RecipeError
@@ -88,6 +89,7 @@ class Draft(Planner):
             reads[column.slot].add("csv")
         return {column.name: reads[column.slot] for column in self.plan.inputs}
 
+    @cached_property
     def needs(self) -> dict[str, set[ReadAs]]:
         """What steps need each input as, looking through those that only fill or remove its values."""
         origin = self._origins()

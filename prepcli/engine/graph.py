@@ -129,7 +129,8 @@ class Graph:
     def upstream(self, wanted: Iterable[Slot], ready: Collection[Slot] = ()) -> tuple[list[Node], set[Slot]]:
         """The nodes that lead to some slots, in order, and the slots that they start from."""
         open_slots, nodes = set(wanted), []
-        for node in reversed(self.nodes):
+        is_made = any(slot >= self.inputs and slot not in ready for slot in open_slots)
+        for node in reversed(self.nodes) if is_made else ():
             fills = node.fills
             for slot in fills:
                 if slot in open_slots and slot not in ready:

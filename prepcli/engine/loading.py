@@ -107,7 +107,7 @@ def load(
     sampled = dict(zip(names, _count_types(sample, origins[0], counting), strict=True))
     draft = infer_schemas(recipe, sampled, first.name, sampled=True)
     raise_mistakes(draft.mistakes)
-    needs, reads = draft.needs(), draft.direct_reads()
+    needs, reads = draft.needs, draft.direct_reads()
     numbers, ignored = _number_columns(needs, reads, declared.kinds, slots)
     marks = [_marks(*pair, numbers, ignored) for pair in zip(sources, origins, strict=True)]
     origins = [

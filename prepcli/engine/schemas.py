@@ -34,7 +34,7 @@ def infer_schemas(
     # So it is with Parquet's durations.
     retyped = {
         name: replace(_schema(counts[name], declared, name, kind), stored=schemas[name].stored)
-        for name, needs in draft.needs().items()
+        for name, needs in draft.needs.items()
         for kind in ("number", "date")
         if needs - {"key", "remainder", "nanoseconds"} == {kind}
         and (schemas[name].type == "text" or (kind == "number" and schemas[name].durations))
