@@ -101,7 +101,7 @@ def suggest_recipe(
         if out is not None:
             run.reserve(out)
             _refuse_existing(out, force)
-        found = suggest(_survey(data, run), options.read, target, model)
+        found = suggest(_survey_guessing_header(data, run), options.read, target, model)
         if out is not None:
             _refuse_existing(out, force)  # Again, as the survey may have taken long.
             with run.outputs.create(out) as file:
@@ -116,8 +116,19 @@ def _refuse_existing(path: str, force: bool) -> None:
         raise UsageError(f"{quoted(path)} exists already", hint=hint)
 
 
-def _survey(data: Sequence[str], run: engine.Run) -> engine.Survey:
-    recipe = Recipe("the command line", read=run.options.overriding(ReadOptions()))
+def _survey_guessing_header(data: Sequence[str], run: engine.Run) -> engine.Survey:
+    from prepcli.io.csv.ambiguity import SecondHeaderRowError
+
+    try:
+        return _survey(data, run)
+    except SecondHeaderRowError:
+        if not all(Path(path).is_file() for path in data):  # A pipe cannot be read again.
+            raise
+        return _survey(data, run, header_rows=2)
+
+
+def _survey(data: Sequence[str], run: engine.Run, header_rows: int | None = None) -> engine.Survey:
+    recipe = Recipe("the command line", read=run.options.overriding(ReadOptions(header_rows=header_rows)))
     return engine.Survey.open(opened(recipe, data), run.workspace, recipe)
 
 

@@ -59,6 +59,7 @@ def fit_files(
         with Provenance(recipe, recipe_path, [*data, *options.supplied().values()]) as provenance:
             fitting, state, summary = run.fit(recipe, sources, supplied, folds, folder, state_only, force)
             manifest = provenance.manifest(state, summary, options.rejects).encoded()
+        summary.note(run.workspace.notes)  # Neither is about the fit, so the manifest does not have them.
         summary.note(_layout_warning(str(Path(folder, STATE_NAME)), state))
         if sample := fitting.train_sample:
             from prepcli.analysis.report.fit_page import fit_page

@@ -56,10 +56,14 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
 
 
 def figure(value: float, digits: int = 6) -> str:
-    """A number with `digits` significant digits, or more if its whole part has more."""
+    """A number with `digits` significant digits, or more if its whole part has more.
+
+    One of four digits has no thousands separator, as it may be a year.
+    """
+    comma = "," if abs(value) >= 9999.5 else ""
     if 10 ** (digits - 1) <= abs(value) < 1e15:
-        return f"{value:,.0f}"
-    return f"{value + 0.0:,.{digits}g}"
+        return f"{value:{comma}.0f}"
+    return f"{value + 0.0:{comma}.{digits}g}"
 
 
 def percent(share: float) -> str:

@@ -155,6 +155,9 @@ class BadValueLog:
             np.concatenate([np.zeros(0, np.int64), *(part for rows in self._rows.values() for part in rows)])
         )
 
+    def broken_lines(self) -> int:
+        return len(self._broken)
+
     def counts(self) -> dict[tuple[str, str], int]:
         return {key: len(np.unique(np.concatenate(rows))) for key, rows in self._rows.items()}
 

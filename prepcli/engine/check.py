@@ -83,7 +83,9 @@ class FileScan:
         reading = ApplyRun(self.plan, workspace, BadValueLog(self.policy), self.guard)
         files: list[MatchedFile] = []
         with self._collecting(Cause(None)):
-            files = [(source, self._match(source)) for source in open_sources()]
+            files = [
+                (source, self._match(source)) for source in map(reading.with_optional_keys, open_sources())
+            ]
             self.files = [source.name for source, _ in files]
             reading.read_history(files, history)
         self.notes += reading.notes

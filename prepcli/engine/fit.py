@@ -98,7 +98,6 @@ class FitRun:
         if data.bad_value_log.policy.action == "reject":
             self._count_rejected(rejected)
         data.bad_value_log.check_max_bad(summary.rows_read)
-        summary.note(data.workspace.notes)
         return state, summary
 
     def fit(self, job: Job, splits: Sequence[str], files: Sequence[str] = ()) -> bytes:

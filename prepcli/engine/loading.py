@@ -40,6 +40,7 @@ from prepcli.engine.store import Store, Stored
 from prepcli.engine.transform import by_slot, match_input_columns
 from prepcli.engine.workspace import Workspace
 from prepcli.io import source as files
+from prepcli.io.absent_keys import with_shared_keys
 from prepcli.io.reshape import columns_to_infer
 from prepcli.recipe.model import Recipe
 
@@ -85,6 +86,7 @@ def load(
 
     `cleaning` is the format that `clean` will write. Such a table may have no rows.
     """
+    sources = with_shared_keys(sources)
     first, names = sources[0], list(sources[0].columns)
     if recipe.kept_plan:  # The file's own order and extra columns must not show in the output.
         names = [column.name for column in recipe.kept_plan.inputs]

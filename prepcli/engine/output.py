@@ -123,7 +123,7 @@ def refuse_too_dense(columns: int, rows: int, format: Output) -> None:
             if format == "frame"
             else "write a sparse matrix with --format npz"
         )
-        raise DataError(
+        raise (RecipeError if columns > MAX_COLUMNS else DataError)(
             f"{counted(rows, 'row')} of {columns:,} columns are too many cells for a table; "
             f"the limit is {MAX_COLUMNS:,} columns, and {MAX_DENSE_CELLS:,} cells",
             hint=f"{other_way}; or make fewer, with `max_features` or `select`",

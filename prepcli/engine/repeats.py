@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,6 +107,39 @@ class RepeatFinder:
 
         first, original, _ = min(found)
         return Repeats(sum(count for _, _, count in found), place(first), place(original))
+
+
+def has_repeats(workspace: Workspace, partitions: Sequence[Partition], columns: Sequence[Column]) -> bool:
+    """The same question for stored rows, which threads or workers answer."""
+    if len(columns) == 1 and columns[0].kind == "number":
+        ends = list(workspace.map(partial(_rising_ends, columns), partitions))
+        if None not in ends and all(a[1] < b[0] for a, b in pairwise(filter(None, ends))):
+            return False
+    buckets = Buckets(workspace.store, sum(map(len, partitions)), workspace.max_values)
+    scattered = list(workspace.map(partial(_scattered, columns, buckets), partitions))
+    return any(buckets.reduce(_any_repeat, scattered, workspace.map))
+
+
+def _present_keys(columns: Sequence[Column], rows: Partition) -> list[NDArray[Any]]:
+    cells = rows.data(column.slot for column in columns)
+    keys, absent = _keys(rows, columns, [cells[column.slot] for column in columns])
+    return keys if absent is None else [each[~absent] for each in keys]
+
+
+def _rising_ends(columns: Sequence[Column], rows: Partition) -> list[float] | None:
+    """The first and last key, if there are any. None unless the keys rise."""
+    (keys,) = _present_keys(columns, rows)
+    return [*keys[:1], *keys[-1:]] if _rises(keys) else None
+
+
+def _scattered(columns: Sequence[Column], buckets: Buckets, rows: Partition) -> Stored:
+    keys = list(map(_bits, _present_keys(columns, rows)))
+    frame = pl.DataFrame({"key": keys[0], "check": keys[-1]})
+    return buckets.scatter(frame if buckets.count == 1 else frame.with_columns(bucket=frame["key"].hash()))
+
+
+def _any_repeat(rows: pl.DataFrame) -> bool:
+    return bool(_repeats(rows.with_row_index("row")))
 
 
 def _keys(

@@ -130,6 +130,9 @@ class Summary(Struct, kw_only=True):
     def describe_bad_values(self, bad_value_log: BadValueLog, rejects: str | None) -> None:
         self.bad_values = [BadValues(*key, count) for key, count in bad_value_log.counts().items()]
         self.note(bad_value_log.notes(rejects))
+        if broken := bad_value_log.broken_lines():
+            self.rows_read += broken
+            self.left_out["broken"] = broken
 
 
 class FitSummary(Summary, kw_only=True):

@@ -22,7 +22,7 @@ from prepcli.engine.graph import StepNode
 from prepcli.engine.guard import TRAIN_SAMPLE, count_outcomes
 from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
-from prepcli.engine.repeats import RepeatFinder
+from prepcli.engine.repeats import has_repeats
 from prepcli.engine.subgraph import Subgraph, TransformCounts
 from prepcli.engine.train_sample import sample_lengths, sample_size, sample_values
 from prepcli.recipe.state import StepShares, TrainSummary
@@ -60,10 +60,9 @@ def train_summary(data: Dataset, fitted: FittedJob, tally: TransformCounts) -> T
 def _unique_id(data: Dataset, fitted: FittedJob) -> list[str]:
     plan = fitted.plan
     slots = plan.graph.upstream(column.slot for column in plan.role("id"))[1]
-    columns, finder = [column for column in plan.inputs if column.slot in slots], RepeatFinder(data.workspace)
-    for partition in data.cut(fitted.rows) if columns else ():
-        finder.add(partition, columns)
-    return [] if finder.finish() else [column.name for column in columns]
+    columns = [column for column in plan.inputs if column.slot in slots]
+    is_unique = columns and not has_repeats(data.workspace, data.cut(fitted.rows), columns)
+    return [column.name for column in columns] if is_unique else []
 
 
 def joined_columns(plan: Plan) -> list[Column]:

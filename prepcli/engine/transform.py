@@ -39,6 +39,7 @@ from prepcli.engine.store import Store, Stored
 from prepcli.engine.subgraph import Subgraph
 from prepcli.engine.summary import Summary
 from prepcli.engine.workspace import Workspace
+from prepcli.io.absent_keys import with_optional_keys
 from prepcli.io.source import Block, Source
 from prepcli.recipe.expect import Outcome
 
@@ -72,6 +73,7 @@ class ApplyRun:
     def match_columns(self, source: Source) -> MatchedFile:
         """Match a file's columns to the plan's inputs. Raises if it lacks one that a feature needs."""
         plan, rejecting = self._plan, self._bad_value_log.policy.action == "reject"
+        source = self.with_optional_keys(source)
         origin = match_input_columns(
             source, plan.inputs, plan.required_inputs, self.notes, keep_extra=rejecting
         )
@@ -81,6 +83,12 @@ class ApplyRun:
         used = {s: name for s, name in origin.columns.items() if s in plan.used_inputs or s in checked}
         numbers = {s: kind for s, kind in plan.parse_as.items() if kind == "integers" or s not in checked}
         return source, origin._replace(columns=used, numbers=numbers)
+
+    def with_optional_keys(self, source: Source) -> Source:
+        """JSON may lack, in every row, a key that some rows of train lacked."""
+        gaps = self._guard.train.gaps if self._guard and self._guard.train else {}
+        optional = [name for name in self._plan.required_inputs if name in gaps]
+        return with_optional_keys(source, [column.name for column in self._plan.inputs], optional)
 
     def read_history(self, files: Sequence[MatchedFile], history: History) -> None:
         """If the plan looks at earlier rows, read the files now and index their rows with the history's."""

@@ -128,6 +128,7 @@ def _opened(path: Path) -> "Picture":
 
 def _file_in(root: Path, name: str) -> Path:
     """The regular file that a name leads to, through any links. `root` has none."""
+    name = os.fsdecode(name.encode())  # UTF-8, whatever the locale.
     path = root if "\0" in name else Path(os.path.realpath(root / name))
     if not path.is_relative_to(root):
         raise _BadImageError("is outside the folder `root`")

@@ -60,7 +60,7 @@ def test_it_fails_on_exactly_what_stops_apply(home, table, arguments, status):
 
 def test_what_cannot_be_written_is_a_problem(project):
     project.fit("write: {float: 32}\ncolumns: {x: [scale]}", "x,tags\n1,a\n3,b\n")
-    table = pl.DataFrame({"x": [1e300], "tags": [["a"]]})
+    table = pl.DataFrame({"x": [1e300], "tags": [b"\xff"]})
     found = check(project, table, "--json", "--format", "csv", name="new.parquet", status=1).summary
     assert [problem["column"] for problem in found["problems"]] == ["x", "tags"]
 

@@ -306,6 +306,14 @@ def test_check_says_what_drifted_and_what_was_not_tested(project):
     assert card(page, "x")[1] == ["not tested"]
 
 
+def test_a_year_has_no_thousands_separator(project):
+    table = {"built": np.arange(1200) % 30 + 1990}
+    pages = every_report(project, "columns: {built: [scale]}", table, {"built": table["built"] + 20})
+    for text in (*map(words, pages.values()), project.run("profile", "data.csv").stdout):
+        assert all(expected in text for expected in ("1990", "2019", "1,200"))
+        assert not re.search(r"1,99\d|2,0\d\d", text)
+
+
 def test_check_shows_failed_expectations(project):
     project.fit("expect: {rows: {min: 4}, unique: [k], missing: {x: 30%}}", "k,x\n1,1\n2,\n3,2\n4,3\n")
     new = project.write("new.csv", "k,x\n1,\n1,\n3,2\n")

@@ -54,7 +54,7 @@ class TestFit:
     )
     def test_formats(self, project, fitted, name, arguments, written):
         other = project.fit(RECIPE, read(project.folder / "data.csv"), *arguments, name=name, out="other")
-        assert files(other.out) == ["state.json", written]
+        assert files(other.out) == ["manifest.json", "state.json", written]
         assert other.train.rows() == fitted.train.rows()
 
     def test_write_options_last_into_apply(self, project):
@@ -72,7 +72,7 @@ class TestFit:
     def test_state_only_fits_the_same_and_removes_the_old_tables(self, project, fitted):
         steps = fitted.state["steps"]
         alone = project.run(*FIT, "--state-only")
-        assert files(alone.out) == ["state.json"]
+        assert files(alone.out) == ["manifest.json", "state.json"]
         assert alone.state["steps"] == steps
 
     def test_the_next_fit_removes_its_own_stale_tables_alone(self, project):
@@ -83,6 +83,7 @@ class TestFit:
         assert files(again.out) == [
             "fold-1",
             "fold-1/notes.txt",
+            "manifest.json",
             "state.json",
             "train.parquet",
             "validation.csv",
@@ -248,7 +249,7 @@ def test_files_are_listed_fold_by_fold(project):
     files = project.fit("split: {seed: 0}", {"x": range(40)}, "--folds", "2").summary["files"]
     names = [name.partition("fitted/")[2] for name in files]
     in_folds = [f"fold-{n}/{name}" for n in (1, 2) for name in ("train.csv", "validation.csv", "state.json")]
-    assert names == ["train.csv", "validation.csv", "test.csv", *in_folds, "state.json"]
+    assert names == ["train.csv", "validation.csv", "test.csv", *in_folds, "manifest.json", "state.json"]
 
 
 def test_wide_characters_are_wrapped_by_their_width():

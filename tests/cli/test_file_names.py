@@ -22,7 +22,7 @@ def test_json_gives_names_that_can_be_opened(project):
     fitted = project.run("fit", RECIPE, DATA, "-o", f"{NAME}/out", "--json", "--report", f"{NAME}.html")
     applied = project.run("apply", f"{NAME}/out", DATA, "-o", f"{NAME}.csv", "--json")
     files = fitted.summary["files"] + applied.summary["files"]
-    assert len(files) == 6 and all((project.folder / name).is_file() for name in files)
+    assert len(files) == 7 and all((project.folder / name).is_file() for name in files)
     assert "caf\\udce9.csv" in (project.folder / f"{NAME}.html").read_text()
     for command in (["check", f"{NAME}/out", DATA], ["profile", DATA], ["lint", RECIPE], ["init", DATA]):
         assert project.run(*command, "--json").summary

@@ -7,7 +7,10 @@ import pytest
 from prepcli.cli.main import command_group
 from prepcli.data.settings import ReadOptions
 
-COMMANDS = "profile init clean fit apply invert explain check lint audit compare steps schema".split()  # noqa: SIM905
+COMMANDS = [
+    *("profile", "init", "clean", "fit", "apply", "invert", "pack"),
+    *("explain", "diff", "check", "lint", "audit", "compare", "steps", "schema"),
+]
 
 
 def test_the_overview_gives_each_command_one_line_in_80_columns(project, monkeypatch):

@@ -129,7 +129,7 @@ def test_a_second_run_into_one_folder_is_refused(folder):
         assert (status, "another run" in errors) == (3, True)
         first.communicate(timeout=120)
     assert first.returncode == 0
-    assert sorted(contents(folder / "fitted")) == ["state.json", "train.csv"]
+    assert sorted(contents(folder / "fitted")) == ["manifest.json", "state.json", "train.csv"]
     assert (folder / "fitted/train.csv").read_text().count("\n") == 40_001
 
 

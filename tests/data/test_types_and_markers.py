@@ -50,7 +50,9 @@ def test_untouched_cells_go_to_parquet_in_their_saved_type(project):
 def test_a_cell_that_its_saved_type_would_change_is_bad(project, train, cell):
     project.fit("", f"x\n{train}\n")
     error = project.apply(f"x\n{train}\n{cell}\n", out="out.parquet", status=1).stderr
-    assert all(text in error for text in (cell, "new.csv:3", "read: types"))
+    assert all(
+        text in error for text in (cell, "new.csv:3", "cast: number" if cell == "2.5" else "read: types")
+    )
     assert text_of(project.apply(f"x\n{cell}\n")) == f"x\n{cell}\n"
 
 

@@ -62,7 +62,7 @@ def test_every_row_lies_in_one_part_in_file_order_and_only_train_is_learned_from
 def test_shares(project, split, rows):
     fitted = project.fit(f"split: {split}", TABLE)
     assert fitted.summary["rows"] == rows
-    assert {path.stem for path in fitted.out.iterdir()} == {"state", *rows}
+    assert {path.stem for path in fitted.out.iterdir()} == {"manifest", "state", *rows}
 
 
 def test_the_seed_is_zero_and_another_gives_another_split(project):

@@ -119,8 +119,9 @@ def test_broken_lines_go_to_the_rejects(project, command):
     assert "d.jsonl:2" in project.run(*arguments, "--on-bad-value", "missing", status=1).stderr
     arguments += "--rejects", "bad.csv", "--max-bad"
     assert "--max-bad 1" in project.run(*arguments, 1, status=1).stderr
-    done = project.run(*arguments, "50%")
+    done = project.run(*arguments, "50%", "--json")
     assert (done.train if command == "fit" else done.table)["x"].to_list() == [-1, 1]
+    assert (done.summary["rows_read"], done.summary["left_out"]) == (4, {"rejected": 1, "broken": 1})
     rejects = pl.read_csv(project.folder / "bad.csv")
     assert rejects.select("x", "line").rows() == [(None, 2), ("call", 3)]
     assert rejects["reason"][0].endswith('{"x":')
@@ -220,3 +221,27 @@ def test_the_files_of_one_table_share_their_keys(project):
     project.write("1.jsonl", lines({"a": 1, "note": "x"}))
     project.write("2.jsonl", lines({"a": 2, "tip": 0.5}))
     assert project.run("clean", "1.jsonl", "2.jsonl").stdout == "a,note,tip\n1,x,\n2,,0.5\n"
+
+
+@pytest.mark.parametrize("command", ["apply", "check"])
+def test_a_batch_without_an_optional_key(project, command):
+    project.write("1.jsonl", lines({"x": 1}, {"x": 3}))
+    project.write("2.jsonl", lines({"x": 1, "discount": 2}, {"x": 3, "discount": 4}))
+    project.write("r.yaml", "columns: {x: [scale], discount: [impute: mean]}")
+    project.run("fit", "r.yaml", "1.jsonl", "2.jsonl", "-o", "fitted", "--split", "none")
+
+    def run(row, status=0):
+        project.write("new.jsonl", lines(row))
+        return project.run(command, "fitted", "new.jsonl", "--format", "csv", status=status)
+
+    done = run({"x": 3})
+    assert command == "check" or done.stdout == "x,discount\n1.0,3.0\n"
+    for row in {"discount": 2}, {"x": 3, "discounts": 2}:
+        failed = run(row, status=1)
+        assert "has no column" in failed.stdout + failed.stderr
+
+
+def test_lists_are_json_in_csv(project):
+    rows = [{"at": [1.5, 2], "items": [{"n": 1}]}, {"at": []}]
+    table = pl.read_csv(project.run("clean", "-", stdin=lines(*rows)).stdout.encode())
+    assert table.rows() == [("[1.5,2.0]", '[{"n":1}]'), ("[]", None)]

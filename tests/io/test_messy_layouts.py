@@ -120,7 +120,24 @@ def test_parquet_files_pass_through(project, source):
     expected = [{name: value if value == value else None for name, value in row.items()} for row in rows]
     assert pq.read_table(project.fit("", path).out / "train.parquet").to_pylist() == expected
     assert pq.read_table(project.apply(path, out="out.parquet").out).to_pylist() == expected
-    if any(word in source["awkward"] for word in ("binary", "list", "struct")):
+    if any(word in str(pq.read_schema(path).types) for word in ("binary", "map")):
         assert "CSV cannot hold" in project.apply(path, status=1).stderr
     else:
         assert project.apply(path).summary["rows"] == {"output": len(rows)}
+
+
+@pytest.mark.parametrize(
+    ("head", "cells", "option"),
+    [
+        ("id;weight\n;kg\n", ["4", "7", "9"], "header_rows: 2"),
+        ("id;doctors\n", ["983", "1.613", "12"], "decimal: comma"),
+        ("id;length\n", ["2.125", "1.613", "3"], "decimal: point"),
+    ],
+)
+def test_init_guesses_what_would_stop_the_run(project, head, cells, option):
+    project.write("d.csv", head + "".join(f"{n + 1};{cell}\n" for n, cell in enumerate(cells * 10)))
+    project.run("init", "d.csv", "-o", "made.yaml")
+    recipe = (project.folder / "made.yaml").read_text()
+    assert option in recipe
+    assert "CHECK: a guess" in recipe
+    project.run("fit", "made.yaml", "d.csv", "-o", "fitted")

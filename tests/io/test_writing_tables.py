@@ -134,8 +134,8 @@ def test_names_are_never_patterns(name, value):
     "column",
     [
         pl.Series([b"\xff"]),
-        pl.Series([[1]]),
-        pl.Series([{"a": 1}]),
+        pl.Series([[float("inf")]]),
+        pl.Series([{"a": b"x"}]),
         pl.Series([object()]),
         pl.Series([2**31 - 1]).cast(pl.Date),
         pl.Series([-(2**62)]).cast(pl.Datetime("ms")),

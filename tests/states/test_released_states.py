@@ -40,7 +40,7 @@ def test_every_released_step_and_recipe_still_exists():
     wanted = {f"steps/{name}" for name in MODULES} | {
         f"recipes/{p.stem}" for p in ROOT.glob("recipes/*.yaml")
     }
-    assert set(states) - {"chained"} <= wanted
+    assert set(states) - {"chained", "reading/local_formats"} <= wanted
     for name, state in states.items():
         assert state["format"] == 1
         if name.startswith("steps/"):

@@ -15,7 +15,8 @@ COLOURS = np.arange(18, dtype=np.uint8).reshape(2, 3, 3) * 10
 def write_towns(folder):
     (folder / "photos").mkdir(exist_ok=True)
     for number, town in enumerate(sorted(set(make_table()["town"]))):
-        Image.fromarray(COLOURS + number).save(folder / "photos" / town, "PNG")
+        name = os.fsdecode(town.encode())  # UTF-8, whatever the locale.
+        Image.fromarray(COLOURS + number).save(folder / "photos" / name, "PNG")
 
 
 @pytest.fixture

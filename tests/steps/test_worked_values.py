@@ -37,8 +37,9 @@ def test_pca(project):
 @pytest.mark.parametrize("name", MODULES)
 def test_the_example_in_the_manual_runs(project, name):
     example = step_type(name).example
-    if name in ("join", "embed"):
-        pytest.skip("the example names a file or a model of its own")
+    if name in ("embed", "image"):
+        pytest.skip("the example names a model or images of its own")
+    project.write("plans.csv", (SAMPLES / "plans.csv").read_bytes())
     fitted = project.fit(example, SAMPLES / "customers.csv")
     assert name in {step["step"] for step in fitted.state["steps"]}
 

@@ -12,13 +12,14 @@ from prepcli.analysis.profile.measure import READ_AS, ColumnStats, measure_colum
 from prepcli.analysis.profile.relation import set_relations
 from prepcli.analysis.profile.result import ColumnProfile, Profile, Suspect, Target, TargetByMissing
 from prepcli.analysis.profile.suspects import suspects_of
-from prepcli.data.arrays import floats
+from prepcli.data.arrays import Integers, floats
 from prepcli.data.batch import Batch, Context
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import counted, did_you_mean, listed, quoted
 from prepcli.data.schema import ColumnSchema, Slot
 from prepcli.data.settings import Task
 from prepcli.data.values.dates import ORDERS, UNKNOWN_ORDER, parse_dates
+from prepcli.data.values.decimal_mark import count_point_thousands
 from prepcli.data.values.numbers import Mark, fits_a_mark
 from prepcli.data.values.type_inference import with_offsets
 from prepcli.engine import Query, Survey
@@ -192,6 +193,10 @@ def _resolve_decimal_marks(survey: Survey, suspects: Mapping[str, list[Suspect]]
     unsure = {slot for each in marks for slot in each.keys() & numbers.keys() if each[slot] != "comma"}
     queries = {s: Query(_count_ambiguous, [(numbers[s], "text"), (numbers[s], "number")]) for s in unsure}
     ambiguous = {slot: rows for slot, rows in survey.ask(queries).items() if rows}
+    if ambiguous and mark == "point":
+        found = survey.ask({s: Query(_count_thousands, [(numbers[s], "text")]) for s in ambiguous}).values()
+        if any(own[1] for own in found) and all(own[0] and not own[2] for own in found):
+            mark = "comma"  # 1.613 beside 983.
     for slot, rows in ambiguous.items():
         message = (
             f"has {counted(rows, 'number')} whose separator may be a decimal or a thousands mark; "
@@ -217,6 +222,10 @@ def _likeliest_order(context: Context) -> Fitting[str]:
 def _count_ambiguous(context: Context) -> Fitting[int]:
     """Count the texts in the first column that are missing in the second for want of a decimal mark."""
     return total(lambda batch: int(fits_a_mark(batch.columns[0].filter(batch.columns[1].is_null())).sum()))
+
+
+def _count_thousands(context: Context) -> Fitting[Integers]:
+    return total(lambda batch: count_point_thousands(batch.columns[0]))
 
 
 def _set_variance_shares(columns: Sequence[ColumnProfile]) -> None:

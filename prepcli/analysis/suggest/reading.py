@@ -43,6 +43,8 @@ class ReadSection:
         self._guesses: list[str] = []
         self._set_missing = defaultdict[str, list[str]](list)  # Columns, by the values treated as missing.
         self._searched: set[str] = set()  # For sentinels; a second search would take real values for markers.
+        if rows := survey.recipe.read.header_rows:
+            self._guess("header_rows", rows, "the row under the header may be data")
 
     def values(self) -> dict[str, Any]:
         by_column = {option: _values(own) for option, own in self.by_column.items() if own}

@@ -13,7 +13,7 @@ import polars as pl
 from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
 from prepcli.data.settings import WriteOptions
-from prepcli.data.values.text import as_text, is_string_list
+from prepcli.data.values.text import fits_json, json_text
 
 _TIME = "%H:%M:%S%.f"
 _DATETIME = f"%Y-%m-%dT{_TIME}"
@@ -136,8 +136,8 @@ def printable_column(column: pl.Series, name: str) -> pl.Series:
         return _dates(column, name)
     if dtype == pl.Duration:
         return column.dt.to_string("iso")
-    if is_string_list(dtype):
-        return as_text(column)
+    if dtype.is_nested() and fits_json(column):
+        return json_text(column)
     if isinstance(dtype, pl.BaseExtension):
         return printable_column(column.ext.storage(), name)
     content = "nested values" if dtype.is_nested() else "binary data" if dtype == pl.Binary else "objects"

@@ -94,7 +94,7 @@ class Lag(_EarlierRows, frozen=True):
     back from there. [Features from earlier rows](history.md) has the rules that these steps share.
     """
 
-    example = "time: signup_date\nprepare:\n  - lag: {columns: monthly_spend, periods: [1], by: city}"
+    example = "time: signed_up\nprepare:\n  - lag: {columns: monthly_spend, periods: [1], by: city}"
 
     periods: Spans = ("1",)
     by: TextList | None = None
@@ -163,7 +163,7 @@ class Rolling(_EarlierRows, frozen=True):
     """
 
     example = (
-        "time: signup_date\nprepare:\n  - rolling: {columns: monthly_spend, over: [30d], stats: [mean, max]}"
+        "time: signed_up\nprepare:\n  - rolling: {columns: monthly_spend, over: [30d], stats: [mean, max]}"
     )
     takes = ("number",)
 
@@ -214,7 +214,7 @@ class FillForward(_EarlierRows, frozen=True):
     missing. [Features from earlier rows](history.md) has the rules that these steps share.
     """
 
-    example = "time: signup_date\nprepare:\n  - fill_forward: {columns: income, by: city, within: 90d}"
+    example = "time: signed_up\nprepare:\n  - fill_forward: {columns: income, by: city, within: 90d}"
 
     within: str | None = None
     by: TextList | None = None
