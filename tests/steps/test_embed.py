@@ -256,11 +256,21 @@ def test_a_real_model_by_name(project, monkeypatch):
     assert revisions == {fitted.learned("embed")["revision"]}
 
 
+def test_another_revision_redefines_the_columns(project, offline):
+    offline.fill({}, absent=SETTINGS)
+    fitted = fit(project, "embed: some/model", ["late parcel"])
+    text = (fitted.out / "state.json").read_text()
+    project.write("other.json", text.replace(fitted.learned("embed")["revision"], "f" * 40))
+    found = project.run("diff", "fitted", "other.json", "--json", status=1).summary
+    assert found["redefined"] == ["t_0", "t_1", "t_2"]
+
+
 @pytest.mark.parametrize("model", ["some/model", "cache/model"])
 def test_a_pack_holds_the_model(project, offline, model):
     offline.fill({}, absent=SETTINGS)
     expected = fit(project, f"embed: {model}", ["late parcel"]).train
     project.run("pack", "fitted", "-o", "release")
+    assert project.run("diff", "fitted", "release", "--json").summary["options"] == []
     shutil.rmtree(offline.folder)
     network._load.cache_clear()
     assert project.run("apply", "release", *project.folder.glob("data.*"), "-o", "out.csv").table.equals(
