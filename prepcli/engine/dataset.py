@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from prepcli.data.arrays import Mask
 from prepcli.data.batch import CrossFit
-from prepcli.data.errors import AmbiguousMarkers, DataError
+from prepcli.data.errors import DataError
 from prepcli.data.schema import Column, ColumnSchema, Slot
 from prepcli.data.settings import Output
 from prepcli.data.values.read_as import ReadAs
@@ -19,7 +19,6 @@ from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.draft import Draft
 from prepcli.engine.fitter import Fitter
 from prepcli.engine.loading import Loaded, load, schemas_before_split, schemas_in_train
-from prepcli.engine.markers import markers_error
 from prepcli.engine.output import OutputCounts, OutputSpec, OutputTable, output_spec, transform_and_encode
 from prepcli.engine.partitions import Partition, cut
 from prepcli.engine.plan import Plan
@@ -185,7 +184,4 @@ class Dataset:
             self.split.binary,
             {key: own.folds for key, own in job.cross_fit.items()},
         )
-        try:
-            return FittedJob(fitter.fit(), fitter, rows)
-        except AmbiguousMarkers as error:
-            raise markers_error(self.recipe, schemas, error) from None
+        return FittedJob(fitter.fit(), fitter, rows)

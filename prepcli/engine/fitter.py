@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 
 from prepcli.data.batch import CrossFit, Folds
-from prepcli.data.errors import DataError
+from prepcli.data.errors import AmbiguousMarkers, DataError
 from prepcli.data.schema import ColumnSchema, Slot
 from prepcli.data.settings import Task
 from prepcli.engine.bad_values import BadValueLog
 from prepcli.engine.builder import ChangeRows, PlanBuilder, Planning
 from prepcli.engine.graph import FitTask, Node, ParseNode, StepNode
 from prepcli.engine.layout import KeptLayout
+from prepcli.engine.markers import markers_error
 from prepcli.engine.oversampling import count_new_rows, oversampled
 from prepcli.engine.partitions import Partition
 from prepcli.engine.passes import Passes
@@ -50,6 +51,7 @@ class Fitter(Passes):
         super().__init__(self._builder.graph, partitions, workspace, bad_value_log, doing)
         self._seed, self._folds = recipe.seed, folds or {}
         self._before_split = before_split
+        self._markers_error = partial(markers_error, recipe, schemas)
         self._layout = recipe.kept_plan and KeptLayout(recipe.kept_plan)
         self._by_columns = {by for step in recipe.steps() if (by := step.traits.by)}
         self._validated = 0  # How many of the plan's nodes `_validate` has seen.
@@ -122,7 +124,10 @@ class Fitter(Passes):
                 task.done = True
                 return
         task.earlier = self._layout and self._layout.params(task)
-        super().start(task)
+        try:
+            super().start(task)
+        except AmbiguousMarkers as error:
+            raise self._markers_error(error) from None
 
     def _ran_before_split(self, task: FitTask) -> bool:
         return isinstance(task.step, RowStep) and task.section == "prepare" and not self._before_split

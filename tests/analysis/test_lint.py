@@ -255,3 +255,10 @@ def test_the_na_error_names_every_column_and_one_line_settles_them(project, more
     assert ("Alley" in error["hint"]) == bool(more)
     train = project.fit(f"{error['hint'].split('`')[line]}\n{recipe}{more}", data).train
     assert set(train["alley"]) == alleys
+
+
+@pytest.mark.parametrize(("command", "out"), [("fit", "out"), ("clean", "out.csv")])
+def test_the_na_error_names_every_column_in_prepare_too(project, command, out):
+    recipe = project.write("recipe.yaml", "split: none\nprepare: [impute: {value: z, columns: [a, b]}]")
+    found = project.run(command, recipe, project.write("d.csv", "a,b\nx,NA\nNA,y\n"), "-o", out, status=1)
+    assert '2 columns ("a", "b")' in found.stderr and 'read: {missing: ["NA"]}' in found.stderr
