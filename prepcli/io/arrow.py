@@ -87,7 +87,7 @@ def to_column(chunks: Sequence[Any], kind: Any) -> ColumnData:
         raise ValueError("decimals of more than 38 digits are not supported")
     if (
         chunks
-        and pa.types.is_dictionary(chunks[0].type)
+        and all(pa.types.is_dictionary(chunk.type) for chunk in chunks)
         and is_text(chunks[0].type)
         and all(len(chunk.dictionary) < len(chunk) for chunk in chunks)
     ):

@@ -32,7 +32,7 @@ BLOCK_BYTES, MOST_BLOCK_BYTES = 16 * 2**20, 64 * 2**20
 _SHORT_BYTES = 16  # For each row. A column with no more cannot hold much of a block.
 _STEP_BYTES = 2**16  # Of one column. Reading less at a time would cost more than the reading.
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
-_DELTA = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
+DELTA = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
@@ -281,7 +281,7 @@ class RowReader(NamedTuple):
         """Small row groups are left for their pieces to decode. A large one is decoded here, in order."""
         with self.file.reader() as reader:
             footer = reader.metadata  # Parsed once, since a wide file's is large.
-        size, start = _block_rows(self.file), 0
+        size, start = block_rows(self.file), 0
         for groups, rows in _batched_groups(self.file, size):
             span, start = range(start, start + rows), start + rows
             if long := self._long_columns(footer, groups):
@@ -366,11 +366,11 @@ class RowReader(NamedTuple):
         found, described = [], list(map(footer.row_group, groups))
         few_bytes = 2 * described[0].num_rows + 2 * min(rows, described[0].num_rows)
         for name, column in columns.items():
-            if column.type == pa.uuid() or not (is_text(column.type) or column.type in _BINARY):
+            if not may_be_coded(column.type):
                 continue
             chunks = [group.column(column.leaves[0]) for group in described]
             # Arrow cannot read DELTA encodings as codes, and a writer may change to one in any row group.
-            if not all(_DELTA.isdisjoint(chunk.encodings) for chunk in chunks):
+            if not all(DELTA.isdisjoint(chunk.encodings) for chunk in chunks):
                 continue
             coded = {
                 group: chunk.total_uncompressed_size
@@ -398,7 +398,11 @@ class RowReader(NamedTuple):
         return int(long_bytes([ColumnData(to_series(values))], len(values)).max(initial=0))
 
 
-def _block_rows(file: ParquetFile) -> int:
+def may_be_coded(kind: Any) -> bool:
+    return kind != pa.uuid() and (is_text(kind) or kind in _BINARY)
+
+
+def block_rows(file: ParquetFile) -> int:
     row_bytes = max(sum(size for _, size in file.groups) // max(file.rows, 1), 1)
     rows = max(FEWEST_ROWS, min(BLOCK_CELLS // max(len(file.columns), 1), BLOCK_BYTES // row_bytes))
     return max(1, min(rows, MOST_BLOCK_BYTES // row_bytes))

@@ -21,6 +21,7 @@ from prepcli.data.settings import Layout, ReadOptions
 from prepcli.io.arrow import common_type, supported_type, to_series
 from prepcli.io.inputs import PARQUET_ENDINGS, Input, changed, printable
 from prepcli.io.parquet.file import UNNAMED_INDEX, ParquetFile, RowReader, spool, with_named_zone
+from prepcli.io.parquet.small_files import read_together, small_files_together
 from prepcli.io.source import Block, FileChunks, Piece, Source, TypedSource, normalize_name
 
 _SAME_COLUMNS = "every file of a folder must have the same columns"
@@ -78,8 +79,8 @@ class ParquetSource(TypedSource):
         return FileChunks(partial(self._cut, list(self._readers(columns))), paths)
 
     def _cut(self, readers: list[RowReader]) -> Iterator[Piece]:
-        for reader in readers:
-            yield from reader.pieces()
+        for some in small_files_together(readers):
+            yield from [partial(read_together, some)] if some[1:] else some[0].pieces()
         if not self.rows:
             yield partial(readers[0].block, [], range(0))
 
