@@ -11,31 +11,26 @@ from numpy.typing import NDArray
 
 from prepcli.analysis import AnalysisResult
 from prepcli.analysis.lineage import Lineage, is_invertible
+from prepcli.analysis.reference_models import SPARSE_FOR_TREES, Models, category_codes
 from prepcli.data.arrays import Floats, Integers, Mask, floats, mask
 from prepcli.data.batch import Batch
 from prepcli.data.column_data import ColumnData, FloatData
 from prepcli.data.errors import DataError, RecipeError, needs_extra
+from prepcli.data.limits import WIDE_MATRICES
+from prepcli.data.matrix import SparseData
 from prepcli.data.messages import counted, listed, quoted
-from prepcli.data.schema import Column, single_names
+from prepcli.data.schema import Column
 from prepcli.data.settings import SplitMethod, Task
-from prepcli.engine import Dataset, Plan, fit_fold
+from prepcli.engine import Dataset, FoldTable, Plan, fit_fold
 from prepcli.split.methods import VALIDATION
 from prepcli.stats.counts import row_hashes
 from prepcli.steps.base import Invertible
 
 with needs_extra("sklearn", "`compare`"):
+    from scipy.sparse import csr_matrix
     from sklearn import metrics
-    from sklearn.compose import make_column_transformer
-    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.impute import SimpleImputer
-    from sklearn.linear_model import LogisticRegression, Ridge
-    from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import OneHotEncoder
 
-_NEIGHBORS = 15
-_MOST_CATEGORIES = 255  # The trees take no more in one column.
 _LARGEST = 1e100  # Sums of squares stay finite.
 
 
@@ -93,60 +88,6 @@ def original_classes(outputs: Sequence[pl.Series], truth: Integers) -> Integers:
     """
     rows = pl.DataFrame({"made": row_hashes(outputs), "truth": truth})
     return rows.select(pl.col("truth").mode().min().over("made")).to_series().to_numpy()
-
-
-def _category_codes(train: pl.Series, held_out: pl.Series) -> Floats:
-    """Codes by falling frequency in train. The rarest categories of a column with too many share one."""
-    codes = floats(pl.concat([train, held_out]).to_physical().cast(pl.Float64))
-    filled = ~np.isnan(codes)
-    present = codes[filled].astype(np.int64)
-    counts = np.bincount(present[: train.count()], minlength=present.max() + 1)
-    ranks = np.full(len(codes), np.nan)
-    ranks[filled] = np.argsort(np.argsort(-counts, kind="stable")).clip(max=_MOST_CATEGORIES - 1)[present]
-    return ranks
-
-
-def _models(classes: int, rows: int, categorical: Mask, seed: int) -> dict[str, Any]:
-    """No model scales the features: that is the recipe's work, and is what is compared."""
-
-    def complete() -> Any:
-        imputer, encoder = SimpleImputer(strategy="median"), OneHotEncoder(handle_unknown="ignore")
-        if not categorical.any():
-            return imputer
-        return make_column_transformer((imputer, ~categorical), (encoder, categorical))
-
-    linear = LogisticRegression(max_iter=500) if classes else Ridge()
-    neighbors = (KNeighborsClassifier if classes else KNeighborsRegressor)(min(_NEIGHBORS, -(-rows // 4)))
-    trees = (HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor)(
-        max_iter=50,
-        learning_rate=0.15,
-        max_leaf_nodes=15,
-        min_samples_leaf=min(20, -(-rows // 10)),
-        categorical_features=categorical if categorical.any() else None,
-        early_stopping=False,
-        random_state=seed % 2**32,
-    )
-    return {
-        "linear": make_pipeline(complete(), linear),
-        "neighbors": make_pipeline(complete(), neighbors),
-        "trees": make_pipeline("passthrough", trees),
-    }
-
-
-def _predictions(
-    model: Any, known: Floats, target: NDArray[Any], weights: Floats | None, unknown: Floats, classes: int
-) -> Floats:
-    """Fit a pipeline, and predict a number or the probability of each class."""
-    name, last = model.steps[-1]
-    if weights is not None and hasattr(last, "kneighbors"):  # It takes no weights, so they weigh its votes.
-        nearest = last.kneighbors(model.fit(known, target)[0].transform(unknown), return_distance=False)
-        shares = weights[nearest] / weights[nearest].sum(axis=1, keepdims=True)
-        votes = [target[nearest] == code for code in range(classes)] or target[nearest]
-        return np.asarray((shares * votes).sum(axis=-1).T)
-    model.fit(known, target, **({} if weights is None else {f"{name}__sample_weight": weights}))
-    if classes:  # A fold's train may lack a class.
-        return np.asarray(model.predict_proba(unknown) @ np.eye(classes)[model.classes_])
-    return np.asarray(model.predict(unknown))
 
 
 def scores(
@@ -223,47 +164,47 @@ class Evaluation:
         self.left_out: dict[str, None] = {}
         self.with_missing: dict[str, None] = {}
         self._data, self._truth, self._weights, self._seed = data, truth, weights, seed
-        self._unconverged = False
+        self._unconverged = self._is_sparse = False
 
     def run(self, number: int, assignment: NDArray[np.uint8]) -> None:
-        plan, (train, train_rows), (held_out, held_out_rows) = fit_fold(
-            self._data, f"fold-{number}/", assignment
-        )
+        plan, train, held_out = fit_fold(self._data, f"fold-{number}/", assignment)
         outputs, classes = target_outputs(plan, self.name), self._truth.classes
-        counts = mask(train[outputs[0].name].is_not_null())
+        counts = mask(train.frame[outputs[0].name].is_not_null())
         if self._weights is not None:
-            counts = counts & (self._weights[train_rows] > 0)
-        train, train_rows = train.filter(counts), train_rows[counts]
-        weights = None if self._weights is None else self._weights[train_rows]
+            counts = counts & (self._weights[train.rows] > 0)
+        train = train if counts.all() else train.gather(np.flatnonzero(counts))
+        weights = None if self._weights is None else self._weights[train.rows]
         if classes:
             target: NDArray[Any] = original_classes(
-                [train[c.name] for c in outputs], self._truth.at(train_rows)
+                [train.frame[c.name] for c in outputs], self._truth.at(train.rows)
             )
             if len(np.unique(target)) < 2:
                 hint = "use fewer folds or more rows, so that every fold has two classes"
                 raise DataError(f"{self.name}: the train rows of fold {number} hold one class", hint=hint)
         else:
             invert = _target_inverse(plan, outputs[0], self._data, assignment == VALIDATION)
-            target = floats(train[outputs[0].name])
+            target = floats(train.frame[outputs[0].name])
             self._check_size(outputs[0].name, np.concatenate([target, self._truth.values]))
-        known, unknown, categorical = self._matrices(plan, train, held_out)
-        for name, model in _models(classes, len(train), categorical, self._seed).items():
+        models = Models(*self._features(plan, train, held_out), target, weights, classes, self._seed)
+        for name, predict in models.by_name().items():
             self._data.workspace.progress(f"{self.name}, fold {number}: {name}", None)
             with warnings.catch_warnings(record=True, action="always") as caught:
-                found = _predictions(model, known, target, weights, unknown, classes)
+                found = predict()
             self._unconverged |= any(issubclass(each.category, ConvergenceWarning) for each in caught or ())
             if classes:
                 predicted = found
             else:  # A prediction that has no inverse, or overflows, becomes train's nearest target.
                 predicted, bounded = invert(found), invert(found.clip(target.min(), target.max()))
                 predicted = np.where(np.abs(predicted) < _LARGEST, predicted, bounded)
-            self.scores.setdefault(name, []).append(self._truth.scores(held_out_rows, predicted))
+            self.scores.setdefault(name, []).append(self._truth.scores(held_out.rows, predicted))
 
     def warnings(self) -> Iterator[str]:
         if names := listed(map(quoted, self.left_out)):
             yield f"the models did not get {names}: still text or dates, or empty; encode or drop them"
         if names := listed(map(quoted, self.with_missing)):
             yield f"there are still missing values in {names}; all models but trees got train's median"
+        if self._is_sparse:
+            yield f"of the sparse features, the trees got at most the best {SPARSE_FOR_TREES:,} by F score"
         if self._unconverged:
             yield "the linear model did not converge, which scaling the features usually fixes"
 
@@ -272,31 +213,52 @@ class Evaluation:
             message = f"{self.name}: the values of {quoted(name)} are too large for the models to square"
             raise DataError(message, hint="give them in a larger unit, or take their log")
 
-    def _matrices(
-        self, plan: Plan, train: pl.DataFrame, held_out: pl.DataFrame
-    ) -> tuple[Floats, Floats, Mask]:
-        """The features of both tables, and which of them are the codes of categories."""
-        usable, categorical = list[Floats](), list[int]()
-        for known in map(train.get_column, single_names(plan.features)):
-            if known.dtype == pl.Enum and known.count():
+    def _features(self, plan: Plan, train: FoldTable, held_out: FoldTable) -> tuple[Floats, Mask, Any]:
+        """Of both tables: the dense features, which of them are category codes, and any sparse ones."""
+        whole = {name: each.concat([each, held_out.matrices[name]]) for name, each in train.matrices.items()}
+        sparse = {name: each for name, each in whole.items() if isinstance(each, SparseData)}
+        if sum(each.width for each in sparse.values()) <= WIDE_MATRICES:
+            sparse = {}
+        usable, categorical, rows = list[Floats](), list[int](), len(train.rows)
+
+        def add(name: str, values: Floats) -> None:
+            if np.isnan(values[:rows]).all():
+                self.left_out[name] = None
+                return
+            usable.append(values)
+            self._check_size(name, values)
+            if np.isnan(values).any():
+                self.with_missing[name] = None
+
+        for column in plan.features:
+            if column.name in sparse:
+                self._check_size(column.name, sparse[column.name].values.astype(np.float64, copy=False))
+            elif column.members:
+                for name, single in zip(column.names, whole.pop(column.name).columns(), strict=True):
+                    add(name, single.numbers())
+            elif (known := train.frame[column.name]).dtype == pl.Enum and known.count():
                 categorical.append(len(usable))
-                usable.append(_category_codes(known, held_out[known.name]))
-                continue
-            if not (known.dtype.is_numeric() or known.dtype == pl.Boolean) or not known.count():
-                self.left_out[known.name] = None
-                continue
-            usable.append(
-                np.concatenate([floats(rows[known.name].cast(pl.Float64)) for rows in (train, held_out)])
-            )
-            self._check_size(known.name, usable[-1])
-            if np.isnan(usable[-1]).any():
-                self.with_missing[known.name] = None
-        if not usable:
+                usable.append(category_codes(known, held_out.frame[column.name]))
+            elif known.dtype.is_numeric() or known.dtype == pl.Boolean:
+                both = known, held_out.frame[column.name]
+                add(column.name, np.concatenate([floats(each.cast(pl.Float64)) for each in both]))
+            else:
+                self.left_out[column.name] = None
+        if not (usable or sparse):
             hint = "encode some, with a step such as one_hot"
             raise RecipeError("no feature is a number, so no model can be fitted", at=self.name, hint=hint)
-        self.features = max(self.features, len(usable))
-        first, rest = np.split(np.column_stack(usable), [len(train)])
-        return first, rest, np.isin(np.arange(len(usable)), categorical)
+        self.features = max(self.features, len(usable) + sum(each.width for each in sparse.values()))
+        self._is_sparse |= bool(sparse)
+        dense = np.column_stack(usable or [np.empty((rows + len(held_out.rows), 0))])
+        return dense, np.isin(np.arange(len(usable)), categorical), _joined(list(sparse.values()))
+
+
+def _joined(matrices: Sequence[SparseData]) -> Any:
+    """As one CSR matrix, with zeros for missing values; or None."""
+    if not matrices:
+        return None
+    every = SparseData.side_by_side(matrices)
+    return csr_matrix((np.nan_to_num(every.values), every.indices, every.indptr), (len(every), every.width))
 
 
 class Score(Struct):

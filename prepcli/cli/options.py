@@ -80,7 +80,7 @@ READ = [
     _layout("quote", ("double", "single", "none"), "The mark around quoted fields."),
     _layout("escape", ("backslash", "none"), "What escapes a quote or a separator."),
     _layout("comment", "MARK", "Skip the lines that start with it."),
-    _layout("sheet", "NAME|N", "The sheet of a workbook, or the table of a zip file."),
+    _layout("sheet", "NAME|N", "A workbook's sheet, a zip file's table, or a JSON object's key."),
     _layout("skip_rows", "N", "Lines to skip above the header.", min=0),
     _layout("header_rows", "N", "How many rows the header has.", min=0, max=10),
     _layout("skip_footer", "N", "Lines to skip at the end.", min=0),

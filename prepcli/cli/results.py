@@ -137,7 +137,9 @@ def check_view(found: "Check", quiet: bool = False) -> View:
         yield from findings
         rows = counted(found.rows, "row")
         yield Paragraph(f"Checked {rows} of {found.file} against {found.train_rows:,} of train")
-        yield Paragraph(outcome(found), *((_GOOD, "Passed:") if found.passed else (_BAD, "Failed:")))
+        is_clean = not found.drifted and any(column.compared != "nothing" for column in found.columns)
+        verdict = (_GOOD if is_clean else _WARN, "Passed:") if found.passed else (_BAD, "Failed:")
+        yield Paragraph(outcome(found), *verdict)
         if found.report:
             yield Paragraph(found.report, _GOOD, "Wrote")
 

@@ -14,7 +14,7 @@ _MODULES = {
     "dataset": "Dataset",
     "draft": "Draft",
     "explain": "Explanation explain_plan",
-    "fit": "fit_fold",
+    "fold_tables": "FoldTable fit_fold",
     "graph": "StepNode",
     "names": "DeclaredTypes",
     "options": "Options",
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from prepcli.engine.dataset import Dataset
     from prepcli.engine.draft import Draft
     from prepcli.engine.explain import Explanation, explain_plan
-    from prepcli.engine.fit import fit_fold
+    from prepcli.engine.fold_tables import FoldTable, fit_fold
     from prepcli.engine.graph import StepNode
     from prepcli.engine.names import DeclaredTypes
     from prepcli.engine.options import Options

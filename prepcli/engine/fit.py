@@ -18,8 +18,7 @@ from prepcli.engine.guard import Guard, count_outcomes, judged
 from prepcli.engine.output import OutputCounts, OutputTable, output_spec, transform_and_encode
 from prepcli.engine.plan import Plan
 from prepcli.engine.saving import restore, saved_steps
-from prepcli.engine.sinks import FitFolder, FrameSink, NumberedFrame, Piece, TableSink
-from prepcli.engine.splitter import Assignment
+from prepcli.engine.sinks import FitFolder, Piece, TableSink
 from prepcli.engine.summary import FitSummary
 from prepcli.engine.train_sample import TrainSample, train_sample
 from prepcli.engine.train_summary import train_summary
@@ -254,14 +253,6 @@ class FitRun:
         summary.note(_history_never_found(plan, written["train"]))
         summary.note(_outside_kept_layout(plan, written["train"]) if self._data.recipe.kept_plan else ())
         summary.note([*plan.notes, *(n for node in plan.step_nodes for n in node.fit_task.context.notes)])
-
-
-def fit_fold(data: Dataset, prefix: str, assignment: Assignment) -> tuple[Plan, NumberedFrame, NumberedFrame]:
-    """Fit one fold in memory. Returns the plan that its state gives, and its train and validation frames."""
-    frames: dict[str, NumberedFrame] = {}
-    content = FitRun(data, FrameSink(data.recipe.write, frames)).fit(data.job(prefix, assignment), SPLITS[:2])
-    plan = restore(decode_state(content, STATE_NAME), STATE_NAME, ".", data.recipe.opened)
-    return plan, frames[f"{prefix}train"], frames[f"{prefix}validation"]
 
 
 def _target_from_one_feature(plan: Plan) -> Iterator[Note]:

@@ -10,7 +10,7 @@ from prepcli.data.messages import Note, counted, listed, quoted
 from prepcli.data.schema import Column, Role, Slot
 from prepcli.data.settings import Task
 from prepcli.data.values.dates import span_text
-from prepcli.engine.graph import Graph, MatrixNode, Node, ParseNode, StepNode
+from prepcli.engine.graph import Graph, MatrixNode, ParseNode, StepNode
 from prepcli.engine.side_tables import SideTables
 from prepcli.io.source import ParseAs
 from prepcli.steps.base import HistoryStep, Reach, RowStep
@@ -152,8 +152,9 @@ class Plan:
 
     @cached_property
     def required_inputs(self) -> list[str]:
-        """The inputs that a new file must have: all that are used, but for those of the target alone."""
-        needed = self._without_target[1]
+        """The inputs that a new file must have: all that are used, but for the target and the weight."""
+        columns = (*self.outputs, *self.validator_outputs)
+        needed = self.graph.upstream(c.slot for c in columns if c.role not in ("target", "weight"))[1]
         if self.history_nodes:
             needed = needed | (self.history_inputs - self.history_values - self.target_inputs)
         return [column.name for column in self.inputs if column.slot in needed]
@@ -161,9 +162,10 @@ class Plan:
     @cached_property
     def feature_nodes(self) -> dict[int, StepNode]:
         """The steps that `apply` runs on a file with no target, by number."""
+        columns = (*self.outputs, *self.validator_outputs)
         return {
             node.number: node
-            for node in self._without_target[0]
+            for node in self.graph.upstream(c.slot for c in columns if c.role != "target")[0]
             if isinstance(node, StepNode)
             if isinstance(node.step, HistoryStep) or all(c.role != "target" for c in node.context.columns)
         }
@@ -183,8 +185,3 @@ class Plan:
             if column.kind == "number" and not column.schema.missing
             if column.slot not in as_text or column.schema.stored == "int64"
         }
-
-    @cached_property
-    def _without_target(self) -> tuple[list[Node], set[Slot]]:
-        columns = (*self.outputs, *self.validator_outputs)
-        return self.graph.upstream(column.slot for column in columns if column.role != "target")

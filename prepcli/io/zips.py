@@ -36,6 +36,9 @@ def unzipped(file: Input, wanted: str | None) -> tuple[Input, str | None]:
     names = [name for name in entries if not _DOCUMENT.search(name)] or list(entries)
     if not names:
         raise DataError("the zip archive holds no file", at=file.name)
+    if all(name.endswith(".npy") for name in names):
+        hint = "give the same rows as CSV or Parquet; npz is only written"
+        raise DataError("the file holds NumPy arrays, not a table", at=file.name, hint=hint)
     name = names[0]
     if len(names) > 1:
         if wanted is None:

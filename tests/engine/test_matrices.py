@@ -202,6 +202,22 @@ def test_what_a_matrix_cannot_hold_is_refused(project):
     assert "npz cannot hold" in project.apply("x\n1\n", "--rejects", "bad.npz", status=2).stderr
 
 
+def test_new_data_need_not_have_the_weight(project):
+    project.fit("target: y\nweight: w\nsplit: none", "x,w,y\n1,2,0\n3,4,1\n")
+    assert project.apply("x\n5\n").table.rows() == [(5,)]
+    project.run("check", "fitted", project.write("bare.csv", "x\n1\n"))
+    assert project.apply("x,w\n5,6\n", out="weighted.csv").table.rows() == [(5, 6)]
+    assert 'no column "x"' in project.apply("w\n5\n", out="none.csv", status=1).stderr
+    transformer = RecipeTransformer({"weight": "w"}).fit(pl.DataFrame({"x": [1, 3], "w": [2, 4]}))
+    assert transformer.transform(pl.DataFrame({"x": [5]})).tolist() == [[5]]
+
+
+def test_npz_is_refused_as_an_input(project):
+    project.fit("columns: {x: [scale]}", "x\n1\n2\n", "--format", "npz")
+    refused = project.run("invert", "fitted", "fitted/train.npz", "-o", "back.csv", status=1)
+    assert "NumPy arrays, not a table" in refused.stderr
+
+
 def test_text_roles_need_no_pickle(project):
     project.fit(
         "target: y\nid: [a, b]\ntime: t",
