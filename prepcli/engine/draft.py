@@ -49,6 +49,7 @@ class Draft(Planner):
         self.mistakes: list[RecipeError] = []
         self._sampled, self._placeholders, self._selected_by_type = sampled, placeholders, False
         deque(self.every_step(), maxlen=0)
+        self.scope = self.names  # A reference to itself would keep a wide plan in memory.
         self.plan = self.builder.build()
         if self.assumed_inputs is None:
             self.mistakes += recipe.expect_mistakes(inputs, typed=False)
