@@ -62,6 +62,16 @@ def test_drop_correlated_is_a_greedy_walk_over_pairwise_correlations(tmp_path, m
     assert fitted.train.columns == kept[::-1]
 
 
+def test_scores_of_many_columns_of_which_a_few_have_missing_values(project, monkeypatch):
+    monkeypatch.setattr("prepcli.stats.moments.block_width", lambda rows: 3)
+    rng = np.random.default_rng(2)
+    values = rng.normal(size=(60, 1)) + rng.normal(size=(60, 8))
+    values[::4, 4] = np.nan
+    table = pl.DataFrame(values, list("abcdefgy"), nan_to_null=True)
+    fitted = project.fit("target: y\nsplit: none\nfinish: [select: {top: 2}]", table)
+    assert scores(fitted) == pytest.approx(table.to_pandas().corr()["y"].drop("y").abs().to_dict())
+
+
 def test_columns_that_barely_overlap_or_are_flat_there_are_not_correlated(project):
     table = "a,two,flat\n1,5,\n2,7,\n3,,0.1\n4,,0.1\n5,,0.1\n,1,9\n"
     assert project.fit("finish: [drop_correlated: 0.1]", table).train.columns == ["a", "two", "flat"]
