@@ -39,6 +39,10 @@ def _write(file: BinaryIO, buffer: Buffer) -> Span:
         return Span(
             file.tell(), file.write(np.ascontiguousarray(buffer).view(np.uint8).data), buffer.dtype.str
         )
+    if isinstance(buffer.dtype, pl.Struct) and any(each.dtype == pl.String for each in buffer.dtype.fields):
+        # Unless it is copied, the text of a slice is written with all the text that it was sliced from.
+        fields = (each + "" if each.dtype == pl.String else each for each in buffer.struct.unnest())
+        buffer = pl.DataFrame(list(fields)).to_struct()
     # Polars does not get the file itself, as it would hide what went wrong, such as a full disk.
     return Span(file.tell(), file.write(buffer.to_frame("").write_ipc_stream(None).getbuffer()))
 

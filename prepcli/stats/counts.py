@@ -249,9 +249,6 @@ def value_counts(
     return ValueCounts(found["value"], found["count"].to_numpy(), missing)
 
 
-most_frequent = MostFrequent
-
-
 def value_order(kind: ColumnType) -> list[pl.Expr]:
     """The sort keys of categories. Those of a number column sort numerically, with any words last."""
     value = pl.col("value")

@@ -21,7 +21,7 @@ from prepcli.data.values.parse import declared_missing
 from prepcli.data.values.read_as import READERS, ReadAs, named_type, type_name
 from prepcli.data.values.text import as_text, iso_text
 from prepcli.stats.aggregation import Fitting
-from prepcli.stats.counts import row_counts, sort_type, value_order
+from prepcli.stats.counts import MostFrequent, row_counts, sort_type, value_order
 from prepcli.stats.groups import Groups, PerGroup, groups
 from prepcli.stats.moments import moments, numbers_of
 from prepcli.stats.quantiles import quantiles
@@ -233,22 +233,28 @@ class AsMissing(ColumnStep, frozen=True):
 
 
 def _modes(context: Context, grouping: Groups) -> Fitting[pl.Series]:
+    kind = sort_type(context.column)
+
     def pick(batch: Batch) -> dict[str, ColumnLike]:
         return {"value": batch.column, **({"group": pl.Series(grouping.codes(batch))} if grouping else {})}
 
     def modes(found: pl.DataFrame) -> pl.Series:
         """The most frequent value of each group, and last that of all rows."""
-        order = [-pl.col("count"), *value_order(sort_type(context.column))]
-        overall = found.group_by("value").agg(pl.col("count").sum()).sort(order, nulls_last=True)["value"]
+        order, count = value_order(kind), pl.col("count")
+        totals = found.group_by("value").agg(count.sum()) if grouping else found
+        overall = totals.filter(count == count.max()).bottom_k(1, by=order)["value"]
         if not grouping:
-            return overall.head(1)
-        each = found.filter(pl.col("group") >= 0).sort("group", *order, nulls_last=True)
-        return pl.concat([each.filter(pl.col("group").is_first_distinct())["value"], overall.head(1)])
+            return overall
+        groups, counts = found["group"].to_numpy(), found["count"].to_numpy()
+        most = np.zeros(len(grouping) + 2, np.int64)  # Two more, for the negative codes.
+        np.maximum.at(most, groups, counts)
+        each = found.filter((groups >= 0) & (counts == most[groups])).sort("group", *order, nulls_last=True)
+        return pl.concat([each.filter(pl.col("group").is_first_distinct())["value"], overall])
 
     def prune(found: pl.DataFrame) -> pl.DataFrame:
         return found.filter(pl.col("value").is_in(modes(found.drop_nulls()).implode()))
 
-    found = (yield from row_counts(pick, prune)).drop_nulls()
+    found = (yield from row_counts(pick, prune if grouping else MostFrequent(kind, 1))).drop_nulls()
     if found.is_empty():
         raise context.empty()
     return modes(found)

@@ -20,7 +20,7 @@ from prepcli.data.schema import CATEGORICAL
 from prepcli.data.settings import ColumnType
 from prepcli.data.values.read_as import ReadAs
 from prepcli.stats.aggregation import Fitting, Params, total
-from prepcli.stats.counts import category_counts, most_frequent
+from prepcli.stats.counts import MostFrequent, category_counts
 from prepcli.steps.base import (
     AtLeastOne,
     ColumnStep,
@@ -143,7 +143,7 @@ class OneHot(CategoryStep, Invertible, frozen=True):
         if self.levels:
             missing = yield from total(lambda batch: batch.column_data.null_count())
             return OneHotParams(distinct_categories(self.levels, context.column), missing > 0)
-        found = yield from category_counts(context, most_frequent("text", self.max_levels + 1))
+        found = yield from category_counts(context, MostFrequent("text", self.max_levels + 1, refuses=True))
         if len(found.values) > self.max_levels:
             raise context.error(
                 f"the training set has more categories than the {self.max_levels:,} that `max_levels` allows",

@@ -105,7 +105,7 @@ class MultiHot(CategoryStep, frozen=True):
         return PendingOutputs(safe_name(context.name), "flag", min(self.max_levels, 100))
 
     def fit(self, context: Context) -> Fitting[FrequentCategories]:
-        prune = FrequentCategories.pruning(context, self.max_levels + 1, self.min_count)
+        prune = FrequentCategories.pruning(context, self.max_levels + 1, self.min_count, refuses=True)
         tags, counts, _ = yield from category_counts(context, prune, self._distinct_tags_per_row)
         stays = counts >= self.min_count
         if not stays.any():
