@@ -158,7 +158,8 @@ def _is_free_text(text: TextProfile, distinct: int, size: int) -> bool:
 def _free_text_steps(text: TextProfile, context: SuggestionContext) -> list[Advice]:
     terms = min(max(context.rows // 100 * 10, 10), 300)
     why = "Free text: its most frequent words, at most one per ten rows."
-    if context.model == "linear" and context.rows >= 500:
+    # The rare words of a name or a title only identify its rows.
+    if context.model == "linear" and context.rows >= 500 and text.words >= 6:
         terms = min(context.rows // 100 * 50, _MOST_TERMS)
         why = "Free text. A linear model gains from many words; --format npz keeps them sparse."
     options = {"max_features": terms, "weight": "tfidf"}
