@@ -70,18 +70,19 @@ def lint_with_data(recipe: Recipe, source: Source, run: Run) -> Lint:
     except RecipeError as error:
         found.mistakes, found.advice = mistakes_of([error]), lint_without_data(recipe).advice
         return found
-    notes, plan = list(data.loaded.notes), None
+    notes, fitting = list(data.loaded.notes), run.dry_fit(data)
     try:
-        plan = data.fit(data.make_jobs()[0], "frame").plan
-        found.mistakes = mistakes_of(recipe.audit_mistakes(column_names(plan)))
+        fitting.run()
     except RecipeError as error:
         found.mistakes = mistakes_of([error])
     except DataError as error:  # The advice may explain the error, so it is still given.
         found.fit_error = Mistake(error.message, error.at, error.hint)
         place = f", at {error.at}" if error.at else ""
         notes.append(Note(f"`fit` would stop on this data: {error.message}{place}", warning=True))
-    fitted_on = data if plan else None
-    plan = plan or Draft(recipe, data.loaded.schemas, source.name, placeholders=True).plan
+    if fitting.plan:
+        found.mistakes += mistakes_of(recipe.audit_mistakes(column_names(fitting.plan)))
+    fitted_on = data if fitting.plan else None
+    plan = fitting.plan or Draft(recipe, data.loaded.schemas, source.name, placeholders=True).plan
     found.advice = _advice(recipe, plan, fitted_on)
     found.untouched = None if found.mistakes else _untouched(plan)
     found.add_notes(dict.fromkeys([*notes, *plan.notes]))

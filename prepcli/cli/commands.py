@@ -285,7 +285,7 @@ def audit(options: "Options", recipe: str, data: Paths) -> Shown:
     """Look for leakage in DATA, as RECIPE splits it.
 
     It finds rows, near-duplicates and groups that the splits share, overlap in time, and features or ids that
-    leak the target. The status is 1 if it finds any.
+    leak the target. The status is 1 for a leak, and 0 for questions alone, such as a strong feature.
     """
     from prepcli.api.analysis import audit_files
 

@@ -54,6 +54,7 @@ class FitRun:
         self._earlier = [data.loaded.blocks]  # The history of the next supplied set.
         self.first_rows: dict[str, int] = {}  # The number of each supplied set's first row.
         self.fold_states: dict[str, bytes] = {}  # By prefix.
+        self.plan: Plan | None = None  # The main fit's, as soon as its steps are fitted.
         self.train_sample: TrainSample | None = None  # With `sample_train`, for a report.
 
     def run(self, folds: int = 0) -> tuple[bytes, FitSummary]:
@@ -104,6 +105,7 @@ class FitRun:
         data, sink, is_main = self._data, self._sink, not job.prefix
         folder = str(self.folder.path / job.prefix) if self.folder else "."
         fitted = data.fit(job, sink.format)
+        self.plan = self.plan or fitted.plan
         state = self._state(fitted.plan, list(files), folder)
         written = {name: OutputCounts() for name in splits}
         supplied = self._supplied if is_main else {}

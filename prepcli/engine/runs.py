@@ -104,6 +104,12 @@ class Run:
 
         return Dataset(recipe, sources, self.workspace, self.options.bad_value_log())
 
+    def dry_fit(self, data: "Dataset") -> "FitRun":
+        """A fit, ready to `run`, that checks every split and writes nothing."""
+        from prepcli.engine.fit import FitRun
+
+        return FitRun(data, TableSink("frame"))
+
     def fit(
         self,
         recipe: Recipe,

@@ -15,6 +15,7 @@ from prepcli.data.arrays import Integers, Mask
 from prepcli.data.batch import Batch, Context
 from prepcli.data.categories import Categories
 from prepcli.data.random import random_bits, uniform
+from prepcli.data.row_sizes import copied
 
 P = TypeVar("P")
 R = TypeVar("R")
@@ -107,7 +108,8 @@ def sample(
     def smallest_keys(rows: pl.DataFrame) -> pl.DataFrame:
         if rows.height <= limit:
             return rows
-        return rows[np.sort(np.argpartition(rows["key"].to_numpy(), limit)[:limit])]
+        kept = rows[np.sort(np.argpartition(rows["key"].to_numpy(), limit)[:limit])]
+        return kept.with_columns(copied(column) for column in kept if column.dtype == pl.String)
 
     def measure(batch: Batch) -> pl.DataFrame:
         columns = {str(index): column for index, column in enumerate(pick(batch))}

@@ -193,8 +193,11 @@ def test_read_flags_apply(project):
     )
 
 
-def test_the_verdict_says_that_fit_would_stop(project):
-    found = lint(project, "columns:\n  w: [scale, log, scale]", table())
+@pytest.mark.parametrize(
+    "recipe", ["columns:\n  w: [scale, log, scale]", "columns:\n  w: [scale, log]", "expect: {unique: city}"]
+)
+def test_the_verdict_says_that_fit_would_stop(project, recipe):
+    found = lint(project, recipe, table())
     assert "recipe.yaml: `fit` would stop on this data" in found.stdout and "no mistakes" not in found.stdout
 
 

@@ -141,3 +141,10 @@ def test_the_summary_has_the_whole_length_of_long_text(project):
     state = (project.fit("split: none", {"t": texts}).out / "state.json").read_text()
     cuts = json.loads(state)["train"]["columns"]["t"]["cuts"]
     assert (cuts[0], cuts[-1]) == (len(texts[1]), len(texts[99]))
+
+
+def test_profile_counts_long_texts_that_differ_only_at_the_end(project):
+    path = project.write("data.csv", "n,t\n" + "".join(f"{n},{'word ' * 200}{n % 3}\n" for n in range(30)))
+    _, column = project.run("profile", path, "--json").summary["columns"]
+    assert column["distinct"] == 3
+    assert len(str(column["top"])) < 3 * 600

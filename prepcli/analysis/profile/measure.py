@@ -18,7 +18,8 @@ from prepcli.analysis.profile.result import (
 )
 from prepcli.data.arrays import Floats, Integers, floats, present
 from prepcli.data.batch import Batch, Context
-from prepcli.data.column_data import ColumnLike
+from prepcli.data.column_data import ColumnData, ColumnLike, DictionaryEncoded
+from prepcli.data.row_sizes import copied
 from prepcli.data.schema import Column
 from prepcli.data.values.dates import TIME
 from prepcli.data.values.numbers import EXACT_INTEGERS
@@ -70,6 +71,25 @@ class ColumnStats:
         self.categories = list(map(CategoryCount, names, (count for _, count in common)))
 
 
+_KEPT_CHARACTERS = 500
+
+
+def _shortened(column: ColumnLike) -> ColumnData:
+    """The column with the end of each long text replaced by a hash, which keeps the values distinct."""
+    column = ColumnData.of(column)
+    if isinstance(column, DictionaryEncoded):
+        return column.with_dictionary(_shortened(column.dictionary).series())
+    if column.dtype != pl.String or not ((text := column.series()).str.len_bytes() > _KEPT_CHARACTERS).any():
+        return column
+    short = text.str.head(_KEPT_CHARACTERS) + text.hash().cast(pl.String)
+    return ColumnData(copied(short.zip_with(text.str.len_chars() > _KEPT_CHARACTERS, text)))
+
+
+def _without_hash(value: Any) -> Any:
+    is_long = isinstance(value, str) and len(value) > _KEPT_CHARACTERS
+    return value[:_KEPT_CHARACTERS] + "..." if is_long else value
+
+
 def _frequencies(pick: Callable[[Batch], ColumnLike], most: int) -> Fitting[TopValues]:
     """Count values in bounded memory, and keep the `most` most frequent and those at each end."""
 
@@ -81,7 +101,7 @@ def _frequencies(pick: Callable[[Batch], ColumnLike], most: int) -> Fitting[TopV
         rest = found.select("count", "values").sum() - kept.select("count", "values").sum()
         return pl.concat([kept, rest], how="diagonal")
 
-    found = yield from row_counts(lambda batch: {"value": pick(batch)}, prune)
+    found = yield from row_counts(lambda batch: {"value": _shortened(pick(batch))}, prune)
     if "values" not in found.columns:
         found = found.drop_nulls().with_columns(values=1)
     known = found.drop_nulls().sort("value")
@@ -97,7 +117,7 @@ def _top(values: pl.Series, counts: Integers, most: int) -> TopValues:
         kept = counts > least
         kept[np.flatnonzero(counts == least)[: most - np.count_nonzero(kept)]] = True
         kept[:ENDS] = kept[-ENDS:] = True
-    pairs = zip(values.filter(kept).to_list(), counts[kept].tolist(), strict=True)
+    pairs = zip(map(_without_hash, values.filter(kept)), counts[kept].tolist(), strict=True)
     return TopValues(list(pairs), len(counts), int(counts.sum()))
 
 
@@ -201,8 +221,12 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar
 
 def _text_profile(context: Context) -> Fitting[TextProfile]:
     """Describe a sample of the non-missing values."""
-    (text,) = yield from sample(context, _SAMPLE, skip_missing=True)
-    text = text.str.head(_LONGEST)
+
+    def start(batch: Batch) -> list[pl.Series]:
+        text = batch.column
+        return [copied(text.str.head(_LONGEST)) if (text.str.len_bytes() > _LONGEST).any() else text]
+
+    (text,) = yield from sample(context, _SAMPLE, start, skip_missing=True)
     return TextProfile(
         characters=_mean(text.str.len_chars()),
         words=_mean(text.str.count_matches(r"\S*\p{L}\w\S*")),
