@@ -3,19 +3,23 @@
 Run it with `make docs`. A test fails when a page is not as this would leave it.
 """
 
+import contextlib
+import io
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 import typer
 
+from prepcli.cli import main
 from prepcli.cli.help import help_page
-from prepcli.cli.main import command_group
 from prepcli.cli.terminal import plain_text
 from prepcli.recipe.reference import StepEntry, entries
 
@@ -26,6 +30,8 @@ _BLOCK = re.compile(
 )
 # An example that imports one of these runs only if it is installed.
 _OPTIONAL = re.compile(r"^(?:import|from) (lightgbm|xgboost|torch)\b", re.MULTILINE)
+# A command that needs no shell: plain words, perhaps on several lines, and perhaps a comment.
+_PLAIN = re.compile(r"prepcli ((?:[\w ./=,:%-]|\\\n)+)(?: #.*)?")
 
 
 def pages_with_examples() -> list[Path]:
@@ -42,6 +48,7 @@ def with_fresh_output(page: Path, folder: Path) -> str:
     for name in ("sample_data", "recipes"):
         shutil.copytree(ROOT / name, folder / name)
     program: list[str] = []
+    in_process = page != ROOT / "README.md"  # Starting Python takes longer than most examples.
 
     def run(block: re.Match[str]) -> str:
         language, title, body = block.groups()
@@ -51,7 +58,8 @@ def with_fresh_output(page: Path, folder: Path) -> str:
             program.append(body)
         elif language == "console":
             commands = re.findall(r"^\$ ((?:.*\\\n)*.*)", body, re.MULTILINE)
-            return "```console\n" + "".join(f"$ {each}\n{_output(each, folder)}" for each in commands) + "```"
+            shown = "".join(f"$ {each}\n{_output(each, folder, in_process)}" for each in commands)
+            return f"```console\n{shown}```"
         return block[0]
 
     text = _BLOCK.sub(run, page.read_text())
@@ -61,8 +69,30 @@ def with_fresh_output(page: Path, folder: Path) -> str:
     return text
 
 
-def _output(command: str, folder: Path) -> str:
+def _output(command: str, folder: Path, in_process: bool = False) -> str:
     """A command may fail only if its line ends in a comment that says so: `# status 1`."""
+    if in_process and (plain := _PLAIN.fullmatch(command)):
+        status, printed = _run_here(shlex.split(plain[1].replace("\\\n", "")), folder)
+    else:
+        status, printed = _run_in_bash(command, folder)
+    wanted = re.search(r"# status (\d+)$", command)
+    if status != (int(wanted[1]) if wanted else 0):
+        raise RuntimeError(f"`{command}` ended with status {status}:\n{printed}")
+    return printed
+
+
+def _run_here(arguments: list[str], folder: Path) -> tuple[int, str]:
+    printed = io.BytesIO()
+    stream = io.TextIOWrapper(printed, "utf-8", write_through=True)
+    with (
+        contextlib.chdir(folder),
+        mock.patch.dict(os.environ, COLUMNS="80"),
+        mock.patch.multiple(sys, stdout=stream, stderr=stream),
+    ):
+        return main.run(arguments), printed.getvalue().decode()
+
+
+def _run_in_bash(command: str, folder: Path) -> tuple[int, str]:
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     settings = os.environ | {"PATH": path, "COLUMNS": "80"}
     done = subprocess.run(
@@ -73,10 +103,7 @@ def _output(command: str, folder: Path) -> str:
         stderr=subprocess.STDOUT,
         text=True,
     )
-    wanted = re.search(r"# status (\d+)$", command)
-    if done.returncode != (int(wanted[1]) if wanted else 0):
-        raise RuntimeError(f"`{command}` ended with status {done.returncode}:\n{done.stdout}")
-    return done.stdout
+    return done.returncode, done.stdout
 
 
 def _steps() -> str:
@@ -113,7 +140,7 @@ def _step(step: StepEntry) -> str:
 
 
 def _commands() -> str:
-    group = command_group()
+    group = main.command_group()
     top = typer.Context(group, info_name="prepcli", **group.context_settings)
     contexts = {f"## {name}": typer.Context(each, top, name) for name, each in group.commands.items()}
     parts = [

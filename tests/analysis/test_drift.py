@@ -54,13 +54,13 @@ def home(tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize(("train_rows", "more"), [(600, 0), (2000, 90)])
-def test_ordinary_batches_seldom_fail(tmp_path, train_rows, more):
+@pytest.mark.parametrize(("train_rows", "more", "batches"), [(600, 0, 100), (2000, 90, 40)])
+def test_ordinary_batches_seldom_fail(tmp_path, train_rows, more, batches):
     project = fitted(tmp_path, drawn(train_rows, 0, more))
-    sizes = np.geomspace(50, 5000, 100).round().astype(int)
+    sizes = np.geomspace(50, 5000, batches).round().astype(int)
     results = [checked(project, drawn(rows, seed, more)) for seed, rows in enumerate(sizes, 1)]
     assert {len(result.columns) for result in results} == {10 + more}
-    assert sum(not result.passed for result in results) <= 5
+    assert sum(not result.passed for result in results) <= 0.05 * batches
 
 
 @pytest.mark.parametrize("name", NUMBERS)

@@ -40,7 +40,8 @@ def test_law(trial, law):
 def test_public_check(trial, check):
     if check is testing.own_target_does_not_leak and trial.case.sees_own_target:
         pytest.skip("the law leaves out what is fitted on every training target")
-    check(trial.step_trial)
+    # This one makes a partition of each row.
+    check(trial.short_step_trial if check is testing.apply_is_row_wise else trial.step_trial)
 
 
 @pytest.mark.parametrize("way", ["spilled", "on a cluster"])

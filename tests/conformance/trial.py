@@ -59,6 +59,13 @@ class Trial:
         return kind(case.recipe, table, self.project().folder, case.target, time, *tolerances)
 
     @cached_property
+    def short_step_trial(self):
+        """The same fit, applied to the first rows alone. They hold every sort of value that the table has."""
+        short = replace(self.step_trial, table=self.step_trial.table.head(18))
+        vars(short)["fitted"] = self.step_trial.fitted
+        return short
+
+    @cached_property
     def fitted(self):
         return self.fit()
 

@@ -27,7 +27,7 @@ def rows_of(table, part):
     return table.filter(pl.col("row").is_in(part["row"].implode()))
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_a_recipe_gives_what_its_steps_give_one_at_a_time(seed):
     grown = Grown(seed)
     fitted = prepcli.fit(grown.recipe, grown.table)

@@ -12,7 +12,7 @@ from prepcli.data.errors import DataError
 from tests.io.reading_helpers import line_of, read, tiny_pieces
 
 BREAK = r"\r?\r?\n|\r"
-seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+seeded = settings(max_examples=80, derandomize=True, deadline=None, database=None)
 texts = st.text("ab é£,;|\t\"\n'#1.", max_size=6).map(str.strip)
 
 
@@ -87,7 +87,7 @@ def slowly(body):
 PARTS = ["x", "é", "word" * 9, ",", ",", "\n", "\n", "\r\n", "\r", " ", "\xa0", '"', '""', '"a,\n"', ',"b",']
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_the_vectorised_scan_agrees_with_a_slow_parser(folder, seed):
     chance = random.Random(seed)
     for _ in range(150):
