@@ -7,6 +7,7 @@ from prepcli.steps.base import Invertible
 from prepcli.steps.registry import MODULES, step_type
 from tests.conformance import hostile, laws, records
 from tests.conformance.case import CASES
+from tests.conformance.elsewhere import digests, digests_elsewhere
 from tests.conformance.trial import Trial, contents
 
 LAWS = [
@@ -31,6 +32,14 @@ def trial(request, tmp_path_factory):
     return new_trial(request.param, tmp_path_factory.mktemp("trial"))
 
 
+@pytest.fixture(scope="module")
+def elsewhere(request, tmp_path_factory):
+    selected = [item for item in request.session.items if "elsewhere" in item.fixturenames]
+    cases = [item.callspec.params["trial"] for item in selected]
+    with digests_elsewhere(cases, tmp_path_factory.mktemp("elsewhere")) as wait_for:
+        yield wait_for
+
+
 @pytest.mark.parametrize("law", LAWS, ids=lambda law: law.__name__)
 def test_law(trial, law):
     law(trial)
@@ -50,6 +59,10 @@ def test_every_way_to_fit_gives_the_same_bytes(trial, way, request):
     here, there = trial.fitted_in_partitions, trial.fit_in_partitions(**means)
     assert contents(there.out) == contents(here.out)
     assert there.summary["changes"] == here.summary["changes"]
+
+
+def test_the_bytes_are_the_same_elsewhere(trial, elsewhere):
+    assert elsewhere(trial.case) == digests(trial)
 
 
 def test_a_case_uses_its_step(trial):

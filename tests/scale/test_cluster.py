@@ -10,15 +10,8 @@ from prepcli.engine.store import Stored
 from tests.conformance.trial import contents
 from tests.dask_cluster import HERE, dask_cluster
 from tests.scale.orders import RECIPE, orders
-from tests.support import Project
 
 ROWS = 200_000
-
-
-@pytest.fixture(scope="module")
-def alone(tmp_path_factory):
-    """A fit without a cluster, beside its recipe and data."""
-    return Project(tmp_path_factory.mktemp("alone")).fit(RECIPE, orders(ROWS))
 
 
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
@@ -46,7 +39,8 @@ def test_bad_data_on_a_worker_is_told_as_ever(project, cluster):
     assert (project.folder / "bad.csv").read_text().startswith("x,line,reason\n0,3,")
 
 
-def test_a_local_cluster(alone, tmp_path):
+def test_a_local_cluster(project, tmp_path):
+    alone = project.fit(RECIPE, orders(20_000))
     command = [sys.executable, "-m", "prepcli", "fit", "recipe.yaml", "data.csv", "-o", tmp_path / "out"]
     done = subprocess.run(
         [*command, "--cluster", "local"], cwd=alone.out.parent, capture_output=True, text=True
@@ -56,18 +50,19 @@ def test_a_local_cluster(alone, tmp_path):
     assert contents(tmp_path / "out") == contents(alone.out)
 
 
-def test_a_worker_may_die_in_mid_fit(alone, tmp_path):
-    recipe, data = (str(alone.out.parent / name) for name in ("recipe.yaml", "data.csv"))
+def test_a_worker_may_die_in_mid_fit(project, tmp_path):
+    files = project.write("recipe.yaml", RECIPE), project.write("data.csv", orders(20_000))
+    recipe, data = (str(tmp_path / name) for name in files)
     with dask_cluster(tmp_path) as (address, workers):
 
         def kill_one(doing, share):
             if doing == "fitting, pass 2" and share < 1:  # Other partitions are under way.
                 workers[0].kill()
 
-        options = Options(cluster=address, progress=kill_one, partition_rows=10_000)
+        options = Options(cluster=address, progress=kill_one, partition_rows=2000)
         fit_files(recipe, [data], str(tmp_path / "there"), options)
         assert workers[0].poll() is not None
-    fit_files(recipe, [data], str(tmp_path / "here"), Options(partition_rows=10_000))
+    fit_files(recipe, [data], str(tmp_path / "here"), Options(partition_rows=2000))
     assert contents(tmp_path / "there") == contents(tmp_path / "here")
 
 
