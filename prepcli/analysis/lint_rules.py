@@ -167,7 +167,7 @@ _ORDER_RULES = [
     _OrderRule(
         "impute-after-encoding",
         lambda node: node.step.traits.imputes,
-        _last(_named("one_hot", "multi_hot", "hash", "target_encode", "woe", "ngrams")),
+        _last(_named("one_hot", "multi_hot", "woe", "ngrams", "tokenize")),
         "{earlier} has encoded the missing values as numbers, so none is left to fill",
         every_column=True,
     ),

@@ -30,7 +30,7 @@ def tune() -> None:
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # Typer would search every package for them.
-    gc.set_threshold(1_000_000, 100)  # Imports and plans make many objects and little garbage.
+    gc.set_threshold(5_000_000, 100)  # A wide plan has millions of objects, and makes little garbage.
 
 
 def exit_now(status: int) -> NoReturn:

@@ -14,7 +14,8 @@ _CELLS_AT_ONCE = 2**18
 
 
 def may_be_long(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.String | pl.Binary) or dtype.is_nested()
+    is_nested = isinstance(dtype, pl.DataType) and dtype.is_nested()  # A matrix has a NumPy type.
+    return is_nested or isinstance(dtype, pl.String | pl.Binary)
 
 
 def long_bytes(columns: Iterable[ColumnData], rows: int) -> Integers:

@@ -183,6 +183,14 @@ def test_spellings_that_are_read_only_when_asked_for(init):
     assert row == (3690, 61, -1, 0, (datetime.date(1981, 2, 1) - datetime.date(1970, 1, 1)).days)
 
 
+@pytest.mark.parametrize(("others", "read"), [(["379", "135", "173"], 1613), (["2", "3", "1"], 1.613)])
+def test_a_point_beside_hundreds_marks_thousands(tmp_path, others, read):
+    path = tmp_path / "data.csv"
+    path.write_text("name;count\n" + "".join(f"a;{cell}\n" for cell in ["1.613", *others]))
+    recipe = yaml.safe_load(suggest_recipe([str(path)], model="tree").recipe)
+    assert all_rows(recipe, path)["count"][0] == read
+
+
 def test_parquet_durations_are_seconds(init):
     table = {"wait": [datetime.timedelta(minutes=n % 17) for n in range(60)], "x": [0.5, 1.5] * 30}
     _, recipe, _, path = init(table, "data.parquet", model="tree")
