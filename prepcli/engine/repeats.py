@@ -30,7 +30,7 @@ class Repeats(NamedTuple):
     original: str  # and of the row that it repeats.
 
 
-class _Part(NamedTuple):
+class _KeyedRows(NamedTuple):
     origin: FileColumns
     size: int
     keys: _Kept
@@ -49,7 +49,7 @@ class RepeatFinder:
     def __init__(self, workspace: Workspace) -> None:
         self._room = workspace.max_values
         self._store = workspace.store if workspace.in_memory else Store(workspace.store.folder, _IN_MEMORY)
-        self._parts: list[_Part] = []
+        self._parts: list[_KeyedRows] = []
         self._highest: float | None = -np.inf  # None once a key has failed to rise.
 
     def add(self, partition: Partition, columns: Sequence[Column]) -> None:
@@ -69,7 +69,7 @@ class RepeatFinder:
             self._highest = values[-1] if goes_on else None
             kept = _as_range(values) if rises else None
             self._parts.append(
-                _Part(
+                _KeyedRows(
                     rows.origin,
                     len(lines),
                     kept or self._put(*map(_bits, keys)),
@@ -176,7 +176,7 @@ def _bits(keys: NDArray[Any]) -> Integers:
     return (keys if keys.dtype == np.uint64 else keys + 0.0).view(np.int64)
 
 
-def _frame(part: _Part, start: int) -> pl.DataFrame:
+def _frame(part: _KeyedRows, start: int) -> pl.DataFrame:
     if isinstance(part.keys, range):
         keys = [pl.Series(_bits(np.arange(part.keys.start, part.keys.stop)))]
     else:

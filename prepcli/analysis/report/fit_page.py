@@ -43,7 +43,7 @@ def _cards(sample: TrainSample, fitted: Sequence[str]) -> Iterator[Card]:
     outputs: dict[Sources, list[Column]] = {frozenset([column.slot]): [] for column in plan.inputs}
     for column in plan.outputs:
         outputs.setdefault(sources[plan.as_made(column).slot], []).append(column)
-    drops = defaultdict[Sources, list[Drop]](list)
+    drops = defaultdict[Sources, list[DroppedColumn]](list)
     for drop in (drop for node in plan.step_nodes for drop in _drops(node)):
         outputs.setdefault(key := sources[plan.as_made(drop.column).slot], [])
         drops[key].append(drop)
@@ -72,7 +72,7 @@ def _cards(sample: TrainSample, fitted: Sequence[str]) -> Iterator[Card]:
         yield card
 
 
-class Drop(NamedTuple):
+class DroppedColumn(NamedTuple):
     """A column that a step removed, whole or from a matrix."""
 
     step: str
@@ -87,16 +87,18 @@ class Drop(NamedTuple):
         )
 
 
-def _drops(node: StepNode) -> Iterator[Drop]:
+def _drops(node: StepNode) -> Iterator[DroppedColumn]:
     step, columns = node.step, node.context.columns
     if isinstance(step, FeatureSelector):
         reasons = _reasons(node.fit_task.params)
         for column in columns:
             if count := len(reasons.keys() & column.names):
-                yield Drop(step.name, column, count, reasons.get(column.name, ""))
+                yield DroppedColumn(step.name, column, count, reasons.get(column.name, ""))
     elif isinstance(step, ShapeStep):
         kept = {column.slot for column in node.chain}
-        yield from (Drop(step.name, each, len(each.names)) for each in columns if each.slot not in kept)
+        yield from (
+            DroppedColumn(step.name, each, len(each.names)) for each in columns if each.slot not in kept
+        )
 
 
 def _reasons(params: Any) -> dict[str, str]:

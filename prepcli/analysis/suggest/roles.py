@@ -37,7 +37,7 @@ class Time(NamedTuple):
     prepare: list[Advice]  # The step that makes it.
 
 
-class Roles(NamedTuple):
+class RoleAdvice(NamedTuple):
     settings: list[Advice]  # The roles, the task and the split.
     prepare: list[Advice]
     train: Survey
@@ -46,7 +46,7 @@ class Roles(NamedTuple):
 
 def choose_split(
     survey: Survey, reading: ReadSection, whole: Mapping[str, ColumnStats], duplicates: int
-) -> Roles:
+) -> RoleAdvice:
     """The settings and `prepare` steps of the best split that can be made, and its train rows."""
     prepare = list(reading.checks.values())
     # Without an id, equal rows may well be separate events.
@@ -55,9 +55,9 @@ def choose_split(
         prepare.append(Advice("dedupe", None, why))
     *better, last = _split_candidates(survey, whole, reading.target)
 
-    def split(settings: list[Advice], time: Time | None) -> Roles:
+    def split(settings: list[Advice], time: Time | None) -> RoleAdvice:
         steps = prepare + (time.prepare if time else [])
-        return Roles(settings, steps, survey.under(split_recipe(reading, settings, steps)).train(), time)
+        return RoleAdvice(settings, steps, survey.under(split_recipe(reading, settings, steps)).train(), time)
 
     for candidate in better:
         with suppress(DataError):  # A split came out empty.

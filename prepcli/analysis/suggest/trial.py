@@ -11,7 +11,7 @@ _PENALTIES = 1.0, 10.0, 100.0
 _INTERCEPT = 30.0  # A large value, so that the penalty hardly shrinks it.
 
 
-class Change(NamedTuple):
+class TrialFit(NamedTuple):
     """The model after a block of features is added or removed."""
 
     factor: Floats  # The hat matrix gains or loses `factor @ factor.T`.
@@ -33,14 +33,14 @@ class Trial:
         self._target, self._is_binary = target, is_binary
         self._working, self._roots = _linearized(features, target) if is_binary else (target, target * 0 + 1)
         self._factors: list[tuple[Floats, float]] = []
-        self.now = Change(features, 1, self._working * self._roots, target * 0, target * 0)
+        self.now = TrialFit(features, 1, self._working * self._roots, target * 0, target * 0)
         fits = {}
         for self._penalty in _PENALTIES[: 1 if is_binary else None]:
             fits[self._penalty] = self.with_block(features)
         self._penalty = min(fits, key=lambda penalty: fits[penalty].losses.mean())
         self.accept(fits[self._penalty])
 
-    def with_block(self, block: Floats, sign: float = 1) -> Change:
+    def with_block(self, block: Floats, sign: float = 1) -> TrialFit:
         """The model with a further block. With a `sign` of -1, the model without a block that it has."""
         weighted = block * self._roots[:, None]
         rest = weighted.copy()
@@ -55,9 +55,9 @@ class Trial:
             losses = np.logaddexp(0, predicted * (1 - 2 * self._target))
         else:
             losses = (predicted - self._target) ** 2
-        return Change(factor, sign, residuals, leverages, losses)
+        return TrialFit(factor, sign, residuals, leverages, losses)
 
-    def accept(self, change: Change) -> None:
+    def accept(self, change: TrialFit) -> None:
         self.now, factor = change, change.factor
         if self._factors and self._factors[-1][1] == change.sign and self._factors[-1][0].shape[1] < 32:
             factor = np.column_stack([self._factors.pop()[0], factor])
@@ -71,7 +71,7 @@ class Trial:
             self.now, self._factors = before, factors
         return best
 
-    def add(self, blocks: list[Floats], errors: float, before: Change | None = None) -> int | None:
+    def add(self, blocks: list[Floats], errors: float, before: TrialFit | None = None) -> int | None:
         """Add the best block and return its position, if it gains over so many standard errors."""
         changes = [self.with_block(block) for block in blocks]
         gains = [self.gain(change, errors, before) for change in changes]
@@ -80,7 +80,7 @@ class Trial:
         self.accept(changes[best := gains.index(max(gains))])
         return best
 
-    def gain(self, change: Change, errors: float, before: Change | None = None) -> float:
+    def gain(self, change: TrialFit, errors: float, before: TrialFit | None = None) -> float:
         """The share of the error that a change removes, less so many standard errors and a small margin."""
         losses = (before or self.now).losses
         gains = (losses - change.losses) / (losses.mean() + 1e-6)

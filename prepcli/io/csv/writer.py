@@ -26,7 +26,7 @@ _PLAIN = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int8, pl.String}
 _OTHER_WAYS = "write Parquet instead, or `drop` the column"
 
 
-class Dialect(NamedTuple):
+class OutputDialect(NamedTuple):
     separator: str
     compression: Literal["uncompressed", "gzip", "zstd"]
 
@@ -42,7 +42,7 @@ class Dialect(NamedTuple):
 def write(
     file: BinaryIO, name: str, options: WriteOptions, columns: Sequence[str], pieces: Iterable[list[bytes]]
 ) -> None:
-    header = _header(tuple(columns), Dialect.of(name))
+    header = _header(tuple(columns), OutputDialect.of(name))
     for piece in pieces:
         # The header waits for the first piece, so that a run which fails at once prints nothing.
         file.writelines(header + piece)
@@ -52,7 +52,7 @@ def write(
 
 def encode(frame: pl.DataFrame, name: str) -> list[bytes]:
     """The rows as bytes, with no header. Compressed pieces can be concatenated, in both gzip and zstd."""
-    dialect = Dialect.of(name)
+    dialect = OutputDialect.of(name)
     types = Counter(map(type, frame.dtypes))
     may_join = types[pl.Int8] > _SHORTEST_RUN and frame.height >= _FEWEST_JOINED
     if types.keys() <= _PLAIN and not may_join:
@@ -71,7 +71,7 @@ def encode(frame: pl.DataFrame, name: str) -> list[bytes]:
 
 
 @lru_cache(maxsize=1)  # A run may write a thousand small files with one header.
-def _header(names: tuple[str, ...], dialect: Dialect) -> list[bytes]:
+def _header(names: tuple[str, ...], dialect: OutputDialect) -> list[bytes]:
     cells = _escaped(pl.Series(names, dtype=pl.String), dialect)
     return _lines(_frame([cells.str.join(dialect.separator)]), dialect, "never")
 
@@ -80,7 +80,9 @@ def _frame(cells: Sequence[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame([column.alias(str(place)) for place, column in enumerate(cells)])
 
 
-def _lines(frame: pl.DataFrame, dialect: Dialect, quoting: Literal["necessary", "never"]) -> list[bytes]:
+def _lines(
+    frame: pl.DataFrame, dialect: OutputDialect, quoting: Literal["necessary", "never"]
+) -> list[bytes]:
     if frame.is_empty():
         return []
     chunks: list[bytes] = []
@@ -109,7 +111,7 @@ def _is_indicator(column: pl.Series) -> bool:
     return bool(column.to_numpy().view(np.uint8).max() <= 1)
 
 
-def _joined_indicators(run: Sequence[pl.Series], dialect: Dialect) -> Iterator[pl.Series]:
+def _joined_indicators(run: Sequence[pl.Series], dialect: OutputDialect) -> Iterator[pl.Series]:
     """Neighbouring indicator columns as a few text columns such as "0,1,0", which are quicker to write."""
     for start in range(0, len(run), _MOST_JOINED):
         some = run[start : start + _MOST_JOINED]
@@ -144,7 +146,7 @@ def printable_column(column: pl.Series, name: str) -> pl.Series:
     raise DataError(f"column {quoted(name)} holds {content}, which CSV cannot hold", hint=_OTHER_WAYS)
 
 
-def _escaped(text: pl.Series, dialect: Dialect) -> pl.Series:
+def _escaped(text: pl.Series, dialect: OutputDialect) -> pl.Series:
     if text.dtype != pl.String:
         return text
     special = text.str.contains(f'[{dialect.separator}"\r\n]') | (text == "")

@@ -26,7 +26,7 @@ _DECIMAL = pa.decimal128(38, 0)
 _TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep"
 
 
-class Records(NamedTuple):
+class ParsedObjects(NamedTuple):
     """Consecutive objects."""
 
     table: Any  # Arrow's.
@@ -42,7 +42,7 @@ class RecordParser:
         self.line = 1  # The number of the next one.
         self._schema = None  # The last piece's, if Arrow would take some of its strings for times.
 
-    def parse(self, data: bytes) -> Records:
+    def parse(self, data: bytes) -> ParsedObjects:
         """`data` is whole lines."""
         sizes = np.diff(np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")), prepend=-1)
         first = self.line
@@ -53,7 +53,7 @@ class RecordParser:
             if len(table) != len(lines):
                 lines = np.flatnonzero(list(map(len, map(bytes.strip, data.split(b"\n")))))
             if len(table) == len(lines):
-                return Records(_flattened(table), lines + first, set(), [])
+                return ParsedObjects(_flattened(table), lines + first, set(), [])
         return _parse_each_line(data, first)
 
     def _read(self, data: bytes) -> Any:
@@ -115,7 +115,7 @@ def _is_faithful(array: Any) -> bool:
     return not (pa.types.is_floating(array.type) and (to_series(array).abs() >= EXACT_INTEGERS).any())
 
 
-def _parse_each_line(data: bytes, first: int) -> Records:
+def _parse_each_line(data: bytes, first: int) -> ParsedObjects:
     rows, lines, broken = [], [], []
     for number, line in enumerate(data.split(b"\n"), first):
         if not (line := line.strip().removeprefix(b"\xef\xbb\xbf")):  # Files may have been concatenated.
@@ -132,7 +132,7 @@ def _parse_each_line(data: bytes, first: int) -> Records:
     typed = {name: _typed(values) for name, values in cells.items()}
     mixed = {name for name, array in typed.items() if array is None}
     table = pa.table({name: _texts(cells[name]) if name in mixed else typed[name] for name in cells})
-    return Records(table, np.array(lines, np.int64), mixed, broken)
+    return ParsedObjects(table, np.array(lines, np.int64), mixed, broken)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -26,8 +26,8 @@ from prepcli.io.decoding import Decoder
 from prepcli.io.inputs import Input
 from prepcli.io.json_lines.documents import as_lines, member, whole_document
 from prepcli.io.json_lines.records import (
+    ParsedObjects,
     RecordParser,
-    Records,
     has_long_integers,
     shared_type,
     to_text,
@@ -156,7 +156,7 @@ class JsonSource(TypedSource):
             is_sparse = records.table.num_rows * records.table.num_columns > len(data)
             self._piece_bytes = FIRST_PIECE_BYTES if is_sparse else PIECE_BYTES
 
-    def _add(self, records: Records) -> None:
+    def _add(self, records: ParsedObjects) -> None:
         self._broken += records.broken
         self._broken_bytes += sum(len(line.text) + 100 for line in records.broken)
         if self._broken_bytes > MAX_BROKEN_BYTES:

@@ -10,7 +10,7 @@ import polars as pl
 from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
 from prepcli.data.settings import WriteOptions
-from prepcli.io.csv.writer import Dialect, printable_column
+from prepcli.io.csv.writer import OutputDialect, printable_column
 
 
 def write(
@@ -25,7 +25,7 @@ def encode(frame: pl.DataFrame, name: str) -> bytes:
     """The rows as bytes. Compressed pieces can be concatenated."""
     # Many Series methods read the name as a pattern, so the cells go without one.
     columns = {column.name: _as_json(column.alias(""), column.name) for column in frame}
-    compression, out = Dialect.of(name).compression, BytesIO()
+    compression, out = OutputDialect.of(name).compression, BytesIO()
     if any(column.dtype.is_decimal() for column in columns.values()):
         _lines(columns).write_csv(
             out, include_header=False, quote_style="never", compression=compression, check_extension=False

@@ -20,7 +20,7 @@ _INTERVALS, _MOST_CLASSES = 256, 100
 _TARGET_STEPS = 2**24  # A numeric target is rounded to whole steps, whose sums are exact in any order.
 
 
-class Histogram(NamedTuple):
+class TargetHistogram(NamedTuple):
     """Narrow intervals of the column that have rows with a target, from low to high."""
 
     starts: Floats  # The smallest value in each.
@@ -69,7 +69,7 @@ def _targets(context: Context) -> Fitting[tuple[int, Callable[[Batch], Integers]
 
 def _histogram(
     pick: Pick, pivots: Floats, width: int, targets: Callable[[Batch], Integers]
-) -> Fitting[tuple[Histogram, int]]:
+) -> Fitting[tuple[TargetHistogram, int]]:
     """The histogram, and the number of rows with a target. Each pivot is an interval of its own."""
     count = 2 * len(pivots)
 
@@ -94,10 +94,10 @@ def _histogram(
     filled = np.isfinite(starts)
     sums = totals.reshape(-1, count)[:, filled].astype(np.float64)
     sizes, sums = (sums.sum(axis=0), sums) if width > 1 else (sums[0], sums[1:])
-    return Histogram(starts[filled] + 0.0, sizes, sums), rows
+    return TargetHistogram(starts[filled] + 0.0, sizes, sums), rows
 
 
-def _grow(found: Histogram, bins: int, least: float, sign: int) -> tuple[float, Integers]:
+def _grow(found: TargetHistogram, bins: int, least: float, sign: int) -> tuple[float, Integers]:
     """Make the best split until there are `bins` bins. Returns the gain, and the intervals that start a bin.
 
     A split leaves at least `least` rows on each side. With a `sign`, the target's mean must move that way
