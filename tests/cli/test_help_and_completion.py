@@ -29,7 +29,7 @@ def test_help_has_an_example_and_every_flag_in_60_columns(project, monkeypatch, 
     assert flags <= set(page.split())
 
 
-@pytest.mark.parametrize("command", sorted(set(COMMANDS) - {"explain", "steps", "schema"}))
+@pytest.mark.parametrize("command", sorted(set(COMMANDS) - {"explain", "diff", "pack", "steps", "schema"}))
 def test_each_read_option_is_a_flag_of_each_command_that_reads_a_table(command):
     assert set(ReadOptions.__struct_fields__) <= {
         each.name for each in command_group().commands[command].params

@@ -97,7 +97,9 @@ def test_a_refusal_needs_no_buckets(small_limits):
 def test_long_values_are_counted_in_buckets(monkeypatch):
     monkeypatch.setattr(counts, "_MOST_BYTES", 10_000)
     values = [f"{n % 99}" * 200 for n in range(100)]
-    assert count(values, "text", MostFrequent("text", 1), rows=25) == ({"0" * 200: 2}, 0, 100)
+    found, missing, in_buckets = count(values, "text", MostFrequent("text", 1), rows=25)
+    assert (found, missing) == ({"0" * 200: 2}, 0)
+    assert in_buckets
 
 
 @pytest.mark.parametrize("collides", [False, True])

@@ -59,7 +59,7 @@ def test_codes_give_the_bytes_that_plain_cells_give(tmp_path, monkeypatch, name,
 
     coded = outcome()
     monkeypatch.setattr(held, "_MIN_ROWS_TO_ENCODE", ROWS + 1)
-    monkeypatch.setattr("prepcli.io.parquet.file._coded_text", lambda *_: [])
+    monkeypatch.setattr("prepcli.io.parquet.file.RowReader._coded", lambda *_: [])
     assert coded == outcome()
 
 

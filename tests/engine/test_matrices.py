@@ -178,7 +178,7 @@ def test_the_transformer_feeds_a_pipeline_a_sparse_matrix():
 
 def test_a_million_buckets_stay_sparse_and_are_refused_as_a_table(project):
     recipe, rows = f"columns: {{city: [hash: {2**20}]}}", "city\nOslo\nBern\n"
-    assert "--format npz" in project.fit(recipe, rows, status=1).stderr
+    assert "--format npz" in project.fit(recipe, rows, status=2).stderr
     assert (
         "take a matrix whole"
         in project.fit(recipe + "\nfinish: [scale: {columns: 'city_*'}]", rows, status=2).stderr

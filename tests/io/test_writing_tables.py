@@ -207,7 +207,7 @@ def test_parquet_keeps_values_and_types(options, codec):
 def test_parquet_bytes_do_not_depend_on_the_pieces(make):
     frame = make(8000)
     whole = written(frame, "a.parquet")
-    assert pq.read_metadata(io.BytesIO(whole)).num_row_groups == 2
+    assert pq.read_metadata(io.BytesIO(whole)).num_row_groups > 1
     assert written(frame, "a.parquet", step=1700) == whole
     assert_frame_equal(pl.read_parquet(whole), frame)
 

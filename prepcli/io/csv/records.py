@@ -216,6 +216,7 @@ _CELL_BYTES = 32
 MOST_CELLS = 16 * 2**20
 _MOST_BUFFERED_ROWS = 2**21  # Twice what a spreadsheet has.
 FOOTER_ROWS = 200  # A footer is looked for among this many closing rows.
+_FOOTER_BYTES = 2**20  # Or, if the rows are long, at least among this many closing bytes.
 PREAMBLE_ROWS = 10  # Titles are looked for among this many rows above a repeated header.
 
 
@@ -315,8 +316,9 @@ def _rows_before_footer(data: bytes, ends: bits.Positions, layout: CsvLayout, si
     filled_bytes = len(data.rstrip(blank))
     filled = int(np.searchsorted(ends, filled_bytes))
     free = filled - max(FOOTER_ROWS, layout.options.skip_footer or 0)
-    if free <= 0 and filled > 1 and filled_bytes >= size and not layout.options.skip_footer:
-        return (filled + 1) // 2  # Rows this long are no footer.
+    far = min(int(np.searchsorted(ends, filled_bytes - _FOOTER_BYTES)), (filled + 1) // 2)
+    if free <= 0 < far and filled_bytes >= size and not layout.options.skip_footer:
+        return far  # The rows are long, so fewer must wait.
     is_full = len(data) >= MOST_BLOCK_BYTES // 2 or len(ends) > _MOST_BUFFERED_ROWS
     if free <= 0 and is_full and not layout.options.skip_footer:
         return (len(ends) + 1) // 2  # Huge rows, or blank ones without end: memory comes first.

@@ -82,7 +82,8 @@ class _Runs:
         frame, self.rest = self.rest, None
         rows = held = 0  # Of the current group.
         while frame is not None:
-            sizes = long_bytes((ColumnData(frame.to_series(at)) for at in self._may_be_long), frame.height)
+            unnamed = (ColumnData(frame.to_series(at).alias("")) for at in self._may_be_long)
+            sizes = long_bytes(unnamed, frame.height)
             start = 0
             while start < frame.height:
                 own = sizes[start : start + self.group_rows - rows]
