@@ -2,6 +2,9 @@
 
 import statistics
 import time
+from itertools import product
+
+import pandas as pd
 
 import prepcli
 from benchmarks import tables
@@ -19,19 +22,22 @@ def run(settings):
     tools = {"prepcli": _prepcli} if settings.alone else {"prepcli": _prepcli, "scikit-learn": _sklearn}
     fitted = {name: fit(frame)[0] for name, fit in tools.items()}  # This also pays for the imports.
     rows = []
-    for job, _ in settings.jobs(["fit", "apply", "one-row"]):
-        data = frame.head(1) if job == "one-row" else frame
+    for job, _ in settings.jobs(["fit", "apply", "one-row", "record"]):
+        is_single = job in ("one-row", "record")
+        data = frame.head(1) if is_single else frame
+        records = frame.head(ONE_ROW_CALLS).to_dict("records")
         times = {name: [] for name in tools}
-        for _ in range(settings.runs * (ONE_ROW_CALLS if job == "one-row" else 1)):
-            for name, fit in tools.items():
+        for _, (name, fit) in product(range(settings.runs), tools.items()):
+            for call in range(ONE_ROW_CALLS if is_single else 1):
+                given = records[call % len(records)] if job == "record" else data
                 start = time.perf_counter()
-                parts = fit(data)[1] if job == "fit" else [fitted[name](data)]
+                parts = fit(given)[1] if job == "fit" else [fitted[name](given)]
                 times[name].append(time.perf_counter() - start)
-                if sum(map(len, parts)) != len(data):
+                if job != "record" and sum(map(len, parts)) != len(data):
                     raise BenchmarkError(f"{name} lost rows in {job}")
         found = {name: statistics.median(each) for name, each in times.items()}
         rows.append({"job": job, "rows": f"{len(data):,}"})
-        rows[-1] |= {name: f"{seconds * 1000:,.1f} ms" for name, seconds in found.items()}
+        rows[-1] |= {name: f"{seconds * 1000:,.2f} ms" for name, seconds in found.items()}
         if not settings.alone:
             rows[-1]["times as fast"] = f"{found['scikit-learn'] / found['prepcli']:.2f}"
     return table(rows)
@@ -49,4 +55,9 @@ def _sklearn(frame):
     train, *held_out = split(with_date_parts(frame)).values()
     model = transformer("orders", train.columns, "pandas")
     parts = [model.fit_transform(train, train["y"]), *map(model.transform, held_out)]
-    return lambda new: model.transform(with_date_parts(new)), parts
+
+    def apply(new):
+        rows = pd.DataFrame([new]).astype(frame.dtypes) if isinstance(new, dict) else new
+        return model.transform(with_date_parts(rows))
+
+    return apply, parts
