@@ -172,7 +172,10 @@ def own_target_does_not_leak(trial: StepTrial) -> None:
         old, new = (fit.split("train").filter(pl.col(ROW) == str(row)) for fit in (trial.fitted, after))
         if len(old) and len(new):
             assert_same_values(new.select(features).head(1), old.select(features).head(1), 1e-12)
-        if after.read("state.json") == trial.fitted.read("state.json"):
+        if (
+            json.loads(after.read("state.json"))["steps"]
+            == json.loads(trial.fitted.read("state.json"))["steps"]
+        ):
             return  # The steps do not use the target, so one row is enough.
 
 

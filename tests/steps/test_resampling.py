@@ -188,11 +188,11 @@ def test_a_synthetic_row_has_its_sources_index_in_pandas():
 
 
 @pytest.mark.parametrize(
-    "way", [{"partition_rows": 7, "memory": "1MB"}, {"partition_rows": 200, "cluster": "local"}]
+    "way", [{"partition_rows": 7, "memory": "1MB"}, {"partition_rows": 200, "cluster": True}]
 )
-def test_the_rows_are_the_same_spilled_or_on_a_cluster(project, way):
+def test_the_rows_are_the_same_spilled_or_on_a_cluster(project, way, request):
     if "cluster" in way:
-        pytest.importorskip("distributed")
+        way = way | {"cluster": request.getfixturevalue("cluster")}
     project.write("words.csv", "word,size\np,1\nq,2\nr,3\n")
     recipe = f"""{ROLES}prepare: [join: {{file: words.csv, key: word}}]
 finish: [balance: {{method: smote, max_rows: 20}}, augment, filter: a > 0, dedupe, balance]"""
