@@ -52,8 +52,9 @@ def path_digest(path: str, stop: Event | None = None) -> str | None:
         return None
     found, snapshot = hashlib.sha256(), FileSnapshot(path, printable(path))
     with snapshot.checked(), Path(path).open("rb", buffering=0) as file:
-        while not (stop and stop.is_set()) and (chunk := file.read(_CHUNK_BYTES)):
-            found.update(chunk)
+        chunk = memoryview(bytearray(min(_CHUNK_BYTES, os.fstat(file.fileno()).st_size + 1)))
+        while not (stop and stop.is_set()) and (size := file.readinto(chunk)):
+            found.update(chunk[:size])
     return found.hexdigest()
 
 

@@ -21,6 +21,7 @@ from prepcli.stats.moments import Pick, numbers_of
 # Floats or, with groups, complex numbers: NumPy orders those by the real part (the group), then the value.
 Keys = NDArray[Any]
 _MIN_IN_MEMORY, _MAX_PIVOTS = 256, 4096
+_FEW_PROBABILITIES = 3  # For more, a sort is as quick.
 
 
 def quantiles(
@@ -76,9 +77,22 @@ def _of_whole_columns(wanted: Floats, parts: list[Floats]) -> list[Floats | None
     if not sizes.any():
         return [None] * len(every)
     ranks, weight = _ranks(wanted, sizes)
-    every.sort()
+    if len(every) == 1 and len(wanted) <= _FEW_PROBABILITIES:
+        _partition(every[0], np.unique(ranks))
+    else:
+        every.sort()
     found = _interpolate(every[np.arange(len(every)), ranks], weight).T[:, :, None]
     return [own if size else None for own, size in zip(found, sizes.tolist(), strict=True)]
+
+
+def _partition(values: Floats, ranks: Integers) -> None:
+    """Put at these ranks what a sort would, with NaN last. NumPy is only quick for one rank at a time."""
+    if len(ranks):
+        middle = int(np.abs(ranks - len(values) // 2).argmin())
+        rank = int(ranks[middle])
+        values.partition(rank)
+        _partition(values[:rank], ranks[:middle])
+        _partition(values[rank + 1 :], ranks[middle + 1 :] - rank - 1)
 
 
 def _ranks(probabilities: Floats, sizes: Integers) -> tuple[Integers, Floats]:

@@ -9,17 +9,31 @@ from prepcli.data.arrays import Floats, Integers, Mask
 from prepcli.data.categories import Categories
 from prepcli.data.column_data import MISSING, ColumnData, RowSelection
 
+_SEARCH_BITS = 5
 _TABLE_ENTRIES_PER_VALUE = 4
 
 
 class SortedIntegers:
-    """Integers in ascending order. If their range is small, a search is one lookup in a table."""
+    """Integers in ascending order, with a table of where each of many equal ranges starts among them.
+
+    If they are dense, a range is one integer, and a search is one lookup.
+    """
 
     def __init__(self, values: Integers) -> None:
-        self.values, self._table = values, None
-        if _is_dense(values[:1], values[-1:], len(values)):
-            self._table = np.zeros(values[-1] - values[0] + 2, np.int64)
-            np.cumsum(np.bincount(values - values[0]), out=self._table[1:])
+        self.values, self._shift = values, 0
+        if len(values) and not _is_dense(values[:1], values[-1:], len(values)):
+            span = int(values[-1]) - int(values[0])
+            self._shift = max(span.bit_length() - (len(values) // 4).bit_length(), 1)
+        sizes = np.bincount(self._ranges(values)) if len(values) else values
+        self._table = np.zeros(len(sizes) + 1, np.int64)
+        np.cumsum(sizes, out=self._table[1:])
+
+    def _ranges(self, values: Integers) -> Integers:
+        offsets: Integers = values - self.values[0]
+        if self._shift:  # As unsigned integers, differences that overflowed are right.
+            unsigned = offsets.view(np.uint64)
+            unsigned >>= np.uint64(min(self._shift, 63))
+        return offsets
 
     @classmethod
     def factorize(cls, values: Integers) -> tuple["SortedIntegers", Integers]:
@@ -36,12 +50,20 @@ class SortedIntegers:
         return len(self.values)
 
     def count_below(self, wanted: Integers) -> Integers:
-        if self._table is not None:
-            places: Integers = wanted.clip(self.values[0], self.values[-1] + 1) - self.values[0]
-            return self._table.take(places)
-        order, counts = np.argsort(wanted), np.empty_like(wanted)  # In order, searches share the cache.
-        counts[order] = self.values.searchsorted(wanted.take(order))
-        return counts
+        if not len(values := self.values):
+            return np.zeros(len(wanted), np.int64)
+        if not self._shift:
+            return self._table.take(self._ranges(wanted.clip(values[0], values[-1] + 1)))
+        ranges = self._ranges(wanted.clip(values[0], values[-1]))
+        counts = self._table.take(ranges)
+        sizes = self._table.take(ranges + 1) - counts
+        # All the binary searches go on together, which is quicker than `searchsorted` in short ranges.
+        for bit in reversed(range(min(int(sizes.max(initial=0)).bit_length(), _SEARCH_BITS))):
+            counts += (values.take(counts + (2**bit - 1), mode="clip") < wanted) * 2**bit
+        long = np.flatnonzero(sizes >= 2**_SEARCH_BITS)
+        long = long[np.argsort(wanted[long])]  # In order, searches share the cache.
+        counts[long] = values.searchsorted(wanted[long])
+        return counts.clip(max=len(values), out=counts)
 
     def positions(self, wanted: Integers) -> Integers:
         """The position of each value, or `MISSING` for one that is not here."""

@@ -3,7 +3,7 @@
 The time that a window takes does not grow with its length, and its result depends on its own values alone.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -189,7 +189,17 @@ class Windows:
         """The same windows among the values that are not missing, which is how the others take them."""
         return (start, stop) if self._counts is None else (self._counts.take(start), self._counts.take(stop))
 
-    def compute(self, statistic: Statistic, start: Integers, stop: Integers) -> Floats | pl.Series:
+    def compute(
+        self, statistics: Sequence[Statistic], start: Integers, stop: Integers
+    ) -> list[Floats | pl.Series]:
+        found: dict[Statistic, Floats | pl.Series] = {}
+        if self._sums and not {"sum", "mean"}.isdisjoint(statistics):
+            found["sum"] = sums = self._sums.sums(start, stop)
+            if "mean" in statistics:
+                found["mean"] = sums / (stop - start)
+        return [found[name] if name in found else self._compute(name, start, stop) for name in statistics]
+
+    def _compute(self, statistic: Statistic, start: Integers, stop: Integers) -> Floats | pl.Series:
         if statistic == "count":
             return pl.Series(stop - start)
         if statistic == "distinct":
@@ -203,11 +213,8 @@ class Windows:
             if dtype.is_float():
                 return np.where(start < stop, found, np.nan)
             return set_missing(pl.Series(found).cast(dtype), start == stop)
-        assert self._sums is not None
-        if self._deviations and statistic == "std":
-            return self._deviations.of(self._sums, start, stop)
-        sums = self._sums.sums(start, stop)
-        return sums if statistic == "sum" else sums / (stop - start)
+        assert self._sums is not None and self._deviations is not None
+        return self._deviations.of(self._sums, start, stop)
 
     @property
     def has_ties(self) -> bool:

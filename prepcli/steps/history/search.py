@@ -203,7 +203,7 @@ class Search:
             )
             tied |= column.is_tied(stop - 1) & ("last" in names)
             self._batch.count(Event.TIED, tied & (start < stop))
-        return [self.timed(column.compute(name, start, stop)) for name in names]
+        return list(map(self.timed, column.compute(names, start, stop)))
 
     def timed(self, values: Values) -> Values:
         """A count or a sum is missing, and not 0, for a row with no time."""
