@@ -41,8 +41,10 @@ class SortedIntegers:
         if len(values) and _is_dense(
             low := values.min(keepdims=True), values.max(keepdims=True), len(values)
         ):
-            distinct = cls(np.flatnonzero(np.bincount(values - low)) + low)
-            return distinct, distinct.count_below(values)
+            is_present = np.bincount(offsets := values - low) > 0
+            return cls(np.flatnonzero(is_present) + low), (is_present.cumsum() - 1).take(
+                offsets, out=offsets, mode="clip"
+            )
         found, codes = np.unique(values, return_inverse=True)
         return cls(found), codes
 
@@ -84,11 +86,11 @@ def _sorted(values: Integers) -> tuple[Integers, Integers]:
     """
     position_bits = len(values).bit_length()
     dropped = max(int(values.max(initial=0)).bit_length() + position_bits - 63, 0)
-    packed = values >> dropped
-    packed <<= position_bits
-    packed |= np.arange(len(values))
+    packed = (values >> dropped if dropped else values) << position_bits
+    order = np.arange(len(values))
+    packed |= order
     packed.sort()
-    order = packed & 2**position_bits - 1
+    np.bitwise_and(packed, 2**position_bits - 1, out=order)
     packed >>= position_bits
     if not dropped:
         return order, packed
@@ -147,7 +149,9 @@ def _integers(column: ColumnData) -> Integers:
         return ticks(column)
     numbers = column.numbers()
     whole = numbers.astype(np.int64)
-    return np.where((whole == numbers) & (np.abs(numbers) < 2**53), whole, numbers.view(np.int64))
+    others = np.flatnonzero((whole != numbers) | (whole >= 2**53) | (whole <= -(2**53)))
+    whole[others] = numbers[others].view(np.int64)
+    return whole
 
 
 def ticks(times: ColumnData) -> Integers:
@@ -187,7 +191,8 @@ class Timeline:
         cells = self._keys.fit(keys, size)
         if times is not None and size:
             steps = self._fit_steps(times)
-            cells = cells * self._width + steps
+            steps += cells * self._width
+            cells = steps
         order, cells = _sorted(cells)
         self._cells = SortedIntegers(cells)
         # One more entry at the end is for `MISSING`.
@@ -231,7 +236,8 @@ class Timeline:
         if last - first < 2**62 and max(-first, last) < 2**62:
             elapsed = times - first
             unit = int(np.gcd.reduce(elapsed[:: len(times) // 1024 + 1])) or 1
-            if ((steps := elapsed // unit) * unit != elapsed).any():  # The sample misled.
+            steps = elapsed // unit
+            if (steps * unit != elapsed).any():  # The sample misled.
                 steps = elapsed // (unit := int(np.gcd.reduce(elapsed)))
             if (width := (last - first) // unit + 1) * (self._keys.count + 1) < 2**62:
                 self._first, self._unit, self._width = first, unit, width

@@ -230,7 +230,8 @@ def take(column: ColumnData, positions: Integers) -> Floats | pl.Series:
     """The values at some positions, and a missing value for `MISSING`."""
     if isinstance(column, FloatData) and len(column):
         found = column.numbers().take(positions)
-        found[positions < 0] = np.nan
+        if positions.min(initial=0) < 0:
+            found[positions < 0] = np.nan
         return found
     return column.series().gather(set_missing(pl.Series(positions), positions < 0))
 
