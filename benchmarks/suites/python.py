@@ -18,15 +18,15 @@ ONE_ROW_CALLS = 20  # In each run.
 
 
 def run(settings):
-    rows_made = tables.make("orders", settings.rows(ROWS), settings.seed)
-    frame = rows_made.to_pandas()
+    made = tables.make("orders", settings.rows(ROWS), settings.seed)
+    frame = made.to_pandas()
     tools = {"prepcli": _prepcli} if settings.alone else {"prepcli": _prepcli, "scikit-learn": _sklearn}
     fitted = {name: fit(frame)[0] for name, fit in tools.items()}  # This also pays for the imports.
     rows = []
     for job, _ in settings.jobs(["fit", "apply", "one-row", "record"]):
         is_single = job in ("one-row", "record")
         data = frame.head(1) if is_single else frame
-        records = rows_made.head(ONE_ROW_CALLS).to_dicts()  # Plain Python values, as a web handler has.
+        records = made.head(ONE_ROW_CALLS).to_dicts()  # Plain Python values, as a web handler has.
         times = {name: [] for name in tools}
         for _, (name, fit) in product(range(settings.runs), tools.items()):
             for call in range(ONE_ROW_CALLS if is_single else 1):
