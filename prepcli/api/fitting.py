@@ -39,7 +39,7 @@ def fit(
 
     Args:
         recipe: The path of a YAML recipe, or the same as a dict.
-        data: A pandas, Polars or PyArrow table, or the path of a CSV or Parquet file, or a list of paths.
+        data: A pandas, Polars or PyArrow table, or the path of a table file, or a list of paths.
         validation: A table or path to use as the validation set, which is then not split from `data`.
         test: The same for the test set.
         folds: Also fit this many cross-validation folds of train and validation, from 2 to 1,000.

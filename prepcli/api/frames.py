@@ -151,7 +151,7 @@ class State:
         """Transform new data, giving one row for each row.
 
         Args:
-            data: A pandas, Polars or PyArrow table, or the path of a CSV or Parquet file. Or records: a dict
+            data: A pandas, Polars or PyArrow table, or the path of a table file. Or records: a dict
                 gives a dict, and a list of dicts a list.
             history: The earlier rows, if the recipe has `lag`, `rolling` or `fill_forward`: records, a table,
                 a path, a list of those, or "none" if `data` has all there are. They are not in the result.

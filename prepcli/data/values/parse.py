@@ -254,11 +254,13 @@ def _with_month_words(
     rest = text.set(parsed.values.is_not_null(), None)
     if not (named := mask(rest.str.contains(NAMED_DATE))).any():
         return parsed
-    gaps = rest.str.extract(dates.MONTH_AND_NUMBER)
-    if gaps.count() and "%" not in (schema.dates or ""):
-        format = f"%b{gaps.drop_nulls()[0]}%y"
+    separators = rest.str.extract(dates.MONTH_AND_NUMBER)
+    if separators.count() and "%" not in (schema.dates or ""):
+        format = f"%b{separators.drop_nulls()[0]}%y"
         hint = f'if the number is a year, say so with `read: {{dates: "{format}"}}` or --dates "{format}"'
-        parsed = parsed.with_bad(mask(gaps.is_not_null()), "may be a month with a day or with a year", hint)
+        parsed = parsed.with_bad(
+            mask(separators.is_not_null()), "may be a month with a day or with a year", hint
+        )
     hint = "name the language of its month, with `read: {locale: de}` or --locale de"
     return parsed.with_bad(named & ~mask(rest.str.contains(dates.ENGLISH_MONTH)), reason, hint)
 
