@@ -1,22 +1,25 @@
 """The rules of `lint` on the split: dated rows that are shuffled, and categories that come only later."""
 
 from collections.abc import Iterator
+from contextlib import closing
 
-import polars as pl
+import numpy as np
 
 from prepcli.analysis.lineage import name_words, shuffled_dates
 from prepcli.analysis.lint_rules import LintAdvice
 from prepcli.analysis.names import is_period
+from prepcli.analysis.panels import find_series, sample_keys
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column
-from prepcli.engine import Dataset, Plan
+from prepcli.engine import Dataset, Plan, Survey
 from prepcli.recipe.model import Recipe, json_quoted
 from prepcli.split.methods import LEFT_OUT, SPLITS, TRAIN
 from prepcli.stats.aggregation import sampled
+from prepcli.stats.counts import row_hashes
 
 _SAMPLE_ROWS, _MOST_KEYS = 20_000, 50
 _PARTS_OF_YEAR = {"month": 12, "quarter": 4, "qtr": 4, "week": 53}
-_FEWEST_PERIODS, _FEWEST_CHANCE_REPEATS = 3, 20
+_FEWEST_PERIODS = 3
 _TOO_OPTIMISTIC = (
     "train then has rows from after the held-out rows, so scores are too optimistic for future data"
 )
@@ -58,31 +61,18 @@ def _shuffled_periods(recipe: Recipe, plan: Plan, data: Dataset) -> Iterator[Lin
     parts = [column for column in inputs if name_words(column.name) in _PARTS_OF_YEAR]
     when = [years[0], parts[0]] if years and parts else periods[:1]
     keys = [c for c in inputs if c not in when and (c.kind == "text" or c.schema.is_integer)][:_MOST_KEYS]
-    rows = sampled(data.split.assignment != LEFT_OUT, _SAMPLE_ROWS)
-    values = data.values(plan, [(column, "key") for column in (*when, *keys)], rows)
-    times = pl.DataFrame({str(index): own for index, own in enumerate(values[: len(when)])}).hash_rows()
-    if times.n_unique() < _FEWEST_PERIODS:
-        return
-    key = next((c for c, own in zip(keys, values[len(when) :], strict=True) if _is_panel(own, times)), None)
-    is_series = bool(years) and times.n_unique() == len(times)
-    if key or is_series or len(when) > 1:
-        names = [column.name for column in when]
+    names = [column.name for column in when]
+    survey = Survey(recipe, data.loaded, data.workspace, data.split.assignment != LEFT_OUT)
+    with closing(survey):
+        times = row_hashes(sample_keys(survey, names))
+        if (distinct := len(np.unique(times))) < _FEWEST_PERIODS:
+            return
+        key = find_series(survey, [column.name for column in keys], names)
+    if key or (years and distinct == len(times)) or len(when) > 1:
         dated = " and ".join(map(quoted, names))
-        what = f"a panel, with a row for each {quoted(key.name)} and" if key else "rows that are dated by"
+        what = f"a panel, with a row for each {quoted(key)} and" if key else "rows that are dated by"
         what += f" each {dated}" if key else f" {dated}"
         yield _shuffle_advice(recipe, names, what, f"add {_time_lines(when)}, with no other `method`")
-
-
-def _is_panel(key: pl.Series, times: pl.Series) -> bool:
-    """Whether each value of the key recurs, and almost never in one period, though by chance it would."""
-    known = pl.DataFrame({"key": key, "time": times}).drop_nulls()
-
-    def pairs(*names: str) -> float:
-        sizes = known.group_by(names).len()["len"].cast(pl.Float64)
-        return float((sizes * (sizes - 1)).sum()) / 2
-
-    by_chance = pairs("key") * pairs("time") / max(len(known) * (len(known) - 1) / 2, 1)
-    return by_chance >= _FEWEST_CHANCE_REPEATS and pairs("key", "time") <= 0.05 * by_chance
 
 
 def _time_lines(when: list[Column]) -> str:

@@ -223,6 +223,16 @@ def test_a_shuffled_panel_and_the_suggested_fix(project):
     assert splits.train["year"].max() < splits.test["year"].min()
 
 
+@pytest.mark.parametrize(("cities", "repeated"), [(3, 0), (30, 2)])
+def test_lint_and_init_agree_on_a_small_panel_and_on_one_with_a_repeated_row(project, cities, repeated):
+    rows = [(f"c{city}", year) for city in range(cities) for year in range(2000, 2012)]
+    city, year = map(list, zip(*rows, *rows[:repeated], strict=True))
+    data = {"city": city, "year": year, "y": np.random.default_rng(0).normal(size=len(year))}
+    (advice,) = lint(project, "target: y", data, "--json").summary["advice"]
+    assert 'each "city"' in advice["message"]
+    assert "time: year" in project.run("init", project.write("p.csv", data), "--target", "y").stdout
+
+
 def test_a_year_dates_a_panel_but_not_a_table_of_cars(project):
     yearly = {name: values for name, values in panel(20, 1).items() if name != "month"}
     assert [each["columns"] for each in lint(project, "target: y", yearly, "--json").summary["advice"]] == [

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from prepcli.analysis.lineage import name_words, shuffled_dates
+from prepcli.analysis.panels import find_series
 from prepcli.analysis.profile import task_of
 from prepcli.analysis.profile.measure import ColumnStats
 from prepcli.analysis.profile.suspects import is_year
@@ -160,7 +161,7 @@ def _series(survey: Survey, columns: Mapping[str, ColumnStats], keys: list[Colum
         if not each.profile.gaps and 2 <= each.distinct <= len(survey) / 5
     ]
     names = sorted(names, key=lambda name: -columns[name].distinct)[:_MOST_SERIES_TRIED]
-    return next((name for name in names if _is_key(survey, [name, *(key.name for key in keys)])), None)
+    return find_series(survey, names, [key.name for key in keys])
 
 
 def _is_key(survey: Survey, names: list[str]) -> bool:
