@@ -90,13 +90,28 @@ def mixed(rng, rows):
     table["url"] = "https://" + zipf(rng, "site", 500, rows) + ".example/" + zipf(rng, "page", 50_000, rows)
     table["when"] = times(rng, rows)
     table["price"] = (table["n0"] * 10 + rng.lognormal(3, 1, rows)).round(2)
+    table["customer"] = "c" + pl.Series(rng.integers(0, max(rows // 5, 1), rows)).cast(pl.String)
+    table["coupon"] = with_gaps(rng, zipf(rng, "code", 10, rows), 0.2)
+    table["amount"] = pl.Series(table["price"]).cast(pl.String)
+    table["day"] = table["when"].dt.strftime("%Y-%m-%d")
     return table
+
+
+def sensors(rng, rows):
+    """200 columns with no missing values. Every tenth nearly repeats the one before."""
+    values = rng.normal(size=(200, rows))
+    values[1::10] = values[::10] + 0.1 * values[1::10]
+    return {f"x{i}": column.round(3) for i, column in enumerate(values)}
+
+
+def photos(rng, rows):
+    return {"photo": [f"{i}.jpg" for i in range(rows)]}
 
 
 def make(name, rows, seed, **options):
     rng = np.random.default_rng(seed)
     tables = {"orders": orders, "wide": wide, "skewed": skewed, "reviews": reviews, "mixed": mixed}
-    tables |= {"panel": panel, "visits": visits, "purchases": purchases}
+    tables |= {"panel": panel, "visits": visits, "purchases": purchases, "sensors": sensors, "photos": photos}
     return pl.DataFrame({**tables[name](rng, rows, **options), "y": (rng.random(rows) < 0.2).astype(int)})
 
 

@@ -56,7 +56,9 @@ def measure(command, keep=False):
     limits = [command.most_seconds, command.most_gigabytes * 10**9]
     argv = [str(each) for each in [sys.executable, "-IS", HERE / "stopwatch.py", *limits, *command.argv]]
     # Without cached bytecode, start-up would be timed as no installation has it.
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    # Polars has set its allocator's variable here, and the command would take that for the user's choice.
+    left_out = ("PYTHONDONTWRITEBYTECODE", "_RJEM_MALLOC_CONF")
+    environment = {name: value for name, value in os.environ.items() if name not in left_out}
     done = subprocess.run(argv, capture_output=True, text=True, cwd=HERE.parent, env=environment, check=True)
     status, seconds, cpu, peak = map(float, done.stdout.split())
     if status == -signal.SIGALRM:

@@ -1,24 +1,22 @@
-# The steps on numbers. `sklearn` is the estimator that does the same to `columns`, or null if there is none.
-# `most_rows` is given where scikit-learn's time forbids more; the step's own limits are in its manual entry.
-- {step: impute, recipe: "columns: {x*: [impute: median]}", columns: [x*], sklearn: "SimpleImputer(strategy='median')", most_rows: null}
-- {step: impute_knn, recipe: "columns: {x*: [scale, impute_knn]}", columns: [x*], sklearn: "make_pipeline(StandardScaler(), KNNImputer())", most_rows: 30000}
-- {step: impute_iterative, recipe: "columns: {x*: [scale, impute_iterative]}", columns: [x*], sklearn: "make_pipeline(StandardScaler(), IterativeImputer(Ridge()))", most_rows: null}
-- {step: outliers, recipe: "columns: {x*: [outliers]}", columns: [x*], sklearn: null, most_rows: null}
-- {step: clip, recipe: "columns: {x*: [clip: {min: 0, max: 10}]}", columns: [x*], sklearn: "FunctionTransformer(lambda x: np.clip(x, 0, 10))", most_rows: null}
-- {step: scale, recipe: "columns: {x*: [scale]}", columns: [x*], sklearn: "StandardScaler()", most_rows: null}
-- {step: log, recipe: "columns: {n*: [log]}", columns: [n*], sklearn: "FunctionTransformer(np.log)", most_rows: null}
-- {step: log1p, recipe: "columns: {n*: [log1p]}", columns: [n*], sklearn: "FunctionTransformer(np.log1p)", most_rows: null}
-- {step: sqrt, recipe: "columns: {n*: [sqrt]}", columns: [n*], sklearn: "FunctionTransformer(np.sqrt)", most_rows: null}
-- {step: power, recipe: "columns: {x*: [power]}", columns: [x*], sklearn: "PowerTransformer(standardize=False)", most_rows: null}
-- {step: linear, recipe: "columns: {x*: [linear: {multiply: 1.8, add: 32}]}", columns: [x*], sklearn: "FunctionTransformer(lambda x: x * 1.8 + 32)", most_rows: null}
-- {step: round, recipe: "columns: {x*: [round: 1]}", columns: [x*], sklearn: "FunctionTransformer(lambda x: np.round(x, 1))", most_rows: null}
-- {step: quantile, recipe: "columns: {x*: [quantile]}", columns: [x*], sklearn: "QuantileTransformer(subsample=None)", most_rows: null}
-- {step: bin, recipe: "columns: {n*: [bin]}", columns: [n*], sklearn: "KBinsDiscretizer(encode='ordinal', quantile_method='linear', subsample=None)", most_rows: null}
-- {step: scale_rows, recipe: "columns: {n*: [scale_rows]}", columns: [n*], sklearn: "Normalizer()", most_rows: null}
-- {step: polynomial, recipe: "columns: {n*: [polynomial]}", columns: [n*], sklearn: "PolynomialFeatures(include_bias=False)", most_rows: null}
-- {step: pca, recipe: "columns: {n*: [pca: 3]}", columns: [n*], sklearn: "PCA(3, svd_solver='full')", most_rows: null}
-- {step: autoencode, recipe: "columns: {n*: [autoencode: 3]}", columns: [n*], sklearn: null, most_rows: null}
-- {step: drop_constant, recipe: "columns: {x*: [drop_constant]}", columns: [x*], sklearn: "VarianceThreshold()", most_rows: null}
-- {step: drop_sparse, recipe: "columns: {x*: [drop_sparse]}", columns: [x*], sklearn: null, most_rows: null}
-- {step: drop_correlated, recipe: "columns: {x*: [drop_correlated]}", columns: [x*], sklearn: null, most_rows: null}
-- {step: select, recipe: "target: y\ncolumns: {n*: [select: {method: f_score, top: 5}]}", columns: [n*], sklearn: "SelectKBest(f_classif, k=5)", most_rows: null}
+impute: {recipe: "columns: {x*: [impute: median]}", columns: [x*]}
+impute by: {recipe: "columns: {x*: [impute: {method: median, by: customer}]}", columns: [x0, x1, x2, customer]}
+as_missing: {recipe: "columns: {x*: [as_missing: [0, -200]]}", columns: [x*]}
+impute_knn: {recipe: "columns: {x*: [scale, impute_knn]}", columns: [x*], rows: 10000}
+impute_iterative: {recipe: "columns: {x*: [scale, impute_iterative]}", columns: [x*], rows: 100000}
+outliers: {recipe: "columns: {x*: [outliers]}", columns: [x*]}
+outliers by: {recipe: "columns: {x*: [outliers: {by: customer}]}", columns: [x0, x1, x2, customer]}
+clip: {recipe: "columns: {x*: [clip: {min: 0, max: 10}]}", columns: [x*]}
+scale: {recipe: "columns: {x*: [scale]}", columns: [x*]}
+scale by: {recipe: "columns: {x*: [scale: {by: customer}]}", columns: [x0, x1, x2, customer]}
+scale_rows: {recipe: "columns: {n*: [scale_rows]}", columns: [n*]}
+quantile: {recipe: "columns: {x*: [quantile]}", columns: [x*]}
+log: {recipe: "columns: {n*: [log]}", columns: [n*]}
+log1p: {recipe: "columns: {n*: [log1p]}", columns: [n*]}
+sqrt: {recipe: "columns: {n*: [sqrt]}", columns: [n*]}
+linear: {recipe: "columns: {x*: [linear: {multiply: 1.8, add: 32}]}", columns: [x*]}
+round: {recipe: "columns: {x*: [round: 1]}", columns: [x*]}
+polynomial: {recipe: "columns: {n*: [polynomial]}", columns: [n0, n1, n2, n3, n4]}
+power: {recipe: "columns: {x*: [power]}", columns: [x0, x1, x2]}
+bin: {recipe: "columns: {n*: [bin]}", columns: [n*]}
+bin tree: {recipe: "target: y\ncolumns: {n*: [bin: {method: tree}]}", columns: [n0, n1, n2]}
+spline: {recipe: "columns: {n0: [spline]}", columns: [n0]}

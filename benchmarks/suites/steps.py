@@ -1,87 +1,129 @@
-"""Every step through the command line, beside scikit-learn or pandas where they have the step."""
+"""Every step through the command line and the Python API, at two sizes, beside a plain script."""
 
 import functools
-import re
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 import yaml
 
-from benchmarks import tables
+from benchmarks import tables, warm
 from benchmarks.reports import table
-from benchmarks.timing import HERE, BenchmarkError, Command, Measure, in_turns, module, prepcli
+from benchmarks.timing import HERE, BenchmarkError
 from prepcli.steps.registry import MODULES
 
-RUNS = 1
-SIZES = {"10 thousand": 10_000, "1 million": 1_000_000}
-PEER_LIMITS = {"most_seconds": 30, "most_gigabytes": 8}
-CHANGE_ROWS = {"filter", "dedupe", "drop_missing", "balance", "augment", "outliers"}
+RUNS = 3
+ROWS = 500_000
+START_ROWS = 100  # The time for these is the start-up.
+ENOUGH_SECONDS = 1  # A job that has had as many at one size is not repeated.
+CHANGE_ROWS = {"filter", "dedupe", "drop_missing", "balance", "augment"}
+SCRIPT_OF = {"command": "files", "api": "frames"}
+
+
+class Job(NamedTuple):
+    name: str  # A step's, and then any words for its variant.
+    module: str
+    recipe: str
+    columns: list[str]
+    table: str = "mixed"
+    rows: int = ROWS
+
+    @property
+    def step(self):
+        return self.name.split()[0]
 
 
 def entries():
+    """The jobs of each step."""
     found = {step: [] for step in MODULES}
     for path in sorted((HERE / "steps").glob("*.yaml")):
-        for entry in yaml.safe_load(path.read_text()):
-            found.setdefault(entry["step"], []).append(entry)
-    return found
+        for name, fields in yaml.safe_load(path.read_text()).items():
+            job = Job(name, path.stem, **fields)
+            found[job.step].append(job)
+    return {step: sorted(jobs) for step, jobs in found.items()}
 
 
 def run(settings):
-    listed, rows = entries(), []
+    listed, rows, spawn = entries(), [], multiprocessing.get_context("spawn")
     if missing := [step for step in settings.only or listed if listed.get(step) == []]:
         raise BenchmarkError(f"benchmarks/steps/ has no entry for {', '.join(missing)}")
-    whole = tables.make("mixed", settings.rows(max(SIZES.values())), settings.seed)
-    for step, folder in settings.jobs(listed):
-        for entry in listed[step]:
-            row = {"step": f"`{step}`"}
-            for label, size in SIZES.items():
-                size = min(settings.rows(size), entry.get("most_rows") or size)
-                found = _time(entry, whole.head(size), folder, settings)
-                ours, theirs = found["prepcli"], found.get("peer", "")
-                limited = f" ({size:,} rows)" if size == entry.get("most_rows") else ""
-                row[f"{label} rows"] = f"{ours}{limited}"
-                row[f"peer, {label}"] = f"pandas: {theirs}" if theirs and "pandas" in entry else str(theirs)
-                if isinstance(theirs, Measure):
-                    row[f"peer, {label}"] += f" ({theirs.seconds / ours.seconds:.1f}×)"
-            rows.append(row)
+    with (
+        ProcessPoolExecutor(1, spawn, warm.start, [True]) as commands,
+        ProcessPoolExecutor(1, spawn, warm.start, [False]) as python,
+    ):
+        for step, folder in settings.jobs(listed):
+            for job in listed[step]:
+                tools = [(commands, warm.command), (python, warm.api)]
+                tools += (
+                    [] if settings.alone else [(python, functools.partial(warm.script, job.module, job.name))]
+                )
+                rows.append(_row(job, tools, folder, settings))
     return table(rows)
 
 
-def _time(entry, frame, folder, settings):
-    patterns = [*entry["columns"], yaml.safe_load(entry["recipe"]).get("target", "")]
+def _row(job, tools, folder, settings):
+    most = max(settings.rows(job.rows), 200)
+    sizes = [min(START_ROWS, most // 20), most // 10, most]
+    folders = {size: _prepare(job, size, settings.seed, folder / f"{job.name} {size}") for size in sizes}
+    _time(job, tools, folders[sizes[0]], sizes[0], 1)  # This pays for the imports.
+    start, small, large = (_time(job, tools, folders[size], size, settings.runs) for size in sizes)
+    small, large = ({name: each[name] - start[name] for name in start} for each in (small, large))
+    row = {"job": f"`{job.step}`{job.name.removeprefix(job.step)}", "rows": f"{most:,}"}
+    for ours, theirs in SCRIPT_OF.items():
+        row[f"{ours}, ms"] = f"{large[ours] * 1000:,.0f}"
+        if theirs in large:
+            row[f"{ours} / script"] = (
+                f"{_ratio(small[ours], small[theirs])}, {_ratio(large[ours], large[theirs])}"
+            )
+    row["growth"] = ", ".join(_ratio(large[name], small[name], 0) for name in large)
+    return row
+
+
+def _ratio(seconds, other, digits=1):
+    """A time that is no more than the start-up has none."""
+    return f"{seconds / other:.{digits}f}" if min(seconds, other) > 0 else "-"
+
+
+def _time(job, tools, folder, size, runs):
+    """The fewest CPU seconds by name, since noise only adds. The tools must give tables of one shape."""
+    times = [[] for _ in tools]
+    for _ in range(runs):
+        shapes = set()
+        for (process, tool), own in zip(tools, times, strict=True):
+            if sum(max(each.values()) for each in own) < ENOUGH_SECONDS:
+                seconds, splits = process.submit(tool, folder).result()
+                own.append(seconds)
+                shapes.add(
+                    (size if job.step in CHANGE_ROWS else sum(rows for rows, _ in splits), splits[0][1])
+                )
+        if any(rows != size for rows, _ in shapes) or (len(shapes) > 1 and size >= 10_000):
+            raise BenchmarkError(f"{job.name} gave these shapes for {size} rows: {sorted(shapes)}")
+    return {name: min(each[name] for each in own) for own in times for name in own[0]}
+
+
+_made = functools.cache(tables.make)
+
+
+def _prepare(job, size, seed, folder):
+    frame, patterns = (
+        _made(job.table, size, seed),
+        [*job.columns, yaml.safe_load(job.recipe).get("target", "")],
+    )
+    folder.mkdir()
+    (folder / "recipe.yaml").write_text(job.recipe)
     used = [name for name in frame.columns if any(fnmatchcase(name, each) for each in patterns)]
-    data, recipe = tables.write(frame.select(used), folder / "data.parquet"), folder / "recipe.yaml"
-    recipe.write_text(entry["recipe"])
-    cities = tables.CITIES.to_frame().with_columns(size=tables.CITIES.str.len_chars() * 1000)
-    tables.write(cities, folder / "cities.csv")
-    if entry["step"] == "aggregate":
-        tables.write(frame.select("city", amount="price"), folder / "orders.parquet")
-    if entry["step"] == "image":
+    tables.write(frame.select(used), folder / "data.parquet")
+    if job.step == "join":
+        customers = frame.unique("customer", maintain_order=True).select("customer", "city", "price")
+        tables.write(customers, folder / "customers.parquet")
+    if job.step == "aggregate":
+        tables.write(frame.select("customer", amount="price").reverse(), folder / "orders.parquet")
+    if job.step == "image":
         from PIL import Image
 
-        (folder / "photos").mkdir(exist_ok=True)
-        for name in frame["plan"].unique():
-            Image.radial_gradient("L").convert("RGB").save(folder / "photos" / name, "JPEG")
-    out, rows = folder / "prepcli", None if entry["step"] in CHANGE_ROWS else frame.height
-    commands = {"prepcli": Command(prepcli("fit", recipe, data, "-o", out, "--force"), out, rows)}
-    if (entry["sklearn"] or "pandas" in entry) and not settings.alone:
-        peer = ("step", _code(entry["sklearn"])) if entry["sklearn"] else ("pandas_steps", entry["pandas"])
-        argv = module(f"benchmarks.rivals.{peer[0]}", peer[1], data, out := folder / "peer")
-        commands["peer"] = Command(argv, out, frame.height, **PEER_LIMITS)
-    return in_turns(commands, settings.runs)
-
-
-def _code(expression):
-    """With just the imports that it needs, so that the peer pays for no others."""
-    lines, homes = ["import numpy as np"], _homes()
-    if "IterativeImputer" in expression:
-        lines.append("import sklearn.experimental.enable_iterative_imputer")
-    lines += [f"from {homes[name]} import {name}" for name in re.findall(r"\w+", expression) if name in homes]
-    return "\n".join([*lines, f"model = {expression}"])
-
-
-@functools.cache
-def _homes():
-    import sklearn.experimental.enable_iterative_imputer  # noqa: F401
-    from sklearn.utils.discovery import all_estimators, all_functions
-
-    return {name: each.__module__ for name, each in [*all_estimators(), *all_functions()]}
+        (folder / "photos").mkdir()
+        photo = Image.radial_gradient("L").convert("RGB")
+        for name in frame["photo"]:
+            photo.save(folder / "photos" / name)
+    return folder

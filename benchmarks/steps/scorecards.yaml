@@ -1,5 +1,0 @@
-- {step: bin, recipe: "target: y\ncolumns: {n*: [bin: {method: tree, monotonic: auto}]}", columns: [n*], sklearn: null, most_rows: null}
-- {step: woe, recipe: "target: y\ncolumns: {city: [woe]}", columns: [city, y], sklearn: null, most_rows: null}
-- {step: spline, recipe: "columns: {n0: [spline]}", columns: [n0], sklearn: "SplineTransformer()", most_rows: null}
-- {step: power, recipe: "columns: {x*: [power: {lambda: 0.15}]}", columns: [x*], sklearn: null, most_rows: null}
-- {step: select, recipe: "target: y\ncolumns: {n*: [select: {method: iv, top: 5}]}", columns: [n*], sklearn: null, most_rows: null}
