@@ -25,8 +25,12 @@ class Executor:
     """Threads will do, because Polars and NumPy release the interpreter's lock while they compute."""
 
     def __init__(self, count: int) -> None:
-        self._count = count
+        self._count = self._busy = count
         self._pool: ThreadPoolExecutor | None = None
+
+    def limit(self, count: int) -> None:
+        """From now on, keep at most so many of the threads busy."""
+        self._busy = min(self._busy, count)
 
     def map(self, work: Callable[[A], T], items: Iterable[A], /) -> Iterator[T]:
         """Results in order, with only a few items under way at a time."""
@@ -37,9 +41,9 @@ class Executor:
         tasks: Iterator[Callable[[], T]] = chain.from_iterable(
             map(partial, repeat(work), items) for work, items in jobs
         )
-        first = deque(islice(tasks, 2))
+        first = deque(islice(tasks, min(self._busy, 2)))
         tasks, alone = chain((first.popleft() for _ in range(len(first))), tasks), len(first) < 2
-        if alone or self._count == 1:
+        if alone:
             yield from map(call, tasks)
             return
         if self._pool is None:
@@ -51,7 +55,7 @@ class Executor:
             for task in tasks:
                 running.append(self._pool.submit(task))
                 del task
-                if len(running) > self._count:
+                while len(running) > (self._busy if self._busy > 1 else 0):
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()

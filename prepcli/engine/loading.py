@@ -298,12 +298,17 @@ def _read(
     loaded = Loaded(type_counts={name: TypeCounts() for name in names})
     for source, origin in zip(sources, origins, strict=True):
         take = partial(_take, origin, counting, workspace.store)
+        workspace.expect_source(source, len(origin.columns))
+        held = 0
         for stored, size, parts in source.read(take, workspace.map, origin.columns.values(), origin.parsed()):
             loaded.blocks.append(
                 StoredBlock(stored, origin, loaded.rows, size, [part.types for part in parts])
             )
             for found, part in zip(loaded.type_counts.values(), parts, strict=True):
                 found.add(part)
+            held += stored.size
+            if stored.path is None and source.progress:  # A table that will not fit goes to disk at once.
+                workspace.store.make_room(int(held / source.progress) - held)
             workspace.progress(f"reading {source.name}", source.progress)
     return loaded
 

@@ -185,12 +185,15 @@ def transform_and_encode(
         rows = sum(map(len, table.partitions)) if isinstance(table.partitions, Sequence) else None
         so_far, spec = 0, table.spec
         spec = spec._replace(width=spec.narrow_width) if keeps_matrices else spec
+        row_bytes = 8 * spec.width - 7 * sum(column.kind == "flag" for column in spec.columns)
         for partition in table.partitions:
             so_far += len(partition)
             if encode and spec.format != "sparse":
                 whole = 0 if keeps_matrices else sum(len(c.members) for c in spec.columns if c.members)
                 refuse_too_dense(spec.from_matrices + whole, rows or so_far, spec.format)
+                workspace.check_room_to_write(len(spec.names), rows or so_far)
             for batch in spec.batches(partition, workspace):
+                workspace.expect_batches(len(batch) * row_bytes)
                 started.append((table, batch))
                 yield batch
 

@@ -236,6 +236,7 @@ class SideTables:
                 columns = dict(enumerate(block.cells[theirs[name]] for name in names))
                 return workspace.store.put({LINE: pl.Series(block.lines), **columns}), len(block.lines)
 
+            workspace.expect_source(source, len(theirs))
             blocks, sizes = zip(
                 *source.read(store, workspace.threads.map, list(theirs.values())), strict=True
             )

@@ -320,6 +320,7 @@ def read_blocks(
     source: Source, origin: FileColumns, workspace: Workspace, first: int
 ) -> Iterator[StoredBlock]:
     """Read a file into the store, block by block. Its rows are numbered from `first`."""
+    workspace.expect_source(source, len(origin.columns))
     for stored, size in source.read(
         partial(_store, origin, workspace.store), workspace.map, origin.columns.values(), origin.parsed()
     ):

@@ -5,17 +5,20 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Self
 
+from prepcli.data.errors import UsageError
 from prepcli.data.machine import allowed_memory, cores
 from prepcli.data.messages import Note
-from prepcli.engine.budget import FLOOR, Budget, parse_size
+from prepcli.engine.budget import FLOOR, Budget, needed_to_write, parse_size
 from prepcli.engine.executor import Executor, one_blas_thread
 from prepcli.engine.store import SpillFolder, Store
+from prepcli.io.source import Source
 
 # Called with what is being done and, if it is known, how much of it is.
 Progress = Callable[[str, float | None], None]
 
 _PARTITION_CELLS = 2**22
 _BATCH_CELLS = 2**23
+_FEWEST_BLOCK_ROWS = 2000  # The readers make no shorter blocks, unless those would be huge.
 _STREAMING_BYTES = 200 * 10**6  # The blocks under way, and rejected rows until they fill it.
 _CLUSTER_ROOM = 2**18  # Samples only: whole columns must not come to the client.
 
@@ -35,7 +38,8 @@ class Workspace:
         `partition_rows` is for tests: results may differ in their last bits with it.
         """
         total = allowed_memory() // 2 if memory is None else parse_size(memory)
-        budget = Budget.of(total)
+        self._budget = budget = Budget.of(total)
+        self._asked = None if memory is None or cluster else total  # A cluster's workers do the writing.
         self.notes = (
             [] if total >= FLOOR else [Note(f"--memory: prepcli itself needs about {FLOOR // 10**6} MB")]
         )
@@ -66,6 +70,25 @@ class Workspace:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    def expect_source(self, source: Source, columns: int) -> None:
+        """Call it before reading so many of its columns."""
+        if not self.in_memory:
+            source.limit_memory(self._budget.reader_room)
+        self.expect_batches(8 * min(columns * _FEWEST_BLOCK_ROWS, _BATCH_CELLS))
+
+    def expect_batches(self, size: int) -> None:
+        """Use fewer threads from now on, if the budget has no room for a batch of `size` bytes on each."""
+        if not self.in_memory:
+            self.threads.limit(self._budget.threads_for(size))
+
+    def check_room_to_write(self, columns: int, rows: int) -> None:
+        """Raises if the user gave a budget that such a table cannot keep."""
+        if self._asked is not None and self._asked < (needed := needed_to_write(columns, rows)):
+            raise UsageError(
+                f"writing {columns:,} columns needs about {needed // 10**6:,} MB, more than --memory",
+                hint=f"give --memory {needed // 10**6}MB or more, or write fewer columns",
+            )
 
     def partition_rows(self, columns: int) -> int:
         """At most. Set by the width alone, so that sums round alike whatever the cores or the memory."""

@@ -1,5 +1,6 @@
 """`Source`, the interface that every reader offers to the engine, and the naming of its columns."""
 
+import sys
 import unicodedata
 from abc import abstractmethod
 from collections import Counter
@@ -92,6 +93,9 @@ class Source(Protocol):
     def code_page(self) -> str | None:
         """The encoding, if it was detected and is not Unicode. It is known once `read` has ended."""
 
+    def limit_memory(self, room: int) -> None:
+        """Says how many bytes `read` should hold beside its blocks. The blocks do not depend on it."""
+
     def sample(self, columns: Collection[str] | None = None) -> Block:
         """Enough of the first rows to infer the types of `columns`. `read` still gives those rows."""
         ...
@@ -123,6 +127,7 @@ class TypedSource(Source):
     code_page: str | None = None
     blank_rows = 0
     progress: float | None = 0.0
+    _room = sys.maxsize
 
     def __init__(
         self, name: str, columns: list[str], unnamed: set[str], notes: list[Note], rows: int
@@ -132,6 +137,9 @@ class TypedSource(Source):
         if not columns:
             raise DataError("the table has no columns", at=name)
         self.name, self.columns, self.unnamed, self.notes, self.rows = name, columns, unnamed, notes, rows
+
+    def limit_memory(self, room: int) -> None:
+        self._room = room
 
     @abstractmethod
     def _pieces(self, columns: Collection[str]) -> Iterable[Piece]:

@@ -15,9 +15,10 @@ import pytest
 from prepcli.data.column_data import ColumnData, DictionaryEncoded
 from prepcli.data.row_sizes import long_bytes
 from prepcli.data.settings import WriteOptions
-from prepcli.engine import partitions, subgraph
+from prepcli.engine import budget, partitions, subgraph
+from prepcli.io.parquet import bands, writer
 from prepcli.io.parquet import file as parquet_file
-from prepcli.io.parquet import writer
+from tests.conformance.trial import contents
 
 RECIPE = "id: row\nsplit: random\ncolumns: {x: [scale]}"
 LIMIT = 2**16
@@ -72,6 +73,31 @@ def test_tasks_are_bounded_in_bytes_whatever_the_budget(project, task_bytes, see
     assert splits.sort("row").drop("x").equals(frame.drop("x"))
     assert read(project.apply(path, out=f"new.{ending}").out).drop("x").equals(frame.drop("x"))
     assert LIMIT // 2 < max(task_bytes) < 2 * LIMIT
+
+
+@pytest.mark.parametrize("group_rows", [30, 200])
+def test_a_wide_row_group_is_read_in_bands_under_a_small_budget(project, monkeypatch, group_rows):
+    monkeypatch.setattr(parquet_file, "FEWEST_ROWS", 20)
+    monkeypatch.setattr(parquet_file, "BLOCK_CELLS", 1)
+    monkeypatch.setattr(budget, "_LEAST_READER_ROOM", 3 * bands.BUFFER_BYTES)
+    widths, batches = [], parquet_file.ParquetFile.batches
+    monkeypatch.setattr(
+        parquet_file.ParquetFile,
+        "batches",
+        lambda self, names, **options: widths.append(len(names)) or batches(self, names, **options),
+    )
+    frame = pl.DataFrame({"row": range(200), "x": np.sqrt(np.arange(200))}).with_columns(
+        kind=pl.format("k{}", pl.col("row") % 3),
+        day=pl.col("row").cast(pl.Date),
+        nested=pl.struct("row", gaps=pl.when(pl.col("row") % 2 == 0).then("x")),
+    )
+    pq.write_table(frame.to_arrow(), path := project.folder / "data.parquet", row_group_size=group_rows)
+    banded = project.fit(RECIPE, path, "--memory", "1MB", out="banded").out
+    assert 0 < max(widths) <= 2
+    whole = project.fit(RECIPE, path).out
+    assert max(widths) == frame.width
+    assert contents(banded) == contents(whole)
+    assert pl.read_parquet(banded / "*.parquet").sort("row").drop("x").equals(frame.drop("x"))
 
 
 def test_held_out_rows_do_not_move_the_bounds_of_train(project, task_bytes):

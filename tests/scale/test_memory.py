@@ -4,11 +4,15 @@ import subprocess
 import sys
 import time
 
+import polars as pl
 import pytest
 
 from prepcli.data.machine import allowed_memory, cpu_quota
-from prepcli.engine.budget import parse_size
-from prepcli.engine.store import Stored
+from prepcli.engine import budget
+from prepcli.engine.budget import Budget, parse_size
+from prepcli.engine.store import Store, Stored
+from prepcli.engine.workspace import Workspace
+from prepcli.io.parquet import file as parquet_file
 from tests.conformance.trial import contents
 from tests.scale.orders import RECIPE, orders
 
@@ -49,6 +53,43 @@ def test_every_split_and_its_folds_work_spilled(project, split, spills):
 def test_a_failed_fit_leaves_no_spill(project, spills):
     project.fit("columns: {x: [scale, log]}", "x\n1\n2\n", "--memory", "1MB", status=1)
     assert spills
+
+
+def test_a_table_that_will_not_fit_goes_to_disk_from_its_first_block(project, monkeypatch):
+    """Its blocks would otherwise wait in memory, beside the reader's, until the allowance was used up."""
+    in_memory, put = [], Store.put
+
+    def watched(store, values):
+        in_memory.append((stored := put(store, values)).path is None)
+        return stored
+
+    monkeypatch.setattr(Store, "put", watched)
+    monkeypatch.setattr(Budget, "of", lambda total: Budget(1, 40_000, 10**6, 10**8))
+    monkeypatch.setattr(parquet_file, "BLOCK_CELLS", 1)
+    monkeypatch.setattr(parquet_file, "FEWEST_ROWS", 500)
+    pl.DataFrame({"x": range(5000)}).write_parquet(path := project.folder / "data.parquet")
+    project.fit("split: none", path)
+    assert in_memory[:10] == [True] + [False] * 9
+
+
+def test_large_batches_get_fewer_threads(monkeypatch):
+    monkeypatch.setattr(budget, "cores", lambda: 2)
+    with Workspace("500MB") as workspace:
+        for size, taken in [(10**7, 3), (2**26, 1), (10**7, 1)]:
+            workspace.expect_batches(size)
+            items = iter(range(10))
+            next(workspace.map(str, items))
+            assert next(items) == taken
+    assert Budget.of(10**10).threads_for(2**26) == 2
+
+
+def test_a_budget_that_a_wide_table_cannot_keep_is_refused(project, monkeypatch):
+    monkeypatch.setattr(budget, "_WIDE_COLUMNS", 1)
+    monkeypatch.setattr(budget, "_WIDE_CELLS", 4)
+    data = "a,b\n1,2\n3,4\n5,6\n"
+    assert "give --memory 700MB" in project.fit("split: none", data, "--memory", "500MB", status=2).stderr
+    project.fit("split: none", data, "--memory", "700MB")
+    project.fit("split: none", data[:-4], "--memory", "500MB")
 
 
 def start(project, table, **settings):

@@ -68,6 +68,9 @@ class CsvSource:
     def code_page(self) -> str | None:
         return self._decoder.code_page
 
+    def limit_memory(self, room: int) -> None:
+        """It holds little but its blocks."""
+
     def sample(self, columns: Collection[str] | None = None) -> Block:
         return parse_piece(self._layout, range(len(self.columns)), self._first_piece(), {})[0]
 

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from prepcli.data.row_sizes import long_bytes
 from prepcli.data.values.dates import offset_name
 from prepcli.io.arrow import as_data_error, is_text, to_column, to_series
 from prepcli.io.inputs import FileSnapshot, Input, printable
+from prepcli.io.parquet.bands import BUFFER_BYTES, bands_of, side_by_side
 from prepcli.io.source import Block, Piece, name_columns, normalize_name
 
 BLOCK_CELLS = 2_000_000
@@ -216,7 +217,7 @@ class ParquetFile:
     ) -> Generator[Arrays, None, None]:
         """The columns `names`, at most so many rows at a time. `unit` is that of INT96 times."""
         leaves = [leaf for name in names for leaf in self.columns[name].leaves]
-        with self.reader(buffer_size=2**16, coerce_int96_timestamp_unit=unit, **options) as reader:
+        with self.reader(buffer_size=BUFFER_BYTES, coerce_int96_timestamp_unit=unit, **options) as reader:
             for batch in reader.iter_batches(rows, groups, column_indices=leaves, use_threads=False):
                 self.snapshot.check()
                 yield dict(zip(names, batch.columns, strict=True))
@@ -277,7 +278,7 @@ class RowReader(NamedTuple):
     keeps_zones: bool  # Each column's own time zone decides its times of day, so it must be kept exactly.
     rows_before: int  # In the folder's earlier files.
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self, room: int) -> Iterator[Piece]:
         """Small row groups are left for their pieces to decode. A large one is decoded here, in order."""
         with self.file.reader() as reader:
             footer = reader.metadata  # Parsed once, since a wide file's is large.
@@ -287,13 +288,24 @@ class RowReader(NamedTuple):
             if long := self._long_columns(footer, groups):
                 yield from self._by_bytes(footer, groups, span, size, long)
             elif rows <= 2 * size:
-                yield partial(self._read_groups, footer, groups, span)
+                yield partial(self._read_groups, footer, groups, span, room)
             else:
-                readers = self._batches(footer, groups, size, self.types)
+                readers = self._bands(footer, groups, size, room)
+                if len(readers) > len(set(self.units.values())):
+                    readers = [side_by_side(readers)]
                 for first in range(0, rows, size):
                     yield partial(
                         self.block, [next(each, {}) for each in readers], span[first : first + size]
                     )
+
+    def _bands(self, footer: Any, groups: list[int], size: int, room: int) -> list[Iterator[Arrays]]:
+        """As `_batches`, with so few columns in each iterator that it can be read within `room` bytes."""
+        names, stored = list(self.types), self.file.groups[groups[0]][1] // max(len(self.file.columns), 1)
+        return [
+            each
+            for band in bands_of(names, stored, room)
+            for each in self._batches(footer, groups, size, band)
+        ]
 
     def _long_columns(self, footer: Any, groups: list[int]) -> dict[str, int]:
         """The bytes of each column whose values vary in size, if together they are too many for a block."""
@@ -344,8 +356,9 @@ class RowReader(NamedTuple):
         constants = {name: cell.new_from_index(0, len(rows)) for name, cell in self.constants.items()}
         return Block.of({**cells, **constants}, np.arange(rows.start, rows.stop) + (self.rows_before + 1))
 
-    def _read_groups(self, footer: Any, groups: list[int], rows: range) -> Block:
-        return self.block(list(chain(*self._batches(footer, groups, len(rows), self.types))), rows)
+    def _read_groups(self, footer: Any, groups: list[int], rows: range, room: int) -> Block:
+        batches = [batch for band in self._bands(footer, groups, len(rows), room) for batch in band]
+        return self.block(batches, rows)
 
     def _batches(
         self, footer: Any, groups: list[int], size: int, names: Iterable[str], may_code: bool = True

@@ -76,11 +76,11 @@ class ParquetSource(TypedSource):
 
     def _pieces(self, columns: Collection[str]) -> Iterable[Piece]:
         paths = [file.path for file in self._files[:1] if file.path]
-        return FileChunks(partial(self._cut, list(self._readers(columns))), paths)
+        return FileChunks(partial(self._cut, list(self._readers(columns)), self._room), paths)
 
-    def _cut(self, readers: list[RowReader]) -> Iterator[Piece]:
+    def _cut(self, readers: list[RowReader], room: int) -> Iterator[Piece]:
         for some in small_files_together(readers):
-            yield from [partial(read_together, some)] if some[1:] else some[0].pieces()
+            yield from [partial(read_together, some)] if some[1:] else some[0].pieces(room)
         if not self.rows:
             yield partial(readers[0].block, [], range(0))
 
