@@ -15,6 +15,7 @@ PAGES = {
     "others": PERFORMANCE,
     "steps": HERE / "README.md",
     "scale": PERFORMANCE,
+    "memory": PERFORMANCE,
     "python": PERFORMANCE,
     "suggestions": PERFORMANCE,
 }

@@ -30,6 +30,7 @@ class Command:
     most_seconds: int = 0
     most_gigabytes: int = 0
     once: bool = False  # For one that takes minutes and cannot win.
+    status: int = 0  # That it must exit with.
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def measure(command, keep=False):
     if status and command.most_gigabytes and ("MemoryError" in done.stderr or "alloc" in done.stderr):
         raise CutOff(f"over {command.most_gigabytes} GB")
     shown = " ".join(map(str, command.argv[:12]))
-    if status:
+    if status != command.status:
         raise BenchmarkError(f"{shown} failed:\n{done.stderr[-1500:]}")
     rows, cells = _count(command.out, keep)
     if rows == 0 if command.rows is None else rows != command.rows:
