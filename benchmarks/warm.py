@@ -1,6 +1,7 @@
 """What a process that stays alive does for the `steps` suite. Nothing here may load NumPy or Polars early."""
 
 import os
+import shutil
 import time
 from contextlib import chdir, redirect_stderr
 from importlib import import_module
@@ -26,6 +27,7 @@ def command(folder):
 
     from prepcli.cli.main import run
 
+    shutil.rmtree(folder / "prepcli", ignore_errors=True)
     with chdir(folder), redirect_stderr(StringIO()) as messages:
         began = time.process_time()
         if run(["fit", "recipe.yaml", "data.parquet", "-o", "prepcli"]):
@@ -54,6 +56,8 @@ def script(module, name, folder):
     from benchmarks.rivals.polars_files import write
 
     function = getattr(import_module(f"benchmarks.rivals.steps.{module}"), name.replace(" ", "_"))
+    for split in SPLITS:
+        (folder / f"{split}.parquet").unlink(missing_ok=True)
     with chdir(folder):
         began = time.process_time()
         frame = pl.read_parquet("data.parquet")

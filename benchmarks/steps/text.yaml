@@ -3,7 +3,7 @@ extract: {recipe: "columns: {url: [extract: '://([^/]+)']}", columns: [url]}
 regex_replace: {recipe: "columns: {text: [regex_replace: {pattern: '[0-9]+', with: N}]}", columns: [text], rows: 200000}
 url_parts: {recipe: "columns: {url: [url_parts: [domain, path]]}", columns: [url]}
 text_stats: {recipe: "columns: {text: [text_stats]}", columns: [text]}
-stop_words: {recipe: "columns: {text: [stop_words]}", columns: [text], rows: 200000}
+stop_words: {recipe: "columns: {text: [stop_words: {words: [word0, word1, word2]}]}", columns: [text], rows: 200000}
 stem: {recipe: "columns: {text: [stem]}", columns: [text], rows: 200000}
 lemmatize: {recipe: "columns: {text: [lemmatize]}", columns: [text], rows: 200000}
 ngrams: {recipe: "columns: {text: [ngrams: 300]}", columns: [text], rows: 100000}

@@ -40,7 +40,7 @@ def text_stats(frame):
 
 def stop_words(frame):
     word = pl.element()
-    kept = word.filter(~word.str.to_lowercase().is_in(list(ENGLISH_STOP_WORDS)))
+    kept = word.filter(~word.str.to_lowercase().is_in([*ENGLISH_STOP_WORDS, "word0", "word1", "word2"]))
     return split(frame.select(TEXT.str.split(" ").list.eval(kept).list.join(" ")))
 
 
