@@ -396,11 +396,14 @@ def _extra_digits(cells: pl.Series, values: pl.Series, schema: ColumnSchema, mar
 
 def declared_missing(cells: pl.Series, schema: ColumnSchema, mark: Mark) -> Mask:
     """The cells that `read: missing` names."""
+    markers, is_native = schema.missing or (), cells.dtype == pl.Float64 or cells.dtype.is_integer()
+    if schema.type == "number" and is_native and not _has_long_number(markers):  # Only those need the text.
+        return _match_markers(cells, cells.cast(pl.Float64), markers, "point")
     text = as_text(cells).str.strip_chars()
     if schema.type != "number":  # The code 000 is not the marker 0.
-        return mask(text.is_in(schema.missing or ()))
+        return mask(text.is_in(markers))
     mark = mark if cells.dtype == pl.String else "point"
-    return _match_markers(text, parse_numbers(text, mark), schema.missing or (), mark)
+    return _match_markers(text, parse_numbers(text, mark), markers, mark)
 
 
 def _match_markers(cells: pl.Series, numbers: pl.Series, markers: tuple[str, ...], mark: Mark) -> Mask:
@@ -422,6 +425,10 @@ def _match_markers(cells: pl.Series, numbers: pl.Series, markers: tuple[str, ...
 def _marker_digits(markers: tuple[str, ...]) -> pl.Series:
     text = pl.Series(markers, dtype=pl.String)
     return plain_numbers(text, "point").fill_null(plain_numbers(text, "comma")).fill_null(text)
+
+
+def _has_long_number(markers: tuple[str, ...]) -> bool:
+    return not are_exact(floats(_marker_digits(markers).cast(pl.Float64, strict=False)))
 
 
 def _number_categories(cells: pl.Series, numbers: pl.Series, schema: ColumnSchema, mark: Mark) -> pl.Series:
