@@ -112,8 +112,15 @@ class FrameSource(TypedSource):
         return is_text(column.type)
 
     def _result(self, table: pl.DataFrame, rows: Integers | None, kept: Mapping[str, Any]) -> Any:
+        def is_same(ours: pl.Series, theirs: pl.Series) -> bool:
+            """Reading changes nothing in a typed column, except that NaN becomes null."""
+            has_nan = theirs.dtype.is_float() and ours.has_nulls() and theirs.is_nan().any()
+            return ours.dtype == theirs.dtype != pl.String and not has_nan
+
         own = {
-            name: column if rows is None else column.alias("").gather(rows) for name, column in kept.items()
+            name: column if rows is None else column.alias("").gather(rows)
+            for name, column in kept.items()
+            if not is_same(table[name], column)
         }
         return pl.DataFrame({column.name: own.get(column.name, column) for column in table})
 

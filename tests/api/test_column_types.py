@@ -140,3 +140,9 @@ def test_the_recipe_from_init_gives_the_same_features_on_pandas_reading(project,
     wanted, found = prepcli.fit(recipe, path), prepcli.fit(recipe, pd.read_csv(path))
     features = wanted.state.features
     np.testing.assert_allclose(found.train[features].to_numpy(float), wanted.train[features].to_numpy())
+
+
+def test_untouched_polars_columns_keep_nan_apart_from_null():
+    frame = pl.DataFrame({"x": [1, 2, 3], "both": [np.nan, None, 1], "null": [None, 1.5, 2]})
+    train = prepcli.fit({"split": "none", "columns": {"x": ["scale"]}}, frame).train
+    assert train.drop("x").equals(frame.drop("x"))
