@@ -113,13 +113,15 @@ def factorize(column: pl.Series) -> tuple[pl.Series, Integers]:
 
 def map_unique(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """`change(column)`, computed once for each distinct value. Missing values stay missing."""
-    before = column.unique().drop_nulls()
-    after = change(before)
+    values, codes = factorize(column)
+    after = change(before := values.drop_nulls())
     if after.dtype == before.dtype and after.equals(before):
         return column
-    if before.is_empty():
-        return all_missing(after.dtype, len(column))
-    return column.replace_strict(before, after, default=None, return_dtype=after.dtype)
+    if values.has_nulls():  # Its code takes a null at the end, and the later codes move up.
+        filled = mask(values.is_not_null())
+        after = pl.concat([after, all_missing(after.dtype, 1)], rechunk=True)
+        codes = np.where(filled, np.cumsum(filled) - 1, len(before)).take(codes)
+    return after[codes].alias(column.name)
 
 
 def out_of_calendar(times: pl.Series) -> Mask:

@@ -275,3 +275,10 @@ def test_long_numbers_with_a_plus_stay_distinct_categories():
     cells = pl.Series(["+12345678901234567", "+12345678901234568", "12345678901234567"])
     categories = read_categories(cells, NUMBER, "point").values.to_list()
     assert categories == ["12345678901234567", "12345678901234568", "12345678901234567"]
+
+
+@pytest.mark.parametrize("cell", ["a\t", "\na", "a ", " a", "a\xa0", "\u200ba"])
+def test_one_untrimmed_cell_among_many_is_trimmed(cell):
+    cells = pl.Series(["b c", "", None] * 20 + [cell])
+    found = read_categories(cells, ColumnSchema("text"), "point").values
+    assert found.to_list() == ["b c", None, None] * 20 + ["a"]

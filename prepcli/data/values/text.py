@@ -34,8 +34,20 @@ def without_invisibles(text: pl.Series) -> pl.Series:
     return text.str.replace_all(_INVISIBLE, "").str.replace_all(_IDLE_JOINERS, "${1}${2}").str.strip_chars()
 
 
+def is_ascii(text: pl.Series) -> bool:
+    return not (text.str.len_chars() != text.str.len_bytes()).any()
+
+
+def _is_trimmed_ascii(text: pl.Series) -> bool:
+    """Whether all is ASCII, with no space or control character at an end. Trimming is slower."""
+    raw = text.cast(pl.Binary).bin
+    return is_ascii(text) and not any((raw.get(end, null_on_oob=True) <= ord(" ")).any() for end in (0, -1))
+
+
 def normalized(text: pl.Series) -> pl.Series:
     """Trimmed and in NFC, with plain spaces and no invisible characters."""
+    if _is_trimmed_ascii(text):
+        return text
     text = without_invisibles(text).str.replace_all(_STYLED_LETTERS, "${1}")
     return text.str.replace_all(_SPACES, " ").str.strip_chars().str.normalize("NFC")
 
@@ -44,8 +56,7 @@ def clean_text(text: pl.Series, schema: ColumnSchema) -> pl.Series:
     """`normalized` text, with the column's missing-value markers set to null."""
     if len(text) <= FEW_ROWS and not schema.missing and all(map(_is_clean, text.to_list())):
         return text
-    # Only trimmed ASCII has as many characters as it came with bytes, and a pattern is far slower on prose.
-    if (text.str.strip_chars().str.len_chars() != text.str.len_bytes()).any():
+    if not _is_trimmed_ascii(text):
         text = map_unique(text, normalized)
     if schema.type != "text":
         return map_unique(text, lambda text: text.set(is_marker(text, schema), None))

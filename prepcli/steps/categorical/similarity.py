@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from prepcli.data.arrays import Floats, Integers, Mask, map_unique, mask, set_missing
+from prepcli.data.arrays import Floats, Integers, Mask, mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
 from prepcli.data.categories import Categories, check_distinct, distinct_categories
 from prepcli.data.messages import quoted
@@ -115,7 +115,8 @@ def _are_word_typos(ours: pl.Series, theirs: pl.Series, similarity: float) -> Ma
     length = np.maximum(ours.str.len_chars().to_numpy(), theirs.str.len_chars().to_numpy())
     allowed = np.minimum((1 - min(similarity, USUAL_SIMILARITY) + 1e-6) * length, _MOST_EDITS)
     # In four letters, a swapped or doubled letter is a typo, but another letter tends to make another word.
-    allowed[(allowed < 1) & (length == 4) & mask(_letters(ours) == _letters(theirs))] = 1
+    if len(short := np.flatnonzero((allowed < 1) & (length == 4))):
+        allowed[short[mask(_letters(ours[short]) == _letters(theirs[short]))]] = 1
     both = ours + theirs
     found: Mask = (edits <= allowed) & ~mask(both.str.contains(_CODE))
     if similarity >= USUAL_SIMILARITY:
@@ -177,7 +178,6 @@ class FixTypos(CategoryStep, frozen=True):
     """
 
     example = "columns:\n  city: [fix_typos, rare: 10, one_hot]"
-    reads = "category"
 
     similarity: Annotated[float, Meta(gt=0, le=1)] = USUAL_SIMILARITY
     levels: TextList | None = None
@@ -209,7 +209,7 @@ class FixTypos(CategoryStep, frozen=True):
             return (self._nearest(values, categories) >= 0) & ~mask(values.is_in(categories.implode()))
 
         found = yield from value_counts(
-            lambda batch: batch.column, "text", lambda rows: rows.filter(is_near(rows["value"]))
+            lambda batch: batch.column_data, "text", lambda rows: rows.filter(is_near(rows["value"]))
         )
         near = is_near(found.values)
         values = found.values.filter(near)
@@ -219,16 +219,13 @@ class FixTypos(CategoryStep, frozen=True):
 
     def transform(self, params: Spellings, batch: Batch) -> list[Values]:
         known, results = params.table
-
-        def fixed(values: pl.Series) -> pl.Series:
-            codes = known.exact_codes(values)
-            new = codes < 0
+        values, rows = batch.column_data.codes()
+        codes = known.exact_codes(values)
+        if (new := codes < 0).any():
             codes[new] = self._nearest(values.filter(new), results[: len(params.levels)])
-            return results.extend_constant(None, 1).gather(codes).fill_null(values)
-
-        after = map_unique(batch.column, fixed)
-        batch.count(Event.REPLACED, mask(after != batch.column))
-        return [after]
+        fixed = results.extend_constant(None, 1).gather(codes).fill_null(values)
+        batch.count(Event.REPLACED, np.append(mask(fixed != values), False)[rows])
+        return [fixed.extend_constant(None, 1).gather(rows)]
 
     def _nearest(
         self, values: pl.Series, categories: pl.Series, counts: tuple[Integers, Integers] | None = None

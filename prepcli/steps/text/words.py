@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from prepcli.data.arrays import mask, set_missing
+from prepcli.data.arrays import map_unique, mask, set_missing
 from prepcli.data.batch import Batch, Context
 from prepcli.data.errors import StateError
 from prepcli.data.messages import quoted
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.steps.base import Traits, Values, require
-from prepcli.steps.text.ngrams import WORD_REST, WORD_START, text_chunks
+from prepcli.steps.text.ngrams import WORD_REST, WORD_START, item_rows, text_chunks
 from prepcli.steps.text.strings import TextRewrite
 from prepcli.steps.text.word_lists import FUNCTION_WORDS, PROBE_WORDS, negations
 
@@ -222,10 +222,11 @@ class Lemmatize(_LibraryNormalizer, frozen=True):
 
 def _map_and_join(lists: pl.Series, change: Callable[[pl.Series], pl.Series], separator: str) -> pl.Series:
     """Change each distinct item once, and join each list without the items that became null."""
-    before = lists.explode(empty_as_null=False).unique()
-    if len(before):
-        lists = lists.list.eval(pl.element().replace_strict(before, change(before), return_dtype=pl.String))
-    return lists.list.join(separator)
+    items = lists.explode(empty_as_null=True)
+    rows = pl.Series(item_rows(lists.list.len().clip(1))).set_sorted()
+    found = pl.LazyFrame({"row": rows, "item": map_unique(items, change) if items.count() else items})
+    grouped = found.group_by("row", maintain_order=True).agg("item").collect(engine="in-memory")
+    return grouped["item"].list.join(separator)
 
 
 def _folded(words: pl.Series | Sequence[str]) -> pl.Series:
