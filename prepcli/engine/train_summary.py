@@ -196,7 +196,7 @@ def _new_categories(
 def _lookup(node: StepNode) -> _Lookup | None:
     params = node.fit_task.params
     if isinstance(params, PerGroup) and params.by:
-        return _Lookup(node.number, Categories(params.by), node.fit_task.by)
+        return _Lookup(node.number, params.groups, node.fit_task.by)
     if (categories := node.known_categories()) is None or node.step.traits.categories:
         return None
     if node.step.reads == "code":

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Floats, Integers, Mask, present
+from prepcli.data.arrays import Floats, Integers, Mask, factorize, present
 from prepcli.data.batch import Batch, Context
 from prepcli.data.categories import Categories
 from prepcli.data.column_data import ColumnData, ColumnLike, DictionaryEncoded, RowSelection
@@ -121,7 +121,11 @@ def _merged(parts: list[pl.DataFrame]) -> pl.DataFrame:
 
 
 def _summed(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.group_by(rows.columns[:-1]).agg(pl.col("count").sum())
+    if rows.width > 2:
+        return rows.group_by(rows.columns[:-1]).agg(pl.col("count").sum())
+    values, codes = factorize(rows["value"])  # For many values, it takes under half the time of `group_by`.
+    counts = np.bincount(codes, rows["count"].to_numpy(), len(values))
+    return pl.DataFrame({"value": values, "count": counts.astype(np.int64)})
 
 
 def _copied(found: pl.DataFrame) -> pl.DataFrame:
@@ -245,7 +249,7 @@ def value_counts(
     """Count the values of one column, and its missing values unless `prune` leaves those out."""
     found = yield from row_counts(lambda batch: {"value": pick(batch)}, prune)
     missing = int(found.filter(pl.col("value").is_null())["count"].sum())
-    found = found.drop_nulls().sort(value_order(kind), nulls_last=True)
+    found = found.drop_nulls().sort(value_order(kind), nulls_last=True, multithreaded=False)
     return ValueCounts(found["value"], found["count"].to_numpy(), missing)
 
 

@@ -43,7 +43,10 @@ class Groups:
         lists = (array.tolist() if isinstance(array, np.ndarray) else array for array in arrays)
         *each, overall = map(make, *lists)
         names = self.categories.names.to_list() if self.categories else []
-        return PerGroup(overall, dict(zip(names, each, strict=True)))
+        found = PerGroup(overall, dict(zip(names, each, strict=True)))
+        if self.categories:
+            vars(found)["groups"] = self.categories  # With the index that it has built.
+        return found
 
 
 def groups(by: str | None) -> Fitting[Groups]:
@@ -69,7 +72,7 @@ class PerGroup(Params, Generic[T], frozen=True):
     def codes(self, batch: Batch, used: Any = True) -> Integers:
         """Each row's index into `entries`. Unseen groups are counted where the entry is `used`."""
         assert batch.by is not None
-        codes = self._categories.codes(batch.by, batch)
+        codes = self.groups.codes(batch.by, batch)
         batch.count(Event.UNSEEN, (codes == UNSEEN) & used)
         return np.maximum(codes, -1)
 
@@ -86,7 +89,7 @@ class PerGroup(Params, Generic[T], frozen=True):
         return pl.Series(self.entries(), strict=False)
 
     @cached_property
-    def _categories(self) -> Categories:
+    def groups(self) -> Categories:
         return Categories(self.by)
 
     @cached_property

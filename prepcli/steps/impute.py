@@ -9,7 +9,7 @@ import polars as pl
 from msgspec import Meta
 from msgspec.structs import replace
 
-from prepcli.data.arrays import Floats, Mask, floats, mask, set_missing
+from prepcli.data.arrays import Floats, Mask, factorize, floats, mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
 from prepcli.data.column_data import ColumnLike
 from prepcli.data.errors import AmbiguousMarkers
@@ -136,7 +136,7 @@ class Impute(ColumnStep, frozen=True, dict=True):
         if self.read_as(context.column) == "exact":
             is_valid = not _in_saved_type(params.series, context.column.schema).has_nulls()
         else:
-            is_valid = all(isinstance(fill, wanted) for fill in params.entries())
+            is_valid = set(map(type, params.entries())) == {wanted}
         if not is_valid:
             raise ValueError("a value is not of the column's type")
 
@@ -248,8 +248,12 @@ def _modes(context: Context, grouping: Groups) -> Fitting[pl.Series]:
         groups, counts = found["group"].to_numpy(), found["count"].to_numpy()
         most = np.zeros(len(grouping) + 2, np.int64)  # Two more, for the negative codes.
         np.maximum.at(most, groups, counts)
-        each = found.filter((groups >= 0) & (counts == most[groups])).sort("group", *order, nulls_last=True)
-        return pl.concat([each.filter(pl.col("group").is_first_distinct())["value"], overall])
+        each = found.filter((groups >= 0) & (counts == most[groups]))
+        values, codes = factorize(each["value"])
+        by_rank = values.to_frame("value").select(pl.arg_sort_by(order, nulls_last=True)).to_series()
+        least = np.full(len(grouping), len(values))  # The rank of each group's smallest.
+        np.minimum.at(least, each["group"].to_numpy(), by_rank.to_numpy().argsort().take(codes))
+        return pl.concat([values[by_rank][least[least < len(values)]], overall])
 
     def prune(found: pl.DataFrame) -> pl.DataFrame:
         return found.filter(pl.col("value").is_in(modes(found.drop_nulls()).implode()))
