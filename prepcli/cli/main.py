@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from copy import copy
 from functools import cache
 from typing import NoReturn
 
@@ -25,8 +26,11 @@ class _BugError(PrepcliError):
 
 
 @cache
-def command_group() -> TyperGroup:
-    group = typer.main.get_command(app)
+def command_group(only: str | None = None) -> TyperGroup:
+    """If `only` names a command, the others are left out, which saves building their options."""
+    own, every = copy(app), app.registered_commands
+    own.registered_commands = [c for c in every if c.callback and c.callback.__name__ == only] or every
+    group = typer.main.get_command(own)
     assert isinstance(group, TyperGroup)
     return group
 
@@ -66,7 +70,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def _invoke(arguments: list[str]) -> int:
     """Typer's own `main` is not used: it exits with status 1 on a closed pipe, which here means bad data."""
-    group = command_group()
+    group = command_group(*arguments[:1])
     if request := os.environ.get(_COMPLETE):
         from typer.completion import shell_complete
 

@@ -33,6 +33,12 @@ def tune() -> None:
     gc.set_threshold(5_000_000, 100)  # A wide plan has millions of objects, and makes little garbage.
 
 
+def import_libraries() -> None:
+    """They load faster from here than from deep within other imports, where the stack must keep growing."""
+    import numpy.ma  # noqa: F401
+    import polars  # noqa: F401
+
+
 def exit_now(status: int) -> NoReturn:
     """Exit without interpreter shutdown, which takes as long as a small job. All files are closed by now."""
     if "distributed" in sys.modules or sys.gettrace() or sys.getprofile():  # These have work to do at exit.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, NamedTuple
 
-from prepcli.cli import options, signals
+from prepcli.cli import options, process, signals
 from prepcli.cli.results import notes
 from prepcli.cli.terminal import Block, is_terminal, print_err, print_json, print_out, progress_line
 from prepcli.data.errors import UsageError
@@ -54,6 +54,7 @@ def for_typer(command: Command, shared: Sequence[Parameter]) -> Callable[..., No
 
 def _call(command: Command, own: dict[str, Any], given: dict[str, Any], as_json: bool, quiet: bool) -> Shown:
     """Call a command that reads a table, and show its progress meanwhile."""
+    process.import_libraries()
     from prepcli.api import Options
     from prepcli.io.streams import named_descriptor
 
