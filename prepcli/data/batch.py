@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Floats, Integers, Mask, count_true
-from prepcli.data.column_data import ColumnData, stacked
+from prepcli.data.column_data import ColumnData, float_block, stacked
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, listed, quoted
 from prepcli.data.random import child_seed
@@ -138,7 +138,7 @@ class ColumnBlock(Batch):
     """
 
     def numbers(self) -> Floats:
-        return self.matrix() if len(self.data) > 1 else self.data[0].numbers()[None]
+        return float_block(self.data) if len(self.data) > 1 else self.data[0].numbers()[None]
 
     def count(self, event: Event, rows: Mask | int) -> None:
         assert not isinstance(rows, int)

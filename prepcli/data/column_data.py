@@ -6,7 +6,7 @@ parsed once for each distinct value. `matrix` has two more subclasses, for many 
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, repeat
 from math import isnan
 from typing import Any, TypeAlias
 
@@ -33,7 +33,8 @@ class RowSelection:
         self._span, self._chosen = slice(start, stop), chosen
 
     def of_array(self, values: NDArray[Any]) -> NDArray[Any]:
-        return values[self._span] if self._chosen is None else values.take(self._positions)
+        """Along the last axis, so that it takes a matrix with a row for each column too."""
+        return values[..., self._span] if self._chosen is None else values.take(self._positions, axis=-1)
 
     def of_series(self, values: pl.Series) -> pl.Series:
         part = values.slice(self._span.start, self._span.stop - self._span.start)
@@ -172,9 +173,24 @@ ColumnLike: TypeAlias = ColumnData | pl.Series | Floats
 
 
 class FloatData(ColumnData):
-    """Finite numbers, with NaN for a missing value."""
+    """Finite numbers, with NaN for a missing value.
 
-    __slots__ = ()
+    It may be a row of a matrix. It then knows which, so that it and its neighbours are used without a copy.
+    """
+
+    __slots__ = ("_matrix", "_row")
+
+    def __init__(self, values: Floats, matrix: Floats | None = None, row: int = 0) -> None:
+        self._values, self._matrix, self._row = values, matrix, row
+
+    def __reduce__(self) -> tuple[type["FloatData"], tuple[Floats]]:
+        return FloatData, (self._values,)
+
+    @classmethod
+    def rows_of(cls, matrix: Floats) -> list["FloatData"]:
+        """A column for each row of a matrix."""
+        matrix = np.ascontiguousarray(matrix)  # A sum's last bits depend on the order in memory.
+        return list(map(cls, matrix, repeat(matrix), range(len(matrix))))
 
     @classmethod
     def concat(cls, parts: Sequence[ColumnData]) -> ColumnData:
@@ -339,6 +355,17 @@ _INTEGERS = {1: pl.Int8(), 2: pl.Int16(), 4: pl.Int32(), 8: pl.Int64()}
 def stacked(columns: Sequence[ColumnData]) -> Floats:
     """A new array, with a row for each column."""
     return np.array([each._values if type(each) is FloatData else each.numbers() for each in columns])
+
+
+def float_block(columns: Sequence[ColumnData], rows: RowSelection | None = None) -> Floats:
+    """As `stacked`, of all rows or some, but read-only. It is a view if the columns lie side by side."""
+    first = columns[0]
+    if type(first) is FloatData and (matrix := first._matrix) is not None:
+        places = [each._row for each in columns if type(each) is FloatData and each._matrix is matrix]
+        if places == list(range(first._row, first._row + len(columns))):
+            block = matrix[first._row : first._row + len(columns)]
+            return _read_only(block if rows is None else rows.of_array(block))
+    return _read_only(stacked(columns if rows is None else [each.take(rows) for each in columns]))
 
 
 def _read_only(values: Floats) -> Floats:

@@ -114,8 +114,9 @@ class DenseData(MatrixData):
         return [self._values.ravel(), np.array(self._values.shape)]
 
     def columns(self) -> list[ColumnData]:
-        rows = np.ascontiguousarray(self._values)
-        return [FloatData(row) if row.dtype == np.float64 else ColumnData(pl.Series(row)) for row in rows]
+        if self._values.dtype == np.float64:
+            return [*FloatData.rows_of(self._values)]
+        return [ColumnData(pl.Series(row)) for row in np.ascontiguousarray(self._values)]
 
     def gather(self, rows: Integers) -> ColumnData:
         return DenseData(self._values.take(rows, axis=1))

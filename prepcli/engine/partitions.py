@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Integers, Mask, all_missing
-from prepcli.data.batch import CrossFit
+from prepcli.data.batch import CrossFit, block_width
 from prepcli.data.column_data import (
     ColumnData,
     DictionaryEncoded,
+    FloatData,
     RowSelection,
+    float_block,
 )
 from prepcli.data.row_sizes import copied, may_be_long
 from prepcli.data.schema import Slot
@@ -27,6 +29,7 @@ LINE: Slot = -1  # Each row's line in its file. The slots below it are for colum
 # In oversampled blocks: the number of the input row that each row is, or was made from.
 SOURCE_ROW: Slot = -(2**31)
 _GATHERED_BYTES = 2**24
+_FEWEST_IN_BLOCK = 8  # Fewer columns are taken as quickly one by one.
 _SMALL_DICTIONARY_BYTES, _SHORT_ROW_BYTES = 2**20, 64  # These are not worth a copy.
 _MOST_WEIGHT = 2**23 // WEIGHT_BYTES  # Of the long values in a partition, unless it is a single row.
 
@@ -82,11 +85,14 @@ class Slice(NamedTuple):
     def narrowed(self, keep: Mask) -> "Slice":
         return self if keep.all() else _slice_at(self.stored, self.positions()[keep])
 
+    def selection(self) -> RowSelection:
+        chosen = None if self.bits is None else np.unpackbits(self.bits, count=self.stop - self.start)
+        return RowSelection(self.start, self.stop, None if chosen is None else chosen.view(bool))
+
     def data(self, slots: set[Slot]) -> dict[Slot, ColumnData]:
         found = self.stored.data(slots & self.stored.slots)
         if found and len(next(iter(found.values()))) != self.size:
-            chosen = None if self.bits is None else np.unpackbits(self.bits, count=self.stop - self.start)
-            rows = RowSelection(self.start, self.stop, None if chosen is None else chosen.view(bool))
+            rows = self.selection()
             found = {slot: column.take(rows) for slot, column in found.items()}
             if self.stored.path:
                 found = {slot: _compacted(column) for slot, column in found.items()}
@@ -94,6 +100,24 @@ class Slice(NamedTuple):
         if len(found) < len(slots):
             found = dict.fromkeys(slots, ColumnData(all_missing(pl.String(), self.size))) | found
         return found
+
+
+def _floats_in_blocks(slices: Sequence[Slice], slots: set[Slot]) -> dict[Slot, ColumnData]:
+    """The rows of some slices, for those of the columns that are floats in memory, taken in column blocks."""
+    found: dict[Slot, ColumnData] = {}
+    width = block_width(sum(each.size for each in slices))
+    if min(width, len(slots)) < _FEWEST_IN_BLOCK:
+        return found
+    floats = sorted(slots.intersection(*(each.stored.float_slots() for each in slices)))
+    columns = [list(each.stored.data(floats).values()) for each in slices]
+    if not floats or len(columns[0][0]) == slices[0].size == sum(each.size for each in slices):
+        return found  # They are whole, and need no copy.
+    selections = [each.selection() for each in slices]
+    for start in range(0, len(floats), width):
+        parts = list(map(float_block, (own[start : start + width] for own in columns), selections))
+        block = np.concatenate(parts, axis=1) if parts[1:] else parts[0]
+        found.update(zip(floats[start : start + width], FloatData.rows_of(block), strict=True))
+    return found
 
 
 def _compacted(column: ColumnData) -> ColumnData:
@@ -142,12 +166,14 @@ class Partition(Struct, frozen=True):
         )
 
     def data(self, slots: Iterable[Slot]) -> dict[Slot, ColumnData]:
-        raw, found = set(slots), {}
+        raw, found = set(slots), dict[Slot, ColumnData]()
         for each in self.cached:
             if here := raw.intersection(each.stored.slots):
-                found.update(each.data(here))
+                found |= _floats_in_blocks([each], here)
+                found |= each.data(here - found.keys())
                 raw -= here
-        if not raw:
+        found |= _floats_in_blocks([piece for _, piece in self.pieces], raw)
+        if not (raw := raw - found.keys()):
             return found
         parts, marks = [piece.data(raw) for _, piece in self.pieces], self.origin.marks
         if len(parts) == 1:

@@ -156,7 +156,7 @@ class RecordTransformer:
         if not are_floats([value for slot in numbers for value in own[slot]]):
             numbers = [slot for slot in numbers if are_floats(own[slot])]
         matrix = np.array([own.pop(slot) for slot in numbers], np.float64)
-        cells: dict[Slot, ColumnData] = dict(zip(numbers, map(FloatData, matrix), strict=True))
+        cells: dict[Slot, ColumnData] = dict(zip(numbers, FloatData.rows_of(matrix), strict=True))
         texts = [slot for slot, values in own.items() if _TEXT.issuperset(map(type, values))]
         if (text := plain_series([value for slot in texts for value in own[slot]])) is not None:
             for position, slot in enumerate(texts):

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.data.column_data import Buffer, ColumnData, ColumnLike
+from prepcli.data.column_data import Buffer, ColumnData, ColumnLike, FloatData
 from prepcli.data.row_sizes import long_bytes
 from prepcli.data.schema import Slot
 from prepcli.engine.budget import release_memory
@@ -75,6 +75,10 @@ class Stored:
             return None
         found = long_bytes(columns, lengths.pop()) // WEIGHT_BYTES
         return found.clip(max=2**16 - 1).astype(np.uint16) if found.any() else None
+
+    def float_slots(self) -> list[Slot]:
+        """Those of the float arrays that are in memory."""
+        return [slot for slot, column in self._columns.items() if type(column) is FloatData]
 
     def load(self, slots: Iterable[Slot]) -> dict[Slot, pl.Series]:
         return {slot: column.series() for slot, column in self.data(slots).items()}

@@ -222,7 +222,7 @@ class PartitionColumns:
             return False
         for place, (first, matrix) in enumerate(zip(step_nodes[0].made, results, strict=True)):
             rows = (
-                map(FloatData, matrix)
+                FloatData.rows_of(matrix)
                 if first.kind == "number"
                 else map(IntegerData, matrix.view(np.int8))
                 if matrix.dtype == bool

@@ -1,8 +1,7 @@
 """Parses one piece of a CSV file. It needs nothing but its arguments, so it can run anywhere."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
@@ -10,25 +9,22 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import Floats, Mask, count_missing, floats
-from prepcli.data.batch import block_width
+from prepcli.data.arrays import Mask
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, counted, quoted
 from prepcli.data.settings import is_inherited
-from prepcli.data.values.numbers import are_exact
 from prepcli.io.csv import inner_rows
 from prepcli.io.csv import records as cutter
 from prepcli.io.csv import scan as bits
 from prepcli.io.csv.footers import QUICK_ROWS, LastRows, check_dropped, find_footer, may_have_footer
 from prepcli.io.csv.layout import ESCAPES, NO_QUOTES, CsvLayout, layout_error, stray_quotes
+from prepcli.io.csv.parser import Typed, read_columns, wide_numbers, with_numbers
 from prepcli.io.csv.records import Piece, Records, split_rows
 from prepcli.io.csv.rows import CellProfile, Row
 from prepcli.io.csv.scan import QUOTE_STAND_IN, Positions
 from prepcli.io.csv.totals import Sums, add_sums, column_sums, labelled_as_totals, mentions_total
-from prepcli.io.source import Block, ParseAs
+from prepcli.io.source import Block
 
-Typed = Mapping[int, ParseAs]  # By position; see `Source.read`.
-_TYPES = {"floats": pl.Float64(), "whole floats": pl.Int64(), "integers": pl.Int64(), None: pl.String()}
 _MANY_NUMBERS = 50_000  # Fewer are read as text, which takes fewer calls.
 _LONG = 10_000  # A block of fewer rows is put in one chunk.
 _FOOTER_CELLS = 200_000
@@ -188,12 +184,15 @@ def _parse(
     if not wanted:
         return Block({}, lines)
     data, untrimmed = records.bytes_of(kept), records.untrimmed(columns)
-    read = partial(_read, data, layout, wanted, quoted=records.quoted, regular=regular)
+    read = partial(read_columns, data, layout, quoted=records.quoted, regular=regular)
     if len(typed) * len(lines) > _MANY_NUMBERS:
         as_text = untrimmed | records.with_leading_zeros(columns, signed="integers" in typed.values())
     else:
         as_text = set(typed)
-    frame, numbers = _with_numbers(read, {at: kind for at, kind in typed.items() if at not in as_text})
+    typed = {at: kind for at, kind in typed.items() if at not in as_text}
+    is_plain = not records.quoted and (records.fields[kept] == layout.fields).all()
+    parsed = wide_numbers(data, layout, len(lines), read, wanted, typed) if is_plain else None
+    frame, numbers = parsed or with_numbers(read, wanted, typed)
     assert len(next(iter(numbers.values()), frame)) == len(lines), "Polars and the scan disagree on the rows"
     frame = _trim(frame, [str(at) for at in wanted if at in untrimmed], QUOTE_STAND_IN.encode() in data)
     others = iter((frame if len(lines) >= _LONG else frame.rechunk()).get_columns())
@@ -258,59 +257,11 @@ def _totals(records: Records, among: Mask, layout: CsvLayout) -> Positions:
     labels = [
         at for at in CellProfile(layout.first_rows).labels(layout.first_rows[0]) if at < len(layout.columns)
     ]
-    frame = _read(
+    frame = read_columns(
         records.bytes_of(among), layout, sorted({0, *labels}), {}, quoted=records.quoted, regular=False
     )
     frame = _trim(frame, frame.columns, True)
     return places[labelled_as_totals(frame.get_columns(), [frame[str(at)] for at in labels])]
-
-
-def _read(
-    data: bytes, layout: CsvLayout, wanted: Sequence[int], typed: Typed, *, quoted: bool, regular: bool
-) -> pl.DataFrame:
-    # Polars takes its width from the first row, drops a leading byte-order mark and unzips what starts "x^".
-    guarded = not regular or data.startswith((b"x", b"\xef"))
-    if guarded:
-        data = layout.separator.join("0" * layout.fields).encode() + b"\n" + data
-    frame = pl.read_csv(
-        data,
-        has_header=False,
-        schema={str(at): _TYPES[typed.get(at)] for at in range(layout.fields)},
-        columns=None if len(wanted) == layout.fields else wanted,
-        separator=layout.separator,
-        quote_char='"' if quoted else None,
-        null_values="" if quoted else None,
-        truncate_ragged_lines=True,
-    )
-    return frame.slice(1) if guarded else frame
-
-
-def _with_numbers(
-    read: Callable[[Typed], pl.DataFrame], typed: Typed
-) -> tuple[pl.DataFrame, dict[int, Floats]]:
-    """Parses the `typed` columns as numbers. Returns the columns that are not floats, and the floats.
-
-    If any value is not a number that a float represents exactly, all the columns are read as text.
-    """
-    if typed:
-        with suppress(pl.exceptions.ComputeError):
-            columns = {int(column.name): column for column in read(typed).get_columns()}
-            places = [at for at, kind in typed.items() if kind != "integers"]
-            if (values := _exact_floats([columns.pop(at) for at in places])) is not None:
-                return pl.DataFrame(list(columns.values())), dict(zip(places, values, strict=True))
-    return read({}), {}
-
-
-def _exact_floats(columns: list[pl.Series]) -> list[Floats] | None:
-    found: list[Floats] = []
-    width = block_width(len(columns[0])) if columns else 1
-    for block in (columns[start : start + width] for start in range(0, len(columns), width)):
-        numbers = pl.concat([column.cast(pl.Float64) for column in block], rechunk=True)
-        values = floats(numbers)
-        if count_missing(values) > numbers.null_count() or not are_exact(values):
-            return None
-        found.extend(values.reshape(len(block), -1))
-    return found
 
 
 def _trim(frame: pl.DataFrame, untrimmed: list[str], has_stand_ins: bool) -> pl.DataFrame:

@@ -88,7 +88,10 @@ def positions(bits: Bits) -> Positions:
     rest = selected - _ONE
     if not (selected & rest).any():  # One to a word, as with the ends of all but short lines.
         return words * 64 + _counts(rest)
-    return np.flatnonzero(to_mask(bits, len(bits) * 64))
+    if 4 * len(words) > len(bits):
+        return np.flatnonzero(to_mask(bits, len(bits) * 64))
+    inside = np.flatnonzero(to_mask(selected, len(selected) * 64))
+    return np.asarray(words[inside >> 6] * 64 + (inside & 63))
 
 
 def rank(bits: Bits, places: Positions) -> Positions:

@@ -10,7 +10,8 @@ from prepcli.data.settings import Format, Layout, is_inherited
 from prepcli.data.values.decimal_mark import FileMarks, MarkCounts, count_marks
 from prepcli.io.csv.dialect import detect_dialect
 from prepcli.io.csv.layout import NO_SEPARATOR, CsvLayout
-from prepcli.io.csv.pieces import ScanSummary, Typed, parse_piece
+from prepcli.io.csv.parser import Typed
+from prepcli.io.csv.pieces import ScanSummary, parse_piece
 from prepcli.io.csv.records import Piece, TextBuffer, cut
 from prepcli.io.csv.rewrite import Dialect, rewritten
 from prepcli.io.csv.rows import CellProfile
