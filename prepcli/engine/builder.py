@@ -4,25 +4,24 @@ It reads no data. Its methods are generators that yield what must be fitted befo
 plain loops consume those requests: `Fitter` fits on train, `restore` copies from a state, `Draft` skips them.
 """
 
-from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 from typing import NamedTuple, TypeVar
-
-import numpy as np
-import polars as pl
 
 from prepcli.data.batch import Context, OutputColumn, PendingOutputs
 from prepcli.data.errors import DataError, RecipeError
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.messages import Note, did_you_mean, quoted
-from prepcli.data.schema import MATRIX_SUFFIX, Column, ColumnSchema, Members, Role, Slot, output_schema
+from prepcli.data.schema import MATRIX_SUFFIX, Column, ColumnSchema, Role, output_schema
 from prepcli.data.settings import Task
 from prepcli.data.values.dates import microseconds
-from prepcli.engine.graph import FitTask, Graph, MatrixNode, ParseNode, StepNode
+from prepcli.engine.graph import FitTask, Graph, ParseNode, StepNode
 from prepcli.engine.names import ColumnsByName
 from prepcli.engine.plan import Plan
 from prepcli.engine.side_tables import SideTables
+from prepcli.engine.target_use import check_use_of_target, refuse_target
+from prepcli.engine.unpacking import Matrices, with_few_members_apart
 from prepcli.recipe.model import Roles, Section
 from prepcli.recipe.paths import stem_of
 from prepcli.steps.base import ColumnStep, HistoryStep, Oversampler, RowStep, ShapeStep, Step, TableStep
@@ -54,7 +53,6 @@ class Placement(NamedTuple):
 
 
 ASSUMED_TIME = "\0time"  # Stands in for the time, of unknown type, where a recipe is checked without data.
-MOST_SINGLE_OUTPUTS = 256  # A step that makes more keeps them together as a matrix.
 _AT_THE_END = MAX_COLUMNS + 1
 
 
@@ -85,7 +83,7 @@ class PlanBuilder:
         self._prepared: dict[str, Column] | None = None  # None until `prepare` has ended.
         self._adding: list[StepNode] = []  # The nodes of the step that is being added.
         self._unnamed: list[StepNode] = []  # Those whose outputs are pending.
-        self._singles: dict[Slot, list[Column]] = {}  # Of each matrix that has been taken apart.
+        self._matrices = Matrices(self.graph, self.names)
         self._give_roles()
 
     def build(self) -> Plan:
@@ -109,11 +107,11 @@ class PlanBuilder:
         if placement.section != "prepare":
             self.end_prepare()
         traits, on_matrix = step.traits, None
-        if self.names.matrices or self._singles:
+        if self._matrices:
             if placement.alias is None and any(column.members for column in columns):
                 on_matrix = step.for_matrix()
-            columns = self._unpacked(columns, keep_matrices=on_matrix is not None)
-            placement = placement._replace(using=self._unpacked(placement.using))
+            columns = self._matrices.unpacked(columns, keep_matrices=on_matrix is not None)
+            placement = placement._replace(using=self._matrices.unpacked(placement.using))
         groups = [list(columns)] if traits.multivariate else [[column] for column in columns]
         is_shared = traits.shared_params and len(columns) > 1
         shared = self._node(step, columns, placement).fit_task if is_shared else None
@@ -173,14 +171,14 @@ class PlanBuilder:
             found = lookup()
         while self.names.to_unpack:
             matrices, self.names.to_unpack = self.names.to_unpack, []
-            self._unpacked(matrices)
+            self._matrices.unpacked(matrices)
             found = lookup()
         return found
 
     def named(self, name: str) -> Column | None:
         """The column of this name, which may have to be taken out of a matrix."""
         if matrix := name not in self.names.columns and self.names.matrix_of(name):
-            self._unpacked([matrix])
+            self._matrices.unpacked([matrix])
         return self.names.columns.get(name)
 
     def selectable_slots(self, by: Iterable[str]) -> set[int]:
@@ -205,7 +203,7 @@ class PlanBuilder:
         """Give a node's outputs their names, slots and positions."""
         sources = node.context.columns
         from_target = any(c.role == "target" for c in sources) and not isinstance(node.step, HistoryStep)
-        outputs = _with_few_members_apart(outputs, node, from_target)
+        outputs = with_few_members_apart(outputs, node, from_target)
         for index, each in enumerate(outputs):
             source = None if each.source is None else sources[each.source]
             if source and each.name == source.name and node.context.alias is None:  # noqa: SIM102
@@ -231,7 +229,7 @@ class PlanBuilder:
             schema, slot = each.schema or output_schema(each.kind), self.graph.new_slot()
             column = Column(name, schema, slot, position, role, each.schema is None, each.numeric, cycle)
             if each.members is not None:
-                column = column._replace(members=self._members(each, source, node.fit_task))
+                column = column._replace(members=self._matrices.members(each, source, node.fit_task))
             self.names.add(column)
             if node.fit_task.section != "prepare":
                 self.names.selected.add(slot)
@@ -240,51 +238,6 @@ class PlanBuilder:
             node.chain += [] if each.leaves_chain else [column]
             if source and name == source.name:
                 self._move_role(source, column)
-
-    def _members(self, output: OutputColumn, source: Column | None, task: FitTask) -> Members:
-        if source and source.members:
-            return source.members
-        if task.members and len(task.members) != len(output.members or ()):
-            raise RecipeError(f"it makes {len(output.members or ())} columns, not {len(task.members)}")
-        return Members(task.members) if task.members else self.names.unique_members(output)
-
-    def _unpacked(self, columns: Sequence[Column], keep_matrices: bool = False) -> list[Column]:
-        """With the single columns of each matrix in its place, in the table too."""
-        for matrix in columns:
-            if matrix.members is None or matrix.slot in self._singles or keep_matrices:
-                continue
-            if len(self.names.columns) + len(matrix.members) > MAX_COLUMNS:
-                raise RecipeError(
-                    f"it needs single columns of {quoted(matrix.name)}, which has {len(matrix.members):,}, "
-                    f"and the limit for a table is {MAX_COLUMNS:,}",
-                    hint="leave them out of the step, or put `select` first; `select`, `drop_constant`, "
-                    "`scale: maxabs`, `scale_rows`, `drop` and `keep` take a matrix whole",
-                )
-            singles = self._singles[matrix.slot] = [
-                matrix._replace(
-                    name=name, slot=self.graph.new_slot(), position=(*matrix.position, n), members=None
-                )
-                for n, name in enumerate(matrix.names)
-            ]
-            self._replace_matrix(MatrixNode(matrix, singles))
-        return [each for column in columns for each in self._singles.get(column.slot, [column])]
-
-    def _replace_matrix(self, node: MatrixNode) -> None:
-        self.graph.nodes.append(node)
-        self.names.remove(node.source.name, "a step took its single columns")
-        for column in node.made:
-            self.names.add(column)
-        if node.source.slot in self.names.selected:
-            self.names.selected.update(node.fills)
-
-    def _drop_members(self, names: Collection[str]) -> None:
-        """Narrow the matrices that hold any of these columns."""
-        for matrix in list(self.names.matrices.values()):
-            stays = ~pl.Series(matrix.names).is_in(pl.Series(list(names), dtype=pl.String).implode())
-            if not stays.all():
-                kept = Members(pl.Series(matrix.names).filter(stays).to_list())
-                narrower = [matrix._replace(slot=self.graph.new_slot(), members=kept)] * bool(kept.names)
-                self._replace_matrix(MatrixNode(matrix, narrower, np.flatnonzero(stays.to_numpy())))
 
     def _node(self, step: Step, columns: Sequence[Column], placement: Placement) -> StepNode:
         traits, alias, using = step.traits, placement.alias, placement.using
@@ -296,8 +249,8 @@ class PlanBuilder:
         if traits.uses_target and not self._target and "target" not in dict(self.absent_roles):
             raise RecipeError("it needs a `target`", hint="name one at the top of the recipe")
         if len(columns) != 1 or columns[0].role or using:
-            _check_use_of_target(step, columns)
-            _refuse_target(using)
+            check_use_of_target(step, columns)
+            refuse_target(using)
         context.columns_known = not (self._is_draft and self.names.pending)
         context.time = self._time() if traits.uses_time else None
         if isinstance(step, HistoryStep):
@@ -335,14 +288,14 @@ class PlanBuilder:
         if not (times := self._role("time")):
             hint = "name one at the top of the recipe, and make it first"
             raise RecipeError("it needs a `time`", hint=hint)
-        _refuse_target(times)
+        refuse_target(times)
         return times[0]
 
     def _key(self, name: str) -> Column:
         if name not in self.names.columns:
             error = self.names.unknown(name, None)
             raise RecipeError(f"`by`: {error.message}", hint=error.hint)
-        _refuse_target([self.names.columns[name]])
+        refuse_target([self.names.columns[name]])
         return self.names.columns[name]
 
     def _by(self, step: Step) -> Column | None:
@@ -354,7 +307,7 @@ class PlanBuilder:
             raise RecipeError(
                 f"`by` names {quoted(name)}, which is not a column as `prepare` leaves them", hint=hint
             )
-        _refuse_target([columns[name]])
+        refuse_target([columns[name]])
         return columns[name]
 
     def _name_pending(self, names: Iterable[str]) -> Planning[None]:
@@ -404,7 +357,7 @@ class PlanBuilder:
                 if _keeps_role_column(node, column, in_place) or (step.traits.keeps_sources and not in_place):
                     continue
                 if in_place and column.role != "target":
-                    _refuse_target(sources)
+                    refuse_target(sources)
                 yield from self._name_pending([column.name])
                 self.names.remove(column.name, f"{step.name} made other columns of it; `as` would keep it")
         # Noted now, as a later step may take a source away before the outputs have names.
@@ -444,7 +397,7 @@ class PlanBuilder:
         every = (yield from self.look_up(self.names.every)) if step.traits.changes_other_columns else []
         changes = step.reshape(node.context, node.fit_task.params, every)
         if members := changes.keys() - self.names.columns.keys():
-            self._drop_members(members)
+            self._matrices.drop_members(members)
             changes = {name: new for name, new in changes.items() if name not in members}
         yield from self._name_pending([*changes, *filter(None, changes.values())])
         changed = [self.names.columns[name] for name in changes]
@@ -479,19 +432,6 @@ class PlanBuilder:
                 columns |= {c.name: c._replace(role="target") for c in columns.values() if c.slot in made}
 
 
-def _with_few_members_apart(
-    outputs: list[OutputColumn], node: StepNode, from_target: bool
-) -> list[OutputColumn]:
-    """A step's new matrix gets its name or, if it is narrow or is the target, becomes single columns."""
-    if len(outputs) != 1 or (output := outputs[0]).members is None or node.context.column.members:
-        return outputs
-    saved, name = node.fit_task.names, output.name + MATRIX_SUFFIX
-    is_wide = len(output.members) > MOST_SINGLE_OUTPUTS and not from_target
-    if is_wide if saved is None else len(saved) == 1 and MATRIX_SUFFIX in saved[0]:
-        return [output._replace(name=name)]
-    return [output._replace(name=each, members=None) for each in output.members]
-
-
 def _check_options(task: FitTask) -> None:
     """A step that needs no data, such as `ordinal`, finds the mistakes in its options when it is fitted."""
     if not task.step.needs_fit and not isinstance(task.step, RowStep):
@@ -509,24 +449,3 @@ def _keeps_role_column(node: StepNode, column: Column, in_place: bool) -> bool:
     if column.role in (None, "target"):
         return False
     return not (in_place and (node.step.traits.keeps_role or node.fit_task.section == "prepare"))
-
-
-def _refuse_target(columns: Iterable[Column]) -> None:
-    """Raise if the target is among columns that a feature is about to be made from."""
-    for column in columns:
-        if column.role == "target":
-            raise RecipeError(
-                f"the target {quoted(column.name)} cannot be mixed into a feature",
-                hint="that would leak it, and new data has none; `target_encode` uses it safely",
-            )
-
-
-def _check_use_of_target(step: Step, columns: Sequence[Column]) -> None:
-    targets, traits = [column for column in columns if column.role == "target"], step.traits
-    if not targets or not isinstance(step, ColumnStep):
-        return
-    if traits.uses_target:
-        raise RecipeError(f"it cannot take the target {quoted(targets[0].name)} itself")
-    mixes_columns = (traits.multivariate or traits.shared_params) and traits.own_columns is None
-    if mixes_columns and len(targets) < len(columns):
-        _refuse_target(targets)

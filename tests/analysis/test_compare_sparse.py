@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from prepcli.analysis import reference_models
-from prepcli.engine import builder
+from prepcli.engine import unpacking
 from tests.analysis.test_compare_weights import compare, means
 from tests.engine.test_matrices import HASHED, ROLES, table
 
@@ -33,5 +33,5 @@ def test_a_matrix_too_wide_for_a_table_is_scored(project, monkeypatch, more, met
 def test_narrow_matrices_score_as_their_single_columns_do(project, monkeypatch):
     recipe = ROLES + "split: none\nwrite: {float: 32}\n" + HASHED
     singles = compare(project, recipe, table()).summary["recipes"]
-    monkeypatch.setattr(builder, "MOST_SINGLE_OUTPUTS", 0)
+    monkeypatch.setattr(unpacking, "MOST_SINGLE_OUTPUTS", 0)
     assert compare(project, recipe, table()).summary["recipes"] == singles

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import prepcli
 from prepcli.api import Options
-from prepcli.engine import builder, output
+from prepcli.engine import output, unpacking
 from prepcli.sklearn import RecipeTransformer
 from tests.steps import small_model
 from tests.support import Project
@@ -67,7 +67,7 @@ def test_a_matrix_gives_the_tables_that_single_columns_do(tmp_path, monkeypatch,
         return fitted.train, fitted.test, applied.table, fitted.summary["columns"], applied.table.schema
 
     singles = outputs("singles", partition_rows=40)
-    monkeypatch.setattr(builder, "MOST_SINGLE_OUTPUTS", 0)
+    monkeypatch.setattr(unpacking, "MOST_SINGLE_OUTPUTS", 0)
     matrices = outputs("matrices", "--memory", "1MB", partition_rows=40)
     assert "_…" in (tmp_path / "matrices/fitted/state.json").read_text()
     assert (
@@ -91,12 +91,12 @@ def test_matrices_get_the_scores_of_single_columns(monkeypatch, method, target):
         return learned["kept"] | learned["dropped"]
 
     singles = scores()
-    monkeypatch.setattr(builder, "MOST_SINGLE_OUTPUTS", 0)
+    monkeypatch.setattr(unpacking, "MOST_SINGLE_OUTPUTS", 0)
     assert len(singles) == 30 and scores() == pytest.approx(singles, rel=1e-9)
 
 
 def test_matrices_give_the_same_bytes_in_folds_on_a_cluster(tmp_path, monkeypatch, cluster):
-    monkeypatch.setattr(builder, "MOST_SINGLE_OUTPUTS", 0)
+    monkeypatch.setattr(unpacking, "MOST_SINGLE_OUTPUTS", 0)
     finish = "finish: [scale: maxabs, drop_constant: {share: 0.9}, select: {top: 20}, scale_rows]"
 
     def files(folder, *flags):
@@ -116,12 +116,12 @@ def test_a_dense_matrix_among_plain_columns(project, monkeypatch):
     recipe, rows = ROLES + "columns: {t: [embed: ./model], tags: [multi_hot]}\n" + finish, table()
     rows = rows.with_columns(pl.col("t").str.replace_many({"w1": "late ", "w2": "parcel ", "w3": "thanks "}))
     singles = project.fit(recipe, rows, out="singles").train
-    monkeypatch.setattr(builder, "MOST_SINGLE_OUTPUTS", 0)
+    monkeypatch.setattr(unpacking, "MOST_SINGLE_OUTPUTS", 0)
     assert project.fit(recipe, rows).train.equals(singles)
 
 
 def test_a_matrix_is_inverted(project, monkeypatch):
-    monkeypatch.setattr(builder, "MOST_SINGLE_OUTPUTS", 0)
+    monkeypatch.setattr(unpacking, "MOST_SINGLE_OUTPUTS", 0)
     rows = table().select("city", "t", "x")
     fitted = project.fit(
         "columns: {city: [one_hot], t: [ngrams, drop_constant: 0.12, scale: maxabs], x: [scale]}", rows
