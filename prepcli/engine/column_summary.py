@@ -2,13 +2,14 @@
 
 import math
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 from msgspec import field
 from msgspec.structs import replace
 
-from prepcli.data.arrays import Floats, floats, present
+from prepcli.data.arrays import Floats, count_missing, count_true, floats, present
 from prepcli.data.batch import Batch
 from prepcli.data.categories import Categories
 from prepcli.data.messages import EXAMPLES, first_examples
@@ -18,6 +19,7 @@ from prepcli.recipe.state import ColumnSummary
 _FEWEST_VALUES = 20  # With fewer, the cuts would be the rows themselves.
 _DECILES_AND_TAILS = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
 _DIGITS = 4
+_POWERS_OF_TEN = np.array([10.0**power for power in range(309)])
 _MANY_ZEROS = 0.2
 _MOST_CATEGORIES, _LEAST_COUNT, _LEAST_SHARE = 24, 10, 0.005
 _MOST_WORDS, _MOST_CHARACTERS = 4, 60  # What has more is free text.
@@ -35,54 +37,87 @@ def summarize(
     if always_changes or size < _FEWEST_VALUES:
         return ColumnSummary(values=size)
     if not isinstance(values, pl.Series):
-        return ColumnSummary(values=size) if _is_counter(values, rows) else _summarize_numbers(values)
+        return summarize_numbers(values[None], rows)[0]
     counts = values.drop_nulls().alias("category").value_counts()
     category, count = counts["category"], counts["count"].to_numpy()
     words = category.str.count_matches(" ", literal=True).to_numpy() + 1
     is_long = (words > _MOST_WORDS) | (category.str.len_chars().to_numpy() > _MOST_CHARACTERS)
     if 2 * count[is_long].sum() > size:
         own = _lengths(values) if lengths is None else floats(pl.Series(lengths))
-        return replace(_summarize_numbers(own), free_text=True, range=None)
+        return replace(next(_binned(own[None])), free_text=True, range=None)
     common = counts.filter((count >= max(_LEAST_COUNT, _LEAST_SHARE * size)) & ~is_long).rows()
     kept = dict(sorted(sorted(common, key=lambda pair: (-pair[1], pair[0]))[:_MOST_CATEGORIES]))
     # Dates in a text column differ from file to file, like any others.
     return ColumnSummary(values=size, levels={} if all(map(_DATE.match, kept)) else kept)
 
 
+def summarize_numbers(matrix: Floats, rows: int) -> list[ColumnSummary]:
+    """As `summarize`, for number columns that are the rows of a matrix."""
+    sizes, first = matrix.shape[1] - count_missing(matrix), matrix[:, :_FEWEST_VALUES]
+    has_bins = sizes >= _FEWEST_VALUES
+    for at in np.flatnonzero(has_bins & ((first == np.floor(first)) & (np.abs(first) < 2**63)).all(axis=1)):
+        has_bins[at] = not _is_counter(matrix[at], rows)
+    binned = _binned(matrix[has_bins])
+    return [
+        next(binned) if has else ColumnSummary(size)
+        for has, size in zip(has_bins, sizes.tolist(), strict=True)
+    ]
+
+
 def _is_counter(numbers: Floats, rows: int) -> bool:
-    """Serial numbers and clocks that have no role: whole, all different, and in order or dense."""
-    if not all(each.is_integer() and abs(each) < 2**63 for each in numbers[:_FEWEST_VALUES].tolist()):
-        return False
+    """Whether whole numbers are serial numbers or clocks: all different, and in order or dense."""
     in_order = (numbers[1:] > numbers[:-1]).all() or (numbers[1:] < numbers[:-1]).all()
     is_dense = numbers.max() < numbers.min() + 3 * rows
     return bool(in_order or (is_dense and (np.diff(np.sort(numbers)) >= 1).all()))
 
 
-def _summarize_numbers(numbers: Floats) -> ColumnSummary:
-    ordered = np.sort(present(numbers))
+def _binned(matrix: Floats) -> Iterator[ColumnSummary]:
+    """The summary of each row, which must have values."""
+    ordered, sizes = np.sort(matrix), (matrix.shape[1] - count_missing(matrix))[:, None]
     # Many zeros would take up most of the cuts and hide the other values, so they get just one.
-    has_many_zeros = _MANY_ZEROS * len(ordered) < int(np.count_nonzero(ordered == 0)) < len(ordered)
-    others = ordered[ordered != 0] if has_many_zeros else ordered
-    exact = others[(_DECILES_AND_TAILS * len(others)).astype(np.int64)].tolist()
-    span = exact[-1] - exact[0] or math.inf
-    cuts = sorted({_rounded(cut, span) for cut in exact}.union([0.0] * has_many_zeros))
-    return ColumnSummary(values=len(ordered), range=_range(ordered), cuts=cuts, up_to=_up_to(ordered, cuts))
+    zeros = count_true(ordered == 0)[:, None]
+    zeros *= (_MANY_ZEROS * sizes < zeros) & (zeros < sizes)
+    ranks = (_DECILES_AND_TAILS * (sizes - zeros)).astype(np.int64)
+    cuts = _rounded(
+        np.take_along_axis(ordered, ranks + zeros * (ranks >= count_true(ordered < 0)[:, None]), 1)
+    )
+    cuts = np.sort(np.hstack([cuts, np.where(zeros, 0.0, cuts[:, :1])]))
+    for values, size, own, edges in zip(
+        ordered, sizes.ravel().tolist(), cuts.tolist(), _edges(cuts), strict=True
+    ):
+        up_to = dict(zip(own, values.searchsorted(edges, "right").tolist(), strict=True))
+        yield ColumnSummary(size, _range(values[:size]), cuts=list(up_to), up_to=list(up_to.values()))
 
 
-def _rounded(cut: float, span: float) -> float:
-    """Round to a few digits, and to more where the values lie close together far from zero."""
-    if not 1e-300 < (size := min(abs(cut), span)) < 1e300:
-        return cut + 0.0
-    places = _DIGITS - 1 - math.floor(math.log10(size))
-    power = 10.0 ** abs(places)
-    return round(cut * power) / power if places >= 0 else round(cut / power) * power
+def _span(cuts: Floats) -> Floats:
+    """From the first cut of each row to its last, or infinity if they are equal."""
+    with np.errstate(over="ignore"):
+        return np.where(cuts[..., -1:] > cuts[..., :1], cuts[..., -1:] - cuts[..., :1], np.inf)
+
+
+def _rounded(cuts: Floats) -> Floats:
+    """Round to a few digits, and to more where the values of a row lie close together far from zero."""
+    sizes = np.minimum(np.abs(cuts), _span(cuts))
+    is_rounded = (sizes > 1e-300) & (sizes < 1e300)
+    # NumPy's own logarithm and power depend on the processor in their last bit.
+    logs = np.reshape(list(map(math.log10, np.where(is_rounded, sizes, 1).ravel().tolist())), cuts.shape)
+    places = _DIGITS - 1 - np.floor(logs).astype(np.int64)
+    power = _POWERS_OF_TEN[np.abs(places)]
+    with np.errstate(over="ignore"):
+        rounded = np.where(places >= 0, np.rint(cuts * power) / power, np.rint(cuts / power) * power)
+    return np.where(is_rounded, rounded, cuts) + 0.0
+
+
+def _edges(cuts: Floats) -> Floats:
+    """The largest value that counts as at most each cut. In float32, 0.1 is a little more than 0.1."""
+    with np.errstate(over="ignore"):
+        edges: Floats = cuts + np.minimum(np.abs(cuts) * 2**-23, 1e-4 * _span(cuts))
+    return edges
 
 
 def _up_to(ordered: Floats, cuts: list[float]) -> list[int]:
-    """How many values are at most each cut. In float32, 0.1 is a little more than 0.1, but must count too."""
-    most = 1e-4 * (cuts[-1] - cuts[0] or math.inf)
-    edges = [cut + min(abs(cut) * 2**-23, most) for cut in cuts]
-    return list(ordered.searchsorted(edges, "right").tolist())
+    """How many values are at most each cut."""
+    return list(ordered.searchsorted(_edges(np.array(cuts, np.float64)), "right").tolist())
 
 
 def _range(ordered: Floats) -> tuple[float, float] | None:

@@ -11,12 +11,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from prepcli.data.arrays import Integers
-from prepcli.data.batch import Event
+from prepcli.data.batch import Event, block_width
 from prepcli.data.categories import UNSEEN, Categories
 from prepcli.data.column_data import ColumnData
 from prepcli.data.matrix import SparseData
 from prepcli.data.schema import Column, Slot
-from prepcli.engine.column_summary import summarize
+from prepcli.engine.column_summary import summarize, summarize_numbers
 from prepcli.engine.dataset import Dataset, FittedJob
 from prepcli.engine.graph import StepNode
 from prepcli.engine.guard import TRAIN_SAMPLE, count_outcomes
@@ -25,7 +25,7 @@ from prepcli.engine.plan import Plan
 from prepcli.engine.repeats import has_repeats
 from prepcli.engine.subgraph import Subgraph, TransformCounts
 from prepcli.engine.train_sample import sample_lengths, sample_size, sample_values
-from prepcli.recipe.state import StepShares, TrainSummary
+from prepcli.recipe.state import ColumnSummary, StepShares, TrainSummary
 from prepcli.stats.aggregation import sampled
 from prepcli.stats.groups import PerGroup
 from prepcli.steps.base import RowStep, TableStep
@@ -40,8 +40,16 @@ def train_summary(data: Dataset, fitted: FittedJob, tally: TransformCounts) -> T
     columns, size = [*inputs, *joined_columns(plan)], min(sample_size(len(inputs)), rows)
     values, changing = sample_values(data, fitted, columns, size), _always_changing(plan, columns)
     summaries, lengths = {}, sample_lengths(data, fitted, columns, size, values)
+    numbers = [slot for slot, own in values.items() if isinstance(own, np.ndarray) and slot not in changing]
+    of_numbers, width = dict[Slot, ColumnSummary](), block_width(size)
+    for block in (numbers[start : start + width] for start in range(0, len(numbers), width)):
+        of_numbers |= zip(
+            block, summarize_numbers(np.array([values[slot] for slot in block]), rows), strict=True
+        )
     for column in columns:
-        found = summarize(values[column.slot], rows, column.slot in changing, lengths.get(column.slot))
+        found = of_numbers.get(column.slot) or summarize(
+            values[column.slot], rows, column.slot in changing, lengths.get(column.slot)
+        )
         if found.range and (ends := tally.ranges.get(column.slot)):
             found = replace(found, range=(min(found.range[0], ends[0]), max(found.range[1], ends[1])))
         elif found.range and size < rows:

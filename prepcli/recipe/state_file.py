@@ -27,7 +27,10 @@ def encode_state(state: SavedState) -> bytes:
     # In the summary of train, each list of numbers takes one line.
     steps, heading, train = text.rpartition(b'\n  "train": {')
     train = train.replace(b"[\n" + b" " * 10, b"[").replace(b"\n" + b" " * 8 + b"]", b"]")
-    return steps + heading + re.sub(rb',\n {10}(?!")', b", ", train)
+    item = b",\n" + b" " * 10
+    return (
+        steps + heading + (item + b'"').join(part.replace(item, b", ") for part in train.split(item + b'"'))
+    )
 
 
 def digest_of(content: bytes) -> str:

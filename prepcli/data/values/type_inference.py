@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress
 
 import numpy as np
@@ -176,7 +176,7 @@ def infer_schema(counts: TypeCounts, declared: ColumnSchema, kind: ColumnType | 
     categories = tuple(sorted(counts.markers)) if kind == "text" else ()
     if kind in ("number", "flag", "other") and not declared.dates:
         order = None
-    signs = counts.currencies or Counter()
+    signs: Mapping[str, int] = counts.currencies or {}
     return replace(
         declared,
         type=kind,
@@ -187,7 +187,7 @@ def infer_schema(counts: TypeCounts, declared: ColumnSchema, kind: ColumnType | 
         durations=has_durations,
         naive_times=declared.naive_times or ("local" if declared.timezone and not counts.zoned else None),
         padded=kind == "number" and counts.codes > 0,
-        currency=min(signs, key=lambda sign: (-signs[sign], sign), default=None),
+        currency=min(signs, key=lambda sign: (-signs[sign], sign)) if signs else None,
         exact=kind == "number" and counts.inexact > 0,
         words=kind in ("number", "flag")
         and counts.cells > (counts.booleans if kind == "flag" else counts.numbers),
