@@ -4,10 +4,12 @@ It reads no data. Its methods are generators that yield what must be fitted befo
 plain loops consume those requests: `Fitter` fits on train, `restore` copies from a state, `Draft` skips them.
 """
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from prepcli.data.batch import Context, OutputColumn, PendingOutputs
 from prepcli.data.errors import DataError, RecipeError
@@ -50,6 +52,21 @@ class Placement(NamedTuple):
     at: str | None = None  # The file and line, for messages.
     using: Sequence[Column] = ()
     table: Mapping[str, ColumnSchema] | None = None  # The schemas of its side table, if a state gives them.
+
+
+class _Template(NamedTuple):
+    """A vectorized node that changes a feature in place. Columns that differ only in name get copies."""
+
+    node: StepNode
+    context: Context  # As it was before the fit.
+    made: Column
+
+    def node_for(self, column: Column, number: int, graph: Graph) -> StepNode:
+        step, task = self.node.step, self.node.fit_task
+        context = replace(self.context, columns=[column], names=[column.name], notes=[])
+        inputs = [graph.parsed_slot(column, "number", context.step)]
+        task = FitTask(step, context, inputs, None, task.target, task.section, task.at)
+        return StepNode(number, task, context, [column.name], inputs, None, step, inputs, True)
 
 
 ASSUMED_TIME = "\0time"  # Stands in for the time, of unknown type, where a recipe is checked without data.
@@ -116,22 +133,32 @@ class PlanBuilder:
         is_shared = traits.shared_params and len(columns) > 1
         shared = self._node(step, columns, placement).fit_task if is_shared else None
         nodes = self._adding = []
+        templates: dict[Hashable, _Template] = {}
         for part, group in product(step.expanded(), groups):
             part = on_matrix if on_matrix and any(column.members for column in group) else part
-            node = self._node(part, group, placement)
+            alike = (id(part), group[0].schema, group[0][4:]) if traits.vectorized else None
+            in_place: Column | None
+            if template := templates.get(alike):
+                node, in_place = template.node_for(group[0], len(self.step_nodes), self.graph), template.made
+            else:
+                node = self._node(part, group, placement)
+                outputs = part.outputs(node.context) if isinstance(part, ColumnStep) else None
+                in_place = self._in_place(node, outputs) if outputs else None
+                if in_place and node.vectorized and len(groups) > 1:
+                    templates[alike] = _Template(node, replace(node.context), in_place)
             node.fit_task = shared or node.fit_task
-            outputs = part.outputs(node.context) if isinstance(part, ColumnStep) else None
             if not (shared and nodes):
-                if self._is_draft:
+                if self._is_draft and not template:
                     _check_options(node.fit_task)
                 yield node.fit_task
             self.step_nodes.append(node)
             nodes.append(node)
             self.uses += 1 if traits.multivariate else len(group[0].names)
-            if outputs is not None:
+            if isinstance(part, ColumnStep):
                 self.graph.nodes.append(node)
-                if not self._replace_feature(node, outputs):
-                    yield from self._add_outputs(node, outputs)
+                if not (in_place and self._replace_feature(node, in_place)):
+                    made = part.outputs(node.context) if template or outputs is None else outputs
+                    yield from self._add_outputs(node, made)
             elif isinstance(part, ShapeStep):
                 yield from self._reshape(node, part)
             elif isinstance(step, Oversampler):
@@ -279,7 +306,9 @@ class PlanBuilder:
             task.inputs = [self.graph.parsed_slot(*read, step.name) for read in step.history_inputs(context)]
         needs = inputs if by_slot is None else [*inputs, by_slot]
         sources = [column.name for column, _ in wanted]
-        return StepNode(len(self.step_nodes), task, context, sources, inputs, by, step, needs)
+        is_vectorized = traits.vectorized and by is None and [read_as for _, read_as in wanted] == ["number"]
+        is_vectorized = is_vectorized and context.column.role != "target" and not context.column.members
+        return StepNode(len(self.step_nodes), task, context, sources, inputs, by, step, needs, is_vectorized)
 
     def _role(self, role: Role) -> list[Column]:
         return [column for (own, _), column in self._roles.items() if own == role]
@@ -315,32 +344,31 @@ class PlanBuilder:
         if any(map(self.names.pending_for, names)):
             yield from self.finish_fitting()
 
-    def _replace_feature(self, node: StepNode, outputs: list[OutputColumn] | PendingOutputs) -> bool:
-        """A quick `_add_outputs` for a wide table's usual node, which changes one feature in place."""
-        context, task, columns = node.context, node.fit_task, self.names.columns
+    def _in_place(self, node: StepNode, outputs: list[OutputColumn] | PendingOutputs) -> Column | None:
+        """The output, but for its slot, if the node only changes one feature and keeps its name."""
+        context = node.context
         if isinstance(outputs, PendingOutputs) or len(outputs) != 1 or len(context.columns) != 1:
-            return False
-        output, source = outputs[0], context.columns[0]
-        name, kind, index, leaves_chain, from_category, schema, numeric, cycle, members = output
-        if (
-            (name, index, context.alias, source.role, members) != (source.name, 0, None, None, None)
-            or task.names not in (None, [name])
-            or leaves_chain
-            or from_category
-            or source.members
-            or (self.names.pending and self.names.pending_for(name))
+            return None
+        name, kind, index, leaves_chain, from_category, schema, numeric, cycle, members = outputs[0]
+        source = context.columns[0]
+        if (name, index, context.alias, source.role, members) != (source.name, 0, None, None, None) or (
+            leaves_chain or from_category or source.members
         ):
+            return None
+        cycle = cycle or (source.cycle if node.step.traits.preserves_units else None)
+        return Column(name, schema or output_schema(kind), -1, (), None, schema is None, numeric, cycle)
+
+    def _replace_feature(self, node: StepNode, like: Column) -> bool:
+        """A quick `_add_outputs` for a node that is `_in_place`, unless its name may have to change."""
+        source, names, task = node.context.columns[0], self.names, node.fit_task
+        name = source.name
+        if task.names not in (None, [name]) or (names.pending and names.pending_for(name)):
             return False
-        cycle, slot = (
-            cycle or (source.cycle if node.step.traits.preserves_units else None),
-            self.graph.new_slot(),
-        )
-        del columns[name]
-        columns[name] = column = Column(
-            name, schema or output_schema(kind), slot, source.position, None, schema is None, numeric, cycle
-        )
+        slot = self.graph.new_slot()
+        del names.columns[name]
+        names.columns[name] = column = Column._make((name, like.schema, slot, source.position, *like[4:]))
         if task.section != "prepare":
-            self.names.selected.add(slot)
+            names.selected.add(slot)
         node.add_output(column)
         node.chain.append(column)
         return True

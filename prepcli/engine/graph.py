@@ -27,9 +27,10 @@ class ParseNode(Struct, eq=False):
     step: str | None  # The first step that asked, for messages.
     needs: Sequence[Slot] = ()
     fills: Sequence[Slot] = ()
+    vectorized: bool = False
 
     def __post_init__(self) -> None:
-        self.needs, self.fills = (self.column.slot,), (self.slot,)
+        self.needs, self.fills, self.vectorized = (self.column.slot,), (self.slot,), self.read_as == "number"
 
 
 class FitTask(Struct, eq=False):
@@ -66,6 +67,7 @@ class StepNode(Struct, eq=False):
     by: Column | None
     step: Step
     needs: Sequence[Slot]
+    vectorized: bool  # It can run in a `ColumnBlock`.
     made: list[Column] = field(default_factory=list)
     fills: list[Slot] = field(default_factory=list)  # Their slots.
     chain: list[Column] = field(default_factory=list)  # The outputs that the next step of a chain takes.
@@ -92,6 +94,7 @@ class MatrixNode(Struct, eq=False):
     source: Column
     made: list[Column]
     chosen: Integers | None = None
+    vectorized: bool = False
     needs: Sequence[Slot] = ()
     fills: Sequence[Slot] = ()
 

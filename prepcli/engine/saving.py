@@ -1,8 +1,9 @@
 """Converts a fitted plan to the records of a state, and back."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -91,7 +92,7 @@ def _overridden_inputs(inputs: Mapping[str, ColumnSchema], flags: ReadOptions) -
 
 def _rebuilt(state: SavedState, folder: str, tables: SideTables, unpack: bool) -> Plan:
     _check_schemas(state.inputs.values())
-    builder, last = PlanBuilder(state.inputs, state.roles, tables, "its inputs", state.task), None
+    builder = PlanBuilder(state.inputs, state.roles, tables, "its inputs", state.task)
     whole: Any = None
     members: dict[str, Sequence[str]] = {}  # With `unpack`, those of each matrix.
 
@@ -106,14 +107,8 @@ def _rebuilt(state: SavedState, folder: str, tables: SideTables, unpack: bool) -
             raise ValueError(f"{record.step} takes {quoted(names[found.index(None)])}, which nothing makes")
         return list(filter(None, found))
 
-    for record in state.steps:
-        if last != (written := (record.step, msgspec.json.encode(record.options))):
-            if not is_step(record.step):
-                raise ValueError(f"there is no step {quoted(record.step)}")
-            step = with_resolved_paths(
-                folder, msgspec.convert(record.options, step_type(record.step))
-            ).variant()
-            last = written
+    for step, records in _added_together(state.steps, folder, one_by_one=unpack):
+        record = records[0]
         if step.traits.own_columns not in (None, record.columns) or not (
             step.traits.multivariate or len(record.columns) == 1
         ):
@@ -122,8 +117,8 @@ def _rebuilt(state: SavedState, folder: str, tables: SideTables, unpack: bool) -
         using = columns_of(record.using, record) if record.using else ()
         placement = Placement(record.section, record.alias, None, using, record.table)
         takes_members = not members.keys().isdisjoint(record.columns)
-        index = -1
-        for task in builder.add(step, columns_of(record.columns, record), placement):
+        names, index = [name for each in records for name in each.columns], -1
+        for task in builder.add(step, columns_of(names, record), placement):
             if not isinstance(task, FitTask):
                 continue
             index += 1
@@ -132,7 +127,7 @@ def _rebuilt(state: SavedState, folder: str, tables: SideTables, unpack: bool) -
                 whole = _decoder(on_matrix.params_type).decode(record.params) if not index else whole
                 task.params, task.done = on_matrix.member_params(whole, index), True
                 continue
-            _restore_params(task, record)
+            _restore_params(task, records[index] if records[1:2] else record)
             if unpack and any(MATRIX_SUFFIX in name for name in record.makes):
                 task.names = None if takes_members else _member_names(task)
                 members |= {} if takes_members else {record.makes[0]: task.names or ()}
@@ -142,6 +137,37 @@ def _rebuilt(state: SavedState, folder: str, tables: SideTables, unpack: bool) -
     if not members and [(column.name, column.kind) for column in plan.outputs] != list(state.outputs.items()):
         raise ValueError("its steps do not make its outputs")
     return plan
+
+
+def _added_together(
+    records: Sequence[SavedStep], folder: str, one_by_one: bool
+) -> Iterator[tuple[Step, list[SavedStep]]]:
+    """Each record with its step. Those of a vectorized step that changes different columns come together."""
+    for (name, _), alike in groupby(records, lambda each: (each.step, msgspec.json.encode(each.options))):
+        if not is_step(name):
+            raise ValueError(f"there is no step {quoted(name)}")
+        first, *rest = alike
+        step = with_resolved_paths(folder, msgspec.convert(first.options, step_type(name))).variant()
+        traits = step.traits
+        may_join = traits.vectorized and not (one_by_one or traits.shared_params or step.expanded()[1:])
+        run: dict[str, SavedStep] = {}  # By column.
+        for record in (first, *rest):
+            joins = may_join and len(record.columns) == 1 and record.makes == record.columns
+            joins = (
+                joins
+                and record.section == first.section != "prepare"
+                and record.alias is None
+                and not (record.using or record.table)
+            )
+            if run and (not joins or record.columns[0] in run):
+                yield step, list(run.values())
+                run = {}
+            if joins:
+                run[record.columns[0]] = record
+            else:
+                yield step, [record]
+        if run:
+            yield step, list(run.values())
 
 
 def _member_names(task: FitTask) -> list[str]:
@@ -168,7 +194,7 @@ def _restore_params(task: FitTask, record: SavedStep) -> None:
 
 
 def _check_schemas(schemas: Iterable[ColumnSchema]) -> None:
-    for schema in schemas:
+    for schema in dict.fromkeys(schemas):
         for value, check in (
             (schema.stored, named_type),
             (schema.dates, check_format),

@@ -283,7 +283,7 @@ def stages(nodes: Sequence[Node]) -> Iterator[Stage]:
     step_nodes: list[StepNode] = []
     filled: set[int] = set()
     for node in nodes:
-        may_share = node.read_as == "number" if isinstance(node, ParseNode) else _is_vectorized(node)
+        may_share = node.vectorized
         if not may_share or (
             step_nodes and not (_goes_with(node, step_nodes[0]) and filled.isdisjoint(node.needs))
         ):
@@ -297,13 +297,6 @@ def stages(nodes: Sequence[Node]) -> Iterator[Stage]:
             step_nodes.append(node)
             filled.update(node.fills)
     yield from filter(None, [reads, step_nodes])
-
-
-def _is_vectorized(node: StepNode | MatrixNode) -> bool:
-    if isinstance(node, MatrixNode) or not (node.step.traits.vectorized and node.by is None):
-        return False
-    step, column = node.step, node.context.column
-    return column.role != "target" and not column.members and step.read_as(column) == "number"
 
 
 def _goes_with(node: Node, first: StepNode) -> bool:

@@ -81,7 +81,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     shared_params: bool = False  # It is fitted once on all of its columns, and transforms them one by one.
     cross_fit: CrossFit | None = None
     # On numbers, `transform` is only NumPy arithmetic on `batch.numbers()` and on `params.numbers(batch)`
-    # of a `PerGroup`, so it can be given several columns at once.
+    # of a `PerGroup`, so it can be given several columns at once. A column's name only names its outputs.
     vectorized: bool = False
     task_rows: int | None = None  # Rows per task, if each row is so slow that tasks must be small.
     target_train_only: bool = False  # On the target, it changes the training set only.
