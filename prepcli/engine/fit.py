@@ -1,9 +1,8 @@
 """`fit`, from the split on: fits on each train set, and writes the splits and their state."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import chain
 
 import msgspec
 from msgspec.structs import replace
@@ -15,7 +14,7 @@ from prepcli.data.settings import Layout, SavedLayout
 from prepcli.engine.dataset import Dataset, Job
 from prepcli.engine.expectations import Failure, InputChecks
 from prepcli.engine.guard import Guard, count_outcomes, judged
-from prepcli.engine.output import OutputCounts, OutputTable, output_spec, transform_and_encode
+from prepcli.engine.output import EncodedBatch, OutputCounts, OutputTable, output_spec, transform_and_encode
 from prepcli.engine.plan import Plan
 from prepcli.engine.saving import restore, saved_steps
 from prepcli.engine.sinks import FitFolder, Piece, TableSink
@@ -126,18 +125,22 @@ class FitRun:
             whole = replace(state, train=train_summary(data, fitted, written["train"].tally))
             return whole, encode_state(whole)
 
-        def train() -> Iterator[Piece]:
-            table = OutputTable("train", fitted.spec(sink), fitted.fitter.partitions, written["train"])
-            yield from self._pieces(job.prefix, [table])
-            sink.name_state(digest_of(finished()[1]))
-
-        def held_out() -> Iterator[OutputTable]:
+        def tables() -> Iterator[OutputTable]:
+            yield OutputTable("train", fitted.spec(sink), fitted.fitter.partitions, written["train"])
             spec = None
             for name in (name for name in splits[1:] if name not in supplied):
                 spec = spec or output_spec(restored(), sink.columns(restored().outputs), sink.format)
                 yield OutputTable(name, spec, data.cut(job.assignment == SPLITS.index(name)), written[name])
 
-        sink.write(chain(train(), self._pieces(job.prefix, held_out())))
+        def pieces() -> Iterator[Piece]:
+            """The state is finished after train's last batch, while threads work on the held-out rows."""
+            left = sum(len(partition) or 1 for partition in fitted.fitter.partitions)
+            for each in transform_and_encode(tables(), sink.encode, data.workspace, data.bad_value_log):
+                yield self._piece(job.prefix, each)
+                if not (left := left - (len(each.partition) or 1)):
+                    sink.name_state(digest_of(finished()[1]))
+
+        sink.write(pieces())
         whole, content = finished()
         plan = restored()  # Even with train alone: a state that cannot be opened must not be written.
         if is_main:
@@ -170,14 +173,11 @@ class FitRun:
                 self._summary.note(guard.finish())
         return together
 
-    def _pieces(self, prefix: str, tables: Iterable[OutputTable]) -> Iterator[Piece]:
-        data = self._data
-        for table, _, encoded, *_ in transform_and_encode(
-            tables, self._sink.encode, data.workspace, data.bad_value_log
-        ):
-            share = table.written.rows / max(sum(map(len, table.partitions)), 1)
-            data.workspace.progress(f"writing {prefix}{table.name}", share)
-            yield self._sink_name(prefix + table.name), table.spec.names, encoded
+    def _piece(self, prefix: str, batch: EncodedBatch) -> Piece:
+        table = batch.table
+        share = table.written.rows / max(sum(map(len, table.partitions)), 1)
+        self._data.workspace.progress(f"writing {prefix}{table.name}", share)
+        return self._sink_name(prefix + table.name), table.spec.names, batch.data
 
     def _sink_name(self, table: str) -> str:
         return self.folder.table_path(table) if self.folder else table
