@@ -67,7 +67,7 @@ def for_output(
     """
     if schema.type == "other":
         return ParsedColumn(cells)
-    if cells.dtype.is_float():
+    if cells.dtype.is_float() and not sum_is_finite(cells):
         cells = cells.fill_nan(None)
     if schema.missing:
         cells = set_missing(cells, parse.declared_missing(cells, schema, mark))

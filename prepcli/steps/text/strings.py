@@ -9,7 +9,6 @@ from msgspec import Meta, field
 
 from prepcli.data.arrays import map_unique, mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn
-from prepcli.data.values.text import is_ascii
 from prepcli.steps.base import ColumnStep, Traits, Values, pattern_groups, require
 
 
@@ -36,6 +35,10 @@ class TextRewrite(TextStep, frozen=True):
         batch.count(Event.REPLACED, mask(after != before))
         batch.count(Event.SET_MISSING, after.null_count() - before.null_count())
         return [after]
+
+
+def is_ascii(text: pl.Series) -> bool:
+    return bool(text.str.len_bytes().sum() == text.str.len_chars().sum())
 
 
 def _tidy(text: pl.Series) -> pl.Series:
