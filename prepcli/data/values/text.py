@@ -34,14 +34,9 @@ def without_invisibles(text: pl.Series) -> pl.Series:
     return text.str.replace_all(_INVISIBLE, "").str.replace_all(_IDLE_JOINERS, "${1}${2}").str.strip_chars()
 
 
-def is_ascii(text: pl.Series) -> bool:
-    return not (text.str.len_chars() != text.str.len_bytes()).any()
-
-
 def _is_trimmed_ascii(text: pl.Series) -> bool:
-    """Whether all is ASCII, with no space or control character at an end. Trimming is slower."""
-    raw = text.cast(pl.Binary).bin
-    return is_ascii(text) and not any((raw.get(end, null_on_oob=True) <= ord(" ")).any() for end in (0, -1))
+    """Only that has as many characters, once trimmed, as it had bytes. A pattern is far slower on prose."""
+    return not (text.str.strip_chars().str.len_chars() != text.str.len_bytes()).any()
 
 
 def normalized(text: pl.Series) -> pl.Series:
