@@ -67,8 +67,13 @@ def _row(job, tools, folder, settings):
     sizes = [min(START_ROWS, most // 20), most // 10, most]
     folders = {size: _prepare(job, size, settings.seed, folder / f"{job.name} {size}") for size in sizes}
     _time(job, tools, folders[sizes[0]], sizes[0], 1)  # This pays for the imports.
-    start, small, large = (_time(job, tools, folders[size], size, settings.runs) for size in sizes)
-    small, large = ({name: each[name] - start[name] for name in start} for each in (small, large))
+    start = _time(job, tools, folders[sizes[0]], sizes[0], settings.runs)
+
+    def without_start(size):
+        found, share = _time(job, tools, folders[size], size, settings.runs), 1 - sizes[0] / size
+        return {name: (seconds - start[name]) / share for name, seconds in found.items()}
+
+    small, large = map(without_start, sizes[1:])
     row = {"job": f"`{job.step}`{job.name.removeprefix(job.step)}", "rows": f"{most:,}"}
     for ours, theirs in SCRIPT_OF.items():
         row[f"{ours}, ms"] = f"{large[ours] * 1000:,.0f}"
