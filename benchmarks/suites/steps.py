@@ -55,9 +55,8 @@ def run(settings):
         for step, folder in settings.jobs(listed):
             for job in listed[step]:
                 tools = [(commands, warm.command), (python, warm.api)]
-                tools += (
-                    [] if settings.alone else [(python, functools.partial(warm.script, job.module, job.name))]
-                )
+                if not settings.alone:
+                    tools.append((python, functools.partial(warm.script, job.module, job.name)))
                 rows.append(_row(job, tools, folder, settings))
     return table(rows)
 
@@ -78,9 +77,7 @@ def _row(job, tools, folder, settings):
     for ours, theirs in SCRIPT_OF.items():
         row[f"{ours}, ms"] = f"{large[ours] * 1000:,.0f}"
         if theirs in large:
-            row[f"{ours} / script"] = (
-                f"{_ratio(small[ours], small[theirs])}, {_ratio(large[ours], large[theirs])}"
-            )
+            row[f"{ours} / script"] = ", ".join(_ratio(each[ours], each[theirs]) for each in (small, large))
     row["growth"] = ", ".join(_ratio(large[name], small[name], 0) for name in large)
     return row
 
@@ -99,9 +96,9 @@ def _time(job, tools, folder, size, runs):
             if sum(max(each.values()) for each in own) < ENOUGH_SECONDS:
                 seconds, splits = process.submit(tool, folder).result()
                 own.append(seconds)
-                shapes.add(
-                    (size if job.step in CHANGE_ROWS else sum(rows for rows, _ in splits), splits[0][1])
-                )
+                heights, widths = zip(*splits, strict=True)
+                shapes.add((size if job.step in CHANGE_ROWS else sum(heights), widths[0]))
+        # In few rows, two splits can give train different categories.
         if any(rows != size for rows, _ in shapes) or (len(shapes) > 1 and size >= 10_000):
             raise BenchmarkError(f"{job.name} gave these shapes for {size} rows: {sorted(shapes)}")
     return {name: min(each[name] for each in own) for own in times for name in own[0]}
@@ -111,10 +108,8 @@ _made = functools.cache(tables.make)
 
 
 def _prepare(job, size, seed, folder):
-    frame, patterns = (
-        _made(job.table, size, seed),
-        [*job.columns, yaml.safe_load(job.recipe).get("target", "")],
-    )
+    frame = _made(job.table, size, seed)
+    patterns = [*job.columns, yaml.safe_load(job.recipe).get("target", "")]
     folder.mkdir()
     (folder / "recipe.yaml").write_text(job.recipe)
     used = [name for name in frame.columns if any(fnmatchcase(name, each) for each in patterns)]
