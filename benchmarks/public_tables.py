@@ -35,8 +35,6 @@ TUNED_ON = {
     "dplyr::storms": "pressure",
     "HSAUR::Forbes2000": "marketvalue rank",
     "Stat2Data::Titanic": "Survived SexCode",
-}
-HELD_OUT = {
     "modeldata::deliveries": "time_to_delivery",
     "modeldata::car_prices": "Price",
     "modeldata::lending_club": "Class",
@@ -49,6 +47,20 @@ HELD_OUT = {
     "survival::flchain": "death chapter futime",
     "nycflights13::weather": "visib",
     "openintro::mn_police_use_of_force": "is_911_call",
+}
+HELD_OUT = {
+    "AER::CollegeDistance": "education",
+    "AER::HealthInsurance": "insurance",
+    "DAAG::nassCDS": "dead injSeverity caseid",
+    "modeldata::wa_churn": "churn",
+    "modeldata::check_times": "check_time",
+    "plm::RiceFarms": "goutput noutput",
+    "openintro::births14": "weight lowbirthweight",
+    "openintro::mlb_teams": "wins losses rank",
+    "nycflights13::planes": "seats",
+    "causaldata::scorecard": "earnings_med",
+    "Stat2Data::GrinnellHouses": "SalePrice CostPerSqFt OrigPrice ListPrice SPLPPct",
+    "Stat2Data::SuicideChina": "Died Hospitalised",
 }
 
 

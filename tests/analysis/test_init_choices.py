@@ -7,8 +7,10 @@ import polars as pl
 import pytest
 import yaml
 from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score, roc_auc_score
 
 import prepcli
+from prepcli.analysis.suggest.linear_score import score_of
 from prepcli.analysis.suggest.trial import Trial
 from prepcli.api.analysis import suggest_recipe
 
@@ -109,6 +111,55 @@ def test_trees_get_categories_missing_values_and_a_difference(init, random):
     assert rows["kind"].dtype == pl.Enum and rows["sparse"].null_count() == ROWS // 4
     (difference,) = (name for name in rows.columns if "_minus_" in name)
     assert rows[difference].abs().to_numpy() == pytest.approx(length)
+
+
+def noisy_table(random):
+    """Columns, and a signal that is a sum of their effects."""
+    amount, *idle = random.normal(size=(5, ROWS))
+    kind, code = random.choice(["it's", "b"], ROWS), random.choice(["01", "02", "03"], ROWS)
+    table = {"a`mount": [None, *(1e-7 * amount[1:]).tolist()], "kind": kind, "zip": code, "flag": idle[0] > 0}
+    signal = amount + 2 * (kind == "it's") - 2 * (code == "02") + 2 * table["flag"]
+    return table | {f"idle{n}": each for n, each in enumerate(idle[1:])}, signal
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_trees_get_one_weighted_sum_if_they_would_overfit(init, random, is_binary):
+    table, signal = noisy_table(random)
+    y = signal + random.normal(0, 2.5, ROWS)
+    found, recipe, _, path = init(table | {"y": y > 1 if is_binary else y}, target="y", model="tree")
+    assert prepcli.fit(recipe, path).state.features == ["linear_score"]
+    assert "only feature" in found.warnings[-1]
+    sums = all_rows(recipe | {"finish": recipe["finish"][:-2]}, path)["linear_score"]
+    assert np.corrcoef(sums, signal)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("case", ["interaction", "strong signal", "three classes", "tags"])
+def test_trees_keep_the_columns_that_a_sum_cannot_replace(init, random, case):
+    table, signal = noisy_table(random)
+    y = signal + random.normal(0, 2.5, ROWS)
+    table |= {
+        "interaction": {"y": y + 4 * np.sign(table["idle0"] * (table["flag"] - 0.5))},
+        "strong signal": {"y": signal + y / 20},
+        "three classes": {"y": np.digitize(y, [0, 2])},
+        "tags": {"y": y, "tags": [";".join(random.choice([*"abcdef"], 2, False)) for _ in y]},
+    }[case]
+    assert "linear_score" not in init(table, target="y", model="tree")[0].recipe
+
+
+def test_held_out_targets_change_no_weight(init, random):
+    table, signal = noisy_table(random)
+    table |= {"day": days(ROWS), "y": signal + random.normal(0, 2.5, ROWS)}
+    before = init(table, target="y", model="tree")[0]
+    table["y"][before.train_rows :] *= -1
+    assert (
+        "linear_score" in before.recipe and init(table, target="y", model="tree")[0].recipe == before.recipe
+    )
+
+
+def test_the_scores_are_those_of_scikit_learn(random):
+    predicted, y = random.integers(0, 5, 50) / 4, random.integers(0, 2, 50) * 1.0
+    assert score_of(predicted, y, True) == pytest.approx(roc_auc_score(y, predicted))
+    assert score_of(predicted, y, False) == pytest.approx(r2_score(y, predicted))
 
 
 def test_markers_are_told_from_real_values(init, random):
@@ -219,5 +270,6 @@ def test_a_panel_is_split_by_time_and_offered_lags(init, random, months):
     recipe["prepare"] = [*recipe.get("prepare", []), *yaml.safe_load("\n".join(offered))]
     fit = prepcli.fit(recipe, path)
     assert fit.train["year"].max() < fit.test["year"].min()
+    assert len(months) > 1 or fit.train.select(pl.corr("year", "year_trend")).item() > 0.999
     first_city = fit.train.filter(city_a=1)
     assert first_city["y_lag_1"][1:].to_list() == first_city["y"][:-1].to_list()

@@ -6,13 +6,14 @@ from typing import Any
 from prepcli.analysis.profile import check_target, profile_columns, resolve_ambiguities
 from prepcli.analysis.profile.measure import ColumnStats
 from prepcli.analysis.profile.suspects import units_of
-from prepcli.analysis.suggest.advice import Advice, Model, Suggestion, SuggestionContext, Treatment
+from prepcli.analysis.suggest import linear_score
+from prepcli.analysis.suggest.advice import Advice, Model, Rank, Suggestion, SuggestionContext, Treatment
 from prepcli.analysis.suggest.measured import FEWEST_ROWS, Measurer
 from prepcli.analysis.suggest.reading import ReadSection
 from prepcli.analysis.suggest.recipe_text import recipe_text
 from prepcli.analysis.suggest.roles import choose_split, lags_for, split_recipe
 from prepcli.analysis.suggest.steps import choose, treatments
-from prepcli.analysis.suggest.train_sample import passing_with_time, sample_of
+from prepcli.analysis.suggest.train_sample import ROWS, passing_with_time, sample_as, sample_of
 from prepcli.data.errors import DataError
 from prepcli.engine import Query, Survey
 from prepcli.steps.numeric.functions import Power
@@ -53,6 +54,11 @@ def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None,
     found.expect = list(_expectations(roles.id, train, whole))
     found.add_notes([*survey.loaded.notes, *survey.workspace.notes])
     found.warnings += reading.warnings()
+    if any(step.name == "keep" for step in finish):
+        found.warnings.append(
+            f"trees overfit this table, so the recipe's only feature is `{linear_score.NAME}`, a weighted "
+            "sum of the columns; its last comment says how to keep them"
+        )
     if all(each.steps[0].name == "drop" for each in chosen):
         problem = f"no column of {survey.loaded.table} can be made a feature"
         hint = "`prepcli profile` shows why"
@@ -82,7 +88,10 @@ def _choose_steps(
     measured = {target.name: target} if target and classes > 1 and not is_too_large else {}
     measured = measured if len(survey) >= FEWEST_ROWS else {}
     readable = {name: each for name, each in features.items() if each.size and each.profile.type != "other"}
-    rows = sample_of(survey, readable | measured, time) if time or measured else {}
+    may_score = model == "tree" and (task == "number" or classes == 2)
+    may_score = may_score and linear_score.FEWEST_ROWS <= len(survey) <= linear_score.MOST_ROWS
+    limit = len(survey) if may_score else ROWS
+    rows = sample_of(survey, readable | measured, time, limit) if time or measured else {}
     passing = passing_with_time(rows, time, [n for n, c in features.items() if c.profile.suspect("code")])
     # Units come from all rows, as types do, since another one would stop the fit.
     units = {name: found for name in features if (found := units_of(whole[name]))}
@@ -95,9 +104,13 @@ def _choose_steps(
     powers = survey.ask({name: Query(Power().fit, [(name, "number")]) for name in skewed})
     values = rows[target.name]
     if task != "number":  # Of several classes, the most frequent is told from the others.
-        values = values == values.mode().min()
+        values = values == (values.max() if may_score else values.mode().min())
     measurer = Measurer(choices, rows, values, powers, context)
     measurer.run()
+    if may_score:
+        categories = [each.column for each in choices if each.rank == Rank.CATEGORIES and each.column in rows]
+        rows |= sample_as(survey, dict.fromkeys(categories, "text"), limit)
+        measurer.finish += linear_score.linear_score_steps(choices, rows, measurer.formulas, values, context)
     return treatments(measurer.choices), measurer.finish
 
 

@@ -54,6 +54,7 @@ class Measurer:
         self._target = made.scaled(self._raw)[:, 0]
         self._blocks: dict[Choice, Floats] = {}  # The model's features.
         self._further: list[Floats] = []
+        self.formulas: dict[str, Floats] = {}  # The columns that `finish` derives for trees.
 
     def run(self) -> None:
         for choice in self.choices:
@@ -214,16 +215,19 @@ class Measurer:
         for choice in self._by_strength(Rank.NUMBERS)[:30] + strongest:
             self._blocks[choice] = cut(self._values(choice))
         columns = {
-            c.column: made.numbers_of(self._rows[c.source.name]) for c in strongest if c.source.distinct > 10
+            c.column: (made.days_of if c.part else made.numbers_of)(self._rows[c.source.name])
+            for c in strongest
+            if c.source.distinct > 10
         }
         dates = {choice.column for choice in strongest if choice.part}
         candidates = {
-            formula: cut(values)
+            formula: values
             for a, b in combinations(columns, 2)
             if (a in dates) == (b in dates)
             for formula, values in _formulas(a, b, columns[a], columns[b], a in dates)
         }
-        if found := self._best_formulas(self._trial(), candidates):
+        if found := self._best_formulas(self._trial(), {key: cut(x) for key, x in candidates.items()}):
+            self.formulas = {name: candidates[name, expression] for name, expression in found.items()}
             self.finish.append(
                 Advice("derive", found, "Measured: these say more than their columns do apart.")
             )

@@ -127,7 +127,7 @@ def _parts(each: ColumnStats, context: SuggestionContext) -> list[str]:
 _MOST_ONE_HOT = 40  # The most categories that each get a column.
 _TOP = 30
 _FEWEST_FOR_TREES = 10  # Rows of a category.
-_CATEGORY = Advice("category", None, "Boosted trees take categories. Fit with --format parquet.")
+CATEGORY = Advice("category", None, "Boosted trees take categories. Fit with --format parquet.")
 _MOST_TERMS = 2000
 _CLOCK = re.compile(r"[0-2]?\d(?::[0-5]\d(?::[0-5]\d)?|\.[0-5]\d\.[0-5]\d)")
 ONE_HOT = Advice("one_hot", {"drop": "binary"}, "Few categories, in no known order.")
@@ -174,7 +174,7 @@ def _category_steps(each: ColumnStats, context: SuggestionContext) -> list[Advic
     least = 10 if context.rows >= 500 else 5 if context.rows >= 100 else 2
     common = [category.count for category in each.categories if category.count >= least]
     if context.model == "tree" and 2 < distinct <= _MOST_ONE_HOT and common:
-        return [_CATEGORY]
+        return [CATEGORY]
     if distinct <= _MOST_ONE_HOT and (distinct - len(common) < 2 or distinct <= 5):
         return [ONE_HOT]
     if distinct <= _MOST_ONE_HOT and common:
@@ -238,6 +238,11 @@ def _choices(each: ColumnStats, context: SuggestionContext, is_typed: bool) -> I
         rank, steps = Rank.NUMBERS, _unit_steps(each, units, context)
     elif profile.type != "text" and not is_code:
         rank, steps = Rank.NUMBERS, _number_steps(each, context)
+        if name == context.time and is_listable(name) and f"{name}_trend" not in context.names:
+            why = "`time` is no feature, so this copy carries a trend over time."
+            copy = Advice("impute", {"method": "median", "as": "$column_trend"}, why)
+            yield Choice(Rank.COPIES, name, [copy], each)
+            yield Choice(Rank.NUMBERS, f"{name}_trend", context.scaling() or [_AS_IT_IS], each)
     elif name in context.passing:
         steps = [Advice("drop", None, "Each value has its own period, so later rows will have new ones.")]
     else:
@@ -262,7 +267,7 @@ def _many_categories_for_trees(each: ColumnStats) -> Iterator[Choice]:
         yield Choice(Rank.CATEGORIES, each.name, [Advice("drop", None, "No category is frequent.")], each)
         return
     rare = Advice("rare", {"min_count": _FEWEST_FOR_TREES, "top": 250}, "Some boosted trees take only 255.")
-    yield Choice(Rank.CATEGORIES, each.name, [rare, _CATEGORY], each)
+    yield Choice(Rank.CATEGORIES, each.name, [rare, CATEGORY], each)
 
 
 def _why_useless(each: ColumnStats, context: SuggestionContext) -> str | None:

@@ -6,28 +6,35 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from prepcli.analysis.profile.measure import READ_AS, ColumnStats
+from prepcli.analysis.profile.measure import DAY, READ_AS, ColumnStats
 from prepcli.data.arrays import Floats, Integers, floats, present
 from prepcli.data.batch import Batch
 from prepcli.data.column_data import FloatData
+from prepcli.data.values.read_as import ReadAs
 from prepcli.engine import Query, Survey
 from prepcli.stats.aggregation import sample
 from prepcli.steps.numeric.spline import KnotRange, Spline
 
-_ROWS = 4000
+ROWS = 4000
 _MOST_COLUMNS = 250
 _FOLDS = 5
 
 
-def sample_of(train: Survey, columns: Mapping[str, ColumnStats], time: str | None) -> dict[str, pl.Series]:
+def sample_of(
+    train: Survey, columns: Mapping[str, ColumnStats], time: str | None, limit: int
+) -> dict[str, pl.Series]:
     """The same rows of each column, or nothing if the table has too many columns to measure quickly."""
     wanted = {name: READ_AS[each.profile.type] for name, each in columns.items()}
     if time is not None:  # `prepare` may have made it.
         wanted.setdefault(time, "date")
     if not 0 < len(wanted) <= _MOST_COLUMNS:
         return {}
-    query = Query(partial(sample, limit=_ROWS), list(wanted.items()))
-    return dict(zip(wanted, train.ask({0: query})[0], strict=True))
+    return sample_as(train, wanted, limit)
+
+
+def sample_as(train: Survey, kinds: Mapping[str, ReadAs], limit: int) -> dict[str, pl.Series]:
+    query = Query(partial(sample, limit=limit), list(kinds.items()))
+    return dict(zip(kinds, train.ask({0: query})[0], strict=True)) if kinds else {}
 
 
 def passing_with_time(rows: Mapping[str, pl.Series], time: str | None, codes: Collection[str]) -> set[str]:
@@ -53,6 +60,17 @@ def passing_with_time(rows: Mapping[str, pl.Series], time: str | None, codes: Co
 
 def numbers_of(column: pl.Series) -> Floats:
     return floats(column.to_physical().cast(pl.Float64))
+
+
+def days_of(dates: pl.Series) -> Floats:
+    """As `elapsed` counts them since 1970."""
+    return numbers_of(dates.dt.epoch("us")) / DAY
+
+
+def date_part(dates: pl.Series, part: str) -> Floats:
+    """As `date_parts` gives it."""
+    values = numbers_of(getattr(dates.dt, "ordinal_day" if part == "day_of_year" else part)())
+    return values - 1 if part == "weekday" else values
 
 
 def filled(values: Floats) -> Floats:

@@ -31,7 +31,7 @@ class Trial:
         """A block has a row for each of the target's, and a column for each feature."""
         features = np.column_stack([np.full(len(target), _INTERCEPT), *blocks])
         self._target, self._is_binary = target, is_binary
-        self._working, self._roots = _linearized(features, target) if is_binary else (target, target * 0 + 1)
+        self._working, self._roots = linearized(features, target) if is_binary else (target, target * 0 + 1)
         self._factors: list[tuple[Floats, float]] = []
         self.now = TrialFit(features, 1, self._working * self._roots, target * 0, target * 0)
         fits = {}
@@ -87,7 +87,7 @@ class Trial:
         return float(gains.mean() - errors * gains.std() / len(gains) ** 0.5) - max(0.001, 3 / len(gains))
 
 
-def _linearized(features: Floats, target: Floats) -> tuple[Floats, Floats]:
+def linearized(features: Floats, target: Floats) -> tuple[Floats, Floats]:
     """The working target of a logistic regression, and the square roots of its weights."""
     logits = np.zeros(len(target))
     for step in range(_NEWTON_STEPS + 1):
