@@ -31,9 +31,8 @@ def _binned(values: Floats, size: int) -> Integers:
     edges = np.unique(ordered)
     if len(edges) >= _BINS:
         edges = ordered[np.arange(1, _BINS - 1) * size // (_BINS - 1)]
-    return np.where(
-        np.isnan(values), _BINS - 1, edges[~np.isnan(edges)].searchsorted(values).clip(max=_BINS - 2)
-    )
+    codes = edges[~np.isnan(edges)].searchsorted(values).clip(max=_BINS - 2)
+    return np.where(np.isnan(values), _BINS - 1, codes)
 
 
 def _leaves(codes: Integers, residuals: Floats) -> Integers:
@@ -47,11 +46,9 @@ def _leaves(codes: Integers, residuals: Floats) -> Integers:
             np.bincount(own, each, count * width * _BINS).reshape(count, width, _BINS).cumsum(axis=2)
             for each in (None, repeated)
         )
-        products = sizes * (sizes[:, :1, -1:] - sizes)
-        gains = (sums - sizes * (sums[:, :1, -1:] / sizes[:, :1, -1:])) ** 2 / (products + 1)
-        gains *= products >= _FEWEST_IN_LEAF * np.maximum(
-            sizes[:, :1, -1:] - _FEWEST_IN_LEAF, _FEWEST_IN_LEAF
-        )
+        whole, total = sizes[:, :1, -1:], sums[:, :1, -1:]  # Of each node; the others are left of a cut.
+        gains = (sums - sizes * (total / whole)) ** 2 / (sizes * (whole - sizes) + 1)
+        gains *= (sizes >= _FEWEST_IN_LEAF) & (sizes <= whole - _FEWEST_IN_LEAF)
         gains = gains.reshape(count, -1)
         columns, cuts = np.divmod(gains.argmax(axis=1), _BINS)
         is_split = gains.max(axis=1) > 0

@@ -86,7 +86,7 @@ def _forward_selection(terms: Floats, target: Floats) -> list[int]:
     axes = np.empty((0, terms.shape[1]))  # Each term's coordinates in an orthonormal basis of the chosen.
     while len(chosen) < _MOST_TERMS:
         gains = products**2 / (squares + 0.02 * size)  # Nearly a copy of the chosen terms gains little.
-        if not gains[best := int(gains.argmax())] > _LEAST_GAIN * max(error / size, 1e-6):
+        if not gains[best := int(gains.argmax())] > _LEAST_GAIN * (error / size + 1e-6):
             break
         length = squares[best] ** 0.5
         axis, step = (terms[:, best] @ terms - axes[:, best] @ axes) / length, products[best] / length
