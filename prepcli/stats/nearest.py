@@ -7,6 +7,7 @@ again in float64. The result therefore depends neither on the products' rounding
 batch.
 """
 
+from collections.abc import Iterator
 from math import isqrt
 from typing import NamedTuple
 
@@ -23,12 +24,30 @@ _EXACT_CELLS = 2**17
 _FARTHEST = 1e15  # In deviations. From there all donors are alike, and a square still fits in 32 bits.
 
 
-class _Slab(NamedTuple):
-    """One donor of each group."""
+class _Stack(NamedTuple):
+    """Some donors of each group. Those of one group lack the same columns, so only the nearest matters."""
 
-    terms: Floats32  # By the queries' [q, has, q²], these give the sums of squared differences.
-    has: Floats32 | None  # None if these donors have no missing values.
-    penalties: Floats32  # NaN where a donor lacks a column, and else zero.
+    # For one donor of each group. By the queries' [q, has, q²], they give the sums of squared differences.
+    # With several layers the last third is left out, as it adds the same to each.
+    layers: Floats32
+    has: Floats32
+    penalties: Floats32  # NaN where the donors lack a column, and else zero.
+
+
+def _stacked_rows(missing: Mask, groups: int) -> Iterator[Integers]:
+    """The donors of each `_Stack`, in a row for each layer. Each stack is as deep as the donors left allow."""
+    patterns = np.packbits(missing, axis=0)
+    order = np.lexsort(patterns)
+    starts = np.flatnonzero(np.append(True, np.diff(patterns[:, order]).any(axis=0)))
+    counts, depth = np.diff(starts, append=len(order)), len(order) // groups
+    while counts.any():
+        while (counts // depth).sum() < groups:
+            depth -= 1
+        own = np.repeat(np.arange(len(counts)), counts // depth)[:groups]
+        firsts = starts[own] + (np.arange(groups) - own.searchsorted(own)) * depth
+        yield order[firsts + np.arange(depth)[:, None]]
+        taken = np.bincount(own, minlength=len(counts)) * depth
+        starts, counts = starts + taken, counts - taken
 
 
 class Donors:
@@ -40,12 +59,11 @@ class Donors:
         groups = max(min(isqrt(size * self._neighbors * width), _MAX_GROUPS), 4 * self._neighbors)
         members = max(-(-size // groups), 2)
         self._groups = groups = max(-(-size // members), self._neighbors)
-        # Complete rows come first, as their slabs are faster. Rows of NaN pad the last slab.
         padded = np.hstack([values, np.full((width, members * groups - size), np.nan)])
-        order = np.argsort(np.isnan(padded).any(axis=0), kind="stable").reshape(members, groups)
-        self._rows: Integers = np.ascontiguousarray(order.T)
-        self._values: Floats = np.ascontiguousarray(padded[:, self._rows])
-        self._slabs = [self._slab(padded[:, rows]) for rows in order]
+        stacks = list(_stacked_rows(np.isnan(padded), groups))
+        self._rows: Integers = np.ascontiguousarray(np.vstack(stacks).T)
+        self._values: Floats = padded.take(self._rows, axis=1)
+        self._stacks = [self._stack(padded.T[rows]) for rows in stacks]
 
     def means(self, queries: Floats, owners: Integers, columns: Integers) -> Floats:
         """The neighbours' mean for each missing value, given by its row of `queries` (in order) and its
@@ -73,11 +91,11 @@ class Donors:
         has = ~np.isnan(rows)
         return np.where(has, (rows - self._centers) / self._scales, 0.0), has.astype(np.float64)
 
-    def _slab(self, values: Floats) -> _Slab:
-        standardized, has = (each.T for each in self._standardize(values.T))
-        terms = np.vstack([-2 * standardized, standardized**2, has]).astype(np.float32, order="C")
-        penalties = np.where(has, 0, np.nan).astype(np.float32, order="C")
-        return _Slab(terms, None if has.all() else terms[-len(has) :], penalties)
+    def _stack(self, rows: Floats) -> _Stack:
+        standardized, has = (each.swapaxes(1, 2) for each in self._standardize(rows))
+        terms = [-2 * standardized, standardized**2, has][: 3 if len(rows) == 1 else 2]
+        own = np.concatenate(terms, axis=1), has[0], np.where(has[0], 0, np.nan)
+        return _Stack(*(each.astype(np.float32, order="C") for each in own))
 
     def _near_groups(self, queries: Floats, owners: Integers, columns: Integers) -> tuple[Mask, Floats]:
         """For each missing value, the groups that may contain a neighbour, and a bound on their distance."""
@@ -86,21 +104,19 @@ class Donors:
             np.hstack([standardized, has, standardized**2]).astype(np.float32),
             has.astype(np.float32),
         )
-        sums, counts, whole = np.full((3, len(queries), self._groups), np.nan, np.float32)
+        sums, scratch = np.empty((2, len(queries), self._groups), np.float32)
         least = np.full((len(owners), self._groups), np.nan, np.float32)
-        varying = 2 * queries.shape[1]
-        for slab in self._slabs:
-            if slab.has is None:  # Each of these adds the same q², so that waits until the least is known.
-                np.fmin(whole, np.matmul(terms[:, :varying], slab.terms[:varying], out=sums), out=whole)
-                continue
-            np.matmul(terms, slab.terms, out=sums)
-            sums /= np.matmul(shared, slab.has, out=counts)  # NaN if no column is shared.
+        for layers, donors_have, penalties in self._stacks:
+            used, rest = np.split(terms, [layers.shape[1]], axis=1)
+            np.matmul(used, layers[0], out=sums)
+            for layer in layers[1:]:
+                np.minimum(sums, np.matmul(used, layer, out=scratch), out=sums)
+            if rest.size:
+                sums += np.matmul(rest, donors_have, out=scratch)
+            sums /= np.matmul(shared, donors_have, out=scratch)  # NaN if no column is shared.
             each = sums[owners]
-            each += slab.penalties[columns]
+            each += penalties[columns]
             np.fmin(least, each, out=least)
-        whole += terms[:, varying:].sum(axis=1, keepdims=True)
-        whole /= shared.sum(axis=1, keepdims=True)
-        np.fmin(least, whole[owners], out=least)
         # The k-th nearest group has a donor at least as far as the k-th neighbour.
         bound = np.partition(least, self._neighbors - 1, axis=1)[:, self._neighbors - 1].astype(np.float64)
         # A sum is off by `error` times that of (|q| + |d|)², which is at most 8q² + 2(q - d)².
