@@ -9,6 +9,7 @@ from typing import NamedTuple
 import polars as pl
 from msgspec.structs import replace
 
+from prepcli.data.column_blocks import null_counts
 from prepcli.data.column_data import (
     ColumnData,
     DictionaryEncoded,
@@ -329,7 +330,7 @@ def _count_types(
     columns: dict[Slot, ColumnData], origin: FileColumns, counting: _TypeCounting
 ) -> list[TypeCounts]:
     """Count the types of the values, and replace columns by more compact `ColumnData` where possible."""
-    found, alike = {}, defaultdict(list)
+    found, alike, parsed = {}, defaultdict(list), []
     for slot, declared in counting.declared.items():
         if slot not in columns:
             found[slot] = TypeCounts()
@@ -337,10 +338,12 @@ def _count_types(
             found[slot] = count_native_types(columns[slot], declared, slot in counting.parsed)
             if slot in counting.as_values:
                 columns[slot] = _as_floats(columns[slot])
-        elif slot in origin.numbers and (columns[slot].dtype != pl.String):
-            found[slot] = count_parsed_types(columns[slot], whole=origin.numbers[slot] != "floats")
+        elif slot in origin.numbers and not isinstance(columns[slot].dtype, pl.String):
+            parsed.append(slot)
         else:
             alike[declared, origin.marks.get(slot, "point")].append(slot)
+    for slot, missing in zip(parsed, null_counts(map(columns.__getitem__, parsed)), strict=True):
+        found[slot] = count_parsed_types(len(columns[slot]) - missing, whole=origin.numbers[slot] != "floats")
     for (declared, mark), slots in alike.items():
         results = count_types([as_text(columns[slot].series()) for slot in slots], declared, mark)
         for slot, (type_counts, compact) in zip(slots, results, strict=True):

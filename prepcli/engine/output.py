@@ -11,7 +11,8 @@ import polars as pl
 from msgspec import Struct, field
 
 from prepcli.data.arrays import Mask
-from prepcli.data.column_data import ColumnData, FloatData, stacked
+from prepcli.data.column_blocks import named_series, null_counts
+from prepcli.data.column_data import FloatData, stacked
 from prepcli.data.errors import DataError, RecipeError
 from prepcli.data.limits import MAX_COLUMNS, MAX_DENSE_CELLS, WIDE_MATRICES
 from prepcli.data.matrix import DenseData, MatrixData, SparseData
@@ -222,9 +223,9 @@ def _render(
         keep = ~bad_rows(run.bad_values)
         run = spec.run(partition.narrowed(keep))
     counts = OutputCounts(len(run.rows), run.tally)
-    for column in spec.columns:
-        values = run.values[column.slot]
-        if not (missing := _missing_count(values)):
+    made = [run.values[column.slot] for column in spec.columns]
+    for column, values, missing in zip(spec.columns, made, null_counts(made), strict=True):
+        if not missing:
             continue
         if spec.format == "sparse" and isinstance(values, SparseData):
             counts.zeroed[column.name] = missing
@@ -244,17 +245,12 @@ def _render(
     return [encode(rows[start:end]) for start, end in pairwise([0, *ends])], counts, report, keep
 
 
-def _missing_count(values: ColumnData) -> int:
-    """A matrix is counted by the column that has most."""
-    return int(values.null_counts().max(initial=0)) if isinstance(values, MatrixData) else values.null_count()
-
-
 def _frame(spec: OutputSpec, run: PartitionColumns) -> pl.DataFrame:
     values = (run.values[column.slot] for column in spec.columns)
     singles = chain.from_iterable(
         each.columns() if isinstance(each, MatrixData) else [each] for each in values
     )
-    columns = [each.series(name) for each, name in zip(singles, spec.names, strict=True)]
+    columns = named_series(singles, spec.names)
     return pl.DataFrame(
         [*columns, pl.Series(ROW_NUMBER, run.partition.source_rows())] if spec.format == "frame" else columns
     )

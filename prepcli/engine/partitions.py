@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from prepcli.data.arrays import Integers, Mask, all_missing
 from prepcli.data.batch import CrossFit, block_width
+from prepcli.data.column_blocks import FEWEST_IN_BLOCK
 from prepcli.data.column_data import (
     ColumnData,
     DictionaryEncoded,
@@ -29,7 +30,6 @@ LINE: Slot = -1  # Each row's line in its file. The slots below it are for colum
 # In oversampled blocks: the number of the input row that each row is, or was made from.
 SOURCE_ROW: Slot = -(2**31)
 _GATHERED_BYTES = 2**24
-_FEWEST_IN_BLOCK = 8  # Fewer columns are taken as quickly one by one.
 _SMALL_DICTIONARY_BYTES, _SHORT_ROW_BYTES = 2**20, 64  # These are not worth a copy.
 _MOST_WEIGHT = 2**23 // WEIGHT_BYTES  # Of the long values in a partition, unless it is a single row.
 
@@ -106,7 +106,7 @@ def _floats_in_blocks(slices: Sequence[Slice], slots: set[Slot]) -> dict[Slot, C
     """The rows of some slices, for those of the columns that are floats in memory, taken in column blocks."""
     found: dict[Slot, ColumnData] = {}
     width = block_width(sum(each.size for each in slices))
-    if min(width, len(slots)) < _FEWEST_IN_BLOCK:
+    if min(width, len(slots)) < FEWEST_IN_BLOCK:
         return found
     floats = sorted(slots.intersection(*(each.stored.float_slots() for each in slices)))
     columns = [list(each.stored.data(floats).values()) for each in slices]

@@ -97,13 +97,14 @@ def moments(context: Context, groups: Groups | None = None, pick: Pick = numbers
         each = moments_per_code(values[counted], codes[counted], len(groups))
         return Moments(*map(np.append, each, overall))
 
-    request = Aggregation(measure, merge_moments)
     if pick is numbers_of and not groups:
-        request = request._replace(share_key="moments", per_column=_per_column)
+        request = Aggregation(measure, merge_moments, share_key="moments", per_column=_per_column)
+    else:
+        request = Aggregation(measure, merge_moments)
     found: Moments = yield request
     if not found.size[-1]:
         raise context.empty()
-    if not np.isfinite(found.squares).all():
+    if np.count_nonzero(np.isfinite(found.squares)) < len(found.squares):
         raise context.error("the values are too large to square", "take their log first")
     return found
 

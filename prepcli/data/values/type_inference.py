@@ -105,9 +105,8 @@ def count_types(columns: Sequence[pl.Series], declared: ColumnSchema, mark: Mark
     return [counts[at] for at in range(len(columns))]
 
 
-def count_parsed_types(numbers: ColumnData, whole: bool) -> TypeCounts:
+def count_parsed_types(count: int, whole: bool) -> TypeCounts:
     """The counts of CSV cells that were parsed as plain numbers. `whole` says that none has a fraction."""
-    count = len(numbers) - numbers.null_count()
     return TypeCounts(count, count, count * whole, types={None})
 
 
@@ -209,7 +208,7 @@ def markers_in(text: pl.Series) -> set[str]:
 
 def _count_if_no_numbers(text: pl.Series, declared: ColumnSchema, mark: Mark) -> CountedTypes | None:
     """A faster `_count_stacked` for a column of fixed-width dates, or with no numbers. None for any other."""
-    first = next((cell for cell in text.head(8).to_list() if cell), "0")
+    first = next(filter(None, text.head(8).to_list()), "0")
     if not (first[0].isalpha() or dates.is_fixed_width(first)):
         return None
     counts = TypeCounts(types={None})
@@ -297,15 +296,17 @@ def _count_stacked(
     totals = np.stack(_count_numbers(text, values, mark, largest), axis=1).tolist()
     # A float's shortest text has at most 17 digits, and few writers give it more than 18.
     longest = text.str.len_bytes().fill_null(0).to_numpy().reshape(values.shape).max(axis=1, initial=0)
+    filled = count_true(mask(text.is_not_null()).reshape(values.shape)).tolist()
     for at, (count, integers, codes) in enumerate(totals):
-        counts, own = TypeCounts(count, count, integers, codes, types={None}), text.slice(at * rows, rows)
-        if count + own.null_count() < rows:
+        counts = TypeCounts(count, count, integers, codes, types={None})
+        if count < filled[at]:
+            own = text.slice(at * rows, rows)
             words = ColumnData.of(own.filter(np.isnan(values[at]))).value_counts().drop_nulls()
             _count_words(counts, words, declared, mark)
         if signs is not None:
             counts.currencies = _count_currencies(signs.slice(at * rows, rows))
         if largest[at] >= EXACT_INTEGERS or longest[at] > 19:
-            counts.inexact = _count_inexact(own, declared, mark)
+            counts.inexact = _count_inexact(text.slice(at * rows, rows), declared, mark)
         # If the decimal mark is not known, only whole numbers can be turned back into unambiguous text.
         is_reversible = mark in ("point", "comma") or integers == count
         is_exact = largest[at] < EXACT_INTEGERS and not codes and is_reversible and counts.cells == count

@@ -49,7 +49,7 @@ class _OutlierRule(Step, frozen=True):
         low, high, spread = yield from self._central_range(context, grouping)
         reach = (self.factor or _FACTORS.get(self.method, 0)) * spread
         constant = is_rounding_error(spread, np.maximum(np.abs(low), np.abs(high)))
-        if constant.any():
+        if np.count_nonzero(constant):
             where = "" if constant[-1] else f" for {counted(int(constant.sum()), 'group')} of `by`"
             context.notice(f"the training spread is zero{where}, so nothing there is an outlier")
         return grouping.params(
@@ -71,7 +71,7 @@ class _OutlierRule(Step, frozen=True):
                     yield from quantiles(context, [0.5], pick=lambda b: np.abs(b.numbers() - median[-1]))
                 )[0]
             return median, median, own / NormalDist().inv_cdf(0.75)
-        shares = [0.25, 0.75] if self.method == "iqr" else np.divide(self.percentiles, 100)
+        shares = [0.25, 0.75] if self.method == "iqr" else [each / 100 for each in self.percentiles]
         low, high = yield from quantiles(context, shares, grouping)
         return low, high, high - low
 

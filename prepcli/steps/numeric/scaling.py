@@ -56,12 +56,12 @@ class Scale(Invertible, frozen=True, dict=True):
         constant = is_rounding_error(scale, size)
         if constant[-1]:
             context.notice("the training spread is zero, so the scale is 1")
-        elif constant.any():
+        elif grouping and constant.any():
             count = counted(int(constant.sum()), "group")
             context.notice(f"the overall scale is used for {count} of `by` with no spread")
-        return grouping.params(
-            ScaleParams, center, np.where(constant, 1.0 if constant[-1] else scale[-1], scale)
-        )
+        if np.count_nonzero(constant):
+            scale = np.where(constant, 1.0 if constant[-1] else scale[-1], scale)
+        return grouping.params(ScaleParams, center, scale)
 
     def transform(self, params: PerGroup[ScaleParams], batch: Batch) -> list[Values]:
         (center, scale), (low, high) = params.numbers(batch), self.range
