@@ -25,6 +25,7 @@ from prepcli.steps.base import HistoryStep, RowStep
 T = TypeVar("T")
 
 _MANY_AGGREGATIONS = 200
+_PARTITIONS_IN_BLOCK = 4
 
 
 class _Shared(NamedTuple):
@@ -120,7 +121,11 @@ class Passes:
                 self._index([task for task in history if keys_and_time(task) == keys_and_time(history[0])])
                 continue
             ready = {task: each for task, each in self._waiting.items() if blocked.isdisjoint(task.needs)}
-            self._aggregate(_shared(ready, len(self)))
+            self._aggregate(_shared(ready, self._block_width()))
+
+    def _block_width(self) -> int:
+        """That of a partition's blocks, which then need no copy, unless whole columns would be too long."""
+        return block_width(max(*map(len, self.partitions), len(self) // _PARTITIONS_IN_BLOCK))
 
     def _live_slots(self, running: Sequence[Node]) -> set[Slot]:
         """The slots that something after this pass may read, and that are therefore stored."""
@@ -178,11 +183,10 @@ class Passes:
             raise
 
 
-def _shared(wanted: Mapping[FitTask, Aggregation], rows: int) -> list[_Shared]:
-    """Group the tasks that want the same aggregation of one column each, as many as fit in a block."""
+def _shared(wanted: Mapping[FitTask, Aggregation], width: int) -> list[_Shared]:
+    """Group the tasks that want the same aggregation of one column each, at most `width` together."""
     found: list[_Shared] = []
     open_groups: dict[Hashable, list[FitTask]] = {}
-    width = block_width(rows)
     for task, aggregation in wanted.items():
         may_share = aggregation.share_key is not None and len(task.inputs) == 1
         if may_share and 0 < len(tasks := open_groups.get(aggregation.share_key, [])) < width:
