@@ -6,7 +6,10 @@ import pytest
 from prepcli.data.column_data import FloatData
 from prepcli.data.settings import Layout
 from prepcli.io.csv import parser, pieces
+from prepcli.io.csv import records as cutter
 from prepcli.io.formats import open_table
+from tests.io.reading_helpers import read as read_table
+from tests.io.reading_helpers import tiny_pieces
 
 ROWS, WIDTH = 9, 30
 
@@ -66,3 +69,14 @@ def test_a_cell_that_is_no_plain_number_keeps_its_text(tmp_path, kind, cell, at)
     cells[4, at] = cell
     found = read(tmp_path, cells, kind)[f"x{at}"].to_list()[4]
     assert found == cell or (at == 20 and str(found) == cell)
+
+
+def test_fewer_wide_rows_wait_for_a_footer_and_it_is_still_found(tmp_path, monkeypatch):
+    monkeypatch.setattr(cutter, "_FOOTER_CELLS", 12 * WIDTH)
+    rows = [[f"x{at}" for at in range(WIDTH)], *([f"r{n}", *["1.5"] * (WIDTH - 1)] for n in range(100))]
+    text = "".join(",".join(row) + "\n" for row in rows) + "\nSource: a survey\n"
+    with tiny_pieces(500, footer_rows=200):
+        table = read_table(tmp_path, text)
+    assert table.column("x0") == [f"r{n}" for n in range(100)]
+    assert "skipped a footer of 1 row" in table.notes
+    assert len(table.blocks) > 1

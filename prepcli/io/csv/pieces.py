@@ -14,12 +14,11 @@ from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, counted, quoted
 from prepcli.data.settings import is_inherited
 from prepcli.io.csv import inner_rows
-from prepcli.io.csv import records as cutter
 from prepcli.io.csv import scan as bits
 from prepcli.io.csv.footers import QUICK_ROWS, LastRows, check_dropped, find_footer, may_have_footer
 from prepcli.io.csv.layout import ESCAPES, NO_QUOTES, CsvLayout, layout_error, stray_quotes
 from prepcli.io.csv.parser import Typed, read_columns, wide_numbers, with_numbers
-from prepcli.io.csv.records import Piece, Records, split_rows
+from prepcli.io.csv.records import Piece, Records, footer_rows, split_rows
 from prepcli.io.csv.rows import CellProfile, Row
 from prepcli.io.csv.scan import QUOTE_STAND_IN, Positions
 from prepcli.io.csv.totals import Sums, add_sums, column_sums, labelled_as_totals, mentions_total
@@ -27,7 +26,6 @@ from prepcli.io.source import Block
 
 _MANY_NUMBERS = 50_000  # Fewer are read as text, which takes fewer calls.
 _LONG = 10_000  # A block of fewer rows is put in one chunk.
-_FOOTER_CELLS = 200_000
 _FOOTER_BYTES = 2**16
 
 
@@ -122,7 +120,7 @@ def _line_starts(data: bytes) -> Positions:
 def _footer(records: Records, kept: Mask, dropped: bytes, layout: CsvLayout, piece: Piece) -> list[Row]:
     """The footer of the last piece. `dropped` is the text that `skip_footer` took from it."""
     end = int(np.flatnonzero(kept & (records.filled_width > 0)).max(initial=-1)) + 1
-    start = max(end - min(cutter.FOOTER_ROWS, max(_FOOTER_CELLS // layout.fields, QUICK_ROWS)), 0)
+    start = max(end - footer_rows(layout), 0)
     is_first = piece.line == layout.first_line
 
     def rows_from(first: int) -> list[Row]:
@@ -194,7 +192,7 @@ def _parse(
     parsed = wide_numbers(data, layout, len(lines), read, wanted, typed) if is_plain else None
     frame, numbers = parsed or with_numbers(read, wanted, typed)
     assert len(next(iter(numbers.values()), frame)) == len(lines), "Polars and the scan disagree on the rows"
-    frame = _trim(frame, [str(at) for at in wanted if at in untrimmed], QUOTE_STAND_IN.encode() in data)
+    frame = _trim(frame, [str(at) for at in wanted if at in untrimmed], records.has_stand_ins)
     others = iter((frame if len(lines) >= _LONG else frame.rechunk()).get_columns())
     return Block.of(
         {layout.columns[at]: numbers[at] if at in numbers else next(others) for at in wanted}, lines

@@ -11,6 +11,7 @@ from prepcli.data.errors import DataError
 from prepcli.data.limits import MAX_COLUMNS, MAX_ROW_BYTES
 from prepcli.data.messages import Note
 from prepcli.io.csv import scan as bits
+from prepcli.io.csv.footers import QUICK_ROWS
 from prepcli.io.csv.layout import ESCAPES, NO_QUOTES, CsvLayout, layout_error, long_row
 from prepcli.io.csv.rows import Row
 from prepcli.io.csv.scan import QUOTE_STAND_IN, ByteScan, Positions, find, line_breaks
@@ -46,7 +47,8 @@ class Records:
         self.fields: Positions = np.diff(self._passed, prepend=0) + 1
         self.codes = np.frombuffer(self.data, np.uint8)
         self._white = bits.where(self.codes, lambda codes: codes <= ord(" "))
-        if QUOTE_STAND_IN.encode() in self.data:
+        self.has_stand_ins = QUOTE_STAND_IN.encode() in self.data
+        if self.has_stand_ins:
             self._white &= ~find(self.data, QUOTE_STAND_IN)
         self.filled_width = self._filled_width()
 
@@ -68,7 +70,9 @@ class Records:
     def untrimmed(self, columns: int) -> set[int]:
         """The columns in which a cell may start or end with a space of any kind."""
         scan = self._scan
-        borders = scan.separators | scan.ends | (find(self.data, "\r") & ~scan.inside)
+        borders = scan.separators | scan.ends
+        if scan.has_returns:
+            borders |= find(self.data, "\r") & ~scan.inside
         if scan.quoted:  # A space beside an escaped quote is within its cell.
             escaping = scan.quotes & ~scan.inside & bits.before(scan.quotes)
             borders |= scan.quotes & ~escaping & ~bits.after(escaping)
@@ -215,7 +219,7 @@ FEWEST_ROWS = 2000  # Polars has a cost per column per block, which only rows ca
 _CELL_BYTES = 32
 MOST_CELLS = 16 * 2**20
 _MOST_BUFFERED_ROWS = 2**21  # Twice what a spreadsheet has.
-FOOTER_ROWS = 200  # A footer is looked for among this many closing rows.
+FOOTER_ROWS, _FOOTER_CELLS = 200, 200_000
 _FOOTER_BYTES = 2**20  # Or, if the rows are long, at least among this many closing bytes.
 PREAMBLE_ROWS = 10  # Titles are looked for among this many rows above a repeated header.
 
@@ -276,7 +280,9 @@ class TextBuffer:
 def cut(text: TextBuffer, layout: CsvLayout, size: int | None = None) -> Iterator[Piece]:
     """The body of a file, in pieces of about `size` bytes or else of a size that suits its rows."""
     text.skip_to(layout.first_line)
+    waiting = FOOTER_ROWS
     if size is None:
+        waiting = min(waiting, 2 * footer_rows(layout))  # Comment lines may follow a footer.
         row_bytes = min(layout.row_bytes, _CELL_BYTES * layout.fields)  # Long cells need no more rows.
         size = max(BLOCK_BYTES, min((FEWEST_ROWS + FOOTER_ROWS) * row_bytes, MOST_BLOCK_BYTES))
     most_rows = max(1, MOST_CELLS // layout.fields)
@@ -292,7 +298,7 @@ def cut(text: TextBuffer, layout: CsvLayout, size: int | None = None) -> Iterato
                 yield Piece(text.data[:rest], line, last=False)  # An earlier error is the likelier cause.
             _check_closed(scan, layout.name, line)
             raise long_row(layout.name, line + scan.line_at(rest))
-        free = _rows_before_footer(text.data, ends, layout, max(size, BLOCK_BYTES))
+        free = _rows_before_footer(text.data, ends, layout, waiting, max(size, BLOCK_BYTES))
         if text.ended and free < most_rows:
             yield Piece(text.data, line, last=True)
             return
@@ -309,13 +315,18 @@ def cut(text: TextBuffer, layout: CsvLayout, size: int | None = None) -> Iterato
         text.data, wanted = window[start:], size
 
 
-def _rows_before_footer(data: bytes, ends: bits.Positions, layout: CsvLayout, size: int) -> int:
+def footer_rows(layout: CsvLayout) -> int:
+    """A footer is looked for among this many closing rows."""
+    return min(FOOTER_ROWS, max(_FOOTER_CELLS // layout.fields, QUICK_ROWS))
+
+
+def _rows_before_footer(data: bytes, ends: bits.Positions, layout: CsvLayout, waiting: int, size: int) -> int:
     """How many records are too far from the end to be a footer, wherever the file turns out to end."""
     # A spreadsheet can have a million empty rows under its footer.
     blank = bytes(range(33)) + f'"\N{NO-BREAK SPACE}{layout.separator}'.encode()
     filled_bytes = len(data.rstrip(blank))
     filled = int(np.searchsorted(ends, filled_bytes))
-    free = filled - max(FOOTER_ROWS, layout.options.skip_footer or 0)
+    free = filled - max(waiting, layout.options.skip_footer or 0)
     far = min(int(np.searchsorted(ends, filled_bytes - _FOOTER_BYTES)), (filled + 1) // 2)
     if free <= 0 < far and filled_bytes >= size and not layout.options.skip_footer:
         return far  # The rows are long, so fewer must wait.

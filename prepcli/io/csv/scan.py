@@ -127,10 +127,10 @@ def find(data: bytes, character: str) -> Bits:
     return where(np.frombuffer(data, np.uint8), lambda codes: codes == code)
 
 
-def line_breaks(data: bytes) -> Bits:
+def line_breaks(data: bytes, may_have_returns: bool = True) -> Bits:
     """The last byte of each line ending: LF, CR, CRLF, or the CRCRLF of text converted twice."""
     feeds = find(data, "\n")
-    if b"\r" not in data:
+    if not may_have_returns or b"\r" not in data:
         return feeds
     returns = find(data, "\r")
     paired = returns & before(feeds)
@@ -143,9 +143,10 @@ class ByteScan:
     def __init__(self, data: bytes, separator: str) -> None:
         self.data = data
         self.separator = separator
-        self.breaks = self.ends = line_breaks(data)
-        self.quotes = find(data, '"')  # Those that open, close or escape.
-        self.quoted = b'"' in data
+        self.quoted, self.has_returns = b'"' in data, b"\r" in data
+        self.breaks = self.ends = line_breaks(data, self.has_returns)
+        # Those that open, close or escape.
+        self.quotes = find(data, '"') if self.quoted else empty(len(data))
         # `inside` holds a field's opening quote but not its closing one.
         self.inside = self.literal = self._indents = empty(len(data))
         if self.quoted:
@@ -207,7 +208,7 @@ class ByteScan:
 
         If text follows a closing quote, the result is that text's position instead.
         """
-        if not self.quoted and b"\r" not in self.data:
+        if not (self.quoted or self.has_returns):
             return self
         returns = find(self.data, "\r") & ~self.inside
         spare = self._indents | (returns & ~self.breaks & before(returns))
