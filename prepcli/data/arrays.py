@@ -94,7 +94,7 @@ def factorize(column: pl.Series) -> tuple[pl.Series, Integers]:
     rest, found = column.rechunk().alias(""), list[pl.Series]()
     codes, rows = np.empty(0, np.int64), np.arange(len(column))
     while len(rest) or not found:
-        bits = min(len(rest).bit_length() + 1, _CACHED_BITS + 2 * len(found))
+        bits = min(len(rest).bit_length() + 4, _CACHED_BITS + 2 * len(found))
         hashes = (rest.hash(len(found)).to_numpy() >> np.uint64(64 - bits)).view(np.int64)
         candidates = np.full(2**bits, -1)
         candidates[hashes] = np.arange(len(rest))

@@ -11,6 +11,7 @@ from prepcli.data.column_data import ColumnData, DictionaryEncoded
 # Text up to this length counts for nothing, so a number or a time has one size however it is stored.
 _SHORT_BYTES = 32
 _CELLS_AT_ONCE = 2**18
+_ZERO = pl.Series([0], dtype=pl.UInt32)  # `fill_null` would wait for one of Polars' threads.
 
 
 def may_be_long(dtype: pl.DataType) -> bool:
@@ -54,7 +55,7 @@ def _long(values: pl.Series) -> Integers:
 def _sizes(values: pl.Series) -> Integers:
     if values.dtype in (pl.String, pl.Binary):
         sizes = values.str.len_bytes() if values.dtype == pl.String else values.bin.size()
-        return (sizes.fill_null(0) if sizes.has_nulls() else sizes).to_numpy()
+        return (sizes.zip_with(sizes == sizes, _ZERO) if sizes.has_nulls() else sizes).to_numpy()
     if values.dtype == pl.Struct:
         total = np.zeros(len(values), np.int64)
         for field in values.struct.unnest():

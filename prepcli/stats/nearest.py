@@ -35,7 +35,7 @@ class _Stack(NamedTuple):
 
 
 def _stacked_rows(missing: Mask, groups: int) -> Iterator[Integers]:
-    """The donors of each `_Stack`, in a row for each layer. Each stack is as deep as the donors left allow."""
+    """The donors of each `_Stack`, in a row for each layer. Each is as deep as the donors left allow."""
     patterns = np.packbits(missing, axis=0)
     order = np.lexsort(patterns)
     starts = np.flatnonzero(np.append(True, np.diff(patterns[:, order]).any(axis=0)))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from prepcli.data.arrays import all_missing, mask, set_missing
+from prepcli.data.arrays import Mask, all_missing, mask, set_missing
 from prepcli.data.values.month_names import MONTH_NUMBERS, in_english
 from prepcli.data.values.text import without_invisibles
 
@@ -295,16 +295,27 @@ def _fixed_width(text: pl.Series) -> ParsedDates:
     clock = f"{separator}%H:%M{':%S' if seconds else ''}" if separator else ""
     clock += f"%.{len(fraction) - 1}f{utc}" if fraction else utc
     # That parser also takes signs, padding and short years, so it gets only cells of exactly this shape.
-    cells = text
-    if len(text) > 1:
-        same_shape = re.sub(r"\d", "[0-9]", first.replace(".", r"\."))
-        cells = set_missing(text, ~mask(text.str.contains(f"^{same_shape}$")))
+    cells = set_missing(text, ~_has_shape(text, first)) if len(text) > 1 else text
     orders = ["%Y-%m-%d"] if iso else [f"%d{mark}%m{mark}%Y", f"%m{mark}%d{mark}%Y"]
     read = [_strptime(cells, order + clock) for order in orders]
     offset = nothing.offset
     if utc:
         offset = set_missing(pl.Series(np.zeros(len(text), np.int32)), mask(cells.is_null()))
     return ParsedDates(read[0], read[-1], nothing.year_first, offset, nothing.no_century)
+
+
+def _has_shape(text: pl.Series, example: str) -> Mask:
+    """The cells that differ from an ASCII example only in their digits. A pattern is far slower."""
+    codes = np.frombuffer(example.encode(), np.uint8)
+    is_digit = (codes >= ord("0")) & (codes <= ord("9"))
+    lowest, span = np.where(is_digit, np.uint8(ord("0")), codes), is_digit * np.uint8(9)
+    # A cell of another length becomes null.
+    arrays = text.cast(pl.Binary).bin.reinterpret(dtype=pl.Array(pl.UInt8, len(codes)))
+    fits = ~mask(arrays.is_null())
+    cells = (arrays.drop_nulls() if arrays.has_nulls() else arrays).to_numpy()
+    if (wrong := cells - lowest > span).any():
+        fits[fits] = ~wrong.any(axis=1)
+    return fits
 
 
 def _from_groups(text: pl.Series, pattern: str, years_from: int | None) -> pl.DataFrame:

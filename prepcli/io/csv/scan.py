@@ -10,7 +10,7 @@ Bits = NDArray[np.uint64]
 Bytes = NDArray[np.uint8]
 Positions = NDArray[np.int64]
 
-_SLICE = 2**18  # Small enough that a test's result stays in the cache until it is packed.
+_SLICE = 2**20  # Small enough that a test's result stays in the cache until it is packed.
 _ONE = np.uint64(1)
 
 
