@@ -306,9 +306,7 @@ class DictionaryEncoded(ColumnData):
         return values, used.per_row(codes)
 
     def null_mask(self) -> Mask:
-        missing = ~mask(
-            self.dictionary == self.dictionary
-        )  # `is_null` would wait for a thread of Polars.
+        missing = ~mask(self.dictionary == self.dictionary)  # `is_null` would wait for a thread of Polars.
         return self._values == int(missing.argmax()) if missing.sum() == 1 else self.per_row(missing)
 
     def null_count(self) -> int:

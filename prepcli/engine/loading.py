@@ -192,7 +192,8 @@ def _number_columns(
     numbers = {slots[name] for name in slots if kinds.get(name) == "number" or "number" in needs[name]}
     ignored = {slots[name] for name, kind in kinds.items() if kind != "number"}
     if any(reads.values()):  # A table that is only looked at has every column dropped.
-        ignored |= {slots[name] for name, own in reads.items() if own <= {"text", "key", *AS_CATEGORIES}}
+        as_written = {"text", "words", "key", *AS_CATEGORIES}
+        ignored |= {slots[name] for name, own in reads.items() if own <= as_written}
     return numbers, ignored - numbers
 
 

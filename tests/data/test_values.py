@@ -123,6 +123,13 @@ def test_zone_names_and_other_libraries_directives(format, cell, moment, offset)
     assert (found.day_first[0], found.offset[0]) == (moment, offset)
 
 
+def test_cells_as_long_as_the_first_date_need_its_shape():
+    """Polars' own parser would take the signs and the padding."""
+    cells = ["2024-01-02", None, "2024-+1-02", "+024-01-02", "2024-01-é", "2024-01-020", "1999-12-31"]
+    found = parse_dates(pl.Series(cells), None).day_first.to_list()
+    assert found == [datetime(2024, 1, 2), *[None] * 5, datetime(1999, 12, 31)]
+
+
 @pytest.mark.parametrize("format", ["%Y-%Q", "%Y-%U", "%Y-%V-%u", "%", "ymd"])
 def test_an_unsupported_format_is_rejected(format):
     with pytest.raises(ValueError, match="must"):

@@ -5,8 +5,8 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from prepcli.api import Options
+from prepcli.data import words as chunks
 from prepcli.engine import store as buckets
-from prepcli.steps.text import ngrams as tokens
 from tests.steps.texts import apply, error_of_damaged, fit
 from tests.support import Project
 
@@ -76,7 +76,8 @@ def test_missing_values_short_rows_and_no_rows(project, unit):
 def test_chunks_partitions_and_buckets_change_nothing(project, tmp_path, monkeypatch, unit):
     step = f"ngrams: {{max_features: 25, unit: {unit}, range: [1, 2], min_count: 3, weight: tfidf}}"
     whole = fit(project, step, documents(2))
-    monkeypatch.setitem(tokens._CHUNK_BYTES, unit, 100)
+    monkeypatch.setitem(chunks._CHUNK_BYTES, unit, 100)
+    monkeypatch.setattr(chunks, "_CHUNK_WORDS", 17)  # So that a chunk spans several dictionaries.
     monkeypatch.setattr(buckets, "_FEWEST_ROWS", 50)
     monkeypatch.setattr(buckets, "_VALUES_PER_ROW", 2**60)
     pieces = fit(Project(tmp_path / "pieces", Options(partition_rows=13)), step, documents(2))

@@ -193,10 +193,11 @@ def _stored_dates(cells: pl.Series, dtype: pl.DataType, schema: ColumnSchema, ma
 # What a column is converted to. The less obvious ones:
 # "code" is "category", dictionary-encoded if that pays, for a step that only counts or looks up categories.
 # "string" is "category" for a step that wants each value as text, and does not treat it as a category.
+# "words" is "text" split into `Words`.
 # "exact" is a number column in its saved type, and "remainder" what "number" rounds off its whole numbers.
 ReadAs = (
     Literal["number", "exact", "remainder", "date", "nanoseconds", "instant", "flag"]
-    | Literal["text", "string", "category", "code", "key", "cells"]
+    | Literal["text", "words", "string", "category", "code", "key", "cells"]
     | Literal["csv", "parquet", "frame"]
 )
 AS_CATEGORIES: frozenset[ReadAs] = frozenset({"category", "code"})
@@ -229,6 +230,11 @@ _Converted = tuple[ColumnData, Sequence[parse.BadValue], frozenset[str]]
 def read_column(cells: ColumnData, read_as: ReadAs, schema: ColumnSchema, mark: Mark) -> _Converted:
     if read_as == schema.type == "number" and isinstance(cells, FloatData) and not schema.missing:
         return cells, (), frozenset()  # `read_numbers` would not change them.
+    if read_as == "words":
+        from prepcli.data.words import Words
+
+        text, bad, signs = read_column(cells, "text", schema, mark)
+        return Words.of_text(text.series()), bad, signs
     if read_as == "code" and len(cells) > FEW_ROWS and (cells.dtype == pl.String or schema.type == "number"):
         cells = cells.encoded()
     if isinstance(cells, DictionaryEncoded) and (read := _read_dictionary(cells, read_as, schema, mark)):

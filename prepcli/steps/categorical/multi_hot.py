@@ -15,12 +15,13 @@ from prepcli.data.matrix import SparseData
 from prepcli.data.messages import counted
 from prepcli.data.schema import output_schema
 from prepcli.data.values.parse import read_text
+from prepcli.data.words import item_rows
 from prepcli.stats.aggregation import Fitting
 from prepcli.stats.counts import category_counts
 from prepcli.steps.base import AtLeastOne, Results, Traits
 from prepcli.steps.categorical.encoding import CategoryStep, safe_name
 from prepcli.steps.categorical.mapping import FrequentCategories
-from prepcli.steps.text.ngrams import count_terms, item_rows
+from prepcli.steps.text.ngrams import count_terms
 
 _STRING = r"""u?'(?:[^'\\]|\\.)*'|u?"(?:[^"\\]|\\.)*\""""
 _NULL = "None|null|NULL|nan|NaN|<NA>"

@@ -12,11 +12,12 @@ from prepcli.data.arrays import Floats, Integers, Mask, mask, set_missing
 from prepcli.data.batch import Batch, Context, Event, OutputColumn, PendingOutputs
 from prepcli.data.categories import Categories, check_distinct, distinct_categories
 from prepcli.data.messages import quoted
+from prepcli.data.words import item_rows, text_chunks
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.stats.counts import sort_type, top_categories, value_counts
 from prepcli.steps.base import TextList, Traits, Values
 from prepcli.steps.categorical.encoding import CategoryStep, safe_name
-from prepcli.steps.text.ngrams import TermCounts, count_known_terms, item_rows, ngrams_by_size, text_chunks
+from prepcli.steps.text.ngrams import TermCounts, char_ngrams_by_size, count_known_chars
 
 _SIZES = 2, 4
 
@@ -33,14 +34,14 @@ class Prototypes(Params, frozen=True):
     def table(self) -> tuple[Categories, TermCounts, Integers]:
         """The prototypes' n-grams, each prototype's counts of them, and its total count."""
         text = _padded(pl.Series(self.levels))
-        known = Categories(pl.concat([terms.names for terms in ngrams_by_size(text, "char", _SIZES)]))
-        return known, count_known_terms(text, "char", _SIZES, known), _sizes(text)
+        known = Categories(pl.concat([terms.names for terms in char_ngrams_by_size(text, _SIZES)]))
+        return known, count_known_chars(text, _SIZES, known), _sizes(text)
 
     def scores(self, categories: pl.Series) -> Floats:
         """The similarity of each category to each prototype, with a row per prototype."""
         known, own, own_sizes = self.table
         text = _padded(categories)
-        rows, codes, counts = count_known_terms(text, "char", _SIZES, known)
+        rows, codes, counts = count_known_chars(text, _SIZES, known)
         shared = np.empty((len(self.levels), len(text)))
         for index, (start, end) in enumerate(pairwise(np.searchsorted(own.rows, range(len(shared) + 1)))):
             has = np.bincount(own.codes[start:end], own.counts[start:end], len(known))

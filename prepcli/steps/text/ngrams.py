@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
-from itertools import pairwise
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,27 +16,16 @@ from prepcli.data.column_data import ColumnData
 from prepcli.data.limits import MAX_MATRIX_COLUMNS
 from prepcli.data.matrix import SparseData
 from prepcli.data.messages import counted
+from prepcli.data.schema import Column
 from prepcli.data.settings import ColumnType
+from prepcli.data.values.read_as import ReadAs
+from prepcli.data.words import Terms, Unit, Words, item_rows, text_chunks
 from prepcli.stats.aggregation import Fitting, bucketed, total
 from prepcli.steps.base import AtLeastOne, Results, TextList, pattern_groups, require
 from prepcli.steps.categorical.encoding import CategoryList, CategoryStep, safe_name
 
-Unit = Literal["word", "char"]
-
-# Python's \w, and combining marks after it.
-WORD_START, WORD_REST = r"[\p{L}\p{N}_]", r"[\p{L}\p{M}\p{N}_]"
-# Long chunks share the work on distinct words. Characters are few, and gain more from fitting the cache.
-_CHUNK_BYTES = {"word": 2**22, "char": 2**18}
 _SEPARATORS = {"word": " ", "char": ""}
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # Multiplying by it spreads a key over the high bits.
-
-
-class Terms(NamedTuple):
-    """One entry for each occurrence of a term in a row."""
-
-    rows: Integers
-    codes: Integers
-    names: pl.Series  # By code. They are distinct, and in no fixed order.
 
 
 class TermCounts(NamedTuple):
@@ -48,17 +36,9 @@ class TermCounts(NamedTuple):
     counts: Integers
 
 
-def text_chunks(text: pl.Series, unit: Unit) -> Iterator[tuple[int, pl.Series]]:
-    """Split the rows into chunks, each with its first row number. Tokens take far more memory than text."""
-    ends = np.cumsum(text.str.len_bytes().fill_null(0).to_numpy(), dtype=np.int64)
-    cuts = np.flatnonzero(np.diff(ends // _CHUNK_BYTES[unit])) + 1
-    for start, end in pairwise([0, *cuts.tolist(), len(text)]):
-        yield start, text.slice(start, end - start)
-
-
-def ngrams_by_size(text: pl.Series, unit: Unit, sizes: tuple[int, int]) -> Iterator[Terms]:
-    """The n-grams of each size, in lower case."""
-    return (grams.terms for grams in _grams(_tokens(text, unit), unit, sizes))
+def char_ngrams_by_size(text: pl.Series, sizes: tuple[int, int]) -> Iterator[Terms]:
+    """The n-grams of characters of each size, in lower case. Their names are distinct."""
+    return (grams.terms for grams in _grams(_characters(text), "char", sizes))
 
 
 class _Grams:
@@ -135,9 +115,9 @@ def count_terms(rows: Integers, codes: Integers, size: int) -> TermCounts:
     return TermCounts(keys >> bits, keys & ((1 << bits) - 1), counts)
 
 
-def count_known_terms(text: pl.Series, unit: Unit, sizes: tuple[int, int], known: Categories) -> TermCounts:
-    """Count only the known n-grams, by their codes in `known`."""
-    return _count_known(ngrams_by_size(text, unit, sizes), known)
+def count_known_chars(text: pl.Series, sizes: tuple[int, int], known: Categories) -> TermCounts:
+    """Count only the known n-grams of characters, by their codes in `known`."""
+    return _count_known(char_ngrams_by_size(text, sizes), known)
 
 
 def _count_known(each: Iterable[Terms], known: Categories) -> TermCounts:
@@ -148,15 +128,6 @@ def _count_known(each: Iterable[Terms], known: Categories) -> TermCounts:
         rows.append(terms.rows[kept])
         codes.append(found[kept])
     return count_terms(np.concatenate(rows), np.concatenate(codes), len(known))
-
-
-def item_rows(sizes: pl.Series) -> Integers:
-    """The row of each item, given how many each row has."""
-    return np.repeat(np.arange(len(sizes)), sizes.to_numpy())
-
-
-def _tokens(text: pl.Series, unit: Unit) -> Terms:
-    return (_words if unit == "word" else _characters)(text.fill_null(""))
 
 
 def _matched_terms(text: pl.Series, pattern: str, sizes: tuple[int, int]) -> Terms:
@@ -183,24 +154,8 @@ def _has_group(pattern: str) -> bool:
     return bool(groups)
 
 
-def _words(text: pl.Series) -> Terms:
-    """Tokenize. Splitting at spaces is far faster than a pattern, which then searches distinct pieces."""
-    split = text.str.split(" ")
-    chunks, chunk_codes = ColumnData(split.explode(empty_as_null=False)).codes()
-    rows = item_rows(split.list.len())
-    found = chunks.str.to_lowercase().str.extract_all(f"{WORD_START}{WORD_REST}+")
-    names, codes = ColumnData(found.explode(empty_as_null=False)).codes()
-    sizes = found.list.len().to_numpy().astype(np.int64)
-    if (sizes == 1).all():
-        return Terms(rows, codes[chunk_codes], names)
-    each = sizes[chunk_codes]
-    shifts = np.cumsum(sizes)[chunk_codes] - np.cumsum(each)
-    indexes = np.repeat(shifts, each) + np.arange(each.sum())
-    return Terms(np.repeat(rows, each), codes[indexes], names)
-
-
 def _characters(text: pl.Series) -> Terms:
-    text = text.str.to_lowercase().str.replace_all(r"\s\s+", " ")
+    text = text.fill_null("").str.to_lowercase().str.replace_all(r"\s\s+", " ")
     whole: str = text.str.join("").item()
     points, codes = factorize_integers(np.frombuffer(whole.encode("utf-32-le"), "<u4").astype(np.int64))
     return Terms(item_rows(text.str.len_chars()), codes, pl.Series(list(map(chr, points)), dtype=pl.String))
@@ -357,6 +312,9 @@ class Ngrams(CategoryStep, frozen=True):
             require(self.unit == "word", "`token_pattern` needs `unit: word`")
             _has_group(self.token_pattern)
 
+    def read_as(self, column: Column) -> ReadAs:
+        return "words" if self.unit == "word" and not self.token_pattern else "text"
+
     def outputs(self, context: Context) -> PendingOutputs:
         kind: ColumnType = "flag" if self.weight == "binary" else "number"
         return PendingOutputs(safe_name(context.name), kind, self.max_features)
@@ -367,10 +325,7 @@ class Ngrams(CategoryStep, frozen=True):
             raise ValueError(f"`idf` has {counted(len(params.idf), 'value')}, not {wanted:,}")
 
     def fit(self, context: Context) -> Fitting[Vocabulary]:
-        size = yield from total(lambda batch: int(batch.column.str.len_bytes().cast(pl.Int64).sum()))
-        if not size:
-            raise context.empty()
-        about = size // _BYTES_PER_TERM * (self.range[1] - self.range[0] + 1)
+        about = (yield from count_new_terms(context)) * (self.range[1] - self.range[0] + 1)
         frequent = _MostFrequent(self.max_features, self.min_count)
         best = yield from bucketed(self._measure, frequent.of_bucket, about)
         found = frequent.top(pl.concat(best)).sort("term")
@@ -389,8 +344,8 @@ class Ngrams(CategoryStep, frozen=True):
     def refit(self, context: Context, earlier: Vocabulary) -> Fitting[Vocabulary]:
         def rows_with_each(batch: Batch) -> Integers:
             found = np.zeros(len(earlier.levels), np.int64)
-            for _, text in text_chunks(batch.column, self.unit):
-                found += np.bincount(self._known_terms(earlier, text).codes, minlength=len(found))
+            for _, terms in self._chunks(batch):
+                found += np.bincount(self._known_terms(earlier, terms).codes, minlength=len(found))
             return found
 
         return self._vocabulary(context, earlier.levels, (yield from total(rows_with_each)))
@@ -402,30 +357,50 @@ class Ngrams(CategoryStep, frozen=True):
 
     def transform(self, params: Vocabulary, batch: Batch) -> Results:
         parts = []
-        for _, text in text_chunks(batch.column, self.unit):
-            rows, codes, counts = self._known_terms(params, text)
+        for size, terms in self._chunks(batch):
+            rows, codes, counts = self._known_terms(params, terms)
             if self.weight == "tfidf":
                 weights = counts * params.idf_array[codes]
                 values = weights / np.sqrt(np.bincount(rows, weights * weights))[rows]
             else:
                 values = counts.astype(np.int32) if self.weight == "count" else np.ones(len(rows), np.int8)
-            parts.append(SparseData.of_entries(rows, codes, values, len(text), len(params.levels)))
+            parts.append(SparseData.of_entries(rows, codes, values, size, len(params.levels)))
         matrix = SparseData.concat(parts)
-        batch.count(Event.ZEROED, batch.column.null_count())
-        batch.count(Event.UNMATCHED, batch.column.count() - int(np.count_nonzero(matrix.sizes())))
+        batch.count(Event.ZEROED, missing := batch.column_data.null_count())
+        batch.count(Event.UNMATCHED, len(batch) - missing - int(np.count_nonzero(matrix.sizes())))
         return [matrix]
 
-    def _known_terms(self, params: Vocabulary, text: pl.Series) -> TermCounts:
+    def _chunks(self, batch: Batch) -> Iterator[tuple[int, Terms]]:
+        """Some rows at a time: how many, and their tokens or, with a `token_pattern`, their n-grams."""
+        if isinstance(batch.column_data, Words):
+            yield from batch.column_data.chunks()
+            return
+        for _, text in text_chunks(batch.column, self.unit):
+            pattern = self.token_pattern
+            yield len(text), _matched_terms(text, pattern, self.range) if pattern else _characters(text)
+
+    def _known_terms(self, params: Vocabulary, terms: Terms) -> TermCounts:
         if self.token_pattern:
-            return _count_known([_matched_terms(text, self.token_pattern, self.range)], params.table)
-        index = params.word_index if self.unit == "word" else params.char_index
-        return index.count(_tokens(text, self.unit))
+            return _count_known([terms], params.table)
+        return (params.word_index if self.unit == "word" else params.char_index).count(terms)
 
     def _measure(self, batch: Batch) -> Iterator[pl.DataFrame]:
-        for _, text in text_chunks(batch.column, self.unit):
-            if self.token_pattern:
-                rows, codes, names = _matched_terms(text, self.token_pattern, self.range)
-                each: Iterable[_Grams] = [_Grams(rows, codes, None, names)]
-            else:
-                each = _grams(_tokens(text, self.unit), self.unit, self.range)
+        for _, terms in self._chunks(batch):
+            each = _grams(terms, self.unit, (1, 1) if self.token_pattern else self.range)
             yield pl.concat([grams.counts(self.weight == "binary") for grams in each])
+
+
+def count_new_terms(context: Context) -> Fitting[int]:
+    """A high guess at how many terms of the step's column are new to their partition. It must have text."""
+
+    def measure(batch: Batch) -> Integers:
+        data = batch.column_data
+        if isinstance(data, Words):
+            return np.array([len(data) - data.null_count(), data.count])
+        size = int(batch.column.str.len_bytes().cast(pl.Int64).sum())
+        return np.array([size, size // _BYTES_PER_TERM])
+
+    filled, terms = yield from total(measure)
+    if not filled:
+        raise context.empty()
+    return int(terms)

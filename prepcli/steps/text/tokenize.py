@@ -11,12 +11,12 @@ from prepcli.data.batch import Batch, Context, Event, OutputColumn
 from prepcli.data.categories import Categories, check_distinct
 from prepcli.data.limits import MAX_COLUMNS
 from prepcli.data.matrix import DenseData
-from prepcli.stats.aggregation import Fitting, Params, bucketed, total
+from prepcli.data.words import Words
+from prepcli.stats.aggregation import Fitting, Params, bucketed
 from prepcli.steps.base import ColumnStep, Results, TextList, Traits, numbered_names
-from prepcli.steps.text.ngrams import ngrams_by_size, text_chunks
+from prepcli.steps.text.ngrams import count_new_terms
 
 _UNKNOWN, _FIRST_WORD = 1, 2
-_BYTES_PER_WORD = 8  # Of text, for each word that is new to its partition; a guess on the safe side.
 _IDS_PER_TASK = 2**23
 
 
@@ -49,7 +49,7 @@ class Tokenize(ColumnStep, frozen=True):
 
     example = "columns:\n  last_ticket: [tokenize: {length: 8, max_tokens: 1000}]"
     takes = ("text",)
-    reads = "text"
+    reads = "words"
 
     length: Annotated[int, Meta(ge=1, le=MAX_COLUMNS)] = 64
     max_tokens: Annotated[int, Meta(gt=_FIRST_WORD, le=2**24)] = 20_000
@@ -66,31 +66,27 @@ class Tokenize(ColumnStep, frozen=True):
             raise ValueError("there are more words than `max_tokens` allows")
 
     def fit(self, context: Context) -> Fitting[WordIds]:
-        size = yield from total(lambda batch: int(batch.column.str.len_bytes().cast(pl.Int64).sum()))
-        if not size:
-            raise context.empty()
-        best = yield from bucketed(
-            _word_counts, lambda found: [self._most_frequent(found)], size // _BYTES_PER_WORD
-        )
+        about = yield from count_new_terms(context)
+        best = yield from bucketed(_word_counts, lambda found: [self._most_frequent(found)], about)
         found = self._most_frequent(pl.concat(best)).sort("times", "word", descending=[True, False])
         if found.is_empty():
             raise context.error("the training set has no word of two characters or more")
         return WordIds(found["word"].to_list())
 
     def transform(self, params: WordIds, batch: Batch) -> Results:
-        ids = np.zeros((self.length, len(batch)), np.int32)
-        for start, text in text_chunks(batch.column, "word"):
-            ((rows, codes, words),) = ngrams_by_size(text, "word", (1, 1))
-            sizes = np.bincount(rows, minlength=len(text))
+        ids, start = np.zeros((self.length, len(batch)), np.int32), 0
+        for size, (rows, codes, words) in _words_of(batch).chunks():
+            sizes = np.bincount(rows, minlength=size)
             places = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[rows]
             kept = np.flatnonzero(places < self.length)
             known = params.table.exact_codes(words)
             by_code = np.where(known < 0, _UNKNOWN, known + _FIRST_WORD)
             ids[places[kept], start + rows[kept]] = by_code[codes[kept]]
             batch.count(Event.CLIPPED, sizes > self.length)
-        batch.count(Event.ZEROED, batch.column.null_count())
+            start += size
+        batch.count(Event.ZEROED, missing := batch.column_data.null_count())
         batch.count(Event.REPLACED, np.asarray((ids == _UNKNOWN).any(axis=0)))
-        batch.count(Event.UNMATCHED, batch.column.count() - int((ids.max(axis=0) > _UNKNOWN).sum()))
+        batch.count(Event.UNMATCHED, len(batch) - missing - int((ids.max(axis=0) > _UNKNOWN).sum()))
         return [DenseData(ids)]
 
     def _most_frequent(self, found: pl.DataFrame) -> pl.DataFrame:
@@ -98,10 +94,14 @@ class Tokenize(ColumnStep, frozen=True):
         return summed.top_k(self.max_tokens - _FIRST_WORD, by=["times", "word"], reverse=[False, True])
 
 
+def _words_of(batch: Batch) -> Words:
+    assert isinstance(batch.column_data, Words)
+    return batch.column_data
+
+
 def _word_counts(batch: Batch) -> pl.DataFrame:
     parts = (
         pl.DataFrame({"word": words, "times": np.bincount(codes, minlength=len(words))})
-        for _, text in text_chunks(batch.column, "word")
-        for _, codes, words in ngrams_by_size(text, "word", (1, 1))
+        for _, (_, codes, words) in _words_of(batch).chunks()
     )
-    return pl.concat(parts).with_columns(bucket=pl.col("word").hash())
+    return pl.concat(parts).filter(pl.col("times") > 0).with_columns(bucket=pl.col("word").hash())

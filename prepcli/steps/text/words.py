@@ -12,9 +12,9 @@ from prepcli.data.arrays import map_unique, mask, set_missing
 from prepcli.data.batch import Batch, Context
 from prepcli.data.errors import StateError
 from prepcli.data.messages import quoted
+from prepcli.data.words import WORD_REST, WORD_START, item_rows, text_chunks
 from prepcli.stats.aggregation import Fitting, Params
 from prepcli.steps.base import Traits, Values, require
-from prepcli.steps.text.ngrams import WORD_REST, WORD_START, item_rows, text_chunks
 from prepcli.steps.text.strings import TextRewrite
 from prepcli.steps.text.word_lists import FUNCTION_WORDS, PROBE_WORDS, negations
 
