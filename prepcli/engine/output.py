@@ -31,6 +31,7 @@ from prepcli.engine.workspace import Workspace
 from prepcli.steps.base import Step, task_rows
 
 _SPARSE_WIDTH = 512  # What a matrix counts as, at most, where it is written as one.
+_MATRIX_ROWS = 2**13  # At once, where it is written as a table. More would only take more memory.
 
 
 class OutputSpec(NamedTuple):
@@ -49,7 +50,9 @@ class OutputSpec(NamedTuple):
 
     def batches(self, partition: Partition, workspace: Workspace) -> Iterator[Partition]:
         """The partition, cut into as many rows as are transformed at once."""
-        return partition.in_batches(task_rows(self.steps, workspace.batch_rows(self.width)))
+        rows = task_rows(self.steps, workspace.batch_rows(self.width))
+        has_matrix = self.format != "sparse" and any(column.members for column in self.columns)
+        return partition.in_batches(min(rows, _MATRIX_ROWS) if has_matrix else rows)
 
 
 def output_spec(
