@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from operator import add
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,7 @@ _DECILES_AND_TAILS = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9
 _DIGITS = 4
 _POWERS_OF_TEN = np.array([10.0**power for power in range(309)])
 _MANY_ZEROS = 0.2
+_CLOSE = 0.1
 _MOST_CATEGORIES, _LEAST_COUNT, _LEAST_SHARE = 24, 10, 0.005
 _MOST_WORDS, _MOST_CHARACTERS = 4, 60  # What has more is free text.
 _DATE = re.compile(r"\d{4}-\d\d\b|\d\d?[/.-]\d\d?[/.-]\d\d")
@@ -132,6 +134,10 @@ class NewSummary(ColumnSummary, frozen=True):
     """The summary of a new file's column in train's bins, with what falls in none of them."""
 
     outside: int = 0  # The values outside train's range.
+    # The values that a small change may have moved over each cut, or out of the range.
+    just_above: list[int] = field(default_factory=list)
+    just_below: list[int] = field(default_factory=list)
+    just_outside: int = 0
     examples: list[str] = field(default_factory=list)  # The first of the other categories.
 
     def merged(self, later: "NewSummary") -> "NewSummary":
@@ -140,7 +146,10 @@ class NewSummary(ColumnSummary, frozen=True):
             self,
             values=self.values + later.values,
             range=(min(ends), max(ends)) if ends else None,
-            up_to=[ours + theirs for ours, theirs in zip(self.up_to, later.up_to, strict=True)],
+            up_to=list(map(add, self.up_to, later.up_to)),
+            just_above=list(map(add, self.just_above, later.just_above)),
+            just_below=list(map(add, self.just_below, later.just_below)),
+            just_outside=self.just_outside + later.just_outside,
             levels={name: count + later.levels[name] for name, count in self.levels.items()},
             outside=self.outside + later.outside,
             examples=first_examples(self.examples, later.examples),
@@ -161,7 +170,30 @@ def summarize_like(train: ColumnSummary, values: PlainValues, known: Categories 
         return found
     low, high = train.range
     inside = _up_to(ordered, [low, high])[1] + _up_to(-ordered[::-1], [-high, -low])[1] - len(ordered)
-    return replace(found, range=_range(ordered), outside=len(ordered) - inside)
+    margins = _margins([low, *train.cuts, high])
+    cuts, rank = np.array(train.cuts), ordered.searchsorted
+    with np.errstate(over="ignore"):
+        above = rank(cuts + margins[1:-1], "right") - found.up_to
+        below = rank(cuts) - rank(cuts - margins[1:-1])
+        close = rank(high + margins[-1], "right") - rank(low - margins[0])
+    return replace(
+        found,
+        range=_range(ordered),
+        outside=len(ordered) - inside,
+        just_above=above.clip(0).tolist(),
+        just_below=below.tolist(),
+        just_outside=max(int(close) - inside, 0),
+    )
+
+
+def _margins(points: list[float]) -> Floats:
+    """What is a small change to each point: small beside the way to the nearest other, and beside itself."""
+    with np.errstate(all="ignore"):
+        distances = np.abs(np.subtract.outer(points, points))
+        # A cut is rounded, so it may differ a little from the end of the range that it stands for.
+        gaps = np.where(distances > 10.0**-_DIGITS * 5 * np.ptp(points), distances, np.inf).min(axis=1)
+        margins = _CLOSE * np.minimum(gaps, np.maximum(np.abs(points), 0.01 * gaps))
+    return np.where(np.isfinite(margins), margins, 0)
 
 
 def _count_categories(train: ColumnSummary, text: pl.Series, known: Categories | None) -> NewSummary:

@@ -63,6 +63,24 @@ def test_ordinary_batches_seldom_fail(tmp_path, train_rows, more, batches):
     assert sum(not result.passed for result in results) <= 0.05 * batches
 
 
+def test_a_small_change_to_few_distinct_numbers_is_no_drift(tmp_path):
+    def table(**values):
+        return pl.DataFrame({name: np.resize(np.array(own, float), 600) for name, own in values.items()})
+
+    train = table(a=[1, 2, 3], b=[1, 2, 3], c=[0, 1], d=[1 / 3, 2 / 3, 4 / 3], e=[9.99, 19.99, 49.99])
+    project = fitted(tmp_path, train)
+    near = table(
+        a=[1.0001, 2.0001, 3.0001], b=[0.999, 2, 3], c=[1e-6, 1], d=[0.33, 0.67, 1.33], e=[10.49, 19.99, 52]
+    )
+    found = checked(project, near)
+    assert found.drifted == []
+    assert all(each.train == each.new for column in found.columns for each in column.bins)
+    far = table(
+        a=[1.0001, 1.0001, 3.0001], b=[0, 1, 2], c=[-1, 1], d=[0.33, 0.33, 0.67], e=[14, 19.99, 49.99]
+    )
+    assert checked(project, far).drifted == list("abcde")
+
+
 @pytest.mark.parametrize("name", NUMBERS)
 @pytest.mark.parametrize("change", ["unit", "up", "down"])
 def test_a_unit_change_or_half_a_deviation_is_caught(home, name, change):

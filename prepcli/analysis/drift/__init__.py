@@ -23,6 +23,7 @@ from prepcli.recipe.state import ColumnSummary
 from prepcli.stats.counts import Proportion, score_threshold, shift_score
 
 _FAR = 5  # Times the width of train's range.
+_MANY = 0.03  # Of the values. Fewer lie close to a cut in any column.
 Findings = Iterator[tuple[str, Finding]]  # Each with the name of its column.
 
 
@@ -200,13 +201,14 @@ def _shifts(train: ColumnSummary, new: NewSummary) -> Iterator[_Shift]:
         )
 
     unit = " characters" if train.free_text else ""
-    for cut, ours, theirs in zip(train.cuts, train.up_to, new.up_to, strict=False):
+    for cut, ours, theirs in zip(train.cuts, train.up_to, _up_to(train, new), strict=False):
         if theirs * train.values >= ours * new.values:
             yield shift(f"are at most {figure(cut)}{unit}", ours, theirs)
         else:
             yield shift(f"are above {figure(cut)}{unit}", train.values - ours, new.values - theirs)
     if train.range:
-        yield shift(f"lie outside {range_text(train.range)}", 0, new.outside)
+        moved = new.just_outside if new.just_outside >= _MANY * new.values else 0
+        yield shift(f"lie outside {range_text(train.range)}", 0, new.outside - moved)
     for category, theirs in new.levels.items():
         yield shift(f"are {quoted(category)}", train.levels[category], theirs)
     if new.levels:
@@ -214,6 +216,21 @@ def _shifts(train: ColumnSummary, new: NewSummary) -> Iterator[_Shift]:
         cutoff = min(train.levels.values()) if _others(train) else 0
         slack = sum(2 * math.sqrt(count) for count in train.levels.values() if count < 2 * cutoff)
         yield shift("are rare or new categories", _others(train), _others(new), slack)
+
+
+def _up_to(train: ColumnSummary, new: NewSummary) -> list[int]:
+    """How many new values are at most each cut.
+
+    With few distinct numbers, a cut lies on a frequent one, and the least change moves all its rows across.
+    So many values close to a cut count on whichever side agrees better with train.
+    """
+
+    def closest(ours: int, theirs: int, above: int = 0, below: int = 0) -> int:
+        moves = [move for move in (above, -below) if abs(move) >= _MANY * new.values]
+        return theirs + min([0, *moves], key=lambda m: abs((theirs + m) * train.values - ours * new.values))
+
+    close = (new.just_above, new.just_below) if new.just_above else ()
+    return list(map(closest, train.up_to, new.up_to, *close))
 
 
 def _others(summary: ColumnSummary) -> int:
@@ -239,7 +256,8 @@ def _column(scan: FileScan, column: Column, findings: list[Finding], is_ignored:
 def _bins(train: ColumnSummary, new: NewSummary) -> list[DriftBin]:
     if new.up_to:
         labels = [*(f"≤ {figure(cut)}" for cut in train.cuts), f"> {figure(train.cuts[-1])}"]
-        counts = [[b - a for a, b in pairwise([0, *each.up_to, each.values])] for each in (train, new)]
+        totals = [0, *train.up_to, train.values], [0, *_up_to(train, new), new.values]
+        counts = [[b - a for a, b in pairwise(each)] for each in totals]
     elif new.levels:
         names = sorted(train.levels, key=lambda name: -train.levels[name])
         labels = [*names, "(others)"]
