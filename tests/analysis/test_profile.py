@@ -147,6 +147,15 @@ def test_suspects_are_found_and_ordinary_columns_have_none(project):
     assert (found["columns"]["weight"]["bad"], found["columns"]["weight"]["gaps"]) == (2, 0)
 
 
+def test_numbers_with_a_unit_or_multiples_are_suspects(project):
+    table = {
+        "weight": [f"{60 + row},5 kg" for row in range(30)],
+        "value": [f"{row},31{'MB'[row % 2]}" for row in range(30)],
+        "seat": [f"{row // 2 + 1}{'AB'[row % 2]}" for row in [*range(15)] * 2],
+    }
+    assert suspects(profile(project, table)) == {"weight": {"units": ["kg"]}, "value": {"units": ["B", "M"]}}
+
+
 def test_ambiguities_are_findings(project):
     table = (
         "monthly;moment;amount\n"

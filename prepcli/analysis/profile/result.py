@@ -17,6 +17,7 @@ SuspectKind = Literal[
     "marker_level",  # NA or the like among text, which may be a missing value or a category.
     "bad_values",
     "mixed",  # Partly numbers or dates, and partly words.
+    "units",  # Numbers with a unit or a multiple, such as 72,5 kg or 3.31B.
     "spellings",
     "day_order",
     "century",

@@ -102,20 +102,26 @@ class Units(NamedTuple):
 
 def amounts_in(each: ColumnStats) -> list[tuple[str, str]]:
     """The numbers and their units, if all of a text column's frequent values are such as 72,5 kg or 3.31B."""
-    values = [one.value for one in each.categories if not MARKER_WORD.fullmatch(one.value)]
-    if each.profile.type != "text" or not all(map(_AMOUNT.fullmatch, values)):
+    if each.profile.type != "text":
         return []
-    return [(found[1], found[2] or "") for found in map(_AMOUNT.fullmatch, values) if found]
+    amounts = []
+    for one in each.categories:
+        if found := _AMOUNT.fullmatch(one.value):
+            amounts.append((found[1], found[2] or ""))
+        elif not MARKER_WORD.fullmatch(one.value):
+            return []
+    return amounts
 
 
 def units_of(each: ColumnStats) -> Units | None:
     """The units of a column of amounts, if they can be made numbers. A few values are only labels."""
-    amounts = amounts_in(each)
+    if len(amounts := amounts_in(each)) <= 10:
+        return None
     names, numbers = (
         sorted({unit for _, unit in amounts} - {""}),
         pl.Series([n for n, _ in amounts], dtype=pl.String),
     )
-    if not names or len(amounts) <= 10 or numbers.str.contains(r"^0\d").any():
+    if not names or numbers.str.contains(r"^0\d").any():
         return None
     # Without a fraction, 12B may be a seat or a flat.
     are_multiples = set(names) <= MULTIPLES.keys() and (
@@ -240,6 +246,10 @@ def suspects_of(each: ColumnStats, type_counts: TypeCounts, rows: int) -> Iterat
         yield Suspect("id", "looks like an id")
     elif why := _why_categorical(each):
         yield Suspect("code", f"may be categories stored as numbers: {why}")
+    if units := units_of(each):
+        example = next(one.value for one in each.categories if one.value.endswith(tuple(units.names)))
+        what = "multiples" if units.are_multiples else "a unit"
+        yield Suspect("units", f"looks like numbers with {what}, such as {quoted(example)}", units.names)
     if profile.type == "text":
         yield from _category_suspects(each)
 
