@@ -220,3 +220,77 @@ def test_digits_stored_as_text_stay_text(tmp_path, title, margin):
 
 def test_a_sheet_is_named_whatever_its_case_and_spaces(tmp_path):
     assert read(tmp_path, book(SALES[:2], **{"Table 9 ": SALES}), sheet="table 9").rows == SALES[1:]
+
+
+STAFF = [["name", "team", "city", "role"]] + [
+    [f"{first} {last}", team, city, role]
+    for first, role in zip(["Ann", "Bob", "Cy", "Di"], ["lead", "clerk", "temp", "clerk"], strict=True)
+    for last, team, city in [("Lee", "Sales", "Oslo"), ("Ng", "Legal", "Rome"), ("Oz", "Sales", "Rome")]
+]
+
+
+@pytest.mark.parametrize(
+    ("block", "stops"),
+    [
+        (
+            [["Acme"], ["Report", "Staff", "Author", "Jo Kim"], ["Unit", "People", "Status", "Final"], []],
+            True,
+        ),
+        ([[f"{word} {at}" for at in "abcd"] for word in ("Part", "Group", "Topic", "Item")], True),
+        ([["Acme"], ["Report"], ["Unit"], ["Final"]], False),
+        (
+            [
+                ["Acme"],
+                ["Report:", "Staff", "Author:", "Jo"],
+                ["Unit:", "People", "Status:", "Final"],
+                ["Draft"],
+            ],
+            False,
+        ),
+    ],
+)
+def test_text_under_a_block_of_titles_is_read_right_or_stops_at_the_header(tmp_path, block, stops):
+    content = book(block + STAFF)
+    if stops:
+        error = refusal(tmp_path, content)
+        assert line_of(error) == 5 and "--skip-rows 4" in error.hint
+    table = read(tmp_path, content, skip_rows=4 if stops else None)
+    assert [table.columns, *table.rows] == STAFF
+
+
+def test_a_title_and_one_blank_row_are_enough_to_ask_about_text_with_no_categories(tmp_path):
+    rows = [["name", "street"], *([name, f"{name} Road"] for name, *_ in STAFF[1:])]
+    assert (
+        line_of(refusal(tmp_path, book([["Acme"], ["Report", "Staff"], ["Unit", "People"], [], *rows]))) == 5
+    )
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [
+            ["Sales", None, None, "May"],
+            [],
+            ["Revenue", 1250],
+            [None, None, "Orders", 842],
+            [],
+            ["Margin", 0.3],
+        ],
+        [[None, "Revenue"], [None, 1250, None, "Orders"], [None, None, None, 842], [], ["Margin"], [0.3]],
+    ],
+)
+def test_a_dashboard_is_no_table(tmp_path, rows):
+    assert "has no table" in refusal(tmp_path, book(rows)).message
+
+
+@pytest.mark.parametrize(
+    ("rows", "count"),
+    [
+        ([STAFF[0], ["Zed Top", "Board", "Oslo", "chief"], *STAFF[1:]], 13),
+        ([each for row in SALES for each in (row, [])], 4),
+        ([["id", "a", "b", "c"], [1, 5], [2, None, 3], [3, None, None, 9]], 3),
+        ([[], [], *SALES[:2], [], [], ["Source: our shops"]], 1),
+    ],
+)
+def test_unusual_tables_are_still_read(tmp_path, rows, count):
+    assert len(read(tmp_path, book(TITLE + rows)).rows) == count

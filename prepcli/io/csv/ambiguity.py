@@ -15,6 +15,7 @@ from prepcli.io.csv.rows import FIGURES, NUMBERS, CellProfile, Row, classify_row
 Ambiguity = tuple[Row, str, str]  # A row, what it may be, and the hint.
 
 _SHORT_PREAMBLE = 10
+_MOST_UNLIKE, _FEWEST_UNLIKE, _FEWEST_BELOW = 9, 3, 4
 _ADDRESS = re.compile(r"\w+://\S+|[\w.+-]+@\w[\w.-]*\.\w+")
 _SECOND_ROW = "data, or units or a second row of the header"
 
@@ -58,6 +59,10 @@ def _ambiguities(head: Head, options: Layout, height: int) -> Iterator[Ambiguity
         for row in _other_headers(first, head.body, options.header_rows is None):
             hint = f"`skip_rows: {first.line - 1}` reads it as the header, and {_starts_at(row)}"
             yield first, "the header, or a title", hint
+    if is_guess and options.header_rows is None and (rows := _rows_unlike_data(head)):
+        hint = f"{_starts_at(rows[-1])}; `header_rows: {len(rows) + 1}` joins the lines into the column names"
+        hint += f"; `header_rows: 1` takes line {first.line} alone"
+        yield rows[-1], "data, or the last row of the titles and the header", hint
 
 
 def _starts_at(row: Row) -> str:
@@ -181,6 +186,48 @@ def _recurs(header: Row, below: list[Row]) -> bool:
         absent += is_rare and bool(cell) and not counts[cell]
     count = sum(map(bool, again))
     return count > absent and (max(again) > 2 or 2 * count >= len(again))
+
+
+def _rows_unlike_data(head: Head) -> list[Row]:
+    """The rows right under a header that have none of the categories, codes or figures of those below.
+
+    Where all cells are text, nothing else tells a block of titles and headings from the table.
+    """
+    header, body, found, cells = head.header, head.body, list[Row](), 0
+    for at, row in enumerate(body[:-_FEWEST_BELOW][:_MOST_UNLIKE], 1):
+        below = body[at:] if classify_row(row, body[at:]) != "data" else []
+        if not below or row.repeats(header) or (unlike := _unlike_cells(row, below)) is None:
+            break
+        cells += unlike
+        is_unlike = unlike > 1 and not row.has_figures
+        is_unlike &= cells + any(each.after_blank for each in body[: at + 1]) >= _FEWEST_UNLIKE
+        # With no categories either, all that is left is a title above, and one blank row before the table.
+        is_set_off = head.top and at > 1 and row.after_blank and len(below) > 2 * at
+        if is_unlike or (is_set_off and not any(each.after_blank or each.has_figures for each in below)):
+            found = body[:at]
+    return found
+
+
+def _unlike_cells(row: Row, below: list[Row]) -> int | None:
+    """How many cells differ from all that their columns have. None if any is like those in its column."""
+    count, later = 0, below[min(_MOST_UNLIKE, len(below) // 3) :]  # The next rows may be headings too.
+    for at, (own, cell) in enumerate(zip(row.types, row.cells, strict=False)):
+        if own == "missing":
+            continue
+        values = Counter(filter(None, (other.cell(at) for other in later)))
+        marks = set(map(_mark_of, values))
+        if cell in values or (_mark_of(cell) and _mark_of(cell) in marks):
+            return None
+        if any(other.cell(at) == cell for other in below) or values.total() < _FEWEST_BELOW:
+            continue
+        is_categorical = 5 * list(values.values()).count(1) <= values.total() >= 2 * len(values)
+        count += is_categorical or "" not in marks
+    return count
+
+
+def _mark_of(cell: str) -> str:
+    """What a column of addresses, codes or figures has in every cell. It is empty for plain words."""
+    return "@" if _ADDRESS.fullmatch(cell) else "0" * any(map(str.isdigit, cell))
 
 
 def _header_height(head: Head) -> int:

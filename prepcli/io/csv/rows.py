@@ -129,7 +129,9 @@ class Row:
 
     @property
     def is_key_and_value(self) -> bool:
-        return self.filled == 2 and [cell.endswith(":") for cell in self.cells if cell] == [True, False]
+        """Whether it is one or more pairs such as `Author:` and a name."""
+        pairs = [True, False] * (self.filled // 2)
+        return ":" in self.text and [cell.endswith(":") for cell in self.cells if cell] == pairs
 
     @property
     def is_comment(self) -> bool:

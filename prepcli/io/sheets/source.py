@@ -14,6 +14,7 @@ from prepcli.data.schema import MARKERS
 from prepcli.data.settings import Layout
 from prepcli.io.csv.source import CsvSource
 from prepcli.io.inputs import Chunks, Input
+from prepcli.io.sheets.scattered import check_has_table
 from prepcli.io.sheets.workbook import FORMULA_ERRORS, Sheet, clock_text, read_sheet
 from prepcli.io.source import Block, Piece, Source, TypedSource
 
@@ -39,6 +40,8 @@ class SheetSource(TypedSource):
         cells = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
         filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series().arg_true()
         cells = cells.head(filled[-1] + 1 if len(filled) else 0)
+        if not sheet.headings:
+            check_has_table(cells, layout, file.name)
 
         options = replace(layout, encoding="utf-8", separator="comma", quote="double", escape="none")
         table = CsvSource(_Text(file, _as_csv(sheet.headings, cells, layout)), options)
