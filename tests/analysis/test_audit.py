@@ -38,6 +38,7 @@ CLASS_LEAKS = {
     "noisy": lambda y, random: y + random.normal(0, 0.2, len(y)),
     "flipped": lambda y, random: np.where(random.random(len(y)) < 0.03, 1 - y, y),
     "missing": lambda y, random: np.where(y == 1, random.normal(size=len(y)), np.nan),
+    "zero": lambda y, random: y * random.lognormal(size=len(y)) * (random.random(len(y)) > 0.06),
     "middle": lambda y, random: random.choice([-1, 1], len(y)) * (random.random(len(y)) + y),
     "prefix": lambda y, random: [f"{'RQ'[own]}-{row}" for row, own in enumerate(y)],
 }
@@ -45,6 +46,8 @@ NUMBER_LEAKS = {
     "scaled": lambda y, random: y * 0.92 + 7,
     "noisy": lambda y, random: y + random.normal(0, 0.25 * y.std(), len(y)),
     "missing": lambda y, random: pl.Series(np.where(y > 25, random.random(len(y)), np.nan)).fill_nan(None),
+    "zero": lambda y, random: (y > 30) * random.random(len(y)),
+    "two ranges": lambda y, random: np.where(y > 35, "high", "low"),
     "falling": lambda y, random: 1 / y,
     "two-sided": lambda y, random: random.choice([-1, 1], len(y)) * y,
 }
@@ -66,6 +69,13 @@ def test_a_planted_leak_of_a_number(project, leak):
     random = np.random.default_rng(1)
     y = random.lognormal(3, 0.5, 600)
     table = noise().with_columns(y=y, leak=NUMBER_LEAKS[leak](y, random))
+    assert checks(audit(project, table)) == [("giveaway", "leak")]
+
+
+def test_words_that_restate_the_class_fail_beside_features_that_predict_it(project):
+    table, random = noise(1000), np.random.default_rng(2)
+    word = 2 * (table["y"].to_numpy() ^ (np.arange(1000) % 80 == 0)) + random.integers(0, 2, 1000)
+    table = table.with_columns(pl.col("x0", "x1") + 2 * pl.col("y"), leak=np.array(list("pqrs"))[word])
     assert checks(audit(project, table)) == [("giveaway", "leak")]
 
 
@@ -96,6 +106,31 @@ def test_a_trend_is_a_question(project):
     table = noise().with_columns(year=1900 + pl.int_range(600) // 5)
     found = audit(project, table.with_columns(y=1.02 ** (pl.col("year") - 1900) + 5), status=0)
     assert checks(found, "questions") == [("giveaway", "year")]
+
+
+def test_what_began_in_some_year_is_no_leak_of_a_target_with_a_trend(project):
+    year = pl.col("year")
+    table = noise().with_columns(year=1900 + pl.int_range(600) // 5)
+    table = table.with_columns(
+        y=1.02 ** (year - 1900) + 5,
+        law=year > 1990,
+        radios=pl.when(year > 1920).then("x1"),
+        x2=(year > 2000) * pl.col("x2"),
+    )
+    assert audit(project, table.drop("x1"), status=0)["passed"]
+
+
+def test_a_noisy_copy_of_a_target_with_a_long_tail(project):
+    random = np.random.default_rng(4)
+    y = random.lognormal(0, 1.5, 600)
+    found = audit(project, noise().with_columns(y=y, leak=y + random.normal(0, 0.2 * y.std(), 600)))
+    assert checks(found) == [("giveaway", "leak")]
+
+
+def test_an_amount_that_one_class_never_has_fails_though_other_columns_are_related(project):
+    spent = pl.col("y") * (pl.col("x0") + pl.col("x1")).exp() * (pl.col("x2") < 1.6)
+    (finding,) = audit(project, noise().with_columns(spent=spent))["findings"]
+    assert finding["message"].startswith('whether "spent" is 0')
 
 
 def test_known_accepts_only_what_it_names(project):
@@ -144,9 +179,10 @@ def test_a_joined_column_can_leak(project):
     assert checks(found) == [("giveaway", "outcome")]
 
 
-def test_an_id_that_follows_the_target(project):
-    table = noise().sort(pl.col("y") + 0.6 * pl.col("x0")).drop("x0").with_row_index("key")
-    assert checks(audit(project, table, "target: y\nid: key")) == [("giveaway", "key")]
+@pytest.mark.parametrize(("spread", "kind"), [(0.1, "findings"), (0.6, "questions")])
+def test_an_id_that_follows_the_target(project, spread, kind):
+    table = noise().sort(pl.col("y") + spread * pl.col("x0")).drop("x0").with_row_index("key")
+    assert checks(audit(project, table, "target: y\nid: key", status=None), kind) == [("giveaway", "key")]
 
 
 @pytest.mark.parametrize(
@@ -201,6 +237,13 @@ def test_a_shared_group_is_recognized_by_its_similar_targets(project):
     assert checks(audit(project, table)) == [("shared-group", "c7")]
 
 
+def test_a_key_that_tells_little_more_than_a_feature_is_a_question(project):
+    table, who = visits("model")
+    level = np.random.default_rng(5).normal(0, 2, 150)[who]
+    table = table.with_columns(y=level + table["x0"], size=level + table["x1"] / 4).drop("x0", "x1")
+    assert checks(audit(project, table, status=0), "questions") == [("shared-group", "model")]
+
+
 @pytest.mark.parametrize(("name", "values"), [("city", 150), ("maker", 30)])
 def test_the_main_predictor_is_not_taken_for_a_group(project, name, values):
     who = np.arange(600) % values
@@ -231,6 +274,17 @@ def test_one_shared_row_among_natural_repeats_is_no_reason_to_dedupe(project):
     test = pl.concat([noise(100, seed=1), table[[0, 0, 7]]])
     found = audit(project, table, "target: y\nsplit: none", status=0, test=test)
     assert checks(found, "questions") == [("shared-rows",)] and "dedupe" not in str(found)
+
+
+@pytest.mark.parametrize(("copies", "deduplicated"), [(0, False), (0, True), (40, False)])
+def test_copies_among_rows_that_repeat_by_chance(project, copies, deduplicated):
+    random = np.random.default_rng(0)
+    table = pl.DataFrame({name: random.integers(0, 6, 1500) for name in ["a", "b", "c", "d", "e", "y"]})
+    train, test = pl.concat([table[:1100], table[1100 : 1100 + copies]]), table[1100:]
+    train = train.unique(maintain_order=True) if deduplicated else train
+    found = audit(project, train, "target: y\nsplit: none", status=int(copies > 0), test=test)
+    shared = len(test.join(train, train.columns, "semi"))
+    assert [each["rows"] for each in found["findings"]] == [shared] * (copies > 0) and shared > copies
 
 
 def test_near_duplicates_with_other_targets_are_a_question(project):

@@ -6,8 +6,9 @@ import polars as pl
 
 from prepcli.analysis.audit.duplicates import Rarity, check_duplicates
 from prepcli.analysis.audit.overlap import check_groups, check_times
+from prepcli.analysis.audit.scoring import TargetScorer
 from prepcli.analysis.audit.splits import Audit, SplitData
-from prepcli.analysis.audit.target_leakage import TargetScorer, check_target_leakage, leak_candidates
+from prepcli.analysis.audit.target_leakage import check_target_leakage, leak_candidates
 from prepcli.analysis.lineage import shuffled_dates
 from prepcli.analysis.names import column_names
 from prepcli.data.errors import raise_mistakes

@@ -1,5 +1,6 @@
 """Finds held-out rows that are duplicates, or near-duplicates, of rows in another split."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,12 +9,12 @@ from scipy.spatial import KDTree
 
 from prepcli.analysis.audit.splits import Audit, AuditFinding, Matches, SplitData
 from prepcli.data.arrays import Floats, Integers, Mask, floats, present
-from prepcli.data.messages import counted
+from prepcli.data.messages import counted, percent
 from prepcli.data.random import chunks
 from prepcli.data.schema import Column
 from prepcli.data.settings import Task
 from prepcli.split.keys import SMALL_SET, large_set_limit, stable_hash
-from prepcli.split.methods import TRAIN
+from prepcli.split.methods import SPLITS, TRAIN
 from prepcli.stats.aggregation import sampled
 from prepcli.stats.counts import row_hashes
 
@@ -153,6 +154,8 @@ _BLOCKS = 4
 _LEAST_SHARED = 0.002  # Of held-out rows. Where rows repeat naturally, fewer rare ones may be natural too.
 _MOST_DEDUPED = 5  # For each shared row. Where `dedupe` would remove more, most of them are real rows.
 _SAME_TARGET = 0.75
+_COMMON_SHARES = [0, 0.25, 0.5, 0.75]  # Of the commonest rows, which one test each leaves out.
+_EXCESS_ODDS, _LEAST_EXCESS = 200, 1.5
 
 
 def check_duplicates(
@@ -184,6 +187,10 @@ def _check_exact(
         )
     count = int(leaks.sum())
     by_chance = int(matches.shared.sum()) - count
+    is_leak = count and (not by_chance or count >= max(_FEWEST_NEAR, _LEAST_SHARED * splits.held_out))
+    if not is_leak and (finding := _excess_of_shared(splits, columns, audit.sampled_rows)):
+        audit.findings.append(finding)
+        return
     if count:
         pairs, example = splits.describe(matches, leaks)
         message = f"the splits share rows that are equal apart from id and target: {pairs}"
@@ -193,13 +200,67 @@ def _check_exact(
             hint = f"if they are copies, remove them from the data; {repeats:,} rows repeat another in all"
         else:
             hint = "put `dedupe` in `prepare`, with `columns: $all` if ids or targets differ"
-        is_leak = not by_chance or count >= max(_FEWEST_NEAR, _LEAST_SHARED * splits.held_out)
-        audit.add(AuditFinding("shared-rows", message, hint, rows=count, example=example), is_leak)
+        audit.add(AuditFinding("shared-rows", message, hint, rows=count, example=example), bool(is_leak))
     if by_chance:
         audit.notices.append(
             f"{counted(by_chance, 'held-out row')} with common values also "
             "occurred in another split, which is to be expected by chance"
         )
+
+
+def _excess_of_shared(splits: SplitData, features: list[Column], most: int) -> AuditFinding | None:
+    """Report given sets whose rows are in train far more often than train rows are in the rest of train.
+
+    That shows copies even where no one row is too rare to repeat by chance. The target is compared too.
+    """
+    given = [SPLITS.index(name) for name in splits.supplied]
+    if not given and splits.method != "column":
+        return None  # A shuffled split puts copies within train as often as across it.
+    in_train = splits.codes == TRAIN
+    held_out = np.isin(splits.codes, given) if given else splits.used & ~in_train
+    columns = [*features, splits.target] if splits.target else features
+    matches = splits.matches(columns)
+    if not (shared := held_out & (matches.earliest == TRAIN)).any():
+        return None
+    rows = sampled(in_train, most) | sampled(held_out, most)
+    train_rows = matches.groups.spread(matches.groups.reduce(np.add, in_train.astype(np.int32)))[rows]
+    is_train, values = in_train[rows], splits.values(columns, rows)
+    is_matched = train_rows > is_train
+    rarity = Rarity(values, 1)  # Of both sides, so that a row is as rare on one as on the other.
+    points = rarity.points(values)
+    information = rarity.information(points, np.zeros(points.shape))
+    least_rate = 0.0
+    if not is_matched[is_train].any():  # If train was deduplicated, the other rows show the natural rate.
+        repeats = pl.Series(row_hashes(values)[~is_train]).is_duplicated().to_numpy()
+        least_rate = min(repeats.mean() * splits.sizes["train"] / len(repeats), 1)
+    for left_out in _COMMON_SHARES:
+        is_rare = information >= np.quantile(information, left_out)
+        train, others = is_matched[is_rare & is_train], is_matched[is_rare & ~is_train]
+        if _is_excess(others, train, least_rate):
+            pairs, _ = splits.describe(matches, shared)
+            rarest = np.flatnonzero(rows)[np.where(is_matched & ~is_train, information, -1).argmax()]
+            _, example = splits.describe(matches, np.arange(len(rows)) == rarest)
+            message = (
+                f"the splits share more equal rows than chance explains: {pairs}; "
+                f"{percent(others.mean())} of {'rare ' * bool(left_out)}held-out rows are in train, "
+                f"and {percent(train.mean())} of such train rows repeat there"
+            )
+            hint = "if they are copies, remove them from train"
+            return AuditFinding("shared-rows", message, hint, rows=int(shared.sum()), example=example)
+    return None
+
+
+def _is_excess(held_out: Mask, train: Mask, least_rate: float) -> bool:
+    """Fisher's test of whether held-out rows have a match in train more often than train rows do."""
+    from scipy.stats import hypergeom  # Slow to import, and seldom needed.
+
+    trials, found = len(train) // 2, int(held_out.sum())  # Train rows match each other in pairs.
+    if not (trials and found):
+        return False
+    hits = math.ceil(max(train.mean(), least_rate) * trials)
+    chance = hypergeom.sf(found - 1, trials + len(held_out), hits + found, len(held_out))
+    is_large = held_out.mean() >= _LEAST_EXCESS * hits / trials
+    return bool(is_large and chance * len(_COMMON_SHARES) * _EXCESS_ODDS <= 1)
 
 
 def _check_near(

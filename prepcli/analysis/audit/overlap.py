@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from prepcli.analysis.audit.scoring import TargetScorer, rank_codes
 from prepcli.analysis.audit.splits import Audit, AuditFinding, SplitData
-from prepcli.analysis.audit.target_leakage import TargetScorer, rank_codes
 from prepcli.analysis.lineage import name_words
 from prepcli.data.arrays import Integers, floats, present
 from prepcli.data.messages import counted, listed, quoted
@@ -32,6 +32,8 @@ _FEWEST_KEYS = 20  # A column with fewer distinct values is categorical.
 _MOST_ROWS_EACH = 50  # So is one with more rows for each value, unless it is named like a key.
 _FEW_ROWS_EACH = 10
 _FEWEST_PAIRS = 20
+_BINS = 16
+_KEY_GAIN = 0.5  # The most that a key leaves unexplained, of what the best other column leaves.
 _MOST_COLUMNS = 200
 
 
@@ -113,9 +115,11 @@ def _as_key(
     if target and target.has_enough_rows:
         explained, smooth = target.score(codes), target.score(codes * 8 // (codes.max() + 1))
         if explained >= max(0.5, _FEWEST_PAIRS / len(ours), smooth + 0.3):
-            return _Key(
-                "acts like a key (rows with the same value have similar targets)", True, _FEW_ROWS_EACH
-            )
+            # A model gains little from knowing the key if a trend in another column tells nearly as much.
+            rest = (own for name, own in others.items() if name != column.name)
+            best = max((target.score(own * _BINS // (own.max() + 1)) for own in rest), default=0)
+            reason = "acts like a key (rows with the same value have similar targets)"
+            return _Key(reason, 1 - explained <= _KEY_GAIN * (1 - best), _FEW_ROWS_EACH)
     # A quantity determines what is computed from it, and then its neighboring values nearly do.
     steps = np.flatnonzero(np.diff(codes[order]))
     fixed = [

@@ -5,150 +5,28 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from prepcli.analysis.audit.formula import EXACT, find_formula
+from prepcli.analysis.audit.scoring import TargetScorer, rank_codes
 from prepcli.analysis.audit.splits import Audit, AuditFinding
 from prepcli.analysis.lineage import feature_sources
 from prepcli.analysis.names import is_period
-from prepcli.data.arrays import Floats, Integers, floats
+from prepcli.data.arrays import Floats, Integers, Mask, floats, mask
 from prepcli.data.messages import quoted
 from prepcli.data.schema import Column
 from prepcli.data.values.read_as import ReadAs
 from prepcli.engine import Plan
 
-_EXACT = 0.999  # The share of the target's variance, in rows that the formula was not fitted on.
-_MOST_TERMS, _MOST_COLUMNS, _MOST_ROWS, _FEWEST_FORMULA_ROWS = 12, 200, 5_000, 30
-
-
-def find_formula(columns: Mapping[str, Floats], target: Floats) -> tuple[list[str], str, float] | None:
-    """The columns, text and score of a weighted sum, or a product of powers, that reproduces the target."""
-    every = slice(None, None, -(-len(target) // _MOST_ROWS))
-    columns, target = {name: values[every] for name, values in columns.items()}, target[every]
-    with np.errstate(all="ignore"):
-        if found := _sparse_weights(columns, target):
-            return list(found[0]), _format_sum(found[0]), found[1]
-        # A product is a sum of logs.
-        logs = {name: np.log(values) for name, values in columns.items() if not (values < 0).any()}
-        if found := _sparse_weights(logs, np.log(target)):
-            powers = (f"{quoted(name)}^{power:.3g}".removesuffix("^1") for name, power in found[0].items())
-            return list(found[0]), " * ".join(powers), found[1]
-    return None
-
-
-def _sparse_weights(columns: Mapping[str, Floats], target: Floats) -> tuple[dict[str, float], float] | None:
-    """The weights and score of the fewest columns that reproduce the target, ranked by one fit on all."""
-    known = np.isfinite(target)
-    if known.sum() < max(_FEWEST_FORMULA_ROWS, len(target) / 2):
-        return None
-    target, own = target[known], {name: values[known] for name, values in columns.items()}
-    standard = {name: each for name, values in own.items() if (each := _standardized(values)) is not None}
-    if (goal := _standardized(target)) is None or not standard:
-        return None
-    most = min(_MOST_COLUMNS, len(goal) // 3)
-    names = sorted(standard, key=lambda name: -abs(standard[name] @ goal))[:most]
-    weights = np.linalg.lstsq(np.column_stack([standard[name] for name in names]), goal, rcond=1e-9)[0]
-    strongest = [names[index] for index in np.argsort(-np.abs(weights), kind="stable")[:_MOST_TERMS]]
-    for count in range(1, len(strongest) + 1):
-        terms = [name for name in own if name in strongest[:count]]
-        if (found := _validated_fit(np.column_stack([own[name] for name in terms]), target)) is not None:
-            return dict(zip(terms, found[0].tolist(), strict=True)), found[1]
-    return None
-
-
-def _standardized(values: Floats) -> Floats | None:
-    """Standardize, with 0 for a missing value. None for a column that is mostly missing, or constant."""
-    known = np.isfinite(values)
-    if known.mean() < 0.5 or not 0 < (spread := values[known].std()) < np.inf:
-        return None
-    return np.where(known, (values - values[known].mean()) / spread, 0.0)
-
-
-def _validated_fit(terms: Floats, target: Floats) -> tuple[Floats, float] | None:
-    """Fit weights on every other complete row, and return them if they predict the rest exactly."""
-    complete = np.isfinite(terms).all(axis=1)
-    if complete.sum() < max(_FEWEST_FORMULA_ROWS, 6 * terms.shape[1]):
-        return None
-    terms, target = terms[complete], target[complete]
-    terms, target = terms - terms[::2].mean(axis=0), target - target[::2].mean()
-    spreads = np.where(terms.std(axis=0) > 0, terms.std(axis=0), 1)
-    weights = np.linalg.lstsq(terms[::2] / spreads, target[::2], rcond=1e-9)[0] / spreads
-    score = 1 - np.square(target[1::2] - terms[1::2] @ weights).mean() / target[1::2].var()
-    return (weights, float(score)) if score >= _EXACT else None
-
-
-def _format_sum(weights: Mapping[str, float]) -> str:
-    terms = (
-        ("- " if weight < 0 else "+ ") + f"{abs(weight):.3g} * {quoted(name)}".removeprefix("1 * ")
-        for name, weight in sorted(weights.items(), key=lambda pair: pair[1] < 0)
-    )
-    return " ".join(terms).removeprefix("+ ")
-
-
-_BINS = (4, 16, 64, 256)
-_MOST_CLASSES = 20  # The rest count as one.
-_PRIOR = 0.1  # The weight of the overall mean in a category's mean, in rows.
-_FEWEST_ROWS, _FEWEST_OTHERS = 20, 8
-
-
-class TargetScorer:
-    """Scores how well one column predicts the target, by leave-one-out means."""
-
-    def __init__(self, values: pl.Series) -> None:
-        """Text values are classes. Each class becomes an indicator, which gives the Brier skill score."""
-        self.values, codes = values, rank_codes(values)
-        sizes = np.bincount(codes)
-        # With few rows, or few outside the most frequent value, some column is bound to fit by chance.
-        self.has_enough_rows = len(values) >= _FEWEST_ROWS and len(values) - sizes.max() >= _FEWEST_OTHERS
-        if values.dtype == pl.String:
-            codes = np.argsort(np.argsort(-sizes, kind="stable"))[codes].clip(max=_MOST_CLASSES - 1)
-            views = [np.eye(codes.max() + 1)[codes].T.copy()]
-        else:  # Ranks detect a leak despite skew; raw values detect one whose noise hides the small values.
-            numbers = floats(values)
-            views = [floats(values.rank())[None], numbers[None] / (np.abs(numbers).max() or 1)]
-        self._views = [view - view.mean(axis=1, keepdims=True) for view in views]
-
-    def has_order_of(self, column: pl.Series) -> bool:
-        """Whether a number column sorts the rows as a number target does, or in reverse."""
-        known = column.is_not_null()
-        if self.values.dtype == pl.String or not column.dtype.is_numeric() or known.sum() < len(known) / 2:
-            return False
-        return _r_squared(*(floats(each.filter(known).rank()) for each in (column, self.values))) >= _EXACT
-
-    def best_score(self, column: pl.Series) -> float:
-        return max(self.score_bins(column), self.score(rank_codes(column)))
-
-    def score_bins(self, column: pl.Series) -> float:
-        """The best score of bins of the sorted values, which captures any smooth relation."""
-        codes = rank_codes(column)
-        sizes = np.bincount(codes)
-        shares = ((np.cumsum(sizes) - sizes / 2) / len(codes))[codes]
-        binnings = [(shares * count).astype(np.int64) for count in _BINS if count < len(sizes)]
-        if column.dtype.is_numeric() and len(sizes) > _BINS[0]:
-            values = np.nan_to_num(floats(column) / 2 - np.nanmin(floats(column)) / 2)
-            binnings += [(values / values.max() * count).astype(np.int64) for count in _BINS[1:3]]
-        return max((self.score(np.where(codes == 0, 0, bins + 1)) for bins in binnings), default=0.0)
-
-    def score(self, codes: Integers) -> float:
-        """The share of the target's variance, from 0 to 1, that these categories explain."""
-        others = np.bincount(codes)[codes] - 1 + _PRIOR
-
-        def error(values: Floats) -> float:
-            return float(np.square(values - (np.bincount(codes, values)[codes] - values) / others).sum())
-
-        return max(0.0, *(1 - sum(map(error, view)) / float(np.square(view).sum()) for view in self._views))
-
-
-def rank_codes(column: pl.Series) -> Integers:
-    """Each value's dense rank, from 1. A missing value is 0."""
-    return column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
-
-
+_MOST_COLUMNS = 200
 _LEAK_SCORE = {"classes": 0.75, "number": 0.85}
 _EXACT_FOR_CLASSES = 0.99
 _FORMULA_GAIN = 100  # How many times less a formula leaves unexplained than its best column does.
-_MISSING_SCORE = 0.9
-_ID_LEAK_SCORE = 0.25
+_MISSING_SCORE, _ZERO_SCORE = 0.9, 0.95
+_FEWEST_AMOUNTS = 10  # With fewer distinct values, 0 is a category like any other.
+_ID_SCORE = 0.25
 _LEAST_EVIDENCE = 25  # Rows times score: below it, a weak relation may be chance.
 _ROWS_IN_BIN, _FEWEST_TO_RELATE, _FEWEST_TO_RELATE_TO = 10, 200, 3
-_RELATED, _CORRELATED = 10, 15  # Rows times the score, and times the squared correlation.
+_RELATED, _CORRELATED = 10, 15  # Rows times the score, and a correlation's squared z-score.
+_MOST_KURTOSIS = 8
 _DAY = 86_400_000_000
 _ID_HINT = (
     "shuffle and renumber the rows; if the rows of one class came from another source, "
@@ -201,33 +79,37 @@ def check_target_leakage(
     assert plan.task is not None
     audit.checks.append("giveaway")
     sample = {c: v.to_physical() / _DAY if c.kind == "date" else v for c, v in sample.items()}
-    scores, reported, has_time = {}, set(), bool(plan.role("time"))
+    least, scores, reported = _LEAK_SCORE[plan.task], {}, set()
+    times = [TargetScorer(v.to_physical()) for c, v in others.items() if _is_complete_time(c, v)]
     for column, values in sample.items():
         by_bins = target.score_bins(values)
-        score = scores[column.name] = round(max(by_bins, target.score(rank_codes(values))), 4)
+        score = round(max(by_bins, target.score(rank_codes(values)), target.score_line(values)), 4)
+        scores[column.name] = score
         message = f"{quoted(column.name)} alone explains {score:.0%} of the target {name}"
         drop = f"add `drop: {quoted(column.name)}` to `prepare`"
-        hint = f"unless it is known before the target is, {drop}"
-        # If rows are numbered in time order, an id shows the same trend as the time, which is no leak.
-        follows_order = by_bins >= max(_ID_LEAK_SCORE, _LEAST_EVIDENCE / len(values))
-        if column.role == "id" and (score >= _LEAK_SCORE[plan.task] or (follows_order and not has_time)):
-            finding = AuditFinding("giveaway", f"the id {message}", _ID_HINT, [column.name], score=score)
-            audit.findings.append(finding)
-        elif _is_missing_by_target(values, target, _LEAK_SCORE[plan.task]):
-            reported.add(column.name)
-            message = (
-                f"whether {quoted(column.name)} is missing depends on the target {name}, and on little else"
-            )
-            audit.findings.append(AuditFinding("giveaway", message, hint, [column.name], score=score))
-        elif score >= _LEAK_SCORE[plan.task]:
+        if column.role == "id":
+            # If rows are numbered in time order, an id shows the same trend as the time, which is no leak.
+            follows_order = by_bins >= max(_ID_SCORE, _LEAST_EVIDENCE / len(values))
+            if score >= least or (follows_order and not plan.role("time")):
+                finding = AuditFinding("giveaway", f"the id {message}", _ID_HINT, [column.name], score=score)
+                audit.add(finding, score >= least)
+            continue
+        if source := _made_from_target(column, values, target, times, least):
+            message, is_leak = f"{source} the target {name}", True
+        elif score >= least:
             rest = [own for other, own in others.items() if other.name != column.name]
-            sign = _sign_of_leak(column, values, score, rest, target)
-            if sign:
-                reported.add(column.name)
+            if is_leak := bool(sign := _sign_of_leak(column, values, score, rest, target)):
                 message += f", and {sign}"
-            else:
-                hint = f"is it known before the target is? If not, {drop}"
-            audit.add(AuditFinding("giveaway", message, hint, [column.name], score=score), bool(sign))
+        else:
+            continue
+        hint = (
+            "unless it is known before the target is,"
+            if is_leak
+            else "is it known before the target is? If not,"
+        )
+        audit.add(AuditFinding("giveaway", message, f"{hint} {drop}", [column.name], score=score), is_leak)
+        if is_leak:
+            reported.add(column.name)
     audit.scores = dict(sorted(scores.items(), key=lambda pair: -pair[1]))
     if plan.task == "number":
         _check_formula(name, sample, target, reported, audit)
@@ -251,15 +133,45 @@ def _check_formula(
         audit.add(AuditFinding("formula", message, hint, names, score=round(score, 4)), is_leak)
 
 
-def _is_missing_by_target(values: pl.Series, target: TargetScorer, least: float) -> bool:
-    """Whether the missing values predict the target, or mark some of its classes or a range of its values."""
-    if not values.has_nulls():
-        return False
-    missing = values.is_null().cast(pl.Float64)
-    if target.score(missing.to_numpy().astype(np.int64)) >= least:
-        return True
-    reverse = TargetScorer(missing)
-    return reverse.has_enough_rows and reverse.best_score(target.values) >= _MISSING_SCORE
+def _is_time(column: Column) -> bool:
+    return column.role == "time" or column.kind == "date" or is_period(column.name)
+
+
+def _is_complete_time(column: Column, values: pl.Series) -> bool:
+    return _is_time(column) and values.to_physical().dtype.is_numeric() and not values.has_nulls()
+
+
+def _made_from_target(
+    column: Column, values: pl.Series, target: TargetScorer, times: Sequence[TargetScorer], least: float
+) -> str | None:
+    """How the target decides a column's values, if it does. The column need not explain much of it.
+
+    What began at some time also divides a target that has a trend. So the time must not do as well.
+    """
+
+    def separation(marked: Mask) -> float:
+        found = target.separation(marked)
+        return found if found < least or all(time.separation(marked) < found - 1e-9 for time in times) else 0
+
+    name = quoted(column.name)
+    if values.has_nulls():
+        missing = mask(values.is_null())
+        if separation(missing) >= (
+            least if target.score(missing.astype(np.int64)) >= least else _MISSING_SCORE
+        ):
+            return f"whether {name} is missing depends on little but"
+    if column.kind == "number" and values.n_unique() >= _FEWEST_AMOUNTS:
+        zero = mask(values.eq_missing(0))
+        # An amount that only some classes can have, though it may be 0 for those too.
+        if separation(zero) >= (least if target.has_class_within(zero) else _ZERO_SCORE):
+            return f"whether {name} is 0 depends on little but"
+    if not _is_time(column) and target.is_binned_as(codes := rank_codes(values)):
+        return (
+            None
+            if any(time.is_binned_as(codes) for time in times)
+            else f"each value of {name} stands for a range of"
+        )
+    return None
 
 
 def _sign_of_leak(
@@ -270,13 +182,16 @@ def _sign_of_leak(
     target: TargetScorer,
 ) -> str | None:
     """What shows that a column with a high score was made from the target, and is not just a good feature."""
-    if target.values.dtype != pl.String and (column.kind == "date" or is_period(column.name)):
+    if target.values.dtype != pl.String and _is_time(column):
         return None  # A trend.
-    if score >= (_EXACT_FOR_CLASSES if target.values.dtype == pl.String else _EXACT) or target.has_order_of(
-        values
-    ):
+    exact = _EXACT_FOR_CLASSES if target.values.dtype == pl.String else EXACT
+    if score >= exact or target.has_order_of(values):
         return "leaves almost nothing to predict"
     can_relate = len(values) >= _FEWEST_TO_RELATE and len(others) >= _FEWEST_TO_RELATE_TO
+    if (
+        target.values.dtype != pl.String
+    ):  # Noise adds distinct values. A time zone has fewer than a longitude.
+        can_relate &= values.n_unique() >= min(target.values.n_unique(), len(values) / 10)
     if can_relate and not _is_related(values, others, target):
         return "looks like the target plus noise: given the target, no other column is related to it"
     return None
@@ -290,25 +205,28 @@ def _is_related(values: pl.Series, others: Sequence[pl.Series], target: TargetSc
     """
     bins, codes = rank_codes(target.values), rank_codes(values)
     if not values.dtype.is_numeric():  # Put the categories in the order of their targets.
-        codes = rank_codes(pl.Series(_means(codes, bins)))
+        codes = rank_codes(pl.Series(_means(codes, bins) + codes * 1e-9))
     if target.values.dtype != pl.String:
         bins = floats(target.values.rank()).astype(np.int64) // _ROWS_IN_BIN
 
     def residuals(codes: Integers) -> Floats:
-        ranks = floats(pl.Series(codes).rank())
-        return ranks - _means(bins, ranks)
+        """Ranks within each bin, so that neither a few far values nor a bin's size has any weight."""
+        share = (pl.col("code").rank() - 0.5) / pl.len() - 0.5
+        return floats(pl.DataFrame({"code": codes, "bin": bins}).select(share.over("bin")).to_series())
+
+    def is_correlated(other: pl.Series) -> bool:
+        products = own * residuals(rank_codes(other))
+        return bool(products.sum() ** 2 > _CORRELATED * np.square(products).sum())
 
     own = residuals(codes)
-    scorer = TargetScorer(pl.Series(own))
-    return scorer.has_enough_rows and any(
-        _r_squared(own, residuals(rank_codes(other))) * len(own) >= _CORRELATED
-        or scorer.best_score(other) * len(own) >= _RELATED
+    # Ranked across the bins, their slightly different residuals would reveal the target again.
+    scorer = TargetScorer(pl.Series(own), with_ranks=False)
+    # If only a few rows differ from the rest of their bin, some category is bound to hold two of them.
+    can_score = scorer.has_enough_rows and np.mean(own**4) <= _MOST_KURTOSIS * np.mean(own**2) ** 2
+    return any(
+        is_correlated(other) or (can_score and scorer.best_score(other) * len(own) >= _RELATED)
         for other in others[:_MOST_COLUMNS]
     )
-
-
-def _r_squared(first: Floats, second: Floats) -> float:
-    return float(np.corrcoef(first, second)[0, 1] ** 2) if first.std() and second.std() else 0.0
 
 
 def _means(codes: Integers, values: Floats | Integers) -> Floats:
