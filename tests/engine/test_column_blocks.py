@@ -75,3 +75,25 @@ def test_an_empty_column_in_a_block_is_named(project, step):
     data = pl.DataFrame(table(), nan_to_null=True).with_columns(x7=pl.lit(None, pl.Float64))
     stopped = project.fit(f"columns: {{x*: [{step}]}}", data, name="data.parquet", status=1).stderr
     assert '"x7": there are no values in train' in stopped
+
+
+def test_columns_that_are_planned_together_get_what_each_would_alone(project):
+    cells = {
+        "a": [1.5, None, 4.0],
+        "long": [2**60 + 1, None, 2**60 + 3],
+        "b": [None, 2.5, 9.5],
+        "word": ["p", "p", None],
+        "whole": [1, 2, None],
+        "c": [7.5, 8.5, None],
+    }
+
+    def fitted(columns):
+        found = project.fit(f"columns: {columns}", cells)
+        steps = sorted(found.state["steps"], key=lambda step: step["columns"])
+        return steps, project.apply(cells).out.read_text()
+
+    chain = "[linear: 2, linear: 2]"
+    together = fitted(f"{{'*': [impute], 'a, b, c': {chain}}}")
+    own = [f"{name}: {chain.replace('[', '[impute, ') if len(name) == 1 else '[impute]'}" for name in cells]
+    assert together == fitted(f"{{{', '.join(own)}}}")
+    assert together[1].splitlines()[2] == f"11.0,{2**60 + 2},10.0,p,2.0,34.0"
