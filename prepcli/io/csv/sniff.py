@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import chain, islice, takewhile
 
 from prepcli.data.errors import DataError
 from prepcli.data.limits import MAX_COLUMNS, MAX_ROW_BYTES
@@ -176,7 +176,8 @@ def _first_lines(text: TextBuffer) -> bytes:
             return head
         if text.ended:
             return text.data
-        lines = sum(1 for _ in zip(_CONTENT.finditer(text.data, 0, end), range(_FEWEST_LINES), strict=False))
+        filled = (at for at in chain([0], breaks[breaks > 0]) if _CONTENT.match(text.data, at, end))
+        lines = len(list(islice(filled, _FEWEST_LINES)))
         if lines >= (_FEWEST_LINES if size < 2**22 else 2) or size > 2 * MAX_ROW_BYTES:
             return text.data[:end]
         size = len(text.data) + min(len(text.data), 2**22)
