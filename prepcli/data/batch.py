@@ -80,6 +80,7 @@ class Batch:
         self.on_target = False
         self.wants_matrix = False  # The step's outputs stay together, so a matrix need not be taken apart.
         self.counts: dict[Event, Any] = {}
+        self.masks: list[tuple[Event, Mask]] = []  # The counts that were given as masks.
         self.unseen: Mask | None = None  # The rows that were counted as unseen, for examples in messages.
         self.bad_values: list[BadValue] = []
         self._columns: list[pl.Series] | None = None
@@ -115,8 +116,9 @@ class Batch:
         """Count an event, given as a mask of rows or as a number."""
         if number := rows if isinstance(rows, int) else int(np.count_nonzero(rows)):
             self.counts[event] = self.counts.get(event, 0) + number
-            if event is Event.UNSEEN and not isinstance(rows, int):
-                self.unseen = rows
+            if not isinstance(rows, int):
+                self.masks.append((event, rows))
+                self.unseen = rows if event is Event.UNSEEN else self.unseen
 
     def report_bad_values(
         self,
@@ -143,6 +145,7 @@ class ColumnBlock(Batch):
     def count(self, event: Event, rows: Mask | int) -> None:
         assert not isinstance(rows, int)
         self.counts[event] = self.counts.get(event, 0) + count_true(rows)
+        self.masks.append((event, rows))
 
 
 def block_width(rows: int) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from msgspec import Struct, field
 
-from prepcli.data.arrays import FEW_ROWS, Integers, count_missing, floats, set_missing, sum_is_finite
+from prepcli.data.arrays import FEW_ROWS, Integers, Mask, count_missing, floats, set_missing, sum_is_finite
 from prepcli.data.batch import Batch, ColumnBlock, Event, block_width
 from prepcli.data.column_data import (
     ColumnData,
@@ -41,6 +41,8 @@ class TransformCounts(Struct):
     ranges: dict[Slot, tuple[float, float]] = field(default_factory=dict)  # Of train's inputs, as numbers.
     currencies: dict[str, frozenset[str]] = field(default_factory=dict)  # Of columns that have none saved.
     unseen: dict[int, list[str]] = field(default_factory=dict)  # The first unseen categories, by step node.
+    # For a partition of several files: those of the `counts` that are known for each of its pieces.
+    by_piece: dict[tuple[int, Event], Integers] = field(default_factory=dict)
 
     def add(self, other: "TransformCounts") -> None:
         for number, examples in other.unseen.items():
@@ -80,6 +82,9 @@ class PartitionColumns:
         self.tally = TransformCounts()
         self.bad_values: list[BadValue] = []
         self._shared: dict[Any, Any] = {}
+        self._piece_of_row: Integers | None = None
+        if not training and (pieces := partition.pieces) and pieces[0][0].origin is not pieces[-1][0].origin:
+            self._piece_of_row = np.repeat(np.arange(len(pieces)), [rows.size for _, rows in pieces])
 
     def column(self, slot: Slot) -> pl.Series:
         return self.values[slot].series()
@@ -102,6 +107,8 @@ class PartitionColumns:
     def record(self, node: StepNode, batch: Batch, names: Sequence[str]) -> None:
         for event, count in batch.counts.items():
             self.tally.counts[node.number, event] += count
+            if self._piece_of_row is not None and node.context.index is None:  # A search reorders the rows.
+                self._count_by_piece(node, event, [mask for own, mask in batch.masks if own == event])
         if batch.unseen is not None:
             column = batch.data[0] if batch.by is None else batch.by
             values = column.take(RowSelection(0, len(batch), batch.unseen)).series().drop_nulls()
@@ -112,6 +119,14 @@ class PartitionColumns:
             cells = None if (index := bad.position) is None else batch.columns[index]
             name = names[index] if index is not None else node.made[0].name if node.made else ", ".join(names)
             self.bad_values.append(bad._replace(cells=cells, column=name, step=node.step.name))
+
+    def _count_by_piece(self, node: StepNode, event: Event, masks: Sequence[Mask]) -> None:
+        """Nothing is known unless the masks are of the partition's rows, and make up the whole count."""
+        assert self._piece_of_row is not None
+        if masks and all(np.shape(mask) == self.rows.shape for mask in masks):
+            pieces = np.concatenate([self._piece_of_row.compress(mask) for mask in masks])
+            if len(pieces) == self.tally.counts[key := (node.number, event)]:
+                self.tally.by_piece[key] = np.bincount(pieces, minlength=len(self.partition.pieces))
 
     def parse(
         self, slot: Slot, name: str, schema: ColumnSchema, read_as: ReadAs, step: str | None
@@ -230,9 +245,11 @@ class PartitionColumns:
             )
             self.values.update(zip([node.made[place].slot for node in step_nodes], rows, strict=True))
         for event, counts in block.counts.items():
-            for node, count in zip(step_nodes, counts.tolist(), strict=True):
+            for at, (node, count) in enumerate(zip(step_nodes, counts.tolist(), strict=True)):
                 if count:
                     self.tally.counts[node.number, event] = count
+                    if self._piece_of_row is not None:
+                        self._count_by_piece(node, event, [m[at] for own, m in block.masks if own == event])
         return True
 
     def take_from_matrix(self, node: MatrixNode) -> None:

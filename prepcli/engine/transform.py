@@ -36,7 +36,7 @@ from prepcli.engine.partitions import (
 from prepcli.engine.plan import Plan
 from prepcli.engine.sinks import TableSink
 from prepcli.engine.store import Store, Stored
-from prepcli.engine.subgraph import Subgraph
+from prepcli.engine.subgraph import Subgraph, TransformCounts
 from prepcli.engine.summary import Summary
 from prepcli.engine.workspace import Workspace
 from prepcli.io.absent_keys import with_optional_keys
@@ -275,18 +275,21 @@ def spec_without(plan: Plan, absent: frozenset[Slot], sink: TableSink) -> Output
 def _outcomes_by_file(
     guard: Guard, rendered: EncodedBatch
 ) -> Iterator[tuple[FileColumns, int, Counter[tuple[int, Outcome]]]]:
-    """Small files share a partition and its tally, so the steps that had any outcome run again on each."""
-    nodes = guard.plan.feature_nodes
-    outcomes, subgraph = count_outcomes(nodes, rendered.tally), None
-    by_file = groupby(rendered.kept.pieces, lambda piece: id(piece[0].origin))
-    files = [Partition(list(pieces)) for _, pieces in by_file]
-    if outcomes and len(files) > 1:
-        subgraph = Subgraph(
-            guard.plan.graph, [slot for number, _ in outcomes for slot in nodes[number].fills]
-        )
-    for file in files:
-        if subgraph:
-            outcomes = count_outcomes(nodes, subgraph.run(file, training=False).tally)
+    """Small files share a partition. A step that did not say which rows it counted runs again on each."""
+    nodes, tally, pieces = guard.plan.feature_nodes, rendered.tally, rendered.kept.pieces
+    outcomes = count_outcomes(nodes, tally)
+    files = [list(own) for _, own in groupby(range(len(pieces)), lambda at: id(pieces[at][0].origin))]
+    numbers = {number for number, _ in outcomes} if len(files) > 1 else set()
+    unknown = {key[0] for key, count in tally.counts.items() if count and key not in tally.by_piece}
+    again = [nodes[n] for n in sorted(numbers) if n in unknown or len(nodes[n].context.columns) > 1]
+    subgraph = Subgraph(guard.plan.graph, [slot for node in again for slot in node.fills]) if again else None
+    known = {key: counts.tolist() for key, counts in tally.by_piece.items()}
+    for places in files:
+        file = Partition([pieces[at] for at in places])
+        if numbers:
+            own = subgraph.run(file, training=False).tally if subgraph else TransformCounts()
+            own.counts |= Counter({key: sum(counts[at] for at in places) for key, counts in known.items()})
+            outcomes = count_outcomes(nodes, own)
         yield file.origin, len(file), outcomes
 
 
