@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import polars as pl
@@ -14,6 +15,7 @@ from prepcli.data.column_data import (
     ColumnData,
     DictionaryEncoded,
     FloatData,
+    RowSelection,
 )
 from prepcli.data.errors import DataError, raise_mistakes
 from prepcli.data.messages import Note, counted, quoted
@@ -34,7 +36,7 @@ from prepcli.data.values.type_inference import (
 )
 from prepcli.engine.draft import Draft
 from prepcli.engine.names import DeclaredTypes
-from prepcli.engine.partitions import FileColumns, Partition, StoredBlock
+from prepcli.engine.partitions import FileColumns, Partition, StoredBlock, merge_small_blocks
 from prepcli.engine.schemas import infer_schemas
 from prepcli.engine.side_tables import SideTables
 from prepcli.engine.store import Store, Stored
@@ -46,6 +48,7 @@ from prepcli.io.reshape import columns_to_infer
 from prepcli.recipe.model import Recipe
 
 _SAMPLE_CELLS = 50_000
+_FEW_ROWS, _MOST_WAITING = 5000, 200  # Of a block that is counted with others, and how many such blocks wait.
 
 
 @dataclass
@@ -297,30 +300,67 @@ def _read(
     names: list[str],
     workspace: Workspace,
 ) -> Loaded:
-    loaded = Loaded(type_counts={name: TypeCounts() for name in names})
+    loaded, store = Loaded(type_counts={name: TypeCounts() for name in names}), workspace.store
+    waiting: list[int] = []  # The blocks whose types are yet to be counted.
+
+    def add(parts: Sequence[TypeCounts]) -> None:
+        for found, part in zip(loaded.type_counts.values(), parts, strict=True):
+            found.add(part)
+
+    def count_waiting() -> None:
+        partitions, places = merge_small_blocks([loaded.blocks[at] for at in waiting]), iter(waiting)
+        for compacted, parts in workspace.map(partial(_take_together, counting, store), partitions):
+            add(parts)
+            for stored, at in zip(compacted, places, strict=False):
+                store.forget(loaded.blocks[at].stored)
+                loaded.blocks[at] = loaded.blocks[at]._replace(stored=stored)
+        waiting.clear()
+
     for source, origin in zip(sources, origins, strict=True):
-        take = partial(_take, origin, counting, workspace.store)
+        take = partial(_take, origin, counting, store, len(sources) > 1)
         workspace.expect_source(source, len(origin.columns))
         held = 0
         for stored, size, parts in source.read(take, workspace.map, origin.columns.values(), origin.parsed()):
-            loaded.blocks.append(
-                StoredBlock(stored, origin, loaded.rows, size, [part.types for part in parts])
-            )
-            for found, part in zip(loaded.type_counts.values(), parts, strict=True):
-                found.add(part)
+            if parts is None:
+                waiting.append(len(loaded.blocks))
+                present = (slot in origin.columns for slot in counting.declared)
+                parts = [TypeCounts(types={None} if is_there else set()) for is_there in present]
+            add(parts)
+            loaded.blocks.append(StoredBlock(stored, origin, loaded.rows, size, [p.types for p in parts]))
             held += stored.size
             if stored.path is None and source.progress:  # A table that will not fit goes to disk at once.
-                workspace.store.make_room(int(held / source.progress) - held)
+                store.make_room(int(held / source.progress) - held)
             workspace.progress(f"reading {source.name}", source.progress)
+        if len(waiting) >= _MOST_WAITING:
+            count_waiting()
+    count_waiting()
     return loaded
 
 
 def _take(
-    origin: FileColumns, counting: _TypeCounting, store: Store, block: files.Block
-) -> tuple[Stored, int, list[TypeCounts]]:
-    columns = by_slot(origin, block)
+    origin: FileColumns, counting: _TypeCounting, store: Store, has_others: bool, block: files.Block
+) -> tuple[Stored, int, list[TypeCounts] | None]:
+    """A small CSV block among other files is not counted here, since counting has a cost for each call."""
+    columns, rows = by_slot(origin, block), len(block.lines)
+    may_wait = has_others and not origin.typed and rows < _FEW_ROWS
+    if may_wait and all(isinstance(cells.dtype, pl.String) for cells in block.cells.values()):
+        return store.put(columns), rows, None
     found = _count_types(columns, origin, counting)
-    return store.put(columns), len(block.lines), found
+    return store.put(columns), rows, found
+
+
+def _take_together(
+    counting: _TypeCounting, store: Store, partition: Partition
+) -> tuple[list[Stored], list[TypeCounts]]:
+    """Count the types in several blocks at once, and store each again, with its values where they will do."""
+    texts = partition.data(partition.pieces[0][0].stored.slots)
+    columns = dict(texts)
+    found = _count_types(columns, partition.origin, counting)
+    # Each block would need a dictionary of its own.
+    columns = {s: texts[s] if isinstance(own, DictionaryEncoded) else own for s, own in columns.items()}
+    ends = accumulate((block.size for block, _ in partition.pieces), initial=0)
+    spans = [RowSelection(start, stop, None) for start, stop in pairwise(ends)]
+    return [store.put({slot: own.take(rows) for slot, own in columns.items()}) for rows in spans], found
 
 
 def _count_partition(counting: _TypeCounting, partition: Partition) -> list[TypeCounts]:

@@ -2,13 +2,19 @@
 
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
+import yaml
 
+import prepcli
 from prepcli import api
 from prepcli.data.errors import DataError
 from prepcli.data.settings import Layout
+from prepcli.engine import loading
+from prepcli.engine.guard import Guard
 from prepcli.io.formats import open_tables
+from prepcli.recipe.expect import OUTCOMES
 
 FILES = {
     "a.csv": "x,y\n1,0\n3,1\n",
@@ -101,3 +107,45 @@ def test_a_later_file_is_judged_as_it_would_be_alone(tmp_path, start, ending):
         return source.columns, source.notes
 
     assert outcome(paths) == outcome(paths[1:])
+
+
+def test_the_guard_gets_the_counts_that_each_file_has_alone(project, monkeypatch):
+    """Some of these steps say which rows they counted, and the others only how many."""
+    random, added = np.random.default_rng(0), []
+    recipe = """
+split: none
+columns:
+  a: [impute: mean, outliers: percentile]
+  b: [impute: mean, outliers: percentile]
+  kind: [one_hot]
+  text: [extract: '([0-9]+)']
+  c: [impute_knn: {using: [d]}]
+"""
+
+    def table(rows, new):
+        values = np.where(random.random((4, rows)) < 0.2, np.nan, random.normal(size=(4, rows)) * (1 + new))
+        words = {name: random.choice(["k1", "k2", "new"][: 2 + new], rows) for name in ("kind", "text")}
+        return pl.DataFrame(dict(zip("abcd", values, strict=True)) | words).fill_nan(None).write_csv()
+
+    state = str(project.fit(recipe, table(50, 0)).out)
+    paths = [str(project.folder / project.write(f"{rows}.csv", table(rows, 1))) for rows in (9, 1, 30, 14)]
+    monkeypatch.setattr(Guard, "add", lambda _, file, name, rows, found: added.append((name, rows, +found)))
+    monkeypatch.setattr(Guard, "check_file", lambda *_: None)
+    for some in [*([path] for path in paths), paths]:
+        api.apply_files(state, some, str(project.folder / "new.csv"))
+    assert added[4:] == added[:4]
+    assert {outcome for *_, found in added for _, outcome in found} == set(OUTCOMES)
+
+
+def test_small_files_are_fitted_as_one_file_of_their_rows_is(project, monkeypatch):
+    monkeypatch.setattr(loading, "_MOST_WAITING", 2)
+    rows = [f"{n},{n / 4},{'0' * (n == 17)}{n},2024-01-{n + 1:02},k{n % 3}\n" for n in range(25)]
+    rows[22] = "22,NA,22,,k1\n"
+    header, recipe = "n,x,code,day,kind\n", "split: none\ncolumns: {x: [scale], kind: [one_hot]}"
+    paths = [project.write(f"{at}.csv", header + "".join(rows[at : at + 5])) for at in range(0, 25, 5)]
+    monkeypatch.chdir(project.folder)
+    whole = prepcli.fit(yaml.safe_load(recipe), project.write("all.csv", header + "".join(rows)))
+    parts = prepcli.fit(yaml.safe_load(recipe), paths)
+    assert parts.state.digest == whole.state.digest
+    assert parts.train.equals(whole.train)
+    assert parts.train["code"].to_list()[16:18] == ["16", "017"]
