@@ -48,9 +48,12 @@ class IpcSource(TypedSource):
         self._content = spool(file) if file.is_pipe or file.compressed else None
         self._snapshot = FileSnapshot(file.path if self._content is None else None, file.name)
         notes: list[Note] = []
-        with self._batches() as (schema, batches):
-            self._schema, rows = schema, sum(map(len, batches))  # So damage shows before any output.
+        with self._batches() as (schema, _):
+            self._schema = schema
             names, unnamed = name_columns(headings(schema), self.name, notes)
+        # One column is enough to count the rows, and shows before any output that a file is cut short.
+        with self._batches([0] if names else []) as (_, batches):
+            rows = sum(map(len, batches))
         self._places = {name: at for at, name in enumerate(names) if not UNNAMED_INDEX.fullmatch(name)}
         ranges = PandasMetadata.of(schema.metadata).ranges(rows)
         self._ranges = {name: values for name, values in ranges.items() if name not in names}
@@ -100,14 +103,15 @@ class IpcSource(TypedSource):
         return partial(_block, self.name, stored, table, ranges, range(start + 1, end + 1))
 
     @contextmanager
-    def _batches(self) -> Iterator[tuple[Any, Iterator[Any]]]:
+    def _batches(self, places: Sequence[int] = ()) -> Iterator[tuple[Any, Iterator[Any]]]:
+        """The schema and the batches of the columns at these `places`, or else of all."""
         with self._snapshot.checked(), self._open() as source, as_data_error(self.name, _DAMAGED):
             if (start := source.read(6)).startswith(b"FEA1"):
                 hint = "read it with pandas or R, and save it again"
                 raise DataError("version 1 of Feather is not supported", at=self.name, hint=hint)
             is_file = start == b"ARROW1"
             source.seek(0)
-            options = pa.ipc.IpcReadOptions(use_threads=False)
+            options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=list(places))
             reader = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(source, options=options)
             batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else iter(reader)
             yield reader.schema, batches if is_file else self._to_the_end(batches, source)

@@ -1,5 +1,6 @@
 """The small files of a folder, which are read as one block."""
 
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -35,3 +36,13 @@ def test_an_error_names_its_file(tmp_path):
     with pytest.raises(DataError) as error:
         read(tmp_path)
     assert error.value.at.endswith("b.parquet")
+
+
+def test_like_footers_do_not_share_a_range_index_that_one_file_has_lost(tmp_path):
+    table = pa.Table.from_pandas(pd.DataFrame({"x": [5, 6, 7]}).rename_axis("n"))
+    for name in "ab":
+        pq.write_table(table, tmp_path / f"{name}.parquet")
+    assert [block.series()["n"].to_list() for block in read(tmp_path)] == [[0, 1, 2]] * 2
+    pq.write_table(table[:2], tmp_path / "c.parquet")
+    with pytest.raises(DataError, match="the columns differ"):
+        read(tmp_path)

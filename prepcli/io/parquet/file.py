@@ -169,36 +169,49 @@ class ArrowColumn(NamedTuple):
 class ParquetFile:
     """The columns and row groups of one file. It keeps no open handle, and little of the footer."""
 
-    def __init__(self, path: str, content: Any = None) -> None:
+    def __init__(self, path: str, content: Any = None, last: list[Any] | None = None) -> None:
+        """The files of a folder share one list `last`, so that a run of like footers is examined once."""
         self.name = name = printable(path)
         self.path = str(Path(path).absolute()) if content is None else None
         self.notes: list[Note] = []
+        self.columns: dict[str, ArrowColumn] = {}
+        self.unnamed: set[str] = set()
         self._content = content  # An Arrow buffer, if the file is not at `path`.
         self.snapshot = FileSnapshot(self.path, name)
         with self.reader() as reader:
             schema, metadata = reader.schema_arrow, reader.metadata
-            names, self.unnamed = name_columns(headings(schema), name, self.notes)
             pairs = metadata.metadata or {}
-            pandas = PandasMetadata.of(pairs)
-            types = pandas.restored_types(schema, b"ARROW:schema" in pairs)
-            stored = metadata.schema
-            self.columns: dict[str, ArrowColumn] = {}
-            spans = pairwise(accumulate((_leaf_count(field.type) for field in schema), initial=0))
-            for column, field, kind, span in zip(names, schema, types, spans, strict=True):
-                leaves, period = range(*span), period_frequency(field)
-                int96 = any(stored.column(leaf).physical_type == "INT96" for leaf in leaves)
-                kind = period_type(period) if period else kind
-                if kind == pa.binary(16) and stored.column(leaves[0]).logical_type.type == "UUID":
-                    kind = pa.uuid()
-                self.columns[column] = ArrowColumn(kind, leaves, int96, period)
-            for index, values in pandas.ranges(metadata.num_rows).items():
-                unstored = ArrowColumn(pa.int64(), range(0), values=values)
-                self.columns.setdefault(normalize_name(index) or "index", unstored)
+            # pandas' metadata may have a range of rows, which only a file of that length keeps.
+            layout = (schema, metadata.schema, pairs, b"pandas" in pairs and metadata.num_rows)
+            if last and last[0] == layout:
+                self.columns, self.unnamed = last[1].columns, last[1].unnamed
+            else:
+                self._describe(schema, metadata)
+            if last is not None:
+                last[:] = layout, self
             groups = map(metadata.row_group, range(metadata.num_row_groups))
             self.groups: list[tuple[int, int]] = [(group.num_rows, group.total_byte_size) for group in groups]
             self.rows: int = metadata.num_rows
             if any(rows < 0 for rows, _ in self.groups) or self.rows != sum(rows for rows, _ in self.groups):
                 raise ValueError("the row counts in the footer disagree")
+
+    def _describe(self, schema: Any, metadata: Any) -> None:
+        names, self.unnamed = name_columns(headings(schema), self.name, self.notes)
+        pairs = metadata.metadata or {}
+        pandas = PandasMetadata.of(pairs)
+        types = pandas.restored_types(schema, b"ARROW:schema" in pairs)
+        stored = metadata.schema
+        spans = pairwise(accumulate((_leaf_count(field.type) for field in schema), initial=0))
+        for column, field, kind, span in zip(names, schema, types, spans, strict=True):
+            leaves, period = range(*span), period_frequency(field)
+            int96 = any(stored.column(leaf).physical_type == "INT96" for leaf in leaves)
+            kind = period_type(period) if period else kind
+            if kind == pa.binary(16) and stored.column(leaves[0]).logical_type.type == "UUID":
+                kind = pa.uuid()
+            self.columns[column] = ArrowColumn(kind, leaves, int96, period)
+        for index, values in pandas.ranges(metadata.num_rows).items():
+            unstored = ArrowColumn(pa.int64(), range(0), values=values)
+            self.columns.setdefault(normalize_name(index) or "index", unstored)
 
     @contextmanager
     def reader(self, **options: Any) -> Iterator[Any]:

@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from glob import glob
-from itertools import filterfalse
+from itertools import filterfalse, groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -61,7 +62,8 @@ class ParquetSource(TypedSource):
         # A state, like the `timezone` option, says which zone times are converted to.
         self._keeps_zones = isinstance(layout, ReadOptions) and layout.timezone is None
         self._units: dict[str, str] = {}
-        self._types = {column: self._common_type(column) for column in _common_columns(files)}
+        unlike = [next(alike) for _, alike in groupby(files, attrgetter("columns"))]
+        self._types = {column: _common_type(unlike, column) for column in _common_columns(unlike)}
         self._partitions = {key: values for key, values in partitions.items() if key not in self._types}
         notes = files[0].notes + [
             Note(f"{name}: left out {quoted(column)}, the row numbers that pandas saved")
@@ -106,22 +108,13 @@ class ParquetSource(TypedSource):
             kind = supported_type(reader.schema_arrow.field(list(file.columns).index(name)).type)
         return pa.timestamp(unit, self._types[name].tz) if pa.types.is_timestamp(kind) else kind
 
-    def _common_type(self, column: str) -> Any:
-        """The type that suits a column in every file. One file may have only nulls, or only integers."""
-        kind, *others = (supported_type(with_named_zone(file.columns[column].type)) for file in self._files)
-        for file, own in zip(self._files[1:], others, strict=True):
-            if (common := kind if own == kind else common_type(kind, own)) is None:
-                message = f"column {quoted(column)} is {own} here, but {kind} in the files before"
-                raise DataError(message, at=file.name, hint=_SAME_COLUMNS)
-            kind = common
-        return kind
-
 
 class FolderSource(ParquetSource):
     def __init__(self, folder: str, layout: Layout) -> None:
         notes: list[Note] = []
         paths = _parquet_paths(folder, notes)
-        files = [ParquetFile(str(path)) for path in paths]
+        last: list[Any] = []
+        files = [ParquetFile(str(path), last=last) for path in paths]
         super().__init__(printable(folder), files, layout, _partition_columns(folder, paths))
         self.notes[:0] = notes
         self._folder = str(Path(folder).absolute())
@@ -139,6 +132,17 @@ def _common_columns(files: list[ParquetFile]) -> list[str]:
             message = f"the columns differ from those of {files[0].name}: {listed(map(quoted, differing))}"
             raise DataError(message, at=file.name, hint=_SAME_COLUMNS)
     return columns
+
+
+def _common_type(files: list[ParquetFile], column: str) -> Any:
+    """The type that suits a column in every file. One file may have only nulls, or only integers."""
+    kind, *others = (supported_type(with_named_zone(file.columns[column].type)) for file in files)
+    for file, own in zip(files[1:], others, strict=True):
+        if (common := kind if own == kind else common_type(kind, own)) is None:
+            message = f"column {quoted(column)} is {own} here, but {kind} in the files before"
+            raise DataError(message, at=file.name, hint=_SAME_COLUMNS)
+        kind = common
+    return kind
 
 
 def _int96_unit(files: Sequence[ParquetFile], name: str) -> str:
