@@ -14,6 +14,7 @@ PAGES = {
     "history": PERFORMANCE,
     "others": PERFORMANCE,
     "steps": HERE / "README.md",
+    "formats": PERFORMANCE,
     "scale": PERFORMANCE,
     "memory": PERFORMANCE,
     "python": PERFORMANCE,

@@ -12,6 +12,7 @@ import polars as pl
 
 HERE = Path(__file__).parent
 RECIPES = HERE / "recipes"
+ENOUGH_SECONDS = 1  # A call that has had as many is not repeated.
 
 
 class BenchmarkError(Exception):
@@ -86,6 +87,26 @@ def in_turns(commands, runs):
             except CutOff as reason:
                 cut[name] = reason
     return {name: cut.get(name) or _median(each) for name, each in found.items()}
+
+
+def fewest_seconds(calls, runs):
+    """The fewest CPU seconds by name, since noise only adds; and what each call says that it made.
+
+    A call is a pool of one process and a function, which returns a dict of seconds and what it made.
+    """
+    times, made = [[] for _ in calls], []
+    for _ in range(runs):
+        for (process, call), own in zip(calls, times, strict=True):
+            if sum(max(each.values()) for each in own) < ENOUGH_SECONDS:
+                seconds, result = process.submit(call).result()
+                own.append(seconds)
+                made.append(result)
+    return {name: min(each[name] for each in own) for own in times for name in own[0]}, made
+
+
+def ratio(seconds, other, digits=1):
+    """A time that is no more than the start-up has none."""
+    return f"{seconds / other:.{digits}f}" if min(seconds, other) > 0 else "-"
 
 
 def _median(measures):

@@ -17,6 +17,8 @@ from benchmarks.timing import BenchmarkError, Command, CutOff, measure
         ("history", "panel"),
         ("others", "gzip-fit"),
         ("steps", "join"),
+        ("formats", "polars"),
+        ("memory", "init"),
         ("python", "apply"),
     ],
 )

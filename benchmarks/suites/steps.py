@@ -10,13 +10,12 @@ import yaml
 
 from benchmarks import tables, warm
 from benchmarks.reports import table
-from benchmarks.timing import HERE, BenchmarkError
+from benchmarks.timing import HERE, BenchmarkError, fewest_seconds, ratio
 from prepcli.steps.registry import MODULES
 
 RUNS = 3
 ROWS = 500_000
 START_ROWS = 100  # The time for these is the start-up.
-ENOUGH_SECONDS = 1  # A job that has had as many at one size is not repeated.
 CHANGE_ROWS = {"filter", "dedupe", "drop_missing", "balance", "augment"}
 SCRIPT_OF = {"command": "files", "api": "frames"}
 
@@ -77,31 +76,20 @@ def _row(job, tools, folder, settings):
     for ours, theirs in SCRIPT_OF.items():
         row[f"{ours}, ms"] = f"{large[ours] * 1000:,.0f}"
         if theirs in large:
-            row[f"{ours} / script"] = ", ".join(_ratio(each[ours], each[theirs]) for each in (small, large))
-    row["growth"] = ", ".join(_ratio(large[name], small[name], 0) for name in large)
+            row[f"{ours} / script"] = ", ".join(ratio(each[ours], each[theirs]) for each in (small, large))
+    row["growth"] = ", ".join(ratio(large[name], small[name], 0) for name in large)
     return row
 
 
-def _ratio(seconds, other, digits=1):
-    """A time that is no more than the start-up has none."""
-    return f"{seconds / other:.{digits}f}" if min(seconds, other) > 0 else "-"
-
-
 def _time(job, tools, folder, size, runs):
-    """The fewest CPU seconds by name, since noise only adds. The tools must give tables of one shape."""
-    times = [[] for _ in tools]
-    for _ in range(runs):
-        shapes = set()
-        for (process, tool), own in zip(tools, times, strict=True):
-            if sum(max(each.values()) for each in own) < ENOUGH_SECONDS:
-                seconds, splits = process.submit(tool, folder).result()
-                own.append(seconds)
-                heights, widths = zip(*splits, strict=True)
-                shapes.add((size if job.step in CHANGE_ROWS else sum(heights), widths[0]))
-        # In few rows, two splits can give train different categories.
-        if any(rows != size for rows, _ in shapes) or (len(shapes) > 1 and size >= 10_000):
-            raise BenchmarkError(f"{job.name} gave these shapes for {size} rows: {sorted(shapes)}")
-    return {name: min(each[name] for each in own) for own in times for name in own[0]}
+    """The fewest CPU seconds by name. The tools must give tables of one shape."""
+    calls = [(process, functools.partial(tool, folder)) for process, tool in tools]
+    seconds, made = fewest_seconds(calls, runs)
+    shapes = {(size if job.step in CHANGE_ROWS else sum(rows for rows, _ in own), own[0][1]) for own in made}
+    # In few rows, two splits can give train different categories.
+    if any(rows != size for rows, _ in shapes) or (len(shapes) > 1 and size >= 10_000):
+        raise BenchmarkError(f"{job.name} gave these shapes for {size} rows: {sorted(shapes)}")
+    return seconds
 
 
 _made = functools.cache(tables.make)

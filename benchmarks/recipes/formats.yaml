@@ -1,0 +1,6 @@
+target: y
+id: id
+split: random
+columns:
+  x*: [impute: mean, scale: standard]
+  c*: [one_hot]
