@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ def rewritten(chunks: Iterator[bytes], dialect: Dialect) -> Iterator[bytes]:
             if sum(map(len, waiting)) < wanted:
                 continue
             rest, waiting = b"".join([rest, *waiting]), []
-            if replaced and len(LINE_BREAK.findall(rest.rstrip(b"\r"))) <= max(replaced):
+            if replaced and not any(islice(LINE_BREAK.finditer(rest.rstrip(b"\r")), max(replaced), None)):
                 continue
             rest, replaced = _with_lines(rest, replaced), {}
             done, rest = _rewrite(rest, dialect, is_last=len(rest) > 2 * MAX_ROW_BYTES)
