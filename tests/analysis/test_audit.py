@@ -190,6 +190,7 @@ def test_an_id_that_follows_the_target(project, spread, kind):
     [
         (pl.col("x1") + pl.col("x4") - 2 * pl.col("x6"), '"x1" + "x4" - 2 * "x6"'),
         (pl.col("x1") * pl.col("x4") / pl.col("x6"), '"x1" * "x4" * "x6"^-1'),
+        (pl.col("x1") * pl.col("x4") ** 0.05, '"x1" * "x4"^0.05'),
     ],
 )
 def test_features_that_make_up_the_target(project, target, text):

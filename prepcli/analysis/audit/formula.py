@@ -16,14 +16,15 @@ def find_formula(columns: Mapping[str, Floats], target: Floats) -> tuple[list[st
     every = slice(None, None, -(-len(target) // _MOST_ROWS))
     columns, target = {name: values[every] for name, values in columns.items()}, target[every]
     with np.errstate(all="ignore"):
-        if found := _sparse_weights(columns, target):
-            return list(found[0]), _format_sum(found[0]), found[1]
+        total = _sparse_weights(columns, target)
         # A product is a sum of logs.
         logs = {name: np.log(values) for name, values in columns.items() if not (values < 0).any()}
-        if found := _sparse_weights(logs, np.log(target)):
-            powers = (f"{quoted(name)}^{power:.3g}".removesuffix("^1") for name, power in found[0].items())
-            return list(found[0]), " * ".join(powers), found[1]
-    return None
+        product = _sparse_weights(logs, np.log(target))
+    # A sum comes close to a product whose factors vary little, and must not hide it.
+    if product and (not total or product[1] > total[1] + 1e-9):
+        powers = (f"{quoted(name)}^{power:.3g}".removesuffix("^1") for name, power in product[0].items())
+        return list(product[0]), " * ".join(powers), product[1]
+    return (list(total[0]), _format_sum(total[0]), total[1]) if total else None
 
 
 def _sparse_weights(columns: Mapping[str, Floats], target: Floats) -> tuple[dict[str, float], float] | None:
