@@ -19,12 +19,14 @@ PAGES = {
     "memory": PERFORMANCE,
     "python": PERFORMANCE,
     "suggestions": PERFORMANCE,
+    "audit": PERFORMANCE,
 }
+UNTIMED = {"suggestions", "audit"}  # They run only when named.
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suite", nargs="?", choices=PAGES, help="without it, every suite runs")
+    parser.add_argument("suite", nargs="?", choices=PAGES, help="without it, every timed suite runs")
     parser.add_argument("--seed", type=int, default=0, help="changes shapes, categories and values")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the rows")
     parser.add_argument("--runs", type=int, help="of each command; the median is shown")
@@ -35,7 +37,7 @@ def main(arguments=None):
     if asked.only and not asked.suite:
         parser.error("--only needs a suite")
     only = asked.only.split(",") if asked.only else []
-    for name in [asked.suite] if asked.suite else PAGES:
+    for name in [asked.suite] if asked.suite else [name for name in PAGES if name not in UNTIMED]:
         suite = import_module(f"benchmarks.suites.{name}")
         settings = Settings(asked.seed, asked.scale, asked.runs or suite.RUNS, only, asked.alone)
         report = f"{suite.run(settings)}\n\n{provenance(name, settings)}"
