@@ -202,7 +202,7 @@ class FloatData(ColumnData):
 
     @property
     def nbytes(self) -> int:
-        return 8 * len(self)
+        return 8 * len(self._values)
 
     def series(self, name: str = "") -> pl.Series:
         return pl.Series(name, self._values, nan_to_null=True)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from prepcli.data.arrays import Integers
-from prepcli.data.column_data import ColumnData, DictionaryEncoded
+from prepcli.data.column_data import ColumnData, DictionaryEncoded, FloatData
 
 # Text up to this length counts for nothing, so a number or a time has one size however it is stored.
 _SHORT_BYTES = 32
@@ -23,7 +23,7 @@ def long_bytes(columns: Iterable[ColumnData], rows: int) -> Integers:
     """For each row, the bytes of its long text, binary and nested values, as if no dictionary shared them."""
     total, plain = np.zeros(rows, np.int64), []
     for column in columns:
-        if not may_be_long(column.dtype):
+        if type(column) is FloatData or not may_be_long(column.dtype):
             continue
         if isinstance(column, DictionaryEncoded):
             if (sizes := _long(column.dictionary)).any():

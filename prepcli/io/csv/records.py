@@ -324,7 +324,8 @@ def _rows_before_footer(data: bytes, ends: bits.Positions, layout: CsvLayout, wa
     """How many records are too far from the end to be a footer, wherever the file turns out to end."""
     # A spreadsheet can have a million empty rows under its footer.
     blank = bytes(range(33)) + f'"\N{NO-BREAK SPACE}{layout.separator}'.encode()
-    filled_bytes = len(data.rstrip(blank))
+    tail = max(len(data) - _FOOTER_BYTES, 0)  # Stripping makes a copy, so it starts with the end alone.
+    filled_bytes = tail + kept if (kept := len(data[tail:].rstrip(blank))) else len(data.rstrip(blank))
     filled = int(np.searchsorted(ends, filled_bytes))
     free = filled - max(waiting, layout.options.skip_footer or 0)
     far = min(int(np.searchsorted(ends, filled_bytes - _FOOTER_BYTES)), (filled + 1) // 2)
