@@ -195,7 +195,7 @@ def transform_and_encode(
             if encode and spec.format != "sparse":
                 whole = 0 if keeps_matrices else sum(len(c.members) for c in spec.columns if c.members)
                 refuse_too_dense(spec.from_matrices + whole, rows or so_far, spec.format)
-                workspace.check_room_to_write(len(spec.names), rows or so_far)
+                workspace.expect_output(len(spec.names), rows or so_far)
             for batch in spec.batches(partition, workspace):
                 workspace.expect_batches(len(batch) * row_bytes)
                 started.append((table, batch))

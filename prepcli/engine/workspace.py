@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Self
 
-from prepcli.data.errors import UsageError
 from prepcli.data.machine import allowed_memory, cores
 from prepcli.data.messages import Note
 from prepcli.engine.budget import FLOOR, Budget, needed_to_write, parse_size
@@ -82,13 +81,12 @@ class Workspace:
         if not self.in_memory:
             self.threads.limit(self._budget.threads_for(size))
 
-    def check_room_to_write(self, columns: int, rows: int) -> None:
-        """Raises if the user gave a budget that such a table cannot keep."""
+    def expect_output(self, columns: int, rows: int) -> None:
+        """Adds a warning, once, if the user gave a budget that writing such a table cannot keep."""
         if self._asked is not None and self._asked < (needed := needed_to_write(columns, rows)):
-            raise UsageError(
-                f"writing {columns:,} columns needs about {needed // 10**6:,} MB, more than --memory",
-                hint=f"give --memory {needed // 10**6}MB or more, or write fewer columns",
-            )
+            text = f"--memory: writing {columns:,} columns needs about {needed // 10**6:,} MB"
+            self.notes.append(Note(text, warning=True))
+            self._asked = None
 
     def partition_rows(self, columns: int) -> int:
         """At most. Set by the width alone, so that sums round alike whatever the cores or the memory."""

@@ -83,13 +83,13 @@ def test_large_batches_get_fewer_threads(monkeypatch):
     assert Budget.of(10**10).threads_for(2**26) == 2
 
 
-def test_a_budget_that_a_wide_table_cannot_keep_is_refused(project, monkeypatch):
+def test_a_budget_that_a_wide_table_cannot_keep_gets_a_warning(project, monkeypatch):
     monkeypatch.setattr(budget, "_WIDE_COLUMNS", 1)
     monkeypatch.setattr(budget, "_WIDE_CELLS", 4)
-    data = "a,b\n1,2\n3,4\n5,6\n"
-    assert "give --memory 700MB" in project.fit("split: none", data, "--memory", "500MB", status=2).stderr
-    project.fit("split: none", data, "--memory", "700MB")
-    project.fit("split: none", data[:-4], "--memory", "500MB")
+    data, warning = "a,b\n1,2\n3,4\n5,6\n", "writing 2 columns needs about 700 MB"
+    assert project.fit("split: none", data, "--memory", "500MB").stderr.count(warning) == 1
+    assert warning not in project.fit("split: none", data, "--memory", "700MB").stderr
+    assert warning not in project.fit("split: none", data[:-4], "--memory", "500MB").stderr
 
 
 def start(project, table, **settings):
