@@ -225,6 +225,15 @@ def test_a_shared_group_that_is_named_like_a_key(project, name):
     assert audit(project, table, f"target: y\ngroup: {name}", status=0)["passed"]
 
 
+def test_a_number_that_starts_again_in_each_group_is_a_question(project):
+    sizes = [*range(4, 35), 11]
+    table = noise().with_columns(
+        school=np.repeat(np.arange(len(sizes)), sizes), student=np.concatenate(list(map(np.arange, sizes)))
+    )
+    assert ("shared-group", "student") in checks(audit(project, table, status=0), "questions")
+    assert checks(audit(project, table.drop("school"))) == [("shared-group", "student")]
+
+
 def test_a_shared_group_is_recognized_by_the_columns_it_determines(project):
     table, who = visits("c7")
     table = table.with_columns(height=150 + who * 37 % 50, town=who % 9)

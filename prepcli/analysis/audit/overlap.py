@@ -88,6 +88,21 @@ class _Key(NamedTuple):
     most_rows_each: float = np.inf  # With more, it is a category that a model is meant to learn.
 
 
+def _numbered_within(codes: Integers, others: Mapping[str, Integers]) -> str | None:
+    """The column, if any, in whose many groups these numbers start again, as pupils' do in each school.
+
+    Low numbers are then far more frequent than high ones.
+    """
+    counts = np.bincount(codes)[1:]
+    if counts[: len(counts) // 4].sum() < 4 * counts[-(len(counts) // 4) :].sum():
+        return None
+    for name, other in others.items():
+        is_group = _FEWEST_KEYS <= other.max() <= 4 * counts.max()
+        if is_group and len(np.unique(other * (codes.max() + 1) + codes)) >= 0.98 * len(codes):
+            return name
+    return None
+
+
 def _as_key(
     column: Column, values: pl.Series, others: Mapping[str, Integers], target: TargetScorer | None
 ) -> _Key | None:
@@ -96,17 +111,18 @@ def _as_key(
         return {"id": _Key("is an id"), "group": _Key("is the recipe's group")}.get(column.role)
     if column.kind not in ("text", "number") or values.drop_nulls().n_unique() < _FEWEST_KEYS:
         return None
-    words = name_words(column.name)
+    words, codes = name_words(column.name), rank_codes(values)
     if _has_key_name(column):
-        if re.search(rf"\b({_ENTITY})", words):
-            return _Key("is named like a key")
-        matters = target is None or (target.has_enough_rows and target.score(rank_codes(values)) >= 0.1)
-        return _Key("is named like a key", matters, _MOST_ROWS_EACH)
+        matters = target is None or (target.has_enough_rows and target.score(codes) >= 0.1)
+        if not re.search(rf"\b({_ENTITY})", words):
+            return _Key("is named like a key", matters, _MOST_ROWS_EACH)
+        if not matters and column.kind == "number" and (within := _numbered_within(codes, others)):
+            return _Key(f"is named like a key, but may only number the rows of each {quoted(within)}", False)
+        return _Key("is named like a key")
     if _CATEGORY_NAME.search(words):
         return None
     if column.kind == "number" and (present(floats(values)) % 1).any():
         return None
-    codes = rank_codes(values)
     order = np.argsort(codes, kind="stable")
     repeats = (np.diff(codes[order]) == 0) & (codes[order][1:] > 0)
     ours, theirs = order[1:][repeats], order[:-1][repeats]  # Pairs of rows with the same value.
