@@ -118,7 +118,8 @@ class Categories:
     @cached_property
     def _folded(self) -> tuple["Categories", Integers]:
         lower = normalized(self.names).str.to_lowercase()
-        unambiguous = mask(lower.is_unique())
+        # `is_unique` takes several times as long as `n_unique`.
+        unambiguous = np.ones(len(self), bool) if lower.n_unique() == len(self) else mask(lower.is_unique())
         return Categories(lower.filter(unambiguous)), np.append(np.flatnonzero(unambiguous), [UNSEEN, UNSEEN])
 
 
