@@ -13,6 +13,7 @@ from prepcli.data.messages import counted, listed, quoted
 from prepcli.engine import Plan, StepNode
 from prepcli.recipe.state import SavedState
 from prepcli.stats.aggregation import Params
+from prepcli.stats.groups import readable_params
 
 _MOST_VALUES = 20  # For each step.
 _MOST_ALIGNED = 2_000  # Among more columns, the fewest that moved are not searched for.
@@ -234,7 +235,7 @@ def _option_changes(
 
 def _value_changes(old: StepNode, new: StepNode) -> list[ValueChange]:
     before, after = (
-        {leaf[0]: leaf[1:] for leaf in _leaves(msgspec.to_builtins(node.fit_task.params), _inputs(node))}
+        {leaf[0]: leaf[1:] for leaf in _leaves(readable_params(node.fit_task.params), _inputs(node))}
         for node in (old, new)
     )
     found = []

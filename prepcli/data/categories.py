@@ -90,7 +90,10 @@ class Categories:
     def codes(self, column: ColumnLike, batch: Batch) -> Integers:
         """As `exact_codes`, but a value also matches if it differs from just one category in letter case."""
         data = ColumnData.of(column)
-        codes = data.map(self._exact_codes)
+        return self.match_case(data.map(self._exact_codes), data, batch)
+
+    def match_case(self, codes: Integers, data: ColumnData, batch: Batch) -> Integers:
+        """Change a column's `exact_codes` to its `codes`, in place."""
         if np.count_nonzero(unseen := codes == UNSEEN):
             folded, originals = self._folded
             rest = data.take(RowSelection(0, len(data), unseen))

@@ -13,6 +13,7 @@ from prepcli.engine.plan import Plan
 from prepcli.recipe.manifest import Manifest
 from prepcli.recipe.model import Roles
 from prepcli.recipe.state import SavedState
+from prepcli.stats.groups import readable_params
 
 
 class StepDetails(Struct):
@@ -113,7 +114,7 @@ def _details(node: StepNode, saved: dict[str, Any], makers: dict[Slot, StepNode]
         for name in (*node.step.traits.paths, *node.step.traits.paths_or_names)
         if name in chosen
     }
-    params = msgspec.to_builtins(node.fit_task.params)
+    params = readable_params(node.fit_task.params)
     if table := node.context.table:
         params = {"types": {name: schema.type for name, schema in table.items()}}
     if isinstance(params, dict) and list(params) == ["overall"]:

@@ -184,17 +184,21 @@ class Passes:
 
 
 def _shared(wanted: Mapping[FitTask, Aggregation], width: int) -> list[_Shared]:
-    """Group the tasks that want the same aggregation of one column each, at most `width` together."""
+    """Group the tasks that want the same aggregation of one column each, at most `width` together.
+
+    Those that are `per_group` must have the same `by`. They form no matrix, so they have no limit.
+    """
     found: list[_Shared] = []
     open_groups: dict[Hashable, list[FitTask]] = {}
     for task, aggregation in wanted.items():
         may_share = aggregation.share_key is not None and len(task.inputs) == 1
-        if may_share and 0 < len(tasks := open_groups.get(aggregation.share_key, [])) < width:
+        key = aggregation.share_key, task.by if aggregation.per_group else None
+        if may_share and (tasks := open_groups.get(key)) and (aggregation.per_group or len(tasks) < width):
             tasks.append(task)
             continue
         found.append(_Shared([task], aggregation))
         if may_share:
-            open_groups[aggregation.share_key] = found[-1].tasks
+            open_groups[key] = found[-1].tasks
     return found
 
 
@@ -217,7 +221,8 @@ def _measure(shared: Sequence[_Shared], buckets: Buckets, run: PartitionColumns)
     found = []
     for tasks, aggregation in shared:
         first = tasks[0]
-        batch = run.block(task.inputs[0] for task in tasks) if tasks[1:] else run.batch(first.inputs, first)
+        inputs = [task.inputs[0] for task in tasks] if tasks[1:] else first.inputs
+        batch = run.block(inputs) if tasks[1:] and not aggregation.per_group else run.batch(inputs, first)
         measured = aggregation.measure(batch)
         if aggregation.per_bucket:
             measured = list(map(buckets.scatter, measured if isinstance(measured, Iterator) else [measured]))

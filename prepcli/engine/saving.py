@@ -1,5 +1,6 @@
 """Converts a fitted plan to the records of a state, and back."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
@@ -209,8 +210,9 @@ def _saved(node: StepNode, options: dict[str, Any]) -> SavedStep:
     fit_task, params = node.fit_task, NOTHING
     if fit_task.step.params_type is not None:
         params = msgspec.Raw(msgspec.json.encode(fit_task.params))
-        if b"null" in bytes(params):  # That is how NaN and infinity are written.
-            _check_finite(fit_task, params)
+        # NaN and infinity are written as null.
+        if b"null" in bytes(params) and not _is_finite(msgspec.to_builtins(fit_task.params)):
+            raise fit_task.context.error("the values are too large to fit on", "take their log first")
     return SavedStep(
         step=node.step.name,
         package=package_of(node.step.name),
@@ -233,13 +235,15 @@ def _names_matrix(node: StepNode) -> bool:
     return isinstance(node.step.outputs(node.context), PendingOutputs)
 
 
-def _check_finite(fit_task: FitTask, params: msgspec.Raw) -> None:
-    try:
-        finite = _decoder(fit_task.step.params_type).decode(params) == fit_task.params
-    except msgspec.ValidationError:
-        finite = False
-    if not finite:
-        raise fit_task.context.error("the values are too large to fit on", "take their log first")
+def _is_finite(value: Any) -> bool:
+    """Whether all the floats in some plain Python values are finite."""
+    if not isinstance(value, dict | list | tuple):
+        return not isinstance(value, float) or math.isfinite(value)
+    items = value.values() if isinstance(value, dict) else value
+    types = set(map(type, items))
+    if types <= {float, type(None)}:
+        return all(map(math.isfinite, filter(None, items)))
+    return types == {str} or all(map(_is_finite, items))
 
 
 def _options(step: Step) -> dict[str, Any]:

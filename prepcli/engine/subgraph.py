@@ -94,6 +94,7 @@ class PartitionColumns:
         context, values = (node or fit_task).context, self.values
         batch = Batch([values[slot] for slot in inputs], self.rows, context.prepared)
         batch.by = None if fit_task.by is None else values[fit_task.by]
+        batch.shared = self._shared
         if fit_task.target is not None and (node is None or isinstance(fit_task.step, RowStep)):
             batch.target = values[fit_task.target]
         batch.on_target = bool(context.columns) and context.column.role == "target"
@@ -269,7 +270,6 @@ class PartitionColumns:
         if (index := node.context.index) is not None:
             if step.traits.needs_times:
                 self.require_times(node.inputs[index.keys], node.sources[index.keys], step.name)
-            batch.shared = self._shared
             results = index.search(batch, partial(step.transform, fit_task.params))
         elif self.training:
             results = step.transform_train(fit_task.params, batch, fit_task.context.scratch)

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -27,7 +27,7 @@ from prepcli.engine.subgraph import Subgraph, TransformCounts
 from prepcli.engine.train_sample import sample_lengths, sample_size, sample_values
 from prepcli.recipe.state import ColumnSummary, StepShares, TrainSummary
 from prepcli.stats.aggregation import sampled
-from prepcli.stats.groups import PerGroup
+from prepcli.stats.groups import Groups, PerGroup
 from prepcli.steps.base import RowStep, TableStep
 
 _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id|uuid|guid)$|[a-z](?:Id|ID)$")
@@ -124,11 +124,13 @@ class _Lookup(NamedTuple):
     """The categories that a step was fitted on, and where the rows that have each can be found."""
 
     number: int
-    categories: Categories
+    categories: Categories | Groups
     slot: Slot | None  # The column that is looked up, unless a cell holds several tags or terms.
     outputs: Sequence[Slot] = ()  # In that case, the step's column for each.
 
-    def find(self, values: Mapping[Slot, ColumnData]) -> tuple[Integers, Integers, int]:
+    def find(
+        self, values: Mapping[Slot, ColumnData], shared: dict[Any, Any]
+    ) -> tuple[Integers, Integers, int]:
         """The code and the row of each known category in a partition, and how many rows have only others."""
         if self.slot is None:
             if isinstance(matrix := values[self.outputs[0]], SparseData):
@@ -140,7 +142,10 @@ class _Lookup(NamedTuple):
             present = np.array([values[slot].numbers() != 0 for slot in self.outputs])
             codes, rows = np.nonzero(present)
             return codes, rows, int(np.count_nonzero(~present.any(axis=0)))
-        codes = self.categories.exact_codes(values[self.slot])
+        if isinstance(self.categories, Groups):
+            codes = self.categories.exact_codes(values[self.slot], shared)
+        else:
+            codes = self.categories.exact_codes(values[self.slot])
         rows = np.flatnonzero(codes >= 0)
         return codes[rows], rows, int(np.count_nonzero(codes == UNSEEN))
 
@@ -178,7 +183,8 @@ def _new_categories(
         values = subgraph.run(partition, training=False).values
         hashes = None if group is None else values[group].series().hash().to_numpy().view(np.int64)
         places = start + np.arange(len(partition)) if hashes is None else hashes
-        return places, [lookup.find(values) for lookup in lookups]
+        shared: dict[Any, Any] = {}
+        return places, [lookup.find(values, shared) for lookup in lookups]
 
     # For each category: its rows, and its lowest and highest place in train or, under a `group`, group hash.
     empty = np.array([[0], [2**63 - 1], [-(2**63)]])
@@ -203,8 +209,8 @@ def _new_categories(
 
 def _lookup(node: StepNode) -> _Lookup | None:
     params = node.fit_task.params
-    if isinstance(params, PerGroup) and params.by:
-        return _Lookup(node.number, params.groups, node.fit_task.by)
+    if isinstance(params, PerGroup) and params.groups:
+        return _Lookup(node.number, params.grouping, node.fit_task.by)
     if (categories := node.known_categories()) is None or node.step.traits.categories:
         return None
     if node.step.reads == "code":

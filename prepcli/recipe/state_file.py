@@ -4,11 +4,14 @@ import hashlib
 import math
 import re
 from collections.abc import Callable
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from prepcli.data.errors import RecipeError, StateError, UsageError
 from prepcli.data.messages import quoted
@@ -16,6 +19,8 @@ from prepcli.data.values.numbers import EXACT_INTEGERS
 from prepcli.recipe.state import FORMAT, ColumnSummary, SavedState
 
 STATE_NAME = "state.json"
+_MOST_INDENTED = 2**18  # Bytes of one step's parameters.
+_PLACEHOLDER = b"-0e0"  # A number that msgspec never writes so.
 
 
 class _FormatOnly(Struct):
@@ -23,6 +28,18 @@ class _FormatOnly(Struct):
 
 
 def encode_state(state: SavedState) -> bytes:
+    """Indented JSON. Long parameters stay on one line, since indenting would double their size."""
+    long = [step.params for step in state.steps if len(step.params) > _MOST_INDENTED]
+    steps = [
+        replace(step, params=Raw(_PLACEHOLDER)) if len(step.params) > _MOST_INDENTED else step
+        for step in state.steps
+    ]
+    key = b'\n      "learned": '
+    first, *rest = _indented(replace(state, steps=steps)).split(key + _PLACEHOLDER)
+    return b"".join([first, *chain.from_iterable((key, *each) for each in zip(long, rest, strict=True))])
+
+
+def _indented(state: SavedState) -> bytes:
     text = msgspec.json.format(msgspec.json.encode(state), indent=2) + b"\n"
     # In the summary of train, each list of numbers takes one line.
     steps, heading, train = text.rpartition(b'\n  "train": {')
@@ -215,12 +232,25 @@ def _fix_typos(step: _OldStep) -> Fields:
     return {"learned": Spellings(kept, params.levels, [*params.spared, *old.filter(~right)])}
 
 
+def _per_group(fields: tuple[str, ...], step: _OldStep) -> Fields:
+    """Format 1 had each group's parameters under its name. With no `fields`, they are plain values."""
+    if step.options.get("by") is None:
+        return {}
+    params = msgspec.json.decode(step.params, type=Fields)
+    by = msgspec.convert(params.get("by", {}), dict[str, Fields] if fields else Fields)
+    lists = {name: [own.get(name) for own in by.values()] for name in fields} or list(by.values())
+    return {"learned": params | {"groups": list(by), "by": lists if by else None}}
+
+
 # By the name of a step: the fields of its record that are added or replaced.
 _CONVERSIONS: dict[str, Callable[[_OldStep], Fields]] = {
     "stop_words": _stop_words,
     "stem": _stem,
     "lemmatize": _lemmatize,
     "join": _join,
+    "impute": partial(_per_group, ()),
+    "outliers": partial(_per_group, ("low", "high")),
+    "scale": partial(_per_group, ("center", "scale")),
     "multi_hot": _multi_hot,
     "fix_typos": _fix_typos,
 }

@@ -54,6 +54,7 @@ class Aggregation(NamedTuple):
     rows: int = 0  # Likewise.
     share_key: Hashable = None
     per_column: Callable[[Any], Sequence[Any]] | None = None  # Splits the merged result by column.
+    per_group: bool = False  # It reads `by`, so requests are shared only by steps with the same one.
 
 
 Fitting = Generator[Aggregation, Any, R]

@@ -120,8 +120,27 @@ def _sorted(keys: Callable[[Batch], Keys], stride: int) -> Fitting[Keys]:
     parts = yield from aggregate(measure, concat_lists)
     every = np.concatenate(parts)
     parts.clear()
-    every.sort()
+    if np.iscomplexobj(every):
+        every = every.take(_rough_order(every))
+        every.sort(kind="stable")  # It takes linear time on keys that are nearly in order.
+    else:
+        every.sort()
     return every
+
+
+def _rough_order(keys: Keys) -> Integers:
+    """The order by group and by the first bits of the value. Integers sort faster than complex numbers."""
+    group_bits, position_bits = int(keys.real.max(initial=1)).bit_length(), len(keys).bit_length()
+    signed = keys.imag.copy().view(np.int64)
+    signed ^= signed >> 63 | -(2**63)  # As unsigned integers, these are in the order of the floats.
+    packed = signed.view(np.uint64)
+    packed >>= group_bits + position_bits
+    packed <<= position_bits
+    packed |= keys.real.astype(np.uint64) << 64 - group_bits
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    signed &= 2**position_bits - 1
+    return signed
 
 
 def _select(keys: Callable[[Batch], Keys], ranks: Integers, size: int, max_values: int) -> Fitting[Keys]:

@@ -27,7 +27,7 @@ from prepcli.stats.moments import moments, numbers_of
 from prepcli.stats.quantiles import quantiles
 from prepcli.steps.base import EVERY_TYPE, ColumnStep, Traits, Values, require
 
-Fills = PerGroup[float | str]
+Fills = PerGroup[float | str, list[float | str]]
 
 _DAY = 86_400_000_000
 
@@ -114,14 +114,15 @@ class Impute(ColumnStep, frozen=True, dict=True):
         column, read_as = context.column, self.read_as(context.column)
         if markers := column.schema.ambiguous_markers:
             raise AmbiguousMarkers(column.name, markers)  # The engine adds the other such columns.
-        grouping = yield from groups(self.by)
+        grouping = yield from groups(context, self.by)
         if self.value is not None:
             as_written = read_as in ("category", "exact")
             fills = pl.Series([self.value.strip()]) if as_written else self._constant(column)
         elif self.method == "mode" or read_as in ("category", "flag"):
             fills = yield from _modes(context, grouping)
         elif read_as == "number":
-            return grouping.params(float, (yield from self._center(context, grouping, numbers_of)))
+            *each, overall = (yield from self._center(context, grouping, numbers_of)).tolist()
+            return grouping.params(overall, each)
         elif read_as == "exact":
             fills = yield from self._exact_center(context, grouping)
         else:
@@ -129,9 +130,11 @@ class Impute(ColumnStep, frozen=True, dict=True):
             center = center // _DAY * _DAY if self._in_days(column) else center.round()
             fills = pl.Series(center.astype(np.int64)).cast(TIME)
         fills = _exact_text(context, fills) if read_as == "exact" else fills
-        return grouping.params(lambda fill: fill, _to_json(fills))
+        *each, overall = _to_json(fills)
+        return grouping.params(overall, each)
 
     def check(self, context: Context, params: Fills) -> None:
+        params.check()
         wanted = str if self.read_as(context.column) in ("category", "date") else float
         if self.read_as(context.column) == "exact":
             is_valid = not _in_saved_type(params.series, context.column.schema).has_nulls()

@@ -60,6 +60,7 @@ def answer(fitting, batches):
         except StopIteration as end:
             return end.value, rounds
         found = ask.merge([ask.measure(batch) for batch in batches])
+        found = ask.per_column(found)[0] if ask.per_column else found
     raise AssertionError("it does not end")
 
 
@@ -72,8 +73,8 @@ def test_quantiles_in_little_room_are_exact(name, by, room):
         Batch([ColumnData.of(values[rows])], rows, by=ColumnData(pl.Series(shop[rows])))
         for rows in np.array_split(np.arange(SIZE), 13)
     ]
-    levels, _ = answer(groups(by), batches)
     context = Context("test", [None], ["x"], rows=SIZE, max_values=room)
+    levels, _ = answer(groups(context, by), batches)
     found, rounds = answer(quantiles(context, SHARES, levels), batches)
     wanted = [np.nanquantile(each, SHARES) for each in [*(values[shop == s] for s in "abc" if by), values]]
     np.testing.assert_array_equal(found.T, wanted)

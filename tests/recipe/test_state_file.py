@@ -58,3 +58,24 @@ def test_another_file_in_its_place(project, name):
 
 def test_values_too_large_to_save_are_refused(project):
     assert '"x"' in project.fit("finish: [scale: minmax]", "x\n-1.7e308\n1.7e308\n", status=1).stderr
+
+
+@pytest.mark.parametrize("step", ["impute", "outliers", "scale"])
+def test_groups_that_do_not_match_their_values_are_refused(project, step):
+    path = project.fit(f"columns: {{x: [{step}: {{by: c}}]}}", TABLE).out / "state.json"
+    state = json.loads(path.read_text())
+    for groups, words in [(["a"], "one value for each group"), (["a", "a"], "listed twice")]:
+        state["steps"][0]["learned"]["groups"] = groups
+        path.write_text(json.dumps(state))
+        assert words in project.apply(TABLE, status=2).stderr
+
+
+def test_long_parameters_take_one_line(project):
+    table = {"x": list(range(20_000)), "c": [f"group {number:05}" for number in range(20_000)]}
+    path = project.fit("columns: {x: [impute: {by: c}, scale]}", table).out / "state.json"
+    assert sum(len(line) > 1000 for line in path.read_text().splitlines()) == 1
+    assert json.loads(path.read_text())["steps"][0]["learned"] == {
+        "overall": 9999.5,
+        "groups": table["c"],
+        "by": table["x"],
+    }

@@ -24,6 +24,14 @@ class Bounds(Params, frozen=True):
     high: float | None = None
 
 
+class GroupBounds(Params, frozen=True):
+    low: list[float | None]
+    high: list[float | None]
+
+
+FittedBounds = PerGroup[Bounds, GroupBounds]
+
+
 class _OutlierRule(Step, frozen=True):
     name = "outliers"
 
@@ -44,17 +52,21 @@ class _OutlierRule(Step, frozen=True):
         else:
             require(self.percentiles == (1, 99), "`percentiles` needs `method: percentile`")
 
-    def fit(self, context: Context) -> Fitting[PerGroup[Bounds]]:
-        grouping = yield from groups(self.by)
+    def fit(self, context: Context) -> Fitting[FittedBounds]:
+        grouping = yield from groups(context, self.by)
         low, high, spread = yield from self._central_range(context, grouping)
         reach = (self.factor or _FACTORS.get(self.method, 0)) * spread
         constant = is_rounding_error(spread, np.maximum(np.abs(low), np.abs(high)))
         if np.count_nonzero(constant):
             where = "" if constant[-1] else f" for {counted(int(constant.sum()), 'group')} of `by`"
             context.notice(f"the training spread is zero{where}, so nothing there is an outlier")
-        return grouping.params(
-            lambda no, *ends: Bounds() if no else Bounds(*ends), constant, low - reach, high + reach
-        )
+        ends = np.array([low - reach, high + reach], object)
+        ends[:, constant] = None
+        lows, highs = ends.tolist()
+        return grouping.params(Bounds(lows.pop(), highs.pop()), GroupBounds(lows, highs))
+
+    def check(self, context: Context, params: FittedBounds) -> None:
+        params.check()
 
     def _central_range(self, context: Context, grouping: Groups) -> Fitting[tuple[Floats, Floats, Floats]]:
         """The low and high ends of the central values, and their spread."""
@@ -102,7 +114,7 @@ class Outliers(_OutlierRule, ColumnStep, frozen=True, dict=True):
             return [OutputColumn(f"{context.name}_outlier", "flag", leaves_chain=True)]
         return [OutputColumn(context.name, "number")]
 
-    def transform(self, params: PerGroup[Bounds], batch: Batch) -> list[Values]:
+    def transform(self, params: FittedBounds, batch: Batch) -> list[Values]:
         values, (low, high) = batch.numbers(), params.numbers(batch)
         outside = (values < low) | (values > high)
         if self.action == "flag":
@@ -120,7 +132,7 @@ class DropOutliers(_OutlierRule, RowStep, frozen=True):
     def traits(self) -> Traits:
         return Traits(by=self.by)
 
-    def keep(self, params: PerGroup[Bounds], batch: Batch, scratch: None) -> Mask:
+    def keep(self, params: FittedBounds, batch: Batch, scratch: None) -> Mask:
         values, (low, high) = batch.numbers(), params.numbers(batch)
         outside: Mask = (values < low) | (values > high)
         return ~outside

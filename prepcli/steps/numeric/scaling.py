@@ -23,6 +23,14 @@ class ScaleParams(Params, frozen=True):
     scale: Positive
 
 
+class GroupScales(Params, frozen=True):
+    center: list[float]
+    scale: list[Positive]
+
+
+Scales = PerGroup[ScaleParams, GroupScales]
+
+
 class Scale(Invertible, frozen=True, dict=True):
     """Standardize or normalize each column: standard, min-max, robust or max-abs scaling.
 
@@ -50,8 +58,8 @@ class Scale(Invertible, frozen=True, dict=True):
     def for_matrix(self) -> Step | None:
         return ScaleMatrix() if self == Scale("maxabs") else None
 
-    def fit(self, context: Context) -> Fitting[PerGroup[ScaleParams]]:
-        grouping = yield from groups(self.by)
+    def fit(self, context: Context) -> Fitting[Scales]:
+        grouping = yield from groups(context, self.by)
         center, scale, size = yield from self._measure(context, grouping)
         constant = is_rounding_error(scale, size)
         if constant[-1]:
@@ -61,15 +69,19 @@ class Scale(Invertible, frozen=True, dict=True):
             context.notice(f"the overall scale is used for {count} of `by` with no spread")
         if np.count_nonzero(constant):
             scale = np.where(constant, 1.0 if constant[-1] else scale[-1], scale)
-        return grouping.params(ScaleParams, center, scale)
+        centers, scales = center.tolist(), scale.tolist()
+        return grouping.params(ScaleParams(centers.pop(), scales.pop()), GroupScales(centers, scales))
 
-    def transform(self, params: PerGroup[ScaleParams], batch: Batch) -> list[Values]:
+    def check(self, context: Context, params: Scales) -> None:
+        params.check()
+
+    def transform(self, params: Scales, batch: Batch) -> list[Values]:
         (center, scale), (low, high) = params.numbers(batch), self.range
         values = batch.numbers() - center
         values /= scale
         return [values if self.range == (0, 1) else values * (high - low) + low]
 
-    def inverse_transform(self, params: PerGroup[ScaleParams], batch: Batch) -> list[Values]:
+    def inverse_transform(self, params: Scales, batch: Batch) -> list[Values]:
         (center, scale), (low, high) = params.numbers(batch), self.range
         return [(batch.numbers() - low) / (high - low) * scale + center]
 
@@ -106,7 +118,7 @@ class ScaleMatrix(ColumnStep, frozen=True):
     def for_matrix(self) -> Step:
         return self
 
-    def member_params(self, params: MatrixScales, index: int) -> PerGroup[ScaleParams]:
+    def member_params(self, params: MatrixScales, index: int) -> Scales:
         return PerGroup(ScaleParams(0.0, params.scales[index]))
 
     def outputs(self, context: Context) -> list[OutputColumn]:
