@@ -199,8 +199,9 @@ def _margins(points: list[float]) -> Floats:
 def _count_categories(train: ColumnSummary, text: pl.Series, known: Categories | None) -> NewSummary:
     distinct = text.drop_nulls().to_frame("category").group_by("category", maintain_order=True).len()
     categories = distinct["category"].alias("")
-    if known is not None:
-        categories = known.decode(known.codes(categories, Batch([], np.arange(0)))).fill_null(categories)
+    if known is not None:  # Train's own spelling comes first, since a step may hold its terms in lower case.
+        matched = known.decode(known.codes(categories, Batch([], np.arange(0)))).fill_null(categories)
+        categories = categories.zip_with(categories.is_in(list(train.levels)), matched)
     codes = Categories(train.levels).exact_codes(categories)
     counts = np.bincount(codes[codes >= 0], distinct["len"].to_numpy()[codes >= 0], len(train.levels))
     levels = dict(zip(train.levels, map(int, counts), strict=True))

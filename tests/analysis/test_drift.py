@@ -159,3 +159,18 @@ def test_the_evidence_is_half_of_g_and_never_overstated(counts):
     g = stats.chi2_contingency(table, correction=False, lambda_="log-likelihood").statistic
     assert found == pytest.approx(g / 2)
     assert 2 * np.exp(-found) >= stats.fisher_exact(table).pvalue
+
+
+@pytest.mark.parametrize("step", ["ngrams", "one_hot"])
+def test_a_frequent_value_keeps_its_spelling_whatever_its_step_calls_it(tmp_path, step):
+    table = pl.DataFrame({"title": ["Untitled", "Study", "Blue horse", "Red horse"] * 50})
+    found = checked(fitted(tmp_path, table, f"columns: {{title: [{step}]}}"), table)
+    assert found.drifted == []
+    assert [each.new for each in found.columns[0].bins] == [0.25] * 4
+
+
+def test_bins_show_true_shares_when_a_frequent_number_lies_just_above_a_rounded_cut(tmp_path):
+    codes = [10115, 50667, 60311, 70173]
+    train, new = (pl.DataFrame({"zip": np.repeat(codes, n)}) for n in ([30, 30, 10, 30], [26, 27, 10, 37]))
+    (column,) = checked(fitted(tmp_path, train), new).columns
+    assert [each.new for each in column.bins] == [0.26, 0.27, 0.1, 0.37]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
 from prepcli.analysis.drift.result import (
@@ -233,6 +233,16 @@ def _up_to(train: ColumnSummary, new: NewSummary) -> list[int]:
     return list(map(closest, train.up_to, new.up_to, *close))
 
 
+def _shown_up_to(train: ColumnSummary, new: NewSummary) -> list[int]:
+    """The counts for the bins. Those of `_up_to` are used only where the true ones would look like drift."""
+    needed = score_threshold(len(train.cuts))
+    counts = [
+        moved if shift_score(Proportion(ours, train.values), Proportion(true, new.values)) > needed else true
+        for ours, true, moved in zip(train.up_to, new.up_to, _up_to(train, new), strict=True)
+    ]
+    return list(accumulate(counts, max))
+
+
 def _others(summary: ColumnSummary) -> int:
     """How many values are in none of the listed categories."""
     return summary.values - sum(summary.levels.values())
@@ -256,7 +266,7 @@ def _column(scan: FileScan, column: Column, findings: list[Finding], is_ignored:
 def _bins(train: ColumnSummary, new: NewSummary) -> list[DriftBin]:
     if new.up_to:
         labels = [*(f"≤ {figure(cut)}" for cut in train.cuts), f"> {figure(train.cuts[-1])}"]
-        totals = [0, *train.up_to, train.values], [0, *_up_to(train, new), new.values]
+        totals = [0, *train.up_to, train.values], [0, *_shown_up_to(train, new), new.values]
         counts = [[b - a for a, b in pairwise(each)] for each in totals]
     elif new.levels:
         names = sorted(train.levels, key=lambda name: -train.levels[name])
