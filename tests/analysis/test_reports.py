@@ -386,3 +386,10 @@ def test_the_keyboard_reaches_the_search_and_the_filters(browser, awkward):
     browser.press("/", "Tab", "Tab", "Tab", "Enter")
     assert browser.each("[aria-pressed=true]", "e.value") == ["warning"]
     assert "drift|warning" in browser.each("article", "e.dataset.tags")
+
+
+def test_a_histogram_ends_at_the_largest_value(project):
+    rows = "".join(f"{1990 + at},2020-01-{at + 1:02}\n" for at in range(31))
+    project.run("profile", project.write("data.csv", "year,day\n" + rows), "--report", "profile.html")
+    text = (project.folder / "profile.html").read_text()
+    assert "Histogram from 1990 to 2020" in text and "Histogram from 2020-01-01 to 2020-01-31" in text

@@ -1,6 +1,7 @@
 """The reports of `profile` and `check`."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from functools import partial
 
 from prepcli.analysis.drift import range_text
@@ -81,7 +82,11 @@ def _plot(column: ColumnProfile, values: int, most: int) -> Plot | None:
     if (distribution := column.numbers or column.dates) and (column.distinct or 0) > most:
         edges = distribution.histogram.edges
         counts, text = distribution.histogram.counts, partial(_number, column)
-        return histogram(counts, edges[0], edges[-1], not column.numbers, text)
+        # The last bin of integers or days ends after the largest value.
+        last = distribution.max
+        if isinstance(last, str):
+            last = datetime.fromisoformat(last).replace(tzinfo=UTC).timestamp()
+        return histogram(counts, edges[0], min(edges[-1], last), not column.numbers, text)
     # A value that occurs once says nothing about the column, and may be somebody's name.
     top = [category for category in column.top[:most] if category.count > 1 or column.numbers]
     if column.numbers:
