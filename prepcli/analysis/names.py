@@ -1,4 +1,4 @@
-"""What `lint` and `audit` take from the names of columns."""
+"""What `init`, `lint` and `audit` take from the names of columns."""
 
 from prepcli.analysis.lineage import name_words
 from prepcli.engine import Plan

@@ -52,6 +52,26 @@ def held_out_r2(recipe, path):
     return Ridge().fit(train, fit.train["y"]).score(test, fit.test["y"])
 
 
+@pytest.mark.parametrize(
+    ("period", "values"), [("year", range(1982, 1989)), ("wave", range(6)), ("sold", days(12, 7))]
+)
+def test_a_short_panel_with_numbered_series_is_split_by_time_and_encodes_them(init, random, period, values):
+    table = pl.DataFrame([(7 * nr, at) for nr in range(12) for at in values], ["nr", period], orient="row")
+    table = table.with_columns(size=random.integers(0, 12, len(table)), y=random.random(len(table)))
+    found, recipe, steps, path = init(table, target="y")
+    assert (recipe["time"], recipe["split"]["method"]) == (period, "time")
+    assert "one_hot" in steps["nr"] and "scale" in steps["size"]
+    assert "by: [nr]" in found.recipe
+    assert prepcli.fit(recipe, path).test["nr_0"].sum() > 0
+
+
+def test_ages_in_a_panel_stay_numbers_and_numbered_subjects_do_not(init, random):
+    rows = [(age, year) for age in range(20, 32) for year in range(2000, 2012)]
+    table = pl.DataFrame(rows, ["age", "year"], orient="row")
+    _, _, steps, _ = init(table.with_columns(Subject=random.integers(308, 320, len(table))))
+    assert "scale" in steps["age"] and "one_hot" in steps["Subject"]
+
+
 def test_the_trial_gives_the_errors_of_fits_that_leave_each_row_out(random):
     kept, removed, added = random.normal(size=(3, 30, 2))
     y = kept[:, 0] + added[:, 1] + random.normal(0, 0.1, 30) + 3 * removed[:, 0]

@@ -25,6 +25,7 @@ _NUMBERED = re.compile(r"\b(?:no|nr|num|number|ref|code)$")
 _UNNAMED = re.compile(r"(?:column|unnamed|level|index level|[xv])? ?[01]?|row ?(?:names?|num|number|no|nr)")
 _CODE = re.compile(
     r"\b(?:code|type|category|kind|region|status|season)$|class$"
+    r"|^(?:subject|patient|participant|respondent|firm|store|shop|site|station)$"
     r"|\b(?:zip|post ?code|postal|pin ?code|plz|postleitzahl|postnummer|cep|fips)(?:code)?(?:\b|\d)"
 )
 _CALENDAR = {

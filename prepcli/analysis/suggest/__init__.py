@@ -11,7 +11,7 @@ from prepcli.analysis.suggest.advice import Advice, Model, Rank, Suggestion, Sug
 from prepcli.analysis.suggest.measured import FEWEST_ROWS, Measurer
 from prepcli.analysis.suggest.reading import ReadSection
 from prepcli.analysis.suggest.recipe_text import recipe_text
-from prepcli.analysis.suggest.roles import choose_split, lags_for, split_recipe
+from prepcli.analysis.suggest.roles import choose_split, lags_for, mark_series_as_code, split_recipe
 from prepcli.analysis.suggest.steps import choose, treatments
 from prepcli.analysis.suggest.train_sample import ROWS, passing_with_time, sample_as, sample_of
 from prepcli.data.errors import DataError
@@ -47,6 +47,7 @@ def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None,
 
     roles = train_rows.recipe.roles
     features = {name: each for name, each in train.items() if name not in (target, roles.group, *roles.id)}
+    mark_series_as_code(train_rows, features, time)
     chosen, finish = _choose_steps(
         train_rows, features, None if target is None else train[target], whole, model, reading.typed
     )

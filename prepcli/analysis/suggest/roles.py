@@ -6,9 +6,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from prepcli.analysis.lineage import name_words, shuffled_dates
+from prepcli.analysis.names import is_period
 from prepcli.analysis.panels import find_series
 from prepcli.analysis.profile import task_of
 from prepcli.analysis.profile.measure import ColumnStats
+from prepcli.analysis.profile.result import Suspect
 from prepcli.analysis.profile.suspects import is_year
 from prepcli.analysis.suggest.advice import Advice, in_backticks
 from prepcli.analysis.suggest.reading import ReadSection
@@ -27,7 +29,10 @@ _FEWEST_ROWS, _FEWEST_TIMES, _FEWEST_GROUPS = 20, 10, 20
 _SHARES = {"validation": 0.15, "test": 0.15}
 _MONTH = re.compile("month|mnth|mo")
 _YEAR = re.compile("year|yr")
-_MOST_SERIES_TRIED = 5
+_MOST_SERIES_TRIED, _MOST_NUMBERS_TRIED = 5, 20
+_FEWEST_PERIODS = 5  # Of a panel: three for train, and one each for validation and test.
+# These have a row in each period too, but their order matters.
+_COUNT_OF_TIME = re.compile(r"\b(?:age|time|year|quarter|month|week|day|hour|minute|horizon|step)s?\b")
 
 
 class Time(NamedTuple):
@@ -119,7 +124,7 @@ def _target(each: ColumnStats) -> Iterator[Advice]:
 
 
 def _time(survey: Survey, columns: Mapping[str, ColumnStats]) -> Time | None:
-    """A date, or else a year with its month, or else a year that orders the rows or their series."""
+    """A date, or else a year with its month, or else sorted years, or else the periods of a panel."""
     dated = shuffled_dates(survey.recipe, survey.inputs.values())
     complete = {name: each for name, each in columns.items() if each.numbers and not each.profile.gaps}
     if dates := [each for name, each in complete.items() if name in dated and each.distinct >= _FEWEST_TIMES]:
@@ -139,11 +144,13 @@ def _time(survey: Survey, columns: Mapping[str, ColumnStats]) -> Time | None:
                 [year, months[0]],
                 [derive],
             )
-    for year in (each for each in years if each.distinct >= _FEWEST_TIMES):
-        if year.in_order:
-            return Time(Advice("time", year.name, "The rows are in this order."), [year], [])
-        if series := _series(survey, columns, [year]):
-            return Time(Advice("time", year.name, f"Each {quoted(series)} has a row a year."), [year], [])
+    others = [each for each in complete.values() if is_period(each.name) and each.profile.type == "number"]
+    for each in years or others:
+        if years and each.in_order and each.distinct >= _FEWEST_TIMES:
+            return Time(Advice("time", each.name, "The rows are in this order."), [each], [])
+        if each.distinct >= _FEWEST_PERIODS and (series := _series(survey, columns, [each])):
+            why = f"Each {quoted(series)} has a row {'a year' if years else 'for each of its values'}."
+            return Time(Advice("time", each.name, why), [each], [])
     return None
 
 
@@ -154,14 +161,27 @@ def _is_month(each: ColumnStats) -> bool:
 
 def _series(survey: Survey, columns: Mapping[str, ColumnStats], keys: list[ColumnStats]) -> str | None:
     """The column that makes the table a panel: each of its values has one row at each of many times."""
-    names = [
-        name
-        for name, each in columns.items()
-        if (each.profile.type == "text" or each.profile.suspect("code")) and each not in keys
-        if not each.profile.gaps and 2 <= each.distinct <= len(survey) / 5
-    ]
-    names = sorted(names, key=lambda name: -columns[name].distinct)[:_MOST_SERIES_TRIED]
-    return find_series(survey, names, [key.name for key in keys])
+    times = [key.name for key in keys]
+    others = [each for name, each in columns.items() if name not in times and not each.profile.gaps]
+    recurring = [each for each in others if 2 <= each.distinct <= len(survey) / 3]
+    recurring.sort(key=lambda each: -each.distinct)
+    labels = [each.name for each in recurring if each.profile.type == "text" or each.profile.suspect("code")]
+    numbers = [each.name for each in recurring if _may_number_series(each)]
+    return find_series(survey, [*labels[:_MOST_SERIES_TRIED], *numbers[:_MOST_NUMBERS_TRIED]], times)
+
+
+def _may_number_series(each: ColumnStats) -> bool:
+    """Whether a column that seems to hold amounts could hold the numbers of firms, shops or people."""
+    numbers, is_code = each.profile.numbers, each.profile.suspect("code")
+    return bool(numbers and numbers.whole and not (is_code or _COUNT_OF_TIME.search(name_words(each.name))))
+
+
+def mark_series_as_code(train: Survey, columns: Mapping[str, ColumnStats], time: Time | None) -> None:
+    """The numbers that tell the series of a panel apart are categories, whatever their column is called."""
+    if time and any(map(_may_number_series, columns.values())):
+        series = _series(train, columns, time.keys)
+        if series and _may_number_series(columns[series]):
+            columns[series].profile.suspects.append(Suspect("code", "numbers the series of a panel"))
 
 
 def _is_key(survey: Survey, names: list[str]) -> bool:
