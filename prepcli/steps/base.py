@@ -8,6 +8,7 @@ docstring is its manual entry.
 import re
 from collections.abc import Mapping, Sequence
 from enum import Flag, auto
+from functools import lru_cache
 from types import NoneType
 from typing import Annotated, Any, ClassVar, NamedTuple, final, get_args
 
@@ -365,6 +366,7 @@ def pattern_groups(pattern: str) -> list[str]:
         raise RecipeError(f"the pattern cannot be read: {cause.removeprefix('error: ')}") from None
 
 
+@lru_cache(maxsize=1024)
 def declared_date(text: str) -> int | None:
     """Parse a date in a recipe to microseconds. Returns None if the text is not a date."""
     found = parse_dates(pl.Series([text.strip()]))
