@@ -1,7 +1,7 @@
 """Reads the tables that steps look values up in. Steps open no files, so they are given the columns."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -106,9 +106,11 @@ class SideTables:
         cells, schemas = self._cells(step.file, step.layout, wanted), {}
         likes = {column.name: column.like for column in wanted if column.like}
         marks = self._infer_marks(cells, likes)
+        # A column that is only compared with text is never read as dates or numbers.
+        parsed = frozenset(each.name for each in wanted if not (each.like and each.like.kind == "text"))
         type_counts = self._once(
-            ("types", step.file, repr(step.layout), *marks.items()),
-            partial(self._count_types, cells, marks),
+            ("types", step.file, repr(step.layout), parsed, *marks.items()),
+            partial(self._count_types, cells, marks, parsed),
         )
         declared = self._declared(
             {n: infer_schema(found, ColumnSchema("text"), None).type for n, found in type_counts.items()}
@@ -266,14 +268,16 @@ class SideTables:
         read = self._options if isinstance(self._options, ReadOptions) else ReadOptions()
         return DeclaredTypes(Recipe("the recipe", read=read), kinds, "the side table")
 
-    def _count_types(self, cells: _SideColumns, marks: Mapping[str, Inferred]) -> dict[str, TypeCounts]:
+    def _count_types(
+        self, cells: _SideColumns, marks: Mapping[str, Inferred], parsed: Collection[str]
+    ) -> dict[str, TypeCounts]:
         declared = self._declared(dict.fromkeys(cells.names, "other")).schemas
 
         def count(block: Stored) -> list[TypeCounts]:
             return [
                 count_text_types(column.series(), declared[name], marks[name].mark)[0]
                 if cells.is_csv
-                else count_native_types(column, declared[name], is_parsed=True)
+                else count_native_types(column, declared[name], is_parsed=name in parsed)
                 for name, column in cells.data(block).items()
             ]
 
