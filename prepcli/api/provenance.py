@@ -45,13 +45,13 @@ def path_digest(path: str, stop: Event | None = None) -> str | None:
     """A file's SHA-256, or that of the lines that `sha256sum` gives for a folder's files. None for a pipe."""
     if named_descriptor(path) is not None:
         return None
-    if Path(path).is_dir():
+    if os.path.isdir(path):  # noqa: PTH112
         lines = (f"{path_digest(str(each), stop)}  {name}\n" for name, each in files_in(Path(path)))
         return digest_of(os.fsencode("".join(lines)))
-    if not Path(path).is_file():
+    if not os.path.isfile(path):  # noqa: PTH113
         return None
     found, snapshot = hashlib.sha256(), FileSnapshot(path, printable(path))
-    with snapshot.checked(), Path(path).open("rb", buffering=0) as file:
+    with snapshot.checked(), open(path, "rb", buffering=0) as file:  # noqa: PTH123
         chunk = memoryview(bytearray(min(_CHUNK_BYTES, os.fstat(file.fileno()).st_size + 1)))
         while not (stop and stop.is_set()) and (size := file.readinto(chunk)):
             found.update(chunk[:size])

@@ -1,5 +1,6 @@
 """The readers and writers of each file format, and the choice among them."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
@@ -77,22 +78,27 @@ def open_table(path: str, layout: Layout, like: Source | None = None) -> Source:
 
     `like` is an earlier file of the same table.
     """
-    if path != "-" and not (path and Path(path).exists()):
+    is_file = path == "-" or os.path.isfile(path)  # noqa: PTH113
+    if not (is_file or (path and Path(path).exists())):
         raise _missing(path)
-    if path != "-" and Path(path).is_dir():
+    if not is_file and Path(path).is_dir():
         from prepcli.io.parquet.source import FolderSource
 
         return FolderSource(path, layout)
     file = Input(path)
+    file.keep_start(like is None)  # A table may have too many files to keep them all open.
     start = _start_of(file)
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         from prepcli.io.zips import unzipped
 
+        file.keep_start(False)
         file, sheet = unzipped(file, layout.sheet)
         layout, start = replace(layout, sheet=sheet), _start_of(file)
     module = next((module for signature, module in _READERS.items() if re.match(signature, start)), None)
     if not module and _JSON_NAME.search(path) and re.search(rb"(?m)\A\s*\Z|^\s*[\[{]", start[:4096]):
         module = "prepcli.io.json_lines"  # It is empty, or its first line is broken.
+    if module or not file.compressed:  # Other readers may pass over all of a file before its final read.
+        file.keep_start(False)
     if module:
         source: Source = import_module(module).open_file(path, file, layout, like)
         return source

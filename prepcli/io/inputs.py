@@ -18,11 +18,12 @@ CHUNK_BYTES = 2**20
 Chunks = Generator[bytes, None, None]
 
 PARQUET_ENDINGS = (".parquet", ".parq", ".pq")
+_UNTIDY = re.compile(r"(?:\A|/)\.?\Z|(?:\A|/)\./|//")
 _CODECS = {
-    "gzip": rb"\x1f\x8b",
-    "zstd": rb"\x28\xb5\x2f\xfd|P\*M\x18",
-    "bzip2": rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)",
-    "xz": rb"\xfd7zXZ\0",
+    "gzip": re.compile(rb"\x1f\x8b"),
+    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|P\*M\x18"),
+    "bzip2": re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)"),
+    "xz": re.compile(rb"\xfd7zXZ\0"),
 }
 # A zip, bzip2 or xz archive may expand to so many bytes, or to so many times its size if that is more.
 MAX_UNPACKED_BYTES = 2**25
@@ -90,13 +91,20 @@ def printable(path: str) -> str:
     return path.encode(errors="backslashreplace").decode()
 
 
+def absolute(path: str) -> str:
+    """As `Path.absolute`, which is slow, and is needed only for a path that it would tidy."""
+    if _UNTIDY.search(path):
+        return str(Path(path).absolute())
+    return path if path.startswith("/") else os.path.join(os.getcwd(), path)  # noqa: PTH109, PTH118
+
+
 class Input:
     """A file or pipe that can be read from the start many times. A pipe is buffered until its final read."""
 
     def __init__(self, path: str) -> None:
         self.name = "stdin" if path == "-" else printable(path)
         self.compressed = False
-        self.path = path if path == "-" else str(Path(path).absolute())
+        self.path = path if path == "-" else absolute(path)
         self._position = 0
         self.snapshot = FileSnapshot(_stdin_descriptor() if path == "-" else self.path, self.name)
         # Opening /dev/fd/N again need not start it again, even if it is a regular file.
@@ -110,22 +118,40 @@ class Input:
         self._failure: Exception | None = None
         self._pipe = self._read() if self.is_pipe else None
 
+    def keep_start(self, keep: bool) -> None:
+        """Whether a file stays open and is buffered until its final read, as a pipe is.
+
+        Its start is then decompressed only once, however often it is looked at.
+        """
+        if not self.is_pipe:
+            self._start()
+            self._pipe = self._read() if keep else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster's worker opens the file for itself."""
+        return vars(self) if self.is_pipe else vars(self) | {"_kept": [], "_failure": None, "_pipe": None}
+
     @property
     def progress(self) -> float | None:
         return None if self._size is None else min(1.0, self._position / max(self._size, 1))
 
     def chunks(self, *, final: bool = False) -> Chunks:
-        if self._pipe is None:
+        if (pipe := self._pipe) is None:
             yield from self._read()
             return
         if self._failure:
             raise self._failure
-        yield from self._kept
-        if final:
+        for chunk in self._kept:
+            self._check_file()
+            yield chunk
+        self._check_file()
+        if final and self.is_pipe:
             self._kept = []
             self._failure = UsageError(f"{self.name} is a pipe, and can be read only once")
+        elif final:
+            self.keep_start(False)
         try:
-            for chunk in self._pipe:
+            for chunk in pipe:
                 if not final:
                     self._kept.append(chunk)
                 yield chunk
@@ -133,16 +159,20 @@ class Input:
             self._failure = error  # Or the next reading would take the failure for the end.
             raise
 
+    def _check_file(self) -> None:
+        if not self.is_pipe:
+            self.snapshot.check()
+
     def _read(self) -> Chunks:
         """Yields each chunk only once the file is known to be unchanged."""
         if self.path == "-" and sys.stdin is None:
             raise UsageError("stdin is closed")
         with (
             self.snapshot.checked(),
-            nullcontext(sys.stdin.buffer) if self.path == "-" else Path(self.path).open("rb") as file,
+            nullcontext(sys.stdin.buffer) if self.path == "-" else open(self.path, "rb") as file,  # noqa: PTH123
         ):
             magic = file.read(10)
-            codec = next((codec for codec, start in _CODECS.items() if re.match(start, magic)), None)
+            codec = next((codec for codec, start in _CODECS.items() if start.match(magic)), None)
             self.compressed = codec is not None
             whole = _Rejoined(magic, file)
             for chunk in _decompress(whole, codec, self.name) if codec else in_chunks(file, magic):

@@ -167,10 +167,18 @@ def _identities(inputs: Sequence[str]) -> Iterator[tuple[tuple[int, int], str]]:
     for name in inputs:
         if identity := _identity(0 if name == "-" else Path(name)):
             yield identity, name
-        for folder, folders, files in () if name == "-" else os.walk(name):
-            for path in (Path(folder, member) for member in folders + files):
-                if path.is_symlink() and (identity := _identity(path)):  # It may lead out of the folder.
-                    yield identity, str(path)
+        for path in () if name == "-" else _links_under(name):  # They may lead out of the folder.
+            if identity := _identity(path):
+                yield identity, str(path)
+
+
+def _links_under(folder: str) -> Iterator[Path]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_symlink():
+                yield Path(entry)
+            elif entry.is_dir():
+                yield from _links_under(entry.path)
 
 
 def _refuse_file_as_folder(folder: Path, name: str) -> None:

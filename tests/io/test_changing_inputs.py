@@ -1,9 +1,12 @@
 """An input that changes while it is read stops the run."""
 
+import bz2
 import gzip
 import io
 import os
+import pickle
 import sys
+from itertools import chain
 from types import SimpleNamespace
 
 import polars as pl
@@ -11,6 +14,7 @@ import pytest
 
 from prepcli.data.errors import DataError
 from prepcli.data.settings import Layout
+from prepcli.io import inputs
 from prepcli.io.formats import open_table
 from prepcli.io.parquet import file as parquet_file
 from tests.io.reading_helpers import read_source, tiny_pieces
@@ -113,3 +117,18 @@ def test_nothing_is_written(project, monkeypatch):
     monkeypatch.setattr(CsvSource, "read", read)
     assert "changed" in project.fit("", table(1, "csv"), status=1).stderr
     assert not (project.folder / "fitted").exists()
+
+
+def test_a_compressed_file_is_decompressed_once(tmp_path, monkeypatch):
+    calls, decompress = [], inputs._decompress
+    monkeypatch.setattr(inputs, "_decompress", lambda *args: calls.append(1) or decompress(*args))
+    source = open_table(str(lay(tmp_path / "t", bz2.compress(table(1, "csv")))), Layout())
+    assert source.sample().lines[0] == 2
+    copy = pickle.loads(pickle.dumps(source))  # As a cluster's worker gets it.
+
+    def values(source):
+        return list(chain(*source.read(lambda block: block.series()["b"], map, ["b"])))
+
+    assert values(source) == list(map(str, range(400)))
+    assert len(calls) == 1
+    assert values(source) == values(copy) == list(map(str, range(400)))

@@ -8,7 +8,6 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import accumulate, pairwise
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -23,7 +22,7 @@ from prepcli.data.messages import Note, quoted
 from prepcli.data.row_sizes import long_bytes
 from prepcli.data.values.dates import offset_name
 from prepcli.io.arrow import as_data_error, is_text, to_column, to_series
-from prepcli.io.inputs import FileSnapshot, Input, printable
+from prepcli.io.inputs import FileSnapshot, Input, absolute, printable
 from prepcli.io.parquet.bands import BUFFER_BYTES, bands_of, side_by_side
 from prepcli.io.source import Block, Piece, name_columns, normalize_name
 
@@ -32,6 +31,7 @@ FEWEST_ROWS = 2000
 BLOCK_BYTES, MOST_BLOCK_BYTES = 16 * 2**20, 64 * 2**20
 _SHORT_BYTES = 16  # For each row. A column with no more cannot hold much of a block.
 _STEP_BYTES = 2**16  # Of one column. Reading less at a time would cost more than the reading.
+_SMALL_FILE_BYTES = 2**17
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 DELTA = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -172,7 +172,7 @@ class ParquetFile:
     def __init__(self, path: str, content: Any = None, last: list[Any] | None = None) -> None:
         """The files of a folder share one list `last`, so that a run of like footers is examined once."""
         self.name = name = printable(path)
-        self.path = str(Path(path).absolute()) if content is None else None
+        self.path = absolute(path) if content is None else None
         self.notes: list[Note] = []
         self.columns: dict[str, ArrowColumn] = {}
         self.unnamed: set[str] = set()
@@ -214,16 +214,23 @@ class ParquetFile:
             self.columns.setdefault(normalize_name(index) or "index", unstored)
 
     @contextmanager
-    def reader(self, **options: Any) -> Iterator[Any]:
-        with self.snapshot.checked(), self._open() as source, as_data_error(self.name):
+    def reader(self, *, whole: bool = False, **options: Any) -> Iterator[Any]:
+        """`whole` says that most of the file is wanted. A small one is then read with a single call."""
+        with self.snapshot.checked(), self._open(whole) as source, as_data_error(self.name):
             reader = ParquetReader()
             options |= {"arrow_extensions_enabled": False, "page_checksum_verification": True}
             reader.open(source, pre_buffer=False, **options)
             yield reader
 
-    def _open(self) -> Any:
+    def _open(self, whole: bool) -> Any:
         # Arrow would take a path for a URI, expand its "~", and hide the reason that it cannot be opened.
-        return pa.BufferReader(self._content) if self.path is None else pa.OSFile(os.fsencode(self.path))
+        if self.path is None:
+            return pa.BufferReader(self._content)
+        file, status = pa.OSFile(os.fsencode(self.path)), self.snapshot.status
+        if not (whole and status and status.st_size <= _SMALL_FILE_BYTES):
+            return file
+        with file:
+            return pa.BufferReader(file.read_buffer(status.st_size))
 
     def batches(
         self, names: Sequence[str], groups: Sequence[int], rows: int, unit: str, **options: Any

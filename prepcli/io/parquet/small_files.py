@@ -32,7 +32,8 @@ def small_files_together(readers: Sequence[RowReader]) -> Iterator[list[RowReade
         own = sum(stored for _, stored in file.groups)
         rows, size = rows + file.rows, size + own
         fits = rows <= min(_MOST_ROWS, block_rows(file)) and 2 * size <= BLOCK_BYTES
-        if run and not (fits and file.columns == run[0].file.columns and _is_plain(file)):
+        is_like = bool(run) and file.columns == run[0].file.columns
+        if run and not (fits and is_like and (len(run) > 1 or _is_plain(file))):
             yield run
             run, rows, size = [], file.rows, own
         run.append(reader)
@@ -72,7 +73,7 @@ def read_together(readers: Sequence[RowReader]) -> Block:
 def _read(file: ParquetFile, names: Sequence[str], texts: Sequence[int]) -> Any:
     """The whole file. Text comes as codes, because a small file may repeat long values."""
     leaves = [leaf for name in names for leaf in file.columns[name].leaves]
-    with file.reader(read_dictionary=texts) as reader:
+    with file.reader(whole=True, read_dictionary=texts) as reader:
         groups = list(map(reader.metadata.row_group, range(len(file.groups))))
         coded = [leaf for leaf in texts if all(DELTA.isdisjoint(g.column(leaf).encodings) for g in groups)]
         if len(coded) < len(texts):

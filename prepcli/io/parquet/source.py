@@ -114,14 +114,14 @@ class FolderSource(ParquetSource):
         notes: list[Note] = []
         paths = _parquet_paths(folder, notes)
         last: list[Any] = []
-        files = [ParquetFile(str(path), last=last) for path in paths]
+        files = [ParquetFile(path, last=last) for path in paths]
         super().__init__(printable(folder), files, layout, _partition_columns(folder, paths))
         self.notes[:0] = notes
         self._folder = str(Path(folder).absolute())
 
     def _check_unchanged(self) -> None:
         super()._check_unchanged()
-        if [file.path for file in self._files] != list(map(str, _parquet_paths(self._folder, []))):
+        if [file.path for file in self._files] != _parquet_paths(self._folder, []):
             raise changed(self.name, "folder")
 
 
@@ -181,7 +181,7 @@ def _times(array: Any) -> Iterator[NDArray[np.int64]]:
         yield from _times(array.values)
 
 
-def _parquet_paths(folder: str, notes: list[Note]) -> list[Path]:
+def _parquet_paths(folder: str, notes: list[Note]) -> list[str]:
     """The Parquet files under a folder, in natural order. Raises if reading only those would lose rows."""
     root = Path(folder)
     _check_no_table_log(root.resolve().parents, folder)
@@ -190,7 +190,7 @@ def _parquet_paths(folder: str, notes: list[Note]) -> list[Path]:
         raise DataError("the folder is unfinished: it has _temporary but no _SUCCESS", at=folder, hint=hint)
     found = {path: _is_parquet(path) for path in _walk(root, set())}
     paths = [path for path in found if found[path]]
-    others = [str(path.relative_to(root)) for path in found if not found[path]]
+    others = [str(Path(path).relative_to(root)) for path in found if not found[path]]
     if not paths:
         raise DataError("the folder holds no Parquet file", at=folder, hint="name CSV files one by one")
     if tables := [name for name in others if _DATA_FILE.search(Path(name).name)]:
@@ -211,41 +211,44 @@ def _check_no_table_log(folders: Iterable[Path], name: str) -> None:
                 raise DataError(f"the folder {quoted(folder)} is {kind}", at=name, hint=hint)
 
 
-def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+def _walk(folder: Path, seen: set[Path]) -> Iterator[str]:
+    """The paths are text, because making a `Path` costs as much as parsing a small file's footer."""
     if (real := folder.resolve()) in seen:
         return
     seen.add(real)
     _check_no_table_log([real, *real.parents] if folder.is_symlink() else [real], str(folder))
-    for path in sorted(folder.iterdir(), key=_natural_order):
-        if path.name.startswith((".", "_")) and not ("=" in path.name and path.is_dir()):
+    with os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: _natural_order(entry.name))
+    for entry in entries:
+        if (is_hidden := entry.name.startswith((".", "_"))) and "=" not in entry.name:
             continue
-        if path.is_dir():
-            yield from _walk(path, seen)
-        elif not path.name.endswith((".crc", "_$folder$")):
-            yield path
+        if Path(entry).is_dir() if entry.is_symlink() else entry.is_dir():
+            yield from _walk(folder / entry.name, seen)
+        elif not (is_hidden or entry.name.endswith((".crc", "_$folder$"))):
+            yield entry.path.removeprefix("./")
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
+def _natural_order(name: str) -> tuple[list[str | int], str]:
     """A sort key by which part.2 comes before part.10."""
-    return [int(part) if at % 2 else part for at, part in enumerate(_DIGITS.split(path.name))], path.name
+    return [int(part) if at % 2 else part for at, part in enumerate(_DIGITS.split(name))], name
 
 
-def _is_parquet(path: Path) -> bool:
-    if path.suffix.lower() in PARQUET_ENDINGS:
+def _is_parquet(path: str) -> bool:
+    if path.lower().endswith(PARQUET_ENDINGS):
         return True
-    if not path.is_file():
+    if not Path(path).is_file():
         return False
-    with path.open("rb") as file:  # Hive and Athena give their files no ending.
+    with Path(path).open("rb") as file:  # Hive and Athena give their files no ending.
         return file.read(4) == b"PAR1"
 
 
-def _partition_columns(folder: str, paths: Sequence[Path]) -> dict[str, pl.Series]:
+def _partition_columns(folder: str, paths: Sequence[str]) -> dict[str, pl.Series]:
     """A column for each key of the `key=value` folders, with one value a file: integers or else text."""
-    pairs = [_keys(path, folder) for path in paths]
+    pairs = [_keys(Path(path), folder) if "=" in path else {} for path in paths]
     for path, own in zip(paths, pairs, strict=True):
         if own.keys() != pairs[0].keys():
             message = f"the file lies under other key=value folders than {paths[0]}"
-            raise DataError(message, at=str(path), hint=_SAME_COLUMNS)
+            raise DataError(message, at=path, hint=_SAME_COLUMNS)
     columns = {}
     for key in pairs[0]:
         values = [None if own[key] in ("", _NO_VALUE) else own[key] for own in pairs]
