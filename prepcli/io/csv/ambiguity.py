@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import compress, pairwise
+from operator import eq
 
 from prepcli.data.errors import DataError
 from prepcli.data.messages import counted
@@ -176,6 +177,8 @@ def _has_codes(header: Row, below: list[Row]) -> bool:
 
 def _recurs(header: Row, below: list[Row]) -> bool:
     """Whether words of a row come again in their columns, as categories do and names do not."""
+    if not any(any(map(eq, header.cells, row.cells)) for row in below):
+        return False
     again, absent = [], 0
     for at, cell in enumerate(header.cells[: len(header.types)]):
         counts = Counter(row.cell(at) for row in below)

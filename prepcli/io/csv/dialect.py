@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import islice, takewhile
+from itertools import islice, repeat, takewhile
 
 from msgspec.structs import replace
 
@@ -46,7 +46,9 @@ def detect_dialect(text: TextBuffer, options: Layout, notes: list[Note]) -> tupl
         comment = "%"
         options = replace(options, comment=comment)
     mark = (comment or "#").encode()
-    filled = (line for line in lines if line.strip() and not line.startswith(mark))
+    filled = filter(bytes.strip, lines)
+    if mark in text.data:
+        filled = filter(lambda line: not line.startswith(mark), filled)
     content = list(islice(filled, _MOST_LINES))
     separator = _MARKS[options.separator] if options.separator else _likely_separator(content, options)
     given = Dialect(separator, options.quote or "double", options.escape == "backslash", comment)
@@ -99,7 +101,7 @@ def _likely_separator(lines: list[bytes], options: Layout) -> str:
     sample = [_QUOTED.sub(b"q", line) for line in lines[-_FEWEST_LINES:]]
 
     def regularity(mark: str) -> tuple[int, int]:
-        counts = Counter(line.count(mark.encode()) for line in sample)
+        counts = Counter(map(bytes.count, sample, repeat(mark.encode())))
         return max(((times, count) for count, times in counts.items() if count), default=(0, 0))
 
     best = max(reversed(SEPARATORS.values()), key=regularity)

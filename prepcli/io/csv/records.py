@@ -18,6 +18,7 @@ from prepcli.io.csv.scan import QUOTE_STAND_IN, ByteScan, Positions, find, line_
 from prepcli.io.csv.totals import Sums
 
 _BREAK = re.compile(r"\r?\r?\n|\r")
+_SHORT_LINE = re.compile(rb"[^\r\n]{,4096}+\r?\n")
 _QUOTE_HINT = f'a quote inside a quoted cell is written twice (""); {NO_QUOTES}; {ESCAPES}'
 
 
@@ -268,6 +269,9 @@ class TextBuffer:
     def skip_to(self, line: int) -> None:
         while self.line < line and (self.data or not self.ended):
             self.fill(len(self.data) + 1)
+            if line == self.line + 1 and (header := _SHORT_LINE.match(self.data)):
+                self.data, self.line = self.data[header.end() :], line
+                return
             breaks = bits.positions(line_breaks(self.data))[: line - self.line]
             if len(breaks):
                 self.data, self.line = self.data[breaks[-1] + 1 :], self.line + len(breaks)
@@ -290,6 +294,9 @@ def cut(text: TextBuffer, layout: CsvLayout, size: int | None = None) -> Iterato
     while True:
         text.fill(wanted)
         line = text.line
+        if text.ended and len(text.data) < min(most_rows, MAX_ROW_BYTES):  # Too short to be over a limit.
+            yield Piece(text.data, line, last=True)
+            return
         scan = ByteScan(text.data, layout.separator)
         ends = bits.positions(scan.ends)
         rest = int(ends[-1]) + 1 if len(ends) else 0

@@ -16,6 +16,8 @@ LINE_BREAK = re.compile(rb"(\r?\r?\n|\r)")
 _PLAIN_QUOTE = QUOTE_STAND_IN.encode()
 # UTF-8 never has these bytes, so they can stand for escaped characters while the fields are found.
 _BACKSLASH, _APOSTROPHE, _SEPARATOR, _SPACE, _RETURN, _FEED = (bytes([code]) for code in range(0xFA, 0x100))
+_STAND_INS = _BACKSLASH + _APOSTROPHE + _SEPARATOR + _SPACE + _RETURN + _FEED
+_QUOTING = b"'\"\\" + _STAND_INS  # Text with none of these is the same in any dialect but the spaced one.
 _PIECE_BYTES = 2**18
 
 
@@ -70,6 +72,8 @@ def _rewrite(data: bytes, dialect: Dialect, is_last: bool) -> tuple[bytes, bytes
     # What follows the last line ending may stop in the middle of an escape, a comment or a CRLF.
     end = len(data) if is_last else data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -2) + 1
     data, rest = data[:end], data[end:]
+    if not is_spaced and not any(code in data for code in _QUOTING):
+        return data, rest
     if dialect.comment:
         data = _with_plain_comments(data, dialect)
     if dialect.escape and b"\\" in data:
@@ -137,5 +141,6 @@ def _show_escapes(data: bytes, separator: str) -> bytes:
         data = np.insert(
             codes, np.concatenate([borders[fields - 1] + 1, borders[fields]]), ord('"')
         ).tobytes()
-    stand_ins = _BACKSLASH + _APOSTROPHE + _SEPARATOR + _SPACE + _RETURN + _FEED
-    return data.translate(bytes.maketrans(stand_ins, f"\\'{separator} \r\n".encode()))
+    if not any(code in data for code in _STAND_INS):
+        return data
+    return data.translate(bytes.maketrans(_STAND_INS, f"\\'{separator} \r\n".encode()))

@@ -171,7 +171,7 @@ class CellProfile:
     def column(self, at: int) -> CellColumn:
         column = self._columns[at]
         if added := self.rows[column.total() :]:
-            column.update([cell_type(row.cell(at)) for row in added])
+            column.update([cell_type(row.cells[at]) if at < row.fields else "missing" for row in added])
         return column
 
     def label_range(self, row: Row) -> range:

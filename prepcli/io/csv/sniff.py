@@ -164,6 +164,8 @@ def _first_lines(text: TextBuffer) -> bytes:
     size = _HEAD_BYTES
     while True:
         text.fill(size)
+        if text.ended and len(text.data) <= _HEAD_BYTES and _most_lines(text.data) <= _MOST_LINES:
+            return text.data
         breaks = bits.positions(bits.line_breaks(text.data))
         end = int(breaks[-1]) + 1 if len(breaks) else 0
         if len(text.data) - end > MAX_ROW_BYTES:
@@ -181,6 +183,10 @@ def _first_lines(text: TextBuffer) -> bytes:
         if lines >= (_FEWEST_LINES if size < 2**22 else 2) or size > 2 * MAX_ROW_BYTES:
             return text.data[:end]
         size = len(text.data) + min(len(text.data), 2**22)
+
+
+def _most_lines(data: bytes) -> int:
+    return data.count(b"\n") + data.count(b"\r")
 
 
 def _first_rows(head: bytes, separator: str, line: int, most: int, options: Layout) -> list[Row]:

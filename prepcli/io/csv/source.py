@@ -43,6 +43,8 @@ class CsvSource:
                 stack.close()
                 text = stack.enter_context(self._text())
             self._layout: CsvLayout = sniff(text, options, self.notes, like._layout if like else None)
+            if text.ended:  # A small file need not be read again for these.
+                self.marks = self._marks_in(text)
         self.columns = self._layout.columns
         self.unnamed = self._layout.unnamed
         self.blank_rows = 0
@@ -50,10 +52,14 @@ class CsvSource:
     @cached_property
     def marks(self) -> FileMarks:
         """Computed on first use, so that opening a file stays cheap."""
+        with self._text() as text:
+            return self._marks_in(text)
+
+    def _marks_in(self, text: TextBuffer) -> FileMarks:
         separator = self._layout.separator
         if self._options.decimal:
             return FileMarks(separator, self._options.decimal)
-        piece = self._first_piece()
+        piece = next(cut(text, self._layout, SAMPLE_BYTES))
         if separator == NO_SEPARATOR and b'"' in piece.data:
             separator = ","  # A writer quotes a lone number only because its separator is the comma.
         has_commas = (b'"' if separator == "," else b",") in piece.data
@@ -73,7 +79,9 @@ class CsvSource:
         """It holds little but its blocks."""
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
-        return parse_piece(self._layout, range(len(self.columns)), self._first_piece(), {})[0]
+        with self._text() as text:
+            piece = next(cut(text, self._layout, SAMPLE_BYTES))
+        return parse_piece(self._layout, range(len(self.columns)), piece, {})[0]
 
     def read(
         self,
@@ -130,10 +138,6 @@ class CsvSource:
         with closing(self._file.chunks(final=final)) as chunks:
             decoded = self._decoder.to_utf8(chunks)
             yield TextBuffer(rewritten(decoded, self._dialect) if self._dialect else decoded, self.name)
-
-    def _first_piece(self) -> Piece:
-        with self._text() as text:
-            return next(cut(text, self._layout, SAMPLE_BYTES))
 
 
 def _summed_columns(layout: CsvLayout) -> list[int]:
