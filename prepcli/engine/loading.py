@@ -75,6 +75,7 @@ class _TypeCounting(NamedTuple):
     declared: dict[Slot, ColumnSchema]
     parsed: Collection[Slot] = ()  # Parquet text that steps read as dates or numbers.
     as_categories: Collection[Slot] = ()  # Numbers whose values steps use as categories.
+    to_encode: Collection[Slot] = ()  # Typed text that steps use as categories. It is encoded just once.
     as_values: Collection[Slot] = ()  # Only their values are wanted, so they are read once.
     untyped: Collection[Slot] = ()  # Columns of a frame that became text. They are inferred as in CSV.
 
@@ -122,6 +123,7 @@ def load(
     ]
     counting = counting._replace(
         parsed={slots[name] for name, own in needs.items() if not own.isdisjoint({"date", "number"})},
+        to_encode={c.slot for c in draft.plan.inputs if reads[c.name] & AS_CATEGORIES},
         as_categories={
             column.slot
             for column in draft.plan.inputs
@@ -376,6 +378,8 @@ def _count_types(
         if slot not in columns:
             found[slot] = TypeCounts()
         elif origin.typed and slot not in counting.untyped:
+            if slot in counting.to_encode and columns[slot].dtype == pl.String:
+                columns[slot] = columns[slot].encoded()
             found[slot] = count_native_types(columns[slot], declared, slot in counting.parsed)
             if slot in counting.as_values:
                 columns[slot] = _as_floats(columns[slot])
