@@ -47,6 +47,7 @@ TUNED_ON = {
     "survival::flchain": "death chapter futime",
     "nycflights13::weather": "visib",
     "openintro::mn_police_use_of_force": "is_911_call",
+    "Stat2Data::GrinnellHouses": "SalePrice CostPerSqFt OrigPrice ListPrice SPLPPct",
 }
 HELD_OUT = {
     "AER::CollegeDistance": "education",
@@ -59,8 +60,8 @@ HELD_OUT = {
     "openintro::mlb_teams": "wins losses rank",
     "nycflights13::planes": "seats",
     "causaldata::scorecard": "earnings_med",
-    "Stat2Data::GrinnellHouses": "SalePrice CostPerSqFt OrigPrice ListPrice SPLPPct",
     "Stat2Data::SuicideChina": "Died Hospitalised",
+    "ISLR::Auto": "mpg",
 }
 
 

@@ -6,6 +6,7 @@ select: {recipe: "target: y\nfinish: [select: {method: f_score, top: 5}]", colum
 select wide: {recipe: "target: y\nfinish: [select: {top: 20}]", columns: [x*], table: sensors, rows: 50000}
 select iv: {recipe: "target: y\nfinish: [select: {method: iv, top: 5}]", columns: [n*]}
 pca: {recipe: "columns: {n*: [pca: 3]}", columns: [n*]}
+linear_score: {recipe: "target: y\nfinish: [linear_score]", columns: [n*]}
 autoencode: {recipe: "columns: {n*: [autoencode: 3]}", columns: [n*], rows: 10000}
 derive: {recipe: "prepare: [derive: {ratio: (n0 + n1) / n2}]", columns: [n0, n1, n2]}
 drop: {recipe: "finish: [drop: [n0]]", columns: [n*]}

@@ -48,6 +48,7 @@ def folds_of(path, target, seed):
 
 
 def with_init(path, target, kind, y, train, test):
+    """The score, and whether `linear_score` replaced the columns."""
     cells = pd.read_csv(path, dtype=str, keep_default_na=False)
     with tempfile.TemporaryDirectory() as folder:
         seen, new = Path(folder, "seen.csv"), Path(folder, "new.csv")
@@ -57,7 +58,8 @@ def with_init(path, target, kind, y, train, test):
         fitted = prepcli.fit({**recipe, "split": "none"}, seen, to="pandas")  # Both sides get the same rows.
         features = fitted.state.features
         model = model_for(kind, y).fit(fitted.train[features], y[train])
-        return score(model, fitted.state.apply(new, to="pandas")[features], y[test])
+        found = score(model, fitted.state.apply(new, to="pandas")[features], y[test])
+        return found, "linear_score" in features
 
 
 def with_skrub(path, target, kind, y, train, test):
@@ -74,13 +76,11 @@ def differences(name, folder, seed):
     y, folds = folds_of(path, target, seed)
     row, ahead = {"table": f"`{name}`", "score": "AUC" if y.dtype == bool else "R2"}, []
     for kind in MODELS:
-        ours, theirs = (
-            np.mean([tool(path, target, kind, y, *fold) for fold in folds])
-            for tool in (with_init, with_skrub)
-        )
+        scores, replaced = zip(*(with_init(path, target, kind, y, *fold) for fold in folds), strict=True)
+        ours, theirs = np.mean(scores), np.mean([with_skrub(path, target, kind, y, *fold) for fold in folds])
         row |= {f"{kind}: `init`": f"{ours:.3f}", f"{kind}: ahead by": f"{ours - theirs:+.3f}"}
         ahead.append(ours - theirs)
-    return row, ahead
+    return row | {"folds with `linear_score`": str(sum(replaced))}, ahead
 
 
 def run(settings):

@@ -41,6 +41,7 @@ _FAMILIES = {
     "Feature selection and reduction": {
         "selection": "drop_constant drop_sparse drop_correlated select",
         "decomposition": "pca autoencode",
+        "linear_score": "linear_score",
     },
     "Columns": {
         "columns.derive": "derive drop keep rename",

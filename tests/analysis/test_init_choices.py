@@ -148,8 +148,9 @@ def test_trees_get_one_weighted_sum_if_they_would_overfit(init, random, is_binar
     y = signal + random.normal(0, 2.5, ROWS)
     found, recipe, _, path = init(table | {"y": y > 1 if is_binary else y}, target="y", model="tree")
     assert prepcli.fit(recipe, path).state.features == ["linear_score"]
+    assert recipe["finish"][-2] == "linear_score"  # No weight stands in the recipe.
     assert "only feature" in found.warnings[-1]
-    sums = all_rows(recipe | {"finish": recipe["finish"][:-2]}, path)["linear_score"]
+    sums = all_rows(recipe | {"finish": recipe["finish"][:-1]}, path)["linear_score"]
     assert np.corrcoef(sums, signal)[0, 1] > 0.9
 
 
@@ -166,7 +167,7 @@ def test_trees_keep_the_columns_that_a_sum_cannot_replace(init, random, case):
     assert "linear_score" not in init(table, target="y", model="tree")[0].recipe
 
 
-def test_held_out_targets_change_no_weight(init, random):
+def test_held_out_targets_do_not_sway_the_choice_of_a_sum(init, random):
     table, signal = noisy_table(random)
     table |= {"day": days(ROWS), "y": signal + random.normal(0, 2.5, ROWS)}
     before = init(table, target="y", model="tree")[0]
@@ -174,6 +175,20 @@ def test_held_out_targets_change_no_weight(init, random):
     assert (
         "linear_score" in before.recipe and init(table, target="y", model="tree")[0].recipe == before.recipe
     )
+
+
+@pytest.mark.parametrize("model", ["linear", "tree"])
+def test_the_shared_parts_of_nearly_unique_text_are_kept_if_they_predict(init, random, model):
+    streets, numbers = random.integers(0, 8, ROWS), random.integers(1, 400, ROWS)
+    table = {
+        "address": [f"{number} {'ABCDEFGH'[at]}ton" for number, at in zip(numbers, streets, strict=True)],
+        "ticket": [f"{random.choice(['Desk', 'Web'])} ticket {7 * row}" for row in range(ROWS)],
+        "y": 3.0 * (streets % 3) + numbers / 100 + random.normal(0, 0.3, ROWS),
+    }
+    _, recipe, steps, path = init(table, target="y", model=model)
+    assert steps["ticket"] == ["drop"]
+    assert sorted(prepcli.fit(recipe, path).state.features) == ["address_first_word", "address_number"]
+    assert held_out_r2(recipe, path) > 0.95
 
 
 def test_the_scores_are_those_of_scikit_learn(random):

@@ -7,6 +7,7 @@ import polars as pl
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectKBest, VarianceThreshold, r_regression
+from sklearn.linear_model import LogisticRegression, OrthogonalMatchingPursuit
 from sklearn.neighbors import NearestNeighbors
 from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import StandardScaler
@@ -74,6 +75,34 @@ def select_iv(frame):
 
 def pca(frame):
     return estimator(frame, PCA(3))
+
+
+def linear_score(frame):
+    def fit(rows):
+        terms = [
+            pl.col(name).clip(rows[name].min(), rows[name].quantile(share)).alias(f"{name} {share}")
+            for name in rows.drop("y").columns
+            for share in (0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1)
+        ]
+        scaler = StandardScaler()
+        x, y = scaler.fit_transform(rows.select(terms).to_numpy()), rows["y"].to_numpy()
+        chosen = np.flatnonzero(OrthogonalMatchingPursuit().fit(x, y).coef_)
+        model = LogisticRegression(C=0.4).fit(x[:, chosen], y)
+        weights = model.coef_[0] / scaler.scale_[chosen]
+        score = pl.sum_horizontal(terms[at] * weight for at, weight in zip(chosen, weights, strict=True))
+        return score + (model.intercept_[0] - weights @ scaler.mean_[chosen])
+
+    parts = split(frame)
+    train = parts["train"].with_columns(fold=pl.int_range(pl.len()) % 5)
+    rows, fold = train.sample(min(len(train), 10_000), seed=0), pl.col("fold")
+    out_of_fold = [pl.when(fold == k).then(fit(rows.filter(fold != k).drop("fold"))) for k in range(5)]
+    score = fit(rows.drop("fold"))
+    return {
+        name: train.select(Y, linear_score=pl.coalesce(out_of_fold))
+        if name == "train"
+        else part.select(Y, linear_score=score)
+        for name, part in parts.items()
+    }
 
 
 def autoencode(frame):

@@ -55,10 +55,10 @@ def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None,
     found.expect = list(_expectations(roles.id, train, whole))
     found.add_notes([*survey.loaded.notes, *survey.workspace.notes])
     found.warnings += reading.warnings()
-    if any(step.name == "keep" for step in finish):
+    if any(step.name == linear_score.NAME for step in finish):
         found.warnings.append(
             f"trees overfit this table, so the recipe's only feature is `{linear_score.NAME}`, a weighted "
-            "sum of the columns; its last comment says how to keep them"
+            "sum of the columns; its CHECK comment says how to keep them"
         )
     if all(each.steps[0].name == "drop" for each in chosen):
         problem = f"no column of {survey.loaded.table} can be made a feature"

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from prepcli.analysis.suggest import train_sample as made
 from prepcli.analysis.suggest.advice import Advice, Choice, Rank, SuggestionContext, in_backticks, is_listable
 from prepcli.analysis.suggest.steps import ONE_HOT
+from prepcli.analysis.suggest.text_parts import has_parts, parts_of
 from prepcli.analysis.suggest.trial import Trial
 from prepcli.data.arrays import Floats
 from prepcli.steps.numeric.functions import Power, PowerParams
@@ -19,7 +20,7 @@ FEWEST_ROWS = 100
 _MOST_FEATURES = 600  # In the model that measures.
 _MOST_CATEGORIES = 200
 _PAIRED, _MOST_PAIRS = 10, 12  # The columns that are tried in pairs, and the pairs that are kept.
-_SURE, _VERY_SURE = 1.5, 2.0  # In standard errors. Of many pairs, some gain by chance.
+_FAIRLY_SURE, _SURE, _VERY_SURE = 1.0, 1.5, 2.0  # In standard errors. Of many pairs, some gain by chance.
 _TAILS = [0.5, 99.5]
 _CLIP = {"method": "percentile", "percentiles": _TAILS}
 # Of each part of a date: its values, its period, and the knots to try.
@@ -54,15 +55,19 @@ class Measurer:
         self._target = made.scaled(self._raw)[:, 0]
         self._blocks: dict[Choice, Floats] = {}  # The model's features.
         self._further: list[Floats] = []
-        self.formulas: dict[str, Floats] = {}  # The columns that `finish` derives for trees.
+        self.formulas: dict[str, Floats] = {}  # The columns that measured steps add for trees.
 
     def run(self) -> None:
         for choice in self.choices:
             if (block := self._first_block(choice)) is not None:
                 self._blocks[choice] = block
-        if not 0 < sum(block.shape[1] for block in self._blocks.values()) <= _MOST_FEATURES:
+        if sum(block.shape[1] for block in self._blocks.values()) > _MOST_FEATURES:
             return
         with threadpool_limits(1), np.errstate(all="ignore"):  # Sums must round alike on any machine.
+            for choice in [each for each in self.choices if has_parts(each, self._context)]:
+                self._add_parts(choice)
+            if not self._blocks:
+                return
             if self._context.model == "tree":
                 self._add_formulas()
                 return
@@ -116,6 +121,22 @@ class Measurer:
         """Those that are most correlated with the target come first."""
         chosen = [choice for choice in self._blocks if choice.rank == rank]
         return sorted(chosen, key=lambda choice: -abs(self._target @ self._blocks[choice]).max())
+
+    def _add_parts(self, choice: Choice) -> None:
+        """Try the words and the number in text that seldom recurs as a whole."""
+        parts = list(parts_of(choice.column, self._rows[choice.column], self._target, self._context))
+        if not parts:
+            return
+        trial, kept = self._trial(), []
+        while (best := trial.add([part.block for part in parts], _FAIRLY_SURE)) is not None:
+            kept.append(parts.pop(best))
+        if kept and self._context.model == "tree":  # A linear trial cannot see an effect within each street.
+            kept += [part for part in parts if part.is_number]
+        for part in kept:
+            self.choices.append(Choice(Rank.COPIES, choice.column, part.steps, choice.source))
+            self._further.append(part.block)
+            self.formulas[part.name] = part.block[:, 0]
+            choice.rank = Rank.CATEGORIES  # If it is dropped, that must follow the copy.
 
     def _shapes(self, choice: Choice) -> list[Option]:
         """The ways to treat a number's tails. The first is used unless another is better."""
@@ -227,7 +248,7 @@ class Measurer:
             for formula, values in _formulas(a, b, columns[a], columns[b], a in dates)
         }
         if found := self._best_formulas(self._trial(), {key: cut(x) for key, x in candidates.items()}):
-            self.formulas = {name: candidates[name, expression] for name, expression in found.items()}
+            self.formulas |= {name: candidates[name, expression] for name, expression in found.items()}
             self.finish.append(
                 Advice("derive", found, "Measured: these say more than their columns do apart.")
             )

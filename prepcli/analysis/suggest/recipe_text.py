@@ -125,7 +125,9 @@ def _can_be_rest(treatment: Treatment, names: Collection[str]) -> bool:
         len(treatment.columns) > _MOST_NAMED
         and "$rest" not in names
         and all(name in names for name in treatment.columns)
-        and all(step.name not in ("date_parts", "elapsed", "target_encode") for step in treatment.steps)
+        and all(
+            step.name not in ("date_parts", "elapsed", "extract", "target_encode") for step in treatment.steps
+        )
     )
 
 
@@ -141,10 +143,6 @@ def _entry(key: str, value: Any, why: str, indent: str = "") -> list[str]:
 def _item(step: Advice, indent: str) -> list[str]:
     """The lines of a step in a list, with a comment."""
     text = step.name if step.value is None else _dumped({step.name: step.value}, indent)
-    if step.name == "derive" and len(step.value) == 1:
-        ((name, expression),) = step.value.items()
-        if expression.endswith("\n"):  # A term on each line.
-            text = f"derive:\n  {name}: |\n{textwrap.indent(expression, '    ').rstrip()}"
     return _commented("- " + text.replace("\n", "\n  "), step.why, indent)
 
 

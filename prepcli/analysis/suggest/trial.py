@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from prepcli.data.arrays import Floats
+from prepcli.stats.linear_model import INTERCEPT, linearized
 
-_NEWTON_STEPS = 6
 _PENALTIES = 1.0, 10.0, 100.0
-_INTERCEPT = 30.0  # A large value, so that the penalty hardly shrinks it.
 
 
 class TrialFit(NamedTuple):
@@ -29,7 +28,7 @@ class Trial:
 
     def __init__(self, blocks: list[Floats], target: Floats, is_binary: bool) -> None:
         """A block has a row for each of the target's, and a column for each feature."""
-        features = np.column_stack([np.full(len(target), _INTERCEPT), *blocks])
+        features = np.column_stack([np.full(len(target), INTERCEPT), *blocks])
         self._target, self._is_binary = target, is_binary
         self._working, self._roots = linearized(features, target) if is_binary else (target, target * 0 + 1)
         self._factors: list[tuple[Floats, float]] = []
@@ -85,18 +84,3 @@ class Trial:
         losses = (before or self.now).losses
         gains = (losses - change.losses) / (losses.mean() + 1e-6)
         return float(gains.mean() - errors * gains.std() / len(gains) ** 0.5) - max(0.001, 3 / len(gains))
-
-
-def linearized(features: Floats, target: Floats) -> tuple[Floats, Floats]:
-    """The working target of a logistic regression, and the square roots of its weights."""
-    logits = np.zeros(len(target))
-    for step in range(_NEWTON_STEPS + 1):
-        chances = 1 / (1 + np.exp(-logits.clip(-5, 5)))
-        weights = chances * (1 - chances)
-        working = logits + (target - chances) / weights
-        if step < _NEWTON_STEPS:
-            weighted = features.T * weights
-            logits = features @ np.linalg.solve(
-                weighted @ features + np.eye(len(weighted)), weighted @ working
-            )
-    return working, np.sqrt(weights)

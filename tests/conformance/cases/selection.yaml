@@ -22,3 +22,8 @@ select:
     recipe: "finish: [select: {method: importance, top: 1, columns: [height, age]}]"
     target: price
     needs: [sklearn]
+linear_score:
+  a number target:
+    recipe: "finish: [linear_score: {columns: [height, weight, change, steady, member]}]"
+    target: price
+  two classes: "finish: [linear_score: {terms: 3, columns: [height, age, colour, member]}]"
