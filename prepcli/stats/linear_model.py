@@ -47,13 +47,13 @@ class Term(Params, frozen=True):
 
 class LinearModel(Params, frozen=True):
     intercept: float
-    terms: list[Term]
+    terms: dict[str, Term]  # By names that hold no fitted number, so that `diff` can pair them.
     levels: dict[str, list[str]]  # The frequent categories of each categorical column that has a term.
 
     def __post_init__(self) -> None:
         for levels in self.levels.values():
             check_distinct(levels)
-        for term in self.terms:
+        for term in self.terms.values():
             if term.category is not None and term.category not in self.levels.get(term.column, ()):
                 raise ValueError("a term's category is not among its column's levels")
 
@@ -63,7 +63,7 @@ class LinearModel(Params, frozen=True):
 
     def predict(self, columns: Mapping[str, ColumnData], batch: Batch) -> Floats:
         """The target, or its log odds. The batch counts the rows that are filled or pooled."""
-        used = {name: columns[name] for name in dict.fromkeys(term.column for term in self.terms)}
+        used = {name: columns[name] for name in dict.fromkeys(term.column for term in self.terms.values())}
         values, total = dict[str, Floats](), np.full(len(batch), self.intercept)
         filled, pooled = np.zeros(len(batch), bool), np.zeros(len(batch), bool)
         for name, column in used.items():
@@ -72,7 +72,7 @@ class LinearModel(Params, frozen=True):
                 pooled |= values[name] == UNSEEN
             else:
                 values[name] = column.numbers()
-        for term in self.terms:  # Not a matrix product, whose rounding depends on the number of rows.
+        for term in self.terms.values():  # A matrix product would round differently for one row.
             total += term.weight * term.values(values[term.column], self.levels)
             if term.clip:
                 filled |= np.isnan(values[term.column])
@@ -97,7 +97,8 @@ def fit_linear_model(
         for name, column in columns.items()
     }
     with threadpool_limits(1), np.errstate(all="ignore"):  # Sums must round alike on any machine.
-        terms = [term for name in columns for term in _candidates(name, numbers[name], levels.get(name))]
+        named = [each for name in columns for each in _candidates(name, numbers[name], levels.get(name))]
+        terms = [term for _, term in named]
         values = np.empty((len(target), len(terms)), order="F")
         for index, term in enumerate(terms):
             values[:, index] = term.values(numbers[term.column], levels)
@@ -110,8 +111,9 @@ def fit_linear_model(
         weights, intercept = _regression(values[:, chosen], target, is_binary)
         weights /= spreads[chosen]
         intercept -= float(weights @ means[chosen])
-    kept = [replace(terms[at], weight=weight) for at, weight in zip(chosen, weights.tolist(), strict=True)]
-    return LinearModel(intercept, kept, {t.column: levels[t.column] for t in kept if t.column in levels})
+    kept = {named[at][0]: replace(terms[at], weight=float(weights[n])) for n, at in enumerate(chosen)}
+    used = {term.column for term in kept.values()}
+    return LinearModel(intercept, kept, {name: own for name, own in levels.items() if name in used})
 
 
 def _frequent(column: pl.Series) -> list[str]:
@@ -119,17 +121,19 @@ def _frequent(column: pl.Series) -> list[str]:
     return sorted(counts.sort("count", "value", descending=[True, False])["value"].head(_MOST_LEVELS))
 
 
-def _candidates(name: str, values: Floats, levels: list[str] | None) -> Iterator[Term]:
+def _candidates(name: str, values: Floats, levels: list[str] | None) -> Iterator[tuple[str, Term]]:
     """Indicators of categories and of missing values, and a number clipped at several quantiles."""
     known = present(values)
     if len(values) - len(known) >= _FEWEST_ROWS:
-        yield Term(name, 0)
+        yield f"{name} is missing", Term(name, 0)
     if levels is not None:
-        yield from (Term(name, 0, level) for level in levels)
+        yield from ((f"{name} = {level!r}", Term(name, 0, level)) for level in levels)
     elif len(known) and known.std() < np.inf:
         low, median, *caps = np.quantile(known, [0, 0.5, *_CAPS], method="lower").tolist()
-        # The highest comes first, so that it wins a tie.
-        yield from (Term(name, 0, None, (low, cap), median) for cap in sorted(set(caps))[::-1] if low < cap)
+        shares = dict(zip(caps, _CAPS, strict=True))
+        for cap in sorted(shares, reverse=True):  # The highest comes first, so that it wins a tie.
+            if low < cap:
+                yield f"{name} up to quantile {shares[cap]}", Term(name, 0, None, (low, cap), median)
 
 
 def _forward_selection(terms: Floats, target: Floats, most: int) -> list[int]:

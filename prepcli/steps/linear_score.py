@@ -93,7 +93,7 @@ class LinearScore(ColumnStep, frozen=True):
 
     def check(self, context: Context, params: LinearModel) -> None:
         is_text = {column.name: column.kind == "text" for column in context.columns}
-        if any(is_text.get(term.column) != (term.column in params.levels) for term in params.terms):
+        if any(is_text.get(term.column) != (term.column in params.levels) for term in params.terms.values()):
             raise ValueError("its terms do not fit its columns")
 
     def transform(self, params: LinearModel, batch: Batch) -> list[Values]:
@@ -107,7 +107,7 @@ class LinearScore(ColumnStep, frozen=True):
         return [scores]
 
     def params_table(self, params: LinearModel, labels: Mapping[str, str]) -> list[dict[str, Any]]:
-        return [{"term": _label(term), "weight": term.weight} for term in params.terms]
+        return [{"term": _label(term), "weight": term.weight} for term in params.terms.values()]
 
 
 def _classes(context: Context) -> Fitting[Categories | None]:
@@ -127,5 +127,5 @@ def _classes(context: Context) -> Fitting[Categories | None]:
 
 def _label(term: Term) -> str:
     if term.clip:
-        return f"{term.column} from {term.clip[0]:.6g} to {term.clip[1]:.6g}, or {term.fill:.6g} if missing"
+        return f"{term.column} from {term.clip[0]:.6g} to {term.clip[1]:.6g}"
     return f"{term.column} is missing" if term.category is None else f"{term.column} = {term.category}"

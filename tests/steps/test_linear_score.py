@@ -77,6 +77,6 @@ def test_errors(project, recipe, table, status, words):
 def test_a_state_whose_term_names_no_input_is_refused(project):
     path = project.fit(RECIPE, TABLE).out / "state.json"
     state = json.loads(path.read_text())
-    state["steps"][0]["learned"]["terms"][0]["column"] = "other"
+    state["steps"][0]["learned"]["terms"]["x is missing"]["column"] = "other"
     path.write_text(json.dumps(state))
     assert "terms do not fit" in project.apply(TABLE, status=2).stderr
