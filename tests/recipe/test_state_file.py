@@ -79,3 +79,12 @@ def test_long_parameters_take_one_line(project):
         "groups": table["c"],
         "by": table["x"],
     }
+
+
+def test_bounds_by_group_in_format_1(project):
+    path = project.fit("columns: {x: [outliers: {by: c}]}", TABLE).out / "state.json"
+    state = json.loads(path.read_text()) | {"format": 1, "train": {"rows": 2, "gaps": {}}}
+    by = {"a": {}, "b": {"low": 1.0, "high": 2.0}}
+    state["steps"][0]["learned"] = {"overall": {"low": 0.0, "high": 5.0}, "by": by}
+    path.write_text(json.dumps(state))
+    assert project.apply("x,c\n9,a\n9,b\n-9,b\n9,new\n").table["x"].to_list() == [9, 2, 1, 5]
