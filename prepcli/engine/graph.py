@@ -124,8 +124,6 @@ class Graph:
             return column.slot
         if read_as == "csv" and column.role:  # Only a feature has to be a number if train's were.
             read_as = "cells"
-        if read_as == "key" and column.kind == "text" and (column.slot, "category") in self._reads:
-            read_as = "category"  # For text they are the same.
         if (column.slot, read_as) not in self._reads:
             self._reads[column.slot, read_as] = slot = self.new_slot()
             self.nodes.append(ParseNode(column, read_as, slot, step))

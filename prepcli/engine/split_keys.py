@@ -23,6 +23,7 @@ from prepcli.engine.workspace import Workspace
 from prepcli.split.keys import RowGroups, stable_hash
 from prepcli.split.methods import SPLITS
 from prepcli.stats.counts import row_hashes
+from prepcli.steps.base import TableStep
 
 _FIRST_PASS_COLUMNS = 5
 _SAMPLED_PARTITIONS, _SAMPLED_ROWS = 4, 1000  # The rows are per partition.
@@ -45,7 +46,7 @@ class KeyGatherer(NamedTuple):
         self, methods: Collection[SplitMethod | None], classes: Categories | None, finds_duplicates: bool
     ) -> tuple[dict[str, NDArray[Any]], float]:
         """One array for each key, over all the rows that are left; and `Keys.possible_rows`."""
-        plan, specs, compared = self.plan, dict[str, _KeySpec](), []
+        plan, specs, features = self.plan, dict[str, _KeySpec](), []
         shuffles = "random" in methods or "stratified" in methods
         if plan.target and classes is not None and (shuffles or "group" in methods):
             specs["classes"] = _KeySpec([plan.target], "code", partial(_class_codes, classes))
@@ -53,7 +54,8 @@ class KeyGatherer(NamedTuple):
             specs["numbers"] = _KeySpec([plan.target], "number", lambda columns: columns[0].numbers())
         if shuffles and finds_duplicates:
             roles = {column.slot for column in (*plan.role("id"), *filter(None, [plan.target]))}
-            compared = [column for column in plan.outputs if column.slot not in roles]
+            features = [column for column in plan.outputs if column.slot not in roles]
+        compared = _without_looked_up(features, plan)
         # Rows that differ in a few measurements are not duplicates, and most tables have no other rows.
         first_pass = [c for c in compared if (c.schema.stored or "").startswith(("float", "time"))]
         if (
@@ -77,7 +79,7 @@ class KeyGatherer(NamedTuple):
         elif len(hashed) < len(compared):
             self._rehash(found["group_ids"], compared)
         # The possible rows matter only where most rows of a split are duplicates.
-        return found, self._count_possible_rows(compared) if 8 * repeats > len(self.table) else 0
+        return found, self._count_possible_rows(features) if 8 * repeats > len(self.table) else 0
 
     def _slots(self, columns: Sequence[Column], read_as: ReadAs) -> list[Slot]:
         return [self.plan.graph.parsed_slot(column, read_as) for column in columns]
@@ -121,6 +123,23 @@ class KeyGatherer(NamedTuple):
         found = self._hash([columns], (partition.narrowed(rows) for partition, rows, _ in runs))
         for (_, rows, own), (values,) in zip(runs, found, strict=True):
             own[rows] = values
+
+
+def _without_looked_up(columns: Sequence[Column], plan: Plan) -> list[Column]:
+    """Leave out what side tables give for keys that are among the columns: it tells no more rows apart.
+
+    Only for keys of text or integers and with no time, where the lookup cannot find a bad value.
+    """
+    keys = {column.slot for column in columns if column.kind == "text" or column.schema.is_integer}
+    looked_up = {
+        column.slot
+        for node in plan.step_nodes
+        if isinstance(node.step, TableStep)
+        and 0 < len(node.inputs) == len(node.context.columns)
+        and keys.issuperset(key.slot for key in node.context.columns)
+        for column in node.made
+    }
+    return [column for column in columns if column.slot not in looked_up]
 
 
 def _count_repeats(values: NDArray[Any]) -> int:

@@ -257,3 +257,12 @@ def test_a_question_about_the_tables_layout_is_answered_in_the_step(project):
     fitted = project.fit(recipe(", read: {header_rows: 2}"), "k\ny\n")
     assert fitted.train.to_dicts() == [{"k": "y", "a_m": 3, "b_kg": 4}]
     assert project.apply("k\nz\n").table.rows() == [("z", 5, 6)]
+
+
+@pytest.mark.parametrize(("drop", "together"), [("", "key"), (", drop: key", "size")])
+def test_joined_columns_tell_duplicates_apart_where_their_key_is_dropped(project, drop, together):
+    project.write("t.csv", {"key": list(range(400)), "size": [key // 2 for key in range(400)]})
+    recipe = f"split: {{test: 0.5, duplicates: together}}\nprepare: [join: {{file: t.csv, key: key}}{drop}]"
+    fitted = project.fit(recipe, {"key": [*range(400), *range(100)]})
+    assert len(fitted.test) > 200 and set(fitted.train[together]).isdisjoint(fitted.test[together])
+    assert set(fitted.train["size"]).isdisjoint(fitted.test["size"]) == bool(drop)
