@@ -87,4 +87,4 @@ def test_bounds_by_group_in_format_1(project):
     by = {"a": {}, "b": {"low": 1.0, "high": 2.0}}
     state["steps"][0]["learned"] = {"overall": {"low": 0.0, "high": 5.0}, "by": by}
     path.write_text(json.dumps(state))
-    assert project.apply("x,c\n9,a\n9,b\n-9,b\n9,new\n").table["x"].to_list() == [9, 2, 1, 5]
+    assert project.apply("x,c,y\n9,a,0\n9,b,0\n-9,b,0\n9,new,0\n").table["x"].to_list() == [9, 2, 1, 5]
