@@ -18,7 +18,6 @@ CHUNK_BYTES = 2**20
 Chunks = Generator[bytes, None, None]
 
 PARQUET_ENDINGS = (".parquet", ".parq", ".pq")
-_UNTIDY = re.compile(r"(?:\A|/)\.?\Z|(?:\A|/)\./|//")
 _CODECS = {
     "gzip": re.compile(rb"\x1f\x8b"),
     "zstd": re.compile(rb"\x28\xb5\x2f\xfd|P\*M\x18"),
@@ -91,20 +90,13 @@ def printable(path: str) -> str:
     return path.encode(errors="backslashreplace").decode()
 
 
-def absolute(path: str) -> str:
-    """As `Path.absolute`, which is slow, and is needed only for a path that it would tidy."""
-    if _UNTIDY.search(path):
-        return str(Path(path).absolute())
-    return path if path.startswith("/") else os.path.join(os.getcwd(), path)  # noqa: PTH109, PTH118
-
-
 class Input:
     """A file or pipe that can be read from the start many times. A pipe is buffered until its final read."""
 
     def __init__(self, path: str) -> None:
         self.name = "stdin" if path == "-" else printable(path)
         self.compressed = False
-        self.path = path if path == "-" else absolute(path)
+        self.path = path if path == "-" else str(Path(path).absolute())
         self._position = 0
         self.snapshot = FileSnapshot(_stdin_descriptor() if path == "-" else self.path, self.name)
         # Opening /dev/fd/N again need not start it again, even if it is a regular file.
@@ -169,7 +161,7 @@ class Input:
             raise UsageError("stdin is closed")
         with (
             self.snapshot.checked(),
-            nullcontext(sys.stdin.buffer) if self.path == "-" else open(self.path, "rb") as file,  # noqa: PTH123
+            nullcontext(sys.stdin.buffer) if self.path == "-" else Path(self.path).open("rb") as file,
         ):
             magic = file.read(10)
             codec = next((codec for codec, start in _CODECS.items() if start.match(magic)), None)

@@ -22,7 +22,7 @@ from prepcli.data.messages import Note, quoted
 from prepcli.data.row_sizes import long_bytes
 from prepcli.data.values.dates import offset_name
 from prepcli.io.arrow import as_data_error, is_text, to_column, to_series
-from prepcli.io.inputs import FileSnapshot, Input, absolute, printable
+from prepcli.io.inputs import FileSnapshot, Input, printable
 from prepcli.io.parquet.bands import BUFFER_BYTES, bands_of, side_by_side
 from prepcli.io.source import Block, Piece, name_columns, normalize_name
 
@@ -172,7 +172,7 @@ class ParquetFile:
     def __init__(self, path: str, content: Any = None, last: list[Any] | None = None) -> None:
         """The files of a folder share one list `last`, so that a run of like footers is examined once."""
         self.name = name = printable(path)
-        self.path = absolute(path) if content is None else None
+        self.path = str(Path(path).absolute()) if content is None else None
         self.notes: list[Note] = []
         self.columns: dict[str, ArrowColumn] = {}
         self.unnamed: set[str] = set()
