@@ -10,7 +10,6 @@ import sys
 import threading
 import zipfile
 from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 
 import polars as pl
@@ -21,7 +20,6 @@ from prepcli.data.errors import UsageError
 from prepcli.data.settings import Layout
 from prepcli.io import inputs
 from prepcli.io.formats import open_table
-from prepcli.io.inputs import absolute
 from prepcli.recipe.paths import stem_of
 from tests.io.reading_helpers import line_of, read, read_path, read_source, refusal
 
@@ -163,10 +161,3 @@ use(sys.argv[1] + "/t.parquet")
 """
     done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
     assert done.stdout == "[]\n['pyarrow']\n", done.stderr
-
-
-@pytest.mark.parametrize(
-    "path", ["a", "a/b", "/a", "./a", "a/./b", "a//b", "a/", "a/.", ".", "../a", ".a", "/"]
-)
-def test_an_absolute_path_is_that_of_pathlib(path):
-    assert absolute(path) == str(Path(path).absolute())
