@@ -64,7 +64,6 @@ HELD_OUT = {
 LEAKS = {
     "AER::CreditCard": "Only those who got a card have an `expenditure` on it.",
     "AER::PSID1976": "Only those who work have `hours` and a `wage`.",
-    "plm::EmplUK": "Other years of the same `firm` are in train.",
     "ISLR::Smarket": "The target is the sign of `Today`.",
     "dslabs::olive": "Each `area` is part of one region.",
     "openintro::ncbirths": "The target is a threshold on `weight`.",
