@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+
+from prepcli.data.random import chunks
 
 Floats = NDArray[np.float64]  # NaN is a missing value.
 Integers = NDArray[np.int64]
@@ -41,6 +44,22 @@ def present(values: Floats) -> Floats:
     """The values that are not missing."""
     missing = np.isnan(values)
     return values[~missing] if missing.any() else values
+
+
+def selected(values: NDArray[Any], chosen: Mask) -> NDArray[Any]:
+    """`values[chosen]`, which is five times slower for a random mask. Chunks keep the positions small."""
+    parts = (values[chunk].compress(chosen[chunk]) for chunk in chunks(len(values)))
+    return np.concatenate([values[:0], *parts])
+
+
+def placed(values: NDArray[Any], chosen: Mask) -> NDArray[Any]:
+    """The inverse of `selected`: the values where `chosen` is true, and zeros elsewhere."""
+    found, start = np.zeros(len(chosen), values.dtype), 0
+    for chunk in chunks(len(chosen)):
+        places = np.flatnonzero(chosen[chunk])
+        found[chunk][places] = values[start : start + len(places)]
+        start += len(places)
+    return found
 
 
 def count_true(rows: Mask) -> Integers:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Floats, Integers, Mask, present
+from prepcli.data.arrays import Floats, Integers, Mask, placed, present
 from prepcli.data.batch import CrossFit, Folds
 from prepcli.data.categories import Categories
 from prepcli.data.errors import DataError, RecipeError
@@ -27,7 +27,7 @@ from prepcli.engine.split_keys import KeyGatherer
 from prepcli.engine.subgraph import PartitionColumns, TransformCounts
 from prepcli.engine.workspace import Workspace
 from prepcli.recipe.model import Recipe
-from prepcli.split.keys import Keys, placed
+from prepcli.split.keys import Keys
 from prepcli.split.methods import LEFT_OUT, SPLITS, TRAIN, VALIDATION, folds
 from prepcli.split.methods import split as split_rows
 from prepcli.stats.counts import value_order

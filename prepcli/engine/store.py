@@ -22,6 +22,7 @@ from prepcli.io.staging import signals_delayed
 from prepcli.io.streams import opened
 
 WEIGHT_BYTES = 256  # The unit of `Stored.weights`.
+_MEASURED_BYTES = 2**20
 
 
 class Span(NamedTuple):
@@ -67,6 +68,11 @@ class Stored:
     def slots(self) -> Set[Slot]:
         return self._columns.keys()
 
+    @property
+    def is_block(self) -> bool:
+        """Whether it has rows as they were read. Only those have a negative slot, for their lines."""
+        return min(self.slots, default=0) < 0
+
     @cached_property
     def weights(self) -> NDArray[np.uint16] | None:
         """The long values of each row of a block, in whole `WEIGHT_BYTES`, or None if no row has as much."""
@@ -97,7 +103,7 @@ class Stored:
         self._columns = {moves.get(slot, slot): column for slot, column in self._columns.items()}
 
     def spill(self, folder: Path) -> None:
-        if min(self.slots, default=0) < 0:  # Only a block has such a slot, for its lines.
+        if self.is_block:
             _ = self.weights  # Now, so that cutting partitions reads no file.
         path = new_file(folder)
         with opened(path, "x", str(folder.parent)) as file:
@@ -131,7 +137,8 @@ class Store:
     def put(self, values: Mapping[Slot, ColumnLike]) -> Stored:
         columns = {slot: ColumnData.of(column) for slot, column in values.items()}
         stored = Stored(columns)
-        size = stored.size
+        if (size := stored.size) > _MEASURED_BYTES and stored.is_block:
+            _ = stored.weights  # On the thread that read it, so that the main one need not.
         with self._lock:
             if self._allowance and self._size + size <= self._allowance:
                 self._sizes[stored], self._size = size, self._size + size

@@ -45,7 +45,6 @@ from prepcli.recipe.expect import Outcome
 
 MatchedFile = tuple[Source, FileColumns]
 History = Sequence[Source | Sequence[StoredBlock]] | None  # The earlier rows. None if the user has not said.
-_MEASURED_BYTES = 2**20
 
 
 class ApplyRun:
@@ -339,7 +338,4 @@ def by_slot(origin: FileColumns, block: Block) -> dict[Slot, ColumnData]:
 
 
 def _store(origin: FileColumns, store: Store, block: Block) -> tuple[Stored, int]:
-    stored = store.put(by_slot(origin, block))
-    if stored.size > _MEASURED_BYTES:
-        _ = stored.weights  # Here, so that the thread that writes need not.
-    return stored, len(block.lines)
+    return store.put(by_slot(origin, block)), len(block.lines)

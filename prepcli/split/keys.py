@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from prepcli.data.arrays import selected
 from prepcli.data.random import GOLDEN, chunks, mix, random_bits
 
 Codes: TypeAlias = NDArray[np.unsignedinteger[Any]]
@@ -28,15 +29,8 @@ class Keys(NamedTuple):
     possible_rows: float = 0  # The product of the features' numbers of distinct values, if it was measured.
 
     def take(self, mask: NDArray[np.bool_]) -> Self:
-        fields: list[Any] = [f[mask] if isinstance(f, np.ndarray) else f for f in self[1:]]
+        fields: list[Any] = [selected(f, mask) if isinstance(f, np.ndarray) else f for f in self[1:]]
         return type(self)(int(np.count_nonzero(mask)), *fields)
-
-
-def placed(values: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[Any]:
-    """An array with the values where `chosen` is true, and zeros elsewhere."""
-    found = np.zeros(len(chosen), values.dtype)
-    found[chosen] = values
-    return found
 
 
 def stable_hash(text: pl.Series) -> NDArray[np.uint64]:

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from prepcli.data.arrays import Integers, Mask
+from prepcli.data.arrays import Integers, Mask, placed
 from prepcli.data.batch import Batch, Context
 from prepcli.data.categories import Categories
 from prepcli.data.random import random_bits, uniform
@@ -129,7 +129,6 @@ def sampled(rows: Mask, most: int, seed: int = 0x5A3B1E) -> Mask:
     if (count := int(np.count_nonzero(rows))) <= most:
         return rows
     bounds = np.arange(most + 1) * count // max(most, 1)
-    picked, chosen = np.zeros(count, bool), np.zeros(len(rows), bool)
+    picked = np.zeros(count, bool)
     picked[bounds[:-1] + (uniform(seed, np.arange(most)) * np.diff(bounds)).astype(np.int64)] = True
-    chosen[rows] = picked
-    return chosen
+    return placed(picked, rows)

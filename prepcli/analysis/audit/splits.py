@@ -8,7 +8,7 @@ import polars as pl
 from msgspec import Struct, field
 
 from prepcli.analysis import AnalysisResult
-from prepcli.data.arrays import Integers, Mask, mask
+from prepcli.data.arrays import Integers, Mask, mask, placed
 from prepcli.data.batch import Batch
 from prepcli.data.messages import counted, listed, quoted
 from prepcli.data.schema import Column
@@ -16,7 +16,7 @@ from prepcli.data.values.read_as import ReadAs
 from prepcli.engine import Dataset, Plan, Query, Survey
 from prepcli.io.source import Source
 from prepcli.split.allocate import count_rows
-from prepcli.split.keys import Codes, RowGroups, placed
+from prepcli.split.keys import Codes, RowGroups
 from prepcli.split.methods import LEFT_OUT, SPLITS
 from prepcli.stats.aggregation import aggregate, concat_lists
 from prepcli.stats.counts import row_hashes
