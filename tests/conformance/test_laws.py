@@ -1,5 +1,7 @@
 """The first five laws, over every step. case.py says how to add one, and test_no_future.py has the sixth."""
 
+import os
+
 import pytest
 
 from prepcli import testing
@@ -13,12 +15,18 @@ from tests.conformance.trial import Trial, contents
 LAWS = [
     laws.only_the_declared_rows_change,
     laws.the_counts_are_as_declared,
-    laws.a_failed_run_changes_nothing,
-    laws.the_bytes_are_the_same_on_any_cores,
     records.a_record_gives_its_row_of_a_table,
     hostile.names_are_not_patterns,
     hostile.values_stay_text,
 ]
+# These are slow, and depend on the engine more than on a step's options. So each step's first case has them.
+ENGINE_LAWS = [laws.a_failed_run_changes_nothing, laws.the_bytes_are_the_same_on_any_cores]
+FIRST_CASES = {case.step: case for case in reversed(CASES)}
+
+
+def skip_further_case(case):
+    if case is not FIRST_CASES[case.step] and not os.environ.get("PREPCLI_ALL_CASES"):
+        pytest.skip("runs with PREPCLI_ALL_CASES=1")
 
 
 def new_trial(case, folder):
@@ -40,8 +48,10 @@ def elsewhere(request, tmp_path_factory):
         yield wait_for
 
 
-@pytest.mark.parametrize("law", LAWS, ids=lambda law: law.__name__)
+@pytest.mark.parametrize("law", LAWS + ENGINE_LAWS, ids=lambda law: law.__name__)
 def test_law(trial, law):
+    if law in ENGINE_LAWS:
+        skip_further_case(trial.case)
     law(trial)
 
 
@@ -55,6 +65,8 @@ def test_public_check(trial, check):
 
 @pytest.mark.parametrize("way", ["spilled", "on a cluster"])
 def test_every_way_to_fit_gives_the_same_bytes(trial, way, request):
+    if way == "on a cluster":
+        skip_further_case(trial.case)
     means = {"memory": "1MB"} if way == "spilled" else {"cluster": request.getfixturevalue("cluster")}
     here, there = trial.fitted_in_partitions, trial.fit_in_partitions(**means)
     assert contents(there.out) == contents(here.out)
