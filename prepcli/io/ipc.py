@@ -18,17 +18,14 @@ from prepcli.data.settings import Format, Layout, WriteOptions
 from prepcli.io.arrow import AsText, as_data_error, from_arrow, supported_type, to_column
 from prepcli.io.categorical import to_arrow
 from prepcli.io.inputs import FileSnapshot, Input
-from prepcli.io.parquet.file import (
-    BLOCK_BYTES,
-    BLOCK_CELLS,
-    FEWEST_ROWS,
+from prepcli.io.pandas_metadata import (
     UNNAMED_INDEX,
     PandasMetadata,
     headings,
     period_frequency,
     period_values,
-    spool,
 )
+from prepcli.io.parquet.file import BLOCK_BYTES, BLOCK_CELLS, FEWEST_ROWS, spool
 from prepcli.io.source import Block, Piece, Source, TypedSource, name_columns
 
 _DAMAGED = "the Arrow file is damaged or cut short"

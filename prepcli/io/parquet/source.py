@@ -21,7 +21,8 @@ from prepcli.data.messages import Note, counted, listed, quoted
 from prepcli.data.settings import Layout, ReadOptions
 from prepcli.io.arrow import common_type, supported_type, to_series
 from prepcli.io.inputs import PARQUET_ENDINGS, Input, changed, printable
-from prepcli.io.parquet.file import UNNAMED_INDEX, ParquetFile, RowReader, spool, with_named_zone
+from prepcli.io.pandas_metadata import UNNAMED_INDEX
+from prepcli.io.parquet.file import ParquetFile, RowReader, spool, with_named_zone
 from prepcli.io.parquet.small_files import read_together, small_files_together
 from prepcli.io.source import Block, FileChunks, Piece, Source, TypedSource, normalize_name
 
