@@ -55,8 +55,9 @@ def fit_files(
             f"`fit` writes several files, so -o must be a folder, not {quoted(folder)}", hint=hint
         )
     with engine.run_to_files(options, recipe_path, *data, *paths_of(recipe.steps())) as run:
-        sources, supplied, others = opened(recipe, data), supplied_sets(recipe, options), run.reserve()
         with Provenance(recipe, recipe_path, [*data, *options.supplied().values()]) as provenance:
+            sources, supplied, others = opened(recipe, data), supplied_sets(recipe, options), run.reserve()
+            provenance.check_unchanged()
             fitting, state, summary = run.fit(recipe, sources, supplied, folds, folder, state_only, force)
             manifest = provenance.manifest(state, summary, options.rejects).encoded()
         summary.note(run.workspace.notes)  # Neither is about the fit, so the manifest does not have them.

@@ -87,6 +87,8 @@ def fit_recipe(
     with engine.run_in_memory(options) as run, provenance or nullcontext():
         sources = open_data(recipe, data)
         supplied = {name: open_any(each, recipe.read, name) for name, each in options.supplied().items()}
+        if provenance:
+            provenance.check_unchanged()
         fitting, content, summary = run.fit(recipe, sources, supplied, folds)
 
         def table(name: str, state: State) -> Any:

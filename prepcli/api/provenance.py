@@ -59,7 +59,7 @@ def path_digest(path: str, stop: Event | None = None) -> str | None:
 
 
 class Provenance:
-    """Enter it before the fit reads its data."""
+    """Enter it before the fit opens its data, so that hashing overlaps with importing the reader."""
 
     def __init__(self, recipe: Recipe, origin: Any, inputs: Iterable[Any]) -> None:
         """The recipe's `origin` and the `inputs` are paths, or anything else if they are in memory."""
@@ -72,12 +72,19 @@ class Provenance:
         self._stop, self._thread = Event(), ThreadPoolExecutor(1, "digest")
 
     def __enter__(self) -> Self:
+        files = filter(os.path.isfile, filter(None, self._given[1]))
+        self._snapshots = [FileSnapshot(path, printable(path)) for path in files]
         self._digests = self._thread.submit(lambda: [list(map(self._digest, each)) for each in self._given])
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
         self._thread.shutdown()
+
+    def check_unchanged(self) -> None:
+        """Call it once the data is open: a file replaced meanwhile would get the old one's digest."""
+        for snapshot in self._snapshots:
+            snapshot.check()
 
     def manifest(self, state: bytes, summary: engine.FitSummary, *written: str | None) -> Manifest:
         """`written` are the paths of the outputs, which the summary may name."""
