@@ -1,7 +1,7 @@
 """Dimensionality reduction: PCA and an autoencoder."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Annotated, NamedTuple
@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import Meta
 
-from prepcli.data.arrays import Floats, Mask
+from prepcli.data.arrays import Floats
 from prepcli.data.batch import Batch, Context, OutputColumn, PendingOutputs
 from prepcli.data.errors import needs_extra
 from prepcli.data.limits import MAX_PCA_COLUMNS
@@ -116,9 +116,9 @@ class Pca(Invertible, frozen=True):
 
     def transform(self, params: PcaParams, batch: Batch) -> list[Values]:
         means, loadings, deviations = params.arrays
-        values = _complete_matrix(batch)
-        values -= means
-        scores = loadings @ values
+        scores, height = np.empty((len(loadings), len(batch))), _panel_height(len(means), len(batch))
+        for rows, panel in _centered(_complete_columns(batch), means, height):
+            np.matmul(loadings, panel, out=scores[:, rows])
         return list(scores / deviations if self.whiten else scores)
 
     def inverse_transform(self, params: PcaParams, batch: Batch) -> list[Values]:
@@ -133,16 +133,29 @@ def _component_columns(context: Context, prefix: str, count: int) -> list[Output
     return [OutputColumn(f"{context.alias or prefix}{i + 1}", "number", source) for i in range(count)]
 
 
-def _complete_matrix(batch: Batch) -> Floats:
+def _complete_columns(batch: Batch) -> list[Floats]:
     """The batch's values. A row's first missing value is bad, as it makes all the outputs missing."""
-    seen: Mask = np.zeros(len(batch), bool)
-    missing = np.isnan(values := batch.matrix())
-    for index in np.flatnonzero(missing.any(axis=1)).tolist():
-        batch.report_bad_values(
-            missing[index] & ~seen, "is a missing value, which this step cannot take", index, _IMPUTE_FIRST
-        )
-        seen |= missing[index]
-    return values
+    columns, seen = [column.numbers() for column in batch.data], np.zeros(len(batch), bool)
+    for index, missing in enumerate(map(np.isnan, columns)):
+        if np.count_nonzero(missing):
+            reason = "is a missing value, which this step cannot take"
+            batch.report_bad_values(missing & ~seen, reason, index, _IMPUTE_FIRST)
+            seen |= missing
+    return columns
+
+
+def _panel_height(width: int, size: int) -> int:
+    """How many rows to work on at a time. A narrow table's panels stay in the processor's cache."""
+    height = _PANEL_CELLS // width
+    return height if 4 * width < height <= size // 2 else max(size, 1)
+
+
+def _centered(columns: Sequence[Floats], means: Floats, height: int) -> Iterator[tuple[slice, Floats]]:
+    """Each panel's rows, and their values less the means, as a matrix with a row for each column."""
+    for rows in (slice(start, start + height) for start in range(0, len(columns[0]), height)):
+        panel = np.array([column[rows] for column in columns])
+        panel -= means
+        yield rows, panel
 
 
 class _Factor(NamedTuple):
@@ -154,23 +167,19 @@ class _Factor(NamedTuple):
 
 
 def _triangle(rows: Floats) -> Floats:
-    """Tall rows are first reduced a panel at a time, which stays in the processor's cache."""
-    width = rows.shape[1]
-    if (height := _PANEL_CELLS // width) > 4 * width and (tall := len(rows) // height * height) > height:
-        panels = np.linalg.qr(rows[:tall].reshape(-1, height, width), mode="r")
-        rows = np.vstack([*panels, rows[tall:]])
     return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def _factor(batch: Batch) -> _Factor:
-    values = batch.matrix()
-    if (missing := np.isnan(values)).any():
-        values = values[:, ~missing.any(axis=0)]
-    if not (size := values.shape[1]):
-        return _Factor(0, np.zeros(len(values)), values.T)
-    means = values.mean(axis=1)
-    values -= means[:, None]
-    return _Factor(size, means, _triangle(values.T))
+    columns = [column.numbers() for column in batch.data]
+    if (missing := reduce(np.logical_or, map(np.isnan, columns))).any():
+        columns = [column[~missing] for column in columns]
+    if not (size := len(columns[0])):
+        return _Factor(0, np.zeros(len(columns)), np.zeros((0, len(columns))))
+    means, height = np.array([column.sum() for column in columns]) / size, _panel_height(len(columns), size)
+    panels = (panel.T for _, panel in _centered(columns, means[:, None], height))
+    parts = [_triangle(panel) if len(panel) == height else panel for panel in panels]
+    return _Factor(size, means, _triangle(np.vstack(parts)) if parts[1:] else parts[0])
 
 
 def _merged(a: _Factor, b: _Factor) -> _Factor:
@@ -270,7 +279,7 @@ class Autoencode(MultiColumnStep, Invertible, frozen=True):
             raise ValueError("it has too few or too many columns or components")
 
     def transform(self, params: AutoencoderParams, batch: Batch) -> list[Values]:
-        rows = (_complete_matrix(batch).T - params.means) / params.scales
+        rows = (np.array(_complete_columns(batch)).T - params.means) / params.scales
         return list(np.tanh(_forward(params.encoder, rows).T, order="C"))
 
     def inverse_transform(self, params: AutoencoderParams, batch: Batch) -> list[Values]:
