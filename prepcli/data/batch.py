@@ -1,6 +1,6 @@
 """What a step is given: its context in the recipe, and batches of its columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -63,14 +63,34 @@ class Folds(NamedTuple):
     sources: Mask  # For each fold, the folds that it may be fitted on.
 
 
+class RowNumbers:
+    """Row numbers that are computed on first use, as few steps need them."""
+
+    def __init__(self, size: int, compute: Callable[[], Integers]) -> None:
+        self._size, self._compute = size, compute
+        self._values: Integers | None = None
+
+    def __len__(self) -> int:
+        return self._size
+
+    def to_numpy(self) -> Integers:
+        if self._values is None:
+            self._values = self._compute()
+        return self._values
+
+
 class Batch:
     """Some rows of a step's columns, and the events and bad values that the step reports for them."""
 
     def __init__(
-        self, data: Sequence[ColumnData], rows: Integers, prepared: Any = None, by: ColumnData | None = None
+        self,
+        data: Sequence[ColumnData],
+        rows: Integers | RowNumbers,
+        prepared: Any = None,
+        by: ColumnData | None = None,
     ) -> None:
         self.data = data
-        self.rows = rows  # Row numbers, in file order.
+        self._rows = rows
         self.prepared = prepared
         self.shared: dict[Any, Any] = {}  # What a step has computed for these rows, for others to reuse.
         self.index: Any = None  # See `TableStep` and `HistoryStep`.
@@ -86,7 +106,12 @@ class Batch:
         self._columns: list[pl.Series] | None = None
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self._rows)
+
+    @property
+    def rows(self) -> Integers:
+        """Row numbers, in file order."""
+        return self._rows.to_numpy() if isinstance(self._rows, RowNumbers) else self._rows
 
     @property
     def columns(self) -> list[pl.Series]:

@@ -36,6 +36,13 @@ class RowSelection:
         """Along the last axis, so that it takes a matrix with a row for each column too."""
         return values[..., self._span] if self._chosen is None else values.take(self._positions, axis=-1)
 
+    def copy_to(self, target: NDArray[Any], values: NDArray[Any]) -> None:
+        """As `target[...] = of_array(values)`, with no array in between."""
+        if self._chosen is None:
+            target[...] = values[..., self._span]
+        else:  # In its default mode, `take` writes to a buffer first.
+            values.take(self._positions, axis=-1, out=target, mode="clip")
+
     def of_series(self, values: pl.Series) -> pl.Series:
         part = values.slice(self._span.start, self._span.stop - self._span.start)
         return part if self._chosen is None else part.filter(self._filter)
@@ -357,15 +364,36 @@ def stacked(columns: Sequence[ColumnData]) -> Floats:
     return np.array([each._values if type(each) is FloatData else each.numbers() for each in columns])
 
 
-def float_block(columns: Sequence[ColumnData], rows: RowSelection | None = None) -> Floats:
-    """As `stacked`, of all rows or some, but read-only. It is a view if the columns lie side by side."""
+def float_block(columns: Sequence[ColumnData]) -> Floats:
+    """As `stacked`, but read-only. It is a view if the columns lie side by side."""
+    block = _view(columns)
+    return _read_only(stacked(columns) if block is None else block)
+
+
+def gathered_block(parts: Sequence[tuple[Sequence[ColumnData], RowSelection, int]]) -> Floats:
+    """Some rows of each part of some float columns, as one block. Each part says how many it selects."""
+    views = [_view(columns) for columns, _, _ in parts]
+    if len(parts) == 1 and views[0] is not None:
+        return _read_only(parts[0][1].of_array(views[0]))
+    block, start = np.empty((len(parts[0][0]), sum(size for _, _, size in parts))), 0
+    for (columns, rows, size), view in zip(parts, views, strict=True):
+        target, start = block[:, start : start + size], start + size
+        if view is None:
+            for row, column in zip(target, columns, strict=True):
+                rows.copy_to(row, column._values)
+        else:
+            rows.copy_to(target, view)
+    return _read_only(block)
+
+
+def _view(columns: Sequence[ColumnData]) -> Floats | None:
+    """The columns as a part of their matrix, if they are neighbouring rows of one."""
     first = columns[0]
     if type(first) is FloatData and (matrix := first._matrix) is not None:
         places = [each._row for each in columns if type(each) is FloatData and each._matrix is matrix]
         if places == list(range(first._row, first._row + len(columns))):
-            block = matrix[first._row : first._row + len(columns)]
-            return _read_only(block if rows is None else rows.of_array(block))
-    return _read_only(stacked(columns if rows is None else [each.take(rows) for each in columns]))
+            return matrix[first._row : first._row + len(columns)]
+    return None
 
 
 def _read_only(values: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """The data of a fit, read and split once, on which the main job and each fold are fitted."""
 
-import dataclasses
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -95,7 +94,7 @@ class Dataset:
 
     def folds(self, count: int, rows: Mask | bool = True) -> list[Assignment]:
         """The assignment of each fold, of all the train and validation rows or of some."""
-        among = dataclasses.replace(self.split, assignment=np.where(rows, self.split.assignment, LEFT_OUT))
+        among = replace(self.split, assignment=np.where(rows, self.split.assignment, LEFT_OUT))
         return outer_folds(among, count, self.recipe.seed)
 
     def job(self, prefix: str, assignment: Assignment) -> Job:
@@ -118,7 +117,7 @@ class Dataset:
         self, plan: Plan, supplied: Mapping[str, Source]
     ) -> tuple[Loaded, Assignment, set[Slot]]:
         """The table with the supplied files appended, each row's split, and the inputs that a file lacks."""
-        loaded = dataclasses.replace(self.loaded, blocks=list(self.loaded.blocks))
+        loaded = replace(self.loaded, blocks=list(self.loaded.blocks))
         codes, absent = [self.split.assignment], set[Slot]()
         for name, source in supplied.items():
             origin = match_input_columns(

@@ -2,8 +2,9 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from prepcli.data.batch import OutputColumn, PendingOutputs
 from prepcli.data.errors import RecipeError

@@ -15,7 +15,6 @@ from prepcli.engine.builder import ChangeRows, PlanBuilder, Planning
 from prepcli.engine.graph import FitTask, Node, ParseNode, StepNode
 from prepcli.engine.layout import KeptLayout
 from prepcli.engine.markers import markers_error
-from prepcli.engine.oversampling import count_new_rows, oversampled
 from prepcli.engine.partitions import Partition
 from prepcli.engine.passes import Passes
 from prepcli.engine.plan import Plan
@@ -176,6 +175,8 @@ class Fitter(Passes):
 
     def _oversample(self, node: StepNode) -> None:
         """Every step above runs first, so that it counts each row once and new rows inherit its results."""
+        from prepcli.engine.oversampling import count_new_rows, oversampled
+
         named = self._builder.selectable_slots(self._by_columns)
         wanted = [*node.fit_task.needs, *sorted(named - set(node.fills))]
         counts = list(self.scan(wanted, partial(count_new_rows, node, self._workspace.store)))

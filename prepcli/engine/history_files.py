@@ -143,7 +143,7 @@ def _hash_rows(
         [*(column.null_mask() for column in columns[compared:]), np.zeros(len(hashes), bool)]
     )
     kept = slice(None) if among is None else among.positions(hashes) >= 0
-    return _Keys(run.rows[kept], hashes[kept], missing[kept])
+    return _Keys(run.rows.to_numpy()[kept], hashes[kept], missing[kept])
 
 
 def _paired(own: Hashes, others: Hashes) -> Mask:

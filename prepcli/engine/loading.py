@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import polars as pl
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from prepcli.data.column_blocks import null_counts
@@ -51,8 +51,7 @@ _SAMPLE_CELLS = 50_000
 _FEW_ROWS, _MOST_WAITING = 5000, 200  # Of a block that is counted with others, and how many such blocks wait.
 
 
-@dataclass
-class Loaded:
+class Loaded(Struct):
     """A table that has been read into the store, with the types of its columns."""
 
     blocks: list[StoredBlock] = field(default_factory=list)

@@ -244,7 +244,8 @@ def _render(
     rows = _sparse_rows(spec.columns, run) if spec.format == "sparse" else _frame(spec, run)
     if not spec.per_block:
         return encode(rows), counts, report, keep
-    ends = run.rows.searchsorted([block.first + block.size for block, _ in partition.pieces]).tolist()
+    stops = [block.first + block.size for block, _ in partition.pieces]
+    ends = run.rows.to_numpy().searchsorted(stops).tolist()
     return [encode(rows[start:end]) for start, end in pairwise([0, *ends])], counts, report, keep
 
 

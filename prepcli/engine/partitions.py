@@ -17,7 +17,7 @@ from prepcli.data.column_data import (
     DictionaryEncoded,
     FloatData,
     RowSelection,
-    float_block,
+    gathered_block,
 )
 from prepcli.data.row_sizes import copied, may_be_long
 from prepcli.data.schema import Slot
@@ -106,16 +106,15 @@ def _floats_in_blocks(slices: Sequence[Slice], slots: set[Slot]) -> dict[Slot, C
     """The rows of some slices, for those of the columns that are floats in memory, taken in column blocks."""
     found: dict[Slot, ColumnData] = {}
     width = block_width(sum(each.size for each in slices))
-    if min(width, len(slots)) < FEWEST_IN_BLOCK:
+    if len(slices) == 1 and min(width, len(slots)) < FEWEST_IN_BLOCK:
         return found
     floats = sorted(slots.intersection(*(each.stored.float_slots() for each in slices)))
     columns = [list(each.stored.data(floats).values()) for each in slices]
     if not floats or len(columns[0][0]) == slices[0].size == sum(each.size for each in slices):
         return found  # They are whole, and need no copy.
-    selections = [each.selection() for each in slices]
+    parts = [(own, each.selection(), each.size) for own, each in zip(columns, slices, strict=True)]
     for start in range(0, len(floats), width):
-        parts = list(map(float_block, (own[start : start + width] for own in columns), selections))
-        block = np.concatenate(parts, axis=1) if parts[1:] else parts[0]
+        block = gathered_block([(own[start : start + width], rows, size) for own, rows, size in parts])
         found.update(zip(floats[start : start + width], FloatData.rows_of(block), strict=True))
     return found
 

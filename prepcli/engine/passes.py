@@ -14,7 +14,6 @@ from prepcli.data.schema import Slot
 from prepcli.engine.bad_values import BadValueLog, BadValuePolicy, BadValueReport, bad_value_report
 from prepcli.engine.builder import step_error
 from prepcli.engine.graph import FitTask, Graph, Node, StepNode
-from prepcli.engine.history import HistoryIndexer, keys_and_time
 from prepcli.engine.partitions import Partition
 from prepcli.engine.store import Buckets, Store, Stored
 from prepcli.engine.subgraph import PartitionColumns, Subgraph, TransformCounts
@@ -118,7 +117,7 @@ class Passes:
             unfitted = (n for n in self._graph.nodes if isinstance(n, StepNode) and not n.fit_task.done)
             blocked = self._graph.downstream(slot for node in unfitted for slot in node.fills)
             if history := [task for task in self._unindexed if blocked.isdisjoint(task.needs)]:
-                self._index([task for task in history if keys_and_time(task) == keys_and_time(history[0])])
+                self._index(history)
                 continue
             ready = {task: each for task, each in self._waiting.items() if blocked.isdisjoint(task.needs)}
             self._aggregate(_shared(ready, self._block_width()))
@@ -131,7 +130,11 @@ class Passes:
         """The slots that something after this pass may read, and that are therefore stored."""
         return set()
 
-    def _index(self, tasks: Sequence[FitTask]) -> None:
+    def _index(self, ready: Sequence[FitTask]) -> None:
+        """Index the earlier rows for the first task, and for those with the same keys and time."""
+        from prepcli.engine.history import HistoryIndexer, keys_and_time
+
+        tasks = [task for task in ready if keys_and_time(task) == keys_and_time(ready[0])]
         indexer = HistoryIndexer(tasks, len(self), self._workspace)
         self._unindexed = [task for task in self._unindexed if task not in tasks]
         indexer.finish(tasks, list(self.scan(indexer.slots, indexer.gather)), self._workspace)

@@ -118,7 +118,7 @@ def write_rejects(path: str, frames: Iterable[pl.DataFrame], options: WriteOptio
 
 
 # A state may come from anywhere, so only names that `fit` could have written are believed.
-_OWN_NAME = re.compile(
+_OWN_NAME = (
     r"(?:fold-[0-9]+/)?(?:train|validation|test)\.(?:csv|parquet|jsonl|arrow|npz)|fold-[0-9]+/state\.json"
 )
 
@@ -179,4 +179,4 @@ class FitFolder:
             listing = msgspec.json.decode((self.path / STATE_NAME).read_bytes(), type=_Listing)
         except (FileNotFoundError, IsADirectoryError, ValueError, msgspec.DecodeError, RecursionError):
             return set()
-        return {STATE_NAME, *filter(_OWN_NAME.fullmatch, listing.tables)}
+        return {STATE_NAME, *(name for name in listing.tables if re.fullmatch(_OWN_NAME, name))}

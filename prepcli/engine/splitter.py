@@ -1,12 +1,13 @@
 """Runs `prepare` as far as it decides which rows stay, and assigns each row to a split or a fold."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Floats, Integers, Mask, placed, present
@@ -35,8 +36,7 @@ from prepcli.stats.counts import value_order
 Assignment = NDArray[np.uint8]  # TRAIN, VALIDATION, TEST or LEFT_OUT, for every row that was read.
 
 
-@dataclass
-class Split:
+class Split(Struct):
     assignment: Assignment
     splittable: Mask  # The rows that `keys` has.
     keys: Keys  # For folds.

@@ -14,7 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from prepcli.data.column_data import Buffer, ColumnData, ColumnLike, FloatData
-from prepcli.data.row_sizes import long_bytes
+from prepcli.data.row_sizes import long_bytes, may_be_long
 from prepcli.data.schema import Slot
 from prepcli.engine.budget import release_memory
 from prepcli.io.source import OrderedMap
@@ -77,7 +77,7 @@ class Stored:
     def weights(self) -> NDArray[np.uint16] | None:
         """The long values of each row of a block, in whole `WEIGHT_BYTES`, or None if no row has as much."""
         columns = self.data(self.slots).values()
-        if len(lengths := set(map(len, columns))) != 1:
+        if len(lengths := set(map(len, columns))) != 1 or not any(may_be_long(c.dtype) for c in columns):
             return None
         found = long_bytes(columns, lengths.pop()) // WEIGHT_BYTES
         return found.clip(max=2**16 - 1).astype(np.uint16) if found.any() else None

@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import Struct, field
 
 from prepcli.data.arrays import FEW_ROWS, Integers, Mask, count_missing, floats, set_missing, sum_is_finite
-from prepcli.data.batch import Batch, ColumnBlock, Event, block_width
+from prepcli.data.batch import Batch, ColumnBlock, Event, RowNumbers, block_width
 from prepcli.data.column_data import (
     ColumnData,
     FloatData,
@@ -76,7 +76,7 @@ class PartitionColumns:
 
     def __init__(self, partition: Partition, values: dict[Slot, ColumnData], training: bool) -> None:
         self.partition = partition
-        self.rows: Integers = partition.rows()
+        self.rows = RowNumbers(len(partition), partition.rows)
         self.values = values
         self.training = training
         self.tally = TransformCounts()
@@ -124,7 +124,7 @@ class PartitionColumns:
     def _count_by_piece(self, node: StepNode, event: Event, masks: Sequence[Mask]) -> None:
         """Nothing is known unless the masks are of the partition's rows, and make up the whole count."""
         assert self._piece_of_row is not None
-        if masks and all(np.shape(mask) == self.rows.shape for mask in masks):
+        if masks and all(np.shape(mask) == (len(self.rows),) for mask in masks):
             pieces = np.concatenate([self._piece_of_row.compress(mask) for mask in masks])
             if len(pieces) == self.tally.counts[key := (node.number, event)]:
                 self.tally.by_piece[key] = np.bincount(pieces, minlength=len(self.partition.pieces))

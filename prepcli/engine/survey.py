@@ -5,10 +5,10 @@ found = survey.ask({name: Query(moments, [(name, "number")]) for name in names})
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from prepcli.data.arrays import Mask
 from prepcli.data.batch import Context

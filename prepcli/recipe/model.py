@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
+
+from msgspec import Struct, field
 
 from prepcli.data.errors import RecipeError
 from prepcli.data.messages import Note, did_you_mean, quoted
@@ -151,8 +152,7 @@ class Entry(NamedTuple):
     items: list[Item]
 
 
-@dataclass
-class Recipe:
+class Recipe(Struct):
     name: str
     roles: Roles = field(default_factory=Roles)
     task: Task | None = None

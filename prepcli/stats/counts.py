@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from prepcli.data.arrays import Floats, Integers, Mask, factorize, present
@@ -36,8 +36,7 @@ class ValueCounts(NamedTuple):
     missing: int
 
 
-@dataclass(frozen=True)
-class MostFrequent:
+class MostFrequent(Struct, frozen=True):
     """A `Prune` that keeps the `top` most frequent values that occur at least `min_count` times.
 
     It also keeps their variants by letter case, the missing value, and always at least one value. `refuses`
@@ -379,8 +378,11 @@ def _random_below(seed: int, places: Integers, limits: Integers) -> Integers:
 
 def row_hashes(columns: Sequence[ColumnLike], seed: int = 0) -> NDArray[np.uint64]:
     """A hash of each row. Hashes change with the Polars version, so nothing may depend on their order."""
-    frame = pl.DataFrame({str(index): ColumnData.of(column).series() for index, column in enumerate(columns)})
-    return frame.hash_rows(seed).to_numpy()
+    # With NaN for null, floats need no copy. Polars gives every NaN the same hash.
+    each = (
+        pl.Series(c.numbers()) if c.dtype == pl.Float64 else c.series() for c in map(ColumnData.of, columns)
+    )
+    return pl.DataFrame({str(index): column for index, column in enumerate(each)}).hash_rows(seed).to_numpy()
 
 
 def find_duplicate_rows() -> Fitting[Integers]:

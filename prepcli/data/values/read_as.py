@@ -228,8 +228,9 @@ _Converted = tuple[ColumnData, Sequence[parse.BadValue], frozenset[str]]
 
 
 def read_column(cells: ColumnData, read_as: ReadAs, schema: ColumnSchema, mark: Mark) -> _Converted:
-    if read_as == schema.type == "number" and isinstance(cells, FloatData) and not schema.missing:
-        return cells, (), frozenset()  # `read_numbers` would not change them.
+    are_numbers = schema.type == "number" and isinstance(cells, FloatData) and not schema.missing
+    if are_numbers and read_as in ("number", "key"):
+        return cells, (), frozenset()  # The reader would not change them.
     if read_as == "words":
         from prepcli.data.words import Words
 

@@ -254,7 +254,8 @@ class RowReader(NamedTuple):
             if self.keeps_zones and (zone := getattr(column.type, "tz", None)) and zone != kind.tz:
                 _check_offsets(cells[name].series(), zone, name, self.file.name)
         constants = {name: cell.new_from_index(0, len(rows)) for name, cell in self.constants.items()}
-        return Block.of({**cells, **constants}, np.arange(rows.start, rows.stop) + (self.rows_before + 1))
+        first = self.rows_before + rows.start + 1
+        return Block.of({**cells, **constants}, np.arange(first, first + len(rows)))
 
     def _read_groups(self, footer: Any, groups: list[int], rows: range, room: int) -> Block:
         batches = [batch for band in self._bands(footer, groups, len(rows), room) for batch in band]
