@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import prepcli
+from prepcli.api import opening
 
 JOIN = "prepare: [join: {file: side/shops.csv, key: shop}]\ncolumns: {x: [scale]}\n"
 DATA = {"shop": ["a", "b"] * 10, "x": range(20)}
@@ -35,6 +36,23 @@ def test_the_manifest_has_the_digest_of_every_file(joined):
     ]
     assert (found["versions"]["prepcli"], found["summary"]["rows_read"]) == (prepcli.__version__, 20)
     assert found["inputs"][0]["sha256"][:16] in joined.run("explain", "fitted").stdout
+
+
+def test_a_file_that_is_replaced_before_it_is_opened_stops_the_fit(project, monkeypatch):
+    """Its digest may be the old file's."""
+    monkeypatch.chdir(project.folder)
+    path, open_files = project.write("data.csv", "x\n1\n2\n"), opening.open_files
+
+    def replace_and_open(*arguments):
+        shutil.move(project.write("newer.csv", "x\n3\n4\n5\n"), path)
+        return open_files(*arguments)
+
+    monkeypatch.setattr(opening, "open_files", replace_and_open)
+    recipe = project.write("recipe.yaml", "split: none\ncolumns: {x: [scale]}")
+    assert "changed" in project.run("fit", recipe, path, "-o", "fitted", status=None).stderr
+    assert not (project.folder / "fitted").exists()
+    with pytest.raises(prepcli.PrepcliError, match="changed"):
+        prepcli.fit(recipe, path)
 
 
 def test_parquet_files_name_their_state(joined):

@@ -35,6 +35,17 @@ def test_small_components_are_right_beside_timestamps(tmp_path, partition_rows):
     assert_allclose(fitted.train.to_numpy() / wanted.std(axis=0), wanted / wanted.std(axis=0), atol=1e-7)
 
 
+@pytest.mark.parametrize("rows", [2 * 4096, 3 * 4096 + 5])
+def test_a_table_of_several_panels_with_a_missing_value(project, rows):
+    table = np.random.default_rng(4).normal(size=(rows + 1, 8)) * np.arange(1, 9) + 50
+    table[7, 3] = np.nan
+    recipe = "finish: [pca: 3]"
+    fitted = project.fit(recipe, table, "--on-bad-value", "missing", name="data.parquet").train.to_numpy()
+    assert np.isnan(fitted[7]).all()
+    wanted = PCA(3, svd_solver="full").fit_transform(np.delete(table, 7, axis=0))
+    assert_allclose(np.delete(fitted, 7, axis=0), wanted, atol=1e-9)
+
+
 def test_more_columns_than_rows(project):
     fitted = project.fit("finish: [pca: 3]", TRAIN[:4])
     assert_allclose(fitted.train.to_numpy(), PCA(3, svd_solver="full").fit_transform(TRAIN[:4]), atol=1e-9)
