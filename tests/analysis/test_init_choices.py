@@ -294,6 +294,17 @@ def test_nothing_is_encoded_that_later_rows_will_not_share(init, random):
     assert len(prepcli.fit(recipe, path).state.apply(later)) == 100  # It stops if most rows are clipped.
 
 
+def test_a_series_that_rose_only_at_first_is_not_clipped(init, random):
+    level = np.concatenate([np.linspace(0, 4, 100), random.uniform(4, 8, 400), random.uniform(9, 12, 100)])
+    season = np.sin(np.arange(600) / 9)
+    table = {"day": days(600), "level": level, "season": season, "y": (level - 5) ** 2 + 9 * season**2}
+    _, recipe, steps, path = init(table, target="y")
+    assert "spline" in steps["season"]
+    later = path.with_name("later.csv")
+    pl.read_csv(path).tail(100).write_csv(later)
+    assert len(prepcli.fit(recipe, path).state.apply(later)) == 100
+
+
 @pytest.mark.parametrize("months", [[1], range(1, 13)])
 def test_a_panel_is_split_by_time_and_offered_lags(init, random, months):
     rows = [(city, year, month) for city in "abc" for year in range(2000, 2015) for month in months]

@@ -40,7 +40,7 @@ def sample_as(train: Survey, kinds: Mapping[str, ReadAs], limit: int) -> dict[st
 def passing_with_time(rows: Mapping[str, pl.Series], time: str | None, codes: Collection[str]) -> set[str]:
     """The columns whose later rows will have values that train lacks.
 
-    Those are numbers and dates that leave their earlier range, and categories that each have one period.
+    Those are numbers and dates whose range moves with time, and categories that each have one period.
     """
     if time is None or time not in rows:
         return set()
@@ -52,10 +52,15 @@ def passing_with_time(rows: Mapping[str, pl.Series], time: str | None, codes: Co
         if name in codes or values.dtype == pl.String:
             passes = 2 < len(values.rle()) == values.n_unique() <= len(values) / 5
         else:
-            early, late = np.split(numbers_of(values), [len(values) * 7 // 10])
-            passes = bool(np.mean((late < early.min()) | (late > early.max())) > 0.2)
+            # A series that has left its first range may leave its last one too, though it has not yet.
+            passes = _leaves_range(numbers_of(values)) or _leaves_range(numbers_of(values)[::-1])
         found |= {name} if passes else set()
     return found
+
+
+def _leaves_range(values: Floats) -> bool:
+    early, late = np.split(values, [len(values) * 7 // 10])
+    return bool(np.mean((late < early.min()) | (late > early.max())) > 0.2)
 
 
 def numbers_of(column: pl.Series) -> Floats:
