@@ -11,7 +11,7 @@ from prepcli.data.arrays import FEW_ROWS, Integers, mask
 from prepcli.data.batch import Batch, Event
 from prepcli.data.column_data import MISSING, ColumnData, ColumnLike, RowSelection
 from prepcli.data.errors import RecipeError
-from prepcli.data.messages import quoted
+from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import Column, output_schema
 from prepcli.data.values.parse import read_categories
 from prepcli.data.values.text import normalized
@@ -100,6 +100,14 @@ class Categories:
             codes[unseen] = rest.map(lambda text: originals[folded._exact_codes(text.str.to_lowercase())])
             batch.count(Event.RECASED, unseen & (codes >= 0))
         return codes
+
+    @cached_property
+    def case_variants(self) -> str:
+        """For a message: the categories that differ from another only in letter case. It may be empty."""
+        if (lower := self.names.str.to_lowercase()).n_unique() == len(self):
+            return ""
+        variants = self.names.filter(lower.is_duplicated())
+        return listed((quoted(category) for category in sorted(variants, key=str.lower)), 6)
 
     def decode(self, codes: Integers) -> pl.Series:
         """The category of each code, or null for a negative code."""

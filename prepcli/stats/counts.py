@@ -14,7 +14,6 @@ from prepcli.data.arrays import Floats, Integers, Mask, factorize, present
 from prepcli.data.batch import Batch, Context
 from prepcli.data.categories import Categories
 from prepcli.data.column_data import ColumnData, ColumnLike, DictionaryEncoded, RowSelection
-from prepcli.data.messages import listed, quoted
 from prepcli.data.random import child_seed, random_bits
 from prepcli.data.schema import Column
 from prepcli.data.settings import ColumnType
@@ -283,9 +282,7 @@ def category_counts(
     found = yield from value_counts(pick, sort_type(context.column), prune)
     if found.values.is_empty():
         raise context.empty()
-    variants = found.values.filter(found.values.str.to_lowercase().is_duplicated())
-    if len(variants):
-        names = listed((quoted(category) for category in sorted(variants, key=str.lower)), 6)
+    if names := Categories(found.values).case_variants:
         context.notice(f"categories that differ only in letter case are kept apart: {names}", warning=True)
     return found
 

@@ -15,6 +15,7 @@ from prepcli.data.arrays import Floats, Integers, factorize
 from prepcli.data.batch import Batch, Context, Event
 from prepcli.data.categories import UNSEEN, Categories
 from prepcli.data.column_data import MISSING, ColumnData
+from prepcli.data.messages import Note, quoted
 from prepcli.stats.aggregation import Aggregation, Fitting, Params
 
 T = TypeVar("T")
@@ -36,6 +37,12 @@ class Groups:
     @property
     def names(self) -> pl.Series:
         return self._own.names
+
+    @property
+    def case_variants(self) -> str:
+        """As `Categories.case_variants`. Most have none, which is found once for all the columns."""
+        assert self._categories is not None
+        return self._categories.case_variants and self._own.case_variants
 
     @cached_property
     def _own(self) -> Categories:
@@ -94,6 +101,9 @@ def groups(context: Context, by: str | None) -> Fitting[Groups]:
     found: Groups = yield Aggregation(
         measure, _merge_counts, share_key="groups", per_column=_of_each_column, per_group=True
     )
+    if names := found.case_variants:
+        text = f"by {quoted(by)}: groups that differ only in letter case are fitted apart: {names}"
+        context.notes.append(Note(text, warning=True))
     return found
 
 

@@ -208,3 +208,11 @@ def test_a_saved_footer_drops_a_row_of_data_only_if_the_flag_says_so_again(proje
     assert "skip_footer" in project.apply("k,n\na,1\nb,5\n", status=1).stderr
     for lines in (0, 1):
         assert project.apply("k,n\na,1\nb,5\n", "--skip-footer", lines).table.height == 2 - lines
+
+
+@pytest.mark.parametrize("step", ["impute", "scale", "outliers"])
+def test_groups_that_differ_only_in_letter_case_are_reported_once(project, step):
+    table = {"plan": ["basic", "BASIC", "gold"] * 4, "x": range(12), "z": range(12)}
+    recipe = f"columns: {{x: [{step}: {{by: plan}}], z: [{step}: {{by: plan}}]}}"
+    assert project.fit(recipe, table).stderr.count('fitted apart: "BASIC", "basic"') == 1
+    assert "letter case" not in project.fit(recipe, table | {"plan": ["basic", "gold"] * 6}).stderr
