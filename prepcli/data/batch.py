@@ -63,7 +63,7 @@ class Folds(NamedTuple):
     sources: Mask  # For each fold, the folds that it may be fitted on.
 
 
-class RowNumbers:
+class LazyRowNumbers:
     """Row numbers that are computed on first use, as few steps need them."""
 
     def __init__(self, size: int, compute: Callable[[], Integers]) -> None:
@@ -85,7 +85,7 @@ class Batch:
     def __init__(
         self,
         data: Sequence[ColumnData],
-        rows: Integers | RowNumbers,
+        rows: Integers | LazyRowNumbers,
         prepared: Any = None,
         by: ColumnData | None = None,
     ) -> None:
@@ -111,7 +111,7 @@ class Batch:
     @property
     def rows(self) -> Integers:
         """Row numbers, in file order."""
-        return self._rows.to_numpy() if isinstance(self._rows, RowNumbers) else self._rows
+        return self._rows.to_numpy() if isinstance(self._rows, LazyRowNumbers) else self._rows
 
     @property
     def columns(self) -> list[pl.Series]:

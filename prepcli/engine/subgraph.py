@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import Struct, field
 
 from prepcli.data.arrays import FEW_ROWS, Integers, Mask, count_missing, floats, set_missing, sum_is_finite
-from prepcli.data.batch import Batch, ColumnBlock, Event, RowNumbers, block_width
+from prepcli.data.batch import Batch, ColumnBlock, Event, LazyRowNumbers, block_width
 from prepcli.data.column_data import (
     ColumnData,
     FloatData,
@@ -76,7 +76,7 @@ class PartitionColumns:
 
     def __init__(self, partition: Partition, values: dict[Slot, ColumnData], training: bool) -> None:
         self.partition = partition
-        self.rows = RowNumbers(len(partition), partition.rows)
+        self.rows = LazyRowNumbers(len(partition), partition.rows)
         self.values = values
         self.training = training
         self.tally = TransformCounts()
