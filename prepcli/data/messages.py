@@ -1,6 +1,6 @@
 """Helpers that format names, counts and numbers in messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 _LONGEST_QUOTE = 80
@@ -36,9 +36,14 @@ def first_examples(*lists: Iterable[str]) -> list[str]:
 
 def unseen_text(rows: int, where: str, examples: list[str]) -> str:
     """Such as: 11 values are categories not seen in training ("Oslo", "Bern", "Riga", ...)."""
-    shown = ", ".join([*map(quoted, examples[: EXAMPLES - 1]), *["..."] * (len(examples) == EXAMPLES)])
     text = f"{counted(rows, 'value is a category', 'values are categories')} not seen in {where}"
-    return f"{text} ({shown})" if shown else text
+    return text + examples_text(examples)
+
+
+def examples_text(examples: Sequence[str]) -> str:
+    """Some values in parentheses, after a space, or nothing if there are none."""
+    shown = ", ".join([*map(quoted, examples[: EXAMPLES - 1]), *["..."] * (len(examples) == EXAMPLES)])
+    return f" ({shown})" if shown else ""
 
 
 def event_text(event: str) -> str:

@@ -165,7 +165,8 @@ class BadValueLog:
         """A warning for each column and reason. `rejects` names where the rows went."""
         fate = "set to missing" if rejects is None else f"with the row moved to {rejects}"
         for (column, reason), count in self.counts().items():
-            yield Note(f"{counted(count, 'bad value')} in {quoted(column)}, {fate}: {reason}", warning=True)
+            text = f"{counted(count, 'bad value')} in {quoted(column)}, {fate}"
+            yield Note(f"{text}: {'it' if count == 1 else 'each'} {reason}", warning=True)
         for file, count in Counter(file for file, _ in self._broken).items():
             yield Note(f"{file}: moved {counted(count, 'broken line')} to {rejects}", warning=True)
 

@@ -117,7 +117,7 @@ class FileScan:
             for run, errors, new in results:
                 self._add(run, errors, new)
                 outcomes = count_outcomes(self.plan.feature_nodes, run.tally)
-                self.guard.add(id(origin), origin.name, len(run.rows), outcomes)
+                self.guard.add(id(origin), origin.name, len(run.rows), outcomes, run.tally.unseen)
             workspace.store.forget(block.stored)
         if self.rows == before:
             self.empty.append(origin.name)

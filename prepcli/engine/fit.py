@@ -50,6 +50,7 @@ class FitRun:
         self._summary = FitSummary(rows_read=data.loaded.rows)
         self._expect = replace(data.recipe.expect, newest={})  # Train is old by nature.
         self._failures: list[Failure] = []
+        self._reported: set[int] = set()  # The steps whose unseen categories a guard has warned of.
         self._earlier = [data.loaded.blocks]  # The history of the next supplied set.
         self.first_rows: dict[str, int] = {}  # The number of each supplied set's first row.
         self.fold_states: dict[str, bytes] = {}  # By prefix.
@@ -169,8 +170,9 @@ class FitRun:
             together.add("", "", rows, outcomes)
             if not is_supplied:  # It is from the same files as train, so a difference is only a warning.
                 guard = Guard(plan, state.train, OUTCOMES, state.expect)
-                guard.add(name, f"the {name} set", rows, outcomes)
+                guard.add(name, f"the {name} set", rows, outcomes, written[name].tally.unseen)
                 self._summary.note(guard.finish())
+            self._reported |= guard.steps_with_examples()
         return together
 
     def _piece(self, prefix: str, batch: EncodedBatch) -> Piece:
@@ -238,7 +240,8 @@ class FitRun:
         )
         summary.describe_zeroed(sum((w.zeroed for w in written.values()), Counter()))
         tallies = {name: each.tally for name, each in written.items()}
-        summary.describe_changes(plan, {"all": self._data.dropped_before_split(plan), **tallies}, held_out)
+        before_split = {"all": self._data.dropped_before_split(plan)}
+        summary.describe_changes(plan, before_split | tallies, held_out, self._reported)
         summary.describe_new_missing(plan, state, [tallies[name] for name in tallies if name != "train"])
         for target in summary.targets:
             for name, each in written.items():

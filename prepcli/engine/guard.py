@@ -13,7 +13,7 @@ from msgspec import Struct, field
 
 from prepcli.data.batch import Event
 from prepcli.data.errors import DataError, UsageError
-from prepcli.data.messages import Note, counted, listed, percent, quoted
+from prepcli.data.messages import Note, counted, examples_text, first_examples, listed, percent, quoted
 from prepcli.data.schema import Column, Slot
 from prepcli.engine.expectations import Failure, InputChecks
 from prepcli.engine.graph import StepNode
@@ -83,6 +83,7 @@ class OutcomeCounts(Struct):
     name: str
     rows: int = 0
     outcomes: Counter[tuple[int, Outcome]] = field(default_factory=Counter)
+    unseen: dict[int, list[str]] = field(default_factory=dict)  # The first unseen categories, by step.
 
 
 class RateAboveTrain(NamedTuple):
@@ -96,6 +97,7 @@ class RateAboveTrain(NamedTuple):
     stops: bool
     cause: str | None = None
     limit: str | None = None  # That of `expect`, if it is the one that was passed.
+    examples: Sequence[str] = ()  # Of unseen categories.
 
     def detail(self) -> str:
         step = self.node.step
@@ -103,7 +105,9 @@ class RateAboveTrain(NamedTuple):
         rows = f"{self.found.part:,} of {counted(self.found.whole, 'row')} of {self.file}"
         train = "" if self.expected is None else f", against {self.expected:.1%} expected from train"
         cause = f"; {self.cause}" if self.cause else ""
-        words = _WORDS[self.outcome]
+        words = _WORDS[self.outcome] + examples_text(self.examples)
+        if self.examples and not self.stops:
+            cause = f"; {step.traits.unseen_result}" if step.traits.unseen_result else ""
         if step.traits.needs_times and self.outcome == "unmatched":
             words = f"had no earlier value for {quoted(self.node.made[0].name)}"
         if self.limit:
@@ -148,10 +152,20 @@ class Guard:
         self._files: dict[Hashable, OutcomeCounts] = {}
         self._total = OutcomeCounts("all the files")
 
-    def add(self, file: Hashable, name: str, rows: int, outcomes: Counter[tuple[int, Outcome]]) -> None:
+    def add(
+        self,
+        file: Hashable,
+        name: str,
+        rows: int,
+        outcomes: Counter[tuple[int, Outcome]],
+        unseen: Mapping[int, list[str]] = {},
+    ) -> None:
+        """Count some rows of a file. `unseen` has examples of their unseen categories, by step."""
         for counts in self._files.setdefault(file, OutcomeCounts(name)), self._total:
             counts.rows += rows
             counts.outcomes.update(outcomes)
+            for number, examples in unseen.items():
+                counts.unseen[number] = first_examples(counts.unseen.get(number, []), examples)
 
     def would_stop(self, file: Hashable) -> bool:
         """Whether the run would stop if it ended with the rows that this file has had so far."""
@@ -191,7 +205,16 @@ class Guard:
                 found[excess.node.number, excess.outcome].append(excess)
         return [max(found[key], key=lambda each: (each.stops, each.found.value)) for key in sorted(found)]
 
+    def steps_with_examples(self) -> set[int]:
+        """The steps whose unseen categories the guard's own messages name, so that no other needs to."""
+        return {each.node.number for each in self.excesses() if each.examples}
+
     def _judge(self, counts: OutcomeCounts) -> Iterator[RateAboveTrain]:
+        for each in self._compare_with_train(counts):
+            examples = counts.unseen.get(each.node.number, []) if each.outcome == "unseen" else []
+            yield each._replace(examples=examples)
+
+    def _compare_with_train(self, counts: OutcomeCounts) -> Iterator[RateAboveTrain]:
         for (number, outcome), count in counts.outcomes.items():
             node, found = self.step_nodes[number], Proportion(min(count, counts.rows), counts.rows)
             is_history = isinstance(node.step, HistoryStep) and outcome == "unmatched"

@@ -133,7 +133,7 @@ class RecordTransformer:
         notes = []
         if outcomes := count_outcomes(self._plan.feature_nodes, run.tally):
             guard = Guard(self._plan, self._state.train, allow)
-            guard.add(0, columns.name, columns.size, outcomes)
+            guard.add(0, columns.name, columns.size, outcomes, run.tally.unseen)
             notes = guard.finish()
         lists: list[list[Any]] = []
         for column in spec.columns:

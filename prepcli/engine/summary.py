@@ -1,7 +1,7 @@
 """What a run did, for its summary and `--json`."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec import Struct, field
 
@@ -87,9 +87,15 @@ class Summary(Struct, kw_only=True):
             self.note([Note(f"{text}; put `impute` first to tell them apart", warning=True)])
 
     def describe_changes(
-        self, plan: Plan, tallies: Mapping[str, TransformCounts], guard: Guard | None = None
+        self,
+        plan: Plan,
+        tallies: Mapping[str, TransformCounts],
+        guard: Guard | None = None,
+        reported: Collection[int] = (),
     ) -> None:
-        """Unseen categories are only a notice if the `guard` finds their number usual."""
+        """Add what each step changed. Unseen categories get a notice if the `guard` finds their number
+        usual, and otherwise a warning, except in the steps that another warning has `reported`.
+        """
         keys = sorted({key for tally in tallies.values() for key in tally.counts})
         for number, event in keys:
             node = plan.step_nodes[number]
@@ -115,7 +121,7 @@ class Summary(Struct, kw_only=True):
                     else "separate series need `by`; within one, an `id` can order them"
                 )
                 self.note([Note(f"{text}{remedy}", warning=True)])
-            elif event == Event.UNSEEN:
+            elif event == Event.UNSEEN and number not in reported:
                 name = quoted(node.by.name if node.by else node.context.column.name)
                 examples = first_examples(*(tally.unseen.get(number, []) for tally in tallies.values()))
                 text = f"{node.step.name} on {name}: {unseen_text(total, 'training', examples)}"

@@ -173,7 +173,8 @@ class ApplyRun:
         summary.describe_bad_values(self._bad_value_log, rejects)
         if rejects is not None and summary.bad_values:
             summary.left_out["rejected"] = len(self._bad_value_log.rows())
-        summary.describe_changes(self._plan, {"output": self.written.tally}, self._guard)
+        reported = self._guard.steps_with_examples() if self._guard else ()
+        summary.describe_changes(self._plan, {"output": self.written.tally}, self._guard, reported)
         return summary
 
     def _spec(self, files: Sequence[MatchedFile], sink: TableSink) -> OutputSpec:
@@ -215,11 +216,12 @@ class ApplyRun:
         waiting: list[Partition] = []
         file = None
         for each in rendered:
-            for origin, rows, outcomes in _outcomes_by_file(guard, each):
+            by_file = list(_outcomes_by_file(guard, each))
+            for origin, rows, outcomes in by_file:
                 if file not in (None, id(origin)):
                     guard.check_file(file)
                 file = id(origin)
-                guard.add(file, origin.name, rows, outcomes)
+                guard.add(file, origin.name, rows, outcomes, {} if by_file[1:] else each.tally.unseen)
             if sink.is_pipe and (guard.has_limits or guard.would_stop(file)):
                 waiting.append(each.partition)
                 continue

@@ -297,7 +297,13 @@ def test_the_encoding_of_a_new_file_is_not_that_of_the_joined_table(project):
 
 def test_an_unseen_category_is_named_with_what_became_of_it(project):
     project.fit("columns: {x: [one_hot]}", table(COLOURS))
-    (warning,) = project.apply(table(["red", "pink", "teal", "pink"])).summary["warnings"][:1]
-    assert warning == (
-        'one_hot on "x": 3 values are categories not seen in training ("pink", "teal"); encoded as all zeros'
-    )
+    few = project.apply(table([*COLOURS[:9], "pink"])).summary["warnings"]
+    assert few == [
+        'one_hot on "x": 1 value is a category not seen in training ("pink"); encoded as all zeros'
+    ]
+    many = table(["red", "pink", "teal", "pink"] * 25)
+    text = '75 of 100 rows of new.csv (75%) had a category that was rare or not seen in training ("pink", "teal")'
+    (warning,) = project.apply(many, "--allow", "unseen").summary["warnings"]
+    assert warning == f'one_hot on "x": {text}, against 0.0% expected from train; encoded as all zeros'
+    assert text in project.apply(many, status=1).stderr
+    assert project.run("check", "fitted", "new.csv", status=1).stdout.count('"pink"') == 1

@@ -104,13 +104,13 @@ def _excesses(scan: FileScan, problems: list[Problem]) -> Findings:
 
 def _changes(scan: FileScan) -> Findings:
     """New missing values, unseen categories and values out of range."""
-    plan = scan.plan
+    plan, reported = scan.plan, scan.guard.steps_with_examples()
     for name, rows in scan.new_missing().items():
         if name not in scan.missing:
             text = f"{counted(rows, 'missing value')}, where train had none"
             yield name, Finding("new_gaps", "warning", text, rows)
     for (number, event), rows in sorted(scan.tally.counts.items()):
-        if event == Event.UNSEEN and rows:
+        if event == Event.UNSEEN and rows and number not in reported:
             node = plan.step_nodes[number]
             column = node.by or node.context.column
             name = _source_name(scan, column)
