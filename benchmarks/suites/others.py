@@ -113,7 +113,7 @@ def columns(verb, bench):
     return work(1_000, 20_000), work(1_000_000, 20)
 
 
-def levels(verb, bench):
+def categories(verb, bench):
     frame = bench.orders(2_000_000)
     codes = pl.Series(np.random.default_rng(bench.settings.seed).permutation(frame.height) // 2)
     odd = frame.with_columns(merchant="m" + codes.cast(pl.String))
@@ -175,7 +175,7 @@ JOBS = {
     **fit_and_apply("semicolons", "semicolons and decimal commas", "commas and points", semicolons),
     **fit_and_apply("gzip", "gzip", "not compressed", zipped),
     **fit_and_apply("columns", "20,000 columns", "20 columns, as many cells", columns),
-    **fit_and_apply("levels", "a million categories", "15 to 30 thousand categories", levels),
+    **fit_and_apply("categories", "a million categories", "15 to 30 thousand categories", categories),
     "steps": ("100 steps on 10 columns", "one step on each", partial(steps, 10)),
     "chain": ("100 steps on one column", "one step", partial(steps, 1)),
     "files": ("1,000 files into one", "one file of all the rows", partial(files, "new.csv")),

@@ -153,7 +153,7 @@ def _moved(before: Sequence[str], after: Sequence[str]) -> list[str]:
 
 def _redefined(old: StepNode, new: StepNode) -> list[str]:
     before, after = old.fit_task.params, new.fit_task.params
-    names = [name for column in new.made for name in column.names]
+    names = [name for column in new.outputs for name in column.names]
     match new.step.name:
         case "pca":
             cosines = (

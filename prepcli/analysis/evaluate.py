@@ -46,7 +46,7 @@ def original_target(plan: Plan, task: Task | None) -> Column:
 
 def target_outputs(plan: Plan, recipe: str) -> list[Column]:
     """The target's outputs, less indicators. If `as` made a second target, the first is used."""
-    sides = {column.slot for node in plan.step_nodes for column in node.made if column not in node.chain}
+    sides = {column.slot for node in plan.step_nodes for column in node.outputs if column not in node.chain}
     found = [c for c in plan.outputs if c.role == "target" and c.slot not in sides]
     if not found:
         raise RecipeError("the recipe drops its target, so there is nothing to predict", at=recipe)

@@ -14,7 +14,7 @@ class Lineage:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._producers = {column.slot: node for node in plan.step_nodes for column in node.made}
+        self._producers = {column.slot: node for node in plan.step_nodes for column in node.outputs}
 
     def back(self, column: Column) -> Iterator[tuple[StepNode, Column | None]]:
         """Yield the steps that produced a column, latest first, each with its input column.

@@ -24,7 +24,7 @@ def _assumed_inputs(recipe: Recipe) -> dict[str, ColumnSchema]:
     terms = [term.strip() for key in keys for term in key.split(",")]
     by = [name for step in recipe.steps() if (name := step.traits.by)]
     collector = Draft(recipe, None, _TABLE, placeholders=True)
-    made = {column.name for node in collector.plan.step_nodes for column in (*node.made, *node.chain)}
+    made = {column.name for node in collector.plan.step_nodes for column in (*node.outputs, *node.chain)}
     named = [*(name for _, name in recipe.roles.pairs()), *by]
     # A step that failed for want of the right type has still reserved the prefix of its outputs.
     not_made = [name for name in named if name not in made and name not in collector.names.pending]

@@ -276,7 +276,7 @@ def _label_on_feature(plan: Plan) -> Iterator[LintAdvice]:
         column, categories = node.context.column, getattr(node.fit_task.params, "levels", None)
         is_binary = categories is not None and len(categories) <= 2
         has_order = column.kind != "text" or column.numeric or is_binary
-        return column.role is None and not has_order and encoded.isdisjoint(node.fills)
+        return column.role is None and not has_order and encoded.isdisjoint(node.output_slots)
 
     labels = filter(_named("label"), plan.step_nodes)
     for node, columns in _recipe_items(filter(invents_order, labels)):

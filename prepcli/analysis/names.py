@@ -6,7 +6,7 @@ from prepcli.engine import Plan
 
 def column_names(plan: Plan) -> list[str]:
     """The names of the inputs, and of every column that a step makes."""
-    made = (column for node in plan.step_nodes for column in node.made)
+    made = (column for node in plan.step_nodes for column in node.outputs)
     return [column.name for column in (*plan.inputs, *plan.prepared.values(), *made)]
 
 

@@ -19,7 +19,7 @@ from prepcli.api.opening import (
     load_state,
     open_any,
     open_files,
-    opened,
+    open_for_recipe,
     supplied_sets,
 )
 from prepcli.data.errors import RecipeError, UsageError, raise_mistakes
@@ -129,7 +129,7 @@ def _survey_guessing_header(data: Sequence[str], run: engine.Run) -> engine.Surv
 
 def _survey(data: Sequence[str], run: engine.Run, header_rows: int | None = None) -> engine.Survey:
     recipe = Recipe("the command line", read=run.options.overriding(ReadOptions(header_rows=header_rows)))
-    return engine.Survey.open(opened(recipe, data), run.workspace, recipe)
+    return engine.Survey.open(open_for_recipe(recipe, data), run.workspace, recipe)
 
 
 def lint_recipe(recipe_path: str, data: str | None, options: Options) -> "Lint":
@@ -142,7 +142,7 @@ def lint_recipe(recipe_path: str, data: str | None, options: Options) -> "Lint":
         if data is None:
             return lint_without_data(recipe)
         with engine.run_to_files(options) as run:
-            return lint_with_data(recipe, opened(recipe, [data])[0], run)
+            return lint_with_data(recipe, open_for_recipe(recipe, [data])[0], run)
     except RecipeError as error:
         return Lint(recipe=recipe_path, data=data, mistakes=mistakes_of([error]))
 
@@ -152,7 +152,7 @@ def audit_files(recipe_path: str, data: Sequence[str], options: Options) -> "Aud
 
     recipe = load_recipe(recipe_path, options)
     with engine.run_to_files(options, *data) as run:
-        sources, supplied = opened(recipe, data), supplied_sets(recipe, options)
+        sources, supplied = open_for_recipe(recipe, data), supplied_sets(recipe, options)
         dataset = run.dataset(recipe, sources)
         found = audit(dataset, supplied)
     found.warnings += [note.text for note in dataset.bad_value_log.notes()]
@@ -176,7 +176,7 @@ def compare_recipes(
                 [*recipe.mistakes, RecipeError("`compare` needs a `target`", at=recipe.name, hint=hint)]
             )
     with engine.run_to_files(options, *data) as run:
-        datasets = [run.dataset(recipe, opened(recipe, data)) for recipe in recipes]
+        datasets = [run.dataset(recipe, open_for_recipe(recipe, data)) for recipe in recipes]
         found = compare(datasets, folds, max_rows)
     found.warnings += [
         f"{each.recipe.name}: {n.text}" for each in datasets for n in each.bad_value_log.notes()

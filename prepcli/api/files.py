@@ -14,7 +14,7 @@ from prepcli.api.opening import (
     load_state,
     open_any,
     open_files,
-    opened,
+    open_for_recipe,
     supplied_sets,
 )
 from prepcli.data.errors import PrepcliError, UsageError
@@ -56,7 +56,11 @@ def fit_files(
         )
     with engine.run_to_files(options, recipe_path, *data, *paths_of(recipe.steps())) as run:
         with Provenance(recipe, recipe_path, [*data, *options.supplied().values()]) as provenance:
-            sources, supplied, others = opened(recipe, data), supplied_sets(recipe, options), run.reserve()
+            sources, supplied, others = (
+                open_for_recipe(recipe, data),
+                supplied_sets(recipe, options),
+                run.reserve(),
+            )
             provenance.check_unchanged()
             fitting, state, summary = run.fit(recipe, sources, supplied, folds, folder, state_only, force)
             manifest = provenance.manifest(state, summary, options.rejects).encoded()
@@ -122,7 +126,7 @@ def clean_files(
     # With nothing to learn, few passes read the stored rows, so they wait on disk.
     streaming = options.memory is None and not recipe.learning_items()
     with engine.run_to_files(options, *inputs, streaming=streaming) as run:
-        sources = opened(recipe, data)
+        sources = open_for_recipe(recipe, data)
         names = _output_names(data, sources, out, options)
         files = run.reserve(*names)
         summary, _ = run.clean(recipe, sources, names)

@@ -21,7 +21,7 @@ from prepcli.api.wording import python_errors, python_summary, reworded
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import single_names
-from prepcli.data.settings import Action, Layout
+from prepcli.data.settings import Action, FileLayout
 from prepcli.engine import Options
 from prepcli.io.outputs import Outputs
 from prepcli.recipe.manifest import Manifest, read_manifest
@@ -285,7 +285,7 @@ class State:
         """
         check_library(to)
         with engine.run_in_memory(DEFAULTS) as run:
-            source = open_any(data, Layout(blank_rows="keep"))
+            source = open_any(data, FileLayout(blank_rows="keep"))
             _, untouched = run.invert(self._record, self._plan, source, aliases or {}, "")
             return take_table(run, "", source, untouched, None, to)
 

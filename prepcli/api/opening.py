@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from prepcli import engine
 from prepcli.data.errors import PrepcliError, RecipeError, UsageError, raise_mistakes
 from prepcli.data.messages import listed, quoted
-from prepcli.data.settings import Layout, ReadOptions
+from prepcli.data.settings import FileLayout, ReadOptions
 from prepcli.engine import Options
 from prepcli.io.formats import open_tables
 from prepcli.io.reshape import reshaped
@@ -75,12 +75,12 @@ def _replace_table(recipe: Recipe, stem: str, file: str) -> None:
                 items[at] = item._replace(step=replace(item.step, file=file), alias=alias)
 
 
-def open_files(paths: Iterable[str], layout: Layout) -> list[Source]:
+def open_files(paths: Iterable[str], layout: FileLayout) -> list[Source]:
     """The files of one table, reshaped as the layout says."""
     return [reshaped(source, layout) for source in open_tables(paths, layout)]
 
 
-def opened(recipe: Recipe, paths: Iterable[str]) -> list[Source]:
+def open_for_recipe(recipe: Recipe, paths: Iterable[str]) -> list[Source]:
     try:
         return open_files(paths, recipe.read)
     except PrepcliError:
@@ -92,13 +92,13 @@ def open_data(recipe: Recipe, data: Any) -> list[Source]:
     """A table in memory, a path or a list of paths."""
     paths = data if isinstance(data, list | tuple) else [data]
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):
-        return opened(recipe, map(os.fspath, paths))
+        return open_for_recipe(recipe, map(os.fspath, paths))
     return [open_any(data, recipe.read)]
 
 
 def supplied_sets(recipe: Recipe, options: Options) -> dict[str, Source]:
     given = options.supplied()
-    return dict(zip(given, opened(recipe, given.values()), strict=True))
+    return dict(zip(given, open_for_recipe(recipe, given.values()), strict=True))
 
 
 def history_of(state: SavedState, options: Options) -> list[Source] | None:
@@ -108,7 +108,7 @@ def history_of(state: SavedState, options: Options) -> list[Source] | None:
     return [open_any(table, state.read, "the history") for table in options.history_tables()]
 
 
-def open_any(table: Any, layout: Layout, name: str = "the table") -> Source:
+def open_any(table: Any, layout: FileLayout, name: str = "the table") -> Source:
     """A path, or a table in memory that messages call `name`."""
     if isinstance(table, str | os.PathLike):
         return open_files([os.fspath(table)], layout)[0]
@@ -132,7 +132,7 @@ def load_state(path: str, options: Options = DEFAULTS) -> tuple[SavedState, engi
     ).overriding(state.read)
     flags = options.overriding(ReadOptions(unpivot=read.unpivot))
     plan = dataclasses.replace(
-        engine.restore(state, path, folder_of(path), flags=flags), digest=digest_of(content)
+        engine.restore(state, path, folder_of(path), overrides=flags), digest=digest_of(content)
     )
     plan.tables.redirect(plan.step_nodes, options.table)
     # The saved renames stay inherited, as a file need not have their old names.

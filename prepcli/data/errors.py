@@ -37,9 +37,9 @@ class DataError(PrepcliError):
 class AmbiguousMarkers(DataError):
     """A step must know whether text such as NA is a category or a missing value."""
 
-    def __init__(self, column: str, markers: tuple[str, ...]) -> None:
+    def __init__(self, step: str, column: str, markers: tuple[str, ...]) -> None:
         super().__init__(f"{column} has {', '.join(markers)}, which may be a category or a missing value")
-        self.column, self.markers = column, markers
+        self.step, self.column, self.markers = step, column, markers
 
 
 class UsageError(PrepcliError):

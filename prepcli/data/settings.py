@@ -40,7 +40,7 @@ class Unpivot(Settings, frozen=True):
     values_to: str = "value"
 
 
-class Layout(Settings, frozen=True):
+class FileLayout(Settings, frozen=True):
     """How a file is laid out, and how its table is reshaped. What is not given is detected for each file."""
 
     encoding: str | None = None
@@ -63,19 +63,19 @@ class Layout(Settings, frozen=True):
     unpivot: Unpivot | None = None
 
 
-class SavedLayout(Layout, frozen=True):
+class SavedLayout(FileLayout, frozen=True):
     """The layout options that `fit` was given, and what it detected in its file."""
 
     fit_code_page: str | None = None  # The encoding, if it was not Unicode.
     overridden: list[str] = []  # The options that this run overrides. They are never saved.
 
 
-def is_inherited(layout: Layout, option: str) -> bool:
+def is_inherited(layout: FileLayout, option: str) -> bool:
     """Whether an option comes from the state, and so may not suit the file being read."""
     return isinstance(layout, SavedLayout) and option not in layout.overridden
 
 
-class ReadOptions(Layout, frozen=True):
+class ReadOptions(FileLayout, frozen=True):
     """The layout, and how values are parsed. The latter is decided at fit and saved for each column."""
 
     missing: list[Marker] | dict[str, list[Marker]] | None = None

@@ -67,7 +67,7 @@ def bad_value_report(
 
 
 def place_of(partition: Partition, position: int) -> str:
-    row = partition.narrowed(np.arange(len(partition)) == position)
+    row = partition.filter(np.arange(len(partition)) == position)
     origin, line = row.origin, row.load([LINE])[LINE][0]
     return f"{origin.name}:{line}" + f" (row {line})" * origin.typed
 
@@ -96,7 +96,7 @@ def _rejects(
         own = (_heading(bad) + values + bad.reason).zip_with(pl.Series(bad.rows[is_bad]), reasons)
         reasons = reasons.fill_null(own)
     start = 0
-    for pair in partition.narrowed(is_bad).pieces:
+    for pair in partition.filter(is_bad).slices:
         rows, origin = Partition([pair]), pair[0].origin
         raw = rows.load([LINE, *origin.columns])
         facts = {

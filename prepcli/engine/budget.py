@@ -13,7 +13,7 @@ _MB = 10**6
 _LIBRARIES = 140 * _MB  # Python, Polars, NumPy and PyArrow, before any data.
 _PER_THREAD = 100 * _MB  # A partition at work, and its share of those that wait.
 _BATCH_COPIES = 4  # Its inputs, its outputs, and the writer's own and encoded rows.
-_LEAST_READER_ROOM = 64 * _MB
+_MIN_READER_BYTES = 64 * _MB
 _WIDE_COLUMNS, _WIDE_CELLS = 2000, 2**25
 _WIDE_BYTES, _BYTES_PER_COLUMN = 650 * _MB, 50_000  # Measured on one thread.
 FLOOR = _LIBRARIES + _PER_THREAD
@@ -22,9 +22,9 @@ SPLIT_BYTES_PER_ROW = 26  # At the height of the split; two or three stay after 
 
 class Budget(NamedTuple):
     threads: int
-    allowance: int  # Bytes of columns that may wait in memory. The rest go to disk.
+    cache_bytes: int  # Bytes of columns that may wait in memory. The rest go to disk.
     max_values: int  # Values that all statistics together may gather.
-    free: int  # Bytes that neither the libraries nor the allowance take.
+    free: int  # Bytes that neither the libraries nor the cached columns take.
 
     @classmethod
     def of(cls, total: int) -> "Budget":
@@ -36,9 +36,9 @@ class Budget(NamedTuple):
         return cls(threads, spare * 2 // 3, spare // 3 // 16, threads * _PER_THREAD + spare // 3)
 
     @property
-    def reader_room(self) -> int:
+    def reader_bytes(self) -> int:
         """Bytes that a reader may hold. No statistic is gathered while it reads."""
-        return max(self.free - self.threads * _PER_THREAD, _LEAST_READER_ROOM)
+        return max(self.free - self.threads * _PER_THREAD, _MIN_READER_BYTES)
 
     def threads_for(self, batch_bytes: int) -> int:
         """How many batches of this size can be worked on at once."""
@@ -46,7 +46,7 @@ class Budget(NamedTuple):
 
 
 def needed_to_write(columns: int, rows: int) -> int:
-    """The least budget that a table keeps, or 0 if it is not too large for any that is over the floor.
+    """The least memory that writing a table needs, or 0 if any budget over `FLOOR` is enough.
 
     Batches and row groups cannot shrink with the budget, as the output's bytes depend on them.
     """

@@ -59,7 +59,7 @@ class _Template(NamedTuple):
 
     node: StepNode
     context: Context  # As it was before the fit.
-    made: Column
+    output: Column
 
     def node_for(self, column: Column, number: int, graph: Graph) -> StepNode:
         step, task = self.node.step, self.node.fit_task
@@ -90,7 +90,7 @@ class PlanBuilder:
         self.names = ColumnsByName(self.inputs, name)
         self.tables = tables
         self.step_nodes: list[StepNode] = []
-        self.uses = 0  # How many nodes there would be with no matrices. It seeds the next step.
+        self.node_count = 0  # How many nodes there would be with no matrices. It seeds the next step.
         self.notes: list[Note] = []
         self.absent_roles = roles.pairs()  # Those whose column has not appeared yet.
         self.horizon = roles.horizon if microseconds(roles.horizon or "0", bare=1) else None
@@ -139,7 +139,10 @@ class PlanBuilder:
             alike = (id(part), group[0].schema, group[0][4:]) if traits.vectorized else None
             in_place: Column | None
             if template := templates.get(alike):
-                node, in_place = template.node_for(group[0], len(self.step_nodes), self.graph), template.made
+                node, in_place = (
+                    template.node_for(group[0], len(self.step_nodes), self.graph),
+                    template.output,
+                )
             else:
                 node = self._node(part, group, placement)
                 outputs = part.outputs(node.context) if isinstance(part, ColumnStep) else None
@@ -153,7 +156,7 @@ class PlanBuilder:
                 yield node.fit_task
             self.step_nodes.append(node)
             nodes.append(node)
-            self.uses += 1 if traits.multivariate else len(group[0].names)
+            self.node_count += 1 if traits.multivariate else len(group[0].names)
             if isinstance(part, ColumnStep):
                 self.graph.nodes.append(node)
                 if not (in_place and self._replace_feature(node, in_place)):
@@ -414,7 +417,7 @@ class PlanBuilder:
             if column.slot in self.names.selected:
                 self.names.selected.add(new.slot)
             node.add_output(new)
-        node.chain = list(node.made)
+        node.chain = list(node.outputs)
 
     def _reshape(self, node: StepNode, step: ShapeStep) -> Planning[None]:
         if step.needs_fit:

@@ -113,12 +113,12 @@ class FileScan:
 
         self._prepare(origin)
         before, checks = self.rows, self.guard.inputs
-        for block, results in workspace.map(scan, checks.passing(blocks) if checks else blocks):
+        for block, results in workspace.map(scan, checks.observe(blocks) if checks else blocks):
             for run, errors, new in results:
                 self._add(run, errors, new)
                 outcomes = count_outcomes(self.plan.feature_nodes, run.tally)
                 self.guard.add(id(origin), origin.name, len(run.rows), outcomes, run.tally.unseen)
-            workspace.store.forget(block.stored)
+            workspace.store.free(block.stored)
         if self.rows == before:
             self.empty.append(origin.name)
 
@@ -155,7 +155,7 @@ class FileScan:
             output_of(self._format) if self._format else "frame",
             kept=[c.slot for c in self._summarized],
         )
-        every = (*plan.inputs, *(column for node in plan.step_nodes for column in node.made))
+        every = (*plan.inputs, *(column for node in plan.step_nodes for column in node.outputs))
         self._lost = {column.name for column in every if column.slot in lost}
 
     def _scan_partition(self, partition: Partition) -> _Found:

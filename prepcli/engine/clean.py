@@ -15,13 +15,13 @@ from prepcli.engine.dataset import Dataset
 from prepcli.engine.draft import Draft
 from prepcli.engine.expectations import InputChecks
 from prepcli.engine.fitter import Fitter
-from prepcli.engine.guard import Guard, RateAboveTrain, count_outcomes, judged
+from prepcli.engine.guard import Guard, RateAboveTrain, count_outcomes, raise_or_warn
 from prepcli.engine.loading import Loaded, schemas_in_train, stores_every_cell
 from prepcli.engine.names import DeclaredTypes
 from prepcli.engine.output import OutputCounts, OutputTable, output_spec, transform_and_encode
 from prepcli.engine.partitions import cut
 from prepcli.engine.plan import Plan
-from prepcli.engine.sinks import Piece, TableSink
+from prepcli.engine.sinks import EncodedRows, TableSink
 from prepcli.engine.summary import Summary
 from prepcli.engine.workspace import Workspace
 from prepcli.io.absent_keys import with_shared_keys
@@ -43,7 +43,7 @@ class CleanRun:
         now: datetime | None = None,
     ) -> None:
         self._checks, self._allow = InputChecks(recipe.expect, workspace, now), allow
-        self._excesses: list[RateAboveTrain] = []
+        self._violations: list[RateAboveTrain] = []
         self._recipe, self._workspace, self._log = recipe, workspace, bad_value_log
         self.summary = Summary(rows={"output": 0})
         self.rejects_in_order = True  # Bad values were found only while writing.
@@ -71,19 +71,19 @@ class CleanRun:
             if expect.limits():
                 ignored = BadValueLog(self._log.policy._replace(max_bad="100%"))
                 deque(transform_and_encode([trial], None, self._workspace, ignored), maxlen=0)
-            judged(
+            raise_or_warn(
                 self._over_limits(plan, fitter, trial.written, loaded.table),
                 self._checks.failures,
                 self._allow,
             )
         sink.write(self._pieces(table, sink))
-        self._excesses += self._over_limits(
+        self._violations += self._over_limits(
             plan, fitter, written, loaded.table if len(sources) == 1 else "the data"
         )
         written.tally.add(fitter.tally)
         fitter.close()
         for block in loaded.blocks:
-            self._workspace.store.forget(block.stored)
+            self._workspace.store.free(block.stored)
 
         summary.rows["output"] += written.rows
         summary.columns = list(dict.fromkeys([*summary.columns, *spec.names]))
@@ -94,7 +94,7 @@ class CleanRun:
 
     def check_expectations(self) -> None:
         """Call it after the last table. Raises `DataError` if any fails."""
-        self.summary.note(judged(self._excesses, self._checks.failures, self._allow))
+        self.summary.note(raise_or_warn(self._violations, self._checks.failures, self._allow))
 
     def _over_limits(
         self, plan: Plan, fitter: Fitter, written: OutputCounts, name: str
@@ -104,7 +104,7 @@ class CleanRun:
         guard = Guard(plan, None, self._allow, self._recipe.expect)
         for rows, tally in (written.rows, written.tally), (0, fitter.tally):
             guard.add(name, name, rows, count_outcomes(plan.feature_nodes, tally))
-        return guard.excesses()
+        return guard.violations()
 
     def _fit(self, data: Dataset, format: Output) -> tuple[Plan, Fitter]:
         """The plan, and a fitter whose partitions are the rows that the row steps have left."""
@@ -122,7 +122,7 @@ class CleanRun:
         fitter = Fitter(recipe, schemas, partitions, workspace, self._log, before_split=True)
         return fitter.fit(), fitter
 
-    def _pieces(self, table: OutputTable, sink: TableSink) -> Iterator[Piece]:
+    def _pieces(self, table: OutputTable, sink: TableSink) -> Iterator[EncodedRows]:
         rows = max(sum(map(len, table.partitions)), 1)
         for each in transform_and_encode([table], sink.encode, self._workspace, self._log):
             self._workspace.progress("writing", table.written.rows / rows)

@@ -84,13 +84,15 @@ class Dataset:
             jobs += [self.job(f"fold-{number}/", own) for number, own in enumerate(self.folds(folds), 1)]
         if not keep_keys:
             self.split.keys = Keys(0)
-        self.workspace.store.make_room(0)
+        self.workspace.store.reserve(0)
         return jobs
 
     def dropped_before_split(self, plan: Plan) -> TransformCounts:
         """The counts of `prepare`'s row steps. Its others run again in each split, and are counted there."""
         counts = self.split.tally.counts
-        return TransformCounts(Counter({k: n for k, n in counts.items() if not plan.step_nodes[k[0]].made}))
+        return TransformCounts(
+            Counter({k: n for k, n in counts.items() if not plan.step_nodes[k[0]].outputs})
+        )
 
     def folds(self, count: int, rows: Mask | bool = True) -> list[Assignment]:
         """The assignment of each fold, of all the train and validation rows or of some."""

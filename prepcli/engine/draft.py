@@ -67,7 +67,7 @@ class Draft(Planner):
         )
         if expected > _MOST_DENSE and self._stays_sparse():
             expected = _SPARSE_WIDTH
-        made = max((len(node.made) for node in self.plan.step_nodes), default=0)
+        made = max((len(node.outputs) for node in self.plan.step_nodes), default=0)
         return max(len(self.plan.inputs), expected, made)
 
     def _stays_sparse(self) -> bool:
@@ -175,7 +175,9 @@ class Draft(Planner):
             self._expect_derived(item, columns)
         for node in self.builder.step_nodes[start:] if self._placeholders else []:
             step = node.step
-            pending = step.outputs(node.context) if isinstance(step, ColumnStep) and not node.made else None
+            pending = (
+                step.outputs(node.context) if isinstance(step, ColumnStep) and not node.outputs else None
+            )
             if isinstance(pending, PendingOutputs):
                 suffix, source = ("*", None) if step.traits.multivariate else ("_*", 0)
                 output = OutputColumn(pending.prefix + suffix, pending.kind, source, from_category=True)

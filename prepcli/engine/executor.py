@@ -22,7 +22,7 @@ Write = Callable[[BinaryIO, Iterable[Any]], None]
 
 
 class Executor:
-    """Threads will do, because Polars and NumPy release the interpreter's lock while they compute."""
+    """Runs tasks on a pool of threads. Polars and NumPy release the GIL while they compute."""
 
     def __init__(self, count: int) -> None:
         self._count = self._busy = count

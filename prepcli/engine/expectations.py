@@ -102,7 +102,7 @@ class InputChecks:
             for names, finder in self._finders.items():
                 finder.add(each, [self._columns[name] for name in names])
 
-    def passing(self, blocks: Iterable[StoredBlock]) -> Iterator[StoredBlock]:
+    def observe(self, blocks: Iterable[StoredBlock]) -> Iterator[StoredBlock]:
         """Add each block as it goes by."""
         for block in blocks:
             self.add(partition_of(block))

@@ -57,7 +57,7 @@ def explain_plan(
         every = [
             *plan.inputs,
             *outputs,
-            *(c for node in step_nodes for c in (*node.made, *node.context.columns)),
+            *(c for node in step_nodes for c in (*node.outputs, *node.context.columns)),
         ]
         slots = {each.slot for each in every if each.name == column or column in (each.members or ())}
         if not slots:
@@ -86,7 +86,7 @@ def explain_plan(
         )
         for each in outputs
     ]
-    makers = {each.slot: node for node in plan.step_nodes for each in node.made}
+    makers = {each.slot: node for node in plan.step_nodes for each in node.outputs}
     details = [_details(node, state.steps[node.number].options, makers) for node in step_nodes]
     return Explanation(
         state.roles, state.task, state.train.rows, inputs, details, lineages, plan.history_needed(), manifest
@@ -101,7 +101,7 @@ def _histories(plan: Plan) -> dict[Slot, tuple[set[Slot], set[int]]]:
         inputs = {slot for need in reads for slot in history[need][0]}
         numbers = {number for need in reads for number in history[need][1]}
         history |= dict.fromkeys(
-            node.fills, (inputs, numbers | {node.number} if isinstance(node, StepNode) else numbers)
+            node.output_slots, (inputs, numbers | {node.number} if isinstance(node, StepNode) else numbers)
         )
     return history
 
@@ -121,7 +121,7 @@ def _details(node: StepNode, saved: dict[str, Any], makers: dict[Slot, StepNode]
         params = params["overall"]
     columns, makes = (
         [column.name for column in node.context.columns],
-        [column.name for column in node.made],
+        [column.name for column in node.outputs],
     )
     maker = makers.get(node.context.column.slot) if columns else None
     labels = maker.step.value_labels(maker.fit_task.params) if maker else {}

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from prepcli.data.batch import Event
 from prepcli.data.errors import DataError, RecipeError, raise_mistakes
 from prepcli.data.messages import Note, counted, quoted
-from prepcli.data.settings import Layout, SavedLayout
+from prepcli.data.settings import FileLayout, SavedLayout
 from prepcli.engine.dataset import Dataset, Job
 from prepcli.engine.expectations import Failure, InputChecks
-from prepcli.engine.guard import Guard, count_outcomes, judged
+from prepcli.engine.guard import Guard, count_outcomes, raise_or_warn
 from prepcli.engine.output import EncodedBatch, OutputCounts, OutputTable, output_spec, transform_and_encode
 from prepcli.engine.plan import Plan
 from prepcli.engine.saving import restore, saved_steps
-from prepcli.engine.sinks import FitFolder, Piece, TableSink
+from prepcli.engine.sinks import EncodedRows, FitFolder, TableSink
 from prepcli.engine.summary import FitSummary
 from prepcli.engine.train_sample import TrainSample, train_sample
 from prepcli.engine.train_summary import train_summary
@@ -69,7 +69,7 @@ class FitRun:
             checks.add_table(data.loaded.blocks, data.cut(data.split.splittable))
             self._failures = checks.failures
             if not self._expect.limits():  # Else they wait, so that all are named together.
-                judged([], self._failures, self._allow)
+                raise_or_warn([], self._failures, self._allow)
         summary.task, summary.left_out = data.split.task, data.split.left_out
         summary.split = (data.recipe.split and data.recipe.split.method) or "none"
         summary.note([*data.loaded.notes, *data.split.notes])
@@ -133,13 +133,13 @@ class FitRun:
                 spec = spec or output_spec(restored(), sink.columns(restored().outputs), sink.format)
                 yield OutputTable(name, spec, data.cut(job.assignment == SPLITS.index(name)), written[name])
 
-        def pieces() -> Iterator[Piece]:
+        def pieces() -> Iterator[EncodedRows]:
             """The state is finished after train's last batch, while threads work on the held-out rows."""
             left = sum(len(partition) or 1 for partition in fitted.fitter.partitions)
             for each in transform_and_encode(tables(), sink.encode, data.workspace, data.bad_value_log):
                 yield self._piece(job.prefix, each)
                 if not (left := left - (len(each.partition) or 1)):
-                    sink.name_state(digest_of(finished()[1]))
+                    sink.set_state_digest(digest_of(finished()[1]))
 
         sink.write(pieces())
         whole, content = finished()
@@ -156,7 +156,7 @@ class FitRun:
         guard = Guard(plan, None, self._allow, self._expect)
         for own in splits if self._expect.limits() else ():
             guard.add("", "the data", own.rows, count_outcomes(plan.feature_nodes, own.tally))
-        self._summary.note(judged(guard.excesses(), self._failures, self._allow))
+        self._summary.note(raise_or_warn(guard.violations(), self._failures, self._allow))
 
     def _check_held_out(self, plan: Plan, state: SavedState, written: dict[str, OutputCounts]) -> Guard:
         """Write the supplied sets, and judge each held-out set. Returns a guard that has counted them all."""
@@ -175,7 +175,7 @@ class FitRun:
             self._reported |= guard.steps_with_examples()
         return together
 
-    def _piece(self, prefix: str, batch: EncodedBatch) -> Piece:
+    def _piece(self, prefix: str, batch: EncodedBatch) -> EncodedRows:
         table = batch.table
         share = table.written.rows / max(sum(map(len, table.partitions)), 1)
         self._data.workspace.progress(f"writing {prefix}{table.name}", share)
@@ -217,7 +217,9 @@ class FitRun:
             read=SavedLayout(
                 # The decimal mark is saved with each column.
                 **{
-                    name: getattr(recipe.read, name) for name in Layout.__struct_fields__ if name != "decimal"
+                    name: getattr(recipe.read, name)
+                    for name in FileLayout.__struct_fields__
+                    if name != "decimal"
                 },
                 fit_code_page=next(filter(None, (source.code_page for source in self._data.sources)), None),
             ),
@@ -288,7 +290,6 @@ def _history_never_found(plan: Plan, train: OutputCounts) -> Iterator[Note]:
             node.step.traits.needs_times
             and 1 < train.rows == train.tally.counts[node.number, Event.UNMATCHED]
         ):
-            text = (
-                f"{node.step.name} finds no earlier value for any train row, in {quoted(node.made[0].name)}"
-            )
+            name = quoted(node.outputs[0].name)
+            text = f"{node.step.name} finds no earlier value for any train row, in {name}"
             yield Note(f"{text}; check its keys and its period (m is minutes)", warning=True)

@@ -91,9 +91,9 @@ class Fitter(Passes):
     def close(self) -> None:
         """Free the columns that were kept between passes."""
         for layer in (layer for partition in self.partitions for layer in partition.cached):
-            self._workspace.store.forget(layer.stored)
+            self._workspace.store.free(layer.stored)
         while self._oversampled:
-            self._workspace.store.forget(self._oversampled.pop())
+            self._workspace.store.free(self._oversampled.pop())
 
     def _run(self, planning: Planning[None]) -> Plan:
         for request in planning:
@@ -110,7 +110,7 @@ class Fitter(Passes):
             task.done = True
             return
         context, builder = task.context, self._builder
-        context.seed, context.number = self._seed, builder.uses
+        context.seed, context.number = self._seed, builder.node_count
         context.folds = self._folds.get(wanted) if (wanted := task.step.traits.cross_fit) else None
         context.max_values = (
             self._workspace.max_values * len(context.columns) // max(len(builder.names.columns), 1)
@@ -161,8 +161,9 @@ class Fitter(Passes):
         if wanted := [
             slot
             for node in new
-            if node.step.traits.validates and self.stored.isdisjoint(self._graph.downstream(node.fills))
-            for slot in node.fills
+            if node.step.traits.validates
+            and self.stored.isdisjoint(self._graph.downstream(node.output_slots))
+            for slot in node.output_slots
         ]:
             tally, self.tally = (
                 self.tally,
@@ -178,13 +179,13 @@ class Fitter(Passes):
         from prepcli.engine.oversampling import count_new_rows, oversampled
 
         named = self._builder.selectable_slots(self._by_columns)
-        wanted = [*node.fit_task.needs, *sorted(named - set(node.fills))]
+        wanted = [*node.fit_task.needs, *sorted(named - set(node.output_slots))]
         counts = list(self.scan(wanted, partial(count_new_rows, node, self._workspace.store)))
-        self.stored = self.stored - (set(node.inputs) - named) | set(node.fills)
+        self.stored = self.stored - (set(node.inputs) - named) | set(node.output_slots)
         made = oversampled(node, self.partitions, counts, self.stored, self._workspace)
         self.close()
         self.partitions, self._size = made, sum(map(len, made))
-        self._oversampled = [partition.pieces[0][0].stored for partition in made]
+        self._oversampled = [partition.slices[0][0].stored for partition in made]
 
     def _live_slots(self, running: Sequence[Node]) -> set[Slot]:
         """The slots that something after this pass may read."""
@@ -198,5 +199,5 @@ class Fitter(Passes):
             wanted |= {
                 n.slot for n in self._graph.nodes if isinstance(n, ParseNode) and n.column.slot in named
             }
-        made = self.stored | {slot for node in running for slot in node.fills}
+        made = self.stored | {slot for node in running for slot in node.output_slots}
         return self._graph.upstream(wanted, made)[1] & made

@@ -26,11 +26,15 @@ class ParseNode(Struct, eq=False):
     slot: Slot
     step: str | None  # The first step that asked, for messages.
     needs: Sequence[Slot] = ()
-    fills: Sequence[Slot] = ()
+    output_slots: Sequence[Slot] = ()
     vectorized: bool = False
 
     def __post_init__(self) -> None:
-        self.needs, self.fills, self.vectorized = (self.column.slot,), (self.slot,), self.read_as == "number"
+        self.needs, self.output_slots, self.vectorized = (
+            (self.column.slot,),
+            (self.slot,),
+            self.read_as == "number",
+        )
 
 
 class FitTask(Struct, eq=False):
@@ -68,14 +72,14 @@ class StepNode(Struct, eq=False):
     step: Step
     needs: Sequence[Slot]
     vectorized: bool  # It can run in a `ColumnBlock`.
-    made: list[Column] = field(default_factory=list)
-    fills: list[Slot] = field(default_factory=list)  # Their slots.
+    outputs: list[Column] = field(default_factory=list)
+    output_slots: list[Slot] = field(default_factory=list)  # Their slots.
     chain: list[Column] = field(default_factory=list)  # The outputs that the next step of a chain takes.
     kept_sources: Collection[str] = ()  # The sources that it left in the table.
 
     def add_output(self, column: Column) -> None:
-        self.made.append(column)
-        self.fills.append(column.slot)
+        self.outputs.append(column)
+        self.output_slots.append(column.slot)
 
     @property
     def reads(self) -> Sequence[Slot]:
@@ -92,14 +96,14 @@ class MatrixNode(Struct, eq=False):
     """Takes a matrix apart into its single columns or, with `chosen`, makes a narrower matrix."""
 
     source: Column
-    made: list[Column]
+    outputs: list[Column]
     chosen: Integers | None = None
     vectorized: bool = False
     needs: Sequence[Slot] = ()
-    fills: Sequence[Slot] = ()
+    output_slots: Sequence[Slot] = ()
 
     def __post_init__(self) -> None:
-        self.needs, self.fills = (self.source.slot,), [column.slot for column in self.made]
+        self.needs, self.output_slots = (self.source.slot,), [column.slot for column in self.outputs]
 
 
 Node = ParseNode | StepNode | MatrixNode
@@ -134,7 +138,7 @@ class Graph:
         open_slots, nodes = set(wanted), []
         is_made = any(slot >= self.inputs and slot not in ready for slot in open_slots)
         for node in reversed(self.nodes) if is_made else ():
-            fills = node.fills
+            fills = node.output_slots
             for slot in fills:
                 if slot in open_slots and slot not in ready:
                     nodes.append(node)
@@ -147,10 +151,10 @@ class Graph:
         """The slots whose values in the same row a slot is computed from, lookup keys aside."""
         reached = {slot}
         for node in reversed(self.nodes):
-            if reached.isdisjoint(node.fills):
+            if reached.isdisjoint(node.output_slots):
                 continue
             if isinstance(node, StepNode) and isinstance(node.step, HistoryStep):
-                reached.difference_update(node.fills)
+                reached.difference_update(node.output_slots)
                 reached.update(node.inputs[len(node.context.keys) + 1 :])
             elif not isinstance(node, StepNode) or not isinstance(node.step, TableStep):
                 reached.update(node.needs)
@@ -161,5 +165,5 @@ class Graph:
         reached = set(slots)
         for node in self.nodes:
             if not reached.isdisjoint(node.needs):
-                reached.update(node.fills)
+                reached.update(node.output_slots)
         return reached

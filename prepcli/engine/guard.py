@@ -28,14 +28,16 @@ from prepcli.steps.base import HistoryStep, TableStep
 STOP_ROWS, STOP_SHARE, STOP_TRAIN_SHARE = 100, 0.5, 0.1
 TRAIN_SAMPLE = 2_000  # Train's shares may come from a sample, so they are trusted as far as this many rows.
 WARN_DIFFERENCE = 0.05
-_CAUTION = 10  # A warning takes ten times the evidence of a drift test: 0.1% of ordinary runs get one.
+_WARNING_TEST_FACTOR = (
+    10  # A warning takes ten times the evidence of a drift test: 0.1% of ordinary runs get one.
+)
 _FEWEST_CLIPPED = 10  # For a warning, where train's share is unknown.
 
 _NONE = StepShares()
 _OUTCOME_OF: dict[Event, Outcome] = {
     Event.UNMATCHED: "unmatched",
     Event.UNSEEN: "unseen",
-    Event.POOLED: "unseen",
+    Event.GROUPED_RARE: "unseen",
     Event.FILLED: "filled",
     Event.CLIPPED: "clipped",
 }
@@ -109,7 +111,7 @@ class RateAboveTrain(NamedTuple):
         if self.examples and not self.stops:
             cause = f"; {step.traits.unseen_result}" if step.traits.unseen_result else ""
         if step.traits.needs_times and self.outcome == "unmatched":
-            words = f"had no earlier value for {quoted(self.node.made[0].name)}"
+            words = f"had no earlier value for {quoted(self.node.outputs[0].name)}"
         if self.limit:
             return (
                 f"{rows} ({percent(self.found.value)}) {words}{table}, and the limit is {self.limit}{cause}"
@@ -128,7 +130,7 @@ class RateAboveTrain(NamedTuple):
         advice = "look for a change of units, codes or spelling, or in a joined table"
         if isinstance(self.node.step, HistoryStep):
             advice = "the history may be stale or too short; `explain` says how much of it is needed"
-        return f"{advice}; {allow_hint(excess.outcome for excess in (self, *others))}"
+        return f"{advice}; {allow_hint(violation.outcome for violation in (self, *others))}"
 
 
 class Guard:
@@ -148,7 +150,7 @@ class Guard:
         self._limits = expect.limits() if expect else {}
         self.has_expectations = expect is not None
         self.has_limits = any(limit != ANY for limit in self._limits.values())
-        self.history_shortfall: str | None = None  # If it has one, even a few rows can stop the run.
+        self.history_shortfall: str | None = None  # Why the history is too short; few rows can then stop it.
         self._files: dict[Hashable, OutcomeCounts] = {}
         self._total = OutcomeCounts("all the files")
 
@@ -169,17 +171,21 @@ class Guard:
 
     def would_stop(self, file: Hashable) -> bool:
         """Whether the run would stop if it ended with the rows that this file has had so far."""
-        return any(excess.stops for each in (self._files[file], self._total) for excess in self._judge(each))
+        return any(
+            violation.stops
+            for each in (self._files[file], self._total)
+            for violation in self._violations_in(each)
+        )
 
     def check_file(self, file: Hashable) -> None:
         if not self.has_expectations:  # Else the run goes on, so that all that fail are named.
-            judged(list(self._judge(self._files[file])), [], self._allow)
+            raise_or_warn(list(self._violations_in(self._files[file])), [], self._allow)
 
     def finish(self) -> list[Note]:
         """Raises `DataError` if the run must stop, and otherwise gives its warnings."""
-        excesses = self.excesses()
-        notes = judged(excesses, self.inputs.failures if self.inputs else [], self._allow)
-        if self.history_shortfall and not any(excess.cause for excess in excesses):
+        violations = self.violations()
+        notes = raise_or_warn(violations, self.inputs.failures if self.inputs else [], self._allow)
+        if self.history_shortfall and not any(violation.cause for violation in violations):
             notes.append(Note(f"{self.history_shortfall}, so earlier values may be lacking", warning=True))
         return notes
 
@@ -197,19 +203,19 @@ class Guard:
             return not self._is_well_above(found, expected, "unseen")
         return found.value < WARN_DIFFERENCE
 
-    def excesses(self) -> list[RateAboveTrain]:
+    def violations(self) -> list[RateAboveTrain]:
         """One for each step and outcome: that of the worst file, or that of all files together."""
         found: dict[tuple[int, Outcome], list[RateAboveTrain]] = defaultdict(list)
         for counts in (*([self._total] if len(self._files) > 1 else []), *self._files.values()):
-            for excess in self._judge(counts):
-                found[excess.node.number, excess.outcome].append(excess)
+            for violation in self._violations_in(counts):
+                found[violation.node.number, violation.outcome].append(violation)
         return [max(found[key], key=lambda each: (each.stops, each.found.value)) for key in sorted(found)]
 
     def steps_with_examples(self) -> set[int]:
         """The steps whose unseen categories the guard's own messages name, so that no other needs to."""
-        return {each.node.number for each in self.excesses() if each.examples}
+        return {each.node.number for each in self.violations() if each.examples}
 
-    def _judge(self, counts: OutcomeCounts) -> Iterator[RateAboveTrain]:
+    def _violations_in(self, counts: OutcomeCounts) -> Iterator[RateAboveTrain]:
         for each in self._compare_with_train(counts):
             examples = counts.unseen.get(each.node.number, []) if each.outcome == "unseen" else []
             yield each._replace(examples=examples)
@@ -252,7 +258,7 @@ class Guard:
         ):
             return True
         rows = min(self.train.rows if self.train else 0, TRAIN_SAMPLE)
-        tests = _CAUTION * len(self.step_nodes) * len(self._files)
+        tests = _WARNING_TEST_FACTOR * len(self.step_nodes) * len(self._files)
         return shift_score(Proportion(expected * rows, rows), found) > score_threshold(tests)
 
     @cached_property
@@ -267,7 +273,7 @@ class Guard:
             share = max((by_slot[slot] for slot in node.needs), default=0)
             if isinstance(node, StepNode):
                 share = by_step[node.number] = max(share, shares.get(node.number, _NONE).new_categories)
-            by_slot.update(dict.fromkeys(node.fills, share))
+            by_slot.update(dict.fromkeys(node.output_slots, share))
         return by_step
 
 
@@ -285,17 +291,17 @@ def _stops(failure: Failure, allow: Collection[str]) -> bool:
     return failure.option is not None and failure.option not in allow
 
 
-def judged(
-    excesses: Sequence[RateAboveTrain], failures: Sequence[Failure], allow: Collection[str]
+def raise_or_warn(
+    violations: Sequence[RateAboveTrain], failures: Sequence[Failure], allow: Collection[str]
 ) -> list[Note]:
     """Raises `DataError` if any of these stops the run, and otherwise gives a warning for each."""
-    stopping, failed = [each for each in excesses if each.stops], [f for f in failures if _stops(f, allow)]
+    stopping, failed = [each for each in violations if each.stops], [f for f in failures if _stops(f, allow)]
     texts = [*(each.message for each in failed), *(each.message() for each in stopping if each.limit)]
     if own := [each for each in stopping if not each.limit]:
         more = f" (and {len(own) - 1:,} more like it, which `check` lists)" if len(own) > 1 else ""
         texts.append(own[0].message() + more)
     if not texts:
-        texts = [*(each.message for each in failures), *(each.message() for each in excesses)]
+        texts = [*(each.message for each in failures), *(each.message() for each in violations)]
         return [Note(text, warning=True) for text in texts]
     names = [*(each.option for each in failed), *(each.outcome for each in stopping)]
     hint = allow_hint(names) if failed else stopping[0].hint(stopping)

@@ -124,7 +124,7 @@ class IndexBuilder:
             return Index(self._keys, self._buckets.reduce(work, pieces, workspace.map))
         parts = [piece.data(list(piece.slots)) for piece in pieces]
         for piece in pieces:
-            self._store.forget(piece)
+            self._store.free(piece)
         columns = [joined([part.pop(place) for part in parts]) for place in sorted(parts[0])]
         with np.errstate(all="ignore"):
             return Index(self._keys, [build(columns)])

@@ -99,7 +99,7 @@ class Inversion:
     def _walk_back(self) -> None:
         """From the last step to the first. A step with `by` may have to wait until that column is undone."""
         skipped: list[StepNode] = []
-        waiting = [node for node in reversed(self._plan.step_nodes) if node.chain and node.made]
+        waiting = [node for node in reversed(self._plan.step_nodes) if node.chain and node.outputs]
         tried = None
         while waiting != tried:
             tried, waiting = waiting, [node for node in waiting if not self._step_back(node, skipped)]
@@ -142,7 +142,7 @@ class Inversion:
     def _step_back(self, node: StepNode, skipped: list[StepNode]) -> bool:
         table, sources = self._columns, node.context.columns
         if isinstance(node.step, Oversampler):  # It changed no value, so each column goes back on its own.
-            pairs = zip(sources, node.made, strict=True)
+            pairs = zip(sources, node.outputs, strict=True)
             table |= {old.slot: table.pop(new.slot) for old, new in pairs if new.slot in table}
             return all(column.slot in table for column in sources)
         if not isinstance(node.step, Invertible):

@@ -161,7 +161,7 @@ def load(
             break
         as_values &= sure  # The sample misled: the text of some column is needed after all.
         for block in loaded.blocks:
-            workspace.store.forget(block.stored)
+            workspace.store.free(block.stored)
     if empty:
         loaded.blocks = _renumbered(loaded.blocks, [slots[name] for name in type_counts], workspace.store)
         notes.append(Note(f"{first.name}: skipped {counted(len(empty), 'unnamed empty column')}"))
@@ -313,13 +313,13 @@ def _read(
         for compacted, parts in workspace.map(partial(_take_together, counting, store), partitions):
             add(parts)
             for stored, at in zip(compacted, places, strict=False):
-                store.forget(loaded.blocks[at].stored)
+                store.free(loaded.blocks[at].stored)
                 loaded.blocks[at] = loaded.blocks[at]._replace(stored=stored)
         waiting.clear()
 
     for source, origin in zip(sources, origins, strict=True):
         take = partial(_take, origin, counting, store, len(sources) > 1)
-        workspace.expect_source(source, len(origin.columns))
+        workspace.budget_for_source(source, len(origin.columns))
         held = 0
         for stored, size, parts in source.read(take, workspace.map, origin.columns.values(), origin.parsed()):
             if parts is None:
@@ -330,7 +330,7 @@ def _read(
             loaded.blocks.append(StoredBlock(stored, origin, loaded.rows, size, [p.types for p in parts]))
             held += stored.size
             if stored.path is None and source.progress:  # A table that will not fit goes to disk at once.
-                store.make_room(int(held / source.progress) - held)
+                store.reserve(int(held / source.progress) - held)
             workspace.progress(f"reading {source.name}", source.progress)
         if len(waiting) >= _MOST_WAITING:
             count_waiting()
@@ -354,12 +354,12 @@ def _take_together(
     counting: _TypeCounting, store: Store, partition: Partition
 ) -> tuple[list[Stored], list[TypeCounts]]:
     """Count the types in several blocks at once, and store each again, with its values where they will do."""
-    texts = partition.data(partition.pieces[0][0].stored.slots)
+    texts = partition.data(partition.slices[0][0].stored.slots)
     columns = dict(texts)
     found = _count_types(columns, partition.origin, counting)
     # Each block would need a dictionary of its own.
     columns = {s: texts[s] if isinstance(own, DictionaryEncoded) else own for s, own in columns.items()}
-    ends = accumulate((block.size for block, _ in partition.pieces), initial=0)
+    ends = accumulate((block.size for block, _ in partition.slices), initial=0)
     spans = [RowSelection(start, stop, None) for start, stop in pairwise(ends)]
     return [store.put({slot: own.take(rows) for slot, own in columns.items()}) for rows in spans], found
 
@@ -421,6 +421,6 @@ def _renumbered(blocks: Sequence[StoredBlock], kept: Sequence[Slot], store: Stor
         for b in blocks
     }
     for block in blocks:
-        store.forget(block.stored, [slot for slot in block.stored.slots if slot >= 0 and slot not in moves])
+        store.free(block.stored, [slot for slot in block.stored.slots if slot >= 0 and slot not in moves])
         block.stored.renumber(moves)
     return [block._replace(origin=origins[id(block.origin)]) for block in blocks]

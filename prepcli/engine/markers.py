@@ -12,11 +12,11 @@ _MOST_NAMED = 50
 
 
 def markers_error(recipe: Recipe, schemas: Mapping[str, ColumnSchema], first: AmbiguousMarkers) -> DataError:
-    """Name every column that `impute` would stop on, and the line of the recipe that settles them all."""
+    """Name every column that the step would stop on, and the line of the recipe that resolves them all."""
     plan = Draft(recipe, schemas, "", placeholders=True).plan
     found: dict[str, tuple[str, ...]] = {}
     for node in plan.step_nodes:
-        if node.step.name == "impute" and (markers := node.context.column.schema.ambiguous_markers):
+        if node.step.name == first.step and (markers := node.context.column.schema.ambiguous_markers):
             # `read` takes the name that the column had before any step.
             sources = [plan.inputs[slot] for slot in plan.graph.upstream([node.context.column.slot])[1]]
             own = (column for column in sources if set(markers) <= set(column.schema.ambiguous_markers))
@@ -35,7 +35,7 @@ def markers_error(recipe: Recipe, schemas: Mapping[str, ColumnSchema], first: Am
         names = f"{counted(len(found), 'column')} ({names})"
         hint += "; `missing` can also give each column a list of its own"
     problem = f"training rows have {listed(map(quoted, markers))}, which may be a category or a missing value"
-    return DataError(f"impute on {names}: {problem}", at=first.at, hint=hint)
+    return DataError(f"{first.step} on {names}: {problem}", at=first.at, hint=hint)
 
 
 def _list(markers: Iterable[str]) -> str:

@@ -9,11 +9,11 @@ from msgspec.structs import asdict, replace
 
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import quoted
-from prepcli.data.settings import Action, Format, Layout, ReadOptions, SplitOverride, Unpivot
+from prepcli.data.settings import Action, FileLayout, Format, ReadOptions, SplitOverride, Unpivot
 from prepcli.engine.bad_values import BadValueLog, BadValuePolicy
 from prepcli.engine.workspace import Progress
 
-L = TypeVar("L", bound=Layout)
+L = TypeVar("L", bound=FileLayout)
 
 
 @dataclass(frozen=True)

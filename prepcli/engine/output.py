@@ -30,8 +30,8 @@ from prepcli.engine.subgraph import PartitionColumns, Subgraph, TransformCounts
 from prepcli.engine.workspace import Workspace
 from prepcli.steps.base import Step, task_rows
 
-_SPARSE_WIDTH = 512  # What a matrix counts as, at most, where it is written as one.
-_MATRIX_ROWS = 2**13  # At once, where it is written as a table. More would only take more memory.
+_SPARSE_WIDTH = 512  # The most columns that a sparse matrix counts as, when batches are sized.
+_MATRIX_ROWS = 2**13  # The rows of a batch whose matrix is written as single columns.
 
 
 class OutputSpec(NamedTuple):
@@ -71,9 +71,9 @@ def output_spec(
     subgraph = Subgraph(plan.graph, [*(column.slot for column in written), *validated], ready, kept)
     plan.tables.load_all(subgraph.nodes)
     names = single_names(column for column in columns if format != "sparse" or column.role is None)
-    widest_step = max((len(node.fills) for node in subgraph.nodes), default=0)
+    widest_step = max((len(node.output_slots) for node in subgraph.nodes), default=0)
     narrow_width = max(widest_step, sum(min(len(c.names), _SPARSE_WIDTH) for c in columns))
-    matrices = [c.slot for node in plan.step_nodes for c in node.made if c.members]
+    matrices = [c.slot for node in plan.step_nodes for c in node.outputs if c.members]
     from_matrices = plan.graph.downstream(matrices) if matrices else set()
     return OutputSpec(
         columns=written,
@@ -93,13 +93,13 @@ def _indicators(plan: Plan) -> dict[Slot, str]:
     found: dict[Slot, str] = {}
     for node in plan.graph.nodes:
         if not isinstance(node, StepNode):
-            found |= dict.fromkeys(node.fills, found[node.needs[0]]) if node.needs[0] in found else {}
+            found |= dict.fromkeys(node.output_slots, found[node.needs[0]]) if node.needs[0] in found else {}
         elif node.step.traits.encodes_categories:
-            found |= {c.slot: node.context.name + MATRIX_SUFFIX for c in node.made if c.kind == "flag"}
+            found |= {c.slot: node.context.name + MATRIX_SUFFIX for c in node.outputs if c.kind == "flag"}
         elif (own := {c.name: found[c.slot] for c in node.context.columns if c.slot in found}) and (
-            node.step.for_matrix() or any(column.members for column in node.made)
+            node.step.for_matrix() or any(column.members for column in node.outputs)
         ):
-            found |= {c.slot: own[c.name] for c in node.made if c.name in own}
+            found |= {c.slot: own[c.name] for c in node.outputs if c.name in own}
     return found
 
 
@@ -156,7 +156,7 @@ class OutputCounts(Struct):
     rows: int = 0
     tally: TransformCounts = field(default_factory=TransformCounts)
     missing: Counter[str] = field(default_factory=Counter)  # Missing values, by output column.
-    zeroed: Counter[str] = field(default_factory=Counter)  # Missing rows of a sparse matrix, written as one.
+    zeroed: Counter[str] = field(default_factory=Counter)  # Missing rows that were written as all zeros.
 
 
 class OutputTable(NamedTuple):
@@ -195,14 +195,16 @@ def transform_and_encode(
             if encode and spec.format != "sparse":
                 whole = 0 if keeps_matrices else sum(len(c.members) for c in spec.columns if c.members)
                 refuse_too_dense(spec.from_matrices + whole, rows or so_far, spec.format)
-                workspace.expect_output(len(spec.names), rows or so_far)
+                workspace.warn_if_over_budget(len(spec.names), rows or so_far)
             for batch in spec.batches(partition, workspace):
-                workspace.expect_batches(len(batch) * row_bytes)
+                workspace.limit_threads(len(batch) * row_bytes)
                 started.append((table, batch))
                 yield batch
 
     policy, store = bad_value_log.policy, workspace.store
-    jobs = ((partial(_render, table.spec, encode, policy, store), batches(table)) for table in tables)
+    jobs = (
+        (partial(_transform_partition, table.spec, encode, policy, store), batches(table)) for table in tables
+    )
     for data, counts, bad_values, keep in workspace.executor.map_each(jobs):
         table, partition = started.popleft()
         bad_value_log.add(bad_values)
@@ -211,11 +213,11 @@ def transform_and_encode(
         table.written.missing.update(counts.missing)
         table.written.zeroed.update(counts.zeroed)
         yield EncodedBatch(
-            table, partition, data, counts.tally, partition if keep is None else partition.narrowed(keep)
+            table, partition, data, counts.tally, partition if keep is None else partition.filter(keep)
         )
 
 
-def _render(
+def _transform_partition(
     spec: OutputSpec, encode: Encode | None, policy: BadValuePolicy, store: Store, partition: Partition
 ) -> tuple[Any, OutputCounts, BadValueReport | None, Mask | None]:
     run, keep = spec.run(partition), None
@@ -224,7 +226,7 @@ def _render(
         return None, OutputCounts(), report, None
     if report and policy.action == "reject":  # Once more without them, so that the counts leave them out too.
         keep = ~bad_rows(run.bad_values)
-        run = spec.run(partition.narrowed(keep))
+        run = spec.run(partition.filter(keep))
     counts = OutputCounts(len(run.rows), run.tally)
     made = [run.values[column.slot] for column in spec.columns]
     for column, values, missing in zip(spec.columns, made, null_counts(made), strict=True):
@@ -244,7 +246,7 @@ def _render(
     rows = _sparse_rows(spec.columns, run) if spec.format == "sparse" else _frame(spec, run)
     if not spec.per_block:
         return encode(rows), counts, report, keep
-    stops = [block.first + block.size for block, _ in partition.pieces]
+    stops = [block.first + block.size for block, _ in partition.slices]
     ends = run.rows.to_numpy().searchsorted(stops).tolist()
     return [encode(rows[start:end]) for start, end in pairwise([0, *ends])], counts, report, keep
 

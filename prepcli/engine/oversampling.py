@@ -57,7 +57,7 @@ def oversampled(
     work = partial(_store_piece, node, carried, workspace.store)
     made = list(workspace.map(work, _pieces(partitions, counts, most)))
     for counted in counts:
-        workspace.store.forget(counted.ends)
+        workspace.store.free(counted.ends)
     return made
 
 
@@ -76,14 +76,14 @@ def _store_piece(node: StepNode, carried: Collection[Slot], store: Store, piece:
     is_new = places > np.append(0, ends)[sources]
     involved = np.zeros(len(ends), bool)
     involved[sources[0] : sources[-1] + 1] = True
-    old, sources = piece.source.narrowed(involved), sources - sources[0]
+    old, sources = piece.source.filter(involved), sources - sources[0]
 
-    raw = {LINE, *(slot for block, _ in old.pieces for slot in block.origin.columns)}
+    raw = {LINE, *(slot for block, _ in old.slices for slot in block.origin.columns)}
     values = old.data({*raw, *carried, *node.fit_task.needs})
     values[SOURCE_ROW] = ColumnData(pl.Series(old.source_rows()))
     cells = store.put({slot: values[slot].gather(sources) for slot in (*raw, SOURCE_ROW)})
-    layer = {slot: values[slot].gather(sources) for slot in carried if slot not in node.fills}
-    if node.fills:
+    layer = {slot: values[slot].gather(sources) for slot in carried if slot not in node.output_slots}
+    if node.output_slots:
         varied = _varied(
             node,
             PartitionColumns(old, values, training=True),
@@ -92,17 +92,18 @@ def _store_piece(node: StepNode, carried: Collection[Slot], store: Store, piece:
             piece.first,
         )
         layer |= {
-            s: ColumnData(pl.Series(row, nan_to_null=True)) for s, row in zip(node.fills, varied, strict=True)
+            s: ColumnData(pl.Series(row, nan_to_null=True))
+            for s, row in zip(node.output_slots, varied, strict=True)
         }
 
     # Rows from different files stay in blocks of their own, so that messages can name the file.
-    stops = np.searchsorted(sources, np.cumsum([rows.size for _, rows in old.pieces])).tolist()
+    stops = np.searchsorted(sources, np.cumsum([rows.size for _, rows in old.slices])).tolist()
     pieces = [
         (
             StoredBlock(cells, block.origin, piece.first, len(sources), is_oversampled=True),
             Slice(cells, start, stop, stop - start),
         )
-        for (block, _), start, stop in zip(old.pieces, [0, *stops], stops, strict=False)
+        for (block, _), start, stop in zip(old.slices, [0, *stops], stops, strict=False)
     ]
     folds = {count: codes[sources] for count, codes in old.folds.items()}
     return Partition(pieces, folds=folds).with_cached_columns(store.put(layer) if layer else None)

@@ -23,7 +23,7 @@ from prepcli.data.row_sizes import copied, may_be_long
 from prepcli.data.schema import Slot
 from prepcli.data.values.numbers import Mark
 from prepcli.data.values.text import as_text
-from prepcli.engine.store import WEIGHT_BYTES, Stored
+from prepcli.engine.store import ROW_SIZE_UNIT, Stored
 from prepcli.io.source import ParseAs
 
 LINE: Slot = -1  # Each row's line in its file. The slots below it are for columns that no step uses.
@@ -31,7 +31,7 @@ LINE: Slot = -1  # Each row's line in its file. The slots below it are for colum
 SOURCE_ROW: Slot = -(2**31)
 _GATHERED_BYTES = 2**24
 _SMALL_DICTIONARY_BYTES, _SHORT_ROW_BYTES = 2**20, 64  # These are not worth a copy.
-_MOST_WEIGHT = 2**23 // WEIGHT_BYTES  # Of the long values in a partition, unless it is a single row.
+_MAX_SIZE = 2**23 // ROW_SIZE_UNIT  # Of the long values in a partition, unless it is a single row.
 
 
 class FileColumns(NamedTuple):
@@ -40,7 +40,7 @@ class FileColumns(NamedTuple):
     name: str
     typed: bool  # See `Source.typed`. Typed files have rows, and the others lines.
     columns: dict[Slot, str]
-    marks: dict[Slot, Mark]
+    marks: dict[Slot, Mark]  # The decimal mark of each column, where it is not a point.
     numbers: Mapping[Slot, ParseAs] = {}  # Columns that the parser may read as numbers.
 
     def parsed(self) -> dict[str, ParseAs]:
@@ -78,11 +78,11 @@ class Slice(NamedTuple):
             return np.arange(self.start, self.stop)
         return self.start + np.flatnonzero(np.unpackbits(self.bits, count=self.stop - self.start).view(bool))
 
-    def weights(self) -> NDArray[np.uint16]:
-        every = self.stored.weights
+    def row_sizes(self) -> NDArray[np.uint16]:
+        every = self.stored.row_sizes
         return np.zeros(self.size, np.uint16) if every is None else every[self.positions()]
 
-    def narrowed(self, keep: Mask) -> "Slice":
+    def filter(self, keep: Mask) -> "Slice":
         return self if keep.all() else _slice_at(self.stored, self.positions()[keep])
 
     def selection(self) -> RowSelection:
@@ -141,26 +141,26 @@ def _slice_at(stored: Stored, positions: Integers) -> Slice:
 
 
 class Partition(Struct, frozen=True):
-    pieces: Sequence[tuple[StoredBlock, Slice]]
+    slices: Sequence[tuple[StoredBlock, Slice]]
     cached: Sequence[Slice] = ()  # What earlier passes made of these rows.
     folds: Mapping[CrossFit, NDArray[np.uint8]] = field(default_factory=dict)  # Each row's fold.
 
     def __len__(self) -> int:
-        return sum(piece.size for _, piece in self.pieces)
+        return sum(own.size for _, own in self.slices)
 
     @property
     def origin(self) -> FileColumns:
         """The file of its first row. Those of the others are read alike."""
-        return self.pieces[0][0].origin
+        return self.slices[0][0].origin
 
     def rows(self) -> Integers:
-        return np.concatenate([block.first + piece.positions() for block, piece in self.pieces])
+        return np.concatenate([block.first + own.positions() for block, own in self.slices])
 
     def source_rows(self) -> Integers:
         """As `rows`, but counting the rows that were read. An oversampled row has its source's number."""
         return (
             self.load([SOURCE_ROW])[SOURCE_ROW].to_numpy()
-            if self.pieces[0][0].is_oversampled
+            if self.slices[0][0].is_oversampled
             else self.rows()
         )
 
@@ -171,10 +171,10 @@ class Partition(Struct, frozen=True):
                 found |= _floats_in_blocks([each], here)
                 found |= each.data(here - found.keys())
                 raw -= here
-        found |= _floats_in_blocks([piece for _, piece in self.pieces], raw)
+        found |= _floats_in_blocks([own for _, own in self.slices], raw)
         if not (raw := raw - found.keys()):
             return found
-        parts, marks = [piece.data(raw) for _, piece in self.pieces], self.origin.marks
+        parts, marks = [own.data(raw) for _, own in self.slices], self.origin.marks
         if len(parts) == 1:
             return found | parts[0]
         return found | {slot: joined([part[slot] for part in parts], marks.get(slot)) for slot in raw}
@@ -186,41 +186,41 @@ class Partition(Struct, frozen=True):
         cached = [each for each in self.cached if each.stored.slots]
         return replace(self, cached=[*cached, Slice(stored, 0, len(self), len(self))] if stored else cached)
 
-    def narrowed(self, keep: Mask) -> "Partition":
-        ends = np.cumsum([piece.size for _, piece in self.pieces])
-        pieces = [
-            (block, piece.narrowed(part))
-            for (block, piece), part in zip(self.pieces, np.split(keep, ends[:-1]), strict=True)
+    def filter(self, keep: Mask) -> "Partition":
+        ends = np.cumsum([own.size for _, own in self.slices])
+        slices = [
+            (block, own.filter(part))
+            for (block, own), part in zip(self.slices, np.split(keep, ends[:-1]), strict=True)
         ]
         return Partition(
-            [pair for pair in pieces if pair[1].size] or pieces[:1],
-            [each.narrowed(keep) for each in self.cached],
+            [pair for pair in slices if pair[1].size] or slices[:1],
+            [each.filter(keep) for each in self.cached],
             {count: codes[keep] for count, codes in self.folds.items()},
         )
 
     def in_batches(self, most: int) -> Iterator["Partition"]:
         """Split into nearly equal batches of at most `most` rows, and those again if their rows are long."""
         if (size := len(self)) <= most:
-            yield from self._by_weight()
+            yield from self._split_by_size()
             return
         runs = np.arange(size) // -(-size // -(-size // most))
         for run in range(runs[-1] + 1):
-            yield from self.narrowed(runs == run)._by_weight()
+            yield from self.filter(runs == run)._split_by_size()
 
-    def _by_weight(self) -> Iterator["Partition"]:
+    def _split_by_size(self) -> Iterator["Partition"]:
         # No row is larger than its block, so a few rows need not be measured.
-        is_small = sum(rows.size * rows.stored.size for _, rows in self.pieces) <= _MOST_WEIGHT * WEIGHT_BYTES
-        if is_small or all(rows.stored.weights is None for _, rows in self.pieces):
+        is_small = sum(rows.size * rows.stored.size for _, rows in self.slices) <= _MAX_SIZE * ROW_SIZE_UNIT
+        if is_small or all(rows.stored.row_sizes is None for _, rows in self.slices):
             yield self
             return
-        ends = np.concatenate([rows.weights() for _, rows in self.pieces]).cumsum(dtype=np.int64)
+        ends = np.concatenate([rows.row_sizes() for _, rows in self.slices]).cumsum(dtype=np.int64)
         start = 0
         while start < len(ends):
             before = ends[start - 1] if start else 0
-            stop = max(int(ends.searchsorted(before + _MOST_WEIGHT, "right")), start + 1)
+            stop = max(int(ends.searchsorted(before + _MAX_SIZE, "right")), start + 1)
             keep = np.zeros(len(ends), bool)
             keep[start:stop], start = True, stop
-            yield self.narrowed(keep)
+            yield self.filter(keep)
 
 
 def partition_of(block: StoredBlock) -> Partition:
@@ -229,16 +229,16 @@ def partition_of(block: StoredBlock) -> Partition:
 
 def merge_small_blocks(blocks: Iterable[StoredBlock]) -> Iterator[Partition]:
     """Whole blocks. The small ones of like CSV files share a partition, since each call has a cost."""
-    pieces: list[tuple[StoredBlock, Slice]] = []
+    slices: list[tuple[StoredBlock, Slice]] = []
     size = 0
     for block in blocks:
         size += block.stored.size
-        if pieces and not (size <= _GATHERED_BYTES and _go_together(pieces[-1][0], block)):
-            yield Partition(pieces)
-            pieces, size = [], block.stored.size
-        pieces += partition_of(block).pieces
-    if pieces:
-        yield Partition(pieces)
+        if slices and not (size <= _GATHERED_BYTES and _go_together(slices[-1][0], block)):
+            yield Partition(slices)
+            slices, size = [], block.stored.size
+        slices += partition_of(block).slices
+    if slices:
+        yield Partition(slices)
 
 
 def _go_together(one: StoredBlock, other: StoredBlock) -> bool:

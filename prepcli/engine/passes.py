@@ -70,7 +70,7 @@ class Passes:
     def keep_rows(self, kept: Sequence[NDArray[np.uint8]]) -> None:
         """Keep the rows whose bits are set, partition by partition."""
         self.partitions = [
-            partition.narrowed(np.unpackbits(bits, count=len(partition)).view(bool))
+            partition.filter(np.unpackbits(bits, count=len(partition)).view(bool))
             for partition, bits in zip(self.partitions, kept, strict=True)
         ]
         self._size = sum(map(len, self.partitions))
@@ -82,11 +82,11 @@ class Passes:
         self._passes += 1
         live = set() if last else self._live_slots(self._graph.upstream(wanted, self.stored)[0])
         subgraph = Subgraph(self._graph, wanted, self.stored, kept=live)
-        store, keep = self._workspace.store, [slot for slot in subgraph.fills if slot in live]
+        store, keep = self._workspace.store, [slot for slot in subgraph.output_slots if slot in live]
         work = partial(_run_partition, subgraph, measure, keep, self._bad_value_log.policy, store)
         for index, done in enumerate(self._workspace.map(work, list(self.partitions))):
             for layer in [] if last else self.partitions[index].cached:
-                store.forget(layer.stored, set(layer.stored.slots) - live)
+                store.free(layer.stored, set(layer.stored.slots) - live)
             self.partitions[index] = self.partitions[index].with_cached_columns(done.stored)
             self.tally.add(done.tally)
             self._bad_value_log.add(done.bad_values)
@@ -115,7 +115,7 @@ class Passes:
         """Make passes until every task that has been started is done."""
         while self._waiting or self._unindexed:
             unfitted = (n for n in self._graph.nodes if isinstance(n, StepNode) and not n.fit_task.done)
-            blocked = self._graph.downstream(slot for node in unfitted for slot in node.fills)
+            blocked = self._graph.downstream(slot for node in unfitted for slot in node.output_slots)
             if history := [task for task in self._unindexed if blocked.isdisjoint(task.needs)]:
                 self._index(history)
                 continue

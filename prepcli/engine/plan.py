@@ -47,7 +47,7 @@ class Plan:
         return sum(
             len(c.names)
             for node in self.step_nodes
-            for c in node.made
+            for c in node.outputs
             if c.members and not node.context.column.members
         )
 
@@ -59,7 +59,9 @@ class Plan:
 
     @cached_property
     def _matrices(self) -> dict[Slot, Column]:
-        return {slot: n.source for n in self.graph.nodes if isinstance(n, MatrixNode) for slot in n.fills}
+        return {
+            slot: n.source for n in self.graph.nodes if isinstance(n, MatrixNode) for slot in n.output_slots
+        }
 
     @cached_property
     def features(self) -> list[Column]:
@@ -68,9 +70,9 @@ class Plan:
     @cached_property
     def validator_outputs(self) -> list[Column]:
         """The results of validating steps that no output is made from. They must still be computed."""
-        found = [column for node in self.step_nodes if node.step.traits.validates for column in node.made]
+        found = [column for node in self.step_nodes if node.step.traits.validates for column in node.outputs]
         nodes = self.graph.upstream(column.slot for column in self.outputs)[0] if found else []
-        reached = {slot for node in nodes for slot in node.fills}
+        reached = {slot for node in nodes for slot in node.output_slots}
         return [column for column in found if column.slot not in reached]
 
     @cached_property
@@ -129,7 +131,7 @@ class Plan:
                 and node in self.history_nodes
             ):
                 reach = Reach(*map(add, reach, node.step.reach(node.context.horizon)))
-            by_slot |= dict.fromkeys(node.fills, reach)
+            by_slot |= dict.fromkeys(node.output_slots, reach)
         return Reach(*map(max, zip(nothing, *by_slot.values(), strict=True)))
 
     def history_needed(self) -> str | None:

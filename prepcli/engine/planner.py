@@ -61,7 +61,7 @@ class Planner:
                 message = f"{subject} would show held-out targets to train, under a {split.method} split"
                 hint = "write `split: {method: time}`, or `split: none`"
                 self._mistake(RecipeError(message, at=node.fit_task.at, hint=hint))
-            if horizon and not node.context.horizon and not node.step.keeps_to(horizon):
+            if horizon and not node.context.horizon and not node.step.respects_horizon(horizon):
                 message = (
                     f"{subject} would not keep to the `horizon`, as the target is made from it further down"
                 )
@@ -108,9 +108,9 @@ class Planner:
         if not has_next or isinstance(step, RowStep):
             return (has_next and nodes[0].chain) or columns
         if isinstance(step, ColumnStep):
-            if not all(node.made for node in nodes):
+            if not all(node.outputs for node in nodes):
                 yield from self.builder.finish_fitting()
-            return [c for node in nodes for c in node.chain or (node.context.columns if node.made else [])]
+            return [c for node in nodes for c in node.chain or (node.context.columns if node.outputs else [])]
         if step.traits.own_columns is None:
             return nodes[0].chain
         renamed = {column.slot: column for column in nodes[0].chain}

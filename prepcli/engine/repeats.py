@@ -47,14 +47,14 @@ class RepeatFinder:
     """A key is a number, or two 64-bit hashes. While the numbers rise, there is nothing to search."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._room = workspace.max_values
+        self._max_values = workspace.max_values
         self._store = workspace.store if workspace.in_memory else Store(workspace.store.folder, _IN_MEMORY)
         self._parts: list[_KeyedRows] = []
         self._highest: float | None = -np.inf  # None once a key has failed to rise.
 
     def add(self, partition: Partition, columns: Sequence[Column]) -> None:
         """Rows whose key is missing altogether repeat nothing."""
-        for piece in (piece for piece in partition.pieces if piece[1].size):
+        for piece in (piece for piece in partition.slices if piece[1].size):
             rows = Partition([piece])
             cells = rows.data([LINE, *(column.slot for column in columns)])
             keys, absent = _keys(rows, columns, [cells[column.slot] for column in columns])
@@ -82,7 +82,7 @@ class RepeatFinder:
         found = self._search() if self._highest is None else None
         for kept in (each for part in self._parts for each in (part.keys, part.lines)):
             if isinstance(kept, Stored):
-                self._store.forget(kept)
+                self._store.free(kept)
         return found
 
     def _put(self, *arrays: NDArray[Any]) -> Stored:
@@ -90,7 +90,7 @@ class RepeatFinder:
 
     def _search(self) -> Repeats | None:
         *starts, rows = accumulate((part.size for part in self._parts), initial=0)
-        frames, buckets = map(_frame, self._parts, starts), Buckets(self._store, rows, self._room)
+        frames, buckets = map(_frame, self._parts, starts), Buckets(self._store, rows, self._max_values)
         if buckets.count == 1:
             found = _repeats(pl.concat(frames))
         else:

@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def run_to_files(options: Options, *inputs: str, streaming: bool = False) -> Iterator["Run"]:
-    """Its files are put in place together at the end, and none may replace one of the `inputs`."""
+    """Open a run that writes files. They are put in place together at the end, and never over `inputs`."""
     inputs = (*inputs, *options.supplied().values(), *options.history_tables())
     if inputs.count("-") > 1:
         raise UsageError("standard input can be read only once")
@@ -61,7 +61,7 @@ def run_to_files(options: Options, *inputs: str, streaming: bool = False) -> Ite
 
 @contextmanager
 def run_in_memory(options: Options) -> Iterator["Run"]:
-    """Its tables go to `frames`, and rejected rows to `rejects`."""
+    """Open a run whose tables go to `frames`, and whose rejected rows go to `rejects`."""
     with Workspace(in_memory=True) as workspace:
         yield Run(options, workspace)
 
@@ -74,7 +74,7 @@ class Run:
     def __init__(self, options: Options, workspace: Workspace, outputs: Outputs | None = None) -> None:
         self.options, self.workspace, self.log = options, workspace, options.bad_value_log()
         self.frames: dict[str, NumberedFrame] = {}  # Such as "test" or "fold-1/train".
-        self.matrices: dict[str, tuple[Sequence[str], list[Any]]] = {}  # In their place, for the format npz.
+        self.matrices: dict[str, tuple[Sequence[str], list[Any]]] = {}  # Instead of `frames`, for npz.
         self.rejects: pl.DataFrame | None = None
         self._allowed, self._now = allowed(options.allow), time_of(options.now)
         if outputs:
@@ -120,7 +120,7 @@ class Run:
         state_only: bool = False,
         force: bool = False,
     ) -> tuple["FitRun", bytes, FitSummary]:
-        """Returns the finished fit, its main state, which is not yet written, and its summary."""
+        """Split, fit and write the splits. Returns the fit, its state (not yet written) and its summary."""
         from prepcli.engine.fit import FitRun
 
         place, format = None, self.options.format or sources[0].output_format
@@ -149,9 +149,9 @@ class Run:
         history: Sequence[Source] | None = None,
         summarize: bool = True,
     ) -> Summary:
-        """The sources make one table, or one each if each has a name.
+        """Transform the sources into one table, or into one each if `names` has a name for each.
 
-        Unless it is to `summarize`, which takes time, the summary has only the guard's warnings.
+        Without `summarize`, which takes time, the summary has only the guard's warnings.
         """
         applying = ApplyRun(plan, self.workspace, self.log, self._guard(state, plan))
         files = [applying.match_columns(source) for source in sources]
@@ -175,7 +175,7 @@ class Run:
         return summary
 
     def clean(self, recipe: Recipe, sources: Sequence[Source], names: Sequence[str]) -> tuple[Summary, Plan]:
-        """The sources make one table, or one each if each has a name. The plan is that of the last."""
+        """Clean the sources into one table, or one each as in `apply`. Also returns the last one's plan."""
         from prepcli.engine.clean import CleanRun
 
         cleaning = CleanRun(recipe, self.workspace, self.log, self._allowed, self._now)
@@ -195,7 +195,7 @@ class Run:
     def invert(
         self, state: SavedState, plan: Plan, source: Source, aliases: Mapping[str, str], name: str
     ) -> tuple[Summary, dict[str, str]]:
-        """Returns the summary, and the source's own name for each column that is left as it was."""
+        """Undo the steps. Returns the summary, and the source's name for each column that is unchanged."""
         from prepcli.engine.invert import Inversion
 
         wanted = {*source.columns, *aliases.values()}
@@ -227,7 +227,7 @@ class Run:
         return Guard(plan, state.train, self._allowed, state.expect, checks)
 
     def _sink(self, name: str, write: WriteOptions, plan: Plan | None = None) -> TableSink:
-        """The sink for this table, and for others of its format, which name the state of any `plan`."""
+        """Create the sink for `name` and other tables of its format. It records any `plan`'s digest."""
         asked = self.options.format
         sink: TableSink
         if self.workspace.in_memory:
@@ -239,13 +239,13 @@ class Run:
             sink = FileSink(name, format, write, self.outputs, self.workspace.executor)
         sink.features_only = self.options.features_only
         if plan and plan.digest:
-            sink.name_state(plan.digest)
+            sink.set_state_digest(plan.digest)
         return sink
 
     def _keep_rejects(
         self, sources: Sequence[Source], write: WriteOptions, in_order: bool = True
     ) -> str | None:
-        """Returns where they went. Even none are written, so that those of an earlier run do not linger."""
+        """Write the rejected rows, and return where. With none, an empty file replaces an earlier run's."""
         if self.log.policy.action != "reject":
             return None
         frames = self.log.rejects(sources, in_order)

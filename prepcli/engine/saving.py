@@ -43,16 +43,16 @@ def restore(
     name: str,
     folder: str = ".",
     opened: dict[Any, Any] | None = None,
-    flags: ReadOptions | None = None,
+    overrides: ReadOptions | None = None,
     unpack: bool = False,
 ) -> Plan:
     """The plan that a state in `folder` describes. Whatever does not fit together is a damaged state.
 
     Side tables are not read until it is applied, nor then if they are among those `opened` for a recipe.
-    `flags` override how the inputs are parsed. With `unpack`, it has single columns in place of each matrix.
+    `overrides` change how the inputs are parsed. With `unpack`, single columns replace each matrix.
     """
-    if flags and flags != ReadOptions():
-        state = replace(state, inputs=_overridden_inputs(state.inputs, flags))
+    if overrides and overrides != ReadOptions():
+        state = replace(state, inputs=_overridden_inputs(state.inputs, overrides))
     for record in state.steps:
         if record.package and not (is_step(record.step) and package_of(record.step) == record.package):
             raise StateError(
@@ -66,12 +66,12 @@ def restore(
         raise damaged(name, getattr(error, "message", error)) from None
 
 
-def _overridden_inputs(inputs: Mapping[str, ColumnSchema], flags: ReadOptions) -> dict[str, ColumnSchema]:
+def _overridden_inputs(inputs: Mapping[str, ColumnSchema], overrides: ReadOptions) -> dict[str, ColumnSchema]:
     """A state's schemas with the command line's `read` options. Markers add to the saved ones."""
-    if flags.types:
+    if overrides.types:
         raise UsageError("--types cannot change a state: `fit` decides the types")
     kinds = {name: schema.type for name, schema in inputs.items()}
-    declared = DeclaredTypes(Recipe("the command line", read=flags), kinds, "the state's inputs")
+    declared = DeclaredTypes(Recipe("the command line", read=overrides), kinds, "the state's inputs")
     if declared.mistakes:
         raise declared.mistakes[0]
     return {
@@ -223,14 +223,14 @@ def _saved(node: StepNode, options: dict[str, Any]) -> SavedStep:
         options=options,
         table=dict(node.context.table),
         params=params,
-        makes=[column.name for column in node.made],
-        members=list(node.made[0].names) if _names_matrix(node) else [],
+        makes=[column.name for column in node.outputs],
+        members=list(node.outputs[0].names) if _names_matrix(node) else [],
     )
 
 
 def _names_matrix(node: StepNode) -> bool:
     """Whether it makes a matrix whose names the fit gave, and may have made unique."""
-    if not (node.made and node.made[0].members and isinstance(node.step, ColumnStep)):
+    if not (node.outputs and node.outputs[0].members and isinstance(node.step, ColumnStep)):
         return False
     return isinstance(node.step.outputs(node.context), PendingOutputs)
 

@@ -16,7 +16,7 @@ from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError, RecipeError, UsageError
 from prepcli.data.messages import Note, did_you_mean, listed, quoted
 from prepcli.data.schema import Column, ColumnSchema, match_names
-from prepcli.data.settings import ColumnType, Layout, ReadOptions
+from prepcli.data.settings import ColumnType, FileLayout, ReadOptions
 from prepcli.data.values.decimal_mark import FileMarks, Inferred, infer_marks, marks_after_fit
 from prepcli.data.values.numbers import Mark
 from prepcli.data.values.read_as import read_column
@@ -61,7 +61,7 @@ class _SideColumns(NamedTuple):
 class SideTables:
     """Each file is read once, however many plans share `opened`."""
 
-    def __init__(self, options: Layout, opened: dict[Any, Any] | None = None) -> None:
+    def __init__(self, options: FileLayout, opened: dict[Any, Any] | None = None) -> None:
         self._elsewhere: Mapping[str, str] = {}
         self.notes: list[Note] = []
         self._options = options
@@ -205,9 +205,9 @@ class SideTables:
             else Workspace(in_memory=True)
         )
 
-    def _source(self, file: str, layout: Layout | None) -> Source:
+    def _source(self, file: str, layout: FileLayout | None) -> Source:
         # How lines are laid out is a matter of one file, but one program tends to have written them all.
-        own = replace(layout or Layout(), encoding=(layout and layout.encoding) or self._options.encoding)
+        own = replace(layout or FileLayout(), encoding=(layout and layout.encoding) or self._options.encoding)
         with _own_options():
             source: Source = self._once(
                 ("source", file, repr(layout)), lambda: reshaped(open_table(file, own), own)
@@ -216,7 +216,7 @@ class SideTables:
             self._once(("snapshot", file), partial(FileSnapshot, file, source.name)).check()
         return source
 
-    def _cells(self, file: str, layout: Layout | None, wanted: Sequence[SideColumn]) -> _SideColumns:
+    def _cells(self, file: str, layout: FileLayout | None, wanted: Sequence[SideColumn]) -> _SideColumns:
         names = tuple(dict.fromkeys(column.name for column in wanted))
         with _own_options():
             cells: _SideColumns = self._once(
@@ -224,7 +224,7 @@ class SideTables:
             )
         return cells
 
-    def _load(self, file: str, layout: Layout | None, names: Sequence[str]) -> _SideColumns:
+    def _load(self, file: str, layout: FileLayout | None, names: Sequence[str]) -> _SideColumns:
         source = self._source(file, layout)
         del self._opened["source", file, repr(layout)]  # It can be read only once.
         theirs = match_names(names, source.columns)
@@ -238,7 +238,7 @@ class SideTables:
                 columns = dict(enumerate(block.cells[theirs[name]] for name in names))
                 return workspace.store.put({LINE: pl.Series(block.lines), **columns}), len(block.lines)
 
-            workspace.expect_source(source, len(theirs))
+            workspace.budget_for_source(source, len(theirs))
             blocks, sizes = zip(
                 *source.read(store, workspace.threads.map, list(theirs.values())), strict=True
             )

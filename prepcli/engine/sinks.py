@@ -27,7 +27,7 @@ from prepcli.recipe.state_file import STATE_NAME
 
 ROW_NUMBER = "\0row"  # No file can have a column of this name.
 Encode = Callable[[Any], Any]  # Of a frame or, for the format "sparse", of `SparseRows`.
-Piece = tuple[str, Sequence[str], Any]  # A table's name and columns, and some of its rows, encoded.
+EncodedRows = tuple[str, Sequence[str], Any]  # A table's name and columns, and some of its rows, encoded.
 
 
 class TableSink:
@@ -43,15 +43,15 @@ class TableSink:
         self.format, self.encode = format, encode
         self._metadata: dict[str, str] = {}
 
-    def name_state(self, digest: str) -> None:
+    def set_state_digest(self, digest: str) -> None:
         """Record which state made the table that is being written, and those that follow."""
         self._metadata["prepcli.state"] = digest
 
     def columns(self, outputs: Iterable[Column]) -> list[Column]:
-        """Those that it writes."""
+        """The output columns that it writes."""
         return [column for column in outputs if not (self.features_only and column.role)]
 
-    def write(self, pieces: Iterable[Piece]) -> None:
+    def write(self, pieces: Iterable[EncodedRows]) -> None:
         """Write one table after another. Each has at least one piece."""
         for (name, columns), own in groupby(pieces, lambda piece: piece[:2]):
             self._write_table(name, columns, (data for _, _, data in own))
@@ -89,13 +89,13 @@ class MatrixSink(TableSink):
 
 
 class FileSink(TableSink):
-    """Writes each table to the file of its name. The ending of `like` sets the separator and compression."""
+    """Writes each table to the file of its name, with the separator and compression of `example_path`."""
 
     def __init__(
-        self, like: str, format: Format, options: WriteOptions, outputs: Outputs, executor: Executor
+        self, example_path: str, format: Format, options: WriteOptions, outputs: Outputs, executor: Executor
     ) -> None:
-        super().__init__(output_of(format), executor.keep_remote(encoder(like, format, options)))
-        self.is_pipe = is_stream(like)
+        super().__init__(output_of(format), executor.keep_remote(encoder(example_path, format, options)))
+        self.is_pipe = is_stream(example_path)
         self._format, self._options = format, options
         self._outputs, self._executor = outputs, executor
 
@@ -132,7 +132,7 @@ class FitFolder:
     """The output folder of `fit`. It replaces or removes only the files that the last fit there listed."""
 
     def __init__(self, path: str, outputs: Outputs, format: Format | None, force: bool) -> None:
-        """With no `format`, it gets only states."""
+        """Lock the folder. With no `format`, only states are written to it."""
         outputs.lock(path)
         self.path, self._outputs, self._format, self._force = Path(path), outputs, format, force
         self._own = self._last_written() | ({MANIFEST_NAME} if read_manifest(path) else set())
@@ -168,7 +168,7 @@ class FitFolder:
         return [beside, path]
 
     def write_state(self, prefix: str, content: bytes) -> str:
-        """Returns its path. Another run may open it at any moment, so it is never absent."""
+        """Write a state and return its path. It replaces the old one in one step, for runs that read it."""
         path = str(self.path / prefix / STATE_NAME)
         with self._outputs.create(path, atomic=True) as file:
             file.write(content)

@@ -108,7 +108,7 @@ class KeyGatherer(NamedTuple):
         """The product of the columns' numbers of distinct values, in evenly spaced rows."""
         partitions = self.table.partitions
         sampled = (
-            partition.narrowed(np.arange(len(partition)) % (len(partition) // _SAMPLED_ROWS + 1) == 0)
+            partition.filter(np.arange(len(partition)) % (len(partition) // _SAMPLED_ROWS + 1) == 0)
             for partition in partitions[:: math.ceil(len(partitions) / _SAMPLED_PARTITIONS)]
         )
         found = self._hash([[column] for column in columns], sampled)
@@ -120,7 +120,7 @@ class KeyGatherer(NamedTuple):
         cuts = np.cumsum([len(partition) for partition in partitions[:-1]], dtype=np.int64)
         every = zip(partitions, np.split(suspects, cuts), np.split(hashes, cuts), strict=True)
         runs = [run for run in every if run[1].any()]
-        found = self._hash([columns], (partition.narrowed(rows) for partition, rows, _ in runs))
+        found = self._hash([columns], (partition.filter(rows) for partition, rows, _ in runs))
         for (_, rows, own), (values,) in zip(runs, found, strict=True):
             own[rows] = values
 
@@ -137,7 +137,7 @@ def _without_looked_up(columns: Sequence[Column], plan: Plan) -> list[Column]:
         if isinstance(node.step, TableStep)
         and 0 < len(node.inputs) == len(node.context.columns)
         and keys.issuperset(key.slot for key in node.context.columns)
-        for column in node.made
+        for column in node.outputs
     }
     return [column for column in columns if column.slot not in looked_up]
 

@@ -57,7 +57,7 @@ class Splitter:
         self._recipe, self._rows, self._bad_value_log = recipe, loaded.rows, bad_value_log
         self._workspace, self._rejecting = workspace, bad_value_log.policy.action == "reject"
         partitions = cut(loaded.blocks, None, workspace.partition_rows(len(loaded.schemas)))
-        workspace.store.make_room(loaded.rows * SPLIT_BYTES_PER_ROW)
+        workspace.store.reserve(loaded.rows * SPLIT_BYTES_PER_ROW)
         schemas = schemas_before_split(loaded)
         self._table = Fitter(recipe, schemas, partitions, workspace, bad_value_log, before_split=True)
         self._plan = self._table.prepare()

@@ -21,7 +21,7 @@ from prepcli.io.source import OrderedMap
 from prepcli.io.staging import signals_delayed
 from prepcli.io.streams import opened
 
-WEIGHT_BYTES = 256  # The unit of `Stored.weights`.
+ROW_SIZE_UNIT = 256  # The unit of `Stored.row_sizes`.
 _MEASURED_BYTES = 2**20
 
 
@@ -74,12 +74,12 @@ class Stored:
         return min(self.slots, default=0) < 0
 
     @cached_property
-    def weights(self) -> NDArray[np.uint16] | None:
-        """The long values of each row of a block, in whole `WEIGHT_BYTES`, or None if no row has as much."""
+    def row_sizes(self) -> NDArray[np.uint16] | None:
+        """The long values of each row of a block, in whole `ROW_SIZE_UNIT`, or None if no row has as much."""
         columns = self.data(self.slots).values()
         if len(lengths := set(map(len, columns))) != 1 or not any(may_be_long(c.dtype) for c in columns):
             return None
-        found = long_bytes(columns, lengths.pop()) // WEIGHT_BYTES
+        found = long_bytes(columns, lengths.pop()) // ROW_SIZE_UNIT
         return found.clip(max=2**16 - 1).astype(np.uint16) if found.any() else None
 
     def float_slots(self) -> list[Slot]:
@@ -104,7 +104,7 @@ class Stored:
 
     def spill(self, folder: Path) -> None:
         if self.is_block:
-            _ = self.weights  # Now, so that cutting partitions reads no file.
+            _ = self.row_sizes  # Now, so that cutting partitions reads no file.
         path = new_file(folder)
         with opened(path, "x", str(folder.parent)) as file:
             spans = {
@@ -121,10 +121,13 @@ class Stored:
 
 
 class Store:
-    """Holds columns within a memory allowance. Any thread may `put`; only the main one may change them."""
+    """Holds columns in memory up to `cache_bytes`, and on disk beyond it.
 
-    def __init__(self, folder: Callable[[], Path], allowance: int) -> None:
-        self.folder, self._allowance = folder, allowance
+    Any thread may `put`; only the main one may change them.
+    """
+
+    def __init__(self, folder: Callable[[], Path], cache_bytes: int) -> None:
+        self.folder, self._cache_bytes = folder, cache_bytes
         self._sizes: dict[Stored, int] = {}
         self._size = 0
         self._overflowed = False
@@ -138,16 +141,16 @@ class Store:
         columns = {slot: ColumnData.of(column) for slot, column in values.items()}
         stored = Stored(columns)
         if (size := stored.size) > _MEASURED_BYTES and stored.is_block:
-            _ = stored.weights  # On the thread that read it, so that the main one need not.
+            _ = stored.row_sizes  # On the thread that read it, so that the main one need not.
         with self._lock:
-            if self._allowance and self._size + size <= self._allowance:
+            if self._cache_bytes and self._size + size <= self._cache_bytes:
                 self._sizes[stored], self._size = size, self._size + size
                 return stored
             self._overflowed = True
         stored.spill(self.folder())
         return stored
 
-    def forget(self, stored: Stored, slots: Iterable[Slot] | None = None) -> None:
+    def free(self, stored: Stored, slots: Iterable[Slot] | None = None) -> None:
         """Free some of the columns, or all."""
         dropped = stored.drop(list(stored.slots if slots is None else slots))
         with self._lock:
@@ -158,14 +161,14 @@ class Store:
                 if not stored.slots:
                     del self._sizes[stored]
 
-    def make_room(self, size: int) -> None:
-        """Between passes, set so many bytes of the allowance aside.
+    def reserve(self, size: int) -> None:
+        """Between passes, set so many of the `cache_bytes` aside.
 
         A table that does not fit then goes to disk whole. The system's own cache keeps that fast, and memory
         that is held in part, in many small pieces, is hard to give back.
         """
-        if self._overflowed or self._size + size > self._allowance:
-            self._allowance = self._size = 0
+        if self._overflowed or self._size + size > self._cache_bytes:
+            self._cache_bytes = self._size = 0
             while self._sizes:
                 self._sizes.popitem()[0].spill(self.folder())
             release_memory()
@@ -176,15 +179,15 @@ def _bytes(columns: Iterable[ColumnData]) -> int:
 
 
 _FEWEST_ROWS = 2**18
-_VALUES_PER_ROW = 16  # What a row takes of the room, with the tables that reducing it needs.
+_VALUES_PER_ROW = 16  # What a row counts as against `max_values`, with the tables that reducing it needs.
 
 
 class Buckets:
     """Groups rows by a hash, so that an aggregation over all of them needs only one bucket in memory."""
 
-    def __init__(self, store: Store, rows: int, room: int) -> None:
+    def __init__(self, store: Store, rows: int, max_values: int) -> None:
         self._store = store
-        self.count = max(-(-rows // max(room // _VALUES_PER_ROW, _FEWEST_ROWS)), 1)
+        self.count = max(-(-rows // max(max_values // _VALUES_PER_ROW, _FEWEST_ROWS)), 1)
 
     def scatter(self, rows: pl.DataFrame) -> Stored:
         """One partition's rows, with a slot for each bucket."""
@@ -200,7 +203,7 @@ class Buckets:
     ) -> list[Any]:
         found = list(run(partial(_reduce, work, list(buckets)), range(self.count)))
         for stored in buckets:
-            self._store.forget(stored)
+            self._store.free(stored)
         return found
 
 

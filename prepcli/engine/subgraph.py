@@ -42,7 +42,7 @@ class TransformCounts(Struct):
     currencies: dict[str, frozenset[str]] = field(default_factory=dict)  # Of columns that have none saved.
     unseen: dict[int, list[str]] = field(default_factory=dict)  # The first unseen categories, by step node.
     # For a partition of several files: those of the `counts` that are known for each of its pieces.
-    by_piece: dict[tuple[int, Event], Integers] = field(default_factory=dict)
+    by_slice: dict[tuple[int, Event], Integers] = field(default_factory=dict)
 
     def add(self, other: "TransformCounts") -> None:
         for number, examples in other.unseen.items():
@@ -82,9 +82,9 @@ class PartitionColumns:
         self.tally = TransformCounts()
         self.bad_values: list[BadValue] = []
         self._shared: dict[Any, Any] = {}
-        self._piece_of_row: Integers | None = None
-        if not training and (pieces := partition.pieces) and pieces[0][0].origin is not pieces[-1][0].origin:
-            self._piece_of_row = np.repeat(np.arange(len(pieces)), [rows.size for _, rows in pieces])
+        self._slice_of_row: Integers | None = None
+        if not training and (pieces := partition.slices) and pieces[0][0].origin is not pieces[-1][0].origin:
+            self._slice_of_row = np.repeat(np.arange(len(pieces)), [rows.size for _, rows in pieces])
 
     def column(self, slot: Slot) -> pl.Series:
         return self.values[slot].series()
@@ -108,8 +108,8 @@ class PartitionColumns:
     def record(self, node: StepNode, batch: Batch, names: Sequence[str]) -> None:
         for event, count in batch.counts.items():
             self.tally.counts[node.number, event] += count
-            if self._piece_of_row is not None and node.context.index is None:  # A search reorders the rows.
-                self._count_by_piece(node, event, [mask for own, mask in batch.masks if own == event])
+            if self._slice_of_row is not None and node.context.index is None:  # A search reorders the rows.
+                self._count_by_slice(node, event, [mask for own, mask in batch.masks if own == event])
         if batch.unseen is not None:
             column = batch.data[0] if batch.by is None else batch.by
             values = column.take(RowSelection(0, len(batch), batch.unseen)).series().drop_nulls()
@@ -118,16 +118,22 @@ class PartitionColumns:
             ).to_list()
         for bad in batch.bad_values:
             cells = None if (index := bad.position) is None else batch.columns[index]
-            name = names[index] if index is not None else node.made[0].name if node.made else ", ".join(names)
+            name = (
+                names[index]
+                if index is not None
+                else node.outputs[0].name
+                if node.outputs
+                else ", ".join(names)
+            )
             self.bad_values.append(bad._replace(cells=cells, column=name, step=node.step.name))
 
-    def _count_by_piece(self, node: StepNode, event: Event, masks: Sequence[Mask]) -> None:
-        """Nothing is known unless the masks are of the partition's rows, and make up the whole count."""
-        assert self._piece_of_row is not None
+    def _count_by_slice(self, node: StepNode, event: Event, masks: Sequence[Mask]) -> None:
+        """Count an event for each slice, if the masks are of the partition's rows and cover its count."""
+        assert self._slice_of_row is not None
         if masks and all(np.shape(mask) == (len(self.rows),) for mask in masks):
-            pieces = np.concatenate([self._piece_of_row.compress(mask) for mask in masks])
+            pieces = np.concatenate([self._slice_of_row.compress(mask) for mask in masks])
             if len(pieces) == self.tally.counts[key := (node.number, event)]:
-                self.tally.by_piece[key] = np.bincount(pieces, minlength=len(self.partition.pieces))
+                self.tally.by_slice[key] = np.bincount(pieces, minlength=len(self.partition.slices))
 
     def parse(
         self, slot: Slot, name: str, schema: ColumnSchema, read_as: ReadAs, step: str | None
@@ -227,7 +233,7 @@ class PartitionColumns:
                 self._apply(node)
 
     def _transform_block(self, step_nodes: Sequence[StepNode]) -> bool:
-        """Returns False, with nothing done, if there is a bad value: those are reported column by column."""
+        """Run the nodes in one call. With a bad value it returns False, for them to be run one by one."""
         step, block = step_nodes[0].step, self.block(node.inputs[0] for node in step_nodes)
         assert isinstance(step, ColumnStep)
         params = StackedParams([node.fit_task.params for node in step_nodes]) if step.params_type else None
@@ -236,7 +242,7 @@ class PartitionColumns:
             np.count_nonzero(np.isinf(each)) for each in results if each.dtype != bool
         ):
             return False
-        for place, (first, matrix) in enumerate(zip(step_nodes[0].made, results, strict=True)):
+        for place, (first, matrix) in enumerate(zip(step_nodes[0].outputs, results, strict=True)):
             rows = (
                 FloatData.rows_of(matrix)
                 if first.kind == "number"
@@ -244,20 +250,20 @@ class PartitionColumns:
                 if matrix.dtype == bool
                 else (self.checked_output(row, first.kind, block) for row in matrix)
             )
-            self.values.update(zip([node.made[place].slot for node in step_nodes], rows, strict=True))
+            self.values.update(zip([node.outputs[place].slot for node in step_nodes], rows, strict=True))
         for event, counts in block.counts.items():
             for at, (node, count) in enumerate(zip(step_nodes, counts.tolist(), strict=True)):
                 if count:
                     self.tally.counts[node.number, event] = count
-                    if self._piece_of_row is not None:
-                        self._count_by_piece(node, event, [m[at] for own, m in block.masks if own == event])
+                    if self._slice_of_row is not None:
+                        self._count_by_slice(node, event, [m[at] for own, m in block.masks if own == event])
         return True
 
     def take_from_matrix(self, node: MatrixNode) -> None:
         matrix = self.values[node.source.slot]
         assert isinstance(matrix, MatrixData)
         made = matrix.columns() if node.chosen is None else [matrix.select(node.chosen)]
-        self.values.update(zip(node.fills, made, strict=True))
+        self.values.update(zip(node.output_slots, made, strict=True))
 
     def _apply(self, node: StepNode) -> None:
         step, fit_task, batch = (
@@ -266,7 +272,7 @@ class PartitionColumns:
             self.batch(node.inputs, node.fit_task, node),
         )
         assert isinstance(step, ColumnStep)
-        batch.wants_matrix = bool(node.made and node.made[0].members)
+        batch.wants_matrix = bool(node.outputs and node.outputs[0].members)
         if (index := node.context.index) is not None:
             if step.traits.needs_times:
                 self.require_times(node.inputs[index.keys], node.sources[index.keys], step.name)
@@ -284,9 +290,9 @@ class PartitionColumns:
         if len(results) == 1 and isinstance(results[0], MatrixData) and not batch.wants_matrix:
             matrix = self.checked_output(results[0], "number", batch)
             assert isinstance(matrix, MatrixData)
-            self.values.update(zip(node.fills, matrix.columns(), strict=True))
+            self.values.update(zip(node.output_slots, matrix.columns(), strict=True))
         else:
-            for column, values in zip(node.made, results, strict=True):
+            for column, values in zip(node.outputs, results, strict=True):
                 self.values[column.slot] = self.checked_output(values, column.kind, batch)
         self.record(node, batch, node.sources)
 
@@ -312,7 +318,7 @@ def stages(nodes: Sequence[Node]) -> Iterator[Stage]:
             reads.append(node)
         elif isinstance(node, StepNode):
             step_nodes.append(node)
-            filled.update(node.fills)
+            filled.update(node.output_slots)
     yield from filter(None, [reads, step_nodes])
 
 
@@ -332,10 +338,15 @@ class Subgraph:
         """`ready` slots are stored already. `kept` ones are not freed, if they happen to be made."""
         self.wanted = list(wanted)
         self.nodes, self.starts = graph.upstream(self.wanted, ready)
-        self.fills = [slot for node in self.nodes for slot in node.fills]
+        self.output_slots = [slot for node in self.nodes for slot in node.output_slots]
         self._inputs = graph.inputs
         self._stages = list(stages(self.nodes))
-        last = {slot: node for stage in self._stages for node in stage for slot in (*node.needs, *node.fills)}
+        last = {
+            slot: node
+            for stage in self._stages
+            for node in stage
+            for slot in (*node.needs, *node.output_slots)
+        }
         self._free_after: dict[Node, list[Slot]] = {}
         for slot in last.keys() - self.wanted - set(kept):
             self._free_after.setdefault(last[slot], []).append(slot)

@@ -103,7 +103,7 @@ class Summary(Struct, kw_only=True):
                 split: count for split, tally in tallies.items() if (count := tally.counts[number, event])
             }
             # A history step has a node for each period, which only its outputs tell apart.
-            columns = node.made if node.step.traits.needs_times else node.context.columns
+            columns = node.outputs if node.step.traits.needs_times else node.context.columns
             self.changes.append(Change(node.step.name, [c.name for c in columns], event.value, rows, number))
             total = sum(rows.values())
             if event in (Event.DROPPED, Event.UNKNOWN):

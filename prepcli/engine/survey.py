@@ -96,7 +96,7 @@ class Survey:
     def train(self) -> "Survey":
         """The train rows of the split that `fit` would make."""
         split = Splitter(self.recipe, self.loaded, self.workspace, _Counting()).split((), needs_folds=False)
-        self.workspace.store.make_room(0)
+        self.workspace.store.reserve(0)
         return Survey(self.recipe, self.loaded, self.workspace, split.assignment == TRAIN)
 
     def ask(self, queries: Mapping[K, Query]) -> dict[K, Any]:

@@ -127,7 +127,7 @@ def train_sample(data: Dataset, fitted: FittedJob) -> TrainSample:
     size = min(sample_size(len(plan.inputs)), int(np.count_nonzero(fitted.rows)))
     *ends, rows = np.cumsum([len(each) for each in partitions])
     kept = np.split(sampled(np.ones(rows, bool), size), ends)
-    some = [each.narrowed(keep) for each, keep in zip(partitions, kept, strict=True) if keep.any()]
+    some = [each.filter(keep) for each, keep in zip(partitions, kept, strict=True) if keep.any()]
     singles = {
         own.slot: each for own, each in zip(spec.columns, plan.outputs, strict=True) if not each.members
     }

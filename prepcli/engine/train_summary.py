@@ -77,7 +77,10 @@ def joined_columns(plan: Plan) -> list[Column]:
     """The columns that `apply` takes from side tables. The summary is by name, so each has its own."""
     step_nodes = plan.feature_nodes.values()
     made = {
-        column.name: column for node in step_nodes if isinstance(node.step, TableStep) for column in node.made
+        column.name: column
+        for node in step_nodes
+        if isinstance(node.step, TableStep)
+        for column in node.outputs
     }
     inputs = {column.name for column in plan.inputs}
     return [column for column in made.values() if column.name not in inputs]
@@ -105,7 +108,9 @@ def _step_shares(
     if any(isinstance(node.step, RowStep) and node.fit_task.section != "prepare" for node in plan.step_nodes):
         # Row steps changed what the others counted, and `apply` runs none. So a sample is counted afresh.
         size, tally = min(rows, TRAIN_SAMPLE), TransformCounts()
-        subgraph = Subgraph(plan.graph, [slot for node in step_nodes.values() for slot in node.fills[:1]])
+        subgraph = Subgraph(
+            plan.graph, [slot for node in step_nodes.values() for slot in node.output_slots[:1]]
+        )
         for partition in data.cut(sampled(fitted.rows, size)):
             tally.add(subgraph.run(partition, training=False).tally)
     found: dict[int, dict[str, float]] = defaultdict(dict)
@@ -169,7 +174,9 @@ def _new_categories(
     for lookup in [each for each in lookups if step_nodes[each.number].context.category_rows is not None]:
         lookups.remove(lookup)  # Its fit has counted them, so no pass is needed.
         counted = step_nodes[lookup.number].context.category_rows
-        unmatched = sum(tally.counts[lookup.number, event] for event in (Event.UNMATCHED, Event.ZEROED))
+        unmatched = sum(
+            tally.counts[lookup.number, event] for event in (Event.UNMATCHED, Event.MISSING_AS_ZEROS)
+        )
         if counted is not None and counted.min() <= unmatched + 1:
             yield lookup.number, int(counted[counted == counted.min()].sum())
     if not lookups:
@@ -215,4 +222,4 @@ def _lookup(node: StepNode) -> _Lookup | None:
         return None
     if node.step.reads == "code":
         return _Lookup(node.number, categories, node.inputs[0])
-    return _Lookup(node.number, categories, None, node.fills)
+    return _Lookup(node.number, categories, None, node.output_slots)

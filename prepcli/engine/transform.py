@@ -58,7 +58,7 @@ class ApplyRun:
         guard: Guard | None = None,
         first_row: int = 0,
     ) -> None:
-        """If there is a `guard`, call `check_guard` before the output is kept."""
+        """Rows are numbered from `first_row`. With a `guard`, call `check_guard` before keeping output."""
         self.rows, self.written = first_row, OutputCounts()
         self.columns: dict[str, Column] = {}  # Those that were written, in order.
         self.notes: list[Note] = []
@@ -85,7 +85,7 @@ class ApplyRun:
         return source, origin._replace(columns=used, numbers=numbers)
 
     def with_optional_keys(self, source: Source) -> Source:
-        """JSON may lack, in every row, a key that some rows of train lacked."""
+        """The source, with missing values for any JSON key that it lacks and some rows of train lacked."""
         gaps = self._guard.train.gaps if self._guard and self._guard.train else {}
         optional = [name for name in self._plan.required_inputs if name in gaps]
         return with_optional_keys(source, [column.name for column in self._plan.inputs], optional)
@@ -149,13 +149,13 @@ class ApplyRun:
             spec = self._spec(alike, sink)._replace(per_block=True)
             sink.write(
                 (name_of[id(block.origin)], spec.names, data)
-                for each in self._render(spec, alike, sink)
-                for (block, _), data in zip(each.partition.pieces, each.data, strict=True)
+                for each in self._transform_files(spec, alike, sink)
+                for (block, _), data in zip(each.partition.slices, each.data, strict=True)
             )
 
     def write(self, spec: OutputSpec, files: Sequence[MatchedFile], sink: TableSink, name: str) -> None:
         """Write the files as one table, with the columns of any spec."""
-        sink.write((name, spec.names, each.data) for each in self._render(spec, files, sink))
+        sink.write((name, spec.names, each.data) for each in self._transform_files(spec, files, sink))
 
     def check_guard(self) -> list[Note]:
         """Call it after the last row. Raises `DataError` if the guard stops the run, or returns warnings."""
@@ -185,27 +185,27 @@ class ApplyRun:
         self.notes += plan.tables.notes
         return spec
 
-    def _render(
+    def _transform_files(
         self, spec: OutputSpec, files: Sequence[MatchedFile], sink: TableSink
     ) -> Iterator[EncodedBatch]:
         self.columns |= {column.name: column for column in spec.columns}
         blocks: Iterable[StoredBlock]
         blocks = (block for file in files for block in self.blocks.get(id(file[1])) or self._read(*file))
-        blocks = self._checks.passing(blocks) if self._checks else blocks
+        blocks = self._checks.observe(blocks) if self._checks else blocks
         if sink.is_pipe and (guard := self._guard) and guard.has_expectations and not guard.has_limits:
             blocks = list(blocks)  # A pipe can take nothing back, so the inputs are judged first.
             guard.finish()
         partitions = merge_small_blocks(blocks) if len(files) > 1 else map(partition_of, blocks)
         table = OutputTable("", spec, partitions, self.written)
-        rendered = transform_and_encode([table], sink.encode, self._workspace, self._bad_value_log)
-        for each in self._guarded(self._guard, rendered, sink) if self._guard else rendered:
-            for block, rows in each.partition.pieces:
+        encoded = transform_and_encode([table], sink.encode, self._workspace, self._bad_value_log)
+        for each in self._guarded(self._guard, encoded, sink) if self._guard else encoded:
+            for block, rows in each.partition.slices:
                 if rows.stop == block.size and not self.blocks:
-                    self._workspace.store.forget(block.stored)
+                    self._workspace.store.free(block.stored)
             yield each
 
     def _guarded(
-        self, guard: Guard, rendered: Iterable[EncodedBatch], sink: TableSink
+        self, guard: Guard, encoded: Iterable[EncodedBatch], sink: TableSink
     ) -> Iterator[EncodedBatch]:
         """Count the outcomes of each file, and stop at the end of one that is over the guard's limits.
 
@@ -215,7 +215,7 @@ class ApplyRun:
         """
         waiting: list[Partition] = []
         file = None
-        for each in rendered:
+        for each in encoded:
             by_file = list(_outcomes_by_file(guard, each))
             for origin, rows, outcomes in by_file:
                 if file not in (None, id(origin)):
@@ -226,16 +226,18 @@ class ApplyRun:
                 waiting.append(each.partition)
                 continue
             if waiting:
-                yield from self._again(each.table, waiting, sink)
+                yield from self._retransform(each.table, waiting, sink)
                 waiting = []
             yield each
         if waiting:
             self._bad_value_log.check_max_bad(self.rows)
             guard.finish()
-            yield from self._again(each.table, waiting, sink)
+            yield from self._retransform(each.table, waiting, sink)
 
-    def _again(self, table: OutputTable, waiting: list[Partition], sink: TableSink) -> Iterator[EncodedBatch]:
-        """Their rows and bad values have been counted already."""
+    def _retransform(
+        self, table: OutputTable, waiting: list[Partition], sink: TableSink
+    ) -> Iterator[EncodedBatch]:
+        """Transform the partitions that waited again, without counting their rows and bad values twice."""
         again = table._replace(partitions=waiting, written=OutputCounts())
         ignored = BadValueLog(BadValuePolicy(self._bad_value_log.policy.action, "100%"))
         return transform_and_encode([again], sink.encode, self._workspace, ignored)
@@ -274,17 +276,22 @@ def spec_without(plan: Plan, absent: frozenset[Slot], sink: TableSink) -> Output
 
 
 def _outcomes_by_file(
-    guard: Guard, rendered: EncodedBatch
+    guard: Guard, encoded: EncodedBatch
 ) -> Iterator[tuple[FileColumns, int, Counter[tuple[int, Outcome]]]]:
-    """Small files share a partition. A step that did not say which rows it counted runs again on each."""
-    nodes, tally, pieces = guard.plan.feature_nodes, rendered.tally, rendered.kept.pieces
+    """The rows and outcomes of each file in a partition, which small files share.
+
+    A step that did not say which rows it counted runs again on each file.
+    """
+    nodes, tally, pieces = guard.plan.feature_nodes, encoded.tally, encoded.kept.slices
     outcomes = count_outcomes(nodes, tally)
     files = [list(own) for _, own in groupby(range(len(pieces)), lambda at: id(pieces[at][0].origin))]
     numbers = {number for number, _ in outcomes} if len(files) > 1 else set()
-    unknown = {key[0] for key, count in tally.counts.items() if count and key not in tally.by_piece}
+    unknown = {key[0] for key, count in tally.counts.items() if count and key not in tally.by_slice}
     again = [nodes[n] for n in sorted(numbers) if n in unknown or len(nodes[n].context.columns) > 1]
-    subgraph = Subgraph(guard.plan.graph, [slot for node in again for slot in node.fills]) if again else None
-    known = {key: counts.tolist() for key, counts in tally.by_piece.items()}
+    subgraph = (
+        Subgraph(guard.plan.graph, [slot for node in again for slot in node.output_slots]) if again else None
+    )
+    known = {key: counts.tolist() for key, counts in tally.by_slice.items()}
     for places in files:
         file = Partition([pieces[at] for at in places])
         if numbers:
@@ -324,7 +331,7 @@ def read_blocks(
     source: Source, origin: FileColumns, workspace: Workspace, first: int
 ) -> Iterator[StoredBlock]:
     """Read a file into the store, block by block. Its rows are numbered from `first`."""
-    workspace.expect_source(source, len(origin.columns))
+    workspace.budget_for_source(source, len(origin.columns))
     for stored, size in source.read(
         partial(_store, origin, workspace.store), workspace.map, origin.columns.values(), origin.parsed()
     ):

@@ -59,10 +59,10 @@ class Matrices:
     def _replace_matrix(self, node: MatrixNode) -> None:
         self._graph.nodes.append(node)
         self._names.remove(node.source.name, "a step took its single columns")
-        for column in node.made:
+        for column in node.outputs:
             self._names.add(column)
         if node.source.slot in self._names.selected:
-            self._names.selected.update(node.fills)
+            self._names.selected.update(node.output_slots)
 
     def drop_members(self, names: Collection[str]) -> None:
         """Narrow the matrices that hold any of these columns."""

@@ -19,7 +19,7 @@ _PARTITION_CELLS = 2**22
 _BATCH_CELLS = 2**23
 _FEWEST_BLOCK_ROWS = 2000  # The readers make no shorter blocks, unless those would be huge.
 _STREAMING_BYTES = 200 * 10**6  # The blocks under way, and rejected rows until they fill it.
-_CLUSTER_ROOM = 2**18  # Samples only: whole columns must not come to the client.
+_CLUSTER_MAX_VALUES = 2**18  # Samples only: whole columns must not come to the client.
 
 
 class Workspace:
@@ -43,13 +43,15 @@ class Workspace:
             [] if total >= FLOOR else [Note(f"--memory: prepcli itself needs about {FLOOR // 10**6} MB")]
         )
         self.progress: Progress = progress or (lambda doing, share: None)
-        self.max_values = budget.max_values if cluster is None else min(budget.max_values, _CLUSTER_ROOM)
+        self.max_values = (
+            budget.max_values if cluster is None else min(budget.max_values, _CLUSTER_MAX_VALUES)
+        )
         self.executor = self.threads = Executor(budget.threads)
         self._cluster, self._partition_rows = cluster, partition_rows
         self._scratch, self._stack = SpillFolder(), ExitStack()
         self.in_memory = in_memory
-        allowance = sys.maxsize if in_memory else _STREAMING_BYTES if streaming else budget.allowance
-        self.store = Store(self._scratch.path, 0 if cluster else allowance)
+        cache_bytes = sys.maxsize if in_memory else _STREAMING_BYTES if streaming else budget.cache_bytes
+        self.store = Store(self._scratch.path, 0 if cluster else cache_bytes)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -70,18 +72,18 @@ class Workspace:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def expect_source(self, source: Source, columns: int) -> None:
+    def budget_for_source(self, source: Source, columns: int) -> None:
         """Call it before reading so many of its columns."""
         if not self.in_memory:
-            source.limit_memory(self._budget.reader_room)
-        self.expect_batches(8 * min(columns * _FEWEST_BLOCK_ROWS, _BATCH_CELLS))
+            source.limit_memory(self._budget.reader_bytes)
+        self.limit_threads(8 * min(columns * _FEWEST_BLOCK_ROWS, _BATCH_CELLS))
 
-    def expect_batches(self, size: int) -> None:
+    def limit_threads(self, size: int) -> None:
         """Use fewer threads from now on, if the budget has no room for a batch of `size` bytes on each."""
         if not self.in_memory:
             self.threads.limit(self._budget.threads_for(size))
 
-    def expect_output(self, columns: int, rows: int) -> None:
+    def warn_if_over_budget(self, columns: int, rows: int) -> None:
         """Adds a warning, once, if the user gave a budget that writing such a table cannot keep."""
         if self._asked is not None and self._asked < (needed := needed_to_write(columns, rows)):
             text = f"--memory: writing {columns:,} columns needs about {needed // 10**6:,} MB"

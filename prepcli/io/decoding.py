@@ -12,7 +12,7 @@ from itertools import chain, filterfalse
 
 from prepcli.data.errors import DataError, UsageError
 from prepcli.data.messages import Note, quoted
-from prepcli.data.settings import Layout, SavedLayout
+from prepcli.data.settings import FileLayout, SavedLayout
 from prepcli.io.inputs import Chunks
 
 _WESTERN = "cp1252"
@@ -44,7 +44,7 @@ class _CodePageNote(Note):
 class Decoder:
     """Decodes one file, and remembers its encoding, which is unknown for as long as the text is ASCII."""
 
-    def __init__(self, name: str, layout: Layout, notes: list[Note]) -> None:
+    def __init__(self, name: str, layout: FileLayout, notes: list[Note]) -> None:
         self._name, self._notes, self._encoding = name, notes, layout.encoding
         self._fit_code_page = layout.fit_code_page if isinstance(layout, SavedLayout) else None
         for encoding in {self._encoding, self._fit_code_page} - {None}:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from prepcli.data.errors import DataError, UsageError
 from prepcli.data.messages import did_you_mean, quoted
-from prepcli.data.settings import Format, Layout, WriteOptions
+from prepcli.data.settings import FileLayout, Format, WriteOptions
 from prepcli.io.inputs import PARQUET_ENDINGS, Input
 from prepcli.io.source import Source
 from prepcli.io.streams import is_stream
@@ -65,7 +65,7 @@ _OTHER_FORMATS = [
 ]
 
 
-def open_tables(paths: Iterable[str], layout: Layout) -> list[Source]:
+def open_tables(paths: Iterable[str], layout: FileLayout) -> list[Source]:
     """Opens the files of one table."""
     sources: list[Source] = []
     for path in paths:
@@ -73,7 +73,7 @@ def open_tables(paths: Iterable[str], layout: Layout) -> list[Source]:
     return sources
 
 
-def open_table(path: str, layout: Layout, like: Source | None = None) -> Source:
+def open_table(path: str, layout: FileLayout, like: Source | None = None) -> Source:
     """Opens a file, a folder or stdin ("-"). The content decides the format, whatever the name's ending.
 
     `like` is an earlier file of the same table.

@@ -16,7 +16,7 @@ from prepcli.data.column_data import ColumnLike, DictionaryEncoded
 from prepcli.data.errors import DataError, UsageError
 from prepcli.data.messages import Note, quoted
 from prepcli.io.categorical import to_arrow
-from prepcli.io.source import Block, Piece, TypedSource, name_columns
+from prepcli.io.source import Block, BlockReader, TypedSource, name_columns
 
 _BLOCK_CELLS = 2**21
 _SAMPLE_ROWS = 200
@@ -74,11 +74,11 @@ class FrameSource(TypedSource):
         }
         return self._result(table, rows, kept)
 
-    def _pieces(self, columns: Collection[str]) -> list[Piece]:
+    def _pieces(self, columns: Collection[str]) -> list[BlockReader]:
         size = min(max(_BLOCK_CELLS // max(len(columns), 1), 2**11), 2**17)
         return [self._piece(columns, start, size) for start in range(0, max(self.rows, 1), size)]
 
-    def _piece(self, columns: Collection[str], start: int, size: int) -> Piece:
+    def _piece(self, columns: Collection[str], start: int, size: int) -> BlockReader:
         sliced = {name: self._column(name).slice(start, size) for name in columns}
         return partial(_block, sliced, start, min(start + size, self.rows))
 

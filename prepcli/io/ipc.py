@@ -14,7 +14,7 @@ import pyarrow as pa
 from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, quoted
-from prepcli.data.settings import Format, Layout, WriteOptions
+from prepcli.data.settings import FileLayout, Format, WriteOptions
 from prepcli.io.arrow import AsText, as_data_error, from_arrow, supported_type, to_column
 from prepcli.io.categorical import to_arrow
 from prepcli.io.inputs import FileSnapshot, Input
@@ -26,12 +26,12 @@ from prepcli.io.pandas_metadata import (
     period_values,
 )
 from prepcli.io.parquet.file import BLOCK_BYTES, BLOCK_CELLS, FEWEST_ROWS, spool
-from prepcli.io.source import Block, Piece, Source, TypedSource, name_columns
+from prepcli.io.source import Block, BlockReader, Source, TypedSource, name_columns
 
 _DAMAGED = "the Arrow file is damaged or cut short"
 
 
-def open_file(path: str, file: Input, layout: Layout, like: Source | None) -> Source:
+def open_file(path: str, file: Input, layout: FileLayout, like: Source | None) -> Source:
     return IpcSource(file)
 
 
@@ -74,7 +74,7 @@ class IpcSource(TypedSource):
             return self._piece(self.columns if columns is None else columns, [], 0)()
         return next(self._pieces(self.columns if columns is None else columns))()
 
-    def _pieces(self, columns: Collection[str]) -> Iterator[Piece]:
+    def _pieces(self, columns: Collection[str]) -> Iterator[BlockReader]:
         size, start = max(BLOCK_CELLS // len(self.columns), FEWEST_ROWS), 0
         gathered: list[Any] = []
         rows = stored = 0
@@ -91,7 +91,7 @@ class IpcSource(TypedSource):
         if gathered or not start:
             yield self._piece(columns, gathered, start)
 
-    def _piece(self, columns: Collection[str], batches: list[Any], start: int) -> Piece:
+    def _piece(self, columns: Collection[str], batches: list[Any], start: int) -> BlockReader:
         table = pa.Table.from_batches(batches, self._schema)
         end = start + len(table)
         ranges = {name: self._ranges[name][start:end] for name in columns if name in self._ranges}

@@ -12,13 +12,13 @@ from prepcli.data.column_data import ColumnData
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, did_you_mean, listed, quoted
 from prepcli.data.schema import match_names, pattern_matcher, snake_case
-from prepcli.data.settings import Layout, Unpivot, is_inherited
+from prepcli.data.settings import FileLayout, Unpivot, is_inherited
 from prepcli.data.values.decimal_mark import FileMarks, MarkCounts
 from prepcli.data.values.text import as_text
 from prepcli.io.source import NO_NUMBERS, Block, Numbers, OrderedMap, Source, T
 
 
-def reshaped(source: Source, layout: Layout) -> Source:
+def reshaped(source: Source, layout: FileLayout) -> Source:
     """The source as the layout's options reshape it."""
     if layout.rename or layout.clean_names or layout.fill_down or layout.unpivot:
         return ReshapedSource(source, layout)
@@ -62,7 +62,7 @@ class _Shape(NamedTuple):
 class ReshapedSource:
     """Another source, with other names or rows. Its lines are still those of the input."""
 
-    def __init__(self, original: Source, layout: Layout) -> None:
+    def __init__(self, original: Source, layout: FileLayout) -> None:
         self.original = original
         names = _new_names(original, layout)
         self._filled = [names[name] for name in _selected(layout.fill_down, names, "fill_down", original)]
@@ -181,7 +181,7 @@ def _of_one_type(columns: Mapping[str, pl.Series]) -> list[pl.Series]:
     return found
 
 
-def _new_names(source: Source, layout: Layout) -> dict[str, str]:
+def _new_names(source: Source, layout: FileLayout) -> dict[str, str]:
     """The source's name for each column, by its name after `rename` and `clean_names`."""
     rename = layout.rename or {}
     found = match_names({*rename, *rename.values()}, source.columns)

@@ -93,7 +93,7 @@ class Source(Protocol):
     def code_page(self) -> str | None:
         """The encoding, if it was detected and is not Unicode. It is known once `read` has ended."""
 
-    def limit_memory(self, room: int) -> None:
+    def limit_memory(self, max_bytes: int) -> None:
         """Says how many bytes `read` should hold beside its blocks. The blocks do not depend on it."""
 
     def sample(self, columns: Collection[str] | None = None) -> Block:
@@ -115,7 +115,7 @@ class Source(Protocol):
         ...
 
 
-Piece = Callable[[], Block]  # Decodes one block. It runs on any thread, or on a cluster's worker.
+BlockReader = Callable[[], Block]  # Decodes one block. It runs on any thread, or on a cluster's worker.
 
 
 class TypedSource(Source):
@@ -127,7 +127,7 @@ class TypedSource(Source):
     code_page: str | None = None
     blank_rows = 0
     progress: float | None = 0.0
-    _room = sys.maxsize
+    _max_bytes = sys.maxsize
 
     def __init__(
         self, name: str, columns: list[str], unnamed: set[str], notes: list[Note], rows: int
@@ -138,11 +138,11 @@ class TypedSource(Source):
             raise DataError("the table has no columns", at=name)
         self.name, self.columns, self.unnamed, self.notes, self.rows = name, columns, unnamed, notes, rows
 
-    def limit_memory(self, room: int) -> None:
-        self._room = room
+    def limit_memory(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
 
     @abstractmethod
-    def _pieces(self, columns: Collection[str]) -> Iterable[Piece]:
+    def _pieces(self, columns: Collection[str]) -> Iterable[BlockReader]:
         """All the rows, in order."""
 
     def read(
@@ -163,7 +163,7 @@ class TypedSource(Source):
         """Raises if the table changed while it was being read."""
 
 
-def _decode_and_work(work: Callable[[Block], T], piece: Piece) -> tuple[T, int]:
+def _decode_and_work(work: Callable[[Block], T], piece: BlockReader) -> tuple[T, int]:
     block = piece()
     return work(block), len(block.lines)
 

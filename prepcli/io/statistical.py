@@ -13,7 +13,7 @@ import polars as pl
 
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, listed, quoted
-from prepcli.data.settings import Layout, is_inherited
+from prepcli.data.settings import FileLayout, is_inherited
 from prepcli.data.values.numbers import EXACT_INTEGERS
 from prepcli.io.decoding import Decoder
 from prepcli.io.frames import FrameSource, open_frame
@@ -35,7 +35,7 @@ _FAILURES = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError
 _Read = tuple[Any, bool]
 
 
-def open_file(path: str, file: Input, layout: Layout, like: Source | None) -> Source:
+def open_file(path: str, file: Input, layout: FileLayout, like: Source | None) -> Source:
     notes: list[Note] = []
     frame, is_undecoded = _read(_whole(file), file.name, layout, notes)
     found = open_frame(frame, file.name)
@@ -59,7 +59,7 @@ def _whole(file: Input) -> bytes:
     return data.getvalue()
 
 
-def _read(data: bytes, name: str, layout: Layout, notes: list[Note]) -> _Read:
+def _read(data: bytes, name: str, layout: FileLayout, notes: list[Note]) -> _Read:
     is_xport, is_sas = data.startswith(b"HEADER"), data.startswith(b"\0")
     try:
         with warnings.catch_warnings(action="ignore"):

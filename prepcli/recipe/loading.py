@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from prepcli.data.errors import DataError, RecipeError, UsageError
 from prepcli.data.limits import MAX_RECIPE_BYTES
 from prepcli.data.messages import did_you_mean, quoted
-from prepcli.data.settings import Layout, ReadOptions, SplitOptions, SplitOverride, Task, WriteOptions
+from prepcli.data.settings import FileLayout, ReadOptions, SplitOptions, SplitOverride, Task, WriteOptions
 from prepcli.data.values.dates import check_format, check_zone, microseconds
 from prepcli.data.values.month_names import check_locale
 from prepcli.io.decoding import Decoder
@@ -58,7 +58,7 @@ def read_recipe(path: str, split: SplitOverride | None = None) -> Recipe:
     if len(content) > MAX_RECIPE_BYTES:
         raise RecipeError("the recipe is over the limit of 1 MiB", at=path, hint=_ORDER)
     try:
-        text = b"".join(Decoder(path, Layout(), []).to_utf8(iter([content]))).decode()
+        text = b"".join(Decoder(path, FileLayout(), []).to_utf8(iter([content]))).decode()
     except DataError as error:
         message = f"the recipe is not text that can be read: {error.message}"
         raise RecipeError(message, at=path, hint="save it as UTF-8") from None

@@ -55,7 +55,7 @@ class LinearModel(Params, frozen=True):
             check_distinct(levels)
         for term in self.terms.values():
             if term.category is not None and term.category not in self.levels.get(term.column, ()):
-                raise ValueError("a term's category is not among its column's levels")
+                raise ValueError("a term's category is not among its column's categories")
 
     @cached_property
     def _tables(self) -> dict[str, Categories]:
@@ -77,7 +77,7 @@ class LinearModel(Params, frozen=True):
             if term.clip:
                 filled |= np.isnan(values[term.column])
         batch.count(Event.FILLED, filled)
-        batch.count(Event.POOLED, pooled)
+        batch.count(Event.GROUPED_RARE, pooled)
         return total
 
 

@@ -32,7 +32,7 @@ from prepcli.data.errors import RecipeError
 from prepcli.data.matrix import MatrixData
 from prepcli.data.messages import quoted
 from prepcli.data.schema import Column
-from prepcli.data.settings import ColumnType, Layout
+from prepcli.data.settings import ColumnType, FileLayout
 from prepcli.data.values.dates import parse_dates
 from prepcli.data.values.read_as import ReadAs
 from prepcli.stats.aggregation import Fitting
@@ -57,7 +57,7 @@ class Syntax(Flag):
 
 
 class Traits(Struct, frozen=True, kw_only=True):
-    """What a step declares to the engine. The engine never looks at a step's name or options."""
+    """What a step declares to the engine. The engine does not decide by a step's name or options."""
 
     # The columns that it reads.
     multivariate: bool = False  # It takes its columns together, not one by one.
@@ -230,7 +230,7 @@ class TableStep(ColumnStep, frozen=True):
     file: str
 
     @property
-    def layout(self) -> Layout | None:
+    def layout(self) -> FileLayout | None:
         """The layout options for its table."""
         return None
 
@@ -277,8 +277,8 @@ class HistoryStep(ColumnStep, frozen=True):
     def reach(self, horizon: str | None) -> Reach:
         raise NotImplementedError
 
-    def keeps_to(self, horizon: str) -> bool:
-        """Whether its options alone keep it from any row that is more recent than a horizon."""
+    def respects_horizon(self, horizon: str) -> bool:
+        """Whether its options alone ensure that it reads no row more recent than a horizon."""
         return False
 
     @final

@@ -113,7 +113,7 @@ class Impute(ColumnStep, frozen=True, dict=True):
     def fit(self, context: Context) -> Fitting[Fills]:
         column, read_as = context.column, self.read_as(context.column)
         if markers := column.schema.ambiguous_markers:
-            raise AmbiguousMarkers(column.name, markers)  # The engine adds the other such columns.
+            raise AmbiguousMarkers(self.name, column.name, markers)  # The engine adds the other such columns.
         grouping = yield from groups(context, self.by)
         if self.value is not None:
             as_written = read_as in ("category", "exact")

@@ -36,7 +36,7 @@ FOREIGN_CELLS = {
 FOREIGN_COLUMNS = [["2,5", "1,4"], ["0.5", "1.25"], ["1.234,05"], ["12/31/2020"], ["€5", "$5"], ["Total"]]
 
 
-class Layout(NamedTuple):
+class FileLayout(NamedTuple):
     separator: str | None  # None is Parquet.
     marks: str  # For thousands, if any, and for decimals.
     money: str
@@ -81,7 +81,7 @@ def random_layout(rng, order, like=None):
     if like and like.separator == separator:
         marks = like.marks
     day = rng.choice(["%Y-%m-%d", "%d %b %Y", f"{order}/%Y", f"{order}/%y"])
-    return Layout(
+    return FileLayout(
         separator, marks, rng.choice(["{}", "{} €"]), day, rng.choice(["utf-8", "utf-8-sig", "utf-16"])
     )
 

@@ -302,7 +302,8 @@ def test_an_unseen_category_is_named_with_what_became_of_it(project):
         'one_hot on "x": 1 value is a category not seen in training ("pink"); encoded as all zeros'
     ]
     many = table(["red", "pink", "teal", "pink"] * 25)
-    text = '75 of 100 rows of new.csv (75%) had a category that was rare or not seen in training ("pink", "teal")'
+    text = "75 of 100 rows of new.csv (75%) had a category that was rare or not seen in training"
+    text += ' ("pink", "teal")'
     (warning,) = project.apply(many, "--allow", "unseen").summary["warnings"]
     assert warning == f'one_hot on "x": {text}, against 0.0% expected from train; encoded as all zeros'
     assert text in project.apply(many, status=1).stderr

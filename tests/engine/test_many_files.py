@@ -10,7 +10,7 @@ import yaml
 import prepcli
 from prepcli import api
 from prepcli.data.errors import DataError
-from prepcli.data.settings import Layout
+from prepcli.data.settings import FileLayout
 from prepcli.engine import loading
 from prepcli.engine.guard import Guard
 from prepcli.io.formats import open_tables
@@ -101,7 +101,7 @@ def test_a_later_file_is_judged_as_it_would_be_alone(tmp_path, start, ending):
 
     def outcome(names):
         try:
-            source = open_tables(names, Layout())[-1]
+            source = open_tables(names, FileLayout())[-1]
         except DataError as error:
             return str(error)
         return source.columns, source.notes
@@ -129,7 +129,9 @@ columns:
 
     state = str(project.fit(recipe, table(50, 0)).out)
     paths = [str(project.folder / project.write(f"{rows}.csv", table(rows, 1))) for rows in (9, 1, 30, 14)]
-    monkeypatch.setattr(Guard, "add", lambda _, file, name, rows, found: added.append((name, rows, +found)))
+    monkeypatch.setattr(
+        Guard, "add", lambda _, file, name, rows, found, __: added.append((name, rows, +found))
+    )
     monkeypatch.setattr(Guard, "check_file", lambda *_: None)
     for some in [*([path] for path in paths), paths]:
         api.apply_files(state, some, str(project.folder / "new.csv"))

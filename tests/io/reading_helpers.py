@@ -8,7 +8,7 @@ from unittest.mock import patch
 import pytest
 
 from prepcli.data.errors import DataError
-from prepcli.data.settings import Layout
+from prepcli.data.settings import FileLayout
 from prepcli.io import inputs
 from prepcli.io.csv import records as cutter
 from prepcli.io.formats import open_table
@@ -47,7 +47,7 @@ def read_source(source, columns=None):
 
 
 def read_path(path, columns=None, **layout):
-    return read_source(open_table(str(path), Layout(**layout)), columns)
+    return read_source(open_table(str(path), FileLayout(**layout)), columns)
 
 
 def read(folder, content, columns=None, **layout):

@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 from prepcli.data.errors import DataError
-from prepcli.data.settings import Layout
+from prepcli.data.settings import FileLayout
 from prepcli.io import inputs
 from prepcli.io.formats import open_table
 from prepcli.io.parquet import file as parquet_file
@@ -66,7 +66,7 @@ def small_blocks(monkeypatch):
 @pytest.mark.parametrize("blocks_before", [0, 1])
 def test_a_change_is_noticed(tmp_path, kind, change, blocks_before):
     path = lay(tmp_path / "t", table(1, kind))
-    source = open_table(str(path), Layout())
+    source = open_table(str(path), FileLayout())
     blocks = source.read(lambda block: block.series()["a"].cast(pl.Int64).max(), map, ["a"])
     seen = [next(blocks) for _ in range(blocks_before)]
     change(path, table(2, kind))
@@ -80,7 +80,7 @@ def test_a_file_on_standard_input(tmp_path, monkeypatch):
     path = lay(tmp_path / "t", table(1, "csv") * 100)
     with path.open("rb") as file:
         monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=file))
-        source = open_table("-", Layout())
+        source = open_table("-", FileLayout())
         path.write_bytes(table(2, "csv") * 100)
         with pytest.raises(DataError, match="changed"):
             read_source(source)
@@ -90,7 +90,7 @@ def test_a_file_on_standard_input(tmp_path, monkeypatch):
 def test_a_folder(tmp_path, name):
     for number in range(2):
         lay(tmp_path / f"{number}.parquet", table(1, "parquet"))
-    blocks = open_table(str(tmp_path), Layout()).read(lambda block: block.lines[0], map, ["a"])
+    blocks = open_table(str(tmp_path), FileLayout()).read(lambda block: block.lines[0], map, ["a"])
     while next(blocks) <= 400:
         pass
     (tmp_path / name).write_bytes(table(2, "parquet"))
@@ -100,7 +100,7 @@ def test_a_folder(tmp_path, name):
 
 def test_a_link_or_a_new_mode_is_no_change(tmp_path):
     path = lay(tmp_path / "t", table(1, "csv"))
-    source = open_table(str(path), Layout())
+    source = open_table(str(path), FileLayout())
     path.chmod(0o600)
     (tmp_path / "backup").hardlink_to(path)
     assert len(read_source(source).rows) == 400
@@ -122,7 +122,7 @@ def test_nothing_is_written(project, monkeypatch):
 def test_a_compressed_file_is_decompressed_once(tmp_path, monkeypatch):
     calls, decompress = [], inputs._decompress
     monkeypatch.setattr(inputs, "_decompress", lambda *args: calls.append(1) or decompress(*args))
-    source = open_table(str(lay(tmp_path / "t", bz2.compress(table(1, "csv")))), Layout())
+    source = open_table(str(lay(tmp_path / "t", bz2.compress(table(1, "csv")))), FileLayout())
     assert source.sample().lines[0] == 2
     copy = pickle.loads(pickle.dumps(source))  # As a cluster's worker gets it.
 

@@ -9,7 +9,7 @@ import cloudpickle
 import pytest
 
 from prepcli.data.errors import UsageError
-from prepcli.data.settings import Layout
+from prepcli.data.settings import FileLayout
 from prepcli.io import decoding
 from prepcli.io.formats import open_table
 from tests.io.reading_helpers import line_of, read, read_path, refusal, tiny_pieces
@@ -137,7 +137,7 @@ def test_the_code_page_comes_back_from_a_worker(tmp_path, short_look):
         return (pickle.loads(pickle.dumps(work(item))) for item in pickle.loads(cloudpickle.dumps(feed)))
 
     (tmp_path / "t.csv").write_bytes((ASCII + cities(SCRIPTS["cp1251"])[7:]).encode("cp1251"))
-    source = open_table(str(tmp_path / "t.csv"), Layout())
+    source = open_table(str(tmp_path / "t.csv"), FileLayout())
     assert source.code_page is None
     list(source.read(len, remote, source.columns))
     assert source.code_page == "cp1251"

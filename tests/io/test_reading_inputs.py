@@ -17,7 +17,7 @@ import pyarrow as pa
 import pytest
 
 from prepcli.data.errors import UsageError
-from prepcli.data.settings import Layout
+from prepcli.data.settings import FileLayout
 from prepcli.io import inputs
 from prepcli.io.formats import open_table
 from prepcli.recipe.paths import stem_of
@@ -122,7 +122,7 @@ def test_a_path_is_literal(tmp_path):
 def test_stdin_can_be_sampled_and_then_read_once(monkeypatch, pack):
     data = ("a;b\n" + "1,5;abcdefghijklmnopqrstuvwxyz\n" * 80_000).encode()
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(pack(data))))
-    source = open_table("-", Layout())
+    source = open_table("-", FileLayout())
     assert source.sample().series()["a"][0] == "1,5"
     assert (source.marks.counts()["a"].proven, source.progress) == ("comma", None)
     assert read_source(source, []).lines == list(range(2, 80_002))
@@ -146,11 +146,11 @@ def test_opening_holds_no_handle_and_imports_only_what_it_needs(tmp_path):
     script = """
 import resource, sys
 import polars as pl
-from prepcli.data.settings import Layout
+from prepcli.data.settings import FileLayout
 from prepcli.io.formats import open_table
 
 def use(path):
-    sources = [open_table(path, Layout()) for _ in range(80)]
+    sources = [open_table(path, FileLayout()) for _ in range(80)]
     list(sources[0].read(len, map, sources[0].columns))
     print([name for name in ("pyarrow", "pandas", "chardet") if name in sys.modules])
 

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from prepcli.data.errors import DataError
-from prepcli.data.settings import Layout
+from prepcli.data.settings import FileLayout
 from prepcli.io.formats import open_tables
 from prepcli.io.parquet import file as parquet_file
 from tests.io.reading_helpers import read, read_path, refusal
@@ -211,7 +211,7 @@ def test_files_of_a_table_with_a_log_are_refused(tmp_path, log):
     (tmp_path / "linked/part").symlink_to(part)
     for paths in ([part], [part.parent], [tmp_path / "linked"], list(part.iterdir())):
         with pytest.raises(DataError, match="deleted"):
-            open_tables(map(str, paths), Layout())
+            open_tables(map(str, paths), FileLayout())
     assert read_path(part / "1.parquet").rows == [[1]]
 
 

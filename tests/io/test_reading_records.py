@@ -8,7 +8,7 @@ import pytest
 
 from prepcli.data.errors import DataError
 from prepcli.data.limits import MAX_COLUMNS, MAX_ROW_BYTES
-from prepcli.data.settings import Layout
+from prepcli.data.settings import FileLayout
 from prepcli.io.csv import records as cutter
 from prepcli.io.formats import open_table
 from tests.io.reading_helpers import line_of, read, read_source, refusal, tiny_pieces
@@ -103,7 +103,7 @@ def test_pieces_can_be_sent_to_another_process(tmp_path):
 def test_the_first_error_wins_however_far_the_cutter_runs_ahead(tmp_path):
     (tmp_path / "t.csv").write_bytes(b"a,b\n1,2,3\n" + b"1,2\n" * 40_000 + b"\0")
     with tiny_pieces(10_000):
-        source = open_table(str(tmp_path / "t.csv"), Layout())
+        source = open_table(str(tmp_path / "t.csv"), FileLayout())
         with pytest.raises(DataError, match="3 fields"):
             list(source.read(len, lambda work, pieces: map(work, list(pieces)), ["a"]))
 
@@ -121,7 +121,7 @@ def test_the_search_for_a_header_ends(tmp_path):
 
 def test_a_sample_uses_nothing_up(tmp_path):
     (tmp_path / "t.csv").write_text("a,b\n" + "1,abcdefghijklmnopqrstuvwxyz\n" * 100_000)
-    source = open_table(str(tmp_path / "t.csv"), Layout())
+    source = open_table(str(tmp_path / "t.csv"), FileLayout())
     assert 1000 < len(source.sample().lines) < 50_000
     assert len(read_source(source, []).lines) == 100_000
     assert source.progress == 1

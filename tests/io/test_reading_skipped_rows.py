@@ -9,7 +9,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from prepcli.data.settings import Layout, SavedLayout
+from prepcli.data.settings import FileLayout, SavedLayout
 from prepcli.io.csv import pieces
 from prepcli.io.formats import open_table
 from tests.io.reading_helpers import line_of, read, read_path, read_source, refusal, tiny_pieces
@@ -117,7 +117,7 @@ def test_totals_of_many_pieces(tmp_path, monkeypatch, text, rows, is_pipe, wante
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
     monkeypatch.setattr(pieces, "_MANY_NUMBERS", 0)
     with tiny_pieces(1500, footer_rows=40):
-        source = open_table("-" if is_pipe else str(tmp_path / "t.csv"), Layout())
+        source = open_table("-" if is_pipe else str(tmp_path / "t.csv"), FileLayout())
         blocks = list(source.read(lines_of, remote, wanted, {"n": "integers", "sum": "floats"}))
     assert len(blocks) > 2
     assert [line for block in blocks for line in block] == list(range(2, rows + 2))
@@ -134,12 +134,12 @@ def test_an_ordinary_file_is_read_once(tmp_path):
     (tmp_path / "t.csv").write_text(ledger("x").rpartition("x,")[0])
     calls = []
     with tiny_pieces(1500, footer_rows=40):
-        source = open_table(str(tmp_path / "t.csv"), Layout())
+        source = open_table(str(tmp_path / "t.csv"), FileLayout())
         list(source.read(len, lambda work, items: calls.append(work) or map(work, items), ["n"]))
     assert len(calls) == 1
 
 
-@pytest.mark.parametrize("options", [Layout(), SavedLayout()])
+@pytest.mark.parametrize("options", [FileLayout(), SavedLayout()])
 def test_an_ordinary_ending_is_not_searched_for_a_footer(tmp_path, monkeypatch, options):
     (tmp_path / "t.csv").write_text("shop,n,sum\n" + "a,10,1.5\nb,20,\n" * 200)
     monkeypatch.delattr(pieces, "LastRows")
@@ -179,7 +179,7 @@ def test_a_header_that_comes_again_is_skipped(tmp_path, monkeypatch, first, agai
     monkeypatch.setattr(pieces, "_MANY_NUMBERS", 0)
     (tmp_path / "t.csv").write_text(first + again.join(["1,2.5\n" * 30] * 3), newline="")
     with tiny_pieces(size):
-        source = open_table(str(tmp_path / "t.csv"), Layout())
+        source = open_table(str(tmp_path / "t.csv"), FileLayout())
         last = source.columns[1]
         blocks = list(source.read(lambda block: block.series()[last], map, [last], {last: "floats"}))
     assert [float(value) for block in blocks for value in block] == [2.5] * 90

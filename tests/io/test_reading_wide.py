@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from prepcli.data.column_data import FloatData
-from prepcli.data.settings import Layout
+from prepcli.data.settings import FileLayout
 from prepcli.io.csv import parser, pieces
 from prepcli.io.csv import records as cutter
 from prepcli.io.formats import open_table
@@ -36,7 +36,7 @@ def read(folder, cells, kind, separator=",", ending="\n", skipped=None):
     (folder / "t.csv").write_bytes("".join(separator.join(row) + ending for row in (names, *cells)).encode())
     wanted = [name for name in names if name != skipped]
     numbers = {name: kind for name in wanted if name != "x10"} | {"x20": "integers"}
-    source = open_table(str(folder / "t.csv"), Layout(header_rows=1, skip_rows=0, skip_footer=0))
+    source = open_table(str(folder / "t.csv"), FileLayout(header_rows=1, skip_rows=0, skip_footer=0))
     (block,) = source.read(lambda block: block, map, wanted, numbers)
     assert list(block.cells) == wanted
     return block.cells

@@ -79,7 +79,7 @@ def test_tasks_are_bounded_in_bytes_whatever_the_budget(project, task_bytes, see
 def test_a_wide_row_group_is_read_in_bands_under_a_small_budget(project, monkeypatch, group_rows):
     monkeypatch.setattr(parquet_file, "FEWEST_ROWS", 20)
     monkeypatch.setattr(parquet_file, "BLOCK_CELLS", 1)
-    monkeypatch.setattr(budget, "_LEAST_READER_ROOM", 3 * bands.BUFFER_BYTES)
+    monkeypatch.setattr(budget, "_MIN_READER_BYTES", 3 * bands.BUFFER_BYTES)
     widths, batches = [], parquet_file.ParquetFile.batches
     monkeypatch.setattr(
         parquet_file.ParquetFile,

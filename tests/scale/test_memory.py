@@ -76,7 +76,7 @@ def test_large_batches_get_fewer_threads(monkeypatch):
     monkeypatch.setattr(budget, "cores", lambda: 2)
     with Workspace("500MB") as workspace:
         for size, taken in [(10**7, 3), (2**26, 1), (10**7, 1)]:
-            workspace.expect_batches(size)
+            workspace.limit_threads(size)
             items = iter(range(10))
             next(workspace.map(str, items))
             assert next(items) == taken

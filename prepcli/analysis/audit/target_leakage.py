@@ -38,7 +38,7 @@ def leak_candidates(plan: Plan) -> dict[Column, ReadAs]:
     """The ids, and the columns that features are derived from. A dropped column cannot leak."""
     # On train rows, the full mapping of `target_encode` would leak the target, but train is cross-fitted.
     from_target = plan.graph.downstream(
-        slot for node in plan.step_nodes if node.step.traits.uses_target for slot in node.fills
+        slot for node in plan.step_nodes if node.step.traits.uses_target for slot in node.output_slots
     )
     # Its earlier values are known beforehand, however well they predict it.
     earlier = plan.graph.downstream(
@@ -46,11 +46,11 @@ def leak_candidates(plan: Plan) -> dict[Column, ReadAs]:
         for node in plan.history_nodes
         if plan.graph.own_row_sources(node.context.column.slot) & plan.target_inputs
         and not node.step.traits.imputes
-        for slot in node.fills
+        for slot in node.output_slots
     )
     sources = feature_sources(plan) - earlier
     informative = (node for node in plan.step_nodes if node.step.traits.adds_information)
-    later = [column for node in informative for column in node.made if column.slot not in from_target]
+    later = [column for node in informative for column in node.outputs if column.slot not in from_target]
     columns = {
         column.name: column
         for column in (*later, *plan.prepared.values())

@@ -35,7 +35,7 @@ def check_scan(scan: FileScan, fail_on: FailOn, ignored: Collection[str]) -> Che
         *_errors(scan, problems),
         *_drift(scan, ignored),
         *_changes(scan),
-        *_excesses(scan, problems),
+        *_violations(scan, problems),
     ):
         findings.setdefault(name, []).append(finding)
     columns = [_column(scan, c, findings.pop(c.name, []), c.name in ignored) for c in scan.columns]
@@ -90,16 +90,16 @@ def _expectations(scan: FileScan, problems: list[Problem]) -> Iterator[str]:
             yield failure.message
 
 
-def _excesses(scan: FileScan, problems: list[Problem]) -> Findings:
+def _violations(scan: FileScan, problems: list[Problem]) -> Findings:
     """The guard's findings, except for columns that have `problems`. Those that stop `apply` are added."""
     names = {problem.column for problem in problems}
     lost = scan.plan.graph.downstream(c.slot for c in scan.plan.inputs if c.name in names)
-    for excess in (each for each in scan.guard.excesses() if lost.isdisjoint(each.node.needs)):
-        name, rows = _source_name(scan, excess.columns()[0]), int(excess.found.part)
-        if excess.stops:
-            problems.append(Problem(excess.message(), name, rows, hint=excess.hint()))
-        text = f"in {excess.node.step.name}, {excess.detail()}"
-        yield name, Finding(excess.outcome, "error" if excess.stops else "warning", text, rows)
+    for violation in (each for each in scan.guard.violations() if lost.isdisjoint(each.node.needs)):
+        name, rows = _source_name(scan, violation.columns()[0]), int(violation.found.part)
+        if violation.stops:
+            problems.append(Problem(violation.message(), name, rows, hint=violation.hint()))
+        text = f"in {violation.node.step.name}, {violation.detail()}"
+        yield name, Finding(violation.outcome, "error" if violation.stops else "warning", text, rows)
 
 
 def _changes(scan: FileScan) -> Findings:

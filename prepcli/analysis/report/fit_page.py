@@ -138,9 +138,9 @@ def _trace(plan: Plan) -> tuple[dict[Slot, Sources], dict[Sources, list[int]]]:
         own = {column.name: sources[plan.as_made(column).slot] for column in node.context.columns}
         every = frozenset().union(*own.values())
         # A step that fills or varies several columns together leaves each derived from itself alone.
-        in_place = {column.name for column in node.made} >= own.keys()
-        keys = [own.get(column.name, every) if in_place else every for column in node.made]
-        sources |= dict(zip(node.fills, keys, strict=True))
+        in_place = {column.name for column in node.outputs} >= own.keys()
+        keys = [own.get(column.name, every) if in_place else every for column in node.outputs]
+        sources |= dict(zip(node.output_slots, keys, strict=True))
         if isinstance(node.step, RowStep) and len(own) == 1 and node.fit_task.section != "prepare":
             keys = [every]
         for key in dict.fromkeys(keys):

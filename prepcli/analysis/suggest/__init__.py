@@ -13,7 +13,7 @@ from prepcli.analysis.suggest.reading import ReadSection
 from prepcli.analysis.suggest.recipe_text import recipe_text
 from prepcli.analysis.suggest.roles import choose_split, lags_for, mark_series_as_code, split_recipe
 from prepcli.analysis.suggest.steps import choose, treatments
-from prepcli.analysis.suggest.train_sample import ROWS, passing_with_time, sample_as, sample_of
+from prepcli.analysis.suggest.train_sample import ROWS, sample_as, sample_of, time_dependent_columns
 from prepcli.data.errors import DataError
 from prepcli.engine import Query, Survey
 from prepcli.steps.numeric.functions import Power
@@ -93,10 +93,12 @@ def _choose_steps(
     may_score = may_score and linear_score.FEWEST_ROWS <= len(survey) <= linear_score.MOST_ROWS
     limit = len(survey) if may_score else ROWS
     rows = sample_of(survey, readable | measured, time, limit) if time or measured else {}
-    passing = passing_with_time(rows, time, [n for n, c in features.items() if c.profile.suspect("code")])
+    time_dependent = time_dependent_columns(
+        rows, time, [n for n, c in features.items() if c.profile.suspect("code")]
+    )
     # Units come from all rows, as types do, since another one would stop the fit.
     units = {name: found for name in features if (found := units_of(whole[name]))}
-    context = SuggestionContext(model, len(survey), whole.keys(), can_encode, units, time, passing)
+    context = SuggestionContext(model, len(survey), whole.keys(), can_encode, units, time, time_dependent)
     choices = choose(features, context, typed)
     if not (target and target.name in rows):
         return treatments(choices), []

@@ -83,7 +83,7 @@ class SuggestionContext(NamedTuple):
     can_encode: bool  # The target suits `target_encode`.
     units: Mapping[str, Units]  # Of the text columns that hold amounts.
     time: str | None
-    passing: Collection[str]  # Columns whose later rows will have values that train lacks.
+    time_dependent: Collection[str]  # Columns whose later rows will have values that train lacks.
 
     def scaling(self) -> list[Advice]:
         method, why = {

@@ -146,7 +146,7 @@ class Measurer:
         if choice.part or each.distinct <= 10 or not has_tails:
             return [plain]
         options = [plain]
-        if each.name not in self._context.passing and (ends := made.clipped(values, _TAILS)).std():
+        if each.name not in self._context.time_dependent and (ends := made.clipped(values, _TAILS)).std():
             clip = Advice("outliers", _CLIP, "Clips only the extremes, which could sway the fit.")
             options.insert(0, Option([clip], made.scaled(ends)))
         if each.name in self._powers:
@@ -193,7 +193,7 @@ class Measurer:
         each, values = choice.source, self._blocks[choice][:, 0]
         starts = f"{choice.column}_spline_", f"{choice.column}_rank"
         is_taken = any(name.startswith(starts) for name in self._context.names)
-        if each.distinct < 3 or each.name in self._context.passing or is_taken:
+        if each.distinct < 3 or each.name in self._context.time_dependent or is_taken:
             return
         why = "Measured: its relation to the target is curved."
         rank = Advice("quantile", {"as": "$column_rank"}, "So that the knots are where the values are.")
@@ -258,7 +258,7 @@ class Measurer:
         alone = [
             choice
             for choice in self._by_strength(Rank.NUMBERS)
-            if choice.source.name not in self._context.passing or self._context.model == "tree"
+            if choice.source.name not in self._context.time_dependent or self._context.model == "tree"
             if choice.part or choice.source.name != self._context.time
             if choice.column.isprintable() and "$column" not in choice.column
         ]

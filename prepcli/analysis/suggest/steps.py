@@ -30,7 +30,7 @@ def _number_steps(each: ColumnStats, context: SuggestionContext) -> list[Advice]
         return [_imputation(each, context, "mode")]
     is_shaped = context.model != "tree" and each.distinct > _FEW_VALUES and each.name != context.time
     shaping = _outlier_and_skew_steps(each.numbers, each.size) if is_shaped else []
-    shaping = [step for step in shaping if step.name != "outliers" or each.name not in context.passing]
+    shaping = [step for step in shaping if step.name != "outliers" or each.name not in context.time_dependent]
     return [_imputation(each, context, "median"), *shaping, *context.scaling()]
 
 
@@ -225,7 +225,9 @@ def _choices(each: ColumnStats, context: SuggestionContext, is_typed: bool) -> I
     profile, name = each.profile, each.name
     is_code = profile.suspect("code") and not is_typed and name != context.time
     # A month or a rating is still a number where one-hot encoding does not suit it.
-    is_code = is_code and not (is_ordinal(each) and (context.model == "tree" or name in context.passing))
+    is_code = is_code and not (
+        is_ordinal(each) and (context.model == "tree" or name in context.time_dependent)
+    )
     rank = Rank.CATEGORIES
     if why := _why_useless(each, context):
         steps = [Advice("drop", None, why)]
@@ -243,7 +245,7 @@ def _choices(each: ColumnStats, context: SuggestionContext, is_typed: bool) -> I
             copy = Advice("impute", {"method": "median", "as": "$column_trend"}, why)
             yield Choice(Rank.COPIES, name, [copy], each)
             yield Choice(Rank.NUMBERS, f"{name}_trend", context.scaling() or [_AS_IT_IS], each)
-    elif name in context.passing:
+    elif name in context.time_dependent:
         steps = [Advice("drop", None, "Each value has its own period, so later rows will have new ones.")]
     else:
         first, *rest = _text_steps(each, context)

@@ -36,7 +36,7 @@ def has_parts(choice: Choice, context: SuggestionContext) -> bool:
         and choice.rank != Rank.COPIES
         and not any(step.name in ("extract", "multi_hot") for step in choice.steps)
         and not each.profile.suspect("copy")
-        and each.name not in (*context.passing, *context.units)
+        and each.name not in (*context.time_dependent, *context.units)
         and is_listable(each.name)
     )
 

@@ -37,7 +37,9 @@ def sample_as(train: Survey, kinds: Mapping[str, ReadAs], limit: int) -> dict[st
     return dict(zip(kinds, train.ask({0: query})[0], strict=True)) if kinds else {}
 
 
-def passing_with_time(rows: Mapping[str, pl.Series], time: str | None, codes: Collection[str]) -> set[str]:
+def time_dependent_columns(
+    rows: Mapping[str, pl.Series], time: str | None, codes: Collection[str]
+) -> set[str]:
     """The columns whose later rows will have values that train lacks.
 
     Those are numbers and dates whose range moves with time, and categories that each have one period.

@@ -195,6 +195,9 @@ def _stored_dates(cells: pl.Series, dtype: pl.DataType, schema: ColumnSchema, ma
 # "string" is "category" for a step that wants each value as text, and does not treat it as a category.
 # "words" is "text" split into `Words`.
 # "exact" is a number column in its saved type, and "remainder" what "number" rounds off its whole numbers.
+# "instant" is "date" in UTC, and "nanoseconds" what "date" drops after the microseconds. "flag" is a boolean.
+# "key" is for comparing rows: equal values get equal keys, and no value is bad.
+# "cells" is the values as they came; "csv", "parquet" and "frame" are as each output has an untouched column.
 ReadAs = (
     Literal["number", "exact", "remainder", "date", "nanoseconds", "instant", "flag"]
     | Literal["text", "words", "string", "category", "code", "key", "cells"]

@@ -8,7 +8,7 @@ from operator import eq
 
 from prepcli.data.errors import DataError
 from prepcli.data.messages import counted
-from prepcli.data.settings import Layout, SavedLayout, is_inherited
+from prepcli.data.settings import FileLayout, SavedLayout, is_inherited
 from prepcli.io.csv.header_detection import MOST_PREAMBLE_ROWS, Head, is_table, subheadings, upper_rows
 from prepcli.io.csv.layout import ambiguous_line, layout_error, saved_option_drops_data
 from prepcli.io.csv.rows import FIGURES, NUMBERS, CellProfile, Row, classify_row, is_number
@@ -25,7 +25,7 @@ class SecondHeaderRowError(DataError):
     """The row under the header may belong to it, and no other row may."""
 
 
-def check_head(head: Head, options: Layout, height: int) -> None:
+def check_head(head: Head, options: FileLayout, height: int) -> None:
     """Raises if the preamble or the header of `height` rows is ambiguous, and no option decides it."""
     for ambiguity in _ambiguities(head, options, height):
         error = ambiguous_line(head.name, *ambiguity)
@@ -34,7 +34,7 @@ def check_head(head: Head, options: Layout, height: int) -> None:
         raise error
 
 
-def _ambiguities(head: Head, options: Layout, height: int) -> Iterator[Ambiguity]:
+def _ambiguities(head: Head, options: FileLayout, height: int) -> Iterator[Ambiguity]:
     first, names = head.header, options.names
     # A state looks its columns up by name, so a wrong header is already an error there.
     is_guess = not names and height > 0 and not isinstance(options, SavedLayout)
@@ -263,7 +263,7 @@ def _other_headers(first: Row, below: list[Row], may_be_next: bool) -> Iterator[
             yield row
 
 
-def check_skipped(skipped: list[Row], head: Head, options: Layout) -> None:
+def check_skipped(skipped: list[Row], head: Head, options: FileLayout) -> None:
     """Raises if a state's `skip_rows` or `header_rows` would drop a row that looks like data.
 
     It is for files with no header, where no check of the column names would show the mistake.

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from prepcli.data.errors import UsageError
 from prepcli.data.limits import MAX_ROW_BYTES
 from prepcli.data.messages import Note, quoted
-from prepcli.data.settings import Layout
+from prepcli.data.settings import FileLayout
 from prepcli.io.csv.arff import ARFF_START, arff_dialect
 from prepcli.io.csv.header_detection import usual_fields
 from prepcli.io.csv.layout import SEPARATORS, ambiguous_line, comment_mark
@@ -28,7 +28,9 @@ _ALIGNED = re.compile(rb"\S(?: {2,}|\s*\t\s*)\S")
 _ALIGNED_NUMBERS = re.compile(rb"\d\.? {2,}[-+.\d]")
 
 
-def detect_dialect(text: TextBuffer, options: Layout, notes: list[Note]) -> tuple[Dialect | None, Layout]:
+def detect_dialect(
+    text: TextBuffer, options: FileLayout, notes: list[Note]
+) -> tuple[Dialect | None, FileLayout]:
     """The file's dialect, or None for standard CSV, and the options with which to read the rewritten text."""
     comment, skipped = comment_mark(options), options.skip_rows or 0
     if re.search(r"""[\s"',;|\\]""", comment):
@@ -73,7 +75,7 @@ def detect_dialect(text: TextBuffer, options: Layout, notes: list[Note]) -> tupl
     return dialect, _options_after(dialect, options)
 
 
-def _options_after(dialect: Dialect, options: Layout) -> Layout:
+def _options_after(dialect: Dialect, options: FileLayout) -> FileLayout:
     if dialect.separator == " ":
         return replace(options, separator="tab", quote=options.quote or "double")
     return options
@@ -96,7 +98,7 @@ def _head(text: TextBuffer, skipped: int, comment: str) -> list[bytes]:
         size *= 4
 
 
-def _likely_separator(lines: list[bytes], options: Layout) -> str:
+def _likely_separator(lines: list[bytes], options: FileLayout) -> str:
     """A space if runs of spaces clearly divide the columns, or else the mark that is most regular."""
     sample = [_QUOTED.sub(b"q", line) for line in lines[-_FEWEST_LINES:]]
 
@@ -194,7 +196,7 @@ def _rows(lines: list[bytes], dialect: Dialect) -> list[Row]:
     return [row for row in rows if not row.text.startswith(dialect.comment or "# ")]
 
 
-def _with_quotes(name: str, lines: list[bytes], given: Dialect, options: Layout) -> Dialect:
+def _with_quotes(name: str, lines: list[bytes], given: Dialect, options: FileLayout) -> Dialect:
     """The dialect with the quotes and escapes that the lines call for, unless the options name them."""
     data, mark = b"\n".join(lines), given.separator.encode()
     edge = rb"[^\n%b]" % mark
@@ -252,7 +254,7 @@ def _wrapped_cell(rows: list[Row]) -> Row | None:
     return None
 
 
-def _header_line(lines: list[bytes], dialect: Dialect, options: Layout) -> dict[int, bytes]:
+def _header_line(lines: list[bytes], dialect: Dialect, options: FileLayout) -> dict[int, bytes]:
     """The header as a plain line, by its index, if it is behind a comment mark or has spaces in its names."""
     mark, is_spaced = (dialect.comment or "#").encode(), dialect.separator == " "
     count = sum(1 for _ in takewhile(lambda line: line.startswith(mark) or not line.strip(), lines))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from prepcli.data.errors import DataError
 from prepcli.data.limits import MAX_ROW_BYTES
 from prepcli.data.messages import quoted
-from prepcli.data.settings import Layout
+from prepcli.data.settings import FileLayout
 from prepcli.io.csv.rows import Row
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ","}  # Least likely in a cell first.
@@ -19,7 +19,7 @@ class CsvLayout(NamedTuple):
     """All that is needed to parse any piece of one file: the user's options, and what `sniff` found."""
 
     name: str
-    options: Layout
+    options: FileLayout
     separator: str
     columns: list[str]
     unnamed: set[str]
@@ -32,7 +32,7 @@ class CsvLayout(NamedTuple):
     first_rows: list[Row]  # The first few rows of data.
 
 
-def comment_mark(options: Layout) -> str:
+def comment_mark(options: FileLayout) -> str:
     """What the options say that comments start with, or nothing."""
     return "" if options.comment in (None, "none") else str(options.comment)
 

@@ -7,7 +7,7 @@ from itertools import chain, islice, takewhile
 from prepcli.data.errors import DataError
 from prepcli.data.limits import MAX_COLUMNS, MAX_ROW_BYTES
 from prepcli.data.messages import Note, counted, quoted
-from prepcli.data.settings import Layout, SavedLayout
+from prepcli.data.settings import FileLayout, SavedLayout
 from prepcli.io.csv import scan as bits
 from prepcli.io.csv.ambiguity import check_head, check_skipped
 from prepcli.io.csv.header_detection import (
@@ -47,7 +47,9 @@ _BLANK_LINE = re.compile(rb"\n[^\w\n]*\n")
 _CONTENT = re.compile(rb'(?:\A|[\r\n])(?!#)[\t ,;|"]*+[^\r\n]')
 
 
-def sniff(text: TextBuffer, options: Layout, notes: list[Note], like: CsvLayout | None = None) -> CsvLayout:
+def sniff(
+    text: TextBuffer, options: FileLayout, notes: list[Note], like: CsvLayout | None = None
+) -> CsvLayout:
     """Infers the layout of the file that `text` reads. `like` is that of an earlier file of the table."""
     name, names, height = text.name, options.names, options.header_rows
     text.fill(_HEAD_BYTES)
@@ -120,7 +122,9 @@ def sniff(text: TextBuffer, options: Layout, notes: list[Note], like: CsvLayout 
     )
 
 
-def _heads(text: TextBuffer, options: Layout, separator: str | None, like: CsvLayout | None) -> list[Head]:
+def _heads(
+    text: TextBuffer, options: FileLayout, separator: str | None, like: CsvLayout | None
+) -> list[Head]:
     """The first rows as the best separator splits them, and then as any other that fits as well."""
     data, width = _first_lines(text), len(options.names or ())
 
@@ -149,7 +153,7 @@ def _starts_like(rows: list[Row], like: CsvLayout) -> bool:
     )
 
 
-def _first_row(rows: list[Row], options: Layout) -> int:
+def _first_row(rows: list[Row], options: FileLayout) -> int:
     """The index of the first row after the preamble."""
     top = find_header(rows)
     if options.header_rows:
@@ -189,7 +193,7 @@ def _most_lines(data: bytes) -> int:
     return data.count(b"\n") + data.count(b"\r")
 
 
-def _first_rows(head: bytes, separator: str, line: int, most: int, options: Layout) -> list[Row]:
+def _first_rows(head: bytes, separator: str, line: int, most: int, options: FileLayout) -> list[Row]:
     rows: list[Row] = []
     mark = comment_mark(options)
     comments = cells = 0

@@ -6,7 +6,7 @@ from functools import cached_property, partial, reduce
 
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note
-from prepcli.data.settings import Format, Layout, is_inherited
+from prepcli.data.settings import FileLayout, Format, is_inherited
 from prepcli.data.values.decimal_mark import FileMarks, MarkCounts, count_marks
 from prepcli.io.csv.dialect import detect_dialect
 from prepcli.io.csv.layout import NO_SEPARATOR, CsvLayout
@@ -25,7 +25,7 @@ SAMPLE_BYTES = 2**20
 
 
 class CsvSource:
-    def __init__(self, file: Input, options: Layout, like: "CsvSource | None" = None) -> None:
+    def __init__(self, file: Input, options: FileLayout, like: "CsvSource | None" = None) -> None:
         self.name = file.name
         self.output_format: Format = "csv"
         self.typed = False
@@ -75,7 +75,7 @@ class CsvSource:
     def code_page(self) -> str | None:
         return self._decoder.code_page
 
-    def limit_memory(self, room: int) -> None:
+    def limit_memory(self, max_bytes: int) -> None:
         """It holds little but its blocks."""
 
     def sample(self, columns: Collection[str] | None = None) -> Block:

@@ -20,7 +20,7 @@ import pyarrow as pa
 from prepcli.data.errors import DataError
 from prepcli.data.limits import MAX_COLUMNS, MAX_ROW_BYTES
 from prepcli.data.messages import Note, listed, quoted
-from prepcli.data.settings import Layout, SavedLayout, is_inherited
+from prepcli.data.settings import FileLayout, SavedLayout, is_inherited
 from prepcli.io.arrow import as_data_error, to_column
 from prepcli.io.decoding import Decoder
 from prepcli.io.inputs import Input
@@ -32,7 +32,15 @@ from prepcli.io.json_lines.records import (
     shared_type,
     to_text,
 )
-from prepcli.io.source import Block, BrokenLine, Piece, Source, TypedSource, name_columns, too_many_columns
+from prepcli.io.source import (
+    Block,
+    BlockReader,
+    BrokenLine,
+    Source,
+    TypedSource,
+    name_columns,
+    too_many_columns,
+)
 from prepcli.io.streams import errors_named
 
 FIRST_PIECE_BYTES, PIECE_BYTES = 2**16, 2**22
@@ -42,7 +50,7 @@ _NAME_KEY = "name the key that has the rows with `sheet` under `read:`"
 _LINES_ENDING = re.compile(r"(?i)\.(?:jsonl|ndjson)\b")
 
 
-def open_file(path: str, file: Input, layout: Layout, like: Source | None) -> Source:
+def open_file(path: str, file: Input, layout: FileLayout, like: Source | None) -> Source:
     with closing(file.chunks(final=True)) as raw:
         chunks: Iterator[bytes] = raw
         if layout.encoding and not is_inherited(layout, "encoding"):
@@ -125,7 +133,7 @@ class JsonSource(TypedSource):
     def sample(self, columns: Collection[str] | None = None) -> Block:
         return self._piece(self.columns if columns is None else columns, self._spans[:1])()
 
-    def _pieces(self, columns: Collection[str]) -> Iterator[Piece]:
+    def _pieces(self, columns: Collection[str]) -> Iterator[BlockReader]:
         if self._broken:
             raise self._error(self._broken[0])
         start = rows = 0
@@ -135,7 +143,7 @@ class JsonSource(TypedSource):
                 yield self._piece(columns, self._spans[start:end])
                 start, rows = end, 0
 
-    def _piece(self, columns: Collection[str], spans: Iterable[tuple[int, int, int]]) -> Piece:
+    def _piece(self, columns: Collection[str], spans: Iterable[tuple[int, int, int]]) -> BlockReader:
         parts = []
         for offset, size, _ in spans:
             self._spool.seek(offset)

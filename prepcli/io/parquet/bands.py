@@ -15,9 +15,9 @@ _PAGE_BYTES = 2**20  # At most, from the usual writers.
 _COPIES = 3  # Of each page: as it is stored, decompressed and decoded.
 
 
-def bands_of(names: Sequence[str], column_bytes: int, room: int) -> list[Sequence[str]]:
-    """The columns, in runs that can each be read within `room` bytes. `column_bytes` is their mean size."""
-    width = max(room // (BUFFER_BYTES + _COPIES * min(max(column_bytes, 0), _PAGE_BYTES)), 1)
+def bands_of(names: Sequence[str], column_bytes: int, max_bytes: int) -> list[Sequence[str]]:
+    """The columns, in runs that can each be read within `max_bytes`. `column_bytes` is their mean size."""
+    width = max(max_bytes // (BUFFER_BYTES + _COPIES * min(max(column_bytes, 0), _PAGE_BYTES)), 1)
     return [names[start : start + width] for start in range(0, len(names), width)]
 
 

@@ -24,7 +24,7 @@ from prepcli.io.arrow import as_data_error, is_text, to_column, to_series
 from prepcli.io.inputs import FileSnapshot, Input, printable
 from prepcli.io.pandas_metadata import PandasMetadata, headings, period_frequency, period_type, period_values
 from prepcli.io.parquet.bands import BUFFER_BYTES, bands_of, side_by_side
-from prepcli.io.source import Block, Piece, name_columns, normalize_name
+from prepcli.io.source import Block, BlockReader, name_columns, normalize_name
 
 BLOCK_CELLS = 2_000_000
 FEWEST_ROWS = 2000
@@ -178,7 +178,7 @@ class RowReader(NamedTuple):
     keeps_zones: bool  # Each column's own time zone decides its times of day, so it must be kept exactly.
     rows_before: int  # In the folder's earlier files.
 
-    def pieces(self, room: int) -> Iterator[Piece]:
+    def pieces(self, max_bytes: int) -> Iterator[BlockReader]:
         """Small row groups are left for their pieces to decode. A large one is decoded here, in order."""
         with self.file.reader() as reader:
             footer = reader.metadata  # Parsed once, since a wide file's is large.
@@ -188,9 +188,9 @@ class RowReader(NamedTuple):
             if long := self._long_columns(footer, groups):
                 yield from self._by_bytes(footer, groups, span, size, long)
             elif rows <= 2 * size:
-                yield partial(self._read_groups, footer, groups, span, room)
+                yield partial(self._read_groups, footer, groups, span, max_bytes)
             else:
-                readers = self._bands(footer, groups, size, room)
+                readers = self._bands(footer, groups, size, max_bytes)
                 if len(readers) > len(set(self.units.values())):
                     readers = [side_by_side(readers)]
                 for first in range(0, rows, size):
@@ -198,12 +198,12 @@ class RowReader(NamedTuple):
                         self.block, [next(each, {}) for each in readers], span[first : first + size]
                     )
 
-    def _bands(self, footer: Any, groups: list[int], size: int, room: int) -> list[Iterator[Arrays]]:
-        """As `_batches`, with so few columns in each iterator that it can be read within `room` bytes."""
+    def _bands(self, footer: Any, groups: list[int], size: int, max_bytes: int) -> list[Iterator[Arrays]]:
+        """As `_batches`, with so few columns in each iterator that it can be read within `max_bytes`."""
         names, stored = list(self.types), self.file.groups[groups[0]][1] // max(len(self.file.columns), 1)
         return [
             each
-            for band in bands_of(names, stored, room)
+            for band in bands_of(names, stored, max_bytes)
             for each in self._batches(footer, groups, size, band)
         ]
 
@@ -224,7 +224,7 @@ class RowReader(NamedTuple):
 
     def _by_bytes(
         self, footer: Any, groups: list[int], rows: range, size: int, long: dict[str, int]
-    ) -> Iterator[Piece]:
+    ) -> Iterator[BlockReader]:
         """The long values may be anywhere in the group, so their columns are read a few rows at a time."""
         step = min(max(_STEP_BYTES * len(long) * len(rows) // sum(long.values()), 1), size)
         size -= size % step
@@ -257,8 +257,8 @@ class RowReader(NamedTuple):
         first = self.rows_before + rows.start + 1
         return Block.of({**cells, **constants}, np.arange(first, first + len(rows)))
 
-    def _read_groups(self, footer: Any, groups: list[int], rows: range, room: int) -> Block:
-        batches = [batch for band in self._bands(footer, groups, len(rows), room) for batch in band]
+    def _read_groups(self, footer: Any, groups: list[int], rows: range, max_bytes: int) -> Block:
+        batches = [batch for band in self._bands(footer, groups, len(rows), max_bytes) for batch in band]
         return self.block(batches, rows)
 
     def _batches(

@@ -18,13 +18,13 @@ from numpy.typing import NDArray
 
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, counted, listed, quoted
-from prepcli.data.settings import Layout, ReadOptions
+from prepcli.data.settings import FileLayout, ReadOptions
 from prepcli.io.arrow import common_type, supported_type, to_series
 from prepcli.io.inputs import PARQUET_ENDINGS, Input, changed, printable
 from prepcli.io.pandas_metadata import UNNAMED_INDEX
 from prepcli.io.parquet.file import ParquetFile, RowReader, spool, with_named_zone
 from prepcli.io.parquet.small_files import read_together, small_files_together
-from prepcli.io.source import Block, FileChunks, Piece, Source, TypedSource, normalize_name
+from prepcli.io.source import Block, BlockReader, FileChunks, Source, TypedSource, normalize_name
 
 _SAME_COLUMNS = "every file of a folder must have the same columns"
 _NANOSECOND_RANGE = 2**63 // 10**6 - 1  # In milliseconds, either side of 1970.
@@ -46,7 +46,7 @@ _DATA_FILE = re.compile(
 )
 
 
-def open_file(path: str, file: Input, layout: Layout, like: Source | None) -> Source:
+def open_file(path: str, file: Input, layout: FileLayout, like: Source | None) -> Source:
     if like and not file.is_pipe:  # Several files of such a table are no safer than its folder.
         _check_no_table_log(Path(path).resolve().parents, path)
     content = spool(file) if file.is_pipe or file.compressed else None
@@ -57,7 +57,11 @@ class ParquetSource(TypedSource):
     """One or more files as a table. `partitions` are further columns, with one value for each file."""
 
     def __init__(
-        self, name: str, files: list[ParquetFile], layout: Layout, partitions: Mapping[str, pl.Series] = {}
+        self,
+        name: str,
+        files: list[ParquetFile],
+        layout: FileLayout,
+        partitions: Mapping[str, pl.Series] = {},
     ) -> None:
         self._files = files
         # A state, like the `timezone` option, says which zone times are converted to.
@@ -77,13 +81,13 @@ class ParquetSource(TypedSource):
         """A block of no rows. The footer has the types, and one row would cost a page of every column."""
         return next(self._readers(self.columns if columns is None else columns)).block([], range(0))
 
-    def _pieces(self, columns: Collection[str]) -> Iterable[Piece]:
+    def _pieces(self, columns: Collection[str]) -> Iterable[BlockReader]:
         paths = [file.path for file in self._files[:1] if file.path]
-        return FileChunks(partial(self._cut, list(self._readers(columns)), self._room), paths)
+        return FileChunks(partial(self._cut, list(self._readers(columns)), self._max_bytes), paths)
 
-    def _cut(self, readers: list[RowReader], room: int) -> Iterator[Piece]:
+    def _cut(self, readers: list[RowReader], max_bytes: int) -> Iterator[BlockReader]:
         for some in small_files_together(readers):
-            yield from [partial(read_together, some)] if some[1:] else some[0].pieces(room)
+            yield from [partial(read_together, some)] if some[1:] else some[0].pieces(max_bytes)
         if not self.rows:
             yield partial(readers[0].block, [], range(0))
 
@@ -111,7 +115,7 @@ class ParquetSource(TypedSource):
 
 
 class FolderSource(ParquetSource):
-    def __init__(self, folder: str, layout: Layout) -> None:
+    def __init__(self, folder: str, layout: FileLayout) -> None:
         notes: list[Note] = []
         paths = _parquet_paths(folder, notes)
         last: list[Any] = []

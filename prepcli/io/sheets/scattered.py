@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from prepcli.data.arrays import Mask
-from prepcli.data.settings import Layout, SavedLayout
+from prepcli.data.settings import FileLayout, SavedLayout
 from prepcli.io.csv.layout import layout_error
 
 _MOST_ROWS, _MOST_COLUMNS = 300, 100
@@ -13,7 +13,7 @@ _TABLE_ROWS = 7  # So many filled cells under one another are a column of a tabl
 _NAMED = 0.9  # The share of a table's cells that have a heading above them.
 
 
-def check_has_table(cells: pl.DataFrame, layout: Layout, name: str) -> None:
+def check_has_table(cells: pl.DataFrame, layout: FileLayout, name: str) -> None:
     """Raises for scattered cells, unless an option says where the table is. `cells` has every row."""
     is_placed = layout.names or layout.skip_rows is not None or layout.header_rows is not None
     if is_placed or isinstance(layout, SavedLayout):

@@ -11,12 +11,12 @@ from prepcli.data.arrays import Integers
 from prepcli.data.errors import DataError
 from prepcli.data.messages import Note, counted, listed, quoted
 from prepcli.data.schema import MARKERS
-from prepcli.data.settings import Layout
+from prepcli.data.settings import FileLayout
 from prepcli.io.csv.source import CsvSource
 from prepcli.io.inputs import Chunks, Input
 from prepcli.io.sheets.scattered import check_has_table
 from prepcli.io.sheets.workbook import FORMULA_ERRORS, Sheet, clock_text, read_sheet
-from prepcli.io.source import Block, Piece, Source, TypedSource
+from prepcli.io.source import Block, BlockReader, Source, TypedSource
 
 _BLOCK_ROWS = 2**16
 _SAMPLE_ROWS = 2_000
@@ -27,12 +27,12 @@ _DATE = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]
 _EXACT_INTEGERS = 2**53
 
 
-def open_file(path: str, file: Input, layout: Layout, like: Source | None) -> Source:
+def open_file(path: str, file: Input, layout: FileLayout, like: Source | None) -> Source:
     return SheetSource(file, read_sheet(file, layout), layout)
 
 
 class SheetSource(TypedSource):
-    def __init__(self, file: Input, sheet: Sheet, layout: Layout) -> None:
+    def __init__(self, file: Input, sheet: Sheet, layout: FileLayout) -> None:
         columns = [_simplified(column.alias("")) for column in sheet.columns]
         first_line = 2 if sheet.headings else 1
         if not columns:
@@ -74,10 +74,10 @@ class SheetSource(TypedSource):
     def sample(self, columns: Collection[str] | None = None) -> Block:
         return self._piece(self.columns if columns is None else columns, 0, _SAMPLE_ROWS)()
 
-    def _pieces(self, columns: Collection[str]) -> list[Piece]:
+    def _pieces(self, columns: Collection[str]) -> list[BlockReader]:
         return [self._piece(columns, start, _BLOCK_ROWS) for start in range(0, self.rows or 1, _BLOCK_ROWS)]
 
-    def _piece(self, columns: Collection[str], start: int, size: int) -> Piece:
+    def _piece(self, columns: Collection[str], start: int, size: int) -> BlockReader:
         cells = {name: self._cells[name].slice(start, size) for name in columns}
         return partial(Block.of, cells, self._lines[start : start + size])
 
@@ -103,7 +103,7 @@ class _Text(Input):
             yield self._text[start : start + 2**20]
 
 
-def _as_csv(headings: list[str] | None, cells: pl.DataFrame, layout: Layout) -> bytes:
+def _as_csv(headings: list[str] | None, cells: pl.DataFrame, layout: FileLayout) -> bytes:
     """One line for each row. Text is quoted, so that #REF! starts no comment unless an option says so."""
     text = pl.col(pl.String).str.replace_many(["\n", "\r", "\0"], [_LINE_BREAK, "", ""])
     parts = [pl.DataFrame([headings], orient="row"), cells] if headings else [cells]
@@ -159,7 +159,7 @@ def _are_digits(cells: pl.Series) -> bool:
     return len(values) > 0 and values.str.contains(r"^[0-9]+(?:\.[0-9]+)?$").all()
 
 
-def _typed(cells: pl.Series, layout: Layout) -> pl.Series:
+def _typed(cells: pl.Series, layout: FileLayout) -> pl.Series:
     """Text as numbers, dates or booleans, if every cell is one or marks a missing value."""
     if cells.dtype != pl.String:
         return _simplified(cells)

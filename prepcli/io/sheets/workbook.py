@@ -16,7 +16,7 @@ import polars as pl
 from prepcli.data.errors import DataError
 from prepcli.data.messages import quoted
 from prepcli.data.schema import MARKERS
-from prepcli.data.settings import Layout
+from prepcli.data.settings import FileLayout
 from prepcli.data.values.text import as_text
 from prepcli.io.csv.rows import cell_type
 from prepcli.io.inputs import Input
@@ -59,7 +59,7 @@ class Sheet(NamedTuple):
     stored_as_text: set[int]  # The columns whose numbers are all text cells, if others have number cells.
 
 
-def read_sheet(file: Input, layout: Layout) -> Sheet:
+def read_sheet(file: Input, layout: FileLayout) -> Sheet:
     content = _content(file)
     with _as_data_error(file.name, content):
         archive = ZipFile(io.BytesIO(content)) if content.startswith(ZIP_START) else None

@@ -159,13 +159,13 @@ class OneHot(CategoryStep, Invertible, frozen=True):
         if batch.wants_matrix:
             columns = np.full(len(params.levels) + 2, -1)
             columns[wanted] = np.arange(len(wanted))
-            batch.count(Event.ZEROED, 0 if params.gaps else batch.column_data.null_count())
+            batch.count(Event.MISSING_AS_ZEROS, 0 if params.gaps else batch.column_data.null_count())
             return [indicator_matrix(columns[codes], len(wanted))]
         indicators = (codes == np.array(wanted, codes.dtype)[:, None]).view(np.int8)
         if not params.gaps:
             if batch.on_target and (codes == MISSING).any():  # A row with no label is no class.
                 return [np.where(codes == MISSING, np.nan, indicator) for indicator in indicators]
-            batch.count(Event.ZEROED, batch.column_data.null_count())
+            batch.count(Event.MISSING_AS_ZEROS, batch.column_data.null_count())
         return list(indicators)
 
     def inverse_transform(self, params: OneHotParams, batch: Batch) -> list[Values]:

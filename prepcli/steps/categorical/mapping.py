@@ -105,7 +105,7 @@ class Rare(CategoryStep, frozen=True):
             batch.report_bad_values(codes == UNSEEN, "is not a known category")
             codes = np.maximum(codes, MISSING)
         pooled = (codes == UNSEEN) | (codes >= other)
-        batch.count(Event.POOLED, pooled)
+        batch.count(Event.GROUPED_RARE, pooled)
         names = params.table.names[:other].extend_constant(self.other, 1).extend_constant(None, 1)
         return [names[np.where(pooled, other, codes)]]
 

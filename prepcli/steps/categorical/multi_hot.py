@@ -138,7 +138,7 @@ class MultiHot(CategoryStep, frozen=True):
             missing = unseen | broken | mask(batch.column.is_null())
         else:  # With `min_count`, an unseen tag cannot be distinguished from one that was rare in training.
             batch.count(Event.UNSEEN if self.min_count == 1 else Event.UNMATCHED, rows_with(~known))
-            batch.count(Event.ZEROED, batch.column.null_count())
+            batch.count(Event.MISSING_AS_ZEROS, batch.column.null_count())
         ones = np.ones(len(found.rows), np.int8)
         return [SparseData.of_entries(found.rows, found.codes, ones, len(batch), width, missing)]
 

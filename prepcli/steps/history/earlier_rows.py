@@ -112,7 +112,7 @@ class Lag(_EarlierRows, frozen=True):
     def reach(self, horizon: str | None) -> Reach:
         return _reach(self.periods[0], horizon if self.uses_order else None)
 
-    def keeps_to(self, horizon: str) -> bool:
+    def respects_horizon(self, horizon: str) -> bool:
         return (microseconds(self.periods[0]) or 0) >= (microseconds(horizon) or np.inf)
 
     def prepared(self, context: Context) -> _Prepared:
@@ -120,7 +120,7 @@ class Lag(_EarlierRows, frozen=True):
         search.clock.check(context, "periods", period, counts_rows=True)
         if search.horizon and not self.uses_order:
             require(
-                self.keeps_to(search.horizon),
+                self.respects_horizon(search.horizon),
                 f"a lag of {period} on the target {quoted(context.column.name)} is shorter than the "
                 f"`horizon`, {search.horizon}",
                 "that value would not be known yet; use a longer period",

@@ -14,7 +14,7 @@ from prepcli.data.batch import Context, SideColumn
 from prepcli.data.column_data import ColumnData
 from prepcli.data.messages import quoted
 from prepcli.data.schema import Column
-from prepcli.data.settings import Layout
+from prepcli.data.settings import FileLayout
 from prepcli.data.values import dates
 from prepcli.data.values.read_as import ReadAs
 from prepcli.stats.aggregation import Fitting, Params
@@ -88,7 +88,7 @@ class KeyedTable(TableStep, frozen=True):
     key: TextList | Annotated[dict[str, str], Meta(min_length=1)]
     as_of: str | None = None
     delay: str | None = None
-    read: Layout | None = None
+    read: FileLayout | None = None
 
     def __post_init__(self) -> None:
         require(self.file, "`file` is empty")
@@ -119,7 +119,7 @@ class KeyedTable(TableStep, frozen=True):
         )
 
     @property
-    def layout(self) -> Layout | None:
+    def layout(self) -> FileLayout | None:
         return self.read
 
     def read_as(self, column: Column) -> ReadAs:

@@ -366,7 +366,7 @@ class Ngrams(CategoryStep, frozen=True):
                 values = counts.astype(np.int32) if self.weight == "count" else np.ones(len(rows), np.int8)
             parts.append(SparseData.of_entries(rows, codes, values, size, len(params.levels)))
         matrix = SparseData.concat(parts)
-        batch.count(Event.ZEROED, missing := batch.column_data.null_count())
+        batch.count(Event.MISSING_AS_ZEROS, missing := batch.column_data.null_count())
         batch.count(Event.UNMATCHED, len(batch) - missing - int(np.count_nonzero(matrix.sizes())))
         return [matrix]
 

@@ -84,7 +84,7 @@ class Tokenize(ColumnStep, frozen=True):
             ids[places[kept], start + rows[kept]] = by_code[codes[kept]]
             batch.count(Event.CLIPPED, sizes > self.length)
             start += size
-        batch.count(Event.ZEROED, missing := batch.column_data.null_count())
+        batch.count(Event.MISSING_AS_ZEROS, missing := batch.column_data.null_count())
         batch.count(Event.REPLACED, np.asarray((ids == _UNKNOWN).any(axis=0)))
         batch.count(Event.UNMATCHED, len(batch) - missing - int((ids.max(axis=0) > _UNKNOWN).sum()))
         return [DenseData(ids)]
