@@ -15,7 +15,7 @@ from prepcli.engine.graph import ParseNode
 from prepcli.engine.planner import Planner
 from prepcli.engine.side_tables import SideTables
 from prepcli.recipe.model import Item, Recipe, Roles, Section
-from prepcli.steps.base import ColumnStep, HistoryStep, TableStep
+from prepcli.steps.base import ColumnStep, HistoryStep, ShapeStep, TableStep
 
 _MOST_DENSE = 1_000  # Up to this many pending outputs count in full, whether or not they stay a matrix.
 _SPARSE_WIDTH = 256  # What a sparse matrix counts as.
@@ -90,6 +90,15 @@ class Draft(Planner):
         for column in self.plan.outputs:
             reads[column.slot].add("csv")
         return {column.name: reads[column.slot] for column in self.plan.inputs}
+
+    def unused(self) -> set[str]:
+        """The columns that `prepare` leaves, and that are dropped before any step reads them."""
+        later = [node for node in self.plan.step_nodes if node.fit_task.section != "prepare"]
+        if not any(isinstance(node.step, ShapeStep) for node in later):
+            return set()
+        names = {column.slot: name for name, column in self.plan.prepared.items()}
+        wanted = [*(column.slot for column in self.plan.outputs), *(s for node in later for s in node.needs)]
+        return {names[slot] for slot in names.keys() - self.plan.graph.upstream(wanted, names)[1]}
 
     @cached_property
     def needs(self) -> dict[str, set[ReadAs]]:

@@ -60,6 +60,7 @@ class Loaded(Struct):
     notes: list[Note] = field(default_factory=list)
     named_markers: dict[str, set[str]] = field(default_factory=dict)
     width: int = 0  # See `Draft.width`.
+    unused: Collection[str] = ()  # See `Draft.unused`.
 
     @property
     def rows(self) -> int:
@@ -169,7 +170,7 @@ def load(
         type_counts,
         [*(note for source in sources for note in source.notes), *notes],
     )
-    loaded.width, loaded.named_markers = draft.width(), draft.named_markers()
+    loaded.width, loaded.named_markers, loaded.unused = draft.width(), draft.named_markers(), draft.unused()
     for column in draft.plan.inputs:
         slot, schema = slots[column.name], column.schema
         if column.kind == "number" and (cells := equal_as_numbers(type_counts[column.name])):

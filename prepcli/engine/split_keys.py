@@ -20,7 +20,7 @@ from prepcli.engine.partitions import Partition
 from prepcli.engine.plan import Plan
 from prepcli.engine.subgraph import PartitionColumns, Subgraph
 from prepcli.engine.workspace import Workspace
-from prepcli.split.keys import RowGroups, stable_hash
+from prepcli.split.keys import RowGroups, are_copies, stable_hash
 from prepcli.split.methods import SPLITS
 from prepcli.stats.counts import row_hashes
 from prepcli.steps.base import TableStep
@@ -41,21 +41,26 @@ class KeyGatherer(NamedTuple):
     table: Fitter
     workspace: Workspace
     rejecting: bool
+    unused: Collection[str]  # The columns that the recipe drops after the split.
 
     def gather(
-        self, methods: Collection[SplitMethod | None], classes: Categories | None, finds_duplicates: bool
+        self, methods: Collection[SplitMethod | None], classes: Categories | None, duplicates: str | None
     ) -> tuple[dict[str, NDArray[Any]], float]:
-        """One array for each key, over all the rows that are left; and `Keys.possible_rows`."""
+        """One array for each key, over all the rows that are left; and `Keys.possible_rows`.
+
+        `duplicates` is the split's option of that name.
+        """
         plan, specs, features = self.plan, dict[str, _KeySpec](), []
         shuffles = "random" in methods or "stratified" in methods
         if plan.target and classes is not None and (shuffles or "group" in methods):
             specs["classes"] = _KeySpec([plan.target], "code", partial(_class_codes, classes))
         elif plan.target and shuffles:
             specs["numbers"] = _KeySpec([plan.target], "number", lambda columns: columns[0].numbers())
-        if shuffles and finds_duplicates:
+        if shuffles and duplicates != "free":
             roles = {column.slot for column in (*plan.role("id"), *filter(None, [plan.target]))}
             features = [column for column in plan.outputs if column.slot not in roles]
-        compared = _without_looked_up(features, plan)
+        used = [column for column in features if column.name not in self.unused] or features
+        compared = _without_looked_up(used, plan)
         # Rows that differ in a few measurements are not duplicates, and most tables have no other rows.
         first_pass = [c for c in compared if (c.schema.stored or "").startswith(("float", "time"))]
         if (
@@ -78,6 +83,13 @@ class KeyGatherer(NamedTuple):
             del found["group_ids"]
         elif len(hashed) < len(compared):
             self._rehash(found["group_ids"], compared)
+        if repeats and len(used) < len(features):
+            # Dropping a column changes the split only if it alone, such as a batch number, told copies apart.
+            target = found.get("classes", found.get("numbers"))
+            if duplicates == "together" or are_copies(found["group_ids"], target):
+                features = used
+            else:
+                self._rehash(found["group_ids"], _without_looked_up(features, plan))
         # The possible rows matter only where most rows of a split are duplicates.
         return found, self._count_possible_rows(features) if 8 * repeats > len(self.table) else 0
 

@@ -55,6 +55,7 @@ class Splitter:
         self, recipe: Recipe, loaded: Loaded, workspace: Workspace, bad_value_log: BadValueLog
     ) -> None:
         self._recipe, self._rows, self._bad_value_log = recipe, loaded.rows, bad_value_log
+        self._unused = loaded.unused
         self._workspace, self._rejecting = workspace, bad_value_log.policy.action == "reject"
         partitions = cut(loaded.blocks, None, workspace.partition_rows(len(loaded.schemas)))
         workspace.store.reserve(loaded.rows * SPLIT_BYTES_PER_ROW)
@@ -71,9 +72,9 @@ class Splitter:
         fold_method = self._recipe.roles.default_method() if method in (None, "hash", "column") else method
         shares = [0 if name in supplied else getattr(options, name, 0) or 0 for name in SPLITS[1:]]
         method = method if any(shares) or method == "column" else None
-        gatherer = KeyGatherer(self._plan, table, self._workspace, self._rejecting)
+        gatherer = KeyGatherer(self._plan, table, self._workspace, self._rejecting, self._unused)
         methods = {method, fold_method if needs_folds else None}
-        found, possible_rows = gatherer.gather(methods, classes, duplicates != "free")
+        found, possible_rows = gatherer.gather(methods, classes, duplicates)
         if len(rejected := self._rejected()):
             table.drop_rejected()
             found = {name: np.delete(values, rejected) for name, values in found.items()}

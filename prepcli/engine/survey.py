@@ -4,7 +4,7 @@ survey = Survey.open(sources, workspace, recipe).train()
 found = survey.ask({name: Query(moments, [(name, "number")]) for name in names})
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -50,6 +50,7 @@ class Survey:
     ) -> None:
         """`loaded` may be that of a `Dataset`. `chosen` has an entry for every row that was read."""
         self.recipe, self.loaded, self.workspace = recipe, loaded, workspace
+        self._chosen = chosen
         self.bad_value_log: BadValueLog = _Counting()  # The bad and ambiguous values that queries have met.
         partitions = cut(loaded.blocks, chosen, workspace.partition_rows(len(loaded.schemas)))
         schemas = (
@@ -80,7 +81,9 @@ class Survey:
         draft = infer_schemas(recipe, self.loaded.type_counts, self.loaded.table)
         raise_mistakes(draft.mistakes)
         schemas = {column.name: column.schema for column in draft.plan.inputs}
-        loaded = replace(self.loaded, schemas=schemas, named_markers=draft.named_markers())
+        loaded = replace(
+            self.loaded, schemas=schemas, named_markers=draft.named_markers(), unused=draft.unused()
+        )
         return Survey(recipe, loaded, self.workspace)
 
     def reread(self, schemas: dict[str, ColumnSchema], marks: Mapping[Slot, Mark]) -> "Survey":
@@ -95,9 +98,18 @@ class Survey:
 
     def train(self) -> "Survey":
         """The train rows of the split that `fit` would make."""
-        split = Splitter(self.recipe, self.loaded, self.workspace, _Counting()).split((), needs_folds=False)
+        return Survey(self.recipe, self.loaded, self.workspace, self._train_rows(self.loaded))
+
+    def train_without(self, unused: Collection[str]) -> "Survey | None":
+        """Of a survey of train: the train rows if the recipe drops some columns, unless they are the same."""
+        rows = self._train_rows(loaded := replace(self.loaded, unused=unused))
+        return None if (rows == self._chosen).all() else Survey(self.recipe, loaded, self.workspace, rows)
+
+    def _train_rows(self, loaded: Loaded) -> Mask:
+        split = Splitter(self.recipe, loaded, self.workspace, _Counting()).split((), needs_folds=False)
         self.workspace.store.reserve(0)
-        return Survey(self.recipe, self.loaded, self.workspace, split.assignment == TRAIN)
+        is_train: Mask = split.assignment == TRAIN
+        return is_train
 
     def ask(self, queries: Mapping[K, Query]) -> dict[K, Any]:
         """The result of each query. They share their passes, and their parsed columns."""

@@ -162,6 +162,16 @@ class RowGroups:
 SMALL_SET = 10  # Rows. No set of this size is large, however small the table.
 _FEWEST_DISTINCT = 20  # Fewer distinct rows are too few to split whole.
 _SPARSE = 100  # With this many possible rows for each distinct one, chance repeats few of them.
+_MANY_SETS = 10  # So many sets of equal rows, each with one target value, are no coincidence.
+_FEW_MIXED = 0.02  # The share of sets of copies that may have several target values.
+_LARGEST_COPIES = 0.02  # As a share of all rows. A larger set would not fit in a small split.
+
+
+def are_copies(hashes: NDArray[np.uint64], target: NDArray[Any] | None) -> bool:
+    """Whether rows with equal hashes seem to be copies. Rows that are equal by chance differ in target."""
+    groups = RowGroups.of(hashes)
+    sets = int(np.count_nonzero(groups.links < 0))
+    return target is not None and sets >= _MANY_SETS and groups.mixed(target).sum() <= _FEW_MIXED * sets
 
 
 def large_set_limit(rows: int) -> int:
@@ -176,16 +186,19 @@ def duplicate_sets(keys: Keys) -> tuple[RowGroups, int]:
     """The sets of duplicates that stay together, and the number of duplicate rows that are split freely.
 
     Rows are split freely if they seem equal by chance: their targets differ, their set is large, or the
-    features have few possible values.
+    features have few possible values. Many large sets with one target value each are oversampled rows.
     """
     groups = RowGroups(keys.rows) if keys.group_ids is None else RowGroups.of(keys.group_ids)
     if keys.keep_duplicates or groups.count == keys.rows:
         return groups, 0
     leads = groups.links < 0
     sizes = 1 - groups.links[leads]
-    mixed = groups.mixed(keys.classes if keys.numbers is None else keys.numbers)
-    natural, duplicated = mixed[leads] | (sizes > large_set_limit(keys.rows)), int(sizes.sum())
+    target = keys.classes if keys.numbers is None else keys.numbers
+    mixed, large = groups.mixed(target)[leads], sizes > large_set_limit(keys.rows)
     few_values = groups.count < _FEWEST_DISTINCT or keys.possible_rows < _SPARSE * groups.count
+    if target is not None and not few_values and large.sum() >= _MANY_SETS and not mixed[large].any():
+        large &= sizes > _LARGEST_COPIES * keys.rows
+    natural, duplicated = mixed | large, int(sizes.sum())
     are_all_natural = 2 * duplicated > keys.rows and (few_values or 2 * sizes[natural].sum() > duplicated)
     limit = 1 if are_all_natural else int(sizes[~natural].max(initial=1))
     groups.divide_above(limit)

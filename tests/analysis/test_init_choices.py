@@ -10,6 +10,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score, roc_auc_score
 
 import prepcli
+from prepcli.analysis import suggest
 from prepcli.analysis.suggest.linear_score import score_of
 from prepcli.analysis.suggest.trial import Trial
 from prepcli.api.analysis import suggest_recipe
@@ -319,3 +320,30 @@ def test_a_panel_is_split_by_time_and_offered_lags(init, random, months):
     assert len(months) > 1 or fit.train.select(pl.corr("year", "year_trend")).item() > 0.999
     first_city = fit.train.filter(city_a=1)
     assert first_city["y_lag_1"][1:].to_list() == first_city["y"][:-1].to_list()
+
+
+def test_init_chooses_on_the_rows_that_fit_trains_on_when_a_dropped_column_hides_copies(
+    init, random, monkeypatch
+):
+    seen, choose = [], suggest._choose_steps
+
+    def recording(survey, features, *others):
+        seen.append(features["x"].numbers.mean)
+        return choose(survey, features, *others)
+
+    monkeypatch.setattr(suggest, "_choose_steps", recording)
+    rows = pl.DataFrame(random.normal(size=(ROWS, 4)), ["x", "u", "v", "y"])
+    notes = [f"n{n:x}" if n % 8 else None for n in random.integers(0, 2**40, 2 * ROWS)]
+    _, recipe, steps, path = init(pl.concat([rows, rows]).with_columns(note=pl.Series(notes)), target="y")
+    assert ["drop"] in steps.values()
+    fit = prepcli.fit(
+        recipe | {"columns": {name: own for name, own in steps.items() if own == ["drop"]}}, path
+    )
+    assert set(fit.train["x"]).isdisjoint(fit.test["x"])
+    assert seen[-1] == pytest.approx(fit.train["x"].mean())
+
+
+def test_a_numeric_time_gives_one_feature(init, random):
+    table = {"year": np.repeat(np.arange(1980, 2020), 5), "y": random.random(200)}
+    _, recipe, _, path = init(table, target="y")
+    assert prepcli.fit(recipe, path).state.features == ["year_trend"]

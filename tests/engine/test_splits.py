@@ -203,3 +203,45 @@ def test_folds_in_time_leave_the_gap_too(project):
     fold = project.fit(recipe, {"t": range(50)}, "--folds", "2").out / "fold-2"
     train, validation = (pl.read_csv(fold / f"{part}.csv")["t"] for part in ("train", "validation"))
     assert validation.min() - train.max() == 4
+
+
+def shared_with_train(fitted):
+    return len(set(fitted.train["x"]) & {*fitted.validation["x"], *fitted.test["x"]})
+
+
+@pytest.mark.parametrize(
+    "drop", ["columns: {batch: [drop]}", "finish: [drop: batch]", "finish: [keep: [x, shop, day]]"]
+)
+def test_copies_that_differ_only_in_a_dropped_column_stay_together(project, drop):
+    table = pl.concat([TABLE, TABLE.head(80)]).drop("id").with_row_index("batch")
+    fitted = project.fit(f"target: y\nsplit: {{}}\n{drop}", table)
+    assert shared_with_train(fitted) == 0
+    assert fitted.test.equals(
+        project.fit("target: y\nsplit: {}\nprepare: [drop: batch]", table, out="early").test
+    )
+
+
+@pytest.mark.parametrize("option", ["", "duplicates: together"])
+def test_a_column_that_a_step_reads_before_it_is_dropped_tells_rows_apart(project, option):
+    table = pl.concat([TABLE, TABLE.head(80)]).drop("id").with_row_index("batch")
+    steps = "columns: {batch: [scale: {as: scaled}]}\nfinish: [drop: batch]"
+    assert shared_with_train(project.fit(f"target: y\nsplit: {{{option}}}\n{steps}", table)) > 10
+
+
+def test_dropping_a_feature_leaves_the_split_if_rows_are_then_equal_by_chance(project):
+    recipe = "target: y\nid: id\nsplit: {}\n"
+    every = ids(project.fit(recipe, TABLE).test)
+    assert ids(project.fit(recipe + "finish: [drop: [x, day]]", TABLE).test) == every
+    together = project.fit(recipe.replace("{}", "{duplicates: together}") + "finish: [drop: [x, day]]", TABLE)
+    assert set(together.train["shop"]).isdisjoint(together.test["shop"])
+
+
+def test_rows_that_were_oversampled_beforehand_stay_together(project):
+    random = np.random.default_rng(0)
+    common, rare = (
+        pl.DataFrame(random.normal(size=(rows, 3)), ["x", "u", "v"]).with_columns(y=label)
+        for rows, label in ((3000, 0), (30, 1))
+    )
+    fitted = project.fit("target: y\nsplit: {}", pl.concat([common, *[rare] * 100]))
+    assert shared_with_train(fitted) == 0
+    assert abs(fitted.test["y"].mean() - 0.5) < 0.1

@@ -46,11 +46,19 @@ def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None,
         train_rows.close()
 
     roles = train_rows.recipe.roles
-    features = {name: each for name, each in train.items() if name not in (target, roles.group, *roles.id)}
-    mark_series_as_code(train_rows, features, time)
-    chosen, finish = _choose_steps(
-        train_rows, features, None if target is None else train[target], whole, model, reading.typed
-    )
+
+    def steps_for(rows: Survey, stats: Mapping[str, ColumnStats]) -> tuple[list[Treatment], list[Advice]]:
+        features = {name: own for name, own in stats.items() if name not in (target, roles.group, *roles.id)}
+        mark_series_as_code(rows, features, time)
+        own_target = None if target is None else stats[target]
+        return _choose_steps(rows, features, own_target, whole, model, reading.typed)
+
+    chosen, finish = steps_for(train_rows, train)
+    # Without the dropped columns, rows may be duplicates, and `fit` would then have other train rows.
+    if (dropped := _only_dropped(chosen)) and (other_rows := train_rows.train_without(dropped)):
+        train_rows.close()
+        train_rows, (train, _) = other_rows, profile_columns(other_rows, target)
+        chosen, finish = steps_for(train_rows, train)
     found = Suggestion("", model, len(survey), len(train_rows), settings, chosen, finish=finish)
     found.expect = list(_expectations(roles.id, train, whole))
     found.add_notes([*survey.loaded.notes, *survey.workspace.notes])
@@ -70,6 +78,11 @@ def suggest(survey: Survey, read_options: Mapping[str, Any], target: str | None,
     found.offers = lags_for(train_rows, {n: c for n, c in train.items() if n != target}, time, target)
     found.recipe = recipe_text(found, reading, prepare, whole.keys(), has_dates)
     return found
+
+
+def _only_dropped(chosen: Sequence[Treatment]) -> set[str]:
+    read = {name for each in chosen if each.steps[0].name != "drop" for name in each.columns}
+    return {name for each in chosen for name in each.columns} - read
 
 
 def _choose_steps(

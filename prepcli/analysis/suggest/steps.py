@@ -245,6 +245,7 @@ def _choices(each: ColumnStats, context: SuggestionContext, is_typed: bool) -> I
             copy = Advice("impute", {"method": "median", "as": "$column_trend"}, why)
             yield Choice(Rank.COPIES, name, [copy], each)
             yield Choice(Rank.NUMBERS, f"{name}_trend", context.scaling() or [_AS_IT_IS], each)
+            return
     elif name in context.time_dependent:
         steps = [Advice("drop", None, "Each value has its own period, so later rows will have new ones.")]
     else:
