@@ -39,6 +39,7 @@ _OUTCOME_OF: dict[Event, Outcome] = {
     Event.UNSEEN: "unseen",
     Event.GROUPED_RARE: "unseen",
     Event.FILLED: "filled",
+    Event.MISSING_AS_ZEROS: "filled",
     Event.CLIPPED: "clipped",
 }
 _WORDS: dict[Outcome, str] = {
@@ -110,6 +111,8 @@ class RateAboveTrain(NamedTuple):
         words = _WORDS[self.outcome] + examples_text(self.examples)
         if self.examples and not self.stops:
             cause = f"; {step.traits.unseen_result}" if step.traits.unseen_result else ""
+        if self.outcome == "filled" and not step.traits.imputes:
+            words = "had a missing value"
         if step.traits.needs_times and self.outcome == "unmatched":
             words = f"had no earlier value for {quoted(self.node.outputs[0].name)}"
         if self.limit:
@@ -124,7 +127,8 @@ class RateAboveTrain(NamedTuple):
     def message(self) -> str:
         names = listed((quoted(column.name) for column in self.columns()), 3)
         start = f"expect `{self.outcome}`: " if self.limit else ""
-        return f"{start}{self.node.step.name} on {names}: {self.detail()}"
+        on = "by" if self.node.by and self.outcome == "unseen" else "on"
+        return f"{start}{self.node.step.name} {on} {names}: {self.detail()}"
 
     def hint(self, others: Iterable["RateAboveTrain"] = ()) -> str:
         advice = "look for a change of units, codes or spelling, or in a joined table"

@@ -122,9 +122,9 @@ class Summary(Struct, kw_only=True):
                 )
                 self.note([Note(f"{text}{remedy}", warning=True)])
             elif event == Event.UNSEEN and number not in reported:
-                name = quoted(node.by.name if node.by else node.context.column.name)
+                name = f"by {quoted(node.by.name)}" if node.by else f"on {quoted(node.context.column.name)}"
                 examples = first_examples(*(tally.unseen.get(number, []) for tally in tallies.values()))
-                text = f"{node.step.name} on {name}: {unseen_text(total, 'training', examples)}"
+                text = f"{node.step.name} {name}: {unseen_text(total, 'training', examples)}"
                 result = node.step.traits.unseen_result
                 is_usual = guard is not None and guard.is_usual(number, total - rows.get("train", 0))
                 self.note([Note(f"{text}; {result}" if result else text, warning=not is_usual)])

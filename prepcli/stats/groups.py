@@ -15,7 +15,7 @@ from prepcli.data.arrays import Floats, Integers, factorize
 from prepcli.data.batch import Batch, Context, Event
 from prepcli.data.categories import UNSEEN, Categories
 from prepcli.data.column_data import MISSING, ColumnData
-from prepcli.data.messages import Note, quoted
+from prepcli.data.messages import Note, listed, quoted
 from prepcli.stats.aggregation import Aggregation, Fitting, Params
 
 T = TypeVar("T")
@@ -77,15 +77,34 @@ class Groups:
         """Each row's value: its group's, or else the overall one."""
         return values[np.maximum(self.codes(batch), -1)] if len(self) else values[-1]
 
+    @cached_property
+    def empty(self) -> list[str]:
+        """The categories that have no values, unless they match one that has some by letter case."""
+        if self._categories is None or len(self) in (0, len(self._categories)):
+            return []
+        names = self._categories.names.filter(~self._has_values)
+        return names.filter(self._own.codes(names, Batch([], np.arange(len(names)))) < 0).to_list()
+
     def params(self, overall: T, by: Lists) -> "PerGroup[T, Lists]":
+        """The `empty` categories get the overall parameters, so that they do not count as unseen."""
         if not len(self):
             return PerGroup(overall)
+        if self.empty:
+            return PerGroup(
+                overall, self.names.to_list() + self.empty, _extended(by, overall, len(self.empty))
+            )
         found = PerGroup(overall, self.names.to_list(), by)
         vars(found)["grouping"] = self  # With the index that it has built.
         return found
 
 
 _NO_GROUPS = Groups()
+
+
+def _extended(by: Any, overall: Any, count: int) -> Any:
+    if not isinstance(by, Params):
+        return by + [overall] * count
+    return type(by)(*(_extended(*pair, count) for pair in zip(astuple(by), astuple(overall), strict=True)))
 
 
 class _Counts(NamedTuple):
@@ -101,6 +120,9 @@ def groups(context: Context, by: str | None) -> Fitting[Groups]:
     found: Groups = yield Aggregation(
         measure, _merge_counts, share_key="groups", per_column=_of_each_column, per_group=True
     )
+    if found.empty:
+        where = f"{quoted(by)} is {listed(map(quoted, found.empty), 3)}"
+        context.notice(f"train has no values where {where}, so the overall fit is used there")
     if names := found.case_variants:
         text = f"by {quoted(by)}: groups that differ only in letter case are fitted apart: {names}"
         context.notes.append(Note(text, warning=True))

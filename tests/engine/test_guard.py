@@ -308,3 +308,21 @@ def test_an_unseen_category_is_named_with_what_became_of_it(project):
     assert warning == f'one_hot on "x": {text}, against 0.0% expected from train; encoded as all zeros'
     assert text in project.apply(many, status=1).stderr
     assert project.run("check", "fitted", "new.csv", status=1).stdout.count('"pink"') == 1
+
+
+@pytest.mark.parametrize("step", ["one_hot", "multi_hot", "ngrams"])
+def test_a_column_that_goes_missing_stops_an_encoder_that_would_write_zeros(project, step):
+    project.fit(f"columns: {{x: [{step}]}}", table(COLOURS))
+    gone = table(["red"] * 10 + [None] * 90)
+    assert "90 of 100 rows of new.csv (90%) had a missing value," in project.apply(gone, status=1).stderr
+    assert len(project.apply(gone, "--allow", "filled").table) == 100
+
+
+@pytest.mark.parametrize("step", ["impute", "scale", "outliers"])
+def test_a_group_with_no_values_in_train_is_not_unseen(project, step):
+    train = {"g": ["a", "b", "calm"] * 40, "x": [1, 10, None, 3, 30, None] * 20}
+    fitted = project.fit(f"columns: {{x: [{step}: {{by: g}}]}}", train)
+    assert 'no values where "g" is "calm"' in fitted.summary["notices"][0]
+    made = project.apply({"g": ["calm"] * 150 + ["new"] * 2, "x": [None, 99.0] * 76})
+    assert made.count("unseen") == (1 if step == "impute" else 2)
+    assert made.table["x"][:2].equals(made.table["x"][-2:])  # Both get the overall fit.
