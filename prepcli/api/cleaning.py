@@ -8,7 +8,7 @@ from typing import Any
 from prepcli import engine
 from prepcli.api.conversion import Library, check_library, take_table, untouched_columns
 from prepcli.api.opening import PathLike, load_cleaning_recipe, open_data
-from prepcli.api.wording import python_errors, python_summary
+from prepcli.api.wording import index_hints, python_errors, python_summary
 from prepcli.data.errors import UsageError
 from prepcli.data.settings import Action
 from prepcli.engine import Options
@@ -49,7 +49,7 @@ def clean(
         )
     options = Options(on_bad_value=on_bad_value, max_bad=max_bad, allow=allow, now=now)
     loaded = load_cleaning_recipe(recipe, options)
-    with engine.run_in_memory(options) as run:
+    with engine.run_in_memory(options) as run, index_hints(data):
         sources = open_data(loaded, data)
         summary, plan = run.clean(loaded, sources, [""])
         table = take_table(run, "", sources[0], untouched_columns(plan, sources[0]), 0, to)

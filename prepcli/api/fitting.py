@@ -9,7 +9,7 @@ from prepcli.api.conversion import Library, check_library, converted, take_table
 from prepcli.api.frames import Allow, Fitted, Fold, State, load
 from prepcli.api.opening import PathLike, load_recipe, open_any, open_data
 from prepcli.api.provenance import Provenance
-from prepcli.api.wording import python_errors, python_summary
+from prepcli.api.wording import index_hints, python_errors, python_summary
 from prepcli.data.errors import UsageError
 from prepcli.data.settings import Action
 from prepcli.engine import Options
@@ -84,7 +84,7 @@ def fit_recipe(
     provenance: Provenance | None = None,
 ) -> Fitted[Any]:
     check_library(to)
-    with engine.run_in_memory(options) as run, provenance or nullcontext():
+    with engine.run_in_memory(options) as run, provenance or nullcontext(), index_hints(data):
         sources = open_data(recipe, data)
         supplied = {name: open_any(each, recipe.read, name) for name, each in options.supplied().items()}
         if provenance:

@@ -17,7 +17,7 @@ from prepcli.api.conversion import Library, check_library, converted, take_table
 from prepcli.api.opening import DEFAULTS, PathLike, history_of, open_any
 from prepcli.api.provenance import path_digest
 from prepcli.api.records import as_records, like, record_options
-from prepcli.api.wording import python_errors, python_summary, reworded
+from prepcli.api.wording import index_hints, python_errors, python_summary, reworded
 from prepcli.data.errors import UsageError
 from prepcli.data.messages import listed, quoted
 from prepcli.data.schema import single_names
@@ -308,7 +308,7 @@ class State:
                     warnings.warn(reworded(note.text), stacklevel=4)
                 return Applied(like(data, done.records), _NO_SUMMARY, None)
             data = columns.source()
-        with engine.run_in_memory(options) as run:
+        with engine.run_in_memory(options) as run, index_hints(data):
             source = open_any(data, self._record.read)
             plan, history = self._plan, history_of(self._record, options)
             if plan.history_nodes:  # It will hold this call's earlier rows, so it is not shared.

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from prepcli import engine
 from prepcli.api.opening import DEFAULTS
 from prepcli.data.errors import MachineError, PrepcliError, RecipeErrors
+from prepcli.data.messages import quoted
 from prepcli.data.settings import ReadOptions
 
 Summary = TypeVar("Summary", bound=engine.Summary)
@@ -66,6 +67,20 @@ def python_errors(*without: str) -> Iterator[None]:
             each.message = reworded(each.message, without)
             each.hint = each.hint and reworded(each.hint, without)
             each.args = (each.message,)
+        raise
+
+
+@contextmanager
+def index_hints(data: Any) -> Iterator[None]:
+    """Where an error names a level of a pandas frame's index, say that only columns are read."""
+    try:
+        yield
+    except PrepcliError as error:
+        levels = getattr(getattr(data, "index", None), "names", ()) if hasattr(data, "columns") else ()
+        names = [quoted(str(name)) for name in levels if name is not None and name not in data.columns]
+        for each in [error, *(error.errors if isinstance(error, RecipeErrors) else [])]:
+            if name := next((name for name in names if name in each.message), None):
+                each.hint = f"{name} is in the frame's index; `reset_index()` makes it a column"
         raise
 
 

@@ -318,6 +318,9 @@ class PlanBuilder:
 
     def _time(self) -> Column:
         if not (times := self._role("time")):
+            if name := dict(self.absent_roles).get("time"):
+                hint = self.names.unknown(name, None).hint
+                raise RecipeError(f"the `time` column {quoted(name)} is not in the table here", hint=hint)
             hint = "name one at the top of the recipe, and make it first"
             raise RecipeError("it needs a `time`", hint=hint)
         refuse_target(times)

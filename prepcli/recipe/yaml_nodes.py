@@ -190,6 +190,8 @@ class TypeMismatch(Exception):
             hint = f"a bare {node.text} means missing; for the word, put it in quotes"
         elif node.text:
             hint = did_you_mean(node.text, literal_values(self.expected))
+        elif node.items and option.endswith(("`by`", "`group`")):
+            hint = "for several columns, make one of them in `prepare`: `derive: {key: a || '/' || b}`"
         message = f"{option} must be {describe_type(self.expected)}, not {found}"
         return RecipeError(message, at=node.at, hint=hint)
 

@@ -14,6 +14,7 @@ from prepcli.data.arrays import Floats, Integers, Mask, factorize, present
 from prepcli.data.batch import Batch, Context
 from prepcli.data.categories import Categories
 from prepcli.data.column_data import ColumnData, ColumnLike, DictionaryEncoded, RowSelection
+from prepcli.data.messages import quoted
 from prepcli.data.random import child_seed, random_bits
 from prepcli.data.schema import Column
 from prepcli.data.settings import ColumnType
@@ -27,6 +28,7 @@ _MOST_BYTES = 2**24
 _BYTES_PER_ROW = 32  # When buckets are sized, so many bytes of a value count as one more row.
 _SAMPLE_ROWS = 2048
 _FEWEST_SLOTS, _MOST_SLOTS = 2**16, 2**21
+_FEWEST_AMOUNTS, _MOST_PARSED = 50, 10_000
 
 
 class ValueCounts(NamedTuple):
@@ -284,7 +286,22 @@ def category_counts(
         raise context.empty()
     if names := Categories(found.values).case_variants:
         context.notice(f"categories that differ only in letter case are kept apart: {names}", warning=True)
+    if hint := amounts_as_text(context.column, found.values):
+        context.notice(f"it is used as categories, but {hint}")
     return found
+
+
+def amounts_as_text(column: Column, categories: pl.Series) -> str | None:
+    """A hint, if a column that came as text holds only numbers, of which most have decimals."""
+    some = categories.head(_MOST_PARSED)
+    if column.kind != "text" or column.typed or len(some) < _FEWEST_AMOUNTS:
+        return None
+    numbers = some.cast(pl.Float64, strict=False)
+    if numbers.has_nulls() or (numbers != numbers.round()).sum() < len(some) / 2:
+        return None
+    return (
+        f"its text is numbers; if they are amounts, add `read: {{types: {{{quoted(column.name)}: number}}}}`"
+    )
 
 
 def top_shares(pick: Callable[[Batch], Sequence[ColumnData]], least: float) -> Fitting[Floats]:

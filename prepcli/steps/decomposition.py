@@ -117,7 +117,7 @@ class Pca(Invertible, frozen=True):
     def transform(self, params: PcaParams, batch: Batch) -> list[Values]:
         means, loadings, deviations = params.arrays
         scores, height = np.empty((len(loadings), len(batch))), _panel_height(len(means), len(batch))
-        for rows, panel in _centered(_complete_columns(batch), means, height):
+        for rows, panel in _centered(_complete_columns(batch, self.name), means, height):
             np.matmul(loadings, panel, out=scores[:, rows])
         return list(scores / deviations if self.whiten else scores)
 
@@ -133,12 +133,12 @@ def _component_columns(context: Context, prefix: str, count: int) -> list[Output
     return [OutputColumn(f"{context.alias or prefix}{i + 1}", "number", source) for i in range(count)]
 
 
-def _complete_columns(batch: Batch) -> list[Floats]:
+def _complete_columns(batch: Batch, step: str) -> list[Floats]:
     """The batch's values. A row's first missing value is bad, as it makes all the outputs missing."""
     columns, seen = [column.numbers() for column in batch.data], np.zeros(len(batch), bool)
     for index, missing in enumerate(map(np.isnan, columns)):
         if np.count_nonzero(missing):
-            reason = "is a missing value, which this step cannot take"
+            reason = f"is a missing value, which {step} cannot take"
             batch.report_bad_values(missing & ~seen, reason, index, _IMPUTE_FIRST)
             seen |= missing
     return columns
@@ -279,7 +279,7 @@ class Autoencode(MultiColumnStep, Invertible, frozen=True):
             raise ValueError("it has too few or too many columns or components")
 
     def transform(self, params: AutoencoderParams, batch: Batch) -> list[Values]:
-        rows = (np.array(_complete_columns(batch)).T - params.means) / params.scales
+        rows = (np.array(_complete_columns(batch, self.name)).T - params.means) / params.scales
         return list(np.tanh(_forward(params.encoder, rows).T, order="C"))
 
     def inverse_transform(self, params: AutoencoderParams, batch: Batch) -> list[Values]:

@@ -1,7 +1,11 @@
 """Messages name flags, and Python callers get their own arguments instead."""
 
+from functools import partial
+
+import pandas as pd
 import pytest
 
+import prepcli
 from prepcli.api.wording import python_errors, reworded
 from prepcli.data.errors import RecipeError, RecipeErrors
 
@@ -34,3 +38,38 @@ def test_flags_are_reworded_but_quoted_names_are_not():
 )
 def test_each_form_of_flag(text, wanted):
     assert reworded(text) == wanted
+
+
+def test_a_column_that_is_in_the_index_gets_a_hint():
+    frame = pd.DataFrame({"at": range(20), "x": range(20)})
+    recipe = {"time": "at", "prepare": [{"lag": {"columns": "x", "periods": [1]}}]}
+    state = prepcli.fit({"columns": {"at": ["scale"]}}, frame).state
+    for call in partial(prepcli.fit, recipe), partial(prepcli.clean, recipe), state.apply:
+        with pytest.raises(prepcli.PrepcliError, match='"at"') as raised:
+            call(frame.set_index("at"))
+        assert "reset_index()" in raised.value.hint
+
+
+def test_amounts_that_a_frame_holds_as_text_get_a_hint():
+    frame = pd.DataFrame({"paid": [" ", *(f"{n}.25" for n in range(300))], "zip": list(map(str, range(301)))})
+    hint = '`read: {types: {"paid": number}}`'
+    (notice,) = prepcli.fit({"split": "none", "columns": {"$text": ["label"]}}, frame).summary.notices
+    assert hint in notice
+    with pytest.raises(prepcli.DataError) as raised:
+        prepcli.fit({"columns": {"paid": [{"one_hot": {"max_levels": 100}}]}}, frame)
+    assert hint in raised.value.hint
+    typed = {"split": "none", "read": {"types": {"paid": "number"}}, "columns": {"paid": ["impute"]}}
+    assert prepcli.fit(typed, frame).train["paid"][0] == 149.75
+
+
+def test_a_list_for_by_gets_a_hint_that_works():
+    frame = pd.DataFrame({"a": [1, 1, 2, 2], "b": ["m"] * 4, "x": [5, None, 7, None]})
+    for recipe in {"columns": {"x": [{"impute": {"by": ["a", "b"]}}]}}, {"group": ["a", "b"]}:
+        with pytest.raises(prepcli.RecipeError) as raised:
+            prepcli.fit(recipe, frame)
+        assert "`derive: {key: a || '/' || b}`" in raised.value.hint
+    recipe = {
+        "prepare": [{"derive": {"key": "a || '/' || b"}}],
+        "columns": {"x": [{"impute": {"by": "key"}}]},
+    }
+    assert prepcli.fit(recipe | {"split": "none"}, frame).train["x"].tolist() == [5, 5, 7, 7]

@@ -20,7 +20,7 @@ from prepcli.data.schema import CATEGORICAL
 from prepcli.data.settings import ColumnType
 from prepcli.data.values.read_as import ReadAs
 from prepcli.stats.aggregation import Fitting, Params, total
-from prepcli.stats.counts import MostFrequent, category_counts
+from prepcli.stats.counts import MostFrequent, amounts_as_text, category_counts
 from prepcli.steps.base import (
     AtLeastOne,
     ColumnStep,
@@ -147,7 +147,8 @@ class OneHot(CategoryStep, Invertible, frozen=True):
         if len(found.values) > self.max_levels:
             raise context.error(
                 f"the training set has more categories than the {self.max_levels:,} that `max_levels` allows",
-                "put `rare` first, use `target_encode`, or raise `max_levels`",
+                amounts_as_text(context.column, found.values)
+                or "put `rare` first, use `target_encode`, or raise `max_levels`",
             )
         if self.drop == "first" and len(found.values) == 1 and not found.missing:
             context.notice("the training set has one category, so `drop: first` leaves no column")

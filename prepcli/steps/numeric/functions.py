@@ -38,7 +38,9 @@ class Elementwise(Invertible, frozen=True):
     def inverse_transform(self, params: Any, batch: Batch) -> list[Values]:
         values = batch.numbers()
         return [
-            _finite(values, self.backward(params, values), batch, f"is the {self.name} of no number", None)
+            _finite(
+                values, self.backward(params, values), batch, f"is outside the range of {self.name}", None
+            )
         ]
 
 
