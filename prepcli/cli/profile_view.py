@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from prepcli.cli.results import View, heading, overflow
-from prepcli.cli.terminal import Grid, Paragraph, is_styled, one_line, text_width, truncated
+from prepcli.cli.terminal import Grid, Paragraph, is_terminal, one_line, text_width, truncated
 from prepcli.data.messages import counted, figure, listed, percent, quoted
 
 if TYPE_CHECKING:
@@ -114,16 +114,19 @@ def _table(header: Row, rows: Sequence[Row]) -> View:
         return
     yield ""
     screen = shutil.get_terminal_size().columns
-    if is_styled(sys.stdout):
-        # A narrow terminal has no room for histograms.
-        shown = len(header) - (screen < 80 and not header[-1])
-        yield Grid([row[:shown] for row in rows], range(1, len(header) - 1), header[:shown])
-    else:
+    if not is_terminal(sys.stdout):
         yield from _plain_table(header, rows, min(max(screen, 80), 120))
+    elif header[-1]:
+        yield Grid(rows, range(1, len(header) - 1), header)
+    elif screen < 80:  # There is no room for histograms.
+        yield Grid([row[:-1] for row in rows], range(1, len(header)), header[:-1])
+    else:  # A histogram counts as a figure, so that it does not wrap at an empty bin.
+        size = max(len(row[-1]) for row in rows)
+        yield Grid([(*row[:-1], row[-1].ljust(size)) for row in rows], range(1, len(header)), header)
 
 
 def _plain_table(header: Row, rows: Sequence[Row], screen: int) -> Iterator[str]:
-    """A name that would leave too little room for the last column gets a line of its own."""
+    """For a pipe. A name that would leave too little room for the last column gets a line of its own."""
     every = [[one_line(cell) for cell in row] for row in (header, *(("  " + r[0], *r[1:]) for r in rows))]
     widths = [max(map(len, cells)) + 1 for cells in list(zip(*every, strict=True))[1:-1]]
     names = [text_width(row[0]) for row in every]

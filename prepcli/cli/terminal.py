@@ -11,8 +11,10 @@ import textwrap
 import threading
 import time
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import zip_longest
 from typing import NamedTuple, TextIO
 
 import typer
@@ -22,7 +24,7 @@ from prepcli.data.errors import RecipeLocation
 # Control characters, and those that reorder a line.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 MAX_WIDTH = 100
-_WIDEST_CELL, _WIDEST_TERM = 32, 26
+_WIDEST_CELL, _WIDEST_TERM, _SHORT_CELL = 32, 26, 12
 _PROGRESS_DELAY = 0.3
 
 force_plain = False  # Set for --quiet and --json.
@@ -59,7 +61,7 @@ class Grid(NamedTuple):
     header: Sequence[str] = ()
 
     def lines(self) -> Iterator[str]:
-        """In plain text. One very long cell does not push the other rows' cells aside."""
+        """For a pipe, a line for each row. One very long cell does not push the other rows' cells aside."""
         rows = [list(map(one_line, row)) for row in (self.header, *self.rows) if row]
         widths = [
             max((width for width in map(text_width, column) if width <= _WIDEST_CELL), default=0)
@@ -69,6 +71,66 @@ class Grid(NamedTuple):
             pads = (" " * (width - text_width(cell)) for cell, width in zip(row, widths, strict=True))
             cells = (pad + row[n] if n in self.right else row[n] + pad for n, pad in enumerate(pads))
             yield "  " + "  ".join(cells).rstrip()
+
+    def fitted(self, screen: int) -> Iterator[list[tuple[str, str]]]:
+        """For a terminal, each line as texts with their Rich styles.
+
+        Text wraps at spaces. A word or figure that is wider than its column stays whole, and the rest of its
+        row goes on the next line.
+        """
+        rows = [list(map(one_line, row)) for row in (self.header, *self.rows) if row]
+        whole = [() if self.header and not number else self.right for number in range(len(rows))]
+        widths, gap = self._widths(rows, whole, screen)
+        starts = [2 + sum(widths[:n]) + gap * n for n in range(len(widths))]
+        for number, row in enumerate(rows):
+            cells = ([cell] if n in whole[number] else _folded(cell, widths[n]) for n, cell in enumerate(row))
+            for parts in zip_longest(*cells, fillvalue=""):
+                line: list[tuple[str, str]] = []
+                end = 0
+                for n, part in ((n, part) for n, part in enumerate(parts) if part.strip()):
+                    size = text_width(part)
+                    start = max(min(starts[n] + (widths[n] - size) * (n in self.right), screen - size), 2)
+                    if start <= end:
+                        yield line
+                        line, end = [], 0
+                    style = "cyan" if n == 0 else "dim" if part == "." else ""
+                    line += (" " * (start - end), ""), (part, "bold" if self.header and not number else style)
+                    end = start + size
+                yield line
+
+    def _widths(
+        self, rows: list[list[str]], whole: list[Sequence[int]], screen: int
+    ) -> tuple[list[int], int]:
+        """The columns' widths and the gap between them. Room is taken where it cramps the fewest cells."""
+        columns = list(zip(*rows, strict=True))
+        widths = [min(max(map(text_width, column)), screen) for column in columns]
+        if sum(widths) + 2 * len(widths) <= screen:
+            return widths, 2
+
+        def need(cell: str, n: int, number: int) -> int:
+            if n in whole[number]:
+                return text_width(cell)
+            return max(
+                *map(text_width, cell.split(" ")), min(text_width(cell), _SHORT_CELL) * (n not in self.right)
+            )
+
+        needs = [
+            sorted(need(cell, n, number) for number, cell in enumerate(own)) for n, own in enumerate(columns)
+        ]
+
+        def cost(n: int) -> tuple[bool, bool, int, int]:
+            cramped = len(rows) - bisect_left(needs[n], widths[n])
+            return widths[n] <= 1, cramped > 0 and n in self.right, cramped, -widths[n]
+
+        for _ in range(sum(widths) + len(widths) + 1 - screen):
+            widths[min(range(len(widths)), key=cost)] -= 1
+        return widths, 1
+
+
+def _folded(cell: str, width: int) -> list[str]:
+    if text_width(cell) <= width:
+        return [cell]
+    return Paragraph(cell, hanging=0).wrapped(max(width, 1)).split("\n")
 
 
 class Definitions(NamedTuple):
@@ -100,7 +162,7 @@ def excerpt(at: str | None, message: str, stream: TextIO) -> Iterator[Paragraph]
         word = re.compile(rf"(?<!\w){re.escape(name[1])}(?!\w)")
         start, end = found.span() if (found := word.search(line, start)) else (start, end)
     gutter = f"{at.rpartition(':')[2]:>4} |"
-    room = max(min(shutil.get_terminal_size().columns, MAX_WIDTH) - len(gutter) - 1, 20)
+    room = max(min(screen_width(stream), MAX_WIDTH) - len(gutter) - 1, 20)
     before, marked, after = map(one_line, (line[:start], line[start:end], line[end:]))
     if text_width(before + marked) >= room:
         before = truncated(before[::-1], room // 3)[::-1]
@@ -119,6 +181,12 @@ def one_line(text: str) -> str:
 
 def text_width(text: str) -> int:
     """How many terminal cells a text takes: two for a wide character, and none for a combining one."""
+    if text.isascii():
+        return len(text)
+    # An emoji takes two, with whatever is joined to it, its skin tone, or the selector that makes it one.
+    text = re.sub(
+        ".\ufe0f", "  ", re.sub("\u200d[\u2190-\U0001faff]\ufe0f?|[\U0001f3fb-\U0001f3ff]", "", text)
+    )
     visible = (each for each in text if unicodedata.category(each) not in ("Mn", "Me", "Cf"))
     return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in visible)
 
@@ -136,6 +204,14 @@ def is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty()
 
 
+def screen_width(stream: TextIO) -> int:
+    """`shutil` asks only standard output, which may be a pipe while standard error is a terminal."""
+    with suppress(OSError, ValueError):
+        if not os.environ.get("COLUMNS") and (columns := os.get_terminal_size(stream.fileno()).columns):
+            return columns
+    return shutil.get_terminal_size().columns
+
+
 def is_styled(stream: TextIO | None) -> bool:
     wants_plain = force_plain or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
     return is_terminal(stream) and not wants_plain
@@ -150,14 +226,19 @@ def render(blocks: Iterable[Block], stream: TextIO) -> str:
         from prepcli.cli import styled
 
         return styled.render(blocks, stream)
-    return plain_text(blocks, min(shutil.get_terminal_size().columns, MAX_WIDTH))
+    screen = screen_width(stream)
+    return plain_text(blocks, min(screen, MAX_WIDTH), screen if is_terminal(stream) else None)
 
 
-def plain_text(blocks: Iterable[Block], width: int) -> str:
+def plain_text(blocks: Iterable[Block], width: int, screen: int | None = None) -> str:
+    """Tables are fitted to the `screen`, if there is one."""
+
     def draw(block: Block) -> str:
         match block:
             case Paragraph():
                 return block.wrapped(width if block.wrap else sys.maxsize)
+            case Grid() if screen:
+                return "\n".join("".join(text for text, _ in line).rstrip() for line in block.fitted(screen))
             case Grid():
                 return "\n".join(block.lines())
             case Definitions():
@@ -195,7 +276,7 @@ def print_json(value: object) -> None:
 
 def _plain_progress(task: str, share: float | None, seconds: float) -> str:
     bar = "" if share is None else f"[{'#' * round(24 * share):<24}] {share:4.0%} "
-    return truncated(f"{seconds:.0f}s {bar}{task}", shutil.get_terminal_size().columns - 1)
+    return truncated(f"{seconds:.0f}s {bar}{task}", screen_width(sys.stderr) - 1)
 
 
 @contextmanager

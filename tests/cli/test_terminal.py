@@ -7,6 +7,7 @@ import pty
 import re
 import subprocess
 import sys
+import termios
 import time
 
 import pytest
@@ -23,7 +24,7 @@ FIT = ["fit", "recipe.yaml", "data.csv", "-o", "fitted"]
 
 @pytest.fixture
 def on_terminal(monkeypatch):
-    for module in ("terminal", "running"):
+    for module in ("terminal", "running", "profile_view"):
         monkeypatch.setattr(f"prepcli.cli.{module}.is_terminal", lambda stream: True)
     monkeypatch.setattr(terminal, "_PROGRESS_DELAY", 600)
     monkeypatch.setenv("TERM", "xterm")
@@ -80,6 +81,70 @@ def test_trailing_spaces_keep_figures_in_line(either):
     grid = terminal.Grid([["a", "0.5 +"], ["b", "10.5  "]], right=[1])
     lines = STYLE.sub("", terminal.render([grid], sys.stdout)).splitlines()
     assert [line.rstrip() for line in lines] == ["  a   0.5 +", "  b  10.5"]
+
+
+@pytest.fixture(params=["", "1"], ids=["color", "NO_COLOR"])
+def narrow(request, on_terminal, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", request.param)
+
+
+def drawn(*blocks):
+    return STYLE.sub("", terminal.render(blocks, sys.stdout)).splitlines()
+
+
+def test_a_name_that_is_too_wide_stays_whole_above_its_figures(narrow, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    rows = [["age", "1,400", "300"], ["monthly_spend_in_euros", "65", "1,000,000"]]
+    assert drawn(terminal.Grid(rows, [1, 2], ["", "train", "validation"])) == [
+        "              train validation",
+        "  age         1,400        300",
+        "  monthly_spend_in_euros",
+        "                 65  1,000,000",
+    ]
+
+
+@pytest.mark.parametrize("screen", [24, 40, 60, 120])
+def test_a_table_fits_the_screen_and_breaks_no_word(narrow, monkeypatch, screen):
+    monkeypatch.setenv("COLUMNS", str(screen))
+    header = ["", "", "where missing", "validation", "most frequent"]
+    rows = [
+        ["target_encode", "recipes/customers.yaml", "-9,999,999,999", "0.5 +", "Biscoe 49%, Torgersen 15%"],
+        ["scale", "都市の名前 (mm)", ".", "10.5  ", "signed_up > date_parts > scale"],
+    ]
+    lines = drawn(terminal.Grid(rows, [2, 3], header))
+    assert max(map(cell_len, lines)) <= screen
+    assert sorted(" ".join(lines).split()) == sorted(" ".join([*header, *rows[0], *rows[1]]).split())
+
+
+def test_profile_fits_a_narrow_terminal(project, narrow):
+    table = {
+        "NeighborhoodQualityIndex": [1.5, 2e6, None],
+        "town": ["Llanfair on the far hill", "Oslo", "Bern"],
+    }
+    text = STYLE.sub("", project.run("profile", project.write("data.csv", table)).stdout)
+    assert max(map(cell_len, text.splitlines())) <= 60
+    assert set(table) <= set(text.split())
+
+
+def test_the_width_is_that_of_the_stream(monkeypatch):
+    monkeypatch.delenv("COLUMNS", raising=False)
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 57))
+    with os.fdopen(ours, "rb"), os.fdopen(theirs, "w") as stream:
+        assert terminal.screen_width(stream) == 57
+
+
+@pytest.mark.parametrize(
+    ("text", "cells"),
+    [
+        ("\u2764\ufe0f likes", 8),
+        ("\U0001f468\u200d\U0001f469\u200d\U0001f467 family", 9),
+        ("\U0001f3c3\U0001f3fd\u200d\u2640\ufe0f", 2),
+        ("a\u200db", 2),
+    ],
+)
+def test_an_emoji_takes_two_cells(text, cells):
+    assert terminal.text_width(text) == cells
 
 
 @pytest.mark.parametrize("draw", [styled.progress, terminal._plain_progress])
