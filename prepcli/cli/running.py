@@ -62,8 +62,10 @@ def _call(command: Command, own: dict[str, Any], given: dict[str, Any], as_json:
     out = own["out"] if "rejects" in given else None  # Only a command that writes tables has --rejects.
     if out == "":
         raise UsageError("the name after -o is empty", hint="for the current folder, give `.`")
-    to_stdout = any(named_descriptor(path) == 1 for path in (out, given.get("rejects")) if path)
-    if as_json and to_stdout:
+    descriptors = {named_descriptor(path) for path in (out, given.get("rejects")) if path}
+    if as_json and 1 in descriptors:
         raise UsageError("--json takes standard output, so the table needs a file", hint="give one with -o")
-    with progress_line(hidden=quiet or (to_stdout and is_terminal(sys.stdout))) as progress:
+    # The reader of a pipe, such as `head`, may print the table on the terminal.
+    is_watched = 1 in descriptors and sys.stdout and (is_terminal(sys.stdout) or not sys.stdout.seekable())
+    with progress_line(hidden=quiet or bool(is_watched) or 2 in descriptors) as progress:
         return command(Options(progress=progress, **options.settings(given)), **own)

@@ -282,7 +282,7 @@ def _plain_progress(task: str, share: float | None, seconds: float) -> str:
 @contextmanager
 def progress_line(hidden: bool) -> Iterator[Callable[[str, float | None], None] | None]:
     """Show the current task, its progress and the elapsed time on a terminal. A short run shows nothing."""
-    if hidden or not is_terminal(sys.stderr):
+    if hidden or not is_terminal(sys.stderr) or os.environ.get("TERM") == "dumb":
         yield None
         return
     draw = _plain_progress

@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import subprocess
 import sys
 import termios
@@ -167,6 +168,39 @@ def test_progress_shows_the_latest_task_and_is_erased(on_terminal, monkeypatch, 
     assert capsys.readouterr().err.endswith("\r\x1b[K")
 
 
+def test_a_dumb_terminal_gets_no_progress(on_terminal, monkeypatch):
+    monkeypatch.setenv("TERM", "dumb")
+    with terminal.progress_line(hidden=False) as update:
+        assert update is None
+
+
+@pytest.mark.parametrize(
+    ("rest", "shown"),
+    [("| cat", False), ("-o /dev/stderr", False), ("> out.csv", True), ("-o out.csv | cat", True)],
+)
+def test_progress_is_hidden_if_the_table_may_reach_the_terminal(project, rest, shown):
+    code = "from prepcli.cli import main, terminal; terminal._PROGRESS_DELAY = 0; main.main()"
+    command = f"{shlex.join([sys.executable, '-c', code])} clean data.csv {rest}"
+    project.write("data.csv", "x\n1\n")
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "TERM": "xterm", "NO_COLOR": "1"}
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(
+        ["sh", "-c", command], cwd=project.folder, env=environment, stdout=theirs, stderr=theirs
+    ):
+        output = read_terminal(ours, theirs)
+    assert ("Read 1 row" in output, "\r\x1b[K" in output) == (True, shown)
+
+
+def read_terminal(ours, theirs):
+    os.close(theirs)
+    output = b""
+    with contextlib.suppress(OSError):  # That is how a terminal says that its other end is closed.
+        while chunk := os.read(ours, 4096):
+            output += chunk
+    os.close(ours)
+    return output.decode()
+
+
 SCRIPT = """
 import json, os, sys
 from prepcli.cli.main import run
@@ -206,13 +240,8 @@ def test_only_a_terminal_imports_rich(project):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     ):
-        os.close(theirs)
-        output = b""
-        with contextlib.suppress(OSError):  # That is how a terminal says that its other end is closed.
-            while chunk := os.read(ours, 4096):
-                output += chunk
-    os.close(ours)
+        output = read_terminal(ours, theirs)
     found = json.loads((project.folder / "found.json").read_text())
     assert found == {"pipe": False, "--quiet": False, "--json": False, "NO_COLOR": False, "terminal": True}
-    plain, coloured = output.decode().split("in colour:")
+    plain, coloured = output.split("in colour:")
     assert "error: " in plain and not STYLE.search(plain) and STYLE.search(coloured)
