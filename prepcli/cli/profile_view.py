@@ -1,5 +1,6 @@
 """The result of `profile`, as blocks for a person to read."""
 
+import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -15,11 +16,22 @@ if TYPE_CHECKING:
 
 _BARS, _BINS = "▁▂▃▄▅▆▇█", 10
 _MOST_RATES = _MOST_RELATIONS = 20
+_LONGEST_FIGURE = 13
 Row = Sequence[str]  # A name, then figures, then a last cell that is not aligned.
 _HEADINGS = {
     "Numbers": ("min", "max", "skew", "outl.", ""),
     "Dates": ("first", "last", ""),
     **dict.fromkeys(("Text", "Booleans", "Other"), ("most frequent",)),
+}
+_PLURALS = {  # For a suspect's message after several names. None matches within a quoted value.
+    "^is a duplicate": "are duplicates",
+    "^is (mostly [a-z ]+, but also) has": r"are \1 have",
+    "^is ": "are ",
+    "^has ": "have ",
+    "^looks like an id": "look like ids",
+    "^(look|fit|mix)e?s ": r"\1 ",
+    "^(may be [a-z ]+:) its name suggests": r"\1 their names suggest",
+    "^(may be [a-z ]+:) its": r"\1 their",
 }
 
 
@@ -27,7 +39,7 @@ def profile_view(found: "Profile") -> View:
     size = f"{counted(found.rows, 'row')}, {counted(len(found.columns), 'column')}"
     duplicates = counted(found.duplicates, "duplicate row") if found.duplicates else "no duplicate rows"
     if found.duplicates_but_for_ids > found.duplicates:
-        duplicates += f" ({found.duplicates_but_for_ids:,} but for the id)"
+        duplicates += f" ({found.duplicates_but_for_ids:,} ignoring the id)"
     files = listed(("stdin" if name == "-" else name for name in found.files), 3)
     yield Paragraph(f"{size}, {duplicates}", "bold", f"{files}:")
     columns = [_column(column, found) for column in found.columns]
@@ -55,15 +67,14 @@ def _legend(found: "Profile") -> Iterator[str]:
 
 def _column(column: "ColumnProfile", found: "Profile") -> tuple[str, Row]:
     """The title of the table that a column is in, and its row there."""
-    distinct = "?" if column.distinct is None else _count(column.distinct)
+    distinct = "?" if column.distinct is None else f"{column.distinct:,}"
     missing = "~" * bool(column.markers()) + _share(column.gaps + column.markers(), found.rows)
     start = column.name, missing, distinct
     if numbers := column.numbers:
         skew = "?" if numbers.skew is None else f"{numbers.skew:z.{int(abs(numbers.skew) < 9.95)}f}"
         variance = "" if numbers.variance_share is None else _share(numbers.variance_share, 1)
         outliers = _share(numbers.outliers, found.size(column))
-        ends = (_figure(value, column.is_label()) for value in (numbers.min, numbers.max))
-        figures = *ends, skew, outliers, *[variance] * (not found.target)
+        figures = *_ends(column, numbers.min, numbers.max), skew, outliers, *[variance] * (not found.target)
         return "Numbers", (*start, *figures, _bars(numbers.histogram))
     if dates := column.dates:
         return "Dates", (*start, dates.min[:10], dates.max[:10], _bars(dates.histogram))
@@ -80,7 +91,7 @@ def _target(found: "Profile", target: "Target") -> View:
         if (others := (column.distinct or 0) - len(shares)) > 0:
             balance += f" and {others:,} more"
     elif numbers and numbers.mean is not None:
-        balance += f" with mean {figure(numbers.mean, 4)} and median {figure(numbers.median, 4)}"
+        balance += f" with mean {_figure(column, numbers.mean)} and median {_figure(column, numbers.median)}"
     missing = f"; missing in {counted(target.gaps, 'row')}" if target.gaps else ""
     yield from ("", Paragraph(balance + missing, "bold", f"Target {target.name}:"))
 
@@ -89,7 +100,7 @@ def _target(found: "Profile", target: "Target") -> View:
     yield from overflow(len(related), _MOST_RELATIONS, indent=2)
 
     title = "Its mean" if target.rate_of is None else f"Share of {quoted(truncated(target.rate_of, 20))}"
-    text = partial(figure, digits=4) if target.rate_of is None else percent
+    text = partial(_figure, column) if target.rate_of is None else percent
     rates = found.target_by_missing()
     rows = [(name, text(each.missing), text(each.present), f"{each.rows:,}", "") for name, each in rates]
     yield from _table((title, "where missing", "where present", "rows missing", ""), rows[:_MOST_RATES])
@@ -106,7 +117,14 @@ def _suspects(found: "Profile") -> View:
     for message, columns in by_message.items():
         cells = sum(rows for _, rows in columns)
         names = listed((name for name, _ in columns), 20)
-        yield Paragraph(message + (f" ({counted(cells, 'cell')})" if cells else ""), "yellow", f"{names}:", 2)
+        text = _plural(message) if len(columns) > 1 else message
+        yield Paragraph(text + (f" ({counted(cells, 'cell')})" if cells else ""), "yellow", f"{names}:", 2)
+
+
+def _plural(message: str) -> str:
+    for singular, plural in _PLURALS.items():
+        message = re.sub(singular, plural, message)
+    return message
 
 
 def _table(header: Row, rows: Sequence[Row]) -> View:
@@ -164,12 +182,20 @@ def _share(count: float, whole: float) -> str:
     return percent(count / whole) if count else "."
 
 
-def _count(count: int) -> str:
-    return f"{count:,}" if count < 1e6 else _figure(count)
+def _ends(column: "ColumnProfile", low: float, high: float) -> list[str]:
+    """The minimum and the maximum, with enough digits to differ."""
+    for digits in range(3, 18):
+        ends = [_figure(column, value, digits) for value in (low, high)]
+        if low == high or float(ends[0].replace(",", "")) != float(ends[1].replace(",", "")):
+            break
+    return ends
 
 
-def _figure(value: float, is_label: bool = False) -> str:
-    """A number that is short enough for a table."""
-    if is_label and abs(value) < 1e8:
-        return f"{value:.0f}"
-    return figure(value, 3) if abs(value) < 1e6 else f"{value:.3g}"
+def _figure(column: "ColumnProfile", value: float, digits: int = 4) -> str:
+    """One of a column's numbers, short enough for a table. What may be a code has no thousands separator."""
+    text, own = figure(value, digits), column.numbers
+    # Not every code is a suspect: a target never is. But codes are mostly of one length.
+    is_one_length = own and own.whole and own.min >= 0 and len(f"{own.min:.0f}") == len(f"{own.max:.0f}")
+    if column.is_label() or is_one_length:
+        text = text.replace(",", "")
+    return text if len(text) <= _LONGEST_FIGURE else min(text, f"{value:.{digits}g}", key=len)

@@ -254,3 +254,48 @@ def test_files_are_listed_fold_by_fold(project):
 
 def test_wide_characters_are_wrapped_by_their_width():
     assert Paragraph("顧客 名前 住所", hanging=0).wrapped(10) == "顧客 名前\n住所"
+
+
+class TestProfile:
+    @pytest.mark.parametrize(
+        ("values", "ends"),
+        [
+            ([999_000, 1_005_000], ["999,000", "1,005,000"]),
+            ([-3_380_000, 9_999_999_999], ["-3,380,000", "9,999,999,999"]),
+            ([1, 1.0001], ["1", "1.0001"]),
+            ([20_000.25, 20_000.31], ["20,000.2", "20,000.3"]),
+            ([0.12345, 45.678], ["0.123", "45.7"]),
+            ([2.5, 2.5], ["2.5", "2.5"]),
+            ([1, 1.234e14], ["1", "1.23e+14"]),
+            ([1.0001e20, 1.0002e20], ["1.0001e+20", "1.0002e+20"]),
+        ],
+    )
+    def test_the_minimum_and_maximum(self, project, values, ends):
+        text = project.run("profile", project.write("data.parquet", {"x": list(map(float, values))})).stdout
+        assert re.search(r"^  x +(.*)", text, re.MULTILINE)[1].split()[2:4] == ends
+
+    @pytest.mark.parametrize("target", [[], ["--target", "postcode"]])
+    def test_a_code_has_no_thousands_separator(self, project, target):
+        table = {
+            "postcode": [10115, 50667, 80331] * 20,
+            "zip": [10001, 94103] * 30,
+            "account_id": [7, *range(123_456_700, 123_456_759)],
+            "x": [None, 1.5, 2.5, 3.5] * 15,
+        }
+        text = project.run("profile", project.write("data.csv", table), *target).stdout
+        assert {"10115", "94103", "123456758"} <= set(text.split())
+        assert not re.search(r"\d,\d", text)
+
+    def test_several_columns_take_the_plural(self, project):
+        table = {"id": range(30), "row_id": range(30, 60)}
+        table |= {"zip": [1, 5, 9] * 10, "region": [2, 8, 4, 4, 8] * 6}
+        table |= {"a": ["has"] * 30, "b": ["has"] * 30, "c": ["is "] * 30}
+        text = " ".join(project.run("profile", project.write("data.csv", table)).stdout.split())
+        for words in (
+            "(21 ignoring the id)",
+            "id, row_id: look like ids",
+            "zip, region: may be categories stored as numbers: their names suggest so",
+            'a, b: are always "has"',
+            "c: is always",
+        ):
+            assert words in text
