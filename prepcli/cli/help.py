@@ -48,7 +48,8 @@ def help_page(context: Any) -> Iterator[Block]:
     for title in sorted(panels, key=lambda title: title != "Options" or isinstance(command, TyperGroup)):
         yield from ("", Definitions(title, panels[title]))
     heading, *lines = (command.epilog or "").splitlines()
-    yield from ("", Paragraph(heading, "bold"), "\n".join(lines))
+    yield from ("", Paragraph(heading, "bold"))
+    yield from (Paragraph(line.strip(), indent=2, continued=" \\") for line in lines)
 
 
 def complete_steps() -> list[str]:

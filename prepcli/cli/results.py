@@ -280,4 +280,20 @@ def step_view(step: "StepEntry") -> View:
     if step.example:
         yield from (*heading("Example"), *(f"  {line}" for line in step.example.splitlines()))
     if step.appendix:
-        yield from ("", step.appendix)
+        yield from _appendix(step.appendix)
+
+
+def _appendix(text: str) -> View:
+    """Preformatted text, or Markdown: an introduction, then headings over terms and their descriptions."""
+    introduction, *sections = text.split("\n\n### ")
+    yield from ("", Paragraph(" ".join(introduction.split()), hanging=0) if sections else text)
+    for section in sections:
+        title, *lines = filter(None, section.splitlines())
+        pairs: list[tuple[str, str]] = []
+        for line in lines:
+            term, _, words = line.strip().rpartition("  ")
+            if pairs and not term:  # The description goes on.
+                term, before = pairs.pop()
+                words = f"{before} {words}"
+            pairs.append((term.strip(), words))
+        yield from ("", Definitions(title, pairs))

@@ -37,20 +37,22 @@ class Paragraph(NamedTuple):
     indent: int = 0
     hanging: int = 2
     wrap: bool = True  # If false, it stays on one line in a pipe, for logs.
+    continued: str = ""  # Ends every line but the last, as a backslash does in a command.
 
     def wrapped(self, width: int) -> str:
         indent = " " * self.indent
         text = one_line(f"{self.label} {self.text}" if self.label else self.text)
         if not text.isascii():  # textwrap counts characters, so a wide one is padded to its two columns.
             text = "".join(each.ljust(text_width(each), "\0") for each in text)
-        return textwrap.fill(
+        lines = textwrap.wrap(
             text,
-            width,
+            width if len(indent + text) <= width else width - len(self.continued),
             initial_indent=indent,
             subsequent_indent=indent + " " * self.hanging,
             break_long_words=False,
             break_on_hyphens=False,
-        ).replace("\0", "")
+        )
+        return f"{self.continued}\n".join(lines).replace("\0", "")
 
 
 class Grid(NamedTuple):

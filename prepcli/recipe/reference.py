@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from typing import Any, Literal
 
 from msgspec import NODEFAULT, Struct
@@ -53,7 +54,7 @@ def entry(name: str) -> StepEntry:
         for option, field in fields_of(step).items()
         if Syntax.MAPPING not in step.syntax
     ]
-    summary = text[0].partition(". ")[0].rstrip(".") + "."
+    summary = re.split(r"(?<!\.\.)\. ", text[0])[0].rstrip(".") + "."
     return StepEntry(name, family(name), summary, text, traits, options, step.example, step.appendix())
 
 

@@ -299,3 +299,18 @@ class TestProfile:
             "c: is always",
         ):
             assert words in text
+
+
+def test_a_summary_does_not_end_at_an_ellipsis(project):
+    summaries = {each["name"]: each["summary"] for each in project.run("steps", "--json").summary["steps"]}
+    assert summaries["hash"].endswith("`c_1` ... (feature hashing).")
+    assert summaries["autoencode"].endswith("is nonlinear.")
+    assert summaries["sqrt"] == "Take the square root."
+
+
+def test_the_expression_language_fits_60_columns(project, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    text = project.run("steps", "derive").stdout
+    assert max(map(len, text.splitlines())) <= 60
+    manual = project.run("steps", "derive", "--json").summary["appendix"].replace("###", "").split()
+    assert text.split()[-len(manual) :] == manual

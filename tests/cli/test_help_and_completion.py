@@ -24,7 +24,10 @@ def test_help_has_an_example_and_every_flag_in_60_columns(project, monkeypatch, 
     monkeypatch.setenv("COLUMNS", "60")
     page, _, example = project.run(command, "--help").stdout.partition("\nExample\n")
     assert example.startswith(f"  prepcli {command}")
-    assert max(map(len, page.splitlines())) <= 60
+    assert max(map(len, (page + "\n" + example).splitlines())) <= 60
+    pasted = example.replace("\\\n", "")
+    assert pasted.count("\n") == 1
+    assert pasted.split() == command_group().commands[command].epilog.split()[1:]
     flags = {flag for each in command_group().commands[command].params for flag in each.opts if "--" in flag}
     assert flags <= set(page.split())
 
