@@ -277,7 +277,10 @@ def lint(options: "Options", recipe: str, data: Annotated[str | None, Argument()
 
     found = lint_recipe(recipe, data, options)
     mistakes = [RecipeError(each.message, at=each.at, hint=each.hint) for each in found.mistakes]
-    return Shown(found, results.lint_view, failure=RecipeErrors(mistakes) if mistakes else None)
+    stops = [each for each in found.warnings if found.fit_error and found.fit_error.message in each]
+    return Shown(
+        found, results.lint_view, failure=RecipeErrors(mistakes) if mistakes else None, in_view=stops
+    )
 
 
 @_command(_REVIEW, "audit recipe.yaml customers.csv", *flags.SUPPLIED, *flags.BAD_VALUES)

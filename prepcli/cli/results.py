@@ -171,6 +171,9 @@ def lint_view(found: "Lint") -> View:
         yield from excerpt(advice.at, advice.message, sys.stdout)
         yield from _details({"why:": advice.reason, "hint:": advice.hint})
         yield ""
+    if error := found.fit_error:
+        yield Paragraph(error.message, _BAD, "in the data:", hanging=4, wrap=False)
+        yield from (*_details({"at": error.at, "hint:": error.hint}, wrap=False), "")
     if found.mistakes:
         return
     if found.untouched:
@@ -182,7 +185,6 @@ def lint_view(found: "Lint") -> View:
     count = counted(len(found.advice), "piece of advice", "pieces of advice") if found.advice else "no advice"
     if found.fit_error:
         yield Paragraph(f"`fit` would stop on this data; {count}", _BAD, f"{found.recipe}:")
-        yield from _details({"hint:": found.fit_error.hint}, wrap=False)
     else:
         yield Paragraph(f"no mistakes, {count}", _GOOD, f"{found.recipe}:")
     if found.data is None:

@@ -23,6 +23,7 @@ class Shown(NamedTuple):
     if_quiet: View = lambda result: ()
     to_stderr: bool = False
     failure: Exception | None = None  # Raised after the printing.
+    in_view: Sequence[str] = ()  # The warnings that `view` shows in its own way.
 
 
 Command = Callable[..., Shown]
@@ -41,8 +42,11 @@ def for_typer(command: Command, shared: Sequence[Parameter]) -> Callable[..., No
         else:
             blocks = (shown.if_quiet if quiet else shown.view)(shown.result)
             (print_err if shown.to_stderr else print_out)(blocks)
-        if flags:
-            print_err(notes([] if quiet or as_json else shown.result.notices, shown.result.warnings))
+        if flags and (quiet or as_json):
+            print_err(notes([], shown.result.warnings))
+        elif flags:
+            warnings = [each for each in shown.result.warnings if each not in shown.in_view]
+            print_err(notes(shown.result.notices, warnings))
         if shown.failure:
             raise shown.failure
 

@@ -182,7 +182,7 @@ def test_the_source_of_the_target_left_among_the_features(project, more, count):
 def test_advice_is_given_where_the_data_would_stop_a_fit(project):
     found = lint(project, "columns:\n  w: [scale, log, scale]", table())
     assert "advice: log comes after scale" in found.stdout
-    assert "warning: `fit` would stop" in found.stderr
+    assert "`fit` would stop" in found.stdout
 
 
 def test_read_flags_apply(project):

@@ -314,3 +314,13 @@ def test_the_expression_language_fits_60_columns(project, monkeypatch):
     assert max(map(len, text.splitlines())) <= 60
     manual = project.run("steps", "derive", "--json").summary["appendix"].replace("###", "").split()
     assert text.split()[-len(manual) :] == manual
+
+
+def test_lint_prints_what_would_stop_fit_once_before_its_hint(project):
+    files = project.write("recipe.yaml", "columns: {x: [log]}"), project.write("data.csv", "x\n1\n-2\n")
+    found = project.run("lint", *files)
+    message, at, hint, _, verdict = found.stdout.splitlines()
+    assert message.startswith('in the data: log on column "x"')
+    assert (at, hint[:12], found.stderr) == ("  at data.csv:3", "  hint: log ", "")
+    assert verdict == "recipe.yaml: `fit` would stop on this data; no advice"
+    assert project.run("lint", *files, "--quiet").stderr.startswith("warning: `fit` would stop")
