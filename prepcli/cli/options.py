@@ -127,7 +127,7 @@ def _parsed(name: str, value: Any) -> Any:
         case "types":
             value = assignments(value, "--types", "COLUMNS=TYPE")
             if wrong := set(value.values()) - {"number", "text", "date", "flag"}:
-                raise UsageError(f"--types: {quoted(min(wrong))} is not number, text, date or flag")
+                raise UsageError(f"--types: {quoted(min(wrong))} is not number, text, date or flag (boolean)")
         case "missing":
             texts, value = value, {}
             for columns, _, markers in (text.rpartition("=") for text in texts):

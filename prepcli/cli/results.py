@@ -165,6 +165,8 @@ def _findings(found: "Check", quiet: bool) -> View:
 
 
 def lint_view(found: "Lint") -> View:
+    from prepcli.recipe.vocabulary import term
+
     for advice in found.advice:
         yield Paragraph(advice.message, _WARN, "advice:", hanging=4)
         yield from _details({"at": advice.at})
@@ -180,7 +182,7 @@ def lint_view(found: "Lint") -> View:
         yield Paragraph("No step changes these features:", "bold")
         for kind in dict.fromkeys(found.untouched.values()):
             names = [name for name, own in found.untouched.items() if own == kind]
-            yield Paragraph(listed(names, 30), _HINT, f"{kind}:", 2)
+            yield Paragraph(listed(names, 30), _HINT, f"{term(kind)}:", 2)
         yield ""
     count = counted(len(found.advice), "piece of advice", "pieces of advice") if found.advice else "no advice"
     if found.fit_error:

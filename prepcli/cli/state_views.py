@@ -1,14 +1,16 @@
 """The results of `explain`, `diff` and `pack`, as blocks for a person to read."""
 
 from collections import Counter
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from prepcli.cli.results import View, heading, notes, overflow
 from prepcli.cli.terminal import Grid, Paragraph, truncated
-from prepcli.data.messages import counted, listed
+from prepcli.data.messages import counted, figure, listed
+from prepcli.recipe.vocabulary import term
 
 if TYPE_CHECKING:
-    from prepcli.analysis.diff import Diff, ValueChange
+    from prepcli.analysis.diff import Diff, OptionChange, ValueChange
     from prepcli.api.packing import Packed
     from prepcli.engine import Explanation
     from prepcli.recipe.manifest import Manifest
@@ -40,7 +42,7 @@ def explain_view(found: "Explanation", most: int) -> View:
     rows = []
     for output in found.outputs:
         lineage = " > ".join(filter(None, [listed(output.inputs, 3), *output.steps]))
-        kind = output.role or output.type + f" x {output.columns:,}" * (output.columns > 1)
+        kind = output.role or term(output.type) + f" x {output.columns:,}" * (output.columns > 1)
         rows.append([output.name, kind, lineage + ", unchanged" * (not output.steps)])
     yield from (*heading("Outputs"), Grid(rows))
     if found.manifest:
@@ -63,7 +65,7 @@ def _manifest(manifest: "Manifest", most: int) -> View:
 
 def _table(params: dict[str, Any], rows: list[dict[str, Any]], most: int) -> View:
     single = {name: value for name, value in params.items() if not isinstance(value, list | dict)}
-    yield Paragraph(_formatted(single, most), indent=6)
+    yield Paragraph(_formatted(_worded(single), most), indent=6)
     cells = [
         [f"{value:.4f}" if isinstance(value, float) else str(value) for value in row.values()]
         for row in rows[:most]
@@ -83,27 +85,45 @@ def _parameters(step: str, params: Any, most: int) -> View:
             yield Paragraph(f"{name}:", "dim", indent=6)
             yield from (Paragraph(f"{old} -> {new}", indent=8) for old, new in value.items())
             continue
-        name = "categories" if name == "levels" else name  # The state's key.
-        records = value if value and isinstance(value, list) and isinstance(value[0], dict) else [value]
-        yield from (Paragraph(_formatted(each, most), "dim", f"{name}:", 6) for each in records[:most])
-        yield from overflow(len(records), most, 6, f"{name}:")
+        label = f"{term(name)}:"
+        if value and isinstance(value, list) and isinstance(value[0], dict):
+            for record in value[:most]:
+                yield Paragraph(_formatted(_worded(record), most, nested=True), "dim", label, 6)
+            yield from overflow(len(value), most, 6, label)
+        elif name == "types" and isinstance(value, dict):  # Those of a side table's columns.
+            types = {column: term(str(kind)) for column, kind in value.items()}
+            yield Paragraph(_formatted(types, most, nested=True), "dim", label, 6)
+        else:
+            yield Paragraph(_formatted(value, most, nested=isinstance(value, dict)), "dim", label, 6)
+
+
+def _worded(record: dict[str, Any]) -> dict[str, Any]:
+    """Only a record's own keys are the state's. Those further in may be the user's names."""
+    return {term(key): value for key, value in record.items()}
 
 
 def _formatted(value: Any, most: int, nested: bool = False) -> str:
     if isinstance(value, dict):
-        text = listed((f"{key}: {_formatted(each, most, True)}" for key, each in value.items()), most)
+        entries = islice(value.items(), most)
+        text = ", ".join(
+            f"{_formatted(key, most, True)}: {_formatted(each, most, True)}" for key, each in entries
+        )
+        text += f", and {len(value) - most:,} more" * (len(value) > most)
         return f"{{{text}}}" if nested else text or "none"
     if isinstance(value, list | tuple):
         text = listed((_formatted(each, most, True) for each in value), most)
         return f"[{text}]" if nested else text or "none"
     if isinstance(value, bool) or value is None:
         return {True: "true", False: "false", None: "null"}[value]
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return figure(value).replace(",", "")  # Commas separate the items here.
+    text = str(value)
+    return f'"{text}"' if nested and (not text or ", " in text or ": " in text) else text
 
 
 def diff_view(found: "Diff") -> View:
     yield Paragraph(f"Fitted on {found.train_rows[0]:,} and {counted(found.train_rows[1], 'row')}")
-    retyped = [f"{name} ({old} -> {new})" for name, (old, new) in found.retyped.items()]
+    retyped = [f"{name} ({term(old)} -> {term(new)})" for name, (old, new) in found.retyped.items()]
     columns = {"added:": found.added, "dropped:": found.dropped, "moved:": found.moved, "retyped:": retyped}
     columns["redefined:"] = found.redefined
     if any(columns.values()):
@@ -116,7 +136,7 @@ def diff_view(found: "Diff") -> View:
     yield from overflow(len(found.codes), _MOST_LINES, 2)
     yield from heading("Options") if found.options else ()
     for each in found.options[:_MOST_LINES]:
-        change = f"{each.option}: {_formatted(each.old, 4, True)} -> {_formatted(each.new, 4, True)}"
+        change = f"{each.option}: {_setting(each, each.old)} -> {_setting(each, each.new)}"
         whole = "added" if each.old is None else "dropped"
         yield Paragraph(
             change if each.option else whole, "cyan", f"{truncated(each.where, _LONGEST_PLACE)}:", 2
@@ -131,7 +151,7 @@ def diff_view(found: "Diff") -> View:
     if rows := [
         [
             value.step,
-            *(truncated(text, _LONGEST_VALUE) for text in (listed(value.columns, 1), value.name)),
+            *(truncated(text, _LONGEST_VALUE) for text in (listed(value.columns, 1), term(value.name))),
             *(truncated(_formatted(own, 2), _LONGEST_VALUE) for own in (value.old, value.new)),
             "" if value.moved is None else f"{value.moved:.1%}",
         ]
@@ -146,6 +166,12 @@ def diff_view(found: "Diff") -> View:
         yield Paragraph(
             "a model that was trained with the old state must be trained again", "bold red", "Changed layout:"
         )
+
+
+def _setting(change: "OptionChange", value: Any) -> str:
+    if change.where == "split" and value is None:
+        return "none"
+    return term(value) if change.option == "type" and isinstance(value, str) else _formatted(value, 4, True)
 
 
 def _labelled(lists: dict[str, list[str]], indent: int) -> View:

@@ -14,6 +14,7 @@ from prepcli.data.settings import ReadOptions, SplitMethod, SplitOptions, Task, 
 from prepcli.recipe.expect import Expect
 from prepcli.recipe.loading import nearest_step
 from prepcli.recipe.model import AuditOptions, Roles
+from prepcli.recipe.vocabulary import term
 from prepcli.recipe.yaml_nodes import describe_type, fields_of
 from prepcli.steps.base import ColumnStep, Invertible, RowStep, ShapeStep, Step, Syntax
 from prepcli.steps.registry import family, is_step, step_names, step_type
@@ -46,7 +47,11 @@ def entry(name: str) -> StepEntry:
         raise UsageError(f"there is no step {quoted(name)}", hint=nearest_step(name))
     step = step_type(name)
     text = [" ".join(paragraph.split()) for paragraph in inspect.cleandoc(step.__doc__ or "").split("\n\n")]
-    kinds = "any column" if issubclass(step, ShapeStep) or len(step.takes) > 3 else ", ".join(step.takes)
+    kinds = (
+        "any column"
+        if issubclass(step, ShapeStep) or len(step.takes) > 3
+        else ", ".join(map(term, step.takes))
+    )
     traits = [f"takes {'the columns that it names' if Syntax.OWN_COLUMNS in step.syntax else kinds}"]
     traits += ["row step"] * issubclass(step, RowStep) + ["invertible"] * issubclass(step, Invertible)
     options = [

@@ -162,6 +162,27 @@ class TestExplain:
         assert [step["step"] for step in found["steps"]] == ["one_hot"]
         assert [output["name"] for output in found["outputs"]] == outputs
 
+    def test_parameters_are_unambiguous_and_in_plain_words(self, project, monkeypatch):
+        monkeypatch.setenv("COLUMNS", "100")
+        recipe = (
+            "target: y\ncolumns: {x: [impute: {method: median, by: c}], c: [target_encode], d: [one_hot]}"
+        )
+        table = {"x": [1_002_010, 1_002_014] * 10, "c": ["gaps", "a, b"] * 10, "d": ["p", None] * 10}
+        project.fit(recipe, table | {"y": [0, 1] * 10})
+        text = project.run("explain", "fitted").stdout
+        for line in (
+            "overall: 1002012",
+            'by: {"a, b": 1002014, gaps: 1002010}',
+            'means: {overall: 0.5, categories: {"a, b": 1, gaps: 0}, of_class: 1}',
+            "missing: true",
+        ):
+            assert f"      {line}\n" in text
+        assert re.search("d_p +boolean", text)
+
+    def test_a_cut_mapping_sets_the_rest_apart(self, project):
+        project.fit("columns: {x: [impute: {by: c}]}", {"x": range(10), "c": list("abcdefghij")})
+        assert "h: 7, and 2 more}" in project.run("explain", "fitted").stdout
+
     def test_a_column_made_from_no_input(self, project):
         project.fit("prepare: [derive: {one: '1'}]", TABLE)
         assert re.search(r"one +number +derive", project.run("explain", "fitted/state.json").stdout)
@@ -317,10 +338,29 @@ def test_the_expression_language_fits_60_columns(project, monkeypatch):
 
 
 def test_lint_prints_what_would_stop_fit_once_before_its_hint(project):
-    files = project.write("recipe.yaml", "columns: {x: [log]}"), project.write("data.csv", "x\n1\n-2\n")
+    files = (
+        project.write("recipe.yaml", "split: none\ncolumns: {x: [log]}"),
+        project.write("data.csv", "x\n1\n-2\n"),
+    )
     found = project.run("lint", *files)
     message, at, hint, _, verdict = found.stdout.splitlines()
     assert message.startswith('in the data: log on column "x"')
     assert (at, hint[:12], found.stderr) == ("  at data.csv:3", "  hint: log ", "")
     assert verdict == "recipe.yaml: `fit` would stop on this data; no advice"
     assert project.run("lint", *files, "--quiet").stderr.startswith("warning: `fit` would stop")
+
+
+def test_a_boolean_is_called_a_boolean(project):
+    assert "takes number, boolean, text" in project.run("steps", "linear_score").stdout
+    project.fit("", {"b": [0, 2]}, out="numbers")
+    project.fit("", {"b": [True, False]})
+    assert "  boolean: b\n" in project.run("lint", "recipe.yaml", "data.csv").stdout
+    shown = project.run("diff", "numbers", "fitted", status=1).stdout
+    assert "b (number -> boolean)" in shown and "type: number -> boolean" in shown
+    assert "flag (boolean)" in project.run("profile", "data.csv", "--types", "b=bool", status=2).stderr
+
+
+def test_diff_calls_no_split_none(project):
+    project.fit("split: {method: random, test: 0.25}", TABLE)
+    project.run("fit", "recipe.yaml", "data.csv", "-o", "whole", "--split", "none")
+    assert "split: method: random -> none" in project.run("diff", "fitted", "whole").stdout

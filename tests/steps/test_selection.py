@@ -79,7 +79,7 @@ def test_columns_that_barely_overlap_or_are_flat_there_are_not_correlated(projec
 
 def test_explain_says_what_was_dropped_for_what(project):
     project.fit("finish: [drop_correlated]", "b,a\n-2,1\n-4,2\n-6,3\n")
-    assert "dropped: name: b, kept: a, correlation: -1" in project.run("explain", "fitted/state.json").stdout
+    assert "dropped: {name: b, kept: a, correlation: -1}" in project.run("explain", "fitted").stdout
 
 
 def test_a_state_may_not_drop_a_column_that_the_step_never_had(project):

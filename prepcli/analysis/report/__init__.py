@@ -17,6 +17,7 @@ import polars as pl
 from prepcli.data.arrays import Floats, floats
 from prepcli.data.messages import counted, figure, listed, percent
 from prepcli.io.inputs import printable
+from prepcli.recipe.vocabulary import term as term
 
 WIDTH = 288
 _TALLEST = 72
@@ -111,11 +112,6 @@ def _shortened(label: str) -> str:
 def _length(share: float, room: int) -> int:
     """A bar's length, out of `room`. A small share still gets two, so that one outlier is visible."""
     return max(round(share * room), 2) if share else 0
-
-
-def term(name: str) -> str:
-    """The word that a report shows for a type, or for a key of the state."""
-    return {"flag": "boolean", "levels": "categories", "gaps": "missing"}.get(name, name)
 
 
 class Panel(NamedTuple):
