@@ -12,7 +12,9 @@ from prepcli.data.errors import UsageError
 
 View = Callable[[Any], Iterable[Block]]
 AsJson = Annotated[bool, options.option(None, "Print the result as one JSON object on stdout.", "--json")]
-Quiet = Annotated[bool, options.option(None, "Print only errors and warnings.", "--quiet", "-q")]
+Quiet = Annotated[
+    bool, options.option(None, "Print only errors, warnings, and any findings or scores.", "--quiet", "-q")
+]
 
 
 class Shown(NamedTuple):
