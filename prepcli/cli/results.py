@@ -165,24 +165,28 @@ def _findings(found: "Check", quiet: bool) -> View:
 
 
 def lint_view(found: "Lint") -> View:
+    from prepcli.recipe.vocabulary import term
+
     for advice in found.advice:
         yield Paragraph(advice.message, _WARN, "advice:", hanging=4)
         yield from _details({"at": advice.at})
         yield from excerpt(advice.at, advice.message, sys.stdout)
         yield from _details({"why:": advice.reason, "hint:": advice.hint})
         yield ""
+    if error := found.fit_error:
+        yield Paragraph(error.message, _BAD, "in the data:", hanging=4, wrap=False)
+        yield from (*_details({"at": error.at, "hint:": error.hint}, wrap=False), "")
     if found.mistakes:
         return
     if found.untouched:
         yield Paragraph("No step changes these features:", "bold")
         for kind in dict.fromkeys(found.untouched.values()):
             names = [name for name, own in found.untouched.items() if own == kind]
-            yield Paragraph(listed(names, 30), _HINT, f"{kind}:", 2)
+            yield Paragraph(listed(names, 30), _HINT, f"{term(kind)}:", 2)
         yield ""
     count = counted(len(found.advice), "piece of advice", "pieces of advice") if found.advice else "no advice"
     if found.fit_error:
         yield Paragraph(f"`fit` would stop on this data; {count}", _BAD, f"{found.recipe}:")
-        yield from _details({"hint:": found.fit_error.hint}, wrap=False)
     else:
         yield Paragraph(f"no mistakes, {count}", _GOOD, f"{found.recipe}:")
     if found.data is None:
@@ -280,4 +284,20 @@ def step_view(step: "StepEntry") -> View:
     if step.example:
         yield from (*heading("Example"), *(f"  {line}" for line in step.example.splitlines()))
     if step.appendix:
-        yield from ("", step.appendix)
+        yield from _appendix(step.appendix)
+
+
+def _appendix(text: str) -> View:
+    """Preformatted text, or Markdown: an introduction, then headings over terms and their descriptions."""
+    introduction, *sections = text.split("\n\n### ")
+    yield from ("", Paragraph(" ".join(introduction.split()), hanging=0) if sections else text)
+    for section in sections:
+        title, *lines = filter(None, section.splitlines())
+        pairs: list[tuple[str, str]] = []
+        for line in lines:
+            term, _, words = line.strip().rpartition("  ")
+            if pairs and not term:  # The description goes on.
+                term, before = pairs.pop()
+                words = f"{before} {words}"
+            pairs.append((term.strip(), words))
+        yield from ("", Definitions(title, pairs))

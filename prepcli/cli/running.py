@@ -12,7 +12,9 @@ from prepcli.data.errors import UsageError
 
 View = Callable[[Any], Iterable[Block]]
 AsJson = Annotated[bool, options.option(None, "Print the result as one JSON object on stdout.", "--json")]
-Quiet = Annotated[bool, options.option(None, "Print only errors and warnings.", "--quiet", "-q")]
+Quiet = Annotated[
+    bool, options.option(None, "Print only errors, warnings, and any findings or scores.", "--quiet", "-q")
+]
 
 
 class Shown(NamedTuple):
@@ -23,6 +25,7 @@ class Shown(NamedTuple):
     if_quiet: View = lambda result: ()
     to_stderr: bool = False
     failure: Exception | None = None  # Raised after the printing.
+    in_view: Sequence[str] = ()  # The warnings that `view` shows in its own way.
 
 
 Command = Callable[..., Shown]
@@ -41,8 +44,11 @@ def for_typer(command: Command, shared: Sequence[Parameter]) -> Callable[..., No
         else:
             blocks = (shown.if_quiet if quiet else shown.view)(shown.result)
             (print_err if shown.to_stderr else print_out)(blocks)
-        if flags:
-            print_err(notes([] if quiet or as_json else shown.result.notices, shown.result.warnings))
+        if flags and (quiet or as_json):
+            print_err(notes([], shown.result.warnings))
+        elif flags:
+            warnings = [each for each in shown.result.warnings if each not in shown.in_view]
+            print_err(notes(shown.result.notices, warnings))
         if shown.failure:
             raise shown.failure
 
@@ -62,8 +68,10 @@ def _call(command: Command, own: dict[str, Any], given: dict[str, Any], as_json:
     out = own["out"] if "rejects" in given else None  # Only a command that writes tables has --rejects.
     if out == "":
         raise UsageError("the name after -o is empty", hint="for the current folder, give `.`")
-    to_stdout = any(named_descriptor(path) == 1 for path in (out, given.get("rejects")) if path)
-    if as_json and to_stdout:
+    descriptors = {named_descriptor(path) for path in (out, given.get("rejects")) if path}
+    if as_json and 1 in descriptors:
         raise UsageError("--json takes standard output, so the table needs a file", hint="give one with -o")
-    with progress_line(hidden=quiet or (to_stdout and is_terminal(sys.stdout))) as progress:
+    # The reader of a pipe, such as `head`, may print the table on the terminal.
+    is_watched = 1 in descriptors and sys.stdout and (is_terminal(sys.stdout) or not sys.stdout.seekable())
+    with progress_line(hidden=quiet or bool(is_watched) or 2 in descriptors) as progress:
         return command(Options(progress=progress, **options.settings(given)), **own)

@@ -162,6 +162,27 @@ class TestExplain:
         assert [step["step"] for step in found["steps"]] == ["one_hot"]
         assert [output["name"] for output in found["outputs"]] == outputs
 
+    def test_parameters_are_unambiguous_and_in_plain_words(self, project, monkeypatch):
+        monkeypatch.setenv("COLUMNS", "100")
+        recipe = (
+            "target: y\ncolumns: {x: [impute: {method: median, by: c}], c: [target_encode], d: [one_hot]}"
+        )
+        table = {"x": [1_002_010, 1_002_014] * 10, "c": ["gaps", "a, b"] * 10, "d": ["p", None] * 10}
+        project.fit(recipe, table | {"y": [0, 1] * 10})
+        text = project.run("explain", "fitted").stdout
+        for line in (
+            "overall: 1002012",
+            'by: {"a, b": 1002014, gaps: 1002010}',
+            'means: {overall: 0.5, categories: {"a, b": 1, gaps: 0}, of_class: 1}',
+            "missing: true",
+        ):
+            assert f"      {line}\n" in text
+        assert re.search("d_p +boolean", text)
+
+    def test_a_cut_mapping_sets_the_rest_apart(self, project):
+        project.fit("columns: {x: [impute: {by: c}]}", {"x": range(10), "c": list("abcdefghij")})
+        assert "h: 7, and 2 more}" in project.run("explain", "fitted").stdout
+
     def test_a_column_made_from_no_input(self, project):
         project.fit("prepare: [derive: {one: '1'}]", TABLE)
         assert re.search(r"one +number +derive", project.run("explain", "fitted/state.json").stdout)
@@ -254,3 +275,92 @@ def test_files_are_listed_fold_by_fold(project):
 
 def test_wide_characters_are_wrapped_by_their_width():
     assert Paragraph("顧客 名前 住所", hanging=0).wrapped(10) == "顧客 名前\n住所"
+
+
+class TestProfile:
+    @pytest.mark.parametrize(
+        ("values", "ends"),
+        [
+            ([999_000, 1_005_000], ["999,000", "1,005,000"]),
+            ([-3_380_000, 9_999_999_999], ["-3,380,000", "9,999,999,999"]),
+            ([1, 1.0001], ["1", "1.0001"]),
+            ([20_000.25, 20_000.31], ["20,000.2", "20,000.3"]),
+            ([0.12345, 45.678], ["0.123", "45.7"]),
+            ([2.5, 2.5], ["2.5", "2.5"]),
+            ([1, 1.234e14], ["1", "1.23e+14"]),
+            ([1.0001e20, 1.0002e20], ["1.0001e+20", "1.0002e+20"]),
+        ],
+    )
+    def test_the_minimum_and_maximum(self, project, values, ends):
+        text = project.run("profile", project.write("data.parquet", {"x": list(map(float, values))})).stdout
+        assert re.search(r"^  x +(.*)", text, re.MULTILINE)[1].split()[2:4] == ends
+
+    @pytest.mark.parametrize("target", [[], ["--target", "postcode"]])
+    def test_a_code_has_no_thousands_separator(self, project, target):
+        table = {
+            "postcode": [10115, 50667, 80331] * 20,
+            "zip": [10001, 94103] * 30,
+            "account_id": [7, *range(123_456_700, 123_456_759)],
+            "x": [None, 1.5, 2.5, 3.5] * 15,
+        }
+        text = project.run("profile", project.write("data.csv", table), *target).stdout
+        assert {"10115", "94103", "123456758"} <= set(text.split())
+        assert not re.search(r"\d,\d", text)
+
+    def test_several_columns_take_the_plural(self, project):
+        table = {"id": range(30), "row_id": range(30, 60)}
+        table |= {"zip": [1, 5, 9] * 10, "region": [2, 8, 4, 4, 8] * 6}
+        table |= {"a": ["has"] * 30, "b": ["has"] * 30, "c": ["is "] * 30}
+        text = " ".join(project.run("profile", project.write("data.csv", table)).stdout.split())
+        for words in (
+            "(21 ignoring the id)",
+            "id, row_id: look like ids",
+            "zip, region: may be categories stored as numbers: their names suggest so",
+            'a, b: are always "has"',
+            "c: is always",
+        ):
+            assert words in text
+
+
+def test_a_summary_does_not_end_at_an_ellipsis(project):
+    summaries = {each["name"]: each["summary"] for each in project.run("steps", "--json").summary["steps"]}
+    assert summaries["hash"].endswith("`c_1` ... (feature hashing).")
+    assert summaries["autoencode"].endswith("is nonlinear.")
+    assert summaries["sqrt"] == "Take the square root."
+
+
+def test_the_expression_language_fits_60_columns(project, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    text = project.run("steps", "derive").stdout
+    assert max(map(len, text.splitlines())) <= 60
+    manual = project.run("steps", "derive", "--json").summary["appendix"].replace("###", "").split()
+    assert text.split()[-len(manual) :] == manual
+
+
+def test_lint_prints_what_would_stop_fit_once_before_its_hint(project):
+    files = (
+        project.write("recipe.yaml", "split: none\ncolumns: {x: [log]}"),
+        project.write("data.csv", "x\n1\n-2\n"),
+    )
+    found = project.run("lint", *files)
+    message, at, hint, _, verdict = found.stdout.splitlines()
+    assert message.startswith('in the data: log on column "x"')
+    assert (at, hint[:12], found.stderr) == ("  at data.csv:3", "  hint: log ", "")
+    assert verdict == "recipe.yaml: `fit` would stop on this data; no advice"
+    assert project.run("lint", *files, "--quiet").stderr.startswith("warning: `fit` would stop")
+
+
+def test_a_boolean_is_called_a_boolean(project):
+    assert "takes number, boolean, text" in project.run("steps", "linear_score").stdout
+    project.fit("", {"b": [0, 2]}, out="numbers")
+    project.fit("", {"b": [True, False]})
+    assert "  boolean: b\n" in project.run("lint", "recipe.yaml", "data.csv").stdout
+    shown = project.run("diff", "numbers", "fitted", status=1).stdout
+    assert "b (number -> boolean)" in shown and "type: number -> boolean" in shown
+    assert "flag (boolean)" in project.run("profile", "data.csv", "--types", "b=bool", status=2).stderr
+
+
+def test_diff_calls_no_split_none(project):
+    project.fit("split: {method: random, test: 0.25}", TABLE)
+    project.run("fit", "recipe.yaml", "data.csv", "-o", "whole", "--split", "none")
+    assert "split: method: random -> none" in project.run("diff", "fitted", "whole").stdout

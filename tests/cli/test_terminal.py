@@ -5,8 +5,10 @@ import json
 import os
 import pty
 import re
+import shlex
 import subprocess
 import sys
+import termios
 import time
 
 import pytest
@@ -23,7 +25,7 @@ FIT = ["fit", "recipe.yaml", "data.csv", "-o", "fitted"]
 
 @pytest.fixture
 def on_terminal(monkeypatch):
-    for module in ("terminal", "running"):
+    for module in ("terminal", "running", "profile_view"):
         monkeypatch.setattr(f"prepcli.cli.{module}.is_terminal", lambda stream: True)
     monkeypatch.setattr(terminal, "_PROGRESS_DELAY", 600)
     monkeypatch.setenv("TERM", "xterm")
@@ -82,6 +84,70 @@ def test_trailing_spaces_keep_figures_in_line(either):
     assert [line.rstrip() for line in lines] == ["  a   0.5 +", "  b  10.5"]
 
 
+@pytest.fixture(params=["", "1"], ids=["color", "NO_COLOR"])
+def narrow(request, on_terminal, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", request.param)
+
+
+def drawn(*blocks):
+    return STYLE.sub("", terminal.render(blocks, sys.stdout)).splitlines()
+
+
+def test_a_name_that_is_too_wide_stays_whole_above_its_figures(narrow, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    rows = [["age", "1,400", "300"], ["monthly_spend_in_euros", "65", "1,000,000"]]
+    assert drawn(terminal.Grid(rows, [1, 2], ["", "train", "validation"])) == [
+        "              train validation",
+        "  age         1,400        300",
+        "  monthly_spend_in_euros",
+        "                 65  1,000,000",
+    ]
+
+
+@pytest.mark.parametrize("screen", [24, 40, 60, 120])
+def test_a_table_fits_the_screen_and_breaks_no_word(narrow, monkeypatch, screen):
+    monkeypatch.setenv("COLUMNS", str(screen))
+    header = ["", "", "where missing", "validation", "most frequent"]
+    rows = [
+        ["target_encode", "recipes/customers.yaml", "-9,999,999,999", "0.5 +", "Biscoe 49%, Torgersen 15%"],
+        ["scale", "都市の名前 (mm)", ".", "10.5  ", "signed_up > date_parts > scale"],
+    ]
+    lines = drawn(terminal.Grid(rows, [2, 3], header))
+    assert max(map(cell_len, lines)) <= screen
+    assert sorted(" ".join(lines).split()) == sorted(" ".join([*header, *rows[0], *rows[1]]).split())
+
+
+def test_profile_fits_a_narrow_terminal(project, narrow):
+    table = {
+        "NeighborhoodQualityIndex": [1.5, 2e6, None],
+        "town": ["Llanfair on the far hill", "Oslo", "Bern"],
+    }
+    text = STYLE.sub("", project.run("profile", project.write("data.csv", table)).stdout)
+    assert max(map(cell_len, text.splitlines())) <= 60
+    assert set(table) <= set(text.split())
+
+
+def test_the_width_is_that_of_the_stream(monkeypatch):
+    monkeypatch.delenv("COLUMNS", raising=False)
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 57))
+    with os.fdopen(ours, "rb"), os.fdopen(theirs, "w") as stream:
+        assert terminal.screen_width(stream) == 57
+
+
+@pytest.mark.parametrize(
+    ("text", "cells"),
+    [
+        ("\u2764\ufe0f likes", 8),
+        ("\U0001f468\u200d\U0001f469\u200d\U0001f467 family", 9),
+        ("\U0001f3c3\U0001f3fd\u200d\u2640\ufe0f", 2),
+        ("a\u200db", 2),
+    ],
+)
+def test_an_emoji_takes_two_cells(text, cells):
+    assert terminal.text_width(text) == cells
+
+
 @pytest.mark.parametrize("draw", [styled.progress, terminal._plain_progress])
 @pytest.mark.parametrize("share", [None, 0.5])
 def test_progress_is_one_line_that_fits(on_terminal, draw, share):
@@ -100,6 +166,39 @@ def test_progress_shows_the_latest_task_and_is_erased(on_terminal, monkeypatch, 
             time.sleep(0.01)
             shown += STYLE.sub("", capsys.readouterr().err)
     assert capsys.readouterr().err.endswith("\r\x1b[K")
+
+
+def test_a_dumb_terminal_gets_no_progress(on_terminal, monkeypatch):
+    monkeypatch.setenv("TERM", "dumb")
+    with terminal.progress_line(hidden=False) as update:
+        assert update is None
+
+
+@pytest.mark.parametrize(
+    ("rest", "shown"),
+    [("| cat", False), ("-o /dev/stderr", False), ("> out.csv", True), ("-o out.csv | cat", True)],
+)
+def test_progress_is_hidden_if_the_table_may_reach_the_terminal(project, rest, shown):
+    code = "from prepcli.cli import main, terminal; terminal._PROGRESS_DELAY = 0; main.main()"
+    command = f"{shlex.join([sys.executable, '-c', code])} clean data.csv {rest}"
+    project.write("data.csv", "x\n1\n")
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "TERM": "xterm", "NO_COLOR": "1"}
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(
+        ["sh", "-c", command], cwd=project.folder, env=environment, stdout=theirs, stderr=theirs
+    ):
+        output = read_terminal(ours, theirs)
+    assert ("Read 1 row" in output, "\r\x1b[K" in output) == (True, shown)
+
+
+def read_terminal(ours, theirs):
+    os.close(theirs)
+    output = b""
+    with contextlib.suppress(OSError):  # That is how a terminal says that its other end is closed.
+        while chunk := os.read(ours, 4096):
+            output += chunk
+    os.close(ours)
+    return output.decode()
 
 
 SCRIPT = """
@@ -141,13 +240,8 @@ def test_only_a_terminal_imports_rich(project):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     ):
-        os.close(theirs)
-        output = b""
-        with contextlib.suppress(OSError):  # That is how a terminal says that its other end is closed.
-            while chunk := os.read(ours, 4096):
-                output += chunk
-    os.close(ours)
+        output = read_terminal(ours, theirs)
     found = json.loads((project.folder / "found.json").read_text())
     assert found == {"pipe": False, "--quiet": False, "--json": False, "NO_COLOR": False, "terminal": True}
-    plain, coloured = output.decode().split("in colour:")
+    plain, coloured = output.split("in colour:")
     assert "error: " in plain and not STYLE.search(plain) and STYLE.search(coloured)
