@@ -193,9 +193,7 @@ def _ends(column: "ColumnProfile", low: float, high: float) -> list[str]:
 
 def _figure(column: "ColumnProfile", value: float, digits: int = 4) -> str:
     """One of a column's numbers, short enough for a table. What may be a code has no thousands separator."""
-    text, own = figure(value, digits), column.numbers
-    # Not every code is a suspect: a target never is. But codes are mostly of one length.
-    is_one_length = own and own.whole and own.min >= 0 and len(f"{own.min:.0f}") == len(f"{own.max:.0f}")
-    if column.is_label() or is_one_length:
+    text = figure(value, digits)
+    if column.is_label():
         text = text.replace(",", "")
     return text if len(text) <= _LONGEST_FIGURE else min(text, f"{value:.{digits}g}", key=len)

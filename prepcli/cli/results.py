@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from prepcli.cli.terminal import Block, Definitions, Grid, Paragraph, excerpt, truncated
 from prepcli.data.errors import PrepcliError
-from prepcli.data.messages import counted, event_text, listed, quoted
+from prepcli.data.messages import counted, event_text, listed, quoted, term
 
 if TYPE_CHECKING:
     from prepcli.analysis.audit.splits import Audit
@@ -165,7 +165,6 @@ def _findings(found: "Check", quiet: bool) -> View:
 
 
 def lint_view(found: "Lint") -> View:
-    from prepcli.recipe.vocabulary import term
 
     for advice in found.advice:
         yield Paragraph(advice.message, _WARN, "advice:", hanging=4)

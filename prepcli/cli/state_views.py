@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from prepcli.cli.results import View, heading, notes, overflow
 from prepcli.cli.terminal import Grid, Paragraph, truncated
-from prepcli.data.messages import counted, figure, listed
-from prepcli.recipe.vocabulary import term
+from prepcli.data.messages import counted, figure, listed, term
 
 if TYPE_CHECKING:
     from prepcli.analysis.diff import Diff, OptionChange, ValueChange

@@ -46,6 +46,11 @@ def examples_text(examples: Sequence[str]) -> str:
     return f" ({shown})" if shown else ""
 
 
+def term(name: str) -> str:
+    """The word to show for a type, or for a key of the state."""
+    return {"flag": "boolean", "levels": "categories", "gaps": "missing"}.get(name, name)
+
+
 def event_text(event: str) -> str:
     """How a summary or a report words an event. `--json` has the event's own name."""
     words = {"blanked": "set to missing", "pooled": "grouped as rare", "gaps as zeros": "missing, as zeros"}

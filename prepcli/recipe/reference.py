@@ -9,12 +9,11 @@ from msgspec import NODEFAULT, Struct
 from msgspec.json import schema_components
 
 from prepcli.data.errors import UsageError
-from prepcli.data.messages import quoted
+from prepcli.data.messages import quoted, term
 from prepcli.data.settings import ReadOptions, SplitMethod, SplitOptions, Task, WriteOptions
 from prepcli.recipe.expect import Expect
 from prepcli.recipe.loading import nearest_step
 from prepcli.recipe.model import AuditOptions, Roles
-from prepcli.recipe.vocabulary import term
 from prepcli.recipe.yaml_nodes import describe_type, fields_of
 from prepcli.steps.base import ColumnStep, Invertible, RowStep, ShapeStep, Step, Syntax
 from prepcli.steps.registry import family, is_step, step_names, step_type

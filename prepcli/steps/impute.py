@@ -49,6 +49,7 @@ class Impute(ColumnStep, frozen=True, dict=True):
     """
 
     example = "columns:\n  income: [impute: {method: median, indicator: true, by: plan}]"
+    takes = EVERY_TYPE
     hints = dict.fromkeys(
         ["ffill", "pad", "forward", "forward_fill", "fill_forward", "previous", "last", "locf"],
         "to fill from earlier rows, name a `time` and write `prepare: [fill_forward: {columns: ...}]`",

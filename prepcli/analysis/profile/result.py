@@ -139,6 +139,9 @@ class ColumnProfile(Struct):
 
     def is_label(self) -> bool:
         """Whether its numbers seem to be ids, codes or dates, whose digits are not grouped in thousands."""
+        own = self.numbers  # Not every code is a suspect: a target never is. But most have one length.
+        if own and own.whole and own.min >= 0 and len(f"{own.min:.0f}") == len(f"{own.max:.0f}"):
+            return True
         return any(each.kind in ("id", "code", "date_number") for each in self.suspects)
 
 

@@ -16,8 +16,8 @@ import polars as pl
 
 from prepcli.data.arrays import Floats, floats
 from prepcli.data.messages import counted, figure, listed, percent
+from prepcli.data.messages import term as term
 from prepcli.io.inputs import printable
-from prepcli.recipe.vocabulary import term as term
 
 WIDTH = 288
 _TALLEST = 72

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from prepcli.data.messages import counted, figure
-from prepcli.recipe.vocabulary import term
+from prepcli.data.messages import counted, figure, term
 
 _MOST_NUMBERS, _MOST_NAMES, _MOST_RECORDS = 12, 8, 3
 _CATEGORIES = {"by": ("group", "groups"), "levels": ("category", "categories")}

@@ -124,6 +124,7 @@ class Replace(ColumnStep, frozen=True):
 
     example = "columns:\n  plan: [replace: {standard: paid, premium: paid}, one_hot]"
     reads = "category"
+    takes = ("text", "number")
     syntax = Syntax.MAPPING | Syntax.BY_COLUMN
 
     mapping: dict[str, str | None]
