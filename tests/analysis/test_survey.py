@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from prepcli.api.opening import opened
+from prepcli.api.opening import open_for_recipe
 from prepcli.engine.survey import Query, Survey
 from prepcli.engine.workspace import Workspace
 from prepcli.recipe.loading import parse_recipe
@@ -15,7 +15,7 @@ def test_train_is_what_fit_would_use_and_bad_values_are_counted(project):
     fit = project.fit(text, {"x": values, "messy": ["call us", *map(str, range(99))]})
     recipe = parse_recipe(text, "recipe.yaml")
     with Workspace(partition_rows=16) as workspace:
-        whole = Survey.open(opened(recipe, [str(project.folder / "data.csv")]), workspace, recipe)
+        whole = Survey.open(open_for_recipe(recipe, [str(project.folder / "data.csv")]), workspace, recipe)
         train = whole.train().ask({"mean": Query(moments, [("double", "number")])})["mean"]
         messy = whole.ask({0: Query(moments, [("messy", "number")])})[0]
     assert (train.size[0], train.mean[0]) == pytest.approx((70, 2 * fit.train["x"].mean()))

@@ -47,7 +47,7 @@ FORMATS = {
 @pytest.fixture
 def task_bytes(monkeypatch):
     """Scales the limits down, and collects the bytes of text that each task starts with."""
-    monkeypatch.setattr(partitions, "_MOST_WEIGHT", LIMIT // partitions.WEIGHT_BYTES)
+    monkeypatch.setattr(partitions, "_MAX_SIZE", LIMIT // partitions.ROW_SIZE_UNIT)
     monkeypatch.setattr(writer, "_LONG_BYTES", 2 * LIMIT)
     monkeypatch.setattr(parquet_file, "BLOCK_BYTES", LIMIT)
     found, start = [], subgraph.PartitionColumns.__init__

@@ -99,9 +99,9 @@ def test_a_value_outside_the_domain_is_a_bad_value(project, step, value):
     assert all(word in error for word in ("data.csv", "4", '"x"', str(value), "hint:"))
 
 
-def test_each_column_has_only_the_groups_of_its_own_by_in_which_it_has_values(project):
+def test_each_column_is_fitted_on_the_groups_of_its_own_by_in_which_it_has_values(project):
     recipe = "columns: {x: [scale: {by: shop}], y: [scale: {by: shop}], z: [scale: {by: day}]}"
     project.fit(recipe, "x,y,z,shop,day\n1,,0,a,b\n3,,10,a,a\n10,4,2,b,b\n20,8,30,b,a\n")
-    made = project.apply("x,y,z,shop,day\n4,10,40,a,a\n25,12,4,B,b\n", "--allow", "unseen")
+    made = project.apply("x,y,z,shop,day\n4,10,40,a,a\n25,12,4,B,b\n")
     assert made.table.select("x", "y", "z").rows() == [(2, 2, 2), (2, 3, 3)]
-    assert made.count("unseen") == 1
+    assert made.count("unseen") == 0
