@@ -13,6 +13,7 @@ import contextlib
 import dataclasses
 import io
 import json
+import os
 import re
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +29,14 @@ ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_data"
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data sets are not here")
+
+
+ALL_CASES = bool(os.environ.get("PREPCLI_ALL_CASES"))
+
+
+def sampled(cases, every=2):
+    """One in so many of a slow test's cases, so that the suite stays quick, or all with PREPCLI_ALL_CASES=1."""
+    return list(cases)[:: 1 if ALL_CASES else every]
 
 
 def read(path, **options):

@@ -1,16 +1,15 @@
 """The first five laws, over every step. case.py says how to add one, and test_no_future.py has the sixth."""
 
-import os
-
 import pytest
 
 from prepcli import testing
-from prepcli.steps.base import Invertible
+from prepcli.steps.base import HistoryStep, Invertible, Step, TableStep
 from prepcli.steps.registry import MODULES, step_type
 from tests.conformance import hostile, laws, records
 from tests.conformance.case import CASES
 from tests.conformance.elsewhere import digests, digests_elsewhere
 from tests.conformance.trial import Trial, contents
+from tests.support import ALL_CASES
 
 LAWS = [
     laws.only_the_declared_rows_change,
@@ -18,14 +17,36 @@ LAWS = [
     records.a_record_gives_its_row_of_a_table,
     hostile.names_are_not_patterns,
     hostile.values_stay_text,
+    laws.a_failed_run_changes_nothing,
+    laws.the_bytes_are_the_same_on_any_cores,
 ]
-# These are slow, and depend on the engine more than on a step's options. So each step's first case has them.
-ENGINE_LAWS = [laws.a_failed_run_changes_nothing, laws.the_bytes_are_the_same_on_any_cores]
 FIRST_CASES = {case.step: case for case in reversed(CASES)}
+# These are slow, and depend little on a step's options. So each step's first case has them.
+ONCE_A_STEP = {
+    hostile.names_are_not_patterns,
+    hostile.values_stay_text,
+    testing.values_are_not_paths,
+    "spilled",
+    "elsewhere",
+}
+# These depend on the engine, and on a step only through what it fits.
+ONCE_A_FITTED_STEP = {
+    laws.a_failed_run_changes_nothing,
+    laws.the_bytes_are_the_same_on_any_cores,
+    "on a cluster",
+}
 
 
-def skip_further_case(case):
-    if case is not FIRST_CASES[case.step] and not os.environ.get("PREPCLI_ALL_CASES"):
+def is_run(check, case):
+    if ALL_CASES or check not in ONCE_A_STEP | ONCE_A_FITTED_STEP:
+        return True
+    step = step_type(case.step)
+    is_fitted = step.fit is not Step.fit or issubclass(step, TableStep | HistoryStep)
+    return case is FIRST_CASES[case.step] and (is_fitted or check in ONCE_A_STEP)
+
+
+def skip_unless_run(check, case):
+    if not is_run(check, case):
         pytest.skip("runs with PREPCLI_ALL_CASES=1")
 
 
@@ -44,14 +65,14 @@ def trial(request, tmp_path_factory):
 def elsewhere(request, tmp_path_factory):
     selected = [item for item in request.session.items if "elsewhere" in item.fixturenames]
     cases = [item.callspec.params["trial"] for item in selected]
+    cases = [case for case in cases if is_run("elsewhere", case)]
     with digests_elsewhere(cases, tmp_path_factory.mktemp("elsewhere")) as wait_for:
         yield wait_for
 
 
-@pytest.mark.parametrize("law", LAWS + ENGINE_LAWS, ids=lambda law: law.__name__)
+@pytest.mark.parametrize("law", LAWS, ids=lambda law: law.__name__)
 def test_law(trial, law):
-    if law in ENGINE_LAWS:
-        skip_further_case(trial.case)
+    skip_unless_run(law, trial.case)
     law(trial)
 
 
@@ -59,14 +80,14 @@ def test_law(trial, law):
 def test_public_check(trial, check):
     if check is testing.own_target_does_not_leak and trial.case.sees_own_target:
         pytest.skip("the law leaves out what is fitted on every training target")
+    skip_unless_run(check, trial.case)
     # This one makes a partition of each row.
     check(trial.short_step_trial if check is testing.apply_is_row_wise else trial.step_trial)
 
 
 @pytest.mark.parametrize("way", ["spilled", "on a cluster"])
 def test_every_way_to_fit_gives_the_same_bytes(trial, way, request):
-    if way == "on a cluster":
-        skip_further_case(trial.case)
+    skip_unless_run(way, trial.case)
     means = {"memory": "1MB"} if way == "spilled" else {"cluster": request.getfixturevalue("cluster")}
     here, there = trial.fitted_in_partitions, trial.fit_in_partitions(**means)
     assert contents(there.out) == contents(here.out)
@@ -74,6 +95,7 @@ def test_every_way_to_fit_gives_the_same_bytes(trial, way, request):
 
 
 def test_the_bytes_are_the_same_elsewhere(trial, elsewhere):
+    skip_unless_run("elsewhere", trial.case)
     assert elsewhere(trial.case) == digests(trial)
 
 

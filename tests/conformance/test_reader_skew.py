@@ -12,6 +12,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from tests.support import sampled
+
 RECIPE = """
 prepare:
   - derive: {same: ref = other, place: town || '-' || floor}
@@ -121,7 +123,7 @@ def name_for(layout):
     return "table.csv" if layout.separator else "table.parquet"
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", sampled(range(5)))
 def test_rows_give_the_same_features_or_a_stop(project, seed):
     rng, outcomes = random.Random(seed), []
     order = rng.choice(["%d/%m", "%m/%d"])

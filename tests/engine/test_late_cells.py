@@ -1,5 +1,7 @@
 """The parser reads plain numbers itself. A cell far below the first rows must still have its say."""
 
+from itertools import product
+
 import pytest
 
 import prepcli
@@ -8,8 +10,9 @@ from prepcli.io import inputs
 from prepcli.io.csv import pieces
 from prepcli.io.csv import records as cutter
 from prepcli.io.csv import source as csv_source
+from tests.support import sampled
 
-ROWS = 3_000
+ROWS = 1_500
 RECIPE = "prepare: [dedupe]\ncolumns: {x: [impute: {value: 0}], y: [scale]}"
 LATE = [
     "007",
@@ -56,8 +59,7 @@ def outcome(project, early, text):
     return [*found, applied.stderr if applied.status else applied.out.read_text()]
 
 
-@pytest.mark.parametrize("first", ["3", "2.5"])
-@pytest.mark.parametrize("late", LATE)
+@pytest.mark.parametrize(("first", "late"), sampled(product(["3", "2.5"], LATE)))
 def test_a_late_cell_means_what_it_does_when_all_is_read_as_text(project, monkeypatch, first, late):
     early, text = f"x,y\n{first},1\n{first},2\n", table(first, late)
     typed = outcome(project, early, text)

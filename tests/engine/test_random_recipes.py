@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 import prepcli
 from prepcli.api import Options
 from tests.engine.random_recipes import BY_CHANCE, Grown
-from tests.support import Project
+from tests.support import Project, sampled
 
 
 def assert_same_values(found, expected, tolerance):
@@ -27,7 +27,7 @@ def rows_of(table, part):
     return table.filter(pl.col("row").is_in(part["row"].implode()))
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", sampled(range(16)))
 def test_a_recipe_gives_what_its_steps_give_one_at_a_time(seed):
     grown = Grown(seed)
     fitted = prepcli.fit(grown.recipe, grown.table)

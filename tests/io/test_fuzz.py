@@ -14,10 +14,10 @@ import polars as pl
 import pytest
 import yaml
 
-from tests.support import Project
+from tests.support import Project, sampled
 
 ROUNDS = int(os.environ.get("PREPCLI_FUZZ", 0))
-SEEDS = range(ROUNDS, 2 * ROUNDS) if ROUNDS else range(2)
+SEEDS = range(ROUNDS, 2 * ROUNDS) if ROUNDS else sampled(range(2))
 
 TABLE = "id,y,n,x,c,d,t,f\n" + "".join(
     f'{i:03},{i % 2},{i * i % 17 + 1},"{i * 997:,}.5",{"abcNA"[i % 4 :][:2]},{i % 28 + 1}/03/2024,'

@@ -11,7 +11,7 @@ from decimal import Decimal
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support import SHARED, needs_shared
+from tests.support import SHARED, needs_shared, sampled
 
 DATA = SHARED / "data"
 WORDS = ["Köln", "café au lait", 'a 3" pipe', "yes, please", "a;b", "two\nlines", "x|y", "Oslo", "£ sign"]
@@ -73,7 +73,7 @@ def saved(rng, rows, dates, currency):
     return gzip.compress(data) if rng.random() < 0.2 else data
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", sampled(range(80)))
 def test_a_table_reads_alike_in_any_layout(project, seed):
     rng = random.Random(seed)
     rows, dates, currency = random_table(rng), rng.choice(DATES), rng.choice("€£")
