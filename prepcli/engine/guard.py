@@ -28,9 +28,8 @@ from prepcli.steps.base import HistoryStep, TableStep
 STOP_ROWS, STOP_SHARE, STOP_TRAIN_SHARE = 100, 0.5, 0.1
 TRAIN_SAMPLE = 2_000  # Train's shares may come from a sample, so they are trusted as far as this many rows.
 WARN_DIFFERENCE = 0.05
-_WARNING_TEST_FACTOR = (
-    10  # A warning takes ten times the evidence of a drift test: 0.1% of ordinary runs get one.
-)
+# A warning takes ten times the evidence of a drift test: 0.1% of ordinary runs get one.
+_WARNING_TEST_FACTOR = 10
 _FEWEST_CLIPPED = 10  # For a warning, where train's share is unknown.
 
 _NONE = StepShares()
