@@ -21,6 +21,7 @@ from polars.testing import assert_frame_equal
 from prepcli.data.errors import DataError, UsageError
 from prepcli.data.settings import WriteOptions
 from prepcli.io.formats import encoder, format_of, write_table
+from prepcli.io.parquet.footers import pop_footer
 
 
 def write(file, name, frames, columns, **options):
@@ -277,3 +278,11 @@ def test_a_failed_write_keeps_its_errno_and_stops_early(name, frame):
         write(Full(), name, frames, frame.columns)
     assert caught.value.errno == errno.ENOSPC
     assert len(list(frames)) > 500
+
+
+@pytest.mark.parametrize("step", [1, 3, 8, 14, 100])
+def test_the_footer_is_found_however_the_end_of_a_file_is_cut(step):
+    footer = b"footer" + (6).to_bytes(4, "little") + b"PAR1"
+    whole = b"the last pages" + footer
+    end = [whole[at : at + step] for at in range(0, len(whole), step)]
+    assert (pop_footer(end), b"".join(end)) == (footer, b"the last pages")

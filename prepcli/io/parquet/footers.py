@@ -19,10 +19,16 @@ _CHUNK_OFFSETS, _METADATA, _PAGE_INDEXES = (2,), 3, (4, 5, 6, 7)  # Of ColumnChu
 _PAGE_OFFSETS = 9, 10, 11, 14  # Of ColumnMetaData.
 
 
-def split_footer(end: bytes) -> tuple[memoryview, bytes]:
-    """Splits the end of a file into what precedes the footer, and the footer with its length and mark."""
-    start = len(end) - 8 - int.from_bytes(end[-8:-4], "little")
-    return memoryview(end)[:start], end[start:]
+def pop_footer(end: list[bytes]) -> bytes:
+    """Takes the footer, with its length and mark, off the last parts of a file. The others are not copied."""
+    length = b"".join(part[-8:] for part in end)[-8:-4]
+    size, footer = 8 + int.from_bytes(length, "little"), list[bytes]()
+    while size > 0:
+        footer.append((part := end.pop())[-size:])
+        if len(part) > size:
+            end.append(part[:-size])
+        size -= len(part)
+    return b"".join(reversed(footer))
 
 
 def joined(footers: Sequence[tuple[int, bytes]]) -> bytes:

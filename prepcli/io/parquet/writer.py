@@ -23,7 +23,7 @@ from prepcli.data.messages import quoted
 from prepcli.data.row_sizes import long_bytes, may_be_long
 from prepcli.data.settings import WriteOptions
 from prepcli.io.categorical import parquet_metadata
-from prepcli.io.parquet.footers import joined, split_footer
+from prepcli.io.parquet.footers import joined, pop_footer
 
 _GROUP_ROWS = 2**17
 _GROUP_BYTES = 2**26
@@ -57,9 +57,8 @@ def write(
                         end.append(data)
                     else:
                         written += file.write(data)
-            rest, footer = split_footer(b"".join(end))
-            written += file.write(rest)
-            footers.append((start, footer))
+            footers.append((start, pop_footer(end)))
+            written += sum(map(file.write, end))
     file.write(joined(footers))
 
 
