@@ -26,6 +26,7 @@ ONCE_A_STEP = {
     hostile.names_are_not_patterns,
     hostile.values_stay_text,
     testing.values_are_not_paths,
+    testing.fit_is_reproducible,
     "spilled",
     "elsewhere",
 }

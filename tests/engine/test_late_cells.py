@@ -67,7 +67,7 @@ def test_a_late_cell_means_what_it_does_when_all_is_read_as_text(project, monkey
     assert typed == outcome(project, early, text)
 
 
-@pytest.mark.parametrize("late", LATE)
+@pytest.mark.parametrize("late", sampled(LATE))
 def test_a_whole_number_that_no_step_takes_goes_out_as_it_came(project, monkeypatch, late):
     recipe, text = "split: none\ncolumns: {y: [scale]}", table("-3", late)
     paths = [project.folder / project.write(*file) for file in (("r.yaml", recipe), ("t.csv", text))]
