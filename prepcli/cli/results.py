@@ -165,7 +165,6 @@ def _findings(found: "Check", quiet: bool) -> View:
 
 
 def lint_view(found: "Lint") -> View:
-
     for advice in found.advice:
         yield Paragraph(advice.message, _WARN, "advice:", hanging=4)
         yield from _details({"at": advice.at})
