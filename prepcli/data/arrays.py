@@ -75,6 +75,13 @@ def count_missing(values: Floats) -> Integers:
     return count_true(np.isnan(values))
 
 
+def repeated(values: NDArray[Any]) -> NDArray[Any]:
+    """The values that equal an earlier one, sorted. One that occurs three times is there twice."""
+    ordered = np.sort(values)
+    found: NDArray[Any] = ordered[1:][ordered[1:] == ordered[:-1]]
+    return found
+
+
 def sum_is_finite(column: pl.Series) -> bool:
     """A quick test that a float column has no NaN or infinity. It is also False if the sum overflows."""
     return math.isfinite(column.sum())

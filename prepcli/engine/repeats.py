@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Integers, Mask
+from prepcli.data.arrays import Integers, Mask, repeated
 from prepcli.data.column_data import ColumnData
 from prepcli.data.schema import Column
 from prepcli.data.values.numbers import EXACT_INTEGERS
@@ -186,8 +186,7 @@ def _frame(part: _KeyedRows, start: int) -> pl.DataFrame:
 
 def _repeats(rows: pl.DataFrame) -> list[tuple[int, int, int]]:
     """If any of these rows repeat a key: the first that does, the row that it repeats, and how many do."""
-    ordered = np.sort(rows["key"].to_numpy())
-    if not len(shared := ordered[1:][ordered[1:] == ordered[:-1]]):
+    if not len(shared := repeated(rows["key"].to_numpy())):
         return []
     repeats = (
         rows.filter(pl.col("key").is_in(pl.Series(shared).implode()))

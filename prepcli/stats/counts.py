@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from prepcli.data.arrays import Floats, Integers, Mask, factorize, present
+from prepcli.data.arrays import Floats, Integers, Mask, factorize, present, repeated
 from prepcli.data.batch import Batch, Context
 from prepcli.data.categories import Categories
 from prepcli.data.column_data import ColumnData, ColumnLike, DictionaryEncoded, RowSelection
@@ -235,8 +235,7 @@ def _in_buckets(columns: _Columns, prune: Prune, rows: int) -> Fitting[pl.DataFr
 
     def count(bucket: pl.DataFrame) -> list[pl.DataFrame]:
         # Grouping is slow, and a row whose hash no other has needs none.
-        ordered = np.sort(bucket["bucket"].to_numpy())
-        repeats = bucket["bucket"].is_in(pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).implode())
+        repeats = bucket["bucket"].is_in(pl.Series(repeated(bucket["bucket"].to_numpy())).implode())
         bucket = bucket.drop("bucket")
         return [_copied(prune(pl.concat([bucket.filter(~repeats), _summed(bucket.filter(repeats))])))]
 
@@ -407,9 +406,8 @@ def find_duplicate_rows() -> Fitting[Integers]:
         return pl.DataFrame({**hashes, "row": batch.rows})
 
     def duplicates(rows: pl.DataFrame) -> list[Integers]:
-        ordered = np.sort(rows["bucket"].to_numpy())
-        repeated = pl.Series(np.unique(ordered[1:][ordered[1:] == ordered[:-1]]))
-        candidates = rows.filter(pl.col("bucket").is_in(repeated.implode()))
+        shared = pl.Series(np.unique(repeated(rows["bucket"].to_numpy())))
+        candidates = rows.filter(pl.col("bucket").is_in(shared.implode()))
         return [candidates.filter(~pl.struct("bucket", "check").is_first_distinct())["row"].to_numpy()]
 
     found = yield from bucketed(measure, duplicates)
