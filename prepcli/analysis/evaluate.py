@@ -23,7 +23,7 @@ from prepcli.data.schema import Column
 from prepcli.data.settings import SplitMethod, Task
 from prepcli.engine import Dataset, FoldTable, Plan, fit_fold
 from prepcli.split.methods import VALIDATION
-from prepcli.stats.counts import row_hashes
+from prepcli.stats.duplicate_rows import row_hashes
 from prepcli.steps.base import Invertible
 
 with needs_extra("sklearn", "`compare`"):

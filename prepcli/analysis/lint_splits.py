@@ -15,7 +15,7 @@ from prepcli.engine import Dataset, Plan, Survey
 from prepcli.recipe.model import Recipe, json_quoted
 from prepcli.split.methods import LEFT_OUT, SPLITS, TRAIN
 from prepcli.stats.aggregation import sampled
-from prepcli.stats.counts import row_hashes
+from prepcli.stats.duplicate_rows import row_hashes
 
 _SAMPLE_ROWS, _MOST_KEYS = 20_000, 50
 _PARTS_OF_YEAR = {"month": 12, "quarter": 4, "qtr": 4, "week": 53}

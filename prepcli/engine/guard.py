@@ -22,7 +22,7 @@ from prepcli.engine.subgraph import TransformCounts
 from prepcli.recipe.expect import ANY, ON_INPUTS, OUTCOMES, Expect, Outcome, most_rows
 from prepcli.recipe.paths import stem_of
 from prepcli.recipe.state import StepShares, TrainSummary
-from prepcli.stats.counts import Proportion, score_threshold, shift_score
+from prepcli.stats.proportions import Proportion, score_threshold, shift_score
 from prepcli.steps.base import HistoryStep, TableStep
 
 STOP_ROWS, STOP_SHARE, STOP_TRAIN_SHARE = 100, 0.5, 0.1

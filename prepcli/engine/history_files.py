@@ -18,7 +18,7 @@ from prepcli.engine.passes import Passes
 from prepcli.engine.plan import Plan
 from prepcli.engine.subgraph import Subgraph
 from prepcli.engine.workspace import Workspace
-from prepcli.stats.counts import row_hashes
+from prepcli.stats.duplicate_rows import row_hashes
 from prepcli.stats.timeline import SortedIntegers
 from prepcli.steps.base import HistoryStep, RowStep, task_rows
 

@@ -23,7 +23,7 @@ from prepcli.engine.partitions import joined
 from prepcli.engine.store import Buckets, Stored, new_file
 from prepcli.engine.workspace import Workspace
 from prepcli.io.streams import opened
-from prepcli.stats.counts import row_hashes
+from prepcli.stats.duplicate_rows import row_hashes
 from prepcli.steps.base import Results
 
 # Makes what each of several steps searches from the columns of one bucket. The keys are the first columns.

@@ -18,7 +18,7 @@ from prepcli.data.values.read_as import ReadAs, read_column
 from prepcli.engine.partitions import LINE, FileColumns, Partition
 from prepcli.engine.store import Buckets, Store, Stored
 from prepcli.engine.workspace import Workspace
-from prepcli.stats.counts import row_hashes
+from prepcli.stats.duplicate_rows import row_hashes
 
 _IN_MEMORY = 2**25  # Bytes of keys. More wait on disk.
 _Kept = range | Stored  # Consecutive whole numbers take no memory.

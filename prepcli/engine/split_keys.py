@@ -22,7 +22,7 @@ from prepcli.engine.subgraph import PartitionColumns, Subgraph
 from prepcli.engine.workspace import Workspace
 from prepcli.split.keys import RowGroups, are_copies, stable_hash
 from prepcli.split.methods import SPLITS
-from prepcli.stats.counts import row_hashes
+from prepcli.stats.duplicate_rows import row_hashes
 from prepcli.steps.base import TableStep
 
 _FIRST_PASS_COLUMNS = 5

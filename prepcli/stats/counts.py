@@ -1,6 +1,5 @@
-"""Count values, classes and duplicate rows, and test whether two counts differ."""
+"""Count the distinct values of columns, in bounded memory."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
@@ -15,10 +14,9 @@ from prepcli.data.batch import Batch, Context
 from prepcli.data.categories import Categories
 from prepcli.data.column_data import ColumnData, ColumnLike, DictionaryEncoded, RowSelection
 from prepcli.data.messages import quoted
-from prepcli.data.random import child_seed, random_bits
 from prepcli.data.schema import Column
 from prepcli.data.settings import ColumnType
-from prepcli.stats.aggregation import Fitting, aggregate, bucketed, concat_lists
+from prepcli.stats.aggregation import Fitting, aggregate, bucketed
 
 _Columns = Callable[[Batch], dict[str, ColumnData]]
 Prune = Callable[[pl.DataFrame], pl.DataFrame]
@@ -328,128 +326,3 @@ def top_shares(pick: Callable[[Batch], Sequence[ColumnData]], least: float) -> F
         lambda parts: [np.sum(own, axis=0) for own in zip(*parts, strict=True)],
     )
     return np.array([own[:-1].max(initial=0) / max(own[-1], 1) for own in counts])
-
-
-_MAX_CLASSES = 10_000
-
-
-class Classes(NamedTuple):
-    """The target's classes and their sizes. Valid until rows are dropped or added."""
-
-    labels: Categories
-    sizes: Integers
-    before: dict[int, Integers]  # By a partition's first row: how many rows of each class precede it.
-
-    def codes(self, batch: Batch) -> Integers:
-        """Negative for a row with no class."""
-        return self.labels.exact_codes(batch.target)
-
-    def chosen(self, batch: Batch, codes: Integers, wanted: Integers, seed: int) -> Mask:
-        """Choose `wanted` rows of each class at random, every row of a class being equally likely.
-
-        The class is cut into that many runs from a random start, and one row is drawn from each. Unlike a
-        shuffle, that does not need the other partitions.
-        """
-        found = np.zeros(len(codes), bool)
-        rows = np.flatnonzero((codes >= 0) & (wanted[codes.clip(0)] > 0))
-        if not len(rows):
-            return found
-        own = codes[rows]
-        size, runs = self.sizes[own], wanted[own]
-        starts = self.before[int(batch.rows[0])] + _random_below(seed, np.arange(len(self.sizes)), self.sizes)
-        ranks = pl.DataFrame({"class": own}).select(pl.int_range(pl.len()).over("class")).to_series()
-        place = (starts[own] + ranks.to_numpy()) % size
-        run = place * runs // size
-        low, high = -(-run * size // runs), -(-(run + 1) * size // runs)
-        found[rows] = place == low + _random_below(
-            child_seed(seed, 1), run * len(self.sizes) + own, high - low
-        )
-        return found
-
-
-def classes(context: Context) -> Fitting[Classes]:
-    assert context.target is not None
-    counts = yield from value_counts(lambda batch: batch.target, sort_type(context.target))
-    labels = Categories(counts.values)
-    if not len(labels):
-        raise context.empty()
-    if len(labels) > _MAX_CLASSES:
-        raise context.error(f"the target has more than {_MAX_CLASSES:,} classes", "put `rare` on it first")
-
-    def measure(batch: Batch) -> list[tuple[int, Integers]]:
-        codes = labels.exact_codes(batch.target)
-        sizes = np.bincount(codes[codes >= 0], minlength=len(labels))
-        return [(int(batch.rows[0]), sizes)] if len(batch) else []
-
-    firsts, each = zip(*(yield from aggregate(measure, concat_lists)), strict=True)
-    return Classes(labels, counts.counts, dict(zip(firsts, np.cumsum(each, axis=0) - each, strict=True)))
-
-
-def _random_below(seed: int, places: Integers, limits: Integers) -> Integers:
-    return (random_bits(seed, places) % limits.astype(np.uint64)).astype(np.int64)
-
-
-def row_hashes(columns: Sequence[ColumnLike], seed: int = 0) -> NDArray[np.uint64]:
-    """A hash of each row. Hashes change with the Polars version, so nothing may depend on their order."""
-    # With NaN for null, floats need no copy. Polars gives every NaN the same hash.
-    each = (
-        pl.Series(c.numbers()) if c.dtype == pl.Float64 else c.series() for c in map(ColumnData.of, columns)
-    )
-    return pl.DataFrame({str(index): column for index, column in enumerate(each)}).hash_rows(seed).to_numpy()
-
-
-def find_duplicate_rows() -> Fitting[Integers]:
-    """The sorted numbers of the rows that equal an earlier row. Two hashes make collisions negligible."""
-
-    def measure(batch: Batch) -> pl.DataFrame:
-        hashes = {"bucket": row_hashes(batch.columns), "check": row_hashes(batch.columns, seed=1)}
-        return pl.DataFrame({**hashes, "row": batch.rows})
-
-    def duplicates(rows: pl.DataFrame) -> list[Integers]:
-        shared = pl.Series(np.unique(repeated(rows["bucket"].to_numpy())))
-        candidates = rows.filter(pl.col("bucket").is_in(shared.implode()))
-        return [candidates.filter(~pl.struct("bucket", "check").is_first_distinct())["row"].to_numpy()]
-
-    found = yield from bucketed(measure, duplicates)
-    return np.sort(np.concatenate(found))
-
-
-FALSE_ALARM_RATE = 0.01  # At most, for a whole file that is drawn like train.
-MIN_EFFECT = 0.2  # Cohen's h: 50% against 60%, or 5% against 10%.
-MIN_DIFFERENCE = 0.03
-
-
-class Proportion(NamedTuple):
-    """A count out of a total."""
-
-    part: float
-    whole: int
-
-    @property
-    def value(self) -> float:
-        return self.part / self.whole if self.whole else 0.0
-
-    @property
-    def rest(self) -> "Proportion":
-        return Proportion(self.whole - self.part, self.whole)
-
-
-def shift_score(train: Proportion, new: Proportion) -> float:
-    """How much two proportions differ: half the G statistic, or 0 if the difference is too small to matter.
-
-    By Chernoff's bound, chance gives this much with a probability of about 2 * exp(-score) at most.
-    Unlike the normal approximation, that stays safe for small counts.
-    """
-    if not (train.whole and new.whole):
-        return 0.0
-    effect = 2 * abs(math.asin(math.sqrt(train.value)) - math.asin(math.sqrt(new.value)))
-    if effect < MIN_EFFECT or abs(train.value - new.value) < MIN_DIFFERENCE:
-        return 0.0
-    both = Proportion(train.part + new.part, train.whole + new.whole)
-    cells = (train, both), (new, both), (train.rest, both.rest), (new.rest, both.rest)
-    return sum(own.part * math.log(own.value / pooled.value) for own, pooled in cells if own.part)
-
-
-def score_threshold(comparisons: int) -> float:
-    """Bonferroni's correction, which holds however the columns depend on each other."""
-    return math.log(2 * max(comparisons, 1) / FALSE_ALARM_RATE)

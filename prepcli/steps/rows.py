@@ -12,7 +12,8 @@ from prepcli.data.batch import Batch, Context, Event, SyntheticRows
 from prepcli.data.messages import listed, quoted
 from prepcli.data.random import child_seed, normals, uniform
 from prepcli.stats.aggregation import Fitting, Params, aggregate, concat_lists
-from prepcli.stats.counts import Classes, classes, find_duplicate_rows
+from prepcli.stats.classes import Classes, classes
+from prepcli.stats.duplicate_rows import find_duplicate_rows
 from prepcli.stats.moments import column_moments, moments, moments_of, spreads
 from prepcli.steps.base import (
     EVERY_TYPE,

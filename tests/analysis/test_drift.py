@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from prepcli.api.analysis import check_files
-from prepcli.stats.counts import Proportion, shift_score
+from prepcli.stats.proportions import Proportion, shift_score
 from tests.support import Project
 
 WORDS = np.array([f"w{number}" for number in range(3000)])

@@ -18,7 +18,7 @@ from prepcli.engine import Dataset
 from prepcli.io.source import Source
 from prepcli.split.methods import TRAIN
 from prepcli.stats.aggregation import sampled
-from prepcli.stats.counts import row_hashes
+from prepcli.stats.duplicate_rows import row_hashes
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _FEWEST_SAMPLED = 50_000, 2_000_000, 200
 

@@ -16,7 +16,7 @@ from prepcli.data.settings import Task
 from prepcli.split.keys import SMALL_SET, large_set_limit, stable_hash
 from prepcli.split.methods import SPLITS, TRAIN
 from prepcli.stats.aggregation import sampled
-from prepcli.stats.counts import row_hashes
+from prepcli.stats.duplicate_rows import row_hashes
 
 _MOST_COLUMNS = 48
 _FEW_VALUES = 50  # A number column with no more distinct values is treated as categorical.

@@ -19,7 +19,7 @@ from prepcli.split.allocate import count_rows
 from prepcli.split.keys import Codes, RowGroups
 from prepcli.split.methods import LEFT_OUT, SPLITS
 from prepcli.stats.aggregation import aggregate, concat_lists
-from prepcli.stats.counts import row_hashes
+from prepcli.stats.duplicate_rows import row_hashes
 
 T = TypeVar("T")
 

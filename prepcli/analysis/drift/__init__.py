@@ -20,7 +20,7 @@ from prepcli.data.messages import counted, figure, listed, percent, quoted, unse
 from prepcli.data.schema import Column, Slot
 from prepcli.engine import FileScan, NewSummary
 from prepcli.recipe.state import ColumnSummary
-from prepcli.stats.counts import Proportion, score_threshold, shift_score
+from prepcli.stats.proportions import Proportion, score_threshold, shift_score
 
 _FAR = 5  # Times the width of train's range.
 _MANY = 0.03  # Of the values. Fewer lie close to a cut in any column.

@@ -24,7 +24,7 @@ from prepcli.data.values.numbers import Mark, fits_a_mark
 from prepcli.data.values.type_inference import with_offsets
 from prepcli.engine import Query, Survey
 from prepcli.stats.aggregation import Fitting, aggregate, sample, total
-from prepcli.stats.counts import find_duplicate_rows
+from prepcli.stats.duplicate_rows import find_duplicate_rows
 from prepcli.stats.moments import Moments, merge_moments, moments_per_code
 
 

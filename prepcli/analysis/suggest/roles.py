@@ -19,7 +19,7 @@ from prepcli.data.messages import counted, quoted
 from prepcli.engine import Query, Survey
 from prepcli.recipe.loading import recipe_from_values
 from prepcli.recipe.model import Recipe
-from prepcli.stats.counts import find_duplicate_rows
+from prepcli.stats.duplicate_rows import find_duplicate_rows
 
 _SUBJECT = re.compile(
     r"\b(?:account|client|customer|device|employee|household|individual|member|participant|patient|person"
