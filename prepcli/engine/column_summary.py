@@ -191,8 +191,8 @@ def _margins(points: list[float]) -> Floats:
     with np.errstate(all="ignore"):
         distances = np.abs(np.subtract.outer(points, points))
         # A cut is rounded, so it may differ a little from the end of the range that it stands for.
-        gaps = np.where(distances > 10.0**-_DIGITS * 5 * np.ptp(points), distances, np.inf).min(axis=1)
-        margins = _CLOSE * np.minimum(gaps, np.maximum(np.abs(points), 0.01 * gaps))
+        nearest = np.where(distances > 10.0**-_DIGITS * 5 * np.ptp(points), distances, np.inf).min(axis=1)
+        margins = _CLOSE * np.minimum(nearest, np.maximum(np.abs(points), 0.01 * nearest))
     return np.where(np.isfinite(margins), margins, 0)
 
 

@@ -86,8 +86,8 @@ class ApplyRun:
 
     def with_optional_keys(self, source: Source) -> Source:
         """The source, with missing values for any JSON key that it lacks and some rows of train lacked."""
-        gaps = self._guard.train.gaps if self._guard and self._guard.train else {}
-        optional = [name for name in self._plan.required_inputs if name in gaps]
+        incomplete = self._guard.train.gaps if self._guard and self._guard.train else {}
+        optional = [name for name in self._plan.required_inputs if name in incomplete]
         return with_optional_keys(source, [column.name for column in self._plan.inputs], optional)
 
     def read_history(self, files: Sequence[MatchedFile], history: History) -> None:

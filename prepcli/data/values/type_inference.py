@@ -279,7 +279,7 @@ def _count_month_words(counts: TypeCounts, unread: pl.Series) -> None:
     years = named.filter(named.str.contains("(?:00|3[2-9]|[4-9][0-9])$"))
     counts.month_words = set(words)
     counts.month_years = {
-        f"%b{gap}%y" for gap in years.str.extract(dates.MONTH_AND_NUMBER).drop_nulls().unique()
+        f"%b{separator}%y" for separator in years.str.extract(dates.MONTH_AND_NUMBER).drop_nulls().unique()
     }
     counts.timed += int(named.str.contains(":", literal=True).sum())
 

@@ -86,7 +86,7 @@ def check_dropped(last: LastRows, dropped: Iterable[Row]) -> None:
 
 
 def _findings(last: LastRows, start: int) -> Iterator[tuple[Row, FooterKind, Verdict]]:
-    """Judges the rows after the last that is plainly data. None before `start` is in doubt."""
+    """Judges the rows after the last that is plainly data. Those before `start` are always data."""
     rows, layout, is_expected = last.rows, last.layout, bool(last.layout.options.skip_footer)
     profile, kinds = CellProfile(rows[:start]), list[FooterKind]()
     for at in range(start, len(rows)):
