@@ -34,9 +34,9 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data set
 ALL_CASES = bool(os.environ.get("PREPCLI_ALL_CASES"))
 
 
-def sampled(cases):
-    """Every other case of a slow test, or all of them with PREPCLI_ALL_CASES=1."""
-    return list(cases)[:: 1 if ALL_CASES else 2]
+def sampled(seeds):
+    """Every other seed of a slow test, or all of them with PREPCLI_ALL_CASES=1."""
+    return seeds[:: 1 if ALL_CASES else 2]
 
 
 def read(path, **options):

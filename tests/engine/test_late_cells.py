@@ -1,7 +1,5 @@
 """The parser reads plain numbers itself. A cell far below the first rows must still have its say."""
 
-from itertools import product
-
 import pytest
 
 import prepcli
@@ -10,7 +8,6 @@ from prepcli.io import inputs
 from prepcli.io.csv import pieces
 from prepcli.io.csv import records as cutter
 from prepcli.io.csv import source as csv_source
-from tests.support import sampled
 
 ROWS = 1_500
 RECIPE = "prepare: [dedupe]\ncolumns: {x: [impute: {value: 0}], y: [scale]}"
@@ -59,7 +56,8 @@ def outcome(project, early, text):
     return [*found, applied.stderr if applied.status else applied.out.read_text()]
 
 
-@pytest.mark.parametrize(("first", "late"), sampled(product(["3", "2.5"], LATE)))
+@pytest.mark.parametrize("first", ["3", "2.5"])
+@pytest.mark.parametrize("late", LATE)
 def test_a_late_cell_means_what_it_does_when_all_is_read_as_text(project, monkeypatch, first, late):
     early, text = f"x,y\n{first},1\n{first},2\n", table(first, late)
     typed = outcome(project, early, text)
@@ -67,7 +65,7 @@ def test_a_late_cell_means_what_it_does_when_all_is_read_as_text(project, monkey
     assert typed == outcome(project, early, text)
 
 
-@pytest.mark.parametrize("late", sampled(LATE))
+@pytest.mark.parametrize("late", LATE)
 def test_a_whole_number_that_no_step_takes_goes_out_as_it_came(project, monkeypatch, late):
     recipe, text = "split: none\ncolumns: {y: [scale]}", table("-3", late)
     paths = [project.folder / project.write(*file) for file in (("r.yaml", recipe), ("t.csv", text))]

@@ -15,7 +15,7 @@ from prepcli.api import Options
 from prepcli.engine import output, unpacking
 from prepcli.sklearn import RecipeTransformer
 from tests.steps import small_model
-from tests.support import Project, sampled
+from tests.support import Project
 
 
 def table(rows=90, words=25):
@@ -56,7 +56,7 @@ RECIPES = [
 ]
 
 
-@pytest.mark.parametrize("recipe", sampled(RECIPES))
+@pytest.mark.parametrize("recipe", RECIPES)
 def test_a_matrix_gives_the_tables_that_single_columns_do(tmp_path, monkeypatch, recipe):
     def outputs(folder, *flags, **options):
         project = Project(tmp_path / folder, Options(**options))
